@@ -1,0 +1,53 @@
+"""Walking folders of media files as people have them. Standard library only: source detection runs it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+
+IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"})
+_JUNK_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"})
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1][1:].lower()
+
+
+def is_junk(name: str) -> bool:
+    """Hidden files, such as `.DS_Store` and `._x.jpg`, and the folders that archivers and file servers leave."""
+    return name.startswith(".") or name in _JUNK_FOLDERS
+
+
+def walk_files(root: str, suffixes: frozenset[str], deadline: float | None = None) -> Iterator[str]:
+    """Matching files at any depth, relative to `root`, in the file system's order. Links are followed, never in a loop."""
+    pending: list[tuple[str, frozenset[tuple[int, int]]]] = [("", frozenset())]
+    while pending and (deadline is None or time.monotonic() < deadline):
+        prefix, above = pending.pop()
+        try:
+            status = os.stat(os.path.join(root, prefix))
+            if (identity := (status.st_dev, status.st_ino)) in above:
+                continue
+            with os.scandir(os.path.join(root, prefix)) as entries:
+                for entry in entries:
+                    if is_junk(entry.name):
+                        continue
+                    if _is_folder(entry):
+                        pending.append((prefix + entry.name + os.sep, above | {identity}))
+                    # A broken link is listed, so that it is named as a failure; a pipe would hang its reader.
+                    elif suffix_of(entry.name) in suffixes and (entry.is_symlink() or entry.is_file()):
+                        yield prefix + entry.name
+        except OSError:
+            if not prefix:
+                raise
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
+
+
+def holds_any(root: str, suffixes: frozenset[str]) -> bool:
+    return os.path.isdir(root) and next(walk_files(root, suffixes), None) is not None

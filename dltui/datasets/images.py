@@ -1,0 +1,64 @@
+"""A folder of images as a torch dataset that outlives its broken files."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, UnidentifiedImageError
+from torch.utils.data import Dataset, default_collate
+
+from dltui.datasets.listing import PathList
+from dltui.probe.stages import note_failure, span
+
+
+def class_of(name: str) -> str:
+    """A file's class is its top folder; files outside any share one class."""
+    return name.partition(os.sep)[0] if os.sep in name else ""
+
+
+def load_image(path: str, index: int | None = None) -> Image.Image | None:
+    """The image in RGB, or None after noting why not."""
+    stage = "read"
+    try:
+        with span("read"), open(path, "rb", buffering=0) as file:
+            data = file.read()
+        stage = "decode"
+        with span("decode"):
+            image: Image.Image = Image.open(io.BytesIO(data))
+            image.load()
+            if image.mode == "P":  # by way of RGBA, which a palette with transparency needs
+                image = image.convert("RGBA")
+            return image if image.mode == "RGB" else image.convert("RGB")
+    except UnidentifiedImageError:
+        note_failure(stage, OSError("not an image that Pillow can read"), index, path)
+    except Exception as error:  # Pillow's decoders raise many types
+        note_failure(stage, error, index, path)
+    return None
+
+
+class ImageFiles(Dataset):
+    def __init__(self, root: str, names: Sequence[str], transform: Callable[[Any], Any]) -> None:
+        self.paths = PathList(root, names)
+        self.classes = sorted(set(map(class_of, names)))
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        self.labels = np.array([numbers[class_of(name)] for name in names], dtype=np.int64)
+        self.transform = transform
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, int] | None:
+        image = load_image(self.paths[index], index)
+        return None if image is None else (self.transform(image), int(self.labels[index]))
+
+
+def collate_loaded(samples: list[tuple[Any, int] | None]) -> tuple[Any, Any]:
+    """Images and labels, without the failures. Images of different sizes stay a list."""
+    loaded = [sample for sample in samples if sample is not None]
+    images, labels = [image for image, _ in loaded], torch.tensor([label for _, label in loaded], dtype=torch.int64)
+    return default_collate(images) if len({image.shape for image in images}) == 1 else images, labels

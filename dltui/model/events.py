@@ -1,0 +1,16 @@
+"""The messages between probe, engine and viewer. docs/sessions.md lists their fields."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+FORMAT = 1
+
+Event = dict[str, Any]
+"""A JSON object with a `type`: a probe's record, a command, its reply, or an entry of the session log."""
+
+
+def encode(event: Event) -> bytes:
+    """One line of ASCII. Undecodable file names survive as escapes."""
+    return json.dumps(event, separators=(",", ":"), default=str).encode() + b"\n"

@@ -1,0 +1,1 @@
+"""What runs inside a measured process. Standard library only; it drops figures rather than wait."""

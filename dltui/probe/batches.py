@@ -1,0 +1,123 @@
+"""Reading a batch's size and sample indices from its shape, without touching its data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+_SCALARS = (int, float, bool, str, bytes, type(None))
+_MOST_FIELDS = 3  # alike tensors in a list: up to this many are inputs and targets, more are samples
+_MAX_DEPTH = 4
+_MAX_WIDTH = 32
+
+
+def count_samples(batch: Any) -> int:
+    """The items in a batch of unknown make."""
+    if type(batch) in _SCALARS:
+        return 1
+    size = _size(batch, 0)
+    return 1 if size is None else size
+
+
+def _shape(value: Any) -> tuple[int, ...] | None:
+    shape = getattr(value, "shape", None)
+    return shape if isinstance(shape, tuple) else None
+
+
+def _fields(value: Any) -> list[Any] | None:
+    if isinstance(value, Mapping):
+        return list(value.values())[:_MAX_WIDTH]
+    if is_dataclass(value):
+        return [getattr(value, field.name, None) for field in fields(value)]
+    return list(value[:_MAX_WIDTH]) if isinstance(value, (tuple, list)) else None
+
+
+def _size(value: Any, depth: int) -> int | None:
+    shape = _shape(value)
+    if shape is not None:
+        return shape[0] if shape else None
+    parts = _fields(value) if depth < _MAX_DEPTH else None
+    if parts is None:
+        return None
+    if isinstance(value, (tuple, list)) and _lists_samples(value, parts, depth):
+        return len(value)
+    sizes = [size for part in parts if (size := _size(part, depth + 1)) is not None]
+    return Counter(sizes).most_common(1)[0][0] if sizes else None
+
+
+def _make(value: Any) -> tuple[Any, ...]:
+    shape = _shape(value)
+    return (type(value), None if shape is None else len(shape), getattr(value, "dtype", None))
+
+
+def _lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
+    """Whether a sequence holds one entry a sample, rather than one a field."""
+    if not parts:
+        return True
+    first = parts[0]
+    if any(_make(part) != _make(first) for part in parts):
+        return False
+    if type(sequence) is not list and depth == 0:  # a tuple of fields, unless there are too many to be
+        return len(sequence) > _MOST_FIELDS and _shape(first) is None and not hasattr(sequence, "_fields")
+    if _shape(first) is None or len(sequence) > _MOST_FIELDS:
+        return True
+    return len({_size(part, depth + 1) for part in parts}) > 1 or not _shape(first)
+
+
+def count_collated(batch: Any) -> int:
+    """The items in a batch from torch's default collate, which stacks every field along its first axis."""
+    for _ in range(8):
+        shape = _shape(batch)
+        if shape is not None:
+            return shape[0] if shape else 1
+        if isinstance(batch, (tuple, list)) and batch:
+            if isinstance(batch[0], (str, bytes)):
+                return len(batch)
+            batch = batch[0]
+        elif isinstance(batch, Mapping) and batch:
+            batch = next(iter(batch.values()))
+        else:
+            break
+    return count_samples(batch)
+
+
+def _axes(value: Any, depth: int = 0) -> Iterator[int]:
+    shape = _shape(value)
+    if shape is not None:
+        yield from shape[:2]
+    elif depth < _MAX_DEPTH and (parts := _fields(value)) is not None:
+        if isinstance(value, (tuple, list)) and _lists_samples(value, parts, depth + 1):
+            yield len(value)
+        for part in parts[:4]:
+            yield from _axes(part, depth + 1)
+
+
+def count_custom(batch: Any, asked: int) -> int:
+    """The items in a batch from a user's collate, which was given `asked` and may have dropped some."""
+    if batch is None:
+        return 0
+    size = _size(batch, 0)
+    if size is None or size >= asked or asked in _axes(batch):
+        return asked
+    return size
+
+
+def index_reader(batch: Any) -> Callable[[Any], list[int] | None] | None:
+    """A reader of the sample indices in batches like this one, if they carry any."""
+    key = next((key for key in ("index", "frame_index") if key in batch), None) if isinstance(batch, Mapping) else None
+    return None if key is None else lambda later: as_indices(later.get(key)) if isinstance(later, Mapping) else None
+
+
+def as_indices(value: Any) -> list[int] | None:
+    # Reading a tensor on a GPU would synchronise it.
+    if hasattr(value, "tolist") and getattr(value, "is_cpu", True):
+        value = value.tolist()
+    if type(value) is int:
+        return [value]
+    if not isinstance(value, (list, tuple)) or not value:
+        return None
+    if type(value[0]) is int:
+        return list(value)
+    return [int(each) for each in value] if type(value[0]).__name__.startswith(("int", "uint")) else None

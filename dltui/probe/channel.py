@@ -1,0 +1,164 @@
+"""Everything one process records about one loader."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from time import perf_counter_ns
+from typing import Any, Protocol
+
+from dltui.model.events import Event
+from dltui.model.histogram import Histogram
+from dltui.model.order import OrderSums
+from dltui.probe.calls import CallLedger
+from dltui.probe.link import Link
+
+_STAGE_COARSENESS = 8
+_NAMED_FAILURES_PER_FLUSH = 50
+_ORDER_POINTS_PER_FLUSH = 32
+_MAX_PENDING = 200_000
+
+SpanRecord = tuple[str, int, int, int | None, int, int]
+"""Stage, start, wall time, CPU time, calls, and how many such spans it stands for."""
+
+
+class Gauge(Protocol):
+    """Something read from the probe's thread, such as a queue."""
+
+    def sample(self) -> None: ...
+
+    def report(self, channel: Channel) -> None: ...
+
+
+class Channel:
+    def __init__(self, link: Link, key: str) -> None:
+        self.link = link
+        self.key = key
+        self.measuring = False
+        self.forget()
+        link.reporters.append(self)
+
+    def forget(self) -> None:
+        """Start empty, as a forked child must: what it inherited is its parent's to report."""
+        self.lock = threading.RLock()
+        self.calls = CallLedger()
+        self.gauges: list[Gauge] = []
+        self.first_failure: str | None = None
+        self._spans: list[SpanRecord] = []
+        self._failures: list[Event] = []
+        self._counts: list[tuple[str, float]] = []
+        self._arrivals: list[Sequence[int] | None] = []
+        self._position = 0
+        self._epochs: list[int] = []
+        self._epoch_starts: list[int] = []
+
+    def emit(self, kind: str, **fields: Any) -> None:
+        self.link.send({"type": kind, "channel": self.key, "at": perf_counter_ns(), **fields})
+
+    def add_span(self, record: SpanRecord) -> None:
+        if len(self._spans) < _MAX_PENDING:
+            self._spans.append(record)
+        if not self.link.running:
+            self.link.start()
+
+    def add_failure(self, stage: str, error: str, index: object = None, path: str | None = None) -> None:
+        self.first_failure = self.first_failure or (f"{path}: {error}" if path else error)
+        if len(self._failures) < _MAX_PENDING:
+            failure = {"at": perf_counter_ns(), "stage": stage, "error": error[:500], "index": index, "path": path}
+            self._failures.append(failure)
+        self.link.start()
+
+    def add_count(self, name: str, amount: float) -> None:
+        if len(self._counts) < _MAX_PENDING:
+            self._counts.append((name, amount))
+
+    def add_arrivals(self, indices: Sequence[int] | None) -> None:
+        """The indices of a batch as it arrives; None starts an epoch."""
+        if len(self._arrivals) < _MAX_PENDING:
+            self._arrivals.append(indices)
+
+    def add_epoch_start(self, ns: int, first: bool) -> None:
+        """The time from `iter()` to an epoch's first item."""
+        if first:
+            self.emit("first_sample", seconds=ns / 1e9)
+        self._epoch_starts.append(ns)
+
+    def add_epoch(self, ns: int) -> None:
+        self._epochs.append(ns)
+
+    def begin_measuring(self) -> None:
+        """End the warm-up. Whatever was recorded so far stays apart."""
+        with self.lock:
+            self.flush(final=True)
+            self.measuring = True
+            self.emit("measuring")
+
+    def sample(self) -> None:
+        for gauge in tuple(self.gauges):
+            self.link.guarded(gauge.sample)
+
+    def flush(self, final: bool = False) -> None:
+        with self.lock:
+            if calls := self.calls.take(final):
+                self.emit("calls", warmup=not self.measuring, **calls)
+            self.flush_work()
+            self._flush_order()
+            whole, starts = _take(self._epochs), _take(self._epoch_starts)
+            if self.measuring and (whole or starts):
+                self.emit("epochs", whole=[len(whole), sum(whole)], starts=[len(starts), sum(starts)])
+            for gauge in tuple(self.gauges):
+                try:
+                    gauge.report(self)
+                except Exception as error:
+                    self.gauges.remove(gauge)
+                    self.link.report_fault(error)
+
+    def flush_work(self) -> None:
+        """Report stages, counts and failures up to now, as one slice of time."""
+        with self.lock:
+            spans, counts, failures = _take(self._spans), _take(self._counts), _take(self._failures)
+            if failures:
+                for failure in failures[_NAMED_FAILURES_PER_FLUSH:]:
+                    failure.update(error=None, index=None, path=None)
+                self.emit("failures", failures=failures)
+            if not (spans or counts):
+                return
+            totals: dict[str, float] = {}
+            for name, amount in counts:
+                totals[name] = totals.get(name, 0) + amount
+            spans.sort(key=lambda record: record[1])
+            since = spans[0][1] if spans else perf_counter_ns()
+            self.emit("work", since=since, stages=_sum_stages(spans), counts=totals)
+
+    def _flush_order(self) -> None:
+        sums, points = OrderSums(), []
+        for indices in _take(self._arrivals):
+            if indices is None:
+                self._position = 0
+            elif indices:
+                sums.merge(OrderSums.of(self._position, indices))
+                stride = max(1, len(indices) // 8)
+                points += [(self._position + at, indices[at]) for at in range(0, len(indices), stride)]
+                self._position += len(indices)
+        if sums.n and self.measuring:
+            self.emit("order", sums=sums.pack(), points=points[:: -(-len(points) // _ORDER_POINTS_PER_FLUSH)])
+
+
+def _take(items: list[Any]) -> list[Any]:
+    """Empty a list that other threads append to, losing nothing."""
+    taken = items[:]
+    del items[: len(taken)]
+    return taken
+
+
+def _sum_stages(spans: list[SpanRecord]) -> list[list[Any]]:
+    stages: dict[str, list[Any]] = {}
+    for name, _, wall, cpu, calls, weight in spans:
+        stage = stages.get(name) or stages.setdefault(name, [name, 0, 0, None, []])
+        stage[1] += calls * weight
+        stage[2] += wall * weight
+        if cpu is not None:
+            stage[3] = (stage[3] or 0) + cpu * weight
+        if calls == 1:
+            stage[4].append(wall)
+    return [[*stage[:4], Histogram.of(stage[4], _STAGE_COARSENESS).pack()] for stage in stages.values()]

@@ -1,0 +1,88 @@
+"""The state of a DataLoader's prefetched batches, read from its iterator's private fields."""
+
+from __future__ import annotations
+
+import weakref
+from time import perf_counter_ns, thread_time_ns
+from typing import Any
+
+from dltui.probe.channel import Channel
+
+_STATES = ("loading", "held", "ready")
+
+
+def batch_states(iterator: Any) -> tuple[int, int, int]:
+    """How many batches are loading, finished but held behind an earlier one, and ready to be taken."""
+    tasks = dict(iterator._task_info)
+    live = iterator._workers_status
+    arrived = sum(len(task) == 2 for task in tasks.values())
+    asked = sum(len(task) == 1 and live[task[0]] for task in tasks.values())
+    queues = {id(queue): queue for queue in (iterator._worker_result_queue, iterator._data_queue)}
+    in_transit = min(asked, sum(queue.qsize() for queue in queues.values()))
+    next_in_line = 0
+    while len(tasks.get(iterator._rcvd_idx + next_in_line, ())) == 2:
+        next_in_line += 1
+    return asked - in_transit, arrived - next_in_line, in_transit + next_in_line
+
+
+class PrefetchGauge:
+    def __init__(self) -> None:
+        self.iterator: weakref.ref[Any] | None = None
+        self.paused = False
+        self._capacity = 0
+        self._readings: list[tuple[int, int, int]] = []
+        self._since = perf_counter_ns()
+
+    def read(self) -> tuple[int, int, int] | None:
+        # The reference is brief and weak: the iterator's end is what stops its workers.
+        iterator = self.iterator() if self.iterator else None
+        if iterator is None or getattr(iterator, "_shutdown", True) or not hasattr(iterator, "_workers_status"):
+            return None
+        self._capacity = iterator._prefetch_factor * iterator._num_workers
+        return batch_states(iterator)
+
+    def sample(self) -> None:
+        if not self.paused and (reading := self.read()) is not None:
+            self._readings.append(reading)
+
+    def report(self, channel: Channel) -> None:
+        if not self._readings:
+            self.sample()
+        now, readings, self._readings = perf_counter_ns(), self._readings, []
+        seconds, self._since = (now - self._since) / 1e9, now
+        if not readings:
+            return
+        queues = [
+            {
+                "name": name,
+                "capacity": self._capacity,
+                "seconds": round(seconds, 4),
+                "fill": round(sum(levels) / len(levels), 3),
+                "peak": max(levels),
+                "occupied": round(sum(map(bool, levels)) / len(levels), 3),
+            }
+            for name, levels in zip(_STATES, zip(*readings, strict=True), strict=True)
+        ]
+        queues[-1]["feeds_consumer"] = True
+        channel.emit("queues", warmup=not channel.measuring, queues=queues)
+
+
+def time_receiving(queue: Any, channel: Channel) -> None:
+    """Time reading and unpickling each batch, from the moment that it is there to be read."""
+    poll, get, owner = queue._poll, type(queue).get, weakref.ref(queue)
+    began = [0, 0]
+
+    def timed_poll(*args: Any) -> bool:
+        readable = poll(*args)
+        began[:] = perf_counter_ns(), thread_time_ns()
+        return readable
+
+    def timed_get(*args: Any, **kwargs: Any) -> Any:
+        began[0] = 0
+        message = get(owner(), *args, **kwargs)
+        if began[0] and type(message) is tuple and type(message[0]) is int:
+            cpu, wall = thread_time_ns() - began[1], perf_counter_ns() - began[0]
+            channel.add_span(("receive", began[0], wall, min(cpu, wall), 1, 1))
+        return message
+
+    queue._poll, queue.get = timed_poll, timed_get

@@ -1,0 +1,79 @@
+"""Timing named stages. A stage's time leaves out the stages nested in it, so shares add up."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from contextlib import AbstractContextManager
+from time import perf_counter_ns, thread_time_ns
+
+from dltui.model.errors import one_line
+from dltui.probe.channel import Channel
+
+_IDLE = contextlib.nullcontext()
+
+
+class _Current(threading.local):
+    channel: Channel | None = None
+    span: Span | None = None
+
+
+current = _Current()
+"""The loader that this thread is fetching for, and its innermost open stage."""
+
+_fallback: Channel | None = None
+
+
+def set_process_channel(channel: Channel | None) -> None:
+    """Where stages go that are timed outside any loader's fetch."""
+    global _fallback
+    _fallback = channel
+
+
+def active_channel() -> Channel | None:
+    return current.channel or _fallback
+
+
+class Span:
+    __slots__ = ("_channel", "_cpu", "_inner_cpu", "_inner_wall", "_name", "_outer", "_start", "_weight", "calls")
+
+    def __init__(self, channel: Channel, name: str, calls: int = 1, weight: int = 1) -> None:
+        self._channel = channel
+        self._name = name
+        self._weight = weight
+        self.calls = calls
+
+    def __enter__(self) -> None:
+        self._outer = current.span
+        current.span = self
+        self._inner_wall = self._inner_cpu = 0
+        self._start = perf_counter_ns()
+        self._cpu = thread_time_ns()
+
+    def __exit__(self, *_: object) -> None:
+        cpu = thread_time_ns() - self._cpu
+        wall = perf_counter_ns() - self._start
+        outer = current.span = self._outer
+        if outer is not None:
+            outer._inner_wall += wall
+            outer._inner_cpu += cpu
+        own_wall, own_cpu = max(0, wall - self._inner_wall), max(0, cpu - self._inner_cpu)
+        self._channel.add_span((self._name, self._start, own_wall, min(own_cpu, own_wall), self.calls, self._weight))
+
+
+def span(name: str) -> AbstractContextManager[None]:
+    """Time a stage of your own: `with dltui.span("augment"): ...`. Nearly free outside a session."""
+    channel = current.channel or _fallback
+    return _IDLE if channel is None else Span(channel, str(name))
+
+
+def count(name: str, amount: float = 1) -> None:
+    """Add to one of the workload's own counters."""
+    if channel := active_channel():
+        channel.add_count(name, amount)
+
+
+def note_failure(stage: str, error: BaseException, index: object = None, path: str | None = None) -> None:
+    """Record a sample that could not be loaded."""
+    if channel := active_channel():
+        channel.add_failure(stage, one_line(error), index, path)

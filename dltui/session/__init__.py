@@ -1,0 +1,1 @@
+"""The log on disk, and its events folded into bounded state."""

@@ -1,0 +1,86 @@
+"""Append-only log files: one writer each, a checksum and a JSON object on every line."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from dltui.model.events import Event, encode
+
+MAX_LINE_BYTES = 64 << 20
+
+
+def frame(event: Event) -> bytes:
+    line = encode(event)
+    return b"%08x %b" % (zlib.crc32(line), line)
+
+
+def unframe(line: bytes) -> Event | None:
+    """The event on a whole line, or None if the line is damaged."""
+    body = line[9:]
+    if line[:9] != b"%08x " % zlib.crc32(body):
+        return None
+    try:
+        event = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) else None
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+class LogWriter:
+    def __init__(self, path: Path) -> None:
+        self._descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        self._pending = bytearray()
+        self.written = 0
+
+    @property
+    def backlog(self) -> int:
+        return len(self._pending)
+
+    def append(self, event: Event) -> None:
+        self._pending += frame(event)
+
+    def flush(self) -> None:
+        """Raises OSError on a full disk. What was not written stays, so a later flush mends a torn line."""
+        while self._pending:
+            done = os.write(self._descriptor, self._pending)
+            del self._pending[:done]
+            self.written += done
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class LogReader:
+    """Reads on from where it stopped. It ends for good at damage; a torn last line may yet be completed."""
+
+    def __init__(self, path: Path, offset: int = 0) -> None:
+        self.path = path
+        self.offset = offset
+        self.damaged = False
+        self.torn = False
+
+    def read(self) -> Iterator[Event]:
+        if self.damaged:
+            return
+        # Opened anew each time, which is what makes NFS show another machine's appends.
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            self.torn = False
+            while line := file.readline(MAX_LINE_BYTES):
+                if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
+                    self.torn = True
+                    return
+                event = unframe(line)
+                if event is None:
+                    self.damaged = True
+                    return
+                self.offset += len(line)
+                yield event

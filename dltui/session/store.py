@@ -1,0 +1,116 @@
+"""Where sessions live, and finding one by name."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from dltui.model.errors import UsageError, unknown_name
+from dltui.session.log import LogReader
+
+EVENTS_GLOB = "events-*.log"
+
+
+def home() -> Path:
+    chosen = os.environ.get("DLTUI_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else user_state_path("dltui")
+
+
+def _spare_home() -> Path:
+    """For a home that cannot be written."""
+    return Path(tempfile.gettempdir()) / f"dltui-sessions-{os.getuid()}"
+
+
+def _is_own(folder: Path) -> bool:
+    return folder.is_dir() and not folder.is_symlink() and folder.stat().st_uid == os.getuid()
+
+
+def make_private_folder(folder: Path) -> None:
+    for each in (*reversed(folder.parents), folder):
+        if not each.is_dir():
+            each.mkdir(mode=0o700, exist_ok=True)
+
+
+def create_session(label: str) -> tuple[Path, str | None]:
+    """A new, private session folder, and a warning if it is not where it should be."""
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", re.split(r"[/:]", label.rstrip("/"))[-1]).strip("-")[:24].lower()
+    name = time.strftime("%Y%m%d-%H%M%S") + (f"-{slug}" if slug else "")
+    try:
+        return _new_session(home() / "sessions", name), None
+    except OSError as error:
+        cause = f"Cannot write to {home()} ({error.strerror})"
+    try:
+        spare = _spare_home()
+        spare.mkdir(mode=0o700, exist_ok=True)
+        if not _is_own(spare):
+            raise PermissionError(0, "it belongs to another user")
+        return _new_session(spare, name), f"{cause}, so this session is kept in {spare}. Set DLTUI_HOME to choose."
+    except OSError as error:
+        raise UsageError(f"{cause} or a temporary folder ({error.strerror}); set DLTUI_HOME") from None
+
+
+def _new_session(root: Path, name: str) -> Path:
+    make_private_folder(root)
+    with tempfile.TemporaryFile(dir=root, buffering=0) as trial_write:  # a full disk often still takes a folder
+        trial_write.write(bytes(16384))
+    return new_folder(root / name, 0o700)
+
+
+def new_folder(wanted: Path, mode: int = 0o777) -> Path:
+    """Make `wanted`, or the first of `wanted-2`, `wanted-3`... that does not exist."""
+    for attempt in itertools.count(1):
+        folder = wanted if attempt == 1 else wanted.with_name(f"{wanted.name}-{attempt}")
+        try:
+            folder.mkdir(mode)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError("unreachable")
+
+
+def event_logs(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob(EVENTS_GLOB) if file.is_file())
+
+
+def beside(event_log: Path, role: str, suffix: str = ".log") -> Path:
+    """The same node's file for another role: its `calls`, or its `engine`'s address."""
+    return event_log.with_name(role + event_log.stem.removeprefix("events") + suffix)
+
+
+def list_sessions() -> list[Path]:
+    """Oldest first."""
+    roots = [home() / "sessions", *filter(_is_own, [_spare_home()])]
+    folders = [folder for root in roots if root.is_dir() for folder in root.iterdir() if event_logs(folder)]
+    return sorted(folders, key=_started)
+
+
+def _started(folder: Path) -> tuple[float, str]:
+    header = next(LogReader(event_logs(folder)[0]).read(), {})
+    started = header.get("started")
+    return started if isinstance(started, float) else folder.stat().st_mtime, folder.name
+
+
+def find_session(name: str | None) -> Path:
+    """A session by folder, by name or by the start of a name; the newest if none is given."""
+    if name is not None and event_logs(Path(name).expanduser()):
+        return Path(name).expanduser().absolute()
+    sessions = list_sessions()
+    if name is None:
+        if not sessions:
+            raise UsageError(f"no sessions in {home()} yet")
+        return sessions[-1]
+    exact = [folder for folder in sessions if folder.name == name]
+    matches = exact or [folder for folder in sessions if folder.name.startswith(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UsageError(f"'{name}' could be any of {len(matches)} sessions, such as {matches[-1].name}")
+    if os.path.exists(name):
+        raise UsageError(f"{name} is not a session, or is not yours to read")
+    raise unknown_name("session", name, [folder.name for folder in sessions[-5:]])

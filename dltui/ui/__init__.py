@@ -1,0 +1,1 @@
+"""The dashboard. It draws snapshots and sends commands, and never measures."""

@@ -1,0 +1,137 @@
+"""The warm process that each trial is forked from, so that a change of settings does not import torch again.
+
+It imports libraries only. The user's code runs in the fork: it can crash, hang or be edited, and the next trial is clean.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from dltui.model.events import Event, encode
+from dltui.probe.link import Link
+from dltui.workloads.contract import Context, UsageError, Workload
+from dltui.workloads.trial import Stop, Trial
+
+STOP_SIGNAL = signal.SIGUSR2
+_RELEASE_PATIENCE_S = 3
+
+
+def main() -> None:
+    descriptor, runtime, nice = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+    sys.argv = ["dltui"]  # a user's module may parse its arguments as it is imported
+    os.nice(nice)
+    faulthandler.enable()
+    engine = socket.socket(fileno=descriptor)
+    engine.set_inheritable(False)
+    with contextlib.suppress(ConnectionError), engine.makefile("rb") as orders:
+        for line in orders:
+            order = json.loads(line)
+            _preload(order)
+            pid = os.fork()
+            if pid == 0:
+                os.close(engine.detach())
+                _be_trial(order)
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+            try:
+                engine.sendall(encode({"pid": pid}))
+                status = _wait(pid, engine)
+            finally:
+                end_group(pid)
+            engine.sendall(encode({"status": status}))
+    # The engine never just hangs up: it has died, and cannot clear its folder.
+    shutil.rmtree(runtime, ignore_errors=True)
+    os._exit(0)
+
+
+def _preload(order: Event) -> None:
+    """Whatever fails here fails again in the trial, which reports it."""
+    libraries = []
+    with contextlib.suppress(Exception):
+        libraries = importlib.import_module(order["body"]).preload(order["location"], order["settings"])
+    for library in libraries:
+        with contextlib.suppress(Exception):
+            importlib.import_module(library)
+    sys.stdout.flush()
+
+
+def _wait(pid: int, engine: socket.socket) -> int:
+    """The trial's exit status. Its workers inherit its pipes, so only its pid tells that it has gone."""
+    waker, wakes = os.pipe()
+    os.set_blocking(wakes, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wakes)
+    try:
+        while True:
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                return os.waitstatus_to_exitcode(status)
+            if engine in select.select([engine, waker], [], [])[0]:
+                raise ConnectionError("the engine has gone")
+            os.read(waker, 64)
+    finally:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.close(waker)
+        os.close(wakes)
+
+
+def end_group(group: int) -> None:
+    """End a trial's processes. SIGTERM comes first: multiprocessing's tracker outlives it and frees shared memory."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGTERM)
+        for _ in range(20):
+            time.sleep(0.005)
+            os.killpg(group, 0)
+        os.killpg(group, signal.SIGKILL)
+
+
+def _build(order: Event, context: Context) -> Workload:
+    try:
+        body = importlib.import_module(order["body"])
+    except ModuleNotFoundError as error:
+        raise UsageError(f"this source needs the module '{error.name}', which {sys.executable} lacks") from None
+    return body.build(context)
+
+
+def _be_trial(order: Event) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        os.environ["TMPDIR"] = order["scratch"]
+        if tempfile := sys.modules.get("tempfile"):
+            vars(tempfile)["tempdir"] = None
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")  # if memory runs out, the kernel takes this profile and not somebody's training
+
+        pid, released, interruptible = os.getpid(), threading.Event(), [True]
+
+        def stop(*_: object) -> None:
+            if os.getpid() == pid and interruptible and interruptible.pop():
+                raise Stop
+            released.set()
+
+        link = Link(order["address"], on_lost=lambda: os.killpg(0, signal.SIGKILL))
+        trial = Trial(order, link, lambda context: _build(order, context))
+        signal.signal(STOP_SIGNAL, stop)
+        outcome = trial.measure()
+        interruptible.clear()
+        trial.report(outcome)
+        # The engine takes its last reading of memory while the workers still live.
+        released.wait(_RELEASE_PATIENCE_S)
+        trial.close()
+        link.close()
+        sys.stdout.flush()
+    finally:
+        os._exit(0)
