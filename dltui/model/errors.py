@@ -10,6 +10,10 @@ class UsageError(ValueError):
     """A bad source, knob or argument. Its message is one line that names the cause."""
 
 
+class NeedsConsent(UsageError):
+    """A change to a running job that the user has not allowed yet."""
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = list(known)

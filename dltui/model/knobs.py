@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -103,6 +104,15 @@ def split_assignment(text: str) -> tuple[str, str]:
     if not equals or not name.strip():
         raise UsageError(f"expected NAME=VALUE, not '{text}'")
     return name.strip(), value
+
+
+def split_values(text: str) -> list[str]:
+    """The values of a sweep. A backslash before a comma keeps it in the value."""
+    return [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", text)]
+
+
+def show_settings(settings: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={show_value(value)}" for name, value in settings.items())
 
 
 def show_value(value: object) -> str:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from dltui.model.errors import UsageError
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,6 +28,25 @@ def printable(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     return _UNPRINTABLE.sub("?", _ESCAPE_SEQUENCE.sub("", text).expandtabs(4))
+
+
+def decode_edited(data: bytes, name: object) -> str:
+    """A file that people edit, whatever byte-order mark and line endings their editor gave it."""
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise UsageError(f"{name}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_edited(file: Path, most_bytes: int) -> str:
+    try:
+        if file.stat().st_size > most_bytes:
+            raise UsageError(f"{file} is larger than the limit of {most_bytes >> 20} MiB")
+        return decode_edited(file.read_bytes(), file)
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
 
 
 def is_secret_name(name: str) -> bool:

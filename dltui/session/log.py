@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dltui.model.events import Event, encode
 
 MAX_LINE_BYTES = 64 << 20
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity are no measurements
 
 
 def frame(event: Event) -> bytes:
@@ -24,7 +26,7 @@ def unframe(line: bytes) -> Event | None:
     if line[:9] != b"%08x " % zlib.crc32(body):
         return None
     try:
-        event = json.loads(body)
+        event = _DECODER.decode(body.decode())
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
@@ -36,7 +38,7 @@ def open_private(path: str | Path, flags: int) -> int:
 
 class LogWriter:
     def __init__(self, path: Path) -> None:
-        self._descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        self._descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._pending = bytearray()
         self.written = 0
 
@@ -67,17 +69,22 @@ class LogReader:
         self.damaged = False
         self.torn = False
 
-    def read(self) -> Iterator[Event]:
+    def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Event]:
+        """With `kinds`, other types of event are passed over unread."""
+        starts = tuple(b'{"type":"%b"' % kind.encode() for kind in kinds)
         if self.damaged:
             return
         # Opened anew each time, which is what makes NFS show another machine's appends.
         with self.path.open("rb") as file:
             file.seek(self.offset)
             self.torn = False
-            while line := file.readline(MAX_LINE_BYTES):
+            while self.offset < until_offset and (line := file.readline(MAX_LINE_BYTES)):
                 if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
                     self.torn = True
                     return
+                if starts and not line.startswith(starts, 9):
+                    self.offset += len(line)
+                    continue
                 event = unframe(line)
                 if event is None:
                     self.damaged = True

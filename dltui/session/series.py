@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 Point = tuple[float, ...]
 """Start and end time, then one or more values."""
 
-_RECENT_POINTS = 720
-_WHOLE_POINTS = 480
+_RECENT_POINTS = 480
+_WHOLE_POINTS = 400
+_TREND_POINTS = 64
 
 
 @dataclass
@@ -47,3 +48,19 @@ def _extend(points: list[Point], point: Point, span_s: float) -> None:
         points[-1] = (last[0], max(last[1], point[1]), min(last[2], point[2]), *map(max, last[3:], point[3:]))
     else:
         points.append(point)
+
+
+@dataclass
+class Trend:
+    """Evenly spread readings of a level over a whole trial, and the latest one."""
+
+    points: list[tuple[float, float]] = field(default_factory=list)
+    gap_s: float = 0.0
+
+    def add(self, t: float, value: float) -> None:
+        if len(self.points) > 1 and self.points[-1][0] - self.points[-2][0] < self.gap_s:
+            self.points.pop()
+        self.points.append((float(t), float(value)))
+        if len(self.points) > _TREND_POINTS:
+            self.points = self.points[::2]
+            self.gap_s = (self.points[-1][0] - self.points[0][0]) / len(self.points)

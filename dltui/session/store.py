@@ -12,7 +12,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from dltui.model.errors import UsageError, unknown_name
-from dltui.session.log import LogReader
+from dltui.session.log import LogReader, open_private
 
 EVENTS_GLOB = "events-*.log"
 
@@ -79,8 +79,24 @@ def event_logs(folder: Path) -> list[Path]:
 
 
 def beside(event_log: Path, role: str, suffix: str = ".log") -> Path:
-    """The same node's file for another role: its `calls`, or its `engine`'s address."""
+    """The same node's file for another role, such as its `calls`."""
     return event_log.with_name(role + event_log.stem.removeprefix("events") + suffix)
+
+
+def address_file(event_log: Path) -> Path:
+    return beside(event_log, "engine", ".json")
+
+
+def claim_log(folder: Path) -> Path:
+    """A log that no other engine writes, also where several machines share the folder."""
+    for node in itertools.count():
+        log = folder / f"events-{node:03}.log"
+        try:
+            os.close(open_private(log, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+        except FileExistsError:
+            continue
+        return log
+    raise AssertionError("unreachable")
 
 
 def list_sessions() -> list[Path]:

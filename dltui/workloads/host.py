@@ -16,15 +16,14 @@ import signal
 import socket
 import sys
 import threading
-import time
 from typing import NoReturn
 
 from dltui.model.events import Event, encode
 from dltui.probe.link import Link
 from dltui.workloads.contract import Context, UsageError, Workload
+from dltui.workloads.ending import STOP_SIGNAL, end_group
 from dltui.workloads.trial import Stop, Trial
 
-STOP_SIGNAL = signal.SIGUSR2
 _RELEASE_PATIENCE_S = 3
 
 
@@ -86,16 +85,6 @@ def _wait(pid: int, engine: socket.socket) -> int:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.close(waker)
         os.close(wakes)
-
-
-def end_group(group: int) -> None:
-    """End a trial's processes. SIGTERM comes first: multiprocessing's tracker outlives it and frees shared memory."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGTERM)
-        for _ in range(20):
-            time.sleep(0.005)
-            os.killpg(group, 0)
-        os.killpg(group, signal.SIGKILL)
 
 
 def _build(order: Event, context: Context) -> Workload:

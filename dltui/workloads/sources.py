@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from dltui.model.errors import UsageError, unknown_name
 from dltui.model.knobs import Knob, parse_settings
@@ -17,7 +18,7 @@ ENTRY_POINT_GROUP = "dltui.workloads"
 DEFAULT_SOURCE = "sample:images"
 BUILT_IN = (CUSTOM, IMAGES)
 _SAMPLE = "sample:"
-_SAMPLE_DATASETS = {"images": "512 small JPEGs in 8 classes"}
+SAMPLE_DATASETS = {"images": "512 small JPEGs in 8 classes"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Source:
         """Names the same source from any working directory."""
         return self.text if self.text.startswith(_SAMPLE) else self.location
 
+    def pack(self) -> dict[str, Any]:
+        return {"source": self.text, "location": self.location, "kind": self.kind.name}
+
     def check(self, settings: Mapping[str, object]) -> None:
         """Refuse what can be refused without building the source."""
         if self.kind.declares_later:
@@ -47,7 +51,7 @@ class Source:
 
 def samples() -> dict[str, str]:
     """Each bundled source, with a few words on it. An example loader's are the first line of its file."""
-    found = {_SAMPLE + name: about for name, about in _SAMPLE_DATASETS.items()}
+    found = {_SAMPLE + name: about for name, about in SAMPLE_DATASETS.items()}
     for file in sorted((bundled("samples") / "loaders").glob("*.py")):
         with file.open(encoding="utf-8") as lines:
             found[_SAMPLE + file.stem] = next(lines).strip('".\n')
@@ -79,7 +83,7 @@ def locate(text: str) -> str:
         if text not in samples():
             raise unknown_name("sample", text, samples())
         name = text.removeprefix(_SAMPLE)
-        return str(bundled("samples") / (name if name in _SAMPLE_DATASETS else f"loaders/{name}.py:loader"))
+        return str(bundled("samples") / (name if name in SAMPLE_DATASETS else f"loaders/{name}.py:loader"))
     path = os.path.expanduser(text)
     on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py")
     return os.path.abspath(path) if on_disk else text

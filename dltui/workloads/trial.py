@@ -88,23 +88,30 @@ class Trial:
             given=order["settings"],
         )
         context.declare(*map(Knob.unpack, order["knobs"]))
-        if order.get("own_process", True):
-            _prepare_libraries(context.knobs)
         set_process_channel(self._channel)
         self._tap = LoaderTap(self._channel, _TIMING_BUDGET)
-        if dataloader.MODULE in sys.modules:
-            self._channel.link.guarded(lambda: hook_iterators(self._patches, lambda _: self._tap))
+        had_torch = self._prepare_libraries(context.knobs)
         self._channel.link.start()
 
         began = time.perf_counter()
         workload = self._workload = self._build(context)
         setup_s = time.perf_counter() - began
+        if not had_torch:
+            self._prepare_libraries(context.knobs)
         context.check_names()
         self._describe(detail=workload.detail, setup_s=setup_s)
         loader_type = getattr(sys.modules.get(dataloader.MODULE), "DataLoader", ())
         own_tap = self._tap if isinstance(workload.iterable, loader_type) else None
         self._loop = TimingLoop(workload, self._channel, own_tap, context.knobs["step_ms"])
         return self._loop
+
+    def _prepare_libraries(self, knobs: dict[str, Any]) -> bool:
+        """Returns whether torch was among them. A caller's own process keeps its seeds and threads."""
+        if self._order.get("own_process", True):
+            _seed_and_limit(knobs)
+        if dataloader.MODULE in sys.modules:
+            self._channel.link.guarded(lambda: hook_iterators(self._patches, lambda _: self._tap))
+        return dataloader.MODULE in sys.modules
 
     def _describe(self, **built: Any) -> None:
         if self._context is not None:
@@ -117,7 +124,7 @@ class Trial:
             self._channel.emit("progress", text=text)
 
 
-def _prepare_libraries(knobs: dict[str, Any]) -> None:
+def _seed_and_limit(knobs: dict[str, Any]) -> None:
     random.seed(knobs["seed"])
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(knobs["seed"])

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import DataLoader, Dataset, IterableDataset
-
 from dltui.workloads.contract import Context, Knob, UsageError, Workload
-from dltui.workloads.custom.importing import find_target, leading_libraries
+from dltui.workloads.custom.importing import find_target, leading_libraries, may_need_torch
 from dltui.workloads.loader_knobs import loader_knobs
-from dltui.workloads.loaders import knobs_of, load, reload
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return leading_libraries(source)
+    return ["dltui.workloads.loaders"] * may_need_torch(source) + leading_libraries(source)
 
 
 def build(context: Context) -> Workload:
@@ -36,13 +34,18 @@ def adopt(target: Any, context: Context) -> Workload:
     return workload
 
 
+def _is_torch(target: Any, name: str) -> bool:
+    """A plain iterable is profiled without importing torch."""
+    return isinstance(target, getattr(sys.modules.get("torch.utils.data"), name, ()))
+
+
 def _is_factory(target: Any) -> bool:
     return isinstance(target, type) or (callable(target) and not (isinstance(target, Iterable) or _is_dataset(target)))
 
 
 def _is_dataset(target: Any) -> bool:
     indexed = hasattr(target, "__getitem__") and hasattr(target, "__len__")
-    return isinstance(target, Dataset) or (
+    return _is_torch(target, "Dataset") or (
         indexed and (hasattr(target, "__getitems__") or not isinstance(target, Iterable))
     )
 
@@ -68,27 +71,33 @@ def _parameters(factory: Callable[..., Any]) -> list[Knob]:
 
 
 def _wrap(made: Any, context: Context) -> Workload:
-    def declare_others(knobs: Iterable[Knob]) -> tuple[Knob, ...]:
-        others = tuple(knob for knob in knobs if knob.name not in context.declared)
-        context.declare(*others)
-        return others
-
-    if isinstance(made, DataLoader):
-        return reload(made, context, declare_others(knobs_of(made)), _describe(made.dataset))
-    if isinstance(made, IterableDataset):
-        # Workers repeat each other's samples unless the dataset shards itself, so none are assumed.
-        declare_others(knob for knob in loader_knobs(workers=0) if knob.name != "shuffle")
-        return load(made, context, _describe(made))
-    if _is_dataset(made):
-        if not hasattr(made, "__len__"):
-            raise UsageError(f"{type(made).__name__} has no __len__, which a DataLoader needs")
-        declare_others(loader_knobs())
-        return load(made, context, _describe(made))
+    if _is_torch(made, "DataLoader") or _is_dataset(made):
+        return _behind_a_loader(made, context)
     if isinstance(made, (str, bytes)) or not (isinstance(made, Iterable) or hasattr(made, "__getitem__")):
         raise UsageError(f"expected a Dataset, a DataLoader or an iterable, but got {type(made).__name__}")
     return Workload(made, type(made).__name__)
 
 
+def _behind_a_loader(made: Any, context: Context) -> Workload:
+    from dltui.workloads.loaders import knobs_of, load, reload
+
+    def declare_others(knobs: Iterable[Knob]) -> tuple[Knob, ...]:
+        others = tuple(knob for knob in knobs if knob.name not in context.declared)
+        context.declare(*others)
+        return others
+
+    if _is_torch(made, "DataLoader"):
+        return reload(made, context, declare_others(knobs_of(made)), _describe(made.dataset))
+    if _is_torch(made, "IterableDataset"):
+        # Workers repeat each other's samples unless the dataset shards itself, so none are assumed.
+        declare_others(knob for knob in loader_knobs(workers=0) if knob.name != "shuffle")
+    elif hasattr(made, "__len__"):
+        declare_others(loader_knobs())
+    else:
+        raise UsageError(f"{type(made).__name__} has no __len__, which a DataLoader needs")
+    return load(made, context, _describe(made))
+
+
 def _describe(dataset: Any) -> str:
-    sized = hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
+    sized = hasattr(dataset, "__len__") and not _is_torch(dataset, "IterableDataset")
     return type(dataset).__name__ + (f" of {len(dataset):,}" if sized else "")

@@ -64,6 +64,18 @@ def find_target(source: str, afresh: bool) -> Any:
         raise UsageError(f"{where}: {unknown_name('name', name, own)}") from None
 
 
+def may_need_torch(source: str) -> bool:
+    """False only for a file that imports the standard library alone and defines no dataset."""
+    try:
+        nodes = list(ast.walk(ast.parse(Path(source.rpartition(":")[0]).read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return True
+    imported = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    imported += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    indexed = any(isinstance(node, ast.FunctionDef) and node.name == "__getitem__" for node in nodes)
+    return indexed or any(name.partition(".")[0] not in {*sys.stdlib_module_names, "dltui"} for name in imported)
+
+
 def leading_libraries(source: str) -> list[str]:
     """The libraries that the user's module imports before it does anything else.
 

@@ -1,0 +1,94 @@
+"""How sure a throughput is, and whether two differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, stdev
+
+from dltui.session.state import Trial
+
+_GROUPS, _LEAST_GROUPS = 8, 4
+_MOST_CORRELATION = 0.5
+# Two runs differ by more than either shows within itself: memory layout, clock speed, the machine's other work.
+_BETWEEN_RUNS = 0.01
+_T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
+
+
+def _t_95(degrees: float) -> float:
+    return _T_95[max(1, int(degrees)) - 1] if degrees <= len(_T_95) else 1.96 + 2.6 / degrees
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float | None = None
+    """The standard error, as a share of the value; None where there was too little to tell."""
+    degrees: float = 0
+
+    @property
+    def margin(self) -> float | None:
+        """Half of the 95% interval, as a share of the value."""
+        return None if self.error is None else self.error * _t_95(self.degrees)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if self.margin is None:
+            return None
+        factor = math.exp(min(self.margin, 20))
+        return self.value / factor, self.value * factor
+
+    @property
+    def verdict(self) -> str:
+        """Of a ratio."""
+        low, high = self.interval or (0, math.inf)
+        return "faster" if low > 1 else "slower" if high < 1 else "unclear"
+
+
+def rate_of_blocks(blocks: Sequence[tuple[float, float]]) -> Estimate | None:
+    """Batch means: successive calls are correlated, so the spread is taken between a few long stretches."""
+    samples, ns = sum(block[0] for block in blocks), sum(block[1] for block in blocks)
+    if samples <= 0 or ns <= 0:
+        return None
+    groups, reached = [[0.0, 0.0]], 0.0
+    for block_samples, block_ns in blocks:
+        if groups[-1][0] and reached + block_ns / 2 > ns * len(groups) / _GROUPS:
+            groups.append([0.0, 0.0])
+        groups[-1][0] += block_samples
+        groups[-1][1] += block_ns
+        reached += block_ns
+    count, rate = len(groups), samples / ns
+    if count < _LEAST_GROUPS:
+        return Estimate(rate * 1e9)
+    residuals = [group_samples - rate * group_ns for group_samples, group_ns in groups]
+    squares = sum(residual**2 for residual in residuals)
+    # Stretches that resemble their neighbours, as in a drift, hold less evidence than their number suggests.
+    alike = sum(a * b for a, b in pairwise(residuals)) / squares + 1 / count if squares else 0
+    alike = min(max(alike, 0), _MOST_CORRELATION)
+    variance = squares * count / (count - 1) * (1 + alike) / (1 - alike)
+    return Estimate(rate * 1e9, math.sqrt(variance) / samples, count - 1)
+
+
+def throughput(*repeats: Trial) -> Estimate | None:
+    """Samples a second over trials of the same settings."""
+    found = [estimate for trial in repeats if (estimate := rate_of_blocks(trial.blocks))]
+    if len(found) < 2:
+        return found[0] if found else None
+    mean = fmean(estimate.value for estimate in found)
+    between = Estimate(mean, stdev(estimate.value for estimate in found) / mean / math.sqrt(len(found)), len(found) - 1)
+    errors = [estimate.error for estimate in found if estimate.error is not None]
+    if len(errors) < len(found):
+        return between
+    within = Estimate(mean, math.hypot(*errors) / len(errors), sum(estimate.degrees for estimate in found))
+    # Repeats that agree as well as their own spreads predict add nothing; those that do not, set the error.
+    return between if (between.error or 0) > (within.margin or 0) else within
+
+
+def ratio(before: Estimate, after: Estimate) -> Estimate:
+    if before.error is None or after.error is None:
+        return Estimate(after.value / before.value)
+    variances = [each.error**2 + _BETWEEN_RUNS**2 for each in (before, after) if each.error is not None]
+    degrees = sum(variances) ** 2 / sum(v**2 / each.degrees for v, each in zip(variances, (before, after), strict=True))
+    return Estimate(after.value / before.value, math.sqrt(sum(variances)), degrees)

@@ -1,0 +1,45 @@
+"""A trial's stages in pipeline order, with each one's share of the work."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dltui.session.state import Trial
+from dltui.session.totals import StageTotals, Totals
+
+_FIRST = ("fetch",)
+_LAST = ("collate", "handoff", "receive", "to_device")
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    totals: StageTotals
+    share: float | None
+    busy_threads: float | None
+    """How many threads or workers were in this stage at a time, on average."""
+
+    @property
+    def mean_ns(self) -> float | None:
+        return self.totals.wall_ns / self.totals.calls if self.totals.calls else None
+
+    @property
+    def cpu_ns(self) -> float | None:
+        return self.totals.cpu_ns / self.totals.calls if self.totals.calls and self.totals.cpu_slices else None
+
+    @property
+    def p99_ns(self) -> float | None:
+        return self.totals.times.quantiles(0.99)[0] if self.totals.times.count else None
+
+
+def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
+    leading = list(trial.flow or _FIRST)
+
+    def position(name: str) -> int:
+        return leading.index(name) - len(leading) if name in leading else _LAST.index(name) + 1 if name in _LAST else 0
+
+    whole = sum(stage.wall_ns for stage in totals.stages.values())
+    return [
+        Stage(name, stage, stage.wall_ns / whole if whole else None, stage.wall_ns / totals.ns if totals.ns else None)
+        for name, stage in sorted(totals.stages.items(), key=lambda named: position(named[0]))
+    ]

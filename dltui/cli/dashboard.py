@@ -1,0 +1,78 @@
+"""The live dashboard."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dltui.cli import options
+from dltui.model.errors import UsageError
+from dltui.model.plan import sweep_cases
+
+if TYPE_CHECKING:
+    from dltui.engine.client import Lease
+    from dltui.workloads.sources import Source
+
+_STOP_PATIENCE_S = 3
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_workload(parser, "a knob's first value; NAME=V1,V2 starts with a sweep")
+    options.add_screen(parser)
+
+
+def check_screen(arguments: argparse.Namespace, otherwise: str) -> None:
+    """Before anything is started."""
+    from dltui.ui.themes import choose_theme
+
+    if arguments.theme:
+        choose_theme(arguments.theme)
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError(f"the dashboard needs a terminal; without one, use {otherwise}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dltui.workloads.sources import DEFAULT_SOURCE, resolve
+
+    source = resolve(arguments.source or DEFAULT_SOURCE, arguments.kind)
+    return _profile(arguments, source, options.value_lists(arguments.set), options.workload_order(arguments))
+
+
+def _profile(arguments: argparse.Namespace, source: Source, lists: dict[str, list[Any]], order: dict[str, Any]) -> int:
+    from dltui.engine.launch import launch
+    from dltui.session import preferences
+
+    for case in sweep_cases(lists):
+        source.check(case)
+    check_screen(arguments, "dltui bench")
+    launched = launch("live", source.text, **source.pack(), **order, lists=lists)
+    preferences.remember_source(source.portable)
+    return show(arguments, launched.folder, launched.lease, order=order)
+
+
+def show(
+    arguments: argparse.Namespace, folder: Path, lease: Lease | None, replays: bool = False, order: dict[str, Any] | None = None
+) -> int:
+    """Run the viewer, and do what leaving it means for this kind of session."""
+    from dltui.engine import client
+    from dltui.ui.viewer import view
+    from dltui.workloads.sources import resolve
+
+    app = view(folder, lease, arguments.theme, arguments.ascii, replays)
+    snapshot = app.snapshot
+    if lease and snapshot.mode in ("live", "") and app.return_code == 0 and app.left_by_choice:
+        with contextlib.suppress(UsageError):
+            client.send(lease.address, "stop", patience_s=2)
+        lease.wait(_STOP_PATIENCE_S)
+    if lease:
+        lease.close()
+    if snapshot.refusal and not replays:
+        raise UsageError(snapshot.refusal)
+    if again := app.return_value:
+        return _profile(arguments, resolve(again.source), {name: [each] for name, each in again.settings.items()}, order or {})
+    if not replays:
+        print(f"The session is saved as {folder.name}. `dltui export --out DIR` writes its CSV files.", file=sys.stderr)
+    return app.return_code or 0

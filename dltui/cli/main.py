@@ -1,0 +1,81 @@
+"""The command line: one module a command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import dltui
+from dltui.cli import bench, change, dashboard, export
+from dltui.model.errors import UsageError, unknown_name
+from dltui.model.text import Redactor, printable
+
+COMMANDS = {"bench": bench, "set": change, "export": export}
+_EXAMPLES = """\
+examples:
+  dltui                              the dashboard, on a bundled sample
+  dltui data/train --set workers=8   on a folder of images
+  dltui loaders.py:make_loader       on your own Dataset, DataLoader or iterable
+
+`dltui COMMAND --help` describes a command.
+Exit status: 0 done, 1 a trial failed, 2 bad usage or source."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False)  # type: ignore[arg-type]
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def command_parser(name: str, parser: argparse.ArgumentParser | None = None) -> argparse.ArgumentParser:
+    parser = parser or Parser(prog=f"dltui {name}")
+    parser.description, parser.epilog = COMMANDS[name].__doc__, f"examples:\n{COMMANDS[name].EXAMPLES}"
+    COMMANDS[name].configure(parser)
+    return parser
+
+
+def dashboard_parser() -> argparse.ArgumentParser:
+    listed = "\n".join(f"  {name:<11}{(module.__doc__ or '').splitlines()[0]}" for name, module in COMMANDS.items())
+    parser = Parser(
+        prog="dltui",
+        usage="dltui [SOURCE] [options]\n       dltui COMMAND ...",
+        description=f"{dltui.__doc__}\nWithout a command it opens the live dashboard.\n\ncommands:\n{listed}",
+        epilog=_EXAMPLES,
+    )
+    dashboard.configure(parser)
+    parser.add_argument("--version", action="version", version=f"dltui {dltui.__version__}")
+    return parser
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments and arguments[0] in COMMANDS:
+        return COMMANDS[arguments[0]].run(command_parser(arguments[0]).parse_args(arguments[1:]))
+    if arguments and arguments[0].isalpha() and not os.path.exists(arguments[0]):
+        mistyped = unknown_name("command", arguments[0], COMMANDS)
+        if "did you mean" in str(mistyped):
+            raise mistyped
+    return dashboard.run(dashboard_parser().parse_args(arguments))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a terminal that is not UTF-8 still gets its figures
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except UsageError as error:
+        print(f"dltui: {printable(Redactor(sys.argv)(str(error)))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -1,0 +1,79 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from dltui.model.errors import UsageError
+from dltui.model.knobs import split_assignment, split_values
+
+SOURCE_HELP = "a folder of images, FILE.py:NAME, MODULE:NAME, or sample:NAME"
+
+
+def add_workload(parser: argparse.ArgumentParser, set_help: str) -> None:
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=set_help)
+    parser.add_argument("--kind", help="the kind of source, where detection is wrong")
+    parser.add_argument("--python", metavar="PATH", help="run the workload under this interpreter; it needs no dltui")
+    parser.add_argument(
+        "--nice", type=int, nargs="?", const=10, default=0, metavar="N", help="lower the workload's priority (by 10)"
+    )
+    parser.add_argument("--max-memory", type=float, metavar="MIB", help="stop a trial that uses more than this")
+
+
+def workload_order(arguments: argparse.Namespace) -> dict[str, Any]:
+    python = arguments.python and shutil.which(os.path.expanduser(arguments.python))
+    if arguments.python and not python:
+        raise UsageError(f"--python {arguments.python} is not a program that can be run")
+    if not 0 <= arguments.nice <= 19:
+        raise UsageError(f"--nice must be from 0 to 19, not {arguments.nice}")
+    if arguments.max_memory is not None and not arguments.max_memory > 0:
+        raise UsageError(f"--max-memory must be more than 0, not {arguments.max_memory:g}")
+    return {"python": python and os.path.abspath(python), "nice": arguments.nice, "max_memory": arguments.max_memory}
+
+
+def value_lists(assignments: Iterable[str]) -> dict[str, list[Any]]:
+    return {name: split_values(values) for name, values in map(split_assignment, assignments)}
+
+
+def add_screen(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--theme", metavar="NAME", help="a bundled theme, one of your own, or a theme file")
+    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters alone")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
+
+
+def check_json(path: str | None) -> None:
+    """Before the work, not after it."""
+    if path not in (None, "-"):
+        target = Path(path or "")
+        if target.is_dir() or not os.access(target if target.exists() else target.absolute().parent, os.W_OK):
+            raise UsageError(f"cannot write {path}")
+
+
+def write_json(path: str | None, result: object) -> None:
+    if path is None:
+        return
+    text = json.dumps(result, indent=2) + "\n"
+    if path == "-":
+        sys.stdout.write(text)
+        sys.stdout.flush()
+        return
+    try:
+        Path(path).write_text(text)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def report_stream(arguments: argparse.Namespace) -> IO[str]:
+    """Standard output holds nothing else when it holds the JSON."""
+    return sys.stderr if arguments.json == "-" else sys.stdout

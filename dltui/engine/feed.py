@@ -1,0 +1,110 @@
+"""One trial's records, from all of its processes, on their way into the log."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from dltui.engine.recorder import Recorder
+from dltui.model.events import Event
+from dltui.model.histogram import Histogram
+from dltui.session.state import Trial
+
+_AS_THEY_COME = ("progress", "described", "flow", "first_sample", "order", "epochs", "queues")
+_SLOWEST_PER_TICK = 4
+_NAMED_PER_TRIAL = 200
+_ENVELOPE = ("type", "channel", "at")
+
+
+class Feed:
+    """Workers' records are merged once a tick, so the log does not grow with their number."""
+
+    def __init__(self, recorder: Recorder, trial: Trial, on_record: Callable[[Event], None]) -> None:
+        self.recorder = recorder
+        self.trial = trial
+        self.workers: dict[int, Event] = {}
+        """The latest word of each worker, by its pid."""
+        self._on_record = on_record
+        self._pending: list[Event] = []
+        self._counts_from = self._counts_until = math.inf
+        self._named: set[tuple[Any, ...]] = set()
+
+    def record(self, kind: str, /, t: float | None = None, **fields: Any) -> None:
+        self.recorder.record(kind, t, trial=self.trial.id, **fields)
+
+    def take(self, record: Event) -> None:
+        recorder, kind = self.recorder, record["type"]
+        t = recorder.seconds(record["at"])
+        fields = {name: value for name, value in record.items() if name not in _ENVELOPE}
+        if kind == "calls":
+            kept = recorder.keep_calls(self.trial.id, record["warmup"], record["kept"])
+            since, until = recorder.seconds(record["since"]), recorder.seconds(fields.pop("until"))
+            self.record(kind, until, **fields | {"kept": kept, "since": since})
+        elif kind in ("work", "samples", "failures"):
+            self._pending.append(record)
+        elif kind == "worker":
+            self.workers[record["pid"]] = record
+        elif kind == "measuring":
+            self._counts_from = record["at"]
+            self.record(kind, t)
+        elif kind == "end":
+            self._counts_until = record["at"]
+        elif kind == "waiting":
+            since = record.get("since") and recorder.seconds(record["since"])
+            self.record(kind, t, since=since, stacks=record["stacks"])
+        elif kind in _AS_THEY_COME:
+            self.record(kind, t, **recorder.without_secrets(fields) if kind in ("progress", "described") else fields)
+        self._on_record(record)
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, []
+        failures = [each for record in pending if record["type"] == "failures" for each in record["failures"]]
+        if failures:
+            self._record_failures(failures)
+        # A slice that began in the warm-up is left out whole.
+        counted = [record for record in pending if "since" in record and self._counts(record["since"])]
+        if counted:
+            self.record("work", **self._merged(counted))
+
+    def _counts(self, at: int) -> bool:
+        return self._counts_from <= at < self._counts_until
+
+    def _record_failures(self, failures: list[Event]) -> None:
+        counted = Counter(failure["stage"] for failure in failures if self._counts(failure["at"]))
+        named = []
+        for failure in failures:
+            identity = (failure["error"], str(failure["index"]), failure["path"])
+            if failure["error"] and identity not in self._named and len(self._named) < _NAMED_PER_TRIAL:
+                self._named.add(identity)
+                named.append(self.recorder.without_secrets({k: v for k, v in failure.items() if k != "at"}))
+        if counted or named:
+            self.record("failures", counted=dict(counted), named=named)
+
+    def _merged(self, records: list[Event]) -> Event:
+        stages: dict[str, list[Any]] = {}
+        counts: Counter[str] = Counter()
+        lines: Counter[str] = Counter()
+        sample_times, slowest = Histogram(), []
+        for record in records:
+            if record["type"] == "samples":
+                sample_times.merge(Histogram.unpack(record["times"]))
+                slowest += record["slowest"]
+                continue
+            counts.update(record["counts"])
+            lines.update(record.get("lines", {}))
+            for name, calls, wall_ns, cpu_ns, times in record["stages"]:
+                stage = stages.setdefault(name, [name, 0, 0, None, Histogram()])
+                stage[1] += calls
+                stage[2] += wall_ns
+                stage[3] = stage[3] if cpu_ns is None else (stage[3] or 0) + cpu_ns
+                stage[4].merge(Histogram.unpack(times))
+        merged: Event = {"stages": [[*stage[:4], stage[4].pack()] for stage in stages.values()]}
+        merged |= {name: dict(amounts) for name, amounts in (("counts", counts), ("lines", lines)) if amounts}
+        if sample_times.count:
+            worst = heapq.nlargest(_SLOWEST_PER_TICK, slowest, key=lambda sample: sample[0])
+            merged["sample_times"] = sample_times.pack()
+            merged["slowest"] = [[ns, index, path and self.recorder.redact(path)] for ns, _, index, path in worst]
+        return merged

@@ -1,0 +1,106 @@
+"""The engine's side of the warm process that trials are forked from."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+from dltui.engine.core import Engine
+from dltui.model.errors import UsageError
+from dltui.model.events import Event, encode
+from dltui.model.resources import python_command, with_dltui
+
+_OUTPUT_PAUSE_S = 0.02
+
+
+class Host:
+    """Takes an order, answers with the trial's pid, and later with its exit status."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self._engine = engine
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+
+    @property
+    def is_caller(self) -> bool:
+        """`dltui.profile` plays the host for an object that lives in its own process."""
+        return "host_fd" in self._engine.order
+
+    async def send(self, message: Event) -> None:
+        if self._streams is None:
+            line = socket.socket(fileno=self._engine.order["host_fd"]) if self.is_caller else self._start()
+            self._streams = await asyncio.open_unix_connection(sock=line)
+        self._streams[1].write(encode(message))
+
+    async def receive(self) -> Event | None:
+        """None if the host has gone."""
+        with contextlib.suppress(ConnectionError):
+            if self._streams and (line := await self._streams[0].readline()):
+                return json.loads(line)
+        return None
+
+    def _start(self) -> socket.socket:
+        order = self._engine.order
+        python = order.get("python") or sys.executable
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                self.process = subprocess.Popen(
+                    python_command(python, "dltui.workloads.host", theirs.fileno(), order["runtime"], order["nice"]),
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    env=with_dltui(os.environ) | {"PYTHONUNBUFFERED": "1"},
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise UsageError(f"cannot run {python}: {error.strerror}") from None
+        assert self.process.stdout is not None
+        os.set_blocking(self.process.stdout.fileno(), False)
+        self._listen(self.process)
+        return ours
+
+    def _listen(self, process: subprocess.Popen[bytes]) -> None:
+        if process is self.process and process.stdout:
+            asyncio.get_running_loop().add_reader(process.stdout, self._take_output, process)
+
+    def _take_output(self, process: subprocess.Popen[bytes]) -> None:
+        """Pauses after each read, so that a flood costs the engine little and slows only its source."""
+        assert process.stdout is not None
+        loop = asyncio.get_running_loop()
+        loop.remove_reader(process.stdout)
+        if self.read_output():
+            loop.call_later(_OUTPUT_PAUSE_S, self._listen, process)
+
+    def read_output(self) -> bool:
+        """Whether more may come."""
+        if self.process is None or self.process.stdout is None:
+            return False
+        try:
+            data = os.read(self.process.stdout.fileno(), 1 << 16)
+        except BlockingIOError:
+            return True
+        self._engine.output.feed(data)
+        return bool(data)
+
+    def close(self) -> int | None:
+        """Returns the host's exit status."""
+        process, status = self.process, None
+        if process is not None and process.stdout is not None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            status = process.wait()
+            self.read_output()
+            asyncio.get_running_loop().remove_reader(process.stdout)
+            process.stdout.close()
+        if self._streams is not None:
+            self._streams[1].close()
+        self.process = self._streams = None
+        return status

@@ -1,0 +1,90 @@
+"""Starting an engine. Its sockets exist before it does, so nobody has to wait for it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dltui.engine.client import Lease
+from dltui.model.errors import UsageError
+from dltui.model.events import encode
+from dltui.model.resources import python_command, with_dltui
+from dltui.session.log import open_private
+from dltui.session.store import address_file, beside, claim_log, create_session
+
+_LONGEST_ROOT = 36  # a socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder
+
+
+@dataclass
+class Launched:
+    folder: Path
+    log: Path
+    runtime: Path
+    process: subprocess.Popen[bytes]
+    lease: Lease
+    warnings: list[str]
+
+
+def _runtime_folder() -> Path:
+    """Private, and on a local disk."""
+    reason = None
+    for root in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
+        try:
+            if root and len(os.fsencode(os.path.abspath(root))) <= _LONGEST_ROOT:
+                return Path(tempfile.mkdtemp(prefix="dltui-", dir=os.path.abspath(root)))
+        except OSError as error:
+            reason = reason or f"{root}: {error.strerror}"
+    raise UsageError(f"cannot make a temporary folder ({reason}); set TMPDIR")
+
+
+def _listener(path: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    listener.listen(1024)
+    return listener
+
+
+def launch(mode: str, label: str, folder: Path | None = None, inherit: Sequence[int] = (), **order: Any) -> Launched:
+    warning = None
+    if folder is None:
+        folder, warning = create_session(label)
+    runtime = _runtime_folder()
+    try:
+        log = claim_log(folder)
+        with (
+            _listener(runtime / "control") as control,
+            _listener(runtime / "probe") as probe,
+            open(beside(log, "engine", ".txt"), "wb", opener=open_private) as last_words,
+        ):
+            lease = Lease(str(runtime / "control"))
+            process = subprocess.Popen(
+                python_command(sys.executable, "dltui.engine.main"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=last_words,
+                pass_fds=[control.fileno(), probe.fileno(), *inherit],
+                env=with_dltui(os.environ),
+                start_new_session=True,
+            )
+            sockets = {"control_fd": control.fileno(), "probe_fd": probe.fileno()}
+        with open(address_file(log), "w", opener=open_private) as file:
+            json.dump({"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime)}, file)
+    except OSError as error:
+        shutil.rmtree(runtime, ignore_errors=True)
+        raise UsageError(f"cannot start a session in {folder}: {error.strerror}") from None
+    warnings = [warning] if warning else []
+    order = {"command": sys.argv[1:], "nice": 0, **order, **sockets, "warnings": warnings}
+    assert process.stdin is not None
+    with contextlib.suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(encode({**order, "mode": mode, "log": str(log), "runtime": str(runtime)}))
+    return Launched(folder, log, runtime, process, lease, warnings)

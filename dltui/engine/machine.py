@@ -1,0 +1,58 @@
+"""The machine as the workload has it: its usable cores and memory, and how much of them is in use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import socket
+
+import psutil
+
+from dltui.model.cgroup import Cgroup
+from dltui.session.state import Machine
+
+_SHARED_MEMORY = "/dev/shm"
+
+
+def _cpu_model() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+class MachineReader:
+    def __init__(self) -> None:
+        self.cgroup = Cgroup()
+        host_cores = os.cpu_count() or 1
+        self._cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(host_cores))
+        quota, total = self.cgroup.quota, psutil.virtual_memory().total
+        self.machine = Machine(
+            host=socket.gethostname(),
+            cpu_model=_cpu_model(),
+            cores=min(len(self._cpus), quota or host_cores),
+            host_cores=host_cores,
+            affinity=len(self._cpus),
+            quota=quota,
+            memory=min(total, self.cgroup.memory_limit or total),
+        )
+
+    def available(self) -> int:
+        in_group, on_host = self.cgroup.memory_available(), psutil.virtual_memory().available
+        return on_host if in_group is None else min(in_group, on_host)
+
+    def busy_s(self) -> float:
+        """CPU time that anyone has had on the usable cores. Time stolen by a hypervisor is not free either."""
+        times = psutil.cpu_times(percpu=True)
+        busy = ("user", "nice", "system", "irq", "softirq", "steal")
+        return sum(getattr(times[cpu], name, 0) for cpu in self._cpus if cpu < len(times) for name in busy)
+
+    @staticmethod
+    def shared_memory() -> dict[str, int]:
+        try:
+            disk = os.statvfs(_SHARED_MEMORY)
+        except OSError:
+            return {}
+        return {"shm_used": (disk.f_blocks - disk.f_bfree) * disk.f_frsize, "shm_size": disk.f_blocks * disk.f_frsize}

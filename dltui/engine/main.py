@@ -1,0 +1,76 @@
+"""The engine's process. It has no terminal, so nothing that happens to one can disturb it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from dltui.engine.core import Engine
+from dltui.engine.profiling import Ended, LiveProfiler, Profiler
+from dltui.model.errors import UsageError, one_line
+from dltui.model.events import Event
+from dltui.model.plan import Limits
+from dltui.session.store import address_file
+from dltui.workloads.sources import Source, kind_named
+
+
+async def _profile(engine: Engine) -> None:
+    order = engine.order
+    source = Source(order["source"], order["location"], kind_named(order["kind"]))
+    profiler = LiveProfiler(engine, source, order["lists"]) if order["mode"] == "live" else Profiler(engine)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, profiler.end)
+    try:
+        if isinstance(profiler, LiveProfiler):
+            await profiler.run()
+        else:
+            engine.on_deserted = profiler.end
+            await profiler.sweep(source, order["cases"], Limits(**order["limits"]))
+    except Ended:
+        pass
+    finally:
+        if profiler.running:
+            profiler.running.stop()
+            await profiler.running.finished
+        profiler.host.close()
+
+
+async def _serve(order: Event) -> None:
+    engine = Engine(order)
+    closing: Event = {}
+    for warning in order["warnings"]:
+        engine.recorder.notice(warning)
+    async with engine.serving():
+        try:
+            await _profile(engine)
+        except UsageError as error:
+            closing["refusal"] = engine.recorder.redact(str(error))
+        except Exception as error:
+            engine.output.feed(traceback.format_exc().encode())
+            engine.recorder.notice(f"The engine failed: {one_line(error)}", error=True)
+        engine.output.flush(final=True)
+        engine.flush()
+        engine.recorder.record("closed", **closing)
+        engine.recorder.close()
+        _clear(order)
+        await asyncio.sleep(0)  # lets a last reply out
+
+
+def _clear(order: Event) -> None:
+    shutil.rmtree(order["runtime"], ignore_errors=True)
+    address_file(Path(order["log"])).unlink(missing_ok=True)
+
+
+def main() -> None:
+    order = json.load(sys.stdin)
+    signal.signal(signal.SIGHUP, lambda *_: None)  # a handler, unlike SIG_IGN, is not inherited by workloads
+    try:
+        asyncio.run(_serve(order))
+    finally:
+        _clear(order)
+    os._exit(0)

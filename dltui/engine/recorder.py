@@ -1,0 +1,102 @@
+"""The engine's clock, and the one way into the session log."""
+
+from __future__ import annotations
+
+import time
+from operator import sub
+from pathlib import Path
+from typing import Any
+
+from dltui.model.text import HIDDEN, Redactor, is_secret_name
+from dltui.session import checkpoints, fold
+from dltui.session.log import LogWriter
+from dltui.session.state import Node, Trial
+from dltui.session.store import beside
+
+MAX_KEPT_CALLS = 20_000_000
+_MAX_BACKLOG_BYTES = 16 << 20
+
+
+class Recorder:
+    def __init__(self, log: Path, redact: Redactor) -> None:
+        self.node = Node()
+        self.redact = redact
+        self.problem: str | None = None
+        """Why nothing is being written."""
+        self._log = log
+        self._origin_ns = time.perf_counter_ns()
+        self._events = LogWriter(log)
+        self._calls = LogWriter(beside(log, "calls"))
+        self._kept = 0
+        self._next_checkpoint = checkpoints.EVERY_BYTES
+        self._dropped = 0
+
+    def now(self) -> float:
+        return self.seconds(time.perf_counter_ns())
+
+    def seconds(self, ns: int) -> float:
+        """A probe's clock reading as session time. All processes of one machine share that clock."""
+        return round((ns - self._origin_ns) / 1e9, 4)
+
+    def record(self, kind: str, /, t: float | None = None, **fields: Any) -> None:
+        event = {"type": kind, "t": self.now() if t is None else t, **fields}
+        fold.apply(self.node, event)
+        # Behind a full disk, measurements are dropped; what later events refer to is not.
+        if self._events.backlog > _MAX_BACKLOG_BYTES and kind not in ("trial", "end", "closed"):
+            self._dropped += 1
+        else:
+            self._events.append(event)
+
+    def notice(self, text: str, error: bool = False) -> None:
+        self.record("notice", text=self.redact(text), error=error)
+
+    def begin_trial(self, **fields: Any) -> Trial:
+        self.record("trial", **self.without_secrets(fields))
+        return self.node.trials[-1]
+
+    def without_secrets(self, fields: dict[str, Any]) -> dict[str, Any]:
+        def clean(name: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                own_name = value.get("name", "")  # a packed knob's default goes by the knob's name
+                return {key: clean(own_name if key == "default" else key, each) for key, each in value.items()}
+            if isinstance(value, (list, tuple)):
+                return [clean(name, each) for each in value]
+            if isinstance(value, str) and value:
+                return HIDDEN if is_secret_name(str(name)) else self.redact(value)
+            return value
+
+        return clean("", fields)
+
+    def keep_calls(self, trial: int, warmup: bool, runs: list[list[Any]]) -> int:
+        """Store single calls, and return how many."""
+        kept = 0
+        for first, starts, durations, samples in runs:
+            if self._kept + kept >= MAX_KEPT_CALLS or self._calls.backlog > _MAX_BACKLOG_BYTES:
+                break
+            gaps = list(map(sub, starts, [self._origin_ns, *starts]))
+            self._calls.append(
+                {"trial": trial, "warmup": warmup, "first": first, "gaps": gaps, "ns": durations, "samples": samples}
+            )
+            kept += len(starts)
+        self._kept += kept
+        return kept
+
+    def flush(self) -> None:
+        try:
+            self._events.flush()
+            self._calls.flush()
+        except OSError as error:
+            self.problem = f"Cannot record to {self._log.parent}: {error.strerror}. Free some space or set DLTUI_HOME."
+            return
+        self.problem = None
+        if self._dropped:
+            dropped, self._dropped = self._dropped, 0
+            self.notice(f"{dropped:,} records were lost while the disk was full.", error=True)
+        elif self._events.written >= self._next_checkpoint:
+            size = checkpoints.save(self._log, self._events.written, self.node)
+            self._next_checkpoint = self._events.written + max(checkpoints.EVERY_BYTES, 4 * size)
+
+    def close(self) -> None:
+        self.flush()
+        self._events.close()
+        self._calls.close()

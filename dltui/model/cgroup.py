@@ -1,0 +1,76 @@
+"""The limits that control groups, v1 or v2, put on this process. A parent group's limit binds too."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text()
+    except (OSError, ValueError):
+        return ""
+
+
+def _number(file: Path) -> int | None:
+    text = _read(file).strip()
+    return int(text) if text.isdigit() else None
+
+
+def _statistic(file: Path, name: str) -> int | None:
+    return next((int(line.split()[1]) for line in _read(file).splitlines() if line.startswith(f"{name} ")), None)
+
+
+class Cgroup:
+    def __init__(self, root: Path = Path("/")) -> None:
+        """`root` holds `proc` and the mounts."""
+        self._root = root
+        quotas = [(quota, folder) for folder in self._folders("cpu") if (quota := self._quota(folder))]
+        self.quota, self._cpu_folder = min(quotas, default=(None, None))
+        """Cores' worth of CPU time."""
+        limits = [
+            (limit, folder)
+            for folder in self._folders("memory")
+            if (limit := _number(folder / "memory.max") or _number(folder / "memory.limit_in_bytes")) and limit < 2**60
+        ]
+        self.memory_limit, self._memory_folder = min(limits, default=(None, None))
+
+    def _folders(self, controller: str) -> list[Path]:
+        """This process's group and those above it."""
+        lines = (line.split(":", 2) for line in _read(self._root / "proc/self/cgroup").splitlines())
+        groups = {name: path for _, names, path in lines for name in names.split(",")}
+        v1 = controller in groups
+        for line in _read(self._root / "proc/self/mountinfo").splitlines():
+            mount, _, about = (part.split() for part in line.partition(" - "))
+            if about[0] == ("cgroup" if v1 else "cgroup2") and (not v1 or controller in about[-1].split(",")):
+                group, top = Path(groups.get(controller if v1 else "", "/")), self._root / mount[4].lstrip("/")
+                # In a container the mount often is the group itself.
+                below = group.relative_to(mount[3]) if group.is_relative_to(mount[3]) else Path()
+                return [top / each for each in (below, *below.parents)]
+        return []
+
+    @staticmethod
+    def _quota(folder: Path) -> float | None:
+        allowed, _, period = _read(folder / "cpu.max").strip().partition(" ")
+        if allowed.isdigit() and period.isdigit():
+            return int(allowed) / int(period)
+        allowed_us, period_us = _number(folder / "cpu.cfs_quota_us"), _number(folder / "cpu.cfs_period_us")
+        return allowed_us / period_us if allowed_us and period_us else None
+
+    def throttled_s(self) -> float:
+        if self._cpu_folder is None:
+            return 0.0
+        stat = self._cpu_folder / "cpu.stat"
+        return (_statistic(stat, "throttled_usec") or 0) / 1e6 or (_statistic(stat, "throttled_time") or 0) / 1e9
+
+    def memory_available(self) -> int | None:
+        """What can still be allocated, counting the page cache as free."""
+        folder = self._memory_folder
+        if folder is None or self.memory_limit is None:
+            return None
+        used = _number(folder / "memory.current") or _number(folder / "memory.usage_in_bytes") or 0
+        stat = folder / "memory.stat"
+        cached = sum(
+            _statistic(stat, f"total_{name}") or _statistic(stat, name) or 0 for name in ("inactive_file", "active_file")
+        )
+        return max(0, self.memory_limit - used + cached)

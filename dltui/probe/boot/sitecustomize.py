@@ -1,0 +1,45 @@
+"""Makes dltui importable in any interpreter that has this folder on its path, and starts watching if asked.
+
+Any Python may run this, so its syntax is old and it never raises. The sitecustomize that it hides still runs.
+"""
+
+import os
+import sys
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.dirname(os.path.dirname(_HERE))
+
+
+class _Finder:
+    """Finds dltui alone. Its parent folder on the path would bring in another environment's packages."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):  # type: (str, object, object) -> object
+        if name != "dltui":
+            return None
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [os.path.dirname(_PACKAGE)])
+
+
+def _start():  # type: () -> None
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    version = sys.version_info[:2]
+    if version >= (3, 10):
+        sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
+
+
+def _run_hidden():  # type: () -> None
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if getattr(error, "name", "sitecustomize") != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+if __name__ == "sitecustomize":
+    _start()
+    _run_hidden()

@@ -1,0 +1,36 @@
+"""Writing a session out. Every format streams, and none replaces a file unasked."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+from dltui.model.errors import UsageError
+from dltui.session.reading import Session
+
+FORMATS = {"csv": "tabular", "json": "document"}
+
+
+def refuse_to_replace(folder: Path, names: list[str]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, not a folder")
+    for name in names:
+        if (folder / name).exists() or (folder / name).is_symlink():
+            raise UsageError(f"{folder / name} exists; choose another folder, or pass --force to replace it")
+
+
+def export(session: Session, folder: Path, form: str = "csv", force: bool = False) -> list[Path]:
+    """Returns the files written."""
+    writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session)
+    refuse_to_replace(folder, [] if force else list(writers))
+    written = []
+    try:
+        for name, write in writers.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            written.append(folder / name)
+            write(folder / name)
+    except OSError as error:
+        if written and written[-1].is_file():  # half a table would read as a whole one
+            written[-1].unlink()
+        raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+    return written

@@ -1,0 +1,134 @@
+"""The CSV files."""
+
+from __future__ import annotations
+
+import csv
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dltui.model.text import printable
+from dltui.report.summary import summary
+from dltui.session.history import calls_of, events_of
+from dltui.session.reading import Session
+
+NAMES = ["trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
+_MIB = 1 << 20
+_WHOSE = ("trial", "rank", "loader")
+_CALLS = (*_WHOSE, "call", "t_s", "latency_ms", "samples", "warmup")
+_SYSTEM = (*_WHOSE, "t_s", "cpu_cores", "memory_mb", "machine_cpu_cores", "shm_mb", "gpu_percent", "gpu_memory_mb", "warmup")
+_QUEUES = (*_WHOSE, "t_s", "queue", "capacity_items", "level_items", "fill_share", "occupancy_rate", "qps", "warmup")
+_STAGES = ("name", "calls", "failures", "mean_ms", "cpu_ms", "share", "p99_ms", "busy_threads")
+_FINDINGS = ("cause", "where", "evidence", "advice", "gain")
+
+
+def cell(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula; an apostrophe keeps it text."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], plain_ascii: bool = True) -> None:
+    """The rows' text must have been through `cell`. Spreadsheets need a byte-order mark to read other scripts."""
+    with path.open("w", newline="", encoding="utf-8" if plain_ascii else "utf-8-sig") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(cell, header))
+        writer.writerows(rows)
+
+
+def _write_small(header: Sequence[str], rows: list[list[Any]], path: Path) -> None:
+    write_csv(path, header, ([cell(value) for value in row] for row in rows), repr((header, rows)).isascii())
+
+
+def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+    rows = []
+    for entry, trial in zip(session.entries(), trials, strict=True):
+        row = {}
+        for name, value in trial.items():
+            if name == "latency_ms":
+                row |= {f"latency_{part}_ms": ms for part, ms in value.items()}
+            elif name == "samples_per_s_interval":
+                row["samples_per_s_low"], row["samples_per_s_high"] = value or (None, None)
+            elif name not in ("knobs", "stages", "queues", "findings"):
+                row[name] = value
+        row["warmup_calls"] = entry.trial.warmup_calls
+        row["calls_thinned"] = entry.trial.warmup_calls + trial["calls"] - entry.trial.calls_kept
+        rows.append(row | {f"knob_{name}" if name in row else name: value for name, value in trial["knobs"].items()})
+    header = list(dict.fromkeys(name for row in rows for name in row)) or ["trial"]
+    return header, [[row.get(name) for name in header] for row in rows]
+
+
+def _call_rows(session: Session) -> Iterator[Sequence[Any]]:
+    for entry, run in calls_of(session):
+        whose = (entry.number, entry.trial.rank, cell(entry.trial.loader))
+        for call, (start, ns, samples) in enumerate(zip(run.starts, run.ns, run.samples, strict=True), run.first):
+            yield (*whose, call, f"{start / 1e9:.6f}", f"{ns / 1e6:.6f}", samples, run.warmup)
+
+
+def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
+    machine: dict[str, Any] = {}
+    for entry, event in events_of(session, "usage", "system"):
+        if entry is None:
+            machine = event
+        elif (seconds := event["t"] - event["since"]) >= 0.1:
+            gpus = machine.get("gpus", ())
+            busy = [gpu["utilisation"] for gpu in gpus if gpu.get("utilisation") is not None]
+            gpu_memory = sum(gpu.get("memory_used") or 0 for gpu in gpus) if gpus else None
+            memory, shm, gpu_memory = (
+                None if amount is None else round(amount / _MIB, 1)
+                for amount in (event.get("memory"), machine.get("shm_used"), gpu_memory)
+            )
+            cores, machine_cores = (round(event[name] / seconds, 3) for name in ("cpu_s", "machine_cpu_s"))
+            gpu_percent = round(100 * sum(busy) / len(busy), 1) if busy else None
+            whose = (entry.number, entry.trial.rank, cell(entry.trial.loader))
+            yield (*whose, event["t"], cores, memory, machine_cores, shm, gpu_percent, gpu_memory, not event["counted"])
+
+
+def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
+    for entry, event in events_of(session, "queues"):
+        assert entry is not None
+        for queue in event["queues"]:
+            fill = round(queue["fill"] / queue["capacity"], 4) if queue["capacity"] else None
+            qps = round(queue["gets"] / queue["seconds"], 3) if "gets" in queue and queue["seconds"] else None
+            figures = (queue["name"], queue["capacity"], queue["fill"], fill, queue["occupied"], qps, event["warmup"])
+            yield (entry.number, entry.trial.rank, cell(entry.trial.loader), event["t"], *map(cell, figures))
+
+
+def _notes(session: Session) -> list[str]:
+    notes = session.damage(running=True)
+    for entry in session.entries():
+        made = entry.trial.warmup_calls + entry.trial.totals().calls
+        if entry.trial.calls_kept < made:
+            notes.append(
+                f"Trial {entry.number}: calls.csv was thinned to {entry.trial.calls_kept:,} of {made:,} calls. "
+                "The counts and percentiles in trials.csv cover them all."
+            )
+    return notes
+
+
+def files(session: Session) -> dict[str, Callable[[Path], object]]:
+    trials = summary(session)["trials"]
+    names_are_ascii = all(trial["loader"].isascii() and repr(trial["queues"]).isascii() for trial in trials)
+
+    def listed(key: str, columns: Sequence[str]) -> Callable[[Path], None]:
+        rows = [
+            [*(trial[name] for name in _WHOSE), *(each[name] for name in columns)]
+            for trial in trials
+            for each in trial[key]
+        ]
+        return functools.partial(_write_small, (*_WHOSE, *columns), rows)
+
+    writers: dict[str, Callable[[Path], object]] = {
+        "trials.csv": functools.partial(_write_small, *_trial_rows(session, trials)),
+        "calls.csv": lambda path: write_csv(path, _CALLS, _call_rows(session), names_are_ascii),
+        "system.csv": lambda path: write_csv(path, _SYSTEM, _system_rows(session), names_are_ascii),
+        "queues.csv": lambda path: write_csv(path, _QUEUES, _queue_rows(session), names_are_ascii),
+        "stages.csv": listed("stages", _STAGES),
+        "findings.csv": listed("findings", _FINDINGS),
+    }
+    if notes := _notes(session):
+        writers["notes.txt"] = lambda path: path.write_text("\n".join(notes) + "\n")
+    return writers

@@ -1,0 +1,115 @@
+"""The summary that `--json` writes and `dltui.profile` returns. docs/exports.md defines its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+from dltui.analysis.findings import Finding, findings_of
+from dltui.analysis.intervals import throughput
+from dltui.analysis.stages import Stage, stages_of
+from dltui.model.events import FORMAT
+from dltui.session.reading import Entry, Session
+from dltui.session.state import Trial
+from dltui.session.totals import QueueTotals, Totals
+
+_MIB = 1 << 20
+_PER_BATCH = {"episodes_per_batch": ("episodes", "batches"), "decoded_per_frame": ("frames_decoded", "frames_delivered")}
+
+
+def _over(amount: float | None, divisor: float | None) -> float | None:
+    return amount / divisor if amount is not None and divisor else None
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def _latency_ms(totals: Totals) -> dict[str, float | None]:
+    latency = totals.latency
+    names = ("mean", "p50", "p90", "p99", "max")
+    if not latency.count:
+        return dict.fromkeys(names)
+    values = (latency.total / latency.count, *latency.quantiles(0.5, 0.9, 0.99), latency.high)
+    return {name: ns / 1e6 for name, ns in zip(names, values, strict=True)}
+
+
+def _stage(stage: Stage) -> dict[str, Any]:
+    return {
+        "name": stage.name,
+        "calls": round(stage.totals.calls),
+        "failures": stage.totals.failures,
+        "mean_ms": _over(stage.mean_ns, 1e6),
+        "cpu_ms": _over(stage.cpu_ns, 1e6),
+        "share": stage.share,
+        "p99_ms": _over(stage.p99_ns, 1e6),
+        "busy_threads": stage.busy_threads,
+    }
+
+
+def _queue(name: str, queue: QueueTotals, trial: Trial, totals: Totals) -> dict[str, Any]:
+    level = trial.levels[name]
+    qps, get_ns = _over(queue.gets or None, queue.seconds), _over(queue.get_ns or None, queue.gets)
+    if level.feeds_consumer:
+        qps, get_ns = _over(totals.calls, totals.seconds), _over(totals.latency.total, totals.calls)
+    return {
+        "name": name,
+        "capacity": int(level.capacity),
+        "mean_fill": queue.mean_fill,
+        "occupancy_rate": _over(queue.occupied_s, queue.seconds),
+        "qps": qps,
+        "put_ms": _over(queue.put_ns or None, queue.puts * 1e6),
+        "get_ms": _over(get_ns, 1e6),
+    }
+
+
+def reading_figures(totals: Totals) -> dict[str, float | None]:
+    """What the LeRobot reader counts."""
+    counts = totals.counts
+    ratios = {name: _over(counts.get(amount), counts.get(per)) for name, (amount, per) in _PER_BATCH.items()}
+    return {**ratios, "bytes_fetched": counts.get("bytes_fetched")}
+
+
+def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
+    trial = entry.trial
+    totals, estimate = trial.totals(), throughput(trial)
+    interval = estimate.interval if estimate else None
+    return {
+        "trial": entry.number,
+        "source": trial.source,
+        "kind": trial.kind,
+        "knobs": dict(trial.knobs),
+        "rank": trial.rank,
+        "loader": trial.loader,
+        "status": trial.status if trial.is_over else "stopped",
+        "error": trial.error,
+        "calls": totals.calls,
+        "samples": totals.samples,
+        "failures": totals.failures,
+        "seconds": totals.seconds if totals.ns else None,
+        "samples_per_s": trial.rate,
+        "samples_per_s_interval": list(interval) if interval else None,
+        "setup_s": _mean(trial.setups_s),
+        "first_sample_s": _mean(trial.first_samples_s),
+        "epoch_s": totals.epochs.mean_s,
+        "epoch_start_s": totals.epoch_starts.mean_s,
+        "latency_ms": _latency_ms(totals),
+        "wait_share": totals.wait_share,
+        "cpu_cores": totals.cpu_cores,
+        "memory_mb": _over(trial.memory_peak, _MIB),
+        "order_correlation": totals.order.correlation(),
+        **reading_figures(totals),
+        "stages": [_stage(stage) for stage in stages_of(trial, totals)],
+        "queues": [_queue(name, totals.queues[name], trial, totals) for name in trial.levels if name in totals.queues],
+        "findings": [asdict(finding) for finding in findings],
+    }
+
+
+def summary(session: Session) -> dict[str, Any]:
+    entries = session.entries()
+    trials = [trial_summary(entry, findings_of(entry, entries)) for entry in entries]
+    result = {"format": FORMAT, "session": str(session.folder), "trials": trials}
+    tuning = next((node.tuning for node in session.nodes if node.tuning), None)
+    return {**result, "best": tuning.get("best")} if tuning else result

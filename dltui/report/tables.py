@@ -1,0 +1,152 @@
+"""Results for a terminal without a dashboard."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import IO, Any
+
+from rich.box import Box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dltui.analysis.findings import findings_of, undecided
+from dltui.analysis.ranking import Case, ranked, varying_knobs
+from dltui.analysis.stages import stages_of
+from dltui.model import units
+from dltui.model.knobs import show_settings, show_value
+from dltui.model.text import printable
+from dltui.report.summary import reading_figures
+from dltui.session.reading import Entry
+from dltui.session.totals import Totals, added
+
+_RULED = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
+_WIDEST_TEXT = 110
+_NAMED_TIES = 4
+
+
+class Printer:
+    """Text stays text, and a table is never squeezed: a cut figure would be a wrong one."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._console = Console(file=file, markup=False, highlight=False, emoji=False)
+        self._width = min(self._console.width, _WIDEST_TEXT) if self._console.is_terminal else _WIDEST_TEXT
+        self._console.width = 1000
+
+    def line(self, text: str = "", style: str = "", indent: str = "") -> None:
+        wrapped = textwrap.fill(
+            printable(text),
+            self._width,
+            initial_indent=indent,
+            subsequent_indent=indent + "  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        self._console.print(Text(wrapped, style), soft_wrap=True)
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Iterable[int] = (0,)) -> None:
+        """Columns with nothing measured in them are left out."""
+        rows, on_left = list(rows), set(left)
+        shown = [at for at in range(len(headers)) if any(row[at] not in ("", units.ABSENT) for row in rows)]
+        table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+        for at in shown:
+            table.add_column(Text(printable(headers[at])), justify="left" if at in on_left else "right", no_wrap=True)
+        for row in rows:
+            table.add_row(*(Text(printable(row[at])) for at in shown))
+        if shown:
+            self._console.print(table)
+
+
+def _mean(case: Case, figure: Callable[[Any], Iterable[float | None]]) -> float | None:
+    values = [value for entry in case.measured for value in figure(entry.trial) if value is not None]
+    return fmean(values) if values else None
+
+
+def _pooled(case: Case) -> Totals:
+    return added(*(entry.trial.totals() for entry in case.measured))
+
+
+def _speed(case: Case) -> list[str]:
+    if case.estimate is None:
+        return [case.entries[-1].trial.status, "", "", "", ""]
+    totals = _pooled(case)
+    return [
+        units.number(case.estimate.value),
+        units.margin(case.estimate.margin),
+        units.number(totals.calls / totals.seconds),
+        units.duration(totals.ns / totals.calls),
+        units.seconds(totals.epochs.mean_s),
+    ]
+
+
+def _costs(case: Case) -> list[str]:
+    totals = _pooled(case)
+    latency = totals.latency.quantiles(0.5, 0.99) if totals.calls else [None, None]
+    reading, correlation = reading_figures(totals), totals.order.correlation()
+    robots = case.entries[0].trial.kind == "lerobot"
+    return [
+        *map(units.duration, latency),
+        units.percent(totals.wait_share),
+        units.seconds(_mean(case, lambda trial: trial.setups_s)),
+        units.seconds(_mean(case, lambda trial: trial.first_samples_s)),
+        units.number(totals.cpu_cores),
+        units.size(_mean(case, lambda trial: [trial.memory_peak])),
+        f"{correlation:+.2f}" if robots and correlation is not None else "",
+        units.number(reading["episodes_per_batch"]),
+        units.number(reading["decoded_per_frame"]),
+        units.size(reading["bytes_fetched"]),
+        units.number(totals.failures or None),
+    ]
+
+
+_SPEED = ("samples/s", "spread", "batches/s", "batch time", "epoch time")
+_COSTS = ("p50", "p99", "wait", "setup", "first", "cores", "memory", "order r", "episodes", "decoded", "fetched", "failed")
+
+
+def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
+    cases = ranked(entries)
+    if not cases:
+        return
+    swept = varying_knobs(case.knobs for case in cases)
+    first = (cases[0].measured or cases[0].entries)[0].trial
+    out.line(" · ".join(filter(None, [first.source, first.kind, first.detail])), "bold")
+    out.line(show_settings({name: value for name, value in first.knobs.items() if name not in swept}), "dim")
+    places = [f"{case.place or ''}{'=' * case.tied}" if len(cases) > 1 else "" for case in cases]
+    settings = [[show_value(case.knobs.get(name, "")) for name in swept] for case in cases]
+    for headers, figures in ((_SPEED, _speed), (_COSTS, _costs)):
+        rows = [[place, *own, *figures(case)] for place, own, case in zip(places, settings, cases, strict=True)]
+        rows = [row for row, case in zip(rows, cases, strict=True) if figures is _speed or case.estimate]
+        if rows and (len(cases) > 1 or cases[0].estimate):
+            out.line()
+            out.table(["#", *swept, *headers], rows, left=range(len(swept) + 1))
+    out.line()
+    _print_best(out, cases, swept)
+    for entry in entries:
+        if entry.trial.error:
+            own = show_settings({name: entry.trial.knobs.get(name, "") for name in swept})
+            out.line(f"Trial {entry.number}{f' ({own})' if own else ''} failed: {entry.trial.error}", "red")
+    if cases[0].measured:
+        print_diagnosis(out, cases[0].measured[-1], entries)
+
+
+def _print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:
+    best = [show_settings({name: case.knobs.get(name, "") for name in swept}) for case in cases if case.place == 1]
+    if len(best) > 1:
+        out.line(f"The top {len(best)} rows tie: {'; '.join(best[:_NAMED_TIES])}{'; ...' * (len(best) > _NAMED_TIES)}", "bold")
+    elif best and len(cases) > 1:
+        out.line(f"Best: {best[0]}", "bold")
+
+
+def print_diagnosis(out: Printer, entry: Entry, everyone: Sequence[Entry]) -> None:
+    stages = sorted(stages_of(entry.trial, entry.trial.totals()), key=lambda stage: -(stage.share or 0))
+    shares = [f"{stage.name} {units.percent(stage.share)}" for stage in stages[:6] if (stage.share or 0) >= 0.01]
+    if shares:
+        out.line(f"Where the time goes: {', '.join(shares)}")
+    found = findings_of(entry, everyone)
+    for finding in found:
+        gain = f" It could gain up to {units.change(1 + finding.gain)}." if finding.gain else ""
+        out.line(f"{finding.cause} ({finding.where}): {finding.evidence} {finding.advice}{gain}")
+    if not found:
+        out.line(undecided(entry))

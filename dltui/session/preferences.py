@@ -1,0 +1,55 @@
+"""What the dashboard remembers from one start to the next."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from typing import Any
+
+from dltui.session.log import open_private
+from dltui.session.store import home, make_private_folder
+
+_FORMAT = 1
+_RECENT_SOURCES = 12
+
+
+def _load() -> dict[str, Any]:
+    with contextlib.suppress(OSError, ValueError):
+        stored = json.loads((home() / "preferences.json").read_bytes())
+        if isinstance(stored, dict):
+            return stored
+    return {}
+
+
+def _store(**changes: Any) -> None:
+    """Keys that this release does not know are kept. A home that cannot be written only loses the preference."""
+    partial = home() / f"preferences.{os.getpid()}"
+    with contextlib.suppress(OSError):
+        make_private_folder(home())
+        try:
+            with open(partial, "w", opener=open_private) as file:
+                json.dump({"format": _FORMAT, **_load(), **changes}, file, indent=1)
+            partial.replace(home() / "preferences.json")
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def theme() -> str | None:
+    name = _load().get("theme")
+    return name if isinstance(name, str) else None
+
+
+def remember_theme(name: str) -> None:
+    _store(theme=name)
+
+
+def recent_sources() -> list[str]:
+    sources = _load().get("recent")
+    return [source for source in sources if isinstance(source, str)] if isinstance(sources, list) else []
+
+
+def remember_source(source: str) -> None:
+    sources = recent_sources()
+    if sources[:1] != [source]:
+        _store(recent=list(dict.fromkeys([source, *sources]))[:_RECENT_SOURCES])

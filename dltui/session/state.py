@@ -1,0 +1,172 @@
+"""A session as far as its logs have been read. Its size does not grow with the session's length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dltui.model.knobs import Knob
+from dltui.session.series import Series, Trend
+from dltui.session.totals import Totals, added
+
+ENDED = ("done", "stopped", "failed")
+_PERIOD_NS = 120 * 10**9
+
+
+@dataclass
+class Machine:
+    """What a workload may use, which can be less than the host has."""
+
+    host: str = ""
+    cpu_model: str = ""
+    cores: float = 1
+    host_cores: int = 1
+    affinity: int = 1
+    quota: float | None = None
+    memory: float = 0
+
+
+@dataclass
+class Failure:
+    stage: str
+    error: str
+    index: int | str | None = None
+    path: str | None = None
+
+    def __str__(self) -> str:
+        place = self.path or (None if self.index is None else f"index {self.index}")
+        return f"{place}: {self.error}" if place else self.error
+
+
+@dataclass
+class SlowSample:
+    ns: float
+    index: int | str
+    path: str | None = None
+
+
+@dataclass
+class QueueLevel:
+    """A queue as last seen."""
+
+    capacity: float
+    level: float
+    feeds_consumer: bool = False
+
+
+@dataclass
+class Trial:
+    """One loader under one set of settings."""
+
+    id: int
+    began: float
+    source: str = ""
+    portable: str = ""
+    """The source, as it can be opened from any folder."""
+    kind: str = ""
+    rank: int = 0
+    loader: str = "train"
+    detail: str = ""
+    cores: float | None = None
+    """The cores that its processes may use, where that is not the machine's figure."""
+    declared: list[dict[str, Any]] = field(default_factory=list)
+    knobs: dict[str, Any] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
+    status: str = "starting"
+    """starting, warming, measuring, then one of ENDED."""
+    progress: str = ""
+    error: str | None = None
+    refused: bool = False
+    measuring_since: float | None = None
+    ended: float | None = None
+    last_call: float | None = None
+    waiting_since: float | None = None
+    setups_s: list[float] = field(default_factory=list)
+    first_samples_s: list[float] = field(default_factory=list)
+    warmup_calls: int = 0
+    calls_kept: int = 0
+    past: Totals = field(default_factory=Totals)
+    previous: Totals = field(default_factory=Totals)
+    current: Totals = field(default_factory=Totals)
+    blocks: list[tuple[float, float]] = field(default_factory=list)
+    """Samples and nanoseconds of successive stretches, for the interval."""
+    block_ns: float = 0
+    uncharted: tuple[float, ...] = ()
+    """Start, samples and nanoseconds of a stretch that is still too short to chart."""
+    failures: list[Failure] = field(default_factory=list)
+    slowest: list[SlowSample] = field(default_factory=list)
+    order_points: list[tuple[float, float]] = field(default_factory=list)
+    levels: dict[str, QueueLevel] = field(default_factory=dict)
+    flow: dict[str, int] = field(default_factory=dict)
+    """A pipeline's stages in order, with the threads of each."""
+    memory_peak: float | None = None
+    trends: dict[str, Trend] = field(default_factory=dict)
+    processes: list[dict[str, Any]] = field(default_factory=list)
+    stacks: dict[str, list[str]] = field(default_factory=dict)
+    hazards: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What the probe saw of the samples themselves, such as duplicates."""
+
+    @property
+    def lane(self) -> str:
+        return f"{self.rank}/{self.loader}"
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def rate(self) -> float | None:
+        """Samples a second."""
+        periods = (self.past, self.previous, self.current)
+        ns = sum(period.ns for period in periods)
+        counted = ns and any(period.calls for period in periods)
+        return sum(period.samples for period in periods) / ns * 1e9 if counted else None
+
+    def declared_knobs(self) -> tuple[Knob, ...]:
+        return tuple(map(Knob.unpack, self.declared))
+
+    def totals(self) -> Totals:
+        """Everything since the warm-up. Not to be changed."""
+        return added(self.past, self.previous, self.current) if self.previous.ns else self.current
+
+    def recent(self) -> Totals:
+        """The last two to four minutes, so that trouble late in a long job is not diluted."""
+        return added(self.previous, self.current) if self.previous.ns else self.current
+
+    def roll_period(self) -> None:
+        if self.current.ns >= _PERIOD_NS:
+            self.past, self.previous, self.current = added(self.past, self.previous), self.current, Totals()
+
+
+@dataclass
+class LogLine:
+    t: float
+    level: str
+    """output, note or error."""
+    text: str
+
+
+@dataclass
+class Node:
+    """What one machine's engine recorded. Times are seconds since that engine started, so clocks need not agree."""
+
+    started: float = 0
+    mode: str = ""
+    command: str = ""
+    allows_changes: bool = False
+    machine: Machine = field(default_factory=Machine)
+    t: float = 0
+    trials: list[Trial] = field(default_factory=list)
+    lanes: dict[str, dict[str, Series]] = field(default_factory=dict)
+    """Each rank and loader's charts, which run on across its trials."""
+    system: dict[str, Any] = field(default_factory=dict)
+    """The latest reading of the machine."""
+    gpu_series: dict[str, Series] = field(default_factory=dict)
+    log: list[LogLine] = field(default_factory=list)
+    notice: LogLine | None = None
+    activity: str = ""
+    """A sweep's or a tune's progress."""
+    tuning: dict[str, Any] | None = None
+    closed: bool = False
+    refusal: str | None = None
+    exit_status: int | None = None

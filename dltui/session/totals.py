@@ -1,0 +1,115 @@
+"""What was measured over a stretch of time. Two stretches add up field by field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from dltui.model.histogram import Histogram
+from dltui.model.order import OrderSums
+
+
+@dataclass
+class StageTotals:
+    calls: float = 0
+    failures: int = 0
+    wall_ns: float = 0
+    cpu_ns: float = 0
+    cpu_slices: int = 0
+    """How often CPU time was reported; 0 where it cannot be measured."""
+    times: Histogram = field(default_factory=Histogram)
+
+
+@dataclass
+class QueueTotals:
+    """Levels are multiplied by the seconds that they held."""
+
+    seconds: float = 0
+    level_s: float = 0
+    capacity_s: float = 0
+    occupied_s: float = 0
+    puts: float = 0
+    put_ns: float = 0
+    gets: float = 0
+    get_ns: float = 0
+
+    @property
+    def mean_fill(self) -> float | None:
+        return min(1.0, self.level_s / self.capacity_s) if self.capacity_s else None
+
+
+@dataclass
+class UsageTotals:
+    seconds: float = 0
+    cpu_s: float = 0
+    consumer_cpu_s: float = 0
+    machine_cpu_s: float = 0
+    """Spent by any process on the cores that the workload may use."""
+    throttled_s: float = 0
+
+
+@dataclass
+class Tally:
+    count: int = 0
+    ns: float = 0
+
+    @property
+    def mean_s(self) -> float | None:
+        return self.ns / self.count / 1e9 if self.count else None
+
+
+@dataclass
+class Totals:
+    ns: float = 0
+    wait_ns: float = 0
+    samples: int = 0
+    failures: int = 0
+    latency: Histogram = field(default_factory=Histogram)
+    sample_times: Histogram = field(default_factory=Histogram)
+    stages: dict[str, StageTotals] = field(default_factory=dict)
+    queues: dict[str, QueueTotals] = field(default_factory=dict)
+    counts: dict[str, float] = field(default_factory=dict)
+    lines: dict[str, float] = field(default_factory=dict)
+    """Stack samples by line of user code."""
+    usage: UsageTotals = field(default_factory=UsageTotals)
+    order: OrderSums = field(default_factory=OrderSums)
+    epochs: Tally = field(default_factory=Tally)
+    epoch_starts: Tally = field(default_factory=Tally)
+
+    @property
+    def calls(self) -> int:
+        return self.latency.count
+
+    @property
+    def seconds(self) -> float:
+        return self.ns / 1e9
+
+    @property
+    def wait_share(self) -> float | None:
+        return min(1.0, self.wait_ns / self.ns) if self.ns else None
+
+    @property
+    def cpu_cores(self) -> float | None:
+        # The kernel counts CPU time in hundredths of a second.
+        return self.usage.cpu_s / self.usage.seconds if self.usage.seconds >= 0.1 else None
+
+
+def add_into(total: Any, part: Any) -> Any:
+    if isinstance(total, Histogram):
+        total.merge(part)
+    elif isinstance(total, dict):
+        for name, value in part.items():
+            total[name] = add_into(total[name] if name in total else type(value)(), value)
+    elif is_dataclass(total):
+        for each in fields(total):
+            setattr(total, each.name, add_into(getattr(total, each.name), getattr(part, each.name)))
+    else:
+        return total + part
+    return total
+
+
+def added(*parts: Totals) -> Totals:
+    total = Totals()
+    for part in parts:
+        add_into(total, part)
+    return total

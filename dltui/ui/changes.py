@@ -1,0 +1,130 @@
+"""Changes of settings on their way from the keys to the engine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from textual.timer import Timer
+
+from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.knobs import Knob, Value, show_value, split_values
+from dltui.model.text import HIDDEN
+from dltui.ui.snapshot import TrialRow
+
+if TYPE_CHECKING:
+    from dltui.ui.app import Dashboard
+
+_QUIET_S = 0.35
+_SHOWN_S = 1.0
+
+
+@dataclass(frozen=True)
+class StartAgain:
+    """What the viewer ends with when the user wants a new session from an old trial."""
+
+    source: str
+    settings: dict[str, Any]
+
+
+class Changes:
+    """Quick key presses gather here, and leave as one change."""
+
+    def __init__(self, dashboard: Dashboard) -> None:
+        self._dashboard = dashboard
+        self._unsent: dict[str, Value] = {}
+        self._sent: dict[str, Value] = {}
+        self._timer: Timer | None = None
+        self._consented = False
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._unsent or (name in self._sent and self._sent[name] != self._in_force(name))
+
+    def _in_force(self, name: str) -> Any:
+        focus = self._dashboard.snapshot.focus
+        return focus.row.knobs.get(name) if focus else None
+
+    def value_of(self, knob: Knob) -> Any:
+        value = self._unsent.get(knob.name, self._sent.get(knob.name, self._in_force(knob.name)))
+        return knob.default if value is None else value
+
+    def possible(self) -> bool:
+        snapshot = self._dashboard.snapshot
+        if not snapshot.running:
+            self._dashboard.say("This session has ended. Enter on a row of tab 4 starts again from it.", "warn")
+        elif snapshot.mode not in ("live", "run"):
+            self._dashboard.say(f"A {snapshot.mode} session can be watched, but not changed.", "warn")
+        return snapshot.running and snapshot.mode in ("live", "run")
+
+    def step(self, knob: Knob, direction: int) -> None:
+        if not self.possible():
+            return
+        value = self.value_of(knob)
+        self._unsent[knob.name] = knob.stepped(value if type(value) is type(knob.default) else knob.default, direction)
+        if self._timer:
+            self._timer.stop()
+        self._timer = self._dashboard.set_timer(_QUIET_S, self._send_gathered)
+        self._dashboard.redraw()
+
+    def _send_gathered(self) -> None:
+        unsent, self._unsent = self._unsent, {}
+        changed = {name: value for name, value in unsent.items() if value != self._sent.get(name, self._in_force(name))}
+        if changed:
+            self.send({name: [value] for name, value in changed.items()})
+        self._dashboard.redraw()
+
+    def ask(self, knob: Knob, sweep: bool = False) -> None:
+        from dltui.ui.dialogs.prompts import ValuePrompt
+
+        def answered(text: str | None) -> None:
+            if text is not None:
+                self.send({knob.name: [knob.parse(value) for value in split_values(text)]})
+
+        if self.possible():
+            value = self.value_of(knob)
+            around = (knob.stepped(value, -1), value, knob.stepped(value, 1)) if sweep else (value,)
+            text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in around))
+            self._dashboard.push_screen(ValuePrompt(knob, text), answered)
+
+    def restore(self, row: TrialRow) -> None:
+        dashboard, snapshot = self._dashboard, self._dashboard.snapshot
+        if snapshot.mode == "run" and snapshot.running:
+            self.send({name: [row.knobs[name]] for name in ("workers", "prefetch") if row.knobs.get(name)}, loader=row.loader)
+        elif snapshot.mode == "run":
+            dashboard.say("A training command is started again from the shell.", "warn")
+        elif snapshot.mode == "live" and snapshot.running:
+            self.send({name: [value] for name, value in row.given.items()}, source=row.portable, exactly=True)
+        else:
+            # The source may be code, and the session may be somebody else's.
+            again = StartAgain(row.portable, {name: value for name, value in row.given.items() if value != HIDDEN})
+            question = f"Start a new session that loads {row.portable} with the settings of trial {row.number}?"
+            dashboard.confirm(question, lambda: dashboard.exit(again))
+
+    def send(self, settings: dict[str, list[Any]], **fields: Any) -> None:
+        dashboard = self._dashboard
+        focus = dashboard.snapshot.focus
+        single = {name: values[0] for name, values in settings.items() if len(values) == 1}
+        self._sent |= single
+        request = {"settings": settings, "consent": self._consented, "loader": focus and focus.row.loader, **fields}
+
+        def forget() -> None:
+            self._sent = {name: value for name, value in self._sent.items() if single.get(name) != value}
+            dashboard.redraw()
+
+        def with_consent() -> None:
+            self._consented = True
+            self.send(settings, **fields)
+
+        def answered(text: str) -> None:
+            dashboard.set_timer(_SHOWN_S, forget)
+            if dashboard.snapshot.mode == "run":
+                dashboard.say(text)
+
+        def refused(error: UsageError) -> None:
+            forget()
+            if isinstance(error, NeedsConsent):
+                dashboard.confirm(str(error), with_consent)
+            elif "took its place" not in str(error):
+                dashboard.say(f"Not changed: {error}", "bad")
+
+        dashboard.in_background(lambda: dashboard.follower.send("set", **request), answered, refused)

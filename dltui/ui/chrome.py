@@ -1,0 +1,127 @@
+"""The bars above and below the tabs."""
+
+from __future__ import annotations
+
+from dltui.model import units
+from dltui.model.text import printable
+from dltui.ui.canvas import Canvas
+from dltui.ui.drawing.lines import Line, Span, first_fitting, joined, safe, shorten, spread, width_of, wrapped
+from dltui.ui.snapshot import Snapshot
+
+_NOTICE_S = 8
+_STATUS_WORDS = {"starting": "starting", "warming": "warming up"}
+CAUSE_ROLES = {"healthy": "good", "stalled": "bad", "failing_samples": "bad"}
+
+
+class TitleBar(Canvas):
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        focus, right = snapshot.focus, self._state(snapshot, width)
+        left = [Span(" dltui ", "background bold on accent"), Span(" ")]
+        room = width - width_of(left) - width_of(right) - 1
+        if focus:
+            row = focus.row
+            ranked = f"rank {row.rank} " if len({lane.rank for lane in snapshot.lanes}) > 1 else ""
+            name = ranked + row.loader if snapshot.mode == "run" else row.source
+            about = [row.source if snapshot.mode == "run" else row.kind, focus.detail]
+            if "reader" in row.knobs:  # it must always show
+                name = f"{name} · {row.knobs['reader']} reader"
+            name_span = Span(shorten(printable(name), room, keep_end=True), "text bold", "app.pick_dataset")
+            left += joined([[name_span], *([safe(part, "muted")] for part in about if part)], room, " · ")
+        else:
+            left.append(safe(snapshot.command, "text bold"))
+        return [spread(left, right, width)]
+
+    def _state(self, snapshot: Snapshot, width: int) -> Line:
+        focus, playhead = snapshot.focus, self.dashboard.follower.playhead
+        parts = [f"trial {focus.row.number}"] if focus else []
+        if playhead:
+            mark = Span(f"▸ replay {playhead.speed:g}x" if playhead.playing else "○ replay", "accent bold")
+            parts.append(f"{units.clock(playhead.t)} of {units.clock(playhead.end)}")
+        elif self.dashboard.paused:
+            mark = Span("○ paused", "warn bold")
+        elif not snapshot.running:
+            mark = Span("○ ended", "muted bold")
+        else:
+            status = focus.row.status if focus else "starting"
+            role = "bad" if status == "failed" else "good" if status == "measuring" else "warn"
+            mark = Span(f"● {snapshot.activity or (parts.pop() if parts else '')}".rstrip(), f"{role} bold")
+            measured = focus and status == "measuring"
+            parts.append(units.clock(focus.row.seconds) if focus and measured else _STATUS_WORDS.get(status, status))
+        if snapshot.machine and width >= 72:
+            parts.append(units.plural(focus.cores if focus else snapshot.machine.cores, "core"))
+        return [mark, Span("".join(f" · {part}" for part in parts) + " ", "muted")]
+
+
+class TabBar(Canvas):
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        dashboard = self.dashboard
+        troubles = sum(each.cause != "healthy" for each in snapshot.focus.findings) if snapshot.focus else 0
+        line: Line = []
+        for number, tab in enumerate(dashboard.tabs, 1):
+            action, current = f"app.show_tab({number})", tab is dashboard.current_tab
+            name = tab.TITLE + (f" ({troubles})" if tab.TITLE == "Findings" and troubles and width >= 72 else "")
+            on = " on surface" if current else ""
+            opening, closing = "[]" if current and not dashboard.palette.blends else "  "
+            line += [Span(f"{opening}{number} ", f"{'accent' if current else 'muted'}{on}", action)]
+            line += [Span(name, f"accent bold{on}" if current else "text", action)]
+            line += [Span(closing, f"accent{on}", action)] if width >= 64 or current else []
+        name = [Span(f"{snapshot.name} ", "muted")]
+        return [spread(line, name, width) if width_of(line) + width_of(name) < width else line]
+
+
+class Verdict(Canvas):
+    """The one thing that the user should know now."""
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        role, text = self.dashboard.message or self._verdict(snapshot)
+        lines = wrapped(text, width - 4, "text" if role == "muted" else "text bold")
+        if len(lines) > height:
+            lines[height - 1] = [safe(" ".join(line[0].text for line in lines[height - 1 :]), lines[0][0].role)]
+        mark = Span({"good": " ● ", "muted": " ○ ", "bad": " ✗ "}.get(role, " ▲ "), f"{role} bold")
+        shown = [[span._replace(action="app.show_tab(5)") for span in line] for line in lines[:height]]
+        return [[Span("   ") if at else mark, *line] for at, line in enumerate(shown)] + [[]] * (height - len(shown))
+
+    @staticmethod
+    def _verdict(snapshot: Snapshot) -> tuple[str, str]:
+        focus, notice = snapshot.focus, snapshot.notice
+        if snapshot.alert:
+            return "bad", snapshot.alert
+        if snapshot.exit_status is not None and not snapshot.replay_end:
+            ending = f"The command has ended with status {snapshot.exit_status}."
+            return ("bad", f"{ending} Its output is in the Log tab.") if snapshot.exit_status else ("good", ending)
+        if focus and focus.row.error:
+            return "bad", f"Trial {focus.row.number} failed: {focus.row.error}"
+        if notice and snapshot.t - notice.t < _NOTICE_S:
+            return "bad" if notice.level == "error" else "warn", notice.text
+        if focus is None:
+            return "muted", "Waiting for the command to use a loader." if snapshot.mode == "run" else "Starting."
+        if focus.findings:
+            leading = focus.findings[0]
+            return CAUSE_ROLES.get(leading.cause, "warn"), f"{leading.evidence} {leading.advice}"
+        if focus.row.status in _STATUS_WORDS:
+            return "muted", f"{focus.progress or _STATUS_WORDS[focus.row.status].capitalize()}…"
+        return "muted", focus.undecided
+
+
+class KeyBar(Canvas):
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        def hint(key: str, word: str, action: str = "") -> Line:
+            return [Span(key, "accent bold", action), Span(f" {word}", "muted", action)]
+
+        dashboard = self.dashboard
+        own = [hint(*each) for each in dashboard.current_tab.HINTS]
+        if dashboard.follower.playhead:
+            playing = dashboard.follower.playhead.playing
+            own = own if dashboard.current_tab is not dashboard.tabs[0] else []
+            own += [hint("space", "pause" if playing else "play", "app.pause"), hint(", .", "seek"), hint("- +", "speed")]
+        elif snapshot.mode == "live":
+            own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
+        if len(snapshot.lanes) > 1:
+            own.append(hint("[ ]", "loader", "app.step_lane(1)"))
+        own.append(hint("e", "export", "app.export"))
+        if not dashboard.follower.playhead:
+            own.append(hint("space", "resume" if dashboard.paused else "pause", "app.pause"))
+        extra = [hint("z", "zoom", "app.zoom"), hint("T", "theme", "app.next_theme"), hint(":", "commands", "app.command_palette")]
+        last = joined([hint("?", "help", "app.help"), hint("q", "quit", "app.quit")], width)
+        room = width - width_of(last) - 3
+        return [[Span(" "), *first_fitting(room, joined(own + extra, 1000), joined(own, room)), Span("  "), *last]]

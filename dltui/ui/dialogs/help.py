@@ -1,0 +1,52 @@
+"""The keys, and what the figures mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from rich.table import Table
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from dltui.model.knobs import Knob
+from dltui.ui.dialogs.prompts import Dialog, plain
+from dltui.ui.keys import COMMANDS
+
+_FIGURES = {
+    "samples/s ±": "The trial's mean since its warm-up, and its 95% interval.",
+    "call": "One next() on the loader. Its latency is what the consumer waited.",
+    "wait": "The part of the consumer's time spent in calls.",
+    "Mem": "Proportional set size of the workload and all its workers.",
+    "loading": "Batches that workers have yet to finish.",
+    "held": "Finished batches that wait for an earlier one.",
+    "ready": "Batches that the consumer could take at once.",
+    "┊": "A change of settings: a new trial began here.",
+}
+
+
+class Help(Dialog[None]):
+    DEFAULT_CSS = """
+    Help > .frame { height: 100%; max-height: 56; width: 90; }
+    Help VerticalScroll { scrollbar-size-vertical: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "dismiss(None)")]
+
+    def __init__(self, knobs: Iterable[Knob]) -> None:
+        super().__init__()
+        self._knobs = {knob.name: knob.help for knob in knobs}
+
+    def compose(self) -> ComposeResult:
+        keys = {"1-6, tab": "Show a tab", "↑↓ ←→": "Choose a setting, and change it"}
+        keys |= {command.label: command.about for command in COMMANDS if command.label}
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True)
+        for title, rows in (("Keys", keys), ("Figures", _FIGURES), ("Settings", self._knobs)):
+            table.add_row(plain(title, "bold underline"))
+            for name, about in rows.items():
+                table.add_row(plain(name, "bold"), plain(about))
+            table.add_row()
+        with self.frame("Help", "↑↓ scroll · esc closes"), VerticalScroll():
+            yield Static(table)

@@ -1,0 +1,86 @@
+"""Asking for a value, or for a yes."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Generic, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Static
+
+from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob, split_values
+from dltui.model.text import printable
+
+Answer = TypeVar("Answer")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Never read as markup."""
+    return Text(printable(text), style)
+
+
+class Dialog(ModalScreen[Answer | None], Generic[Answer]):
+    DEFAULT_CSS = """
+    Dialog { align: center middle; background: $background 70%; }
+    Dialog > .frame {
+        width: 76; max-width: 100%; height: auto; max-height: 100%; padding: 0 1;
+        border: round $primary; border-title-style: bold; background: $background;
+    }
+    Dialog Input { margin: 1 0; background: $surface; }
+    Dialog .problem { color: $error; }
+    Dialog Horizontal { height: auto; margin-top: 1; }
+    Dialog Button { margin-right: 2; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)")]
+
+    @staticmethod
+    def frame(title: str, keys: str) -> Vertical:
+        frame = Vertical(classes="frame")
+        frame.border_title, frame.border_subtitle = plain(title), plain(keys)
+        return frame
+
+
+class ValuePrompt(Dialog[str]):
+    def __init__(self, knob: Knob, text: str) -> None:
+        super().__init__()
+        self._knob, self._text = knob, text
+
+    def compose(self) -> ComposeResult:
+        knob = self._knob
+        choices = f" One of {', '.join(knob.choices)}." if knob.choices else ""
+        with self.frame(knob.name, "enter applies · esc cancels"):
+            yield Static(plain(f"{knob.help}{choices} Several values, with commas, make a sweep."))
+            yield Input(printable(self._text), compact=True)
+            yield Static(classes="problem")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            for value in split_values(event.value):
+                self._knob.parse(value)
+        except UsageError as error:
+            self.query_one(".problem", Static).update(plain(str(error)))
+        else:
+            self.dismiss(event.value)
+
+
+class Confirmation(Dialog[bool]):
+    AUTO_FOCUS = "#no"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n,q", "dismiss(False)")]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        with self.frame("Please confirm", "y yes · n no"):
+            yield Static(plain(self._question))
+            with Horizontal():
+                yield Button("Yes", id="yes", compact=True)
+                yield Button("No", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")

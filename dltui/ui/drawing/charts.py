@@ -1,0 +1,164 @@
+"""Charts. Each starts at zero and says what its top stands for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from dltui.model import units
+from dltui.model.histogram import bucket_value
+from dltui.session.series import Point
+from dltui.ui.drawing.lines import Line, Span
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
+_BRAILLE = ((1, 2, 4, 64), (8, 16, 32, 128))
+
+Values = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The stretch of time that charts show, and when trials began in it."""
+
+    end: float
+    seconds: float
+    marks: Sequence[tuple[float, int]] = ()
+
+    def step(self, width: int) -> float:
+        return next((step for step in _STEPS_S if step * width >= self.seconds), self.seconds / max(width, 1))
+
+    def _first(self, width: int) -> int:
+        # Columns stand at fixed multiples of the step, so bars do not shimmer as time passes.
+        step = self.step(width)
+        return math.floor(self.end / step) - width + (1 if step > 1 else 0)
+
+    def columns(self, points: Iterable[Point], width: int) -> list[Values | None]:
+        """The least of each column's first values and the most of the others, so dips and spikes both show."""
+        step, first = self.step(width), self._first(width)
+        columns: list[Values | None] = [None] * width
+        for start, end, *values in points:
+            low, high = math.ceil(start / step - 0.5), math.floor(end / step - 0.5)
+            if low > high:
+                low = high = int((start + end) / 2 / step)
+            for at in range(min(max(0, low - first), width - 1), min(width, high - first + 1)):
+                held = columns[at]
+                columns[at] = (min(held[0], values[0]), *map(max, held[1:], values[1:])) if held else tuple(values)
+        return columns
+
+    def marked(self, width: int) -> dict[int, int]:
+        step, first = self.step(width), self._first(width)
+        return {at: number for t, number in self.marks if 0 <= (at := int(t / step) - first) < width}
+
+
+def round_up(value: float) -> float:
+    if value <= 0:
+        return 1
+    scale = 10 ** math.floor(math.log10(value))
+    return next(step * scale for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 20) if step * scale >= value)
+
+
+def _runs(row: Iterable[tuple[str, str]]) -> Line:
+    return [Span("".join(cell[0] for cell in run), role) for role, run in groupby(row, key=lambda cell: cell[1])]
+
+
+def bars(
+    columns: Sequence[Values | None], top: float, height: int, roles: Sequence[str], marks: Mapping[int, int] | None = None
+) -> list[Line]:
+    """Each column's values are layers, the lowest in front."""
+    grid = [[(" ", roles[0])] * len(columns) for _ in range(height)]
+    for at, values in enumerate(columns):
+        # A measured zero keeps a sliver, which tells it from a gap.
+        tops = [max(1, min(height * 8, round(value / top * height * 8))) for value in values or ()]
+        for row in range(height):
+            floor = row * 8
+            layer = next((layer for layer, reach in enumerate(tops) if reach > floor), None)
+            if layer is None:
+                if marks and at in marks:
+                    grid[row][at] = ("┊", "muted")
+                continue
+            filled, role = min(8, tops[layer] - floor), roles[layer]
+            if filled < 8:
+                behind = next((each for each, reach in zip(roles, tops, strict=True) if reach >= floor + 7), None)
+                role = f"{role} on {behind}" if behind and behind != role else role
+            grid[row][at] = (_EIGHTHS[filled], role)
+    for at, number in (marks or {}).items():
+        label = str(number)
+        if height > 2 and [cell[0] for cell in grid[-1][at + 1 : at + 1 + len(label)]] == [" "] * len(label):
+            grid[-1][at + 1 : at + 1 + len(label)] = [(digit, "muted") for digit in label]
+        elif height > 1 and grid[-1][at][0] != "┊":
+            grid[-1][at] = ("┊", "text")
+    return [_runs(row) for row in reversed(grid)]
+
+
+def _with_scale(rows: list[Line], top: float, label: Callable[[float], str], gutter: int) -> list[Line]:
+    labels = {len(rows) - 1: "0", 0: label(top)}
+    if len(rows) >= 8 and len(rows) % 2 == 0:
+        labels[len(rows) // 2] = label(top / 2)
+    return [[Span(f"{labels.get(at, ''):>{gutter - 1}} ", "muted"), *row] for at, row in enumerate(rows)]
+
+
+def time_chart(
+    points: Sequence[Point],
+    timeline: Timeline,
+    size: tuple[int, int],
+    roles: Sequence[str],
+    label: Callable[[float], str] = units.number,
+    top: Callable[[float], float] = round_up,
+) -> list[Line]:
+    (width, height), gutter = size, 8 if size[0] > 40 else 7
+    if height < 1 or width <= gutter:
+        return []
+    columns = timeline.columns(points, width - gutter)
+    if not any(columns):
+        return []
+    scale = top(max(values[-1] for values in columns if values))
+    rows = bars(columns, scale, height, roles, timeline.marked(width - gutter))
+    return _with_scale(rows, scale, lambda value: label(value).replace(" ", "" if gutter < 8 else " "), gutter)
+
+
+def sparkline(points: Sequence[Point], timeline: Timeline, width: int, top: float, role: str) -> Line:
+    """For a quantity whose top is stated beside it."""
+    if width < 2:
+        return []
+    columns = [values and values[-1:] for values in timeline.columns(points, width)]
+    return bars(columns, top or 1, 1, [role], timeline.marked(width))[0]
+
+
+def gauge(share: float | None, width: int, role: str) -> Line:
+    filled = 0 if not share else max(1, min(width, round(share * width)))
+    return [Span("━" * filled, f"{role} bold"), Span("─" * (width - filled), "border")]
+
+
+def histogram(buckets: Sequence[tuple[int, int]], width: int, height: int, role: str) -> list[Line]:
+    """Calls by duration, on a logarithmic axis."""
+    if not buckets or width < 20 or height < 1:
+        return []
+    low, high = min(buckets)[0], max(buckets)[0]
+    low, high = (low, high) if high - low >= 70 else ((low + high) // 2 - 35, (low + high) // 2 + 36)
+    ends = [units.duration(bucket_value(bucket)) for bucket in (low, high)]
+    room = width - len(ends[0]) - len(ends[1]) - 2 if height == 1 else width
+    counts = [0] * room
+    for bucket, count in buckets:
+        counts[min(room - 1, (bucket - low) * room // (high - low))] += count
+    rows = bars([(count,) if count else None for count in counts], max(counts), max(1, height - 1), [role])
+    if height == 1:
+        return [[Span(f"{ends[0]} ", "muted"), *rows[0], Span(f" {ends[1]}", "muted")]]
+    middle = units.duration(bucket_value((low + high) // 2)).center(width - len(ends[0]) - len(ends[1]))
+    return [*rows, [Span(ends[0] + middle + ends[1], "muted")]]
+
+
+def scatter(points: Sequence[tuple[float, float]], width: int, height: int, role: str) -> list[Line]:
+    gutter = 7
+    if not points or height < 1 or width <= gutter:
+        return []
+    across, down = (width - gutter) * 2, height * 4
+    right, top = (max(point[axis] for point in points) or 1 for axis in (0, 1))
+    grid = [[0] * (width - gutter) for _ in range(height)]
+    for position, index in points:
+        x, y = int(max(0, position) / right * (across - 1)), down - 1 - int(max(0, index) / top * (down - 1))
+        grid[y // 4][x // 2] |= _BRAILLE[x % 2][y % 4]
+    rows = [[Span("".join(chr(0x2800 + dots) if dots else " " for dots in row), role)] for row in grid]
+    return _with_scale(rows, top, units.number, gutter)

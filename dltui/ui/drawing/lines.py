@@ -1,0 +1,109 @@
+"""Lines of spans, and arranging them in boxes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from dltui.model.text import printable
+
+
+class Span(NamedTuple):
+    text: str
+    role: str = "text"
+    """A theme colour, then any of `soft`, `bold` and `on COLOUR`."""
+    action: str = ""
+    """What a click on it does."""
+
+
+Line = list[Span]
+
+
+def safe(text: object, role: str = "text", action: str = "") -> Span:
+    """A span of text that came from outside."""
+    return Span(printable(str(text)), role, action)
+
+
+def cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def width_of(line: Line) -> int:
+    return sum(cells(span.text) for span in line)
+
+
+def shorten(text: str, width: int, keep_end: bool = False) -> str:
+    if cells(text) <= width:
+        return text
+    if width < 1:
+        return ""
+    return "…" + set_cell_size(text[::-1], width - 1)[::-1] if keep_end else set_cell_size(text, width - 1) + "…"
+
+
+def fit(line: Line, width: int) -> Line:
+    """Exactly `width` cells."""
+    spare = width - width_of(line)
+    if spare >= 0:
+        return [*line, Span(" " * spare)] if spare else line
+    fitted: Line = []
+    for span in line:
+        if cells(span.text) >= width:
+            return [*fitted, span._replace(text=shorten(span.text + " ", width))]
+        fitted.append(span)
+        width -= cells(span.text)
+    return fitted
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """One part at each end. The left one gives way."""
+    return [*fit(left, max(0, width - width_of(right) - 1)), Span(" "), *right] if right else left
+
+
+def first_fitting(width: int, *choices: Line) -> Line:
+    return next((line for line in choices if width_of(line) <= width), choices[-1])
+
+
+def joined(parts: Iterable[Line], width: int, gap: str = "  ") -> Line:
+    """As many of the parts as fit whole, in order."""
+    line: Line = []
+    for part in parts:
+        longer = [*line, Span(gap, "muted"), *part] if line else part
+        if part and (not line or width_of(longer) <= width):
+            line = longer
+    return line
+
+
+def figure(label: str, value: str, role: str = "text bold") -> Line:
+    return [Span(f"{label} ", "muted"), Span(value, role)]
+
+
+def wrapped(text: str, width: int, role: str = "text", indent: str = "") -> list[Line]:
+    parts = textwrap.wrap(printable(text), max(8, width - len(indent)), break_on_hyphens=False)
+    return [[Span(indent + part, role)] for part in parts]
+
+
+def box(title: str, body: Sequence[Line], width: int, height: int, note: str = "", focused: bool = False) -> list[Line]:
+    """`body` has `width - 4` cells and `height - 2` rows. `note` stands in the lower edge."""
+    edge = "accent" if focused else "border"
+    name = shorten(f" {printable(title)} ", width - 2)
+    note = f" {shorten(printable(note), width - 6)} " if note else ""
+    left, right = Span("│ ", edge), Span(" │", edge)
+    rows = [*body[: height - 2], *([] for _ in range(height - 2 - len(body)))]
+    return [
+        [Span("╭", edge), Span(name, "accent bold" if focused else "text bold"), Span("─" * (width - 2 - cells(name)) + "╮", edge)],
+        *([left, *fit(row, width - 4), right] for row in rows),
+        [Span("╰" + "─" * (width - 3 - cells(note)), edge), Span(note, "muted"), Span("─╯", edge)],
+    ]
+
+
+def beside(*blocks: Sequence[Line]) -> list[Line]:
+    return [[span for line in row for span in line] for row in zip(*blocks, strict=False)]
+
+
+def shares(total: int, *weights: float) -> list[int]:
+    """`total` split in proportion, with nothing left over."""
+    edges = [round(total * sum(weights[:count]) / sum(weights)) for count in range(len(weights) + 1)]
+    return [edges[at + 1] - edges[at] for at in range(len(weights))]

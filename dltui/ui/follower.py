@@ -1,0 +1,120 @@
+"""The viewer's side of a session. The app calls it from worker threads; widgets never do."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dltui.engine import client
+from dltui.model.errors import UsageError
+from dltui.session.reading import Session
+from dltui.session.store import new_folder
+from dltui.ui.snapshot import Snapshot
+from dltui.ui.viewing import Choices, SnapshotBuilder
+
+_BEAT_S, _EAGER_BEAT_S = 0.5, 0.125
+_READ_PATIENCE_S = 0.3
+SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
+
+
+class Playhead:
+    """Where a replay stands."""
+
+    def __init__(self, end: float) -> None:
+        self.end = self.t = end
+        self.speed: float = 1
+        self.playing = False
+
+    def advance(self, seconds: float) -> None:
+        if self.playing:
+            self.seek(self.t + seconds * self.speed)
+            self.playing = self.t < self.end
+
+    def seek(self, t: float) -> None:
+        self.t = min(max(t, 0), self.end)
+
+    def toggle(self) -> None:
+        self.playing = not self.playing
+        if self.playing and self.t >= self.end:
+            self.t = 0
+
+    def change_speed(self, direction: int) -> None:
+        self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + direction, 0), len(SPEEDS) - 1)]
+
+
+class Follower:
+    def __init__(self, folder: Path, lease: client.Lease | None, replays: bool = False) -> None:
+        self.folder = folder
+        self.lease = lease
+        self.choices = Choices()
+        self.playhead: Playhead | None = None
+        self._session = Session.load(folder) if replays else Session(folder)
+        self._builder = SnapshotBuilder()
+        self._woken = threading.Event()
+        self._closed = False
+        self._damage = self._session.damage()
+        if replays:
+            self.playhead = Playhead(max(node.t for node in self._session.nodes))
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.wake()
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        while not self._closed:
+            self._woken.clear()
+            snapshot, caught_up = self.snapshot()
+            yield snapshot
+            focus, began = snapshot.focus, time.monotonic()
+            starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
+            young = snapshot.t - (snapshot.marks[-1][0] if snapshot.marks else 0) < 3
+            self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else _BEAT_S)
+            if self.playhead:
+                self.playhead.advance(time.monotonic() - began)
+
+    def snapshot(self) -> tuple[Snapshot, bool]:
+        """The session as it stands, and whether all of it has been read."""
+        session, playhead = self._session, self.playhead
+        alive = not playhead and (self.lease.poll() if self.lease else client.is_running(self.folder))
+        alert, caught_up = self.lease.problem if self.lease else None, True
+        try:
+            caught_up = session.read(playhead.t if playhead and playhead.t < playhead.end else math.inf, _READ_PATIENCE_S)
+        except UsageError as error:
+            alert = str(error)
+        snapshot = self._builder.build(session, self.choices)
+        if playhead:
+            alert = alert or next(iter(self._damage), None)
+        elif not alive and caught_up and not session.closed:
+            going_on = " The training goes on." if snapshot.mode == "run" else ""
+            alert = alert or f"The engine has died, and nothing more is recorded.{going_on}"
+        else:
+            alert = alert or next(iter(session.damage(running=True)), None)
+        running = alive and not session.closed
+        return replace(snapshot, running=running, alert=alert, replay_end=playhead.end if playhead else None), caught_up
+
+    def send(self, command: str, **fields: Any) -> str:
+        if self.lease is None:
+            raise UsageError("this session does not run on this machine")
+        try:
+            return client.send(self.lease.address, command, **fields)
+        finally:
+            self.wake()
+
+    def export(self) -> Path:
+        from dltui.report.exports import export
+
+        session = Session.load(self.folder)
+        try:
+            folder = new_folder(Path(f"dltui-{self.folder.name}"))
+        except OSError as error:
+            raise UsageError(f"cannot export to the working directory: {error.strerror}") from None
+        export(session, folder)
+        return folder

@@ -1,0 +1,39 @@
+"""Every action, once: for its key, the help and the command palette."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    keys: str
+    label: str
+    action: str
+    about: str
+
+
+TAB_NAMES = ("Overview", "Stages", "Workers", "Trials", "Findings", "Log")
+COMMANDS = (
+    Command("", "enter", "in_tab(1, 'edit')", "Type a value for the chosen setting"),
+    Command("", "s", "in_tab(1, 'sweep')", "Sweep the chosen setting"),
+    Command("d", "d", "pick_dataset", "Choose another dataset"),
+    Command("t", "t", "tune", "Tune: search for the best settings, or stop searching"),
+    Command("", "r", "in_tab(4, 'restore')", "Restore the settings of the trial chosen in tab 4"),
+    Command("", "m", "in_tab(4, 'mark')", "Mark the trial chosen in tab 4; two marks compare"),
+    Command("e", "e", "export", "Export CSV files to a new folder here"),
+    Command("space", "space", "pause", "Pause the screen (measuring goes on), or play a replay"),
+    Command("z", "z", "zoom", "Zoom the charts to the whole session, or back"),
+    Command("right_square_bracket", "]", "step_lane(1)", "Show the next rank or loader"),
+    Command("left_square_bracket", "[", "step_lane(-1)", "Show the previous rank or loader"),
+    Command("comma", ",", "seek(-0.05)", "Replay: seek back"),
+    Command("full_stop", ".", "seek(0.05)", "Replay: seek forward"),
+    Command("less_than_sign", "<", "seek(-1)", "Replay: go to the start"),
+    Command("greater_than_sign", ">", "seek(1)", "Replay: go to the end"),
+    Command("plus,equals_sign", "+", "speed(1)", "Replay: faster"),
+    Command("minus", "-", "speed(-1)", "Replay: slower"),
+    Command("T", "T", "next_theme", "Next theme"),
+    Command("colon", ": or ctrl+p", "command_palette", "Command palette"),
+    Command("question_mark,f1", "?", "help", "Help"),
+    Command("q,ctrl+c", "q", "quit", "Quit: ends a profile, and leaves a training job running"),
+    *(Command(str(number), "", f"show_tab({number})", f"Show {name}") for number, name in enumerate(TAB_NAMES, 1)),
+)

@@ -1,0 +1,93 @@
+"""What the screen draws: a frozen copy of what it needs, which the reading thread never touches again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dltui.analysis.findings import Finding
+from dltui.analysis.intervals import Estimate
+from dltui.model.knobs import Knob
+from dltui.session.series import Point
+from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
+
+
+@dataclass(frozen=True)
+class TrialRow:
+    number: int
+    lane: str
+    rank: int
+    loader: str
+    source: str
+    portable: str
+    kind: str
+    status: str
+    error: str | None
+    knobs: Mapping[str, Any]
+    given: Mapping[str, Any]
+    seconds: float
+    estimate: Estimate | None
+    gain: Estimate | None
+    """Over `baseline`, the last trial of the same loader that measured anything."""
+    baseline: int | None
+    p50_ns: float | None
+    p99_ns: float | None
+    wait_share: float | None
+    cpu_cores: float | None
+    memory: float | None
+    first_sample_s: float | None
+    order_correlation: float | None
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The trial that the charts and tabs are about."""
+
+    row: TrialRow
+    summary: Mapping[str, Any]
+    detail: str
+    progress: str
+    cores: float
+    declared: tuple[Knob, ...]
+    buckets: tuple[tuple[int, int], ...]
+    levels: Mapping[str, QueueLevel]
+    flow: Mapping[str, int]
+    processes: tuple[Mapping[str, Any], ...]
+    failures: tuple[Failure, ...]
+    slowest: tuple[SlowSample, ...]
+    lines: Counter[str]
+    order_points: tuple[tuple[float, float], ...]
+    stacks: Mapping[str, list[str]]
+    findings: tuple[Finding, ...]
+    undecided: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str = ""
+    mode: str = ""
+    command: str = ""
+    running: bool = True
+    t: float = 0
+    replay_end: float | None = None
+    machine: Machine | None = None
+    system: Mapping[str, Any] = field(default_factory=dict)
+    activity: str = ""
+    tuning: Mapping[str, Any] | None = None
+    alert: str | None = None
+    """Something wrong with the session itself."""
+    notice: LogLine | None = None
+    refusal: str | None = None
+    exit_status: int | None = None
+    log: tuple[LogLine, ...] = ()
+    trials: tuple[TrialRow, ...] = ()
+    lanes: tuple[TrialRow, ...] = ()
+    """The latest trial of each rank and loader."""
+    slowest_lanes: frozenset[str] = frozenset()
+    focus: Focus | None = None
+    series: Mapping[str, tuple[Point, ...]] = field(default_factory=dict)
+    window_s: float = 30
+    marks: tuple[tuple[float, int], ...] = ()
+    comparison: tuple[str, ...] = ()

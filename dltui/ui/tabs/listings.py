@@ -1,0 +1,109 @@
+"""The tables of trials and of loaders, which more than one tab shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dltui.analysis.ranking import varying_knobs
+from dltui.model import units
+from dltui.model.knobs import show_settings
+from dltui.ui.drawing.lines import Line, Span, safe
+from dltui.ui.drawing.tables import Column, table
+from dltui.ui.snapshot import Snapshot, TrialRow
+from dltui.ui.tabs.panels import gain
+
+
+def _rate(row: TrialRow) -> Span:
+    if row.status == "failed":
+        return Span("failed", "bad bold")
+    return Span(units.number(row.estimate and row.estimate.value), "throughput bold")
+
+
+def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
+    trials = snapshot.trials
+    shown = varying_knobs(row.knobs for row in trials)
+    several_sources = len({row.source for row in trials}) > 1
+    robots = any(row.kind == "lerobot" for row in trials)
+
+    def settings(row: TrialRow) -> str:
+        own = {name: row.knobs[name] for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs}
+        whose = f"{row.rank}:{row.loader}" if snapshot.mode == "run" else row.source * several_sources
+        return f"{whose} {show_settings(own)}".strip()
+
+    columns = [
+        Column("#"),
+        Column("settings", text=True),
+        Column("samples/s"),
+        Column("spread", 7),
+        Column("gain", 1),
+        Column("p50", 5),
+        Column("p99", 6),
+        Column("wait", 9),
+        Column("cores", 8),
+        Column("memory", 2),
+        Column("first", 3 if robots else 11),
+        Column("order r", 3 if robots else 12),
+        Column("time", 10),
+    ]
+    cells: list[list[str | Span]] = [
+        [
+            Span(str(row.number), "muted"),
+            settings(row),
+            _rate(row),
+            Span(units.margin(row.estimate and row.estimate.margin), "muted"),
+            gain(row),
+            units.duration(row.p50_ns),
+            units.duration(row.p99_ns),
+            units.percent(row.wait_share),
+            units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
+            units.size(row.memory),
+            units.seconds(row.first_sample_s),
+            units.ABSENT if row.order_correlation is None else f"{row.order_correlation:+.2f}",
+            units.clock(row.seconds),
+        ]
+        for row in rows
+    ]
+    return table(columns, cells, width)
+
+
+def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[Line]:
+    """Where not all fit, the slowest and the one in focus come first."""
+    focused = snapshot.focus.row.lane if snapshot.focus else None
+    rows = list(snapshot.lanes)
+    if most is not None and len(rows) > most:
+        rows = sorted(rows, key=lambda row: (row.lane not in snapshot.slowest_lanes, row.lane != focused))[:most]
+    ranks = len({row.rank for row in snapshot.lanes}) > 1
+    columns = [
+        Column("rank", 0 if ranks else 1),
+        Column("loader", text=True),
+        Column("samples/s", 2),
+        Column("wait"),
+        Column("p50", 3),
+        Column("p99", 4),
+        Column("cores", 5),
+        Column("memory", 6),
+        Column("dataset", 7, text=True),
+    ]
+    cells: list[list[str | Span]] = [
+        [
+            str(row.rank) * ranks,
+            safe(
+                f"{row.loader} ▲ slowest" if row.lane in snapshot.slowest_lanes else row.loader,
+                "warn bold" if row.lane in snapshot.slowest_lanes else "accent bold" if row.lane == focused else "text",
+            ),
+            _rate(row),
+            units.percent(row.wait_share),
+            units.duration(row.p50_ns),
+            units.duration(row.p99_ns),
+            units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
+            units.size(row.memory),
+            row.source,
+        ]
+        for row in rows
+    ]
+    header, *lines = table(columns, cells, width)
+    clickable = (
+        [span._replace(action=f"app.show_lane({row.number})") for span in line]
+        for row, line in zip(rows, lines, strict=True)
+    )
+    return [header, *clickable]

@@ -1,0 +1,37 @@
+"""The sixth tab: the workload's output, and dltui's own notes."""
+
+from __future__ import annotations
+
+from rich.cells import chop_cells
+
+from dltui.model import units
+from dltui.model.text import printable
+from dltui.ui.canvas import Tab
+from dltui.ui.drawing.lines import Line, Span, box
+from dltui.ui.snapshot import Snapshot
+
+_ROLES = {"error": "bad", "note": "warn"}
+
+
+class Log(Tab):
+    TITLE = "Log"
+
+    _last: int | None = None
+    """How many of the lines are above the lower edge; None follows the end."""
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        room, rows = height - 2, list[Line]()
+        entries = snapshot.log[: self._last]
+        for entry in reversed(entries[-room:]):
+            stamp = f"{units.clock(entry.t):>7} "
+            parts = chop_cells(printable(entry.text), max(8, width - 4 - len(stamp))) or [""]
+            role = _ROLES.get(entry.level, "text")
+            rows[:0] = [[Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)]
+        note = "" if self._last is None else f"↓ {len(snapshot.log) - len(entries)} more"
+        return box(self.TITLE, rows[-room:] or [[Span("The workload has printed nothing.", "muted")]], width, height, note)
+
+    def action_move(self, rows: int) -> None:
+        count = len(self.dashboard.snapshot.log)
+        last = max(1, (count if self._last is None else self._last) + rows)
+        self._last = None if last >= count else last
+        self.redraw()

@@ -1,0 +1,156 @@
+"""The first tab: charts, and the settings panel, which has the keys."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from dltui.model.knobs import Knob, show_value
+from dltui.model.text import printable
+from dltui.ui.canvas import Tab
+from dltui.ui.drawing.lines import Line, Span, beside, box, fit, safe, shares, shorten, wrapped
+from dltui.ui.drawing.tables import selected
+from dltui.ui.snapshot import Snapshot
+from dltui.ui.tabs import panels
+from dltui.ui.tabs.listings import lane_table, trial_table
+from dltui.ui.tabs.panels import Panel
+
+_DATASET = Knob("dataset", "", "Press enter to choose another.")
+_ROOMY = (120, 32)
+
+
+def _trials(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    return box("Trials", trial_table(snapshot, snapshot.trials[-max(1, height - 3) :], width - 4), width, height)
+
+
+def _lanes(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    note = f"{len(snapshot.lanes)} in all, in tab 3" if len(snapshot.lanes) > height - 3 else ""
+    return box("Loaders", lane_table(snapshot, width - 4, height - 3), width, height, note)
+
+
+def _stacked(upper: Panel, lower: Panel, upper_height: int | None = None) -> Panel:
+    def draw(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        first = upper_height or height // 2
+        if height - first < 3:
+            return upper(snapshot, width, height)
+        return [*upper(snapshot, width, first), *lower(snapshot, width, height - first)]
+
+    return draw
+
+
+class Overview(Tab):
+    TITLE = "Overview"
+    HINTS = (("↑↓", "setting"), ("←→", "change"))
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "step(-1)", id="lower"),
+        Binding("right,l", "step(1)", id="raise"),
+        Binding("enter", "edit", id="edit"),
+        Binding("s", "sweep", id="sweep"),
+    ]
+
+    _chosen: str | None = None
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        if width < 40 or height < 10:
+            return wrapped("The overview needs at least 40 columns and 15 rows.", width)
+        lines: list[Line] = []
+        roomy = width >= _ROOMY[0] and height >= _ROOMY[1]
+        for row_height, row in (self._roomy if roomy else self._compact)(snapshot, height):
+            widths = shares(width, *(weight for weight, _ in row))
+            lines += beside(*(panel(snapshot, own, row_height) for (_, panel), own in zip(row, widths, strict=True)))
+        return lines
+
+    def _compact(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
+        middle = (5 if height >= 15 else 4) + min(len(snapshot.system.get("gpus", ())), max(0, height - 18), 4)
+        several = len(snapshot.lanes) > 1
+        top = max(3, (height - middle - several) // 2)
+        left: Panel = self._settings
+        right: Panel = panels.shuffle if _shows_order(snapshot) else panels.time_shares
+        if several:
+            left, right = _stacked(left, right, 4), _lanes
+        return [
+            (top, [(1, panels.throughput), (1, panels.latency)]),
+            (middle, [(1, panels.machine), (1, panels.queues)]),
+            (height - top - middle, [(1, left), (1, right)]),
+        ]
+
+    def _roomy(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
+        top, middle, bottom = shares(height, 35, 26, 39)
+        resources: list[Panel] = [panels.cpu, panels.memory, panels.queues, panels.histogram]
+        resources += [panels.gpus] * bool(snapshot.system.get("gpus"))
+        work = _stacked(panels.time_shares, panels.shuffle) if _shows_order(snapshot) else panels.time_shares
+        return [
+            (top, [(1, panels.throughput), (1, functools.partial(panels.latency, with_histogram=False))]),
+            (middle, [(1, panel) for panel in resources]),
+            (bottom, [(1, self._settings), (1, work), (2, _lanes if len(snapshot.lanes) > 1 else _trials)]),
+        ]
+
+    @property
+    def knobs(self) -> Sequence[Knob]:
+        snapshot = self.dashboard.snapshot
+        declared = snapshot.focus.declared if snapshot.focus else ()
+        return declared if snapshot.mode == "run" or not declared else (_DATASET, *declared)
+
+    @property
+    def position(self) -> int:
+        names = [knob.name for knob in self.knobs]
+        return names.index(self._chosen) if self._chosen in names else int(names[:1] == [_DATASET.name])
+
+    def _settings(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        knobs, position, inner, room = self.knobs, self.position, width - 4, height - 2
+        if not (knobs and snapshot.focus):
+            return box("Settings", [[Span("none to change", "muted")]] * bool(snapshot.focus), width, height)
+        names = min(max(len(knob.name) for knob in knobs) + 1, inner // 2)
+        rows = []
+        for at, knob in enumerate(knobs):
+            current, choose = at == position, f"choose({at})"
+            value = snapshot.focus.row.source if knob is _DATASET else show_value(self.dashboard.changes.value_of(knob))
+            waiting = knob.name in self.dashboard.changes
+            role = "warn bold" if waiting else "accent bold" if current else "text"
+            arrows = ("◂ ", " ▸") if current else ("  ", "  ")
+            row = [
+                *fit([safe(knob.name, "text bold" if current else "muted", choose)], names),
+                Span(arrows[0], "accent", "step(-1)" if current else choose),
+                Span(shorten(printable(value), inner - names - 4, keep_end=True), role, "edit" if current else choose),
+                Span(arrows[1], "accent", "step(1)" if current else choose),
+            ]
+            rows.append(selected(fit(row, inner)) if current else row)
+        self.top = max(0, min(max(self.top, position - room + 1), position, len(rows) - room))
+        hidden = len(rows) - self.top - room
+        explanation = wrapped(knobs[position].help, inner, "muted")
+        body = [*rows[self.top :], [], *explanation] if len(rows) + len(explanation) < room else rows[self.top :]
+        return box("Settings", body, width, height, f"↓ {hidden} more" if hidden > 0 else "", focused=True)
+
+    def action_choose(self, position: int) -> None:
+        if self.knobs:
+            self._chosen = self.knobs[min(max(position, 0), len(self.knobs) - 1)].name
+            self.redraw()
+
+    def action_move(self, rows: int) -> None:
+        self.action_choose(self.position + rows)
+
+    def action_step(self, direction: int) -> None:
+        if not self.knobs:
+            return
+        knob = self.knobs[self.position]
+        if isinstance(knob.default, str) and not knob.choices:
+            self.action_edit()
+        else:
+            self.dashboard.changes.step(knob, direction)
+
+    def action_edit(self) -> None:
+        if self.knobs and self.knobs[self.position] is _DATASET:
+            self.dashboard.action_pick_dataset()
+        elif self.knobs:
+            self.dashboard.changes.ask(self.knobs[self.position])
+
+    def action_sweep(self) -> None:
+        if self.knobs and self.knobs[self.position] is not _DATASET:
+            self.dashboard.changes.ask(self.knobs[self.position], sweep=True)
+
+
+def _shows_order(snapshot: Snapshot) -> bool:
+    return snapshot.focus is not None and snapshot.focus.row.kind == "lerobot"

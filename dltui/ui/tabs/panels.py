@@ -1,0 +1,201 @@
+"""The overview's panels. Each fills the size that it is given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from dltui.model import units
+from dltui.ui.drawing import charts
+from dltui.ui.drawing.lines import Line, Span, box, figure, first_fitting, fit, joined, safe, spread, width_of
+from dltui.ui.snapshot import Snapshot, TrialRow
+
+Panel = Callable[[Snapshot, int, int], list[Line]]
+_GAIN_ROLES = {"faster": "good bold", "slower": "bad bold", "unclear": "muted"}
+
+
+def timeline(snapshot: Snapshot) -> charts.Timeline:
+    return charts.Timeline(snapshot.t, snapshot.window_s, snapshot.marks)
+
+
+def _latest(snapshot: Snapshot, name: str) -> float | None:
+    points = snapshot.series.get(name)
+    return points[-1][-1] if points else None
+
+
+def _span_note(snapshot: Snapshot, width: int) -> str:
+    columns = width - (12 if width > 44 else 11)
+    return f"last {units.seconds(timeline(snapshot).step(columns) * columns)}"
+
+
+def gain(row: TrialRow) -> Span:
+    if row.gain is None:
+        return Span("")
+    margin = units.margin(row.gain.margin and row.gain.margin * (row.gain.value if row.gain.value < 3 else 1))
+    return Span(f"{units.change(row.gain.value)} {margin}".rstrip(), _GAIN_ROLES[row.gain.verdict])
+
+
+def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    row, inner = snapshot.focus and snapshot.focus.row, width - 4
+    headline, note = [Span("no calls measured yet", "muted")], ""
+    if row and row.estimate:
+        rate = [Span(units.number(row.estimate.value), "throughput bold"), Span(" samples/s ")]
+        headline = [*rate, Span(units.margin(row.estimate.margin), "muted")]
+        if row.gain:
+            against = [gain(row), Span(f" on trial {row.baseline}", "muted")]
+            note = f"against trial {row.baseline}" if width_of(headline + against) >= inner else ""
+            brief = [gain(row)] if note else against
+            left = first_fitting(inner - width_of(brief) - 1, headline, rate, [rate[0], Span("/s")])
+            headline = spread(left, brief, inner)
+    points, roles = snapshot.series.get("throughput", ()), ("throughput", "throughput soft")
+    chart = charts.time_chart(points, timeline(snapshot), (inner, height - 3), roles)
+    return box("Throughput", [headline, *chart], width, height, note or (_span_note(snapshot, width) if chart else ""))
+
+
+def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = True) -> list[Line]:
+    focus, inner = snapshot.focus, width - 4
+    headline: Line = []
+    if focus and focus.row.p50_ns is not None:
+        values = {"p50": focus.row.p50_ns, "p99": focus.row.p99_ns, "max": focus.summary["latency_ms"]["max"] * 1e6}
+        parts = [figure(name, units.duration(ns), "latency bold") for name, ns in values.items()]
+        tight = [[label, value._replace(text=value.text.replace(" ", ""))] for label, value in parts]
+        headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, inner, " "))
+    spread_row = charts.histogram(focus.buckets, inner, 1, "accent") if focus and with_histogram else []
+    size = inner, height - 3 - with_histogram
+    roles = ("latency", "latency soft", "muted soft")
+    chart = charts.time_chart(snapshot.series.get("latency", ()), timeline(snapshot), size, roles, units.duration)
+    note = "histogram" if spread_row else "p50 solid, p99 and max behind it" if chart else ""
+    return box("Latency per call", [headline, *(chart or [[]] * size[1]), *spread_row], width, height, note)
+
+
+def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    focus = snapshot.focus
+    rows = charts.histogram(focus.buckets, width - 4, height - 2, "accent") if focus else []
+    return box("Calls by latency", rows, width, height, units.plural(focus.summary["calls"], "call") if focus and rows else "")
+
+
+def _meters(rows: list[tuple[str, str, Callable[[int], Line]]], width: int) -> list[Line]:
+    """Label, figure and a small chart, in aligned columns."""
+    labels, figures = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
+    labels = min(labels, width // 3)
+    return [
+        [*fit([safe(label, "muted")], labels), Span(f" {text:<{figures}} "), *draw(width - labels - figures - 2)]
+        for label, text, draw in rows
+    ]
+
+
+def _spark(snapshot: Snapshot, name: str, top: float, role: str) -> Callable[[int], Line]:
+    return lambda width: charts.sparkline(snapshot.series.get(name, ()), timeline(snapshot), width, top, role)
+
+
+def _cpu_text(snapshot: Snapshot) -> str:
+    used = _latest(snapshot, "cpu")
+    cores = snapshot.focus.cores if snapshot.focus else 0
+    return units.ABSENT if used is None else f"{used:.1f} of {units.plural(cores, 'core')}"
+
+
+def _memory_text(snapshot: Snapshot) -> str:
+    used = _latest(snapshot, "memory")
+    if used is None or snapshot.machine is None:
+        return units.ABSENT
+    total, unit = units.size(snapshot.machine.memory).split()
+    return f"{used / 2 ** (30 if unit == 'GiB' else 40 if unit == 'TiB' else 20):.1f} of {total} {unit}"
+
+
+def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]]:
+    return [
+        (
+            f"GPU{gpu['index']}",
+            f"{units.percent(gpu.get('utilisation'))} {units.size(gpu.get('memory_used'))}",
+            _spark(snapshot, f"gpu/{gpu['index']}", 1, "good"),
+        )
+        for gpu in snapshot.system.get("gpus", ())
+    ]
+
+
+def machine(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    focus, rows = snapshot.focus, []
+    if focus and snapshot.machine:
+        waited = focus.row.wait_share
+        rows = [
+            ("CPU", _cpu_text(snapshot), _spark(snapshot, "cpu", focus.cores, "cpu")),
+            ("Mem", _memory_text(snapshot), _spark(snapshot, "memory", snapshot.machine.memory, "memory")),
+            ("Wait", units.percent(waited) + " of the time" * bool(waited), lambda room: charts.gauge(waited, room, "warn")),
+            *_gpu_rows(snapshot),
+        ]
+    return box("Machine", _meters(rows, width - 4), width, height)
+
+
+def gpus(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    return box("GPU", _meters(_gpu_rows(snapshot), width - 4), width, height, "utilisation and memory")
+
+
+def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    cores, size = snapshot.focus.cores if snapshot.focus else 1, (width - 4, height - 3)
+    points = snapshot.series.get("cpu", ())
+    chart = charts.time_chart(points, timeline(snapshot), size, ("cpu", "cpu soft"), top=lambda _: cores)
+    waited = snapshot.focus and snapshot.focus.row.wait_share
+    headline = joined([[Span(_cpu_text(snapshot), "cpu bold")], figure("wait", units.percent(waited))], width - 4, "   ")
+    return box("CPU", [headline, *chart], width, height)
+
+
+def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    def top(most: float) -> float:
+        return 2 ** math.ceil(math.log2(max(most, 1)))
+
+    points, size = snapshot.series.get("memory", ()), (width - 4, height - 3)
+    chart = charts.time_chart(points, timeline(snapshot), size, ("memory", "memory soft"), units.size, top)
+    of = Span(f" of {units.size(snapshot.machine.memory)}" if snapshot.machine else "", "muted")
+    return box("Memory", [[Span(units.size(_latest(snapshot, "memory")), "memory bold"), of], *chart], width, height)
+
+
+def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    levels = dict(snapshot.focus.levels) if snapshot.focus else {}
+    if len(levels) > height - 2:
+        levels.pop("held", None)
+    rows = [
+        (name, f"{queue.level:,.0f} of {queue.capacity:,.0f}", _spark(snapshot, f"queue/{name}", 1, "queue"))
+        for name, queue in levels.items()
+    ]
+    body = _meters(rows[-(height - 2) :], width - 4)
+    each = (height - 2) // max(1, len(rows)) - 1
+    if each >= 2:
+        body = []
+        for name, text, _ in rows:
+            columns = timeline(snapshot).columns(snapshot.series.get(f"queue/{name}", ()), width - 4)
+            body += [[safe(f"{name} ", "muted"), Span(text, "queue bold")]]
+            body += charts.bars(columns, 1, each, ("queue", "queue soft"), timeline(snapshot).marked(width - 4))
+    if not rows and snapshot.focus and snapshot.focus.row.estimate:
+        body = [[Span("nothing is loaded ahead", "muted")]]
+    return box("Queue", body, width, height)
+
+
+def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    stages = [stage for stage in snapshot.focus.summary["stages"] if stage["share"]] if snapshot.focus else []
+    stages = sorted(stages, key=lambda stage: -stage["share"])[: height - 2]
+    names = min(max((len(stage["name"]) for stage in stages), default=0), (width - 4) // 2)
+    body = [
+        [
+            *fit([safe(stage["name"])], names),
+            Span(" "),
+            *charts.gauge(stage["share"], width - 10 - names, "accent"),
+            Span(f"{units.percent(stage['share']):>5}"),
+        ]
+        for stage in stages
+    ]
+    if not stages and snapshot.focus and snapshot.focus.row.estimate:
+        body = [[Span("dltui.span() names stages", "muted")]]
+    return box("Where the time goes", body, width, height)
+
+
+def shuffle(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    body: list[Line] = []
+    if focus := snapshot.focus:
+        correlation, episodes = focus.row.order_correlation, focus.summary["episodes_per_batch"]
+        parts = [
+            figure("r", units.ABSENT if correlation is None else f"{correlation:+.2f}"),
+            figure("first", units.seconds(focus.row.first_sample_s)),
+            [] if episodes is None else [Span(f"{episodes:.1f}", "text bold"), Span(" ep/batch", "muted")],
+        ]
+        body = [joined(parts, width - 4), *charts.scatter(focus.order_points, width - 4, height - 3, "accent")]
+    return box("Shuffle", body, width, height, "index by arrival")

@@ -1,0 +1,118 @@
+"""The second tab: a batch's way from storage to the consumer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dltui.model import units
+from dltui.ui.canvas import Tab
+from dltui.ui.drawing import charts
+from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe, shorten
+from dltui.ui.drawing.tables import Column, table
+from dltui.ui.snapshot import Focus, Snapshot
+
+_STAGE_COLUMNS = (
+    Column("stage", text=True),
+    Column("share"),
+    Column("mean"),
+    Column("p99", 2),
+    Column("CPU", 1),
+    Column("busy", 5),
+    Column("calls", 4),
+    Column("failed", 3),
+)
+_QUEUE_COLUMNS = (
+    Column("queue", text=True),
+    Column("size", 3),
+    Column("fill"),
+    Column("occupied"),
+    Column("items/s", 2),
+    Column("put", 1),
+    Column("get", 1),
+)
+
+
+def milliseconds(ms: float | None) -> str:
+    return units.duration(None if ms is None else ms * 1e6)
+
+
+def heading(text: str) -> list[Line]:
+    return [[], [Span(text, "text bold")]]
+
+
+class Stages(Tab):
+    TITLE = "Stages"
+
+    def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        focus = snapshot.focus
+        if focus is None or not (focus.summary["stages"] or focus.summary["queues"]):
+            return [[Span("No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", "muted")]]
+        lines = _stage_table(focus.summary["stages"], width)
+        if queues := focus.summary["queues"]:
+            lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
+        return lines + _counters(focus, width) + _slowest(focus, width) + _hot_lines(focus, width)
+
+
+def _stage_table(stages: list[Mapping[str, Any]], width: int) -> list[Line]:
+    if not stages:
+        return []
+    rows = [
+        [
+            stage["name"],
+            units.percent(stage["share"]),
+            milliseconds(stage["mean_ms"]),
+            milliseconds(stage["p99_ms"]),
+            milliseconds(stage["cpu_ms"]),
+            units.ABSENT if stage["busy_threads"] is None else f"{stage['busy_threads']:.2f}",
+            units.number(stage["calls"]),
+            Span(units.number(stage["failures"] or None), "bad" if stage["failures"] else "muted"),
+        ]
+        for stage in stages
+    ]
+    room = min(40, width // 10 if width < 90 else width // 4)
+    header, *lines = table(_STAGE_COLUMNS, rows, width - room - 2)
+    gauges = (charts.gauge(stage["share"], room, "accent") for stage in stages)
+    return [header, *([*line, Span("  "), *bar] for line, bar in zip(lines, gauges, strict=True))]
+
+
+def _queue_cells(queue: Mapping[str, Any]) -> list[str]:
+    shares = [units.percent(queue[name]) for name in ("mean_fill", "occupancy_rate")]
+    times = [milliseconds(queue[name]) for name in ("put_ms", "get_ms")]
+    return [queue["name"], units.number(queue["capacity"]), *shares, units.number(queue["qps"]), *times]
+
+
+def _counters(focus: Focus, width: int) -> list[Line]:
+    summary = focus.summary
+    groups = [
+        {
+            "setup": units.seconds(summary["setup_s"]),
+            "first sample": units.seconds(summary["first_sample_s"]),
+            "epoch": units.seconds(summary["epoch_s"]),
+            "epoch start": units.seconds(summary["epoch_start_s"]),
+        },
+        {
+            "decoded per frame delivered": units.number(summary["decoded_per_frame"]),
+            "fetched": units.size(summary["bytes_fetched"]),
+        },
+    ]
+    lines = (joined((figure(*each) for each in group.items() if each[1] != units.ABSENT), width, "   ") for group in groups)
+    return [[], *filter(None, lines)]
+
+
+def _slowest(focus: Focus, width: int) -> list[Line]:
+    rows: list[Line] = []
+    for sample in focus.slowest[:5]:
+        place = safe(f"  index {sample.index}  ")
+        path = shorten(safe(sample.path or "").text, width - 8 - len(place.text), keep_end=True)
+        rows.append([Span(f"{units.duration(sample.ns):>8}", "latency"), place, Span(path, "muted")])
+    return heading("Slowest samples") + rows if rows else []
+
+
+def _hot_lines(focus: Focus, width: int) -> list[Line]:
+    total = focus.lines.total()
+    rows = [
+        fit([Span(f"{units.percent(count / total):>8}  ", "cpu"), safe(place)], width)
+        for place, count in focus.lines.most_common(6)
+    ]
+    return heading(f"Hottest lines of your code, in {total:,.0f} stack samples") + rows if rows else []

@@ -1,0 +1,81 @@
+"""The fourth tab: every trial, to go back to or to compare."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from dltui.model.knobs import show_settings
+from dltui.ui.canvas import Tab
+from dltui.ui.drawing.lines import Line, Span, box, fit, wrapped
+from dltui.ui.drawing.tables import selected
+from dltui.ui.snapshot import Snapshot, TrialRow
+from dltui.ui.tabs.listings import trial_table
+
+
+class Trials(Tab):
+    TITLE = "Trials"
+    HINTS = (("↑↓", "trial"), ("enter", "restore"), ("m", "compare"))
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,r", "restore", id="restore"),
+        Binding("m", "mark", id="mark"),
+    ]
+
+    _number: int | None = None
+    """None follows the newest."""
+
+    @property
+    def row(self) -> TrialRow | None:
+        trials = self.dashboard.snapshot.trials
+        return trials[min(self._number or len(trials), len(trials)) - 1] if trials else None
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        chosen, inner = self.row, width - 4
+        if chosen is None:
+            return box(self.TITLE, [[Span("No trial has begun yet.", "muted")]], width, height)
+        about = self._about(snapshot, chosen, width)
+        about = about[: max(0, height - 6)] if len(about) > height - 6 else about
+        room = height - len(about) - 3
+        self.top = max(0, min(max(self.top, chosen.number - room), chosen.number - 1, len(snapshot.trials) - room))
+        rows = snapshot.trials[self.top : self.top + room]
+        header, *lines = trial_table(snapshot, rows, inner - 2)
+        body = [[Span("  "), *header]]
+        marked = self.dashboard.follower.choices.compared
+        for row, line in zip(rows, lines, strict=True):
+            mark = "AB"[marked.index(row.number)] if row.number in marked else "▸" if row is chosen else " "
+            action = "restore" if row is chosen else f"choose({row.number})"
+            line = [span._replace(action=action) for span in fit([Span(f"{mark} ", "accent bold"), *line], inner)]
+            body.append(selected(line) if row is chosen else line)
+        return box(self.TITLE, body, width, height - len(about), f"{chosen.number} of {len(snapshot.trials)}") + about
+
+    @staticmethod
+    def _about(snapshot: Snapshot, row: TrialRow, width: int) -> list[Line]:
+        if snapshot.comparison:
+            title, body = "B against A", [line for text in snapshot.comparison for line in wrapped(text, width - 4)]
+        else:
+            title = f"Trial {row.number} · {row.source} · {row.status}"
+            body = wrapped(row.error or "", width - 4, "bad")[:3] + wrapped(show_settings(row.knobs), width - 4, "muted")
+        return box(title, body, width, min(len(body), 9) + 2)
+
+    def action_choose(self, number: int) -> None:
+        count = len(self.dashboard.snapshot.trials)
+        self._number = None if number >= count else max(1, number)
+        self.redraw()
+
+    def action_move(self, rows: int) -> None:
+        self.action_choose(self.row.number + rows if self.row else 1)
+
+    def action_restore(self) -> None:
+        if self.row:
+            self.dashboard.changes.restore(self.row)
+
+    def action_mark(self) -> None:
+        if self.row:
+            choices, number = self.dashboard.follower.choices, self.row.number
+            others = tuple(each for each in choices.compared if each != number)
+            choices.compared = others if number in choices.compared else (*others[:1], number)
+            if len(choices.compared) == 1:
+                self.dashboard.say("Mark a second trial with m to compare the two.")
+            self.dashboard.follower.wake()
+            self.redraw()

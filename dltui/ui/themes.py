@@ -1,0 +1,89 @@
+"""Themes: small TOML files of semantic colours. The user's folder overrides the bundled one."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from dltui.model.errors import UsageError, unknown_name
+from dltui.model.resources import bundled
+from dltui.model.text import read_edited
+from dltui.session.store import home
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+DEFAULT_THEME = "midnight"
+ROLES = (
+    *("background", "surface", "text", "muted", "border", "accent", "good", "warn", "bad"),
+    *("throughput", "latency", "cpu", "memory", "queue"),
+)
+_TERMINAL_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+_COLOUR = re.compile(rf"#[0-9a-f]{{6}}|default|(bright_)?({'|'.join(_TERMINAL_COLOURS)})")
+_MOST_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Theme:
+    name: str
+    dark: bool
+    colors: dict[str, str]
+    file: Path
+
+    @property
+    def uses_terminal_colours(self) -> bool:
+        return not all(colour.startswith("#") for colour in self.colors.values())
+
+
+def user_folder() -> Path:
+    return (home() if os.environ.get("DLTUI_HOME") else user_config_path("dltui")) / "themes"
+
+
+def theme_files() -> dict[str, Path]:
+    return {file.stem: file for folder in (bundled("themes"), user_folder()) for file in sorted(folder.glob("*.toml"))}
+
+
+def load_theme(file: Path) -> Theme:
+    """Colours that the file leaves out come from the bundled dark or light theme."""
+    text = read_edited(file, _MOST_BYTES)
+    try:
+        content = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        last = f"at line {len(text.splitlines())}"
+        raise UsageError(f"{file}: {str(error).replace('at end of document', last)}") from None
+
+    def refuse(key: str, reason: object) -> UsageError:
+        lines = enumerate(text.split("\n"), 1)
+        number = next((number for number, line in lines if re.match(rf"\W*(colors\.)?{re.escape(key)}\b", line)), 1)
+        return UsageError(f"{file}, line {number}: {reason}")
+
+    for key in content.keys() - {"dark", "colors"}:
+        raise refuse(key, f"'{key}' belongs under [colors]" if key in ROLES else unknown_name("key", key, ["dark", "colors"]))
+    dark, colors = content.get("dark", True), content.get("colors", {})
+    if not isinstance(dark, bool):
+        raise refuse("dark", "dark must be true or false")
+    if not isinstance(colors, dict):
+        raise refuse("colors", "colors must be a table")
+    for role, colour in colors.items():
+        if role not in ROLES:
+            raise refuse(role, unknown_name("colour", role, ROLES))
+        if not _COLOUR.fullmatch(str(colour).lower()):
+            raise refuse(role, f"{role} must be like \"#4fa3ff\" or a terminal colour like \"bright_blue\", not {colour!r}")
+    base = {} if len(colors) == len(ROLES) else load_theme(bundled("themes") / f"{DEFAULT_THEME if dark else 'light'}.toml").colors
+    return Theme(file.stem, dark, base | {role: colour.lower() for role, colour in colors.items()}, file)
+
+
+def choose_theme(name: str) -> Theme:
+    if name.endswith(".toml"):
+        return load_theme(Path(name).expanduser())
+    files = theme_files()
+    if name not in files:
+        raise unknown_name("theme", name, files)
+    return load_theme(files[name])
