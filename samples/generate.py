@@ -8,7 +8,16 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFilter
 
 SAMPLES = Path(__file__).parent
-SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "heptagon": 7, "octagon": 8, "nonagon": 9, "disc": 48}
+SHAPES = {
+    "triangle": 3,
+    "square": 4,
+    "pentagon": 5,
+    "hexagon": 6,
+    "heptagon": 7,
+    "octagon": 8,
+    "nonagon": 9,
+    "disc": 48,
+}
 
 
 def colour(hue, saturation, value):

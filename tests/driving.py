@@ -5,12 +5,13 @@ import contextlib
 import functools
 import time
 
+from support import PATIENCE_S
+
 from dltui.engine.launch import launch
 from dltui.ui.app import Dashboard
 from dltui.ui.follower import Follower
 from dltui.ui.themes import choose_theme
 from dltui.workloads.sources import resolve
-from support import PATIENCE_S
 
 
 def asynchronous(test):
@@ -38,7 +39,9 @@ class User:
         await self.until(lambda: all(text in self.sees() for text in texts))
 
     async def measured(self, number):
-        await self.until(lambda: len(self.app.snapshot.trials) >= number and self.app.snapshot.trials[number - 1].estimate)
+        await self.until(
+            lambda: len(self.app.snapshot.trials) >= number and self.app.snapshot.trials[number - 1].estimate
+        )
         return self.app.snapshot.trials[number - 1]
 
     async def click(self, text):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
 from support import DLTUI, bench, cli, measured_trial, newest_session, refusal, ticker, write
 
 MOODY = """
@@ -101,7 +100,9 @@ def test_export_keeps_names_as_text_and_replaces_nothing_unasked():
 
 def test_ctrl_c_keeps_what_was_measured():
     command = [*DLTUI, "bench", ticker(), "--seconds", "600", "--json", "-"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)
+    ) as process:
         measured_trial(1)
         process.send_signal(signal.SIGINT)
         [trial] = json.load(process.stdout)["trials"]

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from driving import asynchronous, live
 from PIL import Image
+from support import cli, refusal, ticker, write
 
 from dltui.session import preferences
 from dltui.ui import changes
 from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import width_of
 from dltui.ui.themes import theme_files
-from driving import asynchronous, live
-from support import cli, refusal, ticker, write
 
 
 def position_of(user, name):
@@ -143,7 +143,9 @@ async def test_every_tab_fits_every_size():
 
 @pytest.mark.parametrize("width", [10, 30])
 def test_charts_keep_spikes_and_dips_when_they_downsample(width):
-    points = [(t / 2, t / 2 + 0.5, value, value) for t, value in enumerate([5] * 301 + [99] + [5] * 100 + [1] + [5] * 197)]
+    points = [
+        (t / 2, t / 2 + 0.5, value, value) for t, value in enumerate([5] * 301 + [99] + [5] * 100 + [1] + [5] * 197)
+    ]
     columns = [each for each in charts.Timeline(300, 300).columns(points, width + 1) if each]
     assert max(each[1] for each in columns) == 99 and min(each[0] for each in columns) == 1
 

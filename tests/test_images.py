@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from support import bench, cli, named, refusal
 
 from dltui.datasets import transforms
 from dltui.workloads.images.body import compose
-from support import bench, cli, named, refusal
 
 
 def untidy_folder():
@@ -46,7 +46,7 @@ def test_an_untidy_folder_loads_and_its_broken_image_is_named():
     ] * 4
     for trial in trials:
         order = [name for name in named(trial["stages"]) if name not in ("fetch", "handoff", "receive")]
-        assert order == "read decode RandomResizedCrop RandomHorizontalFlip ToTensor Normalize collate".split()
+        assert order == ["read", "decode", "RandomResizedCrop", "RandomHorizontalFlip", "ToTensor", "Normalize", "collate"]
         assert named(trial["stages"])["decode"]["failures"] == 2
         assert sum(stage["share"] for stage in trial["stages"]) == pytest.approx(1)
         assert any("cats/cut.jpg" in finding["evidence"] for finding in trial["findings"])
@@ -80,7 +80,9 @@ def test_the_copy_to_the_gpu_is_a_stage():
 
 
 def test_every_start_method_times_stages_inside_its_workers():
-    trials = bench("sample:images", "--set", "start_method=spawn,forkserver", "--workers", 1, "--epochs", 1, "--image-size", 32)
+    trials = bench(
+        "sample:images", "--set", "start_method=spawn,forkserver", "--workers", 1, "--epochs", 1, "--image-size", 32
+    )
     assert [named(trial["stages"])["decode"]["calls"] for trial in trials] == [512, 512]
 
 

@@ -7,11 +7,11 @@ import time
 import numpy as np
 import pytest
 import torch
+from support import named, ticker
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import dltui
 from dltui.probe.batches import count_samples
-from support import named, ticker
 
 Pair = collections.namedtuple("Pair", "x y")
 
@@ -38,7 +38,9 @@ def test_a_dataloader_keeps_its_own_settings_and_is_left_as_it_was():
     loader = DataLoader(TensorDataset(torch.arange(50)), batch_size=8, num_workers=1)
     methods = dict(vars(torch.utils.data.dataloader._BaseDataLoaderIter))
     result = dltui.profile(loader, epochs=2, workers=[0, 1])
-    assert [(trial["calls"], trial["samples"], trial["order_correlation"]) for trial in result["trials"]] == [(14, 100, 1)] * 2
+    assert [(trial["calls"], trial["samples"], trial["order_correlation"]) for trial in result["trials"]] == [
+        (14, 100, 1)
+    ] * 2
     assert result["knobs"]["batch_size"] == 8 and loader.num_workers == 1
     assert result["samples_per_s"] == max(trial["samples_per_s"] for trial in result["trials"])
     assert dict(vars(torch.utils.data.dataloader._BaseDataLoaderIter)) == methods

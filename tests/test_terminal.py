@@ -29,7 +29,9 @@ def test_ascii_and_no_color():
 def test_the_terminal_theme_uses_sixteen_colours():
     with screen(ticker(), "--theme", "terminal", COLORTERM="truecolor") as terminal:
         terminal.expect("samples/s")
-        assert b"38;2;" not in terminal.raw and b"48;2;" not in terminal.raw and b"[36" in terminal.raw.replace(b"1;", b"")
+        assert (
+            b"38;2;" not in terminal.raw and b"48;2;" not in terminal.raw and b"[36" in terminal.raw.replace(b"1;", b"")
+        )
 
 
 def test_a_knob_that_the_source_lacks_ends_the_dashboard_with_one_line():

@@ -54,7 +54,11 @@ def _profile(arguments: argparse.Namespace, source: Source, lists: dict[str, lis
 
 
 def show(
-    arguments: argparse.Namespace, folder: Path, lease: Lease | None, replays: bool = False, order: dict[str, Any] | None = None
+    arguments: argparse.Namespace,
+    folder: Path,
+    lease: Lease | None,
+    replays: bool = False,
+    order: dict[str, Any] | None = None,
 ) -> int:
     """Run the viewer, and do what leaving it means for this kind of session."""
     from dltui.engine import client
@@ -72,7 +76,9 @@ def show(
     if snapshot.refusal and not replays:
         raise UsageError(snapshot.refusal)
     if again := app.return_value:
-        return _profile(arguments, resolve(again.source), {name: [each] for name, each in again.settings.items()}, order or {})
+        return _profile(
+            arguments, resolve(again.source), {name: [each] for name, each in again.settings.items()}, order or {}
+        )
     if not replays:
         print(f"The session is saved as {folder.name}. `dltui export --out DIR` writes its CSV files.", file=sys.stderr)
     return app.return_code or 0

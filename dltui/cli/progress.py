@@ -51,7 +51,7 @@ class Progress:
         for trial in node.trials[self._reported :]:
             if trial.is_over:
                 self._reported += 1
-            if not trial.refused:
+            if not (trial.refused or (trial.status == "stopped" and not trial.rate)):
                 self._write(self._describe(trial), stays=trial.is_over and not self._redraws)
             if not self._redraws and trial.progress != self._said and any(map(str.isdigit, trial.progress)):
                 self._said = trial.progress

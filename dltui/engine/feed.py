@@ -61,13 +61,13 @@ class Feed:
 
     def flush(self) -> None:
         pending, self._pending = self._pending, []
-        failures = [each for record in pending if record["type"] == "failures" for each in record["failures"]]
-        if failures:
-            self._record_failures(failures)
         # A slice that began in the warm-up is left out whole.
         counted = [record for record in pending if "since" in record and self._counts(record["since"])]
         if counted:
             self.record("work", **self._merged(counted))
+        failures = [each for record in pending if record["type"] == "failures" for each in record["failures"]]
+        if failures:
+            self._record_failures(failures)
 
     def _counts(self, at: int) -> bool:
         return self._counts_from <= at < self._counts_until

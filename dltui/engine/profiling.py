@@ -68,9 +68,8 @@ class Profiler:
                     await run.finished
                     raise
             trials.append(await run.finished)
-            if number == 1 and run.trial.refused:  # an unknown name would be refused by every case
-                if "unknown knob" in (run.trial.error or ""):
-                    break
+            if "unknown knob" in (run.trial.error or "") and all(trial.refused for trial in trials):
+                break
         if all(trial.refused for trial in trials):
             raise UsageError(trials[0].error)
         return trials

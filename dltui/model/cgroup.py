@@ -71,6 +71,7 @@ class Cgroup:
         used = _number(folder / "memory.current") or _number(folder / "memory.usage_in_bytes") or 0
         stat = folder / "memory.stat"
         cached = sum(
-            _statistic(stat, f"total_{name}") or _statistic(stat, name) or 0 for name in ("inactive_file", "active_file")
+            _statistic(stat, f"total_{name}") or _statistic(stat, name) or 0
+            for name in ("inactive_file", "active_file")
         )
         return max(0, self.memory_limit - used + cached)

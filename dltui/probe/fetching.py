@@ -71,7 +71,9 @@ class FetchMeter:
                 "samples",
                 since=times[0][1],
                 times=Histogram.of((timing[0] for timing in times), 8).pack(),
-                slowest=[[ns, start, _plain(index), path_of(self.dataset, _plain(index))] for ns, start, index in slowest],
+                slowest=[
+                    [ns, start, _plain(index), path_of(self.dataset, _plain(index))] for ns, start, index in slowest
+                ],
             )
         if self.worker is not None:
             busy = self.busy_thread is not None
@@ -145,7 +147,9 @@ class TimedFetcher:
 
         lists = [(attributes(compose), attributes(compose).get("transforms")) for compose in meter.composes]
         stand_ins = [
-            (held, own, TimedTransforms(own, meter.channel, weight)) for held, own in lists if type(own) in (list, tuple)
+            (held, own, TimedTransforms(own, meter.channel, weight))
+            for held, own in lists
+            if type(own) in (list, tuple)
         ]
         for held, _, stand_in in stand_ins:
             held["transforms"] = stand_in

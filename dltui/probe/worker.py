@@ -44,6 +44,7 @@ class WorkerSetup:
         create = data._DatasetKind.create_fetcher
 
         def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+            channel.link.guarded(channel.flush_work)  # an epoch begins, and with it maybe the measurement
             fetcher = create(kind, dataset, *args, **kwargs)
             return timed_or_plain(fetcher, meter) if dataset is meter.dataset else fetcher
 

@@ -16,7 +16,10 @@ from dltui.session.state import Trial
 from dltui.session.totals import QueueTotals, Totals
 
 _MIB = 1 << 20
-_PER_BATCH = {"episodes_per_batch": ("episodes", "batches"), "decoded_per_frame": ("frames_decoded", "frames_delivered")}
+_PER_BATCH = {
+    "episodes_per_batch": ("episodes", "batches"),
+    "decoded_per_frame": ("frames_decoded", "frames_delivered"),
+}
 
 
 def _over(amount: float | None, divisor: float | None) -> float | None:

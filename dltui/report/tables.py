@@ -102,7 +102,20 @@ def _costs(case: Case) -> list[str]:
 
 
 _SPEED = ("samples/s", "spread", "batches/s", "batch time", "epoch time")
-_COSTS = ("p50", "p99", "wait", "setup", "first", "cores", "memory", "order r", "episodes", "decoded", "fetched", "failed")
+_COSTS = (
+    "p50",
+    "p99",
+    "wait",
+    "setup",
+    "first",
+    "cores",
+    "memory",
+    "order r",
+    "episodes",
+    "decoded",
+    "fetched",
+    "failed",
+)
 
 
 def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
@@ -134,7 +147,10 @@ def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
 def _print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:
     best = [show_settings({name: case.knobs.get(name, "") for name in swept}) for case in cases if case.place == 1]
     if len(best) > 1:
-        out.line(f"The top {len(best)} rows tie: {'; '.join(best[:_NAMED_TIES])}{'; ...' * (len(best) > _NAMED_TIES)}", "bold")
+        out.line(
+            f"The top {len(best)} rows tie: {'; '.join(best[:_NAMED_TIES])}{'; ...' * (len(best) > _NAMED_TIES)}",
+            "bold",
+        )
     elif best and len(cases) > 1:
         out.line(f"Best: {best[0]}", "bold")
 

@@ -49,7 +49,11 @@ class Dashboard(App[StartAgain | None]):
     Tab { height: 1fr; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(command.keys, command.action, command.about, id=command.action) for command in COMMANDS if command.keys)
+        *(
+            Binding(command.keys, command.action, command.about, id=command.action)
+            for command in COMMANDS
+            if command.keys
+        )
     ]
 
     def __init__(self, follower: Follower, theme: themes.Theme, ascii_only: bool = False) -> None:
@@ -126,7 +130,10 @@ class Dashboard(App[StartAgain | None]):
         self.redraw()
 
     def in_background(
-        self, work: Callable[[], Any], done: Callable[[Any], object], failed: Callable[[UsageError], object] | None = None
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[UsageError], object] | None = None,
     ) -> None:
         """A daemon thread, unlike a worker's, cannot hold up quitting while an engine or a disk is slow."""
 
@@ -235,7 +242,9 @@ class Dashboard(App[StartAgain | None]):
 
     def action_zoom(self) -> None:
         self.follower.choices.whole_session ^= True
-        self.say("Charts show the whole session." if self.follower.choices.whole_session else "Charts show the last minutes.")
+        self.say(
+            "Charts show the whole session." if self.follower.choices.whole_session else "Charts show the last minutes."
+        )
         self.follower.wake()
 
     def action_show_lane(self, trial: int) -> None:

@@ -89,7 +89,9 @@ class Changes:
     def restore(self, row: TrialRow) -> None:
         dashboard, snapshot = self._dashboard, self._dashboard.snapshot
         if snapshot.mode == "run" and snapshot.running:
-            self.send({name: [row.knobs[name]] for name in ("workers", "prefetch") if row.knobs.get(name)}, loader=row.loader)
+            self.send(
+                {name: [row.knobs[name]] for name in ("workers", "prefetch") if row.knobs.get(name)}, loader=row.loader
+            )
         elif snapshot.mode == "run":
             dashboard.say("A training command is started again from the shell.", "warn")
         elif snapshot.mode == "live" and snapshot.running:

@@ -113,7 +113,11 @@ class KeyBar(Canvas):
         if dashboard.follower.playhead:
             playing = dashboard.follower.playhead.playing
             own = own if dashboard.current_tab is not dashboard.tabs[0] else []
-            own += [hint("space", "pause" if playing else "play", "app.pause"), hint(", .", "seek"), hint("- +", "speed")]
+            own += [
+                hint("space", "pause" if playing else "play", "app.pause"),
+                hint(", .", "seek"),
+                hint("- +", "speed"),
+            ]
         elif snapshot.mode == "live":
             own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
         if len(snapshot.lanes) > 1:
@@ -121,7 +125,11 @@ class KeyBar(Canvas):
         own.append(hint("e", "export", "app.export"))
         if not dashboard.follower.playhead:
             own.append(hint("space", "resume" if dashboard.paused else "pause", "app.pause"))
-        extra = [hint("z", "zoom", "app.zoom"), hint("T", "theme", "app.next_theme"), hint(":", "commands", "app.command_palette")]
+        extra = [
+            hint("z", "zoom", "app.zoom"),
+            hint("T", "theme", "app.next_theme"),
+            hint(":", "commands", "app.command_palette"),
+        ]
         last = joined([hint("?", "help", "app.help"), hint("q", "quit", "app.quit")], width)
         room = width - width_of(last) - 3
         return [[Span(" "), *first_fitting(room, joined(own + extra, 1000), joined(own, room)), Span("  "), *last]]

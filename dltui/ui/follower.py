@@ -86,7 +86,9 @@ class Follower:
         alive = not playhead and (self.lease.poll() if self.lease else client.is_running(self.folder))
         alert, caught_up = self.lease.problem if self.lease else None, True
         try:
-            caught_up = session.read(playhead.t if playhead and playhead.t < playhead.end else math.inf, _READ_PATIENCE_S)
+            caught_up = session.read(
+                playhead.t if playhead and playhead.t < playhead.end else math.inf, _READ_PATIENCE_S
+            )
         except UsageError as error:
             alert = str(error)
         snapshot = self._builder.build(session, self.choices)

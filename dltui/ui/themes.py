@@ -65,7 +65,9 @@ def load_theme(file: Path) -> Theme:
         return UsageError(f"{file}, line {number}: {reason}")
 
     for key in content.keys() - {"dark", "colors"}:
-        raise refuse(key, f"'{key}' belongs under [colors]" if key in ROLES else unknown_name("key", key, ["dark", "colors"]))
+        raise refuse(
+            key, f"'{key}' belongs under [colors]" if key in ROLES else unknown_name("key", key, ["dark", "colors"])
+        )
     dark, colors = content.get("dark", True), content.get("colors", {})
     if not isinstance(dark, bool):
         raise refuse("dark", "dark must be true or false")
@@ -75,8 +77,12 @@ def load_theme(file: Path) -> Theme:
         if role not in ROLES:
             raise refuse(role, unknown_name("colour", role, ROLES))
         if not _COLOUR.fullmatch(str(colour).lower()):
-            raise refuse(role, f"{role} must be like \"#4fa3ff\" or a terminal colour like \"bright_blue\", not {colour!r}")
-    base = {} if len(colors) == len(ROLES) else load_theme(bundled("themes") / f"{DEFAULT_THEME if dark else 'light'}.toml").colors
+            raise refuse(role, f'{role} must be like "#4fa3ff" or a terminal colour like "bright_blue", not {colour!r}')
+    base = (
+        {}
+        if len(colors) == len(ROLES)
+        else load_theme(bundled("themes") / f"{DEFAULT_THEME if dark else 'light'}.toml").colors
+    )
     return Theme(file.stem, dark, base | {role: colour.lower() for role, colour in colors.items()}, file)
 
 

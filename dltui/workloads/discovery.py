@@ -82,4 +82,7 @@ def completions(typed: str) -> list[str]:
 
 
 def common_start(typed: str, candidates: Iterable[str]) -> str:
-    return os.path.commonprefix([each for each in candidates if each.startswith(typed) and each + os.sep != typed]) or typed
+    return (
+        os.path.commonprefix([each for each in candidates if each.startswith(typed) and each + os.sep != typed])
+        or typed
+    )

@@ -12,7 +12,14 @@ COUNT_STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _START_METHODS = tuple(multiprocessing.get_all_start_methods())
 
 LOADER_KNOBS = (
-    Knob("workers", 2, "Processes that load batches; 0 loads in the consumer.", low=0, high=MAX_WORKERS, steps=COUNT_STEPS),
+    Knob(
+        "workers",
+        2,
+        "Processes that load batches; 0 loads in the consumer.",
+        low=0,
+        high=MAX_WORKERS,
+        steps=COUNT_STEPS,
+    ),
     Knob("batch_size", 32, "Samples in a batch.", low=1, high=2**20, steps=tuple(2**power for power in range(15))),
     Knob("prefetch", 2, "The buffer: batches that each worker loads ahead.", low=1, high=256, steps=COUNT_STEPS),
     Knob("shuffle", True, "Draw samples in random order."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import time
@@ -63,6 +64,11 @@ class TimingLoop:
         self._run_until(limits.calls or math.inf, limits.epochs or math.inf, deadline)
 
     def release(self) -> None:
+        """Workers that are asked to end send their last figures."""
+        workers = self._tap and self._tap.prefetched.iterator and self._tap.prefetched.iterator()
+        if workers is not None and hasattr(workers, "_shutdown_workers"):
+            with contextlib.suppress(Exception):  # one of them may have died, and the trial has said so
+                workers._shutdown_workers()
         self._iterator = None
 
     def _default_warmup(self) -> int:
@@ -70,7 +76,9 @@ class TimingLoop:
         if self._single_use:
             return 0
         loader = self._workload.iterable
-        prefetched = getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", 0) or 0) if self._tap else 0
+        prefetched = (
+            getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", 0) or 0) if self._tap else 0
+        )
         return max(_LEAST_WARMUP_CALLS, prefetched)
 
     def _abandon_epoch(self) -> None:

@@ -136,6 +136,8 @@ def _seed_and_limit(knobs: dict[str, Any]) -> None:
 def _users_traceback(error: BaseException) -> str:
     """The traceback from the first frame that is not dltui's or the import system's."""
     frames = error.__traceback__
-    while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(("dltui.", "importlib")):
+    while (
+        frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(("dltui.", "importlib"))
+    ):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

@@ -17,7 +17,17 @@ NAMES = ["trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "f
 _MIB = 1 << 20
 _WHOSE = ("trial", "rank", "loader")
 _CALLS = (*_WHOSE, "call", "t_s", "latency_ms", "samples", "warmup")
-_SYSTEM = (*_WHOSE, "t_s", "cpu_cores", "memory_mb", "machine_cpu_cores", "shm_mb", "gpu_percent", "gpu_memory_mb", "warmup")
+_SYSTEM = (
+    *_WHOSE,
+    "t_s",
+    "cpu_cores",
+    "memory_mb",
+    "machine_cpu_cores",
+    "shm_mb",
+    "gpu_percent",
+    "gpu_memory_mb",
+    "warmup",
+)
 _QUEUES = (*_WHOSE, "t_s", "queue", "capacity_items", "level_items", "fill_share", "occupancy_rate", "qps", "warmup")
 _STAGES = ("name", "calls", "failures", "mean_ms", "cpu_ms", "share", "p99_ms", "busy_threads")
 _FINDINGS = ("cause", "where", "evidence", "advice", "gain")

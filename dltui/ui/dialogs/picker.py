@@ -39,7 +39,13 @@ class Picker(Dialog[str]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._groups: dict[str, dict[str, str]] = {"Paths": {}, "Recent": {}, _FOUND: {}, "Samples": {}, "A tour of faults": {}}
+        self._groups: dict[str, dict[str, str]] = {
+            "Paths": {},
+            "Recent": {},
+            _FOUND: {},
+            "Samples": {},
+            "A tour of faults": {},
+        }
         self._offered: list[str | None] = []
 
     def compose(self) -> ComposeResult:
@@ -55,7 +61,9 @@ class Picker(Dialog[str]):
     def _search(self) -> None:
         worker, add = get_current_worker(), self.app.call_from_thread
         for source, about in samples().items():
-            self._groups["Samples" if source.partition(":")[2] in SAMPLE_DATASETS else "A tour of faults"][source] = about
+            self._groups["Samples" if source.partition(":")[2] in SAMPLE_DATASETS else "A tour of faults"][source] = (
+                about
+            )
         add(self._offer, "Recent", dict.fromkeys(preferences.recent_sources(), ""))
         for source, kind in discovery.find_datasets(lambda: worker.is_cancelled):
             add(self._offer, _FOUND, {**self._groups[_FOUND], source: kind})
@@ -71,7 +79,9 @@ class Picker(Dialog[str]):
             matching = [source for source in members if name == "Paths" or typed in source.lower()]
             if matching:
                 options.append(Option(plain(name, "bold"), disabled=True))
-                options += [Option(Text.assemble(plain(f"  {each:<27} "), plain(members[each], "dim"))) for each in matching]
+                options += [
+                    Option(Text.assemble(plain(f"  {each:<27} "), plain(members[each], "dim"))) for each in matching
+                ]
                 self._offered += [None, *matching]
         listing.clear_options().add_options(options)
         listing.highlighted = self._offered.index(chosen) if chosen and chosen in self._offered else None

@@ -65,7 +65,11 @@ def _runs(row: Iterable[tuple[str, str]]) -> Line:
 
 
 def bars(
-    columns: Sequence[Values | None], top: float, height: int, roles: Sequence[str], marks: Mapping[int, int] | None = None
+    columns: Sequence[Values | None],
+    top: float,
+    height: int,
+    roles: Sequence[str],
+    marks: Mapping[int, int] | None = None,
 ) -> list[Line]:
     """Each column's values are layers, the lowest in front."""
     grid = [[(" ", roles[0])] * len(columns) for _ in range(height)]

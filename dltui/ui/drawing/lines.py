@@ -93,7 +93,11 @@ def box(title: str, body: Sequence[Line], width: int, height: int, note: str = "
     left, right = Span("│ ", edge), Span(" │", edge)
     rows = [*body[: height - 2], *([] for _ in range(height - 2 - len(body)))]
     return [
-        [Span("╭", edge), Span(name, "accent bold" if focused else "text bold"), Span("─" * (width - 2 - cells(name)) + "╮", edge)],
+        [
+            Span("╭", edge),
+            Span(name, "accent bold" if focused else "text bold"),
+            Span("─" * (width - 2 - cells(name)) + "╮", edge),
+        ],
         *([left, *fit(row, width - 4), right] for row in rows),
         [Span("╰" + "─" * (width - 3 - cells(note)), edge), Span(note, "muted"), Span("─╯", edge)],
     ]

@@ -26,9 +26,13 @@ class Log(Tab):
             stamp = f"{units.clock(entry.t):>7} "
             parts = chop_cells(printable(entry.text), max(8, width - 4 - len(stamp))) or [""]
             role = _ROLES.get(entry.level, "text")
-            rows[:0] = [[Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)]
+            rows[:0] = [
+                [Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)
+            ]
         note = "" if self._last is None else f"↓ {len(snapshot.log) - len(entries)} more"
-        return box(self.TITLE, rows[-room:] or [[Span("The workload has printed nothing.", "muted")]], width, height, note)
+        return box(
+            self.TITLE, rows[-room:] or [[Span("The workload has printed nothing.", "muted")]], width, height, note
+        )
 
     def action_move(self, rows: int) -> None:
         count = len(self.dashboard.snapshot.log)

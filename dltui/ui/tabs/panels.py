@@ -71,7 +71,9 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
 def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     focus = snapshot.focus
     rows = charts.histogram(focus.buckets, width - 4, height - 2, "accent") if focus else []
-    return box("Calls by latency", rows, width, height, units.plural(focus.summary["calls"], "call") if focus and rows else "")
+    return box(
+        "Calls by latency", rows, width, height, units.plural(focus.summary["calls"], "call") if focus and rows else ""
+    )
 
 
 def _meters(rows: list[tuple[str, str, Callable[[int], Line]]], width: int) -> list[Line]:
@@ -120,7 +122,11 @@ def machine(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         rows = [
             ("CPU", _cpu_text(snapshot), _spark(snapshot, "cpu", focus.cores, "cpu")),
             ("Mem", _memory_text(snapshot), _spark(snapshot, "memory", snapshot.machine.memory, "memory")),
-            ("Wait", units.percent(waited) + " of the time" * bool(waited), lambda room: charts.gauge(waited, room, "warn")),
+            (
+                "Wait",
+                units.percent(waited) + " of the time" * bool(waited),
+                lambda room: charts.gauge(waited, room, "warn"),
+            ),
             *_gpu_rows(snapshot),
         ]
     return box("Machine", _meters(rows, width - 4), width, height)
@@ -135,7 +141,9 @@ def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     points = snapshot.series.get("cpu", ())
     chart = charts.time_chart(points, timeline(snapshot), size, ("cpu", "cpu soft"), top=lambda _: cores)
     waited = snapshot.focus and snapshot.focus.row.wait_share
-    headline = joined([[Span(_cpu_text(snapshot), "cpu bold")], figure("wait", units.percent(waited))], width - 4, "   ")
+    headline = joined(
+        [[Span(_cpu_text(snapshot), "cpu bold")], figure("wait", units.percent(waited))], width - 4, "   "
+    )
     return box("CPU", [headline, *chart], width, height)
 
 

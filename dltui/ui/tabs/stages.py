@@ -47,7 +47,9 @@ class Stages(Tab):
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         focus = snapshot.focus
         if focus is None or not (focus.summary["stages"] or focus.summary["queues"]):
-            return [[Span("No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", "muted")]]
+            return [
+                [Span("No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", "muted")]
+            ]
         lines = _stage_table(focus.summary["stages"], width)
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
@@ -96,7 +98,9 @@ def _counters(focus: Focus, width: int) -> list[Line]:
             "fetched": units.size(summary["bytes_fetched"]),
         },
     ]
-    lines = (joined((figure(*each) for each in group.items() if each[1] != units.ABSENT), width, "   ") for group in groups)
+    lines = (
+        joined((figure(*each) for each in group.items() if each[1] != units.ABSENT), width, "   ") for group in groups
+    )
     return [[], *filter(None, lines)]
 
 

@@ -55,7 +55,9 @@ class Trials(Tab):
             title, body = "B against A", [line for text in snapshot.comparison for line in wrapped(text, width - 4)]
         else:
             title = f"Trial {row.number} · {row.source} · {row.status}"
-            body = wrapped(row.error or "", width - 4, "bad")[:3] + wrapped(show_settings(row.knobs), width - 4, "muted")
+            body = wrapped(row.error or "", width - 4, "bad")[:3] + wrapped(
+                show_settings(row.knobs), width - 4, "muted"
+            )
         return box(title, body, width, min(len(body), 9) + 2)
 
     def action_choose(self, number: int) -> None:

@@ -59,7 +59,10 @@ class Workers(Tab):
         if system.get("shm_size"):
             used, size = system["shm_used"], system["shm_size"]
             amount = Span(f" {units.size(used)} of {units.size(size)}")
-            lines += [[], [Span("/dev/shm ", "muted"), *charts.gauge(used / size, min(30, width // 3), "memory"), amount]]
+            lines += [
+                [],
+                [Span("/dev/shm ", "muted"), *charts.gauge(used / size, min(30, width // 3), "memory"), amount],
+            ]
         if len(snapshot.lanes) > 1:
             lines += [[], *lane_table(snapshot, width)]
         return lines

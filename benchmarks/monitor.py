@@ -1,0 +1,120 @@
+"""What the live monitor costs, and how true its figures are."""
+
+import itertools
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
+from tests.support import Terminal, bench, cli, engine_of, measured_trial, newest_session, screen, until
+
+SUBJECTS = HERE / "subjects.py"
+EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Static
+class Empty(App):
+    def compose(self):
+        yield Static("Throughput")
+Empty().run()
+"""
+
+
+def throughput():
+    with screen(f"{SUBJECTS}:images", "--set", "counter=watched") as terminal:
+        terminal.expect("samples/s")
+        until(lambda: terminal.read() and measured_trial(1).totals().seconds > 16)  # a young trial is sampled harder
+        bare = subprocess.Popen(
+            [sys.executable, "-c", f"import subjects; subjects.bare_loop('{Path.cwd()}/bare')"], cwd=HERE
+        )
+        try:
+            sides = [(bare.pid, Counter("bare")), (terminal.process.pid, Counter("watched"))]
+            until(lambda: terminal.read() and sides[0][1].read()[0] > 20)
+            ratio, margin = take_turns(sides, rounds=40, seconds=1.5, idle=terminal.read)
+        finally:
+            end_tree(bare.pid)
+    report("throughput with the dashboard open / bare loop", ratio, (">=", 0.97), f"±{margin:.3f}")
+
+
+def percentiles():
+    [trial] = bench(f"{SUBJECTS}:stopwatched", "--epochs", 1, "--warmup", 0)
+    own = np.loadtxt("stopwatch") / 1e6
+    for name, share in (("p50", 0.5), ("p90", 0.9), ("p99", 0.99)):
+        error = abs(trial["latency_ms"][name] / np.quantile(own, share) - 1)
+        report(f"{name}: difference from a stopwatch, %", 100 * error, ("<=", 2))
+
+
+def call_cost():
+    def bare(calls=2_000_000):
+        clock, advance, store = time.perf_counter_ns, itertools.repeat(None).__next__, [0] * 4096
+        began = clock()
+        for call in range(calls):
+            start = clock()
+            advance()
+            store[call & 4095] = clock() - start
+        return (clock() - began) / calls
+
+    pairs = [(bare(), 1e9 / bench(f"{SUBJECTS}:empty", "--seconds", 3)[0]["samples_per_s"]) for _ in range(5)]
+    peer, own = (statistics.median(side) for side in zip(*pairs, strict=True))
+    report("time per empty call / two clock reads and a store", own / peer, ("<=", 5), f"{own:.0f} ns / {peer:.0f} ns")
+
+
+def first_paint():
+    def seconds(command):
+        began = time.perf_counter()
+        with Terminal(command) as terminal:
+            while b"Throughput" not in terminal.raw:
+                terminal.read(0.002)
+            taken = time.perf_counter() - began
+        time.sleep(1)
+        return taken
+
+    pairs = [(seconds([sys.executable, "-c", EMPTY_APP]), seconds([sys.executable, "-m", "dltui"])) for _ in range(9)]
+    peer, own = (statistics.median(side) for side in zip(*pairs, strict=True))
+    report("first paint / an empty Textual app", own / peer, ("<=", 2), f"{own:.2f} s / {peer:.2f} s")
+
+
+def settings_change():
+    taken = []
+    with screen() as terminal:
+        terminal.expect("samples/s")
+        for number in range(2, 9):
+            time.sleep(2)
+            terminal.read()
+            began = time.perf_counter()
+            terminal.press("\x1b[D" if number % 2 == 0 else "\x1b[C")
+            terminal.expect(f"trial {number} ·", "samples/s", f"trial {number - 1} ")
+            taken.append(time.perf_counter() - began)
+    began = time.perf_counter()
+    cli("bench", "sample:images", "--calls", 3)
+    rerun = time.perf_counter() - began
+    report("key press to fresh figures, s", statistics.median(taken), None, f"a rerun from the shell: {rerun:.1f} s")
+
+
+def viewer_cost():
+    with screen(COLORTERM="truecolor") as terminal:
+        terminal.expect("samples/s")
+        until(lambda: terminal.read(1) and measured_trial(1).totals().seconds > 20)
+        processes = [psutil.Process(terminal.process.pid), engine_of(newest_session())]
+
+        def reading():
+            terminal.read()
+            return np.array(
+                [time.perf_counter(), len(terminal.raw), *(sum(each.cpu_times()[:2]) for each in processes)]
+            )
+
+        first = reading()
+        while reading()[0] < first[0] + 40:
+            time.sleep(0.5)
+        seconds, sent, viewer, engine = reading() - first
+    note = f"viewer {viewer / seconds:.1%}, engine {engine / seconds:.1%}"
+    report("viewer and engine at 80x24, % of a core", 100 * (viewer + engine) / seconds, ("<=", 4), note)
+    report("terminal output at 80x24, kB/s", sent / seconds / 1000, ("<=", 15))
+
+
+if __name__ == "__main__":
+    main(__doc__, throughput, percentiles, call_cost, first_paint, settings_change, viewer_cost)

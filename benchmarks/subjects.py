@@ -1,0 +1,52 @@
+"""The loaders that the monitor's benchmark measures."""
+
+import itertools
+import random
+import time
+
+
+def images(counter="count"):
+    """The default image workload, counting its batches where the benchmark can see."""
+    from harness import Counter
+    from torch.utils.data import DataLoader
+
+    from dltui.datasets import transforms
+    from dltui.datasets.folders import IMAGE_SUFFIXES, walk_files
+    from dltui.datasets.images import ImageFiles
+    from dltui.model.resources import bundled
+    from dltui.workloads.images.body import compose
+
+    class Counted(DataLoader):
+        def __iter__(self):
+            for batch in super().__iter__():
+                count.add()
+                yield batch
+
+    root, count = str(bundled("samples") / "images"), Counter(counter)
+    dataset = ImageFiles(root, sorted(walk_files(root, IMAGE_SUFFIXES)), compose(transforms, "train", 224))
+    return Counted(dataset, batch_size=32, shuffle=True, num_workers=2, persistent_workers=True)
+
+
+def bare_loop(counter):
+    import torch
+
+    torch.set_num_threads(1)
+    loader = images(counter)
+    while True:
+        for _ in loader:
+            pass
+
+
+def stopwatched():
+    """Uneven calls, each timed by the loader itself."""
+    chance = random.Random(0)
+    with open("stopwatch", "w", buffering=1 << 20) as times:
+        for _ in range(1500):
+            began = time.perf_counter_ns()
+            time.sleep(chance.lognormvariate(-5.5, 0.7))
+            times.write(f"{time.perf_counter_ns() - began}\n")
+            yield 0
+
+
+def empty():
+    return itertools.repeat(None)
