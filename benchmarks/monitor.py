@@ -70,6 +70,7 @@ def first_paint():
             while b"Throughput" not in terminal.raw:
                 terminal.read(0.002)
             taken = time.perf_counter() - began
+            terminal.process.kill()
         time.sleep(1)
         return taken
 

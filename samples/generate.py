@@ -1,10 +1,16 @@
 """Draws the bundled sample datasets. Run it from the repository's root: python samples/generate.py"""
 
 import colorsys
+import json
 import math
 import random
 from pathlib import Path
 
+import av
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFilter
 
 SAMPLES = Path(__file__).parent
@@ -45,5 +51,103 @@ def images():
             image.filter(ImageFilter.GaussianBlur(1.2)).save(folder / f"{number:02}.jpg", quality=55, optimize=True)
 
 
+def write_video(path, frames, fps, codec, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", options=options.pop("container", {})) as container:
+        stream = container.add_stream(codec, rate=fps, options={name: str(value) for name, value in options.items()})
+        for number, image in enumerate(frames):
+            if not number:
+                stream.width, stream.height = image.size
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+
+
+def robot_view(size, episode, frame, index, camera):
+    """An arm that swings, under a bar code of the frame's global index."""
+    width, height = size
+    image = Image.new("RGB", size, colour(episode * 0.13 + camera * 0.5, 0.35, 0.7))
+    draw, angle = ImageDraw.Draw(image), frame / 25 + episode
+    hand = width * (0.5 + 0.3 * math.cos(angle)), height * (0.55 + 0.25 * math.sin(angle))
+    draw.line([(width / 2, height), hand], fill="white", width=width // 24)
+    polygon(draw, *hand, width / 14, 4, angle, "black")
+    for bit in range(12):
+        cell = [bit * width // 12, 0, (bit + 1) * width // 12, height // 8]
+        draw.rectangle(cell, fill="white" if index >> (11 - bit) & 1 else "black")
+    return image
+
+
+def write_robot(root, lengths, cameras=("front", "wrist"), size=(96, 64), codec="libx264", fps=30, **options):
+    """A LeRobot v3.0 dataset with one data file, and one video a camera."""
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    frame = np.concatenate([np.arange(length) for length in lengths])
+    starts, total = np.cumsum([0, *lengths]), len(frame)
+    state = np.sin(frame[:, None] / 25 + episode[:, None] + np.arange(6)).astype(np.float32).round(2)
+    rows = {
+        "observation.state": pa.FixedSizeListArray.from_arrays(state.ravel(), 6),
+        "action": pa.FixedSizeListArray.from_arrays(-state.ravel(), 6),
+        "timestamp": (frame / fps).astype(np.float32),
+        "frame_index": frame,
+        "episode_index": episode,
+        "index": np.arange(total),
+        "task_index": episode % 2,
+    }
+    features = {
+        name: {"dtype": str(getattr(column, "dtype", "float32")), "shape": [1], "names": None}
+        for name, column in rows.items()
+    }
+    features["observation.state"]["shape"] = features["action"]["shape"] = [6]
+    tasks, zeros = ["Swing left", "Swing right"], [0] * len(lengths)
+    episodes = {
+        "episode_index": range(len(lengths)),
+        "length": lengths,
+        "dataset_from_index": starts[:-1],
+        "dataset_to_index": starts[1:],
+    }
+    episodes["tasks"] = [[tasks[number % 2]] for number in range(len(lengths))]
+    places = ["data", "meta/episodes"]
+    for number, camera in enumerate(cameras):
+        key = f"observation.images.{camera}"
+        views = (robot_view(size, *row, index, number) for index, row in enumerate(zip(episode, frame, strict=True)))
+        write_video(root / f"videos/{key}/chunk-000/file-000.mp4", views, fps, codec, **options)
+        features[key] = {"dtype": "video", "shape": [size[1], size[0], 3], "names": ["height", "width", "channels"]}
+        episodes |= {f"videos/{key}/from_timestamp": starts[:-1] / fps, f"videos/{key}/to_timestamp": starts[1:] / fps}
+        places.append(f"videos/{key}")
+    episodes |= {f"{place}/{part}_index": zeros for place in places for part in ("chunk", "file")}
+    for folder, columns in (("data", rows), ("meta/episodes", episodes)):
+        (root / folder / "chunk-000").mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), root / folder / "chunk-000/file-000.parquet")
+    pd.DataFrame({"task_index": [0, 1]}, pd.Index(tasks, name="task")).to_parquet(root / "meta/tasks.parquet")
+    info = {
+        "codebase_version": "v3.0",
+        "robot_type": "drawn",
+        "fps": fps,
+        "total_episodes": len(lengths),
+        "total_frames": total,
+        "total_tasks": len(tasks),
+        "chunks_size": 1000,
+        "splits": {"train": f"0:{len(lengths)}"},
+        "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+        "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+        "features": features,
+    }
+    (root / "meta/info.json").write_text(json.dumps(info, indent=2) + "\n")
+    return root
+
+
+def videos():
+    for number in range(16):
+        views = (robot_view((320, 240), number, frame, frame, 0) for frame in range(48))
+        write_video(SAMPLES / f"videos/clip-{number:02}.mp4", views, 24, "libx264", crf=28)
+
+
 if __name__ == "__main__":
     images()
+    videos()
+    write_robot(
+        SAMPLES / "robot",
+        [70 + number * 7 % 40 for number in range(24)],
+        size=(192, 144),
+        codec="libsvtav1",
+        g=2,
+        crf=45,
+    )

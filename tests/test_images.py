@@ -46,7 +46,7 @@ def test_an_untidy_folder_loads_and_its_broken_image_is_named():
     ] * 4
     for trial in trials:
         order = [name for name in named(trial["stages"]) if name not in ("fetch", "handoff", "receive")]
-        assert order == ["read", "decode", "RandomResizedCrop", "RandomHorizontalFlip", "ToTensor", "Normalize", "collate"]
+        assert " ".join(order) == "read decode RandomResizedCrop RandomHorizontalFlip ToTensor Normalize collate"
         assert named(trial["stages"])["decode"]["failures"] == 2
         assert sum(stage["share"] for stage in trial["stages"]) == pytest.approx(1)
         assert any("cats/cut.jpg" in finding["evidence"] for finding in trial["findings"])

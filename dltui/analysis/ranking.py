@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +52,7 @@ def ranked(entries: Iterable[Entry]) -> list[Case]:
     return cases
 
 
-def varying_knobs(settings: Iterable[dict[str, Any]]) -> list[str]:
+def varying_knobs(settings: Iterable[Mapping[str, Any]]) -> list[str]:
     seen: dict[str, set[str]] = {}
     for knobs in settings:
         for name, value in knobs.items():

@@ -7,13 +7,18 @@ from __future__ import annotations
 
 import argparse
 import sys
+import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dltui.cli import options
-from dltui.model.errors import UsageError
+from dltui.model.errors import DOWNLOAD_QUESTION, UsageError
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases
+
+if TYPE_CHECKING:
+    from dltui.session.reading import Session
+    from dltui.workloads.sources import Source
 
 EXAMPLES = """\
   dltui bench data/train --seconds 5
@@ -27,6 +32,8 @@ _KNOB_FLAGS = {
     "prefetch_factor": "prefetch",
     "pin_memory": "pin_memory",
     "use_gpu": "device",
+    "buffer_size": "buffer_size",
+    "with_delta_timestamps": "windows",
 }
 
 
@@ -51,52 +58,95 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--prefetch-factor", nargs=1, metavar="N", help="prefetch")
     add("--pin-memory", action="store_const", const=[True], help="pin_memory=true")
     add("--use-gpu", action="store_const", const=["cuda"], help="device=cuda")
+    add = parser.add_argument_group("short forms for a LeRobot streaming profile").add_argument
+    add("--repo-id", metavar="OWNER/NAME", help="the source, streamed one sample a call, with 3 init runs")
+    add("--num-samples", type=int, dest="calls", metavar="N", help="--calls")
+    add("--warmup-iters", type=int, dest="warmup", metavar="N", help="--warmup")
+    add("--buffer-size", nargs="+", metavar="N", help="values of buffer_size")
+    add("--with-delta-timestamps", action="store_const", const=["state_action"], help="windows=state_action")
+    add("--compare-with-local", action="store_true", help="also read a local copy by index, in order")
+    add("--outdir", type=Path, metavar="DIR", help="also export in the lerobot format")
 
 
 def _lists(arguments: argparse.Namespace) -> dict[str, list[Any]]:
     flagged = {knob: getattr(arguments, flag) for flag, knob in _KNOB_FLAGS.items() if getattr(arguments, flag)}
+    if arguments.repo_id:
+        flagged = {"mode": ["streaming"], "batch_size": [1]} | flagged
+    if arguments.compare_with_local:
+        flagged |= {"mode": ["streaming", "indexed"], "shuffle": [False]}
     return flagged | options.value_lists(arguments.set)
 
 
 def _limits(arguments: argparse.Namespace) -> Limits:
     limits = Limits(**{name: getattr(arguments, name) for name in asdict(Limits())})
+    if arguments.repo_id and limits.init_runs is None:
+        limits = replace(limits, init_runs=3)
     return replace(limits, seconds=DEFAULT_SECONDS) if limits.open_ended else limits
+
+
+def _source(arguments: argparse.Namespace) -> Source:
+    from dltui.workloads.sources import resolve
+
+    ways = [(arguments.source, arguments.kind), (arguments.repo_id, "lerobot")]
+    given = [(text, kind) for text, kind in ways if text]
+    if len(given) != 1:
+        raise UsageError("name one source to measure, such as sample:images (see dltui bench --help)")
+    return resolve(*given[0])
+
+
+def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[dict[str, Any]]) -> None:
+    """Before the measuring, not after it."""
+    from dltui.report.exports import lerobot, refuse_to_replace, tabular
+
+    options.check_json(arguments.json)
+    if arguments.out:
+        refuse_to_replace(arguments.out, [] if arguments.force else tabular.NAMES)
+    if arguments.outdir:
+        if source.kind.name != "lerobot":
+            raise UsageError("--outdir is for LeRobot datasets; --out exports any session")
+        knobs = [{knob.name: knob.default for knob in source.knobs} | case for case in cases]
+        names = [f"next_times_{lerobot.stem(source.portable, each, time.time())}.csv" for each in knobs]
+        refuse_to_replace(arguments.outdir, [] if arguments.force else names)
+
+
+def _allows_download(session: Session) -> bool:
+    """Ask, if that is all that kept a trial from running."""
+    question = next(
+        (each.trial.error for each in session.entries() if DOWNLOAD_QUESTION in (each.trial.error or "")), None
+    )
+    if question is None or not (sys.stdin and sys.stdin.isatty()):
+        return False
+    print(f"{question.partition(';')[0]}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().lower().startswith("y")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.progress import Progress
-    from dltui.engine.following import EngineLost
     from dltui.engine.launch import launch
-    from dltui.report import exports
-    from dltui.report.exports import tabular
+    from dltui.report.exports import export
     from dltui.report.summary import summary
     from dltui.report.tables import Printer, print_sweep
-    from dltui.workloads.sources import resolve
 
-    if arguments.source is None:
-        raise UsageError("say what to measure, such as sample:images (see dltui bench --help)")
-    source = resolve(arguments.source, arguments.kind)
-    cases, limits = sweep_cases(_lists(arguments), arguments.repeat), _limits(arguments)
+    source, limits = _source(arguments), asdict(_limits(arguments))
+    cases = sweep_cases(_lists(arguments), arguments.repeat)
     for case in cases:
         source.check(case)
-    options.check_json(arguments.json)
-    if arguments.out:
-        exports.refuse_to_replace(arguments.out, [] if arguments.force else tabular.NAMES)
-
-    order = options.workload_order(arguments)
-    launched = launch("bench", source.text, **source.pack(), **order, cases=cases, limits=asdict(limits))
-    try:
-        session, interrupted = Progress(len(cases)).follow(launched)
-    except EngineLost as error:
-        print(f"dltui: {error}", file=sys.stderr)
-        return 1
+    _check_exports(arguments, source, cases)
+    order = {**source.pack(), **options.workload_order(arguments), "limits": limits}
+    session, interrupted = Progress(len(cases)).follow(launch("bench", source.text, **order, cases=cases))
+    if _allows_download(session):
+        cases = [case | {"download": True} for case in cases]
+        session, interrupted = Progress(len(cases)).follow(launch("bench", source.text, **order, cases=cases))
 
     out, entries = Printer(options.report_stream(arguments)), session.entries()
     options.write_json(arguments.json, summary(session))
     print_sweep(out, entries)
-    if arguments.out:
-        exports.export(session, arguments.out, "csv", arguments.force)
-        out.line(f"CSV files are in {arguments.out}")
+    for folder, form in (
+        (arguments.out, "csv"),
+        (any(each.trial.rate for each in entries) and arguments.outdir, "lerobot"),
+    ):
+        if folder:
+            out.line(f"{len(export(session, folder, form, arguments.force))} files are in {folder}")
     out.line(f"Session: {session.folder.name}", "dim")
     failed = len(entries) < len(cases) or any(entry.trial.status == "failed" for entry in entries)
     return 130 if interrupted else int(failed)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import dltui
 from dltui.cli import bench, change, dashboard, export
-from dltui.model.errors import UsageError, unknown_name
+from dltui.model.errors import EngineLost, UsageError, unknown_name
 from dltui.model.text import Redactor, printable
 
 COMMANDS = {"bench": bench, "set": change, "export": export}
@@ -70,9 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")  # a terminal that is not UTF-8 still gets its figures
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
-    except UsageError as error:
+    except (UsageError, EngineLost) as error:
         print(f"dltui: {printable(Redactor(sys.argv)(str(error)))}", file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -14,7 +14,10 @@ from typing import IO, Any
 from dltui.model.errors import UsageError
 from dltui.model.knobs import split_assignment, split_values
 
-SOURCE_HELP = "a folder of images, FILE.py:NAME, MODULE:NAME, or sample:NAME"
+SOURCE_HELP = (
+    "a folder of images or videos, a LeRobot folder, hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, "
+    "FILE.py:NAME, MODULE:NAME, or sample:NAME"
+)
 
 
 def add_workload(parser: argparse.ArgumentParser, set_help: str) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"})
+VIDEO_SUFFIXES = frozenset({"mp4", "m4v", "mov", "mkv", "webm", "avi"})
 _JUNK_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"})
 
 
@@ -20,7 +21,7 @@ def is_junk(name: str) -> bool:
 
 
 def walk_files(root: str, suffixes: frozenset[str], deadline: float | None = None) -> Iterator[str]:
-    """Matching files at any depth, relative to `root`, in the file system's order. Links are followed, never in a loop."""
+    """Matching files at any depth, relative to `root`, unsorted. Links are followed, never in a loop."""
     pending: list[tuple[str, frozenset[tuple[int, int]]]] = [("", frozenset())]
     while pending and (deadline is None or time.monotonic() < deadline):
         prefix, above = pending.pop()

@@ -13,7 +13,7 @@ from dltui.model.events import Event
 from dltui.model.histogram import Histogram
 from dltui.session.state import Trial
 
-_AS_THEY_COME = ("progress", "described", "flow", "first_sample", "order", "epochs", "queues")
+_AS_THEY_COME = ("progress", "described", "flow", "first_sample", "order", "epochs")
 _SLOWEST_PER_TICK = 4
 _NAMED_PER_TRIAL = 200
 _ENVELOPE = ("type", "channel", "at")
@@ -45,6 +45,8 @@ class Feed:
             self.record(kind, until, **fields | {"kept": kept, "since": since})
         elif kind in ("work", "samples", "failures"):
             self._pending.append(record)
+        elif kind == "queues":
+            self.record(kind, t, **fields, warmup=not self._counts(record["at"]))
         elif kind == "worker":
             self.workers[record["pid"]] = record
         elif kind == "measuring":
@@ -53,8 +55,9 @@ class Feed:
         elif kind == "end":
             self._counts_until = record["at"]
         elif kind == "waiting":
-            since = record.get("since") and recorder.seconds(record["since"])
-            self.record(kind, t, since=since, stacks=record["stacks"])
+            self.record(
+                kind, t, since=record.get("since") and recorder.seconds(record["since"]), stacks=record["stacks"]
+            )
         elif kind in _AS_THEY_COME:
             self.record(kind, t, **recorder.without_secrets(fields) if kind in ("progress", "described") else fields)
         self._on_record(record)

@@ -8,12 +8,8 @@ from collections.abc import Callable
 
 from dltui.engine import client
 from dltui.engine.launch import Launched
-from dltui.model.errors import UsageError
+from dltui.model.errors import EngineLost, UsageError
 from dltui.session.reading import Session
-
-
-class EngineLost(RuntimeError):
-    """The session was cut short by something other than its workload."""
 
 
 def follow(launched: Launched, on_update: Callable[[Session], object] = lambda session: None) -> tuple[Session, bool]:

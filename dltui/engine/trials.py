@@ -54,7 +54,7 @@ class TrialRun:
             declared=packed,
             knobs={**given, **known},
         )
-        self._order = {
+        self._order: Event = {
             "channel": str(self.trial.id),
             "address": engine.probe_address,
             "body": source.kind.body,

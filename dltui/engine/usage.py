@@ -97,7 +97,7 @@ class UsageMeter:
 
     async def _read_memory(self) -> None:
         table, tree = self._sampler.table, self.tree()
-        sharing = self._sharing and table.get(self._sharing)
+        sharing = table.get(self._sharing) if self._sharing else None
 
         def timed() -> tuple[dict[int, tuple[int, int]], float]:
             began = time.thread_time()

@@ -25,6 +25,10 @@ class Cgroup:
     def __init__(self, root: Path = Path("/")) -> None:
         """`root` holds `proc` and the mounts."""
         self._root = root
+        self.quota: float | None
+        self.memory_limit: int | None
+        self._cpu_folder: Path | None
+        self._memory_folder: Path | None
         quotas = [(quota, folder) for folder in self._folders("cpu") if (quota := self._quota(folder))]
         self.quota, self._cpu_folder = min(quotas, default=(None, None))
         """Cores' worth of CPU time."""

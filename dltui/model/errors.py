@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from __future__ import annotations
 
@@ -10,8 +10,16 @@ class UsageError(ValueError):
     """A bad source, knob or argument. Its message is one line that names the cause."""
 
 
+class EngineLost(RuntimeError):
+    """The session was cut short by something other than its workload."""
+
+
 class NeedsConsent(UsageError):
-    """A change to a running job that the user has not allowed yet."""
+    """Something costly that the user has not allowed yet: a change to a running job, or a large download."""
+
+
+DOWNLOAD_QUESTION = "needs a download of"
+"""In a trial's error, these words mean that `download=true` would let it go on."""
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:

@@ -12,6 +12,7 @@ from dltui.model.histogram import Histogram
 from dltui.model.order import OrderSums
 from dltui.probe.calls import CallLedger
 from dltui.probe.link import Link
+from dltui.probe.queues import QueueReadings
 
 _STAGE_COARSENESS = 8
 _NAMED_FAILURES_PER_FLUSH = 50
@@ -49,6 +50,8 @@ class Channel:
         self._counts: list[tuple[str, float]] = []
         self._arrivals: list[Sequence[int] | None] = []
         self._position = 0
+        self._levels: dict[str, tuple[int, int]] = {}
+        self._readings = QueueReadings()
         self._epochs: list[int] = []
         self._epoch_starts: list[int] = []
 
@@ -72,6 +75,9 @@ class Channel:
         if len(self._counts) < _MAX_PENDING:
             self._counts.append((name, amount))
 
+    def set_level(self, name: str, items: int, capacity: int) -> None:
+        self._levels[name] = items, capacity
+
     def add_arrivals(self, indices: Sequence[int] | None) -> None:
         """The indices of a batch as it arrives; None starts an epoch."""
         if len(self._arrivals) < _MAX_PENDING:
@@ -94,6 +100,8 @@ class Channel:
             self.emit("measuring")
 
     def sample(self) -> None:
+        for name, reading in tuple(self._levels.items()):
+            self._readings.add(name, *reading)
         for gauge in tuple(self.gauges):
             self.link.guarded(gauge.sample)
 
@@ -106,6 +114,8 @@ class Channel:
             whole, starts = _take(self._epochs), _take(self._epoch_starts)
             if self.measuring and (whole or starts):
                 self.emit("epochs", whole=[len(whole), sum(whole)], starts=[len(starts), sum(starts)])
+            if queues := self._readings.take():
+                self.emit("queues", queues=queues)
             for gauge in tuple(self.gauges):
                 try:
                     gauge.report(self)

@@ -38,7 +38,7 @@ def _holdings(value: Any) -> list[Any]:
 
 def find_composes(dataset: object) -> list[Any]:
     """The outermost Compose objects that a dataset holds."""
-    found, seen, level = [], set(), [dataset]
+    found, seen, level = [], set[int](), [dataset]
     for _ in range(_MAX_DEPTH):
         below = []
         for value in level:

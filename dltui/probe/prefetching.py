@@ -7,6 +7,7 @@ from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from dltui.probe.channel import Channel
+from dltui.probe.queues import QueueReadings
 
 _STATES = ("loading", "held", "ready")
 
@@ -30,8 +31,7 @@ class PrefetchGauge:
         self.iterator: weakref.ref[Any] | None = None
         self.paused = False
         self._capacity = 0
-        self._readings: list[tuple[int, int, int]] = []
-        self._since = perf_counter_ns()
+        self._readings = QueueReadings()
 
     def read(self) -> tuple[int, int, int] | None:
         # The reference is brief and weak: the iterator's end is what stops its workers.
@@ -43,28 +43,15 @@ class PrefetchGauge:
 
     def sample(self) -> None:
         if not self.paused and (reading := self.read()) is not None:
-            self._readings.append(reading)
+            for name, batches in zip(_STATES, reading, strict=True):
+                self._readings.add(name, batches, self._capacity)
 
     def report(self, channel: Channel) -> None:
         if not self._readings:
             self.sample()
-        now, readings, self._readings = perf_counter_ns(), self._readings, []
-        seconds, self._since = (now - self._since) / 1e9, now
-        if not readings:
-            return
-        queues = [
-            {
-                "name": name,
-                "capacity": self._capacity,
-                "seconds": round(seconds, 4),
-                "fill": round(sum(levels) / len(levels), 3),
-                "peak": max(levels),
-                "occupied": round(sum(map(bool, levels)) / len(levels), 3),
-            }
-            for name, levels in zip(_STATES, zip(*readings, strict=True), strict=True)
-        ]
-        queues[-1]["feeds_consumer"] = True
-        channel.emit("queues", warmup=not channel.measuring, queues=queues)
+        if queues := self._readings.take():
+            queues[-1]["feeds_consumer"] = True
+            channel.emit("queues", queues=queues)
 
 
 def time_receiving(queue: Any, channel: Channel) -> None:

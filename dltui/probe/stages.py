@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from time import perf_counter_ns, thread_time_ns
+from typing import Any, TypeVar
 
 from dltui.model.errors import one_line
 from dltui.probe.channel import Channel
 
+T = TypeVar("T")
 _IDLE = contextlib.nullcontext()
 
 
@@ -57,14 +60,51 @@ class Span:
         if outer is not None:
             outer._inner_wall += wall
             outer._inner_cpu += cpu
-        own_wall, own_cpu = max(0, wall - self._inner_wall), max(0, cpu - self._inner_cpu)
-        self._channel.add_span((self._name, self._start, own_wall, min(own_cpu, own_wall), self.calls, self._weight))
+        self._record(max(0, wall - self._inner_wall), max(0, cpu - self._inner_cpu))
+
+    def _record(self, wall: int, cpu: int) -> None:
+        self._channel.add_span((self._name, self._start, wall, min(cpu, wall), self.calls, self._weight))
 
 
 def span(name: str) -> AbstractContextManager[None]:
     """Time a stage of your own: `with dltui.span("augment"): ...`. Nearly free outside a session."""
     channel = current.channel or _fallback
     return _IDLE if channel is None else Span(channel, str(name))
+
+
+class _Wait(Span):
+    def _record(self, wall: int, cpu: int) -> None:
+        pass
+
+
+def waiting() -> AbstractContextManager[None]:
+    """Time spent waiting for other threads, whose own stages account for it."""
+    channel = active_channel()
+    return _IDLE if channel is None else _Wait(channel, "")
+
+
+def carried(work: Callable[..., T]) -> Callable[..., T]:
+    """`work` for another thread, recording for the loader that this thread fetches for."""
+    channel = current.channel
+
+    def run(*arguments: Any) -> T:
+        current.channel = channel
+        return work(*arguments)
+
+    return run
+
+
+def notice(text: str) -> bool:
+    """Tell the user, if a session watches."""
+    if channel := active_channel():
+        channel.emit("notice", text=text)
+    return channel is not None
+
+
+def level(name: str, items: int, capacity: int) -> None:
+    """How full one of the workload's own buffers is now."""
+    if channel := active_channel():
+        channel.set_level(name, items, capacity)
 
 
 def count(name: str, amount: float = 1) -> None:

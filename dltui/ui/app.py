@@ -95,7 +95,8 @@ class Dashboard(App[StartAgain | None]):
 
     def _follow(self) -> None:
         edited = None
-        for self._latest in self.follower.snapshots():
+        for snapshot in self.follower.snapshots():
+            self._latest = snapshot
             if not self._announced.is_set():  # behind a frozen terminal, messages must not pile up
                 self._announced.set()
                 self.post_message(Fresh())
@@ -112,6 +113,7 @@ class Dashboard(App[StartAgain | None]):
         elif not self.paused:
             self.snapshot = self._latest
             self.redraw()
+            self.changes.offer_download()
 
     def redraw(self) -> None:
         for canvas in (*self._bars, self.current_tab):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from textual.timer import Timer
 
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import DOWNLOAD_QUESTION, NeedsConsent, UsageError
 from dltui.model.knobs import Knob, Value, show_value, split_values
 from dltui.model.text import HIDDEN
 from dltui.ui.snapshot import TrialRow
@@ -36,6 +36,7 @@ class Changes:
         self._sent: dict[str, Value] = {}
         self._timer: Timer | None = None
         self._consented = False
+        self._offered = 0
 
     def __contains__(self, name: str) -> bool:
         return name in self._unsent or (name in self._sent and self._sent[name] != self._in_force(name))
@@ -85,6 +86,14 @@ class Changes:
             around = (knob.stepped(value, -1), value, knob.stepped(value, 1)) if sweep else (value,)
             text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in around))
             self._dashboard.push_screen(ValuePrompt(knob, text), answered)
+
+    def offer_download(self) -> None:
+        snapshot = self._dashboard.snapshot
+        row = snapshot.focus.row if snapshot.focus and snapshot.running else None
+        if row and DOWNLOAD_QUESTION in (row.error or "") and row.number > self._offered:
+            self._offered = row.number
+            question = f"{(row.error or '').partition(';')[0]}. Download it? If not, set mode to streaming."
+            self._dashboard.confirm(question, lambda: self.send({"download": [True]}))
 
     def restore(self, row: TrialRow) -> None:
         dashboard, snapshot = self._dashboard, self._dashboard.snapshot

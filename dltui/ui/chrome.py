@@ -65,8 +65,8 @@ class TabBar(Canvas):
             line += [Span(f"{opening}{number} ", f"{'accent' if current else 'muted'}{on}", action)]
             line += [Span(name, f"accent bold{on}" if current else "text", action)]
             line += [Span(closing, f"accent{on}", action)] if width >= 64 or current else []
-        name = [Span(f"{snapshot.name} ", "muted")]
-        return [spread(line, name, width) if width_of(line) + width_of(name) < width else line]
+        session = [safe(f"{snapshot.name} ", "muted")]
+        return [spread(line, session, width) if width_of(line) + width_of(session) < width else line]
 
 
 class Verdict(Canvas):

@@ -19,7 +19,7 @@ from dltui.ui.follower import Follower
 
 
 def _leave_at_hangup() -> None:
-    """Textual spins at the end of its input. Nothing needs saving here: the engine records, and sees the lease close."""
+    """Textual spins at the end of its input. Nothing needs saving: the engine records, and sees the lease close."""
     signal.signal(signal.SIGHUP, lambda *_: os._exit(128 + signal.SIGHUP))
 
     def wait() -> None:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from dltui.datasets.folders import IMAGE_SUFFIXES, is_junk, suffix_of
+from dltui.datasets.lerobot.naming import is_dataset_folder
 
 _MOST_FOUND = 60
 _MOST_ENTRIES = 300
@@ -21,7 +22,7 @@ _NOT_DATA = frozenset({"node_modules", "site-packages", "wandb", "lightning_logs
 
 def _peek(folder: str) -> tuple[list[str], list[str]]:
     """Some of a folder's subfolders and files: it may hold millions."""
-    folders, files = [], []
+    folders, files = list[str](), list[str]()
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in itertools.islice(entries, _MOST_ENTRIES):
             if not is_junk(entry.name):
@@ -37,6 +38,8 @@ def _media_kind(files: list[str]) -> str | None:
 
 
 def _kind_of(folder: str, folders: list[str], files: list[str]) -> str | None:
+    if is_dataset_folder(folder):
+        return "lerobot"
     if kind := _media_kind(files):
         return kind
     classes = {_media_kind(_peek(os.path.join(folder, name))[1]) for name in folders[:3]}
@@ -53,7 +56,7 @@ def find_datasets(cancelled: Callable[[], bool] = lambda: False, root: str = "."
         if kind := _kind_of(folder, folders, files):
             found += 1
             yield os.path.normpath(folder), kind
-        if (not kind or depth == 0) and depth < _DEPTH and "pyvenv.cfg" not in files:
+        if (not kind or (depth == 0 and kind != "lerobot")) and depth < _DEPTH and "pyvenv.cfg" not in files:
             pending += ((os.path.join(folder, name), depth + 1) for name in folders if name not in _NOT_DATA)
 
 

@@ -1,6 +1,6 @@
 """The warm process that each trial is forked from, so that a change of settings does not import torch again.
 
-It imports libraries only. The user's code runs in the fork: it can crash, hang or be edited, and the next trial is clean.
+It imports libraries only. The user's code runs in the fork, so it can crash, hang or be edited between trials.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ def _wait(pid: int, engine: socket.socket) -> int:
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 return os.waitstatus_to_exitcode(status)
-            if engine in select.select([engine, waker], [], [])[0]:
+            if engine.fileno() in select.select([engine.fileno(), waker], [], [])[0]:
                 raise ConnectionError("the engine has gone")
             os.read(waker, 64)
     finally:

@@ -7,18 +7,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dltui.datasets.lerobot.naming import hub_name
 from dltui.model.errors import UsageError, unknown_name
 from dltui.model.knobs import Knob, parse_settings
 from dltui.model.resources import bundled
 from dltui.workloads.contract import COMMON_KNOBS, Kind
 from dltui.workloads.custom.spec import KIND as CUSTOM
 from dltui.workloads.images.spec import KIND as IMAGES
+from dltui.workloads.lerobot.spec import KIND as LEROBOT
+from dltui.workloads.lerobot.spec import PAIMON
 
 ENTRY_POINT_GROUP = "dltui.workloads"
 DEFAULT_SOURCE = "sample:images"
-BUILT_IN = (CUSTOM, IMAGES)
+BUILT_IN = (LEROBOT, CUSTOM, IMAGES)
 _SAMPLE = "sample:"
-SAMPLE_DATASETS = {"images": "512 small JPEGs in 8 classes"}
+SAMPLE_DATASETS = {"images": "512 small JPEGs in 8 classes", "robot": "a LeRobot dataset: 24 episodes, 2 cameras"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ def locate(text: str) -> str:
             raise unknown_name("sample", text, samples())
         name = text.removeprefix(_SAMPLE)
         return str(bundled("samples") / (name if name in SAMPLE_DATASETS else f"loaders/{name}.py:loader"))
+    if text.startswith(PAIMON) and "://" not in text:
+        return PAIMON + os.path.abspath(os.path.expanduser(text.removeprefix(PAIMON)))
     path = os.path.expanduser(text)
     on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py")
     return os.path.abspath(path) if on_disk else text
@@ -91,6 +96,9 @@ def locate(text: str) -> str:
 
 def resolve(text: str, kind: str | None = None) -> Source:
     location = locate(text)
+    if kind is None and hub_name(text) and not text.startswith("hf://") and os.path.isdir(text.partition("/")[0]):
+        # A slip in a path is likelier than an owner who is named like a folder here.
+        raise UsageError(f"no such file or folder: {text}; for a dataset on the Hub, write hf://{text}")
     try:
         if kind is not None:
             named = kind_named(kind)
@@ -110,7 +118,7 @@ def resolve(text: str, kind: str | None = None) -> Source:
 
 def _why_unclaimed(text: str, location: str) -> str:
     if os.path.isdir(location):
-        return f"no images in {text}"
+        return f"no images, videos or LeRobot dataset in {text}"
     if os.path.isfile(location):
         if text.endswith(".py"):
             return f"say which Dataset, DataLoader, iterable or factory to load: {text}:NAME"

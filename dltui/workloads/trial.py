@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dltui.model.errors import UsageError, one_line
+from dltui.model.errors import NeedsConsent, UsageError, one_line
 from dltui.model.events import Event
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
@@ -52,8 +52,12 @@ class Trial:
             self._open(afresh=limits.init_runs is not None).run(limits)
         except (Stop, KeyboardInterrupt):
             return {"status": "stopped"}
+        except NeedsConsent as error:
+            return {"status": "failed", "error": str(error)}
         except UsageError as error:
-            return {"status": "failed", "error": str(error), "refused": True}
+            if self._loop is None:
+                return {"status": "failed", "error": str(error), "refused": True}
+            return {"status": "failed", "error": one_line(error).partition(": ")[2]}
         except NothingLoaded as error:
             return {"status": "failed", "error": str(error)}
         except (Exception, SystemExit) as error:
@@ -61,7 +65,7 @@ class Trial:
         return {"status": "done"}
 
     def report(self, outcome: Event) -> None:
-        if self._workload is None:
+        if self._loop is None:
             self._describe()
         self._channel.flush(final=True)
         self._channel.emit("end", **outcome)

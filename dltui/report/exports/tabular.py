@@ -56,7 +56,7 @@ def _write_small(header: Sequence[str], rows: list[list[Any]], path: Path) -> No
 def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
     rows = []
     for entry, trial in zip(session.entries(), trials, strict=True):
-        row = {}
+        row: dict[str, Any] = {}
         for name, value in trial.items():
             if name == "latency_ms":
                 row |= {f"latency_{part}_ms": ms for part, ms in value.items()}

@@ -29,7 +29,9 @@ class Picker(Dialog[str]):
         height: 1fr; max-height: 100%; background: $background; scrollbar-size-vertical: 1;
         text-wrap: nowrap; text-overflow: ellipsis;
     }
-    Picker OptionList > .option-list--option-highlighted { background: $surface; color: $primary; text-style: bold reverse; }
+    Picker OptionList > .option-list--option-highlighted {
+        background: $surface; color: $primary; text-style: bold reverse;
+    }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)"),
@@ -95,7 +97,7 @@ class Picker(Dialog[str]):
             self._offer("Paths", dict.fromkeys(await asyncio.to_thread(discovery.completions, event.value), ""))
 
         self.query_one(OptionList).highlighted = None
-        self.run_worker(complete, group="completion", exclusive=True)
+        self.run_worker(complete(), group="completion", exclusive=True)
 
     def action_move(self, direction: int) -> None:
         listing = self.query_one(OptionList)

@@ -40,7 +40,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str | Span]], width
     gap = " " * (3 if excess(False) + 2 * len(widths) < 0 else 2)
 
     def line(row: Sequence[Span]) -> Line:
-        placed = []
+        placed: Line = []
         for at, room in widths.items():
             text = shorten(row[at].text, room)
             padding = " " * (room - cells(text))

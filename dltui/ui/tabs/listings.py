@@ -16,7 +16,7 @@ from dltui.ui.tabs.panels import gain
 def _rate(row: TrialRow) -> Span:
     if row.status == "failed":
         return Span("failed", "bad bold")
-    return Span(units.number(row.estimate and row.estimate.value), "throughput bold")
+    return Span(units.number(row.estimate.value if row.estimate else None), "throughput bold")
 
 
 def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
@@ -50,7 +50,7 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
             Span(str(row.number), "muted"),
             settings(row),
             _rate(row),
-            Span(units.margin(row.estimate and row.estimate.margin), "muted"),
+            Span(units.margin(row.estimate.margin if row.estimate else None), "muted"),
             gain(row),
             units.duration(row.p50_ns),
             units.duration(row.p99_ns),

@@ -78,8 +78,8 @@ def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
 def _meters(rows: list[tuple[str, str, Callable[[int], Line]]], width: int) -> list[Line]:
     """Label, figure and a small chart, in aligned columns."""
-    labels, figures = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
-    labels = min(labels, width // 3)
+    labels = min(max((len(row[0]) for row in rows), default=0), width // 3)
+    figures = max((len(row[1]) for row in rows), default=0)
     return [
         [*fit([safe(label, "muted")], labels), Span(f" {text:<{figures}} "), *draw(width - labels - figures - 2)]
         for label, text, draw in rows
@@ -140,7 +140,7 @@ def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     cores, size = snapshot.focus.cores if snapshot.focus else 1, (width - 4, height - 3)
     points = snapshot.series.get("cpu", ())
     chart = charts.time_chart(points, timeline(snapshot), size, ("cpu", "cpu soft"), top=lambda _: cores)
-    waited = snapshot.focus and snapshot.focus.row.wait_share
+    waited = snapshot.focus.row.wait_share if snapshot.focus else None
     headline = joined(
         [[Span(_cpu_text(snapshot), "cpu bold")], figure("wait", units.percent(waited))], width - 4, "   "
     )

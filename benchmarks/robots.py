@@ -1,0 +1,75 @@
+"""The LeRobot reader and stream beside the real lerobot and pypaimon."""
+
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import sys
+from statistics import fmean, geometric_mean, median
+
+from benchmarks.harness import HERE, main, report
+
+
+@contextlib.contextmanager
+def runner(reader, arguments):
+    python = getattr(arguments, reader, sys.executable)
+    command = [python, HERE / "robot_runner.py", reader, arguments.dataset, os.path.abspath("warehouse")]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+
+        def ask(*case):
+            print(json.dumps(case), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield ask
+
+
+def indexed(arguments):
+    gains = []
+    with contextlib.ExitStack() as stack:
+        readers = {
+            name: stack.enter_context(runner(name, arguments)) for name in ("dltui", "lerobot", "paimon", "decode")
+        }
+        for frames, uint8, shuffled in itertools.product((1, 8), (False, True), (True, False)):
+            rounds = [[ask("rate", frames, uint8, shuffled, 1.5) for ask in readers.values()] for _ in range(3)]
+            own, lerobot, paimon, decode = map(median, zip(*rounds, strict=True))
+            gains.append(own / max(lerobot, paimon))
+            name = f"{frames} frames, {'uint8' if uint8 else 'float32'}, {'random' if shuffled else 'in order'} / faster peer"
+            rates = f"{own:.0f}, lerobot {lerobot:.0f}, Paimon {paimon:.0f}, decoding alone {decode:.0f} samples/s"
+            report(name, gains[-1], (">=", 1.2), rates)
+    report("geometric mean", geometric_mean(gains), (">=", 2))
+
+
+def streaming(arguments):
+    def means(reader):
+        runs = []
+        for seed in range(3):
+            with runner(reader, arguments) as ask:
+                runs.append(ask("stream", seed))
+        return {name: fmean(run[name] for run in runs) for name in runs[0]}
+
+    own, peer = means("dltui"), means("lerobot")
+    for name, key, target, lower_is_better in (
+        ("first sample, times sooner (s)", "first", 30, True),
+        ("peak memory, times less (MiB)", "memory", 10, True),
+        ("steady rate, times faster (samples/s)", "rate", 1.5, False),
+        ("whole epoch, times faster (samples/s)", "epoch_rate", 1.5, False),
+        ("order correlation, times smaller (|r|)", "correlation", 1, True),
+        ("episodes in 16 samples, times more", "episodes", 1, False),
+    ):
+        ratio = peer[key] / own[key] if lower_is_better else own[key] / peer[key]
+        report(name, ratio, (">=", target), f"{own[key]:.4g}, lerobot {peer[key]:.5g}")
+
+
+def configure(parser):
+    parser.add_argument(
+        "--dataset", type=os.path.abspath, required=True, help="a v3.0 folder with front and wrist cameras"
+    )
+    parser.add_argument("--lerobot", type=os.path.abspath, required=True, help="a Python that has lerobot")
+    parser.add_argument("--paimon", type=os.path.abspath, required=True, help="a Python that has pypaimon")
+
+
+if __name__ == "__main__":
+    main(__doc__, indexed, streaming, configure=configure)

@@ -1,0 +1,1 @@
+"""Reading LeRobot datasets, v2.0 to v3.0, without lerobot."""

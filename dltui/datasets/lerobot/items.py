@@ -1,0 +1,184 @@
+"""Building items as lerobot returns them. The reader and the stream differ only in which rows they ask for."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import io
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from dltui.datasets.caching import PerProcess
+from dltui.datasets.errors import DatasetError
+from dltui.datasets.lerobot.catalog import Catalog, Placed
+from dltui.datasets.lerobot.footage import Footage, depth_table, is_depth, video_info
+from dltui.datasets.lerobot.rows import Columns, Rows
+from dltui.datasets.video.clips import Clip, ClipReader
+from dltui.datasets.video.pixels import copy_pixels
+from dltui.model.errors import UsageError, unknown_name
+from dltui.probe.stages import count, span
+
+_DEFAULT_THREADS_AT_MOST = 8
+_TOLERANCE_S = 1e-4
+_FRAMES_HELD_BYTES = 64 << 20
+
+Item = dict[str, Any]
+
+
+def window_steps(delta_timestamps: Mapping[str, Sequence[float]], fps: float) -> dict[str, list[int]]:
+    steps = {key: [round(float(offset) * fps) for offset in offsets] for key, offsets in delta_timestamps.items()}
+    for key, offsets in delta_timestamps.items():
+        if not steps[key] or any(
+            abs(step / fps - at) > _TOLERANCE_S for step, at in zip(steps[key], offsets, strict=True)
+        ):
+            raise UsageError(f"delta_timestamps of {key} must be multiples of 1/{fps:g} s, not {list(offsets)}")
+    return steps
+
+
+def window_rows(row: int, steps: Sequence[int], length: int) -> tuple[list[int], list[bool]]:
+    """Clamped into the episode, and which were."""
+    rows = [min(max(row + step, 0), length - 1) for step in steps]
+    return rows, [clamped != row + step for clamped, step in zip(rows, steps, strict=True)]
+
+
+@dataclass
+class Sample:
+    """An item whose pictures are still compressed."""
+
+    where: str
+    values: dict[str, Any] = field(default_factory=dict)
+    images: dict[str, list[bytes]] = field(default_factory=dict)
+    clips: list[Clip] = field(default_factory=list)
+
+
+class Items:
+    def __init__(
+        self,
+        catalog: Catalog,
+        delta_timestamps: Mapping[str, Sequence[float]] | None,
+        return_uint8: bool,
+        image_transforms: Callable[[Any], Any] | None,
+        threads: int | None,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads must be at least 1, not {threads}")
+        self.catalog = catalog
+        self.steps = window_steps(delta_timestamps or {}, catalog.fps)
+        for key in self.steps.keys() - catalog.features.keys():
+            raise unknown_name("feature", key, catalog.features)
+        self._dtype = np.uint8 if return_uint8 else np.float32
+        self._transforms = image_transforms
+        self._depth = {key for key, feature in catalog.features.items() if is_depth(feature)}
+        tables = {key: depth_table(catalog.features[key]) for key in self._depth}
+        threads = threads or max(1, min(len(catalog.cameras), _DEFAULT_THREADS_AT_MOST, os.cpu_count() or 1))
+        self.rows = PerProcess(functools.partial(Rows, catalog))
+        self._footage = PerProcess(functools.partial(Footage, catalog))
+        self._clips = PerProcess(functools.partial(ClipReader, threads, tables))
+        with contextlib.suppress(DatasetError):  # warnings come now, and once, rather than from every worker
+            self.sample(catalog.episodes[0], 0)
+
+    def sample(self, episode: Placed, row: int, columns: Columns | None = None) -> Sample:
+        with span("rows"):
+            columns = columns or self.rows().columns(episode)
+            sample, windows = Sample(episode.data), {}
+            for key, steps in self.steps.items():
+                windows[key], padded = window_rows(row, steps, episode.length)
+                sample.values[f"{key}_is_pad"] = np.array(padded)
+            for key, column in columns.items():
+                if column.dtype == object:
+                    sample.values[key] = copy.deepcopy(column[windows[key]].tolist() if key in windows else column[row])
+                else:
+                    sample.values[key] = column[windows[key]] if key in windows else np.array(column[row])
+            sample.values["task"] = self._task(columns, row, episode)
+            for key in self.rows().image_keys:
+                sample.images[key] = [self.rows().image(episode, key, at) for at in windows.get(key, [row])]
+            for key in self.catalog.cameras:
+                sample.clips.append(
+                    self._footage().clip(episode, key, windows.get(key, [row]), columns.get("timestamp"))
+                )
+        return sample
+
+    def _task(self, columns: Columns, row: int, episode: Placed) -> str:
+        number = columns["task_index"].item(row) if "task_index" in columns else 0
+        if number not in self.catalog.tasks:
+            raise DatasetError(f"{self.catalog.store.locate(episode.data)} names task {number}, which is not declared")
+        return self.catalog.tasks[number]
+
+    def build(self, samples: Sequence[Sample]) -> list[Item]:
+        """Tensors are made and transformed in the caller's thread, so its grad mode and random draws apply."""
+        count("frames_delivered", sum(len(clip.frames) for sample in samples for clip in sample.clips))
+        if self._transforms is None:
+            windows = iter(self._clips().read([clip for sample in samples for clip in sample.clips], self._dtype))
+        else:
+            windows = self._one_at_a_time(samples)
+        return [self._item(sample, windows) for sample in samples]
+
+    def _one_at_a_time(self, samples: Sequence[Sample]) -> Iterator[Any]:
+        """Each window is made when it is asked for, from a bounded stretch of frames that are decoded once."""
+        reader, clips = self._clips(), [clip for sample in samples for clip in sample.clips]
+        while clips:
+            wanted: dict[tuple[str, int], Clip] = {}
+            taken = 0
+            while (
+                taken < len(clips)
+                and 3 * sum(math.prod(each.video.codec[2:]) for each in wanted.values()) < _FRAMES_HELD_BYTES
+            ):
+                clip = clips[taken]
+                wanted |= {
+                    (clip.video.path, at): Clip(clip.camera, clip.video, [at], clip.packets) for at in clip.frames
+                }
+                taken += 1
+            frames = dict(zip(wanted, reader.read(list(wanted.values()), np.uint8), strict=True))
+            for clip in clips[:taken]:
+                own = [frames[clip.video.path, at][0] for at in clip.frames]
+                window = np.empty(
+                    (len(own), *own[0].shape), own[0].dtype if clip.camera in self._depth else self._dtype
+                )
+                for frame, place in zip(own, window, strict=True):
+                    copy_pixels(frame, place)
+                yield window
+            del clips[:taken], frames
+
+    def _item(self, sample: Sample, windows: Iterator[Any]) -> Item:
+        item = {}
+        for clip in sample.clips:
+            window = next(windows)
+            item[clip.camera] = self._transformed(clip.camera, window[0] if len(window) == 1 else window)
+        for key, images in sample.images.items():
+            with span("decode"):
+                decoded = {data: self._image(key, data, sample.where) for data in set(images)}
+                pixels = np.stack([decoded[data] for data in images]) if key in self.steps else decoded[images[0]]
+            item[key] = self._transformed(key, pixels)
+        return item | {key: _tensor(value) for key, value in sample.values.items()}
+
+    def _transformed(self, key: str, pixels: Any) -> Any:
+        if self._transforms is None or key in self._depth:
+            return torch.from_numpy(pixels)
+        with span("transforms"):
+            return self._transforms(torch.from_numpy(pixels))
+
+    def _image(self, key: str, data: bytes, where: str) -> Any:
+        try:
+            pixels = np.atleast_3d(np.asarray(Image.open(io.BytesIO(data)))).transpose(2, 0, 1)
+        except (OSError, ValueError, SyntaxError) as error:
+            raise DatasetError(f"{self.catalog.store.locate(where)} holds a damaged image for {key}: {error}") from None
+        floats = np.ascontiguousarray(pixels, np.float32).copy()
+        if pixels.dtype == np.uint8:
+            floats /= np.float32(255)
+        in_metres = key in self._depth and video_info(self.catalog.features[key]).get("depth_unit") == "m"
+        return floats * np.float32(1000) if in_metres else floats
+
+
+def _tensor(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value)
+    is_number = isinstance(value[0] if isinstance(value, list) and value else value, (int, float))
+    return torch.tensor(value) if is_number else value

@@ -1,0 +1,175 @@
+"""A LeRobot dataset as a shuffled stream, read by ranges."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from dltui.datasets.lerobot.catalog import Placed
+from dltui.datasets.lerobot.items import Item, Items, Sample
+from dltui.datasets.lerobot.opening import open_catalog
+from dltui.model.errors import UsageError
+from dltui.probe.stages import carried, level, waiting
+
+MAX_BUFFER_SIZE = 1_000_000
+_SHARD_ROWS = 128
+_INTERLEAVED = 4
+_FETCHED_AHEAD = 4
+_FRAMES_AT_ONCE = 32
+_COUNTED_WORKERS = 255
+
+Shard = tuple[Placed, range]
+
+
+def _part(shards: list[Shard], number: int, parts: int) -> list[Shard]:
+    """One of `parts` stretches of the rows, which differ by at most one row in length."""
+    total = sum(len(rows) for _, rows in shards)
+    first, end, taken = total * number // parts, total * (number + 1) // parts, []
+    for episode, rows in shards:
+        if own := rows[max(first, 0) : max(end, 0)]:
+            taken.append((episode, own))
+        first, end = first - len(rows), end - len(rows)
+    return taken
+
+
+def _distributed() -> tuple[int, int] | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
+
+
+class LeRobotStream(IterableDataset):
+    """Every sample once an epoch, across workers and ranks, equal to `LeRobotReader`'s item.
+
+    The shuffle buffer holds `buffer_size` compressed samples in each worker. The order follows `seed` and changes with
+    every pass; `set_epoch` also deals the samples out afresh among ranks and workers. `rank` and `world_size` come
+    from torch.distributed or the environment unless they are given.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        buffer_size: int = 1000,
+        seed: int = 0,
+        delta_timestamps: Mapping[str, Sequence[float]] | None = None,
+        episodes: Iterable[int] | None = None,
+        return_uint8: bool = False,
+        image_transforms: Callable[[Any], Any] | None = None,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        if not 1 <= buffer_size <= MAX_BUFFER_SIZE:
+            raise UsageError(f"buffer_size must be from 1 to {MAX_BUFFER_SIZE:,}, not {buffer_size}")
+        if (rank, world_size) != (None, None) and not (rank is not None and 0 <= rank < (world_size or 0)):
+            raise UsageError(f"give both rank and world_size, with rank the smaller, not {rank} and {world_size}")
+        catalog = open_catalog(source, episodes)
+        self.fps = catalog.fps
+        self.features = catalog.features
+        self._items = Items(catalog, delta_timestamps, return_uint8, image_transforms, threads)
+        self._buffer_size, self._seed = buffer_size, seed
+        self._ranks = (rank, world_size) if rank is not None and world_size else None
+        # The epoch that was set, then each worker's passes since. Shared, as workers are copies that may not last.
+        self._clock = torch.zeros(1 + _COUNTED_WORKERS, dtype=torch.int64).share_memory_()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_ranks": self._ranks or _distributed()}  # a spawned worker is in no process group
+
+    def _rank(self) -> tuple[int, int]:
+        return self._ranks or _distributed() or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+
+    def __len__(self) -> int:
+        """This rank's samples."""
+        total, (rank, ranks) = sum(episode.length for episode in self._items.catalog.episodes), self._rank()
+        return total * (rank + 1) // ranks - total * rank // ranks
+
+    def set_epoch(self, epoch: int) -> None:
+        clock = self._clock.numpy()
+        clock[0], clock[1:] = epoch, 0
+
+    def __iter__(self) -> Iterator[Item]:
+        info, clock = get_worker_info(), self._clock.numpy()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        slot = 1 + worker % _COUNTED_WORKERS
+        epoch, passes = int(clock[0]), int(clock[slot])
+        clock[slot] += 1
+        shards = [
+            (episode, range(first, min(first + _SHARD_ROWS, episode.length)))
+            for episode in self._items.catalog.episodes
+            for first in range(0, episode.length, _SHARD_ROWS)
+        ]
+        # Only what all workers and ranks agree on decides who gets which rows.
+        random.Random(f"{self._seed}/{epoch}").shuffle(shards)
+        own = _part(_part(shards, *self._rank()), worker, workers)
+        chance = random.Random(f"{self._seed}/{epoch}/{passes}/{self._rank()}/{worker}")
+        chance.shuffle(own)
+        return self._decoded(self._shuffled(self._interleaved(own, chance), chance))
+
+    def _fetch(self, shard: Shard) -> deque[Sample]:
+        episode, rows = shard
+        columns = self._items.rows().columns(episode)
+        samples = [self._items.sample(episode, row, columns) for row in rows]
+        for clips in zip(*(sample.clips for sample in samples), strict=True):
+            video = clips[0].video
+            packets = video.read(video.needs(frame for clip in clips for frame in clip.frames))
+            for clip in clips:  # each keeps only its own, so that one straggler does not hold the whole shard
+                clip.packets = {at: packets[at] for at in video.needs(clip.frames) if at in packets}
+        return deque(samples)
+
+    def _fetched(self, shards: list[Shard]) -> Iterator[deque[Sample]]:
+        if not self._items.catalog.store.remote:
+            yield from map(self._fetch, shards)
+            return
+        pool = ThreadPoolExecutor(_FETCHED_AHEAD, "dltui-fetch")
+        try:
+            requests = (pool.submit(carried(self._fetch), shard) for shard in shards)
+            ahead = deque(itertools.islice(requests, _FETCHED_AHEAD))
+            while ahead:
+                with waiting():
+                    samples = ahead.popleft().result()
+                ahead += itertools.islice(requests, 1)
+                yield samples
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _interleaved(self, shards: list[Shard], chance: random.Random) -> Iterator[Sample]:
+        with contextlib.closing(self._fetched(shards)) as fetched:  # type: ignore[type-var]
+            current = list(itertools.islice(fetched, _INTERLEAVED))
+            while current:
+                at = chance.randrange(len(current))
+                yield current[at].popleft()
+                if not current[at]:
+                    current[at : at + 1] = itertools.islice(fetched, 1)
+
+    def _shuffled(self, samples: Iterator[Sample], chance: random.Random) -> Iterator[Sample]:
+        held: list[Sample] = []
+        while True:
+            for sample in itertools.islice(samples, self._buffer_size - len(held)):
+                held.append(sample)
+                level("shuffle buffer", len(held), self._buffer_size)
+            if not held:
+                return
+            level("shuffle buffer", len(held), self._buffer_size)
+            at = chance.randrange(len(held))
+            held[at], held[-1] = held[-1], held[at]
+            yield held.pop()
+
+    def _decoded(self, samples: Iterator[Sample]) -> Iterator[Item]:
+        """A few at a time, which keeps the cameras' threads busy; the first comes alone, and so sooner."""
+        frames = sum(len(self._items.steps.get(camera, [0])) for camera in self._items.catalog.cameras)
+        most, size = max(1, _FRAMES_AT_ONCE // max(frames, 4)), 1
+        while group := list(itertools.islice(samples, size)):
+            items = deque(self._items.build(group))
+            while items:
+                yield items.popleft()
+            size = min(2 * size, most)

@@ -1,0 +1,172 @@
+"""Reading an MP4's sample tables.
+
+PyAV 15 does not expose them, and demuxing a file to learn them would fetch all of it. Files that this does not
+understand are demuxed after all.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import av
+import numpy as np
+
+from dltui.datasets.errors import DatasetError
+from dltui.datasets.stores import Store
+from dltui.datasets.video.index import Packets, VideoIndex
+
+_CODECS = {b"avc1": "h264", b"avc3": "h264", b"hvc1": "hevc", b"hev1": "hevc", b"av01": "av1", b"vp09": "vp9"}
+_CONFIGURATIONS = (b"avcC", b"hvcC", b"av1C")
+_FIRST_READ = 64 << 10
+_MOST_TABLE_BYTES = 512 << 20
+_VISUAL_ENTRY_BYTES = 78
+
+
+class _Unfamiliar(Exception):
+    pass
+
+
+def index_video(store: Store, path: str) -> VideoIndex:
+    try:
+        packets = _from_tables(_movie_box(store, path))
+    except DatasetError:
+        raise
+    except (_Unfamiliar, LookupError, ValueError, struct.error, StopIteration):
+        packets = _demuxed(store, path)
+    return VideoIndex(store, path, packets)
+
+
+def _header(data: Any, at: int, room: int) -> tuple[bytes, int, int]:
+    """A box's type, the length of its header, and its whole length."""
+    length, kind = struct.unpack_from(">I4s", data, at)
+    header, length = (16, struct.unpack_from(">Q", data, at + 8)[0]) if length == 1 else (8, length or room)
+    if length < header:
+        raise _Unfamiliar
+    return kind, header, length
+
+
+def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    at = 0
+    while at + 8 <= len(data):
+        kind, header, length = _header(data, at, len(data) - at)
+        yield kind, data[at + header : at + length]
+        at += length
+
+
+def _movie_box(store: Store, path: str) -> memoryview:
+    size, at, ahead = store.size(path), 0, b""
+    while at + 8 <= size:
+        ahead = ahead if len(ahead) >= 16 else store.read(path, at, _FIRST_READ)
+        kind, header, length = _header(ahead, 0, size - at)
+        if not at and kind != b"ftyp":
+            raise _Unfamiliar
+        if kind == b"moov" and at + length <= size and length < _MOST_TABLE_BYTES:
+            rest = store.read(path, at + len(ahead), length - len(ahead)) if length > len(ahead) else b""
+            return memoryview(ahead + rest)[header:length]
+        at, ahead = at + length, ahead[length:]
+    raise DatasetError(f"{store.locate(path)} is cut off: its index of frames is missing")
+
+
+def _table(box: memoryview, columns: int = 1, dtype: str = ">u4") -> Any:
+    rows = struct.unpack_from(">I", box, 4)[0]
+    return np.frombuffer(box, dtype, rows * columns, 8).astype(np.int64).reshape(rows, columns)
+
+
+def _expanded(table: Any, count: int) -> Any:
+    """A table of (how many, value)."""
+    if table[:, 0].sum() != count:
+        raise _Unfamiliar
+    return np.repeat(table[:, 1], table[:, 0])
+
+
+def _timescale(header: memoryview) -> int:
+    return struct.unpack_from(">I", header, 20 if header[0] else 12)[0]
+
+
+def _from_tables(movie: memoryview) -> Packets:
+    if any(kind == b"mvex" for kind, _ in _boxes(movie)):  # fragmented
+        raise _Unfamiliar
+    tracks = (dict(_boxes(box)) for kind, box in _boxes(movie) if kind == b"trak")
+    track = next(track for track in tracks if dict(_boxes(track[b"mdia"]))[b"hdlr"][8:12] == b"vide")
+    media = dict(_boxes(track[b"mdia"]))
+    tables = dict(_boxes(dict(_boxes(media[b"minf"]))[b"stbl"]))
+
+    common_size, count = struct.unpack_from(">II", tables[b"stsz"], 4)
+    if not 0 < count < _MOST_TABLE_BYTES // 4:
+        raise _Unfamiliar
+    sizes = (
+        np.full(count, common_size)
+        if common_size
+        else np.frombuffer(tables[b"stsz"], ">u4", count, 12).astype(np.int64)
+    )
+    chunks = (_table(tables[b"stco"]) if b"stco" in tables else _table(tables[b"co64"], 1, ">u8"))[:, 0]
+    layout = _table(tables[b"stsc"], 3)
+    per_chunk = _expanded(np.stack([np.diff([*layout[:, 0], len(chunks) + 1]), layout[:, 1]], 1), len(chunks))
+    before = np.cumsum(sizes) - sizes
+    offsets = before + _expanded(np.stack([per_chunk, chunks - before[np.cumsum(per_chunk) - per_chunk]], 1), count)
+
+    durations = _expanded(_table(tables[b"stts"], 2), count)
+    times = np.cumsum(durations) - durations
+    if b"ctts" in tables:
+        times += _expanded(_table(tables[b"ctts"], 2, ">i4"), count)
+    keys = np.full(count, b"stss" not in tables)
+    if b"stss" in tables:
+        keys[_table(tables[b"stss"])[:, 0] - 1] = True
+    seconds = (times - _first_shown(track, times)) / _timescale(media[b"mdhd"])
+    return Packets(*_codec(tables[b"stsd"]), offsets, sizes, seconds, keys)
+
+
+def _first_shown(track: dict[bytes, memoryview], times: Any) -> int:
+    edits = dict(_boxes(track[b"edts"])).get(b"elst") if b"edts" in track else None
+    if edits is None:
+        return int(times.min())
+    starts = [start for _, start, _ in struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:]) if start >= 0]
+    if len(starts) != 1:
+        raise _Unfamiliar
+    return starts[0]
+
+
+def _codec(descriptions: memoryview) -> tuple[str, bytes, int, int]:
+    [(kind, entry)] = _boxes(descriptions[8:])
+    width, height = struct.unpack_from(">HH", entry, 24)
+    boxes = dict(_boxes(entry[_VISUAL_ENTRY_BYTES:]))
+    if kind == b"mp4v":
+        return "mpeg4", _mpeg4_configuration(boxes[b"esds"]), width, height
+    return _CODECS[kind], b"".join(boxes.get(name, b"") for name in _CONFIGURATIONS), width, height
+
+
+def _mpeg4_configuration(box: memoryview) -> bytes:
+    """It is the third of three nested descriptors."""
+    at = 4
+    for tag, own_fields in ((3, 3), (4, 13), (5, 0)):
+        if box[at] != tag:
+            raise _Unfamiliar
+        length, more = 0, True
+        while more:
+            at += 1
+            length, more = length << 7 | box[at] & 0x7F, bool(box[at] & 0x80)
+        if tag == 4 and box[at + 1] != 0x20:  # another codec in the same wrapping
+            raise _Unfamiliar
+        at += 1 + own_fields
+    return bytes(box[at : at + length])
+
+
+def _demuxed(store: Store, path: str) -> Packets:
+    try:
+        with av.open(store.open(path), buffer_size=1 << 20) as container:
+            stream, found = container.streams.video[0], []
+            for packet in container.demux(stream):
+                if packet.size and not found and store.read(path, packet.pos or 0, packet.size) != bytes(packet):
+                    raise DatasetError(f"{store.locate(path)} is not an MP4 file, which LeRobot's videos are")
+                if packet.size:
+                    found.append((packet.pos, packet.size, float(packet.pts * stream.time_base), packet.is_keyframe))
+            context = stream.codec_context
+            codec = context.name, context.extradata or b"", context.width, context.height
+        offsets, sizes, seconds, keys = map(np.array, zip(*found, strict=True))
+    except DatasetError:
+        raise
+    except (av.FFmpegError, LookupError, TypeError, ValueError, AttributeError):
+        raise DatasetError(f"{store.locate(path)} is not a video that can be read") from None
+    return Packets(*codec, offsets, sizes, seconds, keys)

@@ -1,0 +1,64 @@
+"""From a decoded frame to channels-first pixels, written straight into their destination."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+# Newer PyAV gives each converter a pool of threads unless told otherwise.
+ONE_THREAD: dict[str, Any] = {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
+_FULL_SCALE = np.float32(255)
+_RGB_PLANES = (2, 0, 1)  # of gbrp
+
+
+def plane(frame: Any, number: int, dtype: Any = np.uint8, channels: int = 1) -> Any:
+    own = frame.planes[number]
+    rows = np.frombuffer(own, dtype, own.height * own.line_size // np.dtype(dtype).itemsize).reshape(own.height, -1)
+    return rows[:, : own.width * channels]
+
+
+def _packed(frame: Any) -> Any:
+    return plane(frame, 0, channels=3).reshape(frame.height, frame.width, 3).transpose(2, 0, 1)
+
+
+@functools.cache
+def _planar_is_exact(form: str, width: int, height: int) -> bool:
+    """Converting straight to planes is several times faster, but only some of FFmpeg's paths give rgb24's values."""
+    if form not in ("yuv420p", "yuvj420p"):
+        return False
+    noise = av.VideoFrame(width, height, form)
+    for own in noise.planes:
+        own.update(np.random.default_rng(own.buffer_size).bytes(own.buffer_size))
+    planar, packed = (VideoReformatter().reformat(noise, format=to, **ONE_THREAD) for to in ("gbrp", "rgb24"))
+    return np.array_equal([plane(planar, number) for number in _RGB_PLANES], _packed(packed))
+
+
+class Converter:
+    """Keeps its scaler, which is costly to set up. numpy does the rest, so torch's threads are never started."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def write(self, frame: Any, out: Any, depth_table: Any = None) -> None:
+        """`out` is uint8, or float32 from 0 to 1, or the table's values."""
+        if depth_table is not None:
+            np.take(depth_table, plane(frame, 0, np.uint16), out=out[0], mode="clip")
+            return
+        if _planar_is_exact(frame.format.name, frame.width, frame.height):
+            planar = self._reformatter.reformat(frame, format="gbrp", **ONE_THREAD)
+            channels = [plane(planar, number) for number in _RGB_PLANES]
+        else:
+            channels = _packed(self._reformatter.reformat(frame, format="rgb24", **ONE_THREAD))
+        for channel, own in zip(channels, out, strict=True):
+            copy_pixels(channel, own)
+
+
+def copy_pixels(pixels: Any, out: Any) -> None:
+    if pixels.dtype == out.dtype:
+        np.copyto(out, pixels)
+    else:
+        np.divide(pixels, _FULL_SCALE, out=out)
