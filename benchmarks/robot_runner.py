@@ -17,7 +17,7 @@ reader, root, warehouse = sys.argv[1:]
 
 def indexed(frames, uint8):
     windows = {"action": [step / 30 for step in range(12)]}
-    windows |= dict.fromkeys(CAMERAS if frames > 1 else (), [step / 30 for step in range(1 - frames, 1)])
+    windows |= {camera: [step / 30 for step in range(1 - frames, 1)] for camera in CAMERAS if frames > 1}
     options = {"delta_timestamps": windows, "return_uint8": uint8}
     if reader == "lerobot":
         from lerobot.datasets.lerobot_dataset import LeRobotDataset

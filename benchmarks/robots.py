@@ -36,7 +36,7 @@ def indexed(arguments):
             rounds = [[ask("rate", frames, uint8, shuffled, 1.5) for ask in readers.values()] for _ in range(3)]
             own, lerobot, paimon, decode = map(median, zip(*rounds, strict=True))
             gains.append(own / max(lerobot, paimon))
-            name = f"{frames} frames, {'uint8' if uint8 else 'float32'}, {'random' if shuffled else 'in order'} / faster peer"
+            name = f"{frames} x {'uint8' if uint8 else 'float32'}, {'random' if shuffled else 'in order'} / faster peer"
             rates = f"{own:.0f}, lerobot {lerobot:.0f}, Paimon {paimon:.0f}, decoding alone {decode:.0f} samples/s"
             report(name, gains[-1], (">=", 1.2), rates)
     report("geometric mean", geometric_mean(gains), (">=", 2))

@@ -50,3 +50,27 @@ def stopwatched():
 
 def empty():
     return itertools.repeat(None)
+
+
+def videos(counter="count", **options):
+    """The video workload without epochs, counting its clips."""
+    from harness import Counter
+
+    from dltui.model.resources import bundled
+    from dltui.workloads.video.body import video_pipeline
+    from dltui.workloads.video.decoders import PyAvStages
+
+    class Counted(PyAvStages):
+        def decode(self, video):
+            count.add()
+            return super().decode(video)
+
+    count, paths = Counter(counter), [str(path) for path in (bundled("samples") / "videos").iterdir()]
+    return video_pipeline(itertools.cycle(paths), Counted(128, 256), 2, 8, **options)
+
+
+def bare_pipeline(counter):
+    from spdl.pipeline import AsyncQueue
+
+    for _ in videos(counter, queue_class=AsyncQueue, task_hook_factory=lambda _: []):
+        pass

@@ -1,3 +1,4 @@
+import itertools
 import json
 import pickle
 import random
@@ -79,7 +80,7 @@ def test_batched_windows_equal_plain_ones_and_share_no_memory(options):
     tensors = [value for item in batch for value in item.values() if torch.is_tensor(value)]
     spans = sorted((each.data_ptr(), each.data_ptr() + each.nbytes) for each in tensors)
     assert all(each.is_contiguous() for each in tensors)
-    assert all(first[1] <= second[0] for first, second in zip(spans, spans[1:], strict=False))
+    assert all(first[1] <= second[0] for first, second in itertools.pairwise(spans))
 
 
 def test_memory_is_used_again_only_once_nothing_refers_to_it():

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dltui.session.state import Trial
 from dltui.session.totals import StageTotals, Totals
 
+HARDLY_WAITS = 0.05
 _FIRST = ("fetch",)
 _LAST = ("collate", "handoff", "receive", "to_device")
 
@@ -43,3 +45,9 @@ def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
         Stage(name, stage, stage.wall_ns / whole if whole else None, stage.wall_ns / totals.ns if totals.ns else None)
         for name, stage in sorted(totals.stages.items(), key=lambda named: position(named[0]))
     ]
+
+
+def bottleneck(flow: Mapping[str, int], busy: Mapping[str, float | None], wait_share: float | None) -> str | None:
+    """The stage of a pipeline whose threads are the busiest, if the consumer waits for the pipeline at all."""
+    loads = {name: (busy.get(name) or 0) / threads for name, threads in flow.items()}
+    return max(loads, key=loads.__getitem__) if any(loads.values()) and (wait_share or 0) >= HARDLY_WAITS else None

@@ -66,10 +66,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--with-delta-timestamps", action="store_const", const=["state_action"], help="windows=state_action")
     add("--compare-with-local", action="store_true", help="also read a local copy by index, in order")
     add("--outdir", type=Path, metavar="DIR", help="also export in the lerobot format")
+    add = parser.add_argument_group("short forms for pipelines and replay buffers").add_argument
+    add("--dataset-dir", metavar="DIR", help="the source: a folder of videos")
+    add("--log-dir", type=Path, metavar="DIR", help="write TensorBoard events while running")
+    add("--log-interval", type=float, default=1.0, metavar="S", help="seconds between them (default: 1)")
+    add("--matrix", action="store_true", help="replay: every storage, sampler and op, for a second each")
 
 
 def _lists(arguments: argparse.Namespace) -> dict[str, list[Any]]:
     flagged = {knob: getattr(arguments, flag) for flag, knob in _KNOB_FLAGS.items() if getattr(arguments, flag)}
+    if arguments.matrix:
+        from dltui.workloads.replay.spec import MATRIX
+
+        flagged |= {name: list(values) for name, values in MATRIX.items()}
     if arguments.repo_id:
         flagged = {"mode": ["streaming"], "batch_size": [1]} | flagged
     if arguments.compare_with_local:
@@ -81,13 +90,13 @@ def _limits(arguments: argparse.Namespace) -> Limits:
     limits = Limits(**{name: getattr(arguments, name) for name in asdict(Limits())})
     if arguments.repo_id and limits.init_runs is None:
         limits = replace(limits, init_runs=3)
-    return replace(limits, seconds=DEFAULT_SECONDS) if limits.open_ended else limits
+    return replace(limits, seconds=1 if arguments.matrix else DEFAULT_SECONDS) if limits.open_ended else limits
 
 
 def _source(arguments: argparse.Namespace) -> Source:
     from dltui.workloads.sources import resolve
 
-    ways = [(arguments.source, arguments.kind), (arguments.repo_id, "lerobot")]
+    ways = [(arguments.source, arguments.kind), (arguments.repo_id, "lerobot"), (arguments.dataset_dir, arguments.kind)]
     given = [(text, kind) for text, kind in ways if text]
     if len(given) != 1:
         raise UsageError("name one source to measure, such as sample:images (see dltui bench --help)")
@@ -99,6 +108,13 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
     from dltui.report.exports import lerobot, refuse_to_replace, tabular
 
     options.check_json(arguments.json)
+    if not arguments.log_interval > 0:
+        raise UsageError(f"--log-interval must be more than 0, not {arguments.log_interval:g}")
+    if arguments.log_dir:
+        try:
+            arguments.log_dir.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot write to {arguments.log_dir}: {error.strerror}") from None
     if arguments.out:
         refuse_to_replace(arguments.out, [] if arguments.force else tabular.NAMES)
     if arguments.outdir:
@@ -120,27 +136,39 @@ def _allows_download(session: Session) -> bool:
     return sys.stdin.readline().lower().startswith("y")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _measure(arguments: argparse.Namespace, source: Source, cases: list[dict[str, Any]]) -> tuple[Session, bool]:
     from dltui.cli.progress import Progress
     from dltui.engine.launch import launch
+
+    order = {**source.pack(), **options.workload_order(arguments), "limits": asdict(_limits(arguments))}
+    progress = Progress(len(cases))
+    if arguments.log_dir:
+        from dltui.report.exports.tensorboard import LiveLog
+
+        progress.listeners.append(LiveLog(arguments.log_dir, arguments.log_interval, len(cases) > 1).update)
+    return progress.follow(launch("bench", source.text, **order, cases=cases))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dltui.analysis.ranking import varying_knobs
     from dltui.report.exports import export
+    from dltui.report.matrix import AXES, print_matrix
     from dltui.report.summary import summary
     from dltui.report.tables import Printer, print_sweep
 
-    source, limits = _source(arguments), asdict(_limits(arguments))
+    source = _source(arguments)
     cases = sweep_cases(_lists(arguments), arguments.repeat)
     for case in cases:
         source.check(case)
     _check_exports(arguments, source, cases)
-    order = {**source.pack(), **options.workload_order(arguments), "limits": limits}
-    session, interrupted = Progress(len(cases)).follow(launch("bench", source.text, **order, cases=cases))
+    session, interrupted = _measure(arguments, source, cases)
     if _allows_download(session):
-        cases = [case | {"download": True} for case in cases]
-        session, interrupted = Progress(len(cases)).follow(launch("bench", source.text, **order, cases=cases))
+        session, interrupted = _measure(arguments, source, [case | {"download": True} for case in cases])
 
     out, entries = Printer(options.report_stream(arguments)), session.entries()
     options.write_json(arguments.json, summary(session))
-    print_sweep(out, entries)
+    is_matrix = source.kind.name == "replay" and {"op"} < set(varying_knobs(cases)) <= {"op", *AXES}
+    (print_matrix if is_matrix else print_sweep)(out, entries)
     for folder, form in (
         (arguments.out, "csv"),
         (any(each.trial.rate for each in entries) and arguments.outdir, "lerobot"),

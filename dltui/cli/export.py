@@ -17,7 +17,9 @@ EXAMPLES = """\
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("session", nargs="?", metavar="SESSION", help="a name or a folder (default: the newest)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
-    parser.add_argument("--format", choices=("csv", "json", "lerobot"), default="csv", help="default: csv")
+    parser.add_argument(
+        "--format", choices=("csv", "json", "tensorboard", "lerobot"), default="csv", help="default: csv"
+    )
     parser.add_argument("--force", action="store_true", help="replace files that exist")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+from collections.abc import Callable
 
 from dltui.engine.following import follow
 from dltui.engine.launch import Launched
@@ -23,6 +24,7 @@ class Progress:
         self._reported = 0
         self._last_line: LogLine | None = None
         self._said = ""
+        self.listeners: list[Callable[[Session], None]] = []
 
     def follow(self, launched: Launched) -> tuple[Session, bool]:
         try:
@@ -42,6 +44,8 @@ class Progress:
     def _update(self, session: Session) -> None:
         if not session.nodes:
             return
+        for listener in self.listeners:
+            listener(session)
         node = session.nodes[0]
         seen = next((at for at in range(len(node.log), 0, -1) if node.log[at - 1] is self._last_line), 0)
         for line in node.log[seen:]:

@@ -79,3 +79,11 @@ class Cgroup:
             for name in ("inactive_file", "active_file")
         )
         return max(0, self.memory_limit - used + cached)
+
+
+def memory_available() -> int | None:
+    """The least of the host's and the group's, for a process that may lack psutil."""
+    on_host = _statistic(Path("/proc/meminfo"), "MemAvailable:")
+    return min(
+        (each for each in (on_host and on_host * 1024, Cgroup().memory_available()) if each is not None), default=None
+    )

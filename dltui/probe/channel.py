@@ -36,6 +36,7 @@ class Channel:
         self.link = link
         self.key = key
         self.measuring = False
+        self._measuring_since = 0
         self.forget()
         link.reporters.append(self)
 
@@ -44,7 +45,8 @@ class Channel:
         self.lock = threading.RLock()
         self.calls = CallLedger()
         self.gauges: list[Gauge] = []
-        self.first_failure: str | None = None
+        self.busy: dict[int, str] = {}
+        """The threads that are loading now, and what each is called."""
         self._spans: list[SpanRecord] = []
         self._failures: list[Event] = []
         self._counts: list[tuple[str, float]] = []
@@ -65,7 +67,6 @@ class Channel:
             self.link.start()
 
     def add_failure(self, stage: str, error: str, index: object = None, path: str | None = None) -> None:
-        self.first_failure = self.first_failure or (f"{path}: {error}" if path else error)
         if len(self._failures) < _MAX_PENDING:
             failure = {"at": perf_counter_ns(), "stage": stage, "error": error[:500], "index": index, "path": path}
             self._failures.append(failure)
@@ -97,7 +98,8 @@ class Channel:
         with self.lock:
             self.flush(final=True)
             self.measuring = True
-            self.emit("measuring")
+            self._measuring_since = perf_counter_ns()
+            self.link.send({"type": "measuring", "channel": self.key, "at": self._measuring_since})
 
     def sample(self) -> None:
         for name, reading in tuple(self._levels.items()):
@@ -120,7 +122,7 @@ class Channel:
                 try:
                     gauge.report(self)
                 except Exception as error:
-                    self.gauges.remove(gauge)
+                    self.gauges = [each for each in self.gauges if each is not gauge]
                     self.link.report_fault(error)
 
     def flush_work(self) -> None:
@@ -136,7 +138,7 @@ class Channel:
             totals: dict[str, float] = {}
             for name, amount in counts:
                 totals[name] = totals.get(name, 0) + amount
-            spans.sort(key=lambda record: record[1])
+            spans = sorted((span for span in spans if span[1] >= self._measuring_since), key=lambda span: span[1])
             since = spans[0][1] if spans else perf_counter_ns()
             self.emit("work", since=since, stages=_sum_stages(spans), counts=totals)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 import weakref
 from collections import deque
@@ -13,6 +12,7 @@ from dltui.probe import worker
 from dltui.probe.batches import as_indices, count_collated, count_custom, count_samples
 from dltui.probe.channel import Channel
 from dltui.probe.fetching import FetchMeter
+from dltui.probe.patching import Patches
 from dltui.probe.prefetching import PrefetchGauge, time_receiving
 
 MODULE = "torch.utils.data.dataloader"
@@ -68,28 +68,6 @@ class LoaderTap:
 
 def tap_of(iterator: Any) -> LoaderTap | None:
     return None if worker.in_worker else vars(iterator).get(_TAP)
-
-
-class Patches:
-    """Methods replaced on classes, and the way back."""
-
-    def __init__(self) -> None:
-        self._originals: list[tuple[type, str, Any]] = []
-
-    def wrap(self, owner: type, name: str, around: Callable[..., Any]) -> None:
-        """Replace a method by `around(original, self, ...)`."""
-        original = vars(owner)[name]
-
-        @functools.wraps(original)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            return around(original, *args, **kwargs)
-
-        setattr(owner, name, method)
-        self._originals.append((owner, name, original))
-
-    def undo(self) -> None:
-        while self._originals:
-            setattr(*self._originals.pop())
 
 
 def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None]) -> None:

@@ -103,12 +103,12 @@ def _path_of(dataset: object, index: int) -> str | None:
             entry = next((entry[key] for key in _PATH_KEYS if key in entry), None)
         elif isinstance(entry, (tuple, list)) and entry:
             entry = entry[0]
-        if isinstance(entry, os.PathLike) or (isinstance(entry, str) and (name in named or _looks_like_path(entry))):
+        if isinstance(entry, os.PathLike) or (isinstance(entry, str) and (name in named or looks_like_path(entry))):
             return str(entry)
     return None
 
 
-def _looks_like_path(text: str) -> bool:
+def looks_like_path(text: str) -> bool:
     """Keeps the text of a language dataset out of recordings."""
     suffix = os.path.splitext(text)[1]
     return len(text) < 1024 and "\n" not in text and 2 < len(suffix) <= 8 and suffix[1:].isalnum()

@@ -33,7 +33,6 @@ class FetchMeter:
         self.dataset = dataset
         self.worker = worker
         self.batches = 0
-        self.busy_thread: int | None = None
         self.sample_times: list[tuple[int, int, Any]] = []
         self.composes = find_composes(dataset)
         self._budget = budget
@@ -76,7 +75,7 @@ class FetchMeter:
                 ],
             )
         if self.worker is not None:
-            busy = self.busy_thread is not None
+            busy = bool(channel.busy)
             channel.emit("worker", id=self.worker, pid=os.getpid(), batches=self.batches - busy, busy=busy)
 
 
@@ -122,7 +121,7 @@ class TimedFetcher:
     def fetch(self, index: Any) -> Any:
         meter = self._meter
         outer, current.channel = current.channel, meter.channel
-        meter.busy_thread = threading.get_ident()
+        meter.channel.busy[threading.get_ident()] = "consumer" if meter.worker is None else f"worker {meter.worker}"
         try:
             weight = 0 if meter.channel.link.lost else meter.weight()
             return self._timed_fetch(index, weight) if weight else self._fetcher.fetch(index)
@@ -133,7 +132,7 @@ class TimedFetcher:
             self._name_failure(error)
             raise
         finally:
-            meter.busy_thread = None
+            meter.channel.busy.pop(threading.get_ident(), None)
             current.channel = outer
 
     def _timed_fetch(self, index: Any, weight: int) -> Any:

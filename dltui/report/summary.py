@@ -13,7 +13,7 @@ from dltui.analysis.stages import Stage, stages_of
 from dltui.model.events import FORMAT
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
-from dltui.session.totals import QueueTotals, Totals
+from dltui.session.totals import Totals
 
 _MIB = 1 << 20
 _PER_BATCH = {
@@ -52,8 +52,8 @@ def _stage(stage: Stage) -> dict[str, Any]:
     }
 
 
-def _queue(name: str, queue: QueueTotals, trial: Trial, totals: Totals) -> dict[str, Any]:
-    level = trial.levels[name]
+def queue_figures(name: str, trial: Trial, totals: Totals) -> dict[str, Any]:
+    level, queue = trial.levels[name], totals.queues[name]
     qps, get_ns = _over(queue.gets or None, queue.seconds), _over(queue.get_ns or None, queue.gets)
     if level.feeds_consumer:
         qps, get_ns = _over(totals.calls, totals.seconds), _over(totals.latency.total, totals.calls)
@@ -105,7 +105,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
         "order_correlation": totals.order.correlation(),
         **reading_figures(totals),
         "stages": [_stage(stage) for stage in stages_of(trial, totals)],
-        "queues": [_queue(name, totals.queues[name], trial, totals) for name in trial.levels if name in totals.queues],
+        "queues": [queue_figures(name, trial, totals) for name in trial.levels if name in totals.queues],
         "findings": [asdict(finding) for finding in findings],
     }
 

@@ -59,7 +59,7 @@ class Printer:
             self._console.print(table)
 
 
-def _mean(case: Case, figure: Callable[[Any], Iterable[float | None]]) -> float | None:
+def mean_over(case: Case, figure: Callable[[Any], Iterable[float | None]]) -> float | None:
     values = [value for entry in case.measured for value in figure(entry.trial) if value is not None]
     return fmean(values) if values else None
 
@@ -89,10 +89,10 @@ def _costs(case: Case) -> list[str]:
     return [
         *map(units.duration, latency),
         units.percent(totals.wait_share),
-        units.seconds(_mean(case, lambda trial: trial.setups_s)),
-        units.seconds(_mean(case, lambda trial: trial.first_samples_s)),
+        units.seconds(mean_over(case, lambda trial: trial.setups_s)),
+        units.seconds(mean_over(case, lambda trial: trial.first_samples_s)),
         units.number(totals.cpu_cores),
-        units.size(_mean(case, lambda trial: [trial.memory_peak])),
+        units.size(mean_over(case, lambda trial: [trial.memory_peak])),
         f"{correlation:+.2f}" if robots and correlation is not None else "",
         units.number(reading["episodes_per_batch"]),
         units.number(reading["decoded_per_frame"]),
@@ -135,16 +135,20 @@ def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
             out.line()
             out.table(["#", *swept, *headers], rows, left=range(len(swept) + 1))
     out.line()
-    _print_best(out, cases, swept)
-    for entry in entries:
-        if entry.trial.error:
-            own = show_settings({name: entry.trial.knobs.get(name, "") for name in swept})
-            out.line(f"Trial {entry.number}{f' ({own})' if own else ''} failed: {entry.trial.error}", "red")
+    print_best(out, cases, swept)
+    print_failures(out, entries, swept)
     if cases[0].measured:
         print_diagnosis(out, cases[0].measured[-1], entries)
 
 
-def _print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:
+def print_failures(out: Printer, entries: Sequence[Entry], swept: list[str]) -> None:
+    for entry in entries:
+        if entry.trial.error:
+            own = show_settings({name: entry.trial.knobs.get(name, "") for name in swept})
+            out.line(f"Trial {entry.number}{f' ({own})' if own else ''} failed: {entry.trial.error}", "red")
+
+
+def print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:
     best = [show_settings({name: case.knobs.get(name, "") for name in swept}) for case in cases if case.place == 1]
     if len(best) > 1:
         out.line(

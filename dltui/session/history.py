@@ -10,6 +10,7 @@ from dltui.model.events import Event
 from dltui.session.fold import MALFORMED
 from dltui.session.log import LogReader
 from dltui.session.reading import Entry, NodeReader, Session
+from dltui.session.state import Node
 from dltui.session.store import beside
 
 
@@ -35,6 +36,18 @@ def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, Eve
     for reader, entries in _by_node(session):
         for event in LogReader(reader.path).read(kinds, reader.offset):
             yield entries.get(event.get("trial", 0)), event
+
+
+def replayed(session: Session, node: Node, trial: int) -> Iterator[Node]:
+    """A node's state after each event, from the beginning of one of its trials."""
+    reader = next(reader for reader in session.readers if reader.node is node)
+    again = NodeReader(reader.path)
+    again.read(node.trials[trial - 1].began - 1e-3)
+    for _ in again.events():
+        if again.offset > reader.offset:
+            return
+        if len(again.node.trials) >= trial:
+            yield again.node
 
 
 def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:

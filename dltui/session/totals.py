@@ -94,17 +94,20 @@ class Totals:
         return self.usage.cpu_s / self.usage.seconds if self.usage.seconds >= 0.1 else None
 
 
-def add_into(total: Any, part: Any) -> Any:
+def add_into(total: Any, part: Any, sign: int = 1) -> Any:
+    """Taking a part away leaves a histogram its count and total, and no percentiles."""
+    if isinstance(total, Histogram) and sign < 0:
+        return Histogram(count=total.count - part.count, total=total.total - part.total)
     if isinstance(total, Histogram):
         total.merge(part)
     elif isinstance(total, dict):
         for name, value in part.items():
-            total[name] = add_into(total[name] if name in total else type(value)(), value)
+            total[name] = add_into(total[name] if name in total else type(value)(), value, sign)
     elif is_dataclass(total):
         for each in fields(total):
-            setattr(total, each.name, add_into(getattr(total, each.name), getattr(part, each.name)))
+            setattr(total, each.name, add_into(getattr(total, each.name), getattr(part, each.name), sign))
     else:
-        return total + part
+        return total + sign * part
     return total
 
 

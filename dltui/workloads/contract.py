@@ -57,6 +57,8 @@ class Workload:
     between_calls: Callable[[], None] | None = None
     """Housekeeping after each call, left out of every figure."""
     close: Callable[[], None] | None = None
+    warmup: int = 0
+    """Calls that are left out unless the user says otherwise. With any, the first always is."""
 
 
 @dataclass

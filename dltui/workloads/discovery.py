@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from dltui.datasets.folders import IMAGE_SUFFIXES, is_junk, suffix_of
+from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_junk, suffix_of
 from dltui.datasets.lerobot.naming import is_dataset_folder
 
 _MOST_FOUND = 60
@@ -31,7 +31,7 @@ def _peek(folder: str) -> tuple[list[str], list[str]]:
 
 
 def _media_kind(files: list[str]) -> str | None:
-    for kind, suffixes in (("images", IMAGE_SUFFIXES),):
+    for kind, suffixes in (("video", VIDEO_SUFFIXES), ("images", IMAGE_SUFFIXES)):
         if 2 * sum(suffix_of(name) in suffixes for name in files) > len(files):
             return kind
     return None

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from time import perf_counter_ns
 from typing import Any
 
@@ -52,7 +52,7 @@ class TimingLoop:
         if limits.warmup_epochs:
             self._run_until(epochs=limits.warmup_epochs)
         elif limits.warmup_epochs is None:
-            self._run_until(calls=self._default_warmup() if limits.warmup is None else limits.warmup)
+            self._run_until(calls=self._warmup_calls(limits.warmup))
         if self._exhausted:
             raise NothingLoaded("the source ended during warm-up and cannot be iterated again; lower --warmup")
         if limits.epochs and self._iterator is not None and not self._single_use:
@@ -69,12 +69,14 @@ class TimingLoop:
         if workers is not None and hasattr(workers, "_shutdown_workers"):
             with contextlib.suppress(Exception):  # one of them may have died, and the trial has said so
                 workers._shutdown_workers()
-        self._iterator = None
+        self._drop_iterator()
 
-    def _default_warmup(self) -> int:
-        """Enough calls to use up the batches that workers prepare while they start."""
-        if self._single_use:
-            return 0
+    def _warmup_calls(self, asked: int | None) -> int:
+        """By default, enough to use up the batches that workers prepare while they start."""
+        if asked is not None:
+            return max(asked, min(1, self._workload.warmup))
+        if self._single_use or self._workload.warmup:
+            return self._workload.warmup
         loader = self._workload.iterable
         prefetched = (
             getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", 0) or 0) if self._tap else 0
@@ -86,6 +88,11 @@ class TimingLoop:
         deadline = time.monotonic() + _SETTLE_PATIENCE_S
         while self._tap and (self._tap.prefetched.read() or (0,))[0] and time.monotonic() < deadline:
             time.sleep(0.005)
+        self._drop_iterator()
+
+    def _drop_iterator(self) -> None:
+        if self._workload.renew and isinstance(self._iterator, Generator):
+            self._iterator.close()
         self._iterator = None
 
     def _resume(self) -> None:

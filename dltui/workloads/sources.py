@@ -16,12 +16,18 @@ from dltui.workloads.custom.spec import KIND as CUSTOM
 from dltui.workloads.images.spec import KIND as IMAGES
 from dltui.workloads.lerobot.spec import KIND as LEROBOT
 from dltui.workloads.lerobot.spec import PAIMON
+from dltui.workloads.replay.spec import KIND as REPLAY
+from dltui.workloads.video.spec import KIND as VIDEO
 
 ENTRY_POINT_GROUP = "dltui.workloads"
 DEFAULT_SOURCE = "sample:images"
-BUILT_IN = (LEROBOT, CUSTOM, IMAGES)
+BUILT_IN = (REPLAY, LEROBOT, CUSTOM, VIDEO, IMAGES)
 _SAMPLE = "sample:"
-SAMPLE_DATASETS = {"images": "512 small JPEGs in 8 classes", "robot": "a LeRobot dataset: 24 episodes, 2 cameras"}
+SAMPLE_DATASETS = {
+    "images": "512 small JPEGs in 8 classes",
+    "robot": "a LeRobot dataset: 24 episodes, 2 cameras",
+    "videos": "16 short H.264 clips",
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Source:
 def samples() -> dict[str, str]:
     """Each bundled source, with a few words on it. An example loader's are the first line of its file."""
     found = {_SAMPLE + name: about for name, about in SAMPLE_DATASETS.items()}
+    found["replay"] = "TorchRL's replay buffers"
     for file in sorted((bundled("samples") / "loaders").glob("*.py")):
         with file.open(encoding="utf-8") as lines:
             found[_SAMPLE + file.stem] = next(lines).strip('".\n')

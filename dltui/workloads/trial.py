@@ -14,11 +14,12 @@ from dltui.model.errors import NeedsConsent, UsageError, one_line
 from dltui.model.events import Event
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
-from dltui.probe import dataloader
+from dltui.probe import dataloader, pipelines
 from dltui.probe.channel import Channel
-from dltui.probe.dataloader import LoaderTap, Patches, hook_iterators
+from dltui.probe.dataloader import LoaderTap, hook_iterators
 from dltui.probe.link import Link
-from dltui.probe.stages import set_process_channel
+from dltui.probe.patching import Patches
+from dltui.probe.stages import active_channel, set_process_channel
 from dltui.workloads.contract import Context, Workload
 from dltui.workloads.loop import NothingLoaded, TimingLoop
 
@@ -94,14 +95,12 @@ class Trial:
         context.declare(*map(Knob.unpack, order["knobs"]))
         set_process_channel(self._channel)
         self._tap = LoaderTap(self._channel, _TIMING_BUDGET)
-        had_torch = self._prepare_libraries(context.knobs)
+        self._hook_libraries(context.knobs)
         self._channel.link.start()
 
         began = time.perf_counter()
         workload = self._workload = self._build(context)
         setup_s = time.perf_counter() - began
-        if not had_torch:
-            self._prepare_libraries(context.knobs)
         context.check_names()
         self._describe(detail=workload.detail, setup_s=setup_s)
         loader_type = getattr(sys.modules.get(dataloader.MODULE), "DataLoader", ())
@@ -109,13 +108,16 @@ class Trial:
         self._loop = TimingLoop(workload, self._channel, own_tap, context.knobs["step_ms"])
         return self._loop
 
-    def _prepare_libraries(self, knobs: dict[str, Any]) -> bool:
-        """Returns whether torch was among them. A caller's own process keeps its seeds and threads."""
-        if self._order.get("own_process", True):
-            _seed_and_limit(knobs)
-        if dataloader.MODULE in sys.modules:
-            self._channel.link.guarded(lambda: hook_iterators(self._patches, lambda _: self._tap))
-        return dataloader.MODULE in sys.modules
+    def _hook_libraries(self, knobs: dict[str, Any]) -> None:
+        def on_import(module: str, action: Callable[[], object]) -> None:
+            self._patches.when_imported(module, lambda: self._channel.link.guarded(action))
+
+        on_import(dataloader.MODULE, lambda: hook_iterators(self._patches, lambda _: self._tap))
+        on_import(pipelines.MODULE, lambda: pipelines.hook_pipelines(self._patches, lambda _: active_channel()))
+        if self._order.get("own_process", True):  # a caller's process keeps its own seeds and threads
+            random.seed(knobs["seed"])
+            on_import("numpy.random", lambda: sys.modules["numpy.random"].seed(knobs["seed"]))
+            on_import("torch", lambda: _prepare_torch(sys.modules["torch"], knobs))
 
     def _describe(self, **built: Any) -> None:
         if self._context is not None:
@@ -128,13 +130,9 @@ class Trial:
             self._channel.emit("progress", text=text)
 
 
-def _seed_and_limit(knobs: dict[str, Any]) -> None:
-    random.seed(knobs["seed"])
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(knobs["seed"])
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(knobs["seed"])
-        torch.set_num_threads(knobs["torch_threads"])
+def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:
+    torch.manual_seed(knobs["seed"])
+    torch.set_num_threads(knobs["torch_threads"])
 
 
 def _users_traceback(error: BaseException) -> str:

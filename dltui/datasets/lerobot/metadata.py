@@ -77,7 +77,7 @@ def _parse(text: str, where: str, first_line: int = 1) -> dict[str, Any]:
     return parsed
 
 
-def _json_lines(store: Store, path: str, **types: type) -> Iterator[list[Any]]:
+def _json_lines(store: Store, path: str, **types: type) -> Iterator[Any]:
     for number, line in enumerate(_text(store, path).split("\n"), 1):
         if line := line.strip().lstrip("\ufeff"):
             record = _parse(line, store.locate(path), number)
@@ -161,7 +161,7 @@ class Metadata:
                 if f"videos/{key}/file_index" in columns:
                     times = (map(float, columns[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to"))
                     for episode, *place in zip(episodes, paths(f"videos/{key}", video, key), *times, strict=True):
-                        episode.videos[key] = tuple(place)  # type: ignore[assignment]
+                        episode.videos[key] = tuple(place)
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it lacks the column {error}" if isinstance(error, KeyError) else "a value is empty or no number"
             raise DatasetError(f"{self._store.locate(path)} cannot be used: {cause}") from None
@@ -169,9 +169,7 @@ class Metadata:
 
     def tasks(self) -> dict[int, str]:
         if not self.packed:
-            return {
-                number: task for number, task in _json_lines(self._store, "meta/tasks.jsonl", task_index=int, task=str)
-            }
+            return dict(_json_lines(self._store, "meta/tasks.jsonl", task_index=int, task=str))
         with parquet_file(self._store, "meta/tasks.parquet") as file:
             columns = file.read(use_threads=False).to_pydict()
         return dict(enumerate(map(str, columns.get("task") or columns.get("__index_level_0__", ()))))

@@ -32,7 +32,7 @@ class Buffers:
             return np.empty(shape, dtype)
         self._asked[size] += 1
         self._most[size] = max(self._most.get(size, 0), self._asked[size])
-        memory = self._free[size].pop() if self._free[size] else np.empty(size, np.uint8)
+        memory: Any = self._free[size].pop() if self._free[size] else np.empty(size, np.uint8)
         # Every view and tensor made from this array keeps it alive, so its end is the end of all of them.
         lent = np.frombuffer(memoryview(memory), dtype)
         weakref.finalize(lent, self._give_back, memory).atexit = False

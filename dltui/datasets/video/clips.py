@@ -84,7 +84,7 @@ class ClipReader:
         self._most_idle = max(self._most_idle, len(cameras) + _SPARE_DECODERS)
         jobs: list[list[_Frame]] = []
         for wanted in cameras.values():
-            length, group = len(wanted) / max(1, self._threads // len(cameras)), None
+            length, group = len(wanted) / max(1, self._threads // len(cameras)), ("", 0)
             jobs.append([])
             for (path, number), frame in sorted(wanted.items()):
                 previous, group = group, (path, frame.clip.video.start_of.item(number))

@@ -81,7 +81,7 @@ class VideoIndex:
                 runs[-1].append(place)
             else:
                 runs.append([place])
-        found = {}
+        found: dict[int, bytes] = {}
         for run in runs:
             first = run[0][0]
             data = self.store.read(self.path, first, sum(run[-1][:2]) - first)

@@ -156,7 +156,7 @@ def _mpeg4_configuration(box: memoryview) -> bytes:
 def _demuxed(store: Store, path: str) -> Packets:
     try:
         with av.open(store.open(path), buffer_size=1 << 20) as container:
-            stream, found = container.streams.video[0], []
+            stream, found = container.streams.video[0], list[Any]()
             for packet in container.demux(stream):
                 if packet.size and not found and store.read(path, packet.pos or 0, packet.size) != bytes(packet):
                     raise DatasetError(f"{store.locate(path)} is not an MP4 file, which LeRobot's videos are")

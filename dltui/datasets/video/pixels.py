@@ -11,6 +11,8 @@ from av.video.reformatter import VideoReformatter
 
 # Newer PyAV gives each converter a pool of threads unless told otherwise.
 ONE_THREAD: dict[str, Any] = {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
+# Older PyAV, which has no threads either, ignores what a frame says of its colours.
+_BT709 = {"src_colorspace": "ITU709", "dst_colorspace": "ITU601"}
 _FULL_SCALE = np.float32(255)
 _RGB_PLANES = (2, 0, 1)  # of gbrp
 
@@ -21,7 +23,7 @@ def plane(frame: Any, number: int, dtype: Any = np.uint8, channels: int = 1) -> 
     return rows[:, : own.width * channels]
 
 
-def _packed(frame: Any) -> Any:
+def packed_channels(frame: Any) -> Any:
     return plane(frame, 0, channels=3).reshape(frame.height, frame.width, 3).transpose(2, 0, 1)
 
 
@@ -34,7 +36,7 @@ def _planar_is_exact(form: str, width: int, height: int) -> bool:
     for own in noise.planes:
         own.update(np.random.default_rng(own.buffer_size).bytes(own.buffer_size))
     planar, packed = (VideoReformatter().reformat(noise, format=to, **ONE_THREAD) for to in ("gbrp", "rgb24"))
-    return np.array_equal([plane(planar, number) for number in _RGB_PLANES], _packed(packed))
+    return np.array_equal([plane(planar, number) for number in _RGB_PLANES], packed_channels(packed))
 
 
 class Converter:
@@ -48,11 +50,12 @@ class Converter:
         if depth_table is not None:
             np.take(depth_table, plane(frame, 0, np.uint16), out=out[0], mode="clip")
             return
+        options = ONE_THREAD or (_BT709 if frame.colorspace == 1 else {})
         if _planar_is_exact(frame.format.name, frame.width, frame.height):
-            planar = self._reformatter.reformat(frame, format="gbrp", **ONE_THREAD)
+            planar = self._reformatter.reformat(frame, format="gbrp", **options)
             channels = [plane(planar, number) for number in _RGB_PLANES]
         else:
-            channels = _packed(self._reformatter.reformat(frame, format="rgb24", **ONE_THREAD))
+            channels = packed_channels(self._reformatter.reformat(frame, format="rgb24", **options))
         for channel, own in zip(channels, out, strict=True):
             copy_pixels(channel, own)
 

@@ -63,9 +63,9 @@ class Picker(Dialog[str]):
     def _search(self) -> None:
         worker, add = get_current_worker(), self.app.call_from_thread
         for source, about in samples().items():
-            self._groups["Samples" if source.partition(":")[2] in SAMPLE_DATASETS else "A tour of faults"][source] = (
-                about
-            )
+            self._groups["Samples" if source.partition(":")[2] in ("", *SAMPLE_DATASETS) else "A tour of faults"][
+                source
+            ] = about
         add(self._offer, "Recent", dict.fromkeys(preferences.recent_sources(), ""))
         for source, kind in discovery.find_datasets(lambda: worker.is_cancelled):
             add(self._offer, _FOUND, {**self._groups[_FOUND], source: kind})

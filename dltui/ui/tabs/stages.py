@@ -11,6 +11,7 @@ from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe, shorten
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Focus, Snapshot
+from dltui.ui.tabs.flow import draw_flow, milliseconds
 
 _STAGE_COLUMNS = (
     Column("stage", text=True),
@@ -33,10 +34,6 @@ _QUEUE_COLUMNS = (
 )
 
 
-def milliseconds(ms: float | None) -> str:
-    return units.duration(None if ms is None else ms * 1e6)
-
-
 def heading(text: str) -> list[Line]:
     return [[], [Span(text, "text bold")]]
 
@@ -51,6 +48,8 @@ class Stages(Tab):
                 [Span("No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", "muted")]
             ]
         lines = _stage_table(focus.summary["stages"], width)
+        if focus.flow:
+            lines = [*draw_flow(focus, width), [], *lines]
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
         return lines + _counters(focus, width) + _slowest(focus, width) + _hot_lines(focus, width)

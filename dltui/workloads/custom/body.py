@@ -11,6 +11,7 @@ from typing import Any
 from dltui.workloads.contract import Context, Knob, UsageError, Workload
 from dltui.workloads.custom.importing import find_target, leading_libraries, may_need_torch
 from dltui.workloads.loader_knobs import loader_knobs
+from dltui.workloads.pipelines import flowing
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
@@ -24,11 +25,13 @@ def build(context: Context) -> Workload:
 def adopt(target: Any, context: Context) -> Workload:
     """Make a workload of any object that the user may name."""
     if not _is_factory(target):
-        return _wrap(target, context)
+        return flowing(target, None, context) if _is_pipeline(target) else _wrap(target, context)
     knobs = _parameters(target)
     context.declare(*knobs)
     make = functools.partial(target, **{knob.name: context.knobs[knob.name] for knob in knobs})
-    workload = _wrap(make(), context)
+    if _is_pipeline(made := make()):
+        return flowing(made, make, context)
+    workload = _wrap(made, context)
     if isinstance(workload.iterable, Iterator):
         workload.renew = make
     return workload
@@ -37,6 +40,10 @@ def adopt(target: Any, context: Context) -> Workload:
 def _is_torch(target: Any, name: str) -> bool:
     """A plain iterable is profiled without importing torch."""
     return isinstance(target, getattr(sys.modules.get("torch.utils.data"), name, ()))
+
+
+def _is_pipeline(target: Any) -> bool:
+    return isinstance(target, getattr(sys.modules.get("spdl.pipeline"), "Pipeline", ()))
 
 
 def _is_factory(target: Any) -> bool:

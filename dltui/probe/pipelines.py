@@ -1,0 +1,208 @@
+"""Hooks on SPDL. The user's own hooks and queue classes stay in place, and see what they always saw."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import os
+import sys
+import threading
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.model.errors import one_line
+from dltui.probe.channel import Channel
+from dltui.probe.datasets import attributes, looks_like_path
+from dltui.probe.patching import Patches
+from dltui.probe.pipeline_queues import QueueMeter
+from dltui.probe.stages import Span, current
+
+MODULE = "spdl.pipeline"
+_TAP = "_dltui_tap"
+
+
+def _path_in(item: Any) -> str | None:
+    path = attributes(item).get("path", item)
+    return str(path) if isinstance(path, os.PathLike) or (isinstance(path, str) and looks_like_path(path)) else None
+
+
+class _Stage:
+    """SPDL's task time includes waiting for a thread, so where it can be, the operation itself is timed."""
+
+    def __init__(self, channel: Channel, name: str) -> None:
+        self._channel, self._name = channel, name
+
+    def _run(self, work: Callable[[], Any], item: Any, calls: int = 1) -> Any:
+        outer, current.channel = current.channel, self._channel
+        timing = Span(self._channel, self._name, calls)
+        self._channel.busy[threading.get_ident()] = self._name
+        try:
+            with timing:
+                try:
+                    return work()
+                except StopIteration:
+                    timing.calls = 0
+                    raise
+        except Exception as error:
+            if not isinstance(error, StopIteration):
+                self._fail(error, item)
+            raise
+        finally:
+            self._channel.busy.pop(threading.get_ident(), None)
+            current.channel = outer
+
+    def _fail(self, error: Exception, item: Any) -> None:
+        index = item if type(item) is int else None
+        self._channel.link.guarded(
+            lambda: self._channel.add_failure(self._name, one_line(error), index, _path_in(item))
+        )
+
+    def function(self, op: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda item: self._run(lambda: op(item), item)
+
+    def steps(self, iterator: Iterator[Any], item: Any = None, calls_each: int = 1) -> Iterator[Any]:
+        while True:
+            try:
+                yield self._run(iterator.__next__, item, calls_each)
+            except StopIteration:
+                return
+
+    def generator(self, op: Callable[[Any], Any]) -> Callable[[Any], Iterator[Any]]:
+        def timed(item: Any) -> Iterator[Any]:
+            with contextlib.closing(self._run(lambda: op(item), item)) as results:
+                yield from self.steps(results, item, calls_each=0)
+
+        return timed
+
+    @contextlib.asynccontextmanager
+    async def stage_hook(self) -> AsyncIterator[None]:
+        yield
+
+    @contextlib.asynccontextmanager
+    async def task_hook(self, input_item: Any = None) -> AsyncIterator[None]:
+        """For coroutines and other processes, whose CPU time cannot be told apart."""
+        began, calls = perf_counter_ns(), 1
+        try:
+            yield
+        except StopAsyncIteration:
+            calls = 0
+            raise
+        except Exception as error:
+            self._fail(error, input_item)
+            raise
+        finally:
+            self._channel.add_span((self._name, began, perf_counter_ns() - began, None, calls, 1))
+
+
+class _TimedSource:
+    def __init__(self, source: Any, stage: _Stage) -> None:
+        self._source, self._stage = source, stage
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._stage.steps(iter(self._source))
+
+    def __repr__(self) -> str:
+        return repr(self._source)
+
+
+def _is(op: Any, *tests: Callable[[Any], bool]) -> bool:
+    return any(test(each) for test in tests for each in (op, type(op).__call__))
+
+
+def _with(config: Any, **changes: Any) -> Any:
+    """The user's configuration may be built again, so it is not touched."""
+    changed = copy.copy(config)
+    vars(changed).update(changes)
+    return changed
+
+
+class PipelineTap:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.flow: dict[str, int] = {}
+        self.repeats = False
+        """Whether the pipeline goes on to another epoch by itself."""
+        self.pipeline: Callable[[], Any] = lambda: self
+        self._queues: list[QueueMeter] = []
+        self._announced = False
+
+    def instrument(self, node: Any) -> _Stage | None:
+        """Returns a task hook for the node, if it needs one."""
+        config, kind = node.cfg, type(node.cfg).__name__
+        wanted = "source" if kind == "SourceConfig" else str(node.info.stage_name)
+        name = next(each for each in (wanted, *(f"{wanted} {n}" for n in range(2, 999))) if each not in self.flow)
+        self.flow[name], stage = node.info.concurrency or 1, _Stage(self.channel, name)
+        if hasattr(node, "output_queue"):
+            self._queues.append(QueueMeter(f"{name}_queue", node.output_queue, kind == "SinkConfig"))
+        if kind == "SourceConfig":
+            self.repeats = self.repeats or getattr(config, "continuous", False)
+            if not hasattr(config.source, "__aiter__"):
+                node.cfg = _with(config, source=_TimedSource(config.source, stage))
+        elif kind == "PipeConfig":
+            op, executor = config._args.op, config._args.executor
+            in_threads = executor is None or isinstance(executor, ThreadPoolExecutor)
+            if in_threads and not _is(op, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
+                timed = stage.generator(op) if _is(op, inspect.isgeneratorfunction) else stage.function(op)
+                node.cfg = _with(config, _args=_with(config._args, op=timed))
+                return None
+        return stage
+
+    def sample(self) -> None:
+        pass
+
+    def report(self, channel: Channel) -> None:
+        if not self._announced:
+            self._announced = True
+            channel.emit("flow", flow=self.flow)
+        channel.emit("queues", queues=[queue.take() for queue in self._queues])
+        pipeline = self.pipeline()
+        finalizer = getattr(pipeline, "_finalizer", None)
+        if pipeline is None or (finalizer is not None and not finalizer.alive):  # it has been stopped
+            channel.gauges.remove(self)
+
+
+def tap_of(pipeline: Any) -> PipelineTap | None:
+    return attributes(pipeline).get(_TAP)
+
+
+def hook_pipelines(patches: Patches, channel_for: Callable[[Any], Channel | None]) -> None:
+    """Tap each pipeline that is built from now on, if `channel_for` its configuration gives a channel."""
+    nodes, building = sys.modules[f"{MODULE}._components._node"], threading.local()
+
+    def build_all(original: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
+        channel = channel_for(config)
+        tap = building.tap = channel and PipelineTap(channel)
+        try:
+            node = original(config, *args, **kwargs)
+        finally:
+            building.tap = None
+        if tap:
+            tap.channel.link.guarded(lambda: setattr(node.output_queue, _TAP, tap))
+        return node
+
+    def build_one(original: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
+        tap: Any = getattr(building, "tap", None)
+        arguments = list(args)
+
+        def instrument() -> None:
+            if node._coro is None and (hook := tap.instrument(node)):
+                users_own = args[1]
+                arguments[1] = lambda info: [*users_own(info), hook]
+
+        if tap:
+            tap.channel.link.guarded(instrument)
+        return original(node, *arguments, **kwargs)
+
+    def adopt(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
+        original(pipeline, *args, **kwargs)
+        if tap := next(filter(None, map(tap_of, args)), None):
+            vars(pipeline)[_TAP], tap.pipeline = tap, weakref.ref(pipeline)
+            tap.channel.gauges.append(tap)
+
+    patches.wrap(nodes, "_build_pipeline_node", build_all)
+    patches.wrap(nodes, "_build_node", build_one)
+    patches.wrap(sys.modules[MODULE].Pipeline, "__init__", adopt)

@@ -1,0 +1,30 @@
+"""An SPDL pipeline as a workload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dltui.probe.pipelines import tap_of
+from dltui.workloads.contract import Context, Workload
+
+
+def _epoch(pipeline: Any) -> Iterator[Any]:
+    """Dropping this stops the pipeline, so nothing of one epoch runs on into the next."""
+    try:
+        yield from pipeline
+    finally:
+        pipeline.stop()
+
+
+def flowing(
+    pipeline: Any, rebuild: Callable[[], Any] | None, context: Context, detail: str = "SPDL pipeline"
+) -> Workload:
+    tap = tap_of(pipeline)
+    if tap is None:
+        context.warn(
+            "This pipeline was built before the profile began, so its stages are not seen. Pass a function that builds it."
+        )
+    if tap and tap.repeats:
+        return Workload(pipeline, detail, close=pipeline.stop)
+    return Workload(_epoch(pipeline), detail, renew=(lambda: _epoch(rebuild())) if rebuild else None)

@@ -1,0 +1,87 @@
+"""The demux and decode stages, by av or by spdl.io. Both rescale with the same algorithm."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+import torch
+from av.video.reformatter import VideoReformatter
+
+from dltui.datasets.video.pixels import ONE_THREAD, packed_channels
+from dltui.model.errors import UsageError, one_line
+
+_REORDERED_AT_MOST = 16
+
+
+@dataclass
+class Demuxed:
+    path: str
+    packets: Any
+    container: Any = None
+
+
+class PyAvStages:
+    def __init__(self, size: int, max_frames: int) -> None:
+        self._size, self._max_frames = size, max_frames
+        self._own = threading.local()
+
+    def demux(self, path: str) -> Demuxed:
+        # Probing decodes frames that would only be decoded again; the containers here state their codec.
+        container = av.open(path, options={"fpsprobesize": "0", "skip_frame": "all"})
+        try:
+            if not container.streams.video:
+                raise ValueError("there is no video stream")
+            packets = (packet for packet in container.demux(container.streams.video[0]) if packet.size)
+            return Demuxed(path, list(itertools.islice(packets, self._max_frames + _REORDERED_AT_MOST)), container)
+        except BaseException:
+            container.close()
+            raise
+
+    def decode(self, video: Demuxed) -> Any:
+        scaler = vars(self._own).setdefault("scaler", VideoReformatter())
+        clip = np.empty((min(len(video.packets), self._max_frames), 3, self._size, self._size), np.uint8)
+        done = 0
+        with video.container:
+            codec = video.container.streams.video[0].codec_context
+            codec.thread_count = 1
+            codec.options = {}
+            frames = itertools.chain.from_iterable(map(codec.decode, [*video.packets, None]))
+            for done, (place, frame) in enumerate(zip(clip, frames, strict=False), 1):  # noqa: B007
+                scaled = scaler.reformat(frame, self._size, self._size, "rgb24", interpolation="BICUBIC", **ONE_THREAD)
+                place[:] = packed_channels(scaled)
+        if not done:
+            raise ValueError("there are no frames")
+        return torch.from_numpy(clip[:done])
+
+
+class SpdlStages:
+    def __init__(self, size: int, max_frames: int) -> None:
+        try:
+            import spdl.io
+            import spdl.io.utils
+        except ImportError:
+            raise UsageError("decoder=spdl needs spdl.io: pip install spdl-io") from None
+        try:
+            spdl.io.utils.get_ffmpeg_versions()  # without this, every decode would fail and the pipeline end normally
+        except Exception as error:
+            needs = "FFmpeg's shared libraries (libavcodec, libavformat, libavfilter, libavdevice)"
+            raise UsageError(f"decoder=spdl needs {needs}, which do not load: {one_line(error)}") from None
+        self._io, self._max_frames = spdl.io, max_frames
+        scale = spdl.io.get_video_filter_desc(scale_width=size, scale_height=size, scale_mode=None, pix_fmt="rgb24")
+        self._filter = f"trim=end_frame={max_frames},{scale}"
+
+    def demux(self, path: str) -> Demuxed:
+        with self._io.Demuxer(path) as demuxer:
+            frames, seconds = demuxer.video_codec.frame_rate
+            return Demuxed(
+                path, demuxer.demux_video((0, (self._max_frames + 1) * seconds / frames) if frames else None)
+            )
+
+    def decode(self, video: Demuxed) -> Any:
+        frames = self._io.decode_packets(video.packets, filter_desc=self._filter)
+        return self._io.to_torch(self._io.convert_frames(frames)).permute(0, 3, 1, 2).contiguous()

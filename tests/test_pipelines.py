@@ -1,0 +1,168 @@
+import json
+import shutil
+import time
+import wave
+from pathlib import Path
+
+import pytest
+import torch
+from driving import asynchronous, live
+from robots import code
+from spdl.pipeline import PipelineBuilder, StatsQueue, TaskStatsHook
+from support import bench, cli, named, write
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import dltui
+from dltui.model.errors import UsageError
+from dltui.model.resources import bundled
+from dltui.workloads.video.decoders import PyAvStages, SpdlStages
+from samples.generate import robot_view, write_video
+
+CLIP = bundled("samples") / "videos/clip-00.mp4"
+OWN = """
+    import time
+    from spdl.pipeline import PipelineBuilder
+
+    def quick(number):
+        return number
+
+    def slow(number):
+        time.sleep(0.01)
+        return number
+
+    def loader(threads=2):
+        builder = PipelineBuilder().add_source(range(10**6)).pipe(quick).pipe(slow, concurrency=threads)
+        return builder.aggregate(4).add_sink(3).build(num_threads=4)
+"""
+
+
+def mixed_folder():
+    for name, codec in {
+        "a.MP4": "libx264",
+        "b/c.mov": "mpeg4",
+        "b/d.mkv": "libx264",
+        "e.webm": "libvpx-vp9",
+        "f.Avi": "mpeg4",
+    }.items():
+        write_video(Path("clips", name), (robot_view((96, 64), 0, frame, frame, 0) for frame in range(9)), 24, codec)
+    Path("clips/empty.mp4").touch()
+    Path("clips/cut.mp4").write_bytes(CLIP.read_bytes()[:3000])
+    with wave.open("clips/sound.avi", "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(8000))
+    return Path("clips")
+
+
+def test_broken_videos_are_named_and_the_rest_go_on():
+    done = cli("bench", mixed_folder(), "--epochs", 2, "--set", "threads=1,3", "--json", "-")
+    for trial in json.loads(done.stdout)["trials"]:
+        assert (trial["kind"], trial["samples"], trial["failures"]) == ("video", 10, 6)
+        assert [(each["name"], each["calls"], each["failures"]) for each in trial["stages"]] == [
+            ("source", 16, 0),
+            ("demux", 16, 6),
+            ("decode", 10, 0),
+        ]
+        assert [each["capacity"] for each in trial["queues"]] == [2, 2, 2, 8]
+    assert all(words in done.stderr for words in ("empty.mp4", "cut.mp4", "sound.avi: ValueError: there is no video"))
+
+
+def test_a_trial_in_which_everything_fails_is_failed():
+    Path("clips").mkdir()
+    Path("clips/only.mp4").write_text("words")
+    [trial] = bench("clips", status=1)
+    assert "every sample failed" in trial["error"] and "only.mp4" in trial["error"]
+
+
+@pytest.mark.parametrize("kind", [PyAvStages, SpdlStages])
+@pytest.mark.parametrize(("limit", "frames"), [(10, 10), (256, 48)])
+def test_clips_are_rescaled_and_bounded(kind, limit, frames):
+    try:
+        stages = kind(128, limit)
+    except UsageError as error:
+        assert "decoder=spdl needs" in str(error)
+        pytest.skip(str(error))
+    clip = stages.decode(stages.demux(str(CLIP)))
+    assert (clip.shape, clip.dtype, code(clip)) == ((frames, 3, 128, 128), torch.uint8, list(range(frames)))
+
+
+def test_figures_agree_with_spdls_own_statistics():
+    theirs = {}
+
+    class Queue(StatsQueue):
+        def _log_stats(self, stats):
+            theirs[f"{self.info.stage_name}_queue"] = stats
+
+    class Hook(TaskStatsHook):
+        def _log_stats(self, stats):
+            theirs[self.info.stage_name] = stats
+
+    def early(number):
+        time.sleep(0.002)
+        if number % 10 == 3:
+            raise ValueError(number)
+        return number
+
+    def late(number):
+        time.sleep(0.03)
+        return number
+
+    def pipeline():
+        builder = PipelineBuilder().add_source(range(100)).pipe(early).pipe(late).add_sink(2)
+        return builder.build(num_threads=3, queue_class=Queue, task_hook_factory=lambda info: [Hook(info)])
+
+    result = dltui.profile(pipeline, epochs=1, warmup=0)
+    stages, queues = named(result["stages"]), named(result["queues"])
+    for name in ("early", "late"):
+        assert (stages[name]["calls"], stages[name]["failures"]) == (theirs[name].num_tasks, theirs[name].num_failures)
+    assert stages["late"]["mean_ms"] == pytest.approx(theirs["late"].ave_time * 1000, rel=0.25)
+    for name in ("early_queue", "late_queue"):
+        own, other = queues[name], theirs[name]
+        assert own["qps"] == pytest.approx(other.qps, rel=0.2)
+        assert own["occupancy_rate"] == pytest.approx(other.occupancy_rate, abs=0.1)
+        assert own["put_ms"] == pytest.approx(other.ave_put_time * 1000, rel=0.1, abs=1)
+        assert own["get_ms"] == pytest.approx(other.ave_get_time * 1000, rel=0.1, abs=1)
+    assert queues["early_queue"]["occupancy_rate"] > 0.7 > 0.3 > queues["late_queue"]["occupancy_rate"]
+
+
+def test_coroutines_and_generators_are_stages_too():
+    async def fetch(number):
+        return number
+
+    def twice(number):
+        yield from (number, number)
+
+    def pipeline():
+        return PipelineBuilder().add_source(range(20)).pipe(fetch).pipe(twice).add_sink(2).build(num_threads=2)
+
+    result = dltui.profile(pipeline, epochs=2, warmup=0)
+    stages = named(result["stages"])
+    assert (result["samples"], stages["fetch"]["calls"], stages["twice"]["calls"]) == (80, 40, 40)
+    assert stages["fetch"]["cpu_ms"] is None
+
+
+@asynchronous
+async def test_a_users_pipeline_is_drawn_as_a_flow_with_its_bottleneck():
+    async with live(f"{write('own.py', OWN)}:loader") as user:
+        await user.press("2")
+        await user.until(lambda: any("slow" in line and "bottleneck" in line for line in user.sees().splitlines()))
+        rows = [line.split()[2] for line in user.sees().splitlines() if "◆" in line or "↓ queue" in line]
+        assert rows[:6] == ["source", "queue", "quick", "queue", "slow", "queue"]
+
+
+def test_tensorboard_reads_the_live_log_and_the_export():
+    shutil.copytree(bundled("samples") / "videos", "clips")
+    [trial] = bench("--dataset-dir", "clips", "--log-dir", "live", "--log-interval", 0.6, "--seconds", 2.5)
+    cli("export", "--format", "tensorboard", "--out", "later")
+    for folder in ("live", "later"):
+        events = EventAccumulator(folder).Reload()
+        tags = {
+            f"pipeline_task/{each}/{stage}"
+            for each in ("ave_time", "num_invocations", "num_failures")
+            for stage in ("demux", "decode")
+        }
+        tags |= {
+            f"pipeline_queue/{each}/decode_queue" for each in ("qps", "ave_put_time", "ave_get_time", "occupancy_rate")
+        }
+        assert tags <= set(events.Tags()["scalars"])
+        counts = [point.value for point in events.Scalars("pipeline_task/num_invocations/decode")]
+        assert len(counts) >= 2 and sum(counts) == named(trial["stages"])["decode"]["calls"]
