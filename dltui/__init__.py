@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dltui.api import profile
     from dltui.probe.stages import span
+    from dltui.probe.watching import watch
 
 __version__ = "0.1.0"
-__all__ = ["profile", "span"]
+__all__ = ["profile", "span", "watch"]
 
-_HOMES = {"profile": "dltui.api", "span": "dltui.probe.stages"}
+_HOMES = {"profile": "dltui.api", "span": "dltui.probe.stages", "watch": "dltui.probe.watching"}
 
 
 def __getattr__(name: str) -> Any:

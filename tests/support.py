@@ -22,7 +22,7 @@ from dltui.session.store import list_sessions
 
 DLTUI = [sys.executable, "-m", "dltui"]
 TESTS = Path(__file__).parent
-PATIENCE_S = 90
+PATIENCE_S = int(os.environ.get("DLTUI_TEST_PATIENCE_S", 90))
 
 TICKER = """
     import time

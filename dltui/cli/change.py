@@ -6,9 +6,10 @@ It returns once the change has been taken or refused. A list of values starts a 
 from __future__ import annotations
 
 import argparse
+import sys
 
 from dltui.cli import options
-from dltui.model.errors import UsageError
+from dltui.model.errors import NeedsConsent, UsageError
 
 EXAMPLES = """\
   dltui set workers=8 prefetch=4
@@ -19,6 +20,7 @@ EXAMPLES = """\
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("settings", nargs="+", metavar="NAME=VALUE", help="a knob, or dataset, and its new value")
     parser.add_argument("--session", metavar="S", help="a session's name or folder (default: the newest that runs)")
+    parser.add_argument("--loader", metavar="NAME", help="in a training job, part of a loader's name (default: train)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,5 +35,13 @@ def run(arguments: argparse.Namespace) -> int:
     if address is None:
         which = f"session {arguments.session} is not" if arguments.session else "no session is"
         raise UsageError(f"{which} running on this machine")
-    print(client.send(address, "set", settings=settings, source=source))
+    request = {"settings": settings, "source": source, "loader": arguments.loader}
+    try:
+        print(client.send(address, "set", **request))
+    except NeedsConsent as question:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise UsageError("the job was started without --allow-changes; confirm the change on a terminal") from None
+        if not input(f"{question} [y/N] ").lower().startswith("y"):
+            raise UsageError("nothing was changed") from None
+        print(client.send(address, "set", **request, consent=True))
     return 0

@@ -24,13 +24,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_screen(parser)
 
 
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stdout and sys.stdout.isatty())
+
+
+def how_to_return(folder: Path) -> str:
+    from dltui.session.store import home
+
+    return (
+        f"It goes on running: `dltui open {folder.name if folder.is_relative_to(home()) else folder}` comes back to it."
+    )
+
+
 def check_screen(arguments: argparse.Namespace, otherwise: str) -> None:
     """Before anything is started."""
     from dltui.ui.themes import choose_theme
 
     if arguments.theme:
         choose_theme(arguments.theme)
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not has_terminal():
         raise UsageError(f"the dashboard needs a terminal; without one, use {otherwise}")
 
 
@@ -79,6 +91,8 @@ def show(
         return _profile(
             arguments, resolve(again.source), {name: [each] for name, each in again.settings.items()}, order or {}
         )
-    if not replays:
+    if snapshot.running and snapshot.mode not in ("live", ""):
+        print(how_to_return(folder), file=sys.stderr)
+    elif not replays:
         print(f"The session is saved as {folder.name}. `dltui export --out DIR` writes its CSV files.", file=sys.stderr)
     return app.return_code or 0

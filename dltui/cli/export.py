@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("session", nargs="?", metavar="SESSION", help="a name or a folder (default: the newest)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument(
-        "--format", choices=("csv", "json", "tensorboard", "lerobot"), default="csv", help="default: csv"
+        "--format", choices=("csv", "json", "tensorboard", "trace", "lerobot"), default="csv", help="default: csv"
     )
     parser.add_argument("--force", action="store_true", help="replace files that exist")
 

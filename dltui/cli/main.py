@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import dltui
-from dltui.cli import bench, change, dashboard, export
+from dltui.cli import bench, change, dashboard, export, run
 from dltui.model.errors import EngineLost, UsageError, unknown_name
 from dltui.model.text import Redactor, printable
 
-COMMANDS = {"bench": bench, "set": change, "export": export}
+COMMANDS = {"bench": bench, "run": run, "set": change, "export": export}
 _EXAMPLES = """\
 examples:
   dltui                              the dashboard, on a bundled sample

@@ -29,6 +29,7 @@ def add_workload(parser: argparse.ArgumentParser, set_help: str) -> None:
         "--nice", type=int, nargs="?", const=10, default=0, metavar="N", help="lower the workload's priority (by 10)"
     )
     parser.add_argument("--max-memory", type=float, metavar="MIB", help="stop a trial that uses more than this")
+    parser.add_argument("--timeout", type=float, metavar="S", help="fail a trial that gives nothing for this long")
 
 
 def workload_order(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -37,9 +38,11 @@ def workload_order(arguments: argparse.Namespace) -> dict[str, Any]:
         raise UsageError(f"--python {arguments.python} is not a program that can be run")
     if not 0 <= arguments.nice <= 19:
         raise UsageError(f"--nice must be from 0 to 19, not {arguments.nice}")
-    if arguments.max_memory is not None and not arguments.max_memory > 0:
-        raise UsageError(f"--max-memory must be more than 0, not {arguments.max_memory:g}")
-    return {"python": python and os.path.abspath(python), "nice": arguments.nice, "max_memory": arguments.max_memory}
+    limits = {"max_memory": arguments.max_memory, "timeout": arguments.timeout}
+    for name, limit in limits.items():
+        if limit is not None and not limit > 0:
+            raise UsageError(f"--{name.replace('_', '-')} must be more than 0, not {limit:g}")
+    return {"python": python and os.path.abspath(python), "nice": arguments.nice, **limits}
 
 
 def value_lists(assignments: Iterable[str]) -> dict[str, list[Any]]:

@@ -47,6 +47,8 @@ class Feed:
             self._pending.append(record)
         elif kind == "queues":
             self.record(kind, t, **fields, warmup=not self._counts(record["at"]))
+        elif kind == "timeline":
+            recorder.keep_slices(self.trial.id, record["slices"])
         elif kind == "worker":
             self.workers[record["pid"]] = record
         elif kind == "measuring":

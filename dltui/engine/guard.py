@@ -1,13 +1,17 @@
-"""Stopping a profile before it runs the machine out of memory."""
+"""Stopping a profile that would run the machine out of memory, or never end."""
 
 from __future__ import annotations
 
+from dltui.analysis.findings.stalls import where_stuck
 from dltui.engine import processes
 from dltui.engine.machine import MachineReader
 from dltui.engine.usage import UsageMeter
-from dltui.model.units import size
+from dltui.model.units import seconds, size
+from dltui.session.state import Trial
 
 _MIB = 1 << 20
+_IDLE_CORES = 0.08
+_IDLE_PATIENCE_S, _BUSY_PATIENCE_S = 20, 600
 
 
 class MemoryGuard:
@@ -30,3 +34,24 @@ class MemoryGuard:
             if (used := self._meter.memory or 0) > self._limit:
                 return f"stopped at {size(used)} of memory, over the limit of {size(self._limit)}"
         return None
+
+
+class StallGuard:
+    """For a trial with an end. One that computes gets longer than an idle one: it may be filling a buffer."""
+
+    def __init__(self, trial: Trial, meter: UsageMeter, patience_s: float | None) -> None:
+        self._trial, self._meter, self._patience_s = trial, meter, patience_s
+        self._sign: object = None
+        self._since = self._idle_since = 0.0
+
+    def check(self, now: float) -> str | None:
+        trial = self._trial
+        if (sign := (trial.status, trial.progress, trial.last_call, len(trial.first_samples_s))) != self._sign:
+            self._sign, self._since, self._idle_since = sign, now, now
+        if self._meter.cores_now > _IDLE_CORES or trial.status == "starting":
+            self._idle_since = now
+        usual_s = float(trial.knobs.get("step_ms", 0)) / 1000 + 3 * trial.current.latency.high / 1e9
+        hopeless = now - self._idle_since > _IDLE_PATIENCE_S + usual_s or now - self._since > _BUSY_PATIENCE_S + usual_s
+        if not (now - self._since > self._patience_s if self._patience_s else hopeless):
+            return None
+        return f"stalled: no progress for {seconds(now - self._since)}{where_stuck(trial)} (--timeout allows longer)"

@@ -12,7 +12,9 @@ import traceback
 from pathlib import Path
 
 from dltui.engine.core import Engine
+from dltui.engine.job import Job
 from dltui.engine.profiling import Ended, LiveProfiler, Profiler
+from dltui.engine.retuning import Retuner
 from dltui.model.errors import UsageError, one_line
 from dltui.model.events import Event
 from dltui.model.plan import Limits
@@ -47,7 +49,12 @@ async def _serve(order: Event) -> None:
         engine.recorder.notice(warning)
     async with engine.serving():
         try:
-            await _profile(engine)
+            if order["mode"] == "run":
+                job = Job(engine)
+                Retuner(job)
+                closing = await job.run()
+            else:
+                await _profile(engine)
         except UsageError as error:
             closing["refusal"] = engine.recorder.redact(str(error))
         except Exception as error:

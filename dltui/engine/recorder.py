@@ -14,6 +14,7 @@ from dltui.session.state import Node, Trial
 from dltui.session.store import beside
 
 MAX_KEPT_CALLS = 20_000_000
+_MAX_KEPT_SLICES = 2_000_000
 _MAX_BACKLOG_BYTES = 16 << 20
 
 
@@ -27,7 +28,7 @@ class Recorder:
         self._origin_ns = time.perf_counter_ns()
         self._events = LogWriter(log)
         self._calls = LogWriter(beside(log, "calls"))
-        self._kept = 0
+        self._kept = self._slices = 0
         self._next_checkpoint = checkpoints.EVERY_BYTES
         self._dropped = 0
 
@@ -75,11 +76,25 @@ class Recorder:
                 break
             gaps = list(map(sub, starts, [self._origin_ns, *starts]))
             self._calls.append(
-                {"trial": trial, "warmup": warmup, "first": first, "gaps": gaps, "ns": durations, "samples": samples}
+                {
+                    "type": "calls",
+                    "trial": trial,
+                    "warmup": warmup,
+                    "first": first,
+                    "gaps": gaps,
+                    "ns": durations,
+                    "samples": samples,
+                }
             )
             kept += len(starts)
         self._kept += kept
         return kept
+
+    def keep_slices(self, trial: int, slices: list[list[Any]]) -> None:
+        if self._slices < _MAX_KEPT_SLICES and self._calls.backlog < _MAX_BACKLOG_BYTES:
+            self._slices += len(slices)
+            own = [[track, name, start - self._origin_ns, ns] for track, name, start, ns in slices]
+            self._calls.append({"type": "timeline", "trial": trial, "slices": own})
 
     def flush(self) -> None:
         try:

@@ -13,7 +13,7 @@ from typing import Any
 
 from dltui.engine.core import Engine
 from dltui.engine.feed import Feed
-from dltui.engine.guard import MemoryGuard
+from dltui.engine.guard import MemoryGuard, StallGuard
 from dltui.engine.hosting import Host
 from dltui.engine.usage import UsageMeter
 from dltui.model.errors import UsageError
@@ -43,7 +43,7 @@ def settle(future: asyncio.Future[Any], result: object = None) -> None:
 
 class TrialRun:
     def __init__(self, engine: Engine, host: Host, source: Source, given: Mapping[str, object], limits: Limits) -> None:
-        self._engine, self._host = engine, host
+        self._engine, self._host, self._has_end = engine, host, not limits.open_ended
         known = {knob.name: knob.parse(given.get(knob.name, knob.default)) for knob in source.knobs}
         packed = [knob.pack() for knob in source.knobs]
         self.trial = engine.recorder.begin_trial(
@@ -134,11 +134,14 @@ class TrialRun:
 
     async def _watch(self, pid: int, meter: UsageMeter, exited: asyncio.Future[Event | None]) -> Event:
         guard = MemoryGuard(self._engine.machine, meter, self._engine.order.get("max_memory"))
+        stalls = StallGuard(self.trial, meter, self._engine.order.get("timeout"))
         while not (self._outcome.done() or exited.done() or self._stopping.done()):
             await first_of(self._outcome, exited, self._stopping, timeout=_GUARD_EVERY_S)
             if not self._host.is_caller and (danger := guard.check()):
                 self._signal(-pid, signal.SIGKILL)
                 return {"status": "failed", "error": danger}
+            if self._has_end and not self._host.is_caller and (stall := stalls.check(self._engine.recorder.now())):
+                self.stop(stall)
             if self._engine.recorder.problem:
                 self.stop(self._engine.recorder.problem)
         if not (self._outcome.done() or exited.done()):

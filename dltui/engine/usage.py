@@ -10,6 +10,7 @@ import psutil
 
 from dltui.engine import processes
 from dltui.engine.feed import Feed
+from dltui.engine.gpus import GpuReader
 from dltui.engine.machine import MachineReader
 from dltui.engine.recorder import Recorder
 
@@ -27,6 +28,7 @@ class UsageMeter:
         self.root = root
         self.feeds: list[Feed] = []
         self.memory: int | None = None
+        self.cores_now = 0.0
         self._sampler = sampler
         self._sharing = sharing
         self._private: dict[int, int] = {}
@@ -53,6 +55,8 @@ class UsageMeter:
             "throttled_s": round(machine[1] - self._machine[1], 3),
             "memory": self.memory,
         }
+        if now - self._since > 0.2:
+            self.cores_now = event["cpu_s"] / (now - self._since)
         levels, self._swept = self._swept, {}
         rows = None
         if now - self._rows_at >= (_ROWS_EVERY_S if now - self._began > _EARLY_S else 0.4):
@@ -123,6 +127,7 @@ class Sampler:
         self.machine = machine
         self.table = processes.ProcessTable()
         self.meters: list[UsageMeter] = []
+        self._gpus = GpuReader()
         self._system_at = 0.0
         self.refresh()
 
@@ -140,7 +145,7 @@ class Sampler:
         now = self.recorder.now()
         if now - self._system_at >= 0.9 or not self._system_at:
             reading = {"available": self.machine.available(), **self.machine.shared_memory()}
-            self.recorder.record("system", now, since=self._system_at, **reading)
+            self.recorder.record("system", now, since=self._system_at, **reading, gpus=self._gpus.readings())
             self._system_at = now
         for meter in self.meters:
             meter.read()

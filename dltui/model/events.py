@@ -6,6 +6,8 @@ import json
 from typing import Any
 
 FORMAT = 1
+WATCH_VARIABLE = "DLTUI_WATCH"
+"""In a watched job's environment: the socket that its probes report to."""
 
 Event = dict[str, Any]
 """A JSON object with a `type`: a probe's record, a command, its reply, or an entry of the session log."""

@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from dltui.model.events import WATCH_VARIABLE
+
 PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -21,6 +23,10 @@ def with_dltui(environment: Mapping[str, str]) -> dict[str, str]:
     own = environment.get("PYTHONPATH")
     paths = [boot, *(entry for entry in own.split(os.pathsep) if entry != boot)] if own else [boot]
     return {**environment, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def watched_environment(address: str) -> dict[str, str]:
+    return with_dltui(os.environ) | {WATCH_VARIABLE: address}
 
 
 def python_command(python: str, module: str, *arguments: object) -> list[str]:

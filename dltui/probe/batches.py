@@ -121,3 +121,15 @@ def as_indices(value: Any) -> list[int] | None:
     if type(value[0]) is int:
         return list(value)
     return [int(each) for each in value] if type(value[0]).__name__.startswith(("int", "uint")) else None
+
+
+def tensors_in(batch: Any, depth: int = 0) -> tuple[int, int]:
+    """How many tensors a batch holds, and their bytes. A long list is judged by its first entries."""
+    if hasattr(type(batch), "untyped_storage"):
+        return 1, batch.numel() * batch.element_size()
+    parts = _fields(batch) if depth < _MAX_DEPTH else None
+    if not parts:
+        return 0, 0
+    scale = len(batch) / len(parts) if isinstance(batch, (list, tuple, dict)) else 1
+    tensors, size = map(sum, zip(*(tensors_in(part, depth + 1) for part in parts), strict=True))
+    return round(tensors * scale), round(size * scale)

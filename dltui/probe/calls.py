@@ -33,6 +33,12 @@ class CallLedger:
         self._parts: list[list[int]] = []
         self._kept: list[list[object]] = []
 
+    @property
+    def last_end(self) -> int | None:
+        """When the last call returned, or the account was last resumed."""
+        ends = self.buffer[-2:-1]
+        return ends[0] if ends else self._cursor
+
     def resume(self, now: int) -> None:
         """Leave the time since the last call out of the account."""
         self.settle()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from time import perf_counter_ns
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from dltui.probe.queues import QueueReadings
 _STAGE_COARSENESS = 8
 _NAMED_FAILURES_PER_FLUSH = 50
 _ORDER_POINTS_PER_FLUSH = 32
+_SLICES_PER_FLUSH = 256
 _MAX_PENDING = 200_000
 
 SpanRecord = tuple[str, int, int, int | None, int, int]
@@ -45,8 +47,10 @@ class Channel:
         self.lock = threading.RLock()
         self.calls = CallLedger()
         self.gauges: list[Gauge] = []
-        self.busy: dict[int, str] = {}
-        """The threads that are loading now, and what each is called."""
+        self.busy: dict[int, tuple[str, int]] = {}
+        """The threads that are loading now: what each is called, and when it began."""
+        self._lines: list[str] = []
+        self._timeline: list[tuple[str, str, int, int]] = []
         self._spans: list[SpanRecord] = []
         self._failures: list[Event] = []
         self._counts: list[tuple[str, float]] = []
@@ -57,7 +61,7 @@ class Channel:
         self._epochs: list[int] = []
         self._epoch_starts: list[int] = []
 
-    def emit(self, kind: str, **fields: Any) -> None:
+    def emit(self, kind: str, /, **fields: Any) -> None:
         self.link.send({"type": kind, "channel": self.key, "at": perf_counter_ns(), **fields})
 
     def add_span(self, record: SpanRecord) -> None:
@@ -75,6 +79,14 @@ class Channel:
     def add_count(self, name: str, amount: float) -> None:
         if len(self._counts) < _MAX_PENDING:
             self._counts.append((name, amount))
+
+    def add_line(self, place: str) -> None:
+        self._lines.append(place)
+
+    def add_slice(self, track: str, name: str, start: int) -> None:
+        """Something that has just ended, for the trace."""
+        if len(self._timeline) < _SLICES_PER_FLUSH:
+            self._timeline.append((track, name, start, perf_counter_ns() - start))
 
     def set_level(self, name: str, items: int, capacity: int) -> None:
         self._levels[name] = items, capacity
@@ -113,6 +125,8 @@ class Channel:
                 self.emit("calls", warmup=not self.measuring, **calls)
             self.flush_work()
             self._flush_order()
+            if slices := _take(self._timeline):
+                self.emit("timeline", slices=slices)
             whole, starts = _take(self._epochs), _take(self._epoch_starts)
             if self.measuring and (whole or starts):
                 self.emit("epochs", whole=[len(whole), sum(whole)], starts=[len(starts), sum(starts)])
@@ -133,14 +147,15 @@ class Channel:
                 for failure in failures[_NAMED_FAILURES_PER_FLUSH:]:
                     failure.update(error=None, index=None, path=None)
                 self.emit("failures", failures=failures)
-            if not (spans or counts):
+            lines = Counter(_take(self._lines))
+            if not (spans or counts or lines):
                 return
             totals: dict[str, float] = {}
             for name, amount in counts:
                 totals[name] = totals.get(name, 0) + amount
             spans = sorted((span for span in spans if span[1] >= self._measuring_since), key=lambda span: span[1])
             since = spans[0][1] if spans else perf_counter_ns()
-            self.emit("work", since=since, stages=_sum_stages(spans), counts=totals)
+            self.emit("work", since=since, stages=_sum_stages(spans), counts=totals, lines=lines)
 
     def _flush_order(self) -> None:
         sums, points = OrderSums(), []

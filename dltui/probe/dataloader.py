@@ -17,6 +17,8 @@ from dltui.probe.prefetching import PrefetchGauge, time_receiving
 
 MODULE = "torch.utils.data.dataloader"
 _TAP = "_dltui_tap"
+SUCCEEDS = "_dltui_succeeds"
+"""On a stand-in for a loader: the iterator whose epoch its own goes on with."""
 
 
 class LoaderTap:
@@ -75,11 +77,18 @@ def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None])
     module = sys.modules[MODULE]
 
     def begin(iterator: Any, loader: Any) -> LoaderTap | None:
-        tap = None if worker.in_worker else tap_for(loader)
+        earlier = vars(loader).get(SUCCEEDS)
+        tap = tap_of(earlier) if earlier is not None else None if worker.in_worker else tap_for(loader)
         if tap is not None:
             vars(iterator)[_TAP] = tap
-            tap.channel.link.guarded(lambda: tap.begin_epoch(loader))
+            if earlier is None:
+                tap.channel.link.guarded(lambda: tap.begin_epoch(loader))
         return tap
+
+    def start_any(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        if _TAP not in vars(iterator):  # another library's iterator
+            begin(iterator, loader)
+        original(iterator, loader, *args, **kwargs)
 
     def start_in_process(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = begin(iterator, loader)
@@ -101,7 +110,7 @@ def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None])
         return channel.link.guarded(lambda: tap.attach_workers(iterator))
 
     def reset(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if tap := tap_of(iterator):
+        if (tap := tap_of(iterator)) and SUCCEEDS not in vars(loader):
             tap.channel.link.guarded(lambda: tap.begin_epoch(loader))
         original(iterator, loader, *args, **kwargs)
 
@@ -111,6 +120,7 @@ def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None])
             tap.note_dispatch(index)
         return index
 
+    patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
     patches.wrap(module._SingleProcessDataLoaderIter, "__init__", start_in_process)
     patches.wrap(module._MultiProcessingDataLoaderIter, "__init__", start_workers)
     patches.wrap(module._BaseDataLoaderIter, "_reset", reset)

@@ -10,6 +10,7 @@ from typing import Any
 
 from dltui.model.errors import one_line
 from dltui.model.histogram import Histogram
+from dltui.probe import effort
 from dltui.probe.channel import Channel
 from dltui.probe.datasets import TimedTransforms, attributes, find_composes, path_of
 from dltui.probe.stages import Span, current
@@ -32,6 +33,7 @@ class FetchMeter:
         self.channel = channel
         self.dataset = dataset
         self.worker = worker
+        self.name = "consumer" if worker is None else f"worker {worker}"
         self.batches = 0
         self.sample_times: list[tuple[int, int, Any]] = []
         self.composes = find_composes(dataset)
@@ -121,7 +123,8 @@ class TimedFetcher:
     def fetch(self, index: Any) -> Any:
         meter = self._meter
         outer, current.channel = current.channel, meter.channel
-        meter.channel.busy[threading.get_ident()] = "consumer" if meter.worker is None else f"worker {meter.worker}"
+        began = perf_counter_ns()
+        meter.channel.busy[threading.get_ident()] = meter.name, began
         try:
             weight = 0 if meter.channel.link.lost else meter.weight()
             return self._timed_fetch(index, weight) if weight else self._fetcher.fetch(index)
@@ -133,6 +136,7 @@ class TimedFetcher:
             raise
         finally:
             meter.channel.busy.pop(threading.get_ident(), None)
+            meter.channel.add_slice(meter.name, "fetch", began)
             current.channel = outer
 
     def _timed_fetch(self, index: Any, weight: int) -> Any:
@@ -153,12 +157,14 @@ class TimedFetcher:
         for held, _, stand_in in stand_ins:
             held["transforms"] = stand_in
         fetcher.dataset, fetcher.collate_fn = self._items, collate
+        before = effort.Effort.now()
         try:
             with fetch:
                 return fetcher.fetch(index)
         finally:
             fetcher.dataset, fetcher.collate_fn = self._dataset, self._collate
-            cost = _BATCH_COST_NS + fetch.calls * _SAMPLE_COST_NS
+            before.account(meter.channel, weight)
+            cost = _BATCH_COST_NS + effort.COST_NS + fetch.calls * _SAMPLE_COST_NS
             for held, own, stand_in in stand_ins:
                 cost += stand_in.timed * _SPAN_COST_NS
                 if held.get("transforms") is stand_in:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 import threading
@@ -33,17 +34,20 @@ class Reporter(Protocol):
 class Link:
     """Sends records without ever blocking: what the engine does not take in time is dropped and counted."""
 
-    def __init__(self, address: str, on_lost: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, address: str, on_lost: Callable[[], None] | None = None, on_command: Callable[[Event], None] | None = None
+    ) -> None:
         self.address = address
         self.reporters: list[Reporter] = []
         self.lost = False
-        self._on_lost = on_lost
+        self._on_lost, self._on_command = on_lost, on_command
         self._start_afresh()
         _LINKS.add(self)
 
     def _start_afresh(self) -> None:
         self._socket: socket.socket | None = None
         self._backlog = bytearray()
+        self._heard = b""
         self._dropped = 0
         self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
         self._closed = False
@@ -75,6 +79,15 @@ class Link:
                 self.guarded(reporter.sample)
             if tick % (3 if tick <= _EAGER_SAMPLES else _SAMPLES_PER_FLUSH) == 0:
                 self.flush()
+                self.guarded(self._take_commands)
+
+    def _take_commands(self) -> None:
+        if self._on_command and self._socket:
+            with contextlib.suppress(OSError):
+                self._heard += self._socket.recv(1 << 16)
+            *lines, self._heard = self._heard.split(b"\n")
+            for line in lines:
+                self._on_command(json.loads(line))
 
     def guarded(self, action: Callable[[], object]) -> None:
         """Run the probe's own code so that a fault in it costs figures and nothing else."""

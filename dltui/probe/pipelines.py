@@ -39,7 +39,8 @@ class _Stage:
     def _run(self, work: Callable[[], Any], item: Any, calls: int = 1) -> Any:
         outer, current.channel = current.channel, self._channel
         timing = Span(self._channel, self._name, calls)
-        self._channel.busy[threading.get_ident()] = self._name
+        thread, began = threading.current_thread().name, perf_counter_ns()
+        self._channel.busy[threading.get_ident()] = f"{self._name} ({thread})", began
         try:
             with timing:
                 try:
@@ -53,6 +54,7 @@ class _Stage:
             raise
         finally:
             self._channel.busy.pop(threading.get_ident(), None)
+            self._channel.add_slice(thread, self._name, began)
             current.channel = outer
 
     def _fail(self, error: Exception, item: Any) -> None:

@@ -7,15 +7,24 @@ import multiprocessing.util
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter_ns
 from typing import Any
 
+from dltui.probe.batches import tensors_in
 from dltui.probe.channel import Channel
 from dltui.probe.fetching import FetchMeter, TimedFetcher
 from dltui.probe.link import Link
+from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import Span, current, set_process_channel
 
 in_worker = False
 """Loaders that a worker makes for itself are part of its work, not loaders of their own."""
+
+
+_REBUILD = (
+    "__import__('importlib').import_module('dltui.probe.worker').WorkerSetup(*arguments)"
+    " if __import__('importlib.util').util.find_spec('dltui') else arguments[-1]"
+)
 
 
 @dataclass
@@ -26,6 +35,11 @@ class WorkerSetup:
     key: str
     budget: float
     users_own: Callable[[int], None] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker that cannot import dltui gets the user's own function, rather than an error."""
+        arguments = self.address, self.key, self.budget, self.users_own
+        return eval, (_REBUILD, {"arguments": arguments})
 
     def __call__(self, worker: int) -> None:
         global in_worker
@@ -49,7 +63,8 @@ class WorkerSetup:
             return timed_or_plain(fetcher, meter) if dataset is meter.dataset else fetcher
 
         data._DatasetKind.create_fetcher = staticmethod(create_timed)
-        _time_handoff(channel)
+        StackGauge().watch(channel)
+        _time_handoff(channel, f"{meter.name} hand-off")
         # Workers leave through os._exit, which skips atexit but not multiprocessing's finalizers.
         multiprocessing.util.Finalize(None, channel.link.drain, args=(0.05,), exitpriority=0)
         channel.link.start()
@@ -63,7 +78,7 @@ def timed_or_plain(fetcher: Any, meter: FetchMeter) -> Any:
         return fetcher
 
 
-def _time_handoff(channel: Channel) -> None:
+def _time_handoff(channel: Channel, track: str) -> None:
     """A queue's feeder thread pickles each batch, which is when its tensors move to shared memory."""
     pickler: Any = vars(multiprocessing.queues)["_ForkingPickler"]
 
@@ -72,7 +87,17 @@ def _time_handoff(channel: Channel) -> None:
         def dumps(cls, message: Any, *args: Any, **kwargs: Any) -> Any:
             if not (type(message) is tuple and len(message) == 2 and type(message[0]) is int):
                 return pickler.dumps(message, *args, **kwargs)
+            began = perf_counter_ns()
             with Span(channel, "handoff"):
-                return pickler.dumps(message, *args, **kwargs)
+                pickled = pickler.dumps(message, *args, **kwargs)
+            channel.add_slice(track, "handoff", began)
+            channel.link.guarded(lambda: _count_handoff(channel, message[1], len(pickled)))
+            return pickled
 
     vars(multiprocessing.queues)["_ForkingPickler"] = TimedPickler
+
+
+def _count_handoff(channel: Channel, batch: Any, pickled_bytes: int) -> None:
+    tensors, shared_bytes = tensors_in(batch)
+    for name, amount in (("batches", 1), ("tensors", tensors), ("bytes", shared_bytes), ("pickled", pickled_bytes)):
+        channel.add_count(f"handoff.{name}", amount)

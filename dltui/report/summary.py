@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
@@ -16,6 +17,7 @@ from dltui.session.state import Trial
 from dltui.session.totals import Totals
 
 _MIB = 1 << 20
+_HOT_LINES = 8
 _PER_BATCH = {
     "episodes_per_batch": ("episodes", "batches"),
     "decoded_per_frame": ("frames_decoded", "frames_delivered"),
@@ -78,6 +80,7 @@ def reading_figures(totals: Totals) -> dict[str, float | None]:
 def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
     trial = entry.trial
     totals, estimate = trial.totals(), throughput(trial)
+    stacks = sum(totals.lines.values())
     interval = estimate.interval if estimate else None
     return {
         "trial": entry.number,
@@ -100,12 +103,15 @@ def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
         "epoch_start_s": totals.epoch_starts.mean_s,
         "latency_ms": _latency_ms(totals),
         "wait_share": totals.wait_share,
+        "between_calls_ms": _over(totals.step_ns, 1e6),
         "cpu_cores": totals.cpu_cores,
         "memory_mb": _over(trial.memory_peak, _MIB),
         "order_correlation": totals.order.correlation(),
         **reading_figures(totals),
         "stages": [_stage(stage) for stage in stages_of(trial, totals)],
         "queues": [queue_figures(name, trial, totals) for name in trial.levels if name in totals.queues],
+        "slowest_samples": [{"index": each.index, "path": each.path, "ms": each.ns / 1e6} for each in trial.slowest],
+        "hot_lines": [{"line": line, "share": n / stacks} for line, n in Counter(totals.lines).most_common(_HOT_LINES)],
         "findings": [asdict(finding) for finding in findings],
     }
 

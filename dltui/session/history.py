@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -54,7 +55,7 @@ def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:
     for reader, entries in _by_node(session):
         path = beside(reader.path, "calls")
         left = {number: entry.trial.calls_kept for number, entry in entries.items()}
-        for line in LogReader(path).read() if path.is_file() else ():
+        for line in LogReader(path).read(["calls"]) if path.is_file() else ():
             try:
                 # A running session has gone on since it was read; its calls are cut to match the summary.
                 kept = min(left.get(line["trial"], 0), *(len(line[name]) for name in ("gaps", "ns", "samples")))
@@ -65,3 +66,13 @@ def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:
             if kept:
                 left[line["trial"]] -= kept
                 yield entries[line["trial"]], run
+
+
+def timeline_of(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
+    """What workers and threads did: trial, track, name, start and length."""
+    for reader, entries in _by_node(session):
+        path = beside(reader.path, "calls")
+        with contextlib.suppress(*MALFORMED):
+            for line in LogReader(path).read(["timeline"]) if path.is_file() else ():
+                for track, name, start, ns in line["slices"]:
+                    yield entries[line["trial"]], str(track), str(name), int(start), int(ns)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -60,6 +62,20 @@ def _new_session(root: Path, name: str) -> Path:
     with tempfile.TemporaryFile(dir=root, buffering=0) as trial_write:  # a full disk often still takes a folder
         trial_write.write(bytes(16384))
     return new_folder(root / name, 0o700)
+
+
+def shared_session(folder: Path) -> Path:
+    """A session folder of the user's choosing. A link in the home lets it be found as the others are."""
+    folder = folder.expanduser().absolute()
+    try:
+        make_private_folder(folder)
+    except OSError as error:
+        raise UsageError(f"cannot make {folder}: {error.strerror}") from None
+    with contextlib.suppress(OSError):
+        make_private_folder(home() / "sessions")
+        if folder.parent != home() / "sessions":
+            (home() / "sessions" / f"{folder.name}-{zlib.crc32(os.fsencode(folder)):08x}").symlink_to(folder)
+    return folder
 
 
 def new_folder(wanted: Path, mode: int = 0o777) -> Path:

@@ -89,6 +89,11 @@ class Totals:
         return min(1.0, self.wait_ns / self.ns) if self.ns else None
 
     @property
+    def step_ns(self) -> float | None:
+        """The consumer's own time for each call."""
+        return max(0.0, self.ns - self.wait_ns) / self.calls if self.calls else None
+
+    @property
     def cpu_cores(self) -> float | None:
         # The kernel counts CPU time in hundredths of a second.
         return self.usage.cpu_s / self.usage.seconds if self.usage.seconds >= 0.1 else None

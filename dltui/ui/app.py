@@ -63,7 +63,7 @@ class Dashboard(App[StartAgain | None]):
         self.follower = follower
         self.snapshot = self._latest = Snapshot(name=follower.folder.name)
         self.changes = Changes(self)
-        self.paused = self.left_by_choice = False
+        self.paused = self.left_by_choice = self.leaves_with_command = False
         self.message: tuple[str, str] | None = None
         self.tabs: list[Tab] = [kind(kind.TITLE.lower()) for kind in (Overview, Stages, Workers, Trials, Findings, Log)]
         self.current_tab = self.tabs[0]
@@ -107,7 +107,8 @@ class Dashboard(App[StartAgain | None]):
 
     def on_fresh(self) -> None:
         self._announced.clear()
-        if self._latest.refusal and not self.follower.playhead:
+        ended = self.leaves_with_command and self._latest.exit_status is not None
+        if ended or (self._latest.refusal and not self.follower.playhead):
             self.snapshot = self._latest
             self.exit()
         elif not self.paused:

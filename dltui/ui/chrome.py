@@ -22,7 +22,7 @@ class TitleBar(Canvas):
             row = focus.row
             ranked = f"rank {row.rank} " if len({lane.rank for lane in snapshot.lanes}) > 1 else ""
             name = ranked + row.loader if snapshot.mode == "run" else row.source
-            about = [row.source if snapshot.mode == "run" else row.kind, focus.detail]
+            about = [row.kind, focus.detail] if snapshot.mode != "run" else [snapshot.command]
             if "reader" in row.knobs:  # it must always show
                 name = f"{name} · {row.knobs['reader']} reader"
             name_span = Span(shorten(printable(name), room, keep_end=True), "text bold", "app.pick_dataset")
@@ -44,7 +44,7 @@ class TitleBar(Canvas):
         else:
             status = focus.row.status if focus else "starting"
             role = "bad" if status == "failed" else "good" if status == "measuring" else "warn"
-            mark = Span(f"● {snapshot.activity or (parts.pop() if parts else '')}".rstrip(), f"{role} bold")
+            mark = Span(f"● {snapshot.activity or (parts.pop() if parts else 'session')}", f"{role} bold")
             measured = focus and status == "measuring"
             parts.append(units.clock(focus.row.seconds) if focus and measured else _STATUS_WORDS.get(status, status))
         if snapshot.machine and width >= 72:

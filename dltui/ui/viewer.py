@@ -38,11 +38,19 @@ def _theme(name: str | None) -> tuple[themes.Theme, str | None]:
         return themes.choose_theme(str(themes.bundled("themes") / f"{themes.DEFAULT_THEME}.toml")), str(error)
 
 
-def view(folder: Path, lease: Lease | None, theme: str | None, ascii_only: bool, replays: bool = False) -> Dashboard:
+def view(
+    folder: Path,
+    lease: Lease | None,
+    theme: str | None,
+    ascii_only: bool,
+    replays: bool = False,
+    until_exit: bool = False,
+) -> Dashboard:
     """Returns once the user has left."""
     chosen, problem = _theme(theme)
     ascii_only = ascii_only or not (sys.stdout.encoding or "").lower().startswith("utf")
     app = Dashboard(Follower(folder, lease, replays), chosen, ascii_only)
+    app.leaves_with_command = until_exit
     if problem:
         app.call_later(app.say, problem, "bad")
     _leave_at_hangup()

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import ratio, throughput
+from dltui.analysis.ranks import slowest
 from dltui.model.knobs import Knob
 from dltui.report.summary import trial_summary
 from dltui.session.reading import Entry, Session
@@ -62,6 +63,7 @@ class SnapshotBuilder:
             log=tuple(node.log),
             trials=tuple(rows),
             lanes=tuple(lanes),
+            slowest_lanes=frozenset(each.trial.lane for each in slowest(entries)),
             focus=self._focus(entry, row, entries) if entry and row else None,
             series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
             window_s=window_s,

@@ -30,6 +30,9 @@ LOADER_KNOBS = (
     Knob("device", "cpu", "cuda adds the copy to the GPU to each call.", choices=("cpu", "cuda")),
 )
 
+LIVE_KNOBS = tuple(knob for knob in LOADER_KNOBS if knob.name in ("workers", "prefetch"))
+"""Those that can change in a running job."""
+
 
 def loader_knobs(**defaults: Value) -> tuple[Knob, ...]:
     """The DataLoader knobs, with other first values."""

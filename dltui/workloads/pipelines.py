@@ -22,9 +22,7 @@ def flowing(
 ) -> Workload:
     tap = tap_of(pipeline)
     if tap is None:
-        context.warn(
-            "This pipeline was built before the profile began, so its stages are not seen. Pass a function that builds it."
-        )
+        context.warn("This pipeline was built too early for its stages to be seen. Pass a function that builds it.")
     if tap and tap.repeats:
         return Workload(pipeline, detail, close=pipeline.stop)
     return Workload(_epoch(pipeline), detail, renew=(lambda: _epoch(rebuild())) if rebuild else None)

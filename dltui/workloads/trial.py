@@ -19,6 +19,7 @@ from dltui.probe.channel import Channel
 from dltui.probe.dataloader import LoaderTap, hook_iterators
 from dltui.probe.link import Link
 from dltui.probe.patching import Patches
+from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import active_channel, set_process_channel
 from dltui.workloads.contract import Context, Workload
 from dltui.workloads.loop import NothingLoaded, TimingLoop
@@ -97,6 +98,8 @@ class Trial:
         self._tap = LoaderTap(self._channel, _TIMING_BUDGET)
         self._hook_libraries(context.knobs)
         self._channel.link.start()
+        opened, step_ns = time.perf_counter_ns(), int(context.knobs["step_ms"] * 1e6)
+        StackGauge(lambda: (self._channel.calls.last_end or opened) + step_ns).watch(self._channel)
 
         began = time.perf_counter()
         workload = self._workload = self._build(context)

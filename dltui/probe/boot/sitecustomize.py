@@ -27,6 +27,13 @@ def _start():  # type: () -> None
     version = sys.version_info[:2]
     if version >= (3, 10):
         sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
+        if os.environ.get("DLTUI_WATCH"):
+            try:
+                from dltui.probe.startup import start
+
+                start()
+            except Exception as error:
+                sys.stderr.write("dltui: this process is not watched: " + repr(error) + "\n")
 
 
 def _run_hidden():  # type: () -> None

@@ -8,7 +8,7 @@ from pathlib import Path
 from dltui.model.errors import UsageError
 from dltui.session.reading import Session
 
-FORMATS = {"csv": "tabular", "json": "document", "tensorboard": "tensorboard", "lerobot": "lerobot"}
+FORMATS = {"csv": "tabular", "json": "document", "tensorboard": "tensorboard", "trace": "trace", "lerobot": "lerobot"}
 
 
 def refuse_to_replace(folder: Path, names: list[str]) -> None:

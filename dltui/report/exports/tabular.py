@@ -62,7 +62,7 @@ def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[st
                 row |= {f"latency_{part}_ms": ms for part, ms in value.items()}
             elif name == "samples_per_s_interval":
                 row["samples_per_s_low"], row["samples_per_s_high"] = value or (None, None)
-            elif name not in ("knobs", "stages", "queues", "findings"):
+            elif not isinstance(value, (dict, list)):
                 row[name] = value
         row["warmup_calls"] = entry.trial.warmup_calls
         row["calls_thinned"] = entry.trial.warmup_calls + trial["calls"] - entry.trial.calls_kept

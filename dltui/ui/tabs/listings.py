@@ -27,7 +27,9 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
 
     def settings(row: TrialRow) -> str:
         own = {name: row.knobs[name] for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs}
-        whose = f"{row.rank}:{row.loader}" if snapshot.mode == "run" else row.source * several_sources
+        whose = (
+            f"{row.rank}:{row.loader.partition(' (')[0]}" if snapshot.mode == "run" else row.source * several_sources
+        )
         return f"{whose} {show_settings(own)}".strip()
 
     columns = [
@@ -82,13 +84,12 @@ def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[
         Column("p99", 4),
         Column("cores", 5),
         Column("memory", 6),
-        Column("dataset", 7, text=True),
     ]
     cells: list[list[str | Span]] = [
         [
             str(row.rank) * ranks,
             safe(
-                f"{row.loader} ▲ slowest" if row.lane in snapshot.slowest_lanes else row.loader,
+                f"▲ slowest {row.loader}" if row.lane in snapshot.slowest_lanes else row.loader,
                 "warn bold" if row.lane in snapshot.slowest_lanes else "accent bold" if row.lane == focused else "text",
             ),
             _rate(row),
@@ -97,7 +98,6 @@ def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[
             units.duration(row.p99_ns),
             units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
             units.size(row.memory),
-            row.source,
         ]
         for row in rows
     ]

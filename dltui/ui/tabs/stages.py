@@ -87,6 +87,8 @@ def _counters(focus: Focus, width: int) -> list[Line]:
     summary = focus.summary
     groups = [
         {
+            "wait": milliseconds(summary["latency_ms"]["mean"]),
+            "step": milliseconds(summary["between_calls_ms"]),
             "setup": units.seconds(summary["setup_s"]),
             "first sample": units.seconds(summary["first_sample_s"]),
             "epoch": units.seconds(summary["epoch_s"]),

@@ -1,0 +1,31 @@
+"""The same loader on several ranks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from dltui.session.reading import Entry
+
+
+def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
+    return list({entry.trial.lane: entry for entry in entries}.values())
+
+
+def wait_per_call_ns(entry: Entry) -> float:
+    """Ranks that synchronise all have the same throughput, so this is what tells them apart."""
+    periods = (entry.trial.previous, entry.trial.current)
+    return sum(each.wait_ns for each in periods) / max(1, sum(each.calls for each in periods))
+
+
+def fellows(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """By loader, where more than one rank has measured it."""
+    groups = defaultdict(list)
+    for entry in latest_of_each_lane(entries):
+        if entry.trial.rate:
+            groups[entry.trial.loader].append(entry)
+    return {name: group for name, group in groups.items() if len(group) > 1}
+
+
+def slowest(entries: Iterable[Entry]) -> list[Entry]:
+    return [max(group, key=wait_per_call_ns) for group in fellows(entries).values()]

@@ -1,0 +1,130 @@
+"""Passing a change of settings on to a running job: to every rank, on every machine."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from dltui.engine.job import Job, Watched
+from dltui.model import units
+from dltui.model.errors import NeedsConsent, UsageError, unknown_name
+from dltui.model.events import Event, encode
+from dltui.model.knobs import parse_settings, show_settings
+from dltui.session.log import open_private
+from dltui.session.store import event_logs
+from dltui.workloads.loader_knobs import LIVE_KNOBS
+
+SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
+_ANSWER_PATIENCE_S = 5
+_USABLE = 0.8
+
+
+class Retuner:
+    def __init__(self, job: Job) -> None:
+        self._job, self._engine = job, job.engine
+        self._folder = Path(job.engine.order["log"]).parent
+        self._seen = set(self._folder.glob("change-*.json"))
+        self._relayed: set[asyncio.Future[Any]] = set()
+        job.engine.commands |= {"set": self._set, "tune": self._tune}
+        job.engine.on_tick.append(self._take_from_other_machines)
+
+    async def _tune(self, request: Event) -> str:
+        raise UsageError("a training job is not searched; change workers or prefetch as the findings advise")
+
+    def _named(self, name: str) -> list[Watched]:
+        return [each for each in self._job.loaders.values() if each.feed.trial.loader == name and not each.gone_since]
+
+    def _chosen(self, wanted: str | None) -> str:
+        """By default the training loader, or the one that has been used most."""
+        trials = [each.feed.trial for each in self._job.loaders.values() if each.feed.trial.kind == "dataloader"]
+        if not trials:
+            raise UsageError("the job is not using a DataLoader yet")
+        matching = [each for each in trials if each.loader == wanted] or [
+            each for each in trials if (wanted or "") in each.loader
+        ]
+        if not matching:
+            raise unknown_name("loader", wanted or "", sorted({trial.loader for trial in trials}))
+        return max(matching, key=lambda trial: (trial.loader.startswith("train"), trial.totals().ns)).loader
+
+    async def _set(self, request: Event) -> str:
+        lists = request["settings"]
+        if request.get("source") or not lists or lists.keys() - {knob.name for knob in LIVE_KNOBS}:
+            raise UsageError("only workers and prefetch can change in a running job; batch size and data never do")
+        if any(len(values) != 1 for values in lists.values()):
+            raise UsageError("a running job takes one value for each setting, not a sweep")
+        settings = parse_settings(LIVE_KNOBS, {name: values[0] for name, values in lists.items()})
+        name = self._chosen(request.get("loader"))
+        workers = {each.feed.trial.knobs.get("workers") for each in self._named(name)}
+        seeds = f" {SEEDS}" if "workers" in settings and workers != {settings["workers"]} else ""
+        if not (self._engine.order.get("allow_changes") or request.get("consent")):
+            raise NeedsConsent(f"Change {name} of the running job to {show_settings(settings)}?{seeds}")
+        text = await self._apply(name, settings, seeds)
+        path = self._folder / f"change-{time.time_ns()}-{os.getpid()}.json"
+        self._seen.add(path)
+        with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
+            json.dump({"loader": name, "settings": settings, "note": seeds}, file)
+        return text
+
+    async def _apply(self, name: str, settings: dict[str, Any], note: str) -> str:
+        loaders = self._named(name)
+        self._check_room(loaders, settings)
+        answers = []
+        for channel, watched in self._job.loaders.items():
+            if watched in loaders:
+                watched.answer = asyncio.get_running_loop().create_future()
+                answers.append(watched.answer)
+                watched.probe.write(encode({"channel": channel, "settings": settings}))
+        done = (await asyncio.wait(answers, timeout=_ANSWER_PATIENCE_S))[0] if answers else set()
+        replies = {answer.result()["when"]: answer.result()["reason"] for answer in done}
+        if set(replies) == {"refused"}:
+            raise UsageError(f"{name} cannot be changed: {replies['refused']}")
+        when = f"from its next epoch, as {replies['next epoch']}" if "next epoch" in replies else "from its next batch"
+        when = when if done else "once the job answers"
+        refused = f" Some ranks refused: {replies['refused']}." if "refused" in replies else ""
+        text = f"{name} runs with {show_settings(settings)} {when}.{refused}{note}"
+        self._engine.recorder.notice(text)
+        return text
+
+    def _check_room(self, loaders: list[Watched], settings: dict[str, Any]) -> None:
+        """A change must not be what runs the job out of memory."""
+        memory = growth = 0.0
+        for trial in (each.feed.trial for each in loaders):
+            workers, prefetch = trial.knobs.get("workers") or 1, trial.knobs.get("prefetch") or 1
+            private = max((float(row.get("private") or 0) for row in trial.processes[1:]), default=0)
+            new_workers = settings.get("workers", workers)
+            memory += private * new_workers * (new_workers != workers)  # the old ones end only once these have begun
+            added = new_workers * settings.get("prefetch", prefetch) - workers * prefetch * (new_workers == workers)
+            counts = trial.totals().counts
+            growth += max(0, added) * counts.get("handoff.bytes", 0) / max(1, counts.get("handoff.batches", 0))
+        shm = self._engine.machine.shared_memory()
+        for what, needed, free in (
+            ("memory", memory + growth, self._engine.machine.available()),
+            ("/dev/shm", growth, shm["shm_size"] - shm["shm_used"] if shm else growth / _USABLE),
+        ):
+            if needed > _USABLE * free:
+                raise UsageError(
+                    f"that would take about {units.size(needed)} more of {what}, and {units.size(free)} is free"
+                )
+
+    def _take_from_other_machines(self) -> None:
+        if len(event_logs(self._folder)) < 2:
+            return
+        for path in sorted(set(self._folder.glob("change-*.json")) - self._seen):
+            with contextlib.suppress(OSError, ValueError):  # half written: it is read again at the next tick
+                change = json.loads(path.read_bytes()) if path.lstat().st_uid == os.getuid() else None
+                self._seen.add(path)
+                if change:
+                    task = asyncio.ensure_future(self._relay(change))
+                    self._relayed.add(task)
+                    task.add_done_callback(self._relayed.discard)
+
+    async def _relay(self, change: Event) -> None:
+        try:
+            await self._apply(change["loader"], parse_settings(LIVE_KNOBS, change["settings"]), change["note"])
+        except UsageError as error:
+            self._engine.recorder.notice(f"On {self._engine.machine.machine.host}, {error}", error=True)

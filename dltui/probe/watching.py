@@ -1,0 +1,83 @@
+"""`dltui.watch`: any iterable as a loader."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from time import perf_counter_ns
+from typing import Any, TypeVar, cast
+
+from dltui.model.events import WATCH_VARIABLE
+from dltui.probe import job, worker
+from dltui.probe.dataloader import MODULE
+from dltui.probe.lanes import Lane
+from dltui.probe.origins import Origin
+from dltui.probe.stages import current
+
+T = TypeVar("T")
+
+
+class _Watched:
+    def __init__(self, iterable: Any, lane: Lane) -> None:
+        self._iterable, self._lane = iterable, lane
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_iterable"), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return watch, (self._iterable, self._lane.name)
+
+    def __iter__(self) -> Iterator[Any]:
+        began, iterator = perf_counter_ns(), iter(self._iterable)
+        self._lane.channel.link.guarded(lambda: self._lane.begin_epoch(began, perf_counter_ns()))
+        return _WatchedIterator(iterator, self._lane)
+
+
+class _WatchedSized(_Watched):
+    def __len__(self) -> int:
+        return len(self._iterable)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._iterable[index]
+
+
+class _WatchedIterator(_Watched):
+    def __iter__(self) -> _WatchedIterator:
+        return self
+
+    def __next__(self) -> Any:
+        channel, thread = self._lane.channel, threading.get_ident()
+        outer, current.channel = current.channel, channel
+        channel.busy[thread] = "consumer", perf_counter_ns()
+        try:
+            return self._lane.timed(next, self._iterable)
+        finally:
+            channel.busy.pop(thread, None)
+            current.channel = outer
+
+
+def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
+    """Pass an iterable's items through, and show it under `name` in a `dltui run` session.
+
+    Outside a session it returns the iterable itself. A DataLoader is watched anyway, and only gets the name.
+    """
+    own = job.watcher() if os.environ.get(WATCH_VARIABLE) and not worker.in_worker else None
+    if own is None:
+        return iterable
+    if isinstance(iterable, getattr(sys.modules.get(MODULE), "DataLoader", ())):
+        own.link.guarded(lambda: own.loaders.names.update({own.loaders.remember(iterable): str(name)}))
+        return iterable
+    watched: list[Any] = [iterable]
+
+    def wrap() -> None:
+        source = f"{type(iterable).__name__} at {Origin.here().site}"
+        if lane := own.lane(Lane, name, lambda _: True, str(name), source, "iterable"):
+            lane.announce({})
+            lane.between_epochs = True
+            sized = _WatchedSized if hasattr(iterable, "__len__") else _Watched
+            watched.append((_WatchedIterator if isinstance(iterable, Iterator) else sized)(iterable, lane))
+
+    own.link.guarded(wrap)
+    return cast("Iterable[T]", watched[-1])

@@ -1,0 +1,62 @@
+"""A timeline of the consumer and its workers, in the Trace Event format that Perfetto opens."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from dltui.session.history import calls_of, timeline_of
+from dltui.session.reading import Entry, Session
+
+_LONGEST_STEP_NS = 600 * 10**9
+
+
+def _slices(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
+    """Trial, track, name, start and length."""
+    ends: dict[int, tuple[int, int]] = {}
+    for entry, run in calls_of(session):
+        for call, (start, ns) in enumerate(zip(run.starts, run.ns, strict=True), run.first):
+            before, end = ends.get(entry.number, (-2, 0))
+            if call == before + 1 and 0 < start - end < _LONGEST_STEP_NS:  # not across calls that were thinned away
+                yield entry, "consumer", "step", end, start - end
+            yield entry, "consumer", "wait", start, ns
+            ends[entry.number] = call, start + ns
+    yield from timeline_of(session)
+
+
+def _events(session: Session) -> Iterator[dict[str, Any]]:
+    lanes: dict[str, int] = {}
+    tracks: dict[tuple[int, str], int] = {}
+    for entry, track, name, start, ns in _slices(session):
+        if entry.trial.lane not in lanes:
+            pid = lanes[entry.trial.lane] = len(lanes) + 1
+            yield {
+                "ph": "M",
+                "name": "process_name",
+                "pid": pid,
+                "args": {"name": f"rank {entry.trial.rank}: {entry.trial.loader}"},
+            }
+        pid = lanes[entry.trial.lane]
+        if (pid, track) not in tracks:
+            tracks[pid, track] = 100_000 + len(tracks)
+            yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": tracks[pid, track], "args": {"name": track}}
+        place = {
+            "pid": pid,
+            "tid": tracks[pid, track],
+            "ts": start // 1000,
+            "dur": (start + ns) // 1000 - start // 1000,
+        }
+        yield {"ph": "X", "name": name, **place, "args": {"trial": entry.number}}
+
+
+def files(session: Session) -> dict[str, Callable[[Path], object]]:
+    def write(path: Path) -> None:
+        with path.open("w") as file:
+            file.write('{"displayTimeUnit": "ms", "traceEvents": [')
+            for number, event in enumerate(_events(session)):
+                file.write(",\n" * bool(number) + json.dumps(event, separators=(",", ":")))
+            file.write("]}\n")
+
+    return {"trace.json": write}

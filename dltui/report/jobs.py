@@ -1,0 +1,63 @@
+"""The summary that `dltui run` prints."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from dltui.analysis.ranks import latest_of_each_lane, slowest
+from dltui.model import units
+from dltui.report.tables import Printer, print_diagnosis
+from dltui.session.reading import Entry, Session
+
+_MOST_ROWS = 24
+_HEADERS = ("#", "rank", "loader", "workers", "calls", "samples/s", "wait", "step", "p50", "p99", "")
+
+
+def _row(entry: Entry, ranks: bool, is_slowest: bool) -> list[str]:
+    trial, totals = entry.trial, entry.trial.totals()
+    p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
+    return [
+        str(entry.number),
+        str(trial.rank) * ranks,
+        trial.loader,
+        str(trial.knobs.get("workers", "")),
+        units.number(totals.calls),
+        units.number(trial.rate),
+        units.percent(totals.wait_share),
+        units.duration(totals.step_ns),
+        *map(units.duration, (p50, p99)),
+        "slowest" * is_slowest,
+    ]
+
+
+def print_job(out: Printer, session: Session, own_log: Path) -> None:
+    entries = session.entries()
+    out.line()
+    out.line(f"dltui: session {session.folder.name}", "bold")
+    for reader in session.readers:
+        notes = dict.fromkeys(line.text for line in reader.node.log if line.level == "note")
+        if reader.path == own_log and not reader.node.closed:
+            notes["The engine stopped before the command did, so figures are missing from there on."] = None
+        for note in notes:
+            out.line(note)
+    if not entries:
+        out.line(
+            "No DataLoader or SPDL pipeline was seen. dltui.watch() shows any other iterable. Python older than 3.10, "
+            "python -I or -E, a container and a reset PYTHONPATH all keep the probe out."
+        )
+        return
+    marked = {entry.number for entry in slowest(entries)}
+    shown = sorted(entries, key=lambda entry: entry.number not in marked)[:_MOST_ROWS]
+    ranks = len({entry.trial.rank for entry in entries}) > 1
+    shown.sort(key=lambda entry: (entry.trial.rank, entry.number))
+    out.table(_HEADERS, [_row(entry, ranks, entry.number in marked) for entry in shown], left=(2, 10))
+    if len(entries) > len(shown):
+        out.line(f"and {len(entries) - len(shown):,} more, in --json or `dltui export`", "dim")
+    by_loader: dict[str, Entry] = {}
+    for entry in latest_of_each_lane(entries):
+        if entry.trial.loader not in by_loader or entry.number in marked:
+            by_loader[entry.trial.loader] = entry
+    for name, entry in list(by_loader.items())[:4]:
+        out.line()
+        out.line(f"rank {entry.trial.rank}, " * ranks + name, "bold")
+        print_diagnosis(out, entry, entries)

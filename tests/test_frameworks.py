@@ -1,0 +1,89 @@
+"""Unedited scripts on the libraries that people train with."""
+
+import importlib.util
+import sys
+
+import pytest
+from jobs import watched
+from support import write
+
+LIGHTNING = """
+    import lightning, torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(3, 1)
+        def training_step(self, batch):
+            return self.layer(batch[0]).mean()
+        def validation_step(self, batch):
+            pass
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+        def train_dataloader(self):
+            return DataLoader(TensorDataset(torch.ones(40, 3)), 4, shuffle=True, num_workers=1)
+        def val_dataloader(self):
+            return DataLoader(TensorDataset(torch.ones(12, 3)), 4)
+
+    options = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False, num_sanity_val_steps=0)
+    lightning.Trainer(max_epochs=2, accelerator="cpu", reload_dataloaders_every_n_epochs=1, **options).fit(Model())
+"""
+TRAINER = """
+    import torch, transformers
+
+    class Model(torch.nn.Linear):
+        def forward(self, x, labels):
+            return {"loss": (super().forward(x)[:, 0] - labels).square().mean()}
+
+    def rows(count):
+        return [{"x": torch.ones(3), "labels": 1.0} for _ in range(count)]
+
+    arguments = transformers.TrainingArguments(
+        "out", num_train_epochs=2, per_device_train_batch_size=4, per_device_eval_batch_size=4, eval_strategy="epoch",
+        save_strategy="no", dataloader_num_workers=1, use_cpu=True, report_to=[], disable_tqdm=True,
+    )
+    transformers.Trainer(Model(3, 1), arguments, train_dataset=rows(40), eval_dataset=rows(12)).train()
+"""
+STREAMING = """
+    import json, datasets
+    from torch.utils.data import DataLoader
+
+    for shard in "ab":
+        open(f"{shard}.jsonl", "w").write("".join(json.dumps({"text": "word"}) + "\\n" for _ in range(20)))
+    rows = datasets.load_dataset("json", data_files=["a.jsonl", "b.jsonl"], split="train", streaming=True)
+    train_loader = DataLoader(rows, 4, num_workers=2)
+    for epoch in range(2):
+        assert sum(len(batch["text"]) for batch in train_loader) == 40
+"""
+WEBDATASET = """
+    import webdataset
+
+    for shard in "ab":
+        with webdataset.TarWriter(f"{shard}.tar") as tar:
+            for number in range(20):
+                tar.write({"__key__": f"{shard}{number}", "cls": number})
+    shards = webdataset.WebDataset(["a.tar", "b.tar"], shardshuffle=False).decode().to_tuple("cls").batched(4)
+    train_loader = webdataset.WebLoader(shards, batch_size=None, num_workers=2)
+    for epoch in range(2):
+        assert sum(len(labels) for labels, in train_loader) == 40
+"""
+ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes", "1"]
+
+
+@pytest.mark.parametrize(
+    ("library", "launcher", "script", "expected"),
+    [
+        ("lightning", [], LIGHTNING, {"train": 76, "val": 20}),
+        ("transformers", ACCELERATE, TRAINER, {"train": 76, "val": 20}),
+        ("datasets", [], STREAMING, {"train": 76}),
+        ("webdataset", [], WEBDATASET, {"train": 76}),
+    ],
+    ids=lambda value: value if isinstance(value, str) and value.isalpha() else "",
+)
+def test_each_loader_is_found_named_and_counted(library, launcher, script, expected):
+    if not all(map(importlib.util.find_spec, [library, *["accelerate"] * bool(launcher)])):
+        pytest.skip(f"{library} is not installed")
+    done, trials = watched(sys.executable, *launcher, write("fit.py", script))
+    assert [(trial["loader"].split()[0], trial["samples"]) for trial in trials] == list(expected.items())
+    assert all("fit.py" in trial["loader"] for trial in trials) and "probe met" not in done.stderr

@@ -1,0 +1,166 @@
+"""Changing a running DataLoader."""
+
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from jobs import in_background
+from support import cli, measured_trial, newest_session, refusal, screen, write
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler, WeightedRandomSampler
+
+from dltui.probe import job, retuning
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+STARVED = """
+    import os, time, torch
+    from torch.utils.data import DataLoader
+
+    class Remote(torch.utils.data.Dataset):
+        def __len__(self):
+            return 10**6
+        def __getitem__(self, index):
+            time.sleep(0.05)
+            return index
+
+    for step, batch in enumerate(DataLoader(Remote(), 2, num_workers=1)):
+        assert batch.tolist() == [2 * step, 2 * step + 1]
+        if os.path.exists("finish"):
+            break
+"""
+
+
+class Augmented(Dataset):
+    def __len__(self):
+        return 23
+
+    def __getitem__(self, index):
+        return index, torch.rand(())
+
+
+@pytest.fixture
+def watcher():
+    """The real probe in this process, with an engine that never answers."""
+    own = job.Watcher("unused")
+    own.link.send = lambda record: None
+    own.loaders.hook()
+    yield own
+    own.patches.undo()
+    own.link.close()
+    own._start_afresh()
+
+
+def train(options, schedule=(), watcher=None):
+    torch.manual_seed(1)
+    loader, seen, changes = DataLoader(Augmented(), 2, shuffle=True, num_workers=2, **options), [], dict(schedule)
+    for epoch in range(3):
+        for at, (indices, draws) in enumerate(loader):
+            seen.append((indices.tolist(), torch.rand(()).item(), draws.tolist()))
+            if wanted := changes.get(len(seen)):
+                assert watcher.loaders._lane_of(loader).request(wanted)[0] == "now"
+            if epoch == 1 and at == 7:
+                break
+    return loader, seen
+
+
+changes = st.fixed_dictionaries({}, optional={"workers": st.integers(1, 4), "prefetch": st.integers(1, 5)})
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(1, 30), changes), min_size=1, max_size=6), st.booleans())
+def test_any_schedule_keeps_the_batches_and_the_main_random_stream(watcher, schedule, persistent):
+    watcher._start_afresh()
+    options = {"persistent_workers": persistent}
+    (_, expected), (loader, seen) = train(options), train(options, schedule, watcher)
+    assert [step[:2] for step in seen] == [step[:2] for step in expected]
+    final = {name: value for _, wanted in sorted(dict(schedule).items()) for name, value in wanted.items()}
+    assert (loader.num_workers, loader.prefetch_factor) == (final.get("workers", 2), final.get("prefetch", 2))
+    assert len({draw for step in seen for draw in step[2]}) == sum(len(step[2]) for step in seen)
+    if not any("workers" in wanted for _, wanted in schedule):
+        assert seen == expected
+
+
+def test_without_order_nothing_is_lost_or_repeated(watcher):
+    schedule = [(2, {"prefetch": 1}), (4, {"workers": 3}), (5, {"workers": 1, "prefetch": 4}), (9, {"prefetch": 1})]
+    _, seen = train({"in_order": False}, schedule, watcher)
+    assert sorted(index for step in seen[:12] for index in step[0]) == list(range(23))
+
+
+def test_workers_that_cannot_start_leave_the_loader_as_it_was(watcher, monkeypatch):
+    loader, seen = DataLoader(range(40), 2, num_workers=1), []
+    for batch in loader:
+        seen += batch.tolist()
+        if len(seen) == 6:
+            monkeypatch.setattr("os.fork", lambda: (_ for _ in ()).throw(OSError("no memory")))
+            watcher.loaders._lane_of(loader).request({"workers": 3})
+    assert seen == list(range(40)) and loader.num_workers == 1
+
+
+class Endless(IterableDataset):
+    def __iter__(self):
+        yield 0
+
+
+class Lazy(Sampler):
+    def __iter__(self):
+        while True:
+            yield random.randrange(9)
+
+
+class Stateful(DataLoader):
+    def state_dict(self):
+        return {}
+
+
+@pytest.mark.parametrize(
+    ("loader", "wanted", "when"),
+    [
+        (DataLoader(range(9), sampler=WeightedRandomSampler([1] * 9, 9), num_workers=1), {"workers": 2}, "now"),
+        (DataLoader(range(9), batch_sampler=[[0], [1]], num_workers=1), {"workers": 2}, "now"),
+        (DataLoader(range(9), sampler=Lazy(), num_workers=1), {"prefetch": 4}, "next epoch"),
+        (DataLoader(range(9), sampler=Lazy(), num_workers=1, persistent_workers=True), {"prefetch": 4}, "refused"),
+        (DataLoader(Endless(), num_workers=1), {"prefetch": 4}, "next epoch"),
+        (DataLoader(Endless(), num_workers=1), {"workers": 2}, "refused"),
+        (DataLoader(range(9)), {"workers": 2}, "refused"),
+        (DataLoader(range(9), num_workers=1), {"workers": 0}, "refused"),
+        (Stateful(range(9), num_workers=1), {"workers": 2}, "refused"),
+    ],
+)
+def test_what_cannot_be_guaranteed_waits_or_is_refused(loader, wanted, when):
+    verdict, reason = retuning.judge(loader, wanted)
+    assert verdict == when and bool(reason) == (when != "now")
+
+
+def test_a_running_job_is_changed_from_another_shell():
+    with in_background(
+        "--allow-changes", "--", sys.executable, write("starved.py", STARVED), stderr=subprocess.PIPE
+    ) as run:
+        try:
+            measured_trial(1)
+            assert "fresh seeds" in cli("set", "workers=4").stdout
+            assert measured_trial(2).knobs["workers"] == 4
+            assert "0 workers" in refusal("set", "workers=0")
+        finally:
+            Path("finish").touch()
+        assert "fresh seeds" in run.stderr.read()
+    assert run.returncode == 0
+
+
+def test_without_the_flag_a_change_is_confirmed_on_screen():
+    with screen("run", "--", sys.executable, write("starved.py", STARVED)) as terminal:
+        try:
+            terminal.expect("samples/s", "◂ 1 ▸")
+            assert "--allow-changes" in refusal("set", "workers=4")
+            terminal.press("\x1b[C")
+            terminal.expect("Please confirm", "fresh")
+            assert len(newest_session().entries()) == 1
+            terminal.press("y")
+            terminal.expect("trial 2")
+        finally:
+            Path("finish").touch()
+        assert terminal.finish() == 0
