@@ -28,6 +28,10 @@ class Estimate:
     """The standard error, as a share of the value; None where there was too little to tell."""
     degrees: float = 0
 
+    @classmethod
+    def from_interval(cls, value: float, interval: Sequence[float] | None) -> Estimate:
+        return cls(value, math.log(interval[1] / value) / _t_95(_GROUPS - 1), _GROUPS - 1) if interval else cls(value)
+
     @property
     def margin(self) -> float | None:
         """Half of the 95% interval, as a share of the value."""
@@ -73,7 +77,10 @@ def rate_of_blocks(blocks: Sequence[tuple[float, float]]) -> Estimate | None:
 
 def throughput(*repeats: Trial) -> Estimate | None:
     """Samples a second over trials of the same settings."""
-    found = [estimate for trial in repeats if (estimate := rate_of_blocks(trial.blocks))]
+    return pooled([estimate for trial in repeats if (estimate := rate_of_blocks(trial.blocks))])
+
+
+def pooled(found: Sequence[Estimate]) -> Estimate | None:
     if len(found) < 2:
         return found[0] if found else None
     mean = fmean(estimate.value for estimate in found)

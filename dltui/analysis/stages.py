@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dltui.session.state import Trial
 from dltui.session.totals import StageTotals, Totals
 
-HARDLY_WAITS = 0.05
+HARDLY_WAITS = 0.1
 _FIRST = ("fetch",)
 _LAST = ("collate", "handoff", "receive", "to_device")
 

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import dltui
-from dltui.cli import bench, change, dashboard, export, run
+from dltui.cli import bench, change, compare, dashboard, export, run, tune
 from dltui.model.errors import EngineLost, UsageError, unknown_name
 from dltui.model.text import Redactor, printable
 
-COMMANDS = {"bench": bench, "run": run, "set": change, "export": export}
+COMMANDS = {"bench": bench, "tune": tune, "run": run, "set": change, "export": export, "compare": compare}
 _EXAMPLES = """\
 examples:
   dltui                              the dashboard, on a bundled sample
@@ -23,7 +23,8 @@ examples:
   dltui loaders.py:make_loader       on your own Dataset, DataLoader or iterable
 
 `dltui COMMAND --help` describes a command.
-Exit status: 0 done, 1 a trial failed, 2 bad usage or source."""
+Exit status: 0 done, 1 a trial failed, 2 bad usage or source, 3 compare fell under its ratio.
+`run` returns its command's."""
 
 
 class Parser(argparse.ArgumentParser):

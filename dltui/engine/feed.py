@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from dltui.engine.hazards import Hazards
 from dltui.engine.recorder import Recorder
 from dltui.model.events import Event
 from dltui.model.histogram import Histogram
@@ -30,6 +31,7 @@ class Feed:
         self._on_record = on_record
         self._pending: list[Event] = []
         self._counts_from = self._counts_until = math.inf
+        self._hazards = Hazards()
         self._named: set[tuple[Any, ...]] = set()
 
     def record(self, kind: str, /, t: float | None = None, **fields: Any) -> None:
@@ -49,6 +51,9 @@ class Feed:
             self.record(kind, t, **fields, warmup=not self._counts(record["at"]))
         elif kind == "timeline":
             recorder.keep_slices(self.trial.id, record["slices"])
+        elif kind in ("fingerprints", "generators"):
+            if (hazard := self._hazards.take(record)) and hazard[0] not in self.trial.hazards:
+                self.record("hazard", t, cause=hazard[0], facts=hazard[1])
         elif kind == "worker":
             self.workers[record["pid"]] = record
         elif kind == "measuring":

@@ -15,6 +15,7 @@ from dltui.engine.core import Engine
 from dltui.engine.job import Job
 from dltui.engine.profiling import Ended, LiveProfiler, Profiler
 from dltui.engine.retuning import Retuner
+from dltui.engine.tuning import tune
 from dltui.model.errors import UsageError, one_line
 from dltui.model.events import Event
 from dltui.model.plan import Limits
@@ -32,7 +33,10 @@ async def _profile(engine: Engine) -> None:
             await profiler.run()
         else:
             engine.on_deserted = profiler.end
-            await profiler.sweep(source, order["cases"], Limits(**order["limits"]))
+            if order["mode"] == "tune":
+                await tune(profiler, source, order["given"], order["budget"], order["also"])
+            else:
+                await profiler.sweep(source, order["cases"], Limits(**order["limits"]))
     except Ended:
         pass
     finally:

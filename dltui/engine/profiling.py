@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dltui.analysis.tuning import DEFAULT_BUDGET_S
 from dltui.engine.core import Engine
 from dltui.engine.hosting import Host
 from dltui.engine.trials import TrialRun, first_of, settle
+from dltui.engine.tuning import tune
 from dltui.model.errors import UsageError
 from dltui.model.events import Event
 from dltui.model.knobs import parse_settings, show_settings
@@ -46,9 +48,12 @@ class Profiler:
     def end(self) -> None:
         self.interrupt()
 
-    def start(self, source: Source, given: Mapping[str, object], limits: Limits) -> TrialRun:
+    def check_interrupted(self) -> None:
         if self.interrupted or self.engine.recorder.problem:
             raise Ended
+
+    def start(self, source: Source, given: Mapping[str, object], limits: Limits) -> TrialRun:
+        self.check_interrupted()
         self.running = TrialRun(self.engine, self.host, source, given, limits)
         return self.running
 
@@ -94,7 +99,7 @@ class LiveProfiler(Profiler):
         self._wanted = self._plan(source, {}, lists)
         self._changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._searching = self._over = False
-        engine.commands["set"] = self._set
+        engine.commands |= {"set": self._set, "tune": self._tune}
         engine.on_deserted = self._deserted
 
     def end(self) -> None:
@@ -119,6 +124,7 @@ class LiveProfiler(Profiler):
 
         async def sweep() -> dict[str, Any]:
             trials = await self.sweep(source, cases, Limits(seconds=_SWEEP_SECONDS))
+            self.check_interrupted()
             best, case = max(zip(trials, cases, strict=False), key=lambda pair: pair[0].rate or 0)
             swept = show_settings({name: case[name] for name in lists if len(lists[name]) > 1})
             self.engine.recorder.notice(f"The sweep is done. Its fastest was trial {best.id}: {swept}.")
@@ -144,6 +150,14 @@ class LiveProfiler(Profiler):
         if request.get("exactly"):
             kept = {name: value for name, value in kept.items() if request["settings"].get(name) == [HIDDEN]}
         return await self.request(self._plan(source, kept, lists))
+
+    async def _tune(self, request: Event) -> str:
+        source, given = self._wanted.source, self._wanted.given
+        if self._searching:
+            await self.request(Change(source, given))
+            return "The search was stopped, and the settings are as they were."
+        await self.request(Change(source, given, lambda: tune(self, source, given, DEFAULT_BUDGET_S, ())))
+        return "Searching for the best settings. Press t again to stop."
 
     async def run(self) -> None:
         while not self._over:

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from dltui.analysis.room import why_too_big
 from dltui.engine.job import Job, Watched
-from dltui.model import units
 from dltui.model.errors import NeedsConsent, UsageError, unknown_name
 from dltui.model.events import Event, encode
 from dltui.model.knobs import parse_settings, show_settings
@@ -21,7 +21,6 @@ from dltui.workloads.loader_knobs import LIVE_KNOBS
 
 SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
 _ANSWER_PATIENCE_S = 5
-_USABLE = 0.8
 
 
 class Retuner:
@@ -72,7 +71,8 @@ class Retuner:
 
     async def _apply(self, name: str, settings: dict[str, Any], note: str) -> str:
         loaders = self._named(name)
-        self._check_room(loaders, settings)
+        if reason := why_too_big((each.feed.trial for each in loaders), settings, self._engine.recorder.node.system):
+            raise UsageError(reason)
         answers = []
         for channel, watched in self._job.loaders.items():
             if watched in loaders:
@@ -89,27 +89,6 @@ class Retuner:
         text = f"{name} runs with {show_settings(settings)} {when}.{refused}{note}"
         self._engine.recorder.notice(text)
         return text
-
-    def _check_room(self, loaders: list[Watched], settings: dict[str, Any]) -> None:
-        """A change must not be what runs the job out of memory."""
-        memory = growth = 0.0
-        for trial in (each.feed.trial for each in loaders):
-            workers, prefetch = trial.knobs.get("workers") or 1, trial.knobs.get("prefetch") or 1
-            private = max((float(row.get("private") or 0) for row in trial.processes[1:]), default=0)
-            new_workers = settings.get("workers", workers)
-            memory += private * new_workers * (new_workers != workers)  # the old ones end only once these have begun
-            added = new_workers * settings.get("prefetch", prefetch) - workers * prefetch * (new_workers == workers)
-            counts = trial.totals().counts
-            growth += max(0, added) * counts.get("handoff.bytes", 0) / max(1, counts.get("handoff.batches", 0))
-        shm = self._engine.machine.shared_memory()
-        for what, needed, free in (
-            ("memory", memory + growth, self._engine.machine.available()),
-            ("/dev/shm", growth, shm["shm_size"] - shm["shm_used"] if shm else growth / _USABLE),
-        ):
-            if needed > _USABLE * free:
-                raise UsageError(
-                    f"that would take about {units.size(needed)} more of {what}, and {units.size(free)} is free"
-                )
 
     def _take_from_other_machines(self) -> None:
         if len(event_logs(self._folder)) < 2:

@@ -15,7 +15,7 @@ from dltui.engine.machine import MachineReader
 from dltui.engine.recorder import Recorder
 
 # The share of one core for reading memory maps, which is slow. A young trial gets more, to show a leak soon.
-_SWEEP_SHARE, _EARLY_SWEEP_SHARE, _EARLY_S = 0.005, 0.03, 15
+_SWEEP_SHARE, _EARLY_SWEEP_SHARE, _EARLY_S = 0.004, 0.05, 12
 _ROWS_EVERY_S = 1.9
 _ACTIVE_S = 1.0
 
@@ -91,6 +91,8 @@ class UsageMeter:
             row = {"name": f"worker {word['id']}", **rows[pid], "batches": word["batches"]}
             if row.get("state") == "waiting":
                 row["state"] = "blocked" if word["busy"] else "idle"
+            if "allocated" in word and "private" in row:
+                row["copied"] = max(0, row["private"] - max(0, word["allocated"]))
             shown.append(row)
         return shown
 

@@ -104,10 +104,39 @@ def count_custom(batch: Any, asked: int) -> int:
     return size
 
 
-def index_reader(batch: Any) -> Callable[[Any], list[int] | None] | None:
-    """A reader of the sample indices in batches like this one, if they carry any."""
-    key = next((key for key in ("index", "frame_index") if key in batch), None) if isinstance(batch, Mapping) else None
-    return None if key is None else lambda later: as_indices(later.get(key)) if isinstance(later, Mapping) else None
+def _whole_numbers(value: Any) -> bool:
+    return (
+        len(_shape(value) or ()) == 1 and "int" in str(getattr(value, "dtype", "")) and getattr(value, "is_cpu", True)
+    )
+
+
+class OrderReader:
+    """Finds, by a first batch, where batches tell the order of their samples."""
+
+    def __init__(self, batch: Any) -> None:
+        fields = (
+            batch
+            if isinstance(batch, Mapping)
+            else dict(enumerate(batch[:_MOST_FIELDS]))
+            if type(batch) in (tuple, list)
+            else {}
+        )
+        self._index = next((key for key in ("index", "frame_index") if key in fields), None)
+        self._label = next((key for key, value in fields.items() if _whole_numbers(value)), None)
+        self._whole = _whole_numbers(batch)
+
+    def __bool__(self) -> bool:
+        return self._whole or (self._index, self._label) != (None, None)
+
+    def note(self, batch: Any, asked: list[int] | None, add: Callable[[list[int], bool], None]) -> None:
+        """`asked` is what the sampler drew for it."""
+        try:
+            if indices := (self._index and as_indices(batch[self._index])) or asked:
+                add(indices, False)
+            elif self and (labels := as_indices(batch if self._whole else batch[self._label])):
+                add(labels, True)
+        except (LookupError, TypeError):  # unlike the first
+            pass
 
 
 def as_indices(value: Any) -> list[int] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Sequence
+from operator import gt, lt
 from time import perf_counter_ns
 from typing import Any, Protocol
 
@@ -56,6 +57,7 @@ class Channel:
         self._counts: list[tuple[str, float]] = []
         self._arrivals: list[Sequence[int] | None] = []
         self._position = 0
+        self._has_labels = False
         self._levels: dict[str, tuple[int, int]] = {}
         self._readings = QueueReadings()
         self._epochs: list[int] = []
@@ -91,8 +93,9 @@ class Channel:
     def set_level(self, name: str, items: int, capacity: int) -> None:
         self._levels[name] = items, capacity
 
-    def add_arrivals(self, indices: Sequence[int] | None) -> None:
-        """The indices of a batch as it arrives; None starts an epoch."""
+    def add_arrivals(self, indices: Sequence[int] | None, are_labels: bool = False) -> None:
+        """The indices of a batch as it arrives, or failing those its labels; None starts an epoch."""
+        self._has_labels = are_labels if indices else self._has_labels
         if len(self._arrivals) < _MAX_PENDING:
             self._arrivals.append(indices)
 
@@ -158,17 +161,21 @@ class Channel:
             self.emit("work", since=since, stages=_sum_stages(spans), counts=totals, lines=lines)
 
     def _flush_order(self) -> None:
-        sums, points = OrderSums(), []
+        sums, points, ups, downs, steps = OrderSums(), [], 0, 0, 0
         for indices in _take(self._arrivals):
             if indices is None:
                 self._position = 0
             elif indices:
                 sums.merge(OrderSums.of(self._position, indices))
+                ups, downs = ups + sum(map(lt, indices, indices[1:])), downs + sum(map(gt, indices, indices[1:]))
+                steps += len(indices) - 1
                 stride = max(1, len(indices) // 8)
                 points += [(self._position + at, indices[at]) for at in range(0, len(indices), stride)]
                 self._position += len(indices)
         if sums.n and self.measuring:
-            self.emit("order", sums=sums.pack(), points=points[:: -(-len(points) // _ORDER_POINTS_PER_FLUSH)])
+            points = [] if self._has_labels else points[:: -(-len(points) // _ORDER_POINTS_PER_FLUSH)]
+            turns = {"order.ups": ups, "order.downs": downs, "order.steps": steps}
+            self.emit("order", sums=sums.pack(), points=points, labels=self._has_labels, counts=turns)
 
 
 def _take(items: list[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dltui.probe.channel import Channel
@@ -36,22 +36,27 @@ def _holdings(value: Any) -> list[Any]:
     return list(attributes(value).values())
 
 
-def find_composes(dataset: object) -> list[Any]:
-    """The outermost Compose objects that a dataset holds."""
-    found, seen, level = [], set[int](), [dataset]
+def reachable(dataset: object, stops_at: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:
+    """The dataset and the objects that it holds, the nearest first."""
+    seen, level = set[int](), [dataset]
     for _ in range(_MAX_DEPTH):
         below = []
         for value in level:
-            if id(value) in seen or len(seen) >= _MAX_OBJECTS or isinstance(value, (int, float, str, bytes)):
-                continue
-            seen.add(id(value))
-            is_compose = any(kind.__name__ == "Compose" for kind in type(value).__mro__)
-            if is_compose and type(attributes(value).get("transforms")) in (list, tuple):
-                found.append(value)
-            else:
-                below += _holdings(value)
+            if id(value) not in seen and len(seen) < _MAX_OBJECTS and not isinstance(value, (int, float, str, bytes)):
+                seen.add(id(value))
+                yield value
+                below += [] if stops_at(value) else _holdings(value)
         level = below
-    return found
+
+
+def _is_compose(value: Any) -> bool:
+    named_so = any(kind.__name__ == "Compose" for kind in type(value).__mro__)
+    return named_so and type(attributes(value).get("transforms")) in (list, tuple)
+
+
+def find_composes(dataset: object) -> list[Any]:
+    """The outermost Compose objects that a dataset holds."""
+    return list(filter(_is_compose, reachable(dataset, _is_compose)))
 
 
 class TimedTransforms(list[Any]):

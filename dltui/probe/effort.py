@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import resource
+import threading
 import time
 from typing import NamedTuple
 
@@ -13,16 +14,43 @@ COST_NS = 40_000
 _BLOCK_BYTES = 512
 
 
-def _delay_ns() -> int | None:
-    """How long this thread has been ready to run without a core."""
+def _numbers(path: str) -> list[int] | None:
     try:
-        descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
-            return int(os.read(descriptor, 128).split()[1])
+            return list(map(int, os.read(descriptor, 256).split())) or None
         finally:
             os.close(descriptor)
-    except (OSError, IndexError, ValueError):
+    except (OSError, ValueError):
         return None
+
+
+def _delay_ns() -> int | None:
+    """How long this thread has been ready to run without a core."""
+    numbers = _numbers("/proc/thread-self/schedstat")
+    return numbers[1] if numbers else None
+
+
+def anonymous_bytes() -> int | None:
+    pages = _numbers("/proc/self/statm")
+    return (pages[1] - pages[2]) * resource.getpagesize() if pages else None
+
+
+class ConsumerGauge:
+    """For loading that has no fetches to measure: the CPU time and the delay of the thread that makes this."""
+
+    def __init__(self) -> None:
+        self._path = f"/proc/self/task/{threading.get_native_id()}/schedstat"
+        self._last = _numbers(self._path)
+
+    def sample(self) -> None:
+        pass
+
+    def report(self, channel: Channel) -> None:
+        last, self._last = self._last, _numbers(self._path)
+        if last and self._last:
+            channel.add_count("consumer.own_cpu", self._last[0] - last[0])
+            channel.add_count("consumer.delay", self._last[1] - last[1])
 
 
 class Effort(NamedTuple):

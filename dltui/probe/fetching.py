@@ -13,6 +13,7 @@ from dltui.model.histogram import Histogram
 from dltui.probe import effort
 from dltui.probe.channel import Channel
 from dltui.probe.datasets import TimedTransforms, attributes, find_composes, path_of
+from dltui.probe.fingerprints import Fingerprints
 from dltui.probe.stages import Span, current
 
 _SPAN_COST_NS = 1500
@@ -37,6 +38,9 @@ class FetchMeter:
         self.batches = 0
         self.sample_times: list[tuple[int, int, Any]] = []
         self.composes = find_composes(dataset)
+        self.fingerprints: Fingerprints | None = None
+        self.times_every_sample = False
+        self.forked_with: int | None = None
         self._budget = budget
         self._timed_batches = self._last_timed_batch = self._next_timed_batch = 0
         self._last_timed_at = perf_counter_ns()
@@ -46,14 +50,16 @@ class FetchMeter:
     def weight(self) -> int:
         """How many batches the next one stands for; 0 if it goes untimed."""
         self.batches += 1
-        return self.batches - self._last_timed_batch if self.batches >= self._next_timed_batch else 0
+        due = self.batches >= self._next_timed_batch or (self.fingerprints is not None and self.fingerprints.wanted)
+        return self.batches - self._last_timed_batch if due else 0
 
-    def timed(self, weight: int, cost_ns: int) -> None:
+    def timed(self, weight: int, cost_ns: int, samples: int) -> None:
         now = perf_counter_ns()
         self._timed_batches += 1
         cycle = (now - self._last_timed_at) / weight
         self._cycle_ns += (cycle - self._cycle_ns) * max(0.25, 1 / self._timed_batches)
         stride = cost_ns / (self._budget * max(self._cycle_ns, 1)) if self.batches >= _ALWAYS_TIMED else 0
+        self.times_every_sample = samples * _SAMPLE_COST_NS < self._budget * self._cycle_ns
         # An uneven stride cannot fall into step with a slow sample that recurs.
         uneven = 0.75 + self._timed_batches * 0.618 % 0.5
         self._next_timed_batch = self.batches + max(1, round(min(stride, 2 * self.batches, 1000) * uneven))
@@ -78,7 +84,14 @@ class FetchMeter:
             )
         if self.worker is not None:
             busy = bool(channel.busy)
-            channel.emit("worker", id=self.worker, pid=os.getpid(), batches=self.batches - busy, busy=busy)
+            channel.emit(
+                "worker", id=self.worker, pid=os.getpid(), batches=self.batches - busy, busy=busy, **self._memory()
+            )
+
+    def _memory(self) -> dict[str, int]:
+        """What a forked worker has allocated. The rest of its private memory it has copied from its parent."""
+        now = effort.anonymous_bytes()
+        return {} if now is None or self.forked_with is None else {"allocated": now - self.forked_with}
 
 
 def _plain(index: Any) -> int | str:
@@ -127,7 +140,7 @@ class TimedFetcher:
         meter.channel.busy[threading.get_ident()] = meter.name, began
         try:
             weight = 0 if meter.channel.link.lost else meter.weight()
-            return self._timed_fetch(index, weight) if weight else self._fetcher.fetch(index)
+            return self._timed_fetch(index, weight) if weight else self._light_fetch(index)
         except StopIteration:
             meter.batches -= 1
             raise
@@ -139,12 +152,25 @@ class TimedFetcher:
             meter.channel.add_slice(meter.name, "fetch", began)
             current.channel = outer
 
+    def _light_fetch(self, index: Any) -> Any:
+        """A rare slow sample would slip between the timed batches."""
+        fetcher, meter = self._fetcher, self._meter
+        if meter.channel.link.lost or not meter.times_every_sample:
+            return fetcher.fetch(index)
+        fetcher.dataset = self._items
+        try:
+            return fetcher.fetch(index)
+        finally:
+            fetcher.dataset = self._dataset
+
     def _timed_fetch(self, index: Any, weight: int) -> Any:
         meter, fetcher = self._meter, self._fetcher
         fetch = Span(meter.channel, "fetch", calls=0, weight=weight)
 
         def collate(samples: Any) -> Any:
             fetch.calls = len(samples) if self._batched and type(samples) is list else 1
+            if (prints := meter.fingerprints) and prints.wanted:
+                meter.channel.link.guarded(lambda: prints.take(samples if self._batched else [samples]))
             with Span(meter.channel, "collate", weight=weight):
                 return self._collate(samples)
 
@@ -171,7 +197,7 @@ class TimedFetcher:
                     held["transforms"] = own
                     if type(own) is list:
                         own[:] = stand_in[:]  # the fetch may have shuffled or edited it
-            meter.channel.link.guarded(lambda: meter.timed(weight, cost))
+            meter.channel.link.guarded(lambda: meter.timed(weight, cost, fetch.calls))
 
     def _name_failure(self, error: Exception) -> None:
         def name() -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
-from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from dltui.model.errors import one_line
 from dltui.probe import retuning, worker
 from dltui.probe.dataloader import MODULE, LoaderTap, hook_iterators, tap_of
 from dltui.probe.datasets import attributes
-from dltui.probe.lanes import Lane, weakly
+from dltui.probe.lanes import Lane
 from dltui.probe.origins import Origin
 
 if TYPE_CHECKING:

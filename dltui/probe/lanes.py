@@ -10,7 +10,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
-from dltui.probe.batches import count_samples, index_reader
+from dltui.probe.batches import OrderReader, count_samples
 from dltui.probe.channel import Channel
 from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import set_process_channel
@@ -41,6 +41,7 @@ class Lane:
         self.owner: Callable[[], Any] = lambda: None
         self.in_call_since: int | None = None
         self.between_epochs = True
+        self.effort_due = 0
         self.epoch_calls: int | None = None
         """Lightning stops after so many, without waiting to be told that the epoch has ended."""
         self.count: Callable[[Any], int] = count_samples
@@ -51,7 +52,7 @@ class Lane:
         self._epoch_began: int | None = None
         self._calls_made = self._epochs = 0
         self._epoch_is_whole = False
-        self._read_indices: Callable[[Any], list[int] | None] | None = None
+        self._order = OrderReader(None)
         self._stacks = StackGauge(lambda: self.in_call_since).watch(channel)
 
     def announce(self, knobs: dict[str, Any], warmup: int = 1, **facts: Any) -> None:
@@ -81,13 +82,11 @@ class Lane:
         if self.between_epochs:
             self.begin_epoch(start, start)
         if not self._calls_made:
-            self._read_indices = index_reader(item)
+            self._order = OrderReader(item)
             channel.add_epoch_start(end - (self._epoch_began or start), first=self._epochs == 1)
         self._calls_made += 1
         channel.calls.buffer.extend((start, end, self.count(item)))
-        asked = self.asked()
-        if indices := (self._read_indices and self._read_indices(item)) or asked:
-            channel.add_arrivals(indices)
+        self._order.note(item, self.asked(), channel.add_arrivals)
         set_process_channel(channel)
         if self._calls_made == self.epoch_calls:
             self._count_epoch(end)

@@ -12,11 +12,13 @@ from typing import Any, TypeVar, cast
 from dltui.model.events import WATCH_VARIABLE
 from dltui.probe import job, worker
 from dltui.probe.dataloader import MODULE
+from dltui.probe.effort import Effort
 from dltui.probe.lanes import Lane
 from dltui.probe.origins import Origin
 from dltui.probe.stages import current
 
 T = TypeVar("T")
+_EFFORT_EVERY_NS = 30_000_000
 
 
 class _Watched:
@@ -51,9 +53,13 @@ class _WatchedIterator(_Watched):
         channel, thread = self._lane.channel, threading.get_ident()
         outer, current.channel = current.channel, channel
         channel.busy[thread] = "consumer", perf_counter_ns()
+        before = Effort.now() if perf_counter_ns() >= self._lane.effort_due else None
         try:
             return self._lane.timed(next, self._iterable)
         finally:
+            if before:
+                before.account(channel, 1)
+                self._lane.effort_due = before.wall + _EFFORT_EVERY_NS
             channel.busy.pop(thread, None)
             current.channel = outer
 

@@ -12,7 +12,9 @@ from typing import Any
 
 from dltui.probe.batches import tensors_in
 from dltui.probe.channel import Channel
+from dltui.probe.effort import anonymous_bytes
 from dltui.probe.fetching import FetchMeter, TimedFetcher
+from dltui.probe.fingerprints import Fingerprints
 from dltui.probe.link import Link
 from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import Span, current, set_process_channel
@@ -22,7 +24,7 @@ in_worker = False
 
 
 _REBUILD = (
-    "__import__('importlib').import_module('dltui.probe.worker').WorkerSetup(*arguments)"
+    "__import__('importlib').import_module('dltui.probe.worker').WorkerSetup(*arguments, False)"
     " if __import__('importlib.util').util.find_spec('dltui') else arguments[-1]"
 )
 
@@ -35,6 +37,7 @@ class WorkerSetup:
     key: str
     budget: float
     users_own: Callable[[int], None] | None
+    forked: bool = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker that cannot import dltui gets the user's own function, rather than an error."""
@@ -48,17 +51,21 @@ class WorkerSetup:
         channel = Channel(link, self.key)
         current.channel = current.span = None
         set_process_channel(channel)
+        inherited = anonymous_bytes() if self.forked else None
         if self.users_own is not None:
             self.users_own(worker)
-        link.guarded(lambda: self._install(channel, worker))
+        link.guarded(lambda: self._install(channel, worker, inherited))
 
-    def _install(self, channel: Channel, worker: int) -> None:
+    def _install(self, channel: Channel, worker: int, inherited: int | None) -> None:
         data = sys.modules["torch.utils.data"]
         meter = FetchMeter(channel, data.get_worker_info().dataset, self.budget, worker)
+        prints = Fingerprints(channel, meter.dataset, worker)
+        meter.fingerprints, meter.forked_with = prints, inherited
         create = data._DatasetKind.create_fetcher
 
         def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
             channel.link.guarded(channel.flush_work)  # an epoch begins, and with it maybe the measurement
+            channel.link.guarded(prints.end_epoch)
             fetcher = create(kind, dataset, *args, **kwargs)
             return timed_or_plain(fetcher, meter) if dataset is meter.dataset else fetcher
 
@@ -67,6 +74,7 @@ class WorkerSetup:
         _time_handoff(channel, f"{meter.name} hand-off")
         # Workers leave through os._exit, which skips atexit but not multiprocessing's finalizers.
         multiprocessing.util.Finalize(None, channel.link.drain, args=(0.05,), exitpriority=0)
+        multiprocessing.util.Finalize(None, channel.link.guarded, args=(prints.end_epoch,), exitpriority=1)
         channel.link.start()
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.intervals import throughput
+from dltui.analysis.ranks import fellows
 from dltui.analysis.stages import Stage, stages_of
 from dltui.model.events import FORMAT
 from dltui.session.reading import Entry, Session
@@ -118,7 +119,9 @@ def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
 
 def summary(session: Session) -> dict[str, Any]:
     entries = session.entries()
-    trials = [trial_summary(entry, findings_of(entry, entries)) for entry in entries]
-    result = {"format": FORMAT, "session": str(session.folder), "trials": trials}
+    ranks = fellows(entries)
+    trials = [trial_summary(entry, findings_of(entry, ranks)) for entry in entries]
+    machine = asdict(session.nodes[0].machine)
+    result = {"format": FORMAT, "session": str(session.folder), "machine": machine, "trials": trials}
     tuning = next((node.tuning for node in session.nodes if node.tuning), None)
     return {**result, "best": tuning.get("best")} if tuning else result

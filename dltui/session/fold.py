@@ -195,7 +195,8 @@ def _failures(node: Node, trial: Trial, event: Event, t: float) -> None:
 
 
 def _order(node: Node, trial: Trial, event: Event, t: float) -> None:
-    trial.current.order.merge(OrderSums(*map(int, event["sums"])))
+    (trial.current.labels if event["labels"] else trial.current.order).merge(OrderSums(*map(int, event["sums"])))
+    _add_amounts(trial.current.counts, event["counts"])
     trial.order_points += [(float(position), float(index)) for position, index in event["points"]]
     if len(trial.order_points) > _ORDER_POINTS:
         del trial.order_points[::2]
@@ -204,8 +205,6 @@ def _order(node: Node, trial: Trial, event: Event, t: float) -> None:
 def _epochs(node: Node, trial: Trial, event: Event, t: float) -> None:
     add_into(trial.current.epochs, Tally(*event["whole"]))
     add_into(trial.current.epoch_starts, Tally(*event["starts"]))
-    if event["whole"][0] and len(trial.trends.setdefault("epoch_s", Trend()).points) < 8:
-        trial.trends["epoch_s"].add(t, event["whole"][1] / event["whole"][0] / 1e9)
 
 
 def _queues(node: Node, trial: Trial, event: Event, t: float) -> None:

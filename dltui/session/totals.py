@@ -73,6 +73,8 @@ class Totals:
     """Stack samples by line of user code."""
     usage: UsageTotals = field(default_factory=UsageTotals)
     order: OrderSums = field(default_factory=OrderSums)
+    labels: OrderSums = field(default_factory=OrderSums)
+    """In place of `order`, where batches tell no indices."""
     epochs: Tally = field(default_factory=Tally)
     epoch_starts: Tally = field(default_factory=Tally)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import fmean
 
+from dltui.analysis.comparison import Side, compare
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import ratio, throughput
-from dltui.analysis.ranks import slowest
+from dltui.analysis.ranks import fellows, slowest
+from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
 from dltui.report.summary import trial_summary
+from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 
@@ -67,6 +70,7 @@ class SnapshotBuilder:
             focus=self._focus(entry, row, entries) if entry and row else None,
             series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
             window_s=window_s,
+            comparison=_comparison([entries[number - 1] for number in choices.compared if number <= len(entries)]),
             marks=tuple((each.trial.began, each.number) for each in own[1:]),
         )
 
@@ -87,7 +91,7 @@ class SnapshotBuilder:
         trial, totals = entry.trial, entry.trial.totals()
         if self._declared[0] is not trial.declared:
             self._declared = trial.declared, trial.declared_knobs()
-        found = findings_of(entry, entries)
+        found = findings_of(entry, fellows(entries))
         return Focus(
             row=row,
             summary=trial_summary(entry, found),
@@ -115,6 +119,16 @@ class SnapshotBuilder:
         if afresh or agrees or not 0 <= t - self._confirmed_at < _STEADY_S:
             self._shown, self._shown_for, self._confirmed_at = found, entry.number, t
         return self._shown
+
+
+def _comparison(marked: list[Entry]) -> tuple[str, ...]:
+    if len(marked) < 2:
+        return ()
+    sides = (Side(f"Trial {each.number}", [trial_summary(each, ())], asdict(each.node.machine)) for each in marked)
+    try:
+        return tuple(comparison_lines(compare(*sides)))
+    except UsageError as error:
+        return (f"{error}.",)
 
 
 def _busiest(lanes: list[TrialRow]) -> TrialRow | None:

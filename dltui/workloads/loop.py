@@ -11,7 +11,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from dltui.model.plan import Limits
-from dltui.probe.batches import count_samples, index_reader
+from dltui.probe.batches import OrderReader, count_samples
 from dltui.probe.channel import Channel
 from dltui.probe.dataloader import LoaderTap
 from dltui.workloads.contract import Workload
@@ -189,14 +189,12 @@ class TimingLoop:
         """Choose, by the first item, the cheapest way to count the rest and to learn their order."""
         tap, own_count, note = self._tap, self._workload.count, self._channel.add_arrivals
         count = own_count or (tap.count if tap else count_samples)
-        read_indices = index_reader(item)
+        order = OrderReader(item)
 
         def count_and_note(batch: Any) -> int:
             samples = count(batch)
-            asked = tap.take_indices() if tap else None
-            if indices := (read_indices and read_indices(batch)) or asked:
-                note(indices)
+            order.note(batch, tap.take_indices() if tap else None, note)
             return samples
 
-        self._observe = count_and_note if tap or read_indices else count
+        self._observe = count_and_note if tap or order else count
         return self._observe(item)

@@ -6,6 +6,7 @@ import random
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from dltui.model.plan import Limits
 from dltui.probe import dataloader, pipelines
 from dltui.probe.channel import Channel
 from dltui.probe.dataloader import LoaderTap, hook_iterators
+from dltui.probe.effort import ConsumerGauge
 from dltui.probe.link import Link
 from dltui.probe.patching import Patches
 from dltui.probe.stacks import StackGauge
@@ -108,6 +110,8 @@ class Trial:
         self._describe(detail=workload.detail, setup_s=setup_s)
         loader_type = getattr(sys.modules.get(dataloader.MODULE), "DataLoader", ())
         own_tap = self._tap if isinstance(workload.iterable, loader_type) else None
+        if own_tap is None:
+            self._channel.gauges.append(ConsumerGauge())
         self._loop = TimingLoop(workload, self._channel, own_tap, context.knobs["step_ms"])
         return self._loop
 
@@ -134,6 +138,7 @@ class Trial:
 
 
 def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # measuring says it better
     torch.manual_seed(knobs["seed"])
     torch.set_num_threads(knobs["torch_threads"])
 

@@ -1,34 +1,39 @@
-"""Naming what holds a loader back."""
+"""Naming what holds a loader back, from measurements alone. docs/reading.md explains each cause."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from dltui.model.units import percent
+from dltui.analysis.findings import bottlenecks, data, growth, stalls
+from dltui.analysis.findings.evidence import Evidence, Finding
+from dltui.model.units import percent, plural, seconds
 from dltui.session.reading import Entry
 
-
-@dataclass(frozen=True)
-class Finding:
-    cause: str
-    where: str
-    evidence: str
-    advice: str
-    gain: float | None = None
+__all__ = ["Finding", "findings_of", "undecided"]
 
 
-def findings_of(entry: Entry, everyone: Sequence[Entry] = ()) -> list[Finding]:
-    trial, totals = entry.trial, entry.trial.totals()
-    found = []
-    if trial.failures:
-        found.append(Finding("failing_samples", trial.failures[0].stage, f"{trial.failures[0]}.", "Mend or remove it."))
-    if totals.calls >= 10 and (totals.wait_share or 0) < 0.05:
-        evidence = f"The consumer waits {percent(totals.wait_share)} of the time."
-        found.append(Finding("healthy", "consumer", evidence, "The loader is not the problem."))
-    return found
+def findings_of(entry: Entry, ranks: dict[str, list[Entry]] | None = None) -> list[Finding]:
+    """By cost: what stops or spoils the training, then what will end it, then what slows it.
+
+    `ranks` is `fellows()` of the whole session.
+    """
+    evidence = Evidence(entry)
+    others = (ranks or {}).get(entry.trial.loader, ())
+    stalled = stalls.stalled(evidence)
+    harms = [*stalled, *data.spoilt(evidence, others), *growth.growing(evidence), *data.failing(evidence)]
+    if stalled or not evidence.is_enough:
+        return harms
+    slow_rank = stalls.slow_rank(evidence, others)
+    slow = bottlenecks.slowing(evidence)
+    return [*harms, *slow_rank, *(each for each in slow if not (slow_rank and each.cause == "healthy"))]
 
 
 def undecided(entry: Entry) -> str:
     """What to say where there is no finding."""
-    return "Too little evidence to name a cause."
+    evidence = Evidence(entry)
+    if not evidence.is_enough:
+        return (
+            f"Too little evidence for a verdict: {plural(evidence.totals.calls, 'call')} in "
+            f"{seconds(evidence.totals.seconds)}."
+        )
+    return (
+        f"The consumer waits {percent(evidence.wait)} of the time, but there is too little evidence for any one cause."
+    )

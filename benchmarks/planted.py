@@ -1,0 +1,131 @@
+"""Loaders with planted faults, and healthy ones that look like them. Each knob plants something."""
+
+import hashlib
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate, get_worker_info
+
+SHARED_GENERATOR = random.Random(1)
+
+
+def spend(kind, ms):
+    if kind == "sleep":
+        time.sleep(ms / 1000)
+    elif kind == "python":
+        end = time.thread_time() + ms / 1000
+        while time.thread_time() < end:
+            sum(range(200))
+    elif kind == "hash":
+        hashlib.sha512(bytes(int(ms * 500_000)))
+    elif kind == "matmul":
+        torch.ones(int(200 * ms ** (1 / 3)), 400) @ torch.ones(400, 400)
+
+
+class Planted(Dataset):
+    def __init__(self, knobs):
+        self.knobs, self.kept, self.pool = knobs, {}, None
+        self.generator = np.random.RandomState(3)
+        self.table = [[str(row)] for row in range(knobs["python_rows"])]
+
+    def __len__(self):
+        return self.knobs["length"]
+
+    def __getitem__(self, index):
+        k = self.knobs
+        if index == k["fail_at"]:
+            raise OSError("unreadable")
+        if index == k["hang_at"]:
+            threading.Event().wait()
+        if k["pool"]:
+            self.pool = self.pool or ThreadPoolExecutor(k["pool"])
+            list(self.pool.map(spend, [k["work"]] * k["pool"], [k["ms"]] * k["pool"]))
+        else:
+            spend(k["work"], k["slow_ms"] if k["slow_every"] and index % k["slow_every"] == 7 else k["ms"])
+        spend("sleep", k["sleep_ms"]) if k["sleep_ms"] else None
+        if k["keep_kb"] and index % k["keep_most"] not in self.kept:
+            self.kept[index % k["keep_most"]] = b"x" * (1000 * k["keep_kb"])
+        if k["open_every"] and index % k["open_every"] == 0:
+            os.open(os.devnull, os.O_RDONLY)
+        for _ in range(k["python_rows"] // 2000):
+            random.choice(self.table)[0]
+        draw = {"own": self.generator.rand, "module": SHARED_GENERATOR.random, "global": np.random.rand, "none": float}
+        return torch.zeros(k["floats"]) + draw[k["noise"]](), 0 if k["constant"] else index % 10
+
+
+def indexed(
+    work="sleep", ms=0.2, sleep_ms=0.0, length=200_000, slow_every=0, slow_ms=0.0, pool=0, keep_kb=0, keep_most=10**9,
+    open_every=0, fail_at=-1, hang_at=-1, python_rows=0, noise="none", floats=16, constant=False, collate="default",
+    collate_ms=0.0, start="", start_ms=0.0,
+):  # fmt: skip
+    knobs = dict(locals())
+
+    def collated(samples):
+        if collate in ("sleep", "python"):
+            spend(collate, collate_ms)
+        if collate == "numpy":
+            return np.stack([sample[0].numpy() for sample in samples])
+        return [sample[0] for sample in samples] if collate == "list" else default_collate(samples)
+
+    def begin(worker):
+        time.sleep(start_ms / 1000)
+        {
+            "pin": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
+            "seed": lambda: np.random.seed(0),
+            "threads": lambda: torch.set_num_threads(8 * os.cpu_count()),
+        }.get(start, int)()
+
+    return DataLoader(Planted(knobs), 16, num_workers=2, collate_fn=collated, worker_init_fn=begin)
+
+
+def streamed(sharded=True, buffer=1, form="dict", augmented=False):
+    class Stream(IterableDataset):
+        def __iter__(self):
+            info, held = get_worker_info(), []
+            for index in range(info.id, 20_000, info.num_workers) if info and sharded else range(20_000):
+                x = torch.rand(4) if augmented else torch.full((4,), index / 7)
+                held.append(
+                    {
+                        "dict": {"x": x, "index": index},
+                        "id": (x, index),
+                        "sorted": (x, index // 100),
+                        "constant": (x, 1),
+                    }[form]
+                )
+                if len(held) >= buffer:
+                    yield held.pop(random.randrange(len(held)))
+            yield from random.sample(held, len(held))
+
+    return DataLoader(Stream(), 16, num_workers=2)
+
+
+def plain(work="sleep", ms=2.0, pool=0, keep_kb=0):
+    kept = []
+    with ThreadPoolExecutor(pool or 1) as threads:
+        while True:
+            list(threads.map(spend, [work] * pool, [ms] * pool)) if pool else spend(work, ms)
+            kept.append(b"x" * (1000 * keep_kb))
+            yield 0
+
+
+def piped(work="sleep", ms=5.0, threads=1):
+    from spdl.pipeline import PipelineBuilder
+
+    builder = (
+        PipelineBuilder()
+        .add_source(range(10**9))
+        .pipe(lambda _: spend(work, ms) or 0, concurrency=threads, name="work")
+    )
+    return builder.add_sink(4).build(num_threads=threads)
+
+
+def hoarded(floats=60_000):
+    kept = []
+    for batch in indexed(floats=floats):
+        kept.append(batch)
+        yield batch

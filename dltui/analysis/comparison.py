@@ -1,0 +1,65 @@
+"""Comparing two sets of settings, from their trials' summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from dltui.analysis.intervals import Estimate, pooled, ratio
+from dltui.model.errors import UsageError
+
+_MOVED_BY, _OF_THE_WORK = 0.1, 0.03
+_MACHINE = ("host", "cpu_model", "cores", "memory")
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    repeats: Sequence[Mapping[str, Any]]
+    machine: Mapping[str, Any]
+
+    def estimate(self) -> Estimate:
+        rates = [(each["samples_per_s"], each["samples_per_s_interval"]) for each in self.repeats]
+        found = pooled([Estimate.from_interval(rate, interval) for rate, interval in rates if rate])
+        if found is None:
+            raise UsageError(f"{self.name} has no measured trial")
+        return found
+
+    def stage_ms(self) -> dict[str, float]:
+        """For each sample, so that another batch size does not look like a change."""
+        times: dict[str, list[float]] = {}
+        for trial in self.repeats:
+            for stage in trial["stages"]:
+                if stage["mean_ms"] is not None and trial["samples"]:
+                    times.setdefault(stage["name"], []).append(stage["mean_ms"] * stage["calls"] / trial["samples"])
+        return {name: fmean(values) for name, values in times.items()}
+
+
+def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {name: [a.get(name), b.get(name)] for name in {**a, **b} if a.get(name) != b.get(name)}
+
+
+def compare(a: Side, b: Side) -> dict[str, Any]:
+    before, after = a.estimate(), b.estimate()
+    gain, old, new = ratio(before, after), a.stage_ms(), b.stage_ms()
+    work = max(sum(old.values()), sum(new.values()))
+    moves = {name: abs(new.get(name, 0) - old.get(name, 0)) for name in {**old, **new}} if old and new else {}
+    moved = [name for name, ms in moves.items() if ms > max(_MOVED_BY * old.get(name, 0), _OF_THE_WORK * work)]
+    settings = ({"source": side.repeats[0]["source"], **side.repeats[0]["knobs"]} for side in (a, b))
+    return {
+        "ratio": gain.value,
+        "interval": gain.interval and list(gain.interval),
+        "verdict": gain.verdict,
+        **{
+            key: {"name": side.name, "trials": [each["trial"] for each in side.repeats], "samples_per_s": own.value}
+            for key, side, own in (("a", a, before), ("b", b, after))
+        },
+        "stages": [
+            {"name": name, "a_ms": old.get(name), "b_ms": new.get(name)}
+            for name in sorted(moved, key=lambda name: -moves[name])
+        ],
+        "settings": _differences(*settings),
+        "machine": _differences(*({name: side.machine.get(name) for name in _MACHINE} for side in (a, b))),
+    }

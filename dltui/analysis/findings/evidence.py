@@ -1,0 +1,96 @@
+"""A trial's measurements, as the quantities that causes are told apart by."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import dataclass
+
+from dltui.session.reading import Entry
+from dltui.session.totals import StageTotals
+
+_FULL = 0.85
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    where: str
+    evidence: str
+    advice: str
+    gain: float | None = None
+    """The most that the fix could add to the throughput: 0.5 is half as much again."""
+
+
+def _cpus_in(ranges: object) -> set[int]:
+    cpus: set[int] = set()
+    for first, last in re.findall(r"(\d{1,4})(?:-(\d{1,4}))?", str(ranges)):
+        cpus.update(range(int(first), int(last or first) + 1))
+    return cpus
+
+
+class Evidence:
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.trial, self.machine = entry, entry.trial, entry.node.machine
+        self.now = entry.trial.ended or entry.node.t
+        totals = self.totals = entry.trial.recent()
+        self.wait = totals.wait_share or 0.0
+        self.is_enough = (totals.seconds >= 0.75 and totals.calls >= 8) or (totals.seconds >= 5 and totals.calls >= 3)
+        self.workers = int(self.number("workers", "num_workers"))
+        self.loading = entry.trial.processes[1:] or entry.trial.processes
+        """The rows of the processes that do the loading."""
+        allowed = set().union(*(_cpus_in(row.get("affinity", "")) for row in self.loading))
+        self.cores = min(entry.trial.cores or self.machine.cores, len(allowed) or self.machine.cores)
+        self.cpu = totals.cpu_cores or 0.0
+        self.machine_cpu = totals.usage.machine_cpu_s / totals.usage.seconds if totals.usage.seconds else 0.0
+
+        # What fetching took, in nanoseconds over all workers.
+        self.wall, self.own_cpu, self.delay = (self.count(f"fetch.{name}") for name in ("wall", "own_cpu", "delay"))
+        self.all_cpu = self.count("fetch.cpu")
+        if not self.wall and entry.node.mode != "run":  # a simulated step computes nothing, so all CPU time is loading
+            self.wall, self.all_cpu = totals.wait_ns, self.cpu * totals.ns
+            self.own_cpu = self.count("consumer.own_cpu") or self.all_cpu
+            self.delay = min(self.count("consumer.delay"), self.wall)
+
+    def number(self, *knobs: str) -> float:
+        for knob in knobs:
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                return float(self.trial.knobs[knob])
+        return 0
+
+    def count(self, name: str) -> float:
+        return self.totals.counts.get(name, 0)
+
+    def stage(self, name: str) -> StageTotals:
+        return self.totals.stages.get(name) or StageTotals()
+
+    @property
+    def saturated(self) -> bool:
+        """The workload fills its cores, or fills what other processes leave of them."""
+        crowded = self.machine_cpu >= 0.92 * self.machine.affinity and (not self.wall or self.delay > 0.15 * self.wall)
+        return self.cpu >= _FULL * self.cores or crowded
+
+    @property
+    def worker_load(self) -> float:
+        """The share of their time that workers spend fetching."""
+        measured = self.workers and self.count("fetch.wall") and self.totals.ns
+        return min(1.0, self.wall / (self.workers * self.totals.ns)) if measured else 1.0
+
+    @property
+    def extra_threads(self) -> float:
+        """Beyond those that torch and the probe need."""
+        usual = 4 if len(self.trial.processes) > 1 else 2
+        return sum(max(0, float(row.get("threads") or 0) - usual) for row in self.loading)
+
+    @property
+    def helpers_share(self) -> float:
+        """The part of the fetches' CPU time that other threads than the fetching one had."""
+        return max(0.0, 1 - self.own_cpu / self.all_cpu) if self.all_cpu else 0.0
+
+    def gain(self, speed_up: float | None) -> float | None:
+        """No fix gains more than the consumer waits."""
+        limits = [1 / (1 - self.wait)] * (self.wait < 0.95) + ([speed_up] if speed_up else [])
+        return min(limits) - 1 if limits and min(limits) > 1.02 else None
+
+    def gain_without(self, share: float) -> float | None:
+        return self.gain(1 / (1 - share) if share < 0.95 else None)

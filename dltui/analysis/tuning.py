@@ -1,0 +1,215 @@
+"""The tuner's search. It proposes trials and is given their results; the engine runs them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dltui.analysis.findings import findings_of
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.intervals import Estimate, ratio, throughput
+from dltui.analysis.room import why_too_big
+from dltui.model.errors import UsageError, unknown_name
+from dltui.session.reading import Entry
+
+DEFAULT_BUDGET_S = 60.0
+_ROLES = {
+    "workers": ("workers", "num_workers"),
+    "threads": ("threads", "num_threads", "concurrency"),
+    "prefetch": ("prefetch", "prefetch_factor"),
+    "persistent": ("persistent", "persistent_workers"),
+    "pin_memory": ("pin_memory",),
+    "torch_threads": ("torch_threads",),
+}
+_PROBE_S, _PROBE_BATCH_TIMES = 1.0, 5
+_CONFIRM_ROUNDS = 2
+_BETTER, _AS_GOOD, _HOPELESS = 1.06, 0.97, 0.7
+_MOST_PARALLEL = 128
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    changes: Settings
+    seconds: float
+    drop_below: float = 0
+    """The trial may end as soon as it is clearly slower than this."""
+
+
+@dataclass(frozen=True)
+class Result:
+    knobs: Settings
+    changes: Settings
+    searched: tuple[str, ...]
+    start: Estimate | None
+    best: Estimate | None
+
+    @property
+    def gain(self) -> Estimate | None:
+        return ratio(self.start, self.best) if self.start and self.best and self.changes else None
+
+
+@dataclass(frozen=True)
+class _Tried:
+    changes: Settings
+    entry: Entry
+
+    @property
+    def rate(self) -> float:
+        """Settings under which the model would see other data do not count."""
+        trial = self.entry.trial
+        return (
+            0
+            if trial.status == "failed" or (self.changes and trial.hazards.get("duplicate_samples"))
+            else trial.rate or 0
+        )
+
+
+Steps = Generator[Proposal, Entry, Any]
+
+
+class Search:
+    def __init__(self, budget_s: float, also: Sequence[str] = ()) -> None:
+        self._budget_s, self._also = budget_s, tuple(also)
+        self._tried: list[_Tried] = []
+        self._names: dict[str, str] = {}
+        self._probe_s = min(_PROBE_S, budget_s / 8)
+
+    def run(self) -> Generator[Proposal, Entry, Result]:
+        start = _Tried({}, (yield Proposal({}, self._probe_s)))
+        if not start.rate:
+            raise UsageError(start.entry.trial.error or "the starting settings gave no samples")
+        self._begin(start)
+        fastest = yield from self._climb(start)
+        cheapest = yield from self._descend(fastest)
+        return (yield from self._confirm(start, cheapest, fastest))
+
+    def _begin(self, start: _Tried) -> None:
+        knobs = start.entry.trial.knobs
+        for name in self._also:
+            if type(knobs.get(name)) is not int:
+                raise unknown_name("whole-number knob", name, [each for each in knobs if type(knobs[each]) is int])
+        self._tried.append(start)
+        self._names = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in knobs}
+        evidence = Evidence(start.entry)
+        # Workers finish their batches together, so a trial must span several such waves.
+        batch_s = evidence.wall / max(1, evidence.count("fetch.batches") or evidence.totals.calls) / 1e9
+        self._probe_s = min(max(self._probe_s, _PROBE_BATCH_TIMES * batch_s), self._budget_s / 8)
+
+    def _has_time(self, trials: float) -> bool:
+        last = self._tried[-1].entry
+        each_s = (last.node.t - last.trial.began - last.trial.totals().seconds) + self._probe_s
+        return last.node.t - (self._tried[0].entry.trial.measuring_since or 0) + trials * each_s <= self._budget_s
+
+    def _value(self, tried: _Tried, role: str) -> Any:
+        return tried.entry.trial.knobs.get(self._names.get(role, role))
+
+    def _try(self, base: _Tried, moves: Settings) -> Generator[Proposal, Entry, _Tried | None]:
+        start = self._tried[0].entry.trial
+        declared = {knob.name: knob for knob in start.declared_knobs()}
+        wanted = dict(base.changes)
+        for role, value in moves.items():
+            if knob := declared.get(self._names.get(role, role)):
+                within = min(max(value, 0 if knob.low is None else knob.low), knob.high or math.inf)
+                wanted[knob.name] = value if isinstance(value, bool) else int(within)
+        changes = {name: value for name, value in wanted.items() if value != start.knobs[name]}
+        if known := next((each for each in self._tried if each.changes == changes), None):
+            return known
+        if not self._has_time(1 + 2 * _CONFIRM_ROUNDS) or why_too_big(
+            [base.entry.trial], changes, base.entry.node.system
+        ):
+            return None
+        self._tried.append(_Tried(changes, (yield Proposal(changes, self._probe_s, _HOPELESS * base.rate))))
+        return self._tried[-1]
+
+    def _moves(self, best: _Tried) -> Iterator[Settings]:
+        """What the findings point to first, then the neighbours that they cannot rule out."""
+        e, causes = Evidence(best.entry), [finding.cause for finding in findings_of(best.entry)]
+        parallel = "workers" if "workers" in self._names else "threads"
+        now, cores = self._value(best, parallel) or 0, math.ceil(e.cores)
+        lasting = {"persistent": True} if e.totals.epoch_starts.count else {}
+        full = bool({"cpu_saturated", "cpu_limited", "oversubscribed"} & set(causes))
+        if "healthy" in causes and e.wait < 0.03:
+            return
+        if "epoch_restart" in causes:
+            yield {"persistent": True}
+        if "oversubscribed" in causes:
+            yield {"torch_threads": 1, **({"threads": 1} if parallel == "workers" else {parallel: cores})}
+        if full:
+            yield {parallel: cores, **lasting, **({"threads": 1} if parallel == "workers" else {})}
+        else:
+            # Enough to fill the cores, or to keep up with the training step.
+            needed = max(now, 1) * min(e.cores / max(e.cpu, 0.01), 1.3 / max(1 - e.wait, 0.01), 6)
+            wanted = needed if "io_wait" in causes else min(needed, cores)
+            yield {parallel: min(_MOST_PARALLEL, max(now + 1, math.ceil(wanted))), **lasting}
+        if "slow_samples" in causes or (not full and e.worker_load < 0.8 and now):
+            yield {"prefetch": 4 * (self._value(best, "prefetch") or 2)}
+        if "handoff" in causes or e.stage("receive").cpu_ns + e.stage("collate").cpu_ns > 0.25 * e.all_cpu > 0:
+            yield {parallel: 0, "threads": cores}
+        if now and lasting:
+            yield lasting
+        if 0 < now < _MOST_PARALLEL and e.cpu < 0.93 * e.cores:
+            yield {parallel: min(_MOST_PARALLEL, math.ceil(now * 1.5)), **lasting}
+        if parallel == "workers" and not full:
+            yield {"threads": max(cores, 2 * (self._value(best, "threads") or 1))}
+        if best.entry.trial.knobs.get("device") == "cuda":
+            yield {"pin_memory": True}
+        for name in self._also:
+            yield from (
+                {name: max(1, value)} for value in (best.entry.trial.knobs[name] * 2, best.entry.trial.knobs[name] // 2)
+            )
+
+    def _climb(self, best: _Tried) -> Steps:
+        improved = True
+        while improved:
+            improved = False
+            for moves in self._moves(best):
+                tried = yield from self._try(best, moves)
+                if improved := tried is not None and tried.rate > _BETTER * best.rate:
+                    best = tried or best
+                    break
+        return best
+
+    def _descend(self, fastest: _Tried) -> Steps:
+        """Fewer workers or threads, for as long as that is as fast. Nothing is tried that arithmetic rules out."""
+        parallel, cheapest = "workers" if "workers" in self._names else "threads", fastest
+        while (now := self._value(cheapest, parallel) or 0) > 1:
+            e = Evidence(cheapest.entry)
+            computing = (e.wall - e.delay) / max(e.wall, 1)
+            needed = (
+                now * e.worker_load * computing
+                if parallel == "workers"
+                else min(now, e.cores if e.saturated else now / 2)
+            )
+            if (fewer := max(1, math.ceil(needed * 1.1), math.ceil(e.cpu))) >= now:
+                break
+            tried = yield from self._try(cheapest, {parallel: fewer})
+            if tried is None or tried is cheapest or tried.rate < _AS_GOOD * fastest.rate:
+                break
+            cheapest = tried
+        return cheapest
+
+    def _confirm(self, start: _Tried, cheapest: _Tried, fastest: _Tried) -> Steps:
+        """The best of many noisy trials flatters itself, so the verdict rests on fresh ones, taken in turns."""
+        winner, again = cheapest, {id(start): list[Any](), id(cheapest): []}
+        for round_number in range(_CONFIRM_ROUNDS if winner is not start else 0):
+            if round_number and not self._has_time(2):
+                break
+            for each in (winner, start) if round_number % 2 else (start, winner):
+                again[id(each)].append((yield Proposal(each.changes, self._probe_s)).trial)
+        before, after = (throughput(*again[id(each)] or [each.entry.trial]) for each in (start, winner))
+        if winner is not start and before:
+            gain = ratio(before, after) if after else None
+            saves = cheapest is not fastest or self._cost(winner) < self._cost(start)
+            if gain is None or not (
+                gain.verdict == "faster" or gain.value > _BETTER or (saves and gain.value >= _AS_GOOD)
+            ):
+                winner, after = start, before
+        searched = (*self._names.values(), *self._also)
+        return Result(dict(winner.entry.trial.knobs), winner.changes, searched, before, after)
+
+    def _cost(self, tried: _Tried) -> tuple[float, ...]:
+        return tuple(self._value(tried, role) or 0 for role in ("workers", "threads", "prefetch"))

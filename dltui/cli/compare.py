@@ -1,0 +1,93 @@
+"""Say whether B is faster or slower than A.
+
+Each is a session, SESSION:TRIAL, or a file that --json wrote. Of a sweep, the fastest settings count.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from dltui.cli import options
+from dltui.model.errors import UsageError
+from dltui.model.events import FORMAT
+
+if TYPE_CHECKING:
+    from dltui.analysis.comparison import Side
+
+EXAMPLES = """\
+  dltui compare 20261225-1015 20261225-1040
+  dltui compare 20261225-1015:1 20261225-1015:3
+  dltui compare baseline.json new.json --fail-under 0.95"""
+
+_MOST_BYTES = 256 << 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="the baseline")
+    parser.add_argument("b", metavar="B", help="what is compared with it")
+    parser.add_argument("--fail-under", type=float, metavar="RATIO", help="exit with 3 if B over A is less than this")
+    options.add_json(parser)
+
+
+def _summary(name: str) -> dict[str, Any]:
+    from dltui.model.text import read_edited
+    from dltui.report.summary import summary
+    from dltui.session.reading import Session
+    from dltui.session.store import find_session
+
+    if not os.path.isfile(name):
+        return summary(Session.load(find_session(name)))
+    stored = json.loads(read_edited(Path(name), _MOST_BYTES))
+    if stored["format"] > FORMAT:
+        raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
+    return dict(stored)
+
+
+def _side(text: str) -> Side:
+    from dltui.analysis.comparison import Side
+    from dltui.session.fold import MALFORMED
+
+    name, _, number = text.rpartition(":")
+    name, number = (name, number) if number.isdigit() and not os.path.exists(text) else (text, "")
+    try:
+        whole, groups = _summary(name), dict[str, list[dict[str, Any]]]()
+        for trial in whole["trials"]:
+            if trial["samples_per_s"] and (str(trial["trial"]) == number if number else trial["status"] != "failed"):
+                groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
+        if not groups:
+            raise UsageError(f"{text} has no measured trial")
+
+        def merit(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
+            first = repeats[0]
+            return first["loader"].startswith("train"), -first["rank"], fmean(each["samples_per_s"] for each in repeats)
+
+        side = Side(text, max(groups.values(), key=merit), whole.get("machine") or {})
+        side.estimate(), side.stage_ms()
+    except UsageError:
+        raise
+    except MALFORMED:
+        raise UsageError(f"{name} is not a summary that dltui wrote") from None
+    return side
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dltui.analysis.comparison import compare
+    from dltui.report.tables import Printer
+    from dltui.report.verdicts import comparison_lines
+
+    if arguments.fail_under is not None and not arguments.fail_under > 0:
+        raise UsageError(f"--fail-under must be more than 0, not {arguments.fail_under:g}")
+    result = compare(_side(arguments.a), _side(arguments.b))
+    options.write_json(arguments.json, {"format": FORMAT, **result})
+    out = Printer(options.report_stream(arguments))
+    for at, line in enumerate(comparison_lines(result)):
+        out.line(line, "bold" * (at == 0))
+    fails = arguments.fail_under is not None and result["ratio"] < arguments.fail_under
+    if fails:
+        out.line(f"That is under {arguments.fail_under:g}.", "red")
+    return 3 * fails

@@ -1,0 +1,49 @@
+"""Comparing workers' checksums: the same samples twice, or the same random numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dltui.model.events import Event
+
+_SHARED = 0.2
+_MOST_REMEMBERED = 100_000
+
+Hazard = tuple[str, dict[str, Any]]
+
+
+class Hazards:
+    def __init__(self) -> None:
+        self._fields: dict[int, dict[str, tuple[bool, set[int]]]] = {}
+        self._streams: dict[tuple[str, int], tuple[int, int]] = {}
+
+    def take(self, record: Event) -> Hazard | None:
+        return self._samples(record) if record["type"] == "fingerprints" else self._generators(record)
+
+    def _samples(self, record: Event) -> Hazard | None:
+        worker = record["worker"]
+        own = self._fields[worker] = {name: (is_id, set(sums)) for name, (is_id, sums) in record["fields"].items()}
+        for other, theirs in self._fields.items():
+            shared = {
+                name: len(sums & theirs[name][1]) / min(len(sums), len(theirs[name][1]))
+                for name, (_, sums) in own.items()
+                if name in theirs and other != worker
+            }
+            ids = [share for name, share in shared.items() if own[name][0]]
+            workers = sorted((other, worker))
+            # Identifiers decide, where there are any: the rest of a sample may be augmented.
+            if shared and min(ids or shared.values()) >= _SHARED:
+                return "duplicate_samples", {"workers": workers, "share": min(ids or shared.values())}
+            if noise := next((name for name, share in shared.items() if share > 0.9 and not own[name][0]), None):
+                return "repeated_randomness", {"workers": workers, "generator": f"the source of sample{noise}"}
+        return None
+
+    def _generators(self, record: Event) -> Hazard | None:
+        for name, states in record["states"].items():
+            for state in states:
+                pid, worker = self._streams.get((name, state), (record["pid"], record["worker"]))
+                if pid != record["pid"] and (worker != record["worker"] or "global" not in name):
+                    return "repeated_randomness", {"workers": sorted((worker, record["worker"])), "generator": name}
+                if len(self._streams) < _MOST_REMEMBERED:
+                    self._streams[name, state] = pid, worker
+        return None

@@ -1,0 +1,76 @@
+"""A comparison and a tuner's result, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dltui.analysis.tuning import Result
+from dltui.model import units
+from dltui.model.knobs import show_settings, show_value
+
+_LOADER_ARGUMENTS = {
+    "batch_size": "batch_size",
+    "workers": "num_workers",
+    "prefetch": "prefetch_factor",
+    "persistent": "persistent_workers",
+    "pin_memory": "pin_memory",
+}
+_THREADS = {
+    "lerobot": "LeRobotReader(..., threads={0})",
+    "video": ".pipe(decode, concurrency={0}) and .build(num_threads={0})",
+    "replay": "TensorDictReplayBuffer(..., prefetch={0})",
+}
+
+
+def comparison_lines(result: Mapping[str, Any]) -> list[str]:
+    verdict = {"faster": "B is faster", "slower": "B is slower", "unclear": "No clear difference"}[result["verdict"]]
+    spread = (
+        "95% interval {:.3f} to {:.3f}".format(*result["interval"])
+        if result["interval"]
+        else "too short for an interval"
+    )
+    rates = " and ".join(f"{key.upper()} {units.number(result[key]['samples_per_s'])}" for key in "ab")
+    lines = [f"{verdict}: {result['ratio']:.3f} times A ({spread}). {rates} samples/s."]
+
+    def moved(stage: Mapping[str, Any]) -> str:
+        return f"{stage['name']} " + " to ".join(
+            units.duration(ms and ms * 1e6) for ms in (stage["a_ms"], stage["b_ms"])
+        )
+
+    if result["stages"]:
+        lines.append(f"Stages that moved, per sample: {', '.join(map(moved, result['stages'][:5]))}.")
+    for part in ("settings", "machine"):
+        changes = (
+            f"{name} " + " to ".join(units.size(each) if name == "memory" else show_value(each) for each in pair)
+            for name, pair in result[part].items()
+        )
+        lines += [f"{part.capitalize()}: {', '.join(changes)}."] * bool(result[part])
+    return lines
+
+
+def tuning_lines(result: Result, kind: str) -> list[str]:
+    gain, rate = result.gain, units.number(result.best.value if result.best else None)
+    if gain is None:
+        return [f"Nothing beats the starting settings, at {rate} samples/s."]
+    spread = f", 95% interval {gain.interval[0]:.2f} to {gain.interval[1]:.2f}" if gain.interval else ""
+    measured = f"{rate} samples/s, {gain.value:.2f} times the start when measured again{spread}"
+    if gain.verdict == "faster":
+        verdict = f"Best: {show_settings(result.changes)}, with {measured}."
+    else:
+        verdict = f"Nothing clearly beats the start. The pick is {show_settings(result.changes)}, with {measured}."
+    return [verdict, "In your code:", *_code(result, kind)]
+
+
+def _code(result: Result, kind: str) -> list[str]:
+    knobs, changes, lines = result.knobs, dict(result.changes), []
+    if changes.keys() & _LOADER_ARGUMENTS.keys() and "start_method" in knobs:
+        names = [name for name in _LOADER_ARGUMENTS if name in result.searched]
+        names = [name for name in names if knobs["workers"] or name not in ("prefetch", "persistent")]
+        lines.append(f"DataLoader(..., {', '.join(f'{_LOADER_ARGUMENTS[name]}={knobs[name]}' for name in names)})")
+        changes = {name: value for name, value in changes.items() if name not in _LOADER_ARGUMENTS}
+    if "torch_threads" in changes:
+        lines.append(f"torch.set_num_threads({changes.pop('torch_threads')})")
+    if "threads" in changes and kind in _THREADS:
+        lines.append(_THREADS[kind].format(changes.pop("threads") or None))
+    return lines + [f"{name} = {value}" for name, value in changes.items()]
