@@ -74,3 +74,41 @@ def bare_pipeline(counter):
 
     for _ in videos(counter, queue_class=AsyncQueue, task_hook_factory=lambda _: []):
         pass
+
+
+def train(counter, step_s=0.01):
+    """An unedited training loop: a real Compose in two workers, and a step that holds the GIL half of its time."""
+    import torch
+    from harness import Counter
+    from torch.utils.data import DataLoader
+
+    from dltui.datasets import transforms
+    from dltui.workloads.images.body import compose
+
+    torch.set_num_threads(1)
+    count, dataset = Counter(counter), images(f"{counter}-unused").dataset
+    dataset.transform = compose(transforms, "train", 64)
+    train_loader = DataLoader(dataset, batch_size=4, shuffle=True, num_workers=2, persistent_workers=True)
+    while True:
+        for _ in train_loader:
+            end = time.thread_time() + step_s / 2
+            while time.thread_time() < end:
+                pass
+            time.sleep(step_s / 2)
+            count.add()
+
+
+def jittery(ms=2.0, computes=False):
+    """Batches whose cost drifts slowly, through a prefetching DataLoader."""
+    from planted import spend
+    from torch.utils.data import DataLoader
+
+    chance, level = random.Random(), [0.0]
+
+    def collate(indices):
+        level[0] = 0.9 * level[0] + chance.gauss(0, 0.03)
+        for _ in range(4):
+            spend("hash" if computes else "sleep", ms * (1 + level[0]))
+        return indices[0]
+
+    return DataLoader(range(10**7), 1, num_workers=1, prefetch_factor=8, collate_fn=collate)

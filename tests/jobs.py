@@ -1,11 +1,12 @@
 """Training scripts that know nothing of dltui."""
 
+import contextlib
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-from support import DLTUI, cli, write
+from support import DLTUI, cli, until, write
 
 TRAIN = """
     import hashlib, json, os, random, sys, time
@@ -97,3 +98,16 @@ def heartbeat():
 
 def in_background(*arguments, **options):
     return subprocess.Popen([*DLTUI, "run", "--headless", *map(str, arguments)], text=True, **options)
+
+
+@contextlib.contextmanager
+def finishing():
+    try:
+        yield
+    finally:
+        Path("finish").touch()
+
+
+def goes_on():
+    step = until(heartbeat)[1]
+    return until(lambda: (heartbeat() or (0, 0))[1] > step + 100)

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import signal
@@ -8,7 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from jobs import TRAIN, endless, heartbeat, in_background, watched
+from jobs import TRAIN, endless, finishing, goes_on, in_background, watched
 from support import cli, engine_of, measured_trial, named, newest_session, refusal, screen, until, write
 
 
@@ -130,19 +129,6 @@ def test_a_signal_arrives_once(send):
         until(lambda: len(engine_of(newest_session()).parent().children()) == 3)
         send(run.pid, signal.SIGINT)
     assert run.returncode == 11
-
-
-@contextlib.contextmanager
-def finishing():
-    try:
-        yield
-    finally:
-        Path("finish").touch()
-
-
-def goes_on():
-    step = until(heartbeat)[1]
-    return until(lambda: (heartbeat() or (0, 0))[1] > step + 100)
 
 
 @pytest.mark.parametrize("harm", ["kill", "suspend"])

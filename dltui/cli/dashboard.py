@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,6 +85,8 @@ def show(
             client.send(lease.address, "stop", patience_s=2)
         lease.wait(_STOP_PATIENCE_S)
     if lease:
+        if not lease.poll():  # an engine that was killed has left its folder
+            shutil.rmtree(Path(lease.address).parent, ignore_errors=True)
         lease.close()
     if snapshot.refusal and not replays:
         raise UsageError(snapshot.refusal)

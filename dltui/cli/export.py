@@ -9,13 +9,15 @@ import argparse
 import sys
 from pathlib import Path
 
+from dltui.cli import options
+
 EXAMPLES = """\
   dltui export --out results
   dltui export 20261225-101500-train --out results --format json"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", nargs="?", metavar="SESSION", help="a name or a folder (default: the newest)")
+    options.add_session(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument(
         "--format", choices=("csv", "json", "tensorboard", "trace", "lerobot"), default="csv", help="default: csv"

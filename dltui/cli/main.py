@@ -11,16 +11,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import dltui
-from dltui.cli import bench, change, compare, dashboard, export, run, tune
+from dltui.cli import bench, change, compare, completion, dashboard, export, rejoin, run, sessions, tune
 from dltui.model.errors import EngineLost, UsageError, unknown_name
 from dltui.model.text import Redactor, printable
 
-COMMANDS = {"bench": bench, "tune": tune, "run": run, "set": change, "export": export, "compare": compare}
+COMMANDS = {"bench": bench, "tune": tune, "run": run, "set": change, "open": rejoin, "sessions": sessions, "export": export, "compare": compare, "completion": completion}
 _EXAMPLES = """\
 examples:
   dltui                              the dashboard, on a bundled sample
   dltui data/train --set workers=8   on a folder of images
   dltui loaders.py:make_loader       on your own Dataset, DataLoader or iterable
+  dltui hf://lerobot/pusht --set mode=streaming
+  dltui run -- python train.py       on an unedited training job
 
 `dltui COMMAND --help` describes a command.
 Exit status: 0 done, 1 a trial failed, 2 bad usage or source, 3 compare fell under its ratio.
@@ -42,8 +44,12 @@ def command_parser(name: str, parser: argparse.ArgumentParser | None = None) -> 
     return parser
 
 
+def summary_of(name: str) -> str:
+    return (COMMANDS[name].__doc__ or "\n").splitlines()[0]
+
+
 def dashboard_parser() -> argparse.ArgumentParser:
-    listed = "\n".join(f"  {name:<11}{(module.__doc__ or '').splitlines()[0]}" for name, module in COMMANDS.items())
+    listed = "\n".join(f"  {name:<12}{summary_of(name)}" for name in COMMANDS)
     parser = Parser(
         prog="dltui",
         usage="dltui [SOURCE] [options]\n       dltui COMMAND ...",

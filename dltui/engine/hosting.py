@@ -24,6 +24,8 @@ class Host:
 
     def __init__(self, engine: Engine) -> None:
         self.process: subprocess.Popen[bytes] | None = None
+        self.unwanted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """The session is ending."""
         self._engine = engine
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
+import stat
+import time
 import os
 import shutil
 import socket
@@ -45,6 +48,21 @@ def _runtime_folder() -> Path:
         except OSError as error:
             reason = reason or f"{root}: {error.strerror}"
     raise UsageError(f"cannot make a temporary folder ({reason}); set TMPDIR")
+
+
+def clear_abandoned(root: Path) -> None:
+    """This user's runtime folders that no engine listens in: a power cut or a scheduler ended everything at once."""
+    for control in root.glob("dltui-????????/control"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            made = control.lstat()
+            abandoned = made.st_uid == os.getuid() and stat.S_ISSOCK(made.st_mode) and time.time() - made.st_mtime > 60
+            if abandoned and _is_local(root) and probe.connect_ex(str(control)) == errno.ECONNREFUSED:
+                shutil.rmtree(control.parent, ignore_errors=True)
+
+
+def _is_local(root: Path) -> bool:
+    """On a shared file system, another machine's live socket refuses too."""
+    return root.is_relative_to("/tmp") or root.is_relative_to("/var/tmp") or root.is_relative_to("/dev/shm")
 
 
 def _listener(path: Path) -> socket.socket:

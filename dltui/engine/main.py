@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 
 from dltui.engine.core import Engine
+from dltui.engine.launch import clear_abandoned
 from dltui.engine.job import Job
 from dltui.engine.profiling import Ended, LiveProfiler, Profiler
 from dltui.engine.retuning import Retuner
@@ -51,6 +52,7 @@ async def _serve(order: Event) -> None:
     closing: Event = {}
     for warning in order["warnings"]:
         engine.recorder.notice(warning)
+    engine.guarded(lambda: clear_abandoned(engine.runtime.parent))
     async with engine.serving():
         try:
             if order["mode"] == "run":

@@ -46,6 +46,7 @@ class Profiler:
             self.running.stop()
 
     def end(self) -> None:
+        settle(self.host.unwanted)
         self.interrupt()
 
     def check_interrupted(self) -> None:
@@ -103,6 +104,7 @@ class LiveProfiler(Profiler):
         engine.on_deserted = self._deserted
 
     def end(self) -> None:
+        super().end()
         self._over = True
         self._wake()
 

@@ -116,8 +116,8 @@ class TrialRun:
         await host.send(self._order)
         answer = asyncio.ensure_future(host.receive())
         await first_of(answer, self._stopping)
-        if not answer.done() and self._stopping.result() is None and self._engine.viewers:
-            await first_of(answer, timeout=20)  # the next trial would only have to import it all again
+        if not answer.done() and self._stopping.result() is None:
+            await first_of(answer, host.unwanted, timeout=20)  # the next trial would only have to import it all again
         if not answer.done() or (started := answer.result()) is None:
             answer.cancel()
             status = host.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from dltui.model.events import Event, encode
 
 MAX_LINE_BYTES = 64 << 20
+_TAIL_BYTES = 1 << 16
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity are no measurements
 
 
@@ -30,6 +32,14 @@ def unframe(line: bytes) -> Event | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
+
+
+def last_event(path: Path) -> Event:
+    """The last whole one near the end; empty if there is none."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        return next(filter(None, map(unframe, reversed(file.readlines()))), {})
+    return {}
 
 
 def open_private(path: str | Path, flags: int) -> int:

@@ -82,6 +82,7 @@ class Session:
 
     @classmethod
     def load(cls, folder: Path) -> Session:
+        """As far as it has been written."""
         session = cls(folder)
         session.read()
         if not session.nodes:

@@ -10,11 +10,13 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_state_path
 
 from dltui.model.errors import UsageError, unknown_name
-from dltui.session.log import LogReader, open_private
+from dltui.model.events import FORMAT, Event
+from dltui.session.log import LogReader, last_event, open_private
 
 EVENTS_GLOB = "events-*.log"
 
@@ -91,7 +93,9 @@ def new_folder(wanted: Path, mode: int = 0o777) -> Path:
 
 
 def event_logs(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob(EVENTS_GLOB) if file.is_file())
+    with contextlib.suppress(OSError):
+        return sorted(file for file in folder.glob(EVENTS_GLOB) if file.is_file())
+    return []
 
 
 def beside(event_log: Path, role: str, suffix: str = ".log") -> Path:
@@ -115,17 +119,53 @@ def claim_log(folder: Path) -> Path:
     raise AssertionError("unreachable")
 
 
+def _roots() -> list[Path]:
+    return [home() / "sessions", *filter(_is_own, [_spare_home()])]
+
+
+def is_in_home(folder: Path) -> bool:
+    return folder.parent in _roots()
+
+
 def list_sessions() -> list[Path]:
     """Oldest first."""
-    roots = [home() / "sessions", *filter(_is_own, [_spare_home()])]
-    folders = [folder for root in roots if root.is_dir() for folder in root.iterdir() if event_logs(folder)]
-    return sorted(folders, key=_started)
+    folders = [folder for root in _roots() if os.access(root, os.R_OK) for folder in root.iterdir() if event_logs(folder)]
+    return sorted(folders, key=lambda folder: (_started(event_logs(folder)[-1]), folder.name))
 
 
-def _started(folder: Path) -> tuple[float, str]:
-    header = next(LogReader(event_logs(folder)[0]).read(), {})
-    started = header.get("started")
-    return started if isinstance(started, float) else folder.stat().st_mtime, folder.name
+def _header(log: Path) -> Event:
+    with contextlib.suppress(OSError):
+        return next(LogReader(log).read(), {})
+    return {}
+
+
+def _started(log: Path) -> float:
+    started = _header(log).get("started")
+    return started if isinstance(started, float) else log.stat().st_mtime
+
+
+class Glance(NamedTuple):
+    state: str
+    mode: str | None
+    command: str | None
+    started: float
+    written: float
+    seconds: float | None
+    bytes: int
+
+
+def glance(folder: Path) -> Glance:
+    """What a session's first and last lines tell."""
+    logs = event_logs(folder)
+    header, lasts = _header(logs[0]), [last_event(log) for log in logs]
+    state = "ended" if all(last.get("type") == "closed" for last in lasts) else "cut off"
+    if not isinstance(header.get("format"), int) or header["format"] > FORMAT:
+        state = "newer format" if isinstance(header.get("format"), int) else "damaged"
+    mode, command = (str(header[name]) if name in header else None for name in ("mode", "command"))
+    seconds = max((last["t"] for last in lasts if isinstance(last.get("t"), (int, float))), default=None)
+    own = (file for pattern in ("*-[0-9][0-9][0-9].*", "checkpoints-*/*") for file in folder.glob(pattern))
+    size = sum(file.lstat().st_size for file in own)
+    return Glance(state, mode, command, _started(logs[0]), max(log.stat().st_mtime for log in logs), seconds, size)
 
 
 def find_session(name: str | None) -> Path:

@@ -21,7 +21,7 @@ from typing import NoReturn
 from dltui.model.events import Event, encode
 from dltui.probe.link import Link
 from dltui.workloads.contract import Context, UsageError, Workload
-from dltui.workloads.ending import STOP_SIGNAL, end_group
+from dltui.workloads.ending import STOP_SIGNAL, end_group, remove_shared_files
 from dltui.workloads.trial import Stop, Trial
 
 _RELEASE_PATIENCE_S = 3
@@ -49,6 +49,7 @@ def main() -> None:
                 status = _wait(pid, engine)
             finally:
                 end_group(pid)
+                remove_shared_files([pid])
             engine.sendall(encode({"status": status}))
     # The engine never just hangs up: it has died, and cannot clear its folder.
     shutil.rmtree(runtime, ignore_errors=True)

@@ -57,10 +57,10 @@ def _handoff(e: Evidence) -> Claim | None:
     sent, received, batches = e.stage("handoff"), e.stage("receive"), e.count("handoff.batches")
     if not (batches and received.calls):
         return None
-    # Receiving takes long whenever workers are too busy to answer, so its wall time counts only when they are not.
+    # Receiving takes long whenever workers or cores are busy, so its wall time counts only when they are not.
     moving = sent.cpu_ns + received.cpu_ns
     share = moving / (moving + max(e.wall - e.delay, 1))
-    if e.worker_load < 0.7:
+    if e.worker_load < 0.7 and not e.saturated:
         share = max(share, min(1.0, received.wall_ns / e.totals.wait_ns) * (1 - e.worker_load / 2))
     tensors, pickled = e.count("handoff.tensors") / batches, e.count("handoff.pickled") / batches
     if tensors > _MANY_TENSORS:
@@ -112,6 +112,6 @@ def _slow_samples(e: Evidence) -> Claim | None:
     advice = "Shrink or drop them" + (
         ", or set in_order=False so that they hold no others back." if e.workers > 1 else "."
     )
-    return share * min(1.0, 3 * e.worker_load), Finding(
+    return share * min(1.0, 1.25 * e.worker_load * max(e.workers, 1)), Finding(
         "slow_samples", f"index {named[0].index}", evidence, advice, e.gain_without(share)
     )

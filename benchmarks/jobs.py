@@ -1,0 +1,54 @@
+"""What `dltui run` costs a job, and what retuning gives one."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
+from tests.support import DLTUI, cli, measured_trial, until, write
+
+STARVED = """
+    import os, time, torch
+    class Remote(torch.utils.data.Dataset):
+        def __len__(self):
+            return 10**6
+        def __getitem__(self, index):
+            time.sleep(0.01)
+            return index
+    for batch in torch.utils.data.DataLoader(Remote(), 8, shuffle=True, num_workers=1):
+        time.sleep(0.01)
+"""
+
+
+def overhead():
+    def job(name, *prefix):
+        command = [*prefix, sys.executable, "-c", f"import subjects; subjects.train('{Path.cwd()}/{name}')"]
+        return subprocess.Popen(command, cwd=HERE, stderr=subprocess.DEVNULL), Counter(name)
+
+    sides = [job("bare"), job("watched", *DLTUI, "run", "--headless", "--")]
+    try:
+        until(lambda: time.sleep(1) or measured_trial(1).totals().seconds > 13)
+        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=30, seconds=1)
+    finally:
+        for process, _ in sides:
+            end_tree(process.pid)
+    report("a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 1), f"±{100 * margin:.1f}")
+
+
+def retuning():
+    command = [*DLTUI, "run", "--headless", "--allow-changes", "--", sys.executable, write("starved.py", STARVED)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+        until(lambda: measured_trial(1).totals().seconds > 3)
+        began = time.perf_counter()
+        cli("set", "workers=4")
+        measured_trial(2)
+        taken = time.perf_counter() - began
+        time.sleep(3)
+        gain = measured_trial(2).rate / measured_trial(1).rate
+        run.terminate()
+    report("a starved job, 4 workers / 1, changed in mid-epoch", gain, (">=", 2), f"measured anew after {taken:.1f} s")
+
+
+if __name__ == "__main__":
+    main(__doc__, overhead, retuning)

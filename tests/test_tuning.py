@@ -1,0 +1,111 @@
+"""The tuner, intervals and comparison."""
+
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+
+from dltui.analysis.intervals import rate_of_blocks, ratio
+from dltui.analysis.tuning import Search
+from dltui.report.verdicts import tuning_lines
+from dltui.workloads.loader_knobs import LOADER_KNOBS
+from driving import asynchronous, live
+from support import bench, cli, refusal, write
+from test_findings import measured
+
+THREADED = """
+    import time
+    from concurrent.futures import ThreadPoolExecutor
+
+    def loader(threads=1):
+        with ThreadPoolExecutor(min(max(threads, 1), 8)) as pool:
+            while True:
+                yield list(pool.map(time.sleep, [0.01] * 8))
+"""
+
+
+def search(computing, start, available=1e12, also=()):
+    """On a model of eight cores, where a worker gives 100 samples a second if it gets the CPU that it wants."""
+    steps, proposals = Search(60, also).run(), []
+    proposal = next(steps)
+    try:
+        while True:
+            proposals.append(proposal.changes)
+            knobs = {knob.name: knob.default for knob in LOADER_KNOBS} | {"workers": start} | proposal.changes
+            workers = max(1, knobs["workers"])
+            share = min(1, 8 / (workers * computing))
+            entry = measured(workers, wait=0.99, computing=computing * share, delayed=1 - share)
+            entry.trial.knobs, entry.trial.declared = knobs, [knob.pack() for knob in LOADER_KNOBS]
+            entry.trial.current.samples = round(1000 * workers * share)
+            entry.trial.blocks = [(entry.trial.current.samples / 8, 1.25e9)] * 8
+            entry.node.system = {"available": available}
+            proposal = steps.send(entry)
+    except StopIteration as finished:
+        return finished.value, proposals
+
+
+def test_cpu_work_gets_the_cores_and_no_more():
+    result, proposals = search(computing=1, start=1)
+    assert result.changes == {"workers": 8} and proposals[-4:] == [{}, {"workers": 8}, {"workers": 8}, {}]
+    assert "num_workers=8" in tuning_lines(result, "images")[-1]
+    assert not any("batch_size" in changes for changes in proposals)
+    assert any("batch_size" in changes for changes in search(1, 1, also=["batch_size"])[1])
+
+
+def test_slow_storage_goes_past_the_cores_as_far_as_memory_allows():
+    assert 78 <= search(computing=0.1, start=2)[0].changes["workers"] <= 90
+    assert 8 < search(computing=0.1, start=2, available=2e9)[0].changes["workers"] < 25
+
+
+def test_the_cheapest_of_equals_wins_and_a_good_start_stays():
+    assert search(computing=1, start=32)[0].changes["workers"] <= 9
+    result, _ = search(computing=1, start=8)
+    assert result.changes == {} and tuning_lines(result, "images")[0].startswith("Nothing beats")
+
+
+def test_tune_on_a_real_loader():
+    done = cli("tune", f"{write('threaded.py', THREADED)}:loader", "--budget", 30, "--json", "-")
+    threads = json.loads(done.stdout)["best"]["threads"]
+    assert threads >= 4 and f"threads = {threads}" in done.stderr
+
+
+@asynchronous
+async def test_t_tunes_in_the_dashboard_and_goes_on_with_the_winner():
+    async with live(f"{write('threaded.py', THREADED)}:loader") as user:
+        await user.measured(1)
+        await user.press("t", "5")
+        await user.expect("The tuner's result", "threads = ")
+        await user.until(lambda: user.app.snapshot.focus.row.status == "measuring" and not user.app.snapshot.activity)
+        assert user.app.snapshot.focus.row.knobs["threads"] >= 4
+
+
+def correlated_run(chance, slowdown=1.0):
+    """Each stretch is much like the last."""
+    level, blocks = chance.gauss(0, 0.04), []
+    for _ in range(200):
+        level = 0.9 * level + chance.gauss(0, 0.04 * math.sqrt(1 - 0.81))
+        blocks.append((32, 5e7 * slowdown * math.exp(level)))
+    return rate_of_blocks(blocks)
+
+
+@pytest.mark.parametrize(("slowdown", "least", "most"), [(1, 0, 0.05), (1 / 0.9, 0.9, 1)])
+def test_intervals_respect_correlation(slowdown, least, most):
+    chance = random.Random(0)
+    claims = [ratio(correlated_run(chance), correlated_run(chance, slowdown)).verdict != "unclear" for _ in range(400)]
+    assert least <= sum(claims) / len(claims) <= most
+
+
+def test_compare_and_its_gate():
+    code = "import time, dltui\ndef loader(ms=2):\n    while True:\n        with dltui.span('read'): time.sleep(ms / 1000)\n        yield 0"
+    source = f"{write('reads.py', code)}:loader"
+    cli("bench", source, "--calls", 200, "--json", "a.json")
+    bench(source, "--set", "ms=60", "--calls", 24)
+    newest = json.loads(cli("sessions", "--json", "-").stdout)["sessions"][-1]["name"]
+    result = json.loads(cli("compare", "a.json", newest, "--fail-under", 0.9, "--json", "-", status=3).stdout)
+    assert result["verdict"] == "slower" and result["interval"][0] < result["ratio"] < result["interval"][1]
+    assert (result["settings"], result["machine"], result["stages"][0]["name"]) == ({"ms": [2, 60]}, {}, "read")
+    assert "No clear difference" in cli("compare", f"{newest}:1", newest, "--fail-under", 0.9).stdout
+    Path("other.json").write_text("[]")
+    assert "not a summary" in refusal("compare", "a.json", "other.json")
