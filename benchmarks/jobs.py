@@ -33,7 +33,9 @@ def overhead():
     finally:
         for process, _ in sides:
             end_tree(process.pid)
-    report("a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 1), f"±{100 * margin:.1f}")
+    report(
+        "a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 1), f"±{100 * margin:.1f}"
+    )
 
 
 def retuning():

@@ -33,9 +33,16 @@ def week():
             opened = time.perf_counter() - began
             figures.append((psutil.Process().memory_info().rss, psutil.Process(terminal.process.pid).memory_info().rss))
         size = sum(file.stat().st_size for file in Path("week").rglob("*")) / MIB
-        report(f"opening {seconds / 86400:.1f} days at 100 calls a second, s", opened, ("<=", 2), f"{size:.0f} MiB on disk")
+        report(
+            f"opening {seconds / 86400:.1f} days at 100 calls a second, s", opened, ("<=", 2), f"{size:.0f} MiB on disk"
+        )
     for at, name in enumerate(("recorder", "viewer")):
-        report(f"{name}'s memory after a week / a tenth of it", figures[1][at] / figures[0][at], ("<=", 1.1), f"{figures[1][at] / MIB:.0f} MiB")
+        report(
+            f"{name}'s memory after a week / a tenth of it",
+            figures[1][at] / figures[0][at],
+            ("<=", 1.1),
+            f"{figures[1][at] / MIB:.0f} MiB",
+        )
 
 
 def ranks():
@@ -57,7 +64,12 @@ def ranks():
             terminal.press("3")
             terminal.expect("No process")
             key = time.perf_counter() - began
-        report(f"{count} ranks: key press to screen, s", key, None, f"each refresh reads for {beat:.2f} s, off the screen's thread")
+        report(
+            f"{count} ranks: key press to screen, s",
+            key,
+            None,
+            f"each refresh reads for {beat:.2f} s, off the screen's thread",
+        )
 
 
 def images():
@@ -69,23 +81,37 @@ def images():
             for number in range(1, 50_000):
                 os.link(first, f"{folder}/{shard}/{number}.jpg")
         began = time.perf_counter()
-        with subprocess.Popen([*DLTUI, "bench", folder], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as command:
+        with subprocess.Popen(
+            [*DLTUI, "bench", folder], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as command:
             command.stderr.readline()
             shown, began = time.perf_counter() - began, time.perf_counter()
             command.send_signal(signal.SIGINT)
             command.stderr.read()
-        report(f"{count:,} images: first count of files, s", shown, None, f"cancelled in {time.perf_counter() - began:.1f} s")
+        report(
+            f"{count:,} images: first count of files, s",
+            shown,
+            None,
+            f"cancelled in {time.perf_counter() - began:.1f} s",
+        )
 
 
 def episodes():
-    opening = "import sys, time, pandas; from dltui.datasets import LeRobotReader as R; t = time.time(); R(sys.argv[1])[-1]; print(time.time() - t)"
+    opening = "import sys, time, pandas; from dltui.datasets import LeRobotReader; began = time.time(); "
+    opening += "LeRobotReader(sys.argv[1])[-1]; print(time.time() - began)"
     for count in (5000, 50_000):
         packed, single = write_robot(Path(f"v3-{count}"), [20] * count, cameras=()), Path(f"v2-{count}")
         (single / "meta").mkdir(parents=True)
-        info = json.loads((packed / "meta/info.json").read_text()) | {"codebase_version": "v2.1", "data_path": None, "video_path": None}
+        info = json.loads((packed / "meta/info.json").read_text()) | {
+            "codebase_version": "v2.1",
+            "data_path": None,
+            "video_path": None,
+        }
         (single / "meta/info.json").write_text(json.dumps(info))
         (single / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "swing"}\n')
-        (single / "meta/episodes.jsonl").write_text("".join(f'{{"episode_index": {n}, "length": 20}}\n' for n in range(count)))
+        (single / "meta/episodes.jsonl").write_text(
+            "".join(f'{{"episode_index": {n}, "length": 20}}\n' for n in range(count))
+        )
         sink = pa.BufferOutputStream()
         pq.write_table(pq.read_table(packed / "data/chunk-000/file-000.parquet")[:20], sink)
         rows = sink.getvalue().to_pybytes()

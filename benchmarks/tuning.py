@@ -33,8 +33,12 @@ def tuner(arguments):
         for side in (0, 1, 1, 0):
             rates[side] += [trial["samples_per_s"] for trial in bench(source, *flags(picks[side]), "--seconds", 4)]
         said = ", ".join(f"{who} workers={pick['workers']}" for who, pick in zip(("grid", "tuner"), picks, strict=True))
-        report(f"{name}: the tuner's throughput / the grid's best", fmean(rates[1]) / fmean(rates[0]), (">=", 0.95), said)
-        report(f"{name}: the tuner's time / the grid's", tune_s / grid_s, ("<=", 0.1), f"{tune_s:.0f} s / {grid_s:.0f} s")
+        report(
+            f"{name}: the tuner's throughput / the grid's best", fmean(rates[1]) / fmean(rates[0]), (">=", 0.95), said
+        )
+        report(
+            f"{name}: the tuner's time / the grid's", tune_s / grid_s, ("<=", 0.1), f"{tune_s:.0f} s / {grid_s:.0f} s"
+        )
 
 
 def comparison():
@@ -49,8 +53,18 @@ def comparison():
         same = verdicts((a, b) for at, a in enumerate(usual) for b in usual[:at])
         slower = verdicts((a, b) for a in usual for b in slowed)
         name = "CPU work" if computes else "waiting"
-        report(f"{name}: identical 2 s runs called different, %", 100 - 100 * same.count("unclear") / len(same), ("<=", 5), f"{len(same)} pairs")
-        report(f"{name}: a 10% slowdown caught, %", 100 * slower.count("slower") / len(slower), None, f"{len(slower)} pairs")
+        report(
+            f"{name}: identical 2 s runs called different, %",
+            100 - 100 * same.count("unclear") / len(same),
+            ("<=", 5),
+            f"{len(same)} pairs",
+        )
+        report(
+            f"{name}: a 10% slowdown caught, %",
+            100 * slower.count("slower") / len(slower),
+            None,
+            f"{len(slower)} pairs",
+        )
 
 
 def configure(parser):

@@ -20,7 +20,9 @@ class Simulation:
         self.recorder.record("session", format=FORMAT, started=started, mode="run", command="train", machine=machine)
         chance, self.waits = random.Random(0), {}
         for rank in ranks:
-            trial = self.recorder.begin_trial(source="Data", kind="dataloader", rank=rank, loader="train", knobs={"workers": 2})
+            trial = self.recorder.begin_trial(
+                source="Data", kind="dataloader", rank=rank, loader="train", knobs={"workers": 2}
+            )
             self.recorder.record("measuring", trial=trial.id)
             usual = 5e6 if rank == slow_rank else 2e5
             draws = ([int(usual * chance.lognormvariate(0, 0.3)) for _ in range(self.calls)] for _ in range(7))
@@ -30,12 +32,29 @@ class Simulation:
         record = self.recorder.record
         stages = [["fetch", 1600, 4e8, 3e8, Histogram.of([250_000] * 9).pack()]]
         queues = [{"name": "ready", "capacity": 4, "seconds": 0.5, "fill": 3.5, "occupied": 1}]
-        usage = {"cpu_s": 0.9, "consumer_cpu_s": 0.4, "machine_cpu_s": 1, "throttled_s": 0, "memory": 2e9, "counted": True}
+        usage = {
+            "cpu_s": 0.9,
+            "consumer_cpu_s": 0.4,
+            "machine_cpu_s": 1,
+            "throttled_s": 0,
+            "memory": 2e9,
+            "counted": True,
+        }
         for _ in range(int(seconds * 2)):
             since, self.t = self.t, self.t + 0.5
             for trial, waits in self.waits.items():
                 latency, parts = waits[int(self.t * 2) % 7], [[32 * self.calls, 5e8]]
-                record("calls", trial=trial, warmup=False, since=since, ns=5e8, wait_ns=latency.total, latency=latency.pack(), parts=parts, kept=0)
+                record(
+                    "calls",
+                    trial=trial,
+                    warmup=False,
+                    since=since,
+                    ns=5e8,
+                    wait_ns=latency.total,
+                    latency=latency.pack(),
+                    parts=parts,
+                    kept=0,
+                )
                 record("work", trial=trial, stages=stages)
                 record("queues", trial=trial, warmup=False, queues=queues)
                 record("usage", trial=trial, since=since, levels={"memory": 2e9}, **usage)

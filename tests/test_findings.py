@@ -4,6 +4,7 @@ import math
 import random
 
 import pytest
+from support import bench
 
 from dltui.analysis.findings import findings_of, undecided
 from dltui.analysis.findings.growth import steady_slope
@@ -13,7 +14,6 @@ from dltui.session.series import Trend
 from dltui.session.state import Machine, Node, SlowSample, Trial
 from dltui.session.totals import StageTotals, Tally, UsageTotals
 from dltui.workloads.sources import samples
-from support import bench
 
 S = 1e9
 CAUSES = (
@@ -23,7 +23,9 @@ CAUSES = (
 )
 
 
-def measured(workers=4, wait=0.9, computing=1.0, delayed=0.0, collate=0.02, helpers=0.0, threads=4, cpus="0-7", **counts):
+def measured(
+    workers=4, wait=0.9, computing=1.0, delayed=0.0, collate=0.02, helpers=0.0, threads=4, cpus="0-7", **counts
+):
     """Ten seconds on eight cores. `computing` and `delayed` are shares of the workers' time."""
     trial = Trial(1, 0, knobs={"workers": workers, "persistent": False}, status="measuring", last_call=10)
     totals, wall = trial.current, workers * 10 * S
@@ -31,7 +33,12 @@ def measured(workers=4, wait=0.9, computing=1.0, delayed=0.0, collate=0.02, help
     totals.ns, totals.wait_ns, totals.samples = 10 * S, wait * 10 * S, 3200
     totals.latency = Histogram.of([int(wait * S / 10)] * 100)
     totals.usage = UsageTotals(10, cpu / S, 0, cpu / S)
-    totals.counts = {"fetch.wall": wall, "fetch.cpu": cpu, "fetch.own_cpu": cpu * (1 - helpers), "fetch.delay": wall * delayed}
+    totals.counts = {
+        "fetch.wall": wall,
+        "fetch.cpu": cpu,
+        "fetch.own_cpu": cpu * (1 - helpers),
+        "fetch.delay": wall * delayed,
+    }
     totals.counts |= {"fetch.batches": 100, **{name.replace("_", "."): value for name, value in counts.items()}}
     for name, calls, share in (("decode", 3200, 1 - collate), ("collate", 100, collate)):
         totals.stages[name] = StageTotals(calls, 0, wall * share, cpu * share, 1)
@@ -112,7 +119,9 @@ def test_what_runs_out_first_leads_with_its_time_left():
     entry = measured(wait=0.01)
     entry.node.system = {"available": 6e9, "shm_size": 64e6, "shm_used": 1e6}
     entry.trial.processes = [{"name": "worker 0", "files": 500, "files_limit": 1000}] * 2
-    entry.trial.trends = {name: Trend([(t, t * rate) for t in range(11)]) for name, rate in (("memory", 1e7), ("files", 50))}
+    entry.trial.trends = {
+        name: Trend([(t, t * rate) for t in range(11)]) for name, rate in (("memory", 1e7), ("files", 50))
+    }
     files, memory, _ = findings_of(entry)
     assert (files.cause, memory.cause) == ("fd_growth", "memory_growth")
     assert "in 10 s" in files.evidence and "in 10 min" in memory.evidence
@@ -140,11 +149,26 @@ def test_the_tour_has_a_loader_for_each_cause():
     ],
 )
 def test_a_fault_is_found_in_a_real_loader_and_its_cure_works(cause, cure):
-    trials = bench(f"sample:{cause}", "--set", f"{cure}=false,true", "--set", "step_ms=5", "--calls", 60, "--timeout", 6, status=None)
+    trials = bench(
+        f"sample:{cause}",
+        "--set",
+        f"{cure}=false,true",
+        "--set",
+        "step_ms=5",
+        "--calls",
+        60,
+        "--timeout",
+        6,
+        status=None,
+    )
     before, after = ([finding["cause"] for finding in trial["findings"]] for trial in trials)
     assert before[0] == cause and cause not in after and trials[1]["status"] == "done"
 
 
 def test_a_weak_shuffle_is_found_and_plain_order_is_not():
     trials = bench("sample:poor_shuffle", "--set", "buffer_size=16,1,20000", "--set", "step_ms=0", "--calls", 60)
-    assert [any(each["cause"] == "poor_shuffle" for each in trial["findings"]) for trial in trials] == [True, False, False]
+    assert [any(each["cause"] == "poor_shuffle" for each in trial["findings"]) for trial in trials] == [
+        True,
+        False,
+        False,
+    ]

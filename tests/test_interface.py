@@ -8,18 +8,18 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from support import TESTS, bench, cli, ticker
 
 import dltui
 from dltui import datasets, workloads
 from dltui.cli import main
 from dltui.workloads.sources import BUILT_IN, resolve
-from support import TESTS, bench, cli, ticker
 
 WORKLOAD = "--set --kind --python --nice --max-memory --timeout"
 FLAGS = {
     "": f"{WORKLOAD} --theme --ascii --version",
-    "bench": f"{WORKLOAD} --seconds --calls --epochs --warmup --warmup-epochs --repeat --init-runs --json --out --force "
-    "--batch-sizes --workers --image-size --prefetch-factor --pin-memory --use-gpu --repo-id --num-samples "
+    "bench": f"{WORKLOAD} --seconds --calls --epochs --warmup --warmup-epochs --repeat --init-runs --json --out "
+    "--force --batch-sizes --workers --image-size --prefetch-factor --pin-memory --use-gpu --repo-id --num-samples "
     "--warmup-iters --buffer-size --with-delta-timestamps --compare-with-local --outdir --dataset-dir --log-dir "
     "--log-interval --matrix",
     "tune": f"{WORKLOAD} --budget --also --json",
@@ -34,7 +34,8 @@ FLAGS = {
 LOADER = "batch_size workers prefetch shuffle pin_memory persistent in_order start_method device"
 KNOBS = {
     "sample:images": f"{LOADER} image_size transforms backend",
-    "sample:robot": f"{LOADER} reader mode buffer_size threads windows video_window window_read uint8 episodes download",
+    "sample:robot": f"{LOADER} reader mode buffer_size threads windows video_window window_read uint8 episodes "
+    "download",
     "sample:videos": "threads buffer_size image_size decoder max_frames",
     "replay": "storage sampler op buffer_size batch_size threads image_size",
 }
@@ -52,9 +53,9 @@ SIGNATURES = {
 }
 FIELDS = (
     "trial source kind knobs rank loader status error calls samples failures seconds samples_per_s "
-    "samples_per_s_interval setup_s first_sample_s epoch_s epoch_start_s latency_ms wait_share between_calls_ms cpu_cores "
-    "memory_mb order_correlation episodes_per_batch decoded_per_frame bytes_fetched stages queues slowest_samples "
-    "hot_lines findings"
+    "samples_per_s_interval setup_s first_sample_s epoch_s epoch_start_s latency_ms wait_share between_calls_ms "
+    "cpu_cores memory_mb order_correlation episodes_per_batch decoded_per_frame bytes_fetched stages queues "
+    "slowest_samples hot_lines findings"
 )
 
 
@@ -88,7 +89,9 @@ def test_the_manual_names_every_knob_and_its_links_lead_somewhere():
             assert (page.parent / link).exists(), (page, link)
 
 
-@pytest.mark.parametrize(("words", "offered"), [("be", "bench"), ("bench --sec", "--seconds"), ("export --format tr", "trace")])
+@pytest.mark.parametrize(
+    ("words", "offered"), [("be", "bench"), ("bench --sec", "--seconds"), ("export --format tr", "trace")]
+)
 def test_bash_completes(words, offered):
     Path("completion.sh").write_text(cli("completion", "bash").stdout)
     script = f"""source completion.sh; COMP_WORDS=(dltui {words}); COMP_CWORD={len(words.split())}
@@ -97,7 +100,9 @@ def test_bash_completes(words, offered):
 
 
 def test_a_wheel_runs_its_samples_and_themes_from_outside_the_checkout(monkeypatch):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=TESTS.parent, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=TESTS.parent, check=True
+    )
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         assert sum(each.file_size for each in wheel.infolist() if "/bundled/" in each.filename) < 5e6
         wheel.extractall("site")

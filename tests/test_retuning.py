@@ -1,5 +1,7 @@
 """Changing a running DataLoader."""
 
+import gc
+import os
 import random
 import subprocess
 import sys
@@ -13,7 +15,8 @@ from jobs import in_background
 from support import cli, measured_trial, newest_session, refusal, screen, write
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler, WeightedRandomSampler
 
-from dltui.probe import job, retuning
+import dltui
+from dltui.probe import job, retuning, stacks
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -58,7 +61,7 @@ def watcher():
 def train(options, schedule=(), watcher=None):
     torch.manual_seed(1)
     loader, seen, changes = DataLoader(Augmented(), 2, shuffle=True, num_workers=2, **options), [], dict(schedule)
-    for epoch in range(3):
+    for epoch in range(5):
         for at, (indices, draws) in enumerate(loader):
             seen.append((indices.tolist(), torch.rand(()).item(), draws.tolist()))
             if wanted := changes.get(len(seen)):
@@ -101,6 +104,62 @@ def test_workers_that_cannot_start_leave_the_loader_as_it_was(watcher, monkeypat
     assert seen == list(range(40)) and loader.num_workers == 1
 
 
+@pytest.mark.parametrize("fail", [lambda: 1 / 0, lambda: os._exit(1)])
+def test_a_new_worker_that_fails_hands_the_epoch_back(watcher, fail):
+    loader = DataLoader(range(60), 2, num_workers=2, worker_init_fn=lambda worker: worker < 2 or fail())
+    for _ in range(2):
+        seen = []
+        for batch in loader:
+            seen += batch.tolist()
+            if len(seen) == 6:
+                watcher.loaders._lane_of(loader).request({"workers": 4})
+        assert seen == list(range(60)) and loader.num_workers == 2
+
+
+def test_loaders_made_in_one_line_stay_apart(watcher):
+    first, second = [iter(DataLoader(range(start, start + 40), 2, num_workers=1)) for start in (0, 100)]
+    for _, lane in watcher._lanes:
+        lane.request({"workers": 2})
+    assert len(watcher._lanes) == 2
+    assert [torch.cat(list(each)).tolist() for each in (first, second)] == [list(range(40)), list(range(100, 140))]
+
+
+def test_timing_a_compose_keeps_a_datasets_edits_to_its_list(watcher):
+    class Compose:
+        def __init__(self, transforms):
+            self.transforms = transforms
+
+    class Editing(Augmented):
+        def __init__(self):
+            self.steps = [int]
+            self.compose = Compose(self.steps)
+
+        def __getitem__(self, index):
+            (self.steps if index % 2 else self.compose.transforms)[0] = lambda: index
+            return sum(step() for step in self.compose.transforms)
+
+    assert torch.cat(list(DataLoader(Editing(), 4))).tolist() == list(range(23))
+
+
+def test_sampling_stacks_keeps_nothing_of_the_jobs_alive():
+    gc.collect()
+    gc.disable()
+    try:
+        stacks._others_frames()
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+def test_a_watched_iterable_stands_in_for_its_own(watcher, monkeypatch):
+    monkeypatch.setenv("DLTUI_WATCH", "unused")
+    monkeypatch.setattr(job, "_watcher", watcher)
+    own = Endless()
+    watched = dltui.watch(own)
+    watched.epoch = 3
+    assert watched is not own and own.epoch == 3 and [int(each) for each in DataLoader(watched, num_workers=1)] == [0]
+
+
 class Endless(IterableDataset):
     def __iter__(self):
         yield 0
@@ -110,6 +169,20 @@ class Lazy(Sampler):
     def __iter__(self):
         while True:
             yield random.randrange(9)
+
+
+class Repeating(Sampler):
+    def __init__(self):
+        self.sampler = torch.utils.data.RandomSampler(range(9))
+
+    def __iter__(self):
+        while True:
+            yield from self.sampler
+
+
+class Backwards(Sampler):
+    def __iter__(self):
+        yield from reversed(range(9))
 
 
 class Stateful(DataLoader):
@@ -122,8 +195,9 @@ class Stateful(DataLoader):
     [
         (DataLoader(range(9), sampler=WeightedRandomSampler([1] * 9, 9), num_workers=1), {"workers": 2}, "now"),
         (DataLoader(range(9), batch_sampler=[[0], [1]], num_workers=1), {"workers": 2}, "now"),
-        (DataLoader(range(9), sampler=Lazy(), num_workers=1), {"prefetch": 4}, "next epoch"),
-        (DataLoader(range(9), sampler=Lazy(), num_workers=1, persistent_workers=True), {"prefetch": 4}, "refused"),
+        (DataLoader(range(9), sampler=Lazy(), num_workers=1), {"prefetch": 4}, "refused"),
+        (DataLoader(range(9), sampler=Repeating(), num_workers=1), {"prefetch": 4}, "refused"),
+        (DataLoader(range(9), sampler=Backwards(), num_workers=1), {"workers": 4}, "now"),
         (DataLoader(Endless(), num_workers=1), {"prefetch": 4}, "next epoch"),
         (DataLoader(Endless(), num_workers=1), {"workers": 2}, "refused"),
         (DataLoader(range(9)), {"workers": 2}, "refused"),

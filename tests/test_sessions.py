@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from driving import asynchronous, viewing
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulation import Simulation
+from support import TESTS, bench, cli, newest_session, refusal, screen, ticker, write
 
 from dltui.model.errors import UsageError
 from dltui.report.exports import export
@@ -21,9 +24,6 @@ from dltui.session import checkpoints
 from dltui.session.log import LogReader, frame, unframe
 from dltui.session.reading import Session
 from dltui.ui.viewing import Choices, SnapshotBuilder
-from driving import asynchronous, viewing
-from simulation import Simulation
-from support import TESTS, bench, cli, newest_session, refusal, screen, ticker, write
 
 FIXTURE = TESTS / "data/format-1"
 LOG = (FIXTURE / "events-000.log").read_bytes()
@@ -90,7 +90,10 @@ def test_damage_is_read_up_to_and_said(at, junk):
 def test_a_sound_line_with_unsound_content_never_crashes_a_reader(number, data, value):
     event = unframe(LINES[number])
     event[data.draw(st.sampled_from(sorted(event)))] = value
-    with session_with(b"".join([*LINES[:number], frame(event), *LINES[number + 1 :]])) as folder, contextlib.suppress(UsageError):
+    with (
+        session_with(b"".join([*LINES[:number], frame(event), *LINES[number + 1 :]])) as folder,
+        contextlib.suppress(UsageError),
+    ):
         session = Session.load(folder)
         SnapshotBuilder().build(session, Choices())
         assert len(export(session, folder / "out")) >= 6
@@ -119,7 +122,9 @@ def test_a_long_session_is_bounded_and_checkpoints_change_nothing(monkeypatch):
 
 
 def test_past_the_limit_calls_are_thinned_and_the_export_says_so():
-    [trial] = bench(f"{write('fast.py', 'loader = range(10**9)')}:loader", "--calls", 400_000, "--warmup", 0, "--out", "out")
+    [trial] = bench(
+        f"{write('fast.py', 'loader = range(10**9)')}:loader", "--calls", 400_000, "--warmup", 0, "--out", "out"
+    )
     kept = len(pd.read_csv("out/calls.csv"))
     assert trial["calls"] == 400_000 > kept >= 100_000
     assert f"thinned to {kept:,} of 400,000" in Path("out/notes.txt").read_text()
@@ -128,7 +133,9 @@ def test_past_the_limit_calls_are_thinned_and_the_export_says_so():
 @asynchronous
 async def test_many_ranks_on_machines_whose_clocks_differ():
     for node in range(4):
-        Simulation(Path("ranks"), range(64 * node, 64 * node + 64), slow_rank=77, started=1.8e9 - node * 9e4).run(3).close()
+        Simulation(Path("ranks"), range(64 * node, 64 * node + 64), slow_rank=77, started=1.8e9 - node * 9e4).run(
+            3
+        ).close()
     async with viewing(Path("ranks")) as user:
         await user.expect("256 in all", "Rank 77 waits")
         assert any("77" in line and "slowest" in line for line in user.sees().splitlines())

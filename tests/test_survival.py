@@ -15,9 +15,21 @@ from pathlib import Path
 
 import psutil
 import pytest
-
 from jobs import endless, finishing, goes_on, heartbeat
-from support import DLTUI, Terminal, bench, cli, engine_of, is_gone, measured_trial, newest_session, screen, ticker, until, write
+from support import (
+    DLTUI,
+    Terminal,
+    bench,
+    cli,
+    engine_of,
+    is_gone,
+    measured_trial,
+    newest_session,
+    screen,
+    ticker,
+    until,
+    write,
+)
 
 HOSTILE = """
     import os, sys, threading, time
@@ -126,10 +138,14 @@ def test_a_dropped_ssh_connection(tmp_path, home):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    settings = {"ListenAddress": f"127.0.0.1:{port}", "HostKey": tmp_path / "host", "AuthorizedKeysFile": tmp_path / "user.pub"}
+    settings = {
+        "ListenAddress": f"127.0.0.1:{port}",
+        "HostKey": tmp_path / "host",
+        "AuthorizedKeysFile": tmp_path / "user.pub",
+    }
     settings |= {"StrictModes": "no", "PidFile": "none", "PasswordAuthentication": "no", "UsePAM": "no"}
-    options = f"-tt -F /dev/null -i user -p {port} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes"
-
+    options = f"-tt -F /dev/null -i user -p {port} "
+    options += "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes"
     def over_ssh(*arguments):
         command = shlex.join(["env", f"DLTUI_HOME={home}", "LC_ALL=C.UTF-8", *DLTUI, *map(str, arguments)])
         return Terminal(["ssh", *options.split(), "127.0.0.1", f"cd {shlex.quote(str(tmp_path))} && {command}"])
@@ -138,7 +154,9 @@ def test_a_dropped_ssh_connection(tmp_path, home):
         with socket.socket() as attempt:
             return attempt.connect_ex(("127.0.0.1", port)) == 0
 
-    server = subprocess.Popen([SSHD, "-D", "-e", "-f", "/dev/null", *(f"-o{name}={value}" for name, value in settings.items())])
+    server = subprocess.Popen(
+        [SSHD, "-D", "-e", "-f", "/dev/null", *(f"-o{name}={value}" for name, value in settings.items())]
+    )
     try:
         until(listens)
         with finishing():
@@ -188,11 +206,17 @@ def test_the_guard_acts_before_the_machine_runs_out():
     machine = MachineReader()
     machine.machine.memory, machine.available = 16 << 30, iter(gib << 30 for gib in (12, 11, 10, 4)).__next__
     guard = MemoryGuard(machine, None, None)
-    assert [guard.check(), guard.check(), guard.check()] == [None, None, "stopped before memory ran out: 4.0 GiB of 16 GiB was left"]
+    assert [guard.check(), guard.check(), guard.check()] == [
+        None,
+        None,
+        "stopped before memory ran out: 4.0 GiB of 16 GiB was left",
+    ]
 
 
 def test_a_lower_priority_on_request():
-    assert f"nice {min(19, os.nice(0) + 7)}" in bench(hostile(), "--set", "fault=nice", "--nice", 7, status=1)[0]["error"]
+    assert (
+        f"nice {min(19, os.nice(0) + 7)}" in bench(hostile(), "--set", "fault=nice", "--nice", 7, status=1)[0]["error"]
+    )
 
 
 def limited(kind, amount):
@@ -235,7 +259,9 @@ def test_a_full_disk_is_said_on_a_dashboard_that_still_answers(home):
 def test_a_full_disk_never_stops_a_watched_job(home):
     home.mkdir()
     code = "import dltui, time\nfor _ in dltui.watch(range(9000)): time.sleep(0.0002)\nprint('trained')"
-    done = subprocess.run(with_small(home, "32k", "run", "--", sys.executable, "-c", code), capture_output=True, text=True)
+    done = subprocess.run(
+        with_small(home, "32k", "run", "--", sys.executable, "-c", code), capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "trained\n") and "No space" in done.stderr
 
 

@@ -6,14 +6,14 @@ import random
 from pathlib import Path
 
 import pytest
+from driving import asynchronous, live
+from support import bench, cli, refusal, write
+from test_findings import measured
 
 from dltui.analysis.intervals import rate_of_blocks, ratio
 from dltui.analysis.tuning import Search
 from dltui.report.verdicts import tuning_lines
 from dltui.workloads.loader_knobs import LOADER_KNOBS
-from driving import asynchronous, live
-from support import bench, cli, refusal, write
-from test_findings import measured
 
 THREADED = """
     import time
@@ -98,7 +98,14 @@ def test_intervals_respect_correlation(slowdown, least, most):
 
 
 def test_compare_and_its_gate():
-    code = "import time, dltui\ndef loader(ms=2):\n    while True:\n        with dltui.span('read'): time.sleep(ms / 1000)\n        yield 0"
+    code = """
+        import time, dltui
+        def loader(ms=2):
+            while True:
+                with dltui.span("read"):
+                    time.sleep(ms / 1000)
+                yield 0
+    """
     source = f"{write('reads.py', code)}:loader"
     cli("bench", source, "--calls", 200, "--json", "a.json")
     bench(source, "--set", "ms=60", "--calls", 24)

@@ -25,11 +25,17 @@ def run(arguments: argparse.Namespace) -> int:
     options.add_screen(top)
     top._actions[:] = [action for action in top._actions if action.option_strings]
     commands = top.add_subparsers()
-    parsers = [main.command_parser(name, commands.add_parser(name, help=main.summary_of(name))) for name in main.COMMANDS]
+    parsers = [
+        main.command_parser(name, commands.add_parser(name, help=main.summary_of(name))) for name in main.COMMANDS
+    ]
     for action in (action for parser in (top, *parsers) for action in parser._actions):
         if action.dest in _PATHS:
             vars(action)["complete"] = shtab.FILE
     script = shtab.complete(top, arguments.shell)
     # Where no command matches, the word is a source.
-    print(script.replace("complete -o filenames -F", "complete -o default -o filenames -F").replace("complete -F", "complete -o default -F"))
+    print(
+        script.replace("complete -o filenames -F", "complete -o default -o filenames -F").replace(
+            "complete -F", "complete -o default -F"
+        )
+    )
     return 0

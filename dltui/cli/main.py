@@ -15,7 +15,17 @@ from dltui.cli import bench, change, compare, completion, dashboard, export, rej
 from dltui.model.errors import EngineLost, UsageError, unknown_name
 from dltui.model.text import Redactor, printable
 
-COMMANDS = {"bench": bench, "tune": tune, "run": run, "set": change, "open": rejoin, "sessions": sessions, "export": export, "compare": compare, "completion": completion}
+COMMANDS = {
+    "bench": bench,
+    "tune": tune,
+    "run": run,
+    "set": change,
+    "open": rejoin,
+    "sessions": sessions,
+    "export": export,
+    "compare": compare,
+    "completion": completion,
+}
 _EXAMPLES = """\
 examples:
   dltui                              the dashboard, on a bundled sample

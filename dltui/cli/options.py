@@ -55,7 +55,9 @@ def add_screen(parser: argparse.ArgumentParser) -> None:
 
 
 def add_session(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", nargs="?", metavar="SESSION", help="a name, its start, or a folder (default: the newest)")
+    parser.add_argument(
+        "session", nargs="?", metavar="SESSION", help="a name, its start, or a folder (default: the newest)"
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -7,11 +7,17 @@ import os
 import resource
 import signal
 import subprocess
-import time
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 _FORWARDED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
-_DELIVERY_S = 0.02
+# It inherits these signals blocked, so any that reach it stay pending until it is asked.
+_WITNESS = """
+import os, signal, time
+while number := os.read(0, 1):
+    time.sleep(0.02)
+    os.write(1, b"y" if number[0] in signal.sigpending() and signal.sigwait({number[0]}) else b"n")
+"""
 
 
 @contextlib.contextmanager
@@ -20,33 +26,19 @@ def _witness() -> Iterator[Callable[[int], bool]]:
 
     Passing such a one on would deliver it twice, and many programs take a second interrupt as "do not save".
     """
-    (questions, ask), (answers, answer) = os.pipe(), os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        try:
-            for descriptor in (0, 1, 2, ask, answers):
-                with contextlib.suppress(OSError):
-                    os.close(descriptor)
-            while number := os.read(questions, 1):
-                time.sleep(_DELIVERY_S)
-                os.write(answer, b"y" if number[0] in signal.sigpending() and signal.sigwait({number[0]}) else b"n")
-        finally:
-            os._exit(0)
-    os.close(questions)
-    os.close(answer)
+    command = [os.path.realpath(sys.executable), "-I", "-S", "-c", _WITNESS]  # under a name that `pkill dltui` misses
+    with subprocess.Popen(
+        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as witness:
 
-    def saw(number: int) -> bool:
-        with contextlib.suppress(OSError):
-            os.write(ask, bytes([number]))
-            return os.read(answers, 1) == b"y"
-        return False
+        def saw(number: int) -> bool:
+            assert witness.stdin and witness.stdout
+            with contextlib.suppress(OSError):
+                witness.stdin.write(bytes([number]))
+                return bool(witness.stdout.read(1) == b"y")
+            return False
 
-    try:
         yield saw
-    finally:
-        os.close(ask)
-        os.close(answers)
-        os.waitpid(pid, 0)
 
 
 def run_command(

@@ -61,14 +61,23 @@ def run(arguments: argparse.Namespace) -> int:
     unwanted = {each["folder"]: each for each in (_describe(find_session(name)) for name in arguments.remove)}
     if arguments.older_than is not None:
         before = time.time() - arguments.older_than * 86400
-        unwanted |= {each["folder"]: each for each in sessions if each["written"] < before and each["state"] != "running"}
+        unwanted |= {
+            each["folder"]: each for each in sessions if each["written"] < before and each["state"] != "running"
+        }
     for session in unwanted.values():
         _remove(session)
         out.line(f"Removed {session['name']} ({units.size(session['bytes'])})")
     sessions = [each for each in sessions if each["folder"] not in unwanted]
     options.write_json(arguments.json, {"format": FORMAT, "sessions": sessions})
     rows = [
-        [each["name"], each["state"], each["mode"] or "", units.seconds(each["seconds"]), units.size(each["bytes"]), (each["command"] or "")[:60]]
+        [
+            each["name"],
+            each["state"],
+            each["mode"] or "",
+            units.seconds(each["seconds"]),
+            units.size(each["bytes"]),
+            (each["command"] or "")[:60],
+        ]
         for each in sessions
     ]
     if rows:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import errno
 import json
-import stat
-import time
 import os
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

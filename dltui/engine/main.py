@@ -12,8 +12,8 @@ import traceback
 from pathlib import Path
 
 from dltui.engine.core import Engine
-from dltui.engine.launch import clear_abandoned
 from dltui.engine.job import Job
+from dltui.engine.launch import clear_abandoned
 from dltui.engine.profiling import Ended, LiveProfiler, Profiler
 from dltui.engine.retuning import Retuner
 from dltui.engine.tuning import tune

@@ -96,6 +96,8 @@ class Retuner:
         for path in sorted(set(self._folder.glob("change-*.json")) - self._seen):
             with contextlib.suppress(OSError, ValueError):  # half written: it is read again at the next tick
                 change = json.loads(path.read_bytes()) if path.lstat().st_uid == os.getuid() else None
+                if change and not self._named(change["loader"]):  # this machine has yet to open it
+                    continue
                 self._seen.add(path)
                 if change:
                     task = asyncio.ensure_future(self._relay(change))

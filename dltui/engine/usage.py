@@ -63,7 +63,7 @@ class UsageMeter:
             rows = {process.pid: self._row(process, cpu, now) for process in tree}
             self._rows_at, self._rows_cpu = now, cpu
             levels["files"] = max(row.get("files", 0) for row in rows.values())
-            levels["shm"] = self._sampler.recorder.node.system.get("shm_used", 0)
+            levels["shm"] = self._sampler.machine.shared_memory().get("shm_used", 0)
         for feed in self.feeds:
             if self._is_active(feed):
                 shown = {} if rows is None else {"processes": self._rows_of(feed, rows)}

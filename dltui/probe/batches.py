@@ -11,6 +11,7 @@ _SCALARS = (int, float, bool, str, bytes, type(None))
 _MOST_FIELDS = 3  # alike tensors in a list: up to this many are inputs and targets, more are samples
 _MAX_DEPTH = 4
 _MAX_WIDTH = 32
+_MOST_INDICES = 128
 
 
 def count_samples(batch: Any) -> int:
@@ -131,12 +132,18 @@ class OrderReader:
     def note(self, batch: Any, asked: list[int] | None, add: Callable[[list[int], bool], None]) -> None:
         """`asked` is what the sampler drew for it."""
         try:
-            if indices := (self._index and as_indices(batch[self._index])) or asked:
+            if indices := (self._index and some_indices(batch[self._index])) or asked:
                 add(indices, False)
-            elif self and (labels := as_indices(batch if self._whole else batch[self._label])):
+            elif self and (labels := some_indices(batch if self._whole else batch[self._label])):
                 add(labels, True)
         except (LookupError, TypeError):  # unlike the first
             pass
+
+
+def some_indices(value: Any) -> list[int] | None:
+    """Evenly spread over the batch, so that a huge one costs the training no more than a usual one."""
+    length = len(value) if isinstance(value, (list, tuple)) else (_shape(value) or (0,))[0]
+    return as_indices(value[:: -(-length // _MOST_INDICES)] if length > _MOST_INDICES else value)
 
 
 def as_indices(value: Any) -> list[int] | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dltui.probe import worker
-from dltui.probe.batches import as_indices, count_collated, count_custom, count_samples
+from dltui.probe.batches import count_collated, count_custom, count_samples, some_indices
 from dltui.probe.channel import Channel
 from dltui.probe.fetching import FetchMeter
 from dltui.probe.patching import Patches
@@ -49,11 +49,19 @@ class LoaderTap:
         return count_custom(batch, len(asked) if hasattr(asked, "__len__") else self._batch_size)  # type: ignore[arg-type]
 
     def note_dispatch(self, index: Any) -> None:
-        self._dispatched.append(index)
+        if not self.channel.link.lost:  # or nothing would take it off again
+            self._dispatched.append(index)
+
+    def take_back(self, batches: int) -> None:
+        for _ in range(min(batches, len(self._dispatched))):
+            self._dispatched.pop()
+
+    def follow(self, iterator: Any) -> None:
+        self.prefetched.iterator = weakref.ref(iterator)
 
     def take_indices(self) -> list[int] | None:
         """The sampler's indices for the batch that has just been counted."""
-        return as_indices(self._dispatched.popleft()) if self._dispatched else None
+        return some_indices(self._dispatched.popleft()) if self._dispatched else None
 
     def attach_in_process(self, iterator: Any) -> None:
         fetcher = iterator._dataset_fetcher
@@ -64,7 +72,7 @@ class LoaderTap:
         iterator._dataset_fetcher = worker.timed_or_plain(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:
-        self.prefetched.iterator = weakref.ref(iterator)
+        self.follow(iterator)
         time_receiving(iterator._worker_result_queue, self.channel)
 
 

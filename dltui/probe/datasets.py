@@ -67,11 +67,20 @@ class TimedTransforms(list[Any]):
 
     def __init__(self, transforms: Any, channel: Channel, weight: int) -> None:
         super().__init__(transforms)
+        self._own, self._agreed = transforms, list(transforms)
         self._channel = channel
         self._weight = weight
         self.timed = 0
 
+    def reconcile(self) -> None:
+        """A fetch may shuffle or edit the list, through the Compose or through a reference of its own."""
+        for edited, other in ((self, self._own), (self._own, self)):
+            if list(map(id, edited[:])) != list(map(id, self._agreed)) and isinstance(other, list):
+                other[:] = self._agreed = list(edited[:])
+                return
+
     def __iter__(self) -> Iterator[Any]:
+        self.reconcile()
         for transform in super().__iter__():
             self.timed += 1
             name = getattr(transform, "__name__", None) if type(transform).__name__ == "function" else None

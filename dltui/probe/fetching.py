@@ -16,7 +16,7 @@ from dltui.probe.datasets import TimedTransforms, attributes, find_composes, pat
 from dltui.probe.fingerprints import Fingerprints
 from dltui.probe.stages import Span, current
 
-_SPAN_COST_NS = 1500
+_SPAN_COST_NS = 2000
 _SAMPLE_COST_NS = 400
 _BATCH_COST_NS = 8000
 _ALWAYS_TIMED = 8
@@ -195,8 +195,7 @@ class TimedFetcher:
                 cost += stand_in.timed * _SPAN_COST_NS
                 if held.get("transforms") is stand_in:
                     held["transforms"] = own
-                    if type(own) is list:
-                        own[:] = stand_in[:]  # the fetch may have shuffled or edited it
+                    stand_in.reconcile()
             meter.channel.link.guarded(lambda: meter.timed(weight, cost, fetch.calls))
 
     def _name_failure(self, error: Exception) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
+from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
@@ -28,37 +29,70 @@ class LoaderLane(Lane):
         super().__init__(*arguments)
         self.tap = LoaderTap(self.channel, _TIMING_BUDGET)
         self.count, self.asked = lambda batch: self.tap.count(batch), self.tap.take_indices
-        self.settings: dict[str, int] = {}
-        """What the user has changed. It also holds for the loaders that the job makes in this one's place."""
-        self.pending = False
+        self.iterator: Callable[[], Any] = lambda: None
+        self.proved: dict[str, int] = {}
+        """Changes that have worked. They also hold for the loaders that the job makes in this one's place."""
+        self.wanted: dict[str, int] = {}
+        self.is_due = False
 
     def request(self, wanted: dict[str, int]) -> tuple[str, str]:
         """From the probe's thread. The consumer's own makes the change, at its next call."""
         loader = self.owner()
         when, reason = ("next epoch", "it is not in use now") if loader is None else retuning.judge(loader, wanted)
         if when != "refused":
-            self.settings, self.pending = self.settings | wanted, self.pending or when == "now"
+            self.wanted, self.is_due = self.wanted | wanted, when == "now"
         return when, reason
 
-    def describe(self, loader: Any, iterator: Any, warmup: int = 1) -> None:
-        workers = getattr(iterator, "_num_workers", 0)
-        knobs = {"workers": workers, "prefetch": iterator._prefetch_factor if workers else None}
+    def describe(self, loader: Any, workers: int, prefetch: int | None, warmup: int = 1) -> None:
+        knobs = {"workers": workers, "prefetch": prefetch if workers else None}
         knobs |= {"batch_size": loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)}
         knobs |= {"persistent": loader.persistent_workers, "pin_memory": loader.pin_memory}
         knobs["in_order"] = getattr(loader, "in_order", True)
         self.announce({name: value for name, value in knobs.items() if isinstance(value, int)}, warmup)
 
+    def prepare(self, loader: Any) -> None:
+        """Before an epoch."""
+        self.owner = weakref.ref(loader)
+        retuning.hand_over(loader)
+        when, reason = retuning.judge(loader, self.proved | self.wanted) if self.proved or self.wanted else ("", "")
+        if when == "refused":
+            self._give_up(reason)
+        elif when == "next epoch":
+            self.proved, self.wanted = self.proved | self.wanted, {}
+        if vars(loader).get("_iterator") is None and when != "refused":
+            retuning.configure(loader, self.proved)
+        self.is_due = bool(self.wanted)
+
+    def _give_up(self, reason: str) -> None:
+        self.wanted = {}
+        self.channel.emit("notice", text=f"{self.name} was not changed, and goes on as it was: {reason}")
+
     def apply(self, iterator: Any) -> None:
-        self.pending, loader = False, self.owner()
-        if loader is None or getattr(retuning.latest(iterator), "_shutdown", True):
+        loader, current, wanted = self.owner(), retuning.active(iterator), dict(self.wanted)
+        if retuning.is_changing(iterator):
             return
+        self.is_due = False
+        if loader is None or getattr(current, "_shutdown", True):
+            return
+        before = current._num_workers, current._prefetch_factor
+
+        def then(error: Exception | None) -> None:
+            owner = self.owner()  # not `loader`: the iterator holds this function
+            self.wanted = {name: value for name, value in self.wanted.items() if wanted.get(name) != value}
+            if error is None:
+                self.proved |= wanted
+                self.channel.link.guarded(lambda: retuning.configure(owner, wanted))
+            else:
+                self._give_up(one_line(error))
+                self.channel.link.guarded(lambda: self.describe(owner, *before))
+
         try:
-            outstanding = retuning.retune(iterator, loader, self.settings)
+            delay = retuning.retune(iterator, loader, wanted, then)
         except Exception as error:
-            self.settings = {}
-            self.channel.emit("notice", text=f"{self.name} was not changed, and goes on as it was: {one_line(error)}")
-        else:
-            self.describe(loader, retuning.latest(iterator), outstanding + 1)
+            then(error)
+            return
+        if delay is not None:
+            self.describe(loader, wanted.get("workers", before[0]), wanted.get("prefetch", before[1]), delay + 1)
 
 
 def _innermost(dataset: Any) -> Any:
@@ -135,8 +169,9 @@ class JobLoaders:
         name = self.names.get(id(loader)) or f"{role} ({what}, {origin.site})"
 
         def is_free(lane: Any) -> bool:
-            """The garbage collector may be late, so a loader made since the last one's last call replaces it."""
-            return lane.owner() is None or (lane.channel.calls.last_end or 0) < origin.at
+            """The garbage collector may be late, so a loader made since the last one finished replaces it."""
+            idle = lane.iterator() is None or lane.epoch_is_over
+            return lane.owner() is None or (idle and (lane.channel.calls.last_end or 0) < origin.at)
 
         key = (origin.chain, name, loader.batch_size, type(sampler).__name__, _batches_in(loader))
         lane = self._watcher.lane(LoaderLane, key, is_free, name, f"{what} at {origin.site}", "dataloader")
@@ -149,19 +184,9 @@ class JobLoaders:
         if lane is None:
             return original(loader)
 
-        def prepare() -> None:
-            lane.owner = weakref.ref(loader)
-            retuning.hand_over(loader)
-            if (
-                lane.settings
-                and vars(loader).get("_iterator") is None
-                and retuning.judge(loader, lane.settings)[0] != "refused"
-            ):
-                retuning.configure(loader, lane.settings)
-                lane.pending = False
-
         def note() -> None:
-            lane.describe(loader, iterator)
+            lane.describe(loader, iterator._num_workers, getattr(iterator, "_prefetch_factor", None))
+            lane.iterator = weakref.ref(iterator)
             lane.begin_epoch(began, perf_counter_ns())
             vars(iterator)[_LANE], lane.epoch_calls = lane, _batches_in(loader)
             # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
@@ -171,7 +196,7 @@ class JobLoaders:
                 own, copied = weakref.ref(loader), weakref.ref(likeness)
                 lane.owner = lambda: own() if own() is not None else copied()
 
-        guarded(prepare)
+        guarded(lambda: lane.prepare(loader))
         began = lane.in_call_since = perf_counter_ns()
         try:
             iterator = original(loader)
@@ -184,7 +209,7 @@ class JobLoaders:
         lane = None if worker.in_worker else vars(iterator).get(_LANE) or self._adopt(iterator)
         if lane is None:
             return retuning.advance(original, iterator)
-        if lane.pending:
+        if lane.is_due:
             self._watcher.link.guarded(lambda: lane.apply(iterator))
         return lane.timed(retuning.advance, original, iterator)
 
@@ -194,5 +219,7 @@ class JobLoaders:
         lane = next((lane for lane in tuple(self._lanes.values()) if lane and lane.tap is tap), None) if tap else None
         if lane is not None:
             vars(iterator)[_LANE], lane.between_epochs = lane, True
-            self._watcher.link.guarded(lambda: lane.describe(lane.owner(), iterator))
+            self._watcher.link.guarded(
+                lambda: lane.describe(lane.owner(), iterator._num_workers, lane.owner().prefetch_factor)
+            )
         return lane

@@ -67,6 +67,10 @@ class Lane:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
             self.channel.emit("loader", **self._about, rank=rank(), knobs=knobs, cores=cores, **facts)
 
+    @property
+    def epoch_is_over(self) -> bool:
+        return self.between_epochs or self._calls_made == self.epoch_calls
+
     def begin_epoch(self, began: int, opened: int) -> None:
         """`iter()` took from `began` to `opened`. What the job did since the last epoch is not this loader's time."""
         with self.channel.lock:

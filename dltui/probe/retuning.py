@@ -1,69 +1,46 @@
 """Changing a running DataLoader's workers or prefetch, with the same batches in the same order.
 
 For prefetch, the iterator's window is widened or narrowed. For workers, a second iterator takes over the sampler where
-the first had got to, and its batches are served once the first one's outstanding ones have been.
+the first had got to. Its batches are served after the first one's outstanding ones, and only once each of its workers
+has delivered; if one fails, the first iterator takes the sampler back.
 """
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import os
-import re
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dltui.probe.dataloader import MODULE, SUCCEEDS
-from dltui.probe.datasets import attributes
+from dltui.probe.dataloader import MODULE, SUCCEEDS, tap_of
+from dltui.probe.samplers import is_settled
 
-_SUCCESSORS = "_dltui_successors"
+_RELAY = "_dltui_relay"
 _WINDOW = "_dltui_window"
-_FIELDS = ("_sampler_iter", "_index_sampler", "_task_info", "_send_idx", "_prefetch_factor", "_tasks_outstanding")
-_DRAWS = re.compile(r"rand|shuffle|choice|multinomial|^sample$|perm|integers|uniform|normal|rng")
-_DRAW_AT_THE_START = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler", "SeedableRandomSampler")
+_FIELDS = ("_sampler_iter", "_index_sampler", "_task_info", "_send_idx", "_prefetch_factor", "_worker_pids_set")
 
-
-def _draws_as_it_goes(sampler: Any, depth: int = 0) -> bool:
-    """Whether reading further ahead could take random numbers that the training would have had."""
-    held, kind = attributes(sampler), type(sampler)
-    if held.get("generator") is sys.modules["torch"].default_generator:
-        return True
-    method = getattr(kind, "__iter__", None)
-    if kind.__name__ in _DRAW_AT_THE_START and kind.__module__.startswith(("torch.", "accelerate.")):
-        return False
-    if code := getattr(method, "__code__", None):
-        lazy = [code] if inspect.isgeneratorfunction(method) else []
-        lazy += [each for each in code.co_consts if inspect.iscode(each) and each.co_flags & inspect.CO_GENERATOR]
-        helpers = [getattr(getattr(kind, name, None), "__code__", None) for each in lazy for name in each.co_names]
-        if any(_DRAWS.search(name) for each in (*lazy, *filter(None, helpers)) for name in each.co_names):
-            return True
-    inner = (value for name, value in held.items() if "sampler" in name and value is not None)
-    return inspect.isgenerator(sampler) or (depth < 4 and any(_draws_as_it_goes(each, depth + 1) for each in inner))
+Outcome = Callable[[Exception | None], None]
 
 
 def judge(loader: Any, wanted: dict[str, int]) -> tuple[str, str]:
     """now, next epoch or refused, and why."""
     module = sys.modules[MODULE]
     if not loader.num_workers or wanted.get("workers") == 0:
-        return (
-            "refused",
-            "going to or from 0 workers moves the dataset's random draws into or out of the training process",
-        )
+        return "refused", "going to or from 0 workers moves the dataset's random draws into or out of the training"
     if type(loader)._get_iterator is not module.DataLoader._get_iterator or hasattr(loader, "state_dict"):
         return "refused", f"{type(loader).__name__} keeps state of its own"
-    if isinstance(loader.dataset, module.IterableDataset):
-        if wanted.get("workers", loader.num_workers) != loader.num_workers:
-            return "refused", "an iterable dataset's samples and their order depend on the number of workers"
-        reason = "an iterable dataset cannot be changed in mid-epoch"
-    elif _draws_as_it_goes(loader._index_sampler):
-        reason = "its sampler draws random numbers as it goes, so its order will differ from an unchanged run's"
-    else:
-        return "now", ""
+    if not isinstance(loader.dataset, module.IterableDataset):
+        if is_settled(loader._index_sampler):
+            return "now", ""
+        return "refused", "its sampler may draw random numbers or keep a position as it goes, so its order could change"
+    if wanted.get("workers", loader.num_workers) != loader.num_workers:
+        return "refused", "an iterable dataset's samples and their order depend on the number of workers"
     if loader.persistent_workers:
-        return "refused", f"{reason}, and its workers persist across epochs"
-    return "next epoch", reason
+        return "refused", "an iterable dataset cannot be changed in mid-epoch, and its workers persist across epochs"
+    return "next epoch", "an iterable dataset cannot be changed in mid-epoch"
 
 
 def configure(loader: Any, wanted: dict[str, int]) -> None:
@@ -79,82 +56,132 @@ def likeness_of(loader: Any) -> Any:
     return likeness
 
 
-def latest(iterator: Any) -> Any:
-    return (vars(iterator).get(_SUCCESSORS) or [iterator])[-1]
-
-
-def retune(iterator: Any, loader: Any, wanted: dict[str, int]) -> int:
-    """Returns how many batches are still to come from before the change. If it raises, nothing has changed."""
-    current = latest(iterator)
-    if not all(hasattr(current, field) for field in _FIELDS):
-        raise RuntimeError("this version of torch is not known to be safe to change")
-    workers, prefetch = wanted.get("workers", current._num_workers), wanted.get("prefetch", current._prefetch_factor)
-    outstanding = sum(len(each._task_info) for each in (iterator, *vars(iterator).get(_SUCCESSORS, ())))
-    if workers == current._num_workers:
-        current._prefetch_factor, vars(current)[_WINDOW] = prefetch, workers * prefetch
-        current._try_put_index()
-        outstanding = 0
-    else:
-        successor = _successor(current, loader, {"workers": workers, "prefetch": prefetch})
-        vars(iterator).setdefault(_SUCCESSORS, []).append(successor)
-    configure(loader, wanted)
-    return outstanding
-
-
 class _Rest:
+    """What is left of a sampler, remembering what is drawn in case it has to be given back."""
+
     def __init__(self, indices: Iterator[Any]) -> None:
-        self._indices = indices
+        self.indices = indices
         self.drawn: list[Any] | None = []
 
     def __iter__(self) -> _Rest:
         return self
 
     def __next__(self) -> Any:
-        index = next(self._indices)
+        index = next(self.indices)
         if self.drawn is not None:
             self.drawn.append(index)
         return index
 
+    def give_back(self, iterator: Any) -> None:
+        iterator._sampler_iter = itertools.chain(self.drawn or (), self.indices)
+        if tap := tap_of(iterator):
+            tap.take_back(len(self.drawn or ()))
+            tap.follow(iterator)
 
-def _successor(current: Any, loader: Any, wanted: dict[str, int]) -> Any:
-    rest = _Rest(current._sampler_iter)
+
+class _Relay:
+    """Kept on the iterator that the job holds. It must not refer to that one, or its workers would outlive the loop."""
+
+    def __init__(self) -> None:
+        self.active: Any = None
+        self.on_trial: tuple[Any, _Rest, Outcome] | None = None
+        self.ready: deque[Any] = deque()
+
+
+def active(iterator: Any) -> Any:
+    relay = vars(iterator).get(_RELAY)
+    return iterator if relay is None or relay.active is None else relay.active
+
+
+def is_changing(iterator: Any) -> bool:
+    return _RELAY in vars(iterator) and vars(iterator)[_RELAY].on_trial is not None
+
+
+def retune(iterator: Any, loader: Any, wanted: dict[str, int], then: Outcome) -> int | None:
+    """Returns the batches to come before the change shows, or None if too little of the epoch is left to try it.
+
+    `then` is told whether it worked. If this raises, nothing has changed.
+    """
+    current = active(iterator)
+    if not all(hasattr(current, field) for field in _FIELDS) or loader.dataset is not current._dataset:
+        raise RuntimeError("this loader, or this version of torch, is not known to be safe to change")
+    workers, prefetch = wanted.get("workers", current._num_workers), wanted.get("prefetch", current._prefetch_factor)
+    if workers == current._num_workers:
+        current._prefetch_factor, vars(current)[_WINDOW] = prefetch, workers * prefetch
+        current._try_put_index()
+        then(None)
+        return 0
+    ahead = list(itertools.islice(current._sampler_iter, workers))
+    current._sampler_iter = itertools.chain(ahead, current._sampler_iter)
+    if len(ahead) < workers and current._num_yielded:
+        return None
+    relay, rest = vars(iterator).setdefault(_RELAY, _Relay()), _Rest(current._sampler_iter)
+    try:
+        successor = _successor(current, loader, rest, {"workers": workers, "prefetch": prefetch})
+    except BaseException:
+        rest.give_back(current)
+        raise
+    current._sampler_iter, relay.on_trial = iter(()), (successor, rest, then)
+    return len(relay.ready) + len(current._task_info) + workers
+
+
+def _successor(current: Any, loader: Any, rest: _Rest, wanted: dict[str, int]) -> Any:
     stand_in = likeness_of(loader)
     # A generator of its own gives the new workers fresh seeds, and leaves the training's streams alone.
     generator = sys.modules["torch"].Generator().manual_seed(int.from_bytes(os.urandom(7), "big"))
-    vars(stand_in)["generator"] = generator
-    vars(stand_in).update({"batch_sampler" if loader.batch_sampler is not None else "sampler": rest, SUCCEEDS: current})
+    sampler = "batch_sampler" if loader.batch_sampler is not None else "sampler"
+    vars(stand_in).update({"generator": generator, sampler: rest, SUCCEEDS: current})
     configure(stand_in, wanted)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that there are more workers than cores was the user's choice
-            successor = type(current)(stand_in)
-    except BaseException:
-        current._sampler_iter = itertools.chain(rest.drawn or (), current._sampler_iter)
-        raise
-    rest.drawn, successor._index_sampler, current._sampler_iter = None, current._index_sampler, iter(())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that there are more workers than cores was the user's choice
+        successor = type(current)(stand_in)
+    successor._index_sampler = current._index_sampler
+    # torch would raise the death of one of these workers anywhere in the training step. Now it shows in a call.
+    sys.modules[MODULE]._utils.signal_handling._remove_worker_pids(id(successor))
+    successor._worker_pids_set = False
     return successor
 
 
+def _switch(original: Callable[[Any], Any], relay: _Relay, current: Any) -> None:
+    assert relay.on_trial is not None
+    (successor, rest, then), relay.on_trial = relay.on_trial, None
+    try:
+        for _ in range(min(successor._num_workers, len(successor._task_info))):
+            relay.ready.append(original(successor))
+    except BaseException as error:
+        relay.ready.clear()
+        successor._shutdown_workers()
+        rest.give_back(current)
+        vars(current)[_WINDOW] = current._num_workers * current._prefetch_factor
+        current._try_put_index()
+        if not isinstance(error, Exception):
+            raise
+        then(error)  # if the fault is the dataset's, the old workers meet it again, in its place
+    else:
+        rest.drawn, relay.active = None, successor
+        current._shutdown_workers()
+        then(None)
+
+
 def advance(original: Callable[[Any], Any], iterator: Any) -> Any:
-    """The next batch of an iterator, or of those that took over from it."""
-    successors = vars(iterator).get(_SUCCESSORS)
-    if not successors:
+    """The next batch of an iterator, or of the one that took over from it."""
+    relay = vars(iterator).get(_RELAY)
+    if relay is None:
         return original(iterator)
-    for earlier in (iterator, *successors[:-1]):
-        if earlier._task_info and not earlier._shutdown:
-            return original(earlier)
-        earlier._shutdown_workers()
-    del successors[:-1]
-    return original(successors[0])
+    if relay.on_trial and not (relay.ready or active(iterator)._task_info):
+        _switch(original, relay, active(iterator))
+    return relay.ready.popleft() if relay.ready else original(active(iterator))
 
 
 def hand_over(loader: Any) -> None:
-    """Before a new epoch of persistent workers: the newest of them carry on."""
+    """Before a new epoch of persistent workers: the newest that have proved themselves carry on."""
     iterator = vars(loader).get("_iterator")
-    if iterator is not None and (successors := vars(iterator).get(_SUCCESSORS)):
-        for earlier in (iterator, *successors[:-1]):
-            earlier._shutdown_workers()
-        vars(loader)["_iterator"] = successors[-1]
+    if iterator is not None and _RELAY in vars(iterator):
+        vars(loader)["_iterator"] = active(iterator)
+        if on_trial := vars(iterator).pop(_RELAY).on_trial:
+            on_trial[0]._shutdown_workers()
+        if tap := tap_of(iterator):
+            tap.follow(vars(loader)["_iterator"])
 
 
 def fill_window(original: Callable[[Any], None], iterator: Any) -> None:

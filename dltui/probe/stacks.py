@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns
+from types import FrameType
 
 from dltui.probe import frames
 from dltui.probe.channel import Channel
 
 _STUCK_NS = 2 * 10**9
+
+
+def _others_frames() -> dict[int, FrameType]:
+    # On Python 3.11, a collection inside this call can deadlock the interpreter (CPython gh-106883).
+    pauses = sys.version_info[:2] == (3, 11) and gc.isenabled()
+    if pauses:
+        gc.disable()
+    try:
+        current = sys._current_frames()
+    finally:
+        if pauses:
+            gc.enable()
+    del current[threading.get_ident()]  # this frame holds them all, in a cycle that would keep the job's batches alive
+    return current
 
 
 class StackGauge:
@@ -28,7 +44,7 @@ class StackGauge:
 
     def sample(self) -> None:
         if self._channel and self._channel.busy:
-            current = sys._current_frames()
+            current = _others_frames()
             for thread in tuple(self._channel.busy):
                 if line := frames.users_line(current.get(thread)):
                     self._channel.add_line(line)
@@ -39,7 +55,7 @@ class StackGauge:
         stuck = {thread: name for thread, (name, began) in tuple(channel.busy.items()) if now - began > _STUCK_NS}
         stuck = {self.consumer: "consumer"} | stuck if since else stuck
         if stuck and now - self._reported > _STUCK_NS:
-            self._reported, current = now, sys._current_frames()
+            self._reported, current = now, _others_frames()
             channel.emit(
                 "waiting",
                 since=since,

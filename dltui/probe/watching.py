@@ -22,16 +22,34 @@ _EFFORT_EVERY_NS = 30_000_000
 
 
 class _Watched:
+    """Stands in for the iterable as far as it can."""
+
     def __init__(self, iterable: Any, lane: Lane) -> None:
-        self._iterable, self._lane = iterable, lane
+        vars(self).update(_iterable=iterable, _lane=lane)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._iterable)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._iterable, name, value)
+
+    def __enter__(self) -> Any:
+        entered = self._iterable.__enter__()
+        return self if entered is self._iterable else entered
+
+    def __exit__(self, *raised: Any) -> Any:
+        return self._iterable.__exit__(*raised)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_iterable"), name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return watch, (self._iterable, self._lane.name)
 
     def __iter__(self) -> Iterator[Any]:
+        if worker.in_worker:
+            return iter(self._iterable)
         began, iterator = perf_counter_ns(), iter(self._iterable)
         self._lane.channel.link.guarded(lambda: self._lane.begin_epoch(began, perf_counter_ns()))
         return _WatchedIterator(iterator, self._lane)
@@ -64,6 +82,10 @@ class _WatchedIterator(_Watched):
             current.channel = outer
 
 
+class _WatchedSizedIterator(_WatchedIterator, _WatchedSized):
+    pass
+
+
 def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
     """Pass an iterable's items through, and show it under `name` in a `dltui run` session.
 
@@ -82,8 +104,12 @@ def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
         if lane := own.lane(Lane, name, lambda _: True, str(name), source, "iterable"):
             lane.announce({})
             lane.between_epochs = True
-            sized = _WatchedSized if hasattr(iterable, "__len__") else _Watched
-            watched.append((_WatchedIterator if isinstance(iterable, Iterator) else sized)(iterable, lane))
+            kinds = (
+                (_WatchedIterator, _WatchedSizedIterator)
+                if isinstance(iterable, Iterator)
+                else (_Watched, _WatchedSized)
+            )
+            watched.append(kinds[hasattr(iterable, "__len__")](iterable, lane))
 
     own.link.guarded(wrap)
     return cast("Iterable[T]", watched[-1])

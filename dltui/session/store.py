@@ -129,7 +129,9 @@ def is_in_home(folder: Path) -> bool:
 
 def list_sessions() -> list[Path]:
     """Oldest first."""
-    folders = [folder for root in _roots() if os.access(root, os.R_OK) for folder in root.iterdir() if event_logs(folder)]
+    folders = [
+        folder for root in _roots() if os.access(root, os.R_OK) for folder in root.iterdir() if event_logs(folder)
+    ]
     return sorted(folders, key=lambda folder: (_started(event_logs(folder)[-1]), folder.name))
 
 

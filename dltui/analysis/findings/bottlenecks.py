@@ -13,12 +13,14 @@ _SPECIFIC_FIRST = 1.25
 _SLOW_TIMES_MEDIAN = 8
 _FEW = 0.12
 _MANY_TENSORS = 16
+_PLAIN_RECEIVE_NS = 3e6  # what taking any batch from a worker costs
 
 Claim = tuple[float, Finding]
 
 
 def slowing(e: Evidence) -> list[Finding]:
-    if e.wait < HARDLY_WAITS:
+    unavoidable = min(e.stage("receive").wall_ns, _PLAIN_RECEIVE_NS * e.totals.calls) / e.totals.ns
+    if e.wait - min(unavoidable, HARDLY_WAITS) < HARDLY_WAITS:
         waits = f"The consumer waits {percent(e.wait)} of the time."
         return [Finding("healthy", "consumer", waits, "The loader is not the problem; look at the training step.")]
     restart = _epoch_restart(e)

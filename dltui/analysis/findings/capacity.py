@@ -46,8 +46,8 @@ def _of_a_pipeline(e: Evidence) -> list[Finding]:
     advice = f"Raise the concurrency of {name} from {threads}, and num_threads with it."
     if e.saturated and e.cpu > 0.5:
         return _out_of_cores(e, all_busy)
-    if all_busy >= 1.7 and _ONE_CORE[0] <= e.cpu <= _ONE_CORE[1] and e.cores >= 2:
-        return [_gil_bound(e, name, all_busy)]
+    if (all_busy >= 1.7 or busy > 1.1) and _ONE_CORE[0] <= e.cpu <= _ONE_CORE[1] and e.cores >= 2:
+        return [_gil_bound(e, name, max(all_busy, threads))]
     if busy < 0.25 * threads and threads == 1:
         return []
     return [_io_wait(e, name, 1 - computing, advice) if computing < 0.5 else _too_few(e, name, advice)]

@@ -28,10 +28,10 @@ def steady_slope(points: list[tuple[float, float]], least: float) -> float | Non
     first, second = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(middles))
     slope = (middles[2][1] - middles[0][1]) / (middles[2][0] - middles[0][0])
     risen = slope * (points[-1][0] - points[0][0])
-    noise = median(abs(level - middles[1][1] - slope * (t - middles[1][0])) for t, level in points)
-    tail = points[-max(3, len(points) // 4) :]
-    still = (tail[-1][1] - tail[0][1] + noise) / max(tail[-1][0] - tail[0][0], 1e-9)
-    return slope if risen >= max(least, 10 * noise) and min(first, second, still) >= 0.4 * slope else None
+    noise = median(abs(b[1] - a[1] - slope * (b[0] - a[0])) for a, b in pairwise(points))
+    (t, level), earlier = points[-1], (points[-2], points[-max(3, len(points) // 4)])
+    still = min((level - then + 3 * noise) / max(t - at, 1e-9) for at, then in earlier)
+    return slope if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.4 * slope else None
 
 
 def growing(e: Evidence) -> list[Finding]:
