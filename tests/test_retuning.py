@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -142,11 +143,14 @@ def test_timing_a_compose_keeps_a_datasets_edits_to_its_list(watcher):
 
 
 def test_sampling_stacks_keeps_nothing_of_the_jobs_alive():
-    gc.collect()
+    def step():
+        batch = torch.zeros(1)
+        stacks._others_frames()
+        return weakref.ref(batch)
+
     gc.disable()
     try:
-        stacks._others_frames()
-        assert gc.collect() == 0
+        assert step()() is None
     finally:
         gc.enable()
 

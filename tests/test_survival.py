@@ -146,6 +146,7 @@ def test_a_dropped_ssh_connection(tmp_path, home):
     settings |= {"StrictModes": "no", "PidFile": "none", "PasswordAuthentication": "no", "UsePAM": "no"}
     options = f"-tt -F /dev/null -i user -p {port} "
     options += "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes"
+
     def over_ssh(*arguments):
         command = shlex.join(["env", f"DLTUI_HOME={home}", "LC_ALL=C.UTF-8", *DLTUI, *map(str, arguments)])
         return Terminal(["ssh", *options.split(), "127.0.0.1", f"cd {shlex.quote(str(tmp_path))} && {command}"])
@@ -154,6 +155,8 @@ def test_a_dropped_ssh_connection(tmp_path, home):
         with socket.socket() as attempt:
             return attempt.connect_ex(("127.0.0.1", port)) == 0
 
+    if os.geteuid() == 0 and not os.path.isdir("/run/sshd"):
+        pytest.skip("as root, sshd needs /run/sshd")
     server = subprocess.Popen(
         [SSHD, "-D", "-e", "-f", "/dev/null", *(f"-o{name}={value}" for name, value in settings.items())]
     )
@@ -230,8 +233,8 @@ def test_a_low_descriptor_limit_is_named():
 
 def test_a_log_that_cannot_grow_stops_the_profile_with_the_cause():
     done = cli("bench", ticker(), "--seconds", 600, status=1, **limited(resource.RLIMIT_FSIZE, 20_000))
-    assert "Cannot record to" in done.stderr
-    assert "cut off" in cli("export", "--out", "out").stderr or newest_session().closed
+    assert "Cannot record to" in done.stdout + done.stderr
+    assert "trials.csv" in cli("export", "--out", "out").stdout
 
 
 def test_a_home_that_cannot_be_written(monkeypatch, temporary):

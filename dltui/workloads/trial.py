@@ -23,7 +23,7 @@ from dltui.probe.link import Link
 from dltui.probe.patching import Patches
 from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import active_channel, set_process_channel
-from dltui.workloads.contract import Context, Workload
+from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
 from dltui.workloads.loop import NothingLoaded, TimingLoop
 
 _TIMING_BUDGET = 0.01
@@ -128,7 +128,10 @@ class Trial:
 
     def _describe(self, **built: Any) -> None:
         if self._context is not None:
-            declared = [knob.pack() for knob in self._context.declared.values()]
+            common = {knob.name for knob in COMMON_KNOBS}
+            declared = [
+                knob.pack() for knob in sorted(self._context.declared.values(), key=lambda each: each.name in common)
+            ]
             self._channel.emit("described", declared=declared, knobs=self._context.knobs, **built)
 
     def _progress(self, text: str) -> None:

@@ -31,7 +31,7 @@ def steady_slope(points: list[tuple[float, float]], least: float) -> float | Non
     noise = median(abs(b[1] - a[1] - slope * (b[0] - a[0])) for a, b in pairwise(points))
     (t, level), earlier = points[-1], (points[-2], points[-max(3, len(points) // 4)])
     still = min((level - then + 3 * noise) / max(t - at, 1e-9) for at, then in earlier)
-    return slope if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.4 * slope else None
+    return slope if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.5 * slope else None
 
 
 def growing(e: Evidence) -> list[Finding]:

@@ -6,6 +6,7 @@ import importlib
 from pathlib import Path
 
 from dltui.model.errors import UsageError
+from dltui.session.fold import MALFORMED
 from dltui.session.reading import Session
 
 FORMATS = {"csv": "tabular", "json": "document", "tensorboard": "tensorboard", "trace": "trace", "lerobot": "lerobot"}
@@ -29,8 +30,10 @@ def export(session: Session, folder: Path, form: str = "csv", force: bool = Fals
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             written.append(folder / name)
             write(folder / name)
-    except OSError as error:
+    except (OSError, *MALFORMED) as error:
         if written and written[-1].is_file():  # half a table would read as a whole one
             written[-1].unlink()
+        if not isinstance(error, OSError):
+            raise UsageError(f"{session.folder} holds a record that is not as the format says: {error!r}") from error
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
     return written

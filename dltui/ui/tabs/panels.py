@@ -100,8 +100,8 @@ def _memory_text(snapshot: Snapshot) -> str:
     used = _latest(snapshot, "memory")
     if used is None or snapshot.machine is None:
         return units.ABSENT
-    total, unit = units.size(snapshot.machine.memory).split()
-    return f"{used / 2 ** (30 if unit == 'GiB' else 40 if unit == 'TiB' else 20):.1f} of {total} {unit}"
+    (amount, unit), total = units.size(used).split(), units.size(snapshot.machine.memory)
+    return f"{amount} of {total}" if total.endswith(unit) else f"{amount} {unit} of {total}"
 
 
 def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]]:
