@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import tempfile
@@ -22,6 +23,12 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def forking():
+    """Importing TorchRL makes spawn the default, for every later test of that process."""
+    multiprocessing.set_start_method("fork", force=True)
 
 
 @pytest.fixture

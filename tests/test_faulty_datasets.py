@@ -137,7 +137,12 @@ def test_damage_gets_one_message_and_never_a_wrong_frame(kind, damage, words, la
 
 @pytest.mark.parametrize(
     "edit",
-    [lambda text: "\ufeff" + text, lambda text: text.replace("\n", "\r\n"), lambda text: text.replace("\n", "\n \n")],
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\n \n"),
+        lambda text: text.replace('"length": 47', '"length": 47.0'),
+    ],
 )
 def test_edited_metadata_reads_the_same(edit):
     root, task = copy_of("v21_small"), "押す\u2028балл"

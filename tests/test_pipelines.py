@@ -140,6 +140,15 @@ def test_coroutines_and_generators_are_stages_too():
     assert stages["fetch"]["cpu_ms"] is None
 
 
+def test_short_epochs_do_not_dilute_a_queues_rate():
+    def pipeline():
+        builder = PipelineBuilder().add_source(range(10)).pipe(lambda _: time.sleep(0.005) or 0, name="slow")
+        return builder.add_sink(2).build(num_threads=1)
+
+    result = dltui.profile(pipeline, epochs=20)
+    assert named(result["queues"])["slow_queue"]["qps"] > 0.8 * result["samples_per_s"]
+
+
 @asynchronous
 async def test_a_users_pipeline_is_drawn_as_a_flow_with_its_bottleneck():
     async with live(f"{write('own.py', OWN)}:loader") as user:

@@ -156,7 +156,14 @@ async def test_a_replay_seeks_plays_and_compares():
 
 
 def test_a_replay_starts_again_from_a_trial_only_when_asked():
-    source = write("marked.py", "open('ran', 'a').write('x')\ndef loader(size=1):\n    return [[0] * size] * 999")
+    code = """
+        import time
+        open("ran", "a").write("x")
+        def loader(size=1):
+            while not time.sleep(0.002):
+                yield [0] * size
+    """
+    source = write("marked.py", code)
     bench(f"{source}:loader", "--set", "size=7", "--calls", 9)
     with screen("open") as terminal:
         terminal.expect("replay")

@@ -65,12 +65,12 @@ def assert_nothing_left(processes, temporary):
     assert not [file for each in processes for file in Path("/dev/shm").glob(f"torch_{each.pid}_*")]
 
 
-@pytest.mark.parametrize("loss", ["close", "sighup"])
+@pytest.mark.parametrize("loss", ["close", "close without a signal", "sighup"])
 def test_a_profile_ends_with_its_terminal_and_is_saved(loss, temporary):
-    with screen(ticker()) as terminal:
+    with screen(ticker(), controlling=loss != "close without a signal") as terminal:
         terminal.expect("samples/s")
         processes = family(newest_session())
-        terminal.hang_up() if loss == "close" else terminal.process.send_signal(signal.SIGHUP)
+        terminal.hang_up() if loss != "sighup" else terminal.process.send_signal(signal.SIGHUP)
         assert_nothing_left([psutil.Process(terminal.process.pid), *processes], temporary)
     session = newest_session()
     assert session.closed and session.entries()[0].trial.status == "stopped"

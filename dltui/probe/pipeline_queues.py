@@ -64,8 +64,8 @@ class QueueMeter:
 
         queue.put, queue.get = timed_put, timed_get
 
-    def take(self) -> Event:
-        state, flows = self._at(perf_counter_ns()), (self.puts, self.put_ns, self.gets, self.get_ns)
+    def take(self, until: int) -> Event:
+        state, flows = self._at(until), (self.puts, self.put_ns, self.gets, self.get_ns)
         ns, _, item_ns, occupied_ns = (now - then for now, then in zip(state, self._reported_state, strict=True))
         record = {name: now - then for name, now, then in zip(_FLOWS, flows, self._reported, strict=True)}
         self._reported_state, self._reported, ns = state, flows, max(ns, 1)

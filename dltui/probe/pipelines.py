@@ -129,6 +129,7 @@ class PipelineTap:
         self.repeats = False
         """Whether the pipeline goes on to another epoch by itself."""
         self.pipeline: Callable[[], Any] = lambda: self
+        self.stopped_at: int | None = None
         self._queues: list[QueueMeter] = []
         self._announced = False
 
@@ -160,10 +161,10 @@ class PipelineTap:
         if not self._announced:
             self._announced = True
             channel.emit("flow", flow=self.flow)
-        channel.emit("queues", queues=[queue.take() for queue in self._queues])
-        pipeline = self.pipeline()
-        finalizer = getattr(pipeline, "_finalizer", None)
-        if pipeline is None or (finalizer is not None and not finalizer.alive):  # it has been stopped
+        # The next epoch's pipeline may be running already, and time must not count for both.
+        stopped_at = self.stopped_at
+        channel.emit("queues", queues=[queue.take(stopped_at or perf_counter_ns()) for queue in self._queues])
+        if stopped_at or self.pipeline() is None:
             channel.gauges.remove(self)
 
 
@@ -205,6 +206,12 @@ def hook_pipelines(patches: Patches, channel_for: Callable[[Any], Channel | None
             vars(pipeline)[_TAP], tap.pipeline = tap, weakref.ref(pipeline)
             tap.channel.gauges.append(tap)
 
+    def stop(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
+        if tap := tap_of(pipeline):
+            tap.stopped_at = tap.stopped_at or perf_counter_ns()
+        original(pipeline, *args, **kwargs)
+
+    patches.wrap(sys.modules[MODULE].Pipeline, "stop", stop)
     patches.wrap(nodes, "_build_pipeline_node", build_all)
     patches.wrap(nodes, "_build_node", build_one)
     patches.wrap(sys.modules[MODULE].Pipeline, "__init__", adopt)

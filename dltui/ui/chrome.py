@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+from dltui.analysis.findings import Finding
 from dltui.model import units
 from dltui.model.text import printable
 from dltui.ui.canvas import Canvas
@@ -69,11 +72,20 @@ class TabBar(Canvas):
         return [spread(line, session, width) if width_of(line) + width_of(session) < width else line]
 
 
+def _brief(finding: Finding, width: int, height: int) -> str:
+    """The advice matters most, so the evidence gives way first. The Findings tab has all of both."""
+    first, advice = (re.split(r"(?<=\.) ", text)[0] for text in (finding.evidence, finding.advice))
+    for text in (f"{finding.evidence} {finding.advice}", f"{first} {finding.advice}", f"{first} {advice}"):
+        if len(wrapped(text, width)) <= height:
+            return text
+    return f"{shorten(printable(first), width if height > 1 else width // 2)} {advice}"
+
+
 class Verdict(Canvas):
     """The one thing that the user should know now."""
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        role, text = self.dashboard.message or self._verdict(snapshot)
+        role, text = self.dashboard.message or self._verdict(snapshot, width - 4, height)
         lines = wrapped(text, width - 4, "text" if role == "muted" else "text bold")
         if len(lines) > height:
             lines[height - 1] = [safe(" ".join(line[0].text for line in lines[height - 1 :]), lines[0][0].role)]
@@ -82,7 +94,7 @@ class Verdict(Canvas):
         return [[Span("   ") if at else mark, *line] for at, line in enumerate(shown)] + [[]] * (height - len(shown))
 
     @staticmethod
-    def _verdict(snapshot: Snapshot) -> tuple[str, str]:
+    def _verdict(snapshot: Snapshot, width: int, height: int) -> tuple[str, str]:
         focus, notice = snapshot.focus, snapshot.notice
         if snapshot.alert:
             return "bad", snapshot.alert
@@ -97,7 +109,7 @@ class Verdict(Canvas):
             return "muted", "Waiting for the command to use a loader." if snapshot.mode == "run" else "Starting."
         if focus.findings:
             leading = focus.findings[0]
-            return CAUSE_ROLES.get(leading.cause, "warn"), f"{leading.evidence} {leading.advice}"
+            return CAUSE_ROLES.get(leading.cause, "warn"), _brief(leading, width, height)
         if focus.row.status in _STATUS_WORDS:
             return "muted", f"{focus.progress or _STATUS_WORDS[focus.row.status].capitalize()}…"
         return "muted", focus.undecided

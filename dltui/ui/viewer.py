@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import select
 import signal
 import sys
-import threading
 from pathlib import Path
 
 from dltui.engine.client import Lease
@@ -16,19 +13,7 @@ from dltui.session import preferences
 from dltui.ui import themes
 from dltui.ui.app import Dashboard
 from dltui.ui.follower import Follower
-
-
-def _leave_at_hangup() -> None:
-    """Textual spins at the end of its input. Nothing needs saving: the engine records, and sees the lease close."""
-    signal.signal(signal.SIGHUP, lambda *_: os._exit(128 + signal.SIGHUP))
-
-    def wait() -> None:
-        terminal = select.poll()
-        terminal.register(sys.stdin, select.POLLHUP)
-        if not terminal.poll()[0][1] & select.POLLNVAL:  # macOS cannot poll a terminal
-            os._exit(128 + signal.SIGHUP)
-
-    threading.Thread(target=wait, daemon=True).start()
+from dltui.ui.hangup import HangUpDriver
 
 
 def _theme(name: str | None) -> tuple[themes.Theme, str | None]:
@@ -53,7 +38,7 @@ def view(
     app.leaves_with_command = until_exit
     if problem:
         app.call_later(app.say, problem, "bad")
-    _leave_at_hangup()
+    app.driver_class = HangUpDriver
     signal.signal(signal.SIGTERM, lambda *_: app.call_later(app.exit))
     try:
         app.run()

@@ -44,7 +44,8 @@ def _of_a_pipeline(e: Evidence) -> list[Finding]:
     busy, computing = stage.busy_threads or 0, stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
     all_busy = sum(each.busy_threads or 0 for each in stages.values() if each.totals.cpu_slices)
     advice = f"Raise the concurrency of {name} from {threads}, and num_threads with it."
-    if e.saturated and e.cpu > 0.5:
+    # Threads that wait for a core look blocked, and a pipeline does not tell the two apart.
+    if e.cpu >= 0.85 * e.cores or (e.machine_is_full and computing > 0.15):
         return _out_of_cores(e, all_busy)
     if (all_busy >= 1.7 or busy > 1.1) and _ONE_CORE[0] <= e.cpu <= _ONE_CORE[1] and e.cores >= 2:
         return [_gil_bound(e, name, max(all_busy, threads))]

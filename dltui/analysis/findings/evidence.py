@@ -65,9 +65,13 @@ class Evidence:
         return self.totals.stages.get(name) or StageTotals()
 
     @property
+    def machine_is_full(self) -> bool:
+        return self.machine_cpu >= 0.92 * self.machine.affinity
+
+    @property
     def saturated(self) -> bool:
         """The workload fills its cores, or fills what other processes leave of them."""
-        crowded = self.machine_cpu >= 0.92 * self.machine.affinity and (not self.wall or self.delay > 0.15 * self.wall)
+        crowded = self.machine_is_full and (not self.wall or self.delay > 0.15 * self.wall)
         return self.cpu >= _FULL * self.cores or crowded
 
     @property

@@ -33,6 +33,14 @@ _TEMPLATES = {
 }
 
 
+def _number(text: str) -> float:
+    """A table library writes 47 as 47.0."""
+    return int(float(text)) if float(text).is_integer() else float(text)
+
+
+_DECODER = json.JSONDecoder(parse_float=_number)
+
+
 @dataclass
 class Episode:
     number: int
@@ -66,7 +74,7 @@ def _text(store: Store, path: str) -> str:
 
 def _parse(text: str, where: str, first_line: int = 1) -> dict[str, Any]:
     try:
-        parsed = json.loads(text)
+        parsed = _DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         raise DatasetError(

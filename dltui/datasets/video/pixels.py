@@ -23,7 +23,11 @@ def plane(frame: Any, number: int, dtype: Any = np.uint8, channels: int = 1) -> 
     return rows[:, : own.width * channels]
 
 
-def packed_channels(frame: Any) -> Any:
+def planar_channels(frame: Any) -> list[Any]:
+    return [plane(frame, number) for number in _RGB_PLANES]
+
+
+def _packed_channels(frame: Any) -> Any:
     return plane(frame, 0, channels=3).reshape(frame.height, frame.width, 3).transpose(2, 0, 1)
 
 
@@ -36,7 +40,7 @@ def _planar_is_exact(form: str, width: int, height: int) -> bool:
     for own in noise.planes:
         own.update(np.random.default_rng(own.buffer_size).bytes(own.buffer_size))
     planar, packed = (VideoReformatter().reformat(noise, format=to, **ONE_THREAD) for to in ("gbrp", "rgb24"))
-    return np.array_equal([plane(planar, number) for number in _RGB_PLANES], packed_channels(packed))
+    return np.array_equal(planar_channels(planar), _packed_channels(packed))
 
 
 class Converter:
@@ -53,9 +57,9 @@ class Converter:
         options = ONE_THREAD or (_BT709 if frame.colorspace == 1 else {})
         if _planar_is_exact(frame.format.name, frame.width, frame.height):
             planar = self._reformatter.reformat(frame, format="gbrp", **options)
-            channels = [plane(planar, number) for number in _RGB_PLANES]
+            channels = planar_channels(planar)
         else:
-            channels = packed_channels(self._reformatter.reformat(frame, format="rgb24", **options))
+            channels = _packed_channels(self._reformatter.reformat(frame, format="rgb24", **options))
         for channel, own in zip(channels, out, strict=True):
             copy_pixels(channel, own)
 

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from dltui.model.units import ABSENT
 from dltui.ui.drawing.lines import Line, Span, cells, safe, shorten
 
-_LEAST_TEXT = 14
-
 
 class Column(NamedTuple):
     title: str
@@ -17,6 +15,8 @@ class Column(NamedTuple):
     """The highest goes first when room is short; 0 always stays."""
     text: bool = False
     """Stands on the left and may be shortened."""
+    least: int = 14
+    """How far."""
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str | Span]], width: int) -> list[Line]:
@@ -29,7 +29,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str | Span]], width
     }
 
     def excess(shortened: bool) -> int:
-        needs = (min(own, _LEAST_TEXT) if shortened and columns[at].text else own for at, own in widths.items())
+        needs = (min(own, columns[at].least) if shortened and columns[at].text else own for at, own in widths.items())
         return sum(needs) + 2 * (len(widths) - 1) - width
 
     while excess(True) > 0 and columns[least := max(widths, key=lambda at: columns[at].optional)].optional:

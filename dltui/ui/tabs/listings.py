@@ -22,19 +22,20 @@ def _rate(row: TrialRow) -> Span:
 def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
     trials = snapshot.trials
     shown = varying_knobs(row.knobs for row in trials)
-    several_sources = len({row.source for row in trials}) > 1
     robots = any(row.kind == "lerobot" for row in trials)
 
     def settings(row: TrialRow) -> str:
-        own = {name: row.knobs[name] for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs}
-        whose = (
-            f"{row.rank}:{row.loader.partition(' (')[0]}" if snapshot.mode == "run" else row.source * several_sources
-        )
-        return f"{whose} {show_settings(own)}".strip()
+        """What changed comes first, as the rest may not fit."""
+        before = trials[row.baseline - 1] if row.baseline else row
+        names = [name for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs]
+        names.sort(key=lambda name: before.knobs.get(name) == row.knobs[name])
+        is_new = before.source != row.source or (before is row and trials[-1].source != row.source)
+        whose = f"{row.rank}:{row.loader.partition(' (')[0]}" if snapshot.mode == "run" else row.source * is_new
+        return f"{whose} {show_settings({name: row.knobs[name] for name in names})}".strip()
 
     columns = [
         Column("#"),
-        Column("settings", text=True),
+        Column("settings", text=True, least=20),
         Column("samples/s"),
         Column("spread", 7),
         Column("gain", 1),

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from av.video.reformatter import VideoReformatter
 
-from dltui.datasets.video.pixels import ONE_THREAD, packed_channels
+from dltui.datasets.video.pixels import ONE_THREAD, planar_channels
 from dltui.model.errors import UsageError, one_line
 
 _REORDERED_AT_MOST = 16
@@ -31,8 +31,8 @@ class PyAvStages:
         self._own = threading.local()
 
     def demux(self, path: str) -> Demuxed:
-        # Probing decodes frames that would only be decoded again; the containers here state their codec.
-        container = av.open(path, options={"fpsprobesize": "0", "skip_frame": "all"})
+        # Probing would decode frames that are only decoded again.
+        container = av.open(path, options={"fpsprobesize": "0", "skip_frame": "all"}, metadata_errors="ignore")
         try:
             if not container.streams.video:
                 raise ValueError("there is no video stream")
@@ -48,12 +48,11 @@ class PyAvStages:
         done = 0
         with video.container:
             codec = video.container.streams.video[0].codec_context
-            codec.thread_count = 1
-            codec.options = {}
+            codec.thread_count, codec.options = 1, {}
             frames = itertools.chain.from_iterable(map(codec.decode, [*video.packets, None]))
             for done, (place, frame) in enumerate(zip(clip, frames, strict=False), 1):  # noqa: B007
-                scaled = scaler.reformat(frame, self._size, self._size, "rgb24", interpolation="BICUBIC", **ONE_THREAD)
-                place[:] = packed_channels(scaled)
+                scaled = scaler.reformat(frame, self._size, self._size, "gbrp", interpolation="BICUBIC", **ONE_THREAD)
+                place[0], place[1], place[2] = planar_channels(scaled)
         if not done:
             raise ValueError("there are no frames")
         return torch.from_numpy(clip[:done])
@@ -70,7 +69,7 @@ class SpdlStages:
             spdl.io.utils.get_ffmpeg_versions()  # without this, every decode would fail and the pipeline end normally
         except Exception as error:
             needs = "FFmpeg's shared libraries (libavcodec, libavformat, libavfilter, libavdevice)"
-            raise UsageError(f"decoder=spdl needs {needs}, which do not load: {one_line(error)}") from None
+            raise UsageError(f"decoder=spdl needs {needs}, which do not load: {one_line(error)[:160]}") from None
         self._io, self._max_frames = spdl.io, max_frames
         scale = spdl.io.get_video_filter_desc(scale_width=size, scale_height=size, scale_mode=None, pix_fmt="rgb24")
         self._filter = f"trim=end_frame={max_frames},{scale}"
