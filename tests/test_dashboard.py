@@ -40,9 +40,9 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 async def test_the_mouse_changes_a_setting_and_a_tab():
     async with live(ticker()) as user:
         await user.measured(1)
-        await user.click("seed")
+        await user.click("size")
         await user.click("▸")
-        assert (await user.measured(2)).knobs["seed"] == 1
+        assert (await user.measured(2)).knobs["size"] == 6
         await user.click("Workers")
         await user.expect("consumer")
 
