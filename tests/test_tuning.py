@@ -17,12 +17,10 @@ from dltui.workloads.loader_knobs import LOADER_KNOBS
 
 THREADED = """
     import time
-    from concurrent.futures import ThreadPoolExecutor
 
     def loader(threads=1):
-        with ThreadPoolExecutor(min(max(threads, 1), 8)) as pool:
-            while True:
-                yield list(pool.map(time.sleep, [0.01] * 8))
+        while not time.sleep(0.08 / min(max(threads, 1), 8)):
+            yield [0] * 8
 """
 
 

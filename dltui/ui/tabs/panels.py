@@ -55,17 +55,20 @@ def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = True) -> list[Line]:
     focus, inner = snapshot.focus, width - 4
     headline: Line = []
+    title = "Latency per call"
     if focus and focus.row.p50_ns is not None:
         values = {"p50": focus.row.p50_ns, "p99": focus.row.p99_ns, "max": focus.summary["latency_ms"]["max"] * 1e6}
         parts = [figure(name, units.duration(ns), "latency bold") for name, ns in values.items()]
         tight = [[label, value._replace(text=value.text.replace(" ", ""))] for label, value in parts]
-        headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, inner, " "))
+        headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, 1000, " "))
+        if width_of(headline) > inner:
+            title, headline = "Latency p50 p99 max", joined((part[1:] for part in tight), inner)
     spread_row = charts.histogram(focus.buckets, inner, 1, "accent") if focus and with_histogram else []
     size = inner, height - 3 - with_histogram
     roles = ("latency", "latency soft", "muted soft")
     chart = charts.time_chart(snapshot.series.get("latency", ()), timeline(snapshot), size, roles, units.duration)
     note = "histogram" if spread_row else "p50 solid, p99 and max behind it" if chart else ""
-    return box("Latency per call", [headline, *(chart or [[]] * size[1]), *spread_row], width, height, note)
+    return box(title, [headline, *(chart or [[]] * size[1]), *spread_row], width, height, note)
 
 
 def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
