@@ -1,5 +1,6 @@
 """What watching costs an SPDL pipeline, av beside spdl.io, and memory over a long run."""
 
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
 from dltui.model.resources import bundled
 from dltui.workloads.video.body import video_pipeline
 from dltui.workloads.video.decoders import PyAvStages, SpdlStages
+from dltui.workloads.video.epochs import Epochs
 from samples.generate import robot_view, write_video
 from tests.support import DLTUI, bench, measured_trial, until
 
@@ -49,11 +51,10 @@ def decoders():
     clips = {"320x240": [*map(str, (bundled("samples") / "videos").iterdir())] * 3, "1280x720": ["720p.mp4"] * 6}
 
     def seconds(kind, paths, threads):
-        began = time.perf_counter()
-        pipeline = video_pipeline(paths, kind(128, 256), threads, 8)
-        with pipeline.auto_stop():
-            assert sum(1 for _ in pipeline) == len(paths)
-        return time.perf_counter() - began
+        with contextlib.closing(Epochs(paths, lambda own: video_pipeline(own, kind(128, 256), threads, 8))) as epochs:
+            began = time.perf_counter()
+            assert sum(1 for _ in epochs.run()) == len(paths)
+            return time.perf_counter() - began
 
     for (name, paths), threads in itertools.product(clips.items(), (1, 2)):
         ratios = [seconds(SpdlStages, paths, threads) / seconds(PyAvStages, paths, threads) for _ in range(7)]

@@ -68,6 +68,26 @@ def test_causes_follow_from_the_physics(facts, expected):
     assert causes(measured(**facts)) == expected
 
 
+@pytest.mark.parametrize(
+    ("threads", "cores_used", "cores_awaited", "between_epochs", "expected"),
+    [
+        (2, 2, 0, 0, ["too_few_workers"]),
+        (16, 0.3, 0, 0, ["io_wait"]),
+        (16, 1, 0, 0, ["gil_bound"]),
+        (16, 6, 10, 0, ["cpu_saturated"]),
+        (8, 4, 0, 0.5, ["epoch_restart", "cpu_saturated"]),
+    ],
+)
+def test_causes_in_a_pipeline(threads, cores_used, cores_awaited, between_epochs, expected):
+    entry = measured(workers=0, wait=1)
+    totals, running = entry.trial.current, 10 * S * (1 - between_epochs)
+    entry.trial.flow, totals.epoch_starts = {"decode": threads}, Tally(5, S / 10)
+    totals.latency, totals.usage = Histogram.of([int(running / 100)] * 100), UsageTotals(10, 10 * cores_used, 0, 0)
+    totals.stages = {"decode": StageTotals(100, 0, threads * running, cores_used * 10 * S, 1)}
+    totals.counts = {"pipeline.own_cpu": cores_used * 10 * S, "pipeline.delay": cores_awaited * 10 * S}
+    assert causes(entry) == expected
+
+
 def test_saturation_names_the_costliest_stage_and_the_gain_is_bounded_by_the_wait():
     [finding] = findings_of(measured(workers=8, wait=0.5))
     assert (finding.where, finding.gain) == ("decode", pytest.approx(1)) and "Raise" not in finding.advice

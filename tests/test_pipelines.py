@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 import time
 import wave
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from driving import asynchronous, live
 from robots import code
 from spdl.pipeline import PipelineBuilder, StatsQueue, TaskStatsHook
-from support import bench, cli, named, write
+from support import bench, cli, named, until, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dltui
@@ -147,6 +148,22 @@ def test_short_epochs_do_not_dilute_a_queues_rate():
 
     result = dltui.profile(pipeline, epochs=20)
     assert named(result["queues"])["slow_queue"]["qps"] > 0.8 * result["samples_per_s"]
+
+
+def test_an_epoch_does_not_wait_for_the_last_pipeline_to_wind_down():
+    next_began, waits = threading.Event(), []
+
+    def pipeline():
+        built = PipelineBuilder().add_source(range(3)).add_sink(2).build(num_threads=1)
+        if waits:
+            next_began.set()
+        else:
+            waits.append(None)
+            built.stop = lambda stop=built.stop: (waits.append(next_began.wait(20)), stop())
+        return built
+
+    assert dltui.profile(pipeline, epochs=2, warmup=0)["samples"] == 6
+    assert until(lambda: waits[1:]) == [True]
 
 
 @asynchronous

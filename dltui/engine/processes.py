@@ -68,6 +68,14 @@ def memory_of(processes: Iterable[psutil.Process]) -> dict[int, tuple[int, int]]
     return found
 
 
+def lent_bytes(parent: psutil.Process) -> int:
+    """What a parent holds of its fork's memory. A page that the fork has copied counts there alone."""
+    with contextlib.suppress(*GONE, KeyError), open(f"/proc/{parent.pid}/smaps_rollup") as sums:
+        kib = {name: int(rest.split()[0]) for name, rest in (line.split(":", 1) for line in sums if "kB" in line)}
+        return 1024 * (kib["Pss"] - kib["Private_Dirty"])
+    return sum(proportional for proportional, _ in memory_of([parent]).values())
+
+
 def resident_bytes(processes: Iterable[psutil.Process]) -> int:
     """An upper bound on the tree's memory that costs next to nothing."""
     total = 0

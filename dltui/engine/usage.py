@@ -105,18 +105,22 @@ class UsageMeter:
         table, tree = self._sampler.table, self.tree()
         sharing = table.get(self._sharing) if self._sharing else None
 
-        def timed() -> tuple[dict[int, tuple[int, int]], float]:
+        def timed() -> tuple[dict[int, tuple[int, int]], int, float]:
             began = time.thread_time()
-            return processes.memory_of([*tree, *filter(None, [sharing])]), time.thread_time() - began
+            return (
+                processes.memory_of(tree),
+                processes.lent_bytes(sharing) if sharing else 0,
+                time.thread_time() - began,
+            )
 
-        found, cost_s = await asyncio.to_thread(timed)
+        found, lent, cost_s = await asyncio.to_thread(timed)
         now = self._sampler.recorder.now()
         share = _EARLY_SWEEP_SHARE if now - self._began < _EARLY_S else _SWEEP_SHARE
         self._sweep_due = now + cost_s / share * len(self._sampler.meters)
         table.refresh()
         # A fork or an exit in mid-sweep moves shared pages between processes, and would be counted twice.
         if self.root in found and (self.memory is None or {each.pid for each in self.tree()} == {p.pid for p in tree}):
-            self.memory = sum(proportional for proportional, _ in found.values())
+            self.memory = lent + sum(proportional for proportional, _ in found.values())
             self._private = {pid: private for pid, (_, private) in found.items()}
             self._swept = {"memory": self.memory, "consumer_private": self._private[self.root]}
         else:

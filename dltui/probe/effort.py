@@ -36,21 +36,29 @@ def anonymous_bytes() -> int | None:
     return (pages[1] - pages[2]) * resource.getpagesize() if pages else None
 
 
-class ConsumerGauge:
-    """For loading that has no fetches to measure: the CPU time and the delay of the thread that makes this."""
+class ThreadsGauge:
+    """For loading that has no fetches to measure: the CPU time and the delay of the threads that do it."""
 
-    def __init__(self) -> None:
-        self._path = f"/proc/self/task/{threading.get_native_id()}/schedstat"
-        self._last = _numbers(self._path)
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._last: dict[int, list[int] | None] = {}
+
+    def include_caller(self) -> ThreadsGauge:
+        if (thread := threading.get_native_id()) not in self._last:
+            self._last[thread] = _numbers("/proc/thread-self/schedstat")
+        return self
 
     def sample(self) -> None:
         pass
 
     def report(self, channel: Channel) -> None:
-        last, self._last = self._last, _numbers(self._path)
-        if last and self._last:
-            channel.add_count("consumer.own_cpu", self._last[0] - last[0])
-            channel.add_count("consumer.delay", self._last[1] - last[1])
+        for thread, last in tuple(self._last.items()):
+            if last and (now := _numbers(f"/proc/self/task/{thread}/schedstat")):
+                self._last[thread] = now
+                channel.add_count(f"{self._name}.own_cpu", now[0] - last[0])
+                channel.add_count(f"{self._name}.delay", now[1] - last[1])
+            elif last:
+                del self._last[thread]
 
 
 class Effort(NamedTuple):

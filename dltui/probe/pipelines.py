@@ -17,6 +17,7 @@ from typing import Any
 from dltui.model.errors import one_line
 from dltui.probe.channel import Channel
 from dltui.probe.datasets import attributes, looks_like_path
+from dltui.probe.effort import ThreadsGauge
 from dltui.probe.patching import Patches
 from dltui.probe.pipeline_queues import QueueMeter
 from dltui.probe.stages import Span, current
@@ -33,10 +34,11 @@ def _path_in(item: Any) -> str | None:
 class _Stage:
     """SPDL's task time includes waiting for a thread, so where it can be, the operation itself is timed."""
 
-    def __init__(self, channel: Channel, name: str) -> None:
-        self._channel, self._name = channel, name
+    def __init__(self, channel: Channel, name: str, threads: ThreadsGauge) -> None:
+        self._channel, self._name, self._threads = channel, name, threads
 
     def _run(self, work: Callable[[], Any], item: Any, calls: int = 1) -> Any:
+        self._threads.include_caller()
         outer, current.channel = current.channel, self._channel
         timing = Span(self._channel, self._name, calls)
         thread, began = threading.current_thread().name, perf_counter_ns()
@@ -131,6 +133,7 @@ class PipelineTap:
         self.pipeline: Callable[[], Any] = lambda: self
         self.stopped_at: int | None = None
         self._queues: list[QueueMeter] = []
+        self._threads = ThreadsGauge("pipeline")
         self._announced = False
 
     def instrument(self, node: Any) -> _Stage | None:
@@ -138,7 +141,7 @@ class PipelineTap:
         config, kind = node.cfg, type(node.cfg).__name__
         wanted = "source" if kind == "SourceConfig" else str(node.info.stage_name)
         name = next(each for each in (wanted, *(f"{wanted} {n}" for n in range(2, 999))) if each not in self.flow)
-        self.flow[name], stage = node.info.concurrency or 1, _Stage(self.channel, name)
+        self.flow[name], stage = node.info.concurrency or 1, _Stage(self.channel, name, self._threads)
         if hasattr(node, "output_queue"):
             self._queues.append(QueueMeter(f"{name}_queue", node.output_queue, kind == "SinkConfig"))
         if kind == "SourceConfig":
@@ -161,6 +164,7 @@ class PipelineTap:
         if not self._announced:
             self._announced = True
             channel.emit("flow", flow=self.flow)
+        self._threads.report(channel)
         # The next epoch's pipeline may be running already, and time must not count for both.
         stopped_at = self.stopped_at
         channel.emit("queues", queues=[queue.take(stopped_at or perf_counter_ns()) for queue in self._queues])

@@ -18,7 +18,7 @@ from dltui.model.plan import Limits
 from dltui.probe import dataloader, pipelines
 from dltui.probe.channel import Channel
 from dltui.probe.dataloader import LoaderTap, hook_iterators
-from dltui.probe.effort import ConsumerGauge
+from dltui.probe.effort import ThreadsGauge
 from dltui.probe.link import Link
 from dltui.probe.patching import Patches
 from dltui.probe.stacks import StackGauge
@@ -111,7 +111,7 @@ class Trial:
         loader_type = getattr(sys.modules.get(dataloader.MODULE), "DataLoader", ())
         own_tap = self._tap if isinstance(workload.iterable, loader_type) else None
         if own_tap is None:
-            self._channel.gauges.append(ConsumerGauge())
+            self._channel.gauges.append(ThreadsGauge("consumer").include_caller())
         self._loop = TimingLoop(workload, self._channel, own_tap, context.knobs["step_ms"])
         return self._loop
 

@@ -23,7 +23,7 @@ def slowing(e: Evidence) -> list[Finding]:
     if e.wait - min(unavoidable, HARDLY_WAITS) < HARDLY_WAITS:
         waits = f"The consumer waits {percent(e.wait)} of the time."
         return [Finding("healthy", "consumer", waits, "The loader is not the problem; look at the training step.")]
-    restart = _epoch_restart(e)
+    restart = _pipeline_restart(e) if e.trial.flow else _epoch_restart(e)
     rest = 1 - (restart[0] if restart else 0)
     within = [
         (rest * share, finding) for share, finding in filter(None, (_handoff(e), _slow_collate(e), _slow_samples(e)))
@@ -43,7 +43,7 @@ def _epoch_restart(e: Evidence) -> Claim | None:
     first_batches = starts.count * e.wall / max(1, e.count("fetch.batches"))
     # Workers that have kept up all epoch are caught out by its start alone, first batch included.
     keeping_up = e.wait < 0.6 and starts.ns > 0.7 * totals.wait_ns
-    lost = max(totals.wait_ns - totals.latency.total, starts.ns - first_batches * (not keeping_up))
+    lost = max(e.between_epochs_ns, starts.ns - first_batches * (not keeping_up))
     if persistent and not keeping_up:
         return None
     share = min(1.0, lost / totals.wait_ns)
@@ -52,6 +52,18 @@ def _epoch_restart(e: Evidence) -> Claim | None:
         f"{percent(share * e.wait)} of the time."
     )
     advice = "Make epochs longer, with a sampler that repeats." if persistent else "Set persistent_workers=True."
+    return share, Finding("epoch_restart", "epoch start", evidence, advice, e.gain_without(share * e.wait))
+
+
+def _pipeline_restart(e: Evidence) -> Claim | None:
+    if not (e.totals.epoch_starts.count and e.totals.wait_ns):
+        return None
+    share = e.between_epochs_ns / e.totals.wait_ns
+    evidence = (
+        f"Ending one pipeline and starting the next takes {duration(e.between_epochs_ns / e.totals.epoch_starts.count)}"
+        f" an epoch, {percent(share * e.wait)} of the time."
+    )
+    advice = "Keep one running, with add_source(..., continuous=True)."
     return share, Finding("epoch_restart", "epoch start", evidence, advice, e.gain_without(share * e.wait))
 
 

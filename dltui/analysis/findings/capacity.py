@@ -41,13 +41,16 @@ def _of_a_pipeline(e: Evidence) -> list[Finding]:
     if name is None:
         return []
     stage, threads = stages[name], e.trial.flow[name]
-    busy, computing = stage.busy_threads or 0, stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
+    # Threads that wait for a core would look blocked.
+    delayed = e.count("pipeline.delay") / max(e.count("pipeline.own_cpu"), 1)
+    busy, computing = stage.busy_threads or 0, (1 + delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
     all_busy = sum(each.busy_threads or 0 for each in stages.values() if each.totals.cpu_slices)
     advice = f"Raise the concurrency of {name} from {threads}, and num_threads with it."
-    # Threads that wait for a core look blocked, and a pipeline does not tell the two apart.
-    if e.cpu >= 0.85 * e.cores or (e.machine_is_full and computing > 0.15):
+    running_ns = max(0.1 * e.totals.ns, e.totals.ns - e.between_epochs_ns)
+    cpu = (e.cpu * e.totals.ns + e.count("pipeline.delay")) / running_ns  # the cores that it asks for while it runs
+    if cpu >= 0.85 * e.cores or (e.machine_is_full and computing > 0.15):
         return _out_of_cores(e, all_busy)
-    if (all_busy >= 1.7 or busy > 1.1) and _ONE_CORE[0] <= e.cpu <= _ONE_CORE[1] and e.cores >= 2:
+    if (all_busy >= 1.7 or busy > 1.1) and _ONE_CORE[0] <= cpu <= _ONE_CORE[1] and e.cores >= 2:
         return [_gil_bound(e, name, max(all_busy, threads))]
     if busy < 0.25 * threads and threads == 1:
         return []

@@ -75,6 +75,11 @@ class Evidence:
         return self.cpu >= _FULL * self.cores or crowded
 
     @property
+    def between_epochs_ns(self) -> float:
+        """What the consumer waited for no item: in `iter()`, and to be told that an epoch has ended."""
+        return self.totals.wait_ns - self.totals.latency.total
+
+    @property
     def worker_load(self) -> float:
         """The share of their time that workers spend fetching."""
         measured = self.workers and self.count("fetch.wall") and self.totals.ns
@@ -93,7 +98,7 @@ class Evidence:
 
     def gain(self, speed_up: float | None) -> float | None:
         """No fix gains more than the consumer waits."""
-        limits = [1 / (1 - self.wait)] * (self.wait < 0.95) + ([speed_up] if speed_up else [])
+        limits = ([1 / (1 - self.wait)] if self.wait < 0.95 else []) + ([speed_up] if speed_up else [])
         return min(limits) - 1 if limits and min(limits) > 1.02 else None
 
     def gain_without(self, share: float) -> float | None:

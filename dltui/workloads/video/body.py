@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from spdl.pipeline import PipelineBuilder
@@ -14,16 +13,16 @@ from dltui.datasets.folders import VIDEO_SUFFIXES
 from dltui.datasets.listing import list_files
 from dltui.model.units import plural
 from dltui.workloads.contract import Context, UsageError, Workload
-from dltui.workloads.pipelines import flowing
 from dltui.workloads.video.decoders import PyAvStages, SpdlStages
+from dltui.workloads.video.epochs import Epochs
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["spdl.io"] if settings.get("decoder") == "spdl" else []
 
 
-def video_pipeline(paths: Sequence[str], stages: Any, threads: int, buffer_size: int, **options: Any) -> Any:
-    builder = PipelineBuilder().add_source(paths)
+def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size: int, **options: Any) -> Any:
+    builder = PipelineBuilder().add_source(paths, continuous=True)
     builder = builder.pipe(stages.demux, concurrency=threads, name="demux")
     builder = builder.pipe(stages.decode, concurrency=threads, name="decode")
     return builder.add_sink(buffer_size).build(num_threads=threads, **options)
@@ -37,7 +36,7 @@ def build(context: Context) -> Workload:
         raise UsageError(f"no videos in {context.source}")
     logging.getLogger("spdl").setLevel(logging.CRITICAL)  # dltui names each failure once; SPDL would at every epoch
     paths = [os.path.join(context.source, name) for name in names]
-    make = functools.partial(video_pipeline, paths, stages, knobs["threads"], knobs["buffer_size"])
-    workload = flowing(make(), make, context, plural(len(paths), "video"))
-    workload.count = lambda clip: 1
-    return workload
+    epochs = Epochs(paths, lambda source: video_pipeline(source, stages, knobs["threads"], knobs["buffer_size"]))
+    return Workload(
+        epochs.run(), plural(len(paths), "video"), renew=epochs.run, count=lambda clip: 1, close=epochs.close
+    )
