@@ -52,7 +52,7 @@ def empty():
     return itertools.repeat(None)
 
 
-def videos(counter="count", **options):
+def videos(counter="count"):
     """The video workload without epochs, counting its clips."""
     from harness import Counter
 
@@ -66,13 +66,11 @@ def videos(counter="count", **options):
             return super().decode(video)
 
     count, paths = Counter(counter), [str(path) for path in (bundled("samples") / "videos").iterdir()]
-    return video_pipeline(itertools.cycle(paths), Counted(128, 256), 2, 8, **options)
+    return video_pipeline(itertools.cycle(paths), Counted(128, 256), 2, 8)
 
 
 def bare_pipeline(counter):
-    from spdl.pipeline import AsyncQueue
-
-    for _ in videos(counter, queue_class=AsyncQueue, task_hook_factory=lambda _: []):
+    for _ in videos(counter):
         pass
 
 

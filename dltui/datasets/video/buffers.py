@@ -1,4 +1,4 @@
-"""Memory for windows. Fresh pages cost more than decoding does, so those of tensors that are gone are used again."""
+"""Memory for frames. Fresh pages cost more than decoding does, so those of tensors that are gone are used again."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from spdl.pipeline import PipelineBuilder
+from spdl.pipeline import AsyncQueue, PipelineBuilder
 
 from dltui.datasets.folders import VIDEO_SUFFIXES
 from dltui.datasets.listing import list_files
@@ -21,11 +21,14 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["spdl.io"] if settings.get("decoder") == "spdl" else []
 
 
-def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size: int, **options: Any) -> Any:
+def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size: int) -> Any:
     builder = PipelineBuilder().add_source(paths, continuous=True)
     builder = builder.pipe(stages.demux, concurrency=threads, name="demux")
     builder = builder.pipe(stages.decode, concurrency=threads, name="decode")
-    return builder.add_sink(buffer_size).build(num_threads=threads, **options)
+    # SPDL's own statistics are off: dltui keeps the same ones, for less.
+    return builder.add_sink(buffer_size).build(
+        num_threads=threads, queue_class=AsyncQueue, task_hook_factory=lambda _: []
+    )
 
 
 def build(context: Context) -> Workload:

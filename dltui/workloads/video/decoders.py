@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from av.video.reformatter import VideoReformatter
 
+from dltui.datasets.video.buffers import Buffers
 from dltui.datasets.video.pixels import ONE_THREAD, planar_channels
 from dltui.model.errors import UsageError, one_line
 
@@ -29,6 +30,13 @@ class PyAvStages:
     def __init__(self, size: int, max_frames: int) -> None:
         self._size, self._max_frames = size, max_frames
         self._own = threading.local()
+        self._buffers, self._taking = Buffers(), threading.Lock()
+
+    def _room_for(self, frames: int) -> Any:
+        """In a few sizes only, so that clips of different lengths can take over each other's memory."""
+        rounded = min(1 << frames.bit_length(), self._max_frames)
+        with self._taking:
+            return self._buffers.take((rounded, 3, self._size, self._size), np.uint8)[:frames]
 
     def demux(self, path: str) -> Demuxed:
         # Probing would decode frames that are only decoded again.
@@ -44,7 +52,7 @@ class PyAvStages:
 
     def decode(self, video: Demuxed) -> Any:
         scaler = vars(self._own).setdefault("scaler", VideoReformatter())
-        clip = np.empty((min(len(video.packets), self._max_frames), 3, self._size, self._size), np.uint8)
+        clip = self._room_for(len(video.packets))
         done = 0
         with video.container:
             codec = video.container.streams.video[0].codec_context
