@@ -2,7 +2,8 @@
 
 import json
 import time
-from statistics import fmean
+from itertools import combinations, product
+from statistics import fmean, stdev
 
 from benchmarks.harness import HERE, main, report
 from dltui.analysis.comparison import Side, compare
@@ -42,29 +43,27 @@ def tuner(arguments):
 
 
 def comparison():
-    for computes in (False, True):
+    def called(pairs, *verdicts):
+        found = [compare(Side("a", a, {}), Side("b", b, {}))["verdict"] for a, b in pairs]
+        return 100 * sum(verdict in verdicts for verdict in found) / len(found)
+
+    for name, computes in (("waiting", False), ("CPU work", True)):
         sweep = {"computes": computes, "ms": f"2,2.0001,{2 / 0.9}"}
-        trials = bench(f"{HERE}/subjects.py:jittery", *flags(sweep), "--seconds", 2, "--repeat", 12)
-        usual, slowed = trials[0::3] + trials[1::3], trials[2::3]
-
-        def verdicts(pairs):
-            return [compare(Side("a", [a], {}), Side("b", [b], {}))["verdict"] for a, b in pairs]
-
-        same = verdicts((a, b) for at, a in enumerate(usual) for b in usual[:at])
-        slower = verdicts((a, b) for a in usual for b in slowed)
-        name = "CPU work" if computes else "waiting"
-        report(
-            f"{name}: identical 2 s runs called different, %",
-            100 - 100 * same.count("unclear") / len(same),
-            ("<=", 5),
-            f"{len(same)} pairs",
-        )
-        report(
-            f"{name}: a 10% slowdown caught, %",
-            100 * slower.count("slower") / len(slower),
-            None,
-            f"{len(slower)} pairs",
-        )
+        trials = bench(f"{HERE}/subjects.py:jittery", *flags(sweep), "--seconds", 2, "--repeat", 20)
+        first, second, slowed = (trials[at::3] for at in range(3))
+        usual, fives = first + second, [slice(at, at + 5) for at in range(16)]
+        for how, same, slower in (
+            ("any two runs", combinations(zip(usual), 2), product(zip(usual), zip(slowed))),
+            (
+                "five repeats in turns",
+                [(first[five], second[five]) for five in fives],
+                [(side[five], slowed[five]) for five in fives for side in (first, second)],
+            ),
+        ):
+            report(f"{name}, {how}: false differences, %", called(same, "faster", "slower"), ("<=", 5))
+            report(f"{name}, {how}: 10% slowdowns caught, %", called(slower, "slower"))
+        rates = [trial["samples_per_s"] for trial in usual]
+        report(f"{name}: spread of identical runs, %", 100 * stdev(rates) / fmean(rates))
 
 
 def configure(parser):

@@ -10,7 +10,8 @@ from driving import asynchronous, live
 from support import bench, cli, refusal, write
 from test_findings import measured
 
-from dltui.analysis.intervals import rate_of_blocks, ratio
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.intervals import Estimate, rate_of_blocks, ratio
 from dltui.analysis.tuning import Search
 from dltui.report.verdicts import tuning_lines
 from dltui.workloads.loader_knobs import LOADER_KNOBS
@@ -24,20 +25,25 @@ THREADED = """
 """
 
 
-def search(computing, start, available=1e12, also=()):
+def search(computing, start, available=1e12, also=(), epoch_calls=None):
     """On a model of eight cores, where a worker gives 100 samples a second if it gets the CPU that it wants."""
     steps, proposals = Search(60, also).run(), []
     proposal = next(steps)
     try:
         while True:
             proposals.append(proposal.changes)
-            knobs = {knob.name: knob.default for knob in LOADER_KNOBS} | {"workers": start} | proposal.changes
+            knobs = (
+                {knob.name: knob.default for knob in LOADER_KNOBS}
+                | {"workers": start, "persistent": False}
+                | proposal.changes
+            )
             workers = max(1, knobs["workers"])
             share = min(1, 8 / (workers * computing))
             entry = measured(workers, wait=0.99, computing=computing * share, delayed=1 - share)
             entry.trial.knobs, entry.trial.declared = knobs, [knob.pack() for knob in LOADER_KNOBS]
             entry.trial.current.samples = round(1000 * workers * share)
             entry.trial.blocks = [(entry.trial.current.samples / 8, 1.25e9)] * 8
+            entry.trial.epoch_calls, entry.trial.first_samples_s = epoch_calls, [Evidence(entry).batch_s + 1]
             entry.node.system = {"available": available}
             proposal = steps.send(entry)
     except StopIteration as finished:
@@ -46,7 +52,8 @@ def search(computing, start, available=1e12, also=()):
 
 def test_cpu_work_gets_the_cores_and_no_more():
     result, proposals = search(computing=1, start=1)
-    assert result.changes == {"workers": 8} and proposals[-4:] == [{}, {"workers": 8}, {"workers": 8}, {}]
+    assert result.changes == {"workers": 8} and proposals[-2:] == [{}, {"workers": 8}]
+    assert search(computing=1, start=7)[1][-4:] == [{}, {"workers": 8}, {"workers": 8}, {}]  # a closer call
     assert "num_workers=8" in tuning_lines(result, "images")[-1]
     assert not any("batch_size" in changes for changes in proposals)
     assert any("batch_size" in changes for changes in search(1, 1, also=["batch_size"])[1])
@@ -61,6 +68,13 @@ def test_the_cheapest_of_equals_wins_and_a_good_start_stays():
     assert search(computing=1, start=32)[0].changes["workers"] <= 9
     result, _ = search(computing=1, start=8)
     assert result.changes == {} and tuning_lines(result, "images")[0].startswith("Nothing beats")
+
+
+def test_workers_are_kept_where_starting_them_costs_a_part_of_an_epoch():
+    result, _ = search(computing=1, start=1, epoch_calls=100)
+    assert result.changes == {"workers": 8, "persistent": True}
+    assert "persistent_workers=True" in tuning_lines(result, "images")[-1]
+    assert search(computing=1, start=1, epoch_calls=10_000)[0].changes == {"workers": 8}
 
 
 def test_tune_on_a_real_loader():
@@ -93,6 +107,13 @@ def test_intervals_respect_correlation(slowdown, least, most):
     chance = random.Random(0)
     claims = [ratio(correlated_run(chance), correlated_run(chance, slowdown)).verdict != "unclear" for _ in range(400)]
     assert least <= sum(claims) / len(claims) <= most
+
+
+def test_time_that_a_hypervisor_took_from_one_run_is_no_slowdown():
+    def verdict(stolen_before, stolen_after):
+        return ratio(Estimate(100, 0.01, 7, stolen_before), Estimate(90, 0.01, 7, stolen_after)).verdict
+
+    assert [verdict(0, 0), verdict(0.2, 0.2), verdict(0, 0.2)] == ["slower", "slower", "unclear"]
 
 
 def test_compare_and_its_gate():

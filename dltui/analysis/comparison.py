@@ -21,8 +21,13 @@ class Side:
     machine: Mapping[str, Any]
 
     def estimate(self) -> Estimate:
-        rates = [(each["samples_per_s"], each["samples_per_s_interval"]) for each in self.repeats]
-        found = pooled([Estimate.from_interval(rate, interval) for rate, interval in rates if rate])
+        found = pooled(
+            [
+                Estimate.from_interval(rate, each["samples_per_s_interval"], each.get("stolen_share") or 0)
+                for each in self.repeats
+                if (rate := each["samples_per_s"])
+            ]
+        )
         if found is None:
             raise UsageError(f"{self.name} has no measured trial")
         return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean, stdev
 
@@ -14,6 +14,8 @@ _GROUPS, _LEAST_GROUPS = 8, 4
 _MOST_CORRELATION = 0.5
 # Two runs differ by more than either shows within itself: memory layout, clock speed, the machine's other work.
 _BETWEEN_RUNS = 0.01
+# A rate falls by up to twice this share of the time that a hypervisor takes.
+_OF_STOLEN = 0.4
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 
 
@@ -27,10 +29,14 @@ class Estimate:
     error: float | None = None
     """The standard error, as a share of the value; None where there was too little to tell."""
     degrees: float = 0
+    stolen: float = 0
+    """The share of the time that a hypervisor took."""
 
     @classmethod
-    def from_interval(cls, value: float, interval: Sequence[float] | None) -> Estimate:
-        return cls(value, math.log(interval[1] / value) / _t_95(_GROUPS - 1), _GROUPS - 1) if interval else cls(value)
+    def from_interval(cls, value: float, interval: Sequence[float] | None, stolen: float) -> Estimate:
+        if not interval:
+            return cls(value)
+        return cls(value, math.log(interval[1] / value) / _t_95(_GROUPS - 1), _GROUPS - 1, stolen)
 
     @property
     def margin(self) -> float | None:
@@ -75,9 +81,18 @@ def rate_of_blocks(blocks: Sequence[tuple[float, float]]) -> Estimate | None:
     return Estimate(rate * 1e9, math.sqrt(variance) / samples, count - 1)
 
 
+def _rate_of(trial: Trial) -> Estimate | None:
+    estimate, totals = rate_of_blocks(trial.blocks), trial.totals()
+    if estimate is None or estimate.error is None:
+        return estimate
+    # A core's speed wanders at every time scale, so a trial that computes sees only about half of its own error.
+    computing = min(1.0, totals.cpu_cores or 0) * (totals.wait_share or 0)
+    return replace(estimate, error=estimate.error * (1 + computing), stolen=totals.usage.stolen_share or 0)
+
+
 def throughput(*repeats: Trial) -> Estimate | None:
     """Samples a second over trials of the same settings."""
-    return pooled([estimate for trial in repeats if (estimate := rate_of_blocks(trial.blocks))])
+    return pooled([estimate for trial in repeats if (estimate := _rate_of(trial))])
 
 
 def pooled(found: Sequence[Estimate]) -> Estimate | None:
@@ -90,12 +105,14 @@ def pooled(found: Sequence[Estimate]) -> Estimate | None:
         return between
     within = Estimate(mean, math.hypot(*errors) / len(errors), sum(estimate.degrees for estimate in found))
     # Repeats that agree as well as their own spreads predict add nothing; those that do not, set the error.
-    return between if (between.error or 0) > (within.margin or 0) else within
+    chosen = between if (between.error or 0) > (within.margin or 0) else within
+    return replace(chosen, stolen=fmean(estimate.stolen for estimate in found))
 
 
 def ratio(before: Estimate, after: Estimate) -> Estimate:
     if before.error is None or after.error is None:
         return Estimate(after.value / before.value)
-    variances = [each.error**2 + _BETWEEN_RUNS**2 for each in (before, after) if each.error is not None]
+    unseen = _BETWEEN_RUNS**2 + (_OF_STOLEN * (after.stolen - before.stolen)) ** 2 / 2
+    variances = [each.error**2 + unseen for each in (before, after) if each.error is not None]
     degrees = sum(variances) ** 2 / sum(v**2 / each.degrees for v, each in zip(variances, (before, after), strict=True))
     return Estimate(after.value / before.value, math.sqrt(sum(variances)), degrees)

@@ -26,7 +26,10 @@ _ROLES = {
 _PROBE_S, _PROBE_BATCH_TIMES = 1.0, 5
 _CONFIRM_ROUNDS = 2
 _BETTER, _AS_GOOD, _HOPELESS = 1.06, 0.97, 0.7
-_MOST_PARALLEL = 128
+_DECISIVE = 1.2
+_KEPT_BUSY = 0.85
+_MOST_PARALLEL, _MOST_GROWTH = 128, 16
+_WORTH_PERSISTING = 0.02
 
 Settings = dict[str, Any]
 
@@ -85,7 +88,9 @@ class Search:
         self._begin(start)
         fastest = yield from self._climb(start)
         cheapest = yield from self._descend(fastest)
-        return (yield from self._confirm(start, cheapest, fastest))
+        saves = cheapest is not fastest or self._cost(cheapest) < self._cost(start)
+        lasting = self._persisting(cheapest)
+        return (yield from self._confirm(start, lasting or cheapest, saves or lasting is not None))
 
     def _begin(self, start: _Tried) -> None:
         knobs = start.entry.trial.knobs
@@ -94,9 +99,8 @@ class Search:
                 raise unknown_name("whole-number knob", name, [each for each in knobs if type(knobs[each]) is int])
         self._tried.append(start)
         self._names = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in knobs}
-        evidence = Evidence(start.entry)
         # Workers finish their batches together, so a trial must span several such waves.
-        batch_s = evidence.wall / max(1, evidence.count("fetch.batches") or evidence.totals.calls) / 1e9
+        batch_s = Evidence(start.entry).batch_s
         self._probe_s = min(max(self._probe_s, _PROBE_BATCH_TIMES * batch_s), self._budget_s / 8)
 
     def _has_time(self, trials: float) -> bool:
@@ -132,6 +136,9 @@ class Search:
         now, cores = self._value(best, parallel) or 0, math.ceil(e.cores)
         lasting = {"persistent": True} if e.totals.epoch_starts.count else {}
         full = bool({"cpu_saturated", "cpu_limited", "oversubscribed"} & set(causes))
+        # A slow trial may be too short for a finding.
+        blocked = "io_wait" in causes or 0 < e.all_cpu + e.delay < 0.5 * e.wall
+        receiving = e.stage("receive").wall_ns / max(e.totals.ns, 1)
         if "healthy" in causes and e.wait < 0.03:
             return
         if "epoch_restart" in causes:
@@ -140,18 +147,19 @@ class Search:
             yield {"torch_threads": 1, **({"threads": 1} if parallel == "workers" else {parallel: cores})}
         if full:
             yield {parallel: cores, **lasting, **({"threads": 1} if parallel == "workers" else {})}
-        else:
+        elif e.worker_load >= _KEPT_BUSY:
             # Enough to fill the cores, or to keep up with the training step.
-            needed = max(now, 1) * min(e.cores / max(e.cpu, 0.01), 1.3 / max(1 - e.wait, 0.01), 6)
-            wanted = needed if "io_wait" in causes else min(needed, cores)
+            needed = max(now, 1) * min(e.cores / max(e.cpu, 0.01), 1.3 / max(1 - e.wait, 0.01), _MOST_GROWTH)
+            wanted = needed if blocked else min(needed, cores)
             yield {parallel: min(_MOST_PARALLEL, max(now + 1, math.ceil(wanted))), **lasting}
-        if "slow_samples" in causes or (not full and e.worker_load < 0.8 and now):
+        if "slow_samples" in causes or (not full and e.worker_load < _KEPT_BUSY and e.wait - receiving > 0.05):
             yield {"prefetch": 4 * (self._value(best, "prefetch") or 2)}
-        if "handoff" in causes or e.stage("receive").cpu_ns + e.stage("collate").cpu_ns > 0.25 * e.all_cpu > 0:
+        moving = e.stage("receive").cpu_ns + e.stage("collate").cpu_ns
+        if not blocked and ("handoff" in causes or moving > 0.25 * e.all_cpu > 0):
             yield {parallel: 0, "threads": cores}
         if now and lasting:
             yield lasting
-        if 0 < now < _MOST_PARALLEL and e.cpu < 0.93 * e.cores:
+        if 0 < now < _MOST_PARALLEL and e.cpu < 0.93 * e.cores and e.worker_load >= _KEPT_BUSY:
             yield {parallel: min(_MOST_PARALLEL, math.ceil(now * 1.5)), **lasting}
         if parallel == "workers" and not full:
             yield {"threads": max(cores, 2 * (self._value(best, "threads") or 1))}
@@ -192,24 +200,34 @@ class Search:
             cheapest = tried
         return cheapest
 
-    def _confirm(self, start: _Tried, cheapest: _Tried, fastest: _Tried) -> Steps:
+    def _persisting(self, pick: _Tried) -> _Tried | None:
+        """A trial shorter than an epoch does not feel what starting the workers costs, but has measured it."""
+        trial, totals = pick.entry.trial, pick.entry.trial.totals()
+        restarts = self._value(pick, "workers") and self._value(pick, "persistent") is False
+        if not (restarts and trial.epoch_calls and trial.first_samples_s) or totals.epoch_starts.count:
+            return None
+        first_batch_s = Evidence(pick.entry).batch_s
+        epoch_s = trial.epoch_calls * totals.seconds / totals.calls
+        if trial.first_samples_s[0] - first_batch_s < _WORTH_PERSISTING * epoch_s:
+            return None
+        return _Tried(pick.changes | {self._names["persistent"]: True}, pick.entry)
+
+    def _confirm(self, start: _Tried, winner: _Tried, saves: bool) -> Steps:
         """The best of many noisy trials flatters itself, so the verdict rests on fresh ones, taken in turns."""
-        winner, again = cheapest, {id(start): list[Any](), id(cheapest): []}
+        again = {id(start): list[Any](), id(winner): []}
+        before = after = throughput(start.entry.trial)
+        gain = None
         for round_number in range(_CONFIRM_ROUNDS if winner is not start else 0):
-            if round_number and not self._has_time(2):
-                break
             for each in (winner, start) if round_number % 2 else (start, winner):
                 again[id(each)].append((yield Proposal(each.changes, self._probe_s)).trial)
-        before, after = (throughput(*again[id(each)] or [each.entry.trial]) for each in (start, winner))
-        if winner is not start and before:
-            gain = ratio(before, after) if after else None
-            saves = cheapest is not fastest or self._cost(winner) < self._cost(start)
-            if gain is None or not (
-                gain.verdict == "faster" or gain.value > _BETTER or (saves and gain.value >= _AS_GOOD)
-            ):
-                winner, after = start, before
+            before, after = (throughput(*again[id(each)]) for each in (start, winner))
+            gain = ratio(before, after) if before and after else None
+            if not self._has_time(2) or (gain and gain.interval and gain.interval[0] > _DECISIVE):
+                break
+        if not (gain and (gain.verdict == "faster" or gain.value > _BETTER or (saves and gain.value >= _AS_GOOD))):
+            winner, after = start, before
         searched = (*self._names.values(), *self._also)
-        return Result(dict(winner.entry.trial.knobs), winner.changes, searched, before, after)
+        return Result(winner.entry.trial.knobs | winner.changes, winner.changes, searched, before, after)
 
     def _cost(self, tried: _Tried) -> tuple[float, ...]:
         return tuple(self._value(tried, role) or 0 for role in ("workers", "threads", "prefetch"))

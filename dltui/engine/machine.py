@@ -27,7 +27,7 @@ class MachineReader:
     def __init__(self) -> None:
         self.cgroup = Cgroup()
         host_cores = os.cpu_count() or 1
-        self._cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(host_cores))
+        self._cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(host_cores))
         quota, total = self.cgroup.quota, psutil.virtual_memory().total
         self.machine = Machine(
             host=socket.gethostname(),
@@ -43,11 +43,15 @@ class MachineReader:
         in_group, on_host = self.cgroup.memory_available(), psutil.virtual_memory().available
         return on_host if in_group is None else min(in_group, on_host)
 
-    def busy_s(self) -> float:
-        """CPU time that anyone has had on the usable cores. Time stolen by a hypervisor is not free either."""
-        times = psutil.cpu_times(percpu=True)
+    def times(self) -> dict[str, float]:
+        """Seconds so far on the usable cores: what anyone has had, and what a hypervisor or a quota has withheld."""
+        cpus = [times for cpu, times in enumerate(psutil.cpu_times(percpu=True)) if cpu in self._cpus]
         busy = ("user", "nice", "system", "irq", "softirq", "steal")
-        return sum(getattr(times[cpu], name, 0) for cpu in self._cpus if cpu < len(times) for name in busy)
+        return {
+            "machine_cpu_s": sum(getattr(times, name, 0) for times in cpus for name in busy),
+            "stolen_s": sum(getattr(times, "steal", 0) for times in cpus),
+            "throttled_s": self.cgroup.throttled_s(),
+        }
 
     @staticmethod
     def shared_memory() -> dict[str, int]:

@@ -51,8 +51,7 @@ class UsageMeter:
             "since": self._since,
             "cpu_s": round(max(0, sum(map(sum, cpu.values())) - sum(map(sum, self._cpu.values()))), 3),
             "consumer_cpu_s": round(cpu[self.root][0] - self._cpu.get(self.root, (0,))[0], 3),
-            "machine_cpu_s": round(machine[0] - self._machine[0], 3),
-            "throttled_s": round(machine[1] - self._machine[1], 3),
+            **{name: round(total - self._machine[name], 3) for name, total in machine.items()},
             "memory": self.memory,
         }
         if now - self._since > 0.2:
@@ -139,7 +138,7 @@ class Sampler:
 
     def refresh(self) -> None:
         self.table.refresh()
-        self.machine_times = self.machine.busy_s(), self.machine.cgroup.throttled_s()
+        self.machine_times = self.machine.times()
 
     def watch(self, root: int, sharing: int | None = None) -> UsageMeter:
         self.refresh()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import weakref
 from collections import deque
@@ -74,6 +75,14 @@ class LoaderTap:
     def attach_workers(self, iterator: Any) -> None:
         self.follow(iterator)
         time_receiving(iterator._worker_result_queue, self.channel)
+
+
+def batches_in(loader: Any) -> int | None:
+    """Only torch's own samplers are asked: another's length may be costly, or draw random numbers."""
+    samplers = (loader.sampler, loader._index_sampler)
+    with contextlib.suppress(TypeError):
+        return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
+    return None
 
 
 def tap_of(iterator: Any) -> LoaderTap | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from dltui.model.errors import one_line
 from dltui.probe import retuning, worker
-from dltui.probe.dataloader import MODULE, LoaderTap, hook_iterators, tap_of
+from dltui.probe.dataloader import MODULE, LoaderTap, batches_in, hook_iterators, tap_of
 from dltui.probe.datasets import attributes
 from dltui.probe.lanes import Lane
 from dltui.probe.origins import Origin
@@ -102,14 +102,6 @@ def _innermost(dataset: Any) -> Any:
     return dataset
 
 
-def _batches_in(loader: Any) -> int | None:
-    """Only torch's own samplers are asked: another's length may be costly, or draw random numbers."""
-    samplers = (loader.sampler, loader._index_sampler)
-    with contextlib.suppress(TypeError):
-        return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
-    return None
-
-
 class JobLoaders:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
@@ -173,7 +165,7 @@ class JobLoaders:
             idle = lane.iterator() is None or lane.epoch_is_over
             return lane.owner() is None or (idle and (lane.channel.calls.last_end or 0) < origin.at)
 
-        key = (origin.chain, name, loader.batch_size, type(sampler).__name__, _batches_in(loader))
+        key = (origin.chain, name, loader.batch_size, type(sampler).__name__, batches_in(loader))
         lane = self._watcher.lane(LoaderLane, key, is_free, name, f"{what} at {origin.site}", "dataloader")
         if lane:
             lane.owner = weakref.ref(loader)
@@ -188,7 +180,7 @@ class JobLoaders:
             lane.describe(loader, iterator._num_workers, getattr(iterator, "_prefetch_factor", None))
             lane.iterator = weakref.ref(iterator)
             lane.begin_epoch(began, perf_counter_ns())
-            vars(iterator)[_LANE], lane.epoch_calls = lane, _batches_in(loader)
+            vars(iterator)[_LANE], lane.epoch_calls = lane, batches_in(loader)
             # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
             # make a cycle that keeps persistent workers running.
             if type(loader) is sys.modules[MODULE].DataLoader:

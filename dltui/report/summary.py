@@ -106,6 +106,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
         "wait_share": totals.wait_share,
         "between_calls_ms": _over(totals.step_ns, 1e6),
         "cpu_cores": totals.cpu_cores,
+        "stolen_share": totals.usage.stolen_share,
         "memory_mb": _over(trial.memory_peak, _MIB),
         "order_correlation": totals.order.correlation(),
         **reading_figures(totals),

@@ -71,7 +71,7 @@ def _trial(node: Node, event: Event, t: float) -> None:
 def _describe(trial: Trial, event: Event) -> None:
     for packed in event.get("declared", ()):
         Knob.unpack(packed)
-    _update(trial, event, "declared", "knobs", "detail")
+    _update(trial, event, "declared", "knobs", "detail", "epoch_calls")
 
 
 def _add_lines(node: Node, t: float, level: str, texts: list[str]) -> None:
@@ -237,6 +237,7 @@ def _usage(node: Node, trial: Trial, event: Event, t: float) -> None:
         usage.seconds += seconds
         for name in ("cpu_s", "consumer_cpu_s", "machine_cpu_s", "throttled_s"):
             setattr(usage, name, getattr(usage, name) + event[name])
+        usage.stolen_s += event.get("stolen_s", 0)
     if trial.measuring_since is not None:
         for name, level in event["levels"].items():
             trial.trends.setdefault(_bounded(trial.trends, name), Trend()).add(t, level)

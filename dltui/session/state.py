@@ -69,6 +69,7 @@ class Trial:
     detail: str = ""
     cores: float | None = None
     """The cores that its processes may use, where that is not the machine's figure."""
+    epoch_calls: int | None = None
     declared: list[dict[str, Any]] = field(default_factory=list)
     knobs: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)

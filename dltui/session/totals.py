@@ -46,6 +46,12 @@ class UsageTotals:
     machine_cpu_s: float = 0
     """Spent by any process on the cores that the workload may use."""
     throttled_s: float = 0
+    stolen_s: float = 0
+    """Taken from those cores by a hypervisor."""
+
+    @property
+    def stolen_share(self) -> float | None:
+        return self.stolen_s / max(self.seconds, self.machine_cpu_s) if self.seconds else None
 
 
 @dataclass

@@ -17,7 +17,7 @@ from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
 from dltui.probe import dataloader, pipelines
 from dltui.probe.channel import Channel
-from dltui.probe.dataloader import LoaderTap, hook_iterators
+from dltui.probe.dataloader import LoaderTap, batches_in, hook_iterators
 from dltui.probe.effort import ThreadsGauge
 from dltui.probe.link import Link
 from dltui.probe.patching import Patches
@@ -107,9 +107,9 @@ class Trial:
         workload = self._workload = self._build(context)
         setup_s = time.perf_counter() - began
         context.check_names()
-        self._describe(detail=workload.detail, setup_s=setup_s)
         loader_type = getattr(sys.modules.get(dataloader.MODULE), "DataLoader", ())
         own_tap = self._tap if isinstance(workload.iterable, loader_type) else None
+        self._describe(detail=workload.detail, setup_s=setup_s, epoch_calls=own_tap and batches_in(workload.iterable))
         if own_tap is None:
             self._channel.gauges.append(ThreadsGauge("consumer").include_caller())
         self._loop = TimingLoop(workload, self._channel, own_tap, context.knobs["step_ms"])

@@ -80,6 +80,11 @@ class Evidence:
         return self.totals.wait_ns - self.totals.latency.total
 
     @property
+    def batch_s(self) -> float:
+        """What one worker takes for one batch."""
+        return self.wall / max(1, self.count("fetch.batches") or self.totals.calls) / 1e9
+
+    @property
     def worker_load(self) -> float:
         """The share of their time that workers spend fetching."""
         measured = self.workers and self.count("fetch.wall") and self.totals.ns
