@@ -93,7 +93,7 @@ def planted(arguments):
 
 def configure(parser):
     parser.add_argument("--only", nargs="+", metavar="CAUSE")
-    parser.add_argument("--seconds", type=float, default=7)
+    parser.add_argument("--seconds", type=float, default=10)
 
 
 if __name__ == "__main__":

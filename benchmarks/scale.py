@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -17,7 +16,7 @@ from dltui.session.reading import Session
 from dltui.ui.viewing import Choices, SnapshotBuilder
 from samples.generate import write_robot
 from tests.simulation import Simulation
-from tests.support import DLTUI, screen
+from tests.support import newest_session, screen, until
 
 WEEK_S = 7 * 86400
 MIB = 1 << 20
@@ -80,20 +79,18 @@ def images():
             (first := folder / f"{shard}/0.jpg").touch()
             for number in range(1, 50_000):
                 os.link(first, f"{folder}/{shard}/{number}.jpg")
+        os.sync()
         began = time.perf_counter()
-        with subprocess.Popen(
-            [*DLTUI, "bench", folder], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        ) as command:
-            command.stderr.readline()
-            shown, began = time.perf_counter() - began, time.perf_counter()
-            command.send_signal(signal.SIGINT)
-            command.stderr.read()
-        report(
-            f"{count:,} images: first count of files, s",
-            shown,
-            None,
-            f"cancelled in {time.perf_counter() - began:.1f} s",
-        )
+        with screen(folder) as terminal:
+            terminal.expect("Importing libraries")
+            painted = time.perf_counter() - began
+            terminal.expect("Listing files")
+            counted, began = time.perf_counter() - began, time.perf_counter()
+            terminal.press("q")
+            terminal.finish()
+            until(lambda: newest_session().closed)
+        note = f"files counted from {counted:.1f} s; cancelled in {time.perf_counter() - began:.1f} s"
+        report(f"{count:,} images: first progress on screen, s", painted, None, note)
 
 
 def episodes():

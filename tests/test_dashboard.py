@@ -37,6 +37,13 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 
 
 @asynchronous
+async def test_a_slow_start_says_what_it_is_doing():
+    slow = write("slow.py", "import time\ndef build():\n    time.sleep(999)")
+    async with live(f"{slow}:build") as user:
+        await user.expect("Building the source")
+
+
+@asynchronous
 async def test_the_mouse_changes_a_setting_and_a_tab():
     async with live(ticker()) as user:
         await user.measured(1)

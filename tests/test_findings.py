@@ -60,6 +60,7 @@ def causes(entry):
         ({"collate": 0.8}, ["slow_collate"]),
         ({"collate": 0.3, "computing": 0.2}, ["io_wait", "slow_collate"]),
         ({"computing": 2, "helpers": 0.9, "threads": 36}, ["oversubscribed", "cpu_saturated"]),
+        ({"workers": 8, "computing": 0.8, "helpers": 0.5, "threads": 36}, ["oversubscribed", "cpu_saturated"]),
         ({"computing": 0.5, "delayed": 0.5, "cpus": "0-1"}, ["cpu_limited", "cpu_saturated"]),
         ({"workers": 1, "helpers": 0.95, "threads": 12}, ["gil_bound"]),
     ],
@@ -133,6 +134,13 @@ def test_a_leak_is_told_from_a_level_that_settles(level, grows):
     chance = random.Random(0)
     points = [(t / 2, level(t / 2) + chance.gauss(0, 1)) for t in range(21)]
     assert (steady_slope(points, 12) is not None) == grows
+
+
+@pytest.mark.parametrize(("rate", "seconds", "leaks"), [(1e7, 10, False), (1e7, 100, True), (1e8, 10, True)])
+def test_a_heap_that_fragments_under_large_batches_is_no_leak(rate, seconds, leaks):
+    entry = measured(wait=0.01, handoff_batches=100, handoff_bytes=100 * 2e7)
+    entry.trial.trends = {"memory": Trend([(t, t * rate) for t in range(seconds + 1)])}
+    assert ("memory_growth" in causes(entry)) == leaks
 
 
 def test_what_runs_out_first_leads_with_its_time_left():

@@ -275,7 +275,7 @@ _OF_THE_NODE: dict[str, Callable[[Node, Event, float], object]] = {
     "closed": _closed,
 }
 _OF_A_TRIAL: dict[str, Callable[[Node, Trial, Event, float], object]] = {
-    "progress": lambda node, trial, event, t: _update(trial, event, "progress"),
+    "progress": lambda node, trial, event, t: setattr(trial, "progress", str(event["text"])),
     "described": _described,
     "flow": lambda node, trial, event, t: _update(trial, event, "flow"),
     "first_sample": lambda node, trial, event, t: trial.first_samples_s.append(float(event["seconds"])),

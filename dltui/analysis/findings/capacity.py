@@ -23,15 +23,16 @@ def limits(e: Evidence) -> list[Finding]:
     working = max(e.wall - e.delay, 1)
     blocked = max(0.0, working - max(e.own_cpu, min(e.all_cpu, working)))
     threaded = e.helpers_share >= 0.4 and e.extra_threads >= 2
+    pool_threads = e.extra_threads if threaded else 0
     if e.cpu >= 0.85 * e.cores or (e.saturated and (threaded or blocked < 0.5 * working)):
-        return _out_of_cores(e, e.extra_threads if threaded else 0)
+        return _out_of_cores(e, pool_threads)
     if threaded and e.helpers_share >= 0.6 and _ONE_CORE[0] <= e.all_cpu / working <= _ONE_CORE[1] and e.cores >= 2:
         return [_gil_bound(e, _costliest(e)[0], e.extra_threads)]
     collating = max(0.0, collate.wall_ns * working / e.wall - collate.cpu_ns)
     if blocked - collating >= 0.5 * max(working - collate.wall_ns * working / e.wall, 1):
         return [_io_wait(e, _costliest(e, blocked=True)[0], blocked / working, _more_workers(e, storage=True))]
     if e.workers >= e.cores or (e.cores < 2 and e.wait > 0.9):
-        return _out_of_cores(e, 0)
+        return _out_of_cores(e, pool_threads)
     return [_too_few(e, _costliest(e)[0], _more_workers(e, storage=False))]
 
 

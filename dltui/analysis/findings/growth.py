@@ -14,6 +14,8 @@ _LEAST_POINTS, _LEAST_S = 6, 4
 _HORIZON_S = 14 * 86400
 _NEARLY_FULL = 0.7
 _COPIED_BYTES = 128 * _MIB
+_LEAST_RISE = 12 * _MIB
+_SLACK_BATCHES, _SLACK_OF_EACH = 8, 0.25
 
 
 def steady_slope(points: list[tuple[float, float]], least: float) -> float | None:
@@ -34,6 +36,13 @@ def steady_slope(points: list[tuple[float, float]], least: float) -> float | Non
     return slope if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.5 * slope else None
 
 
+def _allocator_slack(e: Evidence, slope: float) -> float:
+    """How far a rise this slow can go with no leak: a heap fragments by a part of each batch, up to several batches."""
+    batch = (e.count("handoff.bytes") + e.count("handoff.pickled")) / max(1, e.count("handoff.batches"))
+    is_slow = slope * e.totals.seconds < _SLACK_OF_EACH * batch * e.totals.calls
+    return _SLACK_BATCHES * batch * e.workers if is_slow else 0
+
+
 def growing(e: Evidence) -> list[Finding]:
     """The one that ends the job soonest comes first."""
 
@@ -41,7 +50,8 @@ def growing(e: Evidence) -> list[Finding]:
         return steady_slope(e.trial.trends[name].points, least) if name in e.trial.trends else None
 
     system, found = e.entry.node.system, []
-    memory, shared = slope("memory", 12 * _MIB), slope("shm", 12 * _MIB)
+    memory, shared = slope("memory", _LEAST_RISE), slope("shm", _LEAST_RISE)
+    memory = memory and slope("memory", _allocator_slack(e, memory))
     shm_size, shm_used = system.get("shm_size", 0), system.get("shm_used", 0)
     peak = max((level for _, level in e.trial.trends.get("shm", Trend()).points), default=0)
     # /dev/shm is everyone's. Its growth is the workload's own if its memory or its descriptors grow too.

@@ -37,7 +37,7 @@ def gain(row: TrialRow) -> Span:
 
 def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     row, inner = snapshot.focus and snapshot.focus.row, width - 4
-    headline, note = [Span("no calls measured yet", "muted")], ""
+    headline, note = [Span("no samples measured yet", "muted")], ""
     if row and row.estimate:
         rate = [Span(units.number(row.estimate.value), "throughput bold"), Span(" samples/s ")]
         headline = [*rate, Span(units.margin(row.estimate.margin), "muted")]
