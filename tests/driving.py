@@ -62,7 +62,7 @@ async def viewing(folder, lease=None, size=(80, 24), theme="midnight"):
 
 @contextlib.asynccontextmanager
 async def live(source, size=(80, 24), **lists):
-    launched = launch("live", "test", **resolve(source).pack(), lists=lists, command=[])
+    launched = launch("live", source, **resolve(source).pack(), lists=lists, command=[])
     try:
         async with viewing(launched.folder, launched.lease, size) as user:
             yield user

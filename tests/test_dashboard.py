@@ -44,6 +44,18 @@ async def test_a_slow_start_says_what_it_is_doing():
 
 
 @asynchronous
+async def test_a_stalled_loader_does_not_show_its_old_rate_as_current():
+    code = """
+        import time
+        def batches():
+            yield from range(50)
+            time.sleep(999)
+    """
+    async with live(f"{write('hangs.py', code)}:batches") as user:
+        await user.expect("No batch has come", "trial 1 · stalled", "stalled  was", "Wait 100%")
+
+
+@asynchronous
 async def test_the_mouse_changes_a_setting_and_a_tab():
     async with live(ticker()) as user:
         await user.measured(1)

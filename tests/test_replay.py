@@ -26,7 +26,7 @@ def built(folder, **given):
     return body.build(context)
 
 
-@pytest.mark.parametrize(("op", "storage", "sampler"), itertools.product(*MATRIX.values()))
+@pytest.mark.parametrize(("op", "storage", "sampler"), list(itertools.product(*MATRIX.values())))
 def test_each_case_builds_what_it_names(op, storage, sampler, tmp_path, monkeypatch):
     if sampler == "prioritized":
         pytest.importorskip("torchrl._torchrl", exc_type=ImportError)

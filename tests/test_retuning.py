@@ -13,7 +13,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jobs import in_background
-from support import cli, measured_trial, newest_session, refusal, screen, write
+from support import cli, measured_trial, newest_session, refusal, screen, until, write
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler, WeightedRandomSampler
 
 import dltui
@@ -239,6 +239,12 @@ def test_without_the_flag_a_change_is_confirmed_on_screen():
             assert len(newest_session().entries()) == 1
             terminal.press("y")
             terminal.expect("trial 2")
+            terminal.press("\x1b[C")
+            terminal.expect("Please confirm", "workers=3")
+            terminal.press("n")
+            until(lambda: "Please confirm" not in terminal.read())
+            terminal.press("3")
+            terminal.expect("The training runs as pid")
         finally:
             Path("finish").touch()
         assert terminal.finish() == 0

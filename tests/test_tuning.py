@@ -25,9 +25,9 @@ THREADED = """
 """
 
 
-def search(computing, start, available=1e12, also=(), epoch_calls=None):
+def search(computing, start, available=1e12, also=(), epoch_calls=None, budget_s=60):
     """On a model of eight cores, where a worker gives 100 samples a second if it gets the CPU that it wants."""
-    steps, proposals = Search(60, also).run(), []
+    steps, proposals = Search(budget_s, also).run(), []
     proposal = next(steps)
     try:
         while True:
@@ -44,6 +44,8 @@ def search(computing, start, available=1e12, also=(), epoch_calls=None):
             entry.trial.current.samples = round(1000 * workers * share)
             entry.trial.blocks = [(entry.trial.current.samples / 8, 1.25e9)] * 8
             entry.trial.epoch_calls, entry.trial.first_samples_s = epoch_calls, [Evidence(entry).batch_s + 1]
+            entry.trial.measuring_since = entry.trial.began = 9
+            entry.trial.began -= 0 if proposals[1:] else 8  # the first one imports the libraries
             entry.node.system = {"available": available}
             proposal = steps.send(entry)
     except StopIteration as finished:
@@ -75,6 +77,11 @@ def test_workers_are_kept_where_starting_them_costs_a_part_of_an_epoch():
     assert result.changes == {"workers": 8, "persistent": True}
     assert "persistent_workers=True" in tuning_lines(result, "images")[-1]
     assert search(computing=1, start=1, epoch_calls=10_000)[0].changes == {"workers": 8}
+
+
+def test_a_short_budget_is_used_and_one_too_short_is_named():
+    assert search(computing=1, start=1, budget_s=10)[0].changes == {"workers": 8}
+    assert "budget ended the search" in tuning_lines(search(computing=1, start=1, budget_s=2)[0], "images")[-1]
 
 
 def test_tune_on_a_real_loader():

@@ -12,6 +12,7 @@ from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.room import why_too_big
 from dltui.model.errors import UsageError, unknown_name
+from dltui.model.units import seconds
 from dltui.session.reading import Entry
 
 DEFAULT_BUDGET_S = 60.0
@@ -49,6 +50,7 @@ class Result:
     searched: tuple[str, ...]
     start: Estimate | None
     best: Estimate | None
+    remarks: tuple[str, ...]
 
     @property
     def gain(self) -> Estimate | None:
@@ -79,6 +81,7 @@ class Search:
         self._budget_s, self._also = budget_s, tuple(also)
         self._tried: list[_Tried] = []
         self._names: dict[str, str] = {}
+        self._remarks: dict[str, str] = {}
         self._probe_s = min(_PROBE_S, budget_s / 8)
 
     def run(self) -> Generator[Proposal, Entry, Result]:
@@ -104,9 +107,13 @@ class Search:
         self._probe_s = min(max(self._probe_s, _PROBE_BATCH_TIMES * batch_s), self._budget_s / 8)
 
     def _has_time(self, trials: float) -> bool:
-        last = self._tried[-1].entry
-        each_s = (last.node.t - last.trial.began - last.trial.totals().seconds) + self._probe_s
-        return last.node.t - (self._tried[0].entry.trial.measuring_since or 0) + trials * each_s <= self._budget_s
+        first, last = self._tried[0].entry.trial, self._tried[-1].entry
+        trial, totals = last.trial, last.trial.totals()
+        if trial is first:  # its start was mostly importing libraries, which the others are spared
+            around_s = sum(trial.setups_s + trial.first_samples_s) + trial.warmup_calls * totals.seconds / totals.calls
+        else:
+            around_s = (trial.ended or last.node.t) - trial.began - totals.seconds
+        return last.node.t - (first.measuring_since or 0) + trials * (around_s + self._probe_s) <= self._budget_s
 
     def _value(self, tried: _Tried, role: str) -> Any:
         return tried.entry.trial.knobs.get(self._names.get(role, role))
@@ -122,9 +129,10 @@ class Search:
         changes = {name: value for name, value in wanted.items() if value != start.knobs[name]}
         if known := next((each for each in self._tried if each.changes == changes), None):
             return known
-        if not self._has_time(1 + 2 * _CONFIRM_ROUNDS) or why_too_big(
-            [base.entry.trial], changes, base.entry.node.system
-        ):
+        if why_too_big([base.entry.trial], changes, base.entry.node.system):
+            return None
+        if not self._has_time(3):  # this one, and a round of confirming
+            self._remarks["budget"] = "The budget ended the search early; a larger one may find more."
             return None
         self._tried.append(_Tried(changes, (yield Proposal(changes, self._probe_s, _HOPELESS * base.rate))))
         return self._tried[-1]
@@ -206,10 +214,13 @@ class Search:
         restarts = self._value(pick, "workers") and self._value(pick, "persistent") is False
         if not (restarts and trial.epoch_calls and trial.first_samples_s) or totals.epoch_starts.count:
             return None
-        first_batch_s = Evidence(pick.entry).batch_s
+        start_s = trial.first_samples_s[0] - Evidence(pick.entry).batch_s
         epoch_s = trial.epoch_calls * totals.seconds / totals.calls
-        if trial.first_samples_s[0] - first_batch_s < _WORTH_PERSISTING * epoch_s:
+        if start_s < _WORTH_PERSISTING * epoch_s:
             return None
+        self._remarks["persistent"] = (
+            f"Starting workers adds {seconds(start_s)} to each epoch of {seconds(epoch_s)}, which short trials miss."
+        )
         return _Tried(pick.changes | {self._names["persistent"]: True}, pick.entry)
 
     def _confirm(self, start: _Tried, winner: _Tried, saves: bool) -> Steps:
@@ -227,7 +238,8 @@ class Search:
         if not (gain and (gain.verdict == "faster" or gain.value > _BETTER or (saves and gain.value >= _AS_GOOD))):
             winner, after = start, before
         searched = (*self._names.values(), *self._also)
-        return Result(winner.entry.trial.knobs | winner.changes, winner.changes, searched, before, after)
+        knobs = winner.entry.trial.knobs | winner.changes
+        return Result(knobs, winner.changes, searched, before, after, tuple(self._remarks.values()))
 
     def _cost(self, tried: _Tried) -> tuple[float, ...]:
         return tuple(self._value(tried, role) or 0 for role in ("workers", "threads", "prefetch"))

@@ -60,7 +60,7 @@ def _side(text: str) -> Side:
             if trial["samples_per_s"] and (str(trial["trial"]) == number if number else trial["status"] != "failed"):
                 groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
         if not groups:
-            raise UsageError(f"{text} has no measured trial")
+            raise UsageError(f"{name} has no measured trial {number}".strip())
 
         def merit(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
             first = repeats[0]

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dltui.analysis.ranking import ranked
 from dltui.analysis.tuning import DEFAULT_BUDGET_S
 from dltui.engine.core import Engine
 from dltui.engine.hosting import Host
@@ -17,6 +18,7 @@ from dltui.model.events import Event
 from dltui.model.knobs import parse_settings, show_settings
 from dltui.model.plan import Limits, sweep_cases
 from dltui.model.text import HIDDEN
+from dltui.session.reading import Entry
 from dltui.session.state import Trial
 from dltui.workloads.sources import Source, resolve
 
@@ -129,7 +131,10 @@ class LiveProfiler(Profiler):
             self.check_interrupted()
             best, case = max(zip(trials, cases, strict=False), key=lambda pair: pair[0].rate or 0)
             swept = show_settings({name: case[name] for name in lists if len(lists[name]) > 1})
-            self.engine.recorder.notice(f"The sweep is done. Its fastest was trial {best.id}: {swept}.")
+            node = self.engine.recorder.node
+            tied = ranked(Entry(trial.id, trial, node) for trial in trials)[0].tied
+            tie = " Others are within noise of it." if tied else ""
+            self.engine.recorder.notice(f"The sweep is done. Its fastest was trial {best.id}: {swept}.{tie}")
             return case
 
         return Change(source, cases[0], sweep if len(cases) > 1 else None)

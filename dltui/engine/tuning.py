@@ -55,5 +55,5 @@ async def tune(
     report = tuning_lines(result, source.kind.name)
     recorder.record("activity", activity="", tuning=recorder.without_secrets({"best": result.knobs, "report": report}))
     if recorder.node.mode == "live":
-        recorder.notice(f"{report[0]} Tab 5 has the lines for your code." if len(report) > 1 else report[0])
+        recorder.notice(f"Tab 5 has the tuner's result. {report[0]}")
     return {**given, **result.changes}

@@ -38,13 +38,13 @@ def comparison_lines(result: Mapping[str, Any]) -> list[str]:
             units.duration(ms and ms * 1e6) for ms in (stage["a_ms"], stage["b_ms"])
         )
 
+    def shown(name: str, value: Any) -> str:
+        return units.ABSENT if value is None else units.size(value) if name == "memory" else show_value(value)
+
     if result["stages"]:
         lines.append(f"Stages that moved, per sample: {', '.join(map(moved, result['stages'][:5]))}.")
     for part in ("settings", "machine"):
-        changes = (
-            f"{name} " + " to ".join(units.size(each) if name == "memory" else show_value(each) for each in pair)
-            for name, pair in result[part].items()
-        )
+        changes = (f"{name} {shown(name, a)} to {shown(name, b)}" for name, (a, b) in result[part].items())
         lines += [f"{part.capitalize()}: {', '.join(changes)}."] * bool(result[part])
     return lines
 
@@ -52,14 +52,14 @@ def comparison_lines(result: Mapping[str, Any]) -> list[str]:
 def tuning_lines(result: Result, kind: str) -> list[str]:
     gain, rate = result.gain, units.number(result.best.value if result.best else None)
     if gain is None:
-        return [f"Nothing beats the starting settings, at {rate} samples/s."]
+        return [f"Nothing beats the starting settings, at {rate} samples/s.", *result.remarks]
     spread = f", 95% interval {gain.interval[0]:.2f} to {gain.interval[1]:.2f}" if gain.interval else ""
     measured = f"{rate} samples/s, {gain.value:.2f} times the start when measured again{spread}"
     if gain.verdict == "faster":
         verdict = f"Best: {show_settings(result.changes)}, with {measured}."
     else:
         verdict = f"Nothing clearly beats the start. The pick is {show_settings(result.changes)}, with {measured}."
-    return [verdict, "In your code:", *_code(result, kind)]
+    return [verdict, *result.remarks, "In your code:", *_code(result, kind)]
 
 
 def _code(result: Result, kind: str) -> list[str]:

@@ -22,7 +22,7 @@ from dltui.ui import themes
 from dltui.ui.canvas import Canvas, Tab
 from dltui.ui.changes import Changes, StartAgain
 from dltui.ui.chrome import KeyBar, TabBar, TitleBar, Verdict
-from dltui.ui.follower import Follower
+from dltui.ui.follower import Follower, Playhead
 from dltui.ui.keys import COMMANDS
 from dltui.ui.palette import Palette
 from dltui.ui.plain import AsciiFilter
@@ -260,13 +260,18 @@ class Dashboard(App[StartAgain | None]):
             current = self.follower.choices.lane if self.follower.choices.lane in lanes else focus.row.lane
             self.action_show_lane(self.snapshot.lanes[(lanes.index(current) + direction) % len(lanes)].number)
 
+    def _playhead(self) -> Playhead | None:
+        if self.follower.playhead is None and not self.snapshot.running:
+            self.say(f"To replay this session, leave and run: dltui open {self.snapshot.name}", "warn")
+        return self.follower.playhead
+
     def action_seek(self, share: float) -> None:
-        if playhead := self.follower.playhead:
+        if playhead := self._playhead():
             playhead.seek(playhead.t + share * playhead.end)
             self.follower.wake()
 
     def action_speed(self, direction: int) -> None:
-        if playhead := self.follower.playhead:
+        if playhead := self._playhead():
             playhead.change_speed(direction)
             self.say(f"Replay speed: {playhead.speed:g}x")
 

@@ -35,7 +35,6 @@ class Changes:
         self._unsent: dict[str, Value] = {}
         self._sent: dict[str, Value] = {}
         self._timer: Timer | None = None
-        self._consented = False
         self._offered = 0
 
     def __contains__(self, name: str) -> bool:
@@ -52,7 +51,8 @@ class Changes:
     def possible(self) -> bool:
         snapshot = self._dashboard.snapshot
         if not snapshot.running:
-            self._dashboard.say("This session has ended. Enter on a row of tab 4 starts again from it.", "warn")
+            again = "" if snapshot.mode == "run" else " Enter on a row of tab 4 starts again from it."
+            self._dashboard.say(f"This session has ended.{again}", "warn")
         elif snapshot.mode not in ("live", "run"):
             self._dashboard.say(f"A {snapshot.mode} session can be watched, but not changed.", "warn")
         return snapshot.running and snapshot.mode in ("live", "run")
@@ -81,11 +81,14 @@ class Changes:
             if text is not None:
                 self.send({knob.name: [knob.parse(value) for value in split_values(text)]})
 
-        if self.possible():
+        can_sweep = self._dashboard.snapshot.mode != "run"
+        if sweep and not can_sweep:
+            self._dashboard.say("A training job cannot be swept.", "warn")
+        elif self.possible():
             value = self.value_of(knob)
             around = (knob.stepped(value, -1), value, knob.stepped(value, 1)) if sweep else (value,)
             text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in around))
-            self._dashboard.push_screen(ValuePrompt(knob, text), answered)
+            self._dashboard.push_screen(ValuePrompt(knob, text, can_sweep), answered)
 
     def offer_download(self) -> None:
         snapshot = self._dashboard.snapshot
@@ -116,15 +119,11 @@ class Changes:
         focus = dashboard.snapshot.focus
         single = {name: values[0] for name, values in settings.items() if len(values) == 1}
         self._sent |= single
-        request = {"settings": settings, "consent": self._consented, "loader": focus and focus.row.loader, **fields}
+        request = {"settings": settings, "loader": focus and focus.row.loader, **fields}
 
         def forget() -> None:
             self._sent = {name: value for name, value in self._sent.items() if single.get(name) != value}
             dashboard.redraw()
-
-        def with_consent() -> None:
-            self._consented = True
-            self.send(settings, **fields)
 
         def answered(text: str) -> None:
             dashboard.set_timer(_SHOWN_S, forget)
@@ -134,7 +133,7 @@ class Changes:
         def refused(error: UsageError) -> None:
             forget()
             if isinstance(error, NeedsConsent):
-                dashboard.confirm(str(error), with_consent)
+                dashboard.confirm(str(error), lambda: self.send(settings, **fields, consent=True))
             elif "took its place" not in str(error):
                 dashboard.say(f"Not changed: {error}", "bad")
 

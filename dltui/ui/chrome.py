@@ -46,9 +46,10 @@ class TitleBar(Canvas):
             mark = Span("○ ended", "muted bold")
         else:
             status = focus.row.status if focus else "starting"
-            role = "bad" if status == "failed" else "good" if status == "measuring" else "warn"
+            status = "stalled" if focus and focus.is_stalled else status
+            role = "bad" if status in ("failed", "stalled") else "good" if status == "measuring" else "warn"
             mark = Span(f"● {snapshot.activity or (parts.pop() if parts else 'session')}", f"{role} bold")
-            measured = focus and status == "measuring"
+            measured = status == "measuring"
             parts.append(units.clock(focus.row.seconds) if focus and measured else _STATUS_WORDS.get(status, status))
         if snapshot.machine and width >= 72:
             parts.append(units.plural(focus.cores if focus else snapshot.machine.cores, "core"))

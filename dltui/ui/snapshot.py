@@ -63,6 +63,11 @@ class Focus:
     findings: tuple[Finding, ...]
     undecided: str
 
+    @property
+    def is_stalled(self) -> bool:
+        """The trial's figures are then those of the calls before the one that hangs."""
+        return self.row.status == "measuring" and any(finding.cause == "stalled" for finding in self.findings)
+
 
 @dataclass(frozen=True)
 class Snapshot:

@@ -43,7 +43,7 @@ class SnapshotBuilder:
         if not session.nodes:
             return Snapshot(name=session.folder.name)
         rows = self._rows(entries)
-        lanes = sorted({row.lane: row for row in rows}.values(), key=lambda row: (row.rank, row.number))
+        lanes = sorted({row.lane: row for row in rows}.values(), key=lambda row: row.rank)
         row = next((row for row in lanes if row.lane == choices.lane), None) or _busiest(lanes)
         entry = entries[row.number - 1] if row else None
         node = entry.node if entry else session.nodes[0]
@@ -141,6 +141,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
     trial = entry.trial
     totals, estimate = trial.totals(), throughput(trial)
     p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
+    before = baseline.estimate if baseline and baseline.kind == trial.kind and trial.status != "failed" else None
     return TrialRow(
         number=entry.number,
         lane=trial.lane,
@@ -155,7 +156,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         given=trial.given,
         seconds=totals.seconds,
         estimate=estimate,
-        gain=ratio(baseline.estimate, estimate) if baseline and baseline.estimate and estimate else None,
+        gain=ratio(before, estimate) if before and estimate else None,
         baseline=baseline.number if baseline else None,
         p50_ns=p50,
         p99_ns=p99,

@@ -21,7 +21,8 @@ Claim = tuple[float, Finding]
 def slowing(e: Evidence) -> list[Finding]:
     unavoidable = min(e.stage("receive").wall_ns, _PLAIN_RECEIVE_NS * e.totals.calls) / e.totals.ns
     if e.wait - min(unavoidable, HARDLY_WAITS) < HARDLY_WAITS:
-        waits = f"The consumer waits {percent(e.wait)} of the time."
+        waits = f"The consumer waits {percent(e.wait)} of the time"
+        waits += f", {percent(unavoidable)} just to receive batches." if e.wait >= HARDLY_WAITS else "."
         return [Finding("healthy", "consumer", waits, "The loader is not the problem; look at the training step.")]
     restart = _pipeline_restart(e) if e.trial.flow else _epoch_restart(e)
     rest = 1 - (restart[0] if restart else 0)
@@ -95,7 +96,7 @@ def _slow_collate(e: Evidence) -> Claim | None:
         return None
     share = min(1.0, collate.wall_ns / e.wall)
     evidence = f"Collating takes {duration(collate.wall_ns / collate.calls)} a batch, {percent(share)} of the loading."
-    advice = "Vectorise collate_fn, or give it less to copy."
+    advice = "Give it less to copy, such as uint8, or vectorise your own collate_fn."
     return share * min(1.0, 2 * e.worker_load), Finding(
         "slow_collate", "collate", evidence, advice, e.gain_without(share)
     )

@@ -73,6 +73,8 @@ def _costliest(e: Evidence, blocked: bool = False) -> tuple[str, float | None]:
 
 def _more_workers(e: Evidence, storage: bool) -> str:
     if not e.trial.knobs.keys() & {"workers", "num_workers"}:
+        if "threads" in e.trial.knobs:
+            return f"Raise threads from {e.trial.knobs['threads']}."
         return "Load ahead on several " + ("threads." if storage else "processes, as a DataLoader's workers do.")
     now = max(e.workers, 1)
     enough = now * e.wait / (1 - e.wait) + e.workers if e.wait < 0.95 else math.inf

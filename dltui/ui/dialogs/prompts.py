@@ -45,15 +45,16 @@ class Dialog(ModalScreen[Answer | None], Generic[Answer]):
 
 
 class ValuePrompt(Dialog[str]):
-    def __init__(self, knob: Knob, text: str) -> None:
+    def __init__(self, knob: Knob, text: str, can_sweep: bool) -> None:
         super().__init__()
-        self._knob, self._text = knob, text
+        self._knob, self._text, self._can_sweep = knob, text, can_sweep
 
     def compose(self) -> ComposeResult:
         knob = self._knob
         choices = f" One of {', '.join(knob.choices)}." if knob.choices else ""
+        sweep = " Several values, with commas, make a sweep." if self._can_sweep else ""
         with self.frame(knob.name, "enter applies · esc cancels"):
-            yield Static(plain(f"{knob.help}{choices} Several values, with commas, make a sweep."))
+            yield Static(plain(f"{knob.help}{choices}{sweep}"))
             yield Input(printable(self._text), compact=True)
             yield Static(classes="problem")
 

@@ -22,6 +22,7 @@ def _rate(row: TrialRow) -> Span:
 def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
     trials = snapshot.trials
     shown = varying_knobs(row.knobs for row in trials)
+    ranks = len({row.rank for row in snapshot.lanes}) > 1
     robots = any(row.kind == "lerobot" for row in trials)
 
     def settings(row: TrialRow) -> str:
@@ -30,7 +31,11 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
         names = [name for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs]
         names.sort(key=lambda name: before.knobs.get(name) == row.knobs[name])
         is_new = before.source != row.source or (before is row and trials[-1].source != row.source)
-        whose = f"{row.rank}:{row.loader.partition(' (')[0]}" if snapshot.mode == "run" else row.source * is_new
+        whose = (
+            f"rank {row.rank} " * ranks + row.loader.partition(" (")[0]
+            if snapshot.mode == "run"
+            else row.source * is_new
+        )
         return f"{whose} {show_settings({name: row.knobs[name] for name in names})}".strip()
 
     columns = [

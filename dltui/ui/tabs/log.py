@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 from rich.cells import chop_cells
 
 from dltui.model import units
@@ -24,7 +26,9 @@ class Log(Tab):
         entries = snapshot.log[: self._last]
         for entry in reversed(entries[-room:]):
             stamp = f"{units.clock(entry.t):>7} "
-            parts = chop_cells(printable(entry.text), max(8, width - 4 - len(stamp))) or [""]
+            text, columns = printable(entry.text), max(8, width - 4 - len(stamp))
+            by_words = textwrap.wrap(text, columns) if entry.level == "note" else [text]
+            parts = [part for line in by_words for part in chop_cells(line, columns)] or [""]
             role = _ROLES.get(entry.level, "text")
             rows[:0] = [
                 [Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)

@@ -38,7 +38,9 @@ def gain(row: TrialRow) -> Span:
 def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     row, inner = snapshot.focus and snapshot.focus.row, width - 4
     headline, note = [Span("no samples measured yet", "muted")], ""
-    if row and row.estimate:
+    if row and row.estimate and snapshot.focus and snapshot.focus.is_stalled:
+        headline = [Span("stalled", "bad bold"), Span(f"  was {units.number(row.estimate.value)} samples/s", "muted")]
+    elif row and row.estimate:
         rate = [Span(units.number(row.estimate.value), "throughput bold"), Span(" samples/s ")]
         headline = [*rate, Span(units.margin(row.estimate.margin), "muted")]
         if row.gain:
@@ -118,10 +120,15 @@ def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]
     ]
 
 
+def _wait_share(snapshot: Snapshot) -> float | None:
+    focus = snapshot.focus
+    return None if focus is None else 1 if focus.is_stalled else focus.row.wait_share
+
+
 def machine(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     focus, rows = snapshot.focus, []
     if focus and snapshot.machine:
-        waited = focus.row.wait_share
+        waited = _wait_share(snapshot)
         rows = [
             ("CPU", _cpu_text(snapshot), _spark(snapshot, "cpu", focus.cores, "cpu")),
             ("Mem", _memory_text(snapshot), _spark(snapshot, "memory", snapshot.machine.memory, "memory")),
@@ -143,7 +150,7 @@ def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     cores, size = snapshot.focus.cores if snapshot.focus else 1, (width - 4, height - 3)
     points = snapshot.series.get("cpu", ())
     chart = charts.time_chart(points, timeline(snapshot), size, ("cpu", "cpu soft"), top=lambda _: cores)
-    waited = snapshot.focus.row.wait_share if snapshot.focus else None
+    waited = _wait_share(snapshot)
     headline = joined(
         [[Span(_cpu_text(snapshot), "cpu bold")], figure("wait", units.percent(waited))], width - 4, "   "
     )

@@ -79,5 +79,7 @@ class Trials(Tab):
             choices.compared = others if number in choices.compared else (*others[:1], number)
             if len(choices.compared) == 1:
                 self.dashboard.say("Mark a second trial with m to compare the two.")
+            else:
+                self.dashboard.message = None
             self.dashboard.follower.wake()
-            self.redraw()
+            self.dashboard.redraw()

@@ -56,6 +56,8 @@ class Workers(Tab):
         lines: list[Line] = [[Span("No process has been seen yet.", "muted")]]
         if focus and focus.processes:
             lines = table(_COLUMNS, [_cells(process) for process in focus.processes], width)
+            if snapshot.mode == "run" and snapshot.running:
+                lines += [[], [safe(f"The training runs as pid {focus.processes[0].get('pid')}.", "muted")]]
         if system.get("shm_size"):
             used, size = system["shm_used"], system["shm_size"]
             amount = Span(f" {units.size(used)} of {units.size(size)}")
