@@ -15,7 +15,7 @@ from dltui.datasets import LeRobotReader, LeRobotStream
 from dltui.datasets.lerobot import catalog, metadata
 from samples.generate import robot_view, write_robot, write_video
 
-PUBLIC = Path(os.environ.get("DLTUI_PUBLIC_DATASETS", TESTS.parent.parent / "shared/lerobot/public"))
+PUBLIC = Path(os.environ.get("DLTUI_PUBLIC_DATASETS", TESTS / "data/public"))
 needs_public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="set DLTUI_PUBLIC_DATASETS to the public datasets")
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 

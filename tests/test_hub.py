@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from fake_hub import TOKEN, Hub
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 from robots import DATA, FRONT, assert_all_frames_right, code
 from support import cli, named, refusal
 
@@ -24,6 +24,7 @@ def hub(monkeypatch, tmp_path):
     changed = {"ENDPOINT": server.url, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_OFFLINE": False}
     for name, value in (changed | {"HF_HUB_CACHE": str(tmp_path / "hf/hub")}).items():
         monkeypatch.setattr(constants, name, value)
+    monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)  # older releases' copy
     yield server
     server.shutdown()
     server.server_close()

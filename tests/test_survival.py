@@ -62,7 +62,7 @@ def family(session):
 
 def assert_nothing_left(processes, temporary):
     until(lambda: all(map(is_gone, processes)) and not list(temporary.glob("dltui-*")))
-    assert not [file for each in processes for file in Path("/dev/shm").glob(f"torch_{each.pid}_*")]
+    until(lambda: not [file for each in processes for file in Path("/dev/shm").glob(f"torch_{each.pid}_*")])
 
 
 @pytest.mark.parametrize("loss", ["close", "close without a signal", "sighup"])
@@ -105,6 +105,7 @@ def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, tempora
         processes = dict(zip(["engine", "host", "trial", "worker", "other"], family(newest_session()), strict=False))
         processes["viewer"] = psutil.Process(terminal.process.pid)
         before = measured_trial(1).totals().calls
+        Path(f"/dev/shm/torch_{processes['worker'].pid}_0_0").touch()  # as when a kill comes in mid-batch
         processes[victim].kill()
         if victim != "viewer":
             terminal.expect("engine has died" if victim == "engine" else "Trial 1 failed")

@@ -12,14 +12,26 @@ from pathlib import Path
 STOP_SIGNAL = signal.SIGUSR2
 
 
+def _members(group: int) -> list[int]:
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            found += [int(entry.name)] if os.getpgid(int(entry.name)) == group else []
+    return found
+
+
 def end_group(group: int) -> None:
     """SIGTERM comes first: multiprocessing's tracker outlives it and frees shared memory."""
+    members = [group]
     with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, 0)
+        members += _members(group)
         os.killpg(group, signal.SIGTERM)
         for _ in range(20):
             time.sleep(0.005)
             os.killpg(group, 0)
         os.killpg(group, signal.SIGKILL)
+    remove_shared_files(members)
 
 
 def remove_shared_files(pids: Iterable[int]) -> None:

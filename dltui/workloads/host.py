@@ -16,15 +16,17 @@ import signal
 import socket
 import sys
 import threading
+import time
 from typing import NoReturn
 
 from dltui.model.events import Event, encode
 from dltui.probe.link import Link
 from dltui.workloads.contract import Context, UsageError, Workload
-from dltui.workloads.ending import STOP_SIGNAL, end_group, remove_shared_files
+from dltui.workloads.ending import STOP_SIGNAL, end_group
 from dltui.workloads.trial import Stop, Trial
 
 _RELEASE_PATIENCE_S = 3
+_HOSTS_TURN_S = 0.5
 
 
 def main() -> None:
@@ -49,7 +51,6 @@ def main() -> None:
                 status = _wait(pid, engine)
             finally:
                 end_group(pid)
-                remove_shared_files([pid])
             engine.sendall(encode({"status": status}))
     # The engine never just hangs up: it has died, and cannot clear its folder.
     shutil.rmtree(runtime, ignore_errors=True)
@@ -96,6 +97,11 @@ def _build(order: Event, context: Context) -> Workload:
     return body.build(context)
 
 
+def _end_own_group() -> None:
+    time.sleep(_HOSTS_TURN_S)  # if the host lives, it does this first, and clears up after it
+    os.killpg(0, signal.SIGKILL)
+
+
 def _be_trial(order: Event) -> NoReturn:
     try:
         os.setpgid(0, 0)
@@ -112,7 +118,7 @@ def _be_trial(order: Event) -> NoReturn:
                 raise Stop
             released.set()
 
-        link = Link(order["address"], on_lost=lambda: os.killpg(0, signal.SIGKILL))
+        link = Link(order["address"], on_lost=_end_own_group)
         trial = Trial(order, link, lambda context: _build(order, context))
         signal.signal(STOP_SIGNAL, stop)
         outcome = trial.measure()
