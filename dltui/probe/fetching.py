@@ -64,8 +64,6 @@ class FetchMeter:
         uneven = 0.75 + self._timed_batches * 0.618 % 0.5
         self._next_timed_batch = self.batches + max(1, round(min(stride, 2 * self.batches, 1000) * uneven))
         self._last_timed_at, self._last_timed_batch = now, self.batches
-        if self.worker is not None and self.batches <= _SEPARATE_SLICES:
-            self.channel.flush_work()
 
     def sample(self) -> None:
         pass
@@ -150,6 +148,8 @@ class TimedFetcher:
         finally:
             meter.channel.busy.pop(threading.get_ident(), None)
             meter.channel.add_slice(meter.name, "fetch", began)
+            if meter.worker is not None and meter.batches <= _SEPARATE_SLICES:
+                meter.channel.link.guarded(meter.channel.flush_work)
             current.channel = outer
 
     def _light_fetch(self, index: Any) -> Any:
