@@ -1,12 +1,13 @@
 """The terminal monitor for machine-learning data loaders."""
 
-# This package is also imported by interpreters that lack its dependencies, so its names load on first use.
+# Every Python process of a watched job imports this package as it starts, so it imports nothing itself, not even
+# `typing`. Its names load on first use.
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from dltui.api import profile
     from dltui.probe.stages import span
     from dltui.probe.watching import watch
@@ -20,5 +21,7 @@ _HOMES = {"profile": "dltui.api", "span": "dltui.probe.stages", "watch": "dltui.
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dltui' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    from dltui.probe.importing import import_apart_from_project
+
+    value = globals()[name] = getattr(import_apart_from_project(_HOMES[name]), name)
     return value

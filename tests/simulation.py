@@ -6,7 +6,7 @@ from dataclasses import asdict
 from dltui.engine.recorder import Recorder
 from dltui.model.events import FORMAT
 from dltui.model.histogram import Histogram
-from dltui.model.text import Redactor
+from dltui.model.secrets import Redactor
 from dltui.session.state import Machine
 from dltui.session.store import claim_log
 

@@ -11,7 +11,8 @@ from dltui.model.errors import UsageError
 from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob, show_value, split_values
 from dltui.model.order import OrderSums
-from dltui.model.text import Redactor, printable
+from dltui.model.secrets import Redactor
+from dltui.model.text import printable
 from dltui.workloads.images.spec import KIND
 
 durations = st.lists(st.integers(1, 10**13), min_size=1, max_size=200)

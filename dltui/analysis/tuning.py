@@ -10,7 +10,7 @@ from typing import Any
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate, ratio, throughput
-from dltui.analysis.room import why_too_big
+from dltui.analysis.room import Footprint, why_too_big
 from dltui.model.errors import UsageError, unknown_name
 from dltui.model.units import seconds
 from dltui.session.reading import Entry
@@ -129,7 +129,7 @@ class Search:
         changes = {name: value for name, value in wanted.items() if value != start.knobs[name]}
         if known := next((each for each in self._tried if each.changes == changes), None):
             return known
-        if why_too_big([base.entry.trial], changes, base.entry.node.system):
+        if why_too_big([Footprint.recorded(base.entry.trial)], changes, base.entry.node.system):
             return None
         if not self._has_time(3):  # this one, and a round of confirming
             self._remarks["budget"] = "The budget ended the search early; a larger one may find more."

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dltui.cli import options
-from dltui.model.errors import DOWNLOAD_QUESTION, UsageError
+from dltui.model.errors import DOWNLOAD_QUESTION, UsageError, os_errors_as_usage
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases
 
 if TYPE_CHECKING:
@@ -111,10 +111,8 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
     if not arguments.log_interval > 0:
         raise UsageError(f"--log-interval must be more than 0, not {arguments.log_interval:g}")
     if arguments.log_dir:
-        try:
+        with os_errors_as_usage(f"cannot write to {arguments.log_dir}"):
             arguments.log_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot write to {arguments.log_dir}: {error.strerror}") from None
     if arguments.out:
         refuse_to_replace(arguments.out, [] if arguments.force else tabular.NAMES)
     if arguments.outdir:

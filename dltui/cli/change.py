@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = options.value_lists(arguments.settings)
     source = resolve(",".join(settings.pop("dataset"))).portable if "dataset" in settings else None
-    folders = [find_session(arguments.session)] if arguments.session else reversed(list_sessions())
+    folders = [find_session(arguments.session)] if arguments.session is not None else reversed(list_sessions())
     address = next(filter(None, map(client.local_address, folders)), None)
     if address is None:
         which = f"session {arguments.session} is not" if arguments.session else "no session is"

@@ -53,7 +53,7 @@ def _side(text: str) -> Side:
     from dltui.session.fold import MALFORMED
 
     name, _, number = text.rpartition(":")
-    name, number = (name, number) if number.isdigit() and not os.path.exists(text) else (text, "")
+    name, number = (name, number) if number.isdecimal() and not os.path.exists(text) else (text, "")
     try:
         whole, groups = _summary(name), dict[str, list[dict[str, Any]]]()
         for trial in whole["trials"]:

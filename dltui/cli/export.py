@@ -26,13 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.engine.client import is_running
+    from dltui.engine.client import is_recording
     from dltui.report.exports import export
     from dltui.session.reading import Session
     from dltui.session.store import find_session
 
     session = Session.load(find_session(arguments.session))
-    for note in session.damage(is_running(session.folder)):
+    for note in session.damage(is_recording(session.folder)):
         print(f"dltui: {note}", file=sys.stderr)
     for path in export(session, arguments.out, arguments.format, arguments.force):
         print(path)

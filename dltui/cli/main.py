@@ -13,7 +13,8 @@ from typing import NoReturn
 import dltui
 from dltui.cli import bench, change, compare, completion, dashboard, export, rejoin, run, sessions, tune
 from dltui.model.errors import EngineLost, UsageError, unknown_name
-from dltui.model.text import Redactor, printable
+from dltui.model.secrets import Redactor
+from dltui.model.text import printable
 
 COMMANDS = {
     "bench": bench,
@@ -96,3 +97,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # a path that the system refuses, which no command has put in its own words
+        print(f"dltui: {printable(Redactor(sys.argv)(str(error)))}", file=sys.stderr)
+        return 2

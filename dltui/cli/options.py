@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from dltui.model.errors import UsageError
+from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.knobs import split_assignment, split_values
+from dltui.model.resources import is_taken
 
 SOURCE_HELP = (
     "a folder of images or videos, a LeRobot folder, hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, "
@@ -68,8 +69,9 @@ def check_json(path: str | None) -> None:
     """Before the work, not after it."""
     if path not in (None, "-"):
         target = Path(path or "")
-        if target.is_dir() or not os.access(target if target.exists() else target.absolute().parent, os.W_OK):
-            raise UsageError(f"cannot write {path}")
+        with os_errors_as_usage(f"cannot write {path}"):
+            if target.is_dir() or not os.access(target if is_taken(target) else target.absolute().parent, os.W_OK):
+                raise UsageError(f"cannot write '{path}'")
 
 
 def write_json(path: str | None, result: object) -> None:
@@ -80,10 +82,8 @@ def write_json(path: str | None, result: object) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
         return
-    try:
+    with os_errors_as_usage(f"cannot write {path}"):
         Path(path).write_text(text)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def report_stream(arguments: argparse.Namespace) -> IO[str]:

@@ -1,75 +1,160 @@
-"""Running a command as if dltui were not there: the same terminal, signals and exit status."""
+"""Running a command as if dltui were not there: the same terminal, signals and exit status.
+
+The command shares this process's group, so what is sent to the group reaches it directly. Passing that on would
+deliver it twice, and many programs take a second interrupt as "do not save". Two witnesses, one in the group and one
+outside it, tell who else was sent each signal.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import resource
+import select
 import signal
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-_FORWARDED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
-# It inherits these signals blocked, so any that reach it stay pending until it is asked.
-_WITNESS = """
-import os, signal, time
-while number := os.read(0, 1):
-    time.sleep(0.02)
-    os.write(1, b"y" if number[0] in signal.sigpending() and signal.sigwait({number[0]}) else b"n")
-"""
+from dltui.cli.signal_witness import SignalWitness
+from dltui.engine.job_process import shell_status, start_command, take_over_ignored_signals
+from dltui.engine.launch import signals_blocked
+
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+_RELAYED = signal.valid_signals() - _FAULTS - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
+_JOB_CONTROL = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_SENDERS_TURN_S = 0.1  # a scheduler signals one process after another
+_LOOK_EVERY_S = 0.1
+_STOP_EXPECTED_S = 5
 
 
-@contextlib.contextmanager
-def _witness() -> Iterator[Callable[[int], bool]]:
-    """Tells whether a signal went to the whole process group, as Ctrl-C does, and so has reached the command too.
+def _do_nothing(*_: object) -> None:
+    """The signal's number arrives through the wake-up descriptor."""
 
-    Passing such a one on would deliver it twice, and many programs take a second interrupt as "do not save".
-    """
-    command = [os.path.realpath(sys.executable), "-I", "-S", "-c", _WITNESS]  # under a name that `pkill dltui` misses
-    with subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as witness:
 
-        def saw(number: int) -> bool:
-            assert witness.stdin and witness.stdout
+class _Relay:
+    def __init__(self, pid: int, command: Sequence[str]) -> None:
+        """Call with every signal blocked."""
+        self._pid = pid
+        self._leads = os.getpgrp() == os.getpid()
+        self._stopped_by: int | None = None
+        self._stop_asked_at = -_STOP_EXPECTED_S
+        self._terminal: int | None = None
+        with contextlib.suppress(OSError):
+            self._terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK) if self._leads else None
+        self._witnesses = [SignalWitness(_RELAYED, command, in_own_group) for in_own_group in (False, True)]
+        self._signals, wakes = os.pipe()
+        for end in (self._signals, wakes):
+            os.set_blocking(end, False)
+        signal.set_wakeup_fd(wakes, warn_on_full_buffer=False)
+        for number in (*_RELAYED, signal.SIGCHLD):
+            signal.signal(number, _do_nothing)
+
+    def wait(self) -> int:
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        try:
+            while (status := self._poll()) is None:
+                self._follow_job_control()
+                sockets = {each.socket.fileno(): each for each in self._witnesses if each.socket}
+                patience_s = None if self._terminal is None else _LOOK_EVERY_S
+                for ready in select.select([self._signals, *sockets], [], [], patience_s)[0]:
+                    if ready in sockets:
+                        sockets[ready].listen()
+                self._relay()
+            return status
+        finally:
+            self._move_terminal(self._pid, os.getpgrp())
+            for witness in self._witnesses:
+                witness.close()
+
+    def _poll(self) -> int | None:
+        while (change := os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+            if not (os.WIFSTOPPED(change[1]) or os.WIFCONTINUED(change[1])):
+                return os.waitstatus_to_exitcode(change[1])
+            self._stopped_by = os.WSTOPSIG(change[1]) if os.WIFSTOPPED(change[1]) else None
+        return None
+
+    def _received(self) -> list[int]:
+        with contextlib.suppress(BlockingIOError):
+            return [number for number in os.read(self._signals, 4096) if number != signal.SIGCHLD]
+        return []
+
+    def _has_own_group(self) -> bool:
+        """`timeout` and `os.setpgrp()` make one. As its group's leader, the bare command would have stayed in it."""
+        with contextlib.suppress(OSError):
+            return os.getpgid(self._pid) != os.getpgrp()
+        return False
+
+    def _relay(self) -> None:
+        if not (received := self._received()):
+            return
+        began = time.monotonic()
+        time.sleep(_SENDERS_TURN_S)
+        received += self._received()
+        for witness in self._witnesses:
+            witness.ask()
+        to_group, to_all = (Counter(witness.seen_around(began)) for witness in self._witnesses)
+        self._follow_job_control()
+        for number, times in Counter(received).items():
+            if number in (*_JOB_CONTROL, signal.SIGCONT):
+                self._stop_asked_at = -_STOP_EXPECTED_S if number == signal.SIGCONT else began  # type: ignore[assignment]
             with contextlib.suppress(OSError):
-                witness.stdin.write(bytes([number]))
-                return bool(witness.stdout.read(1) == b"y")
-            return False
+                self._pass_on(number, times, to_group[number], to_all[number])
 
-        yield saw
+    def _pass_on(self, number: int, times: int, to_group: int, to_all: int) -> None:
+        if to_all or (to_group and not self._has_own_group()):
+            return
+        send, times = (os.killpg, times) if to_group and self._leads else (os.kill, times - to_group)
+        for again in range(times):
+            time.sleep(_SENDERS_TURN_S * bool(again))  # or the kernel would merge them
+            send(self._pid, number)
+
+    def _move_terminal(self, holder: int, to: int) -> bool:
+        with contextlib.suppress(OSError), signals_blocked():
+            if self._terminal is not None and os.tcgetpgrp(self._terminal) == holder:
+                os.tcsetpgrp(self._terminal, to)
+                return True
+        return False
+
+    def _follow_job_control(self) -> None:
+        """Give the terminal to a command with a group of its own, and stop when Ctrl-Z has stopped the command."""
+        apart = self._leads and self._has_own_group()
+        if apart and self._move_terminal(os.getpgrp(), self._pid):
+            self._stopped_by = None
+            self._continue_if_stopped()
+        asked = time.monotonic() - self._stop_asked_at < _STOP_EXPECTED_S
+        if self._stopped_by and (asked or (apart and self._stopped_by in _JOB_CONTROL)):
+            number = self._stopped_by if self._stopped_by in _JOB_CONTROL else signal.SIGTSTP
+            self._stopped_by, self._stop_asked_at = None, -_STOP_EXPECTED_S
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(0 if apart else os.getpid(), number)  # a shell waits until all of a pipeline has stopped
+            signal.signal(number, _do_nothing)
+
+    def _continue_if_stopped(self) -> None:
+        """It may have read from the terminal before it was given it."""
+        import psutil
+
+        with contextlib.suppress(psutil.Error, OSError):
+            job = psutil.Process(self._pid)
+            if any(each.status() == psutil.STATUS_STOPPED for each in (job, *job.children(recursive=True))):
+                os.killpg(self._pid, signal.SIGCONT)
 
 
 def run_command(
-    command: Sequence[str], environment: Mapping[str, str], stdout: int | None, started: Callable[[int], object]
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stdout: int | None,
+    log: Path | None,
+    started: Callable[[int], object],
 ) -> int:
-    """Returns the status as subprocess does."""
-    awaited = {*_FORWARDED, signal.SIGCHLD}
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    try:
-        job = subprocess.Popen(
-            command,
-            env=environment,
-            stdout=stdout,
-            close_fds=False,
-            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),
-        )
-        with contextlib.ExitStack() as stack:
-            saw: Callable[[int], bool] = lambda number: False  # noqa: E731
-            with contextlib.suppress(OSError):
-                saw = stack.enter_context(_witness())
-            started(job.pid)
-            while job.poll() is None:
-                number = signal.sigwait(awaited)
-                if number != signal.SIGCHLD and not saw(number):
-                    job.send_signal(number)
-        for number in signal.sigpending() & _FORWARDED:
-            signal.sigwait({number})
-        return job.returncode
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    """Returns the status as subprocess does. From then on, no signal that can be caught ends this process."""
+    with signals_blocked() as blocked:
+        job = start_command(command, environment, log, blocked, take_over_ignored_signals(), stdout=stdout)
+        relay = _Relay(job.pid, command)
+        started(job.pid)
+        job.returncode = relay.wait()
+    return job.returncode
 
 
 def end_as(status: int) -> int:
@@ -78,5 +163,8 @@ def end_as(status: int) -> int:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError, ValueError):
             signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
-    return status if status >= 0 else 128 - status
+    else:  # Python restores the default handlers as it exits
+        signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+    return shell_status(status)

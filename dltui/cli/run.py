@@ -10,13 +10,17 @@ import argparse
 import contextlib
 import os
 import shutil
-import subprocess
+import signal
 import sys
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dltui.cli import options, passthrough
+from dltui.cli import options
 from dltui.model.errors import UsageError
+from dltui.model.secrets import Redactor
+from dltui.model.text import printable
 
 if TYPE_CHECKING:
     from dltui.engine.launch import Launched
@@ -28,6 +32,7 @@ EXAMPLES = """\
 
 _ENGINE_PATIENCE_S = 5
 _LAST_LINES = 20
+_SCHEDULERS_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,44 +58,78 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
     return launch("run", label, folder, command=command, allow_changes=arguments.allow_changes)
 
 
+def _reserve_closed_streams() -> None:
+    """Or a socket of dltui's would get their numbers. The command still finds them closed."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        try:
+            os.fstat(number)
+        except OSError:
+            setattr(sys, name, open(os.open(os.devnull, os.O_RDWR), "w" if number else "r"))  # noqa: SIM115
+
+
+def _say(text: str) -> None:
+    """Standard error may be full or closed, and that must not change what happens to the command."""
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
+def _discard_unwritten() -> None:
+    """Python exits with status 120 if it cannot flush these."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.dashboard import check_screen, has_terminal
 
+    _reserve_closed_streams()
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
         raise UsageError("say what to run, such as: dltui run -- python train.py")
-    if shutil.which(command[0]) is None:
-        exists = os.sep in command[0] and os.path.exists(command[0])
-        print(f"dltui: {command[0]}: {'cannot be run' if exists else 'command not found'}", file=sys.stderr)
-        return 126 if exists else 127
-    options.check_json(arguments.json)
-    if arguments.headless or not has_terminal():
-        return _headless(arguments, command)
-    check_screen(arguments, "--headless")
-    return _with_dashboard(arguments, command)
+    try:
+        if shutil.which(command[0]) is None:
+            exists = os.sep in command[0] and os.path.exists(command[0])
+            _say(f"dltui: {printable(command[0])}: {'cannot be run' if exists else 'command not found'}")
+            return 126 if exists else 127
+        options.check_json(arguments.json)
+        if arguments.headless or not has_terminal():
+            return _headless(arguments, command)
+        check_screen(arguments, "--headless")
+        return _with_dashboard(arguments, command)
+    finally:
+        _discard_unwritten()
 
 
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
-    from dltui.model.resources import watched_environment
+    from dltui.cli import passthrough
+    from dltui.engine.job_process import CANNOT_RUN, JobProcess
+    from dltui.model.resources import given_environment, watched_environment
     from dltui.probe.link import Link
 
-    stdout = sys.stderr.fileno() if arguments.json == "-" else None
+    def run_command(environment: dict[str, str], log: Path | None, started: Callable[[int], object]) -> int:
+        stdout = sys.stderr.fileno() if arguments.json == "-" else None
+        try:
+            return passthrough.run_command(command, environment, stdout, log, started)
+        except OSError as error:
+            _say(f"dltui: cannot run {printable(command[0])}: {error.strerror}")
+            return CANNOT_RUN
+
     try:
         launched = _launch(arguments, command)
     except UsageError as error:
-        print(f"dltui: {error}. The command runs unwatched.", file=sys.stderr)
-        return passthrough.end_as(passthrough.run_command(command, os.environ, stdout, lambda pid: None))
+        _say(f"dltui: {error}. The command runs unwatched.")
+        return passthrough.end_as(run_command(given_environment(), None, lambda pid: None))
     for warning in launched.warnings:
-        print(f"dltui: {warning}", file=sys.stderr)
+        _say(f"dltui: {warning}")
     link = Link(str(launched.runtime / "probe"))
-    try:
-        environment = watched_environment(link.address)
-        status = passthrough.run_command(
-            command, environment, stdout, lambda pid: link.send({"type": "job", "pid": pid})
-        )
-    except OSError as error:
-        print(f"dltui: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
-        status = 126
+    status = run_command(
+        watched_environment(link.address),
+        launched.log,
+        lambda pid: link.send({"type": "job", "process": asdict(JobProcess.of(pid))}),
+    )
     link.send({"type": "exit", "status": status})
     link.drain()
     _report(arguments, launched)
@@ -99,58 +138,48 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
 
 def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli.dashboard import how_to_return
-    from dltui.model.events import encode
-    from dltui.model.resources import python_command, with_dltui
-    from dltui.model.text import printable
-    from dltui.session.store import beside
+    from dltui.engine.job_process import UNKNOWN_STATUS, shell_status
+    from dltui.engine.output import last_lines
+    from dltui.engine.supervisor import Supervisor
+    from dltui.session.store import output_file
 
     launched = _launch(arguments, command)
-    output = beside(launched.log, "output", ".txt")
-    keeper = subprocess.Popen(
-        python_command(sys.executable, "dltui.engine.keeper"),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=with_dltui(os.environ),
-        start_new_session=True,
-    )
-    assert keeper.stdin is not None
-    with keeper.stdin:
-        keeper.stdin.write(
-            encode({"command": command, "address": str(launched.runtime / "probe"), "output": str(output)})
-        )
+    supervisor, output = Supervisor(launched, command), output_file(launched.log)
+    for number in _SCHEDULERS_SIGNALS:  # under `srun --pty`, the end of this process would end the job too
+        signal.signal(number, signal.SIG_IGN)
 
     from dltui.ui.viewer import view
 
-    snapshot = view(launched.folder, launched.lease, arguments.theme, arguments.ascii, until_exit=True).snapshot
-    if snapshot.exit_status is None:
-        print(
-            f"The training was not stopped. {how_to_return(launched.folder)}\nIts output goes to {output}",
-            file=sys.stderr,
-        )
-        return 0
-    for line in [line for line in snapshot.log if line.level == "output"][-_LAST_LINES:]:
-        print(printable(line.text), file=sys.stderr)
-    print(f"All of the command's output is in {output}", file=sys.stderr)
+    app = view(launched.folder, launched.lease, arguments.theme, arguments.ascii, supervisor=supervisor)
+    ending = app.follower.job.ending()
+    if ending is None:
+        _say(f"The training was not stopped. {how_to_return(launched.folder)}\nIts output goes to {output}")
+        return 0 if app.left_by_choice else UNKNOWN_STATUS
+    for line in last_lines(output, _LAST_LINES, Redactor(command)):
+        _say(line)
+    _say(f"All of the command's output is in {output}" if output.exists() else f"dltui: {output} has been removed")
     _report(arguments, launched)
-    return snapshot.exit_status if snapshot.exit_status >= 0 else 128 - snapshot.exit_status
+    if ending.status is None:
+        _say("dltui: the command's exit status is unknown, as the process that waited for it was killed")
+        return UNKNOWN_STATUS
+    return shell_status(ending.status)
 
 
 def _report(arguments: argparse.Namespace, launched: Launched) -> None:
     """Nothing that goes wrong here may change the command's status."""
-    from dltui.report.jobs import print_job
-    from dltui.report.summary import summary
-    from dltui.report.tables import Printer
-    from dltui.session.reading import Session
-
-    with contextlib.suppress(OSError, KeyboardInterrupt):
+    with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):  # rich exits when its pipe is closed
         try:
+            from dltui.report.jobs import print_job
+            from dltui.report.summary import summary
+            from dltui.report.tables import Printer
+            from dltui.session.reading import Session
+
             launched.lease.wait(_ENGINE_PATIENCE_S)
             shutil.rmtree(launched.runtime, ignore_errors=True)
             if launched.lease.problem:
-                print(f"dltui: {launched.lease.problem}", file=sys.stderr)
+                _say(f"dltui: {launched.lease.problem}")
             session = Session.load(launched.folder)
             options.write_json(arguments.json, summary(session))
             print_job(Printer(sys.stderr), session, launched.log)
         except Exception as error:
-            print(f"dltui: there is no summary: {error}", file=sys.stderr)
+            _say(f"dltui: there is no summary: {error}")

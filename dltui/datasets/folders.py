@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import os
 import time
 from collections.abc import Iterator
@@ -21,20 +22,25 @@ def is_junk(name: str) -> bool:
 
 
 def walk_files(root: str, suffixes: frozenset[str], deadline: float | None = None) -> Iterator[str]:
-    """Matching files at any depth, relative to `root`, unsorted. Links are followed, never in a loop."""
-    pending: list[tuple[str, frozenset[tuple[int, int]]]] = [("", frozenset())]
-    while pending and (deadline is None or time.monotonic() < deadline):
-        prefix, above = pending.pop()
+    """Matching files at any depth, relative to `root`, unsorted.
+
+    Links are followed last, and no folder is entered twice, so links that lead to each other cost nothing.
+    """
+    pending, links, seen = [""], list[str](), set[tuple[int, int]]()
+    while (pending or links) and (deadline is None or time.monotonic() < deadline):
+        prefix = pending.pop() if pending else heapq.heappop(links)
         try:
             status = os.stat(os.path.join(root, prefix))
-            if (identity := (status.st_dev, status.st_ino)) in above:
+            if (identity := (status.st_dev, status.st_ino)) in seen:
                 continue
+            seen.update([identity] * bool(status.st_ino))  # some network file systems number nothing
             with os.scandir(os.path.join(root, prefix)) as entries:
                 for entry in entries:
                     if is_junk(entry.name):
                         continue
                     if _is_folder(entry):
-                        pending.append((prefix + entry.name + os.sep, above | {identity}))
+                        folder = prefix + entry.name + os.sep
+                        heapq.heappush(links, folder) if entry.is_symlink() else pending.append(folder)
                     # A broken link is listed, so that it is named as a failure; a pipe would hang its reader.
                     elif suffix_of(entry.name) in suffixes and (entry.is_symlink() or entry.is_file()):
                         yield prefix + entry.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import select
@@ -11,11 +12,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from dltui.engine.job_process import JobProcess
 from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.events import encode
-from dltui.session.store import address_file, event_logs
+from dltui.session.store import address_file, beside, event_logs
 
 _SILENT_S = 60  # another machine's engine writes every second; a shared file system may show that late
+ANSWER_PATIENCE_S = 5
+"""An engine that is working on a command sends an empty line every second."""
 
 
 def _connect(address: str) -> socket.socket:
@@ -72,15 +76,16 @@ class Lease:
         self._socket.close()
 
 
-def send(address: str, command: str, patience_s: float = 600, **fields: Any) -> str:
-    """The engine's answer. Raises UsageError if it refuses."""
+def send(address: str, command: str, patience_s: float = ANSWER_PATIENCE_S, **fields: Any) -> str:
+    """The engine's answer. Raises UsageError if it refuses, or is silent for `patience_s`."""
     try:
         with _connect(address) as connection, connection.makefile("rb") as replies:
             connection.settimeout(patience_s)
-            connection.sendall(encode({"type": command, **fields}))
-            reply = json.loads(replies.readline())
-    except TimeoutError:
-        raise UsageError("the session has not answered yet") from None
+            # An engine that thaws later must not carry out what the user was told had failed.
+            connection.sendall(encode({"type": command, "expires": time.time() + patience_s - 1, **fields}))
+            reply = json.loads(next((line for line in replies if line.strip()), b""))
+    except (TimeoutError, BlockingIOError):
+        raise UsageError(f"the session's engine has not answered for {patience_s:g} s; it may be stopped") from None
     except (OSError, ValueError):
         raise UsageError("the session has ended") from None
     if "error" in reply:
@@ -110,6 +115,41 @@ def local_address(folder: Path) -> str | None:
     return None
 
 
+def _is_locked(file: Path) -> bool:
+    """Unlike a socket or a pid, a lock shows from another container and from another private /tmp."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+    return False
+
+
+def _may_be_running(log: Path, engine: dict[str, Any]) -> bool:
+    """For an engine without a lock: the file system has none, or an earlier release started it."""
+    with contextlib.suppress(OSError):
+        if engine.get("host") == socket.gethostname():
+            return b"dltui.engine.main" in Path(f"/proc/{engine.get('pid')}/cmdline").read_bytes()
+        with log.open("rb") as file:  # on NFS, only opening a file brings its time up to date
+            return time.time() - os.fstat(file.fileno()).st_mtime < _SILENT_S
+    return False
+
+
+def is_recording(folder: Path) -> bool:
+    """Whether an engine of the session runs, on any machine."""
+    locked = (address_file(log).exists() and _is_locked(beside(log, "engine", ".txt")) for log in event_logs(folder))
+    return any(locked) or any(_may_be_running(*each) for each in _announced(folder)) or bool(local_address(folder))
+
+
+def local_job(folder: Path) -> JobProcess | None:
+    """The session's command on this machine, if it still runs."""
+    jobs = map(JobProcess.recorded, reversed(event_logs(folder)))
+    return next((job for job in jobs if job and job.is_running()), None)
+
+
 def is_running(folder: Path) -> bool:
-    elsewhere = (log for log, engine in _announced(folder) if engine.get("host") != socket.gethostname())
-    return local_address(folder) is not None or any(time.time() - log.stat().st_mtime < _SILENT_S for log in elsewhere)
+    """A job that has outlived its engine still writes its output there."""
+    return is_recording(folder) or local_job(folder) is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import math
 import socket
 import time
 import traceback
@@ -20,7 +21,7 @@ from dltui.engine.recorder import Recorder
 from dltui.engine.usage import Sampler
 from dltui.model.errors import UsageError, one_line
 from dltui.model.events import FORMAT, Event, encode
-from dltui.model.text import Redactor
+from dltui.model.secrets import Redactor
 from dltui.session.fold import MALFORMED
 
 TICK_S = 0.5
@@ -33,7 +34,7 @@ class Engine:
         self.order = order
         self.runtime = Path(order["runtime"])
         self.probe_address = str(self.runtime / "probe")
-        self.recorder = Recorder(Path(order["log"]), Redactor(order["command"]))
+        self.recorder = Recorder(Path(order["log"]), Redactor(order["command"]), leaves_room=order["mode"] == "run")
         self.machine = MachineReader()
         self.recorder.record(
             "session",
@@ -41,7 +42,7 @@ class Engine:
             version=dltui.__version__,
             started=time.time(),
             mode=order["mode"],
-            command=self.recorder.redact(" ".join(order["command"])),
+            command=self.recorder.redact.command(order["command"]),
             allows_changes=order.get("allow_changes", order["mode"] == "live"),
             machine=asdict(self.machine.machine),
         )
@@ -116,10 +117,12 @@ class Engine:
 
     def _take(self, record: Event, probe: asyncio.StreamWriter) -> None:
         if record["type"] == "notice":
-            if record["text"] not in (line.text for line in self.recorder.node.log[-50:]):
+            if self.recorder.redact(record["text"]) not in (line.text for line in self.recorder.node.log[-50:]):
                 self.recorder.notice(record["text"])
         elif record.get("channel") in self.feeds and record["type"] != "loader":
-            self.feeds[record["channel"]].take(record)
+            feed = self.feeds[record["channel"]]
+            feed.consumer = probe if record["type"] == "calls" else feed.consumer
+            feed.take(record)
         else:
             self.on_stray(record, probe)
 
@@ -132,12 +135,24 @@ class Engine:
             try:
                 if request["type"] not in self.commands:
                     raise UsageError(f"a {self.order['mode']} session does not take '{request['type']}'")
-                reply = {"text": await self.commands[request["type"]](request)}
+                if request["type"] != "stop" and time.time() > request.get("expires", math.inf):
+                    raise UsageError("the session's engine was held up, and has not carried this out")
+                self.recorder.redact.learn(request.get("settings") or {})
+                reply = {"text": await self._carry_out(request, writer)}
             except UsageError as error:
                 reply = {"error": str(error), "kind": type(error).__name__}
             self.flush()
             writer.write(encode(reply))
             await writer.drain()
+
+    async def _carry_out(self, request: Event, client: asyncio.StreamWriter) -> str:
+        """Building a source may take minutes. Empty lines tell the client that the engine is not frozen."""
+        work = asyncio.ensure_future(self.commands[request["type"]](request))
+        while not work.done():
+            if not client.is_closing():
+                client.write(b"\n")
+            await asyncio.wait([work], timeout=1)
+        return work.result()
 
     async def _keep_viewer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The connection is the viewer's lease: it closes however the viewer ends."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import heapq
 import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from dltui.analysis.room import BatchCost
 from dltui.engine.hazards import Hazards
 from dltui.engine.recorder import Recorder
 from dltui.model.events import Event
@@ -17,6 +19,7 @@ from dltui.session.state import Trial
 _AS_THEY_COME = ("progress", "described", "flow", "first_sample", "order", "epochs")
 _SLOWEST_PER_TICK = 4
 _NAMED_PER_TRIAL = 200
+_LONGEST_ERROR, _LONGEST_INDEX = 500, 80
 _ENVELOPE = ("type", "channel", "at")
 
 
@@ -28,6 +31,10 @@ class Feed:
         self.trial = trial
         self.workers: dict[int, Event] = {}
         """The latest word of each worker, by its pid."""
+        self.consumer: asyncio.StreamWriter | None = None
+        """The consumer's connection. It makes a new one if the job closes its descriptors."""
+        self.batch_cost: BatchCost | None = None
+        """The most that was seen, in the warm-up too."""
         self._on_record = on_record
         self._pending: list[Event] = []
         self._counts_from = self._counts_until = math.inf
@@ -47,6 +54,7 @@ class Feed:
             self.record(kind, until, **fields | {"kept": kept, "since": since})
         elif kind in ("work", "samples", "failures"):
             self._pending.append(record)
+            self._note_batch_cost(record.get("counts", {}))
         elif kind == "queues":
             self.record(kind, t, **fields, warmup=not self._counts(record["at"]))
         elif kind == "timeline":
@@ -66,7 +74,8 @@ class Feed:
                 kind, t, since=record.get("since") and recorder.seconds(record["since"]), stacks=record["stacks"]
             )
         elif kind in _AS_THEY_COME:
-            self.record(kind, t, **recorder.without_secrets(fields) if kind in ("progress", "described") else fields)
+            recorder.redact.learn(fields.get("knobs", {}))
+            self.record(kind, t, **fields)
         self._on_record(record)
 
     def flush(self) -> None:
@@ -79,6 +88,18 @@ class Feed:
         if failures:
             self._record_failures(failures)
 
+    def _shortened(self, value: Any, length: int) -> Any:
+        """Secrets are hidden first: one that was cut in two could not be recognised."""
+        return self.recorder.redact(value)[:length] if isinstance(value, str) else value
+
+    def _note_batch_cost(self, counts: dict[str, float]) -> None:
+        if batches := counts.get("handoff.batches"):
+            known = self.batch_cost or BatchCost()
+            self.batch_cost = BatchCost(
+                max(known.bytes, counts["handoff.bytes"] / batches),
+                max(known.descriptors, counts.get("handoff.descriptors", 0) / batches),
+            )
+
     def _counts(self, at: int) -> bool:
         return self._counts_from <= at < self._counts_until
 
@@ -89,7 +110,9 @@ class Feed:
             identity = (failure["error"], str(failure["index"]), failure["path"])
             if failure["error"] and identity not in self._named and len(self._named) < _NAMED_PER_TRIAL:
                 self._named.add(identity)
-                named.append(self.recorder.without_secrets({k: v for k, v in failure.items() if k != "at"}))
+                shortened = {"error": self._shortened(failure["error"], _LONGEST_ERROR)}
+                shortened["index"] = self._shortened(failure["index"], _LONGEST_INDEX)
+                named.append({"stage": failure["stage"], **shortened, "path": failure["path"]})
         if counted or named:
             self.record("failures", counted=dict(counted), named=named)
 
@@ -116,5 +139,5 @@ class Feed:
         if sample_times.count:
             worst = heapq.nlargest(_SLOWEST_PER_TICK, slowest, key=lambda sample: sample[0])
             merged["sample_times"] = sample_times.pack()
-            merged["slowest"] = [[ns, index, path and self.recorder.redact(path)] for ns, _, index, path in worst]
+            merged["slowest"] = [[ns, self._shortened(index, _LONGEST_INDEX), path] for ns, _, index, path in worst]
         return merged

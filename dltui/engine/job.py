@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 from dltui.engine.core import Engine
 from dltui.engine.feed import Feed
+from dltui.engine.job_process import JobProcess
+from dltui.engine.output import OutputFollower
 from dltui.engine.trials import first_of, settle
 from dltui.model.events import Event
+from dltui.session.store import output_file
 from dltui.workloads.loader_knobs import LIVE_KNOBS
 
 _LAST_WORDS_S = 0.15
@@ -22,7 +25,6 @@ _SIGNALS_THAT_STOP = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 130, 143)
 class Watched:
     feed: Feed
     pid: int
-    probe: asyncio.StreamWriter
     gone_since: float | None = None
     answer: asyncio.Future[Event] | None = None
 
@@ -31,19 +33,19 @@ class Job:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.loaders: dict[str, Watched] = {}
-        self._pid: int | None = None
+        self._log = Path(engine.order["log"])
+        self._process: JobProcess | None = None
+        self._output = OutputFollower(output_file(self._log), engine.output, engine.recorder)
         self._gone_since: float | None = None
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         engine.on_stray = self._take
-        engine.on_tick.append(self._notice_exits)
+        engine.on_tick += [self._output.read, self._notice_exits, self._notice_end]
 
     def _take(self, record: Event, probe: asyncio.StreamWriter) -> None:
         if record["type"] == "loader":
             self._begin(record, probe)
         elif record["type"] == "job":
-            self._pid = record["pid"]
-        elif record["type"] == "output":
-            self.engine.output.feed(record["text"].encode())
+            self._process = JobProcess(**record["process"])
         elif record["type"] == "exit":
             settle(self._status, record["status"])
 
@@ -63,7 +65,8 @@ class Job:
         )
         feed = engine.feeds[channel] = Feed(engine.recorder, trial, lambda later: self._on_record(channel, later))
         feed.record("described", detail="")
-        self.loaders[channel] = Watched(feed, pid, probe, answer=earlier.answer if earlier else None)
+        feed.consumer, feed.batch_cost = probe, earlier.feed.batch_cost if earlier else None
+        self.loaders[channel] = Watched(feed, pid, answer=earlier.answer if earlier else None)
         meter = next((meter for meter in engine.sampler.meters if meter.root == pid), None) or engine.sampler.watch(pid)
         meter.feeds = [*(each for each in meter.feeds if not each.trial.is_over), feed]
 
@@ -92,24 +95,25 @@ class Job:
                 watched.gone_since = watched.gone_since or now
                 if now - watched.gone_since > _GONE_FOR_S:
                     self._end(channel, "done")
-        unstarted = self._pid is None and not self.engine.viewers
-        if unstarted or (self._pid and sampler.table.get(self._pid) is None):
-            self._gone_since = self._gone_since or now
-            if now - self._gone_since > _GONE_FOR_S:  # and whoever started it has not said how
-                settle(self._status)
+
+    def _notice_end(self) -> None:
+        """For when the command's parent has been killed or stopped, and does not report its end."""
+        process = self._process = self._process or JobProcess.recorded(self._log)
+        if process.is_running() if process else self.engine.viewers:
+            self._gone_since = None
+            return
+        now, status = self.engine.recorder.now(), process.uncollected_status() if process else None
+        self._gone_since = self._gone_since or now
+        if status is not None or now - self._gone_since > _GONE_FOR_S:
+            settle(self._status, status)
 
     async def run(self) -> Event:
         """Returns what the session closes with."""
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._terminated)
         await first_of(self._status)
         await asyncio.sleep(_LAST_WORDS_S)
+        self.engine.guarded(lambda: self._output.read(to_the_end=True))
         status = self._status.result()
         outcome = "done" if status == 0 else "stopped" if status is None or status in _SIGNALS_THAT_STOP else "failed"
         for channel in tuple(self.loaders):
             self._end(channel, outcome, f"the command ended with status {status}" if outcome == "failed" else None)
         return {"exit_status": status}
-
-    def _terminated(self) -> None:
-        """A scheduler signals everything at once, and the job may want its minute to save itself."""
-        with contextlib.suppress(RuntimeError):
-            asyncio.get_running_loop().call_later(_GONE_FOR_S, settle, self._status)

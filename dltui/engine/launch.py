@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import json
 import os
 import shutil
+import signal
 import socket
 import stat
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +38,16 @@ class Launched:
     process: subprocess.Popen[bytes]
     lease: Lease
     warnings: list[str]
+
+
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[set[Any]]:
+    """A process that is started meanwhile inherits this, so no signal can end it. Yields those blocked before."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield before
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _runtime_folder() -> Path:
@@ -83,7 +95,11 @@ def launch(mode: str, label: str, folder: Path | None = None, inherit: Sequence[
             _listener(runtime / "control") as control,
             _listener(runtime / "probe") as probe,
             open(beside(log, "engine", ".txt"), "wb", opener=open_private) as last_words,
+            # A scheduler signals every process at once, and the job may then take minutes to save itself.
+            signals_blocked() if mode == "run" else contextlib.nullcontext(),
         ):
+            with contextlib.suppress(OSError):  # the engine inherits this lock, which shows that it runs
+                fcntl.flock(last_words, fcntl.LOCK_EX)
             lease = Lease(str(runtime / "control"))
             process = subprocess.Popen(
                 python_command(sys.executable, "dltui.engine.main"),

@@ -62,7 +62,7 @@ async def _serve(order: Event) -> None:
             else:
                 await _profile(engine)
         except UsageError as error:
-            closing["refusal"] = engine.recorder.redact(str(error))
+            closing["refusal"] = str(error)
         except Exception as error:
             engine.output.feed(traceback.format_exc().encode())
             engine.recorder.notice(f"The engine failed: {one_line(error)}", error=True)

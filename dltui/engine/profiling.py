@@ -17,7 +17,7 @@ from dltui.model.errors import UsageError
 from dltui.model.events import Event
 from dltui.model.knobs import parse_settings, show_settings
 from dltui.model.plan import Limits, sweep_cases
-from dltui.model.text import HIDDEN
+from dltui.model.secrets import HIDDEN
 from dltui.session.reading import Entry
 from dltui.session.state import Trial
 from dltui.workloads.sources import Source, resolve

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import threading
 import time
 from operator import sub
 from pathlib import Path
 from typing import Any
 
-from dltui.model.text import HIDDEN, Redactor, is_secret_name
+from dltui.model.secrets import Redactor
 from dltui.session import checkpoints, fold
 from dltui.session.log import LogWriter
 from dltui.session.state import Node, Trial
@@ -16,10 +19,13 @@ from dltui.session.store import beside
 MAX_KEPT_CALLS = 20_000_000
 _MAX_KEPT_SLICES = 2_000_000
 _MAX_BACKLOG_BYTES = 16 << 20
+_ROOM_LEFT_BYTES = 256 << 20
+_SYNC_EVERY_S = 1.0
 
 
 class Recorder:
-    def __init__(self, log: Path, redact: Redactor) -> None:
+    def __init__(self, log: Path, redact: Redactor, leaves_room: bool = False) -> None:
+        """With `leaves_room` it stops short of filling the disk, which a job may need for its output."""
         self.node = Node()
         self.redact = redact
         self.problem: str | None = None
@@ -31,6 +37,9 @@ class Recorder:
         self._kept = self._slices = 0
         self._next_checkpoint = checkpoints.EVERY_BYTES
         self._dropped = 0
+        self._leaves_room = leaves_room
+        self._syncing: threading.Thread | None = None
+        self._sync_due = 0.0
 
     def now(self) -> float:
         return self.seconds(time.perf_counter_ns())
@@ -40,7 +49,7 @@ class Recorder:
         return round((ns - self._origin_ns) / 1e9, 4)
 
     def record(self, kind: str, /, t: float | None = None, **fields: Any) -> None:
-        event = {"type": kind, "t": self.now() if t is None else t, **fields}
+        event = {"type": kind, "t": self.now() if t is None else t, **self.redact.everything_in(fields)}
         fold.apply(self.node, event)
         # Behind a full disk, measurements are dropped; what later events refer to is not.
         if self._events.backlog > _MAX_BACKLOG_BYTES and kind not in ("trial", "end", "closed"):
@@ -49,24 +58,11 @@ class Recorder:
             self._events.append(event)
 
     def notice(self, text: str, error: bool = False) -> None:
-        self.record("notice", text=self.redact(text), error=error)
+        self.record("notice", text=text, error=error)
 
     def begin_trial(self, **fields: Any) -> Trial:
-        self.record("trial", **self.without_secrets(fields))
+        self.record("trial", **fields)
         return self.node.trials[-1]
-
-    def without_secrets(self, fields: dict[str, Any]) -> dict[str, Any]:
-        def clean(name: str, value: Any) -> Any:
-            if isinstance(value, dict):
-                own_name = value.get("name", "")  # a packed knob's default goes by the knob's name
-                return {key: clean(own_name if key == "default" else key, each) for key, each in value.items()}
-            if isinstance(value, (list, tuple)):
-                return [clean(name, each) for each in value]
-            if isinstance(value, str) and value:
-                return HIDDEN if is_secret_name(str(name)) else self.redact(value)
-            return value
-
-        return clean("", fields)
 
     def keep_calls(self, trial: int, warmup: bool, runs: list[list[Any]]) -> int:
         """Store single calls, and return how many."""
@@ -93,17 +89,39 @@ class Recorder:
     def keep_slices(self, trial: int, slices: list[list[Any]]) -> None:
         if self._slices < _MAX_KEPT_SLICES and self._calls.backlog < _MAX_BACKLOG_BYTES:
             self._slices += len(slices)
-            own = [[track, name, start - self._origin_ns, ns] for track, name, start, ns in slices]
+            own = [
+                [self.redact(track), self.redact(name), start - self._origin_ns, ns]
+                for track, name, start, ns in slices
+            ]
             self._calls.append({"type": "timeline", "trial": trial, "slices": own})
+
+    def _check_room(self) -> None:
+        if self._leaves_room and self._events.written:
+            disk = os.fstatvfs(self._events.descriptor)
+            if disk.f_bavail * disk.f_frsize < min(_ROOM_LEFT_BYTES, disk.f_blocks * disk.f_frsize // 20):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def _sync(self) -> None:
+        for log in (self._calls, self._events):
+            log.sync()
+
+    def _sync_in_background(self) -> None:
+        """An NFS client keeps appends to itself until they are synced. That may block, so a thread does it."""
+        if time.monotonic() >= self._sync_due and not (self._syncing and self._syncing.is_alive()):
+            self._sync_due = time.monotonic() + _SYNC_EVERY_S
+            self._syncing = threading.Thread(target=self._sync, daemon=True)
+            self._syncing.start()
 
     def flush(self) -> None:
         try:
+            self._check_room()
+            self._calls.flush()  # first, so that a reader never finds calls counted that are not there yet
             self._events.flush()
-            self._calls.flush()
         except OSError as error:
             self.problem = f"Cannot record to {self._log.parent}: {error.strerror}. Free some space or set DLTUI_HOME."
             return
         self.problem = None
+        self._sync_in_background()
         if self._dropped:
             dropped, self._dropped = self._dropped, 0
             self.notice(f"{dropped:,} records were lost while the disk was full.", error=True)
@@ -112,6 +130,9 @@ class Recorder:
             self._next_checkpoint = self._events.written + max(checkpoints.EVERY_BYTES, 4 * size)
 
     def close(self) -> None:
+        self._leaves_room = False  # the job has ended
         self.flush()
+        if self._syncing:
+            self._syncing.join(_SYNC_EVERY_S)
         self._events.close()
         self._calls.close()

@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from dltui.analysis.room import why_too_big
+from dltui.analysis.room import BatchCost, Footprint, why_too_big
+from dltui.engine import processes
 from dltui.engine.job import Job, Watched
 from dltui.model.errors import NeedsConsent, UsageError, unknown_name
 from dltui.model.events import Event, encode
@@ -69,16 +70,31 @@ class Retuner:
             json.dump({"loader": name, "settings": settings, "note": seeds}, file)
         return text
 
-    async def _apply(self, name: str, settings: dict[str, Any], note: str) -> str:
-        loaders = self._named(name)
-        if reason := why_too_big((each.feed.trial for each in loaders), settings, self._engine.recorder.node.system):
+    def _footprint(self, watched: Watched) -> Footprint:
+        process = self._engine.sampler.table.get(watched.pid)
+        now = processes.describe(process) if process else {}
+        cost = watched.feed.batch_cost or BatchCost()
+        return Footprint(watched.feed.trial, cost, now.get("files"), now.get("files_limit"))
+
+    async def _check_room(self, name: str, settings: dict[str, Any]) -> None:
+        """A loader without workers, or a change to none, is refused by the job itself."""
+        deadline = time.monotonic() + _ANSWER_PATIENCE_S
+        while any(each.feed.trial.knobs.get("workers") and not each.feed.batch_cost for each in self._named(name)):
+            if time.monotonic() > deadline:
+                raise UsageError(f"no batch of {name} has been measured yet, so the change is not known to fit")
+            await asyncio.sleep(0.1)
+        if reason := why_too_big(map(self._footprint, self._named(name)), settings, self._engine.recorder.node.system):
             raise UsageError(reason)
+
+    async def _apply(self, name: str, settings: dict[str, Any], note: str) -> str:
+        await self._check_room(name, settings)
+        loaders = self._named(name)
         answers = []
         for channel, watched in self._job.loaders.items():
-            if watched in loaders:
+            if watched in loaders and watched.feed.consumer:
                 watched.answer = asyncio.get_running_loop().create_future()
                 answers.append(watched.answer)
-                watched.probe.write(encode({"channel": channel, "settings": settings}))
+                watched.feed.consumer.write(encode({"channel": channel, "settings": settings}))
         done = (await asyncio.wait(answers, timeout=_ANSWER_PATIENCE_S))[0] if answers else set()
         replies = {answer.result()["when"]: answer.result()["reason"] for answer in done}
         if set(replies) == {"refused"}:

@@ -44,6 +44,7 @@ def settle(future: asyncio.Future[Any], result: object = None) -> None:
 class TrialRun:
     def __init__(self, engine: Engine, host: Host, source: Source, given: Mapping[str, object], limits: Limits) -> None:
         self._engine, self._host, self._has_end = engine, host, not limits.open_ended
+        engine.recorder.redact.learn(given)
         known = {knob.name: knob.parse(given.get(knob.name, knob.default)) for knob in source.knobs}
         packed = [knob.pack() for knob in source.knobs]
         self.trial = engine.recorder.begin_trial(
@@ -104,7 +105,7 @@ class TrialRun:
         engine.output.flush(final=True)
         self._feed.flush()
         del engine.feeds[self._order["channel"]]
-        self._feed.record("end", **engine.recorder.without_secrets(self._explained(outcome)))
+        self._feed.record("end", **self._explained(outcome))
         engine.flush()
         await asyncio.to_thread(shutil.rmtree, self._order["scratch"], ignore_errors=True)
         return self.trial

@@ -53,7 +53,7 @@ async def tune(
         except StopIteration as finished:
             result = finished.value
     report = tuning_lines(result, source.kind.name)
-    recorder.record("activity", activity="", tuning=recorder.without_secrets({"best": result.knobs, "report": report}))
+    recorder.record("activity", activity="", tuning={"best": result.knobs, "report": report})
     if recorder.node.mode == "live":
         recorder.notice(f"Tab 5 has the tuner's result. {report[0]}")
     return {**given, **result.changes}

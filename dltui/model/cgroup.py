@@ -28,16 +28,11 @@ class Cgroup:
         self.quota: float | None
         self.memory_limit: int | None
         self._cpu_folder: Path | None
-        self._memory_folder: Path | None
         quotas = [(quota, folder) for folder in self._folders("cpu") if (quota := self._quota(folder))]
         self.quota, self._cpu_folder = min(quotas, default=(None, None))
         """Cores' worth of CPU time."""
-        limits = [
-            (limit, folder)
-            for folder in self._folders("memory")
-            if (limit := _number(folder / "memory.max") or _number(folder / "memory.limit_in_bytes")) and limit < 2**60
-        ]
-        self.memory_limit, self._memory_folder = min(limits, default=(None, None))
+        self._memory_limits = [(limit, folder) for folder in self._folders("memory") if (limit := self._limit(folder))]
+        self.memory_limit = min((limit for limit, _ in self._memory_limits), default=None)
 
     def _folders(self, controller: str) -> list[Path]:
         """This process's group and those above it."""
@@ -61,6 +56,12 @@ class Cgroup:
         allowed_us, period_us = _number(folder / "cpu.cfs_quota_us"), _number(folder / "cpu.cfs_period_us")
         return allowed_us / period_us if allowed_us and period_us else None
 
+    @staticmethod
+    def _limit(folder: Path) -> int | None:
+        """Above `memory.high` nothing is killed, but everything is slowed to a crawl."""
+        limits = (_number(folder / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
+        return min((limit for limit in limits if limit and limit < 2**60), default=None)
+
     def throttled_s(self) -> float:
         if self._cpu_folder is None:
             return 0.0
@@ -68,17 +69,16 @@ class Cgroup:
         return (_statistic(stat, "throttled_usec") or 0) / 1e6 or (_statistic(stat, "throttled_time") or 0) / 1e9
 
     def memory_available(self) -> int | None:
-        """What can still be allocated, counting the page cache as free."""
-        folder = self._memory_folder
-        if folder is None or self.memory_limit is None:
-            return None
+        """What can still be allocated. Other groups may have used up a parent's larger limit."""
+        return min((max(0, limit - self._used(folder)) for limit, folder in self._memory_limits), default=None)
+
+    @staticmethod
+    def _used(folder: Path) -> int:
+        """The page cache counts as free."""
         used = _number(folder / "memory.current") or _number(folder / "memory.usage_in_bytes") or 0
         stat = folder / "memory.stat"
-        cached = sum(
-            _statistic(stat, f"total_{name}") or _statistic(stat, name) or 0
-            for name in ("inactive_file", "active_file")
-        )
-        return max(0, self.memory_limit - used + cached)
+        names = ("inactive_file", "active_file")
+        return used - sum(_statistic(stat, f"total_{name}") or _statistic(stat, name) or 0 for name in names)
 
 
 def memory_available() -> int | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UsageError(ValueError):
@@ -20,6 +21,14 @@ class NeedsConsent(UsageError):
 
 DOWNLOAD_QUESTION = "needs a download of"
 """In a trial's error, these words mean that `download=true` would let it go on."""
+
+
+@contextlib.contextmanager
+def os_errors_as_usage(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{what}: {error.strerror}") from None
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:

@@ -12,6 +12,7 @@ from dltui.model.errors import UsageError
 
 MAX_SWEEP_TRIALS = 1000
 DEFAULT_SECONDS = 10.0
+_MOST_SECONDS = 10**9
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,10 @@ class Limits:
     init_runs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.seconds is not None and not 0 < self.seconds < math.inf:
+        if self.seconds is not None and not self.seconds > 0:
             raise UsageError(f"seconds must be more than 0, not {self.seconds:g}")
+        if self.seconds is not None and self.seconds > _MOST_SECONDS:
+            raise UsageError(f"seconds must be at most {_MOST_SECONDS:,}")
         for name, least in (("calls", 1), ("epochs", 1), ("init_runs", 1), ("warmup", 0), ("warmup_epochs", 0)):
             value = getattr(self, name)
             if value is not None and value < least:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,15 @@ def bundled(folder: str) -> Path:
     return packaged if packaged.is_dir() else PACKAGE.parent / folder
 
 
+def is_taken(path: Path) -> bool:
+    """Unlike `Path.exists`, on every Python this raises OSError for a path that can never be written."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def with_dltui(environment: Mapping[str, str]) -> dict[str, str]:
     """An environment in which every Python can import this dltui, and sees nothing else that is new."""
     boot = str(PACKAGE / "probe" / "boot")
@@ -25,8 +35,17 @@ def with_dltui(environment: Mapping[str, str]) -> dict[str, str]:
     return {**environment, "PYTHONPATH": os.pathsep.join(paths)}
 
 
+def given_environment() -> dict[str, str]:
+    """This process's, less the LC_CTYPE that Python sets for itself in the C locale."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError):
+        if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
+            environment.pop("LC_CTYPE", None)
+    return environment
+
+
 def watched_environment(address: str) -> dict[str, str]:
-    return with_dltui(os.environ) | {WATCH_VARIABLE: address}
+    return with_dltui(given_environment()) | {WATCH_VARIABLE: address}
 
 
 def python_command(python: str, module: str, *arguments: object) -> list[str]:

@@ -21,6 +21,7 @@ _NAMED_FAILURES_PER_FLUSH = 50
 _ORDER_POINTS_PER_FLUSH = 32
 _SLICES_PER_FLUSH = 256
 _MAX_PENDING = 200_000
+_LONGEST_ERROR = 4000  # the engine shortens it once it has hidden any secrets
 
 SpanRecord = tuple[str, int, int, int | None, int, int]
 """Stage, start, wall time, CPU time, calls, and how many such spans it stands for."""
@@ -74,7 +75,13 @@ class Channel:
 
     def add_failure(self, stage: str, error: str, index: object = None, path: str | None = None) -> None:
         if len(self._failures) < _MAX_PENDING:
-            failure = {"at": perf_counter_ns(), "stage": stage, "error": error[:500], "index": index, "path": path}
+            failure = {
+                "at": perf_counter_ns(),
+                "stage": stage,
+                "error": error[:_LONGEST_ERROR],
+                "index": index,
+                "path": path,
+            }
             self._failures.append(failure)
         self.link.start()
 

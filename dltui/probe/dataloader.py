@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
-import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +10,15 @@ from typing import Any
 from dltui.probe import worker
 from dltui.probe.batches import count_collated, count_custom, count_samples, some_indices
 from dltui.probe.channel import Channel
-from dltui.probe.fetching import FetchMeter
-from dltui.probe.patching import Patches
+from dltui.probe.compiling import stand_aside
+from dltui.probe.faults import ignoring
+from dltui.probe.fetching import FetchMeter, time_fetches
+from dltui.probe.inspecting import attributes, length_of
+from dltui.probe.patching import Patches, transparent
 from dltui.probe.prefetching import PrefetchGauge, time_receiving
 
 MODULE = "torch.utils.data.dataloader"
-_TAP = "_dltui_tap"
+_TAP, _STARTING = "_dltui_tap", "_dltui_starting"
 SUCCEEDS = "_dltui_succeeds"
 """On a stand-in for a loader: the iterator whose epoch its own goes on with."""
 
@@ -37,17 +38,18 @@ class LoaderTap:
 
     def begin_epoch(self, loader: Any) -> None:
         self._dispatched.clear()
-        self._batch_size = loader.batch_size or 1
-        if loader.batch_sampler is None:
+        settings = attributes(loader)
+        self._batch_size = settings.get("batch_size") or 1
+        if settings.get("batch_sampler") is None:
             self.count = count_samples
-        elif loader.collate_fn is sys.modules[MODULE].default_collate:
+        elif settings.get("collate_fn") is sys.modules[MODULE].default_collate:
             self.count = count_collated
         else:
             self.count = self._count_custom
 
     def _count_custom(self, batch: Any) -> int:
-        asked = self._dispatched[0] if self._dispatched else None
-        return count_custom(batch, len(asked) if hasattr(asked, "__len__") else self._batch_size)  # type: ignore[arg-type]
+        asked = length_of(self._dispatched[0]) if self._dispatched else None
+        return count_custom(batch, self._batch_size if asked is None else asked)
 
     def note_dispatch(self, index: Any) -> None:
         if not self.channel.link.lost:  # or nothing would take it off again
@@ -58,7 +60,7 @@ class LoaderTap:
             self._dispatched.pop()
 
     def follow(self, iterator: Any) -> None:
-        self.prefetched.iterator = weakref.ref(iterator)
+        self.prefetched.follow(iterator)
 
     def take_indices(self) -> list[int] | None:
         """The sampler's indices for the batch that has just been counted."""
@@ -70,7 +72,7 @@ class LoaderTap:
             if self._meter in self.channel.gauges:
                 self.channel.gauges.remove(self._meter)
             self._meter = FetchMeter(self.channel, fetcher.dataset, self.budget)
-        iterator._dataset_fetcher = worker.timed_or_plain(fetcher, self._meter)
+        time_fetches(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:
         self.follow(iterator)
@@ -78,9 +80,9 @@ class LoaderTap:
 
 
 def batches_in(loader: Any) -> int | None:
-    """Only torch's own samplers are asked: another's length may be costly, or draw random numbers."""
+    """For a trial alone, as it runs the dataset's `__len__`. Only torch's own samplers are asked."""
     samplers = (loader.sampler, loader._index_sampler)
-    with contextlib.suppress(TypeError):
+    with ignoring(TypeError):
         return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
     return None
 
@@ -89,12 +91,28 @@ def tap_of(iterator: Any) -> LoaderTap | None:
     return None if worker.in_worker else vars(iterator).get(_TAP)
 
 
+def _init_fn_of(iterator: Any) -> Any:
+    """While the workers are being started, the user's function with the probe's set-up round it."""
+    held = vars(iterator)
+    if "_worker_init_fn" not in held:
+        raise AttributeError("_worker_init_fn")
+    if not held.get(_STARTING):
+        return held["_worker_init_fn"]
+    tap = held[_TAP]
+    return worker.WorkerSetup(tap.channel.link.address, tap.channel.key, tap.budget, held["_worker_init_fn"])
+
+
+def _set_init_fn(iterator: Any, function: Any) -> None:
+    vars(iterator)["_worker_init_fn"] = function
+
+
 def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None]) -> None:
     """Tap the iterators of every loader for which `tap_for` has a tap. torch must have been imported."""
     module = sys.modules[MODULE]
+    stand_aside()
 
     def begin(iterator: Any, loader: Any) -> LoaderTap | None:
-        earlier = vars(loader).get(SUCCEEDS)
+        earlier = attributes(loader).get(SUCCEEDS)
         tap = tap_of(earlier) if earlier is not None else None if worker.in_worker else tap_for(loader)
         if tap is not None:
             vars(iterator)[_TAP] = tap
@@ -102,35 +120,38 @@ def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None])
                 tap.channel.link.guarded(lambda: tap.begin_epoch(loader))
         return tap
 
+    @transparent
     def start_any(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         if _TAP not in vars(iterator):  # another library's iterator
             begin(iterator, loader)
         original(iterator, loader, *args, **kwargs)
 
+    @transparent
     def start_in_process(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = begin(iterator, loader)
         original(iterator, loader, *args, **kwargs)
         if tap is not None:
             tap.channel.link.guarded(lambda: tap.attach_in_process(iterator))
 
+    @transparent
     def start_workers(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = begin(iterator, loader)
-        if tap is None or "worker_init_fn" not in vars(loader) or tap.channel.link.lost:
+        if tap is None or tap.channel.link.lost:
             return original(iterator, loader, *args, **kwargs)
-        settings, channel = vars(loader), tap.channel
-        users_own = settings["worker_init_fn"]
-        settings["worker_init_fn"] = worker.WorkerSetup(channel.link.address, channel.key, tap.budget, users_own)
         try:
+            vars(iterator)[_STARTING] = True
             original(iterator, loader, *args, **kwargs)
         finally:
-            settings["worker_init_fn"] = users_own
-        return channel.link.guarded(lambda: tap.attach_workers(iterator))
+            vars(iterator)[_STARTING] = False
+        return tap.channel.link.guarded(lambda: tap.attach_workers(iterator))
 
+    @transparent
     def reset(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if (tap := tap_of(iterator)) and SUCCEEDS not in vars(loader):
+        if (tap := tap_of(iterator)) and SUCCEEDS not in attributes(loader):
             tap.channel.link.guarded(lambda: tap.begin_epoch(loader))
         original(iterator, loader, *args, **kwargs)
 
+    @transparent
     def next_index(original: Any, iterator: Any) -> Any:
         index = original(iterator)
         if tap := tap_of(iterator):
@@ -140,5 +161,6 @@ def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None])
     patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
     patches.wrap(module._SingleProcessDataLoaderIter, "__init__", start_in_process)
     patches.wrap(module._MultiProcessingDataLoaderIter, "__init__", start_workers)
+    patches.set(module._MultiProcessingDataLoaderIter, "_worker_init_fn", property(_init_fn_of, _set_init_fn))
     patches.wrap(module._BaseDataLoaderIter, "_reset", reset)
     patches.wrap(module._BaseDataLoaderIter, "_next_index", next_index)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
-from dltui.probe.channel import Channel
-from dltui.probe.stages import Span
+from dltui.probe.inspecting import attributes, entries_of, family_of, is_a, is_sequence, length_of, whole_number
 
 _MAX_OBJECTS = 200
 _MAX_DEPTH = 5
@@ -17,19 +17,12 @@ _PATH_WORDS = ("path", "file")
 _PATH_KEYS = ("path", "file", "file_name", "filename", "image")
 
 
-def attributes(value: object) -> dict[str, Any]:
-    try:
-        return object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-
-
 def _holdings(value: Any) -> list[Any]:
     if type(value) in (list, tuple):
         return list(value[:8])
-    if type(value) is dict:
-        return [held for held, _ in zip(value.values(), range(16), strict=False)]
-    if isinstance(value, type) or type(value).__name__ == "module":
+    if family_of(value) == "dict":
+        return list(islice(dict.values(value), 16))
+    if issubclass(type(value), (type, type(os))):
         return []
     if type(value).__name__ == "method":
         return [value.__self__]
@@ -42,87 +35,62 @@ def reachable(dataset: object, stops_at: Callable[[Any], bool] = lambda _: False
     for _ in range(_MAX_DEPTH):
         below = []
         for value in level:
-            if id(value) not in seen and len(seen) < _MAX_OBJECTS and not isinstance(value, (int, float, str, bytes)):
+            is_scalar = issubclass(type(value), (int, float, str, bytes))
+            if id(value) not in seen and len(seen) < _MAX_OBJECTS and not is_scalar:
                 seen.add(id(value))
                 yield value
                 below += [] if stops_at(value) else _holdings(value)
         level = below
 
 
-def _is_compose(value: Any) -> bool:
-    named_so = any(kind.__name__ == "Compose" for kind in type(value).__mro__)
-    return named_so and type(attributes(value).get("transforms")) in (list, tuple)
+def size_hint(dataset: object) -> int:
+    """The length of the longest list or array that it holds. This tells two datasets apart without `__len__`."""
+    held = [dataset, *attributes(dataset).values()]
+    held += [each for value in held if type(value) is tuple for each in value[:1]]
+    return max(length_of(value) or 0 for value in held if family_of(value) != "dict" or value is dataset)
 
 
-def find_composes(dataset: object) -> list[Any]:
-    """The outermost Compose objects that a dataset holds."""
-    return list(filter(_is_compose, reachable(dataset, _is_compose)))
-
-
-class TimedTransforms(list[Any]):
-    """Stands in for a Compose's list during a fetch. The time between two steps of a loop over it is a transform's.
-
-    The transforms themselves stay untouched, so their types, state and random draws are the user's own.
-    """
-
-    def __init__(self, transforms: Any, channel: Channel, weight: int) -> None:
-        super().__init__(transforms)
-        self._own, self._agreed = transforms, list(transforms)
-        self._channel = channel
-        self._weight = weight
-        self.timed = 0
-
-    def reconcile(self) -> None:
-        """A fetch may shuffle or edit the list, through the Compose or through a reference of its own."""
-        for edited, other in ((self, self._own), (self._own, self)):
-            if list(map(id, edited[:])) != list(map(id, self._agreed)) and isinstance(other, list):
-                other[:] = self._agreed = list(edited[:])
-                return
-
-    def __iter__(self) -> Iterator[Any]:
-        self.reconcile()
-        for transform in super().__iter__():
-            self.timed += 1
-            name = getattr(transform, "__name__", None) if type(transform).__name__ == "function" else None
-            with Span(self._channel, name or type(transform).__name__, weight=self._weight):
-                yield transform
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return list, (self[:],)
-
-
-def path_of(dataset: object, index: Any) -> str | None:
-    """The file behind a sample, where the dataset keeps a list of them."""
-    try:
-        return _path_of(dataset, index) if type(index) is int else None
-    except (LookupError, TypeError, ValueError, RecursionError):
+def _entry(entries: Any, index: int) -> Any:
+    """`entries[index]` of a plain list or array, or None."""
+    if type(entries).__module__.startswith("dltui."):
+        return entries[index] if index < len(entries) else None
+    if not 0 <= index < (length_of(entries) or 0):
         return None
+    if is_sequence(entries):
+        return entries_of(entries, index)
+    return entries[index] if type(entries) is range or type(entries).__module__ == "numpy" else None
 
 
-def _path_of(dataset: object, index: int) -> str | None:
+def as_path(value: Any, must_look_like_one: bool = True) -> str | None:
+    if type(value).__module__.startswith("pathlib") and is_a(value, "pathlib", "PurePath"):
+        return str(value)
+    text = str.__str__(value) if issubclass(type(value), str) else None
+    return text if text and (not must_look_like_one or _looks_like_path(text)) else None
+
+
+def path_of(dataset: object, index: Any, depth: int = 0) -> str | None:
+    """The file behind a sample, where the dataset keeps a list of them."""
     held = attributes(dataset)
+    if type(index) is not int or depth > _MAX_DEPTH:
+        return None
     if "dataset" in held and "indices" in held:
-        return _path_of(held["dataset"], int(held["indices"][index]))
-    if "datasets" in held and "cumulative_sizes" in held:
-        part = bisect_right(held["cumulative_sizes"], index)
-        return _path_of(held["datasets"][part], index - (held["cumulative_sizes"][part - 1] if part else 0))
+        return path_of(held["dataset"], whole_number(_entry(held["indices"], index)), depth + 1)
+    if type(ends := held.get("cumulative_sizes")) is list and set(map(type, ends)) == {int}:
+        part = bisect_right(ends, index)
+        return path_of(_entry(held.get("datasets"), part), index - (ends[part - 1] if part else 0), depth + 1)
     named = [name for name in held if any(word in name.lower() for word in _PATH_WORDS)]
     for name in (*named, *_PATH_LISTS):
-        entries = held.get(name)
-        if not (type(entries) in (list, tuple) or type(entries).__name__ in ("ndarray", "PathList")):
-            continue
-        assert entries is not None
-        entry = entries[index] if index < len(entries) else None
-        if isinstance(entry, dict):
-            entry = next((entry[key] for key in _PATH_KEYS if key in entry), None)
-        elif isinstance(entry, (tuple, list)) and entry:
-            entry = entry[0]
-        if isinstance(entry, os.PathLike) or (isinstance(entry, str) and (name in named or looks_like_path(entry))):
-            return str(entry)
+        entry = _entry(held.get(name), index)
+        if family_of(entry) == "dict":
+            entry = next((dict.get(entry, key) for key in _PATH_KEYS if dict.__contains__(entry, key)), None)
+        elif is_sequence(entry):
+            entry = _entry(entry, 0)
+        if path := as_path(entry, must_look_like_one=name not in named):
+            return path
     return None
 
 
-def looks_like_path(text: str) -> bool:
+def _looks_like_path(text: str) -> bool:
     """Keeps the text of a language dataset out of recordings."""
     suffix = os.path.splitext(text)[1]
     return len(text) < 1024 and "\n" not in text and 2 < len(suffix) <= 8 and suffix[1:].isalnum()

@@ -9,20 +9,20 @@ import time
 from typing import NamedTuple
 
 from dltui.probe.channel import Channel
+from dltui.probe.faults import ignoring
 
 COST_NS = 40_000
 _BLOCK_BYTES = 512
 
 
 def _numbers(path: str) -> list[int] | None:
-    try:
+    with ignoring(OSError, ValueError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
             return list(map(int, os.read(descriptor, 256).split())) or None
         finally:
             os.close(descriptor)
-    except (OSError, ValueError):
-        return None
+    return None
 
 
 def _delay_ns() -> int | None:

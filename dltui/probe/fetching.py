@@ -5,16 +5,21 @@ from __future__ import annotations
 import heapq
 import os
 import threading
+import weakref
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
-from dltui.model.errors import one_line
 from dltui.model.histogram import Histogram
 from dltui.probe import effort
 from dltui.probe.channel import Channel
-from dltui.probe.datasets import TimedTransforms, attributes, find_composes, path_of
+from dltui.probe.datasets import path_of
+from dltui.probe.faults import frames_of, is_from_signal_handler
 from dltui.probe.fingerprints import Fingerprints
+from dltui.probe.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
+from dltui.probe.patching import hide_hooks, transparent
 from dltui.probe.stages import Span, current
+from dltui.probe.transforms import TransformTimer
 
 _SPAN_COST_NS = 2000
 _SAMPLE_COST_NS = 400
@@ -22,6 +27,8 @@ _BATCH_COST_NS = 8000
 _ALWAYS_TIMED = 8
 _SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so that warm-up can be cut off exactly
 _SLOWEST_PER_FLUSH = 4
+_LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
+_FETCHERS = "torch.utils.data._utils.fetch"
 
 
 class FetchMeter:
@@ -37,7 +44,7 @@ class FetchMeter:
         self.name = "consumer" if worker is None else f"worker {worker}"
         self.batches = 0
         self.sample_times: list[tuple[int, int, Any]] = []
-        self.composes = find_composes(dataset)
+        self.transforms = TransformTimer(dataset, channel)
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
         self.forked_with: int | None = None
@@ -93,14 +100,32 @@ class FetchMeter:
 
 
 def _plain(index: Any) -> int | str:
-    return int(index) if type(index).__name__.startswith(("int", "uint")) else str(index)[:80]
+    number = whole_number(index)
+    return text_of(index)[:_LONGEST_INDEX] if number is None else number
+
+
+def _passes_batches_on(dataset: Any) -> bool:
+    """Whether this is torch's Subset, whose `__getitems__` would only call `__getitem__` for each index."""
+    if not (type(dataset).__name__ == "Subset" and type(dataset).__module__.startswith("torch.")):
+        return False
+    inner = attributes(dataset).get("dataset")
+    answers = any(class_attribute(type(inner), name) for name in ("__getitems__", "__getattr__"))
+    return _passes_batches_on(inner) or not (answers or "__getitems__" in attributes(inner))
 
 
 class _TimedItems:
+    """The dataset as torch's fetcher sees it during a timed fetch. No other code ever gets it."""
+
     def __init__(self, dataset: Any, meter: FetchMeter) -> None:
         self._dataset = dataset
         self._meter = meter
 
+    @property
+    @transparent
+    def __getitems__(self) -> Any:
+        return None if _passes_batches_on(self._dataset) else self._dataset.__getitems__
+
+    @transparent
     def __getitem__(self, idx: Any) -> Any:
         start = perf_counter_ns()
         item = self._dataset[idx]
@@ -108,105 +133,92 @@ class _TimedItems:
         return item
 
 
-def _fetches_singly(dataset: Any) -> bool:
-    """Whether a batch is just `dataset[i]` for each index. torch's Subset only passes `__getitems__` on."""
-    if type(dataset).__name__ == "Subset" and type(dataset).__module__.startswith("torch."):
-        return _fetches_singly(dataset.dataset)
-    return not getattr(dataset, "__getitems__", None)
+def time_fetches(fetcher: Any, meter: FetchMeter) -> None:
+    """Torch's fetcher stays in its place and still does all of the work. Another library's is left alone."""
+    if type(fetcher).__module__ == _FETCHERS:
+        fetcher.fetch = _TimedFetch(fetcher, meter).fetch
 
 
-class TimedFetcher:
-    """Wraps torch's fetcher, which still does all of the work."""
-
+class _TimedFetch:
     def __init__(self, fetcher: Any, meter: FetchMeter) -> None:
-        self._fetcher = fetcher
+        self._fetcher = weakref.ref(fetcher)  # a cycle would keep an iterable dataset's generator from being closed
         self._meter = meter
-        self._batched = fetcher.auto_collation
-        self._collate = fetcher.collate_fn
-        self._dataset = fetcher.dataset
-        by_index = "dataset_iter" not in attributes(fetcher)
-        singly = by_index and (not self._batched or _fetches_singly(fetcher.dataset))
-        self._items = _TimedItems(fetcher.dataset, meter) if singly else fetcher.dataset
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_fetcher"), name)
-
-    def fetch(self, index: Any) -> Any:
-        meter = self._meter
-        outer, current.channel = current.channel, meter.channel
-        began = perf_counter_ns()
-        meter.channel.busy[threading.get_ident()] = meter.name, began
+    @transparent
+    def fetch(self, possibly_batched_index: Any) -> Any:
+        meter, fetcher, index = self._meter, self._fetcher(), possibly_batched_index
+        outer, began = current.channel, perf_counter_ns()
         try:
-            weight = 0 if meter.channel.link.lost else meter.weight()
-            return self._timed_fetch(index, weight) if weight else self._light_fetch(index)
-        except StopIteration:
-            meter.batches -= 1
-            raise
-        except Exception as error:
-            self._name_failure(error)
+            current.channel = meter.channel
+            meter.channel.busy[threading.get_ident()] = meter.name, began
+            if not meter.channel.link.lost:
+                if weight := meter.weight():
+                    return self._timed_fetch(fetcher, index, weight)
+                if meter.times_every_sample:  # or a rare slow sample would slip between the timed batches
+                    return self._fetch_with(fetcher, index, fetcher.collate_fn)  # type: ignore[union-attr]
+            return type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
+        except BaseException as error:
+            meter.channel.link.guarded(partial(self._note_failure, error))
+            hide_hooks(error)
             raise
         finally:
-            meter.channel.busy.pop(threading.get_ident(), None)
-            meter.channel.add_slice(meter.name, "fetch", began)
-            if meter.worker is not None and meter.batches <= _SEPARATE_SLICES:
-                meter.channel.link.guarded(meter.channel.flush_work)
             current.channel = outer
+            self._note_end(began)
 
-    def _light_fetch(self, index: Any) -> Any:
-        """A rare slow sample would slip between the timed batches."""
-        fetcher, meter = self._fetcher, self._meter
-        if meter.channel.link.lost or not meter.times_every_sample:
-            return fetcher.fetch(index)
-        fetcher.dataset = self._items
+    def _note_end(self, began: int) -> None:
+        meter = self._meter
+        meter.channel.busy.pop(threading.get_ident(), None)
+        meter.channel.add_slice(meter.name, "fetch", began)
+        if meter.worker is not None and meter.batches <= _SEPARATE_SLICES:
+            meter.channel.link.guarded(meter.channel.flush_work)
+
+    @transparent
+    def _fetch_with(self, fetcher: Any, index: Any, collate: Any) -> Any:
+        """Fetch with a copy of the fetcher, so that the real one never holds anything of the probe's."""
+        copy = object.__new__(type(fetcher))
+        vars(copy).update(vars(fetcher), collate_fn=collate)
+        if "dataset_iter" not in vars(fetcher):
+            copy.dataset = _TimedItems(fetcher.dataset, self._meter)
         try:
-            return fetcher.fetch(index)
+            return type(fetcher).fetch(copy, index)
         finally:
-            fetcher.dataset = self._dataset
+            if "ended" in vars(copy):
+                fetcher.ended = copy.ended
 
-    def _timed_fetch(self, index: Any, weight: int) -> Any:
-        meter, fetcher = self._meter, self._fetcher
+    @transparent
+    def _timed_fetch(self, fetcher: Any, index: Any, weight: int) -> Any:
+        meter, batched = self._meter, fetcher.auto_collation
         fetch = Span(meter.channel, "fetch", calls=0, weight=weight)
 
+        @transparent
         def collate(samples: Any) -> Any:
-            fetch.calls = len(samples) if self._batched and type(samples) is list else 1
+            fetch.calls = len(samples) if batched and type(samples) is list else 1
             if (prints := meter.fingerprints) and prints.wanted:
-                meter.channel.link.guarded(lambda: prints.take(samples if self._batched else [samples]))
+                meter.channel.link.guarded(partial(prints.take, samples if batched else [samples]))
             with Span(meter.channel, "collate", weight=weight):
-                return self._collate(samples)
+                return fetcher.collate_fn(samples)
 
-        lists = [(attributes(compose), attributes(compose).get("transforms")) for compose in meter.composes]
-        stand_ins = [
-            (held, own, TimedTransforms(own, meter.channel, weight))
-            for held, own in lists
-            if type(own) in (list, tuple)
-        ]
-        for held, _, stand_in in stand_ins:
-            held["transforms"] = stand_in
-        fetcher.dataset, fetcher.collate_fn = self._items, collate
         before = effort.Effort.now()
         try:
+            meter.transforms.start(weight)
             with fetch:
-                return fetcher.fetch(index)
+                return self._fetch_with(fetcher, index, collate)
         finally:
-            fetcher.dataset, fetcher.collate_fn = self._dataset, self._collate
-            before.account(meter.channel, weight)
-            cost = _BATCH_COST_NS + effort.COST_NS + fetch.calls * _SAMPLE_COST_NS
-            for held, own, stand_in in stand_ins:
-                cost += stand_in.timed * _SPAN_COST_NS
-                if held.get("transforms") is stand_in:
-                    held["transforms"] = own
-                    stand_in.reconcile()
-            meter.channel.link.guarded(lambda: meter.timed(weight, cost, fetch.calls))
+            meter.transforms.stop()
+            meter.channel.link.guarded(partial(self._account, before, weight, fetch.calls))
 
-    def _name_failure(self, error: Exception) -> None:
-        def name() -> None:
-            index, frames = None, error.__traceback__
-            while frames is not None and index is None:
-                if frames.tb_frame.f_globals.get("__name__") in (__name__, type(self._fetcher).__module__):
-                    index = frames.tb_frame.f_locals.get("idx")
-                frames = frames.tb_next
-            index = None if index is None else _plain(index)
-            self._meter.channel.add_failure("fetch", one_line(error), index, path_of(self._dataset, index))
-            self._meter.channel.flush_work()
+    def _account(self, before: effort.Effort, weight: int, samples: int) -> None:
+        meter = self._meter
+        before.account(meter.channel, weight)
+        cost = _BATCH_COST_NS + effort.COST_NS + samples * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
+        meter.timed(weight, cost, samples)
 
-        self._meter.channel.link.guarded(name)
+    def _note_failure(self, error: BaseException) -> None:
+        meter = self._meter
+        if issubclass(type(error), StopIteration):
+            meter.batches -= 1
+        elif issubclass(type(error), Exception) and not is_from_signal_handler(error):
+            own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
+            index = next((_plain(each.f_locals["idx"]) for each in own if "idx" in each.f_locals), None)
+            meter.channel.add_failure("fetch", describe_error(error), index, path_of(meter.dataset, index))
+            meter.channel.flush_work()

@@ -9,11 +9,12 @@ import os
 import random
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from dltui.probe.channel import Channel
-from dltui.probe.datasets import attributes, reachable
+from dltui.probe.datasets import reachable
+from dltui.probe.inspecting import attributes, family_of, fields_of, is_a, numbers_in, text_of
 
 _REPORT_AT = (16, 64, 256, 1024)
 _GENERATOR_BATCHES = 6
@@ -22,20 +23,19 @@ _ELEMENTS = 64
 
 
 def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    fields = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, tuple) else None
-    if fields is None or depth > 2:
+    fields = None if family_of(value) == "list" or depth > 2 else fields_of(value, _MOST_FIELDS)
+    if fields is None:
         yield name, value
-    else:
-        for (key, each), _ in zip(fields, range(_MOST_FIELDS), strict=False):
-            yield from _leaves(each, f"{name}[{str(key)[:20]}]", depth + 1)
+    for key, each in fields or ():
+        yield from _leaves(each, f"{name}[{text_of(key)[:20]}]", depth + 1)
 
 
 def _checksum(value: Any) -> tuple[bool, int] | None:
     """Whether it could be an identifier, and its checksum. None for a type that is not safe to look into."""
-    if type(value).__module__ in ("torch", "numpy") and hasattr(value, "shape") and getattr(value, "is_cpu", True):
-        flat = value.reshape(-1)
-        value = flat[:: max(1, len(flat) // _ELEMENTS)].tolist()
-        value = value[0] if len(value) == 1 else value
+    if type(value).__module__ == "numpy" and is_a(value, "numpy", "generic"):
+        value = value.item()
+    elif (numbers := numbers_in(value, _ELEMENTS)) is not None:
+        value = numbers[0] if len(numbers) == 1 else numbers
     if type(value) is list and all(type(each) in (int, float, str) for each in value[:_ELEMENTS]):
         value = value[:_ELEMENTS]
     elif type(value) in (str, bytes):
@@ -57,7 +57,7 @@ def _state(generator: Any) -> tuple[int, int] | None:
     if kind == "numpy.Generator":
         return (zlib.crc32(repr(generator.bit_generator.state).encode()),) * 2
     if kind == "torch.Generator" and generator.device.type == "cpu":
-        return zlib.crc32(bytes(generator.get_state()[:64].tolist())), generator.initial_seed()
+        return zlib.crc32(bytes(numbers_in(generator.get_state(), 1 << 16) or ())[:64]), generator.initial_seed()
     return None
 
 
@@ -80,7 +80,7 @@ def _generators(dataset: Any) -> dict[str, Any]:
 class Fingerprints:
     def __init__(self, channel: Channel, dataset: Any, worker: int) -> None:
         self._channel, self._dataset, self._worker = channel, dataset, worker
-        self._iterable = isinstance(dataset, sys.modules["torch.utils.data"].IterableDataset)
+        self._iterable = is_a(dataset, "torch.utils.data", "IterableDataset")
         self._first_states = {name: _state(each) for name, each in _generators(dataset).items()}
         self._states: dict[str, list[tuple[int, int]]] = {}
         self._fields: dict[str, tuple[bool, list[int]]] = {}

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from types import FrameType
 
 from dltui.model.resources import PACKAGE
+from dltui.probe.compiling import HOOK_FILE
 
-_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, f"{PACKAGE}{os.sep}", "<frozen")
+_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, f"{PACKAGE}{os.sep}", "<frozen", HOOK_FILE)
 _SAMPLES = f"{PACKAGE}{os.sep}bundled"
 _STACK_DEPTH = 8
 
@@ -39,13 +40,13 @@ def users_line(frame: FrameType | None) -> str | None:
     for each in outward(frame):
         if is_users(each.f_code.co_filename):
             return describe(each)
-        if each.f_code.co_name in ("fetch", "_run") and each.f_code.co_filename.startswith(_NOT_THE_USERS[1]):
+        if each.f_code.co_name in ("fetch", "_run") and each.f_code.co_filename == HOOK_FILE:
             break
     return None
 
 
 def stack(frame: FrameType | None) -> list[str]:
     """Innermost first: where it stands, then the user's frames that led there."""
-    frames = list(outward(frame))
+    frames = [each for each in outward(frame) if each.f_code.co_filename != HOOK_FILE]
     own = [each for each in frames[1:] if is_users(each.f_code.co_filename)] or frames[1:]
     return [describe(each) for each in (*frames[:1], *own)][:_STACK_DEPTH]

@@ -17,7 +17,7 @@ from dltui.probe.job_loaders import JobLoaders, LoaderLane
 from dltui.probe.lanes import Lane, weakly
 from dltui.probe.link import Link
 from dltui.probe.origins import Origin
-from dltui.probe.patching import Patches
+from dltui.probe.patching import Patches, transparent
 from dltui.probe.stages import set_process_channel
 
 L = TypeVar("L", bound=Lane)
@@ -85,12 +85,18 @@ class Watcher:
             lane.announce({})
             return lane.channel
 
-        def get_item(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+        def lane_of(pipeline: Any) -> Lane | None:
             tap = None if worker.in_worker else pipelines.tap_of(pipeline)
-            lane = next((lane for _, lane in self._lanes if tap and lane.channel is tap.channel), None)
-            if lane is None:
+            for _, lane in self._lanes:
+                if tap and lane.channel is tap.channel:
+                    lane.owner = weakly(pipeline)
+                    return lane
+            return None
+
+        @transparent
+        def get_item(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+            if (lane := lane_of(pipeline)) is None:
                 return original(pipeline, *args, **kwargs)
-            lane.owner = weakly(pipeline)
             return lane.timed(original, pipeline, *args, ends=EOFError, **kwargs)
 
         def guarded_channel(config: Any) -> Channel | None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from dltui.probe.batches import OrderReader, count_samples
 from dltui.probe.channel import Channel
+from dltui.probe.patching import transparent
 from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import set_process_channel
 
@@ -26,10 +27,7 @@ def rank() -> int:
 
 
 def weakly(value: Any) -> Callable[[], Any]:
-    try:
-        return weakref.ref(value)
-    except TypeError:
-        return lambda: None
+    return weakref.ref(value) if type(value).__weakrefoffset__ else lambda: None
 
 
 class Lane:
@@ -112,6 +110,7 @@ class Lane:
             self.channel.add_epoch(end - self._epoch_began)
         self._epoch_is_whole = False
 
+    @transparent
     def timed(
         self, advance: Callable[..., Any], *args: Any, ends: type[BaseException] = StopIteration, **kwargs: Any
     ) -> Any:
@@ -119,8 +118,9 @@ class Lane:
         link = self.channel.link
         if link.lost:
             return advance(*args, **kwargs)
-        start = self.in_call_since = perf_counter_ns()
+        start = perf_counter_ns()
         try:
+            self.in_call_since = start
             item = advance(*args, **kwargs)
         except ends:
             link.guarded(lambda: self.exhausted(start))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import _thread
+import fcntl
 import json
 import os
+import signal
 import socket
 import threading
 import time
@@ -14,6 +16,7 @@ from typing import Protocol
 
 from dltui.model.errors import one_line
 from dltui.model.events import Event, encode
+from dltui.probe.faults import ignoring, raise_if_the_jobs
 
 MAX_BACKLOG_BYTES = 8 << 20
 _SAMPLE_EVERY_S = 0.05
@@ -21,6 +24,43 @@ _SAMPLES_PER_FLUSH = 10
 _EAGER_SAMPLES = 24  # a new process reports sooner, so that a change of settings shows at once
 _GOLDEN = 0.6180339887
 _SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)  # a job may have restored SIGPIPE's default, which kills
+_HIGH_DESCRIPTOR = 1000
+_FAULT_SIGNALS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+
+
+def start_unseen_thread(run: Callable[[], None]) -> None:
+    """`threading` does not list it, so the job cannot join it. It blocks signals, so it takes none of the job's."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULT_SIGNALS)
+        _thread.start_new_thread(run, ())
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class _Socket(socket.socket):
+    """A job may close every descriptor and then be given this one's number for something of its own."""
+
+    def __init__(self, address: str) -> None:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.setblocking(False)
+            connection.connect(address)
+            # Numbers are given out from the lowest up, so a high one is not soon used again.
+            lowest = min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 3 // 4)
+            super().__init__(fileno=fcntl.fcntl(connection, fcntl.F_DUPFD_CLOEXEC, lowest))
+        self.setblocking(False)
+        self._identity = os.fstat(self.fileno())
+
+    def is_ours(self) -> bool:
+        with ignoring(OSError):
+            return os.path.samestat(os.fstat(self.fileno()), self._identity)
+        return False
+
+    def release(self) -> None:
+        self.close() if self.is_ours() else self.detach()
+
+    def __del__(self) -> None:
+        """A plain socket would close its number, whoever has it by now."""
 
 
 class Reporter(Protocol):
@@ -45,9 +85,10 @@ class Link:
         _LINKS.add(self)
 
     def _start_afresh(self) -> None:
-        self._socket: socket.socket | None = None
+        self._socket: _Socket | None = None
         self._backlog = bytearray()
         self._heard = b""
+        self._in_mid_line = False
         self._dropped = 0
         self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
         self._closed = False
@@ -56,7 +97,7 @@ class Link:
 
     def _after_fork(self) -> None:
         if self._socket is not None:
-            self._socket.close()
+            self._socket.release()
         self._on_lost = None
         self._start_afresh()
         for reporter in self.reporters:
@@ -66,8 +107,8 @@ class Link:
         if self.running or self.lost:
             return
         self.running = True
-        with contextlib.suppress(RuntimeError):  # no thread to be had: figures arrive when the process flushes
-            threading.Thread(target=self._feed, name="dltui-probe", daemon=True).start()
+        with ignoring(RuntimeError):  # no thread to be had: figures arrive when the process flushes
+            start_unseen_thread(self._feed)
 
     def _feed(self) -> None:
         tick = 0
@@ -78,12 +119,12 @@ class Link:
             for reporter in tuple(self.reporters):
                 self.guarded(reporter.sample)
             if tick % (3 if tick <= _EAGER_SAMPLES else _SAMPLES_PER_FLUSH) == 0:
-                self.flush()
+                self.guarded(self.flush)
                 self.guarded(self._take_commands)
 
     def _take_commands(self) -> None:
-        if self._on_command and self._socket:
-            with contextlib.suppress(OSError):
+        if self._on_command and self._socket and self._socket.is_ours():
+            with ignoring(OSError):
                 self._heard += self._socket.recv(1 << 16)
             *lines, self._heard = self._heard.split(b"\n")
             for line in lines:
@@ -97,6 +138,7 @@ class Link:
             self.report_fault(error)
 
     def report_fault(self, error: BaseException) -> None:
+        raise_if_the_jobs(error)
         cause = one_line(error)
         if cause not in self._faults and len(self._faults) < 8:
             self._faults.add(cause)
@@ -124,29 +166,27 @@ class Link:
 
     def _push(self) -> None:
         try:
-            if self._socket is None and self._backlog:
-                self._connect()
-            while self._backlog and self._socket is not None:
-                del self._backlog[: self._socket.send(self._backlog[: 1 << 18], _SEND_FLAGS)]
-        except BlockingIOError:
-            pass
-        except (ConnectionError, FileNotFoundError, PermissionError):
-            self._backlog.clear()
-            self.lost = True
-            if self._on_lost:
-                self._on_lost()
-        except OSError:  # out of descriptors or buffers for now
-            pass
+            while self._backlog:
+                part = self._backlog[: 1 << 18]
+                if self._socket is not None and self._socket.is_ours():
+                    sent = self._socket.send(part, _SEND_FLAGS)
+                    del self._backlog[:sent]
+                    self._in_mid_line = part[sent - 1 : sent] != b"\n"
+                else:
+                    self._connect()
+        except OSError as error:  # most often the engine is only behind, or descriptors have run out for now
+            raise_if_the_jobs(error)
+            if isinstance(error, (ConnectionError, FileNotFoundError, PermissionError)):
+                self._backlog.clear()
+                self.lost = True
+                if self._on_lost:
+                    self._on_lost()
 
     def _connect(self) -> None:
-        connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-        try:
-            connection.setblocking(False)
-            connection.connect(self.address)
-        except OSError:
-            connection.close()
-            raise
-        self._socket = connection
+        if self._in_mid_line:
+            del self._backlog[: self._backlog.find(b"\n") + 1]
+        self._socket, self._heard, self._in_mid_line = None, b"", False
+        self._socket = _Socket(self.address)
 
     def drain(self, patience_s: float = 1.0) -> None:
         """Send what is left. Only for the end of a process or a trial: it may wait."""
@@ -163,7 +203,7 @@ class Link:
             self._closed = True
             self._backlog.clear()
             if self._socket is not None:
-                self._socket.close()
+                self._socket.release()
                 self._socket = None
         _LINKS.discard(self)
 

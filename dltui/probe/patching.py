@@ -1,66 +1,95 @@
-"""Changing a library once it is imported, without importing it, and changing it back."""
+"""Changing a library so that its callers see no difference, and changing it back."""
 
 from __future__ import annotations
 
 import functools
-import sys
+import inspect
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from typing import Any
+from types import CodeType
+from typing import Any, TypeVar
+
+from dltui.probe.compiling import HOOK_FILE, skip_code
+
+F = TypeVar("F", bound=Callable[..., Any])
+_ABSENT = object()
+_REPLACEMENT = """
+def replacement({parameters}):
+    try:
+        return _around(_original, {arguments})
+    except BaseException as _error:
+        _hide_hooks(_error)
+        raise
+"""
+
+
+def transparent(function: F) -> F:
+    """For a function that stands between the job and the code that it calls.
+
+    Warnings, tracebacks and torch.compile pass over its frames. It should do its own work in other functions.
+    """
+    function.__code__ = _in_hook_file(function.__code__)
+    return function
+
+
+@functools.cache
+def _in_hook_file(code: CodeType) -> CodeType:
+    """Cached, as a nested function is decorated anew each time that it is defined."""
+    moved = code.replace(co_filename=HOOK_FILE)
+    skip_code(moved)
+    return moved
+
+
+def hide_hooks(error: BaseException) -> None:
+    """Take the frames of transparent functions out of a traceback."""
+    kept, traceback = [], error.__traceback__
+    while traceback is not None:
+        kept += [traceback] * (traceback.tb_frame.f_code.co_filename != HOOK_FILE)
+        traceback = traceback.tb_next
+    first, following = error.__traceback__, None
+    for traceback in reversed(kept):
+        traceback.tb_next, following = following, traceback
+    if first is not None and first is not following:
+        first.tb_next = following  # Python 3.10 raises again with the traceback that it caught
+    BaseException.with_traceback(error, following)
+
+
+def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
+    """Scripts choose arguments by `inspect.getfullargspec` or `__code__`, and `functools.wraps` copies neither."""
+    code = original.__code__
+    names = iter(code.co_varnames)
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    rest = [f"*{next(names)}"] if code.co_flags & inspect.CO_VARARGS else []
+    options = [f"**{next(names)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
+    only = code.co_posonlyargcount
+    parameters = [*positional[:only], *["/"] * bool(only), *positional[only:], *(rest or ["*"] * bool(keywords))]
+    source = _REPLACEMENT.format(
+        parameters=", ".join([*parameters, *keywords, *options]),
+        arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords), *options]),
+    )
+    scope: dict[str, Any] = {"__name__": __name__, "_around": around, "_original": original, "_hide_hooks": hide_hooks}
+    exec(compile(source, HOOK_FILE, "exec"), scope)
+    replacement = functools.update_wrapper(scope["replacement"], original)
+    replacement.__defaults__, replacement.__kwdefaults__ = original.__defaults__, original.__kwdefaults__  # type: ignore[attr-defined]
+    # torch.compile breaks its graph at torch's own loader code, and must do the same here.
+    vars(replacement)["_torchdynamo_disable"] = True
+    skip_code(scope["replacement"].__code__)
+    return replacement
 
 
 class Patches:
     def __init__(self) -> None:
         self._originals: list[tuple[Any, str, Any]] = []
-        self._awaited: dict[str, Callable[[], None]] = {}
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        self._originals.append((owner, name, vars(owner).get(name, _ABSENT)))
+        setattr(owner, name, value)
 
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
-        """Replace a class's method or a module's function by `around(original, ...)`."""
-        original = vars(owner)[name]
-
-        @functools.wraps(original)
-        def replacement(*args: Any, **kwargs: Any) -> Any:
-            return around(original, *args, **kwargs)
-
-        setattr(owner, name, replacement)
-        self._originals.append((owner, name, original))
-
-    def when_imported(self, module: str, then: Callable[[], None]) -> None:
-        """`then` must not raise."""
-        if module in sys.modules:
-            then()
-            return
-        self._awaited[module] = then
-        if self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self._awaited:
-            return None
-        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
-        if spec is not None and spec.loader is not None:
-            spec.loader = _Announcer(spec.loader, lambda: self._awaited.pop(name, lambda: None)())  # type: ignore[assignment]
-        return spec
+        """Replace a class's method or a module's function by `around(original, ...)`, which is `transparent`."""
+        self.set(owner, name, _with_same_signature(vars(owner)[name], around))
 
     def undo(self) -> None:
-        self._awaited.clear()
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
         while self._originals:
-            setattr(*self._originals.pop())
-
-
-class _Announcer:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, loader: Any, then: Callable[[], None]) -> None:
-        self._loader, self._then = loader, then
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._then()
+            owner, name, original = self._originals.pop()
+            delattr(owner, name) if original is _ABSENT else setattr(owner, name, original)

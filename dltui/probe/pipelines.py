@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
-import os
 import sys
 import threading
 import weakref
@@ -14,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
 from typing import Any
 
-from dltui.model.errors import one_line
 from dltui.probe.channel import Channel
-from dltui.probe.datasets import attributes, looks_like_path
+from dltui.probe.datasets import as_path
 from dltui.probe.effort import ThreadsGauge
-from dltui.probe.patching import Patches
+from dltui.probe.inspecting import attributes, class_attribute, describe_error
+from dltui.probe.patching import Patches, hide_hooks, transparent
 from dltui.probe.pipeline_queues import QueueMeter
 from dltui.probe.stages import Span, current
 
@@ -27,8 +26,7 @@ _TAP = "_dltui_tap"
 
 
 def _path_in(item: Any) -> str | None:
-    path = attributes(item).get("path", item)
-    return str(path) if isinstance(path, os.PathLike) or (isinstance(path, str) and looks_like_path(path)) else None
+    return as_path(attributes(item).get("path", item))
 
 
 class _Stage:
@@ -37,7 +35,8 @@ class _Stage:
     def __init__(self, channel: Channel, name: str, threads: ThreadsGauge) -> None:
         self._channel, self._name, self._threads = channel, name, threads
 
-    def _run(self, work: Callable[[], Any], item: Any, calls: int = 1) -> Any:
+    @transparent
+    def _run(self, work: Callable[[Any], Any], argument: Any, item: Any, calls: int = 1) -> Any:
         self._threads.include_caller()
         outer, current.channel = current.channel, self._channel
         timing = Span(self._channel, self._name, calls)
@@ -46,13 +45,14 @@ class _Stage:
         try:
             with timing:
                 try:
-                    return work()
+                    return work(argument)
                 except StopIteration:
                     timing.calls = 0
                     raise
         except Exception as error:
             if not isinstance(error, StopIteration):
                 self._fail(error, item)
+            hide_hooks(error)
             raise
         finally:
             self._channel.busy.pop(threading.get_ident(), None)
@@ -62,23 +62,20 @@ class _Stage:
     def _fail(self, error: Exception, item: Any) -> None:
         index = item if type(item) is int else None
         self._channel.link.guarded(
-            lambda: self._channel.add_failure(self._name, one_line(error), index, _path_in(item))
+            lambda: self._channel.add_failure(self._name, describe_error(error), index, _path_in(item))
         )
 
     def function(self, op: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return lambda item: self._run(lambda: op(item), item)
+        @transparent
+        def timed(item: Any) -> Any:
+            return self._run(op, item, item)
 
-    def steps(self, iterator: Iterator[Any], item: Any = None, calls_each: int = 1) -> Iterator[Any]:
-        while True:
-            try:
-                yield self._run(iterator.__next__, item, calls_each)
-            except StopIteration:
-                return
+        return timed
 
     def generator(self, op: Callable[[Any], Any]) -> Callable[[Any], Iterator[Any]]:
+        @transparent
         def timed(item: Any) -> Iterator[Any]:
-            with contextlib.closing(self._run(lambda: op(item), item)) as results:
-                yield from self.steps(results, item, calls_each=0)
+            yield from _TimedSteps(self._run(op, item, item), self, item, calls_each=0)
 
         return timed
 
@@ -102,12 +99,32 @@ class _Stage:
             self._channel.add_span((self._name, began, perf_counter_ns() - began, None, calls, 1))
 
 
+class _TimedSteps:
+    """An iterator with its steps timed. It has the other attributes of the real one, such as `close`."""
+
+    def __init__(self, iterator: Iterator[Any], stage: _Stage, item: Any = None, calls_each: int = 1) -> None:
+        self._timed = iterator, stage, item, calls_each
+
+    def __iter__(self) -> _TimedSteps:
+        return self
+
+    @transparent
+    def __next__(self) -> Any:
+        iterator, stage, item, calls_each = self._timed
+        return stage._run(next, iterator, item, calls_each)
+
+    @transparent
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._timed[0], name)
+
+
 class _TimedSource:
     def __init__(self, source: Any, stage: _Stage) -> None:
         self._source, self._stage = source, stage
 
+    @transparent
     def __iter__(self) -> Iterator[Any]:
-        return self._stage.steps(iter(self._source))
+        return _TimedSteps(iter(self._source), self._stage)
 
     def __repr__(self) -> str:
         return repr(self._source)
@@ -146,11 +163,12 @@ class PipelineTap:
             self._queues.append(QueueMeter(f"{name}_queue", node.output_queue, kind == "SinkConfig"))
         if kind == "SourceConfig":
             self.repeats = self.repeats or getattr(config, "continuous", False)
-            if not hasattr(config.source, "__aiter__"):
+            if not class_attribute(type(config.source), "__aiter__"):
                 node.cfg = _with(config, source=_TimedSource(config.source, stage))
         elif kind == "PipeConfig":
             op, executor = config._args.op, config._args.executor
-            in_threads = executor is None or isinstance(executor, ThreadPoolExecutor)
+            # A subclass, such as the interpreter pool, may pickle the operation and run it elsewhere.
+            in_threads = executor is None or type(executor) is ThreadPoolExecutor
             if in_threads and not _is(op, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
                 timed = stage.generator(op) if _is(op, inspect.isgeneratorfunction) else stage.function(op)
                 node.cfg = _with(config, _args=_with(config._args, op=timed))
@@ -180,6 +198,7 @@ def hook_pipelines(patches: Patches, channel_for: Callable[[Any], Channel | None
     """Tap each pipeline that is built from now on, if `channel_for` its configuration gives a channel."""
     nodes, building = sys.modules[f"{MODULE}._components._node"], threading.local()
 
+    @transparent
     def build_all(original: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
         channel = channel_for(config)
         tap = building.tap = channel and PipelineTap(channel)
@@ -191,6 +210,7 @@ def hook_pipelines(patches: Patches, channel_for: Callable[[Any], Channel | None
             tap.channel.link.guarded(lambda: setattr(node.output_queue, _TAP, tap))
         return node
 
+    @transparent
     def build_one(original: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
         tap: Any = getattr(building, "tap", None)
         arguments = list(args)
@@ -204,12 +224,14 @@ def hook_pipelines(patches: Patches, channel_for: Callable[[Any], Channel | None
             tap.channel.link.guarded(instrument)
         return original(node, *arguments, **kwargs)
 
+    @transparent
     def adopt(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
         original(pipeline, *args, **kwargs)
         if tap := next(filter(None, map(tap_of, args)), None):
             vars(pipeline)[_TAP], tap.pipeline = tap, weakref.ref(pipeline)
             tap.channel.gauges.append(tap)
 
+    @transparent
     def stop(original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> None:
         if tap := tap_of(pipeline):
             tap.stopped_at = tap.stopped_at or perf_counter_ns()

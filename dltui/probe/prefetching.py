@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import weakref
 from time import perf_counter_ns, thread_time_ns
+from types import SimpleNamespace
 from typing import Any
 
 from dltui.probe.channel import Channel
+from dltui.probe.faults import ignoring
+from dltui.probe.patching import transparent
 from dltui.probe.queues import QueueReadings
 
 _STATES = ("loading", "held", "ready")
+_FIELDS = (
+    *("_task_info", "_workers_status", "_worker_result_queue", "_data_queue"),
+    *("_rcvd_idx", "_shutdown", "_prefetch_factor", "_num_workers"),
+)
 
 
 def batch_states(iterator: Any) -> tuple[int, int, int]:
@@ -29,15 +36,22 @@ def batch_states(iterator: Any) -> tuple[int, int, int]:
 class PrefetchGauge:
     def __init__(self) -> None:
         self.iterator: weakref.ref[Any] | None = None
+        self._proxy: Any = None
         self.paused = False
         self._capacity = 0
         self._readings = QueueReadings()
 
+    def follow(self, iterator: Any) -> None:
+        self.iterator, self._proxy = weakref.ref(iterator), weakref.proxy(iterator)
+
     def read(self) -> tuple[int, int, int] | None:
-        # The reference is brief and weak: the iterator's end is what stops its workers.
-        iterator = self.iterator() if self.iterator else None
-        if iterator is None or getattr(iterator, "_shutdown", True) or not hasattr(iterator, "_workers_status"):
+        # This thread never holds the iterator itself: if it held the last reference, the workers would be stopped here.
+        held: dict[str, Any] = {}
+        with ignoring(ReferenceError, AttributeError):
+            held = self._proxy.__dict__.copy()
+        if held.get("_shutdown", True) or "_workers_status" not in held:
             return None
+        iterator = SimpleNamespace(**{name: held[name] for name in _FIELDS})
         self._capacity = iterator._prefetch_factor * iterator._num_workers
         return batch_states(iterator)
 
@@ -59,11 +73,13 @@ def time_receiving(queue: Any, channel: Channel) -> None:
     poll, get, owner = queue._poll, type(queue).get, weakref.ref(queue)
     began = [0, 0]
 
+    @transparent
     def timed_poll(*args: Any) -> bool:
         readable = poll(*args)
         began[:] = perf_counter_ns(), thread_time_ns()
         return readable
 
+    @transparent
     def timed_get(*args: Any, **kwargs: Any) -> Any:
         began[0] = 0
         message = get(owner(), *args, **kwargs)

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from dltui.probe.datasets import attributes
+from dltui.probe.inspecting import attributes, class_attribute, is_a
 
 _LIBRARIES = ("torch.", "accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabric.")
 # Each of these makes all of its draws as an epoch begins, or only passes another's indices on.
@@ -24,6 +24,25 @@ _DRAWS = re.compile(r"rand|shuffle|choice|multinomial|^sample$|perm|integers|uni
 _DEPTH = 4
 
 
+def _inner_samplers(sampler: Any) -> list[Any]:
+    held = attributes(sampler).items()
+    return [each for name, each in held if "sampler" in name and class_attribute(type(each), "__iter__")]
+
+
+def samplers_with_a_generator(sampler: Any, depth: int = 0) -> list[Any]:
+    """The RandomSamplers in it that draw from a generator which outlasts the epoch."""
+    if is_a(sampler, "torch.utils.data", "RandomSampler") and attributes(sampler).get("generator") is not None:
+        return [sampler]
+    inner = _inner_samplers(sampler) if depth < _DEPTH else []
+    return [each for held in inner for each in samplers_with_a_generator(held, depth + 1)]
+
+
+def _draws_as_it_goes(sampler: Any) -> bool:
+    """With replacement, or with more samples than the dataset has, a RandomSampler draws all through the epoch."""
+    settings = list(map(attributes, samplers_with_a_generator(sampler)))
+    return len(settings) > 1 or any(each.get("replacement") or each.get("_num_samples") for each in settings)
+
+
 def is_settled(sampler: Any, depth: int = 0) -> bool:
     """In doubt, no: reading ahead could take random numbers from the training, or move a position that it saves."""
     kind, held = type(sampler), attributes(sampler)
@@ -31,9 +50,9 @@ def is_settled(sampler: Any, depth: int = 0) -> bool:
         return True
     if depth > _DEPTH or hasattr(kind, "__next__") or hasattr(kind, "state_dict"):
         return False
-    if held.get("generator") is sys.modules["torch"].default_generator:
+    if held.get("generator") is sys.modules["torch"].default_generator or _draws_as_it_goes(sampler):
         return False
-    inner = [each for name, each in held.items() if "sampler" in name and hasattr(type(each), "__iter__")]
+    inner = _inner_samplers(sampler)
     owner = next((each for each in kind.__mro__ if "__iter__" in vars(each)), kind)
     known = owner.__name__ in _SETTLED and owner.__module__.startswith(_LIBRARIES)
     return (known or _is_plain(kind, bool(inner))) and all(is_settled(each, depth + 1) for each in inner)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+import operator
 import sys
 import threading
 from collections.abc import Callable
+from itertools import chain
 from time import perf_counter_ns
 from types import FrameType
 
@@ -15,17 +17,25 @@ from dltui.probe.channel import Channel
 _STUCK_NS = 2 * 10**9
 
 
+def _current_frames() -> dict[int, FrameType]:
+    if sys.version_info[:2] != (3, 11):
+        return sys._current_frames()
+    # On Python 3.11, a collection inside that call can deadlock the interpreter (CPython gh-106883). The collector is
+    # paused and resumed within one call into C, so that the job cannot run, switch it off or fork in between.
+    call = vars(operator)["call"]
+    steps = {True: (gc.disable, sys._current_frames, gc.enable), False: (sys._current_frames,)}
+    results = list(map(call, chain.from_iterable(map(steps.__getitem__, map(call, [gc.isenabled])))))
+    return results.pop(len(results) // 2)
+
+
+def stacks_are_safe() -> bool:
+    """Without the GIL, reading the frames of a running thread can crash the interpreter."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def _others_frames() -> dict[int, FrameType]:
-    # On Python 3.11, a collection inside this call can deadlock the interpreter (CPython gh-106883).
-    pauses = sys.version_info[:2] == (3, 11) and gc.isenabled()
-    if pauses:
-        gc.disable()
-    try:
-        current = sys._current_frames()
-    finally:
-        if pauses:
-            gc.enable()
-    del current[threading.get_ident()]  # this frame holds them all, in a cycle that would keep the job's batches alive
+    current = _current_frames() if stacks_are_safe() else {}
+    current.pop(threading.get_ident(), None)  # this frame holds them all, in a cycle that would keep batches alive
     return current
 
 
@@ -40,6 +50,8 @@ class StackGauge:
     def watch(self, channel: Channel) -> StackGauge:
         self._channel = channel
         channel.gauges.append(self)
+        if not stacks_are_safe():
+            channel.emit("notice", text="This Python runs without the GIL, so stacks and hot lines are not taken.")
         return self
 
     def sample(self) -> None:
@@ -59,5 +71,5 @@ class StackGauge:
             channel.emit(
                 "waiting",
                 since=since,
-                stacks={name: frames.stack(current.get(thread)) for thread, name in stuck.items()},
+                stacks={name: frames.stack(current[thread]) for thread, name in stuck.items() if thread in current},
             )

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from dltui.model.errors import one_line
 from dltui.probe.channel import Channel
+from dltui.probe.compiling import compiler
 
 T = TypeVar("T")
 _IDLE = contextlib.nullcontext()
@@ -68,6 +69,8 @@ class Span:
 
 def span(name: str) -> AbstractContextManager[None]:
     """Time a stage of your own: `with dltui.span("augment"): ...`. Nearly free outside a session."""
+    if compiler.is_tracing():  # a compiled graph cannot read the clock
+        return _IDLE
     channel = current.channel or _fallback
     return _IDLE if channel is None else Span(channel, str(name))
 

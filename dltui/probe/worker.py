@@ -12,10 +12,12 @@ from typing import Any
 
 from dltui.probe.batches import tensors_in
 from dltui.probe.channel import Channel
+from dltui.probe.compiling import stand_aside
 from dltui.probe.effort import anonymous_bytes
-from dltui.probe.fetching import FetchMeter, TimedFetcher
+from dltui.probe.fetching import FetchMeter, time_fetches
 from dltui.probe.fingerprints import Fingerprints
 from dltui.probe.link import Link
+from dltui.probe.patching import transparent
 from dltui.probe.stacks import StackGauge
 from dltui.probe.stages import Span, current, set_process_channel
 
@@ -24,8 +26,8 @@ in_worker = False
 
 
 _REBUILD = (
-    "__import__('importlib').import_module('dltui.probe.worker').WorkerSetup(*arguments, False)"
-    " if __import__('importlib.util').util.find_spec('dltui') else arguments[-1]"
+    "__import__('importlib').import_module('dltui.probe.importing').import_apart_from_project('dltui.probe.worker')"
+    ".WorkerSetup(*arguments, False) if __import__('importlib.util').util.find_spec('dltui') else arguments[-1]"
 )
 
 
@@ -44,30 +46,41 @@ class WorkerSetup:
         arguments = self.address, self.key, self.budget, self.users_own
         return eval, (_REBUILD, {"arguments": arguments})
 
+    @transparent
     def __call__(self, worker: int) -> None:
+        install = self._begin(worker)
+        if self.users_own is not None:
+            self.users_own(worker)
+        install()
+
+    def _begin(self, worker: int) -> Callable[[], None]:
+        """Returns what is left to do once the user's function has run."""
         global in_worker
+        if in_worker:  # for a DataPipe, torch wraps the function again
+            return lambda: None
         in_worker = True
-        link = Link(self.address)
-        channel = Channel(link, self.key)
+        channel = Channel(Link(self.address), self.key)
         current.channel = current.span = None
         set_process_channel(channel)
         inherited = anonymous_bytes() if self.forked else None
-        if self.users_own is not None:
-            self.users_own(worker)
-        link.guarded(lambda: self._install(channel, worker, inherited))
+        return lambda: channel.link.guarded(lambda: self._install(channel, worker, inherited))
 
     def _install(self, channel: Channel, worker: int, inherited: int | None) -> None:
+        stand_aside()
         data = sys.modules["torch.utils.data"]
         meter = FetchMeter(channel, data.get_worker_info().dataset, self.budget, worker)
         prints = Fingerprints(channel, meter.dataset, worker)
         meter.fingerprints, meter.forked_with = prints, inherited
         create = data._DatasetKind.create_fetcher
 
+        @transparent
         def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
             channel.link.guarded(channel.flush_work)  # an epoch begins, and with it maybe the measurement
             channel.link.guarded(prints.end_epoch)
             fetcher = create(kind, dataset, *args, **kwargs)
-            return timed_or_plain(fetcher, meter) if dataset is meter.dataset else fetcher
+            if dataset is meter.dataset:
+                channel.link.guarded(lambda: time_fetches(fetcher, meter))
+            return fetcher
 
         data._DatasetKind.create_fetcher = staticmethod(create_timed)
         StackGauge().watch(channel)
@@ -78,34 +91,34 @@ class WorkerSetup:
         channel.link.start()
 
 
-def timed_or_plain(fetcher: Any, meter: FetchMeter) -> Any:
-    try:
-        return TimedFetcher(fetcher, meter)
-    except Exception as error:
-        meter.channel.link.report_fault(error)
-        return fetcher
-
-
 def _time_handoff(channel: Channel, track: str) -> None:
     """A queue's feeder thread pickles each batch, which is when its tensors move to shared memory."""
     pickler: Any = vars(multiprocessing.queues)["_ForkingPickler"]
 
     class TimedPickler(pickler):
         @classmethod
+        @transparent
         def dumps(cls, message: Any, *args: Any, **kwargs: Any) -> Any:
             if not (type(message) is tuple and len(message) == 2 and type(message[0]) is int):
                 return pickler.dumps(message, *args, **kwargs)
-            began = perf_counter_ns()
+            began, shared = perf_counter_ns(), _descriptors_shared()
             with Span(channel, "handoff"):
                 pickled = pickler.dumps(message, *args, **kwargs)
             channel.add_slice(track, "handoff", began)
-            channel.link.guarded(lambda: _count_handoff(channel, message[1], len(pickled)))
+            channel.link.guarded(lambda: _count_handoff(channel, message[1], len(pickled), shared))
             return pickled
 
     vars(multiprocessing.queues)["_ForkingPickler"] = TimedPickler
 
 
-def _count_handoff(channel: Channel, batch: Any, pickled_bytes: int) -> None:
+def _descriptors_shared() -> int:
+    """So far. Each tensor's storage travels as a descriptor, unless the sharing strategy is `file_system`."""
+    sharer = getattr(sys.modules.get("multiprocessing.resource_sharer"), "_resource_sharer", None)
+    return getattr(sharer, "_key", 0)
+
+
+def _count_handoff(channel: Channel, batch: Any, pickled_bytes: int, descriptors_before: int) -> None:
     tensors, shared_bytes = tensors_in(batch)
-    for name, amount in (("batches", 1), ("tensors", tensors), ("bytes", shared_bytes), ("pickled", pickled_bytes)):
+    amounts = {"batches": 1, "tensors": tensors, "bytes": shared_bytes, "pickled": pickled_bytes}
+    for name, amount in (*amounts.items(), ("descriptors", _descriptors_shared() - descriptors_before)):
         channel.add_count(f"handoff.{name}", amount)

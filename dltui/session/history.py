@@ -9,9 +9,9 @@ from itertools import accumulate
 
 from dltui.model.events import Event
 from dltui.session.fold import MALFORMED
-from dltui.session.log import LogReader
+from dltui.session.log import LogReader, SalvagingReader
 from dltui.session.reading import Entry, NodeReader, Session
-from dltui.session.state import Node
+from dltui.session.state import Node, Trial
 from dltui.session.store import beside
 
 
@@ -39,40 +39,61 @@ def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, Eve
             yield entries.get(event.get("trial", 0)), event
 
 
-def replayed(session: Session, node: Node, trial: int) -> Iterator[Node]:
-    """A node's state after each event, from the beginning of one of its trials."""
+def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial]]:
+    """A node's state after each event of a trial, with that trial."""
     reader = next(reader for reader in session.readers if reader.node is node)
     again = NodeReader(reader.path)
-    again.read(node.trials[trial - 1].began - 1e-3)
-    for _ in again.events():
+    for event in again.events():
         if again.offset > reader.offset:
             return
-        if len(again.node.trials) >= trial:
-            yield again.node
+        if type(number := event.get("trial")) is int and 1 <= number <= len(again.node.trials):
+            yield again.node, again.node.trials[number - 1]
+
+
+def _lines_of(log: SalvagingReader, kind: str) -> Iterator[Event]:
+    return log.read(kind) if log.path.is_file() else iter(())
+
+
+def _calls_in(log: SalvagingReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
+    left = {number: entry.trial.calls_kept for number, entry in entries.items()}
+    for line in _lines_of(log, "calls"):
+        try:
+            # A running session has gone on since it was read; its calls are cut to match the summary.
+            kept = min(left.get(line["trial"], 0), *(len(line[name]) for name in ("gaps", "ns", "samples")))
+            gaps, ns, samples = (list(map(int, line[name][:kept])) for name in ("gaps", "ns", "samples"))
+            run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
+        except MALFORMED:
+            log.damaged_lines += 1
+            continue
+        if kept:
+            left[line["trial"]] -= kept
+            yield entries[line["trial"]], run
 
 
 def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:
     for reader, entries in _by_node(session):
-        path = beside(reader.path, "calls")
-        left = {number: entry.trial.calls_kept for number, entry in entries.items()}
-        for line in LogReader(path).read(["calls"]) if path.is_file() else ():
-            try:
-                # A running session has gone on since it was read; its calls are cut to match the summary.
-                kept = min(left.get(line["trial"], 0), *(len(line[name]) for name in ("gaps", "ns", "samples")))
-                gaps, ns, samples = (list(map(int, line[name][:kept])) for name in ("gaps", "ns", "samples"))
-                run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
-            except MALFORMED:
-                break
-            if kept:
-                left[line["trial"]] -= kept
-                yield entries[line["trial"]], run
+        yield from _calls_in(SalvagingReader(beside(reader.path, "calls")), entries)
+
+
+def damage_to_calls(session: Session) -> list[str]:
+    """What the user should know about the logs of single calls. It reads them whole."""
+    notes = []
+    for reader, entries in _by_node(session):
+        log, kept = SalvagingReader(beside(reader.path, "calls")), sum(e.trial.calls_kept for e in entries.values())
+        lost = kept - sum(len(run.ns) for _, run in _calls_in(log, entries))
+        if lost or log.damaged_lines:
+            state = "missing" if not log.path.is_file() else "damaged" if log.damaged_lines else "cut off"
+            notes.append(
+                f"{log.path.name} is {state}: {lost:,} of its {kept:,} single calls are lost. "
+                "The rest were read, and the counts and percentiles cover them all."
+            )
+    return notes
 
 
 def timeline_of(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
     """What workers and threads did: trial, track, name, start and length."""
     for reader, entries in _by_node(session):
-        path = beside(reader.path, "calls")
-        with contextlib.suppress(*MALFORMED):
-            for line in LogReader(path).read(["timeline"]) if path.is_file() else ():
+        for line in _lines_of(SalvagingReader(beside(reader.path, "calls")), "timeline"):
+            with contextlib.suppress(*MALFORMED):
                 for track, name, start, ns in line["slices"]:
                     yield entries[line["trial"]], str(track), str(name), int(start), int(ns)

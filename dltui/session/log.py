@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from dltui.model.events import Event, encode
 
 MAX_LINE_BYTES = 64 << 20
 _TAIL_BYTES = 1 << 16
+_LINE_START = re.compile(rb'[0-9a-f]{8} \{"type":')
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity are no measurements
 
 
@@ -48,9 +50,9 @@ def open_private(path: str | Path, flags: int) -> int:
 
 class LogWriter:
     def __init__(self, path: Path) -> None:
-        self._descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self.descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._pending = bytearray()
-        self.written = 0
+        self.written = self._synced = 0
 
     @property
     def backlog(self) -> int:
@@ -62,12 +64,18 @@ class LogWriter:
     def flush(self) -> None:
         """Raises OSError on a full disk. What was not written stays, so a later flush mends a torn line."""
         while self._pending:
-            done = os.write(self._descriptor, self._pending)
+            done = os.write(self.descriptor, self._pending)
             del self._pending[:done]
             self.written += done
 
+    def sync(self) -> None:
+        if self._synced != self.written:
+            self._synced = self.written
+            with contextlib.suppress(OSError):
+                os.fsync(self.descriptor)
+
     def close(self) -> None:
-        os.close(self._descriptor)
+        os.close(self.descriptor)
 
 
 class LogReader:
@@ -101,3 +109,23 @@ class LogReader:
                     return
                 self.offset += len(line)
                 yield event
+
+
+class SalvagingReader:
+    """For a log whose lines do not depend on each other: it goes on after damage."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged_lines = 0
+
+    def read(self, kind: str | None = None) -> Iterator[Event]:
+        """A torn last line is not damage, as an engine may be writing it."""
+        wanted = b'{"type":"%b"' % kind.encode() if kind else b""
+        with self.path.open("rb") as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                if line[:9] != b"%08x " % zlib.crc32(line[9:]):
+                    self.damaged_lines += line.endswith(b"\n")
+                    # Damage to a line's end joins it to the next line, which is whole.
+                    line = line[max((start.start() for start in _LINE_START.finditer(line)), default=0) :]
+                if line.startswith(wanted, 9) and (event := unframe(line)):
+                    yield event

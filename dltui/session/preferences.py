@@ -7,6 +7,7 @@ import json
 import os
 from typing import Any
 
+from dltui.model.secrets import Redactor
 from dltui.session.log import open_private
 from dltui.session.store import home, make_private_folder
 
@@ -51,5 +52,5 @@ def recent_sources() -> list[str]:
 
 def remember_source(source: str) -> None:
     sources = recent_sources()
-    if sources[:1] != [source]:
+    if sources[:1] != [source] and Redactor()(source) == source:
         _store(recent=list(dict.fromkeys([source, *sources]))[:_RECENT_SOURCES])

@@ -85,6 +85,8 @@ class Session:
         """As far as it has been written."""
         session = cls(folder)
         session.read()
+        if not session.readers:
+            raise UsageError(f"{folder} has been removed")
         if not session.nodes:
             raise UsageError(f"{folder} holds nothing that can be read: its log is empty or damaged at the start")
         return session

@@ -16,6 +16,7 @@ from platformdirs import user_state_path
 
 from dltui.model.errors import UsageError, unknown_name
 from dltui.model.events import FORMAT, Event
+from dltui.model.secrets import Redactor
 from dltui.session.log import LogReader, last_event, open_private
 
 EVENTS_GLOB = "events-*.log"
@@ -23,7 +24,7 @@ EVENTS_GLOB = "events-*.log"
 
 def home() -> Path:
     chosen = os.environ.get("DLTUI_HOME")
-    return Path(chosen).expanduser().absolute() if chosen else user_state_path("dltui")
+    return Path(os.path.expanduser(chosen)).absolute() if chosen else user_state_path("dltui")
 
 
 def _spare_home() -> Path:
@@ -43,7 +44,7 @@ def make_private_folder(folder: Path) -> None:
 
 def create_session(label: str) -> tuple[Path, str | None]:
     """A new, private session folder, and a warning if it is not where it should be."""
-    slug = re.sub(r"[^A-Za-z0-9]+", "-", re.split(r"[/:]", label.rstrip("/"))[-1]).strip("-")[:24].lower()
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", re.split(r"[/:]", Redactor()(label).rstrip("/"))[-1]).strip("-")[:24].lower()
     name = time.strftime("%Y%m%d-%H%M%S") + (f"-{slug}" if slug else "")
     try:
         return _new_session(home() / "sessions", name), None
@@ -68,7 +69,7 @@ def _new_session(root: Path, name: str) -> Path:
 
 def shared_session(folder: Path) -> Path:
     """A session folder of the user's choosing. A link in the home lets it be found as the others are."""
-    folder = folder.expanduser().absolute()
+    folder = Path(os.path.expanduser(folder)).absolute()
     try:
         make_private_folder(folder)
     except OSError as error:
@@ -105,6 +106,10 @@ def beside(event_log: Path, role: str, suffix: str = ".log") -> Path:
 
 def address_file(event_log: Path) -> Path:
     return beside(event_log, "engine", ".json")
+
+
+def output_file(event_log: Path) -> Path:
+    return beside(event_log, "output", ".txt")
 
 
 def claim_log(folder: Path) -> Path:
@@ -172,8 +177,10 @@ def glance(folder: Path) -> Glance:
 
 def find_session(name: str | None) -> Path:
     """A session by folder, by name or by the start of a name; the newest if none is given."""
-    if name is not None and event_logs(Path(name).expanduser()):
-        return Path(name).expanduser().absolute()
+    if name is not None and not name.strip():  # as from a shell variable that is not set
+        raise UsageError("the session's name is empty")
+    if name is not None and event_logs(Path(os.path.expanduser(name))):
+        return Path(os.path.expanduser(name)).absolute()
     sessions = list_sessions()
     if name is None:
         if not sessions:

@@ -107,7 +107,7 @@ class Dashboard(App[StartAgain | None]):
 
     def on_fresh(self) -> None:
         self._announced.clear()
-        ended = self.leaves_with_command and self._latest.exit_status is not None
+        ended = self.leaves_with_command and self._latest.command_ended
         if ended or (self._latest.refusal and not self.follower.playhead):
             self.snapshot = self._latest
             self.exit()
@@ -230,6 +230,19 @@ class Dashboard(App[StartAgain | None]):
     def action_tune(self) -> None:
         if self.changes.possible():
             self.in_background(lambda: self.follower.send("tune"), self.say)
+
+    def action_stop_job(self) -> None:
+        job = self.follower.job
+        if not self._latest.command_runs_here:
+            self.say("This session has no training job running on this machine.", "warn")
+        else:
+            self.confirm(job.stop_question(), lambda: self.in_background(job.stop, self.say))
+
+    def action_command_palette(self) -> None:
+        from dltui.ui.dialogs.commands import Commands
+
+        if len(self.screen_stack) == 1:
+            self.push_screen(Commands(id="--command-palette"))
 
     def action_export(self) -> None:
         self.say("Exporting…", "muted")

@@ -9,7 +9,7 @@ from textual.timer import Timer
 
 from dltui.model.errors import DOWNLOAD_QUESTION, NeedsConsent, UsageError
 from dltui.model.knobs import Knob, Value, show_value, split_values
-from dltui.model.text import HIDDEN
+from dltui.model.secrets import HIDDEN
 from dltui.ui.snapshot import TrialRow
 
 if TYPE_CHECKING:

@@ -97,7 +97,9 @@ class Verdict(Canvas):
     @staticmethod
     def _verdict(snapshot: Snapshot, width: int, height: int) -> tuple[str, str]:
         focus, notice = snapshot.focus, snapshot.notice
-        if snapshot.alert:
+        if snapshot.command_ended and snapshot.exit_status is None:
+            return "bad", "The command has ended, and its exit status is unknown."
+        if snapshot.alert and not snapshot.command_ended:
             return "bad", snapshot.alert
         if snapshot.exit_status is not None and not snapshot.replay_end:
             ending = f"The command has ended with status {snapshot.exit_status}."
@@ -133,6 +135,8 @@ class KeyBar(Canvas):
             ]
         elif snapshot.mode == "live":
             own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
+        if snapshot.command_runs_here:
+            own.append(hint("x", "stop job", "app.stop_job"))
         if len(snapshot.lanes) > 1:
             own.append(hint("[ ]", "loader", "app.step_lane(1)"))
         own.append(hint("e", "export", "app.export"))

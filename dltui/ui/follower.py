@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dltui.engine import client
+from dltui.engine.job_tracker import JobTracker
+from dltui.engine.supervisor import Supervisor
+from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.session.reading import Session
 from dltui.session.store import new_folder
@@ -19,6 +22,7 @@ from dltui.ui.viewing import Choices, SnapshotBuilder
 
 _BEAT_S, _EAGER_BEAT_S = 0.5, 0.125
 _READ_PATIENCE_S = 0.3
+_SILENT_S = 5
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
 
 
@@ -48,9 +52,12 @@ class Playhead:
 
 
 class Follower:
-    def __init__(self, folder: Path, lease: client.Lease | None, replays: bool = False) -> None:
+    def __init__(
+        self, folder: Path, lease: client.Lease | None, replays: bool = False, supervisor: Supervisor | None = None
+    ) -> None:
         self.folder = folder
         self.lease = lease
+        self.job = JobTracker(folder, supervisor)
         self.choices = Choices()
         self.playhead: Playhead | None = None
         self._session = Session.load(folder) if replays else Session(folder)
@@ -58,6 +65,7 @@ class Follower:
         self._woken = threading.Event()
         self._closed = False
         self._damage = self._session.damage()
+        self._last_growth = 0, time.monotonic()
         if replays:
             self.playhead = Playhead(max(node.t for node in self._session.nodes))
 
@@ -83,7 +91,7 @@ class Follower:
     def snapshot(self) -> tuple[Snapshot, bool]:
         """The session as it stands, and whether all of it has been read."""
         session, playhead = self._session, self.playhead
-        alive = not playhead and (self.lease.poll() if self.lease else client.is_running(self.folder))
+        alive = not playhead and (self.lease.poll() if self.lease else client.is_recording(self.folder))
         alert, caught_up = self.lease.problem if self.lease else None, True
         try:
             caught_up = session.read(
@@ -92,15 +100,32 @@ class Follower:
         except UsageError as error:
             alert = str(error)
         snapshot = self._builder.build(session, self.choices)
+        snapshot = snapshot if playhead else self._with_command(snapshot)
         if playhead:
             alert = alert or next(iter(self._damage), None)
         elif not alive and caught_up and not session.closed:
-            going_on = " The training goes on." if snapshot.mode == "run" else ""
+            going_on = " The training goes on." if snapshot.command_runs_here else ""
             alert = alert or f"The engine has died, and nothing more is recorded.{going_on}"
         else:
-            alert = alert or next(iter(session.damage(running=True)), None)
+            alert = alert or next(iter(session.damage(running=True)), None) or self._silence()
         running = alive and not session.closed
         return replace(snapshot, running=running, alert=alert, replay_end=playhead.end if playhead else None), caught_up
+
+    def _with_command(self, snapshot: Snapshot) -> Snapshot:
+        """The job's own process is asked, as the engine may be dead."""
+        ending = self.job.ending()
+        status = ending.status if ending and ending.status is not None else snapshot.exit_status
+        ended = ending is not None or (snapshot.mode == "run" and self._session.closed)
+        return replace(snapshot, exit_status=status, command_ended=ended, command_runs_here=self.job.runs_here)
+
+    def _silence(self) -> str | None:
+        read, now = sum(reader.offset for reader in self._session.readers), time.monotonic()
+        if read != self._last_growth[0]:
+            self._last_growth = read, now
+        silent_s = now - self._last_growth[1]
+        if silent_s < _SILENT_S or self._session.closed:
+            return None
+        return f"The engine has recorded nothing for {units.clock(silent_s)}, so these figures are old."
 
     def send(self, command: str, **fields: Any) -> str:
         if self.lease is None:

@@ -86,6 +86,9 @@ class Snapshot:
     notice: LogLine | None = None
     refusal: str | None = None
     exit_status: int | None = None
+    command_ended: bool = False
+    """Its status may be unknown even so."""
+    command_runs_here: bool = False
     log: tuple[LogLine, ...] = ()
     trials: tuple[TrialRow, ...] = ()
     lanes: tuple[TrialRow, ...] = ()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from dltui.engine.client import Lease
+from dltui.engine.supervisor import Supervisor
 from dltui.model.errors import UsageError
 from dltui.session import preferences
 from dltui.ui import themes
@@ -29,13 +30,13 @@ def view(
     theme: str | None,
     ascii_only: bool,
     replays: bool = False,
-    until_exit: bool = False,
+    supervisor: Supervisor | None = None,
 ) -> Dashboard:
-    """Returns once the user has left."""
+    """Returns once the user has left, or the supervisor's command has ended."""
     chosen, problem = _theme(theme)
     ascii_only = ascii_only or not (sys.stdout.encoding or "").lower().startswith("utf")
-    app = Dashboard(Follower(folder, lease, replays), chosen, ascii_only)
-    app.leaves_with_command = until_exit
+    app = Dashboard(Follower(folder, lease, replays, supervisor), chosen, ascii_only)
+    app.leaves_with_command = supervisor is not None
     if problem:
         app.call_later(app.say, problem, "bad")
     app.driver_class = HangUpDriver

@@ -91,6 +91,8 @@ def reload(loader: Any, context: Context, knobs: tuple[Knob, ...], detail: str) 
             changed.multiprocessing_context = value
         else:
             fields[name] = value
+    if not chosen["workers"]:
+        fields["timeout"] = 0  # it is how long to wait for a worker, and torch refuses it without any
     if chosen.get("shuffle") != own.get("shuffle"):
         dataset = loader.dataset
         shuffled = RandomSampler(dataset, generator=loader.generator) if chosen["shuffle"] else None

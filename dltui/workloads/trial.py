@@ -19,6 +19,7 @@ from dltui.probe import dataloader, pipelines
 from dltui.probe.channel import Channel
 from dltui.probe.dataloader import LoaderTap, batches_in, hook_iterators
 from dltui.probe.effort import ThreadsGauge
+from dltui.probe.importing import ImportWatcher
 from dltui.probe.link import Link
 from dltui.probe.patching import Patches
 from dltui.probe.stacks import StackGauge
@@ -40,7 +41,7 @@ class Trial:
         self._build = build
         self._channel = Channel(link, order["channel"])
         self._tap: LoaderTap | None = None
-        self._patches = Patches()
+        self._patches, self._imports = Patches(), ImportWatcher()
         self._context: Context | None = None
         self._workload: Workload | None = None
         self._loop: TimingLoop | None = None
@@ -79,6 +80,7 @@ class Trial:
         loop, workload, self._loop, self._workload = self._loop, self._workload, None, None
         if loop is not None:
             loop.release()
+        self._imports.stop()
         self._patches.undo()
         set_process_channel(None)
         self._channel.gauges.clear()
@@ -117,7 +119,7 @@ class Trial:
 
     def _hook_libraries(self, knobs: dict[str, Any]) -> None:
         def on_import(module: str, action: Callable[[], object]) -> None:
-            self._patches.when_imported(module, lambda: self._channel.link.guarded(action))
+            self._imports.when_imported(module, lambda: self._channel.link.guarded(action))
 
         on_import(dataloader.MODULE, lambda: hook_iterators(self._patches, lambda _: self._tap))
         on_import(pipelines.MODULE, lambda: pipelines.hook_pipelines(self._patches, lambda _: active_channel()))

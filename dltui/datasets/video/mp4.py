@@ -15,6 +15,7 @@ import numpy as np
 
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.stores import Store
+from dltui.datasets.video.containers import open_video
 from dltui.datasets.video.index import Packets, VideoIndex
 
 _CODECS = {b"avc1": "h264", b"avc3": "h264", b"hvc1": "hevc", b"hev1": "hevc", b"av01": "av1", b"vp09": "vp9"}
@@ -155,7 +156,7 @@ def _mpeg4_configuration(box: memoryview) -> bytes:
 
 def _demuxed(store: Store, path: str) -> Packets:
     try:
-        with av.open(store.open(path), buffer_size=1 << 20) as container:
+        with open_video(store.open(path), buffer_size=1 << 20) as container:
             stream, found = container.streams.video[0], list[Any]()
             for packet in container.demux(stream):
                 if packet.size and not found and store.read(path, packet.pos or 0, packet.size) != bytes(packet):

@@ -17,9 +17,8 @@ class _Finder:
     def find_spec(name, path=None, target=None):  # type: (str, object, object) -> object
         if name != "dltui":
             return None
-        from importlib.machinery import PathFinder
-
-        return PathFinder.find_spec(name, [os.path.dirname(_PACKAGE)])
+        # `importlib.machinery` has the same class, but importing it could hide a module of the user's project.
+        return sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, [os.path.dirname(_PACKAGE)])
 
 
 def _start():  # type: () -> None

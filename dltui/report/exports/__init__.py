@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 from pathlib import Path
 
-from dltui.model.errors import UsageError
+from dltui.model.errors import UsageError, os_errors_as_usage
+from dltui.model.resources import is_taken
 from dltui.session.fold import MALFORMED
 from dltui.session.reading import Session
 
@@ -13,11 +14,12 @@ FORMATS = {"csv": "tabular", "json": "document", "tensorboard": "tensorboard", "
 
 
 def refuse_to_replace(folder: Path, names: list[str]) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file, not a folder")
-    for name in names:
-        if (folder / name).exists() or (folder / name).is_symlink():
-            raise UsageError(f"{folder / name} exists; choose another folder, or pass --force to replace it")
+    with os_errors_as_usage(f"cannot write to {folder}"):
+        if is_taken(folder) and not folder.is_dir():
+            raise UsageError(f"{folder} is a file, not a folder")
+        for name in names:
+            if is_taken(folder / name):
+                raise UsageError(f"{folder / name} exists; choose another folder, or pass --force to replace it")
 
 
 def export(session: Session, folder: Path, form: str = "csv", force: bool = False) -> list[Path]:

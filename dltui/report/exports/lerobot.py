@@ -11,8 +11,8 @@ from typing import Any
 
 from dltui.datasets.lerobot.naming import hub_name
 from dltui.model.errors import UsageError
-from dltui.report.exports.tabular import write_csv
-from dltui.session.history import calls_of
+from dltui.report.exports.tabular import notes_file, write_csv
+from dltui.session.history import calls_of, damage_to_calls
 from dltui.session.reading import Entry, Session
 
 
@@ -52,4 +52,5 @@ def files(session: Session) -> dict[str, Callable[[Path], object]]:
                 "correlation",
                 [[each.trial.totals().order.correlation()] for each in entries],
             )
-    return {name: partial(write_csv, header=[column], rows=rows) for name, (column, rows) in tables.items()}
+    writers = {name: partial(write_csv, header=[column], rows=rows) for name, (column, rows) in tables.items()}
+    return {**writers, **notes_file(damage_to_calls(session))}

@@ -10,7 +10,7 @@ from typing import Any
 
 from dltui.model.text import printable
 from dltui.report.summary import summary
-from dltui.session.history import calls_of, events_of
+from dltui.session.history import calls_of, damage_to_calls, events_of
 from dltui.session.reading import Session
 
 NAMES = ["trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
@@ -108,7 +108,7 @@ def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
 
 
 def _notes(session: Session) -> list[str]:
-    notes = session.damage(running=True)
+    notes = session.damage(running=True) + damage_to_calls(session)
     for entry in session.entries():
         made = entry.trial.warmup_calls + entry.trial.totals().calls
         if entry.trial.calls_kept < made:
@@ -117,6 +117,10 @@ def _notes(session: Session) -> list[str]:
                 "The counts and percentiles in trials.csv cover them all."
             )
     return notes
+
+
+def notes_file(notes: list[str]) -> dict[str, Callable[[Path], object]]:
+    return {"notes.txt": lambda path: path.write_text("\n".join(notes) + "\n")} if notes else {}
 
 
 def files(session: Session) -> dict[str, Callable[[Path], object]]:
@@ -139,6 +143,4 @@ def files(session: Session) -> dict[str, Callable[[Path], object]]:
         "stages.csv": listed("stages", _STAGES),
         "findings.csv": listed("findings", _FINDINGS),
     }
-    if notes := _notes(session):
-        writers["notes.txt"] = lambda path: path.write_text("\n".join(notes) + "\n")
-    return writers
+    return writers | notes_file(_notes(session))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
+import shutil
+import struct
+import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import RecordWriter
 
 from dltui.report.summary import queue_figures
 from dltui.session.history import replayed
@@ -19,6 +21,20 @@ from dltui.session.totals import Totals, add_into
 
 DEFAULT_INTERVAL_S = 1.0
 _MOST_POINTS = 10_000
+
+
+@functools.cache
+def _library() -> tuple[Any, Callable[[bytes], int]]:
+    """tensorboardX's event class and checksum. It would import torch if it could, which takes 600 MiB."""
+    hidden = [name for name in ("torch", "boto3", "comet_ml", "visdom") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.record_writer import masked_crc32c
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+    return Event, masked_crc32c
 
 
 def _scalars(trial: Trial, lap: Totals) -> dict[str, float | None]:
@@ -44,12 +60,21 @@ class TrialLog:
     """Each point covers the time since the one before."""
 
     def __init__(self, path: Path, interval_s: float) -> None:
-        self._writer: Any = RecordWriter(str(path.absolute()))
-        self._writer.write(Event(file_version="brain.Event:2").SerializeToString())
+        self._path = path
+        self._event, self._checksum = _library()
+        path.write_bytes(b"")
+        self._append(self._event(file_version="brain.Event:2"))
         self._interval_s = interval_s
         self._before, self._step = Totals(), 0
         self._due: float | None = None
         self.closed = False
+
+    def _append(self, event: Any) -> None:
+        """The file is opened for each record, as a session may have more trials than a process may have files."""
+        data = event.SerializeToString()
+        with self._path.open("ab") as file:
+            for part in (struct.pack("<Q", len(data)), data):
+                file.write(part + struct.pack("<I", self._checksum(part)))
 
     def update(self, trial: Trial, node: Node, final: bool = False) -> None:
         if self.closed:
@@ -60,15 +85,13 @@ class TrialLog:
             self._due = max(self._due + self._interval_s, node.t)
             lap = add_into(copy.deepcopy(trial.totals()), self._before, sign=-1)
             self._before, self._step = copy.deepcopy(trial.totals()), self._step + 1
-            event = Event(wall_time=node.started + node.t, step=self._step)
+            event = self._event(wall_time=node.started + node.t, step=self._step)
             for tag, value in _scalars(trial, lap).items():
                 if value is not None:
                     event.summary.value.add(tag=tag.encode(errors="replace").decode(), simple_value=value)
-            self._writer.write(event.SerializeToString())
-            self._writer.flush()
+            self._append(event)
         if final or trial.is_over:
-            self._writer.close()
-            self.closed = True
+            self.closed, self._before = True, Totals()
 
 
 def _name(number: int, node: Node, several: bool) -> str:
@@ -92,18 +115,37 @@ class LiveLog:
                 self._logs[entry.number].update(entry.trial, entry.node)
 
 
+class _Replay:
+    """Writes all of a session's trials in one pass over its logs, into a folder from which they are then moved."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._left = len(session.entries())
+
+    def _write_all(self, folder: Path) -> None:
+        entries = self._session.entries()
+        for node in self._session.nodes:
+            interval_s = max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS)
+            logs = [TrialLog(folder / str(each.number), interval_s) for each in entries if each.node is node]
+            for then, trial in replayed(self._session, node):
+                logs[trial.id - 1].update(trial, then)
+            for log, trial in zip(logs, node.trials, strict=True):
+                log.update(trial, node, final=True)
+
+    def write(self, number: int, path: Path) -> None:
+        if self._folder is None:
+            self._folder = tempfile.TemporaryDirectory(prefix=".", dir=path.parent)
+            self._write_all(Path(self._folder.name))
+        shutil.move(Path(self._folder.name, str(number)), path)
+        self._left -= 1
+        if not self._left:
+            self._folder.cleanup()
+
+
 def files(session: Session) -> dict[str, Callable[[Path], object]]:
-    def writer(trial_id: int, node: Node) -> Callable[[Path], None]:
-        def write(path: Path) -> None:
-            log = TrialLog(path, max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS))
-            then = node
-            for then in replayed(session, node, trial_id):
-                log.update(then.trials[trial_id - 1], then)
-                if log.closed:
-                    return
-            log.update(then.trials[trial_id - 1], then, final=True)
-
-        return write
-
-    entries = session.entries()
-    return {_name(each.number, each.node, len(entries) > 1): writer(each.trial.id, each.node) for each in entries}
+    entries, replay = session.entries(), _Replay(session)
+    return {
+        _name(each.number, each.node, len(entries) > 1): functools.partial(replay.write, each.number)
+        for each in entries
+    }

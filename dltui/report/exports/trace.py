@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dltui.session.history import calls_of, timeline_of
+from dltui.report.exports.tabular import notes_file
+from dltui.session.history import calls_of, damage_to_calls, timeline_of
 from dltui.session.reading import Entry, Session
 
 _LONGEST_STEP_NS = 600 * 10**9
@@ -59,4 +60,4 @@ def files(session: Session) -> dict[str, Callable[[Path], object]]:
                 file.write(",\n" * bool(number) + json.dumps(event, separators=(",", ":")))
             file.write("]}\n")
 
-    return {"trace.json": write}
+    return {"trace.json": write, **notes_file(damage_to_calls(session))}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Button, Input, Static
 
 from dltui.model.errors import UsageError
@@ -23,7 +24,14 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-class Dialog(ModalScreen[Answer | None], Generic[Answer]):
+class ClosesOnce(Screen[Any]):
+    """A second Enter or click can be in the queue when a dialog closes. It would close the dashboard beneath it."""
+
+    def dismiss(self, result: Any = None) -> AwaitComplete:
+        return super().dismiss(result) if self in self.app.screen_stack[-1:] else AwaitComplete.nothing()
+
+
+class Dialog(ClosesOnce, ModalScreen[Answer | None], Generic[Answer]):
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 70%; }
     Dialog > .frame {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -28,7 +29,7 @@ def adopt(target: Any, context: Context) -> Workload:
         return flowing(target, None, context) if _is_pipeline(target) else _wrap(target, context)
     knobs = _parameters(target)
     context.declare(*knobs)
-    make = functools.partial(target, **{knob.name: context.knobs[knob.name] for knob in knobs})
+    make = functools.partial(target, **{knob.name: _argument(target, knob.name, context) for knob in knobs})
     if _is_pipeline(made := make()):
         return flowing(made, make, context)
     workload = _wrap(made, context)
@@ -73,8 +74,22 @@ def _parameters(factory: Callable[..., Any]) -> list[Knob]:
             # `delay: float = 0` takes fractions too.
             fractional = type(parameter.default) is int and parameter.annotation in (float, "float")
             default = float(parameter.default) if fractional else parameter.default
-            knobs.append(Knob(parameter.name, default, f"A parameter of {name}."))
+            if type(default) is float and not math.isfinite(default):  # JSON has no such number
+                knobs.append(Knob(parameter.name, str(default), f"A parameter of {name}: a number, or {default}."))
+            else:
+                knobs.append(Knob(parameter.name, default, f"A parameter of {name}."))
     return knobs
+
+
+def _argument(factory: Callable[..., Any], name: str, context: Context) -> Any:
+    """A parameter whose default is infinite or NaN has a knob of text."""
+    value = context.knobs[name]
+    if not (isinstance(value, str) and type(inspect.signature(factory).parameters[name].default) is float):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        raise UsageError(f"{name} must be a number, not '{value}'") from None
 
 
 def _wrap(made: Any, context: Context) -> Workload:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from dltui.model import units
-from dltui.probe.batches import as_indices, count_collated
+from dltui.probe.batches import count_collated, some_indices
 from dltui.probe.stages import count
 from dltui.workloads.contract import Context, Workload
 from dltui.workloads.lerobot import peers
@@ -60,7 +61,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
 
 
 def _count(batch: Any) -> int:
-    episodes = as_indices(batch.get("episode_index"))
+    episodes = some_indices(batch.get("episode_index"), most=sys.maxsize)
     if not episodes:
         return count_collated(batch)
     count("episodes", len(set(episodes)))

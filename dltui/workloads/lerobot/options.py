@@ -19,7 +19,7 @@ def episodes_of(text: str) -> list[int] | None:
     for part in re.split(r"[\s,+]+", text.strip("[] ")):
         match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)
         run = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not 0 < len(run) <= _MOST_EPISODES:
+        if not 0 < len(run) <= _MOST_EPISODES - len(numbers):
             raise UsageError(f"episodes must be all, or numbers and ranges such as 0-9+12, not '{text}'")
         numbers += run
     return numbers

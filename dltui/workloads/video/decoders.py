@@ -7,12 +7,12 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-import av
 import numpy as np
 import torch
 from av.video.reformatter import VideoReformatter
 
 from dltui.datasets.video.buffers import Buffers
+from dltui.datasets.video.containers import open_video
 from dltui.datasets.video.pixels import ONE_THREAD, planar_channels
 from dltui.model.errors import UsageError, one_line
 
@@ -40,7 +40,7 @@ class PyAvStages:
 
     def demux(self, path: str) -> Demuxed:
         # Probing would decode frames that are only decoded again.
-        container = av.open(path, options={"fpsprobesize": "0", "skip_frame": "all"}, metadata_errors="ignore")
+        container = open_video(path, options={"fpsprobesize": "0", "skip_frame": "all"})
         try:
             if not container.streams.video:
                 raise ValueError("there is no video stream")
