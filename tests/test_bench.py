@@ -163,3 +163,22 @@ def test_a_plug_in_adds_a_kind(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write("site/beeps.py", code).parent))
     [trial] = bench("beep:x", "--set", "width=7", "--calls", 2)
     assert (trial["kind"], trial["samples"]) == ("beeps", 14)
+
+
+def test_an_infinite_default_is_a_knob_and_a_timeout_needs_no_workers():
+    code = """
+        from torch.utils.data import DataLoader
+        def make(limit=float("inf")):
+            return DataLoader(range(int(min(limit, 40))), 4, num_workers=2, timeout=60)
+    """
+    source = f"{write('small.py', code)}:make"
+    options = "--set", "workers=0", "--epochs", 1, "--warmup", 0
+    assert [(each["knobs"]["limit"], each["samples"]) for each in bench(source, *options)] == [("inf", 40)]
+    assert bench(source, *options, "--set", "limit=8")[0]["samples"] == 8
+
+
+@pytest.mark.parametrize(
+    "options", [("--seconds", "1e308"), ("--json", "a" * 300), ("--out", "a" * 300), ("--out", "/dev/null/x")]
+)
+def test_arguments_that_cannot_work_get_one_line_before_any_measuring(options, home):
+    assert refusal("bench", ticker(), *options).startswith("dltui: ") and not home.exists()

@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -5,9 +6,10 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from support import bench, cli, named, refusal
+from support import bench, cli, named, refusal, write
 
 from dltui.datasets import transforms
+from dltui.datasets.folders import IMAGE_SUFFIXES, walk_files
 from dltui.workloads.images.body import compose
 
 
@@ -93,3 +95,11 @@ def test_cores_follow_affinity():
     one = {min(os.sched_getaffinity(0))}
     cli("bench", ticker(), "--calls", 3, preexec_fn=lambda: os.sched_setaffinity(0, one))
     assert newest_session().nodes[0].machine.cores == 1
+
+
+def test_folders_that_link_to_each_other_are_each_read_once():
+    for own in range(12):
+        write(f"web/{own}/image.jpg", "")
+    for own, other in itertools.permutations(range(12), 2):
+        Path(f"web/{own}/to-{other}").symlink_to(f"../{other}")
+    assert sorted(walk_files("web", IMAGE_SUFFIXES)) == sorted(f"{own}/image.jpg" for own in range(12))

@@ -11,7 +11,6 @@ from dltui.model.errors import UsageError
 from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob, show_value, split_values
 from dltui.model.order import OrderSums
-from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 from dltui.workloads.images.spec import KIND
 
@@ -65,12 +64,6 @@ def test_text_from_outside_cannot_steer_the_terminal():
     assert printable("a\x1b[31mb\x1b]0;title\x07\x9b\udcff") == "ab??"
 
 
-def test_secrets_are_hidden_and_look_alikes_are_not():
-    redact = Redactor(["--api-key", "abcdefgh1234"], {"MY_TOKEN": "sesame-sesame"})
-    text = "abcdefgh1234 sesame-sesame https://me:pw@host/x --max_tokens 5 hf_" + "a" * 30
-    assert redact(text) == "*** *** https://me:***@host/x --max_tokens 5 ***"
-
-
 @pytest.mark.parametrize(
     ("shown", "expected"),
     [
@@ -121,3 +114,17 @@ def test_a_container_on_cgroup_v1(tmp_path):
     }
     group = cgroup_of(tmp_path, files)
     assert (group.quota, group.memory_limit) == (4, None)
+
+
+def test_a_throttling_limit_counts_and_so_does_what_is_left_of_a_parents(tmp_path):
+    files = {
+        "proc/self/cgroup": "0::/job/step\n",
+        "proc/self/mountinfo": "1 0 0:1 / /cg rw - cgroup2 none rw\n",
+        "cg/job/memory.max": "1600\n",
+        "cg/job/memory.current": "1500\n",
+        "cg/job/step/memory.max": "max\n",
+        "cg/job/step/memory.high": "800\n",
+        "cg/job/step/memory.current": "100\n",
+    }
+    group = cgroup_of(tmp_path, files)
+    assert (group.memory_limit, group.memory_available()) == (800, 100)

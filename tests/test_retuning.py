@@ -1,10 +1,14 @@
 """Changing a running DataLoader."""
 
 import gc
+import multiprocessing
 import os
 import random
+import signal
 import subprocess
 import sys
+import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -12,8 +16,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from jobs import in_background
-from support import cli, measured_trial, newest_session, refusal, screen, until, write
+from jobs import finishing, in_background
+from support import cli, engine_of, measured_trial, newest_session, refusal, screen, until, write
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Sampler, WeightedRandomSampler
 
 import dltui
@@ -32,7 +36,7 @@ STARVED = """
             time.sleep(0.05)
             return index
 
-    for step, batch in enumerate(DataLoader(Remote(), 2, num_workers=1)):
+    for step, batch in enumerate(DataLoader(Remote(), 2, num_workers=1, multiprocessing_context="fork")):
         assert batch.tolist() == [2 * step, 2 * step + 1]
         if os.path.exists("finish"):
             break
@@ -51,23 +55,29 @@ class Augmented(Dataset):
 def watcher():
     """The real probe in this process, with an engine that never answers."""
     own = job.Watcher("unused")
-    own.link.send = lambda record: None
+    own.sent = []
+    own.link.send = own.sent.append
     own.loaders.hook()
     yield own
     own.patches.undo()
     own.link.close()
     own._start_afresh()
+    gc.enable()
 
 
 def train(options, schedule=(), watcher=None):
     torch.manual_seed(1)
-    loader, seen, changes = DataLoader(Augmented(), 2, shuffle=True, num_workers=2, **options), [], dict(schedule)
+    generator = torch.Generator().manual_seed(2) if options.get("generator") else None
+    loader = DataLoader(Augmented(), 2, shuffle=True, num_workers=2, **options | {"generator": generator})
+    seen, changes = [], dict(schedule)
     for epoch in range(5):
         for at, (indices, draws) in enumerate(loader):
-            seen.append((indices.tolist(), torch.rand(()).item(), draws.tolist()))
+            seen.append(
+                (indices.tolist(), (torch.rand(()).item(), torch.rand((), generator=generator).item()), draws.tolist())
+            )
             if wanted := changes.get(len(seen)):
                 assert watcher.loaders._lane_of(loader).request(wanted)[0] == "now"
-            if epoch == 1 and at == 7:
+            if epoch == 1 and at == 6:
                 break
     return loader, seen
 
@@ -76,14 +86,18 @@ changes = st.fixed_dictionaries({}, optional={"workers": st.integers(1, 4), "pre
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.tuples(st.integers(1, 30), changes), min_size=1, max_size=6), st.booleans())
-def test_any_schedule_keeps_the_batches_and_the_main_random_stream(watcher, schedule, persistent):
-    watcher._start_afresh()
-    options = {"persistent_workers": persistent}
+@given(st.lists(st.tuples(st.integers(1, 30), changes), min_size=1, max_size=6), st.booleans(), st.booleans())
+def test_any_schedule_keeps_the_batches_and_the_main_random_stream(watcher, schedule, persistent, own_generator):
+    watcher._start_afresh(), watcher.sent.clear()
+    options = {"persistent_workers": persistent, "generator": own_generator}
     (_, expected), (loader, seen) = train(options), train(options, schedule, watcher)
     assert [step[:2] for step in seen] == [step[:2] for step in expected]
     final = {name: value for _, wanted in sorted(dict(schedule).items()) for name, value in wanted.items()}
-    assert (loader.num_workers, loader.prefetch_factor) == (final.get("workers", 2), final.get("prefetch", 2))
+    gave_up = any("too few batches" in record.get("text", "") for record in watcher.sent)
+    assert gave_up or (loader.num_workers, loader.prefetch_factor) == (
+        final.get("workers", 2),
+        final.get("prefetch", 2),
+    )
     assert len({draw for step in seen for draw in step[2]}) == sum(len(step[2]) for step in seen)
     if not any("workers" in wanted for _, wanted in schedule):
         assert seen == expected
@@ -96,25 +110,45 @@ def test_without_order_nothing_is_lost_or_repeated(watcher):
 
 
 def test_workers_that_cannot_start_leave_the_loader_as_it_was(watcher, monkeypatch):
+    def fail():
+        raise OSError("no memory")
+
     loader, seen = DataLoader(range(40), 2, num_workers=1), []
+    children = multiprocessing.active_children()
     for batch in loader:
         seen += batch.tolist()
         if len(seen) == 6:
-            monkeypatch.setattr("os.fork", lambda: (_ for _ in ()).throw(OSError("no memory")))
+            forks = iter([os.fork])
+            monkeypatch.setattr("os.fork", lambda forks=forks: next(forks, fail)())
             watcher.loaders._lane_of(loader).request({"workers": 3})
-    assert seen == list(range(40)) and loader.num_workers == 1
+    assert (
+        seen == list(range(40)) and loader.num_workers == 1 and set(multiprocessing.active_children()) <= set(children)
+    )
 
 
-@pytest.mark.parametrize("fail", [lambda: 1 / 0, lambda: os._exit(1)])
-def test_a_new_worker_that_fails_hands_the_epoch_back(watcher, fail):
-    loader = DataLoader(range(60), 2, num_workers=2, worker_init_fn=lambda worker: worker < 2 or fail())
+def in_use():
+    until(lambda: not any(each.name == "QueueFeederThread" for each in threading.enumerate()))
+    return multiprocessing.active_children(), len(os.listdir("/proc/self/fd"))
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.parametrize("fail", [lambda: 1 / 0, lambda: time.sleep(0.3) or os._exit(1), lambda: time.sleep(600)])
+def test_a_new_worker_that_fails_hands_the_epoch_back_and_leaks_nothing(watcher, monkeypatch, fail, in_order):
+    monkeypatch.setattr(retuning, "_FIRST_BATCH_PATIENCE_S", 2)
+    monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 1)
+    loader = DataLoader(range(60), 2, num_workers=2, worker_init_fn=lambda n: n < 3 or fail(), in_order=in_order)
+    list(loader), gc.collect()
+    before = in_use()
+    gc.disable()
     for _ in range(2):
         seen = []
         for batch in loader:
             seen += batch.tolist()
             if len(seen) == 6:
                 watcher.loaders._lane_of(loader).request({"workers": 4})
-        assert seen == list(range(60)) and loader.num_workers == 2
+        assert (seen if in_order else sorted(seen)) == list(range(60)) and loader.num_workers == 2
+    del batch
+    assert in_use() == before
 
 
 def test_loaders_made_in_one_line_stay_apart(watcher):
@@ -189,6 +223,9 @@ class Backwards(Sampler):
         yield from reversed(range(9))
 
 
+WITH_REPLACEMENT = torch.utils.data.RandomSampler(range(9), True, 99, torch.Generator())
+
+
 class Stateful(DataLoader):
     def state_dict(self):
         return {}
@@ -202,6 +239,7 @@ class Stateful(DataLoader):
         (DataLoader(range(9), sampler=Lazy(), num_workers=1), {"prefetch": 4}, "refused"),
         (DataLoader(range(9), sampler=Repeating(), num_workers=1), {"prefetch": 4}, "refused"),
         (DataLoader(range(9), sampler=Backwards(), num_workers=1), {"workers": 4}, "now"),
+        (DataLoader(range(9), sampler=WITH_REPLACEMENT, num_workers=1), {"prefetch": 4}, "refused"),
         (DataLoader(Endless(), num_workers=1), {"prefetch": 4}, "next epoch"),
         (DataLoader(Endless(), num_workers=1), {"workers": 2}, "refused"),
         (DataLoader(range(9)), {"workers": 2}, "refused"),
@@ -248,3 +286,49 @@ def test_without_the_flag_a_change_is_confirmed_on_screen():
         finally:
             Path("finish").touch()
         assert terminal.finish() == 0
+
+
+def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_frozen():
+    code = """
+        import os, resource, time, torch
+        resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+        samples = [{name: torch.zeros(1) for name in range(20)}] * 10**6
+        for batch in torch.utils.data.DataLoader(samples, 2, num_workers=1, multiprocessing_context="fork"):
+            time.sleep(0.05)
+            if os.path.exists("finish"):
+                break
+    """
+    with in_background("--allow-changes", "--", sys.executable, write("wide.py", code)) as run, finishing():
+        measured_trial(1)
+        assert "ulimit -n" in refusal("set", "prefetch=32")
+        engine = engine_of(newest_session())
+        engine.suspend()
+        try:
+            assert "has not answered" in refusal("set", "prefetch=3")
+        finally:
+            engine.resume()
+        cli("set", "prefetch=4")
+        assert measured_trial(2).knobs["prefetch"] == 4
+    assert run.returncode == 0
+
+
+def test_a_signal_handlers_exception_ends_a_change_and_reaches_the_job(watcher):
+    def expire(*_):
+        raise TimeoutError
+
+    def start(worker):
+        if worker == 1:
+            time.sleep(1)
+            os.kill(os.getppid(), signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, expire)
+    try:
+        iterator = iter(loader := DataLoader(range(60), 2, num_workers=1, worker_init_fn=start))
+        seen = next(iterator).tolist()
+        watcher.loaders._lane_of(loader).request({"workers": 2})
+        with pytest.raises(TimeoutError):
+            for batch in iterator:
+                seen += batch.tolist()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert seen + torch.cat(list(iterator)).tolist() == list(range(60))

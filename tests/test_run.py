@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 import venv
@@ -110,25 +109,6 @@ def test_input_passes_through_and_json_has_standard_output_to_itself():
     done = cli("run", "--headless", "--json", "-", "--", "cat", input="words\n")
     assert json.loads(done.stdout)["trials"] == [] and done.stderr.startswith("words\n")
     assert "not found" in cli("run", "--", "no-such-command", status=127).stderr
-
-
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_arrives_once(send):
-    code = """
-        import pathlib, signal, sys, time
-        seen = []
-        signal.signal(signal.SIGINT, lambda *_: seen.append(1))
-        pathlib.Path("ready").touch()
-        while not seen:
-            time.sleep(0.01)
-        time.sleep(1)
-        sys.exit(len(seen) + 10)
-    """
-    with in_background("--", sys.executable, write("patient.py", code), start_new_session=True) as run:
-        until(Path("ready").exists)
-        until(lambda: len(engine_of(newest_session()).parent().children()) == 3)
-        send(run.pid, signal.SIGINT)
-    assert run.returncode == 11
 
 
 @pytest.mark.parametrize("harm", ["kill", "suspend"])

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import stat
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,10 +15,26 @@ import pytest
 from driving import asynchronous, viewing
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jobs import endless, finishing, in_background
 from simulation import Simulation
-from support import TESTS, bench, cli, newest_session, refusal, screen, ticker, write
+from support import (
+    TESTS,
+    bench,
+    cli,
+    engine_of,
+    is_gone,
+    measured_trial,
+    newest_session,
+    refusal,
+    screen,
+    ticker,
+    until,
+    write,
+)
 
+from dltui.engine.recorder import Recorder
 from dltui.model.errors import UsageError
+from dltui.model.secrets import Redactor
 from dltui.report.exports import export
 from dltui.report.summary import summary
 from dltui.session import checkpoints
@@ -202,3 +219,59 @@ def test_sessions_are_private_and_hold_no_tokens(home, monkeypatch):
     for path in (*home.rglob("*"), *Path("out").iterdir()):
         assert path.parent.name == "out" or not stat.S_IMODE(path.stat().st_mode) & 0o077
         assert path.is_dir() or not any(secret in path.read_text() for secret in secrets), path
+
+
+@pytest.mark.parametrize("form", ["csv", "trace"])
+@pytest.mark.parametrize("state", ["damaged", "cut off", "missing"])
+def test_harm_to_the_calls_log_is_said_and_the_rest_is_read(state, form):
+    shutil.copytree(FIXTURE, "copy")
+    log = Path("copy/calls-000.log")
+    lines = log.read_bytes().splitlines(keepends=True)
+    calls = [len((unframe(line) or {}).get("ns", ())) for line in lines]
+    at = [number for number, count in enumerate(calls) if count][2]
+    if state == "damaged":  # its end too, so that it runs into the next line
+        log.write_bytes(b"".join([*lines[:at], lines[at][:-20], bytes(20), *lines[at + 1 :]]))
+    else:
+        log.write_bytes(b"".join(lines[:at])) if state == "cut off" else log.unlink()
+    lost = {"damaged": calls[at], "cut off": sum(calls[at:]), "missing": sum(calls)}[state]
+    said = cli("export", "copy", "--out", "out", "--format", form).stderr
+    assert f"calls-000.log is {state}: {lost:,} of its {sum(calls):,} single calls are lost" in said
+    assert said == Path("out/notes.txt").read_text()
+    assert form != "csv" or len(pd.read_csv("out/calls.csv")) == sum(calls) - lost
+
+
+@pytest.mark.parametrize("hidden", ["its socket", "its socket and its pid", "its engine"])
+def test_a_running_session_is_never_removed(hidden):
+    with in_background("--", *endless(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), finishing():
+        measured_trial(1)
+        session = newest_session()
+        engine, address = engine_of(session), session.folder / "engine-000.json"
+        if hidden == "its engine":
+            engine.kill()
+            until(lambda: is_gone(engine))
+        else:  # as from a private /tmp, and from another container
+            elsewhere = {"runtime": "/tmp/dltui-unseen"} | ({"pid": 1} if "pid" in hidden else {})
+            address.write_text(json.dumps(json.loads(address.read_text()) | elsewhere))
+            (session.folder / "job-000.json").unlink()
+        assert "still running" in refusal("sessions", "--remove", session.folder.name)
+        assert "running" in cli("sessions", "--older-than", 0).stdout
+    assert "name is empty" in refusal("sessions", "--remove", "") and session.folder.exists()
+
+
+def test_logs_are_synced_as_they_grow(monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_size))
+    recorder = Recorder(Path("events-000.log"), Redactor())
+    recorder.record("session", format=1, mode="run", machine={})
+    for _ in range(2):
+        recorder.notice("more")
+        until(lambda: recorder.flush() or Path("events-000.log").stat().st_size in synced)
+    recorder.close()
+
+
+def test_a_tensorboard_export_needs_no_torch_and_few_files():
+    Simulation(Path("many"), range(300)).run(2).close()
+    code = "import resource, sys; from dltui.cli.main import main; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))"
+    code += "; main(['export', 'many', '--out', 'out', '--format', 'tensorboard']); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
+    assert len([file for file in Path("out").rglob("*") if file.is_file()]) == 300

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from support import newest_session, screen, ticker, until
 
 
@@ -44,3 +45,18 @@ def test_the_viewer_and_the_engine_import_nothing_heavy():
     code = "import sys, dltui.cli.main, dltui.ui.viewer, dltui.engine.main; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "numpy", "pandas", "av", "pyarrow"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("opens", "shown", "twice"),
+    [("\r", "enter applies", "\r\r"), (":", "Search for", "\x1b[<0;2;24M\x1b[<0;2;24m" * 2)],
+)
+def test_closing_a_dialog_twice_leaves_the_dashboard_open(opens, shown, twice):
+    with screen(ticker()) as terminal:
+        terminal.expect("samples/s")
+        terminal.press(opens)
+        terminal.expect(shown)
+        terminal.press(twice)
+        until(lambda: shown not in terminal.read(0.1))
+        terminal.press("q")
+        assert terminal.finish() == 0 and b"Traceback" not in terminal.raw

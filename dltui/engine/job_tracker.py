@@ -72,4 +72,4 @@ class JobTracker:
         except PermissionError:
             raise UsageError("The training job runs as another user, so it cannot be stopped from here.") from None
         self._stops = min(self._stops + 1, len(_STOP_STEPS) - 1)
-        return f"The training job was sent {number.name}. If it does not end, press x again."
+        return f"The training job was sent {number.name}. If it does not end, press X again."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -76,7 +77,8 @@ async def _serve(order: Event) -> None:
 
 def _clear(order: Event) -> None:
     shutil.rmtree(order["runtime"], ignore_errors=True)
-    address_file(Path(order["log"])).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        address_file(Path(order["log"])).unlink()
 
 
 def main() -> None:

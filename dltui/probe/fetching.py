@@ -28,6 +28,7 @@ _ALWAYS_TIMED = 8
 _SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so that warm-up can be cut off exactly
 _SLOWEST_PER_FLUSH = 4
 _LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
+_PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
 _FETCHERS = "torch.utils.data._utils.fetch"
 
 
@@ -110,6 +111,7 @@ def _passes_batches_on(dataset: Any) -> bool:
         return False
     inner = attributes(dataset).get("dataset")
     answers = any(class_attribute(type(inner), name) for name in ("__getitems__", "__getattr__"))
+    answers = answers or class_attribute(type(inner), "__getattribute__") not in _PLAIN_LOOKUPS
     return _passes_batches_on(inner) or not (answers or "__getitems__" in attributes(inner))
 
 

@@ -136,7 +136,7 @@ class KeyBar(Canvas):
         elif snapshot.mode == "live":
             own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
         if snapshot.command_runs_here:
-            own.append(hint("x", "stop job", "app.stop_job"))
+            own.append(hint("X", "stop job", "app.stop_job"))
         if len(snapshot.lanes) > 1:
             own.append(hint("[ ]", "loader", "app.step_lane(1)"))
         own.append(hint("e", "export", "app.export"))

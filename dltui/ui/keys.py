@@ -20,7 +20,7 @@ COMMANDS = (
     Command("t", "t", "tune", "Tune: search for the best settings, or stop searching"),
     Command("", "r", "in_tab(4, 'restore')", "Restore the settings of the trial chosen in tab 4"),
     Command("", "m", "in_tab(4, 'mark')", "Mark the trial chosen in tab 4; two marks compare"),
-    Command("x", "x", "stop_job", "Stop the training job, after asking"),
+    Command("X", "X", "stop_job", "Stop the training job, after asking"),
     Command("e", "e", "export", "Export CSV files to a new folder here"),
     Command("space", "space", "pause", "Pause the screen (measuring goes on), or play a replay"),
     Command("z", "z", "zoom", "Zoom the charts to the whole session, or back"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -24,11 +24,12 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-class ClosesOnce(Screen[Any]):
-    """A second Enter or click can be in the queue when a dialog closes. It would close the dashboard beneath it."""
+class ClosesOnce:
+    """For a screen. A second Enter or click can be in its queue as it closes, and would close the one beneath it."""
 
     def dismiss(self, result: Any = None) -> AwaitComplete:
-        return super().dismiss(result) if self in self.app.screen_stack[-1:] else AwaitComplete.nothing()
+        screen = cast("Screen[Any]", self)
+        return Screen.dismiss(screen, result) if screen in screen.app.screen_stack[-1:] else AwaitComplete.nothing()
 
 
 class Dialog(ClosesOnce, ModalScreen[Answer | None], Generic[Answer]):
