@@ -121,7 +121,8 @@ class Terminal:
 
     @staticmethod
     def _take_over(controlling):
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+        for number in (signal.SIGHUP, signal.SIGINT):  # the tests may run under nohup, or in the background
+            signal.signal(number, signal.SIG_DFL)
         if controlling:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 

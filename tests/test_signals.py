@@ -112,7 +112,7 @@ def test_the_command_starts_as_it_would_from_the_shell():
     script.chmod(0o755)
     bare, seen = (
         subprocess.check_output(
-            ["bash", "-c", f"trap '' PIPE HUP; {prefix} ./plain 7</dev/null 2>&-; true"], env=environment
+            ["bash", "-c", f"trap '' PIPE HUP; {prefix} ./plain 7</dev/null 2>/dev/null; true"], env=environment
         )
         for prefix in ("", RUN)
         for environment in [{name: value for name, value in os.environ.items() if not name.startswith(("LC_", "LANG"))}]

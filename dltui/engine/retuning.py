@@ -20,7 +20,8 @@ from dltui.session.log import open_private
 from dltui.session.store import event_logs
 from dltui.workloads.loader_knobs import LIVE_KNOBS
 
-SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
+_PERSISTENT_STREAMS = "Its workers persist, so after an epoch that is left early, random augmentation will differ."
+_FRESH_SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
 _ANSWER_PATIENCE_S = 5
 
 
@@ -59,8 +60,7 @@ class Retuner:
             raise UsageError("a running job takes one value for each setting, not a sweep")
         settings = parse_settings(LIVE_KNOBS, {name: values[0] for name, values in lists.items()})
         name = self._chosen(request.get("loader"))
-        workers = {each.feed.trial.knobs.get("workers") for each in self._named(name)}
-        seeds = f" {SEEDS}" if "workers" in settings and workers != {settings["workers"]} else ""
+        seeds = self._effect_on_augmentation(name, settings)
         if not (self._engine.order.get("allow_changes") or request.get("consent")):
             raise NeedsConsent(f"Change {name} of the running job to {show_settings(settings)}?{seeds}")
         text = await self._apply(name, settings, seeds)
@@ -69,6 +69,12 @@ class Retuner:
         with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
             json.dump({"loader": name, "settings": settings, "note": seeds}, file)
         return text
+
+    def _effect_on_augmentation(self, name: str, settings: dict[str, Any]) -> str:
+        knobs = [each.feed.trial.knobs for each in self._named(name)]
+        if any(each.get("workers") != settings.get("workers", each.get("workers")) for each in knobs):
+            return f" {_FRESH_SEEDS}"
+        return f" {_PERSISTENT_STREAMS}" if any(each.get("persistent") for each in knobs) else ""
 
     def _footprint(self, watched: Watched) -> Footprint:
         process = self._engine.sampler.table.get(watched.pid)

@@ -28,6 +28,8 @@ def frames_of(error: BaseException) -> Iterator[FrameType]:
 
 def _has_a_handlers_arguments(frame: FrameType) -> bool:
     """A signal's number followed by a frame. This finds a handler that has uninstalled itself."""
+    if frame.f_globals.get("__name__", "").startswith("dltui.probe"):
+        return False  # reading the locals of the frame that holds the error would tie both into a cycle
     code, known = frame.f_code, frame.f_locals
     arguments = [known.get(name) for name in code.co_varnames[: code.co_argcount]]
     if code.co_flags & _HAS_VARARGS:

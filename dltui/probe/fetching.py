@@ -221,6 +221,7 @@ class _TimedFetch:
             meter.batches -= 1
         elif issubclass(type(error), Exception) and not is_from_signal_handler(error):
             own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
-            index = next((_plain(each.f_locals["idx"]) for each in own if "idx" in each.f_locals), None)
+            known = [each.f_locals for each in own if "idx" in each.f_code.co_varnames]
+            index = next((_plain(each["idx"]) for each in known if "idx" in each), None)
             meter.channel.add_failure("fetch", describe_error(error), index, path_of(meter.dataset, index))
             meter.channel.flush_work()
