@@ -3,7 +3,7 @@
 import os
 
 from benchmarks.harness import HERE, main, report
-from tests.support import bench
+from tests.helpers.support import bench
 
 CASES = """
 too_few_workers      indexed work=python ms=3 workers=1

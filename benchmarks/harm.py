@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import main, report
-from tests.support import DLTUI, Terminal, is_gone, write
+from tests.helpers.support import DLTUI, Terminal, is_gone, write
 
 JOB = """
     import hashlib, os, random, signal, sys, time, dltui
@@ -39,7 +39,7 @@ JOB = """
 """
 HARMS = [signal.SIGKILL] * 3 + [signal.SIGSTOP] * 3
 HARMS += [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGXCPU, signal.SIGSEGV]
-ROLES = {"engine.main": "engine", "engine.supervisor": "supervisor", "set_wakeup_fd": "witness", "-m dltui": "dltui"}
+ROLES = {"engine.main": "engine", "client.supervisor": "supervisor", "set_wakeup_fd": "witness", "-m dltui": "dltui"}
 PATIENCE_S = 60
 _ADOPT_ORPHANS = 36
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
-from tests.support import DLTUI, cli, measured_trial, until, write
+from tests.helpers.support import DLTUI, cli, measured_trial, until, write
 
 STARVED = """
     import os, time, torch

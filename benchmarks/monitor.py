@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
-from tests.support import Terminal, bench, cli, engine_of, measured_trial, newest_session, screen, until
+from tests.helpers.support import Terminal, bench, cli, engine_of, measured_trial, newest_session, screen, until
 
 SUBJECTS = HERE / "subjects.py"
 EMPTY_APP = """

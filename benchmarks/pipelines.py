@@ -11,12 +11,12 @@ from statistics import median
 import pandas as pd
 
 from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
+from dltui.kinds.video.body import video_pipeline
+from dltui.kinds.video.decoders import PyAvStages, SpdlStages
+from dltui.kinds.video.epochs import Epochs
 from dltui.model.resources import bundled
-from dltui.workloads.video.body import video_pipeline
-from dltui.workloads.video.decoders import PyAvStages, SpdlStages
-from dltui.workloads.video.epochs import Epochs
 from samples.generate import robot_view, write_video
-from tests.support import DLTUI, bench, measured_trial, until
+from tests.helpers.support import DLTUI, bench, measured_trial, until
 
 
 def watching():

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.harness import main, report
 from dltui.session.reading import Session
-from dltui.ui.viewing import Choices, SnapshotBuilder
+from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 from samples.generate import write_robot
-from tests.simulation import Simulation
-from tests.support import newest_session, screen, until
+from tests.helpers.simulation import Simulation
+from tests.helpers.support import newest_session, screen, until
 
 WEEK_S = 7 * 86400
 MIB = 1 << 20

@@ -13,8 +13,8 @@ def images(counter="count"):
     from dltui.datasets import transforms
     from dltui.datasets.folders import IMAGE_SUFFIXES, walk_files
     from dltui.datasets.images import ImageFiles
+    from dltui.kinds.images.body import compose
     from dltui.model.resources import bundled
-    from dltui.workloads.images.body import compose
 
     class Counted(DataLoader):
         def __iter__(self):
@@ -56,9 +56,9 @@ def videos(counter="count"):
     """The video workload without epochs, counting its clips."""
     from harness import Counter
 
+    from dltui.kinds.video.body import video_pipeline
+    from dltui.kinds.video.decoders import PyAvStages
     from dltui.model.resources import bundled
-    from dltui.workloads.video.body import video_pipeline
-    from dltui.workloads.video.decoders import PyAvStages
 
     class Counted(PyAvStages):
         def decode(self, video):
@@ -81,7 +81,7 @@ def train(counter, step_s=0.01):
     from torch.utils.data import DataLoader
 
     from dltui.datasets import transforms
-    from dltui.workloads.images.body import compose
+    from dltui.kinds.images.body import compose
 
     torch.set_num_threads(1)
     count, dataset = Counter(counter), images(f"{counter}-unused").dataset

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 from benchmarks.harness import HERE, main, report
 from dltui.analysis.comparison import Side, compare
-from tests.support import bench, cli
+from tests.helpers.support import bench, cli
 
 WORKLOADS = {
     "CPU-bound": (f"{HERE}/planted.py:indexed", {"work": "hash", "ms": 2, "length": 640, "workers": 1}),

@@ -1,27 +1,29 @@
 """The terminal monitor for machine-learning data loaders."""
 
-# Every Python process of a watched job imports this package as it starts, so it imports nothing itself, not even
+# Every Python process of a watched job imports this package as it starts, so it imports no library, not even
 # `typing`. Its names load on first use.
 from __future__ import annotations
+
+from dltui.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from dltui.api import profile
-    from dltui.probe.stages import span
-    from dltui.probe.watching import watch
+    from dltui.probe.job.watch import watch
+    from dltui.probe.measure.spans import span
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["profile", "span", "watch"]
 
-_HOMES = {"profile": "dltui.api", "span": "dltui.probe.stages", "watch": "dltui.probe.watching"}
+_HOMES = {"profile": "dltui.api", "span": "dltui.probe.measure.spans", "watch": "dltui.probe.job.watch"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dltui' has no attribute {name!r}")
-    from dltui.probe.importing import import_apart_from_project
+    from dltui.probe.safety.importing import import_apart_from_project
 
     value = globals()[name] = getattr(import_apart_from_project(_HOMES[name]), name)
     return value

@@ -6,20 +6,20 @@ import contextlib
 import json
 import os
 import socket
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from dltui.analysis.ranking import ranked
-from dltui.engine.following import follow
-from dltui.engine.launch import launch
-from dltui.model.events import encode
+from dltui.engine.client.launch import launch
+from dltui.engine.client.wait import follow
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases
-from dltui.probe.link import Link
+from dltui.probe.transport.connection import Connection
+from dltui.protocol.commands import BenchTask, TrialExited, TrialSpec, TrialStarted
+from dltui.protocol.wire import encode
 from dltui.report.summary import summary
-from dltui.workloads.contract import Context, Workload
-from dltui.workloads.sources import Source, kind_named, resolve
-from dltui.workloads.trial import Trial
+from dltui.sources.resolving import Source, kind_named, resolve
+from dltui.trial.measurement import Measurement
+from dltui.workloads.adoption import adopt
 
 
 def profile(
@@ -52,15 +52,16 @@ def profile(
     for case in cases:
         source.check(case)
 
-    order = {**source.pack(), "cases": cases, "limits": asdict(limits), "command": []}
+    task: BenchTask = {"mode": "bench", "source": source.pack(), "options": {}, "cases": cases, "limits": limits.pack()}
     if by_name:
-        launched = launch("bench", source.text, **order)
+        launched = launch(task, source.text, command=[])
     else:
         ours, theirs = socket.socketpair()
         with theirs:
-            launched = launch("bench", name, inherit=[theirs.fileno()], host_fd=theirs.fileno(), **order)
+            task["options"]["caller_fd"] = theirs.fileno()
+            launched = launch(task, name, command=[])
         try:
-            _play_host(ours, loader)
+            _run_trials_here(ours, loader)
         except BaseException:
             launched.lease.close()
             raise
@@ -71,27 +72,21 @@ def profile(
     return {**whole["trials"][(best.measured or best.entries)[0].number - 1], **whole}
 
 
-def _play_host(engine: socket.socket, loader: Any) -> None:
-    """Run the engine's trials here, where the object lives."""
-    with engine, engine.makefile("rb") as orders, contextlib.suppress(ConnectionError):
-        for line in orders:
-            order = {**json.loads(line), "own_process": False}
-            engine.sendall(encode({"pid": os.getpid()}))
-            link = Link(order["address"])
-            trial = Trial(order, link, _builder(loader))
+def _run_trials_here(engine: socket.socket, loader: Any) -> None:
+    """The object lives in this process, so this process takes the place of the engine's fork server."""
+    with engine, engine.makefile("rb") as specs, contextlib.suppress(ConnectionError):
+        for line in specs:
+            spec: TrialSpec = json.loads(line)
+            engine.sendall(encode(TrialStarted(pid=os.getpid())))
+            connection = Connection(spec["address"])
+            trial = Measurement(spec, connection, lambda context: adopt(loader, context), owns_process=False)
             try:
                 outcome = trial.measure()
                 trial.report(outcome)
-                orders.readline()  # the engine has read the memory of the workers
+                specs.readline()  # the engine has read the memory of the workers
             finally:
                 trial.close()
-                link.close()
-            engine.sendall(encode({"status": 0}))
+                connection.close()
+            engine.sendall(encode(TrialExited(status=0)))
             if outcome["status"] == "stopped":
                 raise KeyboardInterrupt
-
-
-def _builder(loader: Any) -> Callable[[Context], Workload]:
-    from dltui.workloads.custom.body import adopt
-
-    return lambda context: adopt(loader, context)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, "tests")
+sys.path.insert(0, "tests/helpers")
 from driving import live
 
 

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -38,3 +39,24 @@ def temporary(monkeypatch):
     monkeypatch.setenv("TMPDIR", folder)
     yield Path(folder)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+_starts_forbidden = []
+
+
+def _refuse_processes(event, arguments):
+    if _starts_forbidden and event in ("subprocess.Popen", "os.fork", "os.posix_spawn"):
+        _starts_forbidden.append(event)
+
+
+sys.addaudithook(_refuse_processes)
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_start_no_process(request):
+    if not request.node.get_closest_marker("slow"):
+        _starts_forbidden[:] = [None]
+    yield
+    started, _starts_forbidden[:] = _starts_forbidden[1:], []
+    if started:
+        open("/tmp/slow.txt", "a").write(request.node.nodeid + "\n")

@@ -13,7 +13,7 @@ from support import TESTS, bench, cli, ticker
 import dltui
 from dltui import datasets, workloads
 from dltui.cli import main
-from dltui.workloads.sources import BUILT_IN, resolve
+from dltui.sources.resolving import BUILT_IN, resolve
 
 WORKLOAD = "--set --kind --python --nice --max-memory --timeout"
 FLAGS = {
@@ -46,6 +46,11 @@ SIGNATURES = {
     dltui.span: "name",
     datasets.LeRobotReader: f"{READER} window_read download",
     datasets.LeRobotStream: f"{READER} buffer_size seed rank world_size",
+    workloads.load: "dataset context detail",
+    workloads.adopt: "target context",
+    workloads.loader_knobs: "defaults",
+    workloads.note_failure: "stage error index path",
+    workloads.Context.require_room: "what remedy memory disk",
     workloads.Kind: "name body claims knobs",
     workloads.Knob: "name default help choices low high steps",
     workloads.Workload: "iterable detail count renew deliver between_calls close warmup",

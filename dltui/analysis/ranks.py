@@ -18,7 +18,7 @@ def wait_per_call_ns(entry: Entry) -> float:
     return sum(each.wait_ns for each in periods) / max(1, sum(each.calls for each in periods))
 
 
-def fellows(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+def same_loader_on_all_ranks(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     """By loader, where more than one rank has measured it."""
     groups = defaultdict(list)
     for entry in latest_of_each_lane(entries):
@@ -28,4 +28,4 @@ def fellows(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def slowest(entries: Iterable[Entry]) -> list[Entry]:
-    return [max(group, key=wait_per_call_ns) for group in fellows(entries).values()]
+    return [max(group, key=wait_per_call_ns) for group in same_loader_on_all_ranks(entries).values()]

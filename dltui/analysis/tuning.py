@@ -10,8 +10,8 @@ from typing import Any
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate, ratio, throughput
-from dltui.analysis.room import Footprint, why_too_big
-from dltui.model.errors import UsageError, unknown_name
+from dltui.analysis.resource_fit import Footprint, why_too_big
+from dltui.model.errors import UsageError
 from dltui.model.units import seconds
 from dltui.session.reading import Entry
 
@@ -99,7 +99,9 @@ class Search:
         knobs = start.entry.trial.knobs
         for name in self._also:
             if type(knobs.get(name)) is not int:
-                raise unknown_name("whole-number knob", name, [each for each in knobs if type(knobs[each]) is int])
+                raise UsageError.unknown(
+                    "whole-number knob", name, [each for each in knobs if type(knobs[each]) is int]
+                )
         self._tried.append(start)
         self._names = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in knobs}
         # Workers finish their batches together, so a trial must span several such waves.
@@ -139,15 +141,15 @@ class Search:
 
     def _moves(self, best: _Tried) -> Iterator[Settings]:
         """What the findings point to first, then the neighbours that they cannot rule out."""
-        e, causes = Evidence(best.entry), [finding.cause for finding in findings_of(best.entry)]
+        facts, causes = Evidence(best.entry), [finding.cause for finding in findings_of(best.entry)]
         parallel = "workers" if "workers" in self._names else "threads"
-        now, cores = self._value(best, parallel) or 0, math.ceil(e.cores)
-        lasting = {"persistent": True} if e.totals.epoch_starts.count else {}
+        now, cores = self._value(best, parallel) or 0, math.ceil(facts.cores)
+        lasting = {"persistent": True} if facts.totals.epoch_starts.count else {}
         full = bool({"cpu_saturated", "cpu_limited", "oversubscribed"} & set(causes))
         # A slow trial may be too short for a finding.
-        blocked = "io_wait" in causes or 0 < e.all_cpu + e.delay < 0.5 * e.wall
-        receiving = e.stage("receive").wall_ns / max(e.totals.ns, 1)
-        if "healthy" in causes and e.wait < 0.03:
+        blocked = "io_wait" in causes or 0 < facts.all_cpu + facts.delay < 0.5 * facts.wall
+        receiving = facts.stage("receive").wall_ns / max(facts.totals.ns, 1)
+        if "healthy" in causes and facts.wait < 0.03:
             return
         if "epoch_restart" in causes:
             yield {"persistent": True}
@@ -155,19 +157,21 @@ class Search:
             yield {"torch_threads": 1, **({"threads": 1} if parallel == "workers" else {parallel: cores})}
         if full:
             yield {parallel: cores, **lasting, **({"threads": 1} if parallel == "workers" else {})}
-        elif e.worker_load >= _KEPT_BUSY:
+        elif facts.worker_load >= _KEPT_BUSY:
             # Enough to fill the cores, or to keep up with the training step.
-            needed = max(now, 1) * min(e.cores / max(e.cpu, 0.01), 1.3 / max(1 - e.wait, 0.01), _MOST_GROWTH)
+            needed = max(now, 1) * min(
+                facts.cores / max(facts.cpu, 0.01), 1.3 / max(1 - facts.wait, 0.01), _MOST_GROWTH
+            )
             wanted = needed if blocked else min(needed, cores)
             yield {parallel: min(_MOST_PARALLEL, max(now + 1, math.ceil(wanted))), **lasting}
-        if "slow_samples" in causes or (not full and e.worker_load < _KEPT_BUSY and e.wait - receiving > 0.05):
+        if "slow_samples" in causes or (not full and facts.worker_load < _KEPT_BUSY and facts.wait - receiving > 0.05):
             yield {"prefetch": 4 * (self._value(best, "prefetch") or 2)}
-        moving = e.stage("receive").cpu_ns + e.stage("collate").cpu_ns
-        if not blocked and ("handoff" in causes or moving > 0.25 * e.all_cpu > 0):
+        moving = facts.stage("receive").cpu_ns + facts.stage("collate").cpu_ns
+        if not blocked and ("handoff" in causes or moving > 0.25 * facts.all_cpu > 0):
             yield {parallel: 0, "threads": cores}
         if now and lasting:
             yield lasting
-        if 0 < now < _MOST_PARALLEL and e.cpu < 0.93 * e.cores and e.worker_load >= _KEPT_BUSY:
+        if 0 < now < _MOST_PARALLEL and facts.cpu < 0.93 * facts.cores and facts.worker_load >= _KEPT_BUSY:
             yield {parallel: min(_MOST_PARALLEL, math.ceil(now * 1.5)), **lasting}
         if parallel == "workers" and not full:
             yield {"threads": max(cores, 2 * (self._value(best, "threads") or 1))}
@@ -193,14 +197,14 @@ class Search:
         """Fewer workers or threads, for as long as that is as fast. Nothing is tried that arithmetic rules out."""
         parallel, cheapest = "workers" if "workers" in self._names else "threads", fastest
         while (now := self._value(cheapest, parallel) or 0) > 1:
-            e = Evidence(cheapest.entry)
-            computing = (e.wall - e.delay) / max(e.wall, 1)
+            facts = Evidence(cheapest.entry)
+            computing = (facts.wall - facts.delay) / max(facts.wall, 1)
             needed = (
-                now * e.worker_load * computing
+                now * facts.worker_load * computing
                 if parallel == "workers"
-                else min(now, e.cores if e.saturated else now / 2)
+                else min(now, facts.cores if facts.saturated else now / 2)
             )
-            if (fewer := max(1, math.ceil(needed * 1.1), math.ceil(e.cpu))) >= now:
+            if (fewer := max(1, math.ceil(needed * 1.1), math.ceil(facts.cpu))) >= now:
                 break
             tried = yield from self._try(cheapest, {parallel: fewer})
             if tried is None or tried is cheapest or tried.rate < _AS_GOOD * fastest.rate:

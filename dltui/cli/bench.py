@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dltui.cli import options
-from dltui.model.errors import DOWNLOAD_QUESTION, UsageError, os_errors_as_usage
+from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases
+from dltui.protocol.commands import BenchTask
 
 if TYPE_CHECKING:
     from dltui.session.reading import Session
-    from dltui.workloads.sources import Source
+    from dltui.sources.resolving import Source
 
 EXAMPLES = """\
   dltui bench data/train --seconds 5
@@ -76,7 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _lists(arguments: argparse.Namespace) -> dict[str, list[Any]]:
     flagged = {knob: getattr(arguments, flag) for flag, knob in _KNOB_FLAGS.items() if getattr(arguments, flag)}
     if arguments.matrix:
-        from dltui.workloads.replay.spec import MATRIX
+        from dltui.kinds.replay.spec import MATRIX
 
         flagged |= {name: list(values) for name, values in MATRIX.items()}
     if arguments.repo_id:
@@ -94,7 +95,7 @@ def _limits(arguments: argparse.Namespace) -> Limits:
 
 
 def _source(arguments: argparse.Namespace) -> Source:
-    from dltui.workloads.sources import resolve
+    from dltui.sources.resolving import resolve
 
     ways = [(arguments.source, arguments.kind), (arguments.repo_id, "lerobot"), (arguments.dataset_dir, arguments.kind)]
     given = [(text, kind) for text, kind in ways if text]
@@ -125,9 +126,7 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
 
 def _allows_download(session: Session) -> bool:
     """Ask, if that is all that kept a trial from running."""
-    question = next(
-        (each.trial.error for each in session.entries() if DOWNLOAD_QUESTION in (each.trial.error or "")), None
-    )
+    question = next((each.trial.error for each in session.entries() if each.trial.needs_download), None)
     if question is None or not (sys.stdin and sys.stdin.isatty()):
         return False
     print(f"{question.partition(';')[0]}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
@@ -136,15 +135,21 @@ def _allows_download(session: Session) -> bool:
 
 def _measure(arguments: argparse.Namespace, source: Source, cases: list[dict[str, Any]]) -> tuple[Session, bool]:
     from dltui.cli.progress import Progress
-    from dltui.engine.launch import launch
+    from dltui.engine.client.launch import launch
 
-    order = {**source.pack(), **options.workload_order(arguments), "limits": asdict(_limits(arguments))}
+    task: BenchTask = {
+        "mode": "bench",
+        "source": source.pack(),
+        "options": options.trial_options(arguments),
+        "cases": cases,
+        "limits": _limits(arguments).pack(),
+    }
     progress = Progress(len(cases))
     if arguments.log_dir:
         from dltui.report.exports.tensorboard import LiveLog
 
         progress.listeners.append(LiveLog(arguments.log_dir, arguments.log_interval, len(cases) > 1).update)
-    return progress.follow(launch("bench", source.text, **order, cases=cases))
+    return progress.follow(launch(task, source.text))
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,7 +9,8 @@ import argparse
 import sys
 
 from dltui.cli import options
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
+from dltui.protocol.commands import Set
 
 EXAMPLES = """\
   dltui set workers=8 prefetch=4
@@ -24,9 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.engine import client
+    from dltui.engine.client import connection as client
     from dltui.session.store import find_session, list_sessions
-    from dltui.workloads.sources import resolve
+    from dltui.sources.resolving import resolve
 
     settings = options.value_lists(arguments.settings)
     source = resolve(",".join(settings.pop("dataset"))).portable if "dataset" in settings else None
@@ -35,13 +36,15 @@ def run(arguments: argparse.Namespace) -> int:
     if address is None:
         which = f"session {arguments.session} is not" if arguments.session else "no session is"
         raise UsageError(f"{which} running on this machine")
-    request = {"settings": settings, "source": source, "loader": arguments.loader}
+    request: Set = {"type": "set", "settings": settings, "source": source, "loader": arguments.loader}
     try:
-        print(client.send(address, "set", **request))
-    except NeedsConsent as question:
+        print(client.send(address, request))
+    except UsageError as question:
+        if question.code != "needs_consent":
+            raise
         if not (sys.stdin and sys.stdin.isatty()):
             raise UsageError("the job was started without --allow-changes; confirm the change on a terminal") from None
         if not input(f"{question} [y/N] ").lower().startswith("y"):
             raise UsageError("nothing was changed") from None
-        print(client.send(address, "set", **request, consent=True))
+        print(client.send(address, Set({**request, "consent": True})))
     return 0

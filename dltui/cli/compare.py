@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from dltui.cli import options
 from dltui.model.errors import UsageError
-from dltui.model.events import FORMAT
+from dltui.protocol.events import FORMAT
 
 if TYPE_CHECKING:
     from dltui.analysis.comparison import Side
@@ -51,6 +51,7 @@ def _summary(name: str) -> dict[str, Any]:
 def _side(text: str) -> Side:
     from dltui.analysis.comparison import Side
     from dltui.session.fold import MALFORMED
+    from dltui.session.state import is_training
 
     name, _, number = text.rpartition(":")
     name, number = (name, number) if number.isdecimal() and not os.path.exists(text) else (text, "")
@@ -64,7 +65,7 @@ def _side(text: str) -> Side:
 
         def merit(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
             first = repeats[0]
-            return first["loader"].startswith("train"), -first["rank"], fmean(each["samples_per_s"] for each in repeats)
+            return is_training(first["loader"]), -first["rank"], fmean(each["samples_per_s"] for each in repeats)
 
         side = Side(text, max(groups.values(), key=merit), whole.get("machine") or {})
         side.estimate(), side.stage_ms()

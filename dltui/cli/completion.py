@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from dltui.cli import options
+
 EXAMPLES = """\
   eval "$(dltui completion bash)"
   dltui completion zsh > ~/.zfunc/_dltui"""
@@ -18,16 +20,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import shtab
 
-    from dltui.cli import main, options
-
     top = argparse.ArgumentParser(prog="dltui")
     options.add_workload(top, "set a knob")
     options.add_screen(top)
     top._actions[:] = [action for action in top._actions if action.option_strings]
-    commands = top.add_subparsers()
-    parsers = [
-        main.command_parser(name, commands.add_parser(name, help=main.summary_of(name))) for name in main.COMMANDS
-    ]
+    parsers = arguments.all_parsers(top)
     for action in (action for parser in (top, *parsers) for action in parser._actions):
         if action.dest in _PATHS:
             vars(action)["complete"] = shtab.FILE

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from dltui.cli import options
 from dltui.model.errors import UsageError
 from dltui.model.plan import sweep_cases
+from dltui.protocol.commands import TrialOptions
 
 if TYPE_CHECKING:
-    from dltui.engine.client import Lease
-    from dltui.workloads.sources import Source
+    from dltui.engine.client.connection import Lease
+    from dltui.sources.resolving import Source
 
 _STOP_PATIENCE_S = 3
 
@@ -48,22 +49,24 @@ def check_screen(arguments: argparse.Namespace, otherwise: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.workloads.sources import DEFAULT_SOURCE, resolve
+    from dltui.sources.resolving import DEFAULT_SOURCE, resolve
 
     source = resolve(arguments.source or DEFAULT_SOURCE, arguments.kind)
-    return _profile(arguments, source, options.value_lists(arguments.set), options.workload_order(arguments))
+    return _profile(arguments, source, options.value_lists(arguments.set), options.trial_options(arguments))
 
 
-def _profile(arguments: argparse.Namespace, source: Source, lists: dict[str, list[Any]], order: dict[str, Any]) -> int:
-    from dltui.engine.launch import launch
+def _profile(
+    arguments: argparse.Namespace, source: Source, lists: dict[str, list[Any]], trial_options: TrialOptions
+) -> int:
+    from dltui.engine.client.launch import launch
     from dltui.session import preferences
 
     for case in sweep_cases(lists):
         source.check(case)
     check_screen(arguments, "dltui bench")
-    launched = launch("live", source.text, **source.pack(), **order, lists=lists)
+    launched = launch({"mode": "live", "source": source.pack(), "options": trial_options, "lists": lists}, source.text)
     preferences.remember_source(source.portable)
-    return show(arguments, launched.folder, launched.lease, order=order)
+    return show(arguments, launched.folder, launched.lease, trial_options=trial_options)
 
 
 def show(
@@ -71,18 +74,18 @@ def show(
     folder: Path,
     lease: Lease | None,
     replays: bool = False,
-    order: dict[str, Any] | None = None,
+    trial_options: TrialOptions | None = None,
 ) -> int:
     """Run the viewer, and do what leaving it means for this kind of session."""
-    from dltui.engine import client
-    from dltui.ui.viewer import view
-    from dltui.workloads.sources import resolve
+    from dltui.engine.client import connection as client
+    from dltui.sources.resolving import resolve
+    from dltui.ui.launch import view
 
     app = view(folder, lease, arguments.theme, arguments.ascii, replays)
     snapshot = app.snapshot
     if lease and snapshot.mode in ("live", "") and app.return_code == 0 and app.left_by_choice:
         with contextlib.suppress(UsageError):
-            client.send(lease.address, "stop", patience_s=2)
+            client.send(lease.address, {"type": "stop"}, patience_s=2)
         lease.wait(_STOP_PATIENCE_S)
     if lease:
         if not lease.poll():  # an engine that was killed has left its folder
@@ -92,7 +95,10 @@ def show(
         raise UsageError(snapshot.refusal)
     if again := app.return_value:
         return _profile(
-            arguments, resolve(again.source), {name: [each] for name, each in again.settings.items()}, order or {}
+            arguments,
+            resolve(again.source),
+            {name: [each] for name, each in again.settings.items()},
+            trial_options or {},
         )
     if snapshot.running and snapshot.mode not in ("live", ""):
         print(how_to_return(folder), file=sys.stderr)

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.engine.client import is_recording
+    from dltui.engine.client.connection import is_recording
     from dltui.report.exports import export
     from dltui.session.reading import Session
     from dltui.session.store import find_session

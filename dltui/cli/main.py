@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import dltui
 from dltui.cli import bench, change, compare, completion, dashboard, export, rejoin, run, sessions, tune
-from dltui.model.errors import EngineLost, UsageError, unknown_name
+from dltui.model.errors import EngineLost, UsageError, nearest_name
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 
@@ -72,13 +72,19 @@ def dashboard_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _all_parsers(top: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
+    commands = top.add_subparsers()
+    return [command_parser(name, commands.add_parser(name, help=summary_of(name))) for name in COMMANDS]
+
+
 def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
-        return COMMANDS[arguments[0]].run(command_parser(arguments[0]).parse_args(arguments[1:]))
-    if arguments and arguments[0].isalpha() and not os.path.exists(arguments[0]):
-        mistyped = unknown_name("command", arguments[0], COMMANDS)
-        if "did you mean" in str(mistyped):
-            raise mistyped
+        parsed = command_parser(arguments[0]).parse_args(arguments[1:])
+        parsed.all_parsers = _all_parsers  # for `completion`, which cannot import this module back
+        return COMMANDS[arguments[0]].run(parsed)
+    first = arguments[0] if arguments else ""
+    if first.isalpha() and not os.path.exists(first) and nearest_name(first, COMMANDS):
+        raise UsageError.unknown("command", first, COMMANDS)
     return dashboard.run(dashboard_parser().parse_args(arguments))
 
 

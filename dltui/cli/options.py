@@ -14,6 +14,7 @@ from typing import IO, Any
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.knobs import split_assignment, split_values
 from dltui.model.resources import is_taken
+from dltui.protocol.commands import TrialOptions
 
 SOURCE_HELP = (
     "a folder of images or videos, a LeRobot folder, hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, "
@@ -33,7 +34,7 @@ def add_workload(parser: argparse.ArgumentParser, set_help: str) -> None:
     parser.add_argument("--timeout", type=float, metavar="S", help="fail a trial that gives nothing for this long")
 
 
-def workload_order(arguments: argparse.Namespace) -> dict[str, Any]:
+def trial_options(arguments: argparse.Namespace) -> TrialOptions:
     python = arguments.python and shutil.which(os.path.expanduser(arguments.python))
     if arguments.python and not python:
         raise UsageError(f"--python {arguments.python} is not a program that can be run")
@@ -43,7 +44,12 @@ def workload_order(arguments: argparse.Namespace) -> dict[str, Any]:
     for name, limit in limits.items():
         if limit is not None and not limit > 0:
             raise UsageError(f"--{name.replace('_', '-')} must be more than 0, not {limit:g}")
-    return {"python": python and os.path.abspath(python), "nice": arguments.nice, **limits}
+    return {
+        "python": python and os.path.abspath(python),
+        "nice": arguments.nice,
+        "max_memory": arguments.max_memory,
+        "timeout": arguments.timeout,
+    }
 
 
 def value_lists(assignments: Iterable[str]) -> dict[str, list[Any]]:

@@ -18,8 +18,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from dltui.cli.signal_witness import SignalWitness
-from dltui.engine.job_process import shell_status, start_command, take_over_ignored_signals
-from dltui.engine.launch import signals_blocked
+from dltui.engine.client.launch import signals_blocked
+from dltui.engine.system.job_process import shell_status, start_command, take_over_ignored_signals
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 _RELAYED = signal.valid_signals() - _FAULTS - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}

@@ -6,8 +6,8 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from dltui.engine.following import follow
-from dltui.engine.launch import Launched
+from dltui.engine.client.launch import Launched
+from dltui.engine.client.wait import follow
 from dltui.model import units
 from dltui.model.knobs import show_settings
 from dltui.model.text import printable
@@ -49,7 +49,7 @@ class Progress:
         node = session.nodes[0]
         seen = next((at for at in range(len(node.log), 0, -1) if node.log[at - 1] is self._last_line), 0)
         for line in node.log[seen:]:
-            if not line.text.startswith("Trial "):  # the table says which failed
+            if not line.is_trials_error:  # the table says which failed
                 self._write(line.text, stays=True)
             self._last_line = line
         for trial in node.trials[self._reported :]:

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.engine import client
+    from dltui.engine.client import connection as client
     from dltui.session.store import find_session
 
     folder, lease = find_session(arguments.session), None

@@ -13,7 +13,6 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,7 @@ from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 
 if TYPE_CHECKING:
-    from dltui.engine.launch import Launched
+    from dltui.engine.client.launch import Launched
 
 EXAMPLES = """\
   dltui run -- python train.py --epochs 90
@@ -50,12 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
-    from dltui.engine.launch import launch
+    from dltui.engine.client.launch import launch
     from dltui.session.store import shared_session
 
     label = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), Path(command[0]).name)
     folder = arguments.session and shared_session(arguments.session)
-    return launch("run", label, folder, command=command, allow_changes=arguments.allow_changes)
+    return launch({"mode": "run", "allow_changes": arguments.allow_changes}, label, folder, command)
 
 
 def _reserve_closed_streams() -> None:
@@ -105,9 +104,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli import passthrough
-    from dltui.engine.job_process import CANNOT_RUN, JobProcess
+    from dltui.engine.system.job_process import CANNOT_RUN, JobProcess
     from dltui.model.resources import given_environment, watched_environment
-    from dltui.probe.link import Link
+    from dltui.probe.transport.connection import Connection
 
     def run_command(environment: dict[str, str], log: Path | None, started: Callable[[int], object]) -> int:
         stdout = sys.stderr.fileno() if arguments.json == "-" else None
@@ -124,23 +123,23 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
         return passthrough.end_as(run_command(given_environment(), None, lambda pid: None))
     for warning in launched.warnings:
         _say(f"dltui: {warning}")
-    link = Link(str(launched.runtime / "probe"))
+    connection = Connection(str(launched.runtime / "probe"))
     status = run_command(
-        watched_environment(link.address),
+        watched_environment(connection.address),
         launched.log,
-        lambda pid: link.send({"type": "job", "process": asdict(JobProcess.of(pid))}),
+        lambda pid: connection.send({"type": "job", "process": JobProcess.of(pid).identity()}),
     )
-    link.send({"type": "exit", "status": status})
-    link.drain()
+    connection.send({"type": "exit", "status": status})
+    connection.drain()
     _report(arguments, launched)
     return passthrough.end_as(status)
 
 
 def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli.dashboard import how_to_return
-    from dltui.engine.job_process import UNKNOWN_STATUS, shell_status
-    from dltui.engine.output import last_lines
-    from dltui.engine.supervisor import Supervisor
+    from dltui.engine.client.supervisor import Supervisor
+    from dltui.engine.recording.output import last_lines
+    from dltui.engine.system.job_process import UNKNOWN_STATUS, shell_status
     from dltui.session.store import output_file
 
     launched = _launch(arguments, command)
@@ -148,10 +147,10 @@ def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
     for number in _SCHEDULERS_SIGNALS:  # under `srun --pty`, the end of this process would end the job too
         signal.signal(number, signal.SIG_IGN)
 
-    from dltui.ui.viewer import view
+    from dltui.ui.launch import view
 
     app = view(launched.folder, launched.lease, arguments.theme, arguments.ascii, supervisor=supervisor)
-    ending = app.follower.job.ending()
+    ending = app.reader.job.ending()
     if ending is None:
         _say(f"The training was not stopped. {how_to_return(launched.folder)}\nIts output goes to {output}")
         return 0 if app.left_by_choice else UNKNOWN_STATUS

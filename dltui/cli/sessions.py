@@ -14,7 +14,7 @@ from typing import Any
 from dltui.cli import options
 from dltui.model import units
 from dltui.model.errors import UsageError
-from dltui.model.events import FORMAT
+from dltui.protocol.events import FORMAT
 
 EXAMPLES = """\
   dltui sessions
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _describe(folder: Path) -> dict[str, Any]:
-    from dltui.engine.client import is_running
+    from dltui.engine.client.connection import is_running
     from dltui.session.store import glance
 
     seen = glance(folder)

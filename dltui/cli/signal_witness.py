@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 
-from dltui.engine.launch import signals_blocked
+from dltui.engine.client.launch import signals_blocked
 
 _REMEMBERED_S = 0.5
 _ANSWER_PATIENCE_S = 1.0

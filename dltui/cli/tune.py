@@ -9,6 +9,7 @@ import argparse
 
 from dltui.cli import options
 from dltui.model.errors import UsageError
+from dltui.protocol.commands import TuneTask
 
 EXAMPLES = """\
   dltui tune data/train
@@ -29,10 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.progress import Progress
-    from dltui.engine.launch import launch
+    from dltui.engine.client.launch import launch
     from dltui.report.summary import summary
     from dltui.report.tables import Printer, print_failures
-    from dltui.workloads.sources import resolve
+    from dltui.sources.resolving import resolve
 
     if arguments.source is None:
         raise UsageError("name a source to tune, such as sample:images (see dltui tune --help)")
@@ -44,11 +45,21 @@ def run(arguments: argparse.Namespace) -> int:
     given = {name: values[0] for name, values in lists.items()}
     source.check(given)
     options.check_json(arguments.json)
-    order = {**source.pack(), **options.workload_order(arguments), "budget": arguments.budget, "also": arguments.also}
-    session, interrupted = Progress(None).follow(launch("tune", source.text, **order, given=given))
+    task: TuneTask = {
+        "mode": "tune",
+        "source": source.pack(),
+        "options": options.trial_options(arguments),
+        "given": given,
+        "budget": arguments.budget,
+        "also": arguments.also,
+    }
+    session, interrupted = Progress(None).follow(launch(task, source.text))
 
     options.write_json(arguments.json, {"best": None, **summary(session)})
-    out, report = Printer(options.report_stream(arguments)), (session.nodes[0].tuning or {}).get("report", [])
+    out, report = (
+        Printer(options.report_stream(arguments)),
+        tuning.get("report", []) if (tuning := session.nodes[0].tuning) else [],
+    )
     print_failures(out, session.entries(), [])
     for at, line in enumerate(report):
         out.line(line, "bold" * (at == 0), indent="    " * (at > 1))

@@ -17,7 +17,7 @@ from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_st
 
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.folders import suffix_of
-from dltui.datasets.lerobot.naming import INFO, HubName
+from dltui.datasets.lerobot_names import INFO, HubName
 from dltui.datasets.stores import DATASET_SUFFIXES, LocalStore, Store
 from dltui.model import units
 from dltui.model.errors import one_line

@@ -13,7 +13,7 @@ from PIL import Image, UnidentifiedImageError
 from torch.utils.data import Dataset, default_collate
 
 from dltui.datasets.listing import PathList
-from dltui.probe.stages import note_failure, span
+from dltui.probe.measure.spans import note_failure, span
 
 
 def class_of(name: str) -> str:

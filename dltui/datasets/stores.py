@@ -8,7 +8,7 @@ from typing import Any
 
 from dltui.datasets.errors import DatasetError, MissingFile
 from dltui.datasets.folders import VIDEO_SUFFIXES, walk_files
-from dltui.probe.stages import count, span
+from dltui.probe.measure.spans import count, span
 
 DATASET_SUFFIXES = VIDEO_SUFFIXES | {"parquet", "json", "jsonl"}
 

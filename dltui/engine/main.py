@@ -12,80 +12,79 @@ import sys
 import traceback
 from pathlib import Path
 
-from dltui.engine.core import Engine
-from dltui.engine.job import Job
-from dltui.engine.launch import clear_abandoned
-from dltui.engine.profiling import Ended, LiveProfiler, Profiler
-from dltui.engine.retuning import Retuner
-from dltui.engine.tuning import tune
+from dltui.engine.client.launch import clear_abandoned
+from dltui.engine.job.retune import Retuner
+from dltui.engine.job.watch import Job
+from dltui.engine.profile.live import LiveProfile
+from dltui.engine.profile.runner import Ended, TrialRunner
+from dltui.engine.profile.tune import tune
+from dltui.engine.server import Engine
 from dltui.model.errors import UsageError, one_line
-from dltui.model.events import Event
 from dltui.model.plan import Limits
+from dltui.protocol.commands import EngineStart, ProfileTask
+from dltui.protocol.events import Closed
 from dltui.session.store import address_file
-from dltui.workloads.sources import Source, kind_named
+from dltui.sources.resolving import Source
 
 
-async def _profile(engine: Engine) -> None:
-    order = engine.order
-    source = Source(order["source"], order["location"], kind_named(order["kind"]))
-    profiler = LiveProfiler(engine, source, order["lists"]) if order["mode"] == "live" else Profiler(engine)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, profiler.end)
+async def _profile(engine: Engine, task: ProfileTask) -> None:
+    source, runner = Source.unpack(task["source"]), TrialRunner(engine, task["options"])
+    live = LiveProfile(runner, source, task["lists"]) if task["mode"] == "live" else None
+    engine.on_stop = end = live.end if live else runner.end
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, end)
     try:
-        if isinstance(profiler, LiveProfiler):
-            await profiler.run()
+        if live:
+            await live.run()
         else:
-            engine.on_deserted = profiler.end
-            if order["mode"] == "tune":
-                await tune(profiler, source, order["given"], order["budget"], order["also"])
-            else:
-                await profiler.sweep(source, order["cases"], Limits(**order["limits"]))
+            engine.on_last_viewer_gone = end
+        if task["mode"] == "tune":
+            await tune(runner, source, task["given"], task["budget"], task["also"])
+        elif task["mode"] == "bench":
+            await runner.sweep(source, task["cases"], Limits(**task["limits"]))
     except Ended:
         pass
     finally:
-        if profiler.running:
-            profiler.running.stop()
-            await profiler.running.finished
-        profiler.host.close()
+        await runner.close()
 
 
-async def _serve(order: Event) -> None:
-    engine = Engine(order)
-    closing: Event = {}
-    for warning in order["warnings"]:
+async def _serve(start: EngineStart) -> None:
+    engine, task = Engine(start), start["task"]
+    closed: Closed = {"type": "closed"}
+    for warning in start["warnings"]:
         engine.recorder.notice(warning)
     engine.guarded(lambda: clear_abandoned(engine.runtime.parent))
     async with engine.serving():
         try:
-            if order["mode"] == "run":
+            if task["mode"] == "run":
                 job = Job(engine)
-                Retuner(job)
-                closing = await job.run()
+                Retuner(job, task["allow_changes"])
+                closed["exit_status"] = await job.run()
             else:
-                await _profile(engine)
+                await _profile(engine, task)
         except UsageError as error:
-            closing["refusal"] = str(error)
+            closed["refusal"] = str(error)
         except Exception as error:
             engine.output.feed(traceback.format_exc().encode())
             engine.recorder.notice(f"The engine failed: {one_line(error)}", error=True)
         engine.output.flush(final=True)
         engine.flush()
-        engine.recorder.record("closed", **closing)
+        engine.recorder.record(closed)
         engine.recorder.close()
-        _clear(order)
-        await asyncio.sleep(0)  # lets a last reply out
+        _clear(start)
+        await asyncio.sleep(0.01)  # lets a last reply out
 
 
-def _clear(order: Event) -> None:
-    shutil.rmtree(order["runtime"], ignore_errors=True)
+def _clear(start: EngineStart) -> None:
+    shutil.rmtree(start["runtime"], ignore_errors=True)
     with contextlib.suppress(OSError):
-        address_file(Path(order["log"])).unlink()
+        address_file(Path(start["log"])).unlink()
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
+    start: EngineStart = json.load(sys.stdin)
     signal.signal(signal.SIGHUP, lambda *_: None)  # a handler, unlike SIG_IGN, is not inherited by workloads
     try:
-        asyncio.run(_serve(order))
+        asyncio.run(_serve(start))
     finally:
-        _clear(order)
+        _clear(start)
     os._exit(0)

@@ -6,21 +6,31 @@ import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
 
+from dltui.protocol.errors import ErrorCode
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(known), n=1, cutoff=0.6)), None)
+
 
 class UsageError(ValueError):
     """A bad source, knob or argument. Its message is one line that names the cause."""
 
+    def __init__(self, *message: object, code: ErrorCode | None = None) -> None:
+        super().__init__(*message)
+        self.code = code
+
+    @classmethod
+    def unknown(cls, what: str, name: str, known: Iterable[str], code: ErrorCode | None = None) -> UsageError:
+        """The error for a name that does not exist, with the nearest one that does."""
+        names = list(known)
+        if nearest := nearest_name(name, names):
+            return cls(f"unknown {what} '{name}'; did you mean '{nearest}'?", code=code)
+        return cls(f"unknown {what} '{name}'" + (f"; choose from {', '.join(names)}" if names else ""), code=code)
+
 
 class EngineLost(RuntimeError):
     """The session was cut short by something other than its workload."""
-
-
-class NeedsConsent(UsageError):
-    """Something costly that the user has not allowed yet: a change to a running job, or a large download."""
-
-
-DOWNLOAD_QUESTION = "needs a download of"
-"""In a trial's error, these words mean that `download=true` would let it go on."""
 
 
 @contextlib.contextmanager
@@ -29,15 +39,6 @@ def os_errors_as_usage(what: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"{what}: {error.strerror}") from None
-
-
-def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a name that does not exist, with the nearest one that does."""
-    names = list(known)
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.6)
-    if nearest:
-        return UsageError(f"unknown {what} '{name}'; did you mean '{nearest[0]}'?")
-    return UsageError(f"unknown {what} '{name}'" + (f"; choose from {', '.join(names)}" if names else ""))
 
 
 def one_line(error: BaseException) -> str:

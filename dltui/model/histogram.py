@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
+
+from dltui.protocol.events import PackedHistogram
 
 # Buckets are 1% wide, so a percentile is within 0.5% of the exact one. Part of the session format.
 _PER_E_FOLD = 1 / math.log(1.01)
@@ -58,15 +59,15 @@ class Histogram:
 
     def quantiles(self, *shares: float) -> list[float]:
         """Interpolated between neighbouring ranks, as numpy does. The histogram must not be empty."""
-        order = sorted(self.buckets)
-        reached = list(accumulate(self.buckets[bucket] for bucket in order))
+        rising = sorted(self.buckets)
+        reached = list(accumulate(self.buckets[bucket] for bucket in rising))
 
         def at_rank(rank: int) -> float:
             if rank >= self.count - 1:
                 return self.high
             if rank == 0:
                 return self.low
-            return min(max(bucket_value(order[bisect_right(reached, rank)]), self.low), self.high)
+            return min(max(bucket_value(rising[bisect_right(reached, rank)]), self.low), self.high)
 
         values = []
         for share in shares:
@@ -75,11 +76,11 @@ class Histogram:
             values.append(below + (above - below) * fraction)
         return values
 
-    def pack(self) -> list[Any]:
-        return [self.total, self.low, self.high, list(self.buckets), list(self.buckets.values())]
+    def pack(self) -> PackedHistogram:
+        return self.total, self.low, self.high, list(self.buckets), list(self.buckets.values())
 
     @classmethod
-    def unpack(cls, packed: list[Any]) -> Histogram:
+    def unpack(cls, packed: PackedHistogram) -> Histogram:
         total, low, high, buckets, counts = packed
         if buckets and not (min(buckets) >= 0 and max(buckets) <= _LAST_BUCKET and min(counts) > 0):
             raise ValueError("histogram out of range")

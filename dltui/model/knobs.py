@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, cast
 
-from dltui.model.errors import UsageError, unknown_name
+from dltui.model.errors import UsageError
+from dltui.protocol.events import PackedKnob, Value
 
-Value = bool | int | float | str
 Settings = dict[str, Value]
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -82,8 +82,11 @@ class Knob:
         negative = min(value, self.default) < 0
         return (self.default, *sizes, *(-size for size in sizes if negative))
 
-    def pack(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key == "default" or value not in (None, (), "")}
+    def pack(self) -> PackedKnob:
+        fields = asdict(self).items()
+        return cast(
+            PackedKnob, {key: value for key, value in fields if key == "default" or value not in (None, (), "")}
+        )
 
     @classmethod
     def unpack(cls, packed: Mapping[str, Any]) -> Knob:
@@ -95,7 +98,7 @@ def parse_settings(knobs: Iterable[Knob], given: Mapping[str, object]) -> Settin
     by_name = {knob.name: knob for knob in knobs}
     for name in given:
         if name not in by_name:
-            raise unknown_name("knob", name, by_name)
+            raise UsageError.unknown("knob", name, by_name, code="unknown_knob")
     return {name: by_name[name].parse(value) for name, value in given.items()}
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, cast
 
 from dltui.model.errors import UsageError
+from dltui.protocol.commands import LimitsSpec
 
 MAX_SWEEP_TRIALS = 1000
 DEFAULT_SECONDS = 10.0
@@ -37,6 +38,9 @@ class Limits:
                 raise UsageError(f"{name.replace('_', '-')} must be at least {least}, not {value}")
         if self.warmup is not None and self.warmup_epochs is not None:
             raise UsageError("give warm-up in calls or in epochs, not both")
+
+    def pack(self) -> LimitsSpec:
+        return cast(LimitsSpec, asdict(self))
 
     @property
     def open_ended(self) -> bool:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from dltui.model.events import WATCH_VARIABLE
+from dltui.protocol.wire import WATCH_VARIABLE
 
 PACKAGE = Path(__file__).resolve().parent.parent
 

@@ -10,19 +10,15 @@ from typing import Any
 
 from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.intervals import throughput
-from dltui.analysis.ranks import fellows
+from dltui.analysis.ranks import same_loader_on_all_ranks
 from dltui.analysis.stages import Stage, stages_of
-from dltui.model.events import FORMAT
+from dltui.protocol.events import FORMAT
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
 from dltui.session.totals import Totals
 
 _MIB = 1 << 20
 _HOT_LINES = 8
-_PER_BATCH = {
-    "episodes_per_batch": ("episodes", "batches"),
-    "decoded_per_frame": ("frames_decoded", "frames_delivered"),
-}
 
 
 def _over(amount: float | None, divisor: float | None) -> float | None:
@@ -73,9 +69,11 @@ def queue_figures(name: str, trial: Trial, totals: Totals) -> dict[str, Any]:
 
 def reading_figures(totals: Totals) -> dict[str, float | None]:
     """What the LeRobot reader counts."""
-    counts = totals.counts
-    ratios = {name: _over(counts.get(amount), counts.get(per)) for name, (amount, per) in _PER_BATCH.items()}
-    return {**ratios, "bytes_fetched": counts.get("bytes_fetched")}
+    return {
+        "episodes_per_batch": _over(totals.count("episodes"), totals.count("batches")),
+        "decoded_per_frame": _over(totals.count("frames_decoded") or None, totals.count("frames_delivered")),
+        "bytes_fetched": totals.count("bytes_fetched") or None,
+    }
 
 
 def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
@@ -120,7 +118,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding]) -> dict[str, Any]:
 
 def summary(session: Session) -> dict[str, Any]:
     entries = session.entries()
-    ranks = fellows(entries)
+    ranks = same_loader_on_all_ranks(entries)
     trials = [trial_summary(entry, findings_of(entry, ranks)) for entry in entries]
     machine = asdict(session.nodes[0].machine)
     result = {"format": FORMAT, "session": str(session.folder), "machine": machine, "trials": trials}

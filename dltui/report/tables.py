@@ -14,7 +14,7 @@ from rich.text import Text
 
 from dltui.analysis.findings import findings_of, undecided
 from dltui.analysis.ranking import Case, ranked, varying_knobs
-from dltui.analysis.ranks import fellows
+from dltui.analysis.ranks import same_loader_on_all_ranks
 from dltui.analysis.stages import stages_of
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
@@ -165,7 +165,7 @@ def print_diagnosis(out: Printer, entry: Entry, everyone: Sequence[Entry]) -> No
     shares = [f"{stage.name} {units.percent(stage.share)}" for stage in stages[:6] if (stage.share or 0) >= 0.01]
     if shares:
         out.line(f"Where the time goes: {', '.join(shares)}")
-    found = findings_of(entry, fellows(everyone))
+    found = findings_of(entry, same_loader_on_all_ranks(everyone))
     for finding in found:
         gain = f" It could gain up to {units.change(1 + finding.gain)}." if finding.gain else ""
         out.line(f"{finding.cause} ({finding.where}): {finding.evidence} {finding.advice}{gain}")

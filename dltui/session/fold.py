@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from dltui.model.errors import UsageError
-from dltui.model.events import FORMAT, Event
 from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
+from dltui.protocol import events
+from dltui.protocol.events import FORMAT
+from dltui.session.log import Line
 from dltui.session.packing import unpack
 from dltui.session.series import Series, Trend
 from dltui.session.state import ENDED, Failure, LogLine, Machine, Node, QueueLevel, SlowSample, Trial
@@ -32,62 +34,120 @@ class NewerFormat(UsageError):
     pass
 
 
-def apply(node: Node, event: Event) -> None:
-    """Types that this release does not know are passed over."""
-    kind, t = event["type"], float(event["t"])
-    if kind != "session" and not node.mode:
+def apply(node: Node, line: Line) -> None:
+    """Types that this release does not know are passed over. Values are checked, as a log may come from anywhere."""
+    event, t = cast(events.Event, line), float(line["t"])
+    if event["type"] != "session" and not node.mode:
         raise ValueError("a log starts with its header")
-    if kind in _OF_A_TRIAL:
-        if event["trial"] < 1:
-            raise IndexError(event["trial"])
-        _OF_A_TRIAL[kind](node, node.trials[event["trial"] - 1], event, t)
-    elif kind in _OF_THE_NODE:
-        _OF_THE_NODE[kind](node, event, t)
+    match event["type"]:
+        case "session":
+            _session(node, event)
+        case "trial":
+            _trial(node, event, t)
+        case "output":
+            _add_lines(node, t, "output", event["lines"])
+        case "notice":
+            _notice(node, event, t)
+        case "system":
+            _system(node, event, t)
+        case "activity":
+            node.activity = unpack(str, event.get("activity", node.activity))
+            node.tuning = unpack(dict[str, Any] | None, event.get("tuning", node.tuning))
+        case "closed":
+            node.refusal = unpack(str | None, event.get("refusal"))
+            node.exit_status = unpack(int | None, event.get("exit_status"))
+            node.closed, node.activity = True, ""
+        case _ if "trial" in line:
+            if line["trial"] < 1:
+                raise IndexError(line["trial"])
+            _apply_to_trial(node, node.trials[line["trial"] - 1], event, t)
     node.t = max(node.t, t)
 
 
-def _update(target: Any, event: Event, *names: str) -> None:
-    """Set the fields that the event holds, checked against their types."""
-    given = {name: event[name] for name in names if name in event}
-    checked = unpack(type(target), {"id": 0, "began": 0, **given})
-    for name in given:
-        setattr(target, name, getattr(checked, name))
+def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float) -> None:
+    match event["type"]:
+        case "calls":
+            _calls(node, trial, event, t)
+        case "work":
+            _work(trial, event)
+        case "queues":
+            _queues(node, trial, event, t)
+        case "usage":
+            _usage(node, trial, event, t)
+        case "order":
+            _order(trial, event)
+        case "epochs":
+            add_into(trial.current.epochs, Tally(*event["whole"]))
+            add_into(trial.current.epoch_starts, Tally(*event["starts"]))
+        case "failures":
+            _failures(node, trial, event, t)
+        case "progress":
+            trial.progress = str(event["text"])
+        case "described":
+            _described(trial, event)
+        case "flow":
+            trial.flow = unpack(dict[str, int], event["flow"])
+        case "first_sample":
+            trial.first_samples_s.append(float(event["seconds"]))
+        case "measuring":
+            trial.status, trial.measuring_since, trial.progress = "measuring", t, ""
+        case "waiting":
+            _waiting(trial, event)
+        case "hazard":
+            trial.hazards[str(event["cause"])] = unpack(events.HazardFacts, event["facts"])
+        case "end":
+            _end(node, trial, event, t)
 
 
-def _session(node: Node, event: Event, t: float) -> None:
+def _session(node: Node, event: events.Session) -> None:
     if event["format"] > FORMAT:
         raise NewerFormat(f"this session has format {event['format']}, and this dltui reads {FORMAT}; upgrade dltui")
     node.machine = unpack(Machine, event["machine"])
-    _update(node, event, "started", "mode", "command", "allows_changes")
+    node.started = unpack(float, event.get("started", 0))
+    node.command = unpack(str, event.get("command", ""))
+    node.allows_changes = unpack(bool, event.get("allows_changes", False))
+    node.mode = unpack(str, event["mode"])
 
 
-def _trial(node: Node, event: Event, t: float) -> None:
-    trial = Trial(len(node.trials) + 1, t)
-    _update(trial, event, "source", "portable", "kind", "rank", "loader", "given", "cores")
-    _describe(trial, event)
+def _trial(node: Node, event: events.Trial, t: float) -> None:
+    trial = Trial(
+        id=len(node.trials) + 1,
+        began=t,
+        source=unpack(str, event["source"]),
+        portable=unpack(str, event.get("portable", "")),
+        kind=unpack(str, event["kind"]),
+        rank=unpack(int, event.get("rank", 0)),
+        loader=unpack(str, event.get("loader", "train")),
+        given=unpack(dict[str, Any], event.get("given", {})),
+        cores=unpack(float | None, event.get("cores")),
+    )
+    _declare(trial, event)
     node.trials.append(trial)
 
 
-def _describe(trial: Trial, event: Event) -> None:
-    for packed in event.get("declared", ()):
+def _declare(trial: Trial, event: events.Trial | events.Described) -> None:
+    declared = unpack(list[events.PackedKnob], event.get("declared", trial.declared))
+    for packed in declared:
         Knob.unpack(packed)
-    _update(trial, event, "declared", "knobs", "detail", "epoch_calls")
+    trial.declared = declared if "declared" in event else trial.declared
+    trial.knobs = unpack(dict[str, Any], event.get("knobs", trial.knobs))
 
 
-def _add_lines(node: Node, t: float, level: str, texts: list[str]) -> None:
-    node.log += [LogLine(t, level, line) for text in texts for line in text.splitlines()]
+def _add_lines(node: Node, t: float, level: str, texts: list[str], is_trials_error: bool = False) -> None:
+    node.log += [LogLine(t, level, line, is_trials_error) for text in texts for line in text.splitlines()]
     del node.log[:-_LOG_LINES]
 
 
-def _notice(node: Node, event: Event, t: float) -> None:
+def _notice(node: Node, event: events.Notice, t: float) -> None:
     level = "error" if event.get("error") else "note"
     _add_lines(node, t, level, [event["text"]])
     node.notice = LogLine(t, level, event["text"])
 
 
-def _system(node: Node, event: Event, t: float) -> None:
+def _system(node: Node, event: events.System, t: float) -> None:
     gpus = [unpack(dict[str, float | str | None], gpu) for gpu in event.get("gpus", ())]
-    node.system = {name: float(event[name]) for name in ("available", "shm_used", "shm_size") if name in event}
+    amounts = {"available": event["available"], "shm_used": event.get("shm_used"), "shm_size": event.get("shm_size")}
+    node.system = {name: float(amount) for name, amount in amounts.items() if amount is not None}
     node.system["gpus"] = gpus
     for gpu in gpus:
         if gpu.get("utilisation") is not None:
@@ -99,19 +159,17 @@ def _series(node: Node, trial: Trial, name: str) -> Series:
     return lane.get(name) or lane.setdefault(name, Series())
 
 
-def _described(node: Node, trial: Trial, event: Event, t: float) -> None:
-    _describe(trial, event)
+def _described(trial: Trial, event: events.Described) -> None:
+    _declare(trial, event)
+    trial.detail = unpack(str, event.get("detail", trial.detail))
+    trial.epoch_calls = unpack(int | None, event.get("epoch_calls", trial.epoch_calls))
     if event.get("setup_s") is not None:
         trial.setups_s.append(float(event["setup_s"]))
     if "detail" in event and trial.status == "starting":
         trial.status, trial.progress = "warming", ""
 
 
-def _measuring(node: Node, trial: Trial, event: Event, t: float) -> None:
-    trial.status, trial.measuring_since, trial.progress = "measuring", t, ""
-
-
-def _calls(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     latency = Histogram.unpack(event["latency"])
     trial.calls_kept += int(event["kept"])
     if latency.count:
@@ -160,13 +218,13 @@ def _stage(trial: Trial, name: object) -> StageTotals:
     return stages.get(name) or stages.setdefault(name, StageTotals())
 
 
-def _add_amounts(totals: dict[str, float], amounts: dict[str, float]) -> None:
+def _add_amounts(totals: dict[str, float], amounts: Mapping[Any, float]) -> None:
     for name, amount in amounts.items():
         name = _bounded(totals, name)
         totals[name] = totals.get(name, 0) + amount
 
 
-def _work(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _work(trial: Trial, event: events.Work) -> None:
     for name, calls, wall_ns, cpu_ns, times in event["stages"]:
         stage = _stage(trial, name)
         stage.calls += calls
@@ -184,7 +242,7 @@ def _work(node: Node, trial: Trial, event: Event, t: float) -> None:
         trial.slowest = heapq.nlargest(_SLOWEST, by_index.values(), key=lambda sample: sample.ns)
 
 
-def _failures(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _failures(node: Node, trial: Trial, event: events.Failures, t: float) -> None:
     for name, count in event["counted"].items():
         _stage(trial, name).failures += int(count)
         trial.current.failures += int(count)
@@ -194,7 +252,7 @@ def _failures(node: Node, trial: Trial, event: Event, t: float) -> None:
             _add_lines(node, t, "error", [f"{failure.stage} failed: {failure}"])
 
 
-def _order(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _order(trial: Trial, event: events.Order) -> None:
     (trial.current.labels if event["labels"] else trial.current.order).merge(OrderSums(*map(int, event["sums"])))
     _add_amounts(trial.current.counts, event["counts"])
     trial.order_points += [(float(position), float(index)) for position, index in event["points"]]
@@ -202,12 +260,7 @@ def _order(node: Node, trial: Trial, event: Event, t: float) -> None:
         del trial.order_points[::2]
 
 
-def _epochs(node: Node, trial: Trial, event: Event, t: float) -> None:
-    add_into(trial.current.epochs, Tally(*event["whole"]))
-    add_into(trial.current.epoch_starts, Tally(*event["starts"]))
-
-
-def _queues(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
     for queue in event["queues"]:
         name, seconds = _bounded(trial.levels, queue["name"]), float(queue["seconds"])
         capacity, fill = float(queue["capacity"]), float(queue["fill"])
@@ -220,74 +273,47 @@ def _queues(node: Node, trial: Trial, event: Event, t: float) -> None:
             totals.level_s += fill * seconds
             totals.capacity_s += capacity * seconds
             totals.occupied_s += queue["occupied"] * seconds
-            for flow in ("puts", "put_ns", "gets", "get_ns"):
-                setattr(totals, flow, getattr(totals, flow) + queue.get(flow, 0))
+            totals.puts += queue.get("puts", 0)
+            totals.put_ns += queue.get("put_ns", 0)
+            totals.gets += queue.get("gets", 0)
+            totals.get_ns += queue.get("get_ns", 0)
 
 
-def _usage(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
     seconds = t - event["since"]
     if seconds >= 0.1:
         _series(node, trial, "cpu").add(event["since"], t, event["cpu_s"] / seconds)
-    if event.get("memory") is not None:
-        _series(node, trial, "memory").add(event["since"], t, event["memory"])
+    if (memory := event.get("memory")) is not None:
+        _series(node, trial, "memory").add(event["since"], t, memory)
     if "processes" in event:
         trial.processes = unpack(list[dict[str, float | str | None]], event["processes"])
     if event["counted"]:
         usage = trial.current.usage
         usage.seconds += seconds
-        for name in ("cpu_s", "consumer_cpu_s", "machine_cpu_s", "throttled_s"):
-            setattr(usage, name, getattr(usage, name) + event[name])
+        usage.cpu_s += event["cpu_s"]
+        usage.consumer_cpu_s += event["consumer_cpu_s"]
+        usage.machine_cpu_s += event["machine_cpu_s"]
+        usage.throttled_s += event["throttled_s"]
         usage.stolen_s += event.get("stolen_s", 0)
     if trial.measuring_since is not None:
-        for name, level in event["levels"].items():
+        for name, level in unpack(dict[str, float], event["levels"]).items():
             trial.trends.setdefault(_bounded(trial.trends, name), Trend()).add(t, level)
         if "memory" in event["levels"]:
             trial.memory_peak = max(trial.memory_peak or 0, float(event["levels"]["memory"]))
 
 
-def _waiting(node: Node, trial: Trial, event: Event, t: float) -> None:
-    if event.get("since") is not None:
-        trial.waiting_since = float(event["since"])
+def _waiting(trial: Trial, event: events.Waiting) -> None:
+    if (since := event.get("since")) is not None:
+        trial.waiting_since = float(since)
     trial.stacks.update(unpack(dict[str, list[str]], event["stacks"]))
 
 
-def _end(node: Node, trial: Trial, event: Event, t: float) -> None:
+def _end(node: Node, trial: Trial, event: events.End, t: float) -> None:
     if event["status"] not in ENDED:
         raise ValueError(event["status"])
-    _update(trial, event, "status", "error", "refused")
-    trial.ended, trial.progress = t, ""
+    trial.error, trial.refused = unpack(str | None, event.get("error")), unpack(bool, event.get("refused", False))
+    trial.status, trial.ended, trial.progress = event["status"], t, ""
+    trial.needs_download = event.get("code") == "needs_download"
     if trial.error:
-        _add_lines(node, t, "error", [event.get("traceback") or "", f"Trial {trial.id} failed: {trial.error}"])
-
-
-def _closed(node: Node, event: Event, t: float) -> None:
-    _update(node, event, "refusal", "exit_status")
-    node.closed, node.activity = True, ""
-
-
-_OF_THE_NODE: dict[str, Callable[[Node, Event, float], object]] = {
-    "session": _session,
-    "trial": _trial,
-    "output": lambda node, event, t: _add_lines(node, t, "output", event["lines"]),
-    "notice": _notice,
-    "system": _system,
-    "activity": lambda node, event, t: _update(node, event, "activity", "tuning"),
-    "closed": _closed,
-}
-_OF_A_TRIAL: dict[str, Callable[[Node, Trial, Event, float], object]] = {
-    "progress": lambda node, trial, event, t: setattr(trial, "progress", str(event["text"])),
-    "described": _described,
-    "flow": lambda node, trial, event, t: _update(trial, event, "flow"),
-    "first_sample": lambda node, trial, event, t: trial.first_samples_s.append(float(event["seconds"])),
-    "measuring": _measuring,
-    "calls": _calls,
-    "work": _work,
-    "failures": _failures,
-    "order": _order,
-    "epochs": _epochs,
-    "queues": _queues,
-    "usage": _usage,
-    "waiting": _waiting,
-    "hazard": lambda node, trial, event, t: trial.hazards.update({str(event["cause"]): dict(event["facts"])}),
-    "end": _end,
-}
+        _add_lines(node, t, "error", [event.get("traceback") or ""])
+        _add_lines(node, t, "error", [f"Trial {trial.id} failed: {trial.error}"], is_trials_error=True)

@@ -6,10 +6,11 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import cast
 
-from dltui.model.events import Event
+from dltui.protocol import events
 from dltui.session.fold import MALFORMED
-from dltui.session.log import LogReader, SalvagingReader
+from dltui.session.log import Line, LogReader, SalvagingReader
 from dltui.session.reading import Entry, NodeReader, Session
 from dltui.session.state import Node, Trial
 from dltui.session.store import beside
@@ -32,35 +33,35 @@ def _by_node(session: Session) -> Iterator[tuple[NodeReader, dict[int, Entry]]]:
         yield reader, {entry.trial.id: entry for entry in entries if entry.node is reader.node}
 
 
-def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, Event]]:
-    """Events of these types, with the trial of each, as far as the session has been read."""
+def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, float, events.Event]]:
+    """Events of these types, with the trial and the time of each, as far as the session has been read."""
     for reader, entries in _by_node(session):
         for event in LogReader(reader.path).read(kinds, reader.offset):
-            yield entries.get(event.get("trial", 0)), event
+            yield entries.get(event.get("trial", 0)), event["t"], cast(events.Event, event)
 
 
-def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial]]:
-    """A node's state after each event of a trial, with that trial."""
+def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial | None]]:
+    """A node's state after each event, with the trial that the event is about."""
     reader = next(reader for reader in session.readers if reader.node is node)
     again = NodeReader(reader.path)
     for event in again.events():
         if again.offset > reader.offset:
             return
-        if type(number := event.get("trial")) is int and 1 <= number <= len(again.node.trials):
-            yield again.node, again.node.trials[number - 1]
+        yield again.node, again.node.trials[event["trial"] - 1] if "trial" in event else None
 
 
-def _lines_of(log: SalvagingReader, kind: str) -> Iterator[Event]:
+def _lines_of(log: SalvagingReader, kind: str) -> Iterator[Line]:
     return log.read(kind) if log.path.is_file() else iter(())
 
 
 def _calls_in(log: SalvagingReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
     left = {number: entry.trial.calls_kept for number, entry in entries.items()}
-    for line in _lines_of(log, "calls"):
+    for line in cast(Iterator[events.SingleCalls], _lines_of(log, "calls")):
         try:
+            columns = line["gaps"], line["ns"], line["samples"]
             # A running session has gone on since it was read; its calls are cut to match the summary.
-            kept = min(left.get(line["trial"], 0), *(len(line[name]) for name in ("gaps", "ns", "samples")))
-            gaps, ns, samples = (list(map(int, line[name][:kept])) for name in ("gaps", "ns", "samples"))
+            kept = min(left.get(line["trial"], 0), *map(len, columns))
+            gaps, ns, samples = (list(map(int, column[:kept])) for column in columns)
             run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
         except MALFORMED:
             log.damaged_lines += 1
@@ -93,7 +94,8 @@ def damage_to_calls(session: Session) -> list[str]:
 def timeline_of(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
     """What workers and threads did: trial, track, name, start and length."""
     for reader, entries in _by_node(session):
-        for line in _lines_of(SalvagingReader(beside(reader.path, "calls")), "timeline"):
+        lines = _lines_of(SalvagingReader(beside(reader.path, "calls")), "timeline")
+        for line in cast(Iterator[events.Timeline], lines):
             with contextlib.suppress(*MALFORMED):
                 for track, name, start, ns in line["slices"]:
                     yield entries[line["trial"]], str(track), str(name), int(start), int(ns)

@@ -8,10 +8,14 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from dltui.model.events import Event, encode
+from dltui.protocol.wire import encode
+
+Line = dict[str, Any]
+"""A line as it was read. It may be damaged, or from another release, so it is not yet known to be an event."""
 
 MAX_LINE_BYTES = 64 << 20
 _TAIL_BYTES = 1 << 16
@@ -19,12 +23,12 @@ _LINE_START = re.compile(rb'[0-9a-f]{8} \{"type":')
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity are no measurements
 
 
-def frame(event: Event) -> bytes:
+def frame(event: Mapping[str, object]) -> bytes:
     line = encode(event)
     return b"%08x %b" % (zlib.crc32(line), line)
 
 
-def unframe(line: bytes) -> Event | None:
+def unframe(line: bytes) -> Line | None:
     """The event on a whole line, or None if the line is damaged."""
     body = line[9:]
     if line[:9] != b"%08x " % zlib.crc32(body):
@@ -36,7 +40,7 @@ def unframe(line: bytes) -> Event | None:
     return event if isinstance(event, dict) else None
 
 
-def last_event(path: Path) -> Event:
+def last_event(path: Path) -> Line:
     """The last whole one near the end; empty if there is none."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
@@ -58,7 +62,7 @@ class LogWriter:
     def backlog(self) -> int:
         return len(self._pending)
 
-    def append(self, event: Event) -> None:
+    def append(self, event: Mapping[str, object]) -> None:
         self._pending += frame(event)
 
     def flush(self) -> None:
@@ -87,7 +91,7 @@ class LogReader:
         self.damaged = False
         self.torn = False
 
-    def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Event]:
+    def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Line]:
         """With `kinds`, other types of event are passed over unread."""
         starts = tuple(b'{"type":"%b"' % kind.encode() for kind in kinds)
         if self.damaged:
@@ -118,7 +122,7 @@ class SalvagingReader:
         self.path = path
         self.damaged_lines = 0
 
-    def read(self, kind: str | None = None) -> Iterator[Event]:
+    def read(self, kind: str | None = None) -> Iterator[Line]:
         """A torn last line is not damage, as an engine may be writing it."""
         wanted = b'{"type":"%b"' % kind.encode() if kind else b""
         with self.path.open("rb") as file:

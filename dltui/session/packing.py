@@ -6,7 +6,7 @@ import functools
 import types
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 _Reader = Callable[[Any], Any]
 
@@ -31,8 +31,12 @@ def _reader(hint: Any) -> _Reader:
     origin, arguments = get_origin(hint), get_args(hint)
     if hint is Any:
         return lambda data: data
+    if is_typeddict(hint):
+        return lambda data: _checked(data, dict)
     if origin is types.UnionType:
-        nested = next((each for each in arguments if is_dataclass(each) or get_origin(each)), None)
+        nested = next(
+            (each for each in arguments if is_dataclass(each) or is_typeddict(each) or get_origin(each)), None
+        )
         if nested is not None:
             return lambda data: None if data is None else unpack(nested, data)
         kinds = tuple(kind for each in arguments for kind in _plain_types(each))

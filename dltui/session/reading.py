@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dltui.model.errors import UsageError
-from dltui.model.events import Event
 from dltui.session import checkpoints, fold
-from dltui.session.log import LogReader
+from dltui.session.log import Line, LogReader
 from dltui.session.state import Node, Trial
 from dltui.session.store import event_logs
 
@@ -24,7 +23,7 @@ class NodeReader:
     def _rewind(self) -> None:
         self.node = Node()
         self._log = LogReader(self.path)
-        self._ahead: Event | None = None
+        self._ahead: Line | None = None
         self.offset = 0
         """The end of the last event that is in the state."""
 
@@ -36,7 +35,7 @@ class NodeReader:
     def torn(self) -> bool:
         return self._log.torn
 
-    def events(self, until: float = math.inf) -> Iterator[Event]:
+    def events(self, until: float = math.inf) -> Iterator[Line]:
         """Fold what has not been read yet, yielding each event once it is in the state."""
         ahead, self._ahead = self._ahead, None
         for source in ([ahead] if ahead else [], self._log.read()):

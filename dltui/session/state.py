@@ -6,11 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dltui.model.knobs import Knob
+from dltui.protocol.events import HazardFacts, PackedKnob, ProcessRow, TuningResult
 from dltui.session.series import Series, Trend
 from dltui.session.totals import Totals, added
 
 ENDED = ("done", "stopped", "failed")
 _PERIOD_NS = 120 * 10**9
+
+
+def is_training(loader_name: str) -> bool:
+    """A job's loader has its role at the start of its name."""
+    return loader_name.startswith("train")
 
 
 @dataclass
@@ -70,7 +76,7 @@ class Trial:
     cores: float | None = None
     """The cores that its processes may use, where that is not the machine's figure."""
     epoch_calls: int | None = None
-    declared: list[dict[str, Any]] = field(default_factory=list)
+    declared: list[PackedKnob] = field(default_factory=list)
     knobs: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)
     status: str = "starting"
@@ -78,6 +84,7 @@ class Trial:
     progress: str = ""
     error: str | None = None
     refused: bool = False
+    needs_download: bool = False
     measuring_since: float | None = None
     ended: float | None = None
     last_call: float | None = None
@@ -102,9 +109,9 @@ class Trial:
     """A pipeline's stages in order, with the threads of each."""
     memory_peak: float | None = None
     trends: dict[str, Trend] = field(default_factory=dict)
-    processes: list[dict[str, Any]] = field(default_factory=list)
+    processes: list[ProcessRow] = field(default_factory=list)
     stacks: dict[str, list[str]] = field(default_factory=dict)
-    hazards: dict[str, dict[str, Any]] = field(default_factory=dict)
+    hazards: dict[str, HazardFacts] = field(default_factory=dict)
     """What the probe saw of the samples themselves, such as duplicates."""
 
     @property
@@ -145,6 +152,7 @@ class LogLine:
     level: str
     """output, note or error."""
     text: str
+    is_trials_error: bool = False
 
 
 @dataclass
@@ -167,7 +175,7 @@ class Node:
     notice: LogLine | None = None
     activity: str = ""
     """A sweep's or a tune's progress."""
-    tuning: dict[str, Any] | None = None
+    tuning: TuningResult | None = None
     closed: bool = False
     refusal: str | None = None
     exit_status: int | None = None

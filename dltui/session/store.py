@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from platformdirs import user_state_path
 
-from dltui.model.errors import UsageError, unknown_name
-from dltui.model.events import FORMAT, Event
+from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
-from dltui.session.log import LogReader, last_event, open_private
+from dltui.protocol.events import FORMAT
+from dltui.session.log import Line, LogReader, last_event, open_private
 
 EVENTS_GLOB = "events-*.log"
 
@@ -140,7 +140,7 @@ def list_sessions() -> list[Path]:
     return sorted(folders, key=lambda folder: (_started(event_logs(folder)[-1]), folder.name))
 
 
-def _header(log: Path) -> Event:
+def _header(log: Path) -> Line:
     with contextlib.suppress(OSError):
         return next(LogReader(log).read(), {})
     return {}
@@ -194,4 +194,4 @@ def find_session(name: str | None) -> Path:
         raise UsageError(f"'{name}' could be any of {len(matches)} sessions, such as {matches[-1].name}")
     if os.path.exists(name):
         raise UsageError(f"{name} is not a session, or is not yours to read")
-    raise unknown_name("session", name, [folder.name for folder in sessions[-5:]])
+    raise UsageError.unknown("session", name, [folder.name for folder in sessions[-5:]])

@@ -7,6 +7,7 @@ from typing import Any
 
 from dltui.model.histogram import Histogram
 from dltui.model.order import OrderSums
+from dltui.protocol.counters import CounterName
 
 
 @dataclass
@@ -83,6 +84,9 @@ class Totals:
     """In place of `order`, where batches tell no indices."""
     epochs: Tally = field(default_factory=Tally)
     epoch_starts: Tally = field(default_factory=Tally)
+
+    def count(self, name: CounterName) -> float:
+        return self.counts.get(name, 0)
 
     @property
     def calls(self) -> int:

@@ -8,25 +8,23 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.events import Resize
 from textual.filter import LineFilter
 from textual.message import Message
 from textual.screen import Screen
-from textual.timer import Timer
 
-from dltui.model.errors import UsageError
 from dltui.session import preferences
 from dltui.ui import themes
-from dltui.ui.canvas import Canvas, Tab
-from dltui.ui.changes import Changes, StartAgain
+from dltui.ui.canvas import Canvas, Tab, shown_tab
+from dltui.ui.changes import Changes
 from dltui.ui.chrome import KeyBar, TabBar, TitleBar, Verdict
-from dltui.ui.follower import Follower, Playhead
 from dltui.ui.keys import COMMANDS
 from dltui.ui.palette import Palette
 from dltui.ui.plain import AsciiFilter
-from dltui.ui.snapshot import Snapshot
+from dltui.ui.session_reader import Playhead, SessionReader
+from dltui.ui.shell import Shell
 from dltui.ui.tabs.findings import Findings
 from dltui.ui.tabs.log import Log
 from dltui.ui.tabs.overview import Overview
@@ -34,14 +32,12 @@ from dltui.ui.tabs.stages import Stages
 from dltui.ui.tabs.trials import Trials
 from dltui.ui.tabs.workers import Workers
 
-_MESSAGE_S = 6
-
 
 class Fresh(Message):
     """A new snapshot waits."""
 
 
-class Dashboard(App[StartAgain | None]):
+class Dashboard(Shell):
     TITLE = "dltui"
     CSS = """
     TitleBar, TabBar, KeyBar { height: 1; }
@@ -56,31 +52,29 @@ class Dashboard(App[StartAgain | None]):
         )
     ]
 
-    def __init__(self, follower: Follower, theme: themes.Theme, ascii_only: bool = False) -> None:
+    def __init__(self, reader: SessionReader, theme: themes.Theme, ascii_only: bool = False) -> None:
         self._ascii = [AsciiFilter()] if ascii_only else []
-        colourless = bool(os.environ.get("NO_COLOR"))
-        super().__init__(ansi_color=True if colourless else None)
-        self.follower = follower
-        self.snapshot = self._latest = Snapshot(name=follower.folder.name)
+        super().__init__(reader, Palette(theme, colourless=bool(os.environ.get("NO_COLOR"))))
+        self._latest = self.snapshot
         self.changes = Changes(self)
-        self.paused = self.left_by_choice = self.leaves_with_command = False
-        self.message: tuple[str, str] | None = None
-        self.tabs: list[Tab] = [kind(kind.TITLE.lower()) for kind in (Overview, Stages, Workers, Trials, Findings, Log)]
-        self.current_tab = self.tabs[0]
-        self._bars = TitleBar("title"), TabBar("tabs"), Verdict("verdict"), KeyBar("keys")
-        self._message_timer: Timer | None = None
+        self.left_by_choice = self.leaves_with_command = False
+        self.tabs: list[Tab] = [Overview(self.changes), Stages(), Workers(), Trials(self.changes), Findings(), Log()]
+        self._bars = TitleBar("title"), TabBar(self.tabs), Verdict("verdict"), KeyBar(self.tabs)
         self._announced = threading.Event()
         self._themes_used = 0
         self._theme_asked = theme.name
-        self.palette = Palette(theme, colourless)
         self._use_theme(theme)
+        for tab in self.tabs[1:]:
+            tab.display = False
+
+    @property
+    def current_tab(self) -> Tab:
+        return shown_tab(self.tabs)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
 
     def compose(self) -> ComposeResult:
-        for tab in self.tabs[1:]:
-            tab.display = False
         yield from (*self._bars[:2], *self.tabs, *self._bars[2:])
 
     def on_mount(self) -> None:
@@ -88,16 +82,16 @@ class Dashboard(App[StartAgain | None]):
         self.run_worker(self._follow, thread=True)
 
     def on_unmount(self) -> None:
-        self.follower.close()
+        self.reader.close()
 
     def on_resize(self, event: Resize) -> None:
         self._bars[2].styles.height = 1 if event.size.width >= 190 else 2
 
     def _follow(self) -> None:
         edited = None
-        for snapshot in self.follower.snapshots():
+        for snapshot in self.reader.snapshots():
             self._latest = snapshot
-            if not self._announced.is_set():  # behind a frozen terminal, messages must not pile up
+            if not self._announced.is_set():  # while the terminal is frozen, nothing takes these messages
                 self._announced.set()
                 self.post_message(Fresh())
             file = self.palette.theme.file
@@ -108,7 +102,7 @@ class Dashboard(App[StartAgain | None]):
     def on_fresh(self) -> None:
         self._announced.clear()
         ended = self.leaves_with_command and self._latest.command_ended
-        if ended or (self._latest.refusal and not self.follower.playhead):
+        if ended or (self._latest.refusal and not self.reader.playhead):
             self.snapshot = self._latest
             self.exit()
         elif not self.paused:
@@ -119,43 +113,6 @@ class Dashboard(App[StartAgain | None]):
     def redraw(self) -> None:
         for canvas in (*self._bars, self.current_tab):
             canvas.redraw()
-
-    def say(self, text: str, role: str = "good") -> None:
-        """Show a message in the verdict's place for a while."""
-
-        def clear() -> None:
-            self.message = None
-            self.redraw()
-
-        if self._message_timer:
-            self._message_timer.stop()
-        self.message, self._message_timer = (role, text), self.set_timer(_MESSAGE_S, clear)
-        self.redraw()
-
-    def in_background(
-        self,
-        work: Callable[[], Any],
-        done: Callable[[Any], object],
-        failed: Callable[[UsageError], object] | None = None,
-    ) -> None:
-        """A daemon thread, unlike a worker's, cannot hold up quitting while an engine or a disk is slow."""
-
-        def run() -> None:
-            try:
-                self.call_later(done, work())
-            except UsageError as error:
-                self.call_later(failed or (lambda error: self.say(str(error), "bad")), error)
-
-        threading.Thread(target=run, daemon=True).start()
-
-    def confirm(self, question: str, then: Callable[[], object]) -> None:
-        from dltui.ui.dialogs.prompts import Confirmation
-
-        def answered(yes: bool | None) -> None:
-            if yes:
-                then()
-
-        self.push_screen(Confirmation(question), answered)
 
     def _use_theme(self, theme: themes.Theme) -> None:
         self.palette = Palette(theme, self.palette.colourless)
@@ -193,9 +150,8 @@ class Dashboard(App[StartAgain | None]):
         self.choose_theme(names[(names.index(current) + 1) % len(names) if current in names else 0])
 
     def action_show_tab(self, number: int) -> None:
-        self.current_tab = self.tabs[(number - 1) % len(self.tabs)]
-        for tab in self.tabs:
-            tab.display = tab is self.current_tab
+        for at, tab in enumerate(self.tabs):
+            tab.display = at == (number - 1) % len(self.tabs)
         self.screen_stack[0].set_focus(self.current_tab)
         self.redraw()
 
@@ -216,23 +172,14 @@ class Dashboard(App[StartAgain | None]):
         await self.current_tab.run_action(action)
 
     def action_pick_dataset(self) -> None:
-        from dltui.ui.dialogs.picker import Picker
-
-        def picked(source: str | None) -> None:
-            if source:
-                self.changes.send({}, source=source)
-
-        if self.snapshot.mode == "run":
-            self.say("A training job's dataset cannot be changed.", "warn")
-        elif self.changes.possible():
-            self.push_screen(Picker(), picked)
+        self.changes.pick_dataset()
 
     def action_tune(self) -> None:
         if self.changes.possible():
-            self.in_background(lambda: self.follower.send("tune"), self.say)
+            self.in_background(lambda: self.reader.send({"type": "tune"}), self.say)
 
     def action_stop_job(self) -> None:
-        job = self.follower.job
+        job = self.reader.job
         if not self._latest.command_runs_here:
             self.say("This session has no training job running on this machine.", "warn")
         else:
@@ -246,42 +193,42 @@ class Dashboard(App[StartAgain | None]):
 
     def action_export(self) -> None:
         self.say("Exporting…", "muted")
-        self.in_background(self.follower.export, lambda folder: self.say(f"Exported CSV files to ./{folder}"))
+        self.in_background(self.reader.export, lambda folder: self.say(f"Exported CSV files to ./{folder}"))
 
     def action_pause(self) -> None:
-        if self.follower.playhead:
-            self.follower.playhead.toggle()
+        if self.reader.playhead:
+            self.reader.playhead.toggle()
         else:
             self.paused = not self.paused
-        self.follower.wake()
+        self.reader.wake()
         self.redraw()
 
     def action_zoom(self) -> None:
-        self.follower.choices.whole_session ^= True
+        self.reader.choices.whole_session ^= True
         self.say(
-            "Charts show the whole session." if self.follower.choices.whole_session else "Charts show the last minutes."
+            "Charts show the whole session." if self.reader.choices.whole_session else "Charts show the last minutes."
         )
-        self.follower.wake()
+        self.reader.wake()
 
     def action_show_lane(self, trial: int) -> None:
-        self.follower.choices.lane = self.snapshot.trials[trial - 1].lane
-        self.follower.wake()
+        self.reader.choices.lane = self.snapshot.trials[trial - 1].lane
+        self.reader.wake()
 
     def action_step_lane(self, direction: int) -> None:
         lanes, focus = [row.lane for row in self.snapshot.lanes], self.snapshot.focus
         if focus:
-            current = self.follower.choices.lane if self.follower.choices.lane in lanes else focus.row.lane
+            current = self.reader.choices.lane if self.reader.choices.lane in lanes else focus.row.lane
             self.action_show_lane(self.snapshot.lanes[(lanes.index(current) + direction) % len(lanes)].number)
 
     def _playhead(self) -> Playhead | None:
-        if self.follower.playhead is None and not self.snapshot.running:
+        if self.reader.playhead is None and not self.snapshot.running:
             self.say(f"To replay this session, leave and run: dltui open {self.snapshot.name}", "warn")
-        return self.follower.playhead
+        return self.reader.playhead
 
     def action_seek(self, share: float) -> None:
         if playhead := self._playhead():
             playhead.seek(playhead.t + share * playhead.end)
-            self.follower.wake()
+            self.reader.wake()
 
     def action_speed(self, direction: int) -> None:
         if playhead := self._playhead():

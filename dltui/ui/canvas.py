@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar, cast
 
 from rich.segment import Segment
 from textual import events
@@ -12,10 +12,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from dltui.ui.drawing.lines import Line, Span, box, cells, fit, width_of
+from dltui.ui.shell import Shell
 from dltui.ui.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from dltui.ui.app import Dashboard
 
 _SHADED = str.maketrans("▁▂▃▄▅▆▇█", "   ░░░░░")
 
@@ -35,8 +33,8 @@ class Canvas(Widget):
         self._drawn: list[Line] = []
 
     @property
-    def dashboard(self) -> Dashboard:
-        return cast("Dashboard", self.app)
+    def dashboard(self) -> Shell:
+        return cast(Shell, self.app)
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -96,6 +94,9 @@ class Tab(Canvas, can_focus=True):
 
     top = 0
 
+    def __init__(self) -> None:
+        super().__init__(self.TITLE.lower())
+
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
@@ -117,3 +118,7 @@ class Tab(Canvas, can_focus=True):
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
+
+
+def shown_tab(tabs: list[Tab]) -> Tab:
+    return next((tab for tab in tabs if tab.styles.display != "none"), tabs[0])

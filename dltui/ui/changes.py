@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.timer import Timer
 
-from dltui.model.errors import DOWNLOAD_QUESTION, NeedsConsent, UsageError
-from dltui.model.knobs import Knob, Value, show_value, split_values
+from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob, show_value, split_values
 from dltui.model.secrets import HIDDEN
+from dltui.protocol.commands import Set
+from dltui.protocol.events import Value
+from dltui.ui.shell import Shell, StartAgain
 from dltui.ui.snapshot import TrialRow
-
-if TYPE_CHECKING:
-    from dltui.ui.app import Dashboard
 
 _QUIET_S = 0.35
 _SHOWN_S = 1.0
 
 
-@dataclass(frozen=True)
-class StartAgain:
-    """What the viewer ends with when the user wants a new session from an old trial."""
-
-    source: str
-    settings: dict[str, Any]
-
-
 class Changes:
     """Quick key presses gather here, and leave as one change."""
 
-    def __init__(self, dashboard: Dashboard) -> None:
+    def __init__(self, dashboard: Shell) -> None:
         self._dashboard = dashboard
         self._unsent: dict[str, Value] = {}
         self._sent: dict[str, Value] = {}
@@ -90,10 +81,22 @@ class Changes:
             text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in around))
             self._dashboard.push_screen(ValuePrompt(knob, text, can_sweep), answered)
 
+    def pick_dataset(self) -> None:
+        from dltui.ui.dialogs.picker import Picker
+
+        def picked(source: str | None) -> None:
+            if source:
+                self.send({}, source=source)
+
+        if self._dashboard.snapshot.mode == "run":
+            self._dashboard.say("A training job's dataset cannot be changed.", "warn")
+        elif self.possible():
+            self._dashboard.push_screen(Picker(), picked)
+
     def offer_download(self) -> None:
         snapshot = self._dashboard.snapshot
         row = snapshot.focus.row if snapshot.focus and snapshot.running else None
-        if row and DOWNLOAD_QUESTION in (row.error or "") and row.number > self._offered:
+        if row and row.needs_download and row.number > self._offered:
             self._offered = row.number
             question = f"{(row.error or '').partition(';')[0]}. Download it? If not, set mode to streaming."
             self._dashboard.confirm(question, lambda: self.send({"download": [True]}))
@@ -114,12 +117,21 @@ class Changes:
             question = f"Start a new session that loads {row.portable} with the settings of trial {row.number}?"
             dashboard.confirm(question, lambda: dashboard.exit(again))
 
-    def send(self, settings: dict[str, list[Any]], **fields: Any) -> None:
+    def send(
+        self,
+        settings: dict[str, list[Any]],
+        source: str | None = None,
+        loader: str | None = None,
+        exactly: bool = False,
+    ) -> None:
+        focus = self._dashboard.snapshot.focus
+        loader = loader or (focus.row.loader if focus else None)
+        self._send({"type": "set", "settings": settings, "source": source, "loader": loader, "exactly": exactly})
+
+    def _send(self, command: Set) -> None:
         dashboard = self._dashboard
-        focus = dashboard.snapshot.focus
-        single = {name: values[0] for name, values in settings.items() if len(values) == 1}
+        single = {name: values[0] for name, values in command["settings"].items() if len(values) == 1}
         self._sent |= single
-        request = {"settings": settings, "loader": focus and focus.row.loader, **fields}
 
         def forget() -> None:
             self._sent = {name: value for name, value in self._sent.items() if single.get(name) != value}
@@ -132,9 +144,9 @@ class Changes:
 
         def refused(error: UsageError) -> None:
             forget()
-            if isinstance(error, NeedsConsent):
-                dashboard.confirm(str(error), lambda: self.send(settings, **fields, consent=True))
-            elif "took its place" not in str(error):
+            if error.code == "needs_consent":
+                dashboard.confirm(str(error), lambda: self._send({**command, "consent": True}))
+            elif error.code != "superseded":
                 dashboard.say(f"Not changed: {error}", "bad")
 
-        dashboard.in_background(lambda: dashboard.follower.send("set", **request), answered, refused)
+        dashboard.in_background(lambda: dashboard.reader.send(command), answered, refused)

@@ -7,7 +7,7 @@ import re
 from dltui.analysis.findings import Finding
 from dltui.model import units
 from dltui.model.text import printable
-from dltui.ui.canvas import Canvas
+from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.drawing.lines import Line, Span, first_fitting, joined, safe, shorten, spread, width_of, wrapped
 from dltui.ui.snapshot import Snapshot
 
@@ -35,7 +35,7 @@ class TitleBar(Canvas):
         return [spread(left, right, width)]
 
     def _state(self, snapshot: Snapshot, width: int) -> Line:
-        focus, playhead = snapshot.focus, self.dashboard.follower.playhead
+        focus, playhead = snapshot.focus, self.dashboard.reader.playhead
         parts = [f"trial {focus.row.number}"] if focus else []
         if playhead:
             mark = Span(f"▸ replay {playhead.speed:g}x" if playhead.playing else "○ replay", "accent bold")
@@ -57,12 +57,16 @@ class TitleBar(Canvas):
 
 
 class TabBar(Canvas):
+    def __init__(self, tabs: list[Tab]) -> None:
+        super().__init__("tabs")
+        self._tabs = tabs
+
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         dashboard = self.dashboard
         troubles = sum(each.cause != "healthy" for each in snapshot.focus.findings) if snapshot.focus else 0
         line: Line = []
-        for number, tab in enumerate(dashboard.tabs, 1):
-            action, current = f"app.show_tab({number})", tab is dashboard.current_tab
+        for number, tab in enumerate(self._tabs, 1):
+            action, current = f"app.show_tab({number})", tab is shown_tab(self._tabs)
             name = tab.TITLE + (f" ({troubles})" if tab.TITLE == "Findings" and troubles and width >= 72 else "")
             on = " on surface" if current else ""
             opening, closing = "[]" if current and not dashboard.palette.blends else "  "
@@ -119,15 +123,19 @@ class Verdict(Canvas):
 
 
 class KeyBar(Canvas):
+    def __init__(self, tabs: list[Tab]) -> None:
+        super().__init__("keys")
+        self._tabs = tabs
+
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         def hint(key: str, word: str, action: str = "") -> Line:
             return [Span(key, "accent bold", action), Span(f" {word}", "muted", action)]
 
         dashboard = self.dashboard
-        own = [hint(*each) for each in dashboard.current_tab.HINTS]
-        if dashboard.follower.playhead:
-            playing = dashboard.follower.playhead.playing
-            own = own if dashboard.current_tab is not dashboard.tabs[0] else []
+        own = [hint(*each) for each in shown_tab(self._tabs).HINTS]
+        if dashboard.reader.playhead:
+            playing = dashboard.reader.playhead.playing
+            own = own if shown_tab(self._tabs) is not self._tabs[0] else []
             own += [
                 hint("space", "pause" if playing else "play", "app.pause"),
                 hint(", .", "seek"),
@@ -140,7 +148,7 @@ class KeyBar(Canvas):
         if len(snapshot.lanes) > 1:
             own.append(hint("[ ]", "loader", "app.step_lane(1)"))
         own.append(hint("e", "export", "app.export"))
-        if not dashboard.follower.playhead:
+        if not dashboard.reader.playhead:
             own.append(hint("space", "resume" if dashboard.paused else "pause", "app.pause"))
         extra = [
             hint("z", "zoom", "app.zoom"),

@@ -25,6 +25,7 @@ class TrialRow:
     kind: str
     status: str
     error: str | None
+    needs_download: bool
     knobs: Mapping[str, Any]
     given: Mapping[str, Any]
     seconds: float

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from platformdirs import user_config_path
 
-from dltui.model.errors import UsageError, unknown_name
+from dltui.model.errors import UsageError
 from dltui.model.resources import bundled
 from dltui.model.text import read_edited
 from dltui.session.store import home
@@ -66,7 +66,8 @@ def load_theme(file: Path) -> Theme:
 
     for key in content.keys() - {"dark", "colors"}:
         raise refuse(
-            key, f"'{key}' belongs under [colors]" if key in ROLES else unknown_name("key", key, ["dark", "colors"])
+            key,
+            f"'{key}' belongs under [colors]" if key in ROLES else UsageError.unknown("key", key, ["dark", "colors"]),
         )
     dark, colors = content.get("dark", True), content.get("colors", {})
     if not isinstance(dark, bool):
@@ -75,7 +76,7 @@ def load_theme(file: Path) -> Theme:
         raise refuse("colors", "colors must be a table")
     for role, colour in colors.items():
         if role not in ROLES:
-            raise refuse(role, unknown_name("colour", role, ROLES))
+            raise refuse(role, UsageError.unknown("colour", role, ROLES))
         if not _COLOUR.fullmatch(str(colour).lower()):
             raise refuse(role, f'{role} must be like "#4fa3ff" or a terminal colour like "bright_blue", not {colour!r}')
     base = (
@@ -91,5 +92,5 @@ def choose_theme(name: str) -> Theme:
         return load_theme(Path(name).expanduser())
     files = theme_files()
     if name not in files:
-        raise unknown_name("theme", name, files)
+        raise UsageError.unknown("theme", name, files)
     return load_theme(files[name])

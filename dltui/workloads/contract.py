@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dltui.model.cgroup import memory_available
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob, parse_settings
+from dltui.model.units import size
 
 __all__ = ["Context", "Kind", "Knob", "UsageError", "Workload"]
 
+_USABLE = 0.9
 COMMON_KNOBS = (
     Knob(
         "step_ms",
@@ -58,7 +62,7 @@ class Workload:
     """Housekeeping after each call, left out of every figure."""
     close: Callable[[], None] | None = None
     warmup: int = 0
-    """Calls that are left out unless the user says otherwise. With any, the first always is."""
+    """Calls that are left out unless the user says otherwise. If it is above 0, the first call is always left out."""
 
 
 @dataclass
@@ -83,6 +87,15 @@ class Context:
         """Add knobs, or replace those of the same name, and read their values."""
         self.declared.update((knob.name, knob) for knob in knobs)
         self.knobs.update((knob.name, knob.parse(self.given.get(knob.name, knob.default))) for knob in knobs)
+
+    def require_room(self, what: str, remedy: str, memory: int = 0, disk: int = 0) -> None:
+        """Refuse to build `what` if it needs more bytes of memory, or of disk in `scratch`, than are free."""
+        for place, needed, free in (
+            (f"disk in {self.scratch.parent.parent}", disk, shutil.disk_usage(self.scratch).free),
+            ("memory", memory, memory_available()),
+        ):
+            if free is not None and needed > _USABLE * free:
+                raise UsageError(f"{what} need {size(needed)} of {place}, and {size(free)} is free; {remedy}")
 
     def check_names(self) -> None:
         """Refuse settings that no declared knob takes."""

@@ -4,22 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from dltui.session.reading import Entry
 from dltui.session.totals import StageTotals
 
 _FULL = 0.85
-
-
-@dataclass(frozen=True)
-class Finding:
-    cause: str
-    where: str
-    evidence: str
-    advice: str
-    gain: float | None = None
-    """The most that the fix could add to the throughput: 0.5 is half as much again."""
 
 
 def _cpus_in(ranges: object) -> set[int]:
@@ -30,7 +20,9 @@ def _cpus_in(ranges: object) -> set[int]:
 
 
 class Evidence:
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, ranks: Sequence[Entry] = ()) -> None:
+        self.ranks = ranks
+        """The same loader on every rank, if there are several."""
         self.entry, self.trial, self.machine = entry, entry.trial, entry.node.machine
         self.now = entry.trial.ended or entry.node.t
         totals = self.totals = entry.trial.recent()
@@ -44,22 +36,31 @@ class Evidence:
         self.cpu = totals.cpu_cores or 0.0
         self.machine_cpu = totals.usage.machine_cpu_s / totals.usage.seconds if totals.usage.seconds else 0.0
 
-        # What fetching took, in nanoseconds over all workers.
-        self.wall, self.own_cpu, self.delay = (self.count(f"fetch.{name}") for name in ("wall", "own_cpu", "delay"))
-        self.all_cpu = self.count("fetch.cpu")
-        if not self.wall and entry.node.mode != "run":  # a simulated step computes nothing, so all CPU time is loading
+        # What the loading took, in nanoseconds over all workers.
+        count = totals.count
+        self.wall, self.delay, self.disk_bytes = count("fetch.wall"), count("fetch.delay"), count("fetch.disk")
+        self.own_cpu, self.all_cpu = count("fetch.own_cpu"), count("fetch.cpu")
+        if not self.wall and count("call.wall"):
+            self._take_times_of_calls()
+        elif not self.wall and entry.node.mode != "run":  # a simulated step computes nothing
             self.wall, self.all_cpu = totals.wait_ns, self.cpu * totals.ns
-            self.own_cpu = self.count("consumer.own_cpu") or self.all_cpu
-            self.delay = min(self.count("consumer.delay"), self.wall)
+            self.own_cpu = count("consumer.own_cpu") or self.all_cpu
+            self.delay = min(count("consumer.delay"), self.wall)
+
+    def _take_times_of_calls(self) -> None:
+        """Without a DataLoader, the loading is what happens in the consumer's calls, and in its child processes."""
+        totals, count, usage = self.totals, self.totals.count, self.totals.usage
+        scale = totals.wait_ns / count("call.wall")
+        children = max(0.0, usage.cpu_s - usage.consumer_cpu_s) / usage.seconds if usage.seconds else 0
+        self.wall, self.delay = totals.wait_ns, min(count("call.delay") * scale, totals.wait_ns)
+        self.own_cpu, self.all_cpu = count("call.own_cpu") * scale, count("call.cpu") * scale + children * totals.ns
+        self.disk_bytes = count("call.disk")
 
     def number(self, *knobs: str) -> float:
         for knob in knobs:
             with contextlib.suppress(KeyError, TypeError, ValueError):
                 return float(self.trial.knobs[knob])
         return 0
-
-    def count(self, name: str) -> float:
-        return self.totals.counts.get(name, 0)
 
     def stage(self, name: str) -> StageTotals:
         return self.totals.stages.get(name) or StageTotals()
@@ -76,29 +77,29 @@ class Evidence:
 
     @property
     def between_epochs_ns(self) -> float:
-        """What the consumer waited for no item: in `iter()`, and to be told that an epoch has ended."""
+        """The consumer's waits that gave no item: in `iter()`, and in the call that finds an epoch at its end."""
         return self.totals.wait_ns - self.totals.latency.total
 
     @property
     def batch_s(self) -> float:
         """What one worker takes for one batch."""
-        return self.wall / max(1, self.count("fetch.batches") or self.totals.calls) / 1e9
+        return self.wall / max(1, self.totals.count("fetch.batches") or self.totals.calls) / 1e9
 
     @property
     def worker_load(self) -> float:
         """The share of their time that workers spend fetching."""
-        measured = self.workers and self.count("fetch.wall") and self.totals.ns
+        measured = self.workers and self.totals.count("fetch.wall") and self.totals.ns
         return min(1.0, self.wall / (self.workers * self.totals.ns)) if measured else 1.0
 
     @property
     def extra_threads(self) -> float:
-        """Beyond those that torch and the probe need."""
+        """The threads of the loading processes, beyond those that torch and the probe need."""
         usual = 4 if len(self.trial.processes) > 1 else 2
         return sum(max(0, float(row.get("threads") or 0) - usual) for row in self.loading)
 
     @property
     def helpers_share(self) -> float:
-        """The part of the fetches' CPU time that other threads than the fetching one had."""
+        """The part of the fetches' CPU time that went to other threads than the fetching one."""
         return max(0.0, 1 - self.own_cpu / self.all_cpu) if self.all_cpu else 0.0
 
     def gain(self, speed_up: float | None) -> float | None:

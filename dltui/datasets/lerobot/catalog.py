@@ -16,7 +16,7 @@ import numpy as np
 from dltui.datasets.errors import DatasetError, DatasetWarning, MissingFile
 from dltui.datasets.lerobot.metadata import Episode, Metadata, parquet_file
 from dltui.datasets.stores import Store
-from dltui.probe.stages import notice
+from dltui.probe.measure.spans import notice
 
 # Up to this many data files are checked on opening. Past it, sound-looking metadata is checked as files are read.
 _CHECKED_LOCAL_FILES, _CHECKED_REMOTE_FILES = 2000, 32

@@ -23,8 +23,8 @@ from dltui.datasets.lerobot.footage import Footage, depth_table, is_depth, video
 from dltui.datasets.lerobot.rows import Columns, Rows
 from dltui.datasets.video.clips import Clip, ClipReader
 from dltui.datasets.video.pixels import copy_pixels
-from dltui.model.errors import UsageError, unknown_name
-from dltui.probe.stages import count, span
+from dltui.model.errors import UsageError
+from dltui.probe.measure.spans import count, span
 
 _DEFAULT_THREADS_AT_MOST = 8
 _TOLERANCE_S = 1e-4
@@ -73,7 +73,7 @@ class Items:
         self.catalog = catalog
         self.steps = window_steps(delta_timestamps or {}, catalog.fps)
         for key in self.steps.keys() - catalog.features.keys():
-            raise unknown_name("feature", key, catalog.features)
+            raise UsageError.unknown("feature", key, catalog.features)
         self._dtype = np.uint8 if return_uint8 else np.float32
         self._transforms = image_transforms
         self._depth = {key for key, feature in catalog.features.items() if is_depth(feature)}

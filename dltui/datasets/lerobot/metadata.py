@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dltui.datasets.errors import DatasetError
-from dltui.datasets.lerobot.naming import INFO
+from dltui.datasets.lerobot_names import INFO
 from dltui.datasets.stores import LocalStore, Store
 from dltui.model.text import decode_edited
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 
 from dltui.datasets.errors import DatasetError, MissingFile
 from dltui.datasets.lerobot.catalog import Catalog
-from dltui.datasets.lerobot.naming import INFO, hub_name, is_dataset_folder
+from dltui.datasets.lerobot_names import INFO, hub_name, is_dataset_folder
 from dltui.datasets.stores import LocalStore, Store
 from dltui.model import units
-from dltui.model.errors import DOWNLOAD_QUESTION, NeedsConsent
+from dltui.model.errors import UsageError
 
 LARGE_DOWNLOAD_BYTES = 1 << 30
 
@@ -49,9 +49,11 @@ def downloaded(catalog: Catalog, allowed: bool, progress: Callable[[str], None] 
     store, files = catalog.store, catalog.files()
     assert isinstance(store, HubStore)
     if not allowed and (size := store.bytes_to_download(files)) > LARGE_DOWNLOAD_BYTES:
-        what = f"{store.name} {DOWNLOAD_QUESTION} {units.size(size)}"
+        what = f"{store.name} needs a download of {units.size(size)}"
         if not (ask and sys.stdin and sys.stdin.isatty() and input(f"{what}. Go on? [y/N] ").lower().startswith("y")):
-            raise NeedsConsent(f"{what}; allow it with download=True, choose fewer episodes, or stream it")
+            raise UsageError(
+                f"{what}; allow it with download=True, choose fewer episodes, or stream it", code="needs_download"
+            )
     catalog.store = store.download(files, progress)
     return catalog
 

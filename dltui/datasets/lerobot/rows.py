@@ -13,7 +13,7 @@ from dltui.datasets.caching import Lru
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.metadata import parquet_file
-from dltui.probe.stages import count
+from dltui.probe.measure.spans import count
 
 _NUMBER_BYTES, _IMAGE_BYTES = 128 << 20, 256 << 20
 _FOOTER_CHUNKS = 50_000

@@ -18,7 +18,7 @@ from dltui.datasets.lerobot.catalog import Placed
 from dltui.datasets.lerobot.items import Item, Items, Sample
 from dltui.datasets.lerobot.opening import open_catalog
 from dltui.model.errors import UsageError
-from dltui.probe.stages import carried, level, waiting
+from dltui.probe.measure.spans import carried, level, waiting
 
 MAX_BUFFER_SIZE = 1_000_000
 _SHARD_ROWS = 128

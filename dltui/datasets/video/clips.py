@@ -17,7 +17,7 @@ from dltui.datasets.video.buffers import Buffers
 from dltui.datasets.video.decoder import Decoder
 from dltui.datasets.video.index import VideoIndex
 from dltui.datasets.video.pixels import Converter
-from dltui.probe.stages import carried, count, span, waiting
+from dltui.probe.measure.spans import carried, count, span, waiting
 
 _SPARE_DECODERS = 4
 

@@ -28,7 +28,7 @@ def _start():  # type: () -> None
         sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
         if os.environ.get("DLTUI_WATCH"):
             try:
-                from dltui.probe.startup import start
+                from dltui.probe.job.startup import start
 
                 start()
             except Exception as error:

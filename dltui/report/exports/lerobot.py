@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dltui.datasets.lerobot.naming import hub_name
+from dltui.datasets.lerobot_names import hub_name
 from dltui.model.errors import UsageError
 from dltui.report.exports.tabular import notes_file, write_csv
 from dltui.session.history import calls_of, damage_to_calls

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dltui.model.text import printable
+from dltui.protocol.events import System
 from dltui.report.summary import summary
 from dltui.session.history import calls_of, damage_to_calls, events_of
 from dltui.session.reading import Session
@@ -78,33 +79,38 @@ def _call_rows(session: Session) -> Iterator[Sequence[Any]]:
             yield (*whose, call, f"{start / 1e9:.6f}", f"{ns / 1e6:.6f}", samples, run.warmup)
 
 
+def _mib(amount: float | None) -> float | None:
+    return None if amount is None else round(amount / _MIB, 1)
+
+
 def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
-    machine: dict[str, Any] = {}
-    for entry, event in events_of(session, "usage", "system"):
-        if entry is None:
+    machine: System | None = None
+    for entry, t, event in events_of(session, "usage", "system"):
+        if event["type"] == "system":
             machine = event
-        elif (seconds := event["t"] - event["since"]) >= 0.1:
-            gpus = machine.get("gpus", ())
+        elif event["type"] == "usage" and entry and (seconds := t - event["since"]) >= 0.1:
+            gpus, shm = (machine.get("gpus", []), machine.get("shm_used")) if machine else ([], None)
             busy = [gpu["utilisation"] for gpu in gpus if gpu.get("utilisation") is not None]
-            gpu_memory = sum(gpu.get("memory_used") or 0 for gpu in gpus) if gpus else None
-            memory, shm, gpu_memory = (
-                None if amount is None else round(amount / _MIB, 1)
-                for amount in (event.get("memory"), machine.get("shm_used"), gpu_memory)
+            yield (
+                *(entry.number, entry.trial.rank, cell(entry.trial.loader), t),
+                round(event["cpu_s"] / seconds, 3),
+                _mib(event.get("memory")),
+                round(event["machine_cpu_s"] / seconds, 3),
+                _mib(shm),
+                round(100 * sum(busy) / len(busy), 1) if busy else None,
+                _mib(sum(gpu.get("memory_used") or 0 for gpu in gpus) if gpus else None),
+                not event["counted"],
             )
-            cores, machine_cores = (round(event[name] / seconds, 3) for name in ("cpu_s", "machine_cpu_s"))
-            gpu_percent = round(100 * sum(busy) / len(busy), 1) if busy else None
-            whose = (entry.number, entry.trial.rank, cell(entry.trial.loader))
-            yield (*whose, event["t"], cores, memory, machine_cores, shm, gpu_percent, gpu_memory, not event["counted"])
 
 
 def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
-    for entry, event in events_of(session, "queues"):
-        assert entry is not None
+    for entry, t, event in events_of(session, "queues"):
+        assert entry is not None and event["type"] == "queues"
         for queue in event["queues"]:
             fill = round(queue["fill"] / queue["capacity"], 4) if queue["capacity"] else None
             qps = round(queue["gets"] / queue["seconds"], 3) if "gets" in queue and queue["seconds"] else None
             figures = (queue["name"], queue["capacity"], queue["fill"], fill, queue["occupied"], qps, event["warmup"])
-            yield (entry.number, entry.trial.rank, cell(entry.trial.loader), event["t"], *map(cell, figures))
+            yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
 def _notes(session: Session) -> list[str]:

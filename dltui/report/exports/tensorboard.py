@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import math
 import shutil
 import struct
 import sys
@@ -69,6 +70,11 @@ class TrialLog:
         self._due: float | None = None
         self.closed = False
 
+    @property
+    def due(self) -> float:
+        """When its next point is to be written."""
+        return math.inf if self.closed or self._due is None else self._due
+
     def _append(self, event: Any) -> None:
         """The file is opened for each record, as a session may have more trials than a process may have files."""
         data = event.SerializeToString()
@@ -128,8 +134,13 @@ class _Replay:
         for node in self._session.nodes:
             interval_s = max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS)
             logs = [TrialLog(folder / str(each.number), interval_s) for each in entries if each.node is node]
+            next_due = math.inf
             for then, trial in replayed(self._session, node):
-                logs[trial.id - 1].update(trial, then)
+                is_due = then.t >= next_due
+                touched = [(logs[each.id - 1], each) for each in (then.trials if is_due else filter(None, [trial]))]
+                for log, each in touched:
+                    log.update(each, then)
+                next_due = min([math.inf if is_due else next_due, *(log.due for log, _ in touched)])
             for log, trial in zip(logs, node.trials, strict=True):
                 log.update(trial, node, final=True)
 

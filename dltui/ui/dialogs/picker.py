@@ -14,9 +14,10 @@ from textual.worker import get_current_worker
 
 from dltui.model.errors import UsageError
 from dltui.session import preferences
+from dltui.sources import discovery
+from dltui.sources.resolving import resolve
+from dltui.sources.samples import SAMPLE_DATASETS, samples
 from dltui.ui.dialogs.prompts import Dialog, plain
-from dltui.workloads import discovery
-from dltui.workloads.sources import SAMPLE_DATASETS, resolve, samples
 
 _FOUND = "In this folder"
 

@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from dltui.model.knobs import Knob, show_value
 from dltui.model.text import printable
 from dltui.ui.canvas import Tab
+from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, beside, box, fit, safe, shares, shorten, wrapped
 from dltui.ui.drawing.tables import selected
 from dltui.ui.snapshot import Snapshot
@@ -52,6 +53,10 @@ class Overview(Tab):
     ]
 
     _chosen: str | None = None
+
+    def __init__(self, changes: Changes) -> None:
+        super().__init__()
+        self._changes = changes
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if width < 40 or height < 10:
@@ -107,8 +112,8 @@ class Overview(Tab):
         rows = []
         for at, knob in enumerate(knobs):
             current, choose = at == position, f"choose({at})"
-            value = snapshot.focus.row.source if knob is _DATASET else show_value(self.dashboard.changes.value_of(knob))
-            waiting = knob.name in self.dashboard.changes
+            value = snapshot.focus.row.source if knob is _DATASET else show_value(self._changes.value_of(knob))
+            waiting = knob.name in self._changes
             role = "warn bold" if waiting else "accent bold" if current else "text"
             arrows = ("◂ ", " ▸") if current else ("  ", "  ")
             row = [
@@ -139,17 +144,17 @@ class Overview(Tab):
         if isinstance(knob.default, str) and not knob.choices:
             self.action_edit()
         else:
-            self.dashboard.changes.step(knob, direction)
+            self._changes.step(knob, direction)
 
     def action_edit(self) -> None:
         if self.knobs and self.knobs[self.position] is _DATASET:
-            self.dashboard.action_pick_dataset()
+            self._changes.pick_dataset()
         elif self.knobs:
-            self.dashboard.changes.ask(self.knobs[self.position])
+            self._changes.ask(self.knobs[self.position])
 
     def action_sweep(self) -> None:
         if self.knobs and self.knobs[self.position] is not _DATASET:
-            self.dashboard.changes.ask(self.knobs[self.position], sweep=True)
+            self._changes.ask(self.knobs[self.position], sweep=True)
 
 
 def _shows_order(snapshot: Snapshot) -> bool:

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 
 from dltui.model.knobs import show_settings
 from dltui.ui.canvas import Tab
+from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, box, fit, wrapped
 from dltui.ui.drawing.tables import selected
 from dltui.ui.snapshot import Snapshot, TrialRow
@@ -25,6 +26,10 @@ class Trials(Tab):
     _number: int | None = None
     """None follows the newest."""
 
+    def __init__(self, changes: Changes) -> None:
+        super().__init__()
+        self._changes = changes
+
     @property
     def row(self) -> TrialRow | None:
         trials = self.dashboard.snapshot.trials
@@ -41,7 +46,7 @@ class Trials(Tab):
         rows = snapshot.trials[self.top : self.top + room]
         header, *lines = trial_table(snapshot, rows, inner - 2)
         body = [[Span("  "), *header]]
-        marked = self.dashboard.follower.choices.compared
+        marked = self.dashboard.reader.choices.compared
         for row, line in zip(rows, lines, strict=True):
             mark = "AB"[marked.index(row.number)] if row.number in marked else "▸" if row is chosen else " "
             action = "restore" if row is chosen else f"choose({row.number})"
@@ -70,16 +75,16 @@ class Trials(Tab):
 
     def action_restore(self) -> None:
         if self.row:
-            self.dashboard.changes.restore(self.row)
+            self._changes.restore(self.row)
 
     def action_mark(self) -> None:
         if self.row:
-            choices, number = self.dashboard.follower.choices, self.row.number
+            choices, number = self.dashboard.reader.choices, self.row.number
             others = tuple(each for each in choices.compared if each != number)
             choices.compared = others if number in choices.compared else (*others[:1], number)
             if len(choices.compared) == 1:
                 self.dashboard.say("Mark a second trial with m to compare the two.")
             else:
                 self.dashboard.message = None
-            self.dashboard.follower.wake()
+            self.dashboard.reader.wake()
             self.dashboard.redraw()

@@ -1,0 +1,53 @@
+"""The number of open files rises steadily."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.growth import HORIZON_S, slope_of
+from dltui.model.units import number, seconds
+
+
+def rule(facts: Evidence) -> Iterator[Claim]:
+    if not ((slope := slope_of(facts, "files", 16)) and facts.trial.processes):
+        return
+    row = max(facts.trial.processes, key=lambda row: float(row.get("files") or 0))
+    open_now, limit = float(row.get("files") or 0), float(row.get("files_limit") or 0)
+    left_s = max(0, limit - open_now) / slope if limit > 0 else HORIZON_S - 1
+    evidence = f"Open files grow by {number(slope)} a second in {row.get('name')}"
+    evidence += f", and will reach the limit of {number(limit)} in {seconds(left_s)}." if limit > 0 else "."
+    advice = "Close what each sample opens; a tensor kept from a worker's batch holds a descriptor too."
+    if left_s < HORIZON_S:
+        yield Claim(str(row.get("name")), evidence, advice, weight=-left_s)
+
+
+SAMPLE = '''\
+"""Every sample opens a file that nobody closes."""
+
+import os
+
+from torch.utils.data import DataLoader, Dataset
+
+
+class Careless(Dataset):
+    def __init__(self, close):
+        self.close = close
+
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        descriptor = os.open(__file__, os.O_RDONLY)
+        if self.close:
+            os.close(descriptor)
+        return index
+
+
+def loader(close=False, step_ms=100.0):
+    """Cure: close=true."""
+    return DataLoader(Careless(close), batch_size=2, num_workers=1)
+'''
+
+CAUSE = Cause("fd_growth", Harm.WILL_END_IT, rule, SAMPLE)

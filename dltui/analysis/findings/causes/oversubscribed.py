@@ -1,0 +1,50 @@
+"""Far more threads compute than there are cores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dltui.analysis.findings.capacity import costliest_stage, has_far_too_many, shortage
+from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.evidence import Evidence
+from dltui.model.units import plural
+
+
+def rule(facts: Evidence) -> Iterator[Claim]:
+    if (short := shortage(facts)).of == "cores" and has_far_too_many(facts, short.threads):
+        evidence = f"{short.threads:.0f} threads compete for {plural(facts.cores, 'core')}."
+        advice = "Limit the thread pools: torch.set_num_threads(1), OMP_NUM_THREADS=1, or the pool's own size."
+        yield Claim(costliest_stage(facts)[0], evidence, advice, weight=1)
+
+
+SAMPLE = '''\
+"""Every worker runs a thread pool far larger than the machine."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from torch.utils.data import DataLoader, Dataset
+
+FAR_TOO_MANY = 8 * os.cpu_count()
+CHUNKS = [bytes(1 << 18)] * (2 * FAR_TOO_MANY)
+
+
+class Hashed(Dataset):
+    def __init__(self, threads):
+        self.threads, self.pool = threads, None
+
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        self.pool = self.pool or ThreadPoolExecutor(max(1, self.threads))
+        return len(list(self.pool.map(hashlib.sha512, CHUNKS)))
+
+
+def loader(threads=FAR_TOO_MANY):
+    """Cure: threads=1."""
+    return DataLoader(Hashed(threads), batch_size=4, num_workers=2)
+'''
+
+CAUSE = Cause("oversubscribed", Harm.WAIT_FOR_CAPACITY, rule, SAMPLE)

@@ -1,0 +1,50 @@
+"""/dev/shm, which holds the batches on their way from workers, is running out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.growth import memory_slope, slope_of
+from dltui.model.units import percent, seconds, size
+from dltui.session.series import Trend
+
+_NEARLY_FULL = 0.7
+
+
+def rule(facts: Evidence) -> Iterator[Claim]:
+    system, slope = facts.entry.node.system, slope_of(facts, "shm")
+    shm_size, shm_used = system.get("shm_size", 0), system.get("shm_used", 0)
+    peak = max((level for _, level in facts.trial.trends.get("shm", Trend()).points), default=0)
+    # Other programs use /dev/shm too. The growth is this workload's if its memory or its descriptors grow as well.
+    if slope and shm_size and (memory_slope(facts) or slope_of(facts, "files", 8)):
+        left_s = (shm_size - shm_used) / slope
+        evidence = f"/dev/shm grows by {size(slope)}/s and will be full in {seconds(left_s)}."
+        advice = "Something keeps batches alive: clone what you keep of them."
+        yield Claim("/dev/shm", evidence, advice, weight=-min(left_s, 1))  # it explains any other growth, so it leads
+    elif shm_size and facts.workers and peak > _NEARLY_FULL * shm_size:
+        evidence = f"/dev/shm has been {percent(peak / shm_size)} full, of {size(shm_size)}; at 100% workers die."
+        yield Claim("/dev/shm", evidence, "Enlarge it (docker --shm-size), or lower prefetch.")
+
+
+SAMPLE = '''\
+"""The consumer keeps every batch, and each one holds shared memory."""
+
+import torch
+from torch.utils.data import DataLoader
+
+
+def pictures(indices):
+    return torch.ones(len(indices), 3, 128, 128)
+
+
+def loader(keep_batches=True, step_ms=100.0):
+    """Cure: keep_batches=false."""
+    kept = []
+    for batch in DataLoader(range(4000), batch_size=8, num_workers=1, collate_fn=pictures):
+        kept.append(batch if keep_batches else batch.mean())
+        yield batch
+'''
+
+CAUSE = Cause("shm_pressure", Harm.WILL_END_IT, rule, SAMPLE)

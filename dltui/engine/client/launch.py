@@ -1,0 +1,135 @@
+"""Starting an engine. Its sockets exist before it does, so nobody has to wait for it."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dltui.engine.client.connection import Lease
+from dltui.model.errors import UsageError
+from dltui.model.resources import python_command, with_dltui
+from dltui.protocol.commands import EngineStart, Task
+from dltui.protocol.wire import encode
+from dltui.session.log import open_private
+from dltui.session.store import address_file, beside, claim_log, create_session
+
+_LONGEST_ROOT = 36  # a socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder
+
+
+@dataclass
+class Launched:
+    folder: Path
+    log: Path
+    runtime: Path
+    process: subprocess.Popen[bytes]
+    lease: Lease
+    warnings: list[str]
+
+
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[set[Any]]:
+    """A process that is started meanwhile inherits this, so no signal can end it. Yields those blocked before."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield before
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _runtime_folder() -> Path:
+    """Private, and on a local disk."""
+    reason = None
+    for root in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
+        try:
+            if root and len(os.fsencode(os.path.abspath(root))) <= _LONGEST_ROOT:
+                return Path(tempfile.mkdtemp(prefix="dltui-", dir=os.path.abspath(root)))
+        except OSError as error:
+            reason = reason or f"{root}: {error.strerror}"
+    raise UsageError(f"cannot make a temporary folder ({reason}); set TMPDIR")
+
+
+def clear_abandoned(root: Path) -> None:
+    """This user's runtime folders that an engine left behind when it was killed along with everything else."""
+    for control in root.glob("dltui-????????/control"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            made = control.lstat()
+            abandoned = made.st_uid == os.getuid() and stat.S_ISSOCK(made.st_mode) and time.time() - made.st_mtime > 60
+            if abandoned and _is_local(root) and probe.connect_ex(str(control)) == errno.ECONNREFUSED:
+                shutil.rmtree(control.parent, ignore_errors=True)
+
+
+def _is_local(root: Path) -> bool:
+    """On a shared file system, another machine's live socket refuses too."""
+    return root.is_relative_to("/tmp") or root.is_relative_to("/var/tmp") or root.is_relative_to("/dev/shm")
+
+
+def _listener(path: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    listener.listen(1024)
+    return listener
+
+
+def launch(task: Task, label: str, folder: Path | None = None, command: Sequence[str] | None = None) -> Launched:
+    """`label` names a new session's folder. `command` is recorded; by default it is dltui's own command line."""
+    inherited = [task["options"]["caller_fd"]] if task["mode"] != "run" and "caller_fd" in task["options"] else []
+    warning = None
+    if folder is None:
+        folder, warning = create_session(label)
+    runtime = _runtime_folder()
+    try:
+        log = claim_log(folder)
+        with (
+            _listener(runtime / "control") as control,
+            _listener(runtime / "probe") as probe,
+            open(beside(log, "engine", ".txt"), "wb", opener=open_private) as errors,
+            # A scheduler signals every process at once, and the job may then take minutes to save itself.
+            signals_blocked() if task["mode"] == "run" else contextlib.nullcontext(),
+        ):
+            with contextlib.suppress(OSError):  # the engine inherits this lock, which shows that it runs
+                fcntl.flock(errors, fcntl.LOCK_EX)
+            lease = Lease(str(runtime / "control"))
+            process = subprocess.Popen(
+                python_command(sys.executable, "dltui.engine.main"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                pass_fds=[control.fileno(), probe.fileno(), *inherited],
+                env=with_dltui(os.environ),
+                start_new_session=True,
+            )
+            control_fd, probe_fd = control.fileno(), probe.fileno()
+        with open(address_file(log), "w", opener=open_private) as file:
+            json.dump({"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime)}, file)
+    except OSError as error:
+        shutil.rmtree(runtime, ignore_errors=True)
+        raise UsageError(f"cannot start a session in {folder}: {error.strerror}") from None
+    warnings = [warning] if warning else []
+    start: EngineStart = {
+        "task": task,
+        "command": list(sys.argv[1:] if command is None else command),
+        "log": str(log),
+        "runtime": str(runtime),
+        "control_fd": control_fd,
+        "probe_fd": probe_fd,
+        "warnings": warnings,
+    }
+    assert process.stdin is not None
+    with contextlib.suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(encode(start))
+    return Launched(folder, log, runtime, process, lease, warnings)

@@ -1,0 +1,144 @@
+"""Passing a change of settings on to a running job: to every rank, on every machine."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from dltui.analysis.resource_fit import BatchCost, Footprint, why_too_big
+from dltui.engine.job.watch import Job, Watched
+from dltui.engine.system import processes
+from dltui.model.errors import UsageError
+from dltui.model.knobs import parse_settings, show_settings
+from dltui.protocol.commands import ChangeFile, LoaderChange, Set
+from dltui.protocol.wire import encode
+from dltui.session.log import open_private
+from dltui.session.state import is_training
+from dltui.session.store import event_logs
+from dltui.workloads.dataloader_knobs import LIVE_KNOBS
+
+_PERSISTENT_STREAMS = "Its workers persist, so after an epoch that is left early, random augmentation will differ."
+_FRESH_SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
+_ANSWER_PATIENCE_S = 5
+
+
+def _parsed(given: Mapping[str, object]) -> dict[str, int]:
+    return {name: int(value) for name, value in parse_settings(LIVE_KNOBS, given).items()}
+
+
+class Retuner:
+    def __init__(self, job: Job, allows_changes: bool) -> None:
+        self._allows_changes = allows_changes
+        self._job, self._engine = job, job.engine
+        self._folder = job.engine.log.parent
+        self._seen = set(self._folder.glob("change-*.json"))
+        self._relayed: set[asyncio.Future[Any]] = set()
+        job.engine.on_set, job.engine.on_tune = self._set, self._tune
+        job.engine.on_tick.append(self._take_from_other_machines)
+
+    async def _tune(self) -> str:
+        raise UsageError("a training job is not searched; change workers or prefetch as the findings advise")
+
+    def _named(self, name: str) -> list[Watched]:
+        return [each for each in self._job.loaders.values() if each.ingest.trial.loader == name and not each.gone_since]
+
+    def _chosen(self, wanted: str | None) -> str:
+        """By default the training loader, or the one that has been used most."""
+        trials = [each.ingest.trial for each in self._job.loaders.values() if each.ingest.trial.kind == "dataloader"]
+        if not trials:
+            raise UsageError("the job is not using a DataLoader yet")
+        matching = [each for each in trials if each.loader == wanted] or [
+            each for each in trials if (wanted or "") in each.loader
+        ]
+        if not matching:
+            raise UsageError.unknown("loader", wanted or "", sorted({trial.loader for trial in trials}))
+        return max(matching, key=lambda trial: (is_training(trial.loader), trial.totals().ns)).loader
+
+    async def _set(self, request: Set) -> str:
+        lists = request["settings"]
+        if request.get("source") or not lists or lists.keys() - {knob.name for knob in LIVE_KNOBS}:
+            raise UsageError("only workers and prefetch can change in a running job; batch size and data never do")
+        if any(len(values) != 1 for values in lists.values()):
+            raise UsageError("a running job takes one value for each setting, not a sweep")
+        settings = _parsed({name: values[0] for name, values in lists.items()})
+        name = self._chosen(request.get("loader"))
+        seeds = self._effect_on_augmentation(name, settings)
+        if not (self._allows_changes or request.get("consent")):
+            raise UsageError(
+                f"Change {name} of the running job to {show_settings(settings)}?{seeds}", code="needs_consent"
+            )
+        text = await self._apply(name, settings, seeds)
+        path = self._folder / f"change-{time.time_ns()}-{os.getpid()}.json"
+        self._seen.add(path)
+        with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
+            json.dump(ChangeFile(loader=name, settings=settings, note=seeds), file)
+        return text
+
+    def _effect_on_augmentation(self, name: str, settings: dict[str, int]) -> str:
+        knobs = [each.ingest.trial.knobs for each in self._named(name)]
+        if any(each.get("workers") != settings.get("workers", each.get("workers")) for each in knobs):
+            return f" {_FRESH_SEEDS}"
+        return f" {_PERSISTENT_STREAMS}" if any(each.get("persistent") for each in knobs) else ""
+
+    def _footprint(self, watched: Watched) -> Footprint:
+        process = self._engine.sampler.table.get(watched.pid)
+        now = processes.describe(process) if process else {}
+        cost = watched.ingest.batch_cost or BatchCost()
+        return Footprint(watched.ingest.trial, cost, now.get("files"), now.get("files_limit"))
+
+    async def _check_room(self, name: str, settings: dict[str, int]) -> None:
+        """A loader without workers, or a change to none, is refused by the job itself."""
+        deadline = time.monotonic() + _ANSWER_PATIENCE_S
+        while any(each.ingest.trial.knobs.get("workers") and not each.ingest.batch_cost for each in self._named(name)):
+            if time.monotonic() > deadline:
+                raise UsageError(f"no batch of {name} has been measured yet, so the change is not known to fit")
+            await asyncio.sleep(0.1)
+        if reason := why_too_big(map(self._footprint, self._named(name)), settings, self._engine.recorder.node.system):
+            raise UsageError(reason)
+
+    async def _apply(self, name: str, settings: dict[str, int], note: str) -> str:
+        await self._check_room(name, settings)
+        loaders = self._named(name)
+        answers = []
+        for reporter, watched in self._job.loaders.items():
+            if watched in loaders and watched.ingest.consumer:
+                watched.answer = asyncio.get_running_loop().create_future()
+                answers.append(watched.answer)
+                watched.ingest.consumer.write(encode(LoaderChange(reporter=reporter, settings=settings)))
+        done = (await asyncio.wait(answers, timeout=_ANSWER_PATIENCE_S))[0] if answers else set()
+        replies = {answer.result()["when"]: answer.result()["reason"] for answer in done}
+        if set(replies) == {"refused"}:
+            raise UsageError(f"{name} cannot be changed: {replies['refused']}")
+        when = f"from its next epoch, as {replies['next epoch']}" if "next epoch" in replies else "from its next batch"
+        when = when if done else "once the job answers"
+        refused = f" Some ranks refused: {replies['refused']}." if "refused" in replies else ""
+        text = f"{name} runs with {show_settings(settings)} {when}.{refused}{note}"
+        self._engine.recorder.notice(text)
+        return text
+
+    def _take_from_other_machines(self) -> None:
+        if len(event_logs(self._folder)) < 2:
+            return
+        for path in sorted(set(self._folder.glob("change-*.json")) - self._seen):
+            with contextlib.suppress(OSError, ValueError):  # half written: it is read again at the next tick
+                change: ChangeFile | None = (
+                    json.loads(path.read_bytes()) if path.lstat().st_uid == os.getuid() else None
+                )
+                if change and not self._named(change["loader"]):  # this machine has yet to open it
+                    continue
+                self._seen.add(path)
+                if change:
+                    task = asyncio.ensure_future(self._relay(change))
+                    self._relayed.add(task)
+                    task.add_done_callback(self._relayed.discard)
+
+    async def _relay(self, change: ChangeFile) -> None:
+        try:
+            await self._apply(change["loader"], _parsed(change["settings"]), change["note"])
+        except UsageError as error:
+            self._engine.recorder.notice(f"On {self._engine.machine.machine.host}, {error}", error=True)

@@ -1,0 +1,1 @@
+"""Sessions in which dltui runs the loader itself: the dashboard, bench and tune."""

@@ -1,0 +1,227 @@
+"""Seeing one trial of a profile through, whatever its process does."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+from collections.abc import Mapping
+
+from dltui.engine.futures import first_of, settle
+from dltui.engine.profile.fork_client import ForkClient
+from dltui.engine.profile.limits import MemoryLimit, StallLimit
+from dltui.engine.recording.ingest import TrialIngest
+from dltui.engine.server import Engine
+from dltui.engine.system.sampler import TreeUsage
+from dltui.model.errors import UsageError
+from dltui.model.plan import Limits
+from dltui.protocol.commands import TrialSpec
+from dltui.protocol.errors import ErrorCode
+from dltui.protocol.events import End
+from dltui.protocol.records import Record
+from dltui.session.state import Trial
+from dltui.sources.resolving import Source
+from dltui.trial.process_group import STOP_SIGNAL, end_group, remove_shared_files
+
+_GUARD_EVERY_S = 0.2
+_STOP_PATIENCE_S = 1.0
+_EXIT_PATIENCE_S, _HURRIED_EXIT_PATIENCE_S = 2.0, 0.15
+# torch reports these in words alone, often from a worker that has since died. They only add an explanation.
+_CAUSES = {
+    "/dev/shm is too small for these batches: lower workers, prefetch or batch_size, or enlarge it": (
+        *("shared memory", "(shm)", "unable to write to file </torch_"),
+    ),
+    "the limit on open files was reached: raise it with ulimit -n, or lower workers or prefetch": (
+        "Too many open files",
+    ),
+}
+_STOPPED: End = {"type": "end", "status": "stopped"}
+
+
+def _failed(error: str) -> End:
+    return {"type": "end", "status": "failed", "error": error}
+
+
+class TrialRun:
+    def __init__(
+        self, engine: Engine, forks: ForkClient, source: Source, given: Mapping[str, object], limits: Limits
+    ) -> None:
+        self._engine, self._forks, self._has_end = engine, forks, not limits.open_ended
+        engine.recorder.redact.learn(given)
+        known = {knob.name: knob.parse(given.get(knob.name, knob.default)) for knob in source.knobs}
+        packed = [knob.pack() for knob in source.knobs]
+        self.trial = engine.recorder.begin_trial(
+            {
+                "type": "trial",
+                "source": source.text,
+                "portable": source.portable,
+                "kind": source.kind.name,
+                "given": dict(given),
+                "declared": packed,
+                "knobs": {**given, **known},
+            }
+        )
+        self.error_code: ErrorCode | None = None
+        self._spec: TrialSpec = {
+            "reporter": str(self.trial.id),
+            "address": engine.probe_address,
+            "body": source.kind.body,
+            "location": source.location,
+            "settings": dict(given),
+            "knobs": packed,
+            "limits": limits.pack(),
+            "scratch": str(engine.runtime / f"t{self.trial.id}"),
+            "cache": str(engine.runtime / "cache"),
+        }
+        self._ingest = TrialIngest(engine.recorder, self.trial, self._on_record)
+        self._usage: TreeUsage | None = None
+        loop = asyncio.get_running_loop()
+        self.built: asyncio.Future[None] = loop.create_future()
+        """The source has accepted the settings."""
+        self._stopping: asyncio.Future[str | None] = loop.create_future()
+        self._outcome: asyncio.Future[End] = loop.create_future()
+        self.finished = asyncio.ensure_future(self._run())
+
+    def stop(self, error: str | None = None) -> None:
+        settle(self._stopping, error)
+
+    def _on_record(self, record: Record) -> None:
+        if record["type"] == "described" and "detail" in record:
+            settle(self.built)
+        elif record["type"] == "measuring" and self._usage:
+            self._engine.sampler.refresh()
+            self._usage.read(counted=False)
+            self._engine.hurry()
+        elif record["type"] == "end":
+            settle(self._outcome, record)
+
+    async def _run(self) -> Trial:
+        engine = self._engine
+        engine.ingests[self._spec["reporter"]] = self._ingest
+        engine.output.tail = []
+        engine.hurry()
+        try:
+            for folder in (self._spec["scratch"], self._spec["cache"]):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+            outcome = await self._supervise()
+        except (UsageError, OSError) as error:
+            outcome = _failed(str(error))
+            outcome["refused"] = isinstance(error, UsageError)
+        if self._usage:
+            engine.sampler.trees.remove(self._usage)
+        self._forks.read_output()
+        engine.output.flush(final=True)
+        self._ingest.flush()
+        del engine.ingests[self._spec["reporter"]]
+        self._ingest.record(self._explained(outcome))
+        engine.flush()
+        await asyncio.to_thread(shutil.rmtree, self._spec["scratch"], ignore_errors=True)
+        return self.trial
+
+    async def _supervise(self) -> End:
+        forks = self._forks
+        if forks.process is None and not forks.is_caller:
+            self._ingest.record({"type": "progress", "text": "Importing libraries"})
+        await forks.send(self._spec)
+        answer = asyncio.ensure_future(forks.started_pid())
+        await first_of(answer, self._stopping)
+        if not answer.done() and self._stopping.result() is None:
+            await first_of(
+                answer, forks.unwanted, timeout=20
+            )  # ending the server now would waste the imports it has done
+        if not answer.done() or (pid := answer.result()) is None:
+            answer.cancel()
+            status = forks.close()
+            return _STOPPED if self._stopping.done() else self._crash(status)
+        self._ingest.record({"type": "progress", "text": "Building the source"})
+        self._usage = self._engine.sampler.watch(pid, sharing=forks.process.pid if forks.process else None)
+        self._usage.ingests.append(self._ingest)
+        exited = asyncio.ensure_future(forks.exit_status())
+        try:
+            return await self._watch(pid, self._usage, exited)
+        finally:
+            await self._release(pid, exited)
+
+    async def _watch(self, pid: int, usage: TreeUsage, exited: asyncio.Future[int | None]) -> End:
+        memory_limit = MemoryLimit(self._engine.machine, usage, self._forks.options.get("max_memory"))
+        stall_limit = StallLimit(self.trial, usage, self._forks.options.get("timeout"))
+        while not (self._outcome.done() or exited.done() or self._stopping.done()):
+            await first_of(self._outcome, exited, self._stopping, timeout=_GUARD_EVERY_S)
+            if not self._forks.is_caller and (danger := memory_limit.check()):
+                self._signal(-pid, signal.SIGKILL)
+                return _failed(danger)
+            if (
+                self._has_end
+                and not self._forks.is_caller
+                and (stall := stall_limit.check(self._engine.recorder.now()))
+            ):
+                self.stop(stall)
+            if self._engine.recorder.problem:
+                self.stop(self._engine.recorder.problem)
+        if not (self._outcome.done() or exited.done()):
+            self._signal(pid, STOP_SIGNAL)
+        if not self._outcome.done():  # its last record may still be on its way
+            await first_of(self._outcome, timeout=0.1 if exited.done() else _STOP_PATIENCE_S)
+        if not exited.done():
+            self._engine.sampler.refresh()
+            if self.trial.measuring_since is not None and not (self._stopping.done() and self.trial.memory_peak):
+                await usage.sweep_memory()
+            usage.read(counted=self._outcome.done())
+        if self._stopping.done() and (reason := self._stopping.result()):
+            return _failed(reason)
+        if self._outcome.done():
+            return self._outcome.result()
+        if self._stopping.done():
+            return _STOPPED
+        status = exited.result()
+        return self._crash(self._forks.close() if status is None else status)
+
+    async def _release(self, pid: int, exited: asyncio.Future[int | None]) -> None:
+        if self._forks.is_caller:
+            await self._forks.send({"released": True})
+            await exited
+            return
+        pids = [pid, *self._ingest.workers]
+        if not exited.done():
+            self._signal(pid, STOP_SIGNAL)
+            await first_of(exited, timeout=_HURRIED_EXIT_PATIENCE_S if self._stopping.done() else _EXIT_PATIENCE_S)
+        if not exited.done() or exited.result() is None:
+            await asyncio.to_thread(end_group, pid)
+            await first_of(exited, timeout=_EXIT_PATIENCE_S)
+        if not exited.done() or exited.result() is None:  # stuck in the kernel, or the fork server itself was killed
+            exited.cancel()
+            self._forks.close()
+        remove_shared_files(pids)
+
+    def _signal(self, pid: int, number: int) -> None:
+        if not self._forks.is_caller:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+    def _crash(self, status: int | None) -> End:
+        self._forks.read_output()
+        self._engine.output.flush(final=True)
+        if status is not None and status < 0:
+            name = {number.value: number.name for number in signal.Signals}.get(-status, f"signal {-status}")
+            hint = ", which is also how the kernel ends a process for want of memory" * (name == "SIGKILL")
+            return _failed(f"the workload was killed by {name}{hint}")
+        last_words = "".join(f": {line}" for line in self._engine.output.tail[-1:])
+        return _failed(f"the workload's process ended with status {status}{last_words}")
+
+    def _explained(self, outcome: End) -> End:
+        """The outcome as it is logged, with the likely cause of an error put first."""
+        trial, totals = self.trial, self.trial.totals()
+        self.error_code = outcome.get("code")
+        if trial.failures and not totals.samples and not outcome.get("refused"):
+            every = totals.failures and outcome["status"] == "done"
+            if every or self.error_code == "nothing_loaded":
+                return _failed(f"every sample failed; the first: {trial.failures[0]}")
+        if self.error_code != "needs_download":  # no reader of the log needs the other codes
+            outcome.pop("code", None)
+        if error := outcome.get("error"):
+            said = " ".join([error, *self._engine.output.tail])
+            cause = next((cause for cause, signs in _CAUSES.items() if any(sign in said for sign in signs)), None)
+            outcome["error"] = f"{cause} ({error})" if cause else error
+        return outcome

@@ -1,0 +1,1 @@
+"""From probes' records and a workload's output to the session log."""

@@ -1,0 +1,170 @@
+"""One trial's records, from all of its processes, on their way into the log."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from dltui.analysis.resource_fit import BatchCost
+from dltui.engine.recording.duplicates import DuplicateFinder
+from dltui.engine.recording.recorder import Recorder
+from dltui.model.histogram import Histogram
+from dltui.protocol import events, records
+from dltui.protocol.counters import CounterName, Counts
+from dltui.session.state import Trial
+
+_SLOWEST_PER_TICK = 4
+_NAMED_PER_TRIAL = 200
+_LONGEST_ERROR, _LONGEST_INDEX = 500, 80
+
+
+@dataclass
+class _Stage:
+    calls: int = 0
+    wall_ns: int = 0
+    cpu_ns: int | None = None
+    times: Histogram = field(default_factory=Histogram)
+
+
+def _merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedStage]:
+    merged: dict[str, _Stage] = {}
+    for name, calls, wall_ns, cpu_ns, times in stages:
+        stage = merged.get(name) or merged.setdefault(name, _Stage())
+        stage.calls += calls
+        stage.wall_ns += wall_ns
+        stage.cpu_ns = stage.cpu_ns if cpu_ns is None else (stage.cpu_ns or 0) + cpu_ns
+        stage.times.merge(Histogram.unpack(times))
+    return [(name, each.calls, each.wall_ns, each.cpu_ns, each.times.pack()) for name, each in merged.items()]
+
+
+class TrialIngest:
+    """Workers' records are merged once a tick, so the log does not grow with their number."""
+
+    def __init__(self, recorder: Recorder, trial: Trial, on_record: Callable[[records.Record], None]) -> None:
+        self.recorder = recorder
+        self.trial = trial
+        self.workers: dict[int, records.Worker] = {}
+        """Each worker's latest record, by its pid."""
+        self.consumer: asyncio.StreamWriter | None = None
+        """The consumer's connection. It makes a new one if the job closes its descriptors."""
+        self.batch_cost: BatchCost | None = None
+        """The most that was seen, in the warm-up too."""
+        self._on_record = on_record
+        self._work: list[records.Work] = []
+        self._samples: list[records.Samples] = []
+        self._failures: list[records.Failure] = []
+        self._counts_from = self._counts_until = math.inf
+        self._duplicates = DuplicateFinder()
+        self._named: set[tuple[str | None, ...]] = set()
+
+    def record(self, event: events.TrialEvent, t: float | None = None) -> None:
+        self.recorder.record_of_trial(self.trial.id, event, t)
+
+    def take(self, record: records.Record, at: int) -> None:
+        recorder, t = self.recorder, self.recorder.seconds(at)
+        match record["type"]:
+            case "calls":
+                self._record_calls(record)
+            case "work":
+                self._work.append(record)
+                self._note_batch_cost(record["counts"])
+            case "samples":
+                self._samples.append(record)
+            case "failures":
+                self._failures += record["failures"]
+            case "queues":
+                self.record({"type": "queues", "queues": record["queues"], "warmup": not self._counts(at)}, t)
+            case "timeline":
+                recorder.keep_slices(self.trial.id, record["slices"])
+            case "fingerprints" | "generators":
+                if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.hazards:
+                    self.record(hazard, t)
+            case "worker":
+                self.workers[record["pid"]] = record
+            case "measuring":
+                self._counts_from = at
+                self.record(record, t)
+            case "end":
+                self._counts_until = at
+            case "waiting":
+                since = None if record["since"] is None else recorder.seconds(record["since"])
+                self.record({"type": "waiting", "since": since, "stacks": record["stacks"]}, t)
+            case "described":
+                recorder.redact.learn(record.get("knobs", {}))
+                self.record(record, t)
+            case "progress" | "flow" | "first_sample" | "order" | "epochs":
+                self.record(record, t)
+        self._on_record(record)
+
+    def flush(self) -> None:
+        # A slice of work that began in the warm-up is left out whole.
+        work = [each for each in self._work if self._counts(each["since"])]
+        samples = [each for each in self._samples if self._counts(each["since"])]
+        failures, self._work, self._samples, self._failures = self._failures, [], [], []
+        if work or samples:
+            self.record(self._merged(work, samples))
+        if failures:
+            self._record_failures(failures)
+
+    def _counts(self, at: int) -> bool:
+        return self._counts_from <= at < self._counts_until
+
+    def _shortened(self, index: int | str) -> int | str:
+        """Secrets are hidden first: one that was cut in two could not be recognised."""
+        return self.recorder.redact(index)[:_LONGEST_INDEX] if isinstance(index, str) else index
+
+    def _note_batch_cost(self, counts: Counts) -> None:
+        if batches := counts.get("handoff.batches"):
+            known = self.batch_cost or BatchCost()
+            self.batch_cost = BatchCost(
+                max(known.bytes, counts.get("handoff.bytes", 0) / batches),
+                max(known.descriptors, counts.get("handoff.descriptors", 0) / batches),
+            )
+
+    def _record_calls(self, record: records.Calls) -> None:
+        event: events.Calls = {
+            "type": "calls",
+            "warmup": record["warmup"],
+            "since": self.recorder.seconds(record["since"]),
+            "ns": record["ns"],
+            "wait_ns": record["wait_ns"],
+            "latency": record["latency"],
+            "parts": record["parts"],
+            "kept": self.recorder.keep_calls(self.trial.id, record),
+        }
+        self.record(event, self.recorder.seconds(record["until"]))
+
+    def _record_failures(self, failures: list[records.Failure]) -> None:
+        counted = Counter(failure["stage"] for failure in failures if self._counts(failure["at"]))
+        named: list[events.NamedFailure] = []
+        for failure in failures:
+            error, index, path = failure["error"], failure["index"], failure["path"]
+            if error and (error, str(index), path) not in self._named and len(self._named) < _NAMED_PER_TRIAL:
+                self._named.add((error, str(index), path))
+                error, index = self.recorder.redact(error)[:_LONGEST_ERROR], index and self._shortened(index)
+                named.append({"stage": failure["stage"], "error": error, "index": index, "path": path})
+        if counted or named:
+            self.record({"type": "failures", "counted": dict(counted), "named": named})
+
+    def _merged(self, work: list[records.Work], samples: list[records.Samples]) -> events.Work:
+        merged: events.Work = {"type": "work", "stages": _merged_stages(s for each in work for s in each["stages"])}
+        counts, lines, sample_times = Counter[CounterName](), Counter[str](), Histogram()
+        for record in work:
+            counts.update(record["counts"])
+            lines.update(record["lines"])
+        for each in samples:
+            sample_times.merge(Histogram.unpack(each["times"]))
+        if counts:
+            merged["counts"] = dict(counts)
+        if lines:
+            merged["lines"] = dict(lines)
+        if sample_times.count:
+            slowest = (sample for each in samples for sample in each["slowest"])
+            worst = heapq.nlargest(_SLOWEST_PER_TICK, slowest, key=lambda sample: sample[0])
+            merged["sample_times"] = sample_times.pack()
+            merged["slowest"] = [(ns, self._shortened(index), path) for ns, index, path in worst]
+        return merged

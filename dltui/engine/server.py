@@ -1,0 +1,178 @@
+"""What every kind of session has: a recorder, a sampler, two sockets and a regular tick."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import math
+import socket
+import time
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+from dltui.engine.recording.ingest import TrialIngest
+from dltui.engine.recording.output import OutputLog
+from dltui.engine.recording.recorder import Recorder
+from dltui.engine.system.machine import MachineReader
+from dltui.engine.system.sampler import Sampler
+from dltui.model.errors import UsageError, one_line
+from dltui.model.secrets import Redactor
+from dltui.protocol.commands import Attach, Command, EngineStart, Health, Reply, Set
+from dltui.protocol.events import FORMAT, MachineFacts
+from dltui.protocol.records import Envelope
+from dltui.protocol.wire import encode
+from dltui.session.fold import MALFORMED
+from dltui.version import VERSION
+
+TICK_S = 0.5
+_EAGER_TICK_S = 0.125
+_MAX_RECORD_BYTES = 64 << 20
+
+
+class Engine:
+    def __init__(self, start: EngineStart) -> None:
+        self.start, task = start, start["task"]
+        self.runtime, self.log = Path(start["runtime"]), Path(start["log"])
+        self.probe_address = str(self.runtime / "probe")
+        self.recorder = Recorder(self.log, Redactor(start["command"]), leaves_room=task["mode"] == "run")
+        self.machine = MachineReader()
+        self.recorder.record(
+            {
+                "type": "session",
+                "format": FORMAT,
+                "version": VERSION,
+                "started": time.time(),
+                "mode": task["mode"],
+                "command": self.recorder.redact.command(start["command"]),
+                "allows_changes": task["allow_changes"] if task["mode"] == "run" else task["mode"] == "live",
+                "machine": cast(MachineFacts, asdict(self.machine.machine)),
+            }
+        )
+        self.sampler = Sampler(self.recorder, self.machine)
+        self.output = OutputLog(self.recorder)
+        self.ingests: dict[str, TrialIngest] = {}
+        self.viewers: set[asyncio.StreamWriter] = set()
+        self.on_set: Callable[[Set], Awaitable[str]] | None = None
+        self.on_tune: Callable[[], Awaitable[str]] | None = None
+        self.on_stop: Callable[[], None] | None = None
+        self.on_tick: list[Callable[[], object]] = []
+        self.on_last_viewer_gone: Callable[[], object] = lambda: None
+        self.on_other_record: Callable[[Envelope, asyncio.StreamWriter], object] = lambda envelope, probe: None
+        """Takes the records that belong to no trial yet."""
+        self._eager_until = 0.0
+        self._told: str | None = None
+        self._faults: set[str] = set()
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        control, probes = socket.socket(fileno=self.start["control_fd"]), socket.socket(fileno=self.start["probe_fd"])
+        servers = [
+            await asyncio.start_unix_server(self._serve_client, sock=control),
+            await asyncio.start_unix_server(self._serve_probe, sock=probes, limit=_MAX_RECORD_BYTES, backlog=1024),
+        ]
+        ticking = asyncio.ensure_future(self._tick())
+        try:
+            yield
+        finally:
+            ticking.cancel()
+            for server in servers:
+                server.close()
+
+    def hurry(self, seconds: float = 1.5) -> None:
+        """Write more often for a while, so that a change shows at once."""
+        self._eager_until = self.recorder.now() + seconds
+        self.flush()
+
+    async def _tick(self) -> None:
+        sampled = -TICK_S
+        while True:
+            now = self.recorder.now()
+            if now - sampled >= TICK_S - _EAGER_TICK_S / 2:
+                sampled = now
+                for action in (self.sampler.tick, *self.on_tick):
+                    self.guarded(action)
+            self.guarded(self.flush)
+            await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else TICK_S)
+
+    def guarded(self, action: Callable[[], object]) -> None:
+        """A fault in one figure must not end the session."""
+        try:
+            action()
+        except Exception as error:
+            if (cause := one_line(error)) not in self._faults and len(self._faults) < 20:
+                self._faults.add(cause)
+                self.output.feed(traceback.format_exc().encode())
+                self.recorder.notice(f"Some figures are missing: the engine met {cause}", error=True)
+
+    def flush(self) -> None:
+        for ingest in self.ingests.values():
+            ingest.flush()
+        self.output.flush()
+        self.recorder.flush()
+        if self.recorder.problem != self._told:  # a viewer cannot learn this from a log that is not being written
+            self._told = self.recorder.problem
+            for viewer in self.viewers:
+                viewer.write(encode(Health(problem=self._told)))
+
+    async def _serve_probe(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(ConnectionError, ValueError, asyncio.CancelledError), contextlib.closing(writer):
+            while (line := await reader.readline()).endswith(b"\n"):
+                self.guarded(lambda: self._take(json.loads(line), writer))
+
+    def _take(self, envelope: Envelope, probe: asyncio.StreamWriter) -> None:
+        record, ingest = envelope["record"], self.ingests.get(envelope["reporter"])
+        if record["type"] == "notice":
+            if self.recorder.redact(record["text"]) not in (line.text for line in self.recorder.node.log[-50:]):
+                self.recorder.notice(record["text"])
+        elif ingest and record["type"] != "loader":
+            ingest.consumer = probe if record["type"] == "calls" else ingest.consumer
+            ingest.take(record, envelope["at"])
+        else:
+            self.on_other_record(envelope, probe)
+
+    async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(ConnectionError, asyncio.CancelledError, *MALFORMED), contextlib.closing(writer):
+            command: Command | Attach = json.loads(await reader.readline())
+            if command["type"] == "attach":
+                await self._keep_viewer(reader, writer)
+                return
+            # Building a source may take minutes. Empty lines tell the client that the engine is not frozen.
+            reply = asyncio.ensure_future(self._reply_to(command))
+            while not reply.done():
+                if not writer.is_closing():
+                    writer.write(b"\n")
+                await asyncio.wait([reply], timeout=1)
+            self.flush()
+            writer.write(encode(reply.result()))
+            await writer.drain()
+
+    async def _reply_to(self, command: Command) -> Reply:
+        try:
+            if command["type"] != "stop" and time.time() > command.get("expires", math.inf):
+                raise UsageError("the session's engine was held up, and has not carried this out")
+            if command["type"] == "set" and self.on_set:
+                self.recorder.redact.learn(command["settings"])
+                return {"text": await self.on_set(command)}
+            if command["type"] == "tune" and self.on_tune:
+                return {"text": await self.on_tune()}
+            if command["type"] == "stop" and self.on_stop:
+                self.on_stop()
+                return {"text": "Stopping."}
+            raise UsageError(f"a {self.recorder.node.mode} session does not take '{command['type']}'")
+        except UsageError as error:
+            return {"error": str(error), "code": error.code}
+
+    async def _keep_viewer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """The connection closes however the viewer ends, so the engine always knows whether anyone is watching."""
+        self.viewers.add(writer)
+        try:
+            writer.write(encode(Health(problem=self._told)))
+            await reader.read(1)
+        finally:
+            self.viewers.discard(writer)
+            if not self.viewers:
+                self.on_last_viewer_gone()

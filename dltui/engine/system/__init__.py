@@ -1,0 +1,1 @@
+"""Reading the machine, its processes and its GPUs."""

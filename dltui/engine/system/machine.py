@@ -1,0 +1,74 @@
+"""The machine as the workload has it: its usable cores and memory, and how much of them is in use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import socket
+from typing import NamedTuple
+
+import psutil
+
+from dltui.model.cgroup import Cgroup
+from dltui.session.state import Machine
+
+_SHARED_MEMORY = "/dev/shm"
+
+
+def _cpu_model() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+class MachineTimes(NamedTuple):
+    """Seconds so far on the usable cores."""
+
+    busy_s: float
+    """Spent by any process."""
+    stolen_s: float
+    """Taken by a hypervisor."""
+    throttled_s: float
+    """Withheld by a quota."""
+
+
+class MachineReader:
+    def __init__(self) -> None:
+        self.cgroup = Cgroup()
+        host_cores = os.cpu_count() or 1
+        self._cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(host_cores))
+        quota, total = self.cgroup.quota, psutil.virtual_memory().total
+        self.machine = Machine(
+            host=socket.gethostname(),
+            cpu_model=_cpu_model(),
+            cores=min(len(self._cpus), quota or host_cores),
+            host_cores=host_cores,
+            affinity=len(self._cpus),
+            quota=quota,
+            memory=min(total, self.cgroup.memory_limit or total),
+        )
+
+    def available(self) -> int:
+        in_group, on_host = self.cgroup.memory_available(), psutil.virtual_memory().available
+        return on_host if in_group is None else min(in_group, on_host)
+
+    def times(self) -> MachineTimes:
+        cpus = [times for cpu, times in enumerate(psutil.cpu_times(percpu=True)) if cpu in self._cpus]
+        busy = ("user", "nice", "system", "irq", "softirq", "steal")
+        return MachineTimes(
+            busy_s=sum(getattr(times, name, 0) for times in cpus for name in busy),
+            stolen_s=sum(getattr(times, "steal", 0) for times in cpus),
+            throttled_s=self.cgroup.throttled_s(),
+        )
+
+    @staticmethod
+    def shared_memory() -> tuple[int, int] | None:
+        """The bytes that are in use, and the size."""
+        try:
+            disk = os.statvfs(_SHARED_MEMORY)
+        except OSError:
+            return None
+        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize, disk.f_blocks * disk.f_frsize

@@ -1,0 +1,106 @@
+"""Process trees: who belongs to one, and what they use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+import psutil
+
+from dltui.protocol.events import ProcessRow
+
+GONE = (psutil.Error, OSError)
+_STATES = {"running": "running", "disk-sleep": "on disk", "stopped": "stopped", "zombie": "dead"}
+
+
+class ProcessTable:
+    """Parents are noted when a process is first seen, so that each tick only lists pids."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[psutil.Process, int]] = {}
+        self._children: dict[int, list[int]] = {}
+
+    def refresh(self) -> None:
+        pids = set(psutil.pids())
+        if pids == self._known.keys():
+            return
+        self._known = {pid: known for pid, known in self._known.items() if pid in pids}
+        for pid in pids - self._known.keys():
+            with contextlib.suppress(*GONE):
+                process = psutil.Process(pid)
+                self._known[pid] = process, process.ppid()
+        self._children = defaultdict(list)
+        for pid, (_, parent) in self._known.items():
+            self._children[parent].append(pid)
+
+    def get(self, pid: int) -> psutil.Process | None:
+        return self._known[pid][0] if pid in self._known else None
+
+    def tree(self, root: int, without: Iterable[int] = ()) -> list[psutil.Process]:
+        seen, pending, found = {os.getpid(), *without} - {root}, [root], []
+        while pending:
+            pid = pending.pop()
+            if pid in self._known and pid not in seen:
+                seen.add(pid)
+                found.append(self._known[pid][0])
+                pending += self._children.get(pid, ())
+        return found
+
+
+def cpu_seconds(processes: Iterable[psutil.Process]) -> dict[int, tuple[float, float]]:
+    """Each process's own CPU time, and that of the children that it has reaped."""
+    found = {}
+    for process in processes:
+        with contextlib.suppress(*GONE):
+            times = process.cpu_times()
+            found[process.pid] = times.user + times.system, times.children_user + times.children_system
+    return found
+
+
+def memory_of(processes: Iterable[psutil.Process]) -> dict[int, tuple[int, int]]:
+    """Proportional and private bytes. Summed RSS would count the pages that forks share many times."""
+    found = {}
+    for process in processes:
+        with contextlib.suppress(*GONE):
+            memory = process.memory_full_info()
+            found[process.pid] = getattr(memory, "pss", memory.uss), memory.uss
+    return found
+
+
+def lent_bytes(parent: psutil.Process) -> int:
+    """The parent's share of the pages that it still has in common with its fork."""
+    with contextlib.suppress(*GONE, KeyError), open(f"/proc/{parent.pid}/smaps_rollup") as sums:
+        kib = {name: int(rest.split()[0]) for name, rest in (line.split(":", 1) for line in sums if "kB" in line)}
+        return 1024 * (kib["Pss"] - kib["Private_Dirty"])
+    return sum(proportional for proportional, _ in memory_of([parent]).values())
+
+
+def resident_bytes(processes: Iterable[psutil.Process]) -> int:
+    """An upper bound on the tree's memory that costs next to nothing."""
+    total = 0
+    for process in processes:
+        with contextlib.suppress(*GONE):
+            total += process.memory_info().rss
+    return total
+
+
+def describe(process: psutil.Process) -> ProcessRow:
+    """A row of the Workers tab. What the platform does not tell is left out."""
+    row: ProcessRow = {"pid": process.pid}
+    with contextlib.suppress(*GONE, AttributeError), process.oneshot():
+        row["state"] = _STATES.get(process.status(), "waiting")
+        row["threads"] = process.num_threads()
+        row["files"] = process.num_fds()
+        row["files_limit"] = process.rlimit(psutil.RLIMIT_NOFILE)[0]
+        cpus = process.cpu_affinity()
+        row["cpus"], row["affinity"] = len(cpus), _ranges(cpus)
+        row["read"] = process.io_counters().read_chars
+    return row
+
+
+def _ranges(cpus: list[int]) -> str:
+    present = set(cpus)
+    firsts, lasts = [cpu for cpu in cpus if cpu - 1 not in present], [cpu for cpu in cpus if cpu + 1 not in present]
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))

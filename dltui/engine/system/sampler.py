@@ -1,0 +1,178 @@
+"""Sampling what a consumer and its workers use."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import TypedDict
+
+import psutil
+
+from dltui.engine.recording.ingest import TrialIngest
+from dltui.engine.recording.recorder import Recorder
+from dltui.engine.system import processes
+from dltui.engine.system.gpus import GpuReader
+from dltui.engine.system.machine import MachineReader
+from dltui.protocol.events import CONSUMER, Levels, ProcessRow, System, Usage
+
+# Reading memory maps is slow, so it gets this share of one core. A new trial gets more, so that a leak shows soon.
+_SWEEP_SHARE, _EARLY_SWEEP_SHARE, _EARLY_S = 0.004, 0.05, 12
+_ROWS_EVERY_S = 1.9
+_ACTIVE_S = 1.0
+
+
+class _Rows(TypedDict, total=False):
+    processes: list[ProcessRow]
+
+
+class _SharedMemory(TypedDict, total=False):
+    shm_used: int
+    shm_size: int
+
+
+class TreeUsage:
+    """One process tree, and the trials that run in it."""
+
+    def __init__(self, sampler: Sampler, root: int, sharing: int | None = None) -> None:
+        """`sharing` is the process that the root was forked from: it holds its part of their shared pages."""
+        self.root = root
+        self.ingests: list[TrialIngest] = []
+        self.memory: int | None = None
+        self.cores_now = 0.0
+        self._sampler = sampler
+        self._sharing = sharing
+        self._private: dict[int, int] = {}
+        self._swept: Levels = {}
+        self._sweep: asyncio.Task[None] | None = None
+        self._began = self._since = self._rows_at = sampler.recorder.now()
+        self._sweep_due = 0.0
+        self._cpu = self._rows_cpu = processes.cpu_seconds(self.tree())
+        self._machine = sampler.machine_times
+
+    def tree(self) -> list[psutil.Process]:
+        return self._sampler.table.tree(self.root, without=(usage.root for usage in self._sampler.trees))
+
+    def read(self, counted: bool = True) -> None:
+        now, tree = self._sampler.recorder.now(), self.tree()
+        cpu, machine = processes.cpu_seconds(tree), self._sampler.machine_times
+        if self.root not in cpu:
+            return
+        cpu_s = round(max(0, sum(map(sum, cpu.values())) - sum(map(sum, self._cpu.values()))), 3)
+        if now - self._since > 0.2:
+            self.cores_now = cpu_s / (now - self._since)
+        levels, self._swept = self._swept, {}
+        rows = None
+        if now - self._rows_at >= (_ROWS_EVERY_S if now - self._began > _EARLY_S else 0.4):
+            rows = {process.pid: self._row(process, cpu, now) for process in tree}
+            self._rows_at, self._rows_cpu = now, cpu
+            levels["files"] = max(row.get("files", 0) for row in rows.values())
+            levels["shm"] = (self._sampler.machine.shared_memory() or (0,))[0]
+        for ingest in filter(self._is_active, self.ingests):
+            shown: _Rows = {} if rows is None else {"processes": self._rows_of(ingest, rows)}
+            usage: Usage = {
+                "type": "usage",
+                "since": self._since,
+                "cpu_s": cpu_s,
+                "consumer_cpu_s": round(cpu[self.root][0] - self._cpu.get(self.root, (0,))[0], 3),
+                "machine_cpu_s": round(machine.busy_s - self._machine.busy_s, 3),
+                "stolen_s": round(machine.stolen_s - self._machine.stolen_s, 3),
+                "throttled_s": round(machine.throttled_s - self._machine.throttled_s, 3),
+                "memory": self.memory,
+                **shown,
+                "counted": counted and ingest.trial.status == "measuring",
+                "levels": levels,
+            }
+            ingest.record(usage, now)
+        self._since, self._cpu, self._machine = now, cpu, machine
+        if now >= self._sweep_due:
+            self.sweep_memory()
+
+    def _is_active(self, ingest: TrialIngest) -> bool:
+        """While one loader of a process runs, its others (validation, say) are not charged."""
+        latest = max(each.trial.last_call or 0 for each in self.ingests)
+        return not ingest.trial.is_over and (ingest.trial.last_call or latest) >= latest - _ACTIVE_S
+
+    def _row(self, process: psutil.Process, cpu: dict[int, tuple[float, float]], now: float) -> ProcessRow:
+        row, pid = processes.describe(process), process.pid
+        if pid in cpu:
+            row["cpu"] = round((cpu[pid][0] - self._rows_cpu.get(pid, (0,))[0]) / (now - self._rows_at), 3)
+        if pid in self._private:
+            row["private"] = self._private[pid]
+        return row
+
+    def _rows_of(self, ingest: TrialIngest, rows: dict[int, ProcessRow]) -> list[ProcessRow]:
+        ingest.workers = {pid: worker for pid, worker in ingest.workers.items() if pid in rows}
+        shown: list[ProcessRow] = [{"name": CONSUMER, **rows[self.root]}]
+        for worker in sorted(ingest.workers.values(), key=lambda worker: worker["id"]):
+            row: ProcessRow = {"name": f"worker {worker['id']}", **rows[worker["pid"]], "batches": worker["batches"]}
+            if row.get("state") == "waiting":
+                row["state"] = "blocked" if worker["busy"] else "idle"
+            if worker["allocated"] is not None and "private" in row:
+                row["copied"] = max(0, row["private"] - max(0, worker["allocated"]))
+            shown.append(row)
+        return shown
+
+    def sweep_memory(self) -> asyncio.Task[None]:
+        if self._sweep is None or self._sweep.done():
+            self._sweep = asyncio.ensure_future(self._read_memory())
+        return self._sweep
+
+    async def _read_memory(self) -> None:
+        table, tree = self._sampler.table, self.tree()
+        sharing = table.get(self._sharing) if self._sharing else None
+
+        def timed() -> tuple[dict[int, tuple[int, int]], int, float]:
+            began = time.thread_time()
+            return (
+                processes.memory_of(tree),
+                processes.lent_bytes(sharing) if sharing else 0,
+                time.thread_time() - began,
+            )
+
+        found, lent, cost_s = await asyncio.to_thread(timed)
+        now = self._sampler.recorder.now()
+        share = _EARLY_SWEEP_SHARE if now - self._began < _EARLY_S else _SWEEP_SHARE
+        self._sweep_due = now + cost_s / share * len(self._sampler.trees)
+        table.refresh()
+        # A fork or an exit in mid-sweep moves shared pages between processes, and would be counted twice.
+        if self.root in found and (self.memory is None or {each.pid for each in self.tree()} == {p.pid for p in tree}):
+            self.memory = lent + sum(proportional for proportional, _ in found.values())
+            self._private = {pid: private for pid, (_, private) in found.items()}
+            self._swept = {"memory": self.memory, "consumer_private": self._private[self.root]}
+        else:
+            self._sweep_due = now + cost_s / _EARLY_SWEEP_SHARE
+
+
+class Sampler:
+    def __init__(self, recorder: Recorder, machine: MachineReader) -> None:
+        self.recorder = recorder
+        self.machine = machine
+        self.table = processes.ProcessTable()
+        self.trees: list[TreeUsage] = []
+        self._gpus = GpuReader()
+        self._system_at = 0.0
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.table.refresh()
+        self.machine_times = self.machine.times()
+
+    def watch(self, root: int, sharing: int | None = None) -> TreeUsage:
+        self.refresh()
+        self.trees.append(TreeUsage(self, root, sharing))
+        return self.trees[-1]
+
+    def tick(self) -> None:
+        self.refresh()
+        now = self.recorder.now()
+        if now - self._system_at >= 0.9 or not self._system_at:
+            shm = self.machine.shared_memory()
+            shared: _SharedMemory = {"shm_used": shm[0], "shm_size": shm[1]} if shm else {}
+            available, gpus = self.machine.available(), self._gpus.readings()
+            self.recorder.record(
+                System({"type": "system", "since": self._system_at, "available": available, **shared, "gpus": gpus}),
+                now,
+            )
+            self._system_at = now
+        for usage in self.trees:
+            usage.read()

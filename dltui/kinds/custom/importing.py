@@ -1,0 +1,117 @@
+"""Importing the user's code as their own script would see it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dltui.workloads import UsageError
+
+_MOST_LOCAL_MODULES = 20
+
+
+def _place(where: str) -> tuple[Path, str]:
+    """The folder to import from, and the module's name. A file inside a package keeps its relative imports."""
+    if not where.endswith(".py"):
+        return Path.cwd(), where
+    file = Path(where).absolute()
+    root, parts = file.parent, [file.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    return root, ".".join(parts)
+
+
+def _import_file(file: Path, name: str) -> ModuleType:
+    taken = sys.modules.get(name.partition(".")[0])
+    ours = taken is None or str(getattr(taken, "__file__", "")).startswith(str(_place(str(file))[0]))
+    if ours and "." not in file.stem:
+        return importlib.import_module(name)
+    # A library holds the name, as with `random.py`, or it is no module name at all.
+    spec = importlib.util.spec_from_file_location(f"user_{file.stem.replace('.', '_')}", file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def find_target(source: str, afresh: bool) -> Any:
+    where, _, name = source.rpartition(":")
+    root, module_name = _place(where)
+    is_file = where.endswith(".py")
+    folders = dict.fromkeys(map(str, (root, Path(where).absolute().parent if is_file else root)))
+    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders), os.getcwd()]
+    importlib.invalidate_caches()
+    if afresh and str(getattr(sys.modules.get(module_name), "__file__", "")).startswith(str(root)):
+        del sys.modules[module_name]
+    try:
+        module = _import_file(Path(where).absolute(), module_name) if is_file else importlib.import_module(where)
+    except ModuleNotFoundError as error:
+        if not is_file and f"{where}.".startswith(f"{error.name}."):
+            raise UsageError(f"no module named '{where}'") from None
+        raise
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        own = (key for key, value in vars(module).items() if key[0] != "_" and not isinstance(value, ModuleType))
+        raise UsageError(f"{where}: {UsageError.unknown('name', name, own)}") from None
+
+
+def may_need_torch(source: str) -> bool:
+    """False only for a file that imports the standard library alone and defines no dataset."""
+    try:
+        nodes = list(ast.walk(ast.parse(Path(source.rpartition(":")[0]).read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return True
+    imported = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    imported += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    indexed = any(isinstance(node, ast.FunctionDef) and node.name == "__getitem__" for node in nodes)
+    return indexed or any(name.partition(".")[0] not in {*sys.stdlib_module_names, "dltui"} for name in imported)
+
+
+def leading_libraries(source: str) -> list[str]:
+    """The libraries that the user's module imports before it does anything else.
+
+    Importing those ahead of time changes nothing for the user's code, and spares each trial the seconds.
+    """
+    where = source.rpartition(":")[0]
+    root, module_name = _place(where)
+    folders = [str(root), str(Path(where).absolute().parent)]
+    libraries: list[str] = []
+    seen: set[Path] = set()
+
+    def visit(name: str) -> bool:
+        """Whether the module holds nothing but imports and definitions."""
+        if importlib.machinery.PathFinder.find_spec(name.partition(".")[0], folders) is None:
+            libraries.append(name)
+            return True
+        stems = [Path(folder, *name.split(".")) for folder in folders]
+        files = (file for stem in stems for file in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"))
+        file = next((file for file in files if file.is_file()), None)
+        if file is None or file in seen or len(seen) >= _MOST_LOCAL_MODULES:
+            return file in seen
+        seen.add(file)
+        for statement in ast.parse(file.read_bytes()).body:
+            if isinstance(statement, ast.Import):
+                imported = [alias.name for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom) and not statement.level:
+                imported = [statement.module or ""]
+            elif isinstance(statement, (ast.FunctionDef, ast.ClassDef)) or (
+                isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+            ):
+                continue
+            else:
+                return False
+            if not all(map(visit, imported)):
+                return False
+        return True
+
+    visit(module_name)
+    return [name for name in libraries if name != module_name]

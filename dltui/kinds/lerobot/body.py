@@ -1,0 +1,56 @@
+"""A LeRobot dataset through a real DataLoader, by the reader that the knobs name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dltui.datasets.lerobot.batches import count_frames
+from dltui.kinds.lerobot import peers
+from dltui.kinds.lerobot.options import delta_timestamps, episodes_of
+from dltui.kinds.lerobot.spec import PAIMON
+from dltui.workloads import Context, Workload, load
+
+
+def preload(source: str, settings: Mapping[str, object]) -> list[str]:
+    if source.startswith(PAIMON):
+        return ["pypaimon.multimodal.lerobot"]
+    own = ["dltui.datasets.lerobot.reader", "dltui.datasets.lerobot.stream", "pandas"]  # pyarrow imports pandas late
+    return own + list(peers.LEROBOT_MODULES) * (settings.get("reader") == "lerobot")
+
+
+def build(context: Context) -> Workload:
+    if context.source.startswith(PAIMON):
+        dataset, detail = peers.paimon(context)
+    else:
+        dataset, detail = _from_catalog(context)
+    workload = load(dataset, context, detail)
+    workload.count = count_frames
+    return workload
+
+
+def _from_catalog(context: Context) -> tuple[Any, str]:
+    # Imported here: a peer's environment need only have what that peer needs.
+    from dltui.datasets import LeRobotReader, LeRobotStream
+    from dltui.datasets.lerobot.catalog import Catalog
+    from dltui.datasets.lerobot.opening import downloaded, open_store
+
+    knobs, wanted = context.knobs, episodes_of(context.knobs["episodes"])
+    streaming = knobs["mode"] == "streaming"
+    catalog: Any = Catalog(open_store(context.source), wanted, skip_missing=wanted is None)
+    if not streaming:
+        downloaded(catalog, knobs["download"], context.progress, ask=False)
+    options = {
+        "delta_timestamps": delta_timestamps(knobs, catalog.features, catalog.fps),
+        "return_uint8": knobs["uint8"],
+    }
+    frames = sum(episode.length for episode in catalog.episodes)
+    detail = f"{len(catalog.episodes):,} episode{'s' * (len(catalog.episodes) != 1)}, {frames:,} frames"
+    if knobs["reader"] == "lerobot":
+        return peers.lerobot(context, catalog, options | {"episodes": wanted}), detail
+    options["threads"] = knobs["threads"] or None
+    if streaming:
+        return LeRobotStream(
+            catalog, buffer_size=knobs["buffer_size"], seed=knobs["seed"], rank=0, world_size=1, **options
+        ), detail
+    return LeRobotReader(catalog, window_read=knobs["window_read"], **options), detail

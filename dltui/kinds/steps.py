@@ -1,0 +1,6 @@
+"""The values that the arrow keys move through, for knobs that several built-in kinds have."""
+
+from dltui.workloads import loader_knobs
+
+COUNT_STEPS = next(knob.steps for knob in loader_knobs() if knob.name == "workers")
+IMAGE_SIZES = (32, 64, 96, 128, 160, 224, 256, 320, 384, 448, 512, 768, 1024)

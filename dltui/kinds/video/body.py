@@ -1,0 +1,49 @@
+"""A folder of videos through a real SPDL pipeline."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dltui.datasets.folders import VIDEO_SUFFIXES
+from dltui.datasets.listing import list_files
+from dltui.datasets.video.spdl_support import import_spdl_pipeline
+from dltui.kinds.video.decoders import PyAvStages, SpdlStages
+from dltui.kinds.video.epochs import Epochs
+from dltui.workloads import Context, UsageError, Workload
+
+_SPDL = import_spdl_pipeline()
+
+
+def preload(source: str, settings: Mapping[str, object]) -> list[str]:
+    return ["spdl.io"] if settings.get("decoder") == "spdl" else []
+
+
+def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size: int) -> Any:
+    builder = _SPDL.PipelineBuilder().add_source(paths, continuous=True)
+    builder = builder.pipe(stages.demux, concurrency=threads, name="demux")
+    builder = builder.pipe(stages.decode, concurrency=threads, name="decode")
+    # SPDL's own statistics are off: dltui keeps the same ones, for less.
+    return builder.add_sink(buffer_size).build(
+        num_threads=threads, queue_class=_SPDL.AsyncQueue, task_hook_factory=lambda _: []
+    )
+
+
+def build(context: Context) -> Workload:
+    knobs = context.knobs
+    stages = (SpdlStages if knobs["decoder"] == "spdl" else PyAvStages)(knobs["image_size"], knobs["max_frames"])
+    names = list_files(context.source, VIDEO_SUFFIXES, context.cache, context.progress)
+    if not names:
+        raise UsageError(f"no videos in {context.source}")
+    logging.getLogger("spdl").setLevel(logging.CRITICAL)  # dltui names each failure once; SPDL would at every epoch
+    paths = [os.path.join(context.source, name) for name in names]
+    epochs = Epochs(paths, lambda source: video_pipeline(source, stages, knobs["threads"], knobs["buffer_size"]))
+    return Workload(
+        epochs.run(),
+        f"{len(paths):,} video{'s' * (len(paths) != 1)}",
+        renew=epochs.run,
+        count=lambda clip: 1,
+        close=epochs.close,
+    )

@@ -1,0 +1,1 @@
+"""Finding and naming the loaders of a user's job."""

@@ -1,0 +1,207 @@
+"""Watching every DataLoader of a user's job."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import weakref
+from dataclasses import dataclass, replace
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.probe.job.naming import Origin
+from dltui.probe.job.registry import Registry
+from dltui.probe.job.watched_dataloader import WatchedDataLoader
+from dltui.probe.job.watched_loader import Identity
+from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.installing import TORCH_MODULE
+from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.torch import retune, sampler_pace, worker
+from dltui.probe.torch.dataset_inspection import size_hint
+from dltui.probe.torch.hooks import CONTINUES, hook_iterators, tap_of
+
+_WATCHED, _LIKENESS = "_dltui_watched", "_dltui_loader"
+
+
+def _innermost(dataset: Any) -> Any:
+    for _ in range(4):
+        if type(dataset).__module__.startswith(("torch.", "accelerate.")):
+            dataset = attributes(dataset).get("dataset", dataset)
+    return dataset
+
+
+@dataclass
+class _Known:
+    """What is known of a loader or a dataset. Nothing is stored on the user's objects."""
+
+    reference: weakref.ref[Any] | None = None
+    origin: Origin | None = None
+    name: str | None = None
+    watched: WatchedDataLoader | None = None
+    was_used: bool = False
+    length: int | None = None
+    """What `len()` gave the job. The probe never asks, as that would run the dataset's code."""
+    size_hint: int | None = None
+    own_window: int = 0
+    """How many batches the user's own settings ask for ahead."""
+
+
+class JobDataLoaders:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._known: dict[int, _Known] = {}
+        os.register_at_fork(after_in_child=self.forget)
+
+    def known(self, value: Any) -> _Known:
+        if not type(value).__weakrefoffset__:
+            return _Known()
+        if id(value) not in self._known:
+            # The callback is built in. In a Python one, an exception from a signal handler would be lost.
+            self._known[id(value)] = _Known(weakref.ref(value, functools.partial(self._known.pop, id(value))))
+        return self._known[id(value)]
+
+    def forget(self) -> None:
+        for known in tuple(self._known.values()):
+            known.watched, known.was_used = None, False
+
+    def hook(self, patches: Patches) -> None:
+        module = sys.modules[TORCH_MODULE]
+        patches.wrap(module.DataLoader, "__init__", self._made)
+        patches.wrap(module.DataLoader, "__len__", self._measured)
+        patches.wrap(module.DataLoader, "__iter__", self._opened)
+        patches.wrap(module._BaseDataLoaderIter, "__next__", self._next)
+        # Without these, calls are still timed.
+        hook_iterators(patches, lambda loader: watched.tap if (watched := self._watching(loader)) else None)
+        patches.wrap(module._MultiProcessingDataLoaderIter, "_try_put_index", retune.fill_window)
+        patches.wrap(module._BaseDataLoaderIter, "_reset", self._reset)
+        patches.wrap(module.DataLoader, "check_worker_number_rationality", self._warn_of_workers)
+
+    @transparent
+    def _made(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        original(loader, *args, **kwargs)
+        if not worker.in_worker:
+            self._registry.connection.guarded(lambda: self._note_origin(loader))
+
+    @transparent
+    def _measured(self, original: Any, loader: Any) -> Any:
+        length, known = original(loader), self.known(loader)
+        known.length = length if type(length) is int else None
+        if known.watched is not None:
+            known.watched.meter.epoch_length = known.length
+        return length
+
+    def _is_changed(self, loader: Any) -> bool:
+        known = self._known.get(id(loader))
+        return bool(known and known.watched and known.watched.proved)
+
+    @transparent
+    def _warn_of_workers(self, original: Any, loader: Any) -> None:
+        """A number of workers that was set from outside must not bring the job a warning, which may be an error."""
+        if not self._is_changed(loader):
+            original(loader)
+
+    @transparent
+    def _reset(self, original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        original(iterator, loader, *args, **kwargs)
+        sampler_pace.forget_pace(iterator)
+        if self._is_changed(loader) and CONTINUES not in attributes(loader):
+            sampler_pace.keep_pace(iterator, self.known(loader).own_window)
+
+    def _note_origin(self, loader: Any) -> None:
+        origin, dataset = Origin.here(), self.known(_innermost(attributes(loader).get("dataset")))
+        # Lightning and accelerate build a loader of their own from the user's, whose origin says more.
+        if origin.by_library and dataset.origin:
+            origin = replace(dataset.origin, at=origin.at)
+        else:
+            dataset.origin = origin
+        self.known(loader).origin = origin
+
+    def _watching(self, loader: Any) -> WatchedDataLoader | None:
+        if worker.in_worker:
+            return None
+        known = self.known(loader)
+        if not known.was_used:
+            known.was_used = True
+            self._registry.connection.guarded(lambda: self._register(loader, known))
+        return known.watched
+
+    def _register(self, loader: Any, known: _Known) -> None:
+        used, settings = Origin.here(), attributes(loader)
+        origin, sampler, dataset = known.origin or used, settings.get("sampler"), settings.get("dataset")
+        shuffles = "Random" in type(sampler).__name__ or attributes(sampler).get("shuffle") is True
+        in_use = used.role or used.setting
+        role = origin.role or (in_use if in_use != "train" else None) or ("train" if shuffles else in_use) or "loader"
+        what = type(_innermost(dataset)).__name__
+        name = known.name or f"{role} ({what}, {origin.site})"
+
+        def is_free(watched: WatchedDataLoader) -> bool:
+            """The garbage collector may be late, so a loader made since the last one finished replaces it."""
+            idle = watched.iterator() is None or watched.meter.epoch_is_over
+            return watched.owner() is None or (idle and (watched.reporter.calls.last_end or 0) < origin.at)
+
+        of_dataset = self.known(dataset)
+        of_dataset.size_hint = size_hint(dataset) if of_dataset.size_hint is None else of_dataset.size_hint
+        key = (origin.chain, name, settings.get("batch_size"), type(sampler).__name__, of_dataset.size_hint)
+        identity = Identity(name, f"{what} at {origin.site}", "dataloader")
+        known.watched = self._registry.find_or_add(WatchedDataLoader, key, is_free, identity)
+        if known.watched:
+            known.watched.belongs_to(loader)
+
+    def _prepare(self, loader: Any, watched: WatchedDataLoader) -> None:
+        known = self.known(loader)
+        if not (known.own_window and watched.proved):
+            known.own_window = retune.window_of(loader)
+        watched.prepare(loader)
+
+    def _begin_epoch(self, loader: Any, iterator: Any, watched: WatchedDataLoader, began: int) -> None:
+        held = attributes(iterator)
+        watched.describe(loader, held["_num_workers"], held.get("_prefetch_factor"))
+        watched.iterator = weakref.ref(iterator)
+        watched.opened(began)
+        held[_WATCHED], watched.meter.epoch_length = watched, self.known(loader).length
+        # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
+        # make a cycle that keeps persistent workers running.
+        if type(loader) is sys.modules[TORCH_MODULE].DataLoader:
+            likeness = held[_LIKENESS] = retune.likeness_of(loader)
+            own, copied = weakref.ref(loader), weakref.ref(likeness)
+            watched.owner = lambda: own() if own() is not None else copied()
+
+    @transparent
+    def _opened(self, original: Any, loader: Any) -> Any:
+        watched, guarded = self._watching(loader), self._registry.connection.guarded
+        if watched is None:
+            return original(loader)
+        guarded(lambda: self._prepare(loader, watched))
+        began = perf_counter_ns()
+        try:
+            watched.meter.in_call_since = began
+            iterator = original(loader)
+        finally:
+            watched.meter.in_call_since = None
+        guarded(lambda: self._begin_epoch(loader, iterator, watched, began))
+        return iterator
+
+    @transparent
+    def _next(self, original: Any, iterator: Any) -> Any:
+        watched = None if worker.in_worker else vars(iterator).get(_WATCHED) or self._adopt(iterator)
+        if watched is None:
+            return retune.advance(original, iterator)
+        if watched.is_due:
+            self._registry.connection.guarded(lambda: watched.apply(iterator))
+        return watched.call(retune.advance, original, iterator)
+
+    def _adopt(self, iterator: Any) -> WatchedDataLoader | None:
+        """For a subclass of DataLoader whose `__iter__` is all its own."""
+        tap = tap_of(iterator)
+        for known in tuple(self._known.values()) if tap else ():
+            if known.watched and known.watched.tap is tap:
+                self._registry.connection.guarded(functools.partial(_take_up, known.watched, vars(iterator)))
+        return vars(iterator).get(_WATCHED)
+
+
+def _take_up(watched: WatchedDataLoader, iterator_fields: dict[str, Any]) -> None:
+    iterator_fields[_WATCHED], watched.meter.between_epochs = watched, True
+    watched.describe(watched.owner(), iterator_fields.get("_num_workers", 0), iterator_fields.get("_prefetch_factor"))
+    if calls_made := iterator_fields.get("_num_yielded"):
+        watched.meter.join_epoch(calls_made)

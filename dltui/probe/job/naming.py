@@ -1,0 +1,52 @@
+"""Naming a loader by where it was made and what it is used for."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from types import FrameType
+
+from dltui.probe.safety import frames
+
+_ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test", "predict": "predict"}
+_ROLES |= dict.fromkeys(("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation", "dev"), "val")
+_FRAMES = 4
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _role_in(texts: Iterable[str]) -> str | None:
+    words = (word.lower() for text in texts for word in re.findall(r"[A-Z]?[a-z]+", text))
+    return next((_ROLES[word] for word in words if word in _ROLES), None)
+
+
+@dataclass(frozen=True)
+class Origin:
+    chain: tuple[str, ...]
+    """The user's lines that led here, innermost first."""
+    role: str | None
+    setting: str | None
+    """The role of the functions round it, which says less: a validation loader may be made in `train()`."""
+    by_library: bool
+    at: int = field(default_factory=perf_counter_ns)
+
+    @classmethod
+    def here(cls) -> Origin:
+        outside = [each for each in frames.outward(sys._getframe()) if not _module(each).startswith("dltui.")]
+        own = [each for each in outside if frames.is_users(each.f_code.co_filename)][:_FRAMES]
+        own = own or [each for each in outside if not _module(each).startswith(("torch.", "spdl."))][:1]
+        lines = [linecache.getline(each.f_code.co_filename, each.f_lineno or 0) for each in own]
+        assigned = [match[1] for line in lines if (match := re.match(r"\s*([\w.\[\]'\"]+)\s*[:=]", line))]
+        names = [each.f_code.co_name for each in outside]
+        role = _role_in([*assigned, *(name for name in names if "loader" in name.lower()), *lines[:1]])
+        return cls(tuple(map(frames.place, own)), role, _role_in(names), own[:1] != outside[:1])
+
+    @property
+    def site(self) -> str:
+        return self.chain[0] if self.chain else "?"

@@ -1,0 +1,70 @@
+"""The loaders that one process of a job has used, and its connection to the engine."""
+
+from __future__ import annotations
+
+import atexit
+import multiprocessing.util
+import os
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from dltui.probe.job.watched_dataloader import WatchedDataLoader
+from dltui.probe.job.watched_loader import Identity, WatchedLoader
+from dltui.probe.measure.spans import set_process_reporter
+from dltui.probe.transport.connection import Connection
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.commands import LoaderChange
+
+L = TypeVar("L", bound=WatchedLoader)
+_MOST_LOADERS = 64
+_EXIT_PATIENCE_S = 0.5
+
+
+class Registry:
+    def __init__(self, address: str) -> None:
+        self.connection = Connection(address, on_change=self._pass_on)
+        self.forget()
+        os.register_at_fork(after_in_child=self.forget)
+        atexit.register(self._finish)
+
+    def forget(self) -> None:
+        """A forked rank has loaders of its own."""
+        self.loaders: list[Any] = []
+        self._keys: list[Hashable] = []
+        self._lock = threading.RLock()
+        self.connection.reporters.clear()
+        set_process_reporter(None)
+
+    def find_or_add(self, kind: type[L], key: Hashable, is_free: Callable[[L], bool], identity: Identity) -> L | None:
+        """The entry of an earlier loader with this key that is no longer used, or a new one."""
+        with self._lock:
+            known = list(zip(self._keys, self.loaders, strict=False))
+            if loader := next((loader for own, loader in known if own == key and is_free(loader)), None):
+                return loader
+            if len(known) >= _MOST_LOADERS:
+                self.connection.report_fault(
+                    OverflowError(f"only the first {_MOST_LOADERS} loaders of a process are watched")
+                )
+                return None
+            if not known:  # multiprocessing's children leave without atexit
+                multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
+            alike = sum(own == key or loader.identity.name == identity.name for own, loader in known)
+            identity = replace(identity, name=f"{identity.name} {alike + 1}") if alike else identity
+            loader = kind(Reporter(self.connection, f"{os.getpid()}/{len(known)}"), identity)
+            self._keys, self.loaders = [*self._keys[: len(known)], key], [*self.loaders, loader]
+            self.connection.start()
+            return loader
+
+    def _finish(self) -> None:
+        for loader in self.loaders:
+            self.connection.guarded(loader.meter.finish)
+        if self.loaders:
+            self.connection.drain(_EXIT_PATIENCE_S)
+
+    def _pass_on(self, change: LoaderChange) -> None:
+        for loader in self.loaders:
+            if loader.reporter.key == change["reporter"] and isinstance(loader, WatchedDataLoader):
+                when, reason = loader.request(change["settings"])
+                loader.reporter.emit({"type": "answer", "when": when, "reason": reason})

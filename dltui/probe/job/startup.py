@@ -1,0 +1,18 @@
+"""What every Python process of a watched job runs at its start. It imports nothing more until a loader library is."""
+
+from __future__ import annotations
+
+import _thread
+import os
+
+from dltui.probe.job.terminal import write_as_to_a_terminal
+from dltui.probe.safety.importing import import_apart_from_project
+from dltui.probe.safety.installing import LibraryHooks
+
+
+def start() -> None:
+    if output := os.environ.get("DLTUI_OUTPUT"):  # `protocol.wire` names it, but would import `json`
+        write_as_to_a_terminal(output)
+    # A subinterpreter cannot end while a thread runs in it, and the probe's thread would.
+    if getattr(_thread, "daemon_threads_allowed", lambda: True)():
+        LibraryHooks(lambda: import_apart_from_project("dltui.probe.job.job_probe").probe_of_this_process())

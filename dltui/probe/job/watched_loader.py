@@ -1,0 +1,87 @@
+"""A loader in a user's job, across its epochs and however often it is made anew."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.probe.measure.loader_meter import BatchSource, LoaderMeter
+from dltui.probe.measure.spans import set_process_reporter
+from dltui.probe.measure.stacks import StackGauge
+from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety.patching import transparent
+from dltui.probe.transport.reporter import Reporter
+
+TIMING_BUDGET = 0.002
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return next((int(value) for name in _RANK_VARIABLES if (value := os.environ.get(name, "")).isdigit()), 0)
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    source: str
+    kind: str
+
+
+class WatchedLoader:
+    def __init__(self, reporter: Reporter, identity: Identity, source: BatchSource | None = None) -> None:
+        self.reporter, self.identity = reporter, identity
+        self.meter = LoaderMeter(reporter, TIMING_BUDGET, reporter.connection.report_fault, source)
+        self.owner: Callable[[], Any] = lambda: None
+        """The job's own object, while it lives."""
+        self._knobs: dict[str, int] | None = None
+        self._stacks = StackGauge(lambda: self.meter.in_call_since).watch(reporter)
+
+    def belongs_to(self, owner: Any) -> None:
+        self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
+
+    def announce(self, knobs: dict[str, int], warmup: Warmup) -> None:
+        """Begin a trial, unless one with these settings is running."""
+        if knobs == self._knobs:
+            return
+        with self.reporter.lock:
+            if self._knobs is None:
+                self.meter.warmup = warmup
+            else:
+                self.meter.start_again(warmup)
+            self._knobs = knobs
+            self.reporter.emit(
+                {
+                    "type": "loader",
+                    "name": self.identity.name,
+                    "source": self.identity.source,
+                    "kind": self.identity.kind,
+                    "pid": os.getpid(),
+                    "rank": _rank(),
+                    "knobs": knobs,
+                    "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
+                }
+            )
+
+    def opened(self, began: int) -> None:
+        """`iter()`, which began at that time, has just returned."""
+        self.meter.begin_epoch(began, perf_counter_ns())
+
+    @transparent
+    def call(self, advance: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """As `LoaderMeter.timed`. Without an engine, nothing is measured."""
+        if self.reporter.connection.lost:
+            kwargs.pop("ends", None)
+            return advance(*args, **kwargs)
+        self._stacks.consumer = threading.get_ident()
+        item = self.meter.timed(advance, *args, **kwargs)
+        set_process_reporter(self.reporter)  # spans in the training step count for the loader that fed it
+        return item

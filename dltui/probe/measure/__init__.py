@@ -1,0 +1,1 @@
+"""Measuring any loader, whichever library it comes from."""

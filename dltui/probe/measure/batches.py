@@ -1,0 +1,164 @@
+"""Reading a batch's size and sample indices from its shape, without running any of its code."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from dltui.probe.safety.inspecting import (
+    SCALARS,
+    attributes,
+    class_attribute,
+    dtype_of,
+    entries_of,
+    family_of,
+    fields_of,
+    is_sequence,
+    length_of,
+    mapping_of,
+    numbers_in,
+    shape_of,
+    whole_number,
+)
+
+_MOST_FIELDS = 3  # alike tensors in a list: up to this many are inputs and targets, more are samples
+_MAX_DEPTH = 4
+_MAX_WIDTH = 32
+_MOST_INDICES = 128
+
+
+def count_samples(batch: Any) -> int:
+    """The items in a batch of unknown make."""
+    if type(batch) in SCALARS:
+        return 1
+    size = _size(batch, 0)
+    return 1 if size is None else size
+
+
+def _parts(value: Any, most: int = _MAX_WIDTH) -> list[Any] | None:
+    fields = fields_of(value, most)
+    return None if fields is None else [part for _, part in fields]
+
+
+def _size(value: Any, depth: int) -> int | None:
+    shape = shape_of(value)
+    if shape is not None:
+        return shape[0] if shape else None
+    parts = _parts(value) if depth < _MAX_DEPTH else None
+    if parts is None:
+        return None
+    if is_sequence(value) and _lists_samples(value, parts, depth):
+        return length_of(value)
+    sizes = [size for part in parts if (size := _size(part, depth + 1)) is not None]
+    return Counter(sizes).most_common(1)[0][0] if sizes else None
+
+
+def _make(value: Any) -> tuple[Any, ...]:
+    shape = shape_of(value)
+    return (type(value), None if shape is None else len(shape), dtype_of(value))
+
+
+def _lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
+    """Whether a sequence holds one entry a sample, rather than one a field."""
+    if not parts:
+        return True
+    make, shape, is_long = _make(parts[0]), shape_of(parts[0]), len(parts) > _MOST_FIELDS
+    if any(_make(part) != make for part in parts):
+        return False
+    if type(sequence) is not list and depth == 0:  # a tuple of fields, unless there are too many to be
+        return is_long and shape is None and class_attribute(type(sequence), "_fields") is None
+    return not shape or is_long or len({_size(part, depth + 1) for part in parts}) > 1
+
+
+def count_collated(batch: Any) -> int:
+    """The items in a batch from torch's default collate, which stacks every field along its first axis."""
+    for _ in range(8):
+        shape = shape_of(batch)
+        if shape is not None:
+            return shape[0] if shape else 1
+        if not (parts := _parts(batch, 1)):
+            break
+        if is_sequence(batch) and issubclass(type(parts[0]), (str, bytes)):
+            return length_of(batch) or 0
+        batch = parts[0]
+    return count_samples(batch)
+
+
+def _axes(value: Any, depth: int = 0) -> Iterator[int | None]:
+    shape = shape_of(value)
+    if shape is not None:
+        yield from shape[:2]
+    elif depth < _MAX_DEPTH and (parts := _parts(value)) is not None:
+        if is_sequence(value) and _lists_samples(value, parts, depth + 1):
+            yield length_of(value)
+        for part in parts[:4]:
+            yield from _axes(part, depth + 1)
+
+
+def count_custom(batch: Any, asked: int) -> int:
+    """The items in a batch from a user's collate, which was given `asked` and may have dropped some."""
+    if batch is None:
+        return 0
+    size = _size(batch, 0)
+    if size is None or size >= asked or asked in list(_axes(batch)):
+        return asked
+    return size
+
+
+def _holds_whole_numbers(value: Any) -> bool:
+    return len(shape_of(value) or ()) == 1 and "int" in str(dtype_of(value))
+
+
+def _field(batch: Any, key: Any) -> Any:
+    if is_sequence(batch):
+        return next(iter(entries_of(batch, slice(key, key + 1))), None) if type(key) is int else None
+    mapping = mapping_of(batch)
+    return None if mapping is None else dict.get(mapping, key)
+
+
+class OrderReader:
+    """Finds, by a first batch, where batches tell the order of their samples."""
+
+    def __init__(self, batch: Any) -> None:
+        fields = fields_of(batch, _MOST_FIELDS if is_sequence(batch) else _MAX_WIDTH) or []
+        self._index = next((key for key in ("index", "frame_index") if _field(batch, key) is not None), None)
+        self._label = next((key for key, value in fields if type(key) in SCALARS and _holds_whole_numbers(value)), None)
+        self._whole = _holds_whole_numbers(batch)
+
+    def __bool__(self) -> bool:
+        return self._whole or (self._index, self._label) != (None, None)
+
+    def note(self, batch: Any, asked: list[int] | None, add: Callable[[list[int], bool], None]) -> None:
+        """`asked` is what the sampler drew for it."""
+        if indices := (self._index and some_indices(_field(batch, self._index))) or asked:
+            add(indices, False)
+        elif self and (labels := some_indices(batch if self._whole else _field(batch, self._label))):
+            add(labels, True)
+
+
+def some_indices(value: Any, most: int = _MOST_INDICES) -> list[int] | None:
+    """Evenly spread over the batch, so that a huge one costs the training no more than a usual one."""
+    if is_sequence(value):
+        values = entries_of(value, slice(None, None, -(-(length_of(value) or 1) // most)))
+    else:
+        values = numbers_in(value, most) if len(shape_of(value) or ()) <= 1 else None
+        values = [value] if values is None else values
+    if set(map(type, values)) == {int}:
+        return list(values)
+    indices = [index for index in map(whole_number, values) if index is not None]
+    return indices if indices and len(indices) == len(values) else None
+
+
+def tensors_in(batch: Any, depth: int = 0) -> tuple[int, int]:
+    """How many tensors a batch holds, and their bytes. A long list is judged by its first entries."""
+    if family_of(batch) == "tensor":
+        shape: Any = shape_of(batch)
+        return 1, 0 if shape is None else shape.numel() * dtype_of(batch).itemsize
+    parts = _parts(batch) or list(islice(attributes(batch).values(), _MAX_WIDTH)) if depth < _MAX_DEPTH else None
+    if not parts:
+        return 0, 0
+    scale = (length_of(batch) or 0) / len(parts) if family_of(batch) in ("list", "tuple", "dict") else 1
+    tensors, size = map(sum, zip(*(tensors_in(part, depth + 1) for part in parts), strict=True))
+    return round(tensors * scale), round(size * scale)

@@ -1,0 +1,196 @@
+"""The consumer's side of one loader: its warm-up, calls, epochs, order and CPU time. Trials and jobs both use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any, Protocol
+
+from dltui.probe.measure import thread_times
+from dltui.probe.measure.batches import OrderReader, count_samples
+from dltui.probe.measure.sampling import Sampling
+from dltui.probe.measure.thread_times import ThreadTimes
+from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety.patching import transparent
+from dltui.probe.transport.reporter import Reporter
+
+_LONGEST_STRIDE = 100_000
+
+
+class BatchSource(Protocol):
+    """What a DataLoader's hooks know of each batch. They also measure the CPU time of its fetches."""
+
+    def count(self, batch: Any) -> int: ...
+
+    def take_indices(self) -> list[int] | None: ...
+
+
+class LoaderMeter:
+    def __init__(
+        self,
+        reporter: Reporter,
+        budget: float,
+        on_fault: Callable[[BaseException], None],
+        source: BatchSource | None = None,
+        count: Callable[[Any], int] | None = None,
+    ) -> None:
+        """`budget` is the share of the time that reading CPU times may take. `on_fault` gets the meter's own errors."""
+        self.reporter = reporter
+        self.count = count or (source.count if source else count_samples)
+        self.warmup = Warmup.usual()
+        self.on_warm: Callable[[], None] = self.begin_measuring
+        self.in_call_since: int | None = None
+        self.between_epochs = True
+        self.epoch_length: int | None = None
+        """In calls. Lightning stops after so many, without waiting to be told that the epoch has ended."""
+        self.epochs_begun = self.calls_in_epoch = 0
+        self.has_delivered = False
+        """Whether this epoch has given a sample."""
+        self._on_fault, self._source = on_fault, source
+        self._sampling = None if source else Sampling(budget, _LONGEST_STRIDE)
+        self._order: OrderReader | None = None
+        self._epoch_began: int | None = None
+        self._epoch_is_whole = False
+        self._last_end = 0
+
+    def start_again(self, warmup: Warmup) -> None:
+        """For a trial with other settings, maybe in mid-epoch."""
+        with self.reporter.lock:
+            self.finish()
+            self.reporter.calls.count = 0
+            self.warmup, self.reporter.measuring = warmup, False
+
+    def begin_measuring(self) -> None:
+        self._epoch_is_whole = False
+        self.reporter.begin_measuring()
+
+    def finish(self) -> None:
+        """Report all that is left."""
+        self._count_epoch_at_last_call()
+        self.reporter.flush(final=True)
+
+    def skip_to_now(self) -> None:
+        """Leave the time since the last call out of every figure."""
+        with self.reporter.lock:
+            self.reporter.calls.resume(perf_counter_ns())
+
+    @property
+    def epoch_is_over(self) -> bool:
+        return self.between_epochs or self.calls_in_epoch == self.epoch_length
+
+    def begin_epoch(self, began: int, opened: int) -> None:
+        """`iter()` took from `began` to `opened`. What the job did since the last epoch is not this loader's time."""
+        self._count_epoch_at_last_call()
+        if not self.between_epochs:  # the last one was left without being told of its end
+            self._warm_up_by_an_epoch()
+        with self.reporter.lock:
+            self.reporter.calls.resume(began)
+            self.reporter.calls.waited(began, opened)
+        self.reporter.add_arrivals(None)
+        self._enter_epoch(began, 0, opened)
+        self._epoch_is_whole = self.reporter.measuring
+
+    def join_epoch(self, calls_made: int) -> None:
+        """Start in mid-epoch. This epoch's start, length and order stay unknown."""
+        self.skip_to_now()
+        self._enter_epoch(None, calls_made, perf_counter_ns())
+
+    def _enter_epoch(self, began: int | None, calls_made: int, now: int) -> None:
+        self._epoch_began, self.calls_in_epoch, self._last_end = began, calls_made, now
+        self.epochs_begun += 1
+        self._order = None
+        self.between_epochs = self.has_delivered = self._epoch_is_whole = False
+
+    def end_epoch(self, start: int) -> None:
+        """A call that began at `start` has found the epoch at its end."""
+        if self.between_epochs:
+            return
+        end, self.between_epochs = perf_counter_ns(), True
+        with self.reporter.lock:
+            self.reporter.calls.waited(start, end)
+        self._count_epoch(end)
+        self._warm_up_by_an_epoch()
+
+    def _warm_up_by_an_epoch(self) -> None:
+        if self.calls_in_epoch and not self.reporter.measuring:
+            self.warmup.note_epoch()
+            if self.warmup.is_over:
+                self.on_warm()
+
+    def _count_epoch_at_last_call(self) -> None:
+        self._epoch_is_whole = self._epoch_is_whole and self.calls_in_epoch == self.epoch_length
+        self._count_epoch(self._last_end)
+
+    def _count_epoch(self, end: int) -> None:
+        if self._epoch_is_whole and self._epoch_began and self.has_delivered:
+            self.reporter.add_epoch(end - self._epoch_began)
+        self._epoch_is_whole = False
+
+    @transparent
+    def timed(
+        self, advance: Callable[..., Any], *args: Any, ends: type[BaseException] = StopIteration, **kwargs: Any
+    ) -> Any:
+        """One call. Whatever `advance` returns or raises passes through."""
+        weight = self._sampling.next_weight() if self._sampling else 0
+        before, start = ThreadTimes.now() if weight else None, perf_counter_ns()
+        try:
+            self.in_call_since = start
+            item = advance(*args, **kwargs)
+            end = perf_counter_ns()
+        except ends:
+            self._guarded(self.end_epoch, start)
+            raise
+        except Exception:
+            if self._source:  # the error has taken a batch's place
+                self._guarded(self._source.take_indices)
+            raise
+        finally:
+            self.in_call_since = None
+            if before:
+                self._guarded(self._note_cpu, before, weight)
+        self._guarded(self._note_call, start, end, item)
+        return item
+
+    def _guarded(self, action: Callable[..., object], *args: Any) -> None:
+        try:
+            action(*args)
+        except Exception as error:
+            self._on_fault(error)
+
+    def _note_cpu(self, before: ThreadTimes, weight: int) -> None:
+        assert self._sampling
+        before.count_since(self.reporter, thread_times.OF_CALLS, weight)
+        self._sampling.note_cost(weight, thread_times.COST_NS)
+
+    def _note_call(self, start: int, end: int, item: Any) -> None:
+        reporter = self.reporter
+        if self.between_epochs:
+            self.begin_epoch(start, start)
+        if self._epoch_began and not self.calls_in_epoch:
+            reporter.add_epoch_start(end - self._epoch_began, first=self.epochs_begun == 1)
+            self._order = OrderReader(item)
+        step_ns, self._last_end = start - self._last_end, end
+        self.calls_in_epoch += 1
+        samples = self.count(item)
+        reporter.calls.buffer.extend((start, end, samples))
+        self.has_delivered = self.has_delivered or samples > 0
+        asked = self._source.take_indices() if self._source else None
+        if self._order is not None:
+            self._order.note(item, asked, reporter.add_arrivals)
+        if not reporter.measuring:
+            self.warmup.note_call(step_ns)
+            if self.warmup.is_over:
+                self.on_warm()
+
+    def plain_calls_ahead(self) -> int:
+        """How many of the next calls need only their times and `count` in the ledger, and then `note_plain_calls`.
+
+        A caller that does this itself measures calls of well under a microsecond.
+        """
+        is_plain = self.reporter.measuring and self.has_delivered and not self._order
+        return self._sampling.untimed_ahead if self._sampling and is_plain else 0
+
+    def note_plain_calls(self, calls: int) -> None:
+        assert self._sampling
+        self._sampling.calls += calls
+        self.calls_in_epoch += calls

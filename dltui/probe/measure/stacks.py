@@ -1,0 +1,73 @@
+"""Light stack sampling: the hottest lines while loading goes on, and where each thread stands when it does not."""
+
+from __future__ import annotations
+
+import gc
+import operator
+import sys
+import threading
+from collections.abc import Callable
+from itertools import chain
+from time import perf_counter_ns
+from types import FrameType
+
+from dltui.probe.safety import frames
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.events import CONSUMER
+
+_STUCK_NS = 2 * 10**9
+
+
+def _current_frames() -> dict[int, FrameType]:
+    if sys.version_info[:2] != (3, 11):
+        return sys._current_frames()
+    # On Python 3.11, a collection inside that call can deadlock the interpreter (CPython gh-106883). The collector is
+    # paused and resumed within one call into C, so that the job cannot run, switch it off or fork in between.
+    call = vars(operator)["call"]
+    steps = {True: (gc.disable, sys._current_frames, gc.enable), False: (sys._current_frames,)}
+    results = list(map(call, chain.from_iterable(map(steps.__getitem__, map(call, [gc.isenabled])))))
+    return results.pop(len(results) // 2)
+
+
+def stacks_are_safe() -> bool:
+    """Without the GIL, reading the frames of a running thread can crash the interpreter."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def _others_frames() -> dict[int, FrameType]:
+    current = _current_frames() if stacks_are_safe() else {}
+    current.pop(threading.get_ident(), None)  # this frame holds them all, in a cycle that would keep batches alive
+    return current
+
+
+class StackGauge:
+    def __init__(self, waiting_since: Callable[[], int | None] = lambda: None) -> None:
+        """`waiting_since` says when the consumer, which is the calling thread, began a call that has not returned."""
+        self.consumer = threading.get_ident()
+        self._waiting_since = waiting_since
+        self._reporter: Reporter | None = None
+        self._reported = 0
+
+    def watch(self, reporter: Reporter) -> StackGauge:
+        self._reporter = reporter
+        reporter.gauges.append(self)
+        if not stacks_are_safe():
+            reporter.notice("This Python runs without the GIL, so stacks and hot lines are not taken.")
+        return self
+
+    def sample(self) -> None:
+        if self._reporter and self._reporter.busy:
+            current = _others_frames()
+            for thread in tuple(self._reporter.busy):
+                if line := frames.users_line(current.get(thread)):
+                    self._reporter.add_line(line)
+
+    def report(self, reporter: Reporter) -> None:
+        now, since = perf_counter_ns(), self._waiting_since()
+        since = since if since is not None and now - since > _STUCK_NS else None
+        stuck = {thread: name for thread, (name, began) in tuple(reporter.busy.items()) if now - began > _STUCK_NS}
+        stuck = {self.consumer: CONSUMER} | stuck if since else stuck
+        if stuck and now - self._reported > _STUCK_NS:
+            self._reported, current = now, _others_frames()
+            stacks = {name: frames.stack(current[thread]) for thread, name in stuck.items() if thread in current}
+            reporter.emit({"type": "waiting", "since": since, "stacks": stacks})

@@ -1,0 +1,82 @@
+"""What a stretch of loading did with its time: it computed, waited for a core, or was blocked on something else."""
+
+from __future__ import annotations
+
+import os
+import resource
+import threading
+import time
+from typing import NamedTuple
+
+from dltui.probe.safety.faults import ignoring
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.counters import CounterName
+
+COST_NS = 40_000
+"""What it takes to read the times before a stretch and after it."""
+OF_FETCHES: tuple[CounterName, ...] = (
+    *("fetch.wall", "fetch.cpu", "fetch.own_cpu", "fetch.delay", "fetch.disk", "fetch.batches"),
+)
+OF_CALLS: tuple[CounterName, ...] = ("call.wall", "call.cpu", "call.own_cpu", "call.delay", "call.disk", "call.batches")
+_BLOCK_BYTES = 512
+
+
+def _numbers(path: str) -> list[int] | None:
+    with ignoring(OSError, ValueError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return list(map(int, os.read(descriptor, 256).split())) or None
+        finally:
+            os.close(descriptor)
+    return None
+
+
+def _delay_ns() -> int | None:
+    """How long this thread has been ready to run without a core."""
+    numbers = _numbers("/proc/thread-self/schedstat")
+    return numbers[1] if numbers else None
+
+
+def anonymous_bytes() -> int | None:
+    pages = _numbers("/proc/self/statm")
+    return (pages[1] - pages[2]) * resource.getpagesize() if pages else None
+
+
+class PipelineThreads:
+    """The CPU time and the delay of the threads that run a pipeline's stages."""
+
+    def __init__(self) -> None:
+        self._last: dict[int, list[int] | None] = {}
+
+    def include_caller(self) -> None:
+        if (thread := threading.get_native_id()) not in self._last:
+            self._last[thread] = _numbers("/proc/thread-self/schedstat")
+
+    def report(self, reporter: Reporter) -> None:
+        for thread, last in tuple(self._last.items()):
+            if last and (now := _numbers(f"/proc/self/task/{thread}/schedstat")):
+                self._last[thread] = now
+                reporter.add_count("pipeline.own_cpu", now[0] - last[0])
+                reporter.add_count("pipeline.delay", now[1] - last[1])
+            elif last:
+                del self._last[thread]
+
+
+class ThreadTimes(NamedTuple):
+    wall: int
+    cpu: int
+    """Of the whole process, since a fetch may hand its work to threads."""
+    own_cpu: int
+    delay: int | None
+    disk: int
+
+    @classmethod
+    def now(cls) -> ThreadTimes:
+        disk = resource.getrusage(resource.RUSAGE_SELF).ru_inblock * _BLOCK_BYTES
+        return cls(time.perf_counter_ns(), time.process_time_ns(), time.thread_time_ns(), _delay_ns(), disk)
+
+    def count_since(self, reporter: Reporter, names: tuple[CounterName, ...], weight: int) -> None:
+        """`names` are the counters for these fields and then for the batches."""
+        for name, then, now in zip(names, (*self, 0), (*self.now(), 1), strict=True):
+            if then is not None and now is not None:
+                reporter.add_count(name, (now - then) * weight)

@@ -1,0 +1,1 @@
+"""What keeps the job from noticing the probe."""

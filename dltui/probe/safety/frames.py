@@ -1,0 +1,52 @@
+"""Reading stacks: which frames are the user's own, and how to name them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator
+from types import FrameType
+
+from dltui.model.resources import PACKAGE
+from dltui.probe.safety.compiling import HOOK_FILE
+
+_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, f"{PACKAGE}{os.sep}", "<frozen", HOOK_FILE)
+_SAMPLES = f"{PACKAGE}{os.sep}bundled"
+_STACK_DEPTH = 8
+
+
+@functools.lru_cache(4096)
+def is_users(file: str) -> bool:
+    installed = "site-packages" in file or "dist-packages" in file
+    return file.startswith(_SAMPLES) or not (installed or file.startswith(_NOT_THE_USERS))
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def place(frame: FrameType) -> str:
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def describe(frame: FrameType) -> str:
+    return f"{place(frame)} in {frame.f_code.co_name}"
+
+
+def users_line(frame: FrameType | None) -> str | None:
+    """The innermost line of the user's code within the loading. What called the loader is not part of it."""
+    for each in outward(frame):
+        if is_users(each.f_code.co_filename):
+            return describe(each)
+        if each.f_code.co_name in ("fetch", "_run") and each.f_code.co_filename == HOOK_FILE:
+            break
+    return None
+
+
+def stack(frame: FrameType | None) -> list[str]:
+    """Innermost first: where it stands, then the user's frames that led there."""
+    frames = [each for each in outward(frame) if each.f_code.co_filename != HOOK_FILE]
+    own = [each for each in frames[1:] if is_users(each.f_code.co_filename)] or frames[1:]
+    return [describe(each) for each in (*frames[:1], *own)][:_STACK_DEPTH]

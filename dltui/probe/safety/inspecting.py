@@ -1,0 +1,197 @@
+"""Looking at the job's objects without running any of their code.
+
+`isinstance`, `getattr`, `len`, `str` and indexing can all run it, and a batch that is computed on access would then
+draw random numbers that were the job's. So only an object's type and its stored attributes are read here.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Mapping
+from itertools import islice
+from types import GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+from dltui.model.errors import one_line
+from dltui.probe.safety.frames import is_users
+
+SCALARS = (int, float, bool, str, bytes, type(None))
+# In these libraries' own classes, reading `shape` changes nothing.
+_ARRAY_LIBRARIES = ("cupy", "jax", "jaxlib", "pandas", "polars", "pyarrow", "scipy", "tensordict", "tensorflow")
+
+
+def class_attribute(kind: type, name: str, default: Any = None) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), default)
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    """Whether it is of a library's class. The library need not have been imported."""
+    return getattr(sys.modules.get(module), name, None) in type(value).__mro__
+
+
+@functools.lru_cache(512)
+def _storage(kind: type) -> tuple[Any, dict[str, Any]]:
+    """The built-in descriptors of a class's instance dictionary and of its slots."""
+    own = class_attribute(kind, "__dict__")
+    slots = {
+        name: member
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if type(member) is MemberDescriptorType
+    }
+    return own if type(own) in (GetSetDescriptorType, MemberDescriptorType) else None, slots
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """The instance's own dictionary, or an empty one."""
+    own = _storage(type(value))[0]  # type: ignore[arg-type]
+    held = None if own is None else own.__get__(value)
+    return held if type(held) is dict else {}
+
+
+def _slots(value: object) -> dict[str, Any]:
+    found = {}
+    for name, member in _storage(type(value))[1].items():  # type: ignore[arg-type]
+        try:
+            found[name] = member.__get__(value)
+        except AttributeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # not the empty slot's, but a signal handler's
+                raise
+    return found
+
+
+@functools.lru_cache(512)
+def _family(kind: type) -> str:
+    bases, library = kind.__mro__, str(kind.__module__).partition(".")[0]
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    if tensor in bases:
+        # A subclass that dispatches for itself may work its size out in Python.
+        dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(tensor, "__torch_dispatch__")
+        return "other" if dispatches and library != "torch" else "tensor"
+    if getattr(sys.modules.get("numpy"), "ndarray", None) in bases:
+        return "ndarray"
+    if library in _ARRAY_LIBRARIES and class_attribute(kind, "shape") is not None:
+        return "array"
+    if built_in := next((each for each in (dict, list, tuple) if each in bases), None):
+        return built_in.__name__
+    return "record" if Mapping in bases or class_attribute(kind, "__dataclass_fields__") else "other"
+
+
+def family_of(value: object) -> str:
+    """tensor, ndarray, array (another library's), dict, list, tuple, record (a mapping or a dataclass) or other."""
+    return _family(type(value))  # type: ignore[arg-type]
+
+
+def _tensor_field(tensor: Any, name: str) -> Any:
+    internals = sys.modules["torch._C"]
+    with internals.DisableTorchFunction():
+        return vars(internals.TensorBase)[name].__get__(tensor)
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    family = family_of(value)
+    if family == "tensor":
+        return None if _tensor_field(value, "is_nested") else _tensor_field(value, "shape")
+    if family == "ndarray":
+        return vars(sys.modules["numpy"].ndarray)["shape"].__get__(value)
+    if family == "array":
+        return tuple(value.shape)
+    shape = attributes(value).get("shape") if family in ("record", "other") else None
+    return shape if type(shape) is tuple and all(type(each) is int for each in shape) else None
+
+
+def dtype_of(value: Any) -> Any:
+    family = family_of(value)
+    if family == "ndarray":
+        return vars(sys.modules["numpy"].ndarray)["dtype"].__get__(value)
+    return _tensor_field(value, "dtype") if family == "tensor" else None
+
+
+def is_sequence(value: object) -> bool:
+    return family_of(value) in ("list", "tuple")
+
+
+def length_of(value: Any) -> int | None:
+    """Of a list, a tuple, a range, a dictionary or an array."""
+    base: Any = {"list": list, "tuple": tuple, "dict": dict}.get(family_of(value))
+    if base or type(value) is range:
+        return (base or range).__len__(value)
+    return (shape_of(value) or (None,))[0]
+
+
+def entries_of(sequence: Any, part: slice | int) -> Any:
+    """`sequence[part]`, as a plain list or tuple would give it."""
+    base: Any = list if family_of(sequence) == "list" else tuple
+    return base.__getitem__(sequence, part)
+
+
+def mapping_of(value: Any) -> dict[Any, Any] | None:
+    """The named fields of a dictionary, a mapping or a dataclass. Use the result through `dict`'s own methods."""
+    family = family_of(value)
+    if family != "record":
+        return value if family == "dict" else None
+    held = attributes(value) or _slots(value)
+    # UserDict and its like keep their fields in a dictionary of their own.
+    return next((held[name] for name in ("data", "_data") if family_of(held.get(name)) == "dict"), held)
+
+
+def fields_of(value: Any, most: int) -> list[tuple[Any, Any]] | None:
+    """The first names or positions of a container, each with its value."""
+    if is_sequence(value):
+        return list(enumerate(entries_of(value, slice(most))))
+    mapping = mapping_of(value)
+    return None if mapping is None else list(islice(dict.items(mapping), most))
+
+
+def numbers_in(array: Any, most: int) -> list[Any] | None:
+    """Evenly spread values of a plain array in main memory. Reading a tensor on a GPU would synchronise it."""
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    if numpy and type(array) is numpy.ndarray and not array.dtype.hasobject:
+        return array.flat[:: -(-array.size // most) or 1].tolist()
+    if not torch or type(array) is not torch.Tensor or torch._C._len_torch_dispatch_stack():
+        return None
+    with torch._C.DisableTorchFunction():
+        if not array.is_cpu or array.is_nested or array.is_quantized or array.layout != torch.strided:
+            return None
+        flat = array if array.dim() == 1 else array.detach().reshape(-1)
+        return (flat if flat.numel() <= most else flat[:: -(-flat.numel() // most)]).tolist()
+
+
+def whole_number(value: Any) -> int | None:
+    is_numpys = type(value).__module__ == "numpy" and is_a(value, "numpy", "integer")
+    return value if type(value) is int else int(value) if is_numpys else None
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    if type(value) in (list, tuple):
+        return depth < 2 and all(_is_plain(each, depth + 1) for each in value)
+    return type(value) in (*SCALARS, slice) or type(value).__module__ == "pathlib" or whole_number(value) is not None
+
+
+def text_of(value: Any) -> str:
+    """`str(value)` of plain data, and otherwise its class's name."""
+    return str(value) if _is_plain(value) else f"<{type(value).__name__}>"
+
+
+def describe_error(error: BaseException) -> str:
+    method, arguments = class_attribute(type(error), "__str__"), vars(BaseException)["args"].__get__(error)
+    file = getattr(getattr(method, "__code__", None), "co_filename", None)
+    if _is_plain(arguments) and not (file and is_users(file)):
+        return one_line(error)
+    return ": ".join([type(error).__name__, *(text_of(each).partition("\n")[0] for each in arguments[:1])])
+
+
+def as_path(value: Any, must_look_like_one: bool = True) -> str | None:
+    if type(value).__module__.startswith("pathlib") and is_a(value, "pathlib", "PurePath"):
+        return str(value)
+    text = str.__str__(value) if issubclass(type(value), str) else None
+    return text if text and (not must_look_like_one or _looks_like_path(text)) else None
+
+
+def _looks_like_path(text: str) -> bool:
+    """Keeps the text of a language dataset out of recordings."""
+    suffix = os.path.splitext(text)[1]
+    return len(text) < 1024 and "\n" not in text and 2 < len(suffix) <= 8 and suffix[1:].isalnum()

@@ -1,0 +1,209 @@
+"""Timing what a DataLoader does to make one batch, in a worker or in the consumer's own process."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import threading
+import weakref
+from functools import partial
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.model.histogram import Histogram
+from dltui.probe.measure import thread_times
+from dltui.probe.measure.sampling import Sampling
+from dltui.probe.measure.spans import Span, current
+from dltui.probe.safety.faults import frames_of, is_from_signal_handler
+from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
+from dltui.probe.safety.patching import hide_hooks, transparent
+from dltui.probe.torch.dataset_inspection import path_of
+from dltui.probe.torch.fingerprints import Fingerprints
+from dltui.probe.torch.transforms import TransformTimer
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.events import CONSUMER
+
+_SPAN_COST_NS = 2000
+_SAMPLE_COST_NS = 400
+_BATCH_COST_NS = 8000
+_LONGEST_STRIDE = 1000
+_SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so that warm-up can be cut off exactly
+_SLOWEST_PER_FLUSH = 4
+_LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
+_PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
+_FETCHERS = "torch.utils.data._utils.fetch"
+
+
+class FetchMeter:
+    """One process's view of one dataset's fetches. It outlives the fetchers, which last an epoch."""
+
+    def __init__(self, reporter: Reporter, dataset: Any, budget: float, worker: int | None = None) -> None:
+        self.reporter = reporter
+        self.dataset = dataset
+        self.worker = worker
+        self.name = CONSUMER if worker is None else f"worker {worker}"
+        self.sampling = Sampling(budget, _LONGEST_STRIDE)
+        self.sample_times: list[tuple[int, int, Any]] = []
+        self.transforms = TransformTimer(dataset, reporter)
+        self.fingerprints: Fingerprints | None = None
+        self.times_every_sample = False
+        self.memory_at_fork: int | None = None
+        reporter.gauges.append(self)
+
+    def next_weight(self) -> int:
+        return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
+
+    def sample(self) -> None:
+        pass
+
+    def report(self, reporter: Reporter) -> None:
+        times, self.sample_times = self.sample_times, []
+        if times:
+            worst = heapq.nlargest(_SLOWEST_PER_FLUSH, times, key=lambda timing: timing[0])
+            slowest = [(ns, _plain(index), path_of(self.dataset, _plain(index))) for ns, _, index in worst]
+            packed = Histogram.of((timing[0] for timing in times), 8).pack()
+            reporter.emit({"type": "samples", "since": times[0][1], "times": packed, "slowest": slowest})
+        if self.worker is not None:
+            busy, memory = bool(reporter.busy), thread_times.anonymous_bytes()
+            reporter.emit(
+                {
+                    "type": "worker",
+                    "id": self.worker,
+                    "pid": os.getpid(),
+                    "batches": self.sampling.calls - busy,
+                    "busy": busy,
+                    "allocated": None
+                    if memory is None or self.memory_at_fork is None
+                    else memory - self.memory_at_fork,
+                }
+            )
+
+
+def _plain(index: Any) -> int | str:
+    number = whole_number(index)
+    return text_of(index)[:_LONGEST_INDEX] if number is None else number
+
+
+def _passes_batches_on(dataset: Any) -> bool:
+    """Whether this is torch's Subset, whose `__getitems__` would only call `__getitem__` for each index."""
+    if not (type(dataset).__name__ == "Subset" and type(dataset).__module__.startswith("torch.")):
+        return False
+    inner = attributes(dataset).get("dataset")
+    answers = any(class_attribute(type(inner), name) for name in ("__getitems__", "__getattr__"))
+    answers = answers or class_attribute(type(inner), "__getattribute__") not in _PLAIN_LOOKUPS
+    return _passes_batches_on(inner) or not (answers or "__getitems__" in attributes(inner))
+
+
+class _TimedItems:
+    """The dataset as torch's fetcher sees it during a timed fetch. No other code ever gets it."""
+
+    def __init__(self, dataset: Any, meter: FetchMeter) -> None:
+        self._dataset = dataset
+        self._meter = meter
+
+    @property
+    @transparent
+    def __getitems__(self) -> Any:
+        return None if _passes_batches_on(self._dataset) else self._dataset.__getitems__
+
+    @transparent
+    def __getitem__(self, idx: Any) -> Any:
+        start = perf_counter_ns()
+        item = self._dataset[idx]
+        self._meter.sample_times.append((perf_counter_ns() - start, start, idx))
+        return item
+
+
+def time_fetches(fetcher: Any, meter: FetchMeter) -> None:
+    """Torch's fetcher stays in its place and still does all of the work. Another library's is left alone."""
+    if type(fetcher).__module__ == _FETCHERS:
+        fetcher.fetch = _TimedFetch(fetcher, meter).fetch
+
+
+class _TimedFetch:
+    def __init__(self, fetcher: Any, meter: FetchMeter) -> None:
+        self._fetcher = weakref.ref(fetcher)  # a cycle would keep an iterable dataset's generator from being closed
+        self._meter = meter
+
+    @transparent
+    def fetch(self, possibly_batched_index: Any) -> Any:
+        meter, fetcher, index = self._meter, self._fetcher(), possibly_batched_index
+        outer, began = current.reporter, perf_counter_ns()
+        try:
+            current.reporter = meter.reporter
+            meter.reporter.busy[threading.get_ident()] = meter.name, began
+            if not meter.reporter.connection.lost:
+                if weight := meter.next_weight():
+                    return self._timed_fetch(fetcher, index, weight)
+                if meter.times_every_sample:  # a rare slow sample may be in a batch that is not timed
+                    return self._fetch_with(fetcher, index, fetcher.collate_fn)  # type: ignore[union-attr]
+            return type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
+        except BaseException as error:
+            meter.reporter.connection.guarded(partial(self._note_failure, error))
+            hide_hooks(error)
+            raise
+        finally:
+            current.reporter = outer
+            self._note_end(began)
+
+    def _note_end(self, began: int) -> None:
+        meter = self._meter
+        meter.reporter.busy.pop(threading.get_ident(), None)
+        meter.reporter.add_slice(meter.name, "fetch", began)
+        if meter.worker is not None and meter.sampling.calls <= _SEPARATE_SLICES:
+            meter.reporter.connection.guarded(meter.reporter.flush_work)
+
+    @transparent
+    def _fetch_with(self, fetcher: Any, index: Any, collate: Any) -> Any:
+        """Fetch with a copy of the fetcher, so that the real one never holds anything of the probe's."""
+        copy = object.__new__(type(fetcher))
+        vars(copy).update(vars(fetcher), collate_fn=collate)
+        if "dataset_iter" not in vars(fetcher):
+            copy.dataset = _TimedItems(fetcher.dataset, self._meter)
+        try:
+            return type(fetcher).fetch(copy, index)
+        finally:
+            if "ended" in vars(copy):
+                fetcher.ended = copy.ended
+
+    @transparent
+    def _timed_fetch(self, fetcher: Any, index: Any, weight: int) -> Any:
+        meter, batched = self._meter, fetcher.auto_collation
+        fetch = Span(meter.reporter, "fetch", calls=0, weight=weight)
+
+        @transparent
+        def collate(samples: Any) -> Any:
+            fetch.calls = len(samples) if batched and type(samples) is list else 1
+            if (prints := meter.fingerprints) and prints.wanted:
+                meter.reporter.connection.guarded(partial(prints.take, samples if batched else [samples]))
+            with Span(meter.reporter, "collate", weight=weight):
+                return fetcher.collate_fn(samples)
+
+        before = thread_times.ThreadTimes.now()
+        try:
+            meter.transforms.start(weight)
+            with fetch:
+                return self._fetch_with(fetcher, index, collate)
+        finally:
+            meter.transforms.stop()
+            meter.reporter.connection.guarded(partial(self._account, before, weight, fetch.calls))
+
+    def _account(self, before: thread_times.ThreadTimes, weight: int, samples: int) -> None:
+        meter = self._meter
+        before.count_since(meter.reporter, thread_times.OF_FETCHES, weight)
+        cost = (
+            _BATCH_COST_NS + thread_times.COST_NS + samples * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
+        )
+        meter.sampling.note_cost(weight, cost)
+        meter.times_every_sample = meter.sampling.can_afford(samples * _SAMPLE_COST_NS)
+
+    def _note_failure(self, error: BaseException) -> None:
+        meter = self._meter
+        if issubclass(type(error), StopIteration):
+            meter.sampling.calls -= 1
+        elif issubclass(type(error), Exception) and not is_from_signal_handler(error):
+            own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
+            known = [each.f_locals for each in own if "idx" in each.f_code.co_varnames]
+            index = next((_plain(each["idx"]) for each in known if "idx" in each), None)
+            meter.reporter.add_failure("fetch", describe_error(error), index, path_of(meter.dataset, index))
+            meter.reporter.flush_work()

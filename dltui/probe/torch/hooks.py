@@ -1,0 +1,169 @@
+"""Hooks on torch's DataLoader. They are set on classes: a bound method on an iterator would keep it alive."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices
+from dltui.probe.safety.compiling import stand_aside
+from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.inspecting import attributes, length_of
+from dltui.probe.safety.installing import TORCH_MODULE
+from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.torch import worker
+from dltui.probe.torch.fetch import FetchMeter, time_fetches
+from dltui.probe.torch.prefetch import PrefetchGauge, time_receiving
+from dltui.probe.transport.reporter import Reporter
+
+_TAP, _STARTING = "_dltui_tap", "_dltui_starting"
+CONTINUES = "_dltui_continues"
+"""Set on the copy of a loader that starts new workers in mid-epoch. It holds the iterator that they take over from."""
+
+
+class LoaderTap:
+    """What is learnt about one DataLoader beyond the time of its calls."""
+
+    def __init__(self, reporter: Reporter, budget: float) -> None:
+        self.reporter = reporter
+        self.budget = budget
+        self.prefetched = PrefetchGauge()
+        self._count: Callable[[Any], int] = count_samples
+        self._dispatched: deque[Any] = deque(maxlen=1 << 16)
+        self._batch_size = 1
+        self._meter: FetchMeter | None = None
+        reporter.gauges.append(self.prefetched)
+
+    def begin_epoch(self, loader: Any) -> None:
+        self._dispatched.clear()
+        settings = attributes(loader)
+        self._batch_size = settings.get("batch_size") or 1
+        if settings.get("batch_sampler") is None:
+            self._count = count_samples
+        elif settings.get("collate_fn") is sys.modules[TORCH_MODULE].default_collate:
+            self._count = count_collated
+        else:
+            self._count = self._count_custom
+
+    def count(self, batch: Any) -> int:
+        return self._count(batch)
+
+    def _count_custom(self, batch: Any) -> int:
+        asked = length_of(self._dispatched[0]) if self._dispatched else None
+        return count_custom(batch, self._batch_size if asked is None else asked)
+
+    def note_dispatch(self, index: Any) -> None:
+        if not self.reporter.connection.lost:  # without an engine, no call takes indices off this queue
+            self._dispatched.append(index)
+
+    def take_back(self, batches: int) -> None:
+        for _ in range(min(batches, len(self._dispatched))):
+            self._dispatched.pop()
+
+    def follow(self, iterator: Any) -> None:
+        self.prefetched.follow(iterator)
+
+    def take_indices(self) -> list[int] | None:
+        """The sampler's indices for the batch that has just been counted."""
+        return some_indices(self._dispatched.popleft()) if self._dispatched else None
+
+    def attach_in_process(self, iterator: Any) -> None:
+        fetcher = iterator._dataset_fetcher
+        if self._meter is None or self._meter.dataset is not fetcher.dataset:
+            if self._meter:
+                self.reporter.remove_gauge(self._meter)
+            self._meter = FetchMeter(self.reporter, fetcher.dataset, self.budget)
+        time_fetches(fetcher, self._meter)
+
+    def attach_workers(self, iterator: Any) -> None:
+        self.follow(iterator)
+        time_receiving(iterator._worker_result_queue, self.reporter)
+
+
+def batches_in(loader: Any) -> int | None:
+    """For a trial alone, as it runs the dataset's `__len__`. Only torch's own samplers are asked."""
+    samplers = (loader.sampler, loader._index_sampler)
+    with ignoring(TypeError):
+        return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
+    return None
+
+
+def tap_of(iterator: Any) -> LoaderTap | None:
+    return None if worker.in_worker else vars(iterator).get(_TAP)
+
+
+def _init_fn_of(iterator: Any) -> Any:
+    """While the workers are being started, the user's function with the probe's set-up round it."""
+    held = vars(iterator)
+    if "_worker_init_fn" not in held:
+        raise AttributeError("_worker_init_fn")
+    if not held.get(_STARTING):
+        return held["_worker_init_fn"]
+    tap = held[_TAP]
+    return worker.WorkerSetup(tap.reporter.connection.address, tap.reporter.key, tap.budget, held["_worker_init_fn"])
+
+
+def _set_init_fn(iterator: Any, function: Any) -> None:
+    vars(iterator)["_worker_init_fn"] = function
+
+
+def hook_iterators(patches: Patches, tap_for: Callable[[Any], LoaderTap | None]) -> None:
+    """Tap the iterators of every loader for which `tap_for` has a tap. torch must have been imported."""
+    module = sys.modules[TORCH_MODULE]
+    stand_aside()
+
+    def begin(iterator: Any, loader: Any) -> LoaderTap | None:
+        earlier = attributes(loader).get(CONTINUES)
+        tap = tap_of(earlier) if earlier is not None else None if worker.in_worker else tap_for(loader)
+        if tap is not None:
+            vars(iterator)[_TAP] = tap
+            if earlier is None:
+                tap.reporter.connection.guarded(lambda: tap.begin_epoch(loader))
+        return tap
+
+    @transparent
+    def start_any(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        if _TAP not in vars(iterator):  # another library's iterator
+            begin(iterator, loader)
+        original(iterator, loader, *args, **kwargs)
+
+    @transparent
+    def start_in_process(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        tap = begin(iterator, loader)
+        original(iterator, loader, *args, **kwargs)
+        if tap is not None:
+            tap.reporter.connection.guarded(lambda: tap.attach_in_process(iterator))
+
+    @transparent
+    def start_workers(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        tap = begin(iterator, loader)
+        if tap is None or tap.reporter.connection.lost:
+            return original(iterator, loader, *args, **kwargs)
+        try:
+            vars(iterator)[_STARTING] = True
+            original(iterator, loader, *args, **kwargs)
+        finally:
+            vars(iterator)[_STARTING] = False
+        return tap.reporter.connection.guarded(lambda: tap.attach_workers(iterator))
+
+    @transparent
+    def reset(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        if (tap := tap_of(iterator)) and CONTINUES not in attributes(loader):
+            tap.reporter.connection.guarded(lambda: tap.begin_epoch(loader))
+        original(iterator, loader, *args, **kwargs)
+
+    @transparent
+    def next_index(original: Any, iterator: Any) -> Any:
+        index = original(iterator)
+        if tap := tap_of(iterator):
+            tap.note_dispatch(index)
+        return index
+
+    patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
+    patches.wrap(module._SingleProcessDataLoaderIter, "__init__", start_in_process)
+    patches.wrap(module._MultiProcessingDataLoaderIter, "__init__", start_workers)
+    patches.set(module._MultiProcessingDataLoaderIter, "_worker_init_fn", property(_init_fn_of, _set_init_fn))
+    patches.wrap(module._BaseDataLoaderIter, "_reset", reset)
+    patches.wrap(module._BaseDataLoaderIter, "_next_index", next_index)

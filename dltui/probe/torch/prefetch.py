@@ -1,0 +1,90 @@
+"""The state of a DataLoader's prefetched batches, read from its iterator's private fields."""
+
+from __future__ import annotations
+
+import weakref
+from time import perf_counter_ns, thread_time_ns
+from types import SimpleNamespace
+from typing import Any
+
+from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.patching import transparent
+from dltui.probe.transport.queue_readings import QueueReadings
+from dltui.probe.transport.reporter import Reporter
+
+_STATES = ("loading", "held", "ready")
+_FIELDS = (
+    *("_task_info", "_workers_status", "_worker_result_queue", "_data_queue"),
+    *("_rcvd_idx", "_shutdown", "_prefetch_factor", "_num_workers"),
+)
+
+
+def batch_states(iterator: Any) -> tuple[int, int, int]:
+    """How many batches are loading, finished but held behind an earlier one, and ready to be taken."""
+    tasks = dict(iterator._task_info)
+    live = iterator._workers_status
+    arrived = sum(len(task) == 2 for task in tasks.values())
+    asked = sum(len(task) == 1 and live[task[0]] for task in tasks.values())
+    queues = {id(queue): queue for queue in (iterator._worker_result_queue, iterator._data_queue)}
+    in_transit = min(asked, sum(queue.qsize() for queue in queues.values()))
+    next_in_line = 0
+    while len(tasks.get(iterator._rcvd_idx + next_in_line, ())) == 2:
+        next_in_line += 1
+    return asked - in_transit, arrived - next_in_line, in_transit + next_in_line
+
+
+class PrefetchGauge:
+    def __init__(self) -> None:
+        self.iterator: weakref.ref[Any] | None = None
+        self._proxy: Any = None
+        self._capacity = 0
+        self._readings = QueueReadings()
+
+    def follow(self, iterator: Any) -> None:
+        self.iterator, self._proxy = weakref.ref(iterator), weakref.proxy(iterator)
+
+    def read(self) -> tuple[int, int, int] | None:
+        # This thread never holds the iterator itself: if it held the last reference, the workers would be stopped here.
+        held: dict[str, Any] = {}
+        with ignoring(ReferenceError, AttributeError):
+            held = self._proxy.__dict__.copy()
+        if held.get("_shutdown", True) or "_workers_status" not in held:
+            return None
+        iterator = SimpleNamespace(**{name: held[name] for name in _FIELDS})
+        self._capacity = iterator._prefetch_factor * iterator._num_workers
+        return batch_states(iterator)
+
+    def sample(self) -> None:
+        if (reading := self.read()) is not None:
+            for name, batches in zip(_STATES, reading, strict=True):
+                self._readings.add(name, batches, self._capacity)
+
+    def report(self, reporter: Reporter) -> None:
+        if not self._readings:
+            self.sample()
+        if queues := self._readings.take():
+            queues[-1]["feeds_consumer"] = True
+            reporter.emit({"type": "queues", "queues": queues})
+
+
+def time_receiving(queue: Any, reporter: Reporter) -> None:
+    """Time reading and unpickling each batch, from the moment that it is there to be read."""
+    poll, get, owner = queue._poll, type(queue).get, weakref.ref(queue)
+    began = [0, 0]
+
+    @transparent
+    def timed_poll(*args: Any) -> bool:
+        readable = poll(*args)
+        began[:] = perf_counter_ns(), thread_time_ns()
+        return readable
+
+    @transparent
+    def timed_get(*args: Any, **kwargs: Any) -> Any:
+        began[0] = 0
+        message = get(owner(), *args, **kwargs)
+        if began[0] and type(message) is tuple and type(message[0]) is int:
+            cpu, wall = thread_time_ns() - began[1], perf_counter_ns() - began[0]
+            reporter.add_span(("receive", began[0], wall, min(cpu, wall), 1, 1))
+        return message
+
+    queue._poll, queue.get = timed_poll, timed_get

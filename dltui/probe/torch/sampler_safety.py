@@ -1,0 +1,77 @@
+"""Whether a sampler gives the same indices however far ahead it is read."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import re
+import sys
+from typing import Any
+
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
+
+_LIBRARIES = ("torch.", "accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabric.")
+# Each of these makes all of its draws as an epoch begins, or only passes another's indices on.
+_SETTLED = {"SequentialSampler", "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler", "DistributedSampler"}
+_SETTLED |= {
+    "BatchSampler",
+    "BatchSamplerShard",
+    "SkipBatchSampler",
+    "SeedableRandomSampler",
+    "DistributedSamplerWrapper",
+}
+_DRAWS = re.compile(r"rand|shuffle|choice|multinomial|^sample$|perm|integers|uniform|normal|rng")
+_DEPTH = 4
+
+
+def _inner_samplers(sampler: Any) -> list[Any]:
+    held = attributes(sampler).items()
+    return [each for name, each in held if "sampler" in name and class_attribute(type(each), "__iter__")]
+
+
+def samplers_with_a_generator(sampler: Any, depth: int = 0) -> list[Any]:
+    """The RandomSamplers in it that draw from a generator which outlasts the epoch."""
+    if is_a(sampler, "torch.utils.data", "RandomSampler") and attributes(sampler).get("generator") is not None:
+        return [sampler]
+    inner = _inner_samplers(sampler) if depth < _DEPTH else []
+    return [each for held in inner for each in samplers_with_a_generator(held, depth + 1)]
+
+
+def _draws_as_it_goes(sampler: Any) -> bool:
+    """With replacement, or with more samples than the dataset has, a RandomSampler draws all through the epoch."""
+    settings = list(map(attributes, samplers_with_a_generator(sampler)))
+    return len(settings) > 1 or any(each.get("replacement") or each.get("_num_samples") for each in settings)
+
+
+def is_settled(sampler: Any, depth: int = 0) -> bool:
+    """In doubt, no: reading ahead could take random numbers from the training, or move a position that it saves."""
+    kind, held = type(sampler), attributes(sampler)
+    if kind in (list, tuple, range) or kind.__name__ in ("ndarray", "Tensor"):
+        return True
+    if depth > _DEPTH or hasattr(kind, "__next__") or hasattr(kind, "state_dict"):
+        return False
+    if held.get("generator") is sys.modules["torch"].default_generator or _draws_as_it_goes(sampler):
+        return False
+    inner = _inner_samplers(sampler)
+    owner = next((each for each in kind.__mro__ if "__iter__" in vars(each)), kind)
+    known = owner.__name__ in _SETTLED and owner.__module__.startswith(_LIBRARIES)
+    return (known or _is_plain(kind, bool(inner))) and all(is_settled(each, depth + 1) for each in inner)
+
+
+def _is_plain(kind: Any, wraps_another: bool) -> bool:
+    """Its `__iter__` works everything out at once, or only walks over what it holds."""
+    method = getattr(kind, "__iter__", None)
+    if not inspect.isfunction(method):
+        return False
+    codes = [method.__code__, *filter(inspect.iscode, method.__code__.co_consts)]
+    lazy = [code for code in codes if code.co_flags & inspect.CO_GENERATOR]
+
+    def helpers(code: Any) -> list[Any]:
+        found = (inspect.getattr_static(kind, name, None) or method.__globals__.get(name) for name in code.co_names)
+        return [each for each in found if callable(each) or isinstance(each, staticmethod)]
+
+    def does_more_than_walk(code: Any) -> bool:
+        keeps_state = any(step.opname == "STORE_ATTR" for step in dis.get_instructions(code))
+        return wraps_another or keeps_state or bool(helpers(code)) or any(map(_DRAWS.search, code.co_names))
+
+    return not any(map(does_more_than_walk, lazy)) and not any(map(inspect.isgeneratorfunction, helpers(codes[0])))

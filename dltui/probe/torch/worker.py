@@ -1,0 +1,132 @@
+"""Setting the probe up inside a DataLoader worker, under fork, spawn or forkserver."""
+
+from __future__ import annotations
+
+import multiprocessing.queues
+import multiprocessing.util
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.probe.measure.batches import tensors_in
+from dltui.probe.measure.spans import Span, current, set_process_reporter
+from dltui.probe.measure.stacks import StackGauge
+from dltui.probe.measure.thread_times import anonymous_bytes
+from dltui.probe.safety.compiling import stand_aside
+from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.torch.fetch import FetchMeter, time_fetches
+from dltui.probe.torch.fingerprints import Fingerprints
+from dltui.probe.transport.connection import Connection
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.counters import Counts
+
+in_worker = False
+"""Loaders that a worker makes for itself are part of its work, not loaders of their own."""
+
+
+_REBUILD = (
+    "__import__('importlib').import_module('dltui.probe.safety.importing').import_apart_from_project('dltui.probe.torch.worker')"
+    ".WorkerSetup(*arguments, False) if __import__('importlib.util').util.find_spec('dltui') else arguments[-1]"
+)
+
+
+@dataclass
+class WorkerSetup:
+    """A picklable `worker_init_fn` that runs the user's own first."""
+
+    address: str
+    key: str
+    budget: float
+    users_own: Callable[[int], None] | None
+    forked: bool = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker that cannot import dltui gets the user's own function, rather than an error."""
+        arguments = self.address, self.key, self.budget, self.users_own
+        return eval, (_REBUILD, {"arguments": arguments})
+
+    @transparent
+    def __call__(self, worker: int) -> None:
+        install = self._begin(worker)
+        if self.users_own is not None:
+            self.users_own(worker)
+        install()
+
+    def _begin(self, worker: int) -> Callable[[], None]:
+        """Returns what is left to do once the user's function has run."""
+        global in_worker
+        if in_worker:  # for a DataPipe, torch wraps the function again
+            return lambda: None
+        in_worker = True
+        reporter = Reporter(Connection(self.address), self.key)
+        current.reporter = current.span = None
+        set_process_reporter(reporter)
+        inherited = anonymous_bytes() if self.forked else None
+        return lambda: reporter.connection.guarded(lambda: self._install(reporter, worker, inherited))
+
+    def _install(self, reporter: Reporter, worker: int, inherited: int | None) -> None:
+        stand_aside()
+        data = sys.modules["torch.utils.data"]
+        meter = FetchMeter(reporter, data.get_worker_info().dataset, self.budget, worker)
+        prints = Fingerprints(reporter, meter.dataset, worker)
+        meter.fingerprints, meter.memory_at_fork = prints, inherited
+        create = data._DatasetKind.create_fetcher
+
+        @transparent
+        def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+            reporter.connection.guarded(reporter.flush_work)  # the warm-up may end with the last epoch
+            reporter.connection.guarded(prints.end_epoch)
+            fetcher = create(kind, dataset, *args, **kwargs)
+            if dataset is meter.dataset:
+                reporter.connection.guarded(lambda: time_fetches(fetcher, meter))
+            return fetcher
+
+        patches = Patches()
+        patches.set(data._DatasetKind, "create_fetcher", staticmethod(create_timed))
+        StackGauge().watch(reporter)
+        _time_handoff(patches, reporter, f"{meter.name} hand-off")
+        # Workers leave through os._exit, which skips atexit but not multiprocessing's finalizers.
+        multiprocessing.util.Finalize(None, reporter.connection.drain, args=(0.05,), exitpriority=0)
+        multiprocessing.util.Finalize(None, reporter.connection.guarded, args=(prints.end_epoch,), exitpriority=1)
+        reporter.connection.start()
+
+
+def _time_handoff(patches: Patches, reporter: Reporter, track: str) -> None:
+    """A queue's feeder thread pickles each batch, which is when its tensors move to shared memory."""
+    pickler: Any = vars(multiprocessing.queues)["_ForkingPickler"]
+
+    class TimedPickler(pickler):
+        @classmethod
+        @transparent
+        def dumps(cls, message: Any, *args: Any, **kwargs: Any) -> Any:
+            if not (type(message) is tuple and len(message) == 2 and type(message[0]) is int):
+                return pickler.dumps(message, *args, **kwargs)
+            began, shared = perf_counter_ns(), _descriptors_shared()
+            with Span(reporter, "handoff"):
+                pickled = pickler.dumps(message, *args, **kwargs)
+            reporter.add_slice(track, "handoff", began)
+            reporter.connection.guarded(lambda: _count_handoff(reporter, message[1], len(pickled), shared))
+            return pickled
+
+    patches.set(multiprocessing.queues, "_ForkingPickler", TimedPickler)
+
+
+def _descriptors_shared() -> int:
+    """So far. Each tensor's storage travels as a descriptor, unless the sharing strategy is `file_system`."""
+    sharer = getattr(sys.modules.get("multiprocessing.resource_sharer"), "_resource_sharer", None)
+    return getattr(sharer, "_key", 0)
+
+
+def _count_handoff(reporter: Reporter, batch: Any, pickled_bytes: int, descriptors_before: int) -> None:
+    tensors, shared_bytes = tensors_in(batch)
+    counts: Counts = {
+        "handoff.batches": 1,
+        "handoff.tensors": tensors,
+        "handoff.bytes": shared_bytes,
+        "handoff.pickled": pickled_bytes,
+        "handoff.descriptors": _descriptors_shared() - descriptors_before,
+    }
+    for name, amount in counts.items():
+        reporter.add_count(name, amount)

@@ -1,0 +1,1 @@
+"""Getting figures from a measured process to the engine."""

@@ -1,0 +1,228 @@
+"""A process's connection to the engine, and the thread that sends its figures."""
+
+from __future__ import annotations
+
+import _thread
+import fcntl
+import json
+import os
+import signal
+import socket
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Protocol
+
+from dltui.model.errors import one_line
+from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
+from dltui.protocol.commands import LoaderChange
+from dltui.protocol.records import Envelope, Record
+from dltui.protocol.wire import encode
+
+MAX_BACKLOG_BYTES = 8 << 20
+_SAMPLE_EVERY_S = 0.05
+_SAMPLES_PER_FLUSH = 10
+_EAGER_SAMPLES = 24  # a new process reports sooner, so that a change of settings shows at once
+_GOLDEN = 0.6180339887
+_SEND_FLAGS = getattr(
+    socket, "MSG_NOSIGNAL", 0
+)  # a job may have restored SIGPIPE's default action, which would kill it
+_HIGH_DESCRIPTOR = 1000
+_FAULT_SIGNALS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+
+
+def start_unseen_thread(run: Callable[[], None]) -> None:
+    """`threading` does not list it, so the job cannot join it. It blocks signals, so it takes none of the job's."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULT_SIGNALS)
+        _thread.start_new_thread(run, ())
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class _Socket(socket.socket):
+    """A job may close every descriptor and then be given this one's number for something of its own."""
+
+    def __init__(self, address: str) -> None:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.setblocking(False)
+            connection.connect(address)
+            # Numbers are given out from the lowest up, so a high one is not soon used again.
+            lowest = min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 3 // 4)
+            super().__init__(fileno=fcntl.fcntl(connection, fcntl.F_DUPFD_CLOEXEC, lowest))
+        self.setblocking(False)
+        self._identity = os.fstat(self.fileno())
+
+    def is_ours(self) -> bool:
+        with ignoring(OSError):
+            return os.path.samestat(os.fstat(self.fileno()), self._identity)
+        return False
+
+    def release(self) -> None:
+        self.close() if self.is_ours() else self.detach()
+
+    def __del__(self) -> None:
+        """A plain socket would close its number, whoever has it by now."""
+
+
+class Periodic(Protocol):
+    """What the thread asks of each reporter."""
+
+    def sample(self) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def forget(self) -> None: ...
+
+
+class Connection:
+    """Sends records without ever blocking: what the engine does not take in time is dropped and counted."""
+
+    def __init__(
+        self,
+        address: str,
+        on_lost: Callable[[], None] | None = None,
+        on_change: Callable[[LoaderChange], None] | None = None,
+    ) -> None:
+        self.address = address
+        self.reporters: list[Periodic] = []
+        self.lost = False
+        self._on_lost, self._on_change = on_lost, on_change
+        self._start_afresh()
+        _CONNECTIONS.add(self)
+
+    def _start_afresh(self) -> None:
+        self._socket: _Socket | None = None
+        self._backlog = bytearray()
+        self._heard = b""
+        self._in_mid_line = False
+        self._dropped = 0
+        self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
+        self._closed = False
+        self._faults: set[str] = set()
+        self.running = False
+
+    def _after_fork(self) -> None:
+        if self._socket is not None:
+            self._socket.release()
+        self._on_lost = None
+        self._start_afresh()
+        for reporter in self.reporters:
+            reporter.forget()
+
+    def start(self) -> None:
+        if self.running or self.lost:
+            return
+        self.running = True
+        with ignoring(RuntimeError):  # no thread to be had: figures arrive when the process flushes
+            start_unseen_thread(self._feed)
+
+    def _feed(self) -> None:
+        tick = 0
+        while not (self._closed or self.lost):
+            tick += 1
+            # The pause varies, or the readings could always fall into the same phase of the training step.
+            time.sleep(_SAMPLE_EVERY_S * (0.75 + tick * _GOLDEN % 0.5))
+            for reporter in tuple(self.reporters):
+                self.guarded(reporter.sample)
+            if tick % (3 if tick <= _EAGER_SAMPLES else _SAMPLES_PER_FLUSH) == 0:
+                self.guarded(self.flush)
+                self.guarded(self._take_changes)
+
+    def _take_changes(self) -> None:
+        if self._on_change and self._socket and self._socket.is_ours():
+            with ignoring(OSError):
+                self._heard += self._socket.recv(1 << 16)
+            *lines, self._heard = self._heard.split(b"\n")
+            for line in lines:
+                self._on_change(json.loads(line))
+
+    def guarded(self, action: Callable[[], object]) -> None:
+        """Run the probe's own code so that a fault in it costs figures and nothing else."""
+        try:
+            action()
+        except Exception as error:
+            self.report_fault(error)
+
+    def report_fault(self, error: BaseException) -> None:
+        raise_if_the_jobs(error)
+        cause = one_line(error)
+        if cause not in self._faults and len(self._faults) < 8:
+            self._faults.add(cause)
+            self.send({"type": "notice", "text": f"Some figures are missing: the probe met {cause}"})
+
+    def flush(self) -> None:
+        for reporter in tuple(self.reporters):
+            self.guarded(reporter.flush)
+        with self._lock:
+            if self._dropped and not self._backlog:
+                dropped, self._dropped = self._dropped, 0
+                self.send({"type": "notice", "text": f"The engine fell behind, and {dropped} records were dropped."})
+            self._push()
+
+    def send(self, record: Record, reporter: str = "", at: int | None = None) -> None:
+        if self.lost or self._closed:
+            return
+        line = encode(Envelope(reporter=reporter, at=at or time.perf_counter_ns(), record=record))
+        with self._lock:
+            if len(self._backlog) > MAX_BACKLOG_BYTES:
+                self._dropped += 1
+            else:
+                self._backlog += line
+            self._push()
+
+    def _push(self) -> None:
+        try:
+            while self._backlog:
+                part = self._backlog[: 1 << 18]
+                if self._socket is not None and self._socket.is_ours():
+                    sent = self._socket.send(part, _SEND_FLAGS)
+                    del self._backlog[:sent]
+                    self._in_mid_line = part[sent - 1 : sent] != b"\n"
+                else:
+                    self._connect()
+        except OSError as error:  # most often the engine is only behind, or descriptors have run out for now
+            raise_if_the_jobs(error)
+            if isinstance(error, (ConnectionError, FileNotFoundError, PermissionError)):
+                self._backlog.clear()
+                self.lost = True
+                if self._on_lost:
+                    self._on_lost()
+
+    def _connect(self) -> None:
+        if self._in_mid_line:
+            del self._backlog[: self._backlog.find(b"\n") + 1]
+        self._socket, self._heard, self._in_mid_line = None, b"", False
+        self._socket = _Socket(self.address)
+
+    def drain(self, patience_s: float = 1.0) -> None:
+        """Send what is left. Only for the end of a process or a trial: it may wait."""
+        self.flush()
+        deadline = time.monotonic() + patience_s
+        while self._backlog and not self.lost and time.monotonic() < deadline:
+            time.sleep(0.002)
+            with self._lock:
+                self._push()
+
+    def close(self) -> None:
+        self.drain()
+        with self._lock:
+            self._closed = True
+            self._backlog.clear()
+            if self._socket is not None:
+                self._socket.release()
+                self._socket = None
+        _CONNECTIONS.discard(self)
+
+
+_CONNECTIONS: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _reset_connections() -> None:
+    for connection in tuple(_CONNECTIONS):
+        connection._after_fork()
+
+
+os.register_at_fork(after_in_child=_reset_connections)

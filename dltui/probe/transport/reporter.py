@@ -1,0 +1,222 @@
+"""Everything one process records about one loader."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from operator import gt, lt
+from time import perf_counter_ns
+from typing import Any, Protocol, TypeVar
+
+from dltui.model.histogram import Histogram
+from dltui.model.order import OrderSums
+from dltui.probe.safety.faults import ignoring
+from dltui.probe.transport.call_ledger import CallLedger
+from dltui.probe.transport.connection import Connection
+from dltui.probe.transport.queue_readings import QueueReadings
+from dltui.protocol import records
+from dltui.protocol.counters import CounterName, Counts
+from dltui.protocol.events import PackedStage
+
+T = TypeVar("T")
+_STAGE_COARSENESS = 8
+_NAMED_FAILURES_PER_FLUSH = 50
+_ORDER_POINTS_PER_FLUSH = 32
+_SLICES_PER_FLUSH = 256
+_MAX_PENDING = 200_000
+_LONGEST_ERROR = 4000  # the engine shortens it once it has hidden any secrets
+
+SpanRecord = tuple[str, int, int, int | None, int, int]
+"""Stage, start, wall time, CPU time, calls, and how many such spans it stands for."""
+
+
+class Gauge(Protocol):
+    """Something read from the probe's thread, such as a queue."""
+
+    def sample(self) -> None: ...
+
+    def report(self, reporter: Reporter) -> None: ...
+
+
+class Reporter:
+    def __init__(self, connection: Connection, key: str) -> None:
+        self.connection = connection
+        self.key = key
+        self.measuring = False
+        self._measuring_since = 0
+        self.forget()
+        connection.reporters.append(self)
+
+    def forget(self) -> None:
+        """Start empty, as a forked child must: what it inherited is its parent's to report."""
+        self.lock = threading.RLock()
+        self.calls = CallLedger()
+        self.gauges: list[Gauge] = []
+        self.busy: dict[int, tuple[str, int]] = {}
+        """The threads that are loading now: what each is called, and when it began."""
+        self._lines: list[str] = []
+        self._timeline: list[tuple[str, str, int, int]] = []
+        self._spans: list[SpanRecord] = []
+        self._failures: list[records.Failure] = []
+        self._counts: list[tuple[CounterName, float]] = []
+        self._arrivals: list[Sequence[int] | None] = []
+        self._position = 0
+        self._has_labels = False
+        self._levels: dict[str, tuple[int, int]] = {}
+        self._readings = QueueReadings()
+        self._epochs: list[int] = []
+        self._epoch_starts: list[int] = []
+
+    def emit(self, record: records.Record) -> None:
+        self.connection.send(record, self.key)
+
+    def notice(self, text: str) -> None:
+        self.emit({"type": "notice", "text": text})
+
+    def remove_gauge(self, gauge: Gauge) -> None:
+        """Another thread may have removed it already."""
+        with ignoring(ValueError):
+            self.gauges.remove(gauge)
+
+    def add_span(self, record: SpanRecord) -> None:
+        if len(self._spans) < _MAX_PENDING:
+            self._spans.append(record)
+        if not self.connection.running:
+            self.connection.start()
+
+    def add_failure(self, stage: str, error: str, index: int | str | None = None, path: str | None = None) -> None:
+        if len(self._failures) < _MAX_PENDING:
+            failure: records.Failure = {
+                "at": perf_counter_ns(),
+                "stage": stage,
+                "error": error[:_LONGEST_ERROR],
+                "index": index,
+                "path": path,
+            }
+            self._failures.append(failure)
+        self.connection.start()
+
+    def add_count(self, name: CounterName, amount: float) -> None:
+        if len(self._counts) < _MAX_PENDING:
+            self._counts.append((name, amount))
+
+    def add_line(self, place: str) -> None:
+        self._lines.append(place)
+
+    def add_slice(self, track: str, name: str, start: int) -> None:
+        """Something that has just ended, for the trace."""
+        if len(self._timeline) < _SLICES_PER_FLUSH:
+            self._timeline.append((track, name, start, perf_counter_ns() - start))
+
+    def set_level(self, name: str, items: int, capacity: int) -> None:
+        self._levels[name] = items, capacity
+
+    def add_arrivals(self, indices: Sequence[int] | None, are_labels: bool = False) -> None:
+        """The indices of a batch as it arrives, or failing those its labels; None starts an epoch."""
+        self._has_labels = are_labels if indices else self._has_labels
+        if len(self._arrivals) < _MAX_PENDING:
+            self._arrivals.append(indices)
+
+    def add_epoch_start(self, ns: int, first: bool) -> None:
+        """The time from `iter()` to an epoch's first item."""
+        if first:
+            self.emit({"type": "first_sample", "seconds": ns / 1e9})
+        self._epoch_starts.append(ns)
+
+    def add_epoch(self, ns: int) -> None:
+        self._epochs.append(ns)
+
+    def begin_measuring(self) -> None:
+        """End the warm-up. Whatever was recorded so far stays apart."""
+        with self.lock:
+            self.flush(final=True)
+            self.measuring = True
+            self._measuring_since = perf_counter_ns()
+            self.connection.send({"type": "measuring"}, self.key, self._measuring_since)
+
+    def sample(self) -> None:
+        for name, reading in tuple(self._levels.items()):
+            self._readings.add(name, *reading)
+        for gauge in tuple(self.gauges):
+            self.connection.guarded(gauge.sample)
+
+    def flush(self, final: bool = False) -> None:
+        with self.lock:
+            if calls := self.calls.take(not self.measuring, final):
+                self.emit(calls)
+            self.flush_work()
+            self._flush_order()
+            if slices := _take(self._timeline):
+                self.emit({"type": "timeline", "slices": slices})
+            whole, starts = _take(self._epochs), _take(self._epoch_starts)
+            if self.measuring and (whole or starts):
+                self.emit({"type": "epochs", "whole": (len(whole), sum(whole)), "starts": (len(starts), sum(starts))})
+            if queues := self._readings.take():
+                self.emit({"type": "queues", "queues": queues})
+            for gauge in tuple(self.gauges):
+                try:
+                    gauge.report(self)
+                except Exception as error:
+                    self.remove_gauge(gauge)
+                    self.connection.report_fault(error)
+
+    def flush_work(self) -> None:
+        """Report stages, counts and failures up to now, as one slice of time."""
+        with self.lock:
+            spans, counts, failures = _take(self._spans), _take(self._counts), _take(self._failures)
+            if failures:
+                for failure in failures[_NAMED_FAILURES_PER_FLUSH:]:
+                    failure.update({"error": None, "index": None, "path": None})
+                self.emit({"type": "failures", "failures": failures})
+            lines = Counter(_take(self._lines))
+            if not (spans or counts or lines):
+                return
+            totals: Counts = {}
+            for name, amount in counts:
+                totals[name] = totals.get(name, 0) + amount
+            spans = sorted((span for span in spans if span[1] >= self._measuring_since), key=lambda span: span[1])
+            since = spans[0][1] if spans else perf_counter_ns()
+            self.emit({"type": "work", "since": since, "stages": _sum_stages(spans), "counts": totals, "lines": lines})
+
+    def _flush_order(self) -> None:
+        sums, points, ups, downs, steps = OrderSums(), [], 0, 0, 0
+        for indices in _take(self._arrivals):
+            if indices is None:
+                self._position = 0
+            elif indices:
+                sums.merge(OrderSums.of(self._position, indices))
+                ups, downs = ups + sum(map(lt, indices, indices[1:])), downs + sum(map(gt, indices, indices[1:]))
+                steps += len(indices) - 1
+                stride = max(1, len(indices) // 8)
+                points += [(self._position + at, indices[at]) for at in range(0, len(indices), stride)]
+                self._position += len(indices)
+        if sums.n and self.measuring:
+            points = [] if self._has_labels else points[:: -(-len(points) // _ORDER_POINTS_PER_FLUSH)]
+            turns: Counts = {"order.ups": ups, "order.downs": downs, "order.steps": steps}
+            self.emit(
+                {"type": "order", "sums": sums.pack(), "points": points, "labels": self._has_labels, "counts": turns}
+            )
+
+
+def _take(items: list[T]) -> list[T]:
+    """Empty a list that other threads append to, losing nothing."""
+    taken = items[:]
+    del items[: len(taken)]
+    return taken
+
+
+def _sum_stages(spans: list[SpanRecord]) -> list[PackedStage]:
+    stages: dict[str, list[Any]] = {}
+    for name, _, wall, cpu, calls, weight in spans:
+        stage = stages.get(name) or stages.setdefault(name, [name, 0, 0, None, []])
+        stage[1] += calls * weight
+        stage[2] += wall * weight
+        if cpu is not None:
+            stage[3] = (stage[3] or 0) + cpu * weight
+        if calls == 1:
+            stage[4].append(wall)
+    return [
+        (name, calls, wall, cpu, Histogram.of(times, _STAGE_COARSENESS).pack())
+        for name, calls, wall, cpu, times in stages.values()
+    ]

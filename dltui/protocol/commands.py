@@ -1,0 +1,191 @@
+"""What one of dltui's processes asks of another, and the replies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from dltui.protocol.errors import ErrorCode
+from dltui.protocol.events import PackedKnob
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+# Starting an engine.
+
+
+class SourceSpec(TypedDict):
+    text: str
+    location: str
+    kind: str
+
+
+class LimitsSpec(TypedDict, total=False):
+    seconds: float | None
+    calls: int | None
+    epochs: int | None
+    warmup: int | None
+    warmup_epochs: int | None
+    init_runs: int | None
+
+
+class TrialOptions(TypedDict, total=False):
+    """How trials' processes are run."""
+
+    python: str | None
+    nice: int
+    max_memory: float | None
+    timeout: float | None
+    caller_fd: int
+    """A socket to the caller of `dltui.profile`, which runs the trials in its own process."""
+
+
+class LiveTask(TypedDict):
+    mode: Literal["live"]
+    source: SourceSpec
+    options: TrialOptions
+    lists: dict[str, list[Any]]
+
+
+class BenchTask(TypedDict):
+    mode: Literal["bench"]
+    source: SourceSpec
+    options: TrialOptions
+    cases: list[dict[str, Any]]
+    limits: LimitsSpec
+
+
+class TuneTask(TypedDict):
+    mode: Literal["tune"]
+    source: SourceSpec
+    options: TrialOptions
+    given: dict[str, Any]
+    budget: float
+    also: list[str]
+
+
+class RunTask(TypedDict):
+    mode: Literal["run"]
+    allow_changes: bool
+
+
+ProfileTask = LiveTask | BenchTask | TuneTask
+Task = ProfileTask | RunTask
+
+
+class EngineStart(TypedDict):
+    """What an engine reads from its standard input."""
+
+    task: Task
+    command: list[str]
+    log: str
+    runtime: str
+    control_fd: int
+    probe_fd: int
+    warnings: list[str]
+
+
+# On the engine's control socket. Each connection carries one command.
+
+
+class Attach(TypedDict):
+    """Somebody is watching, for as long as this connection stays open. The engine sends it each change of `Health`."""
+
+    type: Literal["attach"]
+
+
+class Health(TypedDict):
+    problem: str | None
+
+
+class Expiring(TypedDict, total=False):
+    expires: float
+    """Seconds since 1970. The sender has given up by then, so an engine that reads it later must not carry it out."""
+
+
+class Set(Expiring):
+    type: Literal["set"]
+    settings: dict[str, list[Any]]
+    """Several values make a sweep."""
+    source: NotRequired[str | None]
+    loader: NotRequired[str | None]
+    exactly: NotRequired[bool]
+    """Knobs that are not named go back to their defaults."""
+    consent: NotRequired[bool]
+
+
+class Tune(Expiring):
+    type: Literal["tune"]
+
+
+class Stop(Expiring):
+    type: Literal["stop"]
+
+
+Command = Set | Tune | Stop
+
+
+class Reply(TypedDict, total=False):
+    """It has `text` or `error`. Until it comes, the engine sends an empty line every second."""
+
+    text: str
+    error: str
+    code: ErrorCode | None
+    kind: str
+    """In place of `code`, from an engine of the first release that is still running."""
+
+
+# From the engine to a job's probe, and to the engines of a job's other machines.
+
+
+class LoaderChange(TypedDict):
+    reporter: str
+    settings: dict[str, int]
+
+
+class ChangeFile(TypedDict):
+    """`change-*.json` in the session's folder."""
+
+    loader: str
+    settings: dict[str, int]
+    note: str
+
+
+# Between the engine and the process that trials are forked from.
+
+
+class TrialSpec(TypedDict):
+    reporter: str
+    address: str
+    body: str
+    location: str
+    settings: dict[str, Any]
+    knobs: list[PackedKnob]
+    limits: LimitsSpec
+    scratch: str
+    cache: str
+
+
+class TrialStarted(TypedDict):
+    pid: int
+
+
+class TrialExited(TypedDict):
+    status: int
+
+
+class Released(TypedDict):
+    """To the caller of `dltui.profile`: the engine has read the workers' memory, and they may end."""
+
+    released: Literal[True]
+
+
+# From the command line to a job's supervisor.
+
+
+class JobSpec(TypedDict):
+    command: list[str]
+    environment: dict[str, str]
+    address: str
+    log: str
+    blocked: list[int]
+    ignored: list[int]

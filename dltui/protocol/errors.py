@@ -1,0 +1,13 @@
+"""The errors that some part of dltui reacts to. Code tests these, and never an error's words."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+ErrorCode = Literal[
+    "needs_consent",  # a change to a running job has to be confirmed
+    "needs_download",  # a trial would go on with `download=true`
+    "unknown_knob",  # every other case of the sweep would be refused too
+    "superseded",  # a later change took this one's place
+    "nothing_loaded",  # an epoch gave no sample; the first failure may say why
+]

@@ -1,0 +1,383 @@
+"""Format 1: the lines of a session's logs. This file is its reference, and docs/sessions.md describes the files.
+
+Each line of an event log is one of the `Event` types. After its `type` it has `t`, the seconds since its engine
+started. A `TrialEvent` then has `trial`, which counts from 1 in each log. Other times are in seconds on the same clock,
+unless their names end in `ns`. Memory is in bytes. Measurements cover the time since the last event of their type.
+
+A later release may add types and fields, and never changes these. A reader passes over what it does not know.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from dltui.protocol.counters import Counts
+from dltui.protocol.errors import ErrorCode
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+FORMAT = 1
+
+Mode = Literal["live", "bench", "tune", "run"]
+Ending = Literal["done", "stopped", "failed"]
+Value = bool | int | float | str
+PackedHistogram = tuple[int, int, int, list[int], list[int]]
+"""Of nanoseconds: total, least, most, buckets and their counts. Bucket n stands for 1.01 to the power of n."""
+PackedStage = tuple[str, int, int, int | None, PackedHistogram]
+"""Name, calls, wall time, CPU time if it can be measured, and the times of single calls."""
+
+CONSUMER = "consumer"
+"""Among processes, stacks and tracks, the name of the one that calls `next()`."""
+
+
+class PackedKnob(TypedDict):
+    name: str
+    default: Value
+    help: NotRequired[str]
+    choices: NotRequired[list[str]]
+    low: NotRequired[float]
+    high: NotRequired[float]
+    steps: NotRequired[list[float]]
+
+
+class MachineFacts(TypedDict):
+    host: str
+    cpu_model: str
+    cores: float
+    """What affinity and the quota leave."""
+    host_cores: int
+    affinity: int
+    quota: float | None
+    memory: float
+
+
+class GpuReading(TypedDict):
+    index: int
+    utilisation: NotRequired[float]
+    memory_used: NotRequired[int]
+    memory_total: NotRequired[int]
+
+
+class ProcessRow(TypedDict, total=False):
+    """What the platform does not tell is left out."""
+
+    name: str
+    pid: int
+    state: str
+    threads: int
+    files: int
+    files_limit: int
+    cpus: int
+    affinity: str
+    """Such as `0-3,8`."""
+    read: int
+    cpu: float
+    """In cores."""
+    private: int
+    batches: int
+    copied: int
+    """What a forked worker has copied of its parent's memory."""
+
+
+class Levels(TypedDict, total=False):
+    """Fresh readings of what may grow without end."""
+
+    memory: int
+    consumer_private: int
+    files: int
+    shm: int
+
+
+class QueueReading(TypedDict):
+    name: str
+    capacity: int
+    seconds: float
+    fill: float
+    """The mean number of items."""
+    occupied: float
+    """The share of the time in which it was not empty."""
+    feeds_consumer: NotRequired[bool]
+    puts: NotRequired[int]
+    put_ns: NotRequired[int]
+    gets: NotRequired[int]
+    get_ns: NotRequired[int]
+
+
+class NamedFailure(TypedDict):
+    stage: str
+    error: str
+    index: int | str | None
+    path: str | None
+
+
+class HazardFacts(TypedDict):
+    workers: list[int]
+    share: NotRequired[float]
+    generator: NotRequired[str]
+
+
+class TuningResult(TypedDict):
+    best: dict[str, Any] | None
+    """The winning knobs; None while the search runs."""
+    report: NotRequired[list[str]]
+
+
+# Events of the whole machine.
+
+
+class Session(TypedDict):
+    """The first line of every log."""
+
+    type: Literal["session"]
+    format: int
+    version: str
+    started: float
+    """Seconds since 1970."""
+    mode: Mode
+    command: str
+    allows_changes: bool
+    machine: MachineFacts
+
+
+class Trial(TypedDict):
+    """A trial begins: one loader under one set of settings. A job's has `rank`, `loader` and `cores`."""
+
+    type: Literal["trial"]
+    source: str
+    portable: NotRequired[str]
+    """The source, as it can be opened from any folder."""
+    kind: str
+    rank: NotRequired[int]
+    loader: NotRequired[str]
+    given: NotRequired[dict[str, Any]]
+    """The settings that the user chose."""
+    declared: list[PackedKnob]
+    knobs: dict[str, Any]
+    cores: NotRequired[float | None]
+
+
+class Output(TypedDict):
+    type: Literal["output"]
+    lines: list[str]
+
+
+class Notice(TypedDict):
+    type: Literal["notice"]
+    text: str
+    error: bool
+
+
+class System(TypedDict):
+    type: Literal["system"]
+    since: float
+    available: int
+    shm_used: NotRequired[int]
+    shm_size: NotRequired[int]
+    gpus: list[GpuReading]
+
+
+class Activity(TypedDict):
+    """How a sweep or a tune is getting on."""
+
+    type: Literal["activity"]
+    activity: NotRequired[str]
+    tuning: NotRequired[TuningResult]
+
+
+class Closed(TypedDict):
+    """The last line of a log that was not cut off."""
+
+    type: Literal["closed"]
+    refusal: NotRequired[str]
+    """Why the source or its settings were refused."""
+    exit_status: NotRequired[int | None]
+    """A job's, negative for a signal. None if it is unknown."""
+
+
+# Events of one trial.
+
+
+class Progress(TypedDict):
+    type: Literal["progress"]
+    text: str
+
+
+class Described(TypedDict):
+    """With `detail`, the source has been built and the warm-up begins."""
+
+    type: Literal["described"]
+    declared: NotRequired[list[PackedKnob]]
+    knobs: NotRequired[dict[str, Any]]
+    detail: NotRequired[str]
+    setup_s: NotRequired[float]
+    epoch_calls: NotRequired[int | None]
+
+
+class Flow(TypedDict):
+    """A pipeline's stages in order, with the threads of each."""
+
+    type: Literal["flow"]
+    flow: dict[str, int]
+
+
+class FirstSample(TypedDict):
+    """The time from `iter()` to the first item."""
+
+    type: Literal["first_sample"]
+    seconds: float
+
+
+class Measuring(TypedDict):
+    """The warm-up is over."""
+
+    type: Literal["measuring"]
+
+
+class Calls(TypedDict):
+    """The consumer's calls of `next()`."""
+
+    type: Literal["calls"]
+    warmup: bool
+    since: float
+    ns: int
+    """In calls and between them."""
+    wait_ns: int
+    """In calls, in `iter()` and in waiting for an epoch's end."""
+    latency: PackedHistogram
+    parts: list[list[int]]
+    """The samples and nanoseconds of successive stretches."""
+    kept: int
+    """How many of these calls the calls log has."""
+
+
+class Work(TypedDict):
+    """What the loading did, over all of its processes."""
+
+    type: Literal["work"]
+    stages: list[PackedStage]
+    counts: NotRequired[Counts]
+    lines: NotRequired[dict[str, int]]
+    """Stack samples, by line of the user's code."""
+    sample_times: NotRequired[PackedHistogram]
+    slowest: NotRequired[list[tuple[int, int | str, str | None]]]
+    """Nanoseconds, index and path."""
+
+
+class Failures(TypedDict):
+    type: Literal["failures"]
+    counted: dict[str, int]
+    """By stage."""
+    named: list[NamedFailure]
+
+
+class Order(TypedDict):
+    """The order in which samples arrive."""
+
+    type: Literal["order"]
+    sums: tuple[int, ...]
+    """n, and the sums of x, y, xx, yy and xy, where x is the position in the epoch and y the index."""
+    points: list[tuple[int, int]]
+    labels: bool
+    """Labels stand in for indices."""
+    counts: Counts
+
+
+class Epochs(TypedDict):
+    """How many whole epochs there were and how many starts, each with their nanoseconds."""
+
+    type: Literal["epochs"]
+    whole: tuple[int, int]
+    starts: tuple[int, int]
+
+
+class Queues(TypedDict):
+    type: Literal["queues"]
+    queues: list[QueueReading]
+    warmup: bool
+
+
+class Usage(TypedDict):
+    """What the consumer and its descendants used."""
+
+    type: Literal["usage"]
+    since: float
+    cpu_s: float
+    consumer_cpu_s: float
+    machine_cpu_s: float
+    """Spent by any process on the cores that the workload may use."""
+    stolen_s: NotRequired[float]
+    throttled_s: float
+    memory: int | None
+    processes: NotRequired[list[ProcessRow]]
+    counted: bool
+    """False in the warm-up."""
+    levels: Levels
+
+
+class Waiting(TypedDict):
+    """Threads that have been stuck for a while, with their stacks, innermost frame first."""
+
+    type: Literal["waiting"]
+    since: float | None
+    """When the consumer's call began, if that is one of them."""
+    stacks: dict[str, list[str]]
+
+
+class Hazard(TypedDict):
+    type: Literal["hazard"]
+    cause: Literal["duplicate_samples", "repeated_randomness"]
+    facts: HazardFacts
+
+
+class End(TypedDict):
+    type: Literal["end"]
+    status: Ending
+    error: NotRequired[str | None]
+    refused: NotRequired[bool]
+    """The source or a setting was bad usage."""
+    traceback: NotRequired[str]
+    code: NotRequired[ErrorCode]
+
+
+MachineEvent = Session | Trial | Output | Notice | System | Activity | Closed
+TrialEvent = (
+    Progress
+    | Described
+    | Flow
+    | FirstSample
+    | Measuring
+    | Calls
+    | Work
+    | Failures
+    | Order
+    | Epochs
+    | Queues
+    | Usage
+    | Waiting
+    | Hazard
+    | End
+)
+Event = MachineEvent | TrialEvent
+
+
+# The lines of a calls log. They have no `t`.
+
+
+class SingleCalls(TypedDict):
+    type: Literal["calls"]
+    trial: int
+    warmup: bool
+    first: int
+    """The number of the first of these calls in its trial."""
+    gaps: list[int]
+    """Nanoseconds from each call's start to the next one's. The first counts from the engine's start."""
+    ns: list[int]
+    samples: list[int]
+
+
+class Timeline(TypedDict):
+    type: Literal["timeline"]
+    trial: int
+    slices: list[tuple[str, str, int, int]]
+    """Track, name, start and length, in nanoseconds."""

@@ -1,0 +1,183 @@
+"""What a measured process sends to the engine. Times are `perf_counter_ns`, which a machine's processes share.
+
+Some events are sent just as they are logged. The engine turns the other records into events, or only acts on them.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from dltui.protocol import events
+from dltui.protocol.counters import Counts
+
+
+class Loader(TypedDict):
+    """A loader of a job is used for the first time, or with other settings."""
+
+    type: Literal["loader"]
+    name: str
+    source: str
+    kind: str
+    pid: int
+    rank: int
+    knobs: dict[str, int]
+    cores: int | None
+
+
+class Calls(TypedDict):
+    type: Literal["calls"]
+    warmup: bool
+    since: int
+    until: int
+    ns: int
+    wait_ns: int
+    latency: events.PackedHistogram
+    parts: list[list[int]]
+    kept: list[tuple[int, list[int], list[int], list[int]]]
+    """Runs of single calls: the first one's number, then their starts, lengths and samples."""
+
+
+class Work(TypedDict):
+    type: Literal["work"]
+    since: int
+    stages: list[events.PackedStage]
+    counts: Counts
+    lines: dict[str, int]
+
+
+class Samples(TypedDict):
+    """How long single samples took to fetch."""
+
+    type: Literal["samples"]
+    since: int
+    times: events.PackedHistogram
+    slowest: list[tuple[int, int | str, str | None]]
+
+
+class Failure(TypedDict):
+    """When there are many at once, only the first have their error, index and path."""
+
+    at: int
+    stage: str
+    error: str | None
+    index: int | str | None
+    path: str | None
+
+
+class Failures(TypedDict):
+    type: Literal["failures"]
+    failures: list[Failure]
+
+
+class Queues(TypedDict):
+    type: Literal["queues"]
+    queues: list[events.QueueReading]
+
+
+class Timeline(TypedDict):
+    type: Literal["timeline"]
+    slices: list[tuple[str, str, int, int]]
+
+
+class Worker(TypedDict):
+    type: Literal["worker"]
+    id: int
+    pid: int
+    batches: int
+    busy: bool
+    allocated: int | None
+    """By a forked worker since it started. The rest of its private memory was copied from its parent."""
+
+
+class Fingerprints(TypedDict):
+    """For each field of a worker's first samples: whether it could be an identifier, and its checksums."""
+
+    type: Literal["fingerprints"]
+    worker: int
+    fields: dict[str, tuple[bool, list[int]]]
+
+
+class Generators(TypedDict):
+    """Checksums of the random generators that a worker draws from."""
+
+    type: Literal["generators"]
+    pid: int
+    worker: int
+    states: dict[str, list[int]]
+    global_ones: list[str]
+
+
+class Waiting(TypedDict):
+    type: Literal["waiting"]
+    since: int | None
+    stacks: dict[str, list[str]]
+
+
+When = Literal["now", "next epoch", "refused"]
+
+
+class Answer(TypedDict):
+    """To a `commands.LoaderChange`."""
+
+    type: Literal["answer"]
+    when: When
+    reason: str
+
+
+class Notice(TypedDict):
+    type: Literal["notice"]
+    text: str
+
+
+class JobIdentity(TypedDict):
+    host: str
+    pid: int
+    start: str | None
+
+
+class JobStarted(TypedDict):
+    """From the parent of a watched command."""
+
+    type: Literal["job"]
+    process: JobIdentity
+
+
+class JobEnded(TypedDict):
+    type: Literal["exit"]
+    status: int
+
+
+Record = (
+    events.Progress
+    | events.Described
+    | events.Flow
+    | events.FirstSample
+    | events.Measuring
+    | events.Order
+    | events.Epochs
+    | events.End
+    | Loader
+    | Calls
+    | Work
+    | Samples
+    | Failures
+    | Queues
+    | Timeline
+    | Worker
+    | Fingerprints
+    | Generators
+    | Waiting
+    | Answer
+    | Notice
+    | JobStarted
+    | JobEnded
+)
+
+
+class Envelope(TypedDict):
+    """One line on a probe's socket."""
+
+    reporter: str
+    """Which loader it is about, or empty."""
+    at: int
+    record: Record

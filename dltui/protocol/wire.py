@@ -1,0 +1,16 @@
+"""How messages are written, and how a watched job is told where to send them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+WATCH_VARIABLE = "DLTUI_WATCH"
+"""In a watched job's environment: the socket that its probes report to."""
+OUTPUT_VARIABLE = "DLTUI_OUTPUT"
+"""Under the dashboard: which file the job's output goes to, and the size of the terminal that it stands for."""
+
+
+def encode(message: Mapping[str, object]) -> bytes:
+    """One line of JSON, in ASCII. Undecodable file names survive as escapes."""
+    return json.dumps(message, separators=(",", ":"), default=str).encode() + b"\n"

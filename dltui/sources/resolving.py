@@ -1,0 +1,121 @@
+"""From what the user typed to a kind of workload and a place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from dltui.datasets.lerobot_names import hub_name
+from dltui.kinds.custom.spec import KIND as CUSTOM
+from dltui.kinds.images.spec import KIND as IMAGES
+from dltui.kinds.lerobot.spec import KIND as LEROBOT
+from dltui.kinds.lerobot.spec import PAIMON
+from dltui.kinds.replay.spec import KIND as REPLAY
+from dltui.kinds.video.spec import KIND as VIDEO
+from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob, parse_settings
+from dltui.protocol.commands import SourceSpec
+from dltui.sources.samples import PREFIX, locate_sample
+from dltui.workloads.contract import COMMON_KNOBS, Kind
+
+ENTRY_POINT_GROUP = "dltui.workloads"
+DEFAULT_SOURCE = "sample:images"
+BUILT_IN = (REPLAY, LEROBOT, CUSTOM, VIDEO, IMAGES)
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    """As the user gave it."""
+    location: str
+    """What the body opens: paths are absolute, and samples are found."""
+    kind: Kind
+
+    @property
+    def knobs(self) -> tuple[Knob, ...]:
+        own = {knob.name for knob in self.kind.knobs}
+        return (*self.kind.knobs, *(knob for knob in COMMON_KNOBS if knob.name not in own))
+
+    @property
+    def portable(self) -> str:
+        """Names the same source from any working directory."""
+        return self.text if self.text.startswith(PREFIX) else self.location
+
+    def pack(self) -> SourceSpec:
+        return {"text": self.text, "location": self.location, "kind": self.kind.name}
+
+    @classmethod
+    def unpack(cls, spec: SourceSpec) -> Source:
+        return cls(spec["text"], spec["location"], kind_named(spec["kind"]))
+
+    def check(self, settings: Mapping[str, object]) -> None:
+        """Refuse what can be refused without building the source."""
+        if self.kind.declares_later:
+            settings = {knob.name: settings[knob.name] for knob in self.knobs if knob.name in settings}
+        parse_settings(self.knobs, settings)
+
+
+def _plugins() -> Iterator[Kind]:
+    # Reading entry points takes longer than the first paint, so built-in kinds are asked first.
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            yield entry.load()
+        except Exception as error:
+            raise UsageError(f"the workload plug-in '{entry.name}' does not load: {error}") from error
+
+
+def kind_named(name: str) -> Kind:
+    kinds = {kind.name: kind for kind in BUILT_IN}
+    if name not in kinds:
+        kinds |= {kind.name: kind for kind in _plugins()}
+    if name not in kinds:
+        raise UsageError.unknown("kind", name, kinds)
+    return kinds[name]
+
+
+def locate(text: str) -> str:
+    if text.startswith(PREFIX):
+        return locate_sample(text)
+    if text.startswith(PAIMON) and "://" not in text:
+        return PAIMON + os.path.abspath(os.path.expanduser(text.removeprefix(PAIMON)))
+    path = os.path.expanduser(text)
+    on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py")
+    return os.path.abspath(path) if on_disk else text
+
+
+def resolve(text: str, kind: str | None = None) -> Source:
+    location = locate(text)
+    if kind is None and hub_name(text) and not text.startswith("hf://") and os.path.isdir(text.partition("/")[0]):
+        # A slip in a path is likelier than an owner who is named like a folder here.
+        raise UsageError(f"no such file or folder: {text}; for a dataset on the Hub, write hf://{text}")
+    try:
+        if kind is not None:
+            named = kind_named(kind)
+            if named not in BUILT_IN or os.path.exists(location) or named.claims(location):
+                return Source(text, location, named)
+        else:
+            claimed = next((each for each in BUILT_IN if each.claims(location)), None)
+            # `scheme:name` may be a plug-in's as well as a module's.
+            if claimed is None or (claimed is CUSTOM and not os.path.isabs(location)):
+                claimed = next((each for each in _plugins() if each.claims(location)), claimed)
+            if claimed is not None:
+                return Source(text, location, claimed)
+    except OSError as error:
+        raise UsageError(f"cannot read {text}: {error.strerror}") from None
+    raise UsageError(_why_unclaimed(text, location))
+
+
+def _why_unclaimed(text: str, location: str) -> str:
+    if os.path.isdir(location):
+        return f"no images, videos or LeRobot dataset in {text}"
+    if os.path.isfile(location):
+        if text.endswith(".py"):
+            return f"say which Dataset, DataLoader, iterable or factory to load: {text}:NAME"
+        return f"{text} is a file; give its folder"
+    file, _, name = text.rpartition(":")
+    if file.endswith(".py"):
+        return f"'{name}' is not a Python name" if os.path.isfile(file) else f"no such file: {file}"
+    return f"no such file or folder: {text}"

@@ -1,0 +1,134 @@
+"""The warm process that each trial is forked from, so that a change of settings does not import torch again.
+
+It imports libraries only. The user's code runs in the fork, so it can crash, hang or be edited between trials.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from dltui.probe.transport.connection import Connection
+from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
+from dltui.protocol.wire import encode
+from dltui.trial.measurement import Measurement, Stop
+from dltui.trial.process_group import STOP_SIGNAL, end_group
+from dltui.workloads.contract import Context, UsageError, Workload
+
+_RELEASE_PATIENCE_S = 3
+_SERVERS_TURN_S = 0.5
+
+
+def main() -> None:
+    descriptor, runtime, nice = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+    sys.argv = ["dltui"]  # a user's module may parse its arguments as it is imported
+    os.nice(nice)
+    faulthandler.enable()
+    engine = socket.socket(fileno=descriptor)
+    engine.set_inheritable(False)
+    with contextlib.suppress(ConnectionError), engine.makefile("rb") as specs:
+        for line in specs:
+            spec: TrialSpec = json.loads(line)
+            _preload(spec)
+            pid = os.fork()
+            if pid == 0:
+                os.close(engine.detach())
+                _be_trial(spec)
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+            try:
+                engine.sendall(encode(TrialStarted(pid=pid)))
+                status = _wait(pid, engine)
+            finally:
+                end_group(pid)
+            engine.sendall(encode(TrialExited(status=status)))
+    # An engine that ends properly kills this process first. So it has died, and its folder is cleared here.
+    shutil.rmtree(runtime, ignore_errors=True)
+    os._exit(0)
+
+
+def _preload(spec: TrialSpec) -> None:
+    """Whatever fails here fails again in the trial, which reports it."""
+    libraries = []
+    with contextlib.suppress(Exception):
+        libraries = importlib.import_module(spec["body"]).preload(spec["location"], spec["settings"])
+    for library in libraries:
+        with contextlib.suppress(Exception):
+            importlib.import_module(library)
+    sys.stdout.flush()
+
+
+def _wait(pid: int, engine: socket.socket) -> int:
+    """The trial's exit status. Its workers inherit its pipes, so only its pid tells that it has gone."""
+    waker, wakes = os.pipe()
+    os.set_blocking(wakes, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wakes)
+    try:
+        while True:
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                return os.waitstatus_to_exitcode(status)
+            if engine.fileno() in select.select([engine.fileno(), waker], [], [])[0]:
+                raise ConnectionError("the engine has gone")
+            os.read(waker, 64)
+    finally:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.close(waker)
+        os.close(wakes)
+
+
+def _build(spec: TrialSpec, context: Context) -> Workload:
+    try:
+        body = importlib.import_module(spec["body"])
+    except ModuleNotFoundError as error:
+        raise UsageError(f"this source needs the module '{error.name}', which {sys.executable} lacks") from None
+    return body.build(context)
+
+
+def _end_own_group() -> None:
+    time.sleep(_SERVERS_TURN_S)  # if the fork server is alive, it ends the group first and also clears up
+    os.killpg(0, signal.SIGKILL)
+
+
+def _be_trial(spec: TrialSpec) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        os.environ["TMPDIR"] = spec["scratch"]
+        if tempfile := sys.modules.get("tempfile"):
+            vars(tempfile)["tempdir"] = None
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")  # if memory runs out, the kernel takes this profile and not somebody's training
+
+        pid, released, interruptible = os.getpid(), threading.Event(), [True]
+
+        def stop(*_: object) -> None:
+            if os.getpid() == pid and interruptible and interruptible.pop():
+                raise Stop
+            released.set()
+
+        connection = Connection(spec["address"], on_lost=_end_own_group)
+        trial = Measurement(spec, connection, lambda context: _build(spec, context))
+        signal.signal(STOP_SIGNAL, stop)
+        outcome = trial.measure()
+        interruptible.clear()
+        trial.report(outcome)
+        # The engine takes its last reading of memory while the workers still live.
+        released.wait(_RELEASE_PATIENCE_S)
+        trial.close()
+        connection.close()
+        sys.stdout.flush()
+    finally:
+        os._exit(0)

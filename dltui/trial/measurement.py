@@ -1,0 +1,176 @@
+"""One trial, inside the measured process: build the source, time it, say how it ended."""
+
+from __future__ import annotations
+
+import random
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dltui.model.errors import UsageError, one_line
+from dltui.model.knobs import Knob
+from dltui.model.plan import Limits
+from dltui.probe.measure.spans import active_reporter, set_process_reporter
+from dltui.probe.measure.stacks import StackGauge
+from dltui.probe.safety.inspecting import is_a
+from dltui.probe.safety.installing import TORCH_MODULE, LibraryHooks
+from dltui.probe.safety.patching import Patches
+from dltui.probe.spdl.hooks import hook_pipelines
+from dltui.probe.torch.hooks import LoaderTap, batches_in, hook_iterators
+from dltui.probe.transport.connection import Connection
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.commands import TrialSpec
+from dltui.protocol.errors import ErrorCode
+from dltui.protocol.events import Described, End
+from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, TimingLoop
+from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
+
+_PROGRESS_EVERY_S = 0.2
+
+
+class Stop(BaseException):
+    """The engine ends the trial. No `except Exception` in a loader catches it."""
+
+
+def _failed(error: str, code: ErrorCode | None = None) -> End:
+    outcome: End = {"type": "end", "status": "failed", "error": error}
+    if code:
+        outcome["code"] = code
+    return outcome
+
+
+class Measurement:
+    def __init__(
+        self, spec: TrialSpec, connection: Connection, build: Callable[[Context], Workload], owns_process: bool = True
+    ) -> None:
+        """A process that is the caller's, and not the trial's own, keeps its seeds and its threads."""
+        self._spec, self._build, self._owns_process = spec, build, owns_process
+        self._reporter = Reporter(connection, spec["reporter"])
+        self._tap: LoaderTap | None = None
+        self._hooks: LibraryHooks | None = None
+        self._context: Context | None = None
+        self._workload: Workload | None = None
+        self._loop: TimingLoop | None = None
+        self._progress_at = 0.0
+
+    def measure(self) -> End:
+        """Run to the end, and return how it ended."""
+        limits = Limits(**self._spec["limits"])
+        try:
+            for _ in range((limits.init_runs or 1) - 1):
+                self._reporter.emit({"type": "first_sample", "seconds": self._open(afresh=True).first_sample_s()})
+                self.close()
+            self._open(afresh=limits.init_runs is not None).run(limits)
+        except (Stop, KeyboardInterrupt):
+            return {"type": "end", "status": "stopped"}
+        except UsageError as error:
+            if error.code == "needs_download":
+                return _failed(str(error), error.code)
+            if self._loop is None:
+                return {**_failed(str(error), error.code), "refused": True}
+            return _failed(one_line(error).partition(": ")[2])
+        except NothingMeasured as error:
+            return _failed(str(error), error.code)
+        except (Exception, SystemExit) as error:
+            return {**_failed(one_line(error)), "traceback": _users_traceback(error)}
+        return {"type": "end", "status": "done"}
+
+    def report(self, outcome: End) -> None:
+        if self._loop is None and self._context is not None:
+            self._reporter.emit(_described(self._context))
+        self._reporter.flush(final=True)
+        self._reporter.emit(outcome)
+        self._reporter.connection.drain()
+
+    def close(self) -> None:
+        loop, workload, self._loop, self._workload = self._loop, self._workload, None, None
+        if loop is not None:
+            loop.release()
+        if self._hooks:
+            self._hooks.remove()
+        set_process_reporter(None)
+        self._reporter.gauges.clear()
+        if workload is not None and workload.close is not None:
+            workload.close()
+
+    def _open(self, afresh: bool) -> TimingLoop:
+        spec = self._spec
+        context = self._context = Context(
+            source=spec["location"],
+            scratch=Path(spec["scratch"]),
+            cache=None if afresh else Path(spec["cache"]),
+            progress=self._progress,
+            warn=self._reporter.notice,
+            given=spec["settings"],
+        )
+        context.declare(*map(Knob.unpack, spec["knobs"]))
+        set_process_reporter(self._reporter)
+        self._tap = LoaderTap(self._reporter, TIMING_BUDGET)
+        self._prepare_libraries(context.knobs)
+        self._reporter.connection.start()
+        opened, step_ns = time.perf_counter_ns(), int(context.knobs["step_ms"] * 1e6)
+        StackGauge(lambda: (self._reporter.calls.last_end or opened) + step_ns).watch(self._reporter)
+
+        began = time.perf_counter()
+        workload = self._workload = self._build(context)
+        setup_s = time.perf_counter() - began
+        context.check_names()
+        own_tap = self._tap if is_a(workload.iterable, TORCH_MODULE, "DataLoader") else None
+        epoch_calls = batches_in(workload.iterable) if own_tap else None
+        self._reporter.emit(
+            {**_described(context), "detail": workload.detail, "setup_s": setup_s, "epoch_calls": epoch_calls}
+        )
+        self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"])
+        return self._loop
+
+    def hook_torch(self, patches: Patches) -> None:
+        hook_iterators(patches, lambda _: self._tap)
+
+    def hook_spdl(self, patches: Patches) -> None:
+        hook_pipelines(patches, lambda _: active_reporter())
+
+    def report_fault(self, error: BaseException) -> None:
+        self._reporter.connection.report_fault(error)
+
+    def _prepare_libraries(self, knobs: dict[str, Any]) -> None:
+        hooks = self._hooks = LibraryHooks(lambda: self)
+
+        def on_import(module: str, action: Callable[[Any], object]) -> None:
+            guarded = self._reporter.connection.guarded
+            hooks.imports.when_imported(module, lambda: guarded(lambda: action(sys.modules[module])))
+
+        if self._owns_process:
+            random.seed(knobs["seed"])
+            on_import("numpy.random", lambda module: module.seed(knobs["seed"]))
+            on_import("torch", lambda module: _prepare_torch(module, knobs))
+
+    def _progress(self, text: str) -> None:
+        if time.monotonic() - self._progress_at >= _PROGRESS_EVERY_S:
+            self._progress_at = time.monotonic()
+            self._reporter.emit({"type": "progress", "text": text})
+
+
+def _described(context: Context) -> Described:
+    common = {knob.name for knob in COMMON_KNOBS}
+    own_first = sorted(context.declared.values(), key=lambda knob: knob.name in common)
+    return {"type": "described", "declared": [knob.pack() for knob in own_first], "knobs": context.knobs}
+
+
+def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # the findings say whether there are too many
+    torch.manual_seed(knobs["seed"])
+    torch.set_num_threads(knobs["torch_threads"])
+
+
+def _users_traceback(error: BaseException) -> str:
+    """The traceback from the first frame that is not dltui's or the import system's."""
+    frames = error.__traceback__
+    while (
+        frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(("dltui.", "importlib"))
+    ):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))

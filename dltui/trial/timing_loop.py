@@ -1,0 +1,175 @@
+"""The consumer of a trial: it calls the loader again and again, and the meter counts."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Callable, Generator, Iterator
+from time import perf_counter_ns
+from typing import Any
+
+from dltui.model.plan import Limits
+from dltui.probe.measure.loader_meter import LoaderMeter
+from dltui.probe.measure.warmup import Warmup
+from dltui.probe.torch.hooks import LoaderTap
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.errors import ErrorCode
+from dltui.workloads.contract import Workload
+
+TIMING_BUDGET = 0.01
+_CALLS_PER_SETTLE = 2048  # summed up between calls, so that the probe's thread never holds the GIL for long
+_SETTLE_PATIENCE_S = 30
+_NEVER = 2**62
+
+
+class NothingMeasured(RuntimeError):
+    def __init__(self, message: str, code: ErrorCode | None = "nothing_loaded") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def _fail_the_trial(error: BaseException) -> None:
+    raise error
+
+
+class TimingLoop:
+    """Iterates a workload epoch after epoch: first the warm-up, then the measurement."""
+
+    def __init__(self, workload: Workload, reporter: Reporter, tap: LoaderTap | None, step_ms: float) -> None:
+        self._workload = workload
+        self._tap = tap
+        self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, tap, workload.count)
+        self._meter.on_warm = lambda: None  # `run` decides when to begin
+        self._step_s = step_ms / 1000
+        self._pause = self._step if step_ms or workload.between_calls else None
+        self._iterator: Iterator[Any] | None = None
+        self._epochs_opened = 0
+        self._exhausted = False
+        self._single_use = isinstance(workload.iterable, Iterator) and workload.renew is None
+
+    def first_sample_s(self) -> float:
+        """Open the source and take one item, recording nothing."""
+        began = perf_counter_ns()
+        iterator = self._iter()
+        if next(iterator, self) is self:
+            raise NothingMeasured("the source gave no items")
+        return (perf_counter_ns() - began) / 1e9
+
+    def run(self, limits: Limits) -> None:
+        meter = self._meter
+        meter.warmup = self._warmup(limits)
+        while not (meter.warmup.is_over or self._exhausted):
+            self._call(1, _NEVER)
+        if self._exhausted:
+            raise NothingMeasured("the source ended during warm-up and cannot be iterated again; lower --warmup", None)
+        if limits.epochs and self._iterator is not None and not self._single_use:
+            self._abandon_epoch()
+        meter.begin_measuring()
+        meter.skip_to_now()
+        deadline = perf_counter_ns() + int(limits.seconds * 1e9) if limits.seconds else _NEVER
+        calls, epochs = limits.calls or math.inf, limits.epochs or math.inf
+        while calls > 0 and epochs > 0 and not self._exhausted:
+            made, ended = self._call(int(min(calls, _CALLS_PER_SETTLE)), deadline)
+            calls, epochs = calls - made, epochs - ended
+            if perf_counter_ns() >= deadline:
+                return
+
+    def release(self) -> None:
+        """Workers that are asked to end send their last figures."""
+        workers = self._tap and self._tap.prefetched.iterator and self._tap.prefetched.iterator()
+        if workers is not None and hasattr(workers, "_shutdown_workers"):
+            with contextlib.suppress(Exception):  # one of them may have died, and the trial has said so
+                workers._shutdown_workers()
+        self._drop_iterator()
+
+    def _warmup(self, limits: Limits) -> Warmup:
+        workload = self._workload
+        if limits.warmup_epochs is not None:
+            return Warmup(epochs=limits.warmup_epochs)
+        if limits.warmup is not None:
+            return Warmup(max(limits.warmup, min(1, workload.warmup)))
+        if self._single_use or workload.warmup:
+            return Warmup(workload.warmup)
+        loader: Any = workload.iterable
+        return Warmup.usual(loader.num_workers * (loader.prefetch_factor or 0) if self._tap else 0)
+
+    def _abandon_epoch(self) -> None:
+        """Let the workers finish the warm-up's batches, so that whole epochs start clean."""
+        deadline = time.monotonic() + _SETTLE_PATIENCE_S
+        while self._tap and (self._tap.prefetched.read() or (0,))[0] and time.monotonic() < deadline:
+            time.sleep(0.005)
+        self._drop_iterator()
+
+    def _drop_iterator(self) -> None:
+        if self._workload.renew and isinstance(self._iterator, Generator):
+            self._iterator.close()
+        self._iterator = None
+
+    def _iter(self) -> Iterator[Any]:
+        workload = self._workload
+        iterator = iter(workload.renew() if workload.renew and self._epochs_opened else workload.iterable)
+        self._epochs_opened += 1
+        return map(workload.deliver, iterator) if workload.deliver else iterator
+
+    def _call(self, most: int, deadline: int) -> tuple[int, bool]:
+        """Makes at least one call and at most `most`. Returns how many gave an item, and whether the epoch ended."""
+        meter = self._meter
+        if self._iterator is None:
+            began, self._iterator = perf_counter_ns(), self._iter()
+            meter.begin_epoch(began, perf_counter_ns())
+        before = meter.calls_in_epoch
+        try:
+            if plain := min(most, meter.plain_calls_ahead()):
+                self._call_plainly(self._iterator.__next__, plain, deadline)
+            else:
+                meter.timed(self._iterator.__next__)
+                if self._pause:
+                    self._pause()
+        except StopIteration:
+            self._close_epoch()
+        return meter.calls_in_epoch - before, meter.between_epochs
+
+    def _call_plainly(self, advance: Callable[[], Any], calls: int, deadline: int) -> None:
+        """This loop does nothing that it can avoid, as a call may take less than a microsecond."""
+        meter, pause, clock = self._meter, self._pause, perf_counter_ns
+        ledger, count = meter.reporter.calls, meter.count
+        record, start, before = ledger.buffer.extend, 0, self._settled_calls()
+        try:
+            for _ in itertools.repeat(None, calls):
+                start = clock()
+                item = advance()
+                end = clock()
+                record((start, end, count(item)))
+                if pause:
+                    pause()
+                if end >= deadline:
+                    break
+        except StopIteration:
+            meter.end_epoch(start)
+            raise
+        finally:
+            meter.note_plain_calls(self._settled_calls() - before)
+
+    def _settled_calls(self) -> int:
+        reporter = self._meter.reporter
+        with reporter.lock:
+            reporter.calls.settle()
+            return reporter.calls.count
+
+    def _step(self) -> None:
+        if self._workload.between_calls:
+            self._workload.between_calls()
+            self._meter.skip_to_now()
+        if self._step_s:
+            time.sleep(self._step_s)
+
+    def _close_epoch(self) -> None:
+        meter, self._iterator = self._meter, None
+        if meter.has_delivered:
+            self._exhausted = self._single_use
+        elif self._epochs_opened > 1 and not meter.calls_in_epoch:
+            self._exhausted = True  # it can be iterated again, but only ever gives its items once
+        else:
+            raise NothingMeasured("every sample failed" if meter.calls_in_epoch else "the source gave no items")

@@ -1,0 +1,76 @@
+"""What the dashboard's parts share: the snapshot, the colours, and the ways to tell or ask the user something."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from textual.app import App
+from textual.timer import Timer
+
+from dltui.model.errors import UsageError
+from dltui.ui.palette import Palette
+from dltui.ui.session_reader import SessionReader
+from dltui.ui.snapshot import Snapshot
+
+_MESSAGE_S = 6
+
+
+@dataclass(frozen=True)
+class StartAgain:
+    """What the viewer ends with when the user wants a new session from an old trial."""
+
+    source: str
+    settings: dict[str, Any]
+
+
+class Shell(App[StartAgain | None]):
+    def __init__(self, reader: SessionReader, palette: Palette) -> None:
+        super().__init__(ansi_color=True if palette.colourless else None)
+        self.reader, self.palette = reader, palette
+        self.snapshot = Snapshot(name=reader.folder.name)
+        self.paused = False
+        self.message: tuple[str, str] | None = None
+        self._message_timer: Timer | None = None
+
+    def redraw(self) -> None:
+        raise NotImplementedError
+
+    def say(self, text: str, role: str = "good") -> None:
+        """Show a message in the verdict's place for a while."""
+
+        def clear() -> None:
+            self.message = None
+            self.redraw()
+
+        if self._message_timer:
+            self._message_timer.stop()
+        self.message, self._message_timer = (role, text), self.set_timer(_MESSAGE_S, clear)
+        self.redraw()
+
+    def in_background(
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[UsageError], object] | None = None,
+    ) -> None:
+        """A daemon thread, unlike a worker's, cannot hold up quitting while an engine or a disk is slow."""
+
+        def run() -> None:
+            try:
+                self.call_later(done, work())
+            except UsageError as error:
+                self.call_later(failed or (lambda error: self.say(str(error), "bad")), error)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def confirm(self, question: str, then: Callable[[], object]) -> None:
+        from dltui.ui.dialogs.prompts import Confirmation
+
+        def answered(yes: bool | None) -> None:
+            if yes:
+                then()
+
+        self.push_screen(Confirmation(question), answered)

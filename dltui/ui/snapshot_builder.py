@@ -1,0 +1,170 @@
+"""Building snapshots from a session's state."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from statistics import fmean
+
+from dltui.analysis.comparison import Side, compare
+from dltui.analysis.findings import Finding, findings_of, undecided
+from dltui.analysis.intervals import ratio, throughput
+from dltui.analysis.ranks import same_loader_on_all_ranks, slowest
+from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob
+from dltui.report.summary import trial_summary
+from dltui.report.verdicts import comparison_lines
+from dltui.session.reading import Entry, Session
+from dltui.session.state import is_training
+from dltui.ui.snapshot import Focus, Snapshot, TrialRow
+
+_WINDOW_S = 120
+_STEADY_S = 2.0
+
+
+@dataclass
+class Choices:
+    """What the user has asked to see."""
+
+    lane: str | None = None
+    whole_session: bool = False
+    compared: tuple[int, ...] = ()
+
+
+class SnapshotBuilder:
+    def __init__(self) -> None:
+        self._ended_rows: dict[int, tuple[object, TrialRow]] = {}
+        self._shown: tuple[Finding, ...] = ()
+        self._shown_for = 0
+        self._confirmed_at = 0.0
+        self._declared: tuple[object, tuple[Knob, ...]] = None, ()
+
+    def build(self, session: Session, choices: Choices) -> Snapshot:
+        entries = session.entries()
+        if not session.nodes:
+            return Snapshot(name=session.folder.name)
+        rows = self._rows(entries)
+        lanes = sorted({row.lane: row for row in rows}.values(), key=lambda row: row.rank)
+        row = next((row for row in lanes if row.lane == choices.lane), None) or _busiest(lanes)
+        entry = entries[row.number - 1] if row else None
+        node = entry.node if entry else session.nodes[0]
+        window_s = node.t if choices.whole_session else min(node.t, _WINDOW_S)
+        charted = node.lanes.get(row.lane, {}) if row else {}
+        charted = charted | {f"gpu/{index}": series for index, series in node.gpu_series.items()}
+        own = [each for each in entries if row and each.trial.lane == row.lane]
+        return Snapshot(
+            name=session.folder.name,
+            mode=node.mode,
+            command=node.command,
+            t=node.t,
+            machine=node.machine,
+            system=node.system,
+            activity=node.activity,
+            tuning=node.tuning,
+            notice=node.notice,
+            refusal=node.refusal,
+            exit_status=node.exit_status,
+            log=tuple(node.log),
+            trials=tuple(rows),
+            lanes=tuple(lanes),
+            slowest_lanes=frozenset(each.trial.lane for each in slowest(entries)),
+            focus=self._focus(entry, row, entries) if entry and row else None,
+            series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
+            window_s=window_s,
+            comparison=_comparison([entries[number - 1] for number in choices.compared if number <= len(entries)]),
+            marks=tuple((each.trial.began, each.number) for each in own[1:]),
+        )
+
+    def _rows(self, entries: list[Entry]) -> list[TrialRow]:
+        rows, measured = [], dict[str, TrialRow]()
+        for entry in entries:
+            trial, row = self._ended_rows.get(entry.number, (None, None))
+            if trial is not entry.trial or row is None:
+                row = _row(entry, measured.get(entry.trial.lane))
+                if entry.trial.is_over:
+                    self._ended_rows[entry.number] = entry.trial, row
+            if row.estimate and row.status != "failed":
+                measured[row.lane] = row
+            rows.append(row)
+        return rows
+
+    def _focus(self, entry: Entry, row: TrialRow, entries: list[Entry]) -> Focus:
+        trial, totals = entry.trial, entry.trial.totals()
+        if self._declared[0] is not trial.declared:
+            self._declared = trial.declared, trial.declared_knobs()
+        found = findings_of(entry, same_loader_on_all_ranks(entries))
+        return Focus(
+            row=row,
+            summary=trial_summary(entry, found),
+            detail=trial.detail,
+            progress=trial.progress,
+            cores=trial.cores or entry.node.machine.cores,
+            declared=self._declared[1],
+            buckets=tuple(totals.latency.buckets.items()),
+            levels=dict(trial.levels),
+            flow=trial.flow,
+            processes=tuple(trial.processes),
+            failures=tuple(trial.failures),
+            slowest=tuple(trial.slowest),
+            lines=Counter(totals.lines),
+            order_points=tuple(trial.order_points),
+            stacks=dict(trial.stacks),
+            findings=self._steadied(entry, tuple(found)),
+            undecided="" if found else undecided(entry),
+        )
+
+    def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        """The leading finding changes only once another has led for a while, so that the verdict does not flicker."""
+        t, agrees = entry.node.t, [each.cause for each in found[:1]] == [each.cause for each in self._shown[:1]]
+        afresh = entry.number != self._shown_for or entry.trial.is_over or not self._shown
+        if afresh or agrees or not 0 <= t - self._confirmed_at < _STEADY_S:
+            self._shown, self._shown_for, self._confirmed_at = found, entry.number, t
+        return self._shown
+
+
+def _comparison(marked: list[Entry]) -> tuple[str, ...]:
+    if len(marked) < 2:
+        return ()
+    sides = (Side(f"Trial {each.number}", [trial_summary(each, ())], asdict(each.node.machine)) for each in marked)
+    try:
+        return tuple(comparison_lines(compare(*sides)))
+    except UsageError as error:
+        return (f"{error}.",)
+
+
+def _busiest(lanes: list[TrialRow]) -> TrialRow | None:
+    """The first rank's training loader, as a rule."""
+    first_rank = [row for row in lanes if row.rank == lanes[0].rank]
+    return max(first_rank, key=lambda row: (is_training(row.loader), row.seconds), default=None)
+
+
+def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
+    trial = entry.trial
+    totals, estimate = trial.totals(), throughput(trial)
+    p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
+    before = baseline.estimate if baseline and baseline.kind == trial.kind and trial.status != "failed" else None
+    return TrialRow(
+        number=entry.number,
+        lane=trial.lane,
+        rank=trial.rank,
+        loader=trial.loader,
+        source=trial.source,
+        portable=trial.portable,
+        kind=trial.kind,
+        status=trial.status,
+        error=trial.error,
+        needs_download=trial.needs_download,
+        knobs=trial.knobs,
+        given=trial.given,
+        seconds=totals.seconds,
+        estimate=estimate,
+        gain=ratio(before, estimate) if before and estimate else None,
+        baseline=baseline.number if baseline else None,
+        p50_ns=p50,
+        p99_ns=p99,
+        wait_share=totals.wait_share,
+        cpu_cores=totals.cpu_cores,
+        memory=trial.memory_peak,
+        first_sample_s=fmean(trial.first_samples_s) if trial.first_samples_s else None,
+        order_correlation=totals.order.correlation(),
+    )

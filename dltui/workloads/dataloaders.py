@@ -1,0 +1,108 @@
+"""Building real DataLoaders from knobs."""
+
+from __future__ import annotations
+
+import copy
+import multiprocessing
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, RandomSampler, SequentialSampler
+
+from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob
+from dltui.probe.measure.spans import span
+from dltui.workloads.contract import Context, Workload
+from dltui.workloads.dataloader_knobs import loader_knobs
+
+
+def load(dataset: Any, context: Context, detail: str = "", **options: Any) -> Workload:
+    """A dataset behind a DataLoader with the settings of `loader_knobs`. `options` go to the DataLoader too."""
+    context.declare(*(knob for knob in loader_knobs() if knob.name not in context.declared and _applies(knob, dataset)))
+    knobs = context.knobs
+    deliver = _delivery(context)
+    if not isinstance(dataset, IterableDataset):
+        if len(dataset) == 0:
+            raise UsageError("the dataset is empty")
+        options["shuffle"] = knobs["shuffle"]
+    loader = DataLoader(dataset, batch_size=knobs["batch_size"], **_process_options(knobs), **options)
+    return Workload(loader, detail, deliver=deliver)
+
+
+def _applies(knob: Knob, dataset: Any) -> bool:
+    return knob.name != "shuffle" or not isinstance(dataset, IterableDataset)
+
+
+def _process_options(knobs: dict[str, Any]) -> dict[str, Any]:
+    parallel = knobs["workers"] > 0
+    return {
+        "num_workers": knobs["workers"],
+        "pin_memory": knobs["pin_memory"],
+        "in_order": knobs["in_order"],
+        "prefetch_factor": knobs["prefetch"] if parallel else None,
+        "persistent_workers": knobs["persistent"] and parallel,
+        "multiprocessing_context": knobs["start_method"] if parallel else None,
+    }
+
+
+def _delivery(context: Context) -> Callable[[Any], Any] | None:
+    wants_gpu, pinned = context.knobs["device"] == "cuda", context.knobs["pin_memory"]
+    if (wants_gpu or pinned) and not torch.cuda.is_available():
+        if wants_gpu:
+            raise UsageError("device=cuda needs a CUDA GPU, and torch finds none on this machine")
+        context.warn("pin_memory has no effect: torch finds no GPU.")
+    return copy_to_gpu if wants_gpu else None
+
+
+def copy_to_gpu(batch: Any) -> Any:
+    with span("to_device"):
+        moved = tree_map_only(torch.Tensor, lambda tensor: tensor.to("cuda", non_blocking=True), batch)
+        # A copy only queues work; without this wait its time would land in some later call.
+        torch.cuda.current_stream().synchronize()
+    return moved
+
+
+def knobs_of(loader: Any) -> tuple[Knob, ...]:
+    """The knobs of a user's DataLoader, starting at its own settings. What its own sampler decides is no knob."""
+    start = loader.multiprocessing_context or multiprocessing.get_context()
+    plain_batches = loader.batch_size is not None and type(loader.batch_sampler) is BatchSampler
+    plain_order = type(loader.sampler) in (RandomSampler, SequentialSampler)
+    fixed = {"batch_size": not plain_batches, "shuffle": not plain_order or loader.batch_size is None}
+    knobs = loader_knobs(
+        workers=loader.num_workers,
+        batch_size=loader.batch_size or 1,
+        prefetch=loader.prefetch_factor or 2,
+        shuffle=isinstance(loader.sampler, RandomSampler),
+        persistent=loader.persistent_workers,
+        pin_memory=loader.pin_memory,
+        in_order=getattr(loader, "in_order", True),
+        start_method=start.get_start_method(),
+    )
+    return tuple(knob for knob in knobs if not fixed.get(knob.name))
+
+
+def reload(loader: Any, context: Context, knobs: tuple[Knob, ...], detail: str) -> Workload:
+    """A copy of a user's DataLoader with `knobs` applied. Its class, collate and generator stay its own."""
+    own = {knob.name: knob.default for knob in knobs_of(loader)}
+    chosen = own | {knob.name: context.knobs[knob.name] for knob in knobs}
+    changed = copy.copy(loader)
+    # DataLoader refuses to have its samplers set, to protect its running iterator. The copy has no iterator.
+    fields = vars(changed)
+    fields["_iterator"] = None
+    for name, value in _process_options(chosen).items():
+        if name == "multiprocessing_context":
+            changed.multiprocessing_context = value
+        else:
+            fields[name] = value
+    if not chosen["workers"]:
+        fields["timeout"] = 0  # it is how long to wait for a worker, and torch refuses it without any
+    if chosen.get("shuffle") != own.get("shuffle"):
+        dataset = loader.dataset
+        shuffled = RandomSampler(dataset, generator=loader.generator) if chosen["shuffle"] else None
+        fields["sampler"] = shuffled or SequentialSampler(dataset)
+    if "batch_size" in chosen:
+        fields["batch_size"] = chosen["batch_size"]
+        fields["batch_sampler"] = BatchSampler(changed.sampler, changed.batch_size, loader.drop_last)
+    return Workload(changed, detail, deliver=_delivery(context))

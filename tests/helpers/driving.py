@@ -1,0 +1,73 @@
+"""Driving the real app with Textual's pilot."""
+
+import asyncio
+import contextlib
+import functools
+import time
+
+from support import PATIENCE_S
+
+from dltui.engine.client.launch import launch
+from dltui.sources.resolving import resolve
+from dltui.ui.app import Dashboard
+from dltui.ui.session_reader import SessionReader
+from dltui.ui.themes import choose_theme
+
+
+def asynchronous(test):
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        asyncio.run(test(*args, **kwargs))
+
+    return run
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    def sees(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline, self.sees()
+            await asyncio.sleep(0.03)
+
+    async def expect(self, *texts):
+        await self.until(lambda: all(text in self.sees() for text in texts))
+
+    async def measured(self, number):
+        await self.until(
+            lambda: len(self.app.snapshot.trials) >= number and self.app.snapshot.trials[number - 1].estimate
+        )
+        return self.app.snapshot.trials[number - 1]
+
+    async def click(self, text):
+        await self.expect(text)
+        y, line = next((y, line) for y, line in enumerate(self.sees().splitlines()) if text in line)
+        await self.pilot.click(offset=(line.index(text), y))
+
+
+@contextlib.asynccontextmanager
+async def viewing(folder, lease=None, size=(80, 24), theme="midnight"):
+    app = Dashboard(SessionReader(folder, lease, replays=lease is None), choose_theme(theme))
+    try:
+        async with app.run_test(size=size) as pilot:
+            yield User(pilot)
+    finally:
+        app.reader.close()
+
+
+@contextlib.asynccontextmanager
+async def live(source, size=(80, 24), **lists):
+    launched = launch(
+        {"mode": "live", "source": resolve(source).pack(), "options": {}, "lists": lists}, source, command=[]
+    )
+    try:
+        async with viewing(launched.folder, launched.lease, size) as user:
+            yield user
+    finally:
+        launched.lease.close()
+        launched.process.wait(PATIENCE_S)
