@@ -41,22 +41,20 @@ def temporary(monkeypatch):
     shutil.rmtree(folder, ignore_errors=True)
 
 
-_starts_forbidden = []
+_process_starts = []
 
 
-def _refuse_processes(event, arguments):
-    if _starts_forbidden and event in ("subprocess.Popen", "os.fork", "os.posix_spawn"):
-        _starts_forbidden.append(event)
+def _note_process_start(event, arguments):
+    """Only Pythons count, as a library may run a tool of the system when it is first imported."""
+    if event == "os.fork" or (event == "subprocess.Popen" and arguments[0] == sys.executable):
+        _process_starts.append(event)
 
 
-sys.addaudithook(_refuse_processes)
+sys.addaudithook(_note_process_start)
 
 
 @pytest.fixture(autouse=True)
 def quick_tests_start_no_process(request):
-    if not request.node.get_closest_marker("slow"):
-        _starts_forbidden[:] = [None]
+    _process_starts.clear()
     yield
-    started, _starts_forbidden[:] = _starts_forbidden[1:], []
-    if started:
-        open("/tmp/slow.txt", "a").write(request.node.nodeid + "\n")
+    assert request.node.get_closest_marker("slow") or not _process_starts, "this test starts a process: mark it slow"

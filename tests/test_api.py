@@ -34,6 +34,7 @@ def test_samples_are_counted_in_any_shape_of_batch(batch):
     assert count_samples(batch) == 5
 
 
+@pytest.mark.slow
 def test_a_dataloader_keeps_its_own_settings_and_is_left_as_it_was():
     loader = DataLoader(TensorDataset(torch.arange(50)), batch_size=8, num_workers=1)
     methods = dict(vars(torch.utils.data.dataloader._BaseDataLoaderIter))
@@ -46,6 +47,7 @@ def test_a_dataloader_keeps_its_own_settings_and_is_left_as_it_was():
     assert dict(vars(torch.utils.data.dataloader._BaseDataLoaderIter)) == methods
 
 
+@pytest.mark.slow
 def test_an_iterable_dataset_gets_a_dataloader():
     class Counting(IterableDataset):
         def __iter__(self):
@@ -55,6 +57,7 @@ def test_an_iterable_dataset_gets_a_dataloader():
     assert (result["samples"], result["order_correlation"]) == (40, -1)
 
 
+@pytest.mark.slow
 def test_latencies_hold_the_loaders_own_stopwatch():
     inside = []
 
@@ -72,6 +75,7 @@ def test_latencies_hold_the_loaders_own_stopwatch():
     assert latency["mean"] * 30 == pytest.approx(result["wait_share"] * result["seconds"] * 1000)
 
 
+@pytest.mark.slow
 def test_warm_up_is_left_out():
     def slow_start():
         time.sleep(1.5)
@@ -81,17 +85,20 @@ def test_warm_up_is_left_out():
     assert result["first_sample_s"] >= 1.5 > result["seconds"]
 
 
+@pytest.mark.slow
 def test_the_simulated_step_is_not_waiting():
     result = dltui.profile(itertools.repeat(0), calls=30, step_ms=20)
     assert result["wait_share"] < 0.5 and result["seconds"] >= 0.58
 
 
+@pytest.mark.slow
 def test_what_was_not_measured_is_null():
     result = dltui.profile(itertools.repeat(0), calls=2)
     assert [result[name] for name in ("epoch_s", "order_correlation", "samples_per_s_interval")] == [None] * 3
     assert result["stages"] == result["queues"] == []
 
 
+@pytest.mark.slow
 def test_nested_spans_are_stages_that_do_not_overlap():
     def staged():
         while True:
@@ -109,11 +116,13 @@ def test_a_span_outside_a_session_does_nothing():
         assert value is None
 
 
+@pytest.mark.slow
 def test_a_source_by_name_sweeps_its_parameters():
     result = dltui.profile(ticker(), calls=5, size=[2, 6], repeat=2)
     assert [trial["samples"] for trial in result["trials"]] == [10, 30, 10, 30]
 
 
+@pytest.mark.slow
 def test_a_failing_loader_is_a_failed_trial_and_a_bad_knob_raises():
     assert dltui.profile(lambda: (1 / 0 for _ in "x"), calls=1)["error"] == "ZeroDivisionError: division by zero"
     with pytest.raises(ValueError, match="did you mean 'step_ms'"):

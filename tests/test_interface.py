@@ -81,6 +81,7 @@ def test_python_names():
         assert set(parameters.split()) <= set(inspect.signature(name).parameters), name
 
 
+@pytest.mark.slow
 def test_summary_fields():
     assert set(FIELDS.split()) <= set(bench(ticker(), "--calls", 2)[0])
 
@@ -97,6 +98,7 @@ def test_the_manual_names_every_knob_and_its_links_lead_somewhere():
 @pytest.mark.parametrize(
     ("words", "offered"), [("be", "bench"), ("bench --sec", "--seconds"), ("export --format tr", "trace")]
 )
+@pytest.mark.slow
 def test_bash_completes(words, offered):
     Path("completion.sh").write_text(cli("completion", "bash").stdout)
     script = f"""source completion.sh; COMP_WORDS=(dltui {words}); COMP_CWORD={len(words.split())}
@@ -104,6 +106,7 @@ def test_bash_completes(words, offered):
     assert subprocess.check_output(["bash", "-c", script], text=True).split() == [offered]
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_its_samples_and_themes_from_outside_the_checkout(monkeypatch):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=TESTS.parent, check=True

@@ -158,6 +158,8 @@ def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
         _say(line)
     _say(f"All of the command's output is in {output}" if output.exists() else f"dltui: {output} has been removed")
     _report(arguments, launched)
+    if supervisor.job and (survivors := supervisor.job.others()):
+        _say(f"dltui: the command has ended, but processes that it started still run: {' '.join(map(str, survivors))}")
     if ending.status is None:
         _say("dltui: the command's exit status is unknown, as the process that waited for it was killed")
         return UNKNOWN_STATUS

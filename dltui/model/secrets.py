@@ -12,7 +12,10 @@ HIDDEN = "***"
 _SHORTEST_KNOWN = 8  # hiding a shorter value wherever it appears, such as "true", would blank out ordinary text
 
 # One of these words ends the name, so that `max_tokens` and `tokenizer` are left alone.
-_CERTAIN = r"secret|password|passwd|passphrase|credentials?|authorization|(?:api|access|secret|private)[-_]?key(?:_id)?"
+_CERTAIN = (
+    r"secret|password|passwd|passphrase|credentials?|authorization|(?:api|access|secret|private)[-_]?key(?:s|_id)?"
+)
+_CERTAIN += r"|cookie"
 _LIKELY = r"token|key|signature|sig|auth|pass|pwd"
 _SECRET_NAME = re.compile(rf"(?i)(?:{_CERTAIN}|(?<![a-z])(?:{_LIKELY})|(?:auth|access|api|hf|wandb)(?:token|key))$")
 _CERTAIN_NAME = re.compile(rf"(?i)(?:{_CERTAIN})$")
@@ -27,7 +30,10 @@ _ORDINARY_NAME = re.compile(
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 # Every repetition below is bounded or anchored, so that a long line takes time in proportion to its length.
-_NAME_END = re.compile(rf"""(?i)({_CERTAIN}|{_LIKELY})(?:\\?["'])?( ?=(?!=) ?|: ?|%3D| )""")
+_NAME_END = re.compile(
+    rf"""(?i)({_CERTAIN}|{_LIKELY})(?:\\?["'])?([ \t]{{0,8}}(?:=(?!=)|:)[ \t]{{0,8}}|%3D| |(?<=["']), ?(?=\\?["']))"""
+    r"""(?:(?:b|\[)(?=\\?["']))?"""
+)
 _NAME_START = re.compile(r"[\w.-]*", re.ASCII)
 _VALUE = re.compile(
     r"""\\"(.{1,4096}?)\\"|"((?:[^"\\]|\\.){1,4096})"|'([^']{1,4096})'"""
@@ -36,7 +42,8 @@ _VALUE = re.compile(
 _ORDINARY_VALUE = re.compile(r".{0,7}|[-+]?\d*\.\d+\S{0,8}|[<(\[{].*|[a-z_]+(?:[./][a-z_]+\d?)+\W?", re.DOTALL)
 _NO_VALUE = re.compile(r"(?i)(?:none|null|true|false|\*+)\W{0,2}")
 _SHAPES = re.compile(
-    r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}(?=@)"
+    r"(://[^/\s:@]{0,256}:|://(?=[\w-]{20,1024}@))[^/\s]{1,1024}(?=@)"
+    r"|(--user[ =][^\s:]{1,256}:)\S{1,1024}"
     r"|\b(Bearer )[\w.~+/=-]{12,}"
     r"|\b(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|sk-[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|xox[abp]-[\w-]{20,})"
 )
@@ -55,7 +62,11 @@ def _secret_spans(text: str) -> Iterable[tuple[int, int]]:
         position, before = named.end(), text[max(0, named.start() - 60) : named.end(1)][::-1]
         name = _NAME_START.match(before)[0][::-1]  # type: ignore[index]
         is_flag, in_url = name.startswith("--"), before[len(name) :].startswith(("?", "&"))
-        if not is_secret_name(name) or (named[2] == " " and not is_flag) or not (value := _VALUE.match(text, position)):
+        if (
+            not is_secret_name(name)
+            or (named[2].strip() in ("", ",") and not is_flag)
+            or not (value := _VALUE.match(text, position))
+        ):
             continue
         start, end = value.span(value.lastindex or 0)
         certain = is_flag or in_url or _CERTAIN_NAME.search(name)
@@ -111,7 +122,9 @@ class Redactor:
         for start, end in _secret_spans(text):
             parts += [text[position:start], HIDDEN]
             position = end
-        return _SHAPES.sub(lambda found: (found[1] or found[2] or "") + HIDDEN, "".join([*parts, text[position:]]))
+        return _SHAPES.sub(
+            lambda found: (found[1] or found[2] or found[3] or "") + HIDDEN, "".join([*parts, text[position:]])
+        )
 
     def everything_in(self, value: Any, name: str = "") -> Any:
         """A copy of JSON data with the secrets hidden, in its names too."""

@@ -86,7 +86,7 @@ class Levels(TypedDict, total=False):
     memory: int
     consumer_private: int
     files: int
-    shm: int
+    shm: float
 
 
 class QueueReading(TypedDict):

@@ -84,10 +84,13 @@ def damage_to_calls(session: Session) -> list[str]:
         lost = kept - sum(len(run.ns) for _, run in _calls_in(log, entries))
         if lost or log.damaged_lines:
             state = "missing" if not log.path.is_file() else "damaged" if log.damaged_lines else "cut off"
-            notes.append(
-                f"{log.path.name} is {state}: {lost:,} of its {kept:,} single calls are lost. "
-                "The rest were read, and the counts and percentiles cover them all."
+            loss = (
+                f"{lost:,} of its {kept:,} single calls are lost. The rest were read, "
+                "and the counts and percentiles cover them all."
+                if lost
+                else "a part of the trace is lost. Every single call was read."
             )
+            notes.append(f"{log.path.name} is {state}: {loss}")
     return notes
 
 

@@ -176,6 +176,7 @@ def test_an_iterables_calls_are_judged_alike_in_a_trial_and_in_a_job():
         ("stalled", "timeout"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_found_in_a_real_loader_and_its_cure_works(cause, cure):
     trials = bench(
         f"sample:{cause}",
@@ -193,6 +194,7 @@ def test_a_fault_is_found_in_a_real_loader_and_its_cure_works(cause, cure):
     assert before[0] == cause and cause not in after and trials[1]["status"] == "done"
 
 
+@pytest.mark.slow
 def test_a_weak_shuffle_is_found_and_plain_order_is_not():
     trials = bench("sample:poor_shuffle", "--set", "buffer_size=16,1,20000", "--set", "step_ms=0", "--calls", 60)
     assert [any(each["cause"] == "poor_shuffle" for each in trial["findings"]) for trial in trials] == [

@@ -85,6 +85,7 @@ def test_a_short_budget_is_used_and_one_too_short_is_named():
     assert "budget ended the search" in tuning_lines(search(computing=1, start=1, budget_s=2)[0], "images")[-1]
 
 
+@pytest.mark.slow
 def test_tune_on_a_real_loader():
     done = cli("tune", f"{write('threaded.py', THREADED)}:loader", "--budget", 120, "--json", "-")
     threads = json.loads(done.stdout)["best"]["threads"]
@@ -92,6 +93,7 @@ def test_tune_on_a_real_loader():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_t_tunes_in_the_dashboard_and_goes_on_with_the_winner():
     async with live(f"{write('threaded.py', THREADED)}:loader") as user:
         await user.measured(1)
@@ -124,6 +126,7 @@ def test_time_that_a_hypervisor_took_from_one_run_is_no_slowdown():
     assert [verdict(0, 0), verdict(0.2, 0.2), verdict(0, 0.2)] == ["slower", "slower", "unclear"]
 
 
+@pytest.mark.slow
 def test_compare_and_its_gate():
     code = """
         import time, dltui

@@ -13,6 +13,8 @@ from support import DLTUI, bench, cli, measured_trial, newest_session, refusal, 
 
 from dltui.engine.system.processes import lent_bytes, memory_of
 
+pytestmark = pytest.mark.slow
+
 MOODY = """
     import ctypes, os
 

@@ -7,8 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from jobs import endless, in_background, watched
 from support import cli, newest_session, until, write
+
+pytestmark = pytest.mark.slow
 
 DISTRIBUTED = """
     import os, time, torch, torch.distributed as dist

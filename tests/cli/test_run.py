@@ -10,6 +10,7 @@ from jobs import TRAIN, endless, finishing, goes_on, in_background, watched
 from support import cli, engine_of, measured_trial, named, newest_session, refusal, screen, until, write
 
 
+@pytest.mark.slow
 def test_a_watched_job_is_the_same_job():
     command = [sys.executable, write("train.py", TRAIN), "spawn", "forkserver"]
     done, trials = watched(*command)
@@ -26,6 +27,7 @@ def test_a_watched_job_is_the_same_job():
     assert all(trial["status"] == "done" and trial["epoch_s"] and trial["first_sample_s"] for trial in trials)
 
 
+@pytest.mark.slow
 def test_slow_samples_hot_lines_and_the_trace():
     write("package/train.py", TRAIN)
     script = write("go.sh", f"#!/bin/sh\n{sys.executable} -m package.train\n")
@@ -45,6 +47,7 @@ def test_slow_samples_hot_lines_and_the_trace():
     } <= slices
 
 
+@pytest.mark.slow
 def test_an_environment_without_dltui_and_with_its_own_sitecustomize():
     venv.create("bare")
     write("site/sitecustomize.py", "MARK = 'theirs'")
@@ -73,6 +76,7 @@ def test_watch_outside_a_session_is_the_iterable_itself():
     assert dltui.watch(numbers) is numbers
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_is_built_for_each_epoch_is_one_loader():
     code = """
         from dltui.datasets.video.spdl_support import import_spdl_pipeline
@@ -83,10 +87,11 @@ def test_a_pipeline_that_is_built_for_each_epoch_is_one_loader():
                 print(sum(pipeline))
     """
     done, [trial] = watched(sys.executable, write("flow.py", code))
-    assert done.stdout == "45\n" * 3 and "flow.py:4" in trial["loader"]
+    assert done.stdout == "45\n" * 3 and "flow.py:5" in trial["loader"]
     assert trial["calls"] == 27 and "abs" in named(trial["stages"]) and "sink_queue" in named(trial["queues"])
 
 
+@pytest.mark.slow
 def test_a_broken_probe_or_an_unknown_torch_costs_only_figures():
     code = """
         import os, torch
@@ -103,11 +108,13 @@ def test_a_broken_probe_or_an_unknown_torch_costs_only_figures():
 
 
 @pytest.mark.parametrize(("code", "status"), [("raise SystemExit(7)", 7), ("import os; os.kill(os.getpid(), 15)", -15)])
+@pytest.mark.slow
 def test_the_exit_status_is_the_commands(code, status):
     done, trials = watched(sys.executable, "-c", code, status=status)
     assert trials == [] and "No DataLoader" in done.stderr
 
 
+@pytest.mark.slow
 def test_input_passes_through_and_json_has_standard_output_to_itself():
     done = cli("run", "--headless", "--json", "-", "--", "cat", input="words\n")
     assert json.loads(done.stdout)["trials"] == [] and done.stderr.startswith("words\n")
@@ -115,6 +122,7 @@ def test_input_passes_through_and_json_has_standard_output_to_itself():
 
 
 @pytest.mark.parametrize("harm", ["kill", "suspend"])
+@pytest.mark.slow
 def test_a_dead_or_frozen_engine_never_stops_training(harm, temporary):
     with in_background("--", *endless(3), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run, finishing():
         measured_trial(1)
@@ -127,6 +135,7 @@ def test_a_dead_or_frozen_engine_never_stops_training(harm, temporary):
     assert run.returncode == 3 and not list(temporary.iterdir())
 
 
+@pytest.mark.slow
 def test_q_leaves_the_training_running_and_says_how_to_come_back():
     with finishing(), screen("run", "--", *endless()) as terminal:
         terminal.expect("steps", "samples/s")
@@ -140,6 +149,7 @@ def test_q_leaves_the_training_running_and_says_how_to_come_back():
     assert "step 100\n" in (newest_session().folder / "output-000.txt").read_text()
 
 
+@pytest.mark.slow
 def test_the_dashboard_ends_with_the_command_and_its_status():
     with finishing(), screen("run", "--", *endless(5)) as terminal:
         terminal.expect("samples/s")
@@ -147,6 +157,7 @@ def test_the_dashboard_ends_with_the_command_and_its_status():
         assert terminal.finish() == 5 and b"dltui: session" in terminal.raw
 
 
+@pytest.mark.slow
 def test_the_gpu_panel_shows_what_nvml_says(monkeypatch):
     nvml = """
         from types import SimpleNamespace as Reading

@@ -12,6 +12,8 @@ import pytest
 from jobs import endless, finishing, goes_on, heartbeat, in_background
 from support import DLTUI, Terminal, engine_of, is_gone, measured_trial, newest_session, screen, until, write
 
+pytestmark = pytest.mark.slow
+
 COUNTING = """
     import os, pathlib, signal, sys, time, dltui
     if "apart" in sys.argv:
@@ -185,3 +187,21 @@ def test_a_job_that_ignores_ctrl_c_is_stopped_more_firmly_from_another_terminal(
                 terminal.expect(f"was sent {name}")
             terminal.expect("ended with status -9")
     assert (run.returncode, seen()) == (-9, [signal.SIGINT, signal.SIGTERM])
+
+
+def test_stopping_reaches_a_job_behind_timeout():
+    with finishing(), screen("run", "--", "bash", "-c", 'timeout 200 "$@"; exit $?', "-", *endless()) as terminal:
+        terminal.expect("samples/s")
+        job = psutil.Process(until(heartbeat)[0])
+        terminal.press("X")
+        terminal.expect("Stop the training job?")
+        terminal.press("y")
+        terminal.finish()
+        until(lambda: is_gone(job))
+
+
+def test_processes_that_outlive_the_command_are_named():
+    script = '"$@" & until [ -s heartbeat ]; do sleep 0.1; done'
+    with finishing(), screen("run", "--", "bash", "-c", script, "-", *endless()) as terminal:
+        assert terminal.finish() == 0
+        assert f"still run: {until(heartbeat)[0]}".encode() in terminal.raw

@@ -75,6 +75,7 @@ def test_wrong_templates_a_camera_without_files_and_no_frame_index():
     assert "templates" in said and "ghost" in said and "frame_index" in said
 
 
+@pytest.mark.slow
 def test_absent_episodes_are_named_by_the_reader_and_skipped_by_a_profile():
     root = copy_of("v21_small")
     (root / "data/chunk-000/episode_000000.parquet").unlink()

@@ -76,6 +76,7 @@ def test_a_token_opens_a_gated_dataset(hub, monkeypatch):
     assert "index" in next(iter(LeRobotStream("hf://lab/gated")))
 
 
+@pytest.mark.slow
 def test_a_hub_that_stays_down_or_is_gone_is_one_message(hub):
     hub.faults = [503] * 50
     with pytest.raises(ValueError, match="status 503"):
@@ -85,6 +86,7 @@ def test_a_hub_that_stays_down_or_is_gone_is_one_message(hub):
     assert "cannot reach" in refusal("bench", "hf://lab/arm")
 
 
+@pytest.mark.slow
 def test_the_streaming_profiles_flags_and_files(hub):
     flags = "--num-samples 60 --warmup-iters 5 --buffer-size 50 --with-delta-timestamps --compare-with-local"
     done = cli("bench", "--repo-id", "lab/arm", *flags.split(), "--outdir", "out", "--json", "-")

@@ -116,6 +116,7 @@ def test_transforms_see_one_window_at_a_time_in_the_callers_mode():
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_reading_before_workers_start_does_no_harm(method):
     reader = LeRobotReader(SMALL)
     reader[0]

@@ -25,6 +25,7 @@ def test_streamed_items_equal_indexed_ones(name):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.slow
 def test_every_sample_comes_once_across_workers_and_ranks(monkeypatch):
     root, seen = write_robot(Path("one file"), [131, 20]), []
     monkeypatch.setenv("WORLD_SIZE", "2")
@@ -39,6 +40,7 @@ def test_every_sample_comes_once_across_workers_and_ranks(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
+@pytest.mark.slow
 def test_order_follows_the_seed_and_changes_by_epoch(options):
     def loader(seed):
         return DataLoader(LeRobotStream(DATA / "v30_images", seed=seed), 8, **options)

@@ -2,7 +2,10 @@
 
 import sys
 
+import pytest
 from support import newest_session, screen, until, write
+
+pytestmark = pytest.mark.slow
 
 
 def run(code, **environment):

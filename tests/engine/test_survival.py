@@ -66,6 +66,7 @@ def assert_nothing_left(processes, temporary):
 
 
 @pytest.mark.parametrize("loss", ["close", "close without a signal", "sighup"])
+@pytest.mark.slow
 def test_a_profile_ends_with_its_terminal_and_is_saved(loss, temporary):
     with screen(ticker(), controlling=loss != "close without a signal") as terminal:
         terminal.expect("samples/s")
@@ -76,6 +77,7 @@ def test_a_profile_ends_with_its_terminal_and_is_saved(loss, temporary):
     assert session.closed and session.entries()[0].trial.status == "stopped"
 
 
+@pytest.mark.slow
 def test_a_sweep_finishes_without_its_terminal_and_can_be_rejoined_twice():
     with screen(ticker(), "--set", "size=1,2,3") as terminal:
         terminal.expect("sweep 1 of 3")
@@ -86,6 +88,7 @@ def test_a_sweep_finishes_without_its_terminal_and_can_be_rejoined_twice():
     assert [each.trial.status for each in newest_session().entries()][:3] == ["done"] * 3
 
 
+@pytest.mark.slow
 def test_a_frozen_terminal_does_not_disturb_measuring():
     with screen(ticker()) as terminal:
         terminal.expect("samples/s")
@@ -98,6 +101,7 @@ def test_a_frozen_terminal_does_not_disturb_measuring():
 
 
 @pytest.mark.parametrize("victim", ["viewer", "engine", "host", "trial", "worker"])
+@pytest.mark.slow
 def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, temporary):
     with screen("sample:images", "--set", "image_size=64") as terminal:
         terminal.expect("samples/s")
@@ -117,6 +121,7 @@ def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, tempora
 
 
 @pytest.mark.parametrize("victims", [["viewer"], ["engine"], ["engine", "viewer"]])
+@pytest.mark.slow
 def test_a_watched_job_survives_kills(victims, temporary):
     with finishing(), screen("run", "--", *endless()) as terminal:
         terminal.expect("samples/s")
@@ -134,6 +139,7 @@ def test_a_watched_job_survives_kills(victims, temporary):
 
 
 @pytest.mark.skipif(not SSHD or not shutil.which("ssh"), reason="needs openssh-server")
+@pytest.mark.slow
 def test_a_dropped_ssh_connection(tmp_path, home):
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
@@ -178,6 +184,7 @@ def test_a_dropped_ssh_connection(tmp_path, home):
         server.wait()
 
 
+@pytest.mark.slow
 def test_a_hang_is_named_and_the_dashboard_moves_on():
     with screen(hostile(), "--set", "fault=hang") as terminal:
         terminal.expect("No batch has come", "wait")
@@ -187,6 +194,7 @@ def test_a_hang_is_named_and_the_dashboard_moves_on():
     assert "stalled" in trial["error"] and "hostile.py:8" in trial["error"]
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_is_thinned_and_the_dashboard_answers():
     with screen(hostile(), "--set", "fault=flood") as terminal:
         terminal.expect("samples/s")
@@ -198,25 +206,27 @@ def test_a_flood_of_output_is_thinned_and_the_dashboard_answers():
     assert len(session.nodes[0].log) < 600 + 30 * session.nodes[0].t
 
 
+@pytest.mark.slow
 def test_a_loader_that_eats_memory_is_stopped():
     [trial] = bench(hostile(), "--set", "fault=eat", "--max-memory", 150, "--seconds", 8, status=1)
     assert "over the limit of 150 MiB" in trial["error"]
 
 
-def test_the_guard_acts_before_the_machine_runs_out():
+def test_the_memory_limit_acts_before_the_machine_runs_out():
     from dltui.engine.profile.limits import MemoryLimit
     from dltui.engine.system.machine import MachineReader
 
     machine = MachineReader()
     machine.machine.memory, machine.available = 16 << 30, iter(gib << 30 for gib in (12, 11, 10, 4)).__next__
-    guard = MemoryLimit(machine, None, None)
-    assert [guard.check(), guard.check(), guard.check()] == [
+    limit = MemoryLimit(machine, None, None)
+    assert [limit.check(), limit.check(), limit.check()] == [
         None,
         None,
         "stopped before memory ran out: 4.0 GiB of 16 GiB was left",
     ]
 
 
+@pytest.mark.slow
 def test_a_lower_priority_on_request():
     assert (
         f"nice {min(19, os.nice(0) + 7)}" in bench(hostile(), "--set", "fault=nice", "--nice", 7, status=1)[0]["error"]
@@ -227,17 +237,20 @@ def limited(kind, amount):
     return {"preexec_fn": lambda: resource.setrlimit(kind, (amount, amount))}
 
 
+@pytest.mark.slow
 def test_a_low_descriptor_limit_is_named():
     done = cli("bench", "sample:images", "--workers", 16, "--calls", 5, status=1, **limited(resource.RLIMIT_NOFILE, 48))
     assert "ulimit -n" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_log_that_cannot_grow_stops_the_profile_with_the_cause():
     done = cli("bench", ticker(), "--seconds", 600, status=1, **limited(resource.RLIMIT_FSIZE, 20_000))
     assert "Cannot record to" in done.stdout + done.stderr
     assert "trials.csv" in cli("export", "--out", "out").stdout
 
 
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written(monkeypatch, temporary):
     monkeypatch.setenv("DLTUI_HOME", "/proc/no-home")
     assert "Cannot write to /proc/no-home" in cli("bench", ticker(), "--calls", 3).stderr
@@ -252,6 +265,7 @@ def with_small(folder, size, *arguments):
     return [*wrapper, *DLTUI, *map(str, arguments)]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_said_on_a_dashboard_that_still_answers(home):
     home.mkdir()
     with Terminal(with_small(home, "48k", ticker(), "--set", "delay_ms=0.1")) as terminal:
@@ -260,6 +274,7 @@ def test_a_full_disk_is_said_on_a_dashboard_that_still_answers(home):
         terminal.expect("Export CSV")
 
 
+@pytest.mark.slow
 def test_a_full_disk_never_stops_a_watched_job(home):
     home.mkdir()
     code = "import dltui, time\nfor _ in dltui.watch(range(9000)): time.sleep(0.0002)\nprint('trained')"
@@ -269,6 +284,7 @@ def test_a_full_disk_never_stops_a_watched_job(home):
     assert (done.returncode, done.stdout) == (0, "trained\n") and "No space" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_64_mb_shm_is_named():
     command = with_small("/dev/shm", "64m", "bench", "sample:images", "--batch-sizes", 128, "--calls", 4)
     done = subprocess.run(command, capture_output=True, text=True)

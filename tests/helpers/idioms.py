@@ -487,6 +487,54 @@ def a_watched_list_is_a_list():
     return [repr(watched), watched == [1, 2, 3], watched * 2, 2 in watched, [*reversed(watched)], bool(dltui.watch([]))]
 
 
+@idiom
+def a_watched_generator_is_split_with_tee():
+    first, second = itertools.tee(dltui.watch(index for index in range(3)))
+    iterator = dltui.watch(iter([1, 2, 3]))
+    return list(first), list(second), list(copy.copy(iterator)), list(iterator)
+
+
+@idiom
+def a_watched_list_is_matched_and_added_to():
+    match dltui.watch([1, 2]), dltui.watch({"a": 3}):
+        case [first, _], {"a": value}:
+            return [first, value] + dltui.watch([4])  # noqa: RUF005
+    return None
+
+
+@idiom
+def a_watched_tensor_or_group_of_loaders_keeps_its_type():
+    loaders = dltui.watch({"a": DataLoader(Noisy()), "b": [DataLoader(Noisy())]})
+    return torch.as_tensor(dltui.watch(torch.arange(3))).tolist(), type(loaders) is dict
+
+
+@idiom
+def a_dataset_is_freed_with_its_loader():
+    class Compose:
+        def __init__(self):
+            self.transforms = [abs]
+
+    class Holding(Noisy):
+        def __init__(self):
+            super().__init__()
+            self.transform = Compose()
+
+    gc.disable()
+    dataset, item = Holding(), torch.zeros(2)
+    alive = [weakref.ref(each) for each in (dataset, dataset.transform, item)]
+    digest(DataLoader(dataset, 4)), digest(DataLoader([item, item], 2))
+    del dataset, item
+    return [each() is None for each in alive]
+
+
+@idiom
+def clocks_are_replaced():
+    calls = []
+    for name in ("perf_counter_ns", "thread_time_ns", "process_time_ns", "monotonic"):
+        setattr(time, name, lambda name=name: calls.append(name) or 0)
+    return list(DataLoader(range(4))), calls
+
+
 # Threads, signals and descriptors.
 
 

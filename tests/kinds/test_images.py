@@ -40,6 +40,7 @@ def untidy_folder():
     return root
 
 
+@pytest.mark.slow
 def test_an_untidy_folder_loads_and_its_broken_image_is_named():
     sweep = ["--set", "backend=builtin,torchvision", "--workers", 0, 2, "--batch-sizes", 4]
     trials = bench(untidy_folder(), *sweep, "--epochs", 2, "--warmup", 0, "--out", "csv")
@@ -63,6 +64,7 @@ def test_the_built_in_transforms_equal_torchvisions(recipe):
     torch.testing.assert_close(compose(transforms, recipe, 96)(image), compose(theirs, recipe, 96)(image))
 
 
+@pytest.mark.slow
 def test_a_folder_of_broken_images_fails_with_the_first_cause():
     Path("bad").mkdir()
     Path("bad/a.jpg").write_text("not an image")
@@ -71,6 +73,7 @@ def test_a_folder_of_broken_images_fails_with_the_first_cause():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+@pytest.mark.slow
 def test_cuda_is_refused_without_a_gpu():
     assert "needs a CUDA GPU" in refusal("bench", "sample:images", "--use-gpu")
 
@@ -81,6 +84,7 @@ def test_the_copy_to_the_gpu_is_a_stage():
     assert named(trial["stages"])["to_device"]["calls"] == 8
 
 
+@pytest.mark.slow
 def test_every_start_method_times_stages_inside_its_workers():
     trials = bench(
         "sample:images", "--set", "start_method=spawn,forkserver", "--workers", 1, "--epochs", 1, "--image-size", 32
@@ -89,6 +93,7 @@ def test_every_start_method_times_stages_inside_its_workers():
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
+@pytest.mark.slow
 def test_cores_follow_affinity():
     from support import newest_session, ticker
 

@@ -63,6 +63,7 @@ def mixed_folder():
     return Path("clips")
 
 
+@pytest.mark.slow
 def test_broken_videos_are_named_and_the_rest_go_on():
     done = cli("bench", mixed_folder(), "--epochs", 2, "--set", "threads=1,3", "--json", "-")
     for trial in json.loads(done.stdout)["trials"]:
@@ -76,6 +77,7 @@ def test_broken_videos_are_named_and_the_rest_go_on():
     assert all(words in done.stderr for words in ("empty.mp4", "cut.mp4", "sound.avi: ValueError: there is no video"))
 
 
+@pytest.mark.slow
 def test_a_trial_in_which_everything_fails_is_failed():
     Path("clips").mkdir()
     Path("clips/only.mp4").write_text("words")
@@ -95,6 +97,7 @@ def test_clips_are_rescaled_and_bounded(kind, limit, frames):
     assert (clip.shape, clip.dtype, code(clip)) == ((frames, 3, 128, 128), torch.uint8, list(range(frames)))
 
 
+@pytest.mark.slow
 def test_figures_agree_with_spdls_own_statistics():
     theirs = {}
 
@@ -128,10 +131,12 @@ def test_figures_agree_with_spdls_own_statistics():
     assert 30 <= stages["late"]["mean_ms"] <= theirs["late"].ave_time * 1000
     counted = Session.load(Path(result["session"])).entries()[0].trial.totals().queues
     for name in ("early_queue", "late_queue"):
-        assert counted[name].gets == theirs[name].num_items + 1  # the marker of the end
+        assert counted[name].gets == 90 + 1  # and the marker of the end
+        assert 90 - 2 <= theirs[name].num_items <= 90  # SPDL stops counting with items still in the queue
         assert 0 < counted[name].occupied_s <= counted[name].seconds and queues[name]["qps"] > 0
 
 
+@pytest.mark.slow
 def test_coroutines_and_generators_are_stages_too():
     async def fetch(number):
         return number
@@ -175,6 +180,7 @@ def test_a_stopped_pipelines_queues_count_no_more_time(monkeypatch):
     assert sent[1]["queues"][0]["seconds"] == 3 and sent[2] is tap
 
 
+@pytest.mark.slow
 def test_an_epoch_does_not_wait_for_the_last_pipeline_to_wind_down():
     next_began, waits = threading.Event(), []
 
@@ -192,6 +198,7 @@ def test_an_epoch_does_not_wait_for_the_last_pipeline_to_wind_down():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_a_users_pipeline_is_drawn_as_a_flow_with_its_bottleneck():
     async with live(f"{write('own.py', OWN)}:loader") as user:
         await user.press("2")
@@ -200,6 +207,7 @@ async def test_a_users_pipeline_is_drawn_as_a_flow_with_its_bottleneck():
         assert rows[:6] == ["source", "queue", "quick", "queue", "slow", "queue"]
 
 
+@pytest.mark.slow
 def test_tensorboard_reads_the_live_log_and_the_export():
     shutil.copytree(bundled("samples") / "videos", "clips")
     [trial] = bench("--dataset-dir", "clips", "--log-dir", "live", "--log-interval", 0.6, "--seconds", 4)

@@ -43,6 +43,7 @@ def test_each_case_builds_what_it_names(op, storage, sampler, tmp_path, monkeypa
     assert any(tmp_path.rglob("*.memmap")) == (storage == "memmap")
 
 
+@pytest.mark.slow
 def test_one_command_prints_the_matrix(temporary):
     done = cli(
         "bench", "replay", "--matrix", "--calls", 6, "--set", "buffer_size=512", "--json", "out.json", status=None
@@ -61,7 +62,7 @@ def test_one_command_prints_the_matrix(temporary):
 
 @pytest.mark.parametrize(("storage", "place"), [("tensor", "of memory"), ("memmap", "of disk")])
 def test_a_size_that_cannot_fit_is_refused_with_the_figures(storage, place, tmp_path):
-    with pytest.raises(ValueError, match=f"100,000,000,000 records of 3.0 KiB need 281 TiB {place}.* is free"):
+    with pytest.raises(ValueError, match=f"100,000,000,000 records of 3,092 bytes need 281 TiB {place}.* is free"):
         built(tmp_path, storage=storage, buffer_size=10**11)
 
 
@@ -72,11 +73,13 @@ def test_without_the_extension_only_prioritized_fails(tmp_path, monkeypatch):
     assert len(next(iter(built(tmp_path).iterable))) == 256
 
 
+@pytest.mark.slow
 def test_without_torchrl_one_line_says_what_to_install(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write("hidden/torchrl.py", "raise ImportError").parent))
     assert "pip install torchrl" in refusal("bench", "replay")
 
 
+@pytest.mark.slow
 def test_memmap_files_go_even_after_a_kill(temporary):
     with subprocess.Popen([*DLTUI, "bench", "replay", "--set", "storage=memmap", "--seconds", "600"]) as command:
         measured_trial(1)

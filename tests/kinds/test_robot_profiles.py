@@ -6,6 +6,8 @@ import pytest
 from robots import copy_of
 from support import bench, named, refusal
 
+pytestmark = pytest.mark.slow
+
 LEROBOT, PAIMON = (os.environ.get(f"DLTUI_{name}_PYTHON") for name in ("LEROBOT", "PAIMON"))
 LOAD_TABLE = """
 import sys, torch, pypaimon.multimodal as multimodal

@@ -28,6 +28,14 @@ from dltui.model.secrets import Redactor
         ("https://h/a?sv=1&sig=a%2Bb", "https://h/a?sv=1&sig=***"),
         ("postgres://me:p@ss@host/x", "postgres://me:***@host/x"),
         ("hf_" + "a" * 30, "***"),
+        ("['t.py', '--hf-token', 'Abc123', '--lr', '1']", "['t.py', '--hf-token', '***', '--lr', '1']"),
+        ("token=b'Abc123Def456'", "token=b'***'"),
+        ("password:\thunter2", "password:\t***"),
+        ("password   =   hunter2", "password   =   ***"),
+        ('"api_keys": ["Abc123"]', '"api_keys": ["***"]'),
+        ("Cookie: session=Abc123", "Cookie: ***"),
+        ("curl --user me:hunter2 x", "curl --user me:*** x"),
+        ("https://Abc123Def456Ghi789Jkl0@host/x", "https://***@host/x"),
     ],
 )
 def test_a_secret_is_hidden(text, hidden):
@@ -41,7 +49,8 @@ def test_a_secret_is_hidden(text, hidden):
         "loss_per_token=2.31 ms_per_token=12.5 eos_token=</s> signature=(x,y) the Bearer of news",
         "--max_tokens 5 --tokenizer gpt2 --image-key observation.images.top --use-auth-token --next",
         "KeyError: missing key: observation.state, monkey=bananas12345, token=None",
-        "http://localhost:6006/runs/a@b",
+        "http://localhost:6006/runs/a@b ssh://git@host/x",
+        "columns ['password', 'email'] and ['--use-auth-token', '--next']",
     ],
 )
 def test_a_look_alike_is_left_alone(text):
@@ -57,6 +66,7 @@ def test_known_values_are_hidden_wherever_they_appear():
 
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("unit", ["-", "a", "key=", "--key ", 'token:"', "://a:", "Bearer "])
+@pytest.mark.slow
 def test_a_long_line_is_no_trap(unit):
     assert Redactor(environment={})(unit * 200_000 + " end").endswith(("end", "***"))
 
@@ -67,6 +77,7 @@ def stored_and_exported(home):
     return b"".join(file.read_bytes() for folder in (home, Path("out")) for file in folder.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_span_names_and_signed_indices_of_a_job(home):
     code = """
         import time, dltui
@@ -84,6 +95,7 @@ def test_span_names_and_signed_indices_of_a_job(home):
     assert b"MADEUP" not in everything and b"GET https://user:***@host/1.jpg?signature=***" in everything
 
 
+@pytest.mark.slow
 def test_knob_values(home):
     code = """
         def make(openai_key="MADEUP-default", db_password=""):

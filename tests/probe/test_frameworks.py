@@ -7,6 +7,8 @@ import pytest
 from jobs import watched
 from support import write
 
+pytestmark = pytest.mark.slow
+
 LIGHTNING = """
     import lightning, torch
     from torch.utils.data import DataLoader, TensorDataset
@@ -71,13 +73,14 @@ WEBDATASET = """
 ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes", "1"]
 
 
+# Each loader's warm-up is left out: three batches, or the four that two workers load ahead.
 @pytest.mark.parametrize(
     ("library", "launcher", "script", "expected"),
     [
-        ("lightning", [], LIGHTNING, {"train": 76, "val": 20}),
-        ("transformers", ACCELERATE, TRAINER, {"train": 76, "val": 20}),
-        ("datasets", [], STREAMING, {"train": 76}),
-        ("webdataset", [], WEBDATASET, {"train": 76}),
+        ("lightning", [], LIGHTNING, {"train": 80 - 12, "val": 24 - 12}),
+        ("transformers", ACCELERATE, TRAINER, {"train": 80 - 12, "val": 24 - 12}),
+        ("datasets", [], STREAMING, {"train": 80 - 16}),
+        ("webdataset", [], WEBDATASET, {"train": 80 - 16}),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isalpha() else "",
 )

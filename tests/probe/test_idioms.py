@@ -20,6 +20,7 @@ def test_there_are_enough_idioms():
 
 
 @pytest.mark.parametrize("group", range(GROUPS))
+@pytest.mark.slow
 def test_each_idiom_goes_the_same_way_bare_and_watched(group):
     names, jobs = list(IDIOMS)[group::GROUPS], []
     for side, prefix in {"bare": [], "watched": [*DLTUI, "run", "--json", "run.json", "--"]}.items():
@@ -38,6 +39,7 @@ def test_each_idiom_goes_the_same_way_bare_and_watched(group):
 
 
 @pytest.mark.parametrize("first", ["import resource", "pass"])
+@pytest.mark.slow
 def test_a_projects_files_and_the_probes_imports_stay_apart(first):
     for name in ("resource", "difflib", "json"):
         write(f"project/{name}.py", f"print('the project has run its {name}.py')\nOWN = True")
@@ -55,12 +57,14 @@ def test_a_projects_files_and_the_probes_imports_stay_apart(first):
     assert done.stdout.count("has run") == 3 and trial["calls"] == 6
 
 
+@pytest.mark.slow
 def test_a_process_without_loaders_imports_only_dltuis_own_start():
     command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
     added = set(watched(*command)[0].stdout.split()) - set(subprocess.check_output(command, text=True).split())
     assert {name for name in added if not name.startswith("dltui")} <= {"sitecustomize", "__future__"}
 
 
+@pytest.mark.slow
 def test_a_handlers_exception_gets_out_of_every_line_of_the_probe():
     code = """
         import gc, itertools, signal, sys, torch, dltui
@@ -101,6 +105,7 @@ def test_a_handlers_exception_gets_out_of_every_line_of_the_probe():
     assert watched(sys.executable, write("interrupted.py", code))[0].stdout == "True\n"
 
 
+@pytest.mark.slow
 def test_figures_go_on_after_the_job_has_closed_the_probes_descriptor():
     code = """
         import os, dltui
@@ -111,6 +116,7 @@ def test_figures_go_on_after_the_job_has_closed_the_probes_descriptor():
     assert watched(sys.executable, write("closing.py", code))[1][0]["calls"] == 97
 
 
+@pytest.mark.slow
 def test_no_stacks_are_taken_without_the_gil():
     code = """
         import sys, time, dltui

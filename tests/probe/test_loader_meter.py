@@ -90,6 +90,7 @@ def test_a_meter_that_starts_in_mid_epoch_claims_nothing_of_that_epochs_start_le
 
 
 @pytest.mark.parametrize("loader", ["DataLoader(range(80), 2, num_workers=2, prefetch_factor=3)", "[[0, 1]] * 40"])
+@pytest.mark.slow
 def test_a_trial_and_a_job_count_the_same_loader_alike(loader):
     code = f"""
         import dltui

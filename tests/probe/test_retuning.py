@@ -91,6 +91,7 @@ changes = st.fixed_dictionaries({}, optional={"workers": st.integers(1, 4), "pre
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(1, 30), changes), min_size=1, max_size=6), st.booleans(), st.booleans())
+@pytest.mark.slow
 def test_any_schedule_keeps_the_batches_and_the_main_random_stream(probe, schedule, persistent, own_generator):
     probe.registry.forget(), probe.sent.clear()
     options = {"persistent_workers": persistent, "generator": own_generator}
@@ -108,12 +109,14 @@ def test_any_schedule_keeps_the_batches_and_the_main_random_stream(probe, schedu
         assert seen[:same_until] == expected[:same_until]
 
 
+@pytest.mark.slow
 def test_without_order_nothing_is_lost_or_repeated(probe):
     schedule = [(2, {"prefetch": 1}), (4, {"workers": 3}), (5, {"workers": 1, "prefetch": 4}), (9, {"prefetch": 1})]
     _, seen = train({"in_order": False}, schedule, probe)
     assert sorted(index for step in seen[:12] for index in step[0]) == list(range(23))
 
 
+@pytest.mark.slow
 def test_workers_that_cannot_start_leave_the_loader_as_it_was(probe, monkeypatch):
     def fail():
         raise OSError("no memory")
@@ -137,6 +140,7 @@ def in_use():
 
 @pytest.mark.parametrize("in_order", [True, False])
 @pytest.mark.parametrize("fail", [lambda: 1 / 0, lambda: time.sleep(0.3) or os._exit(1), lambda: time.sleep(600)])
+@pytest.mark.slow
 def test_a_new_worker_that_fails_hands_the_epoch_back_and_leaks_nothing(probe, monkeypatch, fail, in_order):
     monkeypatch.setattr(retune, "_FIRST_BATCH_PATIENCE_S", 2)
     monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 1)
@@ -155,6 +159,7 @@ def test_a_new_worker_that_fails_hands_the_epoch_back_and_leaks_nothing(probe, m
     until(lambda: in_use() <= before)
 
 
+@pytest.mark.slow
 def test_loaders_made_in_one_line_stay_apart(probe):
     first, second = [iter(DataLoader(range(start, start + 40), 2, num_workers=1)) for start in (0, 100)]
     for watched in probe.registry.loaders:
@@ -193,6 +198,7 @@ def test_sampling_stacks_keeps_nothing_of_the_jobs_alive():
         gc.enable()
 
 
+@pytest.mark.slow
 def test_a_watched_iterable_stands_in_for_its_own(probe, monkeypatch):
     monkeypatch.setenv("DLTUI_WATCH", "unused")
     monkeypatch.setattr(job_probe, "_probe", probe)
@@ -256,6 +262,7 @@ def test_what_cannot_be_guaranteed_waits_or_is_refused(loader, wanted, when):
     assert verdict == when and bool(reason) == (when != "now")
 
 
+@pytest.mark.slow
 def test_a_running_job_is_changed_from_another_shell():
     with in_background(
         "--allow-changes", "--", sys.executable, write("starved.py", STARVED), stderr=subprocess.PIPE
@@ -271,6 +278,7 @@ def test_a_running_job_is_changed_from_another_shell():
     assert run.returncode == 0
 
 
+@pytest.mark.slow
 def test_without_the_flag_a_change_is_confirmed_on_screen():
     with screen("run", "--", sys.executable, write("starved.py", STARVED)) as terminal:
         try:
@@ -292,6 +300,7 @@ def test_without_the_flag_a_change_is_confirmed_on_screen():
         assert terminal.finish() == 0
 
 
+@pytest.mark.slow
 def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_frozen():
     code = """
         import os, resource, time, torch
@@ -316,6 +325,7 @@ def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_froze
     assert run.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_signal_handlers_exception_ends_a_change_and_reaches_the_job(probe):
     def expire(*_):
         raise TimeoutError

@@ -95,6 +95,7 @@ def test_the_fixtures_hold_every_type_of_event_as_it_is_declared():
 
 
 @needs_not_required
+@pytest.mark.slow
 def test_this_release_writes_its_fields_as_the_first_did():
     code = """
         import time

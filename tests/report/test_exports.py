@@ -17,6 +17,8 @@ from support import (
 
 from dltui.session.log import unframe
 
+pytestmark = pytest.mark.slow
+
 FIXTURE = TESTS / "data/format-1"
 
 

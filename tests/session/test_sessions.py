@@ -81,6 +81,7 @@ def test_damage_is_read_up_to_and_said(at, junk):
 
 @settings(max_examples=300)
 @given(st.integers(0, len(LINES) - 1), st.data(), json_values)
+@pytest.mark.slow
 def test_a_sound_line_with_unsound_content_never_crashes_a_reader(number, data, value):
     event = unframe(LINES[number])
     event[data.draw(st.sampled_from(sorted(event)))] = value
@@ -93,6 +94,7 @@ def test_a_sound_line_with_unsound_content_never_crashes_a_reader(number, data, 
         assert len(export(session, folder / "out")) >= 6
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused_and_unknown_events_are_passed_over():
     Path("newer").mkdir()
     Path("newer/events-000.log").write_bytes(frame(unframe(LINES[0]) | {"format": 2}))
@@ -101,6 +103,7 @@ def test_a_newer_format_is_refused_and_unknown_events_are_passed_over():
         assert Session.load(folder).damage() == []
 
 
+@pytest.mark.slow
 def test_a_long_session_is_bounded_and_checkpoints_change_nothing(monkeypatch):
     monkeypatch.setattr(checkpoints, "EVERY_BYTES", 1 << 20)
     Simulation(Path("long")).run(3000).close()
@@ -140,6 +143,7 @@ async def test_a_replay_seeks_plays_and_compares():
         await user.until(lambda: user.app.reader.playhead.speed == 5 and len(user.app.snapshot.trials) == 2)
 
 
+@pytest.mark.slow
 def test_a_replay_starts_again_from_a_trial_only_when_asked():
     code = """
         import time
@@ -159,6 +163,7 @@ def test_a_replay_starts_again_from_a_trial_only_when_asked():
         terminal.expect("● trial 1", "◂ 7 ▸")
 
 
+@pytest.mark.slow
 def test_sessions_are_listed_and_removed():
     for _ in range(3):
         bench(ticker(), "--calls", 2)
@@ -172,6 +177,7 @@ def test_sessions_are_listed_and_removed():
     assert [Path(each["folder"]).exists() for each in listed] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_sessions_are_private_and_hold_no_tokens(home, monkeypatch):
     secrets = ["hf_" + "s" * 34, "on-the-command-line", "in-the-environment"]
     monkeypatch.setenv("WANDB_API_KEY", secrets[2])
@@ -190,6 +196,7 @@ def test_sessions_are_private_and_hold_no_tokens(home, monkeypatch):
 
 
 @pytest.mark.parametrize("hidden", ["its socket", "its socket and its pid", "its engine"])
+@pytest.mark.slow
 def test_a_running_session_is_never_removed(hidden):
     with in_background("--", *endless(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), finishing():
         measured_trial(1)

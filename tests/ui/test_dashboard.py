@@ -23,6 +23,7 @@ async def choose(user, name):
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
     monkeypatch.setattr(changes, "_QUIET_S", 3)  # the pilot's presses are slow on a busy machine
     async with live(ticker()) as user:
@@ -37,6 +38,7 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_a_slow_start_says_what_it_is_doing():
     slow = write("slow.py", "import time\ndef build():\n    time.sleep(999)")
     async with live(f"{slow}:build") as user:
@@ -44,6 +46,7 @@ async def test_a_slow_start_says_what_it_is_doing():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_a_stalled_loader_does_not_show_its_old_rate_as_current():
     code = """
         import time
@@ -56,6 +59,7 @@ async def test_a_stalled_loader_does_not_show_its_old_rate_as_current():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_the_mouse_changes_a_setting_and_a_tab():
     async with live(ticker()) as user:
         await user.measured(1)
@@ -67,6 +71,7 @@ async def test_the_mouse_changes_a_setting_and_a_tab():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_typed_values_are_checked_and_lists_sweep():
     async with live(ticker()) as user:
         await user.measured(1)
@@ -79,6 +84,7 @@ async def test_typed_values_are_checked_and_lists_sweep():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_another_shell_changes_it():
     async with live(ticker()) as user:
         await user.measured(1)
@@ -89,6 +95,7 @@ async def test_another_shell_changes_it():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_a_crash_fails_the_trial_and_the_dashboard_lives_on():
     code = "def loader(broken=True):\n    print('[red]markup[/] \\x1b[2J')\n    return range(1 // (not broken) * 9)"
     async with live(f"{write('crashing.py', code)}:loader") as user:
@@ -102,6 +109,7 @@ async def test_a_crash_fails_the_trial_and_the_dashboard_lives_on():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_the_picker_finds_completes_and_remembers():
     Path("data/pets").mkdir(parents=True)
     Image.new("RGB", (8, 8)).save("data/pets/a.png")
@@ -120,6 +128,7 @@ async def test_the_picker_finds_completes_and_remembers():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_export_pause_help_palette_and_themes():
     async with live(ticker()) as user:
         await user.measured(1)
@@ -145,6 +154,7 @@ async def test_export_pause_help_palette_and_themes():
 
 
 @asynchronous
+@pytest.mark.slow
 async def test_every_tab_fits_every_size():
     async with live("sample:images", image_size=[32]) as user:
         await user.until(lambda: user.app.snapshot.focus and len(user.app.snapshot.focus.summary["stages"]) > 6)

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support import newest_session, screen, ticker, until
 
+pytestmark = pytest.mark.slow
+
 
 def test_bare_dltui_shows_the_sample_and_q_ends_it(temporary):
     with screen() as terminal:
@@ -57,6 +59,7 @@ def test_closing_a_dialog_twice_leaves_the_dashboard_open(opens, shown, twice):
         terminal.press(opens)
         terminal.expect(shown)
         terminal.press(twice)
-        until(lambda: shown not in terminal.read(0.1))
+        # The second press may reach the dashboard, and open the dialog again.
+        until(lambda: terminal.press("\x1b") or shown not in terminal.read(1))
         terminal.press("q")
         assert terminal.finish() == 0 and b"Traceback" not in terminal.raw

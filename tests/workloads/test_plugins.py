@@ -3,6 +3,8 @@
 import pytest
 from support import bench, named, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def install(monkeypatch):

@@ -24,6 +24,7 @@ from dltui.workloads.dataloader_knobs import LIVE_KNOBS
 
 _PERSISTENT_STREAMS = "Its workers persist, so after an epoch that is left early, random augmentation will differ."
 _FRESH_SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
+_IF_IT_FAILS = "If the change fails, the loader goes on as it was, and the Log tab says why."
 _ANSWER_PATIENCE_S = 5
 
 
@@ -119,7 +120,7 @@ class Retuner:
         refused = f" Some ranks refused: {replies['refused']}." if "refused" in replies else ""
         text = f"{name} runs with {show_settings(settings)} {when}.{refused}{note}"
         self._engine.recorder.notice(text)
-        return text
+        return f"{text} {_IF_IT_FAILS}"
 
     def _take_from_other_machines(self) -> None:
         if len(event_logs(self._folder)) < 2:

@@ -23,7 +23,7 @@ UNKNOWN_STATUS = 125
 """What dltui exits with when it cannot tell how the command ended."""
 
 # Positions in /proc/PID/stat, after the process's name.
-_STATE, _THREADS, _START, _EXIT_CODE = 0, 17, 19, 49
+_STATE, _PARENT, _GROUP, _SESSION, _THREADS, _START, _EXIT_CODE = 0, 1, 2, 3, 17, 19, 49
 _PASS_ON_SIGPIPE = ("sh", "bash", "dash", "zsh", "ksh", "systemd")
 
 
@@ -31,6 +31,11 @@ def _stat(pid: int) -> list[str]:
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     return []
+
+
+def _living() -> dict[int, list[str]]:
+    stats = {int(path.name): _stat(int(path.name)) for path in Path("/proc").glob("[0-9]*")}
+    return {pid: stat for pid, stat in stats.items() if stat and stat[_STATE] not in "ZX"}
 
 
 def _status(pid: int) -> dict[str, str]:
@@ -90,13 +95,35 @@ class JobProcess:
         stat = self._own_stat() if not self.is_running() and _is_own(self.pid) else []
         return os.waitstatus_to_exitcode(int(stat[_EXIT_CODE])) if len(stat) > _EXIT_CODE else None
 
+    def others(self) -> dict[int, int]:
+        """The processes that it has started and that still run, each with its process group."""
+        stat, living = _stat(self.pid), _living()
+        if stat and stat[_START] != self.start:  # the pid is another process's by now
+            return {}
+        found = {self.pid} | {pid for pid, stat in living.items() if int(stat[_SESSION]) == self.pid}
+        while children := {pid for pid, stat in living.items() if int(stat[_PARENT]) in found} - found:
+            found |= children
+        return {pid: int(living[pid][_GROUP]) for pid in sorted(found - {self.pid})}
+
     def send(self, number: int) -> bool:
-        """To its whole group if it leads one, as a terminal would. Returns whether it was still there."""
-        with contextlib.suppress(ProcessLookupError):
-            if self._own_stat() and self.is_running():
-                (os.killpg if os.getpgid(self.pid) == self.pid else os.kill)(self.pid, number)
-                return True
-        return False
+        """Once to each process of the job. Returns whether the job was still there.
+
+        One that has a session of its own, as torchrun's ranks do, gets only SIGKILL: its parent passes the others on.
+        """
+        if not (self._own_stat() and self.is_running()):
+            return False
+        others, own = self.others(), self._own_stat()
+        try:
+            leads_group = os.getpgid(self.pid) == self.pid
+            (os.killpg if leads_group else os.kill)(self.pid, number)
+        except ProcessLookupError:
+            return False
+        for pid, group in others.items():
+            with contextlib.suppress(OSError, IndexError):
+                is_reached = leads_group and group == self.pid
+                if not is_reached and (number == signal.SIGKILL or os.getsid(pid) == int(own[_SESSION])):
+                    os.kill(pid, number)
+        return True
 
 
 def take_over_ignored_signals() -> list[int]:

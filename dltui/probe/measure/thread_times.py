@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import threading
-import time
+from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import NamedTuple
 
 from dltui.probe.safety.faults import ignoring
@@ -73,7 +73,7 @@ class ThreadTimes(NamedTuple):
     @classmethod
     def now(cls) -> ThreadTimes:
         disk = resource.getrusage(resource.RUSAGE_SELF).ru_inblock * _BLOCK_BYTES
-        return cls(time.perf_counter_ns(), time.process_time_ns(), time.thread_time_ns(), _delay_ns(), disk)
+        return cls(perf_counter_ns(), process_time_ns(), thread_time_ns(), _delay_ns(), disk)
 
     def count_since(self, reporter: Reporter, names: tuple[CounterName, ...], weight: int) -> None:
         """`names` are the counters for these fields and then for the batches."""

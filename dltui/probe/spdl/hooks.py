@@ -51,7 +51,6 @@ class _Stage:
         except Exception as error:
             if not isinstance(error, StopIteration):
                 self._fail(error, item)
-            hide_hooks(error)
             raise
         finally:
             self._reporter.busy.pop(threading.get_ident(), None)
@@ -67,14 +66,22 @@ class _Stage:
     def function(self, op: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @transparent
         def timed(item: Any) -> Any:
-            return self._run(op, item, item)
+            try:
+                return self._run(op, item, item)
+            except BaseException as error:
+                hide_hooks(error)
+                raise
 
         return timed
 
     def generator(self, op: Callable[[Any], Any]) -> Callable[[Any], Iterator[Any]]:
         @transparent
         def timed(item: Any) -> Iterator[Any]:
-            yield from _TimedSteps(self._run(op, item, item), self, item, calls_each=0)
+            try:
+                yield from _TimedSteps(self._run(op, item, item), self, item, calls_each=0)
+            except BaseException as error:
+                hide_hooks(error)
+                raise
 
         return timed
 
@@ -110,7 +117,11 @@ class _TimedSteps:
     @transparent
     def __next__(self) -> Any:
         iterator, stage, item, calls_each = self._timed
-        return stage._run(next, iterator, item, calls_each)
+        try:
+            return stage._run(next, iterator, item, calls_each)
+        except BaseException as error:
+            hide_hooks(error)
+            raise
 
     @transparent
     def __getattr__(self, name: str) -> Any:

@@ -6,6 +6,7 @@ import heapq
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from functools import partial
 from time import perf_counter_ns
 from typing import Any
@@ -29,6 +30,7 @@ _BATCH_COST_NS = 8000
 _LONGEST_STRIDE = 1000
 _SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so that warm-up can be cut off exactly
 _SLOWEST_PER_FLUSH = 4
+_NONE_SLOW = 1_000_000, None, None  # a sample under a millisecond is not worth a look at its path
 _LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
 _PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
 _FETCHERS = "torch.utils.data._utils.fetch"
@@ -39,11 +41,14 @@ class FetchMeter:
 
     def __init__(self, reporter: Reporter, dataset: Any, budget: float, worker: int | None = None) -> None:
         self.reporter = reporter
-        self.dataset = dataset
+        self.find_dataset: Callable[[], Any] = lambda: None
+        """Gives None once the job has let go of it. A reference from here would keep its memory and files in use."""
         self.worker = worker
         self.name = CONSUMER if worker is None else f"worker {worker}"
         self.sampling = Sampling(budget, _LONGEST_STRIDE)
         self.sample_times: list[tuple[int, int, Any]] = []
+        self.slowest: tuple[int, int | str | None, str | None] = _NONE_SLOW
+        """Its time, index and path since the last report. By the next one, the dataset may be gone."""
         self.transforms = TransformTimer(dataset, reporter)
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
@@ -53,6 +58,13 @@ class FetchMeter:
     def next_weight(self) -> int:
         return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
 
+    def note_slowest(self, ns: int, index: Any) -> None:
+        self.slowest = ns, _plain(index), path_of(self.find_dataset(), _plain(index))
+
+    def _path_of(self, index: int | str) -> str | None:
+        _, slowest, path = self.slowest
+        return path if index == slowest else path_of(self.find_dataset(), index)
+
     def sample(self) -> None:
         pass
 
@@ -60,7 +72,8 @@ class FetchMeter:
         times, self.sample_times = self.sample_times, []
         if times:
             worst = heapq.nlargest(_SLOWEST_PER_FLUSH, times, key=lambda timing: timing[0])
-            slowest = [(ns, _plain(index), path_of(self.dataset, _plain(index))) for ns, _, index in worst]
+            slowest = [(ns, _plain(index), self._path_of(_plain(index))) for ns, _, index in worst]
+            self.slowest = _NONE_SLOW
             packed = Histogram.of((timing[0] for timing in times), 8).pack()
             reporter.emit({"type": "samples", "since": times[0][1], "times": packed, "slowest": slowest})
         if self.worker is not None:
@@ -110,7 +123,10 @@ class _TimedItems:
     def __getitem__(self, idx: Any) -> Any:
         start = perf_counter_ns()
         item = self._dataset[idx]
-        self._meter.sample_times.append((perf_counter_ns() - start, start, idx))
+        ns = perf_counter_ns() - start
+        self._meter.sample_times.append((ns, start, idx))
+        if ns > self._meter.slowest[0]:
+            self._meter.reporter.connection.guarded(partial(self._meter.note_slowest, ns, idx))
         return item
 
 
@@ -118,6 +134,11 @@ def time_fetches(fetcher: Any, meter: FetchMeter) -> None:
     """Torch's fetcher stays in its place and still does all of the work. Another library's is left alone."""
     if type(fetcher).__module__ == _FETCHERS:
         fetcher.fetch = _TimedFetch(fetcher, meter).fetch
+        if type(fetcher.dataset).__weakrefoffset__:
+            meter.find_dataset = weakref.ref(fetcher.dataset)
+        else:
+            holder = weakref.ref(fetcher)
+            meter.find_dataset = lambda: attributes(holder()).get("dataset")
 
 
 class _TimedFetch:
@@ -205,5 +226,5 @@ class _TimedFetch:
             own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
             known = [each.f_locals for each in own if "idx" in each.f_code.co_varnames]
             index = next((_plain(each["idx"]) for each in known if "idx" in each), None)
-            meter.reporter.add_failure("fetch", describe_error(error), index, path_of(meter.dataset, index))
+            meter.reporter.add_failure("fetch", describe_error(error), index, path_of(meter.find_dataset(), index))
             meter.reporter.flush_work()

@@ -71,10 +71,13 @@ class LoaderTap:
 
     def attach_in_process(self, iterator: Any) -> None:
         fetcher = iterator._dataset_fetcher
-        if self._meter is None or self._meter.dataset is not fetcher.dataset:
+        if self._meter is None or self._meter.find_dataset() is not fetcher.dataset:
             if self._meter:
                 self.reporter.remove_gauge(self._meter)
-            self._meter = FetchMeter(self.reporter, fetcher.dataset, self.budget)
+                self._meter.report(self.reporter)
+            earlier, self._meter = self._meter, FetchMeter(self.reporter, fetcher.dataset, self.budget)
+            if earlier:  # or a job with short epochs would pay for timing the first fetches of each
+                self._meter.sampling = earlier.sampling
         time_fetches(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:

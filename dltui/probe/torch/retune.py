@@ -10,10 +10,10 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from time import monotonic
 from typing import Any
 
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
@@ -186,13 +186,13 @@ def _end_workers(iterator: Any) -> None:
 
 def _with_patience(successor: Any) -> Callable[..., Any]:
     """A `_try_get_data` that soon notices a dead worker, and gives up on one that hangs."""
-    owner, began = weakref.ref(successor), time.monotonic()
+    owner, began = weakref.ref(successor), monotonic()
     patience_s = successor._timeout or _FIRST_BATCH_PATIENCE_S
 
     def try_get_data(timeout: float = 0) -> Any:
         iterator: Any = owner()
         while not (result := type(iterator)._try_get_data(iterator, _LOOK_EVERY_S))[0]:
-            if time.monotonic() - began > patience_s:
+            if monotonic() - began > patience_s:
                 raise RuntimeError(f"a new worker gave no batch in {patience_s:g} s")
         return result
 

@@ -89,8 +89,10 @@ class TransformTimer:
         # A property that comes and goes would make torch.compile compile again.
         compiles = any(map(_is_compiled, (*reachable(dataset), *vars(type(dataset)).values())))
         found = () if compiles else filter(_is_compose, reachable(dataset, _is_compose))
-        self.composes = {id(each): each for each in found if _has_plain_attributes(type(each))}
-        self._classes = list({id(type(each)): type(each) for each in self.composes.values()}.values())
+        classes = {id(each): type(each) for each in found if _has_plain_attributes(type(each))}
+        self.composes = set(classes)
+        """Their ids, so that they are freed with the dataset."""
+        self._classes = list({id(kind): kind for kind in classes.values()}.values())
 
     def start(self, weight: int) -> None:
         _timing.timer, self._weight, self.calls = self, weight, 0

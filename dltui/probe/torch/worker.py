@@ -69,8 +69,9 @@ class WorkerSetup:
     def _install(self, reporter: Reporter, worker: int, inherited: int | None) -> None:
         stand_aside()
         data = sys.modules["torch.utils.data"]
-        meter = FetchMeter(reporter, data.get_worker_info().dataset, self.budget, worker)
-        prints = Fingerprints(reporter, meter.dataset, worker)
+        own_dataset = data.get_worker_info().dataset
+        meter = FetchMeter(reporter, own_dataset, self.budget, worker)
+        prints = Fingerprints(reporter, own_dataset, worker)
         meter.fingerprints, meter.memory_at_fork = prints, inherited
         create = data._DatasetKind.create_fetcher
 
@@ -79,7 +80,7 @@ class WorkerSetup:
             reporter.connection.guarded(reporter.flush_work)  # the warm-up may end with the last epoch
             reporter.connection.guarded(prints.end_epoch)
             fetcher = create(kind, dataset, *args, **kwargs)
-            if dataset is meter.dataset:
+            if dataset is own_dataset:
                 reporter.connection.guarded(lambda: time_fetches(fetcher, meter))
             return fetcher
 

@@ -9,9 +9,9 @@ import os
 import signal
 import socket
 import threading
-import time
 import weakref
 from collections.abc import Callable
+from time import monotonic, perf_counter_ns, sleep  # by name, as a job may replace them in `time`
 from typing import Protocol
 
 from dltui.model.errors import one_line
@@ -101,7 +101,7 @@ class Connection:
         self._dropped = 0
         self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
         self._closed = False
-        self._faults: set[str] = set()
+        self._noticed: set[str] = set()
         self.running = False
 
     def _after_fork(self) -> None:
@@ -124,7 +124,7 @@ class Connection:
         while not (self._closed or self.lost):
             tick += 1
             # The pause varies, or the readings could always fall into the same phase of the training step.
-            time.sleep(_SAMPLE_EVERY_S * (0.75 + tick * _GOLDEN % 0.5))
+            sleep(_SAMPLE_EVERY_S * (0.75 + tick * _GOLDEN % 0.5))
             for reporter in tuple(self.reporters):
                 self.guarded(reporter.sample)
             if tick % (3 if tick <= _EAGER_SAMPLES else _SAMPLES_PER_FLUSH) == 0:
@@ -148,10 +148,12 @@ class Connection:
 
     def report_fault(self, error: BaseException) -> None:
         raise_if_the_jobs(error)
-        cause = one_line(error)
-        if cause not in self._faults and len(self._faults) < 8:
-            self._faults.add(cause)
-            self.send({"type": "notice", "text": f"Some figures are missing: the probe met {cause}"})
+        self.notice_once(f"Some figures are missing: the probe met {one_line(error)}")
+
+    def notice_once(self, text: str) -> None:
+        if text not in self._noticed and len(self._noticed) < 8:
+            self._noticed.add(text)
+            self.send({"type": "notice", "text": text})
 
     def flush(self) -> None:
         for reporter in tuple(self.reporters):
@@ -165,7 +167,7 @@ class Connection:
     def send(self, record: Record, reporter: str = "", at: int | None = None) -> None:
         if self.lost or self._closed:
             return
-        line = encode(Envelope(reporter=reporter, at=at or time.perf_counter_ns(), record=record))
+        line = encode(Envelope(reporter=reporter, at=at or perf_counter_ns(), record=record))
         with self._lock:
             if len(self._backlog) > MAX_BACKLOG_BYTES:
                 self._dropped += 1
@@ -200,9 +202,9 @@ class Connection:
     def drain(self, patience_s: float = 1.0) -> None:
         """Send what is left. Only for the end of a process or a trial: it may wait."""
         self.flush()
-        deadline = time.monotonic() + patience_s
-        while self._backlog and not self.lost and time.monotonic() < deadline:
-            time.sleep(0.002)
+        deadline = monotonic() + patience_s
+        while self._backlog and not self.lost and monotonic() < deadline:
+            sleep(0.002)
             with self._lock:
                 self._push()
 
