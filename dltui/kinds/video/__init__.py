@@ -1,0 +1,1 @@
+"""Folders of videos, through an SPDL pipeline."""
