@@ -52,7 +52,7 @@ class Estimate:
 
     @property
     def verdict(self) -> str:
-        """Of a ratio."""
+        """For a ratio of two throughputs: whether its interval lies wholly on one side of 1."""
         low, high = self.interval or (0, math.inf)
         return "faster" if low > 1 else "slower" if high < 1 else "unclear"
 
@@ -104,7 +104,7 @@ def pooled(found: Sequence[Estimate]) -> Estimate | None:
     if len(errors) < len(found):
         return between
     within = Estimate(mean, math.hypot(*errors) / len(errors), sum(estimate.degrees for estimate in found))
-    # Repeats that agree as well as their own spreads predict add nothing; those that do not, set the error.
+    # If repeats differ by more than their own errors predict, their spread is used as the error.
     chosen = between if (between.error or 0) > (within.margin or 0) else within
     return replace(chosen, stolen=fmean(estimate.stolen for estimate in found))
 

@@ -31,7 +31,7 @@ class Case:
 def cases_of(entries: Iterable[Entry]) -> list[Case]:
     grouped: dict[str, Case] = {}
     for entry in entries:
-        key = repr((entry.trial.portable, entry.trial.lane, sorted(entry.trial.knobs.items())))
+        key = repr((entry.trial.portable, entry.trial.loader_key, sorted(entry.trial.knobs.items())))
         grouped.setdefault(key, Case([])).entries.append(entry)
     for case in grouped.values():
         case.estimate = throughput(*(entry.trial for entry in case.measured))

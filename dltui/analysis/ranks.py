@@ -9,7 +9,7 @@ from dltui.session.reading import Entry
 
 
 def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
-    return list({entry.trial.lane: entry for entry in entries}.values())
+    return list({entry.trial.loader_key: entry for entry in entries}.values())
 
 
 def wait_per_call_ns(entry: Entry) -> float:

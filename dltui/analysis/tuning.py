@@ -68,7 +68,7 @@ class _Tried:
         trial = self.entry.trial
         return (
             0
-            if trial.status == "failed" or (self.changes and trial.hazards.get("duplicate_samples"))
+            if trial.status == "failed" or (self.changes and trial.sample_faults.get("duplicate_samples"))
             else trial.rate or 0
         )
 
@@ -111,7 +111,7 @@ class Search:
     def _has_time(self, trials: float) -> bool:
         first, last = self._tried[0].entry.trial, self._tried[-1].entry
         trial, totals = last.trial, last.trial.totals()
-        if trial is first:  # its start was mostly importing libraries, which the others are spared
+        if trial is first:  # the first trial spent its start on imports, which later ones skip
             around_s = sum(trial.setups_s + trial.first_samples_s) + trial.warmup_calls * totals.seconds / totals.calls
         else:
             around_s = (trial.ended or last.node.t) - trial.began - totals.seconds
@@ -133,14 +133,14 @@ class Search:
             return known
         if why_too_big([Footprint.recorded(base.entry.trial)], changes, base.entry.node.system):
             return None
-        if not self._has_time(3):  # this one, and a round of confirming
+        if not self._has_time(3):  # leave time for this trial, and for measuring the winner again
             self._remarks["budget"] = "The budget ended the search early; a larger one may find more."
             return None
         self._tried.append(_Tried(changes, (yield Proposal(changes, self._probe_s, _HOPELESS * base.rate))))
         return self._tried[-1]
 
     def _moves(self, best: _Tried) -> Iterator[Settings]:
-        """What the findings point to first, then the neighbours that they cannot rule out."""
+        """The settings to try: first what the findings advise, then nearby values that might also help."""
         facts, causes = Evidence(best.entry), [finding.cause for finding in findings_of(best.entry)]
         parallel = "workers" if "workers" in self._names else "threads"
         now, cores = self._value(best, parallel) or 0, math.ceil(facts.cores)
@@ -194,7 +194,7 @@ class Search:
         return best
 
     def _descend(self, fastest: _Tried) -> Steps:
-        """Fewer workers or threads, for as long as that is as fast. Nothing is tried that arithmetic rules out."""
+        """Try fewer workers or threads while the speed holds. Counts too low for the measured work are skipped."""
         parallel, cheapest = "workers" if "workers" in self._names else "threads", fastest
         while (now := self._value(cheapest, parallel) or 0) > 1:
             facts = Evidence(cheapest.entry)
@@ -213,7 +213,7 @@ class Search:
         return cheapest
 
     def _persisting(self, pick: _Tried) -> _Tried | None:
-        """A trial shorter than an epoch does not feel what starting the workers costs, but has measured it."""
+        """In a trial shorter than an epoch, the workers' start is measured but is not part of the throughput."""
         trial, totals = pick.entry.trial, pick.entry.trial.totals()
         restarts = self._value(pick, "workers") and self._value(pick, "persistent") is False
         if not (restarts and trial.epoch_calls and trial.first_samples_s) or totals.epoch_starts.count:
@@ -228,7 +228,7 @@ class Search:
         return _Tried(pick.changes | {self._names["persistent"]: True}, pick.entry)
 
     def _confirm(self, start: _Tried, winner: _Tried, saves: bool) -> Steps:
-        """The best of many noisy trials flatters itself, so the verdict rests on fresh ones, taken in turns."""
+        """The best of many noisy trials was partly lucky, so the verdict rests on new trials, run in turns."""
         again = {id(start): list[Any](), id(winner): []}
         before = after = throughput(start.entry.trial)
         gain = None

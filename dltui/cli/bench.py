@@ -105,7 +105,7 @@ def _source(arguments: argparse.Namespace) -> Source:
 
 
 def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[dict[str, Any]]) -> None:
-    """Before the measuring, not after it."""
+    """Refuse an output that cannot be written before any time is spent on measuring."""
     from dltui.report.exports import lerobot, refuse_to_replace, tabular
 
     options.check_json(arguments.json)
@@ -125,7 +125,7 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
 
 
 def _allows_download(session: Session) -> bool:
-    """Ask, if that is all that kept a trial from running."""
+    """If a trial only lacked consent to a download, ask for it."""
     question = next((each.trial.error for each in session.entries() if each.trial.needs_download), None)
     if question is None or not (sys.stdin and sys.stdin.isatty()):
         return False

@@ -72,7 +72,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def check_json(path: str | None) -> None:
-    """Before the work, not after it."""
+    """Refuse a file that cannot be written before any time is spent on measuring."""
     if path not in (None, "-"):
         target = Path(path or "")
         with os_errors_as_usage(f"cannot write {path}"):

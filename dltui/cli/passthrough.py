@@ -81,7 +81,7 @@ class _Relay:
         return []
 
     def _has_own_group(self) -> bool:
-        """`timeout` and `os.setpgrp()` make one. As its group's leader, the bare command would have stayed in it."""
+        """`timeout` and `os.setpgrp()` start a new group. Run bare, the command would lead this one and stay in it."""
         with contextlib.suppress(OSError):
             return os.getpgid(self._pid) != os.getpgrp()
         return False
@@ -107,7 +107,7 @@ class _Relay:
             return
         send, times = (os.killpg, times) if to_group and self._leads else (os.kill, times - to_group)
         for again in range(times):
-            time.sleep(_SENDERS_TURN_S * bool(again))  # or the kernel would merge them
+            time.sleep(_SENDERS_TURN_S * bool(again))  # otherwise the kernel would merge the signals into one
             send(self._pid, number)
 
     def _move_terminal(self, holder: int, to: int) -> bool:

@@ -58,7 +58,7 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
 
 
 def _reserve_closed_streams() -> None:
-    """Or a socket of dltui's would get their numbers. The command still finds them closed."""
+    """Otherwise a socket of dltui's would get a closed stream's number. The command still finds it closed."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         try:
             os.fstat(number)

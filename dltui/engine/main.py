@@ -71,7 +71,7 @@ async def _serve(start: EngineStart) -> None:
         engine.recorder.record(closed)
         engine.recorder.close()
         _clear(start)
-        await asyncio.sleep(0.01)  # lets a last reply out
+        await asyncio.sleep(0.01)  # time for the last reply to be sent
 
 
 def _clear(start: EngineStart) -> None:

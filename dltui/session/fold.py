@@ -94,7 +94,7 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
         case "waiting":
             _waiting(trial, event)
         case "hazard":
-            trial.hazards[str(event["cause"])] = unpack(events.HazardFacts, event["facts"])
+            trial.sample_faults[str(event["cause"])] = unpack(events.HazardFacts, event["facts"])
         case "end":
             _end(node, trial, event, t)
 
@@ -155,8 +155,8 @@ def _system(node: Node, event: events.System, t: float) -> None:
 
 
 def _series(node: Node, trial: Trial, name: str) -> Series:
-    lane = node.lanes.setdefault(trial.lane, {})
-    return lane.get(name) or lane.setdefault(name, Series())
+    charts = node.charts.setdefault(trial.loader_key, {})
+    return charts.get(name) or charts.setdefault(name, Series())
 
 
 def _described(trial: Trial, event: events.Described) -> None:

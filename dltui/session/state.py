@@ -111,11 +111,12 @@ class Trial:
     trends: dict[str, Trend] = field(default_factory=dict)
     processes: list[ProcessRow] = field(default_factory=list)
     stacks: dict[str, list[str]] = field(default_factory=dict)
-    hazards: dict[str, HazardFacts] = field(default_factory=dict)
+    sample_faults: dict[str, HazardFacts] = field(default_factory=dict)
     """What the probe saw of the samples themselves, such as duplicates."""
 
     @property
-    def lane(self) -> str:
+    def loader_key(self) -> str:
+        """The same for all trials of one loader on one rank."""
         return f"{self.rank}/{self.loader}"
 
     @property
@@ -166,7 +167,7 @@ class Node:
     machine: Machine = field(default_factory=Machine)
     t: float = 0
     trials: list[Trial] = field(default_factory=list)
-    lanes: dict[str, dict[str, Series]] = field(default_factory=dict)
+    charts: dict[str, dict[str, Series]] = field(default_factory=dict)
     """Each rank and loader's charts, which run on across its trials."""
     system: dict[str, Any] = field(default_factory=dict)
     """The latest reading of the machine."""

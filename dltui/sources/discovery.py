@@ -61,7 +61,7 @@ def find_datasets(cancelled: Callable[[], bool] = lambda: False, root: str = "."
 
 
 def _names_in(file: str) -> list[str]:
-    """Read, never run."""
+    """The file is only read, never run."""
     with contextlib.suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source:
         statements = ast.parse(source.read(1 << 20)).body
         names = [each.name for each in statements if isinstance(each, (ast.FunctionDef, ast.ClassDef))]

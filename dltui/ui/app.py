@@ -210,15 +210,17 @@ class Dashboard(Shell):
         )
         self.reader.wake()
 
-    def action_show_lane(self, trial: int) -> None:
-        self.reader.choices.lane = self.snapshot.trials[trial - 1].lane
+    def action_show_loader(self, trial: int) -> None:
+        self.reader.choices.loader_key = self.snapshot.trials[trial - 1].loader_key
         self.reader.wake()
 
-    def action_step_lane(self, direction: int) -> None:
-        lanes, focus = [row.lane for row in self.snapshot.lanes], self.snapshot.focus
+    def action_step_loader(self, direction: int) -> None:
+        loaders, focus = [row.loader_key for row in self.snapshot.loaders], self.snapshot.focus
         if focus:
-            current = self.reader.choices.lane if self.reader.choices.lane in lanes else focus.row.lane
-            self.action_show_lane(self.snapshot.lanes[(lanes.index(current) + direction) % len(lanes)].number)
+            current = (
+                self.reader.choices.loader_key if self.reader.choices.loader_key in loaders else focus.row.loader_key
+            )
+            self.action_show_loader(self.snapshot.loaders[(loaders.index(current) + direction) % len(loaders)].number)
 
     def _playhead(self) -> Playhead | None:
         if self.reader.playhead is None and not self.snapshot.running:

@@ -23,7 +23,7 @@ class TitleBar(Canvas):
         room = width - width_of(left) - width_of(right) - 1
         if focus:
             row = focus.row
-            ranked = f"rank {row.rank} " if len({lane.rank for lane in snapshot.lanes}) > 1 else ""
+            ranked = f"rank {row.rank} " if len({each.rank for each in snapshot.loaders}) > 1 else ""
             name = ranked + row.loader if snapshot.mode == "run" else row.source
             about = [row.kind, focus.detail] if snapshot.mode != "run" else [snapshot.command]
             if "reader" in row.knobs:  # it must always show
@@ -145,8 +145,8 @@ class KeyBar(Canvas):
             own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
         if snapshot.command_runs_here:
             own.append(hint("X", "stop job", "app.stop_job"))
-        if len(snapshot.lanes) > 1:
-            own.append(hint("[ ]", "loader", "app.step_lane(1)"))
+        if len(snapshot.loaders) > 1:
+            own.append(hint("[ ]", "loader", "app.step_loader(1)"))
         own.append(hint("e", "export", "app.export"))
         if not dashboard.reader.playhead:
             own.append(hint("space", "resume" if dashboard.paused else "pause", "app.pause"))

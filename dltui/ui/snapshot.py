@@ -17,7 +17,7 @@ from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSampl
 @dataclass(frozen=True)
 class TrialRow:
     number: int
-    lane: str
+    loader_key: str
     rank: int
     loader: str
     source: str
@@ -92,9 +92,9 @@ class Snapshot:
     command_runs_here: bool = False
     log: tuple[LogLine, ...] = ()
     trials: tuple[TrialRow, ...] = ()
-    lanes: tuple[TrialRow, ...] = ()
+    loaders: tuple[TrialRow, ...] = ()
     """The latest trial of each rank and loader."""
-    slowest_lanes: frozenset[str] = frozenset()
+    slowest_loaders: frozenset[str] = frozenset()
     focus: Focus | None = None
     series: Mapping[str, tuple[Point, ...]] = field(default_factory=dict)
     window_s: float = 30

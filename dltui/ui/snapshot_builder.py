@@ -26,7 +26,7 @@ _STEADY_S = 2.0
 class Choices:
     """What the user has asked to see."""
 
-    lane: str | None = None
+    loader_key: str | None = None
     whole_session: bool = False
     compared: tuple[int, ...] = ()
 
@@ -44,14 +44,14 @@ class SnapshotBuilder:
         if not session.nodes:
             return Snapshot(name=session.folder.name)
         rows = self._rows(entries)
-        lanes = sorted({row.lane: row for row in rows}.values(), key=lambda row: row.rank)
-        row = next((row for row in lanes if row.lane == choices.lane), None) or _busiest(lanes)
+        loaders = sorted({row.loader_key: row for row in rows}.values(), key=lambda row: row.rank)
+        row = next((row for row in loaders if row.loader_key == choices.loader_key), None) or _busiest(loaders)
         entry = entries[row.number - 1] if row else None
         node = entry.node if entry else session.nodes[0]
         window_s = node.t if choices.whole_session else min(node.t, _WINDOW_S)
-        charted = node.lanes.get(row.lane, {}) if row else {}
+        charted = node.charts.get(row.loader_key, {}) if row else {}
         charted = charted | {f"gpu/{index}": series for index, series in node.gpu_series.items()}
-        own = [each for each in entries if row and each.trial.lane == row.lane]
+        own = [each for each in entries if row and each.trial.loader_key == row.loader_key]
         return Snapshot(
             name=session.folder.name,
             mode=node.mode,
@@ -66,8 +66,8 @@ class SnapshotBuilder:
             exit_status=node.exit_status,
             log=tuple(node.log),
             trials=tuple(rows),
-            lanes=tuple(lanes),
-            slowest_lanes=frozenset(each.trial.lane for each in slowest(entries)),
+            loaders=tuple(loaders),
+            slowest_loaders=frozenset(each.trial.loader_key for each in slowest(entries)),
             focus=self._focus(entry, row, entries) if entry and row else None,
             series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
             window_s=window_s,
@@ -80,11 +80,11 @@ class SnapshotBuilder:
         for entry in entries:
             trial, row = self._ended_rows.get(entry.number, (None, None))
             if trial is not entry.trial or row is None:
-                row = _row(entry, measured.get(entry.trial.lane))
+                row = _row(entry, measured.get(entry.trial.loader_key))
                 if entry.trial.is_over:
                     self._ended_rows[entry.number] = entry.trial, row
             if row.estimate and row.status != "failed":
-                measured[row.lane] = row
+                measured[row.loader_key] = row
             rows.append(row)
         return rows
 
@@ -132,9 +132,9 @@ def _comparison(marked: list[Entry]) -> tuple[str, ...]:
         return (f"{error}.",)
 
 
-def _busiest(lanes: list[TrialRow]) -> TrialRow | None:
+def _busiest(loaders: list[TrialRow]) -> TrialRow | None:
     """The first rank's training loader, as a rule."""
-    first_rank = [row for row in lanes if row.rank == lanes[0].rank]
+    first_rank = [row for row in loaders if row.rank == loaders[0].rank]
     return max(first_rank, key=lambda row: (is_training(row.loader), row.seconds), default=None)
 
 
@@ -145,7 +145,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
     before = baseline.estimate if baseline and baseline.kind == trial.kind and trial.status != "failed" else None
     return TrialRow(
         number=entry.number,
-        lane=trial.lane,
+        loader_key=trial.loader_key,
         rank=trial.rank,
         loader=trial.loader,
         source=trial.source,

@@ -114,7 +114,7 @@ def test_a_long_session_is_bounded_and_checkpoints_change_nothing(monkeypatch):
     assert summary(quick) == summary(slow) and summary(slow)["trials"][0]["calls"] == 300_000
     slow.read(until=1500)
     assert summary(halfway) == summary(slow) and summary(slow)["trials"][0]["calls"] == 150_000
-    series = quick.nodes[0].lanes["0/train"]["throughput"]
+    series = quick.nodes[0].charts["0/train"]["throughput"]
     assert len(series.recent) + len(series.whole) < 900 and len(quick.entries()[0].trial.blocks) < 240
 
 

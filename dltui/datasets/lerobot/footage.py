@@ -16,7 +16,7 @@ from dltui.datasets.video.index import VideoIndex
 from dltui.datasets.video.mp4 import index_video
 
 _INDEX_BYTES, _MATCH_BYTES = 64 << 20, 16 << 20
-_NEAR_A_FRAME = 0.1  # of the time between two
+_NEAR_A_FRAME = 0.1  # as a share of the time between two frames
 _DEPTH_LEVELS = 4096
 
 

@@ -44,7 +44,7 @@ def window_steps(delta_timestamps: Mapping[str, Sequence[float]], fps: float) ->
 
 
 def window_rows(row: int, steps: Sequence[int], length: int) -> tuple[list[int], list[bool]]:
-    """Clamped into the episode, and which were."""
+    """The window's rows, clamped into the episode, and a mask of those that were clamped."""
     rows = [min(max(row + step, 0), length - 1) for step in steps]
     return rows, [clamped != row + step for clamped, step in zip(rows, steps, strict=True)]
 

@@ -116,7 +116,7 @@ class Rows:
         )
 
     def _footer(self, path: str) -> tuple[Any, list[int]]:
-        """And the row that each group starts at."""
+        """The file's metadata, and the row at which each row group starts."""
 
         def load() -> tuple[Any, list[int]]:
             with parquet_file(self._catalog.store, path) as file:

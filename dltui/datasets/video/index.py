@@ -46,7 +46,7 @@ class VideoIndex:
         if not len(self.packet_of):
             raise DatasetError(f"{self.name} has no frames")
         self.seconds = packets.seconds[self.packet_of] - packets.seconds[self.packet_of[0]]
-        # The last keyframe that is not shown later: a frame shown before its own one leans on the group before.
+        # Start at the last keyframe that is shown no later. A frame shown before its keyframe needs the group before.
         keys = np.flatnonzero(packets.keys)
         before = np.searchsorted(self.frame_of[keys], np.arange(len(self.packet_of)), side="right") - 1
         starts = np.where(before >= 0, keys[np.maximum(before, 0)], 0) if len(keys) else np.zeros(len(before))

@@ -56,7 +56,7 @@ class Lease:
         return self.alive
 
     def wait(self, patience_s: float) -> None:
-        """For the engine to end."""
+        """Wait until the engine has ended."""
         deadline = time.monotonic() + patience_s
         while time.monotonic() < deadline and self.poll(0.05):
             pass

@@ -64,7 +64,7 @@ class JobTracker:
         return _STOP_STEPS[self._stops][1]
 
     def stop(self) -> str:
-        """Each time more firmly."""
+        """Send SIGINT the first time, then SIGTERM, then SIGKILL."""
         number = _STOP_STEPS[self._stops][0]
         try:
             if not (self._process and self._process.send(number)):

@@ -1,4 +1,4 @@
-"""Seeing one trial of a profile through, whatever its process does."""
+"""Running one trial of a profile to its end, even if its process crashes or hangs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from dltui.session.state import Trial
 from dltui.sources.resolving import Source
 from dltui.trial.process_group import STOP_SIGNAL, end_group, remove_shared_files
 
-_GUARD_EVERY_S = 0.2
+_CHECK_LIMITS_EVERY_S = 0.2
 _STOP_PATIENCE_S = 1.0
 _EXIT_PATIENCE_S, _HURRIED_EXIT_PATIENCE_S = 2.0, 0.15
 # torch reports these in words alone, often from a worker that has since died. They only add an explanation.
@@ -148,7 +148,7 @@ class TrialRun:
         memory_limit = MemoryLimit(self._engine.machine, usage, self._forks.options.get("max_memory"))
         stall_limit = StallLimit(self.trial, usage, self._forks.options.get("timeout"))
         while not (self._outcome.done() or exited.done() or self._stopping.done()):
-            await first_of(self._outcome, exited, self._stopping, timeout=_GUARD_EVERY_S)
+            await first_of(self._outcome, exited, self._stopping, timeout=_CHECK_LIMITS_EVERY_S)
             if not self._forks.is_caller and (danger := memory_limit.check()):
                 self._signal(-pid, signal.SIGKILL)
                 return _failed(danger)

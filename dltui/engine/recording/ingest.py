@@ -81,7 +81,7 @@ class TrialIngest:
             case "timeline":
                 recorder.keep_slices(self.trial.id, record["slices"])
             case "fingerprints" | "generators":
-                if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.hazards:
+                if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.sample_faults:
                     self.record(hazard, t)
             case "worker":
                 self.workers[record["pid"]] = record

@@ -129,7 +129,9 @@ class JobProcess:
 def take_over_ignored_signals() -> list[int]:
     """Those that this process inherited as ignored, and that its child would not inherit from it."""
     ignored: list[int] = []
-    if signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN:  # or the command's status would be thrown away
+    if (
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+    ):  # if ignored, the command's status is thrown away
         ignored.append(signal.SIGCHLD)
     # Python ignores SIGPIPE itself, which hides whether it was ignored before. A shell passes its own choice on.
     with contextlib.suppress(OSError, LookupError):

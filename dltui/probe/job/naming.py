@@ -32,7 +32,7 @@ class Origin:
     """The user's lines that led here, innermost first."""
     role: str | None
     setting: str | None
-    """The role of the functions round it, which says less: a validation loader may be made in `train()`."""
+    """The role that the enclosing functions' names suggest. It is a weak hint: `train()` may make any loader."""
     by_library: bool
     at: int = field(default_factory=perf_counter_ns)
 

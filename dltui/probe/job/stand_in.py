@@ -83,7 +83,7 @@ class _Watched:
         if compiler.is_tracing() or worker.in_worker:
             return iter(iterable)
         began, iterator = perf_counter_ns(), iter(iterable)
-        if iterator is iterable:  # its epoch begins with its next item
+        if iterator is iterable:  # it is its own iterator, so the epoch begins at the next item
             return self
         loader.reporter.connection.guarded(lambda: loader.opened(began))
         return stand_in(iterator, loader)

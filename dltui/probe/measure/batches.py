@@ -23,14 +23,14 @@ from dltui.probe.safety.inspecting import (
     whole_number,
 )
 
-_MOST_FIELDS = 3  # alike tensors in a list: up to this many are inputs and targets, more are samples
+_MOST_FIELDS = 3  # a list of up to this many tensors of one shape holds fields, and a longer one samples
 _MAX_DEPTH = 4
 _MAX_WIDTH = 32
 _MOST_INDICES = 128
 
 
 def count_samples(batch: Any) -> int:
-    """The items in a batch of unknown make."""
+    """The number of samples in a batch whose collate function is unknown."""
     if type(batch) in SCALARS:
         return 1
     size = _size(batch, 0)
@@ -67,7 +67,7 @@ def _lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
     make, shape, is_long = _make(parts[0]), shape_of(parts[0]), len(parts) > _MOST_FIELDS
     if any(_make(part) != make for part in parts):
         return False
-    if type(sequence) is not list and depth == 0:  # a tuple of fields, unless there are too many to be
+    if type(sequence) is not list and depth == 0:  # a short tuple holds a batch's fields, and a long one its samples
         return is_long and shape is None and class_attribute(type(sequence), "_fields") is None
     return not shape or is_long or len({_size(part, depth + 1) for part in parts}) > 1
 
@@ -119,7 +119,7 @@ def _field(batch: Any, key: Any) -> Any:
 
 
 class OrderReader:
-    """Finds, by a first batch, where batches tell the order of their samples."""
+    """Looks in the first batch for a field that holds the samples' indices or labels."""
 
     def __init__(self, batch: Any) -> None:
         fields = fields_of(batch, _MOST_FIELDS if is_sequence(batch) else _MAX_WIDTH) or []
@@ -131,7 +131,7 @@ class OrderReader:
         return self._whole or (self._index, self._label) != (None, None)
 
     def note(self, batch: Any, asked: list[int] | None, add: Callable[[list[int], bool], None]) -> None:
-        """`asked` is what the sampler drew for it."""
+        """`asked` holds the indices that the sampler gave for this batch."""
         if indices := (self._index and some_indices(_field(batch, self._index))) or asked:
             add(indices, False)
         elif self and (labels := some_indices(batch if self._whole else _field(batch, self._label))):

@@ -81,7 +81,7 @@ class LoaderMeter:
     def begin_epoch(self, began: int, opened: int) -> None:
         """`iter()` took from `began` to `opened`. What the job did since the last epoch is not this loader's time."""
         self._count_epoch_at_last_call()
-        if not self.between_epochs:  # the last one was left without being told of its end
+        if not self.between_epochs:  # the job left the last epoch before its end
             self._warm_up_by_an_epoch()
         with self.reporter.lock:
             self.reporter.calls.resume(began)
@@ -141,7 +141,7 @@ class LoaderMeter:
             self._guarded(self.end_epoch, start)
             raise
         except Exception:
-            if self._source:  # the error has taken a batch's place
+            if self._source:  # a failed call uses up one batch's indices
                 self._guarded(self._source.take_indices)
             raise
         finally:

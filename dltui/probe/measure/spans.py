@@ -88,7 +88,7 @@ def waiting() -> AbstractContextManager[None]:
 
 
 def carried(work: Callable[..., T]) -> Callable[..., T]:
-    """`work` for another thread, recording for the loader that this thread fetches for."""
+    """Wrap `work`, so that its spans count for this thread's loader when another thread runs it."""
     reporter = current.reporter
 
     def run(*arguments: Any) -> T:

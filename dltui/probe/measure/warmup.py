@@ -15,14 +15,14 @@ class Warmup:
     calls: int = 0
     epochs: int = 0
     may_end_early: bool = False
-    """With its first epoch, or after a few calls if the consumer's own steps are long."""
+    """If true, it also ends with the first epoch, or after a few calls if the consumer's steps are long."""
     _calls_made: int = 0
     _epochs_ended: int = 0
     _stepping_ns: int = 0
 
     @classmethod
     def usual(cls, prefetched: int = 0) -> Warmup:
-        """Workers prepare a batch for each place in the prefetch window as they start. Those come too quickly."""
+        """Workers prepare a batch for each place in the prefetch window as they start. Those arrive at once."""
         return cls(max(_LEAST_CALLS, prefetched), may_end_early=True)
 
     def note_call(self, step_ns: int) -> None:

@@ -58,7 +58,9 @@ def _slots(value: object) -> dict[str, Any]:
         try:
             found[name] = member.__get__(value)
         except AttributeError as error:
-            if error.__traceback__ and error.__traceback__.tb_next:  # not the empty slot's, but a signal handler's
+            if (
+                error.__traceback__ and error.__traceback__.tb_next
+            ):  # a signal handler raised this error, not an empty slot
                 raise
     return found
 

@@ -48,7 +48,7 @@ class FetchMeter:
         self.sampling = Sampling(budget, _LONGEST_STRIDE)
         self.sample_times: list[tuple[int, int, Any]] = []
         self.slowest: tuple[int, int | str | None, str | None] = _NONE_SLOW
-        """Its time, index and path since the last report. By the next one, the dataset may be gone."""
+        """Time, index and path of the slowest sample since the last report, as the dataset may be gone by the next."""
         self.transforms = TransformTimer(dataset, reporter)
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False

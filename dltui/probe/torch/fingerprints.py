@@ -46,7 +46,7 @@ def _checksum(value: Any) -> tuple[bool, int] | None:
 
 
 def _state(generator: Any) -> tuple[int, int] | None:
-    """Checksums of its state, and of the stretch of its stream that it is in."""
+    """Checksums of a generator's exact state, and of the block of numbers that it is drawing from."""
     kind = f"{type(generator).__module__.partition('.')[0]}.{type(generator).__name__}"
     if type(generator) is random.Random:
         words = generator.getstate()[1]

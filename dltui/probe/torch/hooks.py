@@ -76,7 +76,7 @@ class LoaderTap:
                 self.reporter.remove_gauge(self._meter)
                 self._meter.report(self.reporter)
             earlier, self._meter = self._meter, FetchMeter(self.reporter, fetcher.dataset, self.budget)
-            if earlier:  # or a job with short epochs would pay for timing the first fetches of each
+            if earlier:  # otherwise the first fetches of every short epoch would all be timed
                 self._meter.sampling = earlier.sampling
         time_fetches(fetcher, self._meter)
 

@@ -63,7 +63,7 @@ def window_of(loader: Any) -> int:
 
 
 def configure(loader: Any, wanted: dict[str, int]) -> None:
-    """For the iterators that it makes from now on."""
+    """Change the loader's settings, for the iterators that it makes from now on."""
     for name, field in (("workers", "num_workers"), ("prefetch", "prefetch_factor")):
         vars(loader)[field] = wanted.get(name, vars(loader)[field])
 
@@ -153,7 +153,7 @@ def _successor(current: Any, loader: Any, rest: _Rest, wanted: dict[str, int]) -
     generator = sys.modules["torch"].Generator().manual_seed(int.from_bytes(os.urandom(7), "big"))
     sampler = "batch_sampler" if loader.batch_sampler is not None else "sampler"
     vars(stand_in).update({"generator": generator, sampler: rest, CONTINUES: current})
-    # In order, each worker's first batch is waited for. Otherwise the others' could hide that one of them has died.
+    # Batches come in order until every new worker has delivered one. Out of order, a dead worker could go unseen.
     vars(stand_in)["in_order"] = True
     configure(stand_in, wanted)
     successor, patches = object.__new__(type(current)), Patches()
@@ -174,7 +174,7 @@ def _successor(current: Any, loader: Any, rest: _Rest, wanted: dict[str, int]) -
 
 
 def _end_workers(iterator: Any) -> None:
-    """Also of an iterator that was only half made, or that has lost a worker."""
+    """This also works on an iterator that was only half made, or that has lost a worker."""
     held = vars(iterator)
     held["_worker_pids_set"] = False
     if "_workers" not in held:
@@ -215,7 +215,7 @@ def _switch(original: Callable[[Any], Any], relay: _Relay, current: Any) -> None
         current._try_put_index()
         _end_workers(successor)
         is_the_jobs = not isinstance(error, Exception) or is_from_signal_handler(error)
-        # If the fault is the dataset's, the old workers meet it again, in its place.
+        # If the dataset is at fault, the old workers raise the error again at the same batch.
         then(RuntimeError("a signal interrupted the change") if is_the_jobs else error)  # type: ignore[arg-type]
         if is_the_jobs:
             raise
@@ -253,7 +253,7 @@ def _note_failed_call(iterator: Any, error: Exception) -> None:
 
 
 def hand_over(loader: Any) -> None:
-    """Before a new epoch of persistent workers: the newest that have proved themselves carry on."""
+    """Before a new epoch with persistent workers, keep the newest set of workers that has delivered batches."""
     iterator = attributes(loader).get("_iterator")
     if relay := attributes(iterator).get(_RELAY):
         vars(loader)["_iterator"] = active(iterator)

@@ -57,7 +57,7 @@ class _PacedIndices:
 
 
 def keep_pace(iterator: Any, reads_due: int = 0) -> None:
-    """Before an iterator's window first differs from the user's. `reads_due` is that window, as an epoch begins."""
+    """Call this before the prefetch window changes. At an epoch's start, `reads_due` is the user's own window."""
     if reads_due or _PACED not in vars(iterator):
         samplers = samplers_with_a_generator(iterator._index_sampler)
         paced = vars(iterator)[_PACED] = _PacedIndices(iterator._sampler_iter, samplers[0]) if samplers else None

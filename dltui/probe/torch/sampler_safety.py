@@ -44,7 +44,7 @@ def _draws_as_it_goes(sampler: Any) -> bool:
 
 
 def is_settled(sampler: Any, depth: int = 0) -> bool:
-    """In doubt, no: reading ahead could take random numbers from the training, or move a position that it saves."""
+    """False when in doubt: reading ahead could take the training's random numbers, or move a saved position."""
     kind, held = type(sampler), attributes(sampler)
     if kind in (list, tuple, range) or kind.__name__ in ("ndarray", "Tensor"):
         return True

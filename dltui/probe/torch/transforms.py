@@ -91,7 +91,7 @@ class TransformTimer:
         found = () if compiles else filter(_is_compose, reachable(dataset, _is_compose))
         classes = {id(each): type(each) for each in found if _has_plain_attributes(type(each))}
         self.composes = set(classes)
-        """Their ids, so that they are freed with the dataset."""
+        """Only their ids are kept, so that the Compose objects are freed with the dataset."""
         self._classes = list({id(kind): kind for kind in classes.values()}.values())
 
     def start(self, weight: int) -> None:

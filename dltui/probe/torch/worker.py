@@ -115,7 +115,7 @@ def _time_handoff(patches: Patches, reporter: Reporter, track: str) -> None:
 
 
 def _descriptors_shared() -> int:
-    """So far. Each tensor's storage travels as a descriptor, unless the sharing strategy is `file_system`."""
+    """How many so far. A tensor's storage travels as a descriptor, unless the sharing strategy is `file_system`."""
     sharer = getattr(sys.modules.get("multiprocessing.resource_sharer"), "_resource_sharer", None)
     return getattr(sharer, "_key", 0)
 

@@ -28,18 +28,18 @@ def _slices(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
 
 
 def _events(session: Session) -> Iterator[dict[str, Any]]:
-    lanes: dict[str, int] = {}
+    pids: dict[str, int] = {}
     tracks: dict[tuple[int, str], int] = {}
     for entry, track, name, start, ns in _slices(session):
-        if entry.trial.lane not in lanes:
-            pid = lanes[entry.trial.lane] = len(lanes) + 1
+        if entry.trial.loader_key not in pids:
+            pid = pids[entry.trial.loader_key] = len(pids) + 1
             yield {
                 "ph": "M",
                 "name": "process_name",
                 "pid": pid,
                 "args": {"name": f"rank {entry.trial.rank}: {entry.trial.loader}"},
             }
-        pid = lanes[entry.trial.lane]
+        pid = pids[entry.trial.loader_key]
         if (pid, track) not in tracks:
             tracks[pid, track] = 100_000 + len(tracks)
             yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": tracks[pid, track], "args": {"name": track}}

@@ -16,7 +16,7 @@ class Column(NamedTuple):
     text: bool = False
     """Stands on the left and may be shortened."""
     least: int = 14
-    """How far."""
+    """The least width to which it may be shortened."""
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str | Span]], width: int) -> list[Line]:

@@ -22,7 +22,7 @@ def _rate(row: TrialRow) -> Span:
 def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
     trials = snapshot.trials
     shown = varying_knobs(row.knobs for row in trials)
-    ranks = len({row.rank for row in snapshot.lanes}) > 1
+    ranks = len({row.rank for row in snapshot.loaders}) > 1
     robots = any(row.kind == "lerobot" for row in trials)
 
     def settings(row: TrialRow) -> str:
@@ -74,13 +74,15 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
     return table(columns, cells, width)
 
 
-def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[Line]:
+def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[Line]:
     """Where not all fit, the slowest and the one in focus come first."""
-    focused = snapshot.focus.row.lane if snapshot.focus else None
-    rows = list(snapshot.lanes)
+    focused = snapshot.focus.row.loader_key if snapshot.focus else None
+    rows = list(snapshot.loaders)
     if most is not None and len(rows) > most:
-        rows = sorted(rows, key=lambda row: (row.lane not in snapshot.slowest_lanes, row.lane != focused))[:most]
-    ranks = len({row.rank for row in snapshot.lanes}) > 1
+        rows = sorted(
+            rows, key=lambda row: (row.loader_key not in snapshot.slowest_loaders, row.loader_key != focused)
+        )[:most]
+    ranks = len({row.rank for row in snapshot.loaders}) > 1
     columns = [
         Column("rank", 0 if ranks else 1),
         Column("loader", text=True),
@@ -95,8 +97,12 @@ def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[
         [
             str(row.rank) * ranks,
             safe(
-                f"▲ slowest {row.loader}" if row.lane in snapshot.slowest_lanes else row.loader,
-                "warn bold" if row.lane in snapshot.slowest_lanes else "accent bold" if row.lane == focused else "text",
+                f"▲ slowest {row.loader}" if row.loader_key in snapshot.slowest_loaders else row.loader,
+                "warn bold"
+                if row.loader_key in snapshot.slowest_loaders
+                else "accent bold"
+                if row.loader_key == focused
+                else "text",
             ),
             _rate(row),
             units.percent(row.wait_share),
@@ -109,7 +115,7 @@ def lane_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[
     ]
     header, *lines = table(columns, cells, width)
     clickable = (
-        [span._replace(action=f"app.show_lane({row.number})") for span in line]
+        [span._replace(action=f"app.show_loader({row.number})") for span in line]
         for row, line in zip(rows, lines, strict=True)
     )
     return [header, *clickable]

@@ -16,7 +16,7 @@ from dltui.ui.drawing.lines import Line, Span, beside, box, fit, safe, shares, s
 from dltui.ui.drawing.tables import selected
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.tabs import panels
-from dltui.ui.tabs.listings import lane_table, trial_table
+from dltui.ui.tabs.listings import loader_table, trial_table
 from dltui.ui.tabs.panels import Panel
 
 _DATASET = Knob("dataset", "", "Press enter to choose another.")
@@ -27,9 +27,9 @@ def _trials(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     return box("Trials", trial_table(snapshot, snapshot.trials[-max(1, height - 3) :], width - 4), width, height)
 
 
-def _lanes(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    note = f"{len(snapshot.lanes)} in all, in tab 3" if len(snapshot.lanes) > height - 3 else ""
-    return box("Loaders", lane_table(snapshot, width - 4, height - 3), width, height, note)
+def _loaders(snapshot: Snapshot, width: int, height: int) -> list[Line]:
+    note = f"{len(snapshot.loaders)} in all, in tab 3" if len(snapshot.loaders) > height - 3 else ""
+    return box("Loaders", loader_table(snapshot, width - 4, height - 3), width, height, note)
 
 
 def _stacked(upper: Panel, lower: Panel, upper_height: int | None = None) -> Panel:
@@ -70,12 +70,12 @@ class Overview(Tab):
 
     def _compact(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
         middle = (5 if height >= 15 else 4) + min(len(snapshot.system.get("gpus", ())), max(0, height - 18), 4)
-        several = len(snapshot.lanes) > 1
+        several = len(snapshot.loaders) > 1
         top = max(3, (height - middle - several) // 2)
         left: Panel = self._settings
         right: Panel = panels.shuffle if _shows_order(snapshot) else panels.time_shares
         if several:
-            left, right = _stacked(left, right, 4), _lanes
+            left, right = _stacked(left, right, 4), _loaders
         return [
             (top, [(1, panels.throughput), (1, panels.latency)]),
             (middle, [(1, panels.machine), (1, panels.queues)]),
@@ -90,7 +90,7 @@ class Overview(Tab):
         return [
             (top, [(1, panels.throughput), (1, functools.partial(panels.latency, with_histogram=False))]),
             (middle, [(1, panel) for panel in resources]),
-            (bottom, [(1, self._settings), (1, work), (2, _lanes if len(snapshot.lanes) > 1 else _trials)]),
+            (bottom, [(1, self._settings), (1, work), (2, _loaders if len(snapshot.loaders) > 1 else _trials)]),
         ]
 
     @property

@@ -11,7 +11,7 @@ from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, safe
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Snapshot
-from dltui.ui.tabs.listings import lane_table
+from dltui.ui.tabs.listings import loader_table
 
 _COLUMNS = (
     Column("process", text=True),
@@ -65,6 +65,6 @@ class Workers(Tab):
                 [],
                 [Span("/dev/shm ", "muted"), *charts.gauge(used / size, min(30, width // 3), "memory"), amount],
             ]
-        if len(snapshot.lanes) > 1:
-            lines += [[], *lane_table(snapshot, width)]
+        if len(snapshot.loaders) > 1:
+            lines += [[], *loader_table(snapshot, width)]
         return lines

@@ -13,7 +13,7 @@ _LEAST_SHARED_POSITIONS = 12
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     trial = facts.trial
-    if hazard := trial.hazards.get("duplicate_samples"):
+    if hazard := trial.sample_faults.get("duplicate_samples"):
         evidence = "Workers {} and {} give the same samples, so each comes once a worker.".format(*hazard["workers"])
         yield Claim("workers", evidence, "Shard the dataset in __iter__ by get_worker_info().", weight=3)
     other = next((each.trial for each in facts.ranks[:2] if each.trial.rank != trial.rank), None)

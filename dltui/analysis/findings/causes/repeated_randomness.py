@@ -9,8 +9,8 @@ from dltui.analysis.findings.evidence import Evidence
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    hazards = facts.trial.hazards
-    if (hazard := hazards.get("repeated_randomness")) and not hazards.get("duplicate_samples"):
+    sample_faults = facts.trial.sample_faults
+    if (hazard := sample_faults.get("repeated_randomness")) and not sample_faults.get("duplicate_samples"):
         (first, second), generator = hazard["workers"], str(hazard["generator"])
         who = f"Workers {first} and {second} draw" if first != second else "Every epoch's workers draw"
         evidence = f"{who} the same random numbers from {generator}."
