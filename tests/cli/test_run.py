@@ -170,3 +170,17 @@ def test_the_gpu_panel_shows_what_nvml_says(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(write("mock/pynvml.py", nvml).parent))
     with finishing(), screen("run", "--", *endless(), CUDA_VISIBLE_DEVICES="GPU-2a") as terminal:
         assert "GPU0" not in terminal.expect("GPU2 42% 3.0 GiB")
+
+
+@pytest.mark.slow
+def test_a_subclass_with_its_own_iter_is_seen_also_when_only_its_iterator_lives():
+    code = """
+        from torch.utils.data import DataLoader
+        class Own(DataLoader):
+            def __iter__(self):
+                return self._get_iterator()
+        for batch in Own(range(40), 4):
+            pass
+    """
+    _, [trial] = watched(sys.executable, write("own.py", code))
+    assert trial["calls"] == 10 - 3

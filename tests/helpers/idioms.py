@@ -514,6 +514,9 @@ def a_dataset_is_freed_with_its_loader():
         def __init__(self):
             self.transforms = [abs]
 
+        def __call__(self, sample):
+            return sample
+
     class Holding(Noisy):
         def __init__(self):
             super().__init__()

@@ -194,9 +194,9 @@ class JobDataLoaders:
     def _adopt(self, iterator: Any) -> WatchedDataLoader | None:
         """For a subclass of DataLoader whose `__iter__` is all its own."""
         tap = tap_of(iterator)
-        for known in tuple(self._known.values()) if tap else ():
-            if known.watched and known.watched.tap is tap:
-                self._registry.connection.guarded(functools.partial(_take_up, known.watched, vars(iterator)))
+        for watched in self._registry.loaders if tap else ():
+            if isinstance(watched, WatchedDataLoader) and watched.tap is tap:
+                self._registry.connection.guarded(functools.partial(_take_up, watched, vars(iterator)))
         return vars(iterator).get(_WATCHED)
 
 
