@@ -9,7 +9,7 @@ import socket
 from dataclasses import replace
 from typing import Any
 
-from dltui.analysis.ranking import ranked
+from dltui.analysis.sweep_ranking import ranked
 from dltui.engine.client.launch import launch
 from dltui.engine.client.wait import follow
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases

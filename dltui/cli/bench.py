@@ -153,7 +153,7 @@ def _measure(arguments: argparse.Namespace, source: Source, cases: list[dict[str
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.analysis.ranking import varying_knobs
+    from dltui.analysis.sweep_ranking import varying_knobs
     from dltui.report.exports import export
     from dltui.report.matrix import AXES, print_matrix
     from dltui.report.summary import summary

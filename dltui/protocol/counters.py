@@ -19,7 +19,7 @@ CounterName = Literal[
     "call.own_cpu",
     "call.delay",
     "call.disk",
-    # In place of `call`, in the trials that the first release recorded: the consumer's thread, in calls or not.
+    # Only in sessions of the first release, which has no `call` counters: the consumer's thread, also between calls.
     "consumer.own_cpu",
     "consumer.delay",
     # The threads of an SPDL pipeline.

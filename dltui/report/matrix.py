@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dltui.analysis.ranking import Case, ranked
+from dltui.analysis.sweep_ranking import Case, ranked
 from dltui.model import units
 from dltui.report.tables import Printer, mean_over, print_best, print_failures
 from dltui.session.reading import Entry

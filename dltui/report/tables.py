@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from dltui.analysis.findings import findings_of, undecided
-from dltui.analysis.ranking import Case, ranked, varying_knobs
 from dltui.analysis.ranks import same_loader_on_all_ranks
 from dltui.analysis.stages import stages_of
+from dltui.analysis.sweep_ranking import Case, ranked, varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
 from dltui.model.text import printable

@@ -57,10 +57,11 @@ def apply(node: Node, line: Line) -> None:
             node.refusal = unpack(str | None, event.get("refusal"))
             node.exit_status = unpack(int | None, event.get("exit_status"))
             node.closed, node.activity = True, ""
-        case _ if "trial" in line:
-            if line["trial"] < 1:
+        case _:
+            if line.get("trial", 1) < 1:
                 raise IndexError(line["trial"])
-            _apply_to_trial(node, node.trials[line["trial"] - 1], event, t)
+            if "trial" in line:
+                _apply_to_trial(node, node.trials[line["trial"] - 1], event, t)
     node.t = max(node.t, t)
 
 

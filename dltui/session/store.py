@@ -62,7 +62,7 @@ def create_session(label: str) -> tuple[Path, str | None]:
 
 def _new_session(root: Path, name: str) -> Path:
     make_private_folder(root)
-    with tempfile.TemporaryFile(dir=root, buffering=0) as trial_write:  # a full disk often still takes a folder
+    with tempfile.TemporaryFile(dir=root, buffering=0) as trial_write:  # making the folder can succeed on a full disk
         trial_write.write(bytes(16384))
     return new_folder(root / name, 0o700)
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 
 from dltui.datasets.lerobot_names import hub_name
 from dltui.kinds.custom.spec import KIND as CUSTOM
@@ -56,23 +58,34 @@ class Source:
         parse_settings(self.knobs, settings)
 
 
-def _plugins() -> Iterator[Kind]:
+def _plugins() -> tuple[list[Kind], str]:
+    """The kinds that load, and a note on those that do not. A broken plug-in must not stop other sources."""
     # Reading entry points takes longer than the first paint, so built-in kinds are asked first.
     from importlib.metadata import entry_points
 
+    kinds, note = [], ""
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:
-            yield entry.load()
+            if not isinstance(kind := entry.load(), Kind):
+                raise TypeError(f"{entry.value} is not a Kind")
+            kinds.append(kind)
         except Exception as error:
-            raise UsageError(f"the workload plug-in '{entry.name}' does not load: {error}") from error
+            note += f"; the workload plug-in '{entry.name}' does not load: {error}"
+    return kinds, note
+
+
+def _names_a_module(location: str) -> bool:
+    package = location.partition(":")[0].partition(".")[0]
+    return package in sys.modules or PathFinder.find_spec(package, [os.getcwd(), *sys.path]) is not None
 
 
 def kind_named(name: str) -> Kind:
     kinds = {kind.name: kind for kind in BUILT_IN}
     if name not in kinds:
-        kinds |= {kind.name: kind for kind in _plugins()}
-    if name not in kinds:
-        raise UsageError.unknown("kind", name, kinds)
+        plugins, note = _plugins()
+        kinds |= {kind.name: kind for kind in plugins}
+        if name not in kinds:
+            raise UsageError(f"{UsageError.unknown('kind', name, kinds)}{note}")
     return kinds[name]
 
 
@@ -100,12 +113,15 @@ def resolve(text: str, kind: str | None = None) -> Source:
             claimed = next((each for each in BUILT_IN if each.claims(location)), None)
             # `scheme:name` may be a plug-in's as well as a module's.
             if claimed is None or (claimed is CUSTOM and not os.path.isabs(location)):
-                claimed = next((each for each in _plugins() if each.claims(location)), claimed)
+                plugins, note = _plugins()
+                claimed = next((each for each in plugins if each.claims(location)), claimed)
+                if claimed is CUSTOM and note and not _names_a_module(location):
+                    raise UsageError(f"no module or plug-in gives {text}{note}")
             if claimed is not None:
                 return Source(text, location, claimed)
     except OSError as error:
         raise UsageError(f"cannot read {text}: {error.strerror}") from None
-    raise UsageError(_why_unclaimed(text, location))
+    raise UsageError(_why_unclaimed(text, location) + _plugins()[1])
 
 
 def _why_unclaimed(text: str, location: str) -> str:

@@ -116,7 +116,10 @@ class Measurement:
         StackGauge(lambda: (self._reporter.calls.last_end or opened) + step_ns).watch(self._reporter)
 
         began = time.perf_counter()
-        workload = self._workload = self._build(context)
+        workload = self._build(context)
+        if not hasattr(workload, "iterable"):
+            raise UsageError(f"the kind's build() must return a Workload, but returned {type(workload).__name__}")
+        self._workload = workload
         setup_s = time.perf_counter() - began
         context.check_names()
         own_tap = self._tap if is_a(workload.iterable, TORCH_MODULE, "DataLoader") else None

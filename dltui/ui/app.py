@@ -17,12 +17,12 @@ from textual.screen import Screen
 
 from dltui.session import preferences
 from dltui.ui import themes
+from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
 from dltui.ui.chrome import KeyBar, TabBar, TitleBar, Verdict
 from dltui.ui.keys import COMMANDS
 from dltui.ui.palette import Palette
-from dltui.ui.plain import AsciiFilter
 from dltui.ui.session_reader import Playhead, SessionReader
 from dltui.ui.shell import Shell
 from dltui.ui.tabs.findings import Findings

@@ -62,7 +62,7 @@ class Workload:
     """Housekeeping after each call, left out of every figure."""
     close: Callable[[], None] | None = None
     warmup: int = 0
-    """Calls that are left out unless the user says otherwise. If it is above 0, the first call is always left out."""
+    """Its own number of warm-up calls; 0 takes the usual rule. Above 0, even `--warmup 0` leaves one call out."""
 
 
 @dataclass

@@ -20,19 +20,20 @@ from dltui.workloads.dataloader_knobs import loader_knobs
 
 def load(dataset: Any, context: Context, detail: str = "", **options: Any) -> Workload:
     """A dataset behind a DataLoader with the settings of `loader_knobs`. `options` go to the DataLoader too."""
-    context.declare(*(knob for knob in loader_knobs() if knob.name not in context.declared and _applies(knob, dataset)))
+    can_shuffle = not isinstance(dataset, IterableDataset) and "sampler" not in options
+    missing = (knob for knob in loader_knobs() if knob.name not in context.declared)
+    context.declare(*(knob for knob in missing if can_shuffle or knob.name != "shuffle"))
+    if not can_shuffle and "shuffle" in context.given:
+        context.warn("shuffle has no effect: the dataset or its sampler decides the order.")
     knobs = context.knobs
     deliver = _delivery(context)
-    if not isinstance(dataset, IterableDataset):
-        if len(dataset) == 0:
-            raise UsageError("the dataset is empty")
-        options["shuffle"] = knobs["shuffle"]
-    loader = DataLoader(dataset, batch_size=knobs["batch_size"], **_process_options(knobs), **options)
+    if not isinstance(dataset, IterableDataset) and len(dataset) == 0:
+        raise UsageError("the dataset is empty")
+    from_knobs = {"batch_size": knobs["batch_size"], **_process_options(knobs)}
+    if taken := sorted(options.keys() & {"shuffle", "batch_sampler", *from_knobs}):
+        raise UsageError(f"load() sets {taken[0]} from the knobs; give adopt() a DataLoader of your own instead")
+    loader = DataLoader(dataset, shuffle=knobs["shuffle"] if can_shuffle else None, **from_knobs, **options)
     return Workload(loader, detail, deliver=deliver)
-
-
-def _applies(knob: Knob, dataset: Any) -> bool:
-    return knob.name != "shuffle" or not isinstance(dataset, IterableDataset)
 
 
 def _process_options(knobs: dict[str, Any]) -> dict[str, Any]:

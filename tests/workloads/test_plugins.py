@@ -1,7 +1,9 @@
 """Kinds of workload from other packages."""
 
 import pytest
-from support import bench, named, write
+from support import bench, named, refusal, write
+
+from dltui.workloads import Context, UsageError, load
 
 pytestmark = pytest.mark.slow
 
@@ -47,3 +49,34 @@ def test_a_plug_in_gets_a_dataloader_with_its_knobs_and_can_name_failures(instal
     assert [(each["knobs"]["workers"], each["calls"], each["samples"]) for each in trials] == [(0, 10, 40), (2, 10, 40)]
     assert ["receive" in named(each["stages"]) for each in trials] == [False, True]
     assert "index 7: OSError: silent" in trials[0]["findings"][0]["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("KIND = 3", "plug-in 'beeps' does not load: beeps:KIND is not a Kind"),
+        ("import absent", "plug-in 'beeps' does not load: No module named 'absent'"),
+    ],
+)
+def test_a_broken_plug_in_is_named_and_stops_no_other_source(install, code, said):
+    install(code)
+    write("site/rows.py", "ROWS = [[0]] * 9")
+    assert said in refusal("bench", "beep:x/y") and said in refusal("bench", "beep:x")
+    assert bench("rows:ROWS", "--calls", 2)[0]["calls"] == 2
+
+
+def test_a_build_that_returns_no_workload_is_told_so(install):
+    install("""
+        from dltui.workloads import Kind
+        KIND = Kind("beeps", "beeps", lambda source: source.startswith("beep:"))
+        def build(context):
+            return [1, 2]
+    """)
+    assert "must return a Workload, but returned list" in refusal("bench", "beep:x")
+
+
+def test_load_takes_a_sampler_but_no_option_that_a_knob_decides(tmp_path):
+    context = Context("", tmp_path, None, print, print)
+    assert [batch.tolist() for batch in load(range(9), context, sampler=[5, 3]).iterable] == [[5, 3]]
+    with pytest.raises(UsageError, match="sets batch_size from the knobs"):
+        load(range(9), context, batch_size=4)

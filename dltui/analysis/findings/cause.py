@@ -10,7 +10,7 @@ from dltui.analysis.findings.evidence import Evidence
 
 
 class Harm(Enum):
-    """What a cause does to the training. Findings are listed in this order, but the last three by their cost."""
+    """What a cause does to the training. Findings are listed in this order. The waits are sorted together, by size."""
 
     STOPS_IT = auto()
     SPOILS_THE_DATA = auto()
@@ -18,6 +18,7 @@ class Harm(Enum):
     LOSES_SAMPLES = auto()
     HOLDS_UP_OTHER_RANKS = auto()
     NOTHING = auto()
+    """The loader is healthy. Such a claim hides the waits."""
     WAIT_BETWEEN_EPOCHS = auto()
     WAIT_FOR_ONE_STAGE = auto()
     WAIT_FOR_CAPACITY = auto()
@@ -32,7 +33,10 @@ class Claim:
     advice: str
     gain: float | None = None
     weight: float = 0
-    """Of claims with the same harm, the heaviest leads. For a stage or an epoch's start, its share of the wait."""
+    """Of claims with the same harm, the heaviest leads.
+
+    For a stage or an epoch's start it is the share of the wait, and a claim under 0.25 is not shown.
+    """
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Cause:
     harm: Harm
     rule: Callable[[Evidence], Iterable[Claim]]
     sample: str
-    """A script whose `loader` has this fault, and a knob that cures it. `dltui sample:NAME` runs it."""
+    """What `dltui sample:NAME` runs: a one-line docstring, and a `loader` with this fault and a knob to cure it."""
     named_however_small: bool = False
 
 

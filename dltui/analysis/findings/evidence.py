@@ -42,7 +42,7 @@ class Evidence:
         self.own_cpu, self.all_cpu = count("fetch.own_cpu"), count("fetch.cpu")
         if not self.wall and count("call.wall"):
             self._take_times_of_calls()
-        elif not self.wall and entry.node.mode != "run":  # a simulated step computes nothing
+        elif not self.wall and entry.node.mode != "run":  # in a trial, all CPU time is the loading's
             self.wall, self.all_cpu = totals.wait_ns, self.cpu * totals.ns
             self.own_cpu = count("consumer.own_cpu") or self.all_cpu
             self.delay = min(count("consumer.delay"), self.wall)

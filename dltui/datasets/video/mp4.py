@@ -90,7 +90,7 @@ def _from_tables(movie: memoryview) -> Packets:
     if any(kind == b"mvex" for kind, _ in _boxes(movie)):  # fragmented
         raise _Unfamiliar
     tracks = (dict(_boxes(box)) for kind, box in _boxes(movie) if kind == b"trak")
-    track = next(track for track in tracks if dict(_boxes(track[b"mdia"]))[b"hdlr"][8:12] == b"vide")
+    track = next(track for track in tracks if bytes(dict(_boxes(track[b"mdia"]))[b"hdlr"][8:12]) == b"vide")
     media = dict(_boxes(track[b"mdia"]))
     tables = dict(_boxes(dict(_boxes(media[b"minf"]))[b"stbl"]))
 

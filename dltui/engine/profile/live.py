@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dltui.analysis.ranking import ranked
+from dltui.analysis.sweep_ranking import ranked
 from dltui.analysis.tuning import DEFAULT_BUDGET_S
 from dltui.engine.futures import first_of, settle
 from dltui.engine.profile.runner import Ended, TrialRunner

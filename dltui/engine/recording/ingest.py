@@ -98,6 +98,8 @@ class TrialIngest:
                 self.record(record, t)
             case "progress" | "flow" | "first_sample" | "order" | "epochs":
                 self.record(record, t)
+            case "loader" | "answer" | "notice" | "job" | "exit":
+                pass  # these are not about a trial's figures
         self._on_record(record)
 
     def flush(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dltui.datasets.folders import IMAGE_SUFFIXES, holds_any
-from dltui.kinds.steps import IMAGE_SIZES
+from dltui.kinds.knob_steps import IMAGE_SIZES
 from dltui.workloads import Kind, Knob, loader_knobs
 
 KIND = Kind(

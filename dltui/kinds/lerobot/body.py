@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dltui.datasets.lerobot.batches import count_frames
-from dltui.kinds.lerobot import peers
+from dltui.kinds.lerobot import other_readers
 from dltui.kinds.lerobot.options import delta_timestamps, episodes_of
 from dltui.kinds.lerobot.spec import PAIMON
 from dltui.workloads import Context, Workload, load
@@ -16,12 +16,12 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     if source.startswith(PAIMON):
         return ["pypaimon.multimodal.lerobot"]
     own = ["dltui.datasets.lerobot.reader", "dltui.datasets.lerobot.stream", "pandas"]  # pyarrow imports pandas late
-    return own + list(peers.LEROBOT_MODULES) * (settings.get("reader") == "lerobot")
+    return own + list(other_readers.LEROBOT_MODULES) * (settings.get("reader") == "lerobot")
 
 
 def build(context: Context) -> Workload:
     if context.source.startswith(PAIMON):
-        dataset, detail = peers.paimon(context)
+        dataset, detail = other_readers.paimon(context)
     else:
         dataset, detail = _from_catalog(context)
     workload = load(dataset, context, detail)
@@ -47,7 +47,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     frames = sum(episode.length for episode in catalog.episodes)
     detail = f"{len(catalog.episodes):,} episode{'s' * (len(catalog.episodes) != 1)}, {frames:,} frames"
     if knobs["reader"] == "lerobot":
-        return peers.lerobot(context, catalog, options | {"episodes": wanted}), detail
+        return other_readers.lerobot(context, catalog, options | {"episodes": wanted}), detail
     options["threads"] = knobs["threads"] or None
     if streaming:
         return LeRobotStream(

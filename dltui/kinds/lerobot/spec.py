@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dltui.datasets.lerobot_names import hub_name, is_dataset_folder
-from dltui.kinds.steps import COUNT_STEPS
+from dltui.kinds.knob_steps import COUNT_STEPS
 from dltui.workloads import Kind, Knob, loader_knobs
 
 PAIMON = "paimon:"

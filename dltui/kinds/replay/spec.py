@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dltui.kinds.steps import COUNT_STEPS, IMAGE_SIZES
+from dltui.kinds.knob_steps import COUNT_STEPS, IMAGE_SIZES
 from dltui.workloads import Kind, Knob
 
 MATRIX = {

@@ -6,7 +6,7 @@ import itertools
 import os
 
 from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of, walk_files
-from dltui.kinds.steps import COUNT_STEPS, IMAGE_SIZES
+from dltui.kinds.knob_steps import COUNT_STEPS, IMAGE_SIZES
 from dltui.workloads import Kind, Knob
 
 _FILES_LOOKED_AT = 300

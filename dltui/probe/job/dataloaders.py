@@ -57,7 +57,7 @@ class JobDataLoaders:
         if not type(value).__weakrefoffset__:
             return _Known()
         if id(value) not in self._known:
-            # The callback is built in. In a Python one, an exception from a signal handler would be lost.
+            # The callback runs no Python code, as Python would discard a signal handler's exception raised in it.
             self._known[id(value)] = _Known(weakref.ref(value, functools.partial(self._known.pop, id(value))))
         return self._known[id(value)]
 

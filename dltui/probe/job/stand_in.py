@@ -19,7 +19,7 @@ from dltui.probe.torch import worker
 from dltui.protocol.events import CONSUMER
 
 _ABSENT = object()
-_MATCHES_SEQUENCES, _MATCHES_MAPPINGS = 1 << 5, 1 << 6  # the flags of a class that `match` goes by
+_MATCHES_SEQUENCES, _MATCHES_MAPPINGS = 1 << 5, 1 << 6  # bits of `type.__flags__` that `match` statements read
 _OPERATORS = (
     "add",
     "sub",

@@ -1,4 +1,4 @@
-"""The one way in which hooks get into torch and SPDL, in a job and in a trial. It imports nothing until they are."""
+"""The one way in which hooks get into torch and SPDL, in a job and in a trial. It waits until they are imported."""
 
 from __future__ import annotations
 

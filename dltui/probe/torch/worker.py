@@ -77,7 +77,7 @@ class WorkerSetup:
 
         @transparent
         def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-            reporter.connection.guarded(reporter.flush_work)  # the warm-up may end with the last epoch
+            reporter.connection.guarded(reporter.flush_work)  # keeps a warm-up epoch's work apart from the next's
             reporter.connection.guarded(prints.end_epoch)
             fetcher = create(kind, dataset, *args, **kwargs)
             if dataset is own_dataset:

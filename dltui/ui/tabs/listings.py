@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dltui.analysis.ranking import varying_knobs
+from dltui.analysis.sweep_ranking import varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings
 from dltui.ui.drawing.lines import Line, Span, safe

@@ -11,4 +11,5 @@ from dltui.analysis.findings.cause import Cause
 
 @functools.cache
 def all_causes() -> tuple[Cause, ...]:
-    return tuple(importlib.import_module(f"{__name__}.{each.name}").CAUSE for each in pkgutil.iter_modules(__path__))
+    names = [each.name for each in pkgutil.iter_modules(__path__) if not each.name.startswith("_")]
+    return tuple(importlib.import_module(f"{__name__}.{name}").CAUSE for name in names)
