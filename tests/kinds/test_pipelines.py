@@ -132,7 +132,8 @@ def test_figures_agree_with_spdls_own_statistics():
     counted = Session.load(Path(result["session"])).entries()[0].trial.totals().queues
     for name in ("early_queue", "late_queue"):
         assert counted[name].gets == 90 + 1  # and the marker of the end
-        assert 90 - 2 <= theirs[name].num_items <= 90  # SPDL stops counting with items still in the queue
+        # SPDL stops counting when the stage ends, so it may miss what is still in the queue.
+        assert 0 <= counted[name].gets - theirs[name].num_items <= 3
         assert 0 < counted[name].occupied_s <= counted[name].seconds and queues[name]["qps"] > 0
 
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 from support import newest_session, screen, ticker, until
@@ -59,7 +60,16 @@ def test_closing_a_dialog_twice_leaves_the_dashboard_open(opens, shown, twice):
         terminal.press(opens)
         terminal.expect(shown)
         terminal.press(twice)
-        # The second press may reach the dashboard, and open the dialog again.
-        until(lambda: terminal.press("\x1b") or shown not in terminal.read(1))
-        terminal.press("q")
+
+        def has_quit():
+            """The second press may have reached the dashboard, and opened the dialog again."""
+            for key in ("\x1b", "q"):
+                time.sleep(0.5)  # without a pause, the two would be read as Alt-Q
+                terminal.read()
+                if terminal.process.poll() is not None:
+                    return True
+                terminal.press(key)
+            return False
+
+        until(has_quit)
         assert terminal.finish() == 0 and b"Traceback" not in terminal.raw
