@@ -79,6 +79,13 @@ def _is_compiled(value: Any) -> bool:
     return "_torchdynamo_orig_callable" in attributes(value)
 
 
+def _compiler_could_fail() -> bool:
+    """torch 2.7 fails to trace the property, and 2.14 is the first release known not to."""
+    backends = getattr(sys.modules.get("torch._dynamo.eval_frame"), "cached_backends", {})
+    is_compiling = any(each is not None and each is not False for each in tuple(backends.values()))
+    return is_compiling and tuple(map(int, sys.modules["torch"].__version__.split(".")[:2])) < (2, 14)
+
+
 class TransformTimer:
     """For the outermost Compose objects that a dataset holds."""
 
@@ -96,7 +103,7 @@ class TransformTimer:
 
     def start(self, weight: int) -> None:
         _timing.timer, self._weight, self.calls = self, weight, 0
-        for kind in self._classes:
+        for kind in self._classes if self._classes and not _compiler_could_fail() else ():
             type.__setattr__(kind, _NAME, _PROPERTY)
 
     def stop(self) -> None:
