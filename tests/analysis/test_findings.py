@@ -184,6 +184,8 @@ def test_a_fault_is_found_in_a_real_loader_and_its_cure_works(cause, cure):
         f"{cure}=false,true",
         "--set",
         "step_ms=5",
+        "--set",
+        "start_method=fork",  # other workers can take longer than the timeout to start
         "--calls",
         60,
         "--timeout",

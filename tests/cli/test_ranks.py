@@ -26,7 +26,8 @@ DISTRIBUTED = """
             time.sleep(0.04 if os.environ["RANK"] == "1" else 0)
             return index
 
-    for batch in DataLoader(Shard(), 2, sampler=DistributedSampler(Shard()), num_workers=1):
+    sampler = DistributedSampler(Shard())
+    for batch in DataLoader(Shard(), 2, sampler=sampler, num_workers=1, multiprocessing_context="fork"):
         finished = torch.tensor(float(os.path.exists("finish")))
         dist.all_reduce(finished)
         if finished:

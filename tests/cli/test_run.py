@@ -101,7 +101,8 @@ def test_a_broken_probe_or_an_unknown_torch_costs_only_figures():
         prefetch.batch_states = torch_hooks.count_collated = lambda _: {}["moved field"]
         del os.environ["PYTHONPATH"]
         if __name__ == "__main__":
-            print(sum(int(batch.sum()) for batch in DataLoader(range(100), 10, num_workers=1)))
+            loader = DataLoader(range(100), 10, num_workers=1, multiprocessing_context="fork")
+            print(sum(int(batch.sum()) for batch in loader))
     """
     done, _ = watched(sys.executable, write("broken.py", code))
     assert done.stdout == "4950\n" and "Some figures are missing" in done.stderr

@@ -39,7 +39,8 @@ def test_the_file_is_raw_and_everything_else_hides_secrets():
 def test_it_is_written_as_to_the_terminal(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     code = """
-        import os, tqdm
+        import os, threading, tqdm
+        tqdm.tqdm.set_lock(threading.RLock())  # from Python 3.14 on, its own lock is reported as leaked by the kill
         print(*os.get_terminal_size())
         for _ in tqdm.tqdm(range(3)): pass
         print("last words")

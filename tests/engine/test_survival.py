@@ -96,14 +96,20 @@ def test_a_frozen_terminal_does_not_disturb_measuring():
         before = measured_trial(1).totals().seconds
         until(lambda: measured_trial(1).totals().seconds > before + 2)
         terminal.process.send_signal(signal.SIGCONT)
-        terminal.press("q")
+
+        def has_quit():
+            """A key can be lost while the dashboard takes the terminal back."""
+            terminal.read(0.5)
+            return terminal.process.poll() is not None or terminal.press("q")
+
+        until(has_quit)
         assert terminal.finish() == 0
 
 
 @pytest.mark.parametrize("victim", ["viewer", "engine", "host", "trial", "worker"])
 @pytest.mark.slow
 def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, temporary):
-    with screen("sample:images", "--set", "image_size=64") as terminal:
+    with screen("sample:images", "--set", "image_size=64", "--set", "start_method=fork") as terminal:
         terminal.expect("samples/s")
         time.sleep(random.Random(victim).random())
         processes = dict(zip(["engine", "host", "trial", "worker", "other"], family(newest_session()), strict=False))
