@@ -114,6 +114,7 @@ def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, tempora
         time.sleep(random.Random(victim).random())
         processes = dict(zip(["engine", "host", "trial", "worker", "other"], family(newest_session()), strict=False))
         processes["viewer"] = psutil.Process(terminal.process.pid)
+        until(lambda: processes["worker"].pid in [row["pid"] for row in measured_trial(1).processes])
         before = measured_trial(1).totals().calls
         Path(f"/dev/shm/torch_{processes['worker'].pid}_0_0").touch()  # as when a kill comes in mid-batch
         processes[victim].kill()

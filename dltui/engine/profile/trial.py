@@ -183,7 +183,8 @@ class TrialRun:
             await self._forks.send({"released": True})
             await exited
             return
-        pids = [pid, *self._ingest.workers]
+        # A worker that was killed early may never have reported itself.
+        pids = [pid, *self._ingest.workers, *(row["pid"] for row in self._ingest.trial.processes if "pid" in row)]
         if not exited.done():
             self._signal(pid, STOP_SIGNAL)
             await first_of(exited, timeout=_HURRIED_EXIT_PATIENCE_S if self._stopping.done() else _EXIT_PATIENCE_S)
