@@ -6,10 +6,12 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from statistics import fmean, geometric_mean, median
 
 from benchmarks.harness import HERE, main, report
-from tests.helpers.support import DLTUI
+from tests.helpers.fake_hub import Hub
+from tests.helpers.support import DLTUI, cli
 
 
 @contextlib.contextmanager
@@ -76,6 +78,18 @@ def streaming(arguments):
         report(name, ratio, (">=", target), f"{own[key]:.4g}, lerobot {peer[key]:.5g}")
 
 
+def quota(arguments):
+    """A stream at full rate from a Hub on loopback. Workers start anew in each epoch, and so ask again."""
+    hub = Hub({"v3.0": Path(arguments.dataset)})
+    environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "HF_HOME": "hf", "NO_PROXY": "127.0.0.1"}
+    settings = ["--set", "mode=streaming", "--set", "workers=2", "--set", "persistent=false", "--set", "uint8=true"]
+    [trial] = json.loads(
+        cli("bench", "hf://lab/arm", *settings, "--seconds", 60, "--json", "-", env=environment).stdout
+    )["trials"]
+    note = f"{trial['samples_per_s']:.0f} samples/s, {len(hub.sent):,} reads"
+    report("calls of /resolve/ in 5 minutes", hub.resolved * 300 / trial["seconds"], ("<=", 3000), note)
+
+
 def configure(parser):
     parser.add_argument(
         "--dataset", type=os.path.abspath, required=True, help="a v3.0 folder with front and wrist cameras"
@@ -85,4 +99,4 @@ def configure(parser):
 
 
 if __name__ == "__main__":
-    main(__doc__, indexed, training, streaming, configure=configure)
+    main(__doc__, indexed, training, streaming, quota, configure=configure)

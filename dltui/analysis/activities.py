@@ -64,6 +64,19 @@ TO_FLOAT = Activity(
     (3, 10),
 )
 
+LEROBOT = Activity(
+    "lerobot's reading",
+    r"lerobot\.datasets\.(video_utils|dataset_reader\S*\._(query|get_query))",
+    "",
+    "Start the job with `dltui run --fast-lerobot -- COMMAND`, which gives the same items from a faster reader. "
+    "`dltui check DATASET` says whether the videos are slow to seek.",
+    (1.3, 3),
+)
+LEROBOT_PLACES = r"lerobot/(video_utils\.py|dataset_reader\.py:\d+ in _(query|get_query))"
+"""Its own lines are the ones at work where a script uses its dataset as it is. Several cameras decode on threads."""
+THREADS = Activity(
+    "waiting for threads", r"threading\.|concurrent\.futures|queue\.|multiprocessing\.", nature="waiting"
+)
 _OWN_READERS = ("dltui.datasets.tables", "dltui.datasets.shards", "dltui.datasets.array", "dltui.datasets.records")
 # The first that matches is taken, so the more particular ones stand first.
 _ACTIVITIES = (
@@ -105,14 +118,7 @@ _ACTIVITIES = (
     ),
     JPEG,
     IMAGE,
-    Activity(
-        "lerobot's reading",
-        r"lerobot\.datasets\.(video_utils|dataset_reader\S*\._(query|get_query))",
-        "",
-        "Start the job with `dltui run --fast-lerobot -- COMMAND`, which gives the same items from a faster reader. "
-        "`dltui check DATASET` says whether the videos are slow to seek.",
-        (1.3, 3),
-    ),
+    LEROBOT,
     Activity(
         "video decode",
         r"torchcodec|decord|torchvision\.io\.video|\bav\.|decode_video|dltui\.datasets\.video",
@@ -184,7 +190,7 @@ _ACTIVITIES = (
         nature="waiting",
     ),
     COLLECTIVE,
-    Activity("waiting for threads", r"threading\.|concurrent\.futures|queue\.|multiprocessing\.", nature="waiting"),
+    THREADS,
     Activity("sleep", "", r"\bsleep\(", nature="waiting"),
     Activity(
         "file read", r"PIL\.Image\.open|pathlib\.|zipfile|tarfile", r"\bopen\(|\.read\(|\bpread\(", nature="waiting"

@@ -63,6 +63,8 @@ def _sample_of(key: str) -> StackSample | None:
 
 @functools.lru_cache(4096)
 def _recognised(sample: StackSample, code: str) -> tuple[Activity | None, str]:
+    if re.match(activities.LEROBOT_PLACES, sample.place):
+        return activities.LEROBOT, activities.LEROBOT.name
     calls = sample.calls if sample.is_users else (*sample.calls, sample.function)
     activity = activity_of(calls, code) or (activity_of((), sample.function) if sample.is_users else None)
     return activity, _name(sample, activity, code)

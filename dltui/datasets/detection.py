@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_junk, suffix_of
+from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, first_few, is_junk, suffix_of
 from dltui.model.units import size
 
 FORMATS: dict[str, dict[str, frozenset[str]]] = {
@@ -34,7 +34,7 @@ _BESIDE = frozenset(
     {"zip", "7z", "rar", "ckpt", "safetensors", "pth", "onnx", "pdf", "md", "log", "other json", "weights"}
 )
 _SIZED_IN_A_FOLDER, _COUNTED_IN_A_FOLDER, _MOST_SIZED = 64, 20_000, 4000
-_PATIENCE_S, _MANY_FILES, _NAMED = 1.5, 8, 4
+_PATIENCE_S, _MANY_FILES = 1.5, 8
 
 
 def _looks_like_lines(path: str) -> bool:
@@ -120,7 +120,7 @@ class Contents:
         names = sorted(self.files.keys() - without, key=lambda name: -self.bytes[name])
         labels = {"": "without a suffix", "other json": ".json", "weights": ".bin of weights"}
         shown = [f"{self.files[name]:,.0f} {labels.get(name, f'.{name}')} ({size(self.bytes[name])})" for name in names]
-        return ", ".join(shown[:_NAMED]) + ", and more" * (len(shown) > _NAMED)
+        return first_few(shown)
 
 
 @functools.lru_cache(8)

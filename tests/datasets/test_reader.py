@@ -101,6 +101,29 @@ def test_each_distinct_frame_is_decoded_once(monkeypatch):
     assert asked == sorted(set(asked))
 
 
+def test_windows_read_in_order_decode_no_frame_twice(monkeypatch):
+    asked, frame = [], Decoder.frame
+    monkeypatch.setattr(Decoder, "frame", lambda *given: asked.append((given[1].path, given[2])) or frame(*given))
+    reader = LeRobotReader(SMALL, delta_timestamps={FRONT: [-2 / 30, -1 / 30, 0]})
+    for index in range(2, 40):
+        assert list(map(code, reader[index][FRONT])) == [index - 2, index - 1, index]
+    assert len(asked) == len(set(asked))
+
+
+def test_a_thread_that_is_done_takes_over_from_a_slow_one(monkeypatch):
+    threads, frame, may_go_on = set(), Decoder.frame, threading.Event()
+
+    def held_up(decoder, video, *rest):
+        if WRIST in video.path:
+            threads.add(threading.get_ident())
+            may_go_on.set() if len(threads) > 1 else may_go_on.wait(30)
+        return frame(decoder, video, *rest)
+
+    monkeypatch.setattr(Decoder, "frame", held_up)
+    items = LeRobotReader(SMALL, threads=2).__getitems__(indices := range(0, 257, 9))
+    assert len(threads) == 2 and [code(item[FRONT]) for item in items] == list(indices)
+
+
 def test_transforms_see_one_window_at_a_time_in_the_callers_mode():
     seen = []
 
@@ -154,5 +177,5 @@ def test_a_window_of_one_frame_loses_its_time_axis_and_offsets_are_checked():
 @given(st.integers(1, 50), st.integers(0, 49), st.lists(st.integers(-99, 99), min_size=1))
 def test_windows_are_clamped_into_their_episode(length, row, steps):
     wanted = row % length + np.array(steps)
-    rows, padded = window_rows(row % length, steps, length)
-    assert rows == wanted.clip(0, length - 1).tolist() and padded == ((wanted < 0) | (wanted >= length)).tolist()
+    rows, padded = window_rows(row % length, np.array(steps), length)
+    assert (rows == wanted.clip(0, length - 1)).all() and (padded == ((wanted < 0) | (wanted >= length))).all()

@@ -144,3 +144,21 @@ def test_colours_edits_and_rotation_are_torchcodecs():
 def test_lerobots_transforms_are_a_knob():
     [trial] = bench("sample:robot", "--python", LEROBOT, "--set", "transforms=lerobot", "--calls", 3)
     assert "transforms" in [stage["name"] for stage in trial["stages"]]
+
+
+def test_a_finding_suggests_the_drop_in_only_while_it_is_off():
+    code = """
+        import sys, time, torch
+        from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+        train_loader = torch.utils.data.DataLoader(LeRobotDataset("local/x", sys.argv[1]), 8, True, num_workers=2)
+        began = time.monotonic()
+        while time.monotonic() < began + 8:
+            for batch in train_loader:
+                pass
+    """
+    for flags in ([], ["--fast-lerobot"]):
+        done = cli("run", *flags, "--json", "out.json", "--", LEROBOT, write("train.py", code), DATA / "v30_small")
+        [trial] = json.loads(Path("out.json").read_text())["trials"]
+        Path("out.json").unlink()
+        assert any("--fast-lerobot" in each["advice"] for each in trial["findings"]) == (not flags), done.stderr

@@ -17,6 +17,11 @@ _TINY_SAMPLE_NS, _MANY_SAMPLES = 40_000, 64
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
 )
+_IN_THREADS = "This line waits for other threads, which do the work. Give them less to do for each sample."
+_OTHER_ENCODING = (
+    "Store the videos smaller, or in a codec that decodes faster. "
+    "`dltui bench DATASET --set encoding=original,h264-g2,h264-g2-240p` shows what each would give."
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,11 @@ def cure_for(facts: Evidence, part: Part) -> Cure:
         resized = [each for each in facts.parts if each.activity is activities.RESIZING]
         both, named = merged(decoded + resized), merged(decoded)  # a smaller image is also resized faster
         return Cure(named, activities.JPEG.cure, faster(both, *activities.JPEG.speed_up))
+    if part.stage == "decode" and facts.totals.count("frames_delivered"):
+        return Cure(part, _OTHER_ENCODING, faster(part, 1.3, 4))
     if activity and activity.cure:
         return Cure(part, activity.cure, faster(part, *activity.speed_up), is_needless=activity.nature == "needless")
+    if activity is activities.THREADS:
+        return Cure(part, _IN_THREADS, faster(part, 1.5, 6), is_known=False)
     advice = f"Make {part.name} cheaper: do less of it for each sample, or do it for whole batches, perhaps on the GPU."
     return Cure(part, advice, faster(part, 1.5, 6), is_known=False)

@@ -79,7 +79,9 @@ class Catalog:
         self.features = {key: each for key, each in metadata.features.items() if key not in self.absent_cameras}
         self.sharing = self._sharing(episodes, rows)
         self.episodes = self._present(declared, placed, numbers, skip_missing)
-        self.named_files = {path for each in episodes for path in (each.data, *(at[0] for at in each.videos.values()))}
+        named = (path for each in episodes for path in (each.data, *(at[0] for at in each.videos.values())))
+        self.named_files = set(named if self._is_thorough else ())
+        """Those that the episodes point at. Only a check needs them."""
 
     @property
     def _most_checked(self) -> int:

@@ -46,10 +46,19 @@ def window_steps(
     return steps
 
 
-def window_rows(row: int, steps: Sequence[int], length: int) -> tuple[list[int], list[bool]]:
+def window_rows(row: int, steps: Any, length: int) -> tuple[Any, Any]:
     """The window's rows, clamped into the episode, and a mask of those that were clamped."""
-    rows = [min(max(row + step, 0), length - 1) for step in steps]
-    return rows, [clamped != row + step for clamped, step in zip(rows, steps, strict=True)]
+    asked = steps + row
+    rows = np.minimum(np.maximum(asked, 0), length - 1)
+    return rows, rows != asked
+
+
+def _clip_reader(threads: int | None, cameras: int, depth_tables: Mapping[str, Any]) -> ClipReader:
+    """By default a thread for each camera, as far as this worker's share of the cores goes."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    worker = torch.utils.data.get_worker_info()
+    share = math.ceil(cores / (worker.num_workers if worker else 1))
+    return ClipReader(threads or max(1, min(cameras, _DEFAULT_THREADS_AT_MOST, share)), depth_tables)
 
 
 @dataclass
@@ -81,14 +90,14 @@ class Items:
         self.steps = window_steps(delta_timestamps or {}, catalog.fps, tolerance_s)
         for key in self.steps.keys() - catalog.features.keys():
             raise UsageError.unknown("feature", key, catalog.features)
+        self._step_arrays = {key: np.array(steps) for key, steps in self.steps.items()}
         self._dtype = np.uint8 if return_uint8 else np.float32
         self.transforms = image_transforms
         self._depth = {key for key, feature in catalog.features.items() if is_depth(feature)}
         tables = {key: depth_table(catalog.features[key], depth_unit) for key in self._depth}
-        threads = threads or max(1, min(len(catalog.cameras), _DEFAULT_THREADS_AT_MOST, os.cpu_count() or 1))
         self.rows = PerProcess(functools.partial(Rows, catalog))
         self._footage = PerProcess(functools.partial(Footage, catalog, tolerance_s))
-        self._clips = PerProcess(functools.partial(ClipReader, threads, tables))
+        self._clips = PerProcess(functools.partial(_clip_reader, threads, len(catalog.cameras), tables))
         with contextlib.suppress(DatasetError):  # warnings come now, and once, rather than from every worker
             self.sample(catalog.episodes[0], 0)
 
@@ -96,21 +105,20 @@ class Items:
         with span("rows"):
             columns = columns or self.rows().columns(episode)
             sample, windows = Sample(episode.data), {}
-            for key, steps in self.steps.items():
-                windows[key], padded = window_rows(row, steps, episode.length)
-                sample.values[f"{key}_is_pad"] = np.array(padded)
+            for key, steps in self._step_arrays.items():
+                windows[key], sample.values[f"{key}_is_pad"] = window_rows(row, steps, episode.length)
             for key, column in columns.items():
                 if column.dtype == object:
                     sample.values[key] = copy.deepcopy(column[windows[key]].tolist() if key in windows else column[row])
                 else:
                     sample.values[key] = column[windows[key]] if key in windows else np.array(column[row])
             sample.values["task"] = self._task(columns, row, episode)
-            for key in self.rows().image_keys:
-                sample.images[key] = [self.rows().image(episode, key, at) for at in windows.get(key, [row])]
-            for key in self.catalog.cameras:
-                sample.clips.append(
-                    self._footage().clip(episode, key, windows.get(key, [row]), columns.get("timestamp"))
-                )
+            for key in (*self.rows().image_keys, *self.catalog.cameras):
+                rows = windows[key].tolist() if key in windows else [row]
+                if key in self.catalog.cameras:
+                    sample.clips.append(self._footage().clip(episode, key, rows, columns.get("timestamp")))
+                else:
+                    sample.images[key] = [self.rows().image(episode, key, at) for at in rows]
         return sample
 
     def _task(self, columns: Columns, row: int, episode: Placed) -> str:

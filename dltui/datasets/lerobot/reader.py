@@ -22,8 +22,9 @@ class LeRobotReader(Dataset):
     """A map-style dataset whose items equal those of lerobot's `LeRobotDataset`.
 
     `source` is a folder, or `hf://OWNER/NAME[@REVISION]`, which is downloaded; `download=True` allows more than 1 GiB
-    without asking. Cameras decode on `threads`: by default one each, and at most 8. `window_read="per_sample"` reads a
-    batch's samples one by one, for comparison. `strict=True` raises where a fault of the dataset would get a warning.
+    without asking. Cameras decode on `threads`: by default one each, as far as the cores go, and at most 8.
+    `window_read="per_sample"` reads a batch's samples one by one, for comparison. `strict=True` raises where a fault
+    of the dataset would get a warning.
     """
 
     def __init__(

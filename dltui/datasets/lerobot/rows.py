@@ -80,10 +80,14 @@ class Rows:
             _FOOTER_CHUNKS, lambda each: 20 + len(each[1]) * each[0].num_columns
         )
         self._numbers: Lru[Columns] = Lru(_NUMBER_BYTES, _weight)
+        self._latest: Lru[Columns] = Lru(1)
         self._images: Lru[Columns] = Lru(_IMAGE_BYTES, _weight)
 
     def columns(self, episode: Placed) -> Columns:
         """All but the cameras. They may be views of the cache."""
+        return self._latest.get((episode.data, episode.number), lambda: self._columns(episode))
+
+    def _columns(self, episode: Placed) -> Columns:
         path, (_, starts) = episode.data, self._footer(episode.data)
         first, end = episode.first_row, episode.first_row + episode.length
         if end > starts[-1] or (not self._catalog.packed and end != starts[-1]):

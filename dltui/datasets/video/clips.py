@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from dltui.datasets.video.pixels import Converter
 from dltui.probe.measure.spans import carried, count, span, waiting
 
 _SPARE_DECODERS = 4
+_LONGEST_KEPT_WINDOW = 32
 
 
 @dataclass
@@ -39,6 +40,12 @@ class _Frame:
     number: int
     places: list[tuple[int, int]]
     """Which windows hold it, and where."""
+    decoded: Any = None
+    is_kept: bool = False
+
+
+_Group = list[_Frame]
+"""The wanted frames that follow one keyframe."""
 
 
 class ClipReader:
@@ -48,6 +55,8 @@ class ClipReader:
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "dltui-decode")
         self._idle: list[tuple[Any, Decoder, Converter]] = []
         self._most_idle = threads + _SPARE_DECODERS
+        self._kept: dict[tuple[str, str, int], Any] = {}
+        """The frames of each camera's last window, which the next read in order begins with."""
         self._lock = threading.Lock()
         self.buffers = Buffers()
 
@@ -57,73 +66,104 @@ class ClipReader:
             return []
         windows: list[Any] = [None] * len(clips)
         self.buffers.begin_read()
+        frames = self._distinct_frames(clips)
+        shares = self._shares(frames)
 
-        def decode(jobs: list[list[_Frame]]) -> None:
-            for job in jobs:
-                self._decode(job, clips, windows, dtype)
+        def work(thread: int) -> None:
+            for lane, group in _groups_for(thread, shares):
+                with self._tools(lane, group[0].clip.video) as (decoder, converter):
+                    for wanted in group:
+                        frame = _decoded(wanted, decoder)
+                        with span("assemble"):
+                            self._place(frame, wanted, converter, clips, windows, dtype)
 
-        jobs = self._jobs(clips)
-        own, *others = (jobs[at :: self._threads] for at in range(min(self._threads, len(jobs))))
-        futures = [self._pool.submit(carried(decode), share) for share in others]
+        futures = [self._pool.submit(carried(work), thread) for thread in range(1, len(shares))]
         try:
-            decode(own)
+            work(0)
         finally:
             with waiting():
                 wait(futures)
         for future in futures:
             future.result()
+        self._kept = {key: frame.decoded for key, frame in frames.items() if frame.is_kept}
         return windows
 
-    def _jobs(self, clips: Sequence[Clip]) -> list[list[_Frame]]:
-        """One a camera; more, cut at keyframes, where there are threads to spare."""
-        cameras: dict[str, dict[tuple[str, int], _Frame]] = defaultdict(dict)
+    def _distinct_frames(self, clips: Sequence[Clip]) -> dict[tuple[str, str, int], _Frame]:
+        frames: dict[tuple[str, str, int], _Frame] = {}
+        kept, last_windows = self._kept, {clip.camera: window for window, clip in enumerate(clips)}
         for window, clip in enumerate(clips):
+            keeps = window == last_windows[clip.camera] and 1 < len(clip.frames) <= _LONGEST_KEPT_WINDOW
             for place, number in enumerate(clip.frames):
-                frame = cameras[clip.camera].setdefault((clip.video.path, number), _Frame(clip, number, []))
-                frame.places.append((window, place))
-        self._most_idle = max(self._most_idle, len(cameras) + _SPARE_DECODERS)
-        jobs: list[list[_Frame]] = []
-        for wanted in cameras.values():
-            length, group = len(wanted) / max(1, self._threads // len(cameras)), ("", 0)
-            jobs.append([])
-            for (path, number), frame in sorted(wanted.items()):
-                previous, group = group, (path, frame.clip.video.start_of.item(number))
-                if len(jobs[-1]) >= length and group != previous:
-                    jobs.append([])
-                jobs[-1].append(frame)
-        return jobs
+                if (key := (clip.camera, clip.video.path, number)) not in frames:
+                    frames[key] = _Frame(clip, number, [], kept.get(key))
+                frames[key].places.append((window, place))
+                frames[key].is_kept = keeps
+        self._most_idle = max(self._most_idle, len(last_windows) + self._threads + _SPARE_DECODERS)
+        return frames
+
+    def _shares(self, frames: Mapping[tuple[str, str, int], _Frame]) -> list[deque[_Group]]:
+        """What each thread begins with: whole cameras, or runs of one where there are threads to spare."""
+        cameras: dict[str, dict[tuple[str, int], _Group]] = defaultdict(lambda: defaultdict(list))
+        for (camera, path, number), frame in sorted(frames.items()):
+            cameras[camera][path, frame.clip.video.start_of.item(number)].append(frame)
+        shares: list[deque[_Group]] = [deque() for _ in range(self._threads)]
+        parts = max(1, self._threads // len(cameras))
+        for camera_at, groups in enumerate(cameras.values()):
+            for at, group in enumerate(groups.values()):
+                shares[(camera_at * parts + at * parts // len(groups)) % self._threads].append(group)
+        return [share for share in shares if share]
 
     @contextlib.contextmanager
-    def _tools(self, clip: Clip) -> Iterator[tuple[Decoder, Converter]]:
-        key = clip.camera, clip.video.codec, clip.video.colours
+    def _tools(self, lane: str | int, video: VideoIndex) -> Iterator[tuple[Decoder, Converter]]:
+        """A lane gets the decoder that it had last, which may be able to continue without a keyframe."""
+        key = lane, video.codec, video.colours
         with self._lock:
             at = next((at for at, idle in enumerate(self._idle) if idle[0] == key), None)
             tools = None if at is None else self._idle.pop(at)
-        tools = tools or (key, Decoder(clip.video), Converter())
+        tools = tools or (key, Decoder(video), Converter())
         yield tools[1:]
         with self._lock:
             self._idle = [tools, *self._idle][: self._most_idle]
 
-    def _decode(self, job: list[_Frame], clips: Sequence[Clip], windows: list[Any], dtype: Any) -> None:
-        table = self._depth_tables.get(job[0].clip.camera)
+    def _place(
+        self, frame: Any, wanted: _Frame, converter: Converter, clips: Sequence[Clip], windows: list[Any], dtype: Any
+    ) -> None:
+        video, table = wanted.clip.video, self._depth_tables.get(wanted.clip.camera)
         channels, dtype = (3, dtype) if table is None else (1, np.float32)
-        for wanted in job:
-            clip = wanted.clip
-            with self._tools(clip) as (decoder, converter):
-                before = decoder.decoded
-                with span("decode"):
-                    frame = decoder.frame(clip.video, wanted.number, clip.packets)
-                count("frames_decoded", decoder.decoded - before)
-                with span("assemble"):
-                    turns = clip.video.quarter_turns
-                    shape = channels, *(frame.height, frame.width)[:: -1 if turns % 2 else 1]
-                    with self._lock:
-                        for window, _ in wanted.places:
-                            if windows[window] is None:
-                                windows[window] = self.buffers.take((len(clips[window].frames), *shape), dtype)
-                    first, *copies = (windows[window][place] for window, place in wanted.places)
-                    if any(each.shape != shape for each in (first, *copies)):
-                        raise DatasetError(f"{clip.video.name} changes its size at frame {wanted.number}")
-                    converter.write(frame, np.rot90(first, -turns, (1, 2)) if turns else first, table)
-                    for copy in copies:
-                        np.copyto(copy, first)
+        turns = video.quarter_turns
+        shape = channels, *(frame.height, frame.width)[:: -1 if turns % 2 else 1]
+        with self._lock:
+            for window, _ in wanted.places:
+                if windows[window] is None:
+                    windows[window] = self.buffers.take((len(clips[window].frames), *shape), dtype)
+        places = [windows[window][place] for window, place in wanted.places]
+        if any(each.shape != shape for each in places):
+            raise DatasetError(f"{video.name} changes its size at frame {wanted.number}")
+        first, *copies = (np.rot90(each, -turns, (1, 2)) for each in places) if turns else places
+        converter.write(frame, first, table)
+        for copy in copies:
+            np.copyto(copy, first)
+
+
+def _groups_for(thread: int, shares: Sequence[deque[_Group]]) -> Iterator[tuple[str | int, _Group]]:
+    """A thread's own groups, then the last ones of whoever has most left: some cameras cost more than others.
+
+    Each comes with its lane. An owner keeps its next group, which its decoder may be in the middle of.
+    """
+    with contextlib.suppress(IndexError):
+        while True:
+            group = shares[thread].popleft()
+            yield group[0].clip.camera, group
+    while len(busiest := max(shares, key=len)) > 1:
+        with contextlib.suppress(IndexError):  # its owner took it meanwhile
+            yield thread, busiest.pop()
+
+
+def _decoded(wanted: _Frame, decoder: Decoder) -> Any:
+    if (frame := wanted.decoded) is None:
+        before = decoder.decoded
+        with span("decode"):
+            frame = decoder.frame(wanted.clip.video, wanted.number, wanted.clip.packets)
+        count("frames_decoded", decoder.decoded - before)
+    wanted.decoded = frame if wanted.is_kept else None
+    return frame

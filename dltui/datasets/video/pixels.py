@@ -15,21 +15,20 @@ _OTHER_MATRICES = (1, 4, 7, 9)  # BT.709, FCC, SMPTE 240M and BT.2020, which the
 _FULL_RANGE = 2
 _DEPTH_FORMAT = "gray12le"
 _FULL_SCALE = np.float32(255)
-_RGB_PLANES = (2, 0, 1)  # of gbrp
+_BYTE = np.dtype(np.uint8)
 
 
-def plane(frame: Any, number: int, dtype: Any = np.uint8, channels: int = 1) -> Any:
-    own = frame.planes[number]
-    rows = np.frombuffer(own, dtype, own.height * own.line_size // np.dtype(dtype).itemsize).reshape(own.height, -1)
-    return rows[:, : own.width * channels]
+def _rows_of(plane: Any, dtype: Any = _BYTE, channels: int = 1) -> Any:
+    return np.ndarray((plane.height, plane.width * channels), dtype, plane, 0, (plane.line_size, dtype.itemsize))
 
 
 def planar_channels(frame: Any) -> list[Any]:
-    return [plane(frame, number) for number in _RGB_PLANES]
+    green, blue, red = frame.planes
+    return [_rows_of(red), _rows_of(green), _rows_of(blue)]
 
 
 def _packed_channels(frame: Any) -> Any:
-    return plane(frame, 0, channels=3).reshape(frame.height, frame.width, 3).transpose(2, 0, 1)
+    return _rows_of(frame.planes[0], channels=3).reshape(frame.height, frame.width, 3).transpose(2, 0, 1)
 
 
 @functools.cache
@@ -62,7 +61,7 @@ class Converter:
         if depth_table is not None:
             if frame.format.name != _DEPTH_FORMAT:
                 frame = self._reformatter.reformat(frame, format=_DEPTH_FORMAT, **ONE_THREAD)
-            np.take(depth_table, plane(frame, 0, np.uint16), out=out[0], mode="clip")
+            np.take(depth_table, _rows_of(frame.planes[0], np.dtype(np.uint16)), out=out[0], mode="clip")
             return
         options = ONE_THREAD or _colours_of(frame)
         if _planar_is_exact(frame.format.name, frame.width, frame.height):
@@ -75,7 +74,6 @@ class Converter:
 
 
 def copy_pixels(pixels: Any, out: Any) -> None:
-    if pixels.dtype == out.dtype:
-        np.copyto(out, pixels)
-    else:
-        np.divide(pixels, _FULL_SCALE, out=out)
+    np.copyto(out, pixels)
+    if pixels.dtype != out.dtype:
+        out /= _FULL_SCALE  # faster than a division that also casts

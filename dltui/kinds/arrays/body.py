@@ -10,6 +10,7 @@ from dltui.datasets.array_sets import ArrayFields, Field, NpyFiles, fields_of
 from dltui.datasets.arrays import Stored, hdf5_arrays, npy_array, token_array
 from dltui.datasets.choosing import Chosen
 from dltui.datasets.columns import Columns
+from dltui.datasets.folders import first_few
 from dltui.datasets.libraries import library
 from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
@@ -17,16 +18,12 @@ from dltui.kinds.files import files_of
 from dltui.kinds.records import load_samples
 from dltui.workloads import Context, UsageError, Workload, note_failure
 
-_MANY_FILES, _SMALL_BYTES, _NAMED = 16, 4 << 20, 4
+_MANY_FILES, _SMALL_BYTES = 16, 4 << 20
 _LEAST_TOKENS = 1 << 14
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["h5py"]
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + ", and more" * (len(names) > _NAMED)
 
 
 def _is_one_file_a_sample(chosen: Chosen, sample: str) -> bool:
@@ -90,7 +87,7 @@ def build(context: Context) -> Workload:
     }
     samples = len(next(iter(fields.values())))
     if others := [name for name, field in fields.items() if len(field) != samples]:
-        context.warn(f"Passed over, as they do not have {samples:,} samples: {_listed(others)}.")
+        context.warn(f"Passed over, as they do not have {samples:,} samples: {first_few(others)}.")
     kept = {name: field for name, field in fields.items() if name not in others}
-    detail = f"{samples:,} {'arrays' if sample == 'array' else 'rows'} of {_listed(list(kept))}"
+    detail = f"{samples:,} {'arrays' if sample == 'array' else 'rows'} of {first_few(list(kept))}"
     return load_samples(ArrayFields(kept), Collator(), context, detail)

@@ -11,6 +11,7 @@ from typing import Any
 
 from dltui.datasets.choosing import Chosen
 from dltui.datasets.columns import Columns
+from dltui.datasets.folders import first_few
 from dltui.datasets.streams import Turn
 from dltui.datasets.tables.arrow import ArrowFile, parquet_pieces
 from dltui.datasets.tables.indexed import IndexedTable, Workshop
@@ -21,7 +22,7 @@ from dltui.kinds.table.datasets_backend import IndexedFiles, StreamedFile
 from dltui.workloads import Context, Workload
 
 _MOST_INDEXED_BYTES = 2 << 30
-_MOST_COMPARED, _ROWS_COMPARED, _ALIKE, _NAMED = 64, 32, 0.7, 3
+_MOST_COMPARED, _ROWS_COMPARED, _ALIKE = 64, 32, 0.7
 _READERS = {"Arrow": ArrowFile, "JSON Lines": TextFile, "CSV": CsvFile}
 
 
@@ -49,8 +50,7 @@ def _of_one_table(chosen: Chosen, context: Context) -> Chosen:
     wanted = found[largest := max(sizes, key=sizes.__getitem__, default=chosen.names[0])]
     others = [name for name in sizes if len(found[name] & wanted) < _ALIKE * len(found[name] | wanted)]
     if others:
-        named = ", ".join(others[:_NAMED]) + ", and more" * (len(others) > _NAMED)
-        context.warn(f"Passed over, as their columns differ from those of {largest}: {named}.")
+        context.warn(f"Passed over, as their columns differ from those of {largest}: {first_few(others)}.")
     return replace(chosen, names=[name for name in chosen.names if name not in others])
 
 
