@@ -72,7 +72,7 @@ LEROBOT = Activity(
     "`dltui check DATASET` says whether the videos are slow to seek.",
     (1.3, 3),
 )
-LEROBOT_PLACES = r"lerobot/(video_utils\.py|dataset_reader\.py:\d+ in _(query|get_query))"
+LEROBOT_PLACES = r"lerobot/(video_utils\.py|dataset_reader\.py:\d+ in (_query|_get_query|<genexpr>))"
 """Its own lines are the ones at work where a script uses its dataset as it is. Several cameras decode on threads."""
 THREADS = Activity(
     "waiting for threads", r"threading\.|concurrent\.futures|queue\.|multiprocessing\.", nature="waiting"
