@@ -1,5 +1,6 @@
 """What `dltui run` costs a job, and what retuning gives one."""
 
+import json
 import subprocess
 import sys
 import time
@@ -19,6 +20,14 @@ STARVED = """
     for batch in torch.utils.data.DataLoader(Remote(), 8, shuffle=True, num_workers=1):
         time.sleep(0.01)
 """
+
+
+def call_costs():
+    costs = json.loads(cli("run", "--headless", "--", sys.executable, HERE / "call_costs.py").stdout)
+    peer = costs.pop("stopwatch")
+    for name, ns in costs.items():
+        target = "<=", 3 if name.startswith("watch") else 10
+        report(f"added to a call by {name} / by a stopwatch", ns / peer, target, f"{ns:.0f} ns / {peer:.0f} ns")
 
 
 def overhead():
@@ -53,4 +62,4 @@ def retuning():
 
 
 if __name__ == "__main__":
-    main(__doc__, overhead, retuning)
+    main(__doc__, call_costs, overhead, retuning)

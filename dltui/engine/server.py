@@ -28,8 +28,7 @@ from dltui.protocol.wire import encode
 from dltui.session.fold import MALFORMED
 from dltui.version import VERSION
 
-TICK_S = 0.5
-_EAGER_TICK_S = 0.125
+_TICK_S, _EAGER_TICK_S, _CALM_TICK_S = 0.5, 0.125, 1.0
 _MAX_RECORD_BYTES = 64 << 20
 
 
@@ -98,15 +97,16 @@ class Engine:
         self.flush()
 
     async def _tick(self) -> None:
-        sampled = -TICK_S
+        sampled = -_TICK_S
         while True:
             now = self.recorder.now()
-            if now - sampled >= TICK_S - _EAGER_TICK_S / 2:
+            if now - sampled >= _TICK_S - _EAGER_TICK_S / 2:
                 sampled = now
                 for action in (self.sampler.tick, *self.on_tick):
                     self.guarded(action)
             self.guarded(self.flush)
-            await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else TICK_S)
+            is_calm = self.recorder.node.is_calm and not self.sampler.is_frugal
+            await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else _CALM_TICK_S if is_calm else _TICK_S)
 
     def guarded(self, action: Callable[[], object]) -> None:
         """A fault in one figure must not end the session."""

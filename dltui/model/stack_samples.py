@@ -20,20 +20,21 @@ class StackSample(NamedTuple):
     stage: str
     """The open stage, or TRANSFORM anywhere in a Compose."""
     is_users: bool = True
+    callers: tuple[str, ...] = ()
+    """The places in the user's code that led there, outermost first."""
 
     @property
     def key(self) -> str:
-        return "|".join(
-            (self.area, "u" * self.is_users, self.place.replace("|", " "), " ".join(self.calls), self.stage)
-        )
+        users = "\t".join(("u", *self.callers)).replace("|", " ") if self.is_users else ""
+        return "|".join((self.area, users, self.place.replace("|", " "), " ".join(self.calls), self.stage))
 
     @classmethod
     def of_key(cls, key: str) -> StackSample | None:
         """None for the key under which samples are counted once there are too many different ones."""
-        if len(parts := key.split("|", 4)) < len(cls._fields):
+        if len(parts := key.split("|", 4)) < 5:
             return None
         area, users, place, calls, stage = parts
-        return cls(area, place, tuple(calls.split()), stage, bool(users))
+        return cls(area, place, tuple(calls.split()), stage, bool(users), tuple(users.split("\t")[1:]))
 
     @property
     def line(self) -> str:

@@ -361,6 +361,17 @@ class Queues(TypedDict):
     warmup: bool
 
 
+LaneCells = tuple[int, str, list[tuple[float, float]]]
+"""The number of the first cell, the cells as `model.lanes` describes them, and when fetches were unusually slow."""
+
+
+class Lanes(TypedDict):
+    """What the consumer and each worker did, by tenths of a second."""
+
+    type: Literal["lanes"]
+    lanes: dict[str, LaneCells]
+
+
 class Usage(TypedDict):
     """What the consumer and its descendants used."""
 
@@ -454,6 +465,7 @@ TrialEvent = (
     | Order
     | Epochs
     | Queues
+    | Lanes
     | Usage
     | Waiting
     | Setup

@@ -90,6 +90,16 @@ class Timeline(TypedDict):
     slices: list[tuple[str, str, int, int]]
 
 
+class Lane(TypedDict):
+    type: Literal["lane"]
+    name: str
+    readings: list[tuple[int, int | None, int]]
+    """Moments, each with the time so far in fetches or calls, and on a core. The first repeats the last record's."""
+    delay_ns: int | None
+    """How long a worker has waited for a core since its last record."""
+    slow: list[tuple[int, int]]
+
+
 class Worker(TypedDict):
     type: Literal["worker"]
     id: int
@@ -189,6 +199,7 @@ Record = (
     | Failures
     | Queues
     | Timeline
+    | Lane
     | Worker
     | Unprobed
     | Fingerprints

@@ -11,7 +11,7 @@ import json
 import zlib
 from pathlib import Path
 
-from dltui.session import fold, series, state, totals
+from dltui.session import fold, lanes, series, state, totals
 from dltui.session.log import open_private
 from dltui.session.packing import unpack
 from dltui.session.state import Node
@@ -24,7 +24,7 @@ _MOST_BYTES = 1 << 30
 @functools.cache
 def _edition() -> str:
     """Changes with the code that builds the state."""
-    sources = (Path(module.__file__ or "").read_bytes() for module in (fold, series, state, totals))
+    sources = (Path(module.__file__ or "").read_bytes() for module in (fold, lanes, series, state, totals))
     return f"{zlib.crc32(b''.join(sources)):08x}"
 
 

@@ -13,6 +13,7 @@ from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
+from dltui.session.lanes import Lane
 from dltui.session.log import Line
 from dltui.session.packing import unpack
 from dltui.session.series import Series, Trend
@@ -92,6 +93,8 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
             _work(trial, event)
         case "queues":
             _queues(node, trial, event, t)
+        case "lanes":
+            _lanes(node, trial, event)
         case "usage":
             _usage(node, trial, event, t)
         case "order":
@@ -343,6 +346,13 @@ def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
             totals.put_ns += queue.get("put_ns", 0)
             totals.gets += queue.get("gets", 0)
             totals.get_ns += queue.get("get_ns", 0)
+
+
+def _lanes(node: Node, trial: Trial, event: events.Lanes) -> None:
+    lanes = node.lanes.setdefault(trial.loader_key, {})
+    for name, (first, cells, slow) in event["lanes"].items():
+        name = _bounded(lanes, name)
+        lanes[name] = lanes.get(name, Lane()).with_cells(unpack(int, first), cells, slow)
 
 
 def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:

@@ -7,11 +7,13 @@ from typing import Any
 
 from dltui.model.knobs import Knob
 from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
+from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
 from dltui.session.totals import Totals, added
 
 ENDED = ("done", "stopped", "failed")
 _PERIOD_NS = 120 * 10**9
+_YOUNG_S = 15
 
 
 def is_training(loader_name: str) -> bool:
@@ -219,6 +221,8 @@ class Node:
     trials: list[Trial] = field(default_factory=list)
     charts: dict[str, dict[str, Series]] = field(default_factory=dict)
     """Each rank and loader's charts, which run on across its trials."""
+    lanes: dict[str, dict[str, Lane]] = field(default_factory=dict)
+    """Likewise its consumer's and its workers' timelines."""
     system: dict[str, Any] = field(default_factory=dict)
     """The latest reading of the machine."""
     gpu_series: dict[str, Series] = field(default_factory=dict)
@@ -235,3 +239,9 @@ class Node:
     level: str = ""
     how_to_see_more: str = ""
     job_ended: bool = False
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether its newest trial has been going for so long that once a second is often enough to look at it."""
+        newest = self.trials[-1] if self.trials else None
+        return newest is not None and not self.activity and self.t - (newest.measuring_since or newest.began) > _YOUNG_S

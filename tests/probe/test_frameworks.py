@@ -28,7 +28,7 @@ LIGHTNING = """
         def val_dataloader(self):
             return DataLoader(TensorDataset(torch.ones(12, 3)), 4)
 
-    options = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False, num_sanity_val_steps=0)
+    options = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False)
     lightning.Trainer(max_epochs=2, accelerator="cpu", reload_dataloaders_every_n_epochs=1, **options).fit(Model())
 """
 TRAINER = """
@@ -74,10 +74,11 @@ ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes", "1
 
 
 # Each loader's warm-up is left out: three batches, or the four that two workers load ahead.
+# Lightning's sanity check is the validation's warm-up. It comes first, and yet the training is trial 1.
 @pytest.mark.parametrize(
     ("library", "launcher", "script", "expected"),
     [
-        ("lightning", [], LIGHTNING, {"train": 80 - 12, "val": 24 - 12}),
+        ("lightning", [], LIGHTNING, {"train": 80 - 12, "val": 24}),
         ("transformers", ACCELERATE, TRAINER, {"train": 80 - 12, "val": 24 - 12}),
         ("datasets", [], STREAMING, {"train": 80 - 16}),
         ("webdataset", [], WEBDATASET, {"train": 80 - 16}),

@@ -20,7 +20,7 @@ class Consumer:
     def __init__(self, monkeypatch, warmup):
         self.now, self.sent = MS, []
         monkeypatch.setattr(loader_meter, "perf_counter_ns", lambda: self.now)
-        connection = SimpleNamespace(reporters=[], send=lambda record, *_: self.sent.append(record))
+        connection = SimpleNamespace(reporters=[], hurry=lambda: None, send=lambda record, *_: self.sent.append(record))
         self.meter = LoaderMeter(Reporter(connection, "key"), 0.01, pytest.fail)
         self.meter.warmup = warmup
 
@@ -106,7 +106,7 @@ def test_a_trial_and_a_job_count_the_same_loader_alike(loader):
     def counted():
         trial = newest_session().entries()[0].trial
         totals, kinds = trial.totals(), {name.partition(".")[0] for name in trial.totals().counts}
-        return trial.warmup_calls, totals.calls, totals.samples, totals.order.n, kinds - left_to_chance
+        return trial.warmup_calls, totals.calls, totals.samples, totals.order.n > 0, kinds - left_to_chance
 
     watched(sys.executable, script := write("both.py", code))
     in_the_job = counted()

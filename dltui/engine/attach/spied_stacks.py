@@ -97,9 +97,10 @@ class StackReader:
 
     def _add(self, reading: Reading, frames: list[Frame], area: str, count: int) -> None:
         if frames:
-            sample, line = sample_of(frames, area, "", self._text_of)
+            sample, lines = sample_of(frames, area, "", self._text_of)
             reading.stacks[sample.key] += count
-            self._note_line(reading, line, "loads" if area == LOADING else "samples")
+            for line in lines:
+                self._note_line(reading, line, "loads" if area == LOADING else "samples")
 
     def of_worker(self, stacks: Counter[Stack]) -> Reading:
         reading = Reading()

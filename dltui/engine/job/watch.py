@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dltui.engine.futures import settle
 from dltui.engine.recording.ingest import TrialIngest
@@ -13,6 +13,7 @@ from dltui.protocol.records import Answer, Envelope, GpuChoice, Loader, Record
 from dltui.workloads.dataloader_knobs import LIVE_KNOBS
 
 GONE_FOR_S = 2
+_SANITY_CALLS, _SANITY_S = 8, 45  # past either, it is an evaluation or it hangs
 _KEPT_IF_EARLY, _MOST_EARLY = ("setup", "hazard", "failures", "unprobed"), 10_000
 
 
@@ -28,14 +29,24 @@ class Watched:
     """Its workers that are older than the probe."""
 
 
+@dataclass
+class _Held:
+    record: Loader
+    probe: asyncio.StreamWriter
+    since: float
+    calls: int = 0
+    envelopes: list[Envelope] = field(default_factory=list)
+
+
 class Job:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.loaders: dict[str, Watched] = {}
         self._early: list[Envelope] = []
         """What came before its loader was announced, as workers may be at work while `iter()` still runs."""
+        self._held: dict[str, _Held] = {}
         engine.on_other_record = self._take
-        engine.on_tick.append(self._notice_exits)
+        engine.on_tick += [self._notice_exits, self._release_overdue]
 
     def named(self, name: str) -> list[Watched]:
         """That loader on each rank that still runs."""
@@ -44,9 +55,38 @@ class Job:
     def _take(self, envelope: Envelope, probe: asyncio.StreamWriter) -> None:
         record = envelope["record"]
         if record["type"] == "loader":
-            self._begin(envelope["reporter"], record, probe)
+            self._announce(envelope["reporter"], record, probe)
+        elif held := self._held.get(envelope["reporter"]):
+            held.envelopes.append(envelope)
+            held.calls += sum(record["latency"][-1]) if record["type"] == "calls" else 0
+            if held.calls > _SANITY_CALLS or record["type"] == "failures":
+                self._release(envelope["reporter"])
         elif record["type"] in _KEPT_IF_EARLY and len(self._early) < _MOST_EARLY:
             self._early.append(envelope)
+
+    def _announce(self, reporter: str, record: Loader, probe: asyncio.StreamWriter) -> None:
+        """A framework tries a few validation batches before it trains. Their trial comes after the training's."""
+        pid, node = record["pid"], self.engine.recorder.node
+        if reporter in self._held:
+            self._release(reporter)
+        is_first = node.attached is None and all(each.pid != pid for each in self.loaders.values())
+        if is_first and record["name"].startswith("val ("):
+            self._held[reporter] = _Held(record, probe, self.engine.recorder.now())
+            return
+        self._begin(reporter, record, probe)
+        for other in [other for other, held in self._held.items() if held.record["pid"] == pid]:
+            self._release(other)
+
+    def _release(self, reporter: str) -> None:
+        held = self._held.pop(reporter)
+        self._begin(reporter, held.record, held.probe)
+        for envelope in held.envelopes:
+            self.engine.ingests[reporter].take(envelope["record"], envelope["at"])
+
+    def _release_overdue(self) -> None:
+        now = self.engine.recorder.now()
+        for reporter in [reporter for reporter, held in self._held.items() if now - held.since > _SANITY_S]:
+            self._release(reporter)
 
     def _begin(self, reporter: str, record: Loader, probe: asyncio.StreamWriter) -> None:
         engine, pid = self.engine, record["pid"]
@@ -115,5 +155,7 @@ class Job:
                     self._end(reporter, "done")
 
     def end_all(self, status: Ending, error: str | None = None) -> None:
+        for reporter in tuple(self._held):
+            self._release(reporter)
         for reporter in tuple(self.loaders):
             self._end(reporter, status, error)

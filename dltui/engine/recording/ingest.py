@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from dltui.analysis.resource_fit import BatchCost
 from dltui.engine.recording.duplicates import DuplicateFinder
+from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.histogram import Histogram
 from dltui.model.stack_samples import STEP_AREAS, StackSample
@@ -59,6 +60,7 @@ class TrialIngest:
         self._samples: list[records.Samples] = []
         self._failures: list[records.Failure] = []
         self._counts_from = self._counts_until = math.inf
+        self._lanes = LaneBuilder(recorder.seconds)
         self._duplicates = DuplicateFinder()
         self._named: set[tuple[str | None, ...]] = set()
 
@@ -81,6 +83,8 @@ class TrialIngest:
                 self.record({"type": "queues", "queues": record["queues"], "warmup": not self._counts(at)}, t)
             case "timeline":
                 recorder.keep_slices(self.trial.id, record["slices"])
+            case "lane":
+                self._lanes.take(record)
             case "fingerprints" | "generators":
                 if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.sample_faults:
                     self.record(hazard, t)
@@ -116,6 +120,8 @@ class TrialIngest:
             self.record(self._merged(work, samples))
         if failures:
             self._record_failures(failures)
+        if lanes := self._lanes.event():
+            self.record(lanes)
 
     def _counts(self, at: int) -> bool:
         return self._counts_from <= at < self._counts_until

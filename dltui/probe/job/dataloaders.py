@@ -245,6 +245,12 @@ class JobDataLoaders:
 
     @transparent
     def _next(self, original: Any, iterator: Any) -> Any:
+        held = iterator.__dict__
+        watched = held.get(_WATCHED)
+        if watched and watched.meter.calls_in_epoch < watched.meter.plain_until and not watched.is_due:
+            is_as_made = retune.RELAY not in held and sampler_pace.PACED not in held
+            advance = original if is_as_made else functools.partial(retune.advance, original)
+            return watched.plain.plain_call(advance, iterator)
         watched = None if worker.in_worker else self._watched_at_call(iterator)
         if watched is None:
             return retune.advance(original, iterator)
@@ -307,7 +313,8 @@ def _stop_workers(
 
 
 def _take_up(watched: WatchedDataLoader, iterator_fields: dict[str, Any]) -> None:
-    iterator_fields[_WATCHED], watched.meter.between_epochs = watched, True
+    iterator_fields[_WATCHED] = watched
+    watched.meter.expect_epoch()
     watched.describe(watched.owner(), iterator_fields.get("_num_workers", 0), iterator_fields.get("_prefetch_factor"))
     if calls_made := iterator_fields.get("_num_yielded"):
         watched.meter.join_epoch(calls_made)

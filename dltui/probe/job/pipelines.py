@@ -44,7 +44,7 @@ class JobPipelines:
         if loader is None:
             return None
         loader.belongs_to(None)
-        loader.meter.between_epochs = True
+        loader.meter.expect_epoch()
         loader.announce({}, Warmup.usual())
         return loader.reporter
 

@@ -16,11 +16,11 @@ class StepTimer:
     def __init__(self, reporter: Reporter) -> None:
         self.open: tuple[ThreadTimes, int, int] | None = None
         self._reporter = reporter
-        self._sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
+        self.sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
 
     def begin(self) -> None:
-        if weight := self._sampling.next_weight():
-            self._sampling.note_cost(weight, thread_times.COST_NS)
+        if weight := self.sampling.next_weight():
+            self.sampling.note_cost(weight, thread_times.COST_NS)
             self.open = ThreadTimes.now(), weight, threading.get_ident()
 
     def end(self) -> None:

@@ -53,7 +53,7 @@ def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
         identity = Identity(str(name), f"{kind.__name__} at {Origin.here().site}", "iterable")
         if loader := probe.registry.find_or_add(WatchedLoader, name, lambda _: True, identity):
             loader.announce({}, Warmup.usual())
-            loader.meter.between_epochs = True
+            loader.meter.expect_epoch()
             watched.append(cast("Iterable[T]", stand_in(iterable, loader)))
 
     probe.registry.connection.guarded(wrap)

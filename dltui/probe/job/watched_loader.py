@@ -8,11 +8,13 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
 from dltui.probe.job.gpu_events import GpuEvents, gpu_choice
 from dltui.probe.job.naming import where_opened
+from dltui.probe.job.plain_calls import PlainCalls
 from dltui.probe.job.steps import StepTimer
 from dltui.probe.measure.collector import CollectorGauge, turn
 from dltui.probe.measure.loader_meter import BatchSource, LoaderMeter
@@ -50,7 +52,11 @@ class WatchedLoader:
         self._knobs: dict[str, int] | None = None
         self._stacks = StackGauge(lambda: self.meter.in_call_since, self.meter.stepping_since).watch(reporter)
         self._steps = StepTimer(reporter)
+        self.plain = PlainCalls(self.meter, self._steps, source)
         self._gpu = GpuEvents(reporter) if os.environ.get(GPU_EVENTS_VARIABLE) else None
+        self._has_plain_calls = identity.kind in ("iterable", "dataloader") and self._gpu is None
+        if identity.kind == "iterable":
+            reporter.is_in_loading_call = lambda: self.meter.in_call_since is not None
         self._opened_at: SourceLine | None = None
         CollectorGauge(reporter, lambda: turn.meter is self.meter)
 
@@ -101,7 +107,7 @@ class WatchedLoader:
         if self.reporter.connection.lost:
             kwargs.pop("ends", None)
             return advance(*args, **kwargs)
-        self._stacks.consumer = threading.get_ident()
+        began, self._stacks.consumer = perf_counter_ns(), threading.get_ident()
         guarded = self.reporter.connection.guarded
         if self._steps.open:
             guarded(self._steps.end)
@@ -112,4 +118,6 @@ class WatchedLoader:
             self._gpu.after_call()
         guarded(self._steps.begin)
         set_process_reporter(self.reporter)  # spans in the training step count for the loader that fed it
+        if self._has_plain_calls:
+            guarded(partial(self.plain.allow_after, item, began))
         return item

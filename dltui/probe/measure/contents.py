@@ -72,12 +72,12 @@ class ContentsReader:
 
     def __init__(self, reporter: Reporter, worker: int | None) -> None:
         self._reporter, self._worker = reporter, worker
-        self._sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
+        self.sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
         self._looks = self._reports = 0
 
     def is_due(self) -> int:
         """How many batches this one stands for; 0 if it is not looked at."""
-        weight = self._sampling.next_weight()
+        weight = self.sampling.next_weight()
         return weight if weight >= _SHORTEST_STRIDE or not self._looks else 0
 
     def look(self, batch: Any, indices: Any, weight: int) -> None:
@@ -100,7 +100,7 @@ class ContentsReader:
         for name, array in floats.items():
             if self._reports < _MOST_REPORTS and not any(word in name.lower() for word in _MEANT_TO_BE_INFINITE):
                 self._check_values(name, array, indices)
-        self._sampling.note_cost(weight, perf_counter_ns() - began)
+        self.sampling.note_cost(weight, perf_counter_ns() - began)
 
     def _check_values(self, name: str, array: Any, indices: Any) -> None:
         values = numbers_in(array, _VALUES_OF_A_FIELD, self._looks * 7919) or []

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 from dltui.probe.measure import thread_times
 from dltui.probe.measure.batches import OrderReader, count_samples
 from dltui.probe.measure.collector import turn
+from dltui.probe.measure.lanes import LaneGauge
+from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.openings import EpochOpening
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.thread_times import ThreadTimes
@@ -17,9 +19,11 @@ from dltui.probe.measure.weighing import Weigher
 from dltui.probe.safety.patching import transparent
 from dltui.probe.transport.pacing import switch_interval
 from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.events import CONSUMER
 
 _LONGEST_STRIDE = 100_000
 _OPENINGS = 6
+_IN_USE_NS = 500_000_000
 
 
 class BatchSource(Protocol):
@@ -29,6 +33,7 @@ class BatchSource(Protocol):
 
     def take_indices(self) -> list[int] | None: ...
     def paths_of(self, indices: list[int]) -> list[str]: ...
+    def passing_over(self, is_alike: Likeness) -> Likeness: ...
 
 
 class LoaderMeter:
@@ -55,10 +60,16 @@ class LoaderMeter:
         self._on_fault, self._source = on_fault, source
         self._sampling = None if source else Sampling(budget, _LONGEST_STRIDE)
         self._weigher = Weigher(reporter, budget / 2)
+        self.samplings = [self._weigher.sampling, *filter(None, [self._sampling])]
+        """They are told of plain calls afterwards."""
+        self.plain_until = 0
+        """Calls before this one of the epoch need only be timed and counted."""
+        self._plain_from: int | None = None
+        self._turns_kept = 0
         self._order: OrderReader | None = None
         self._epoch_began: int | None = None
         self._epoch_is_whole = self._has_failed = False
-        self._last_end = 0
+        self.last_end = self.last_call_ns = self.last_samples = 0
         self.last_length: int | None = None
         """The calls of the last epoch that was taken to its end."""
         self._opening: EpochOpening | None = None
@@ -70,17 +81,21 @@ class LoaderMeter:
         self._told_position: tuple[int, int, bool] | None = None
         self._calls_at_last_report = 0
         reporter.gauges.append(self)
+        LaneGauge(CONSUMER, self._waited_ns).watch(reporter)
 
     def start_again(self, warmup: Warmup) -> None:
         """For a trial with other settings, maybe in mid-epoch."""
         with self.reporter.lock:
             self.finish()
+            self.plain_until = 0
+            self.reporter.connection.hurry()
             self.reporter.calls.count = 0
             self.warmup, self.reporter.measuring = warmup, False
             self._openings_left, self._told_position = _OPENINGS, None
 
     def begin_measuring(self) -> None:
         self._epoch_is_whole = False
+        self.reporter.connection.hurry()
         self.reporter.begin_measuring()
 
     def finish(self) -> None:
@@ -92,7 +107,16 @@ class LoaderMeter:
     def sample(self) -> None:
         pass
 
+    def _waited_ns(self, now: int) -> int | None:
+        with self.reporter.lock:
+            waited, since = self.reporter.calls.waited_so_far(), self.in_call_since
+        if since is not None:
+            return waited + max(0, now - since)
+        is_in_use = now - self.last_end < _IN_USE_NS or (turn.meter is self and not self.between_epochs)
+        return waited if is_in_use else None
+
     def report(self, reporter: Reporter) -> None:
+        self.plain_until = 0  # the calls may have become far slower since these were allowed
         epoch, calls, ended = position = self.epochs_begun, self.calls_in_epoch, self.epoch_is_over
         told, is_still = self._told_position, calls == self._calls_at_last_report
         self._calls_at_last_report = calls
@@ -102,15 +126,16 @@ class LoaderMeter:
 
     def stepping_since(self) -> int | None:
         """When the consumer's step began, if it is in one and this loader was the last that it called."""
-        return self._last_end if turn.meter is self and self.in_call_since is None and self.epochs_begun else None
+        return self.last_end if turn.meter is self and self.in_call_since is None and self.epochs_begun else None
 
     def take_turn(self, now: int) -> None:
         """The consumer comes from another loader. One that is called inside another's call takes no time from it."""
         last, turn.meter = turn.meter, self
         if last is self or not isinstance(last, LoaderMeter):
             return
+        last.plain_until = self._turns_kept = 0
         if self._turn_lost_at is not None:
-            self._away_ns += max(0, last._last_end - self._turn_lost_at)
+            self._away_ns += max(0, last.last_end - self._turn_lost_at)
         self._turn_lost_at, last._turn_lost_at = None, now if last.in_call_since is None else None
 
     def note_workers_stopped(self, began: int) -> None:
@@ -132,6 +157,7 @@ class LoaderMeter:
 
     def begin_epoch(self, began: int, opened: int) -> None:
         """`iter()` took from `began` to `opened`."""
+        self._end_plain_calls()
         self.take_turn(began)
         self._count_epoch_at_last_call()
         self._tell_opening()
@@ -170,13 +196,18 @@ class LoaderMeter:
         if opening and self.calls_in_epoch:
             self.reporter.emit(opening.event())
 
+    def expect_epoch(self) -> None:
+        """The next call begins one."""
+        self.between_epochs, self.plain_until = True, 0
+
     def join_epoch(self, calls_made: int) -> None:
         """Start in mid-epoch. This epoch's start, length and order stay unknown."""
+        self._end_plain_calls()
         self.skip_to_now()
         self._enter_epoch(None, calls_made, perf_counter_ns())
 
     def _enter_epoch(self, began: int | None, calls_made: int, now: int) -> None:
-        self._epoch_began, self.calls_in_epoch, self._last_end = began, calls_made, now
+        self._epoch_began, self.calls_in_epoch, self.last_end = began, calls_made, now
         self.epochs_begun += 1
         self._order = None
         self.between_epochs = self.has_delivered = self._epoch_is_whole = False
@@ -185,10 +216,11 @@ class LoaderMeter:
         """A call that began at `start` has found the epoch at its end."""
         if self.between_epochs:
             return
-        end, self.between_epochs = perf_counter_ns(), True
+        end = perf_counter_ns()
+        self.expect_epoch()
         with self.reporter.lock:
             self.reporter.calls.waited(start, end)
-        self._last_end = end
+        self.last_end = end
         self._count_away()
         self.reporter.add_count("epoch.ending", end - start)
         self._tell_opening()
@@ -203,7 +235,7 @@ class LoaderMeter:
 
     def _count_epoch_at_last_call(self) -> None:
         self._epoch_is_whole = self._epoch_is_whole and self.calls_in_epoch == self.epoch_length
-        self._count_epoch(self._last_end)
+        self._count_epoch(self.last_end)
 
     def _count_epoch(self, end: int) -> None:
         if self._epoch_is_whole and self._epoch_began and self.has_delivered:
@@ -215,6 +247,8 @@ class LoaderMeter:
         self, advance: Callable[..., Any], *args: Any, ends: type[BaseException] = StopIteration, **kwargs: Any
     ) -> Any:
         """One call. Whatever `advance` returns or raises passes through."""
+        if self._plain_from is not None:
+            self._end_plain_calls()
         weight = self._sampling.next_weight() if self._sampling else 0
         before, start = ThreadTimes.now() if weight else None, perf_counter_ns()
         if turn.meter is not self:
@@ -223,11 +257,8 @@ class LoaderMeter:
             self.in_call_since = start
             item = advance(*args, **kwargs)
             end = perf_counter_ns()
-        except ends:
-            self._guarded(self.end_epoch, start)
-            raise
-        except Exception:
-            self._guarded(self._note_failed_call)
+        except Exception as error:
+            self.note_exception(error, start, ends)
             raise
         finally:
             self.in_call_since = None
@@ -235,7 +266,7 @@ class LoaderMeter:
                 switch_interval.restore()
             if before:
                 self._guarded(self._note_cpu, before, weight)
-        self._guarded(self._note_call, start, end, item)
+        self._guarded(self.note_call, start, end, item)
         return item
 
     def _guarded(self, action: Callable[..., object], *args: Any) -> None:
@@ -243,6 +274,12 @@ class LoaderMeter:
             action(*args)
         except Exception as error:
             self._on_fault(error)
+
+    def note_exception(self, error: Exception, start: int, ends: type[BaseException] = StopIteration) -> None:
+        if issubclass(type(error), ends):
+            self._guarded(self.end_epoch, start)
+        else:
+            self._guarded(self._note_failed_call)
 
     def _note_failed_call(self) -> None:
         if self._source:
@@ -256,16 +293,20 @@ class LoaderMeter:
         before.count_since(self.reporter, thread_times.OF_CALLS, weight)
         self._sampling.note_cost(weight, thread_times.COST_NS)
 
-    def _note_call(self, start: int, end: int, item: Any) -> None:
+    def note_call(self, start: int, end: int, item: Any) -> None:
         reporter = self.reporter
+        if self._plain_from is not None:
+            self._end_plain_calls()
         if self.between_epochs:
             self.begin_epoch(start, start)
         if self._epoch_began and not self.calls_in_epoch:
             reporter.add_epoch_start(end - self._epoch_began, first=self.epochs_begun == 1)
             self._order = OrderReader(item)
-        step_ns, self._last_end = start - self._last_end, end
+        step_ns, self.last_end = start - self.last_end, end
         self.calls_in_epoch += 1
-        samples = self.count(item)
+        self._turns_kept += 1
+        samples = self.last_samples = self.count(item)
+        self.last_call_ns = end - start
         reporter.calls.buffer.extend((start, end, samples))
         self.has_delivered = self.has_delivered or samples > 0
         asked = self._source.take_indices() if self._source else None
@@ -293,6 +334,23 @@ class LoaderMeter:
                 opening.paths = self._source.paths_of(asked)
             if opening.is_complete:
                 self._tell_opening()
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether nothing waits to be learnt from the next calls, and no other loader takes turns with this one."""
+        is_in_epoch = self.has_delivered and not (self.between_epochs or self._opening)
+        return self.reporter.measuring and is_in_epoch and self._turns_kept > 1 and turn.meter is self
+
+    def allow_plain_calls(self, calls: int) -> None:
+        """For a job, whose hooks then keep `calls_in_epoch`, `last_end` and the ledger themselves."""
+        self._plain_from, self.plain_until = self.calls_in_epoch, self.calls_in_epoch + calls
+
+    def _end_plain_calls(self) -> None:
+        first, self._plain_from, self.plain_until = self._plain_from, None, 0
+        if first is not None and (calls := self.calls_in_epoch - first) > 0:
+            self.reporter.skip_arrivals(calls)
+            for sampling in self.samplings:
+                sampling.calls += calls
 
     def plain_calls_ahead(self) -> int:
         """How many of the next calls need only their times and `count` in the ledger, and then `note_plain_calls`.

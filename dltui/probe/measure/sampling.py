@@ -12,7 +12,7 @@ class Sampling:
 
     def __init__(self, budget: float, longest_stride: int) -> None:
         self.calls = 0
-        self._budget, self._longest_stride = budget, longest_stride
+        self.budget, self._longest_stride = budget, longest_stride
         self._timed_calls = self._last_timed = self._next_timed = 0
         self._last_timed_at = perf_counter_ns()
         self._cycle_ns = 0.0
@@ -34,7 +34,7 @@ class Sampling:
 
     def can_afford(self, cost_ns: int) -> bool:
         """Whether this much could be spent on every call."""
-        return cost_ns < self._budget * self._cycle_ns
+        return cost_ns < self.budget * self._cycle_ns
 
     def note_cost(self, weight: int, cost_ns: int) -> None:
         """After a timed call."""
@@ -42,7 +42,7 @@ class Sampling:
         self._timed_calls += 1
         cycle_ns = (now - self._last_timed_at) / weight
         self._cycle_ns += (cycle_ns - self._cycle_ns) * max(0.25, 1 / self._timed_calls)
-        stride = cost_ns / (self._budget * max(self._cycle_ns, 1)) if self.calls >= _ALWAYS_TIMED else 0
+        stride = cost_ns / (self.budget * max(self._cycle_ns, 1)) if self.calls >= _ALWAYS_TIMED else 0
         # The stride varies, so that it cannot always hit, or always miss, a slow sample that recurs.
         varied = 0.75 + self._timed_calls * 0.618 % 0.5
         self._next_timed = self.calls + max(1, round(min(stride, 2 * self.calls, self._longest_stride) * varied))

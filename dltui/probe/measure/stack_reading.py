@@ -8,14 +8,24 @@ from operator import attrgetter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from dltui.model.stack_samples import BACKWARD, COLLATE, FETCH, FORWARD, LOADING, STEP, TRANSFORM, StackSample
+from dltui.model.stack_samples import (
+    BACKWARD,
+    COLLATE,
+    FETCH,
+    FORWARD,
+    LOADING,
+    STEP,
+    STEP_AREAS,
+    TRANSFORM,
+    StackSample,
+)
 from dltui.probe.safety import frames
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine
 
-_MOST_CALLS = 3
+_MOST_CALLS, _MOST_CALLERS = 3, 4
 _BUILDING_BLOCKS = ("torch", "torchvision", "dltui")  # a user changes how these are called, and not their lines
-_HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed")
+_HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed", "plain_call")
 _TRIAL_LOOP = "dltui.trial.timing_loop"
 FETCHER, _MODULE_CALL = "torch.utils.data._utils.fetch", "torch.nn.modules.module"
 _ONLY_PASSES_ON = (FETCHER, _MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
@@ -37,6 +47,10 @@ class Frame(NamedTuple):
     @property
     def function(self) -> str:
         return self.qualified_name.rpartition(".")[2]
+
+    @property
+    def place(self) -> str:
+        return f"{self.line.name} in {self.function}"
 
 
 LiveFrame = tuple[CodeType, int | None, FrameType]
@@ -113,8 +127,11 @@ def _area_of_step(inward: list[Frame], line_at: int) -> str:
 
 def sample_of(
     inward: list[Frame], area: str, stage: str, text_of: Callable[[SourceLine], str]
-) -> tuple[StackSample, SourceLine | None]:
-    """The frames begin where that area does. `stage` is the one that is known to be open, if any."""
+) -> tuple[StackSample, list[SourceLine]]:
+    """The frames begin where that area does. `stage` is the one that is known to be open, if any.
+
+    The lines are those that the sample names, with the one at work first.
+    """
     at = _line_at_work(inward)
     area = _area_of_step(inward, at or 0) if area == STEP else area
     if area == LOADING:
@@ -123,15 +140,19 @@ def sample_of(
     if at is None:
         readers = [each for each in inward if each.module.startswith("dltui.")]
         calls = _calls(inward[inward.index(readers[-1]) :] if readers else inward)
-        return StackSample(area, "", calls, stage, False), None
-    frame = inward[at]
-    place = f"{frame.line.name} in {frame.function}"
-    return StackSample(area, place, _calls(inward[at + 1 :]), stage, frame.is_users), frame.line
+        return StackSample(area, "", calls, stage, False), []
+    # A model's many paths would crowd the loading's out of the samples that are kept.
+    frame, callers = inward[at], [] if area in STEP_AREAS else [each for each in inward[:at] if each.is_users]
+    callers = callers if len(callers) <= _MOST_CALLERS else [*callers[:1], *callers[1 - _MOST_CALLERS :]]
+    calls, places = _calls(inward[at + 1 :]), tuple(each.place for each in callers)
+    return StackSample(area, frame.place, calls, stage, frame.is_users, places), [
+        each.line for each in (frame, *callers)
+    ]
 
 
 def read_stack(
     stack: list[LiveFrame], area: str, open_stage: str | None
-) -> tuple[StackSample, SourceLine | None] | None:
+) -> tuple[StackSample, list[SourceLine]] | None:
     """None if the thread is at work for the probe, or has just left the loading."""
     outward = stack if area == STEP else list(takewhile(_is_inside_loading, stack))
     inward = [_described(*each) for each in reversed(outward) if each[0].co_filename != HOOK_FILE]

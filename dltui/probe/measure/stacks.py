@@ -70,7 +70,7 @@ class StackGauge:
         areas = dict.fromkeys(tuple(reporter.busy), LOADING)
         if (drawing := reporter.drawing) is not None:
             areas[drawing] = SAMPLER
-        elif reporter.loads_in_consumer and not areas:
+        elif not areas and (reporter.loads_in_consumer or reporter.is_in_loading_call()):
             areas[self.consumer] = LOADING
         elif self._stepping_since() is not None:
             areas[self.consumer] = STEP
@@ -84,12 +84,12 @@ class StackGauge:
         switch_interval.restore()
         found = [read_stack(stack, areas[thread], stage) for thread, (stack, stage) in stacks.items()]
         del current, stacks  # the frames hold batches, and reading a source file may take long
-        for sample, line in filter(None, found):
+        for sample, lines in filter(None, found):
             if reporter.loads_in_consumer and any(call.startswith(_LOAD_ELSEWHERE) for call in sample.calls):
                 continue
             reporter.add_stack(sample.key, reporter.connection.periods_passed)
-            if line:
-                reporter.tell_of(line)
+            if lines:
+                reporter.tell_of(*lines)
 
     def report(self, reporter: Reporter) -> None:
         now, since, step_since = perf_counter_ns(), self._waiting_since(), self._stepping_since()

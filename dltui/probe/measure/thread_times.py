@@ -38,6 +38,11 @@ def _delay_ns() -> int | None:
     return numbers[1] if numbers else None
 
 
+def main_thread_delay_ns() -> int | None:
+    numbers = _numbers("/proc/self/schedstat")
+    return numbers[1] if numbers else None
+
+
 def anonymous_bytes() -> int | None:
     pages = _numbers("/proc/self/statm")
     return (pages[1] - pages[2]) * resource.getpagesize() if pages else None

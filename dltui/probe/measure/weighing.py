@@ -68,10 +68,10 @@ def _tokens_of(ids: tuple[str | None, Any], mask: Any) -> tuple[float, float] | 
 
 class Weigher:
     def __init__(self, reporter: Reporter, budget: float) -> None:
-        self._reporter, self._sampling = reporter, Sampling(budget, _LONGEST_STRIDE)
+        self._reporter, self.sampling = reporter, Sampling(budget, _LONGEST_STRIDE)
 
     def offer(self, batch: Any, samples: int) -> None:
-        if not (samples and (weight := self._sampling.next_weight())):
+        if not (samples and (weight := self.sampling.next_weight())):
             return
         began, count = perf_counter_ns(), self._reporter.add_count
         count("weighed.samples", samples * weight)
@@ -80,4 +80,4 @@ class Weigher:
             count("weighed.token_samples", samples * weight)
             count("weighed.tokens", tokens[0] * weight)
             count("weighed.slots", tokens[1] * weight)
-        self._sampling.note_cost(weight, perf_counter_ns() - began)
+        self.sampling.note_cost(weight, perf_counter_ns() - began)

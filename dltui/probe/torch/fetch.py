@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import heapq
+import math
 import os
-import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
+from threading import get_ident
 from time import perf_counter_ns
 from typing import Any
 
 from dltui.model.histogram import Histogram
 from dltui.probe.measure import thread_times
 from dltui.probe.measure.contents import ContentsReader
+from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
@@ -29,9 +31,11 @@ from dltui.protocol.events import CONSUMER
 _SPAN_COST_NS = 2000
 _SAMPLE_COST_NS = 400
 _BATCH_COST_NS = 8000
-_LONGEST_STRIDE = 1000
+_NOTE_COST_NS, _MOST_QUICK = 1000, 31
+_LONGEST_STRIDE = 4000
 _SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so that warm-up can be cut off exactly
 _SLOWEST_PER_FLUSH = 4
+_SLOW_NS, _SLOW_TIMES = 50_000_000, 4
 _NONE_SLOW = 1_000_000, None, None  # a sample under a millisecond is not worth a look at its path
 _LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
 _PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
@@ -58,10 +62,36 @@ class FetchMeter:
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
         self.memory_at_fork: int | None = None
+        self.quick_fetches = 0
+        self.fetched_ns = 0
+        """All the time in fetches that have ended."""
+        self._slow: list[tuple[int, int]] = []
         reporter.gauges.append(self)
+        if worker is not None:
+            LaneGauge(self.name, self._busy_ns, self._take_slow).watch(reporter)
+
+    def _busy_ns(self, now: int) -> int:
+        return self.fetched_ns + sum(max(0, now - began) for _, began in tuple(self.reporter.busy.values()))
+
+    @property
+    def _slow_ns(self) -> float:
+        """A fetch is slow beside the others, once there are a few."""
+        calls = self.sampling.calls
+        return max(_SLOW_NS, _SLOW_TIMES * self.fetched_ns / calls) if calls > _SLOW_TIMES else math.inf
+
+    def _take_slow(self) -> list[tuple[int, int]]:
+        now, slow, self._slow = perf_counter_ns(), self._slow, []
+        return slow + [(began, now) for _, began in tuple(self.reporter.busy.values()) if now - began > self._slow_ns]
 
     def next_weight(self) -> int:
         return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
+
+    def allow_quick_fetches(self) -> None:
+        """Where the consumer fetches for itself in microseconds, most fetches are only marked for the stack samples."""
+        if self.worker is None and not self.sampling.can_afford(_NOTE_COST_NS):
+            self.quick_fetches = min(self.sampling.untimed_ahead, _MOST_QUICK)
+            self.sampling.calls += self.quick_fetches
+            self.contents.sampling.calls += self.quick_fetches
 
     def note_slowest(self, ns: int, index: Any) -> None:
         self.slowest = ns, _plain(index), path_of(self.find_dataset(), _plain(index))
@@ -76,6 +106,8 @@ class FetchMeter:
     def report(self, reporter: Reporter) -> None:
         times, self.sample_times = self.sample_times, []
         batches, self.batch_times = self.batch_times, []
+        if self.worker is not None and batches and max(batches)[0] > (slow_ns := self._slow_ns):
+            self._slow = [(began, began + ns) for ns, began in batches if ns > slow_ns]
         if times or batches:
             worst = heapq.nlargest(_SLOWEST_PER_FLUSH, times, key=lambda timing: timing[0])
             slowest = [(ns, _plain(index), self._path_of(_plain(index))) for ns, _, index in worst]
@@ -163,11 +195,11 @@ class _TimedFetch:
     @transparent
     def fetch(self, possibly_batched_index: Any) -> Any:
         meter, fetcher, index = self._meter, self._fetcher(), possibly_batched_index
-        outer, began = current.reporter, perf_counter_ns()
+        outer, began, thread, is_quick = current.reporter, perf_counter_ns(), get_ident(), meter.quick_fetches > 0
         try:
             current.reporter = meter.reporter
-            meter.reporter.busy[threading.get_ident()] = meter.name, began
-            if meter.reporter.connection.lost:
+            meter.reporter.busy[thread] = meter.name, began
+            if is_quick or meter.reporter.connection.lost:
                 return type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
             if weight := meter.next_weight():
                 batch = self._timed_fetch(fetcher, index, weight)
@@ -185,11 +217,16 @@ class _TimedFetch:
             raise
         finally:
             current.reporter = outer
-            self._note_end(began)
+            meter.reporter.busy.pop(thread, None)
+            if is_quick:
+                meter.quick_fetches -= 1
+            else:
+                self._note_end(began)
 
     def _note_end(self, began: int) -> None:
         meter = self._meter
-        meter.reporter.busy.pop(threading.get_ident(), None)
+        meter.allow_quick_fetches()
+        meter.fetched_ns += perf_counter_ns() - began
         meter.reporter.add_slice(meter.name, "fetch", began)
         if meter.inherited_files and meter.inherited_files.wanted:
             meter.reporter.connection.guarded(meter.inherited_files.check)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
+from threading import get_ident
 from time import perf_counter_ns
 from typing import Any
 
 from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices, tensors_in
+from dltui.probe.measure.likeness import Likeness
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import attributes, is_a, length_of
@@ -44,6 +45,7 @@ class LoaderTap:
         self._find_dataset: Callable[[], Any] | None = None
         self.generation = 0
         """How often workers have been started."""
+        self._asked: int | None = None
         self._has_drawn = False
         self._batches_to_weigh = 0
         reporter.gauges.append(self.prefetched)
@@ -87,11 +89,38 @@ class LoaderTap:
         asked = length_of(self._dispatched[0]) if self._dispatched else None
         return count_custom(batch, self._batch_size if asked is None else asked, self._is_stream)
 
-    def note_dispatch(self, index: Any, drawing_ns: int) -> None:
-        if not self.reporter.connection.lost:  # without an engine, no call takes indices off this queue
+    def passing_over(self, is_alike: Likeness) -> Likeness:
+        """The same test, which also drops the batch's indices. They must be as many as the last batch's."""
+        dispatched, size = self._dispatched, self._asked
+
+        def is_passed_over(batch: Any) -> bool:
+            if (
+                dispatched
+                and (len(asked) if type(asked := dispatched[0]) is list else None) == size
+                and is_alike(batch)
+            ):
+                dispatched.popleft()
+                return True
+            return False
+
+        return is_passed_over
+
+    @transparent
+    def next_index(self, original: Callable[[Any], Any], iterator: Any) -> Any:
+        reporter, began = self.reporter, perf_counter_ns()
+        try:
+            reporter.drawing = get_ident()
+            index = original(iterator)
+        finally:
+            reporter.drawing = None
+        if not reporter.connection.lost:  # without an engine, no call takes indices off this queue
             self._dispatched.append(index)
-            self.reporter.add_count("sampler.wall" if self._has_drawn else "sampler.starts", drawing_ns)
-            self._has_drawn = True
+            if self._has_drawn:
+                reporter.drawing_ns += perf_counter_ns() - began
+            else:
+                self._has_drawn = True
+                reporter.add_count("sampler.starts", perf_counter_ns() - began)
+        return index
 
     def paths_of(self, indices: list[int]) -> list[str]:
         dataset = self._find_dataset and self._find_dataset()
@@ -106,7 +135,9 @@ class LoaderTap:
 
     def take_indices(self) -> list[int] | None:
         """The sampler's indices for the batch that has just been counted."""
-        return some_indices(self._dispatched.popleft()) if self._dispatched else None
+        asked = self._dispatched.popleft() if self._dispatched else None
+        self._asked = len(asked) if type(asked) is list else None
+        return None if asked is None else some_indices(asked)
 
     def attach_in_process(self, iterator: Any) -> None:
         fetcher = iterator._dataset_fetcher
@@ -235,16 +266,8 @@ def hook_iterators(patches: Patches, tap_for: TapFinder) -> None:
 
     @transparent
     def next_index(original: Any, iterator: Any) -> Any:
-        if not (tap := tap_of(iterator)):
-            return original(iterator)
-        began = perf_counter_ns()
-        try:
-            tap.reporter.drawing = threading.get_ident()
-            index = original(iterator)
-        finally:
-            tap.reporter.drawing = None
-        tap.note_dispatch(index, perf_counter_ns() - began)
-        return index
+        tap = None if worker.in_worker else iterator.__dict__.get(_TAP)
+        return original(iterator) if tap is None else tap.next_index(original, iterator)
 
     patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
     _hook_starts(patches, tap_for, module._SingleProcessDataLoaderIter, module._MultiProcessingDataLoaderIter)

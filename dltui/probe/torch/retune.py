@@ -26,7 +26,7 @@ from dltui.probe.torch.running import LIKENESS
 from dltui.probe.torch.sampler_safety import is_settled
 from dltui.protocol.records import When
 
-_RELAY = "_dltui_relay"
+RELAY = "_dltui_relay"
 _WINDOW = "_dltui_window"
 _FIELDS = ("_sampler_iter", "_index_sampler", "_task_info", "_send_idx", "_prefetch_factor", "_worker_pids_set")
 _FIRST_BATCH_PATIENCE_S = 120  # well under the 10 minutes after which other ranks give up on this one
@@ -109,12 +109,12 @@ class _Relay:
 
 
 def active(iterator: Any) -> Any:
-    relay = vars(iterator).get(_RELAY)
+    relay = vars(iterator).get(RELAY)
     return iterator if relay is None or relay.active is None else active(relay.active)
 
 
 def is_changing(iterator: Any) -> bool:
-    return _RELAY in vars(iterator) and vars(iterator)[_RELAY].on_trial is not None
+    return RELAY in vars(iterator) and vars(iterator)[RELAY].on_trial is not None
 
 
 def retune(iterator: Any, loader: Any, wanted: dict[str, int], then: Outcome) -> int | None:
@@ -138,7 +138,7 @@ def retune(iterator: Any, loader: Any, wanted: dict[str, int], then: Outcome) ->
         return None
     if len(ahead) < workers > current._num_workers:
         raise RuntimeError(f"an epoch has too few batches, beyond those loaded ahead, to try {workers} workers on")
-    relay, rest = vars(iterator).setdefault(_RELAY, _Relay()), _Rest(current._sampler_iter)
+    relay, rest = vars(iterator).setdefault(RELAY, _Relay()), _Rest(current._sampler_iter)
     try:
         successor = _successor(current, loader, rest, {"workers": workers, "prefetch": prefetch})
     except BaseException:
@@ -232,7 +232,7 @@ def _switch(original: Callable[[Any], Any], relay: _Relay, current: Any) -> None
 @transparent
 def advance(original: Callable[[Any], Any], iterator: Any) -> Any:
     """The next batch of an iterator, or of the one that took over from it."""
-    relay = vars(iterator).get(_RELAY)
+    relay = vars(iterator).get(RELAY)
     if relay and relay.on_trial and not (relay.ready or active(iterator)._task_info):
         _switch(original, relay, active(iterator))
     try:
@@ -256,7 +256,7 @@ def _note_failed_call(iterator: Any, error: Exception) -> None:
 def hand_over(loader: Any) -> None:
     """Before a new epoch with persistent workers, keep the newest set of workers that has delivered batches."""
     iterator = attributes(loader).get("_iterator")
-    if relay := attributes(iterator).get(_RELAY):
+    if relay := attributes(iterator).get(RELAY):
         vars(loader)["_iterator"] = active(iterator)
         on_trial, relay.on_trial = relay.on_trial, None
         relay.ready.clear()

@@ -16,7 +16,7 @@ from typing import Any
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.torch.sampler_safety import samplers_with_a_generator
 
-_PACED = "_dltui_paced"
+PACED = "_dltui_paced"
 
 
 class _PacedIndices:
@@ -58,19 +58,19 @@ class _PacedIndices:
 
 def keep_pace(iterator: Any, reads_due: int = 0) -> None:
     """Call this before the prefetch window changes. At an epoch's start, `reads_due` is the user's own window."""
-    if reads_due or _PACED not in vars(iterator):
+    if reads_due or PACED not in vars(iterator):
         samplers = samplers_with_a_generator(iterator._index_sampler)
-        paced = vars(iterator)[_PACED] = _PacedIndices(iterator._sampler_iter, samplers[0]) if samplers else None
+        paced = vars(iterator)[PACED] = _PacedIndices(iterator._sampler_iter, samplers[0]) if samplers else None
         if paced is not None:
             iterator._sampler_iter = paced
             paced.advance(reads_due)
 
 
 def forget_pace(iterator: Any) -> None:
-    vars(iterator).pop(_PACED, None)
+    vars(iterator).pop(PACED, None)
 
 
 def note_delivery(iterator: Any) -> None:
     """For each batch that it hands over, a loader reads the indices of one more."""
-    if (paced := vars(iterator).get(_PACED)) is not None:
+    if (paced := vars(iterator).get(PACED)) is not None:
         paced.advance(1)

@@ -11,6 +11,7 @@ from dltui.protocol.records import Calls
 KEPT_CALLS_BURST = 100_000
 KEPT_CALLS_PER_S = 2_000
 _PARTS = 8
+_WORTH_SETTLING = 3000
 _STEPS_PER_SETTLE, _STEP_COARSENESS = 64, 4
 _FINE_PARTS_NS = 3 * 10**9
 
@@ -24,7 +25,7 @@ class CallLedger:
         self.count = 0
         self._cursor: int | None = None
         self._allowance = float(KEPT_CALLS_BURST)
-        self._elapsed_ns = 0
+        self._elapsed_ns = self._waited_before_ns = 0
         self._step_began: int | None = None
         self._open_window()
 
@@ -40,6 +41,12 @@ class CallLedger:
         """When the last call returned, or the account was last resumed."""
         ends = self.buffer[-2:-1]
         return ends[0] if ends else self._cursor
+
+    def waited_so_far(self) -> int:
+        if len(self.buffer) > _WORTH_SETTLING:
+            self.settle()
+        calls = self.buffer[:]
+        return self._waited_before_ns + self._wait_ns + sum(calls[1::3]) - sum(calls[::3])
 
     def resume(self, now: int) -> None:
         """Leave the time since the last call out of the account."""
@@ -117,5 +124,6 @@ class CallLedger:
             "steps": self._steps.pack(),
             "kept": self._kept,
         }
+        self._waited_before_ns += self._wait_ns
         self._open_window()
         return record

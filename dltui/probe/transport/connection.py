@@ -22,8 +22,9 @@ from dltui.protocol.records import Envelope, Record
 from dltui.protocol.wire import encode
 
 MAX_BACKLOG_BYTES = 8 << 20
-_SAMPLE_EVERY_S = 0.05
-_SAMPLES_PER_FLUSH = 10
+# A young trial is sampled 20 times a second and reports twice, so that its verdict comes soon. Later it is sampled
+# after every second pause, 5 times a second, and reports once.
+_PAUSE_S, _YOUNG_PAUSE_S, _YOUNG_NS = 0.1, 0.05, 15 * 10**9
 _MOST_PERIODS = 100
 _EAGER_SAMPLES = 24  # a new process reports sooner, so that a change of settings shows at once
 _GOLDEN = 0.6180339887
@@ -74,6 +75,7 @@ class Periodic(Protocol):
 
     def is_loading(self) -> bool: ...
     def sample(self) -> None: ...
+    def read_lanes(self) -> None: ...
 
     def flush(self) -> None: ...
 
@@ -108,6 +110,15 @@ class Connection:
         self._closed = False
         self._noticed: set[str] = set()
         self.running = False
+        self.hurry()
+
+    def hurry(self) -> None:
+        """A trial begins."""
+        self._young_until = perf_counter_ns() + _YOUNG_NS
+
+    @property
+    def is_young(self) -> bool:
+        return perf_counter_ns() < self._young_until
 
     def _after_fork(self) -> None:
         if self._socket is not None:
@@ -127,18 +138,28 @@ class Connection:
     def _feed(self) -> None:
         tick = 0
         while not (self._closed or self.lost):
-            tick += 1
+            tick, is_young = tick + 1, self.is_young
             # The pause varies, or the readings could always fall into the same phase of the training step.
+            period_s, varied = _YOUNG_PAUSE_S if is_young else _PAUSE_S, 0.75 + tick * _GOLDEN % 0.5
+            if not is_young:
+                sleep(period_s * varied)
+                self._read_lanes()
             began = perf_counter_ns()
-            pause(_SAMPLE_EVERY_S * (0.75 + tick * _GOLDEN % 0.5), self._is_loading)
-            periods = (perf_counter_ns() - began) / 1e9 / _SAMPLE_EVERY_S
-            self.periods_passed = max(1, min(round(periods), _MOST_PERIODS))
+            pause(period_s * varied, self._is_loading)
+            periods = (perf_counter_ns() - began) / 1e9 / period_s
+            self.periods_passed = max(1, min(round(periods if is_young else (periods + 1) / 2), _MOST_PERIODS))
             for reporter in tuple(self.reporters):
                 self.guarded(reporter.sample)
             switch_interval.restore()
-            if tick % (3 if tick <= _EAGER_SAMPLES else _SAMPLES_PER_FLUSH) == 0:
+            self._read_lanes()
+            if tick % (3 if tick <= _EAGER_SAMPLES else 10 if is_young else 5) == 0:
                 self.guarded(self.flush)
+            if tick % 3 == 0:
                 self.guarded(self._take_changes)
+
+    def _read_lanes(self) -> None:
+        for reporter in tuple(self.reporters):
+            self.guarded(reporter.read_lanes)
 
     def _is_loading(self) -> bool:
         return any(reporter.is_loading() for reporter in tuple(self.reporters))

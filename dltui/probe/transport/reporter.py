@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import gt, lt
 from time import perf_counter_ns
 from typing import Any, Protocol, TypeVar
@@ -55,12 +55,17 @@ class Reporter:
         self.lock = threading.RLock()
         self.calls = CallLedger()
         self.gauges: list[Gauge] = []
+        self.lane_readers: list[Callable[[], None]] = []
         self.busy: dict[int, tuple[str, int]] = {}
         """The threads that are loading now: what each is called, and when it began."""
         self.drawing: int | None = None
         """The thread that is in the sampler now."""
+        self.drawing_ns = self._drawing_told_ns = 0
+        """All the time in the sampler, but for each epoch's first draw."""
         self.loads_in_consumer = False
         """Whether to take the consumer for loading at any time, where its calls are too fast to mark each one."""
+        self.is_in_loading_call: Callable[[], bool] = lambda: False
+        """For a job's loader that loads within its calls. Plain calls leave no mark in `busy`."""
         self._stacks: list[tuple[str, int]] = []
         self._stage_order: list[str] = []
         self._told_lines: set[SourceLine] = set()
@@ -68,8 +73,8 @@ class Reporter:
         self._spans: list[SpanRecord] = []
         self._failures: list[records.Failure] = []
         self._counts: list[tuple[CounterName, float]] = []
-        self._arrivals: list[Sequence[int] | None] = []
-        self._position = 0
+        self._arrivals: list[Sequence[int] | int | None] = []
+        self._position = self._batch_indices = 0
         self._has_labels = False
         self._levels: dict[str, tuple[int, int]] = {}
         self._readings = QueueReadings()
@@ -110,7 +115,7 @@ class Reporter:
             self._counts.append((name, amount))
 
     def is_loading(self) -> bool:
-        return bool(self.busy) or self.drawing is not None or self.loads_in_consumer
+        return bool(self.busy) or self.drawing is not None or self.loads_in_consumer or self.is_in_loading_call()
 
     def add_stack(self, key: str, weight: int) -> None:
         self._stacks.append((key, weight))
@@ -143,6 +148,11 @@ class Reporter:
         if len(self._arrivals) < _MAX_PENDING:
             self._arrivals.append(indices)
 
+    def skip_arrivals(self, batches: int) -> None:
+        """These were as large as the last one, and their indices were not read."""
+        if len(self._arrivals) < _MAX_PENDING:
+            self._arrivals.append(batches)
+
     def add_epoch_start(self, ns: int, first: bool) -> None:
         """The time from `iter()` to an epoch's first item."""
         if first:
@@ -165,6 +175,10 @@ class Reporter:
             self._readings.add(name, *reading)
         for gauge in tuple(self.gauges):
             self.connection.guarded(gauge.sample)
+
+    def read_lanes(self) -> None:
+        for read in self.lane_readers:
+            read()
 
     def flush(self, final: bool = False) -> None:
         with self.lock:
@@ -190,6 +204,9 @@ class Reporter:
         """Report stages, counts and failures up to now, as one slice of time."""
         with self.lock:
             spans, counts, failures = _take(self._spans), _take(self._counts), _take(self._failures)
+            if drawn := self.drawing_ns - self._drawing_told_ns:
+                self._drawing_told_ns += drawn
+                counts.append(("sampler.wall", drawn))
             if failures:
                 for failure in failures[_NAMED_FAILURES_PER_FLUSH:]:
                     failure.update({"error": None, "index": None, "path": None})
@@ -222,7 +239,10 @@ class Reporter:
         for indices in _take(self._arrivals):
             if indices is None:
                 self._position = 0
+            elif isinstance(indices, int):
+                self._position += indices * self._batch_indices
             elif indices:
+                self._batch_indices = len(indices)
                 sums.merge(OrderSums.of(self._position, indices))
                 ups, downs = ups + sum(map(lt, indices, indices[1:])), downs + sum(map(gt, indices, indices[1:]))
                 steps += len(indices) - 1

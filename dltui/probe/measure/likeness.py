@@ -1,0 +1,54 @@
+"""Telling in a fraction of a microsecond that a batch has as many samples as an earlier one."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from dltui.probe.safety.inspecting import SCALARS, attributes, fields_of, length_of, mapping_of
+
+Likeness = Callable[[Any], bool]
+_DEPTH, _WIDTH = 3, 8
+
+
+def _of_tensor(samples: int) -> Likeness:
+    torch = sys.modules["torch"]
+    tensor, length, has_mode = torch.Tensor, torch._C.TensorBase.__len__, torch._C._is_torch_function_mode_enabled
+    return lambda batch: type(batch) is tensor and not has_mode() and length(batch) == samples
+
+
+def _of_field(kind: Any, size: int, key: Any, inner: Likeness) -> Likeness:
+    if kind is dict:
+        return lambda batch: type(batch) is dict and len(batch) == size and inner(batch.get(key))
+    return lambda batch: type(batch) is kind and len(batch) == size and inner(batch[key])
+
+
+def _of_container(batch: Any, samples: int, depth: int) -> Likeness | None:
+    kind: Any = type(batch)
+    if kind not in (list, tuple, dict):  # a tokenizer's output keeps its fields in a dictionary of its own
+        is_wrapper = type(fields := mapping_of(batch)) is dict and attributes(batch).get("data") is fields
+        held = likeness_of(fields, samples, depth + 1) if is_wrapper else None
+        return held and (lambda other: type(other) is kind and held(attributes(other).get("data")))
+    for key, field in fields_of(batch, _WIDTH) or ():
+        is_sized = type(field) not in SCALARS and type(key) in (int, str)
+        if is_sized and (inner := likeness_of(field, samples, depth + 1)):
+            return _of_field(kind, len(batch), key, inner)
+    return None
+
+
+def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
+    """A test for batches of the same make, which runs none of their code. None if nothing in it shows the count."""
+    kind: Any = type(batch)
+    if kind in SCALARS:
+        return (lambda other: type(other) is kind) if samples == 1 else None
+    if kind is getattr(sys.modules.get("torch"), "Tensor", None):
+        return _of_tensor(samples) if length_of(batch) == samples else None
+    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+        is_telling = length_of(batch) == samples
+        return (lambda other: type(other) is kind and other.ndim > 0 and len(other) == samples) if is_telling else None
+    by_field = _of_container(batch, samples, depth) if depth < _DEPTH else None
+    if kind not in (list, tuple) or len(batch) != samples:
+        return by_field
+    # A list that is as long as its batch may hold its samples, or by chance as many fields.
+    return by_field or (lambda other: type(other) is kind and len(other) == samples)
