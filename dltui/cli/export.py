@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument(
         "--format",
-        choices=("csv", "json", "markdown", "html", "tensorboard", "trace", "lerobot"),
+        choices=("csv", "json", "markdown", "html", "tensorboard", "trace", "speedscope", "lerobot"),
         default="csv",
         help="default: csv",
     )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import WORDS, state_from_outside
 from dltui.model import units
+from dltui.report.answer import answer_of
 from dltui.report.tables import Printer, print_diagnosis, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
 from dltui.session.reading import Entry, Session
@@ -85,6 +87,10 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
             "python -I or -E, a container and a reset PYTHONPATH all keep the probe out."
         )
         return
+    job = Job(entries)
+    first = job.main_loader()
+    is_stalled = any(finding.cause == "stalled" for finding in findings_of(first, job))
+    out.line(str(answer_of(job, first, is_stalled)), "bold")
     marked = {entry.number for entry in slowest(entries)}
     shown = sorted(entries, key=lambda entry: entry.number not in marked)[:_MOST_ROWS]
     ranks = len({entry.trial.rank for entry in entries}) > 1
@@ -96,8 +102,7 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
     for entry in latest_of_each_lane(entries):
         if entry.trial.loader not in by_loader or entry.number in marked:
             by_loader[entry.trial.loader] = entry
-    job, printed = Job(entries), set[tuple[str, str | None]]()
-    main = job.main_loader().trial.loader
+    main, printed = first.trial.loader, set[tuple[str, str | None]]()
     for name, entry in sorted(by_loader.items(), key=lambda named: named[0] != main)[:4]:
         out.line()
         out.line(f"rank {entry.trial.rank}, " * ranks + name, "bold")

@@ -82,7 +82,8 @@ def reading_figures(totals: Totals) -> dict[str, float | None]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    return asdict(finding) | {"predicted_interval": finding.predicted_interval and list(finding.predicted_interval)}
+    fields = {name: value for name, value in asdict(finding).items() if name not in ("settings", "trial")}
+    return fields | {"predicted_interval": finding.predicted_interval and list(finding.predicted_interval)}
 
 
 def _loading(facts: Measures) -> list[dict[str, Any]]:

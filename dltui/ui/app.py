@@ -20,7 +20,7 @@ from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
-from dltui.ui.chrome import KeyBar, TabBar, TitleBar, Verdict
+from dltui.ui.chrome import AnswerBar, KeyBar, TabBar, TitleBar, Verdict
 from dltui.ui.keys import COMMANDS
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import Playhead, SessionReader
@@ -40,7 +40,7 @@ class Fresh(Message):
 class Dashboard(Shell):
     TITLE = "dltui"
     CSS = """
-    TitleBar, TabBar, KeyBar { height: 1; }
+    TitleBar, TabBar, AnswerBar, KeyBar { height: 1; }
     Verdict { height: 2; }
     Tab { height: 1fr; }
     """
@@ -60,6 +60,8 @@ class Dashboard(Shell):
         self.left_by_choice = self.leaves_with_command = False
         self.tabs: list[Tab] = [Overview(self.changes), Stages(), Workers(), Trials(self.changes), Findings(), Log()]
         self._bars = TitleBar("title"), TabBar(self.tabs), Verdict("verdict"), KeyBar(self.tabs)
+        self._answer = AnswerBar("answer")
+        self._answer.display = False
         self._announced = threading.Event()
         self._themes_used = 0
         self._theme_asked = theme.name
@@ -75,7 +77,7 @@ class Dashboard(Shell):
         return [*super().get_line_filters(), *self._ascii]
 
     def compose(self) -> ComposeResult:
-        yield from (*self._bars[:2], *self.tabs, *self._bars[2:])
+        yield from (*self._bars[:2], self._answer, *self.tabs, *self._bars[2:])
 
     def on_mount(self) -> None:
         self.current_tab.focus()
@@ -111,7 +113,9 @@ class Dashboard(Shell):
             self.changes.offer_download()
 
     def redraw(self) -> None:
-        for canvas in (*self._bars, self.current_tab):
+        if self._answer.display != (self.snapshot.mode == "run"):
+            self._answer.display = self.snapshot.mode == "run"
+        for canvas in (*self._bars, self._answer, self.current_tab):
             canvas.redraw()
 
     def _use_theme(self, theme: themes.Theme) -> None:
@@ -153,6 +157,8 @@ class Dashboard(Shell):
         for at, tab in enumerate(self.tabs):
             tab.display = at == (number - 1) % len(self.tabs)
         self.screen_stack[0].set_focus(self.current_tab)
+        self.reader.choices.tab = self.current_tab.TITLE
+        self.reader.wake()
         self.redraw()
 
     def action_focus_next(self) -> None:
@@ -173,6 +179,19 @@ class Dashboard(Shell):
 
     def action_pick_dataset(self) -> None:
         self.changes.pick_dataset()
+
+    def action_apply(self, place: int | None = None) -> None:
+        focus = self.snapshot.focus
+        if not (self.changes.possible() and focus):
+            return
+        finding = focus.applicable if place is None else next(iter(focus.findings[place:]), None)
+        if finding and finding.settings:
+            loader = self.snapshot.trials[(finding.trial or focus.row.number) - 1].loader
+            self.changes.send({name: [value] for name, value in finding.settings}, loader=loader)
+        elif not focus.row.is_probed:
+            self.say("Settings can be changed only from inside the job. Press t to go in and tune it.", "warn")
+        else:
+            self.say("No finding advises a setting that can be changed from here.", "warn")
 
     def action_tune(self) -> None:
         if self.changes.possible():
@@ -214,9 +233,10 @@ class Dashboard(Shell):
         if len(self.screen_stack) == 1:
             self.push_screen(Commands(id="--command-palette"))
 
-    def action_export(self) -> None:
+    def action_export(self, form: str = "csv") -> None:
+        what = "CSV files" if form == "csv" else f"a file for {form}"
         self.say("Exporting…", "muted")
-        self.in_background(self.reader.export, lambda folder: self.say(f"Exported CSV files to ./{folder}"))
+        self.in_background(lambda: self.reader.export(form), lambda folder: self.say(f"Exported {what} to ./{folder}"))
 
     def action_pause(self) -> None:
         if self.reader.playhead:

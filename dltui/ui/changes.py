@@ -48,7 +48,7 @@ class Changes:
             self._dashboard.say(f"This session has ended.{again}", "warn")
         elif snapshot.mode not in ("live", "run"):
             self._dashboard.say(f"A {snapshot.mode} session can be watched, but not changed.", "warn")
-        return snapshot.running and snapshot.mode in ("live", "run")
+        return snapshot.can_change
 
     def step(self, knob: Knob, direction: int) -> None:
         if not self.possible():

@@ -6,6 +6,7 @@ import re
 
 from dltui.analysis.findings import Finding
 from dltui.model import units
+from dltui.model.knobs import show_settings
 from dltui.model.text import printable, script_of
 from dltui.report.predictions import gain_words, line_words
 from dltui.report.verdicts import WITHOUT_A_LOADER
@@ -15,6 +16,7 @@ from dltui.ui.snapshot import Snapshot
 
 _NOTICE_S, _NO_LOADER_S = 8, 15
 _STATUS_WORDS = {"starting": "starting", "warming": "warming up"}
+_ANSWER_ROLES = {"starved": "warn bold", "keeping_up": "good bold", "unclear": "muted", "stalled": "bad bold"}
 CAUSE_ROLES = {"healthy": "good", "stalled": "bad", "failing_samples": "bad"}
 
 
@@ -92,6 +94,18 @@ class TabBar(Canvas):
             line += [Span(closing, f"accent{on}", action)] if width >= 64 or current else []
         session = [safe(f"{snapshot.name} ", "muted")]
         return [spread(line, session, width) if width_of(line) + width_of(session) < width else line]
+
+
+class AnswerBar(Canvas):
+    """Whether the job waits for data, and what that costs."""
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        if not (snapshot.focus and (answer := snapshot.focus.answer)):
+            return [[Span(" No loader has been seen yet.", "muted")]]
+        headline = Span(f" {answer.headline}", _ANSWER_ROLES[answer.state])
+        whole = [headline, Span(f": {answer.detail}." if answer.detail else ".", "text bold")]
+        line = first_fitting(width, whole, [headline, Span(".")])
+        return [[span._replace(action="app.show_tab(5)") for span in line]]
 
 
 def _brief(finding: Finding, width: int, height: int) -> str:
@@ -178,6 +192,8 @@ class KeyBar(Canvas):
                 else own
             )
             own.append(hint("t", "tune", "app.tune"))
+        if snapshot.can_change and snapshot.focus and (finding := snapshot.focus.applicable):
+            own.insert(0, hint("a", f"apply {show_settings(dict(finding.settings))}", "app.apply"))
         if snapshot.focus and snapshot.focus.row.estimate:
             own.append(hint("w", "what if", "app.what_if"))
         if snapshot.command_runs_here:

@@ -16,6 +16,8 @@ TAB_NAMES = ("Overview", "Stages", "Workers", "Trials", "Findings", "Log")
 COMMANDS = (
     Command("", "enter", "in_tab(1, 'edit')", "Type a value for the chosen setting"),
     Command("", "s", "in_tab(1, 'sweep')", "Sweep the chosen setting"),
+    Command("a", "a", "apply", "Apply the setting that a finding advises"),
+    Command("", "s in tab 2", "in_tab(2, 'speedscope')", "Save the call tree as a file for speedscope"),
     Command("d", "d", "pick_dataset", "Choose another dataset"),
     Command("t", "t", "tune", "Tune: search for the best settings, or stop searching"),
     Command("i", "i", "go_inside", "Go inside an attached job, after asking"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 import time
@@ -22,9 +23,9 @@ from dltui.ui.outlook import what_if
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 
-_BEAT_S, _EAGER_BEAT_S = 0.5, 0.125
+_BEAT_S, _EAGER_BEAT_S, _CALM_BEAT_S = 0.5, 0.125, 1.0
 _READ_PATIENCE_S = 0.3
-_SILENT_S = 5
+_SILENT_S, _WATCHFUL_S = 5, 3
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
 
 
@@ -67,12 +68,15 @@ class SessionReader:
         self._woken = threading.Event()
         self._reading = threading.Lock()
         self._closed = False
+        self._watchful_until = 0.0
         self._damage = self._session.damage()
         self._last_growth = 0, time.monotonic()
         if replays:
             self.playhead = Playhead(max(node.t for node in self._session.nodes))
 
     def wake(self) -> None:
+        """The user has done something, whose effect may take a moment to be recorded."""
+        self._watchful_until = time.monotonic() + _WATCHFUL_S
         self._woken.set()
 
     def close(self) -> None:
@@ -88,7 +92,9 @@ class SessionReader:
             focus, began = snapshot.focus, time.monotonic()
             starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
             young = snapshot.t - (snapshot.marks[-1][0] if snapshot.marks else 0) < 3
-            self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else _BEAT_S)
+            is_calm = not self.playhead and began > self._watchful_until and all(n.is_calm for n in self._session.nodes)
+            usual_s = _CALM_BEAT_S if is_calm and self._session.nodes else _BEAT_S
+            self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
             if self.playhead:
                 self.playhead.advance(time.monotonic() - began)
 
@@ -146,7 +152,7 @@ class SessionReader:
         finally:
             self.wake()
 
-    def export(self) -> Path:
+    def export(self, form: str) -> Path:
         from dltui.report.exports import export
 
         session = Session.load(self.folder)
@@ -154,5 +160,10 @@ class SessionReader:
             folder = new_folder(Path(f"dltui-{self.folder.name}"))
         except OSError as error:
             raise UsageError(f"cannot export to the working directory: {error.strerror}") from None
-        export(session, folder)
+        try:
+            export(session, folder, form)
+        except UsageError:
+            with contextlib.suppress(OSError):
+                folder.rmdir()  # only if nothing was written
+            raise
         return folder

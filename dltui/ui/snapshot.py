@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dltui.analysis.call_tree import Branch
 from dltui.analysis.findings import Finding
 from dltui.analysis.forecast import Prediction
 from dltui.analysis.intervals import Estimate
 from dltui.model.knobs import Knob
+from dltui.report.answer import Answer
+from dltui.session.lanes import Lane
 from dltui.session.series import Point
 from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
+from dltui.ui.drawing.lanes import RankLane
+from dltui.ui.evidence import Chart
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,6 @@ class Focus:
     processes: tuple[Mapping[str, Any], ...]
     failures: tuple[Failure, ...]
     slowest: tuple[SlowSample, ...]
-    lines: Counter[str]
     order_points: tuple[tuple[float, float], ...]
     stacks: Mapping[str, list[str]]
     findings: tuple[Finding, ...]
@@ -78,6 +81,19 @@ class Focus:
     code: Mapping[str, str] = field(default_factory=dict)
     outlooks: Mapping[str, Mapping[Any, Prediction]] = field(default_factory=dict)
     """By setting, what other values would give. The first is the one most worth showing."""
+    answer: Answer | None = None
+    """For a job."""
+    tree: tuple[Branch, ...] = ()
+    charts: tuple[Chart | None, ...] = ()
+    """One for each finding."""
+    background: tuple[Chart, ...] = ()
+    lanes: Mapping[str, Lane] = field(default_factory=dict)
+    rank_lanes: tuple[RankLane, ...] = ()
+
+    @property
+    def applicable(self) -> Finding | None:
+        """The first finding whose advice is a setting that can be changed now."""
+        return next((finding for finding in self.findings if finding.settings), None)
 
     @property
     def is_stalled(self) -> bool:
@@ -120,3 +136,7 @@ class Snapshot:
     window_s: float = 30
     marks: tuple[tuple[float, int], ...] = ()
     comparison: tuple[str, ...] = ()
+
+    @property
+    def can_change(self) -> bool:
+        return self.running and self.mode in ("live", "run")

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
 from dltui.analysis.attribution import work_shares
+from dltui.analysis.call_tree import call_tree
 from dltui.analysis.comparison import Side, compare
 from dltui.analysis.findings import Finding, findings_of, undecided
-from dltui.analysis.intervals import merit, ratio, throughput
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.intervals import Estimate, merit, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import state_from_outside
+from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
+from dltui.protocol.events import CONSUMER
+from dltui.report.answer import answer_of
 from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
+from dltui.session.lanes import Lane
 from dltui.session.reading import Entry, Session
-from dltui.session.state import is_training
+from dltui.ui.drawing.lanes import RankLane, common_end
+from dltui.ui.evidence import Chart, background_of, chart_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 
@@ -33,6 +40,8 @@ class Choices:
     """What the user has asked to see."""
 
     loader_key: str | None = None
+    tab: str = "Overview"
+    """What only another tab shows is not worked out."""
     whole_session: bool = False
     compared: tuple[int, ...] = ()
     pending: Mapping[str, Any] = field(default_factory=dict)
@@ -53,9 +62,11 @@ class SnapshotBuilder:
         if not session.nodes:
             return Snapshot(name=session.folder.name)
         rows = self._rows(entries)
-        loaders = sorted((rows[each.number - 1] for each in latest_of_each_lane(entries)), key=lambda row: row.rank)
-        row = next((row for row in loaders if row.loader_key == choices.loader_key), None) or _busiest(loaders)
-        entry = entries[row.number - 1] if row else None
+        latest = latest_of_each_lane(entries)
+        loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
+        entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
+        entry = entry or loader_in_use(latest)
+        row = rows[entry.number - 1] if entry else None
         node = entry.node if entry else session.nodes[0]
         window_s = node.t if choices.whole_session else min(node.t, _WINDOW_S)
         charted = node.charts.get(row.loader_key, {}) if row else {}
@@ -106,6 +117,8 @@ class SnapshotBuilder:
         if self._declared[0] is not trial.declared:
             self._declared = trial.declared, trial.declared_knobs()
         found = findings_of(entry, job, self._outlook.forecasts(entry))
+        shown = self._steadied(entry, tuple(found))
+        is_stalled = any(finding.cause == "stalled" for finding in shown)
         return Focus(
             row=row,
             summary=trial_summary(entry, found, job),
@@ -116,17 +129,22 @@ class SnapshotBuilder:
             buckets=tuple(totals.latency.buckets.items()),
             levels=dict(trial.levels),
             flow=trial.flow,
-            processes=tuple(trial.processes),
+            processes=tuple((trial.is_over and trial.last_with_workers) or trial.processes),
             failures=tuple(trial.failures),
             slowest=tuple(trial.slowest),
-            lines=Counter(totals.lines),
             order_points=tuple(trial.order_points),
             stacks=dict(trial.stacks),
-            findings=self._steadied(entry, tuple(found)),
+            findings=shown,
             undecided="" if found else undecided(entry),
             work_shares=tuple(work_shares(job.measures(entry))),
             code=dict(trial.code),
             outlooks=self._outlook.of_settings(job, entry, self._declared[1], choices.pending),
+            answer=answer_of(job, entry, is_stalled) if entry.node.mode == "run" else None,
+            tree=call_tree(trial, job.measures(entry).totals) if choices.tab == "Stages" else (),
+            charts=tuple(_chart(job, entry, each) for each in shown) if choices.tab == "Findings" else (),
+            background=background_of(Evidence(entry, job)) if choices.tab == "Findings" else (),
+            lanes=dict(entry.node.lanes.get(trial.loader_key, {})),
+            rank_lanes=_rank_lanes(job, entry) if choices.tab == "Workers" else (),
         )
 
     def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
@@ -148,10 +166,30 @@ def _comparison(marked: list[Entry]) -> tuple[str, ...]:
         return (f"{error}.",)
 
 
-def _busiest(loaders: list[TrialRow]) -> TrialRow | None:
-    """The first rank's training loader, as a rule."""
-    first_rank = [row for row in loaders if row.rank == loaders[0].rank]
-    return max(first_rank, key=lambda row: (is_training(row.loader), row.seconds), default=None)
+def _chart(job: Job, entry: Entry, finding: Finding) -> Chart | None:
+    about = job.entries[finding.trial - 1] if finding.trial and finding.trial <= len(job.entries) else entry
+    return chart_of(Evidence(about, job), finding)
+
+
+def _rank_lanes(job: Job, entry: Entry) -> tuple[RankLane, ...]:
+    """The consumer's lane on each rank that has this loader."""
+    ranks = [each for each in latest_of_each_lane(job.entries) if each.trial.loader == entry.trial.loader]
+    if len(ranks) < 2:
+        return ()
+    lanes = {each.number: each.node.lanes.get(each.trial.loader_key, {}).get(CONSUMER) for each in ranks}
+    by_machine = defaultdict[int, list[Lane]](list)
+    for each in ranks:
+        by_machine[id(each.node)] += filter(None, [lanes[each.number]])
+    ends = {machine: common_end(own) if own else 0 for machine, own in by_machine.items()}
+    return tuple(
+        RankLane(each.trial.rank, each.number, each.trial.recent().wait_share, lanes[each.number], ends[id(each.node)])
+        for each in sorted(ranks, key=lambda each: each.trial.rank)
+    )
+
+
+def _as_in_a_summary(estimate: Estimate) -> Estimate:
+    """`dltui compare` knows only a trial's interval. A gain on screen must get the same verdict."""
+    return Estimate.from_interval(estimate.value, estimate.interval, estimate.stolen)
 
 
 def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
@@ -177,7 +215,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         given=trial.given,
         seconds=totals.span_ns / 1e9,
         estimate=estimate,
-        gain=ratio(before, own) if before and own else None,
+        gain=ratio(_as_in_a_summary(before), _as_in_a_summary(own)) if before and own else None,
         baseline=baseline.number if baseline else None,
         p50_ns=p50,
         p99_ns=p99,

@@ -77,8 +77,10 @@ def test_steps_that_vary_are_not_taken_for_waiting_on_other_ranks():
     assert [each.cause for each in findings(entries)] == ["healthy"]
 
 
-def test_without_a_reading_of_the_gpu_the_wait_is_called_the_hosts():
-    assert "the host's" in findings(box())[0].evidence and "the host's" not in findings(box(gpu=0.5))[0].evidence
+def test_without_a_reading_of_the_gpu_a_finding_says_that_it_may_be_busy():
+    assert (
+        "GPU may be busy" in findings(box())[0].evidence and "GPU may be busy" not in findings(box(gpu=0.5))[0].evidence
+    )
     finding = findings(box(workers=2, wait=0.9, gpu=0.8))[0]
     assert finding.predicted_gain == pytest.approx(0.25, abs=0.01)
 

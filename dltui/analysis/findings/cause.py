@@ -78,6 +78,10 @@ class Finding:
     predicted_interval: tuple[float, float] | None = None
     withheld: str | None = None
     """Why there is no prediction, where there would usually be one."""
+    settings: tuple[tuple[str, int | bool], ...] = ()
+    """Those that follow the advice, where they can be changed as the loader runs."""
+    trial: int | None = None
+    """The number of the trial that it is about, which may be another loader's."""
 
 
 def faster(stage: str | Part, least: float, most: float) -> tuple[Change, ...]:

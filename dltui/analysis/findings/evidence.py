@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, sightings
-from dltui.analysis.forecast import Forecasts, Model
+from dltui.analysis.forecast import Change, Forecasts, Model
 from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
 from dltui.model.stack_samples import BACKWARD, STEP_AREAS
@@ -17,7 +17,7 @@ MANY_TENSORS, MUCH_PICKLED = 16, 1 << 16
 MOSTLY_RECEIVING = 0.5  # from this wait on, even plain receiving is worth naming
 _PLAIN_RECEIVE_NS, _RECEIVE_NS_A_TENSOR, _FEW_TENSORS = 2e6, 1e6, 4
 _WHEN_CROWDED = 4  # each of the exchanges that a receive takes then waits for a core
-_ARGUMENTS = {"workers": "num_workers", "prefetch": "prefetch_factor"}
+_ARGUMENTS = {"workers": "num_workers", "prefetch": "prefetch_factor", "persistent": "persistent_workers"}
 
 
 class Evidence(Measures):
@@ -104,8 +104,19 @@ class Evidence(Measures):
         words = f"Raise {_ARGUMENTS[setting] if self.is_job else setting} from {now:.0f} to {value}"
         if not self.is_job:
             return f"{words}."
-        is_live = setting in self.trial.traits.get("changeable", ()) and self.is_main and not self.trial.is_over
+        is_live = self._knob_for(setting) and self.is_main
         return f"{words}; `dltui set {setting}={value}` does it now." if is_live else f"{words} in the code."
+
+    def _knob_for(self, setting: str) -> str | None:
+        """Its name here, if it can be changed now."""
+        declared = self.trial.traits.get("changeable", ()) if self.is_job else self.trial.knobs
+        names = (setting, _ARGUMENTS[setting]) if not self.trial.is_over else ()
+        return next((name for name in names if name in declared), None)
+
+    def settings_for(self, change: Change) -> tuple[tuple[str, int | bool], ...]:
+        wanted = {"workers": change.workers, "prefetch": change.prefetch, "persistent": change.persistent or None}
+        named = ((self._knob_for(setting), value) for setting, value in wanted.items())
+        return tuple((name, value) for name, value in named if name and value is not None)
 
     def gain(self, speed_up: float | None) -> float | None:
         """For the whole job. No fix to the loading gains more than the job loses to it."""

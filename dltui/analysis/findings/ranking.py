@@ -35,7 +35,11 @@ class Found:
         ceiling = claim.gain and max(claim.gain, interval[1] if interval else 0)
         code = self.facts.trial.code.get(claim.line or "")
         words = claim.where, claim.evidence, claim.advice
-        return Finding(self.cause.name, *words, ceiling, claim.line, code, gain, interval, withheld)
+        settings = self.facts.settings_for(claim.cure[0]) if len(claim.cure) == 1 and (gain or 0) >= 0 else ()
+        prediction = gain, interval, withheld
+        return Finding(
+            self.cause.name, *words, ceiling, claim.line, code, *prediction, settings, self.facts.entry.number
+        )
 
     @property
     def would_not_help(self) -> bool:

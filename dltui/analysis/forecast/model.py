@@ -164,7 +164,7 @@ class Model:
             )
             low, speed_up, high = (min(each, max(most, 1.0)) for each in (low, speed_up, high))
         if self._facts.is_job and self._loss.gpu_idle is None:
-            assumes.append("the wait is lost time: it is the host's, and an asynchronous GPU may be busy during it")
+            assumes.append("all of the wait is lost time, although a GPU may be busy during part of it")
         is_away = self._facts.totals.count("step.away") / self._facts.totals.calls > 0.5e9 * altered.plan.ranks[0].step
         spread = 1 + math.hypot(min(self._wander, _MOST_WANDER) / 2, 0.02)
         return Prediction(

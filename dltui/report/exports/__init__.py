@@ -18,6 +18,7 @@ FORMATS = {
     "lerobot": "lerobot",
     "markdown": "markdown",
     "html": "webpage",
+    "speedscope": "speedscope",
 }
 
 

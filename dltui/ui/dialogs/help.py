@@ -23,6 +23,9 @@ _FIGURES = {
     "loading": "Batches that workers have yet to finish.",
     "held": "Finished batches that wait for an earlier one.",
     "ready": "Batches that the consumer could take at once.",
+    "settling": "The rate is not yet known to within 20%. It is rough if it stays so.",
+    "blocked": "A worker is loading, but waits for storage, a network or a lock.",
+    "slow batch": "It took a worker over four times as long as usual.",
     "┊": "A change of settings: a new trial began here.",
 }
 

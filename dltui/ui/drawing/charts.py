@@ -12,7 +12,7 @@ from dltui.model.histogram import bucket_value
 from dltui.session.series import Point
 from dltui.ui.drawing.lines import Line, Span
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
+BLOCKS = " ▁▂▃▄▅▆▇█"
 _STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
 _BRAILLE = ((1, 2, 4, 64), (8, 16, 32, 128))
 
@@ -60,7 +60,7 @@ def round_up(value: float) -> float:
     return next(step * scale for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 20) if step * scale >= value)
 
 
-def _runs(row: Iterable[tuple[str, str]]) -> Line:
+def runs(row: Iterable[tuple[str, str]]) -> Line:
     return [Span("".join(cell[0] for cell in run), role) for role, run in groupby(row, key=lambda cell: cell[1])]
 
 
@@ -87,14 +87,14 @@ def bars(
             if filled < 8:
                 behind = next((each for each, reach in zip(roles, tops, strict=True) if reach >= floor + 7), None)
                 role = f"{role} on {behind}" if behind and behind != role else role
-            grid[row][at] = (_EIGHTHS[filled], role)
+            grid[row][at] = (BLOCKS[filled], role)
     for at, number in (marks or {}).items():
         label = str(number)
         if height > 2 and [cell[0] for cell in grid[-1][at + 1 : at + 1 + len(label)]] == [" "] * len(label):
             grid[-1][at + 1 : at + 1 + len(label)] = [(digit, "muted") for digit in label]
         elif height > 1 and grid[-1][at][0] != "┊":
             grid[-1][at] = ("┊", "text")
-    return [_runs(row) for row in reversed(grid)]
+    return [runs(row) for row in reversed(grid)]
 
 
 def _with_scale(rows: list[Line], top: float, label: Callable[[float], str], gutter: int) -> list[Line]:
@@ -154,8 +154,14 @@ def histogram(buckets: Sequence[tuple[int, int]], width: int, height: int, role:
     return [*rows, [Span(ends[0] + middle + ends[1], "muted")]]
 
 
-def scatter(points: Sequence[tuple[float, float]], width: int, height: int, role: str) -> list[Line]:
-    gutter = 7
+def scatter(
+    points: Sequence[tuple[float, float]],
+    width: int,
+    height: int,
+    role: str,
+    label: Callable[[float], str] = units.number,
+) -> list[Line]:
+    gutter = max(7, len(label(max((y for _, y in points), default=0))) + 1)
     if not points or height < 1 or width <= gutter:
         return []
     across, down = (width - gutter) * 2, height * 4
@@ -165,4 +171,4 @@ def scatter(points: Sequence[tuple[float, float]], width: int, height: int, role
         x, y = int(max(0, position) / right * (across - 1)), down - 1 - int(max(0, index) / top * (down - 1))
         grid[y // 4][x // 2] |= _BRAILLE[x % 2][y % 4]
     rows = [[Span("".join(chr(0x2800 + dots) if dots else " " for dots in row), role)] for row in grid]
-    return _with_scale(rows, top, units.number, gutter)
+    return _with_scale(rows, top, label, gutter)

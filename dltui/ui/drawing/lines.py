@@ -80,6 +80,10 @@ def figure(label: str, value: str, role: str = "text bold") -> Line:
     return [Span(f"{label} ", "muted"), Span(value, role)]
 
 
+def heading(text: str) -> list[Line]:
+    return [[], [Span(text, "text bold")]]
+
+
 def wrapped(text: str, width: int, role: str = "text", indent: str = "") -> list[Line]:
     parts = textwrap.wrap(printable(text), max(8, width - len(indent)), break_on_hyphens=False)
     return [[Span(indent + part, role)] for part in parts]

@@ -1,39 +1,101 @@
-"""The fifth tab: what holds the loader back, and what to do."""
+"""The fifth tab: what holds the loader back, the evidence for it, and what to do."""
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
+from dltui.analysis.findings import Finding
+from dltui.model.knobs import show_settings
 from dltui.report.predictions import gain_words, line_words
 from dltui.ui.canvas import Tab
 from dltui.ui.chrome import CAUSE_ROLES
-from dltui.ui.drawing.lines import Line, Span, safe, spread, wrapped
-from dltui.ui.snapshot import Snapshot
-from dltui.ui.tabs.stages import heading
+from dltui.ui.drawing import charts
+from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread, wrapped
+from dltui.ui.evidence import Bars, Chart, Curve
+from dltui.ui.snapshot import Focus, Snapshot
 
-_WIDEST = 110
+_WIDEST, _SIDE_BY_SIDE, _INDENT = 100, 116, "   "
+
+
+def _bars(chart: Bars, width: int) -> list[Line]:
+    labels = min(max((cells(bar.label) for bar in chart.bars), default=0), width // 2)
+    figures = max((len(bar.text) for bar in chart.bars), default=0)
+    top = chart.top or max((bar.value for bar in chart.bars), default=0) or 1
+    return [
+        [
+            *fit([safe(bar.label, "text bold" if bar.is_at_fault else "text")], labels),
+            Span(f" {bar.text:>{figures}} ", "text bold" if bar.is_at_fault else "text"),
+            *charts.gauge(bar.value / top, width - labels - figures - 2, "warn" if bar.is_at_fault else "accent"),
+        ]
+        for bar in chart.bars
+    ]
+
+
+def _chart(chart: Chart, width: int, height: int) -> list[Line]:
+    if isinstance(chart, Curve):
+        body = charts.scatter(
+            [(x - chart.points[0][0], y) for x, y in chart.points], width, height, "warn", chart.label
+        )
+    else:
+        body = _bars(chart, width)
+    return [[Span(chart.title, "muted")], *body]
+
+
+def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_the_key: bool) -> list[Line]:
+    lines = wrapped(finding.advice, width, "accent")
+    lines += wrapped(f"No prediction: {finding.withheld}.", width, "muted") if finding.withheld else []
+    if finding.settings and can_apply:
+        action = f"app.apply({place})"
+        key = Span(" a " if has_the_key else " click ", "background bold on accent", action)
+        lines.append([key, Span(f" applies {show_settings(dict(finding.settings))}", "text bold", action)])
+    return lines
+
+
+def _findings(focus: Focus, width: int, can_apply: bool) -> list[Line]:
+    lines: list[Line] = []
+    is_wide = width >= _SIDE_BY_SIDE
+    words_width = min(width // 2 if is_wide else width - len(_INDENT), _WIDEST)
+    for place, finding in enumerate(focus.findings):
+        name = [Span(f"{place + 1}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
+        is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
+        gain = [Span(gain_words(finding), "good" if is_clear else "muted")]
+        lines += [[]] * (place > 0) + [spread([*name, safe(f"  in {finding.where}", "muted")], gain, width)]
+        body = wrapped(finding.evidence, words_width)
+        body += wrapped(line_words(finding), words_width, "text bold") if finding.line else []
+        body += _what_to_do(finding, place, words_width, can_apply, finding is focus.applicable)
+        chart = focus.charts[place] if place < len(focus.charts) else None
+        if chart and is_wide:
+            drawn = _chart(chart, width - words_width - 2 * len(_INDENT), 8)
+            body = [[*fit(a, words_width + len(_INDENT)), *b] for a, b in zip_longest(body, drawn, fillvalue=Line())]
+        elif chart:
+            body += [[], *_chart(chart, words_width, 5)]
+        lines += [[Span(_INDENT), *line] for line in body]
+    return lines
+
+
+def _background(focus: Focus, width: int) -> list[Line]:
+    """The other measurements, for a screen with room to spare."""
+    shown, own_width = {chart.title for chart in focus.charts if chart}, min(width - len(_INDENT), _WIDEST)
+    others = [[[], *_chart(chart, own_width, 5)] for chart in focus.background if chart.title not in shown]
+    lines = [[Span(_INDENT), *line] for chart in others for line in chart]
+    return heading("Also measured") + lines[1:] if lines else []
 
 
 class Findings(Tab):
     TITLE = "Findings"
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        focus, width = snapshot.focus, min(width, _WIDEST)
+        focus = snapshot.focus
         if focus is None:
             return [[Span("Nothing has been measured yet.", "muted")]]
-        lines = wrapped(focus.undecided, width, "muted") if not focus.findings else []
-        for place, finding in enumerate(focus.findings, 1):
-            name = [Span(f"{place}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
-            gain = [Span(gain_words(finding), "good")]
-            lines += [[]] * (place > 1) + [spread([*name, safe(f"  in {finding.where}", "muted")], gain, width)]
-            lines += wrapped(finding.evidence, width, indent="   ")
-            lines += wrapped(line_words(finding), width, "text bold", "   ") if finding.line else []
-            lines += wrapped(finding.advice, width, "accent", "   ")
-            lines += wrapped(f"No prediction: {finding.withheld}.", width, "muted", "   ") if finding.withheld else []
+        lines = _findings(focus, width, snapshot.can_change) or wrapped(focus.undecided, width, "muted")
+        background, width = _background(focus, width), min(width, _WIDEST)
         if snapshot.tuning and snapshot.tuning.get("report"):
             lines += heading("The tuner's result")
-            lines += [line for text in snapshot.tuning["report"] for line in wrapped(str(text), width, indent="   ")]
+            lines += [line for text in snapshot.tuning["report"] for line in wrapped(str(text), width, indent=_INDENT)]
         if focus.failures:
             lines += heading("Failed samples")
-            lines += [line for failure in focus.failures for line in wrapped(str(failure), width, "muted", "   ")]
+            lines += [line for failure in focus.failures for line in wrapped(str(failure), width, "muted", _INDENT)]
         for whose, stack in focus.stacks.items():
-            lines += heading(f"Where {safe(whose).text} stands") + [[safe(f"   {frame}", "muted")] for frame in stack]
-        return lines
+            lines += heading(f"Where {safe(whose).text} stands") + [[safe(_INDENT + each, "muted")] for each in stack]
+        return lines + background if len(lines) + len(background) <= height else lines

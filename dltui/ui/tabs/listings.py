@@ -10,7 +10,7 @@ from dltui.model.knobs import show_settings
 from dltui.ui.drawing.lines import Line, Span, safe
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Snapshot, TrialRow
-from dltui.ui.tabs.panels import gain, state_span
+from dltui.ui.tabs.panels import certainty, gain, state_span
 
 
 def _rate(row: TrialRow) -> Span:
@@ -66,7 +66,7 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
             units.number(row.tokens_per_s),
             units.percent(row.padding_share),
             units.number(row.bytes_per_s and row.bytes_per_s / 1e6),
-            Span(units.margin(row.estimate.margin if row.estimate else None), "muted"),
+            certainty(row),
             gain(row),
             units.duration(row.p50_ns),
             units.duration(row.p99_ns),

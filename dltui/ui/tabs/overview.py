@@ -19,7 +19,7 @@ from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tabs import panels
 from dltui.ui.tabs.listings import loader_table, trial_table
 from dltui.ui.tabs.panels import Panel
-from dltui.ui.tabs.workers import process_table
+from dltui.ui.tabs.workers import process_table, timeline
 
 _DATASET = Knob("dataset", "", "Press enter to choose another.")
 _CLEAR_GAIN = 0.05
@@ -90,7 +90,7 @@ class Overview(Tab):
         roomy = width >= _ROOMY[0] and height >= _ROOMY[1]
         is_outside = snapshot.attached and not (snapshot.focus and snapshot.focus.row.is_probed)
         layout = _from_outside if is_outside else self._roomy if roomy else self._compact
-        for row_height, row in layout(snapshot, height):
+        for row_height, row in (each for each in layout(snapshot, height) if each[1]):
             widths = shares(width, *(weight for weight, _ in row))
             lines += beside(*(panel(snapshot, own, row_height) for (_, panel), own in zip(row, widths, strict=True)))
         return lines
@@ -110,15 +110,27 @@ class Overview(Tab):
         ]
 
     def _roomy(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
-        top, middle, bottom = shares(height, 35, 26, 39)
+        lowest: list[Panel] = [self._timeline] * bool(snapshot.focus and snapshot.focus.lanes)
+        lowest += [_loaders] if len(snapshot.loaders) > 1 else [_trials] * (len(snapshot.trials) > 1)
+        lanes = len(snapshot.focus.lanes) if snapshot.focus else 0
+        last = min(max(lanes + 4, height // 5, 7), height // 3) if lowest else 0
+        top, middle, bottom = shares(height - last, 38, 28, 34)
         resources: list[Panel] = [panels.cpu, panels.memory, panels.queues, panels.histogram]
         resources += [panels.gpus] * bool(snapshot.system.get("gpus"))
-        work = _stacked(panels.time_shares, panels.shuffle) if _shows_order(snapshot) else panels.time_shares
+        work: list[tuple[float, Panel]] = [(2, panels.time_shares), *[(1, panels.shuffle)] * _shows_order(snapshot)]
         return [
             (top, [(1, panels.throughput), (1, functools.partial(panels.latency, with_histogram=False))]),
             (middle, [(1, panel) for panel in resources]),
-            (bottom, [(1, self._settings), (1, work), (2, _loaders if len(snapshot.loaders) > 1 else _trials)]),
+            (bottom, [(1, self._settings), *work]),
+            (last, [(1, panel) for panel in lowest]),
         ]
+
+    def _timeline(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        lines = timeline(snapshot, width - 4, height - 2, self.dashboard.palette)
+        hidden = len(lines) - (height - 2)
+        if hidden > 0:  # the axis gives way first, and the legend stays
+            lines = [*lines[: height - 3], lines[-1]]
+        return box("Workers", lines, width, height, f"{hidden - 1} more in tab 3" if hidden > 1 else "")
 
     @property
     def knobs(self) -> Sequence[Knob]:
@@ -164,7 +176,8 @@ class Overview(Tab):
         value = chosen if knob.name in self._changes else next(iter(outlooks), None)
         if value not in outlooks or (gain := outlooks[value].gain) is None:
             return []
-        role, change = "good" if gain >= _CLEAR_GAIN else "muted", units.change(1 + gain)
+        is_clear = gain >= _CLEAR_GAIN and (outlooks[value].gain_interval or (0,))[0] >= 0.005
+        role, change = "good" if is_clear else "muted", units.change(1 + gain)
         texts = (f"  {show_value(value)} would give {change}", f" {show_value(value)}: {change}", "")
         return [Span(next(text for text in texts if len(text) <= max(room, 0)), role, "app.what_if")]
 

@@ -13,6 +13,8 @@ from dltui.ui.snapshot import Snapshot, TrialRow
 
 Panel = Callable[[Snapshot, int, int], list[Line]]
 STATE_ROLES = {"starved": "warn bold", "keeping_up": "good bold"}
+_WIDE_MARGIN, _SETTLED_S = 0.2, 60
+_ROOM_FOR_LINES, _GAUGE_BESIDE_LINES = 56, 12
 _GAIN_ROLES = {"faster": "good bold", "slower": "bad bold", "unclear": "muted"}
 
 
@@ -30,10 +32,19 @@ def _span_note(snapshot: Snapshot, width: int) -> str:
     return f"last {units.seconds(timeline(snapshot).step(columns) * columns)}"
 
 
+def certainty(row: TrialRow) -> Span:
+    """A wide margin says only that the figure cannot be trusted yet, so a word says that instead."""
+    margin = row.estimate.margin if row.estimate else None
+    if row.estimate is None or (margin is not None and margin < _WIDE_MARGIN):
+        return Span(units.margin(margin), "muted")
+    return Span("settling" if row.status == "measuring" and row.seconds < _SETTLED_S else "rough", "muted")
+
+
 def gain(row: TrialRow) -> Span:
     if row.gain is None:
         return Span("")
-    margin = units.margin(row.gain.margin and row.gain.margin * (row.gain.value if row.gain.value < 3 else 1))
+    share = row.gain.margin if (row.gain.margin or 1) < _WIDE_MARGIN else None
+    margin = units.margin(share and share * (row.gain.value if row.gain.value < 3 else 1))
     return Span(f"{units.change(row.gain.value)} {margin}".rstrip(), _GAIN_ROLES[row.gain.verdict])
 
 
@@ -89,7 +100,7 @@ def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         headline = [Span("stalled", "bad bold"), Span(f"  was {units.number(row.estimate.value)} samples/s", "muted")]
     elif row and row.estimate:
         rate = [Span(units.number(row.estimate.value), "throughput bold"), Span(" samples/s ")]
-        headline = [*rate, Span(units.margin(row.estimate.margin), "muted")]
+        headline = [*rate, certainty(row)]
         if row.gain:
             against = [gain(row), Span(f" on trial {row.baseline}", "muted")]
             note = f"against trial {row.baseline}" if width_of(headline + against) >= inner else ""
@@ -97,6 +108,8 @@ def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
             left = first_fitting(inner - width_of(brief) - 1, headline, rate, [rate[0], Span("/s")])
             headline = spread(left, brief, inner)
     amounts = _amounts(row, inner) if row and height > 4 else []
+    if amounts and width_of(together := [*headline, Span(" · ", "muted"), *amounts[0]]) <= inner:
+        headline, amounts = together, []
     points, roles = (
         snapshot.series.get("batches" if row and not row.is_probed else "throughput", ()),
         ("throughput", "throughput soft"),
@@ -249,15 +262,19 @@ def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
 def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     shares = sorted(snapshot.focus.work_shares if snapshot.focus else (), key=lambda each: -each[1])[: height - 2]
-    names = min(max((len(name) for name, *_ in shares), default=0), (width - 4) // 2)
+    names = min(max((len(name) for name, *_ in shares), default=0), width - 14)
+    code = snapshot.focus.code if snapshot.focus else {}
+    has_lines = width - names >= _ROOM_FOR_LINES and any(line for *_, line in shares)
+    gauge = _GAUGE_BESIDE_LINES if has_lines else width - 10 - names
     body = [
         [
             *fit([safe(name)], names),
             Span(" "),
-            *charts.gauge(share, width - 10 - names, "accent"),
+            *charts.gauge(share, gauge, "accent"),
             Span(f"{units.percent(share):>5}"),
+            *([safe(f"  {line}", "cpu"), safe(f"  {code.get(line, '')}", "muted")] if line and has_lines else []),
         ]
-        for name, share, _ in shares
+        for name, share, line in shares
     ]
     if not shares and snapshot.focus and snapshot.focus.row.estimate:
         body = [[Span("dltui.span() names stages", "muted")]]

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
 
 from dltui.model import units
 from dltui.ui.canvas import Tab
 from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe, shorten, wrapped
+from dltui.ui.drawing.lines import Line, Span, beside, figure, fit, heading, joined, safe, shares, shorten, wrapped
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Focus, Snapshot
+from dltui.ui.tabs.call_tree import CallTree
 from dltui.ui.tabs.flow import draw_flow, milliseconds
 
 _LEAST_SHOWN = 0.005
+_SIDE_BY_SIDE = 160
 _STAGE_COLUMNS = (
     Column("stage", text=True),
     Column("share"),
@@ -35,26 +39,65 @@ _QUEUE_COLUMNS = (
 )
 
 
-def heading(text: str) -> list[Line]:
-    return [[], [Span(text, "text bold")]]
-
-
 class Stages(Tab):
     TITLE = "Stages"
+    HINTS = (("↑↓", "move"), ("←→", "close, open"), ("s", "speedscope"))
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "open(False)", id="close-call"),
+        Binding("right,l", "open(True)", id="open-call"),
+        Binding("enter", "open(None)", id="toggle-call"),
+        Binding("s", "speedscope", id="speedscope"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tree = CallTree()
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        rows = self._tree.take(snapshot.focus.tree if snapshot.focus else ())
+        if not rows or height < 8:
+            return super().draw(snapshot, width, height)
+        if width >= _SIDE_BY_SIDE:
+            left, right = shares(width, 1, 1)
+            return beside(self._tree.draw(left, height), super().draw(snapshot, right, height))
+        others = min(len(self.content(snapshot, width - 4, height)) + 2, height // 2)
+        if snapshot.focus and snapshot.focus.flow:  # a pipeline's picture is the main thing
+            others = max(others, height - 5)
+        upper = min(rows + len(self._tree.source(width)) + 2, height - others)
+        return self._tree.draw(width, upper) + super().draw(snapshot, width, height - upper)
+
+    def action_move(self, rows: int) -> None:
+        """Past the end of the tree, the tables scroll."""
+        if abs(rows) > 1 or (self._tree.is_at_end if rows > 0 else self.top > 0):
+            super().action_move(rows)
+        else:
+            self._tree.choose(self._tree.position + rows)
+            self.redraw()
+
+    def action_open(self, wanted: bool | None) -> None:
+        self._tree.open(wanted)
+        self.redraw()
+
+    def action_click_row(self, position: int) -> None:
+        self._tree.choose(position)
+        self.action_open(None)
+
+    async def action_speedscope(self) -> None:
+        await self.app.run_action("export('speedscope')")
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         focus = snapshot.focus
         if focus and not focus.row.is_probed:
-            seen = _loading(focus, width)[1:] + _hot_lines(focus, width)
+            seen = _loading(focus, width)[1:]
             return [
                 *seen,
                 *[[]] * bool(seen),
                 *wrapped(f"No stage is timed at this level. {snapshot.how_to_see_more}", width, "muted"),
             ]
-        if focus is None or not (focus.summary["stages"] or focus.summary["queues"] or focus.lines):
-            return [
-                [Span("No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", "muted")]
-            ]
+        if focus is None or not (focus.summary["stages"] or focus.summary["queues"] or focus.summary["hot_lines"]):
+            return wrapped(
+                "No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", width, "muted"
+            )
         lines = _stage_table(focus.summary["stages"], width)
         if focus.flow:
             lines = [*draw_flow(focus, width), [], *lines]
@@ -62,7 +105,7 @@ class Stages(Tab):
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
         lines += _counters(focus, width) + _loading(focus, width)
         lines += _wall_time(focus, width) if snapshot.mode == "run" else []
-        return lines + _slowest(focus, width) + _hot_lines(focus, width)
+        return lines + _slowest(focus, width)
 
 
 def _stage_table(stages: list[Mapping[str, Any]], width: int) -> list[Line]:
@@ -117,8 +160,8 @@ def _counters(focus: Focus, width: int) -> list[Line]:
     return [[], *filter(None, lines)]
 
 
-def _share_rows(shares: list[tuple[str, float, str]], width: int) -> list[Line]:
-    shown = [each for each in shares if each[1] >= _LEAST_SHOWN]
+def _share_rows(parts: list[tuple[str, float, str]], width: int) -> list[Line]:
+    shown = [each for each in parts if each[1] >= _LEAST_SHOWN]
     names = min(max((len(name) for name, *_ in shown), default=0), width // 3)
     return [
         fit([Span(f"{units.percent(share):>8}  ", "cpu"), *fit([safe(name)], names), safe(f"  {note}", "muted")], width)
@@ -131,10 +174,10 @@ def _loading(focus: Focus, width: int) -> list[Line]:
     if not any(part["line"] or part["name"] != part["stage"] for part in parts):
         return []
     notes = ((part["line"] if part["line"] != part["name"] else None, part["code"]) for part in parts)
-    shares = [
+    rows = [
         (part["name"], part["share"], "  ".join(filter(None, note))) for part, note in zip(parts, notes, strict=True)
     ]
-    return heading("Inside the loading") + _share_rows(shares, width)
+    return heading("Inside the loading") + _share_rows(rows, width)
 
 
 def _wall_time(focus: Focus, width: int) -> list[Line]:
@@ -149,19 +192,3 @@ def _slowest(focus: Focus, width: int) -> list[Line]:
         path = shorten(safe(sample.path or "").text, width - 8 - len(place.text), keep_end=True)
         rows.append([Span(f"{units.duration(sample.ns):>8}", "latency"), place, Span(path, "muted")])
     return heading("Slowest samples") + rows if rows else []
-
-
-def _hot_lines(focus: Focus, width: int) -> list[Line]:
-    total = focus.lines.total()
-    rows = [
-        fit(
-            [
-                Span(f"{units.percent(count / total):>8}  ", "cpu"),
-                safe(place),
-                safe(f"  {focus.code.get(place.rpartition(' in ')[0], '')}", "muted"),
-            ],
-            width,
-        )
-        for place, count in focus.lines.most_common(6)
-    ]
-    return heading(f"Hottest lines of your code, in {total:,.0f} stack samples") + rows if rows else []

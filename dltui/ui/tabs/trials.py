@@ -12,7 +12,10 @@ from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, box, fit, wrapped
 from dltui.ui.drawing.tables import selected
 from dltui.ui.snapshot import Snapshot, TrialRow
+from dltui.ui.tabs import panels
 from dltui.ui.tabs.listings import trial_table
+
+_LEAST_TABLE, _LEAST_CHART = 7, 7
 
 
 class Trials(Tab):
@@ -41,6 +44,8 @@ class Trials(Tab):
             return box(self.TITLE, [[Span("No trial has begun yet.", "muted")]], width, height)
         about = self._about(snapshot, chosen, width)
         about = about[: max(0, height - 6)] if len(about) > height - 6 else about
+        if (spare := height - len(about) - max(len(snapshot.trials) + 3, _LEAST_TABLE)) >= _LEAST_CHART:
+            about += panels.throughput(snapshot, width, spare)
         room = height - len(about) - 3
         self.top = max(0, min(max(self.top, chosen.number - room), chosen.number - 1, len(snapshot.trials) - room))
         rows = snapshot.trials[self.top : self.top + room]

@@ -1,4 +1,4 @@
-"""The third tab: each process, and each rank."""
+"""The third tab: what each process and each rank does, over time and now."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dltui.model import units
+from dltui.model.lanes import CELL_S
 from dltui.ui.canvas import Tab
-from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, safe
+from dltui.ui.drawing import charts, lanes
+from dltui.ui.drawing.lines import Line, Span, heading, safe, wrapped
 from dltui.ui.drawing.tables import Column, table
-from dltui.ui.snapshot import Snapshot
+from dltui.ui.palette import Palette
+from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tabs.listings import loader_table
 
 _COLUMNS = (
@@ -25,6 +27,7 @@ _COLUMNS = (
     Column("files", 5),
     Column("read", 3),
 )
+_IN_USE_S = 4
 _STATE_ROLES = {"running": "good", "on disk": "warn", "blocked": "warn", "stopped": "bad", "dead": "bad"}
 
 
@@ -52,23 +55,51 @@ def process_table(processes: Sequence[Mapping[str, Any]], width: int) -> list[Li
     return table(_COLUMNS, [_cells(process) for process in processes], width)
 
 
+def _window(focus: Focus, width: int) -> lanes.Window:
+    rate, workers = focus.row.batches_per_s, max(1, len(focus.lanes) - 1)
+    return lanes.Window.fitting(width, workers / rate if rate else None)
+
+
+def _is_in_use(snapshot: Snapshot, focus: Focus) -> bool:
+    latest = max((lane.end for lane in focus.lanes.values()), default=None)
+    return latest is None or snapshot.t - latest * CELL_S < _IN_USE_S
+
+
+def timeline(snapshot: Snapshot, width: int, room: int, palette: Palette) -> list[Line]:
+    focus = snapshot.focus
+    if not (focus and focus.lanes):
+        return []
+    return lanes.timeline(focus.lanes, _window(focus, width), room, _is_in_use(snapshot, focus), palette)
+
+
+def _why_lanes_are_missing(snapshot: Snapshot, focus: Focus) -> str:
+    if not focus.row.is_probed:
+        return f"A timeline needs the inside level. {snapshot.how_to_see_more}"
+    if not focus.lanes:
+        return "No timeline yet." if snapshot.running else "This session has no timeline."
+    has_older_workers = snapshot.attached and len(focus.lanes) == 1 and focus.row.knobs.get("workers")
+    return "Workers that started before dltui went inside have no lane." if has_older_workers else ""
+
+
 class Workers(Tab):
     TITLE = "Workers"
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        focus, system = snapshot.focus, snapshot.system
-        lines: list[Line] = [[Span("No process has been seen yet.", "muted")]]
-        if focus and focus.processes:
-            lines = process_table(focus.processes, width)
-            if snapshot.mode == "run" and snapshot.running:
-                lines += [[], [safe(f"The training runs as pid {focus.processes[0].get('pid')}.", "muted")]]
-        if system.get("shm_size"):
-            used, size = system["shm_used"], system["shm_size"]
-            amount = Span(f" {units.size(used)} of {units.size(size)}")
-            lines += [
-                [],
-                [Span("/dev/shm ", "muted"), *charts.gauge(used / size, min(30, width // 3), "memory"), amount],
-            ]
+        focus = snapshot.focus
+        if focus is None:
+            return [[Span("No process has been seen yet.", "muted")]]
+        lines: list[Line] = []
+        if focus.rank_lanes:
+            ranks = lanes.heat_map(
+                focus.rank_lanes, _window(focus, width), max(10, height // 2), _is_in_use(snapshot, focus)
+            )
+            lines = [*heading(f"All {len(focus.rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
+        below = [[], *process_table(focus.processes, width)] if focus.processes else []
+        if snapshot.system.get("shm_size"):
+            used, size = snapshot.system["shm_used"], snapshot.system["shm_size"]
+            gauge = charts.gauge(used / size, min(30, width // 3), "memory")
+            below += [[], [Span("/dev/shm ", "muted"), *gauge, Span(f" {units.size(used)} of {units.size(size)}")]]
         if len(snapshot.loaders) > 1:
-            lines += [[], *loader_table(snapshot, width)]
-        return lines
+            below += [[], *loader_table(snapshot, width)]
+        lines += timeline(snapshot, width, height - len(lines) - len(below), self.dashboard.palette)
+        return lines + wrapped(_why_lanes_are_missing(snapshot, focus), width, "muted") + below

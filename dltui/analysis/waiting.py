@@ -1,0 +1,83 @@
+"""How much of its time a job loses to waiting for data, over all of its loaders."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dltui.analysis.job import Job
+from dltui.analysis.stages import HARDLY_WAITS
+from dltui.session.reading import Entry
+from dltui.session.state import is_training
+
+_QUIET_S, _TRAINING_QUIET_S, _QUIET_CALLS = 2, 10, 3
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Shares of the job's time."""
+
+    on_host: float
+    lost: float
+    """The part of that in which the GPU has nothing to do. All of it, unless `is_gpu_known`."""
+    is_gpu_known: bool
+    mostly_for: str | None = None
+    """Another loader than the training's, if that one costs most."""
+
+    @property
+    def matters(self) -> bool:
+        return self.lost >= HARDLY_WAITS
+
+
+def waiting_of(job: Job, entry: Entry) -> Waiting | None:
+    """For the job that this loader feeds. None until enough has been measured."""
+    main = job.main_loader(entry)
+    entry = main if is_training(main.trial.loader) and not is_training(entry.trial.loader) else entry
+    facts = job.measures(entry)
+    if not entry.trial.is_probed:
+        if (wait := facts.totals.wait_share) is None:
+            return None
+        idle = facts.gpu_idle if len(job.ranks(entry).entries) == 1 else None  # waiting for a rank looks busy
+        return Waiting(wait, wait if idle is None else min(wait, idle), idle is not None)
+    if not facts.is_enough:
+        return None
+    totals, loss = facts.totals, job.loss(entry)
+    whole_ns = totals.ns + totals.count("gap.wall")
+    own = totals.ns / whole_ns
+    others = {
+        each.trial.loader: job.loss(each).lost * job.presence(each)
+        for each in job.other_loaders(entry)
+        if job.measures(each).is_enough
+    }
+    # A loader that is called inside this one's calls takes no time away from it, and so is not counted twice.
+    elsewhere = min(sum(others.values()), (totals.count("step.away") + totals.count("gap.away")) / whole_ns)
+    return Waiting(
+        min(1.0, loss.on_host * own + elsewhere),
+        min(1.0, loss.lost * own + elsewhere),
+        loss.gpu_idle is not None,
+        max(others, key=others.__getitem__) if elsewhere > loss.lost * own else None,
+    )
+
+
+def _is_left(entry: Entry, latest_call: float) -> bool:
+    """Whether the job has gone on to another loader. The training's keeps its place through a short validation."""
+    trial = entry.trial
+    if trial.waiting_since is not None and not trial.is_over:
+        return False
+    last = trial.last_call or trial.began
+    cycle_s = trial.current.seconds / max(trial.current.calls, 1)
+    quiet_s = _TRAINING_QUIET_S if is_training(trial.loader) else _QUIET_S
+    return latest_call - last > max(quiet_s, _QUIET_CALLS * cycle_s)
+
+
+def loader_in_use(loaders: list[Entry]) -> Entry | None:
+    """The first rank's training loader, as a rule. Once the session has ended, none counts as left."""
+    first_rank = min((each.trial.rank for each in loaders), default=0)
+    own = [each for each in loaders if each.trial.rank == first_rank]
+    latest_call = max((each.trial.last_call or 0 for each in own), default=0)
+
+    def claim(entry: Entry) -> tuple[bool, bool, float]:
+        trial, has_ended = entry.trial, entry.node.closed or entry.node.job_ended
+        span_ns = sum(period.span_ns for period in (trial.past, trial.previous, trial.current))
+        return has_ended or not _is_left(entry, latest_call), is_training(trial.loader), span_ns
+
+    return max(own, key=claim, default=None)

@@ -1,0 +1,71 @@
+"""The first thing that is said of a job: whether it waits for data, and what that costs."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from dltui.analysis.job import Job
+from dltui.analysis.stages import HARDLY_WAITS
+from dltui.analysis.starvation import state_of
+from dltui.analysis.waiting import Waiting, waiting_of
+from dltui.model import units
+from dltui.session.reading import Entry
+
+
+class Answer(NamedTuple):
+    state: Literal["starved", "keeping_up", "unclear", "stalled"]
+    headline: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.detail}." if self.detail else f"{self.headline}."
+
+
+def _of_every_hour(share: float) -> str:
+    minutes = round(share * 60)
+    return f"{units.plural(minutes, 'minute') if minutes else 'under a minute'} of every hour"
+
+
+def _of_waiting(waiting: Waiting, is_over: bool) -> Answer:
+    if waiting.matters:
+        whose = f"{waiting.mostly_for.partition(' ')[0]} " if waiting.mostly_for else ""
+        headline = f"{'Waited' if is_over else 'Waiting'} for {whose}data {units.percent(waiting.lost)} of the time"
+        return Answer("starved", headline, "up to " * (not waiting.is_gpu_known) + _of_every_hour(waiting.lost))
+    if waiting.on_host >= HARDLY_WAITS:
+        detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of the time"
+    else:
+        detail = f"waits are {units.percent(waiting.on_host)} of the time, {_of_every_hour(waiting.on_host)}"
+    return Answer("keeping_up", "Not held back by data", detail)
+
+
+def _of_a_stall(job: Job, entry: Entry) -> Answer:
+    trial, now = entry.trial, job.measures(entry).now
+    stuck = [each.trial for each in job.ranks(entry).entries if each.trial.waiting_since is not None]
+    if stuck:
+        first = trial if trial.waiting_since is not None else stuck[0]
+        whose = "" if first is trial else f" to rank {first.rank}"
+        seconds = units.clock(now - (first.waiting_since or now))
+        return Answer("stalled", "Stuck waiting for data", f"no batch has come{whose} for {seconds}")
+    seconds = units.clock(now - (trial.stepping_since or trial.last_call or now))
+    return Answer("stalled", "Stuck, but not for want of data", f"it has asked for no batch for {seconds}")
+
+
+def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
+    is_over = entry.node.closed or entry.node.job_ended
+    if is_stalled:
+        return _of_a_stall(job, entry)
+    state, waiting = state_of(job, entry), waiting_of(job, entry)
+    if waiting and (entry.trial.is_probed or state != "unclear"):
+        answer = _of_waiting(waiting, is_over)
+        # From outside, /proc may know of starved workers where too few stacks have shown the wait.
+        if entry.trial.is_probed or answer.state == state or waiting.is_gpu_known:
+            return answer
+    if entry.trial.is_probed or state == "unclear":
+        if waiting:
+            return Answer("unclear", f"Waiting for data about {units.percent(waiting.lost)} of the time")
+        if is_over:
+            return Answer("unclear", "Too little was measured to say whether the job waits for data")
+        return Answer("unclear", "Not yet known whether the job waits for data")
+    if state == "starved":
+        return Answer("starved", "Waiting for data", "for how much of the time has not been measured")
+    return Answer("keeping_up", "Not held back by its workers", "they load ahead of the training")
