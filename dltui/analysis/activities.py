@@ -69,8 +69,8 @@ LEROBOT = Activity(
     r"lerobot\.datasets\.(video_utils|dataset_reader\S*\._(query|get_query))",
     "",
     "Start the job with `dltui run --fast-lerobot -- COMMAND`, which gives the same items from a faster reader. "
-    "`dltui check DATASET` says whether the videos are slow to seek.",
-    (1.3, 3),
+    "That gains nothing if keyframes are far apart: `dltui check DATASET` says so, and encoding anew is then the cure.",
+    (1, 3),
 )
 LEROBOT_PLACES = r"lerobot/(video_utils\.py|dataset_reader\.py:\d+ in (_query|_get_query|<genexpr>))"
 """Its own lines are the ones at work where a script uses its dataset as it is. Several cameras decode on threads."""

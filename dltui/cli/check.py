@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
     options.check_json(arguments.json)
     progress, out = _Progress(), Printer(options.report_stream(arguments))
     found = problems_of(open_store(locate(arguments.source)), progress.show)
-    problems = [{"severity": KINDS[each.kind][0], **asdict(each), "fix": KINDS[each.kind][1]} for each in found]
+    problems = [
+        {"severity": KINDS[each.kind][0], **asdict(each), "fix": each.fix or KINDS[each.kind][1]} for each in found
+    ]
     progress.clear()
     options.write_json(arguments.json, {"format": FORMAT, "problems": problems})
     for each in problems:
@@ -58,5 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
         out.line(f"  Fix: {each['fix']}", "dim")
     errors = sum(each["severity"] == "error" for each in problems)
     counted = f"{plural(errors, 'error')} and {plural(len(problems) - errors, 'warning')}."
-    out.line(counted if problems else "No problem was found.", "bold")
+    out.line(counted if problems else "No problem was found. No frame was decoded.", "bold")
     return int(errors > 0)

@@ -13,7 +13,9 @@ from support import cli
 
 from dltui.datasets import LeRobotReader, LeRobotStream
 from dltui.datasets.lerobot.checking import KINDS, problems_of
-from dltui.datasets.lerobot.opening import open_store
+from dltui.datasets.lerobot.encoding import Encoding
+from dltui.datasets.lerobot.opening import open_catalog, open_store
+from dltui.datasets.lerobot.recipes import recipe
 from dltui.sources.resolving import resolve
 from samples.generate import write_robot, write_video
 
@@ -153,6 +155,15 @@ def reorder(path, order):
     pq.write_table(table.take([*order, *range(len(order), len(table))]), path)
 
 
+def delay(path):
+    with av.open(str(path.rename(path.with_name("old")))) as old, av.open(str(path), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        for packet in (each for each in old.demux(video=0) if each.size):
+            second = round(1 / packet.time_base)
+            packet.pts, packet.dts, packet.stream = packet.pts + second, packet.dts + second, stream
+            new.mux(packet)
+
+
 ROWS = "data/chunk-000/file-000.parquet"
 
 
@@ -166,12 +177,39 @@ ROWS = "data/chunk-000/file-000.parquet"
         (lambda root: recut(root / VIDEO, lambda frames: [each.resize((64, 48)) for each in frames]), "feature"),
         (lambda root: reorder(root / ROWS, [0, 2, 1]), "frames"),
         (lambda root: reorder(root / EPISODES, [1, 0]), "episode_order"),
+        (lambda root: reorder(root / EPISODES, [0, 1, 1, 2, 3, 4]), "repeated"),
+        (lambda root: reorder(root / EPISODES, [0, 2, 3, 4, 4]), "episode_order"),
+        (lambda root: shutil.copy(root / ROWS, root / "data/chunk-000/file-000 (1).parquet"), "stray_rows"),
+        (lambda root: delay(root / VIDEO), "late_video"),
         (lambda root: edit_info(root, fps=15), "fps"),
     ],
 )
 def test_metadata_that_contradicts_the_rows_or_videos(damage, kind):
     damage(root := copy_of("v30_small"))
-    assert kind in [each for each, *_ in checked(root)]
+    assert kind in [each for each, *_ in checked(root)] and KINDS[kind][0] == "error"
+
+
+def test_one_video_at_another_rate_is_named_and_fps_is_not_blamed():
+    with av.open(str((root := copy_of("v30_small")) / VIDEO)) as file:
+        frames = [each.to_image() for each in file.decode(video=0)]
+    write_video(root / VIDEO, frames, 25, "libx264", g=2)
+    [problem] = [each for each in problems_of(open_store(root), lambda text: None) if each.kind == "fps"]
+    assert (problem.path, problem.episodes) == (VIDEO, [0, 1]) and "Restore that video" in problem.fix
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "words"),
+    [
+        ("v30_small", "h264-g2", "--root {root} --new_root {root}_h264 --operation.type reencode_videos"),
+        ("v30_small", "h264-g2-4000p", "--operation.rgb_encoder.vcodec h264"),
+        ("v30_small", "h264-g10", "-c:v libx264 -g 10"),
+        ("v30_small", "h264-48p", "-vf scale=-2:48"),
+        ("v30_small", "av1-g2", "-c:v libsvtav1 -g 2"),
+        ("v21_small", "h264-g2", "-c:v libx264 -g 2"),
+    ],
+)
+def test_the_command_for_an_encoding_is_one_that_would_give_it(name, encoding, words):
+    assert words.format(root=DATA / name) in recipe(open_catalog(DATA / name, None), Encoding.parse(encoding))
 
 
 @pytest.mark.slow

@@ -52,5 +52,5 @@ def test_a_sweep_of_encodings_shows_what_each_costs():
     assert close["stored_bytes_per_frame"] > sparse["stored_bytes_per_frame"] > 0 < original["stored_bytes_per_frame"]
     assert sparse["decoded_per_frame"] > 10 > 3 > close["decoded_per_frame"]
     assert [finding["cause"] for finding in sparse["findings"]].count("sparse_keyframes") == 1
-    assert "PSNR" in done.stderr and "--operation.rgb_encoder.g 250" in done.stderr
+    assert "PSNR" in done.stderr and "--operation.rgb_encoder.g 2 " in done.stderr
     assert "h264-g2-240p" in refusal("bench", "sample:robot", "--set", "encoding=mpeg")

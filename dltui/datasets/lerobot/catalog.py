@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Catalog:
         self.repo_id: str | None = getattr(store, "repo_id", None)
         metadata = self.metadata = Metadata(store)
         self.fps, self.packed, self.tasks = metadata.fps, metadata.packed, self._tasks(metadata.tasks())
-        declared = {episode.number: episode for episode in sorted(metadata.episodes(), key=lambda each: each.number)}
+        declared = self._declared(metadata.episodes())
         episodes = list(declared.values())
         mend_camera_folders(store, metadata.cameras, episodes, self.note)
         if not self.packed:
@@ -88,6 +88,12 @@ class Catalog:
         return (
             sys.maxsize if self._is_thorough else _CHECKED_REMOTE_FILES if self.store.remote else _CHECKED_LOCAL_FILES
         )
+
+    def _declared(self, listed: list[Episode]) -> dict[int, Episode]:
+        if twice := [number for number, times in Counter(each.number for each in listed).items() if times > 1]:
+            message = f"The list of episodes has {episodes_in_words(twice)} more than once; the last entry is taken."
+            self.note(Problem("repeated", message, "meta/episodes" + ".jsonl" * (not self.packed), twice))
+        return {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
 
     def _tasks(self, listed: list[tuple[int, str]]) -> dict[int, str]:
         tasks = dict(reversed(listed))

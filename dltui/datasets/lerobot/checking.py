@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,10 @@ from dltui.datasets.stores import Store
 from dltui.datasets.video.index import VideoIndex
 
 _REWRITE = "Write the episodes table anew from the files. lerobot trusts it, and would read the wrong rows or frames."
+_STATISTICS = (
+    "`lerobot-edit-dataset --repo_id local/NAME --root DATASET --new_root COPY --operation.type recompute_stats` "
+    "computes them, in a copy."
+)
 KINDS: dict[str, tuple[str, str]] = {
     "lfs_pointer": ("error", "Run `git lfs pull` in the dataset."),
     "unreadable": ("error", "Copy or download the file again. If its recording was cut off, delete those episodes."),
@@ -28,6 +33,14 @@ KINDS: dict[str, tuple[str, str]] = {
         "error",
         "If fps, offsets and the order of rows are right, encode the video again, or delete these episodes.",
     ),
+    "repeated": ("error", "Delete the repeated entries. lerobot goes by position, and would read the wrong frames."),
+    "episode_order": (
+        "error",
+        "Sort the episodes table, and number the episodes from 0 without a gap. lerobot goes by position, "
+        "and would read the wrong frames.",
+    ),
+    "stray_rows": ("error", "Move it out of the dataset. lerobot reads every data file, so its rows shift the others."),
+    "late_video": ("error", "Make it start at 0: `ffmpeg -i IN.mp4 -c copy OUT.mp4`. lerobot finds no frame in it."),
     "pointers": ("error", _REWRITE),
     "video_pointers": ("error", _REWRITE),
     "offsets": ("error", _REWRITE),
@@ -38,26 +51,31 @@ KINDS: dict[str, tuple[str, str]] = {
     "tasks": ("error", "Give each task one task_index, and use it in the tasks table and in the rows."),
     "timestamps": ("error", "Set timestamp to frame_index / fps. lerobot finds frames by it."),
     "bad_values": ("error", "Mend these rows or delete these episodes, and compute the statistics again."),
-    "bad_statistics": ("error", "Compute the statistics again."),
+    "bad_statistics": ("error", f"Compute the statistics again. {_STATISTICS}"),
     "task_order": ("warning", "Sort the tasks table by task_index. lerobot goes by position."),
-    "episode_order": ("warning", "Sort the episodes table by episode_index. lerobot goes by position."),
     "undeclared": ("warning", "Add them to the list of episodes, or delete their rows."),
     "frame_index": ("warning", "Add the column, counting from 0 in each episode."),
     "totals": ("warning", "Correct the totals in meta/info.json."),
     "unreferenced": ("warning", "Move them out of the dataset, if they are left from an edit."),
-    "no_statistics": ("warning", "Compute the statistics. Policies normalise with them."),
-    "stale_statistics": ("warning", "Compute the statistics again."),
+    "no_statistics": ("warning", f"Policies normalise with statistics. {_STATISTICS}"),
+    "stale_statistics": ("warning", f"Compute the statistics again. {_STATISTICS}"),
     "constant": ("warning", "Leave these values out of the policy, or normalise them with a deviation of 1."),
-    "slow_to_seek": ("warning", "Encode the videos again with a keyframe every 2 frames (g=2), as lerobot does."),
+    "slow_to_seek": (
+        "warning",
+        "Encode the videos again with a keyframe every 2 frames, as lerobot does. "
+        "`dltui bench DATASET --set encoding=original,av1-g2,h264-g2` shows the gain, and prints the command.",
+    ),
 }
 """Each kind of problem, with its severity and its fix."""
-_MOST_DECODED_FOR_A_FRAME, _OTHER_RATE = 4, 0.05
+_MOST_DECODED_FOR_A_FRAME, _OTHER_RATE, _LATE_FRAMES = 4, 0.05, 0.5
 
 
 class _Check:
     def __init__(self, store: Store, progress: Callable[[str], None]) -> None:
         self._store, self._progress = store, progress
         self.problems: dict[tuple[str, str], Problem] = {}
+        self._rates: dict[str, tuple[float, list[int]]] = {}
+        """Each video's frames a second, and its episodes."""
         self._episodes: dict[tuple[str, str], set[int]] = {}
 
     def note(self, problem: Problem) -> None:
@@ -82,10 +100,9 @@ class _Check:
         catalog = Catalog(self._store, None, skip_missing=True, checker=self.note)
         rows, footage, statistics = Rows(catalog), Footage(catalog), Statistics()
         stated = catalog.metadata.episode_rows()
-        if catalog.packed and list(stated) != sorted(stated):
-            self.note(
-                Problem("episode_order", "The episodes do not stand in the order of their numbers.", "meta/episodes")
-            )
+        if catalog.packed and (moved := [number for place, number in enumerate(stated) if place != number]):
+            message = "The episodes do not stand in the table at the places of their numbers."
+            self.note(Problem("episode_order", message, "meta/episodes", moved))
         is_whole = not {"missing", "unreadable"} & {kind for kind, _ in self.problems}
         for done, episode in enumerate(catalog.episodes):
             self._progress(f"Checking episode {done + 1:,} of {len(catalog.episodes):,}")
@@ -99,6 +116,7 @@ class _Check:
             statistics.add(columns)
             for camera in catalog.cameras:
                 self._frames(catalog, footage, episode, camera, columns.get("timestamp"))
+        self._frame_rates(catalog)
         self._metadata(catalog, is_whole)
         statistics.compare(catalog, is_whole, self.note)
 
@@ -146,11 +164,12 @@ class _Check:
         shape, size = catalog.features[camera].get("shape") or (), video.codec[2:]
         if len(shape) == 3 and not set(size) <= set(shape):
             note("feature", f"{camera} is declared with the shape {shape}, and {path} is {size[0]}x{size[1]}.")
-        if (
-            len(video) > 1
-            and abs((rate := 1 / np.median(np.diff(video.seconds[:100]))) / catalog.fps - 1) > _OTHER_RATE
-        ):
-            note("fps", f"fps is {catalog.fps:g}, and the videos of {camera} have {rate:.3g}.")
+        if len(video) > 1:
+            self._rates.setdefault(path, (1 / float(np.median(np.diff(video.seconds[:100]))), []))[1].append(
+                episode.number
+            )
+        if video.late_s > _LATE_FRAMES / catalog.fps:
+            note("late_video", f"The first frame of {path} is shown at {video.late_s:.3g} s, and not at 0.")
         frames = footage.match(episode, camera, video, timestamps)
         if (frames < 0).any():
             note(IN_DOUBT, f"Some rows have no frame in {path}.")
@@ -161,6 +180,15 @@ class _Check:
                 message = f"Keyframes of {camera} are far apart, so a random frame costs many decodes."
                 note("slow_to_seek", message)
         return None
+
+    def _frame_rates(self, catalog: Catalog) -> None:
+        odd = {path: each for path, each in self._rates.items() if abs(each[0] / catalog.fps - 1) > _OTHER_RATE}
+        fix = (
+            None if len(odd) == len(self._rates) else f"Restore that video, or encode it again at {catalog.fps:g} fps."
+        )
+        for path, (rate, episodes) in odd.items():
+            whose = f"{path} has" if fix else "the videos have"
+            self.note(Problem("fps", f"fps is {catalog.fps:g}, and {whose} {rate:.3g}.", path, episodes, fix))
 
     def _metadata(self, catalog: Catalog, is_whole: bool) -> None:
         totals = {"total_tasks": len(catalog.tasks)}
@@ -175,7 +203,12 @@ class _Check:
         if catalog.packed and list(catalog.tasks) != list(range(len(catalog.tasks))):
             self.note(Problem("task_order", "The tasks do not stand in the order of task_index.", "meta/tasks.parquet"))
         unnamed = self._store.files - catalog.named_files - {each.data for each in catalog.episodes}
-        if spare := sorted(path for path in unnamed if path.startswith(("data/", "videos/"))):
+        last = max(each.data for each in catalog.episodes) if catalog.packed else ""
+        if stray := sorted(
+            path for path in unnamed if re.fullmatch(r"data/[^/]*/[^/]*\.parquet", path) and path < last
+        ):
+            self.note(Problem("stray_rows", f"{_files(stray)} named by no episode.", stray[0]))
+        if spare := sorted(path for path in unnamed - set(stray) if path.startswith(("data/", "videos/"))):
             self.note(Problem("unreferenced", f"{_files(spare)} named by no episode.", spare[0]))
 
 
@@ -190,5 +223,7 @@ def problems_of(store: Store, progress: Callable[[str], None]) -> list[Problem]:
     try:
         check.dataset()
     except DatasetError as error:
-        check.note(Problem("missing" if isinstance(error, FileNotFoundError) else "unreadable", f"{error}."))
+        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
+        fix = "Download or restore it, and see that codebase_version in meta/info.json is the files' own."
+        check.note(Problem(kind, f"{error}.", fix=fix if kind == "missing" else None))
     return check.found()

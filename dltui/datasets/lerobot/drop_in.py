@@ -12,6 +12,7 @@ import sys
 import weakref
 from typing import Any
 
+from dltui.datasets.lerobot.problems import BECAUSE_STRICT
 from dltui.model.errors import one_line
 from dltui.probe.measure.spans import notice
 from dltui.probe.safety.faults import raise_if_the_jobs
@@ -116,7 +117,8 @@ def _fast_item(original: Any, theirs: Any, index: Any) -> dict[str, Any] | None:
     except Exception as error:
         raise_if_the_jobs(error)
         _served[theirs] = None
-        _say(f"--fast-lerobot leaves {os.path.basename(theirs.root)} to lerobot: {one_line(error)}")
+        reason = one_line(error).replace(f" {BECAUSE_STRICT}", "")
+        _say(f"--fast-lerobot leaves {os.path.basename(theirs.root)} to lerobot: {reason}")
         return None
     if is_new:
         _say(f"--fast-lerobot is on: dltui reads {os.path.basename(theirs.root)}, and its first item equals lerobot's.")

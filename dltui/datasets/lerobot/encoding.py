@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -26,7 +26,7 @@ from dltui.model.errors import UsageError
 from dltui.probe.measure.spans import active_reporter
 
 ORIGINAL = "original"
-_ENCODERS = {"av1": ("libsvtav1", "12"), "h264": ("libx264", "veryfast"), "hevc": ("libx265", "veryfast")}
+ENCODERS = {"av1": ("libsvtav1", "12"), "h264": ("libx264", "veryfast"), "hevc": ("libx265", "veryfast")}
 """With presets. lerobot's own for AV1 is 12."""
 _STRETCH_ROWS, _COMPARED_EVERY = 600, 10
 
@@ -41,26 +41,21 @@ class Encoding:
     @classmethod
     def parse(cls, text: str) -> Encoding:
         """Such as `h264-g2-240p-crf23`. What is left out is as lerobot records."""
-        encoding = cls()
+        fields: dict[str, Any] = {}
         for part in re.split(r"[-:/+\s]", text.lower()):
-            if part in _ENCODERS:
-                encoding = replace(encoding, codec=part)
+            if part in ENCODERS:
+                field, value = "codec", cast(Any, part)
             elif match := re.fullmatch(r"g([1-9]\d{0,3})|crf([1-4]?\d)|([1-9]\d{1,3})p", part):
                 field = ("keyframes", "quality", "height")[(match.lastindex or 1) - 1]
-                encoding = replace(encoding, **{field: int(match[match.lastindex or 1])})  # type: ignore[arg-type]
+                value = int(match[match.lastindex or 1])
             else:
                 raise UsageError(
                     f"encoding is {ORIGINAL}, or joins av1, h264 or hevc, gKEYFRAMES, HEIGHTp and crfQUALITY, "
                     f"as in h264-g2-240p; not '{text}'"
                 )
-        return encoding
-
-    def command(self) -> str:
-        codec = "libsvtav1" if self.codec == "av1" else self.codec
-        settings = {"vcodec": codec, "g": self.keyframes, "crf": self.quality, "preset": _ENCODERS[self.codec][1]}
-        flags = " ".join(f"--operation.rgb_encoder.{name} {value}" for name, value in settings.items())
-        resizes = f" It cannot resize; record at {self.height}p, or scale the videos with ffmpeg." * bool(self.height)
-        return f"`lerobot-edit-dataset --repo_id NAME --operation.type reencode_videos {flags}`.{resizes}"
+            if fields.setdefault(field, value) != value:
+                raise UsageError(f"encoding '{text}' gives its {field} twice; commas part the values of a sweep")
+        return cls(**fields)
 
 
 class _WithCopies(Store):
@@ -89,7 +84,7 @@ def _frames(video: Any, numbers: Any) -> Iterator[Any]:
 
 
 def _write(frames: Iterator[Any], path: Path, fps: float, encoding: Encoding) -> None:
-    (encoder, preset), rate = _ENCODERS[encoding.codec], Fraction(fps).limit_denominator(1001)
+    (encoder, preset), rate = ENCODERS[encoding.codec], Fraction(fps).limit_denominator(1001)
     options = {"g": str(encoding.keyframes), "crf": str(encoding.quality), "preset": preset}
     os.environ.setdefault("SVT_LOG", "1")  # errors only
     with av.open(str(path), "w", format="mp4") as file:

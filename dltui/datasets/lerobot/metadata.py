@@ -108,6 +108,11 @@ def _json_lines(store: Store, path: str, **types: type) -> Iterator[Any]:
         yield [record[name] for name in types]
 
 
+def _first_empty(columns: dict[str, list[Any]]) -> str:
+    empty = (f"{name} is empty in row {values.index(None)}" for name, values in columns.items() if None in values)
+    return next(empty, "a value is no number")
+
+
 class Metadata:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -189,7 +194,7 @@ class Metadata:
                     for episode, *place in zip(episodes, paths(f"videos/{key}", video, key), *times, strict=True):
                         episode.videos[key] = tuple(place)
         except (KeyError, TypeError, ValueError) as error:
-            cause = f"it lacks the column {error}" if isinstance(error, KeyError) else "a value is empty or no number"
+            cause = f"it lacks the column {error}" if isinstance(error, KeyError) else _first_empty(columns)
             raise DatasetError(f"{self._store.locate(path)} cannot be used: {cause}") from None
         return episodes
 

@@ -12,6 +12,7 @@ from dltui.probe.measure.spans import notice
 
 _NAMED_RUNS, _MOST_DOUBTS = 8, 20
 _SAID_FOR_ALL = ("pointers", "offsets", "timestamps")
+BECAUSE_STRICT = "This is an error because of strict=True."
 IN_DOUBT = "frames"
 """The kind of problem for which a frame may be wrong. All others are worked round, or left out."""
 
@@ -22,6 +23,8 @@ class Problem:
     message: str
     path: str | None = None
     episodes: Sequence[int] = ()
+    fix: str | None = None
+    """Where its kind's usual one does not fit."""
 
 
 Listener = Callable[[Problem], None]
@@ -50,7 +53,7 @@ class Warner:
 
     def __call__(self, problem: Problem) -> None:
         if self._strict:
-            raise DatasetError(f"{self._dataset}: {problem.message} This is an error because of strict=True.")
+            raise DatasetError(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
         most = _MOST_DOUBTS if problem.kind in (IN_DOUBT, "camera", "feature") else 1
         if problem.message in self._said or self._counts[problem.kind] >= most:
             return

@@ -34,6 +34,8 @@ class Packets:
     """Anticlockwise, to show it upright."""
     end_s: float = math.inf
     """Where an edit ends it."""
+    delay_s: float = 0
+    """How long an edit shows nothing before it."""
 
 
 class VideoIndex:
@@ -53,6 +55,8 @@ class VideoIndex:
         if not len(self.packet_of):
             raise DatasetError(f"{self.name} has no frames")
         self.seconds = packets.seconds[self.packet_of] - packets.seconds[self.packet_of[0]]
+        self.late_s = packets.delay_s + float(packets.seconds[self.packet_of[0]])
+        """When its first frame is shown. `seconds` count from there."""
         # Start at the last keyframe that is shown no later. A frame shown before its keyframe needs the group before.
         keys = np.flatnonzero(packets.keys)
         before = np.searchsorted(self.frame_of[keys], np.arange(len(self.packet_of)), side="right") - 1

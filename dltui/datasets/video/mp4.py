@@ -117,23 +117,26 @@ def _from_tables(movie: memoryview) -> Packets:
     keys = np.full(count, b"stss" not in tables)
     if b"stss" in tables:
         keys[_table(tables[b"stss"])[:, 0] - 1] = True
-    start, length = _edit(track, times)
+    start, length, delay = _edit(track, times)
     seconds = (times - start) / _timescale(media[b"mdhd"])
-    end_s = length / _timescale(dict(_boxes(movie))[b"mvhd"]) if length else math.inf
+    movie_scale = _timescale(dict(_boxes(movie))[b"mvhd"]) if length or delay else 1
+    edited = length / movie_scale if length else math.inf, delay / movie_scale
     [(kind, entry)] = _boxes(tables[b"stsd"][8:])
-    return Packets(*_codec(kind, entry), offsets, sizes, seconds, keys, _colours(entry), _turns(track[b"tkhd"]), end_s)
+    return Packets(
+        *_codec(kind, entry), offsets, sizes, seconds, keys, _colours(entry), _turns(track[b"tkhd"]), *edited
+    )
 
 
-def _edit(track: dict[bytes, memoryview], times: Any) -> tuple[int, int]:
-    """The first time that is shown, and for how long in the movie's units; 0 is to the end."""
+def _edit(track: dict[bytes, memoryview], times: Any) -> tuple[int, int, int]:
+    """The first time that is shown. Then, in the movie's units, for how long (0 is to the end) and after what delay."""
     edits = dict(_boxes(track[b"edts"])).get(b"elst") if b"edts" in track else None
     if edits is None:
-        return int(times.min()), 0
-    entries = struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:])
+        return int(times.min()), 0, 0
+    entries = list(struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:]))
     shown = [(start, length) for length, start, _ in entries if start >= 0]
     if len(shown) != 1:
         raise _Unfamiliar
-    return shown[0]
+    return *shown[0], entries[0][0] if entries[0][1] < 0 else 0
 
 
 def _turns(header: memoryview) -> int:

@@ -35,6 +35,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     from dltui.datasets import LeRobotReader, LeRobotStream
     from dltui.datasets.lerobot.encoding import ORIGINAL, Encoding, narrow_and_encode
     from dltui.datasets.lerobot.opening import downloaded, open_catalog
+    from dltui.datasets.lerobot.recipes import recipe
 
     knobs, wanted = context.knobs, episodes_of(context.knobs["episodes"])
     streaming = knobs["mode"] == "streaming"
@@ -48,9 +49,10 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
         and (catalog.cameras or knobs["encoding"] != ORIGINAL)
     ):
         folder = (context.cache or context.scratch) / f"encoded-{zlib.crc32(context.source.encode())}"
+        how = "" if knobs["encoding"] == ORIGINAL else recipe(catalog, Encoding.parse(knobs["encoding"]))
         narrow_and_encode(catalog, knobs["encoding"], folder, context.progress).tell()
-        if knobs["encoding"] != ORIGINAL:
-            context.warn(f"For {knobs['encoding']}: {Encoding.parse(knobs['encoding']).command()}")
+        if how:
+            context.warn(f"For {knobs['encoding']}: {how}")
     options = {
         "image_transforms": other_readers.augmentation(context),
         "delta_timestamps": delta_timestamps(knobs, catalog.features, catalog.fps),
