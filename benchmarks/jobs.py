@@ -31,6 +31,8 @@ def call_costs():
 
 
 def overhead():
+    """A turn lasts for several of the engine's ticks, so that their cost falls within it."""
+
     def job(name, *prefix):
         command = [*prefix, sys.executable, "-c", f"import subjects; subjects.train('{Path.cwd()}/{name}')"]
         return subprocess.Popen(command, cwd=HERE, stderr=subprocess.DEVNULL), Counter(name)
@@ -38,12 +40,12 @@ def overhead():
     sides = [job("bare"), job("watched", *DLTUI, "run", "--headless", "--")]
     try:
         until(lambda: time.sleep(1) or measured_trial(1).totals().seconds > 13)
-        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=30, seconds=1)
+        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=45, seconds=6)
     finally:
         for process, _ in sides:
             end_tree(process.pid)
     report(
-        "a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 1), f"±{100 * margin:.1f}"
+        "a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 0.5), f"±{100 * margin:.2f}"
     )
 
 

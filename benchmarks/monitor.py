@@ -1,5 +1,6 @@
 """What the live monitor costs, and how true its figures are."""
 
+import contextlib
 import itertools
 import statistics
 import subprocess
@@ -11,9 +12,11 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import HERE, Counter, end_tree, main, report, take_turns
-from tests.helpers.support import Terminal, bench, cli, engine_of, measured_trial, newest_session, screen, until
+from dltui.session.reading import Session
+from tests.helpers.support import Terminal, bench, cli, engine_of, measured_trial, screen, until
 
 SUBJECTS = HERE / "subjects.py"
+FIRST_RELEASE = "603d778"
 EMPTY_APP = """
 from textual.app import App
 from textual.widgets import Static
@@ -37,7 +40,7 @@ def throughput():
             ratio, margin = take_turns(sides, rounds=40, seconds=1.5, idle=terminal.read)
         finally:
             end_tree(bare.pid)
-    report("throughput with the dashboard open / bare loop", ratio, (">=", 0.97), f"±{margin:.3f}")
+    report("throughput with the dashboard open / bare loop", ratio, (">=", 0.98), f"±{margin:.3f}")
 
 
 def percentiles():
@@ -97,24 +100,43 @@ def settings_change():
 
 
 def viewer_cost():
-    with screen("demo", COLORTERM="truecolor") as terminal:
-        terminal.expect("samples/s")
-        until(lambda: terminal.read(1) and measured_trial(1).totals().seconds > 20)
-        processes = [psutil.Process(terminal.process.pid), engine_of(newest_session())]
+    """This release and the first show the same work at the same time."""
+    first_release = Path("first").absolute()
+    first_release.mkdir()
+    archive = subprocess.run(["git", "-C", HERE.parent, "archive", FIRST_RELEASE], capture_output=True, check=True)
+    subprocess.run(["tar", "-x", "-C", first_release], input=archive.stdout, check=True)
+    job = ["run", "--", sys.executable, HERE.parent / "docs/example/train.py"]
+    for name, arguments in (("a profile", ["sample:images"]), ("a job", job)):
+        with contextlib.ExitStack() as stack:
+            sides = []
+            for side, code in (("then", first_release), ("now", HERE.parent)):
+                home = Path(f"{name} {side}").absolute()
+                options = {"COLORTERM": "truecolor", "DLTUI_HOME": str(home), "PYTHONPATH": str(code)}
+                terminal = stack.enter_context(screen(*arguments, **options))
+                stack.callback(end_tree, terminal.process.pid)
+                terminal.expect("samples/s")
+                engine = engine_of(Session(next(home.glob("sessions/*"))))
+                stack.callback(end_tree, engine.pid)
+                sides.append((terminal, psutil.Process(terminal.process.pid), engine))
+            _readings(sides, 25)
+            began, ended = _readings(sides, 0), _readings(sides, 60)
+        (_, _, *then), (seconds, sent, *now) = ended - began
+        note = f"viewer {now[0] / seconds:.2%}, engine {now[1] / seconds:.2%}; then {sum(then) / seconds:.2%} of a core"
+        report(f"viewer and engine at 80x24, {name} / the first release", sum(now) / sum(then), ("<=", 0.5), note)
+        report(f"terminal output at 80x24, {name}, kB/s", sent / seconds / 1000, ("<=", 2))
 
-        def reading():
-            terminal.read()
-            return np.array(
-                [time.perf_counter(), len(terminal.raw), *(sum(each.cpu_times()[:2]) for each in processes)]
-            )
 
-        first = reading()
-        while reading()[0] < first[0] + 40:
-            time.sleep(0.5)
-        seconds, sent, viewer, engine = reading() - first
-    note = f"viewer {viewer / seconds:.1%}, engine {engine / seconds:.1%}"
-    report("viewer and engine at 80x24, % of a core", 100 * (viewer + engine) / seconds, ("<=", 4), note)
-    report("terminal output at 80x24, kB/s", sent / seconds / 1000, ("<=", 15))
+def _readings(sides, after_s):
+    """For each side the time, the bytes on its terminal, and the CPU time of its viewer and of its engine."""
+    end = time.monotonic() + after_s
+    while all(terminal.read() for terminal, *_ in sides) and time.monotonic() < end:
+        time.sleep(0.5)
+    return np.array(
+        [
+            [time.perf_counter(), len(terminal.raw), *(sum(each.cpu_times()[:2]) for each in processes)]
+            for terminal, *processes in sides
+        ]
+    )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def watching():
     finally:
         end_tree(bare.pid)
         watched.terminate()
-    report("watched pipeline / the same with statistics off", ratio, (">=", 0.97), f"±{margin:.3f}")
+    report("watched pipeline / the same with statistics off", ratio, (">=", 0.98), f"±{margin:.3f}")
 
 
 def decoders():

@@ -14,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypedDict, cast
 
+from dltui.engine.futures import first_of, settle
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.output import OutputLog
 from dltui.engine.recording.recorder import Recorder
@@ -28,7 +29,8 @@ from dltui.protocol.wire import encode
 from dltui.session.fold import MALFORMED
 from dltui.version import VERSION
 
-_TICK_S, _EAGER_TICK_S, _CALM_TICK_S = 0.5, 0.125, 1.0
+_TICK_S, _EAGER_TICK_S, _CALM_TICK_S = 0.5, 0.125, 2.0
+_ATTENTIVE_S = 3
 _MAX_RECORD_BYTES = 64 << 20
 
 
@@ -72,7 +74,8 @@ class Engine:
         self.on_last_viewer_gone: Callable[[], object] = lambda: None
         self.on_other_record: Callable[[Envelope, asyncio.StreamWriter], object] = lambda envelope, probe: None
         """Takes the records that belong to no trial yet."""
-        self._eager_until = 0.0
+        self._eager_until = self._attentive_until = 0.0
+        self._roused: asyncio.Future[None] | None = None
         self._told: str | None = None
         self._faults: set[str] = set()
 
@@ -94,6 +97,7 @@ class Engine:
     def hurry(self, seconds: float = 1.5) -> None:
         """Write more often for a while, so that a change shows at once."""
         self._eager_until = self.recorder.now() + seconds
+        self._rouse()
         self.flush()
 
     async def _tick(self) -> None:
@@ -105,8 +109,20 @@ class Engine:
                 for action in (self.sampler.tick, *self.on_tick):
                     self.guarded(action)
             self.guarded(self.flush)
-            is_calm = self.recorder.node.is_calm and not self.sampler.is_frugal
-            await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else _CALM_TICK_S if is_calm else _TICK_S)
+            await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else _TICK_S)
+            if self._can_rest():
+                self._roused = asyncio.get_running_loop().create_future()
+                await first_of(self._roused, timeout=_CALM_TICK_S - _TICK_S)
+
+    def _can_rest(self) -> bool:
+        """Each tick takes CPU time from the job, so a calm session that nobody is working with has few."""
+        is_attended = self.recorder.now() < max(self._attentive_until, self._eager_until)
+        return self.recorder.node.is_calm and not (is_attended or self.sampler.is_frugal)
+
+    def _rouse(self) -> None:
+        self._attentive_until = self.recorder.now() + _ATTENTIVE_S
+        if self._roused:
+            settle(self._roused, None)
 
     def guarded(self, action: Callable[[], object]) -> None:
         """A fault in one figure must not end the session."""
@@ -126,7 +142,7 @@ class Engine:
         if self.recorder.problem != self._told:  # a viewer cannot learn this from a log that is not being written
             self._told = self.recorder.problem
             for viewer in self.viewers:
-                viewer.write(encode(Health(problem=self._told)))
+                viewer.write(encode(Health(problem=self._told, takes_nudges=True)))
 
     async def _serve_probe(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, ValueError, asyncio.CancelledError), contextlib.closing(writer):
@@ -143,6 +159,8 @@ class Engine:
             ingest.take(record, envelope["at"])
         else:
             self.on_other_record(envelope, probe)
+        if record["type"] in ("loader", "waiting", "hazard"):
+            self._rouse()
 
     async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, asyncio.CancelledError, *MALFORMED), contextlib.closing(writer):
@@ -182,8 +200,9 @@ class Engine:
         """The connection closes however the viewer ends, so the engine always knows whether anyone is watching."""
         self.viewers.add(writer)
         try:
-            writer.write(encode(Health(problem=self._told)))
-            await reader.read(1)
+            writer.write(encode(Health(problem=self._told, takes_nudges=True)))
+            while await reader.read(64):
+                self._rouse()
         finally:
             self.viewers.discard(writer)
             if not self.viewers:

@@ -106,6 +106,8 @@ class Attach(TypedDict):
 
 class Health(TypedDict):
     problem: str | None
+    takes_nudges: bool
+    """Whether a viewer may send a byte to ask for fresh figures. To an older engine, that means goodbye."""
 
 
 class Expiring(TypedDict, total=False):

@@ -26,7 +26,9 @@ RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "L
 NO_LOADER_STATUS = 97
 """With it dltui ends such a command that began to train all the same. Its last line of output says why."""
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)
+
 
 def encode(message: Mapping[str, object]) -> bytes:
     """One line of JSON, in ASCII. Undecodable file names survive as escapes."""
-    return json.dumps(message, separators=(",", ":"), default=str).encode() + b"\n"
+    return _ENCODER.encode(message).encode() + b"\n"

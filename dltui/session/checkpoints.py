@@ -28,9 +28,13 @@ def _edition() -> str:
     return f"{zlib.crc32(b''.join(sources)):08x}"
 
 
+def _fields_of(state: object) -> dict[str, object]:
+    return {name: value for name, value in vars(state).items() if not name.startswith("_")}
+
+
 def save(log: Path, offset: int, node: Node) -> int:
     """Returns the size of the state, unpacked."""
-    text = json.dumps(node, default=vars, separators=(",", ":")).encode()
+    text = json.dumps(node, default=_fields_of, separators=(",", ":")).encode()
     folder = beside(log, "checkpoints", "")
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)

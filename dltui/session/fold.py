@@ -84,6 +84,7 @@ def apply(node: Node, line: Line) -> None:
 
 
 def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float) -> None:
+    trial.note_change()
     match event["type"]:
         case "calls":
             _calls(node, trial, event, t)

@@ -188,11 +188,21 @@ class Trial:
 
     def totals(self) -> Totals:
         """Everything since the warm-up. Not to be changed."""
-        return added(self.past, self.previous, self.current) if self.previous.span_ns else self.current
+        return self._sum("all", self.past, self.previous, self.current) if self.previous.span_ns else self.current
 
     def recent(self) -> Totals:
         """The last two to four minutes, so that trouble late in a long job is not diluted."""
-        return added(self.previous, self.current) if self.previous.span_ns else self.current
+        return self._sum("recent", self.previous, self.current) if self.previous.span_ns else self.current
+
+    def __post_init__(self) -> None:
+        self._sums: dict[str, Totals] = {}
+
+    def _sum(self, name: str, *periods: Totals) -> Totals:
+        return self._sums.get(name) or self._sums.setdefault(name, added(*periods))
+
+    def note_change(self) -> None:
+        """Adding the periods up is slow, so their sums are kept until this is called."""
+        self._sums.clear()
 
     def roll_period(self) -> None:
         if self.current.span_ns >= _PERIOD_NS:
@@ -242,6 +252,6 @@ class Node:
 
     @property
     def is_calm(self) -> bool:
-        """Whether its newest trial has been going for so long that once a second is often enough to look at it."""
+        """Whether its newest trial has been going for so long that its figures change only slowly."""
         newest = self.trials[-1] if self.trials else None
         return newest is not None and not self.activity and self.t - (newest.measuring_since or newest.began) > _YOUNG_S

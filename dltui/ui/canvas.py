@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import ClassVar, cast
 
+from rich.console import COLOR_SYSTEMS
 from rich.segment import Segment
 from textual import events
 from textual.binding import Binding, BindingType
@@ -12,17 +14,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from dltui.ui.drawing.lines import Line, Span, box, cells, fit, width_of
+from dltui.ui.hangup import HangUpDriver
+from dltui.ui.repaint import changed_parts, escapes
 from dltui.ui.shell import Shell
 from dltui.ui.snapshot import Snapshot
 
 _SHADED = str.maketrans("▁▂▃▄▅▆▇█", "   ░░░░░")
-
-
-def _changed_cells(old: Line, new: Line, width: int) -> tuple[int, int]:
-    same_start = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
-    same_end = next((at for at, (a, b) in enumerate(zip(old[::-1], new[::-1], strict=False)) if a != b), 0)
-    start = width_of(new[:same_start])
-    return start, max(start + 1, width - width_of(new[len(new) - same_end :]))
 
 
 class Canvas(Widget):
@@ -45,28 +42,48 @@ class Canvas(Widget):
             return
         old = self._drawn
         self._drawn = [fit(line, width) for line in self.draw(self.dashboard.snapshot, width, height)[:height]]
-        if len(old) != len(self._drawn):
+        if old != self._drawn and not (len(old) == len(self._drawn) and self._repaint(old)):
             self.refresh()
-            return
-        for y, (before, after) in enumerate(zip(old, self._drawn, strict=True)):
-            if before != after:
-                start, end = _changed_cells(before, after, width)
-                self.refresh(Region(start, y, end - start, 1))
+
+    def _repaint(self, old: list[Line]) -> bool:
+        """Writes what has changed straight to the terminal, unless a dialog may lie over it."""
+        driver, place = self.app._driver, self.region
+        if not (isinstance(driver, HangUpDriver) and driver.shows_the_app and len(self.app.screen_stack) == 1):
+            return False
+        if place.size != self.size or width_of(old[0]) != place.width:
+            return False
+        rows = ((y, a, b) for y, (a, b) in enumerate(zip(old, self._drawn, strict=True)) if a != b)
+        parts = [(place.x + x, place.y + y, part) for y, a, b in rows for x, part in changed_parts(a, b)]
+        if parts:
+            driver.write(escapes(parts, self._styler(), COLOR_SYSTEMS.get(self.app.console.color_system or "")))
+            driver.flush()
+        return True
 
     def on_resize(self) -> None:
         self._drawn = []
         self.redraw()
 
-    def render_line(self, y: int) -> Strip:
-        palette = self.dashboard.palette
-        if not self._drawn and y == 0:
+    def _styler(self) -> Callable[[Line], list[Segment]]:
+        palette, filters, background = self.dashboard.palette, self.get_line_filters(), self.background_colors[1]
+
+        def styled(line: Line) -> list[Segment]:
+            segments = []
+            for text, role, _ in line:
+                shaded = not palette.blends and "soft" in role.partition(" on ")[0]
+                segments.append(Segment(text.translate(_SHADED) if shaded else text, palette.style(role)))
+            for each in filters:
+                segments = each.apply(segments, background)
+            return segments
+
+        return styled
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Without Textual's cache of lines, which does not learn of what is written straight to the terminal."""
+        if not self._drawn:
             self.redraw()
-        line = self._drawn[y] if y < len(self._drawn) else [Span(" " * self.size.width)]
-        segments = []
-        for text, role, _ in line:
-            shaded = not palette.blends and "soft" in role.partition(" on ")[0]
-            segments.append(Segment(text.translate(_SHADED) if shaded else text, palette.style(role)))
-        return Strip(Segment.simplify(segments))
+        styled, blank = self._styler(), [Span(" " * self.size.width)]
+        lines = (self._drawn[y] if y < len(self._drawn) else blank for y in crop.line_range)
+        return [Strip(Segment.simplify(styled(line))).crop_extend(*crop.column_span, None) for line in lines]
 
     async def on_click(self, event: events.Click) -> None:
         x = event.x

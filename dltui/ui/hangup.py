@@ -33,4 +33,13 @@ class HangUpDriver(LinuxDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.exit_event = _ExitEvent(self.fileno)
+        self.shows_the_app = False
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()
+        self.shows_the_app = True
+
+    def stop_application_mode(self) -> None:
+        self.shows_the_app = False
+        super().stop_application_mode()

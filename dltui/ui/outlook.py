@@ -18,7 +18,7 @@ from dltui.report.predictions import prediction_lines
 from dltui.session.reading import Entry
 
 _PREDICTED = ("workers", "prefetch", "step_ms")
-_FIRST_REFIT_S, _LAST_REFIT_S = 1.5, 10
+_FIRST_REFIT_S, _LAST_REFIT_S = 1.5, 30
 _WORTH_SUGGESTING = 0.05
 
 
@@ -32,7 +32,7 @@ class Outlook:
         """A model is kept for some seconds, and for longer as its trial gets older."""
         trial, t = entry.trial, entry.node.t
         age_s = t - (trial.measuring_since or t)
-        lasts_s = min(_LAST_REFIT_S, max(_FIRST_REFIT_S, age_s / 3)) if age_s > _FIRST_REFIT_S else 0
+        lasts_s = min(_LAST_REFIT_S, max(_FIRST_REFIT_S, age_s / 2)) if age_s > _FIRST_REFIT_S else 0
         about = id(trial), trial.is_over
         if about != self._fitted or not 0 <= t - self._fitted_at <= lasts_s:
             self._forecasts, self._fitted, self._fitted_at = Forecasts(), about, t

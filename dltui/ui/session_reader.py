@@ -23,9 +23,9 @@ from dltui.ui.outlook import what_if
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 
-_BEAT_S, _EAGER_BEAT_S, _CALM_BEAT_S = 0.5, 0.125, 1.0
+_BEAT_S, _EAGER_BEAT_S, _CALM_BEAT_S = 0.5, 0.125, 2.0
 _READ_PATIENCE_S = 0.3
-_SILENT_S, _WATCHFUL_S = 5, 3
+_SILENT_S, _WATCHFUL_S = 6, 10
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
 
 
@@ -92,8 +92,12 @@ class SessionReader:
             focus, began = snapshot.focus, time.monotonic()
             starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
             young = snapshot.t - (snapshot.marks[-1][0] if snapshot.marks else 0) < 3
-            is_calm = not self.playhead and began > self._watchful_until and all(n.is_calm for n in self._session.nodes)
-            usual_s = _CALM_BEAT_S if is_calm and self._session.nodes else _BEAT_S
+            is_in_use = began < self._watchful_until or self.choices.tab == "Workers"
+            if is_in_use and self.lease:
+                self.lease.nudge()
+            nodes, is_stalled = self._session.nodes, focus and focus.is_stalled
+            is_calm = nodes and all(node.is_calm for node in nodes) and not (self.playhead or is_in_use or is_stalled)
+            usual_s = _CALM_BEAT_S if is_calm else _BEAT_S
             self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
             if self.playhead:
                 self.playhead.advance(time.monotonic() - began)

@@ -45,6 +45,7 @@ class TrialRow:
     memory: float | None
     first_sample_s: float | None
     order_correlation: float | None
+    max_ns: float | None = None
     merit: Estimate | None = None
     """What the gain is judged by: tokens a second where it has tokens."""
     tokens_per_s: float | None = None
@@ -66,13 +67,9 @@ class Focus:
     progress: str
     cores: float
     declared: tuple[Knob, ...]
-    buckets: tuple[tuple[int, int], ...]
-    levels: Mapping[str, QueueLevel]
     flow: Mapping[str, int]
-    processes: tuple[Mapping[str, Any], ...]
     failures: tuple[Failure, ...]
     slowest: tuple[SlowSample, ...]
-    order_points: tuple[tuple[float, float], ...]
     stacks: Mapping[str, list[str]]
     findings: tuple[Finding, ...]
     undecided: str
@@ -87,6 +84,10 @@ class Focus:
     charts: tuple[Chart | None, ...] = ()
     """One for each finding."""
     background: tuple[Chart, ...] = ()
+    buckets: tuple[tuple[int, int], ...] = ()
+    levels: Mapping[str, QueueLevel] = field(default_factory=dict)
+    processes: tuple[Mapping[str, Any], ...] = ()
+    order_points: tuple[tuple[float, float], ...] = ()
     lanes: Mapping[str, Lane] = field(default_factory=dict)
     rank_lanes: tuple[RankLane, ...] = ()
 

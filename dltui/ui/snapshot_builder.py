@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -32,7 +32,7 @@ from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 
 _WINDOW_S = 120
-_STEADY_S = 2.0
+_STEADY_S, _CALM_VERDICT_S = 2.0, 5.0
 
 
 @dataclass
@@ -55,6 +55,9 @@ class SnapshotBuilder:
         self._shown_for = 0
         self._confirmed_at = 0.0
         self._outlook = Outlook()
+        self._analysed: Focus | None = None
+        self._analysed_for: object = None
+        self._analysed_at = 0.0
         self._declared: tuple[object, tuple[Knob, ...]] = None, ()
 
     def build(self, session: Session, choices: Choices) -> Snapshot:
@@ -113,7 +116,28 @@ class SnapshotBuilder:
         return rows
 
     def _focus(self, entry: Entry, row: TrialRow, job: Job, choices: Choices) -> Focus:
-        trial, totals = entry.trial, entry.trial.totals()
+        """The verdict of a calm session rests on minutes, so it is worked out only every few seconds."""
+        trial, node = entry.trial, entry.node
+        trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
+        is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
+        about = id(trial), choices.tab, dict(choices.pending), trouble, is_stuck
+        is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
+        if not (self._analysed and is_fresh and node.is_calm and not is_stuck):
+            self._analysed = self._analyse(entry, row, job, choices)
+            self._analysed_for, self._analysed_at = about, node.t
+        return replace(
+            self._analysed,
+            row=row,
+            buckets=tuple(trial.totals().latency.buckets.items()),
+            levels=dict(trial.levels),
+            processes=tuple((trial.is_over and trial.last_with_workers) or trial.processes),
+            order_points=tuple(trial.order_points),
+            lanes=dict(node.lanes.get(trial.loader_key, {})),
+            rank_lanes=_rank_lanes(job, entry) if choices.tab == "Workers" else (),
+        )
+
+    def _analyse(self, entry: Entry, row: TrialRow, job: Job, choices: Choices) -> Focus:
+        trial = entry.trial
         if self._declared[0] is not trial.declared:
             self._declared = trial.declared, trial.declared_knobs()
         found = findings_of(entry, job, self._outlook.forecasts(entry))
@@ -126,13 +150,9 @@ class SnapshotBuilder:
             progress=trial.progress,
             cores=trial.cores or entry.node.machine.cores,
             declared=self._declared[1],
-            buckets=tuple(totals.latency.buckets.items()),
-            levels=dict(trial.levels),
             flow=trial.flow,
-            processes=tuple((trial.is_over and trial.last_with_workers) or trial.processes),
             failures=tuple(trial.failures),
             slowest=tuple(trial.slowest),
-            order_points=tuple(trial.order_points),
             stacks=dict(trial.stacks),
             findings=shown,
             undecided="" if found else undecided(entry),
@@ -143,8 +163,6 @@ class SnapshotBuilder:
             tree=call_tree(trial, job.measures(entry).totals) if choices.tab == "Stages" else (),
             charts=tuple(_chart(job, entry, each) for each in shown) if choices.tab == "Findings" else (),
             background=background_of(Evidence(entry, job)) if choices.tab == "Findings" else (),
-            lanes=dict(entry.node.lanes.get(trial.loader_key, {})),
-            rank_lanes=_rank_lanes(job, entry) if choices.tab == "Workers" else (),
         )
 
     def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
@@ -224,6 +242,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         memory=trial.memory_peak,
         first_sample_s=fmean(trial.first_samples_s) if trial.first_samples_s else None,
         order_correlation=totals.order.correlation(),
+        max_ns=totals.latency.high if totals.calls else None,
         merit=own,
         tokens_per_s=tokens_per_s,
         padding_share=totals.padding_share if tokens_per_s else None,

@@ -45,6 +45,16 @@ class Lease:
         self._socket = _connect(address)
         self._socket.sendall(encode(Attach(type="attach")))
         self._heard = b""
+        self._takes_nudges = False
+
+    def nudge(self) -> None:
+        """Asks the engine to write often for the next few seconds."""
+        if self.alive and self._takes_nudges:
+            with contextlib.suppress(OSError, ValueError):  # it may be closed meanwhile
+                room = select.poll()
+                room.register(self._socket, select.POLLOUT)
+                if room.poll(0):
+                    self._socket.send(b"\n", getattr(socket, "MSG_NOSIGNAL", 0))
 
     def poll(self, patience_s: float = 0) -> bool:
         """Whether the engine still runs."""
@@ -69,7 +79,7 @@ class Lease:
         *lines, self._heard = (self._heard + data).split(b"\n")
         if lines:
             health: Health = json.loads(lines[-1])
-            self.problem = health["problem"]
+            self.problem, self._takes_nudges = health["problem"], health.get("takes_nudges", False)
 
     def close(self) -> None:
         self.alive = False

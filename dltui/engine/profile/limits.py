@@ -10,6 +10,8 @@ from dltui.model.units import seconds, size
 from dltui.session.state import Trial
 
 _MIB = 1 << 20
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S, _FASTEST_BYTES_A_CORE_S = 0.2, 1.0, 8 << 30
+_STEADY_BYTES = 32 * _MIB
 _IDLE_CORES = 0.08
 _IDLE_PATIENCE_S, _BUSY_PATIENCE_S = 20, 600
 
@@ -21,11 +23,21 @@ class MemoryLimit:
         self._limit = limit_mb and limit_mb * _MIB
         self._reserve = min(max(0.03 * machine.machine.memory, 64 * _MIB), 2048 * _MIB)
         self._available = machine.available()
+        self.pause_s = _SHORTEST_PAUSE_S
+        """Until the next check. It is longer while memory is steady, and could not run out in that time."""
+
+    def _next_pause_s(self, falling: float) -> float:
+        if self._limit or falling > _STEADY_BYTES:
+            return _SHORTEST_PAUSE_S
+        safe_s = (self._available - self._reserve) / (_FASTEST_BYTES_A_CORE_S * self._machine.machine.cores)
+        return min(max(safe_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
 
     def check(self) -> str | None:
         """Why the trial must end now, if it must."""
         available = self._machine.available()
-        falling, self._available = max(0, self._available - available), available
+        falling = max(0, self._available - available) * _SHORTEST_PAUSE_S / self.pause_s
+        self._available = available
+        self.pause_s = self._next_pause_s(falling)
         if available - 2 * falling < self._reserve:  # memory goes on falling until the kill takes effect
             total = size(self._machine.machine.memory)
             return f"stopped before memory ran out: {size(available)} of {total} was left"

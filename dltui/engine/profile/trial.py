@@ -27,7 +27,6 @@ from dltui.sources.command import KIND as COMMAND
 from dltui.sources.resolving import Source
 from dltui.trial.process_group import STOP_SIGNAL, end_group, remove_shared_files
 
-_CHECK_LIMITS_EVERY_S = 0.2
 _STOP_PATIENCE_S, _IMPORT_PATIENCE_S = 1.0, 20
 _COMMANDS_PATIENCE_S = 6  # one that is killed has to be run again from its start
 _EXIT_PATIENCE_S, _HURRIED_EXIT_PATIENCE_S = 2.0, 0.15
@@ -158,7 +157,7 @@ class TrialRun:
         memory_limit = MemoryLimit(self._engine.machine, usage, self._forks.options.get("max_memory"))
         stall_limit = StallLimit(self.trial, usage, self._forks.options.get("timeout"))
         while not (self._outcome.done() or exited.done() or self._stopping.done()):
-            await first_of(self._outcome, exited, self._stopping, timeout=_CHECK_LIMITS_EVERY_S)
+            await first_of(self._outcome, exited, self._stopping, timeout=memory_limit.pause_s)
             if not self._forks.is_caller and (danger := memory_limit.check()):
                 self._signal(-pid, signal.SIGKILL)
                 return _failed(danger)

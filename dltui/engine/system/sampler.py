@@ -19,6 +19,7 @@ from dltui.protocol.events import CONSUMER, Levels, ProcessRow, System, Usage
 # Reading memory maps is slow, so it gets this share of one core. A new trial gets more, so that a leak shows soon.
 _SWEEP_SHARE, _EARLY_SWEEP_SHARE, _EARLY_S = 0.004, 0.05, 12
 _ROWS_EVERY_S = 1.9
+_CALM_SWEEP_S, _MOVED_BY = 20, 0.02  # a calm session's memory is swept this seldom, unless a cheaper figure moves
 _ALLOCATED_FOR_S = 600  # by then there have been enough sweeps
 _FRUGAL_SHARE = 0.002
 _ACTIVE_S = 1.0
@@ -52,7 +53,8 @@ class TreeUsage:
         self._swept: Levels = {}
         self._sweep: asyncio.Task[None] | None = None
         self._began = self._since = self._rows_at = sampler.recorder.now()
-        self._sweep_due = 0.0
+        self._sweep_due, self._allocated = 0.0, 0
+        self._last_sweep = 0.0, 0
         self._cpu = self._rows_cpu = processes.cpu_seconds(self.tree())
         self._machine = sampler.machine_times
 
@@ -78,8 +80,9 @@ class TreeUsage:
             rows = {process.pid: self._row(process, cpu, now) for process in tree}
             self._rows_at, self._rows_cpu = now, cpu
             levels["files"] = max(row.get("files", 0) for row in rows.values())
+            allocated = list(map(processes.allocated_bytes, tree))
+            self._allocated = sum(allocated)
             if now - self._began < _ALLOCATED_FOR_S:
-                allocated = list(map(processes.allocated_bytes, tree))
                 levels["allocated"], levels["consumer_allocated"] = sum(allocated), allocated[0]
             levels["shm"] = (self._sampler.machine.shared_memory() or (0,))[0]
         for ingest in filter(self._is_active, self.ingests):
@@ -101,7 +104,10 @@ class TreeUsage:
                 usage["gpu_busy"] = busy
             ingest.record(usage, now)
         self._since, self._cpu, self._machine = now, cpu, machine
-        if now >= self._sweep_due:
+        swept_at, allocated_then = self._last_sweep
+        is_as_it_was = abs(self._allocated - allocated_then) < _MOVED_BY * allocated_then
+        can_wait = is_as_it_was and now - swept_at < _CALM_SWEEP_S and self._sampler.recorder.node.is_calm
+        if now >= self._sweep_due and not can_wait:
             self.sweep_memory()
 
     def _is_active(self, ingest: TrialIngest) -> bool:
@@ -157,6 +163,7 @@ class TreeUsage:
         if self.root in found and (self.memory is None or {each.pid for each in self.tree()} == {p.pid for p in tree}):
             self.memory = lent + sum(proportional for proportional, _ in found.values())
             self._private = {pid: private for pid, (_, private) in found.items()}
+            self._last_sweep = now, self._allocated
             self._swept = {"memory": self.memory, "consumer_private": self._private[self.root]}
         else:
             self._sweep_due = self._sweep_due if self._sampler.is_frugal else now + cost_s / _EARLY_SWEEP_SHARE

@@ -106,6 +106,8 @@ class Connection:
         self._heard = b""
         self._in_mid_line = False
         self._dropped = 0
+        self._gathering: int | None = None
+        """The thread that is flushing. Its records leave together, which wakes the engine once."""
         self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
         self._closed = False
         self._noticed: set[str] = set()
@@ -189,8 +191,12 @@ class Connection:
             self.send({"type": "notice", "text": text})
 
     def flush(self) -> None:
-        for reporter in tuple(self.reporters):
-            self.guarded(reporter.flush)
+        try:
+            self._gathering = _thread.get_ident()
+            for reporter in tuple(self.reporters):
+                self.guarded(reporter.flush)
+        finally:
+            self._gathering = None
         with self._lock:
             if self._dropped and not self._backlog:
                 dropped, self._dropped = self._dropped, 0
@@ -206,7 +212,8 @@ class Connection:
                 self._dropped += 1
             else:
                 self._backlog += line
-            self._push()
+            if self._gathering != _thread.get_ident():
+                self._push()
 
     def _push(self) -> None:
         try:

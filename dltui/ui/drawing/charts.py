@@ -38,15 +38,18 @@ class Timeline:
     def columns(self, points: Iterable[Point], width: int) -> list[Values | None]:
         """The least of each column's first values and the most of the others, so dips and spikes both show."""
         step, first = self.step(width), self._first(width)
-        columns: list[Values | None] = [None] * width
-        for start, end, *values in points:
-            low, high = math.ceil(start / step - 0.5), math.floor(end / step - 0.5)
-            if low > high:
-                low = high = int((start + end) / 2 / step)
-            for at in range(min(max(0, low - first), width - 1), min(width, high - first + 1)):
-                held = columns[at]
-                columns[at] = (min(held[0], values[0]), *map(max, held[1:], values[1:])) if held else tuple(values)
-        return columns
+        groups: list[list[Point]] = [[] for _ in range(width)]
+        for point in points:
+            start, end = point[0] / step - first, point[1] / step - first
+            if end <= 0:
+                continue
+            if end - start < 1 and start >= 0:
+                groups[min(int((start + end) / 2), width - 1)].append(point)
+                continue
+            for at in range(min(max(0, math.ceil(start - 0.5)), width - 1), min(width, math.floor(end - 0.5) + 1)):
+                groups[at].append(point)
+        fields = ([*zip(*group, strict=False)][2:] for group in groups)
+        return [(min(each[0]), *map(max, each[1:])) if each else None for each in fields]
 
     def marked(self, width: int) -> dict[int, int]:
         step, first = self.step(width), self._first(width)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -27,12 +28,13 @@ def safe(text: object, role: str = "text", action: str = "") -> Span:
     return Span(printable(str(text)), role, action)
 
 
+@functools.lru_cache(2048)
 def cells(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+    return cell_len(text)
 
 
 def width_of(line: Line) -> int:
-    return sum(cells(span.text) for span in line)
+    return sum([cells(span.text) for span in line])
 
 
 def shorten(text: str, width: int, keep_end: bool = False) -> str:
@@ -84,9 +86,13 @@ def heading(text: str) -> list[Line]:
     return [[], [Span(text, "text bold")]]
 
 
+@functools.lru_cache(64)
+def _wrap(text: str, width: int) -> tuple[str, ...]:
+    return tuple(textwrap.wrap(printable(text), width, break_on_hyphens=False))
+
+
 def wrapped(text: str, width: int, role: str = "text", indent: str = "") -> list[Line]:
-    parts = textwrap.wrap(printable(text), max(8, width - len(indent)), break_on_hyphens=False)
-    return [[Span(indent + part, role)] for part in parts]
+    return [[Span(indent + part, role)] for part in _wrap(text, max(8, width - len(indent)))]
 
 
 def box(title: str, body: Sequence[Line], width: int, height: int, note: str = "", focused: bool = False) -> list[Line]:

@@ -129,7 +129,7 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
     headline: Line = []
     title = "Latency per call"
     if focus and focus.row.p50_ns is not None:
-        values = {"p50": focus.row.p50_ns, "p99": focus.row.p99_ns, "max": focus.summary["latency_ms"]["max"] * 1e6}
+        values = {"p50": focus.row.p50_ns, "p99": focus.row.p99_ns, "max": focus.row.max_ns}
         parts = [figure(name, units.duration(ns), "latency bold") for name, ns in values.items()]
         tight = [[label, value._replace(text=value.text.replace(" ", ""))] for label, value in parts]
         headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, 1000, " "))
@@ -147,7 +147,11 @@ def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     focus = snapshot.focus
     rows = charts.histogram(focus.buckets, width - 4, height - 2, "accent") if focus else []
     return box(
-        "Calls by latency", rows, width, height, units.plural(focus.summary["calls"], "call") if focus and rows else ""
+        "Calls by latency",
+        rows,
+        width,
+        height,
+        units.plural(sum(n for _, n in focus.buckets), "call") if focus and rows else "",
     )
 
 
