@@ -1,7 +1,7 @@
 """Watch a training job that is already running.
 
-Outside, it reads only /proc. With stacks, py-spy also reads the job's memory, and never pauses it. Inside, the probe
-is loaded into the job; asking for that level is your consent. Leaving ends the session, and the job goes on.
+The level `outside` reads only /proc. `stacks` also sees which lines run, and never pauses the job. `inside` loads
+dltui's timers into the job, so it is used only if you ask for it. When you leave, the job goes on.
 """
 
 from __future__ import annotations

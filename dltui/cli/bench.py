@@ -41,39 +41,44 @@ _KNOB_FLAGS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_workload(parser, "set a knob; NAME=V1,V2 sweeps it", several=True)
+    options.add_workload(parser, "give a setting its value; NAME=V1,V2 measures each", several=True)
     add = parser.add_argument_group("how long each trial runs: until the first limit, or for 10 seconds").add_argument
     add("--seconds", type=float, metavar="S", help="measure for this long")
     add("--calls", type=int, metavar="N", help="measure this many calls")
     add("--epochs", type=int, metavar="N", help="measure this many whole epochs")
     add("--warmup", type=int, metavar="N", help="calls to leave out first (default: those that are prefetched)")
     add("--warmup-epochs", type=int, metavar="N", help="epochs to leave out first, in place of --warmup")
-    add("--repeat", type=int, default=1, metavar="N", help="run every case N times, interleaved")
-    add("--init-runs", type=int, metavar="N", help="build the source afresh N times for the time to first sample")
+    add("--repeat", type=int, default=1, metavar="N", help="measure each case N times, in turns")
+    add("--init-runs", type=int, metavar="N", help="start the source N times, to time its first sample")
     output = parser.add_argument_group("output")
     options.add_json(output)  # type: ignore[arg-type]
     output.add_argument("--out", type=Path, metavar="DIR", help="also export the CSV files")
     output.add_argument("--force", action="store_true", help="let exports replace existing files")
     add = parser.add_argument_group("short forms for a DataLoader sweep").add_argument
-    add("--batch-sizes", nargs="+", metavar="N", help="values of batch_size")
-    add("--workers", nargs="+", metavar="N", help="values of workers")
-    add("--image-size", nargs=1, metavar="N", help="image_size")
-    add("--prefetch-factor", nargs=1, metavar="N", help="prefetch")
-    add("--pin-memory", action="store_const", const=[True], help="pin_memory=true")
-    add("--use-gpu", action="store_const", const=["cuda"], help="device=cuda")
+    add("--batch-sizes", nargs="+", metavar="N", help="the batch sizes to measure")
+    add("--workers", nargs="+", metavar="N", help="the numbers of workers to measure")
+    add("--image-size", nargs=1, metavar="N", help="the same as --set image_size=N")
+    add("--prefetch-factor", nargs=1, metavar="N", help="the same as --set prefetch=N")
+    add("--pin-memory", action="store_const", const=[True], help="the same as --set pin_memory=true")
+    add("--use-gpu", action="store_const", const=["cuda"], help="the same as --set device=cuda")
     add = parser.add_argument_group("short forms for a LeRobot streaming profile").add_argument
-    add("--repo-id", metavar="OWNER/NAME", help="the source, streamed one sample a call, with 3 init runs")
-    add("--num-samples", type=int, dest="calls", metavar="N", help="--calls")
-    add("--warmup-iters", type=int, dest="warmup", metavar="N", help="--warmup")
-    add("--buffer-size", nargs="+", metavar="N", help="values of buffer_size")
-    add("--with-delta-timestamps", action="store_const", const=["state_action"], help="windows=state_action")
+    add("--repo-id", metavar="OWNER/NAME", help="stream this dataset, one sample a call, and start it 3 times")
+    add("--num-samples", type=int, dest="calls", metavar="N", help="the same as --calls")
+    add("--warmup-iters", type=int, dest="warmup", metavar="N", help="the same as --warmup")
+    add("--buffer-size", nargs="+", metavar="N", help="the sizes of the shuffle buffer to measure")
+    add(
+        "--with-delta-timestamps",
+        action="store_const",
+        const=["state_action"],
+        help="the same as --set windows=state_action",
+    )
     add("--compare-with-local", action="store_true", help="also read a local copy by index, in order")
     add("--outdir", type=Path, metavar="DIR", help="also export in the lerobot format")
     add = parser.add_argument_group("short forms for pipelines and replay buffers").add_argument
     add("--dataset-dir", metavar="DIR", help="the source: a folder of videos")
     add("--log-dir", type=Path, metavar="DIR", help="write TensorBoard events while running")
-    add("--log-interval", type=float, default=1.0, metavar="S", help="seconds between them (default: 1)")
-    add("--matrix", action="store_true", help="replay: every storage, sampler and op, for a second each")
+    add("--log-interval", type=float, default=1.0, metavar="S", help="seconds between TensorBoard events (default: 1)")
+    add("--matrix", action="store_true", help="measure each storage, sampler and op of a replay buffer for a second")
 
 
 def _lists(arguments: argparse.Namespace) -> dict[str, list[Any]]:

@@ -17,7 +17,9 @@ EXAMPLES = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("settings", nargs="+", metavar="NAME=VALUE", help="a knob, or dataset, and its new value")
+    parser.add_argument(
+        "settings", nargs="+", metavar="NAME=VALUE", help="a setting and its new value, or dataset=PATH"
+    )
     parser.add_argument("--session", metavar="S", help="a session's name or folder (default: the newest that runs)")
     parser.add_argument("--loader", metavar="NAME", help="in a training job, part of a loader's name (default: train)")
 

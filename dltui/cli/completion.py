@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     import shtab
 
     top = argparse.ArgumentParser(prog="dltui")
-    options.add_workload(top, "set a knob")
+    options.add_workload(top, "give a setting its value")
     options.add_screen(top)
     top._actions[:] = [action for action in top._actions if action.option_strings]
     parsers = arguments.all_parsers(top)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dltui.sources.resolving import Source
     from dltui.ui.watch import Watch
 
-SET_HELP = "a knob's first value; NAME=V1,V2 starts with a sweep"
+SET_HELP = "a setting's first value; NAME=V1,V2 measures each in turn"
 _STOP_PATIENCE_S = 3
 
 

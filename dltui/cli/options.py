@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 SOURCE_HELP = (
     "a file or folder of images, videos, audio, tar shards, tables or arrays, a LeRobot folder, "
-    " hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, "
-    "FILE.py:NAME, MODULE:NAME, or sample:NAME"
+    "hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, FILE.py:NAME, MODULE:NAME, or sample:NAME"
 )
 
 

@@ -1,6 +1,6 @@
 """Find the best settings.
 
-It searches the knobs that do not change what the model sees, guided by the findings, and prints the lines to paste.
+It tries only settings that do not change what the model sees, and prints the lines to paste into your code.
 With --session it tunes the workers and prefetch of a training job, while that runs.
 """
 
@@ -24,7 +24,7 @@ _LOOK_EVERY_S = 0.25
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_workload(parser, "a knob's starting value")
+    options.add_workload(parser, "the value that a setting starts from")
     parser.add_argument(
         "--budget", type=float, default=60, metavar="SECONDS", help="the most time to spend (default: 60)"
     )
@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("name a source to tune, such as sample:images, or a job's --session (see dltui tune --help)")
     source, lists = command or resolve(arguments.source, arguments.kind), options.value_lists(arguments.set)
     if any(len(values) > 1 for values in lists.values()):
-        raise UsageError("tune starts from one value for each knob; dltui bench sweeps lists")
+        raise UsageError("tune starts from one value for each setting; dltui bench sweeps lists")
     given = {name: values[0] for name, values in lists.items()}
     source.check(given)
     options.check_json(arguments.json)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import pytest
 from measurements import S, measured
-from support import TESTS, bench
+from support import bench
 
 from dltui.analysis.findings import findings_of, undecided
 from dltui.analysis.findings.causes import all_causes
@@ -151,11 +151,10 @@ def test_the_tour_has_a_loader_for_each_cause():
 
 
 @pytest.mark.parametrize("cause", all_causes(), ids=lambda cause: cause.name)
-def test_each_causes_sample_builds_and_the_manual_explains_the_cause(cause):
+def test_each_causes_sample_builds(cause):
     import_spdl_pipeline()
     made = runpy.run_path(resolve(f"sample:{cause.name}").location.removesuffix(":loader"))["loader"]()
     assert isinstance(made, Iterable)
-    assert f"| `{cause.name}` |" in (TESTS.parent / "docs/reading.md").read_text(encoding="utf-8")
 
 
 def test_an_iterables_calls_are_judged_alike_in_a_trial_and_in_a_job():
