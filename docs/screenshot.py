@@ -1,26 +1,78 @@
-"""Takes the README's picture from a real session. Run it from the repository's root: python docs/screenshot.py"""
+"""Takes the manual's pictures from real runs of docs/example. Run it on a quiet machine: python docs/screenshot.py"""
 
 import asyncio
+import contextlib
 import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, "tests/helpers")
-from driving import live
+DOCS = Path(__file__).resolve().parent
+sys.path.insert(0, str(DOCS.parent / "tests/helpers"))
+from driving import User, viewing  # noqa: E402
+from running_jobs import enterable_python, started  # noqa: E402
+from support import DLTUI, newest_session  # noqa: E402
+
+from dltui.engine.client.connection import Lease, local_address  # noqa: E402
+from dltui.engine.client.launch import launch_attached  # noqa: E402
+from dltui.engine.system.training_jobs import job_of  # noqa: E402
+from dltui.ui.job_chooser import JobChooser  # noqa: E402
+from dltui.ui.themes import choose_theme  # noqa: E402
 
 
-async def main():
-    async with live("sample:images", size=(100, 28), workers=[1]) as user:
-        await user.measured(1)
-        await asyncio.sleep(8)
-        await user.press("right")
-        await asyncio.sleep(9)
-        picture = re.sub(r"@font-face \{.*?\}", "", user.app.export_screenshot(), flags=re.DOTALL)
-        Path("docs/dashboard.svg").write_text(picture.replace("Fira Code", "DejaVu Sans Mono, Menlo"), encoding="utf-8")
+def save(user, name):
+    """Without the web fonts, which a page that embeds the picture may not load."""
+    picture = re.sub(r"@font-face \{.*?\}", "", user.app.export_screenshot(), flags=re.DOTALL)
+    picture = picture.replace("Fira Code", "DejaVu Sans Mono, Menlo")
+    (DOCS / "pictures" / f"{name}.svg").write_text(picture, encoding="utf-8")
 
 
-with tempfile.TemporaryDirectory() as home:
-    os.environ["DLTUI_HOME"] = home
-    asyncio.run(main())
+@contextlib.asynccontextmanager
+async def attached(pid, size):
+    launched = launch_attached(job_of(pid), "stacks")
+    try:
+        async with viewing(launched.folder, launched.lease, size) as user:
+            yield user
+    finally:
+        launched.lease.close()
+        launched.process.wait()
+
+
+async def show(user, key, name, after_s=1):
+    await user.press(key)
+    await asyncio.sleep(after_s)
+    save(user, name)
+
+
+async def starved_job():
+    with started("env", "-C", DOCS / "example", "python", "train.py") as job:
+        await asyncio.sleep(12)
+        async with JobChooser(choose_theme("midnight"), ascii_only=False).run_test(size=(80, 10)) as pilot:
+            await asyncio.sleep(6)
+            await User(pilot).expect("starved")
+            save(pilot, "jobs")
+        async with attached(job.pid, (80, 24)) as user:
+            await show(user, "1", "starved", after_s=20)
+            await show(user, "2", "call-tree")
+            await user.press("1", "t")
+            await user.expect("y ")
+            await user.press("y")
+            await user.expect("The job now runs")
+            await show(user, "1", "tuned", after_s=12)
+
+
+async def uneven_job():
+    with started("env", "-C", DOCS / "example", *DLTUI, "run", "--headless", "--", "python", "shards.py"):
+        await asyncio.sleep(15)
+        folder = newest_session().folder
+        async with viewing(folder, Lease(local_address(folder)), (100, 29)) as user:
+            await show(user, "3", "timeline", after_s=8)
+
+
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    os.environ.setdefault("DLTUI_HOME", folder)
+    os.environ["PATH"] = f"{Path(enterable_python()).parent}:{os.environ['PATH']}"
+    asyncio.run(starved_job())
+    asyncio.run(uneven_job())

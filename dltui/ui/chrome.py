@@ -108,6 +108,11 @@ class AnswerBar(Canvas):
         return [[span._replace(action="app.show_tab(5)") for span in line]]
 
 
+def _main_clause(sentence: str, if_cut: str) -> str:
+    clause, *rest = re.split(r", (?:and|or|but) |; ", re.sub(r" \([^()]*\)", "", sentence))
+    return clause + if_cut * bool(rest)
+
+
 def _brief(finding: Finding, width: int, height: int) -> str:
     """The advice and the line matter most, so the evidence gives way first. The Findings tab has it all."""
     first, advice = (re.split(r"(?<=\.) ", text)[0] for text in (finding.evidence, finding.advice))
@@ -115,11 +120,13 @@ def _brief(finding: Finding, width: int, height: int) -> str:
     line = f"{line_words(finding)}  " * bool(finding.line)
     place = f"{finding.line}: " * bool(finding.line)
     texts = [f"{line}{finding.evidence} {finding.advice}{gain}", f"{line}{first} {advice}{gain}"]
-    texts += [f"{place}{first} {advice}{gain}", f"{place}{first} {advice}"]
+    fact, cure = _main_clause(first, "."), _main_clause(advice, "…")
+    texts += [f"{line}{fact} {advice}{gain}", f"{place}{first} {advice}{gain}", f"{place}{fact} {advice}{gain}"]
+    texts += [f"{line}{fact} {cure}{gain}", f"{place}{fact} {advice}", f"{place}{fact} {cure}{gain}"]
     for text in texts:
         if len(wrapped(text, width)) <= height:
             return text
-    return f"{shorten(printable(place + first), width if height > 1 else width // 2)} {advice}"
+    return f"{shorten(printable(place + fact), width if height > 1 else width // 2)} {cure}"
 
 
 class Verdict(Canvas):

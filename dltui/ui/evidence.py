@@ -95,8 +95,9 @@ def _uneven_batches(facts: Evidence, finding: Finding) -> Chart | None:
     times = facts.totals.batch_times
     if not times.count:
         return None
-    named = zip(("usual", "1 in 10", "1 in 100"), times.quantiles(0.5, 0.9, 0.99), strict=True)
-    return Bars("Time to load one batch", tuple(Bar(n, ns, units.duration(ns), n == "1 in 100") for n, ns in named))
+    usual, *slower = *times.quantiles(0.5, 0.9, 0.99), times.high
+    named = zip(("usual", "1 in 10", "1 in 100", "slowest"), (usual, *slower), strict=True)
+    return Bars("Time to load one batch", tuple(Bar(n, ns, units.duration(ns), ns > 2 * usual) for n, ns in named))
 
 
 def _idle_workers(facts: Evidence, finding: Finding) -> Chart | None:

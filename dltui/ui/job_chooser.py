@@ -99,7 +99,7 @@ class JobList(Canvas, can_focus=True):
             ([Span(key, "accent bold", action), Span(f" {word}", "muted", action)] for key, word, action in hints),
             width - 1,
         )
-        listing = box("Training jobs", body, width, max(3, min(len(body) + 2, height - _ABOUT_ROWS - 2)), focused=True)
+        listing = box("Training jobs", body, width, max(4, min(len(body) + 2, height - _ABOUT_ROWS - 2)), focused=True)
         lines = [title, *listing, *about][: height - 1]
         return [*lines, *[[]] * (height - 1 - len(lines)), [Span(" "), *keys]]
 

@@ -84,6 +84,8 @@ class Focus:
     charts: tuple[Chart | None, ...] = ()
     """One for each finding."""
     background: tuple[Chart, ...] = ()
+    wait_share: float | None = None
+    """Over the same minutes as the findings, so that the screen has one figure for it."""
     buckets: tuple[tuple[int, int], ...] = ()
     levels: Mapping[str, QueueLevel] = field(default_factory=dict)
     processes: tuple[Mapping[str, Any], ...] = ()

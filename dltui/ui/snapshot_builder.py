@@ -157,6 +157,7 @@ class SnapshotBuilder:
             findings=shown,
             undecided="" if found else undecided(entry),
             work_shares=tuple(work_shares(job.measures(entry))),
+            wait_share=job.measures(entry).totals.wait_share,
             code=dict(trial.code),
             outlooks=self._outlook.of_settings(job, entry, self._declared[1], choices.pending),
             answer=answer_of(job, entry, is_stalled) if entry.node.mode == "run" else None,

@@ -27,6 +27,6 @@ class Photos(Dataset):
 
 
 if __name__ == "__main__":
-    train_loader = DataLoader(Photos(400_000), batch_size=16, shuffle=True, num_workers=1)
+    train_loader = DataLoader(Photos(400_000), batch_size=32, shuffle=True, num_workers=1)
     for _images, _labels in train_loader:
-        time.sleep(0.045)
+        time.sleep(0.065)

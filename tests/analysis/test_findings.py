@@ -93,6 +93,17 @@ def test_slow_samples_are_not_a_scheduler_at_work():
         assert not expected or "index 7 (big.tif)" in findings_of(entry)[0].evidence
 
 
+def test_a_rare_stall_that_holds_up_all_workers_is_named():
+    entry, ms = measured(wait=0.3, computing=0.1), 10**6
+    totals = entry.trial.current
+    totals.counts["fetch.wall"] = totals.stages["decode"].wall_ns = 28 * S
+    totals.sample_times = Histogram.of([7.8 * ms] * 3197 + [1000 * ms] * 3)
+    totals.batch_times = Histogram.of([250 * ms] * 97 + [1250 * ms] * 3)
+    totals.latency = Histogram.of([3 * ms] * 97 + [900 * ms] * 3)
+    entry.trial.slowest = [SlowSample(S, 7, "big.tif")]
+    assert causes(entry)[0] == "slow_samples"
+
+
 def test_restarts_and_hand_off():
     entry = measured(wait=0.5)
     entry.trial.current.epoch_starts = Tally(5, 4.8 * S)

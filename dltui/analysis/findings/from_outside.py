@@ -77,7 +77,7 @@ def _more_workers(facts: Evidence, most: float) -> str:
 
 def _of_capacity(facts: Evidence, part: Part | None) -> Finding | None:
     where, line, pool = part.name if part else "the workers", line_of(facts, part), facts.pool
-    mostly = f" {part.name} takes {percent(part.share)} of the loading." if part and part.name != FETCH else ""
+    mostly = f" {percent(part.share)} of the loading is {part.name}." if part and part.name != FETCH else ""
     if not facts.workers:
         evidence = f"Batches are made in the training process itself, and {_waits(facts)}.{mostly}"
         advice = "Give the DataLoader num_workers, and persistent_workers=True."

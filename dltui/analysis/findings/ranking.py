@@ -42,6 +42,11 @@ class Found:
         )
 
     @property
+    def gains_little(self) -> bool:
+        gain = self.finding.predicted_gain
+        return gain is not None and gain < _WORTH_DOING
+
+    @property
     def would_not_help(self) -> bool:
         interval = self.finding.predicted_interval
         return interval is not None and interval[1] < _WORTH_DOING
@@ -77,10 +82,17 @@ def _by_share_of_the_wait(claims: Claims) -> list[Found]:
     return [each for _, each in sorted(costs, key=lambda cost: -cost[0]) if each.cause.name not in symptoms]
 
 
+def _clearly_helpful(claims: Claims) -> list[Found]:
+    """A fault whose cure gains little must not hide one whose cure clearly helps."""
+    others = claims.of(Harm.WAIT_FOR_ONE_STAGE, Harm.WAIT_FOR_CAPACITY)
+    return [each for each in others if (each.finding.predicted_interval or (0,))[0] >= _WORTH_DOING][:1]
+
+
 def reasons_for_the_wait(claims: Claims) -> list[Found]:
     """The shares give a first order, and the model has the last word: advice that would not help is not given."""
     found = _by_share_of_the_wait(claims)
-    found = [each for each in found if not each.would_not_help] or found[:1]
+    better = _clearly_helpful(claims) if found and all(each.gains_little for each in found) else []
+    found = better + [each for each in found if not each.would_not_help] or found[:1]
     are_all_general = all(each.harm is Harm.WAIT_FOR_CAPACITY for each in found)  # their rules have set their order
     gains = [each.finding.predicted_gain for each in found]
     if len(found) > 1 and not are_all_general and (leaders := gains[0]) is not None:

@@ -32,7 +32,8 @@ def _frame(spied: SpiedFrame) -> Frame:
     module = module.removesuffix(".__init__")
     is_users = not (library or spied.file.startswith(("<frozen", HOOK_FILE)) or "/dltui/probe/" in spied.file)
     is_compose = spied.function.endswith(("Compose.__call__", "Compose.forward"))
-    return Frame(SourceLine(spied.file, spied.number), module, spied.function, is_users, is_compose)
+    image_class = "ImageFile" * (module == "PIL.ImageFile" and spied.function.rpartition(".")[2] == "load")
+    return Frame(SourceLine(spied.file, spied.number), module, spied.function, is_users, is_compose, image_class)
 
 
 def _frames(stack: Stack) -> list[Frame]:

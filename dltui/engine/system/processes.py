@@ -13,6 +13,7 @@ from dltui.protocol.events import ProcessRow
 
 GONE = (psutil.Error, OSError)
 _STATES = {"running": "running", "disk-sleep": "on disk", "stopped": "stopped", "zombie": "dead"}
+_EXIT_CODE_FIELD = 49  # of those after the name
 
 
 class ProcessTable:
@@ -103,11 +104,19 @@ def allocated_bytes(process: psutil.Process) -> int:
     return 0
 
 
+def _exited_cleanly(pid: int) -> bool:
+    """torch ends a worker whose data has run out, and collects it only when the epoch ends."""
+    with open(f"/proc/{pid}/stat", "rb") as stat:
+        return stat.read().rpartition(b")")[2].split()[_EXIT_CODE_FIELD:][:1] == [b"0"]
+
+
 def describe(process: psutil.Process) -> ProcessRow:
     """A row of the Workers tab. What the platform does not tell is left out."""
     row: ProcessRow = {"pid": process.pid}
     with contextlib.suppress(*GONE, AttributeError), process.oneshot():
         row["state"] = _STATES.get(process.status(), "waiting")
+        if row["state"] == "dead" and _exited_cleanly(process.pid):
+            row["state"] = "ended"
         row["threads"] = process.num_threads()
         row["files"] = process.num_fds()
         row["files_limit"] = process.rlimit(psutil.RLIMIT_NOFILE)[0]

@@ -120,18 +120,29 @@ def _order(name: str) -> tuple[bool, int, str]:
     return name != CONSUMER, len(name), name
 
 
-def timeline(lanes: Mapping[str, Lane], window: Window, room: int, is_now: bool, palette: Palette) -> list[Line]:
-    """Lanes are as tall as `room` allows, up to a point. The axis and the legend are the last two lines."""
+def _idle_after_its_last(columns: list[Column | None]) -> list[Column | None]:
+    seen = max((at + 1 for at, column in enumerate(columns) if column), default=0)
+    return [*columns[:seen], *[Column(0, 0, False)] * (len(columns) - seen)]
+
+
+def timeline(
+    lanes: Mapping[str, Lane], gone: Mapping[str, str], window: Window, room: int, is_now: bool, palette: Palette
+) -> list[Line]:
+    """Lanes are as tall as `room` allows, up to a point. The axis and the legend are the last two lines.
+
+    `gone` has the state of each worker that has exited in mid-epoch, and so records nothing any more.
+    """
     end = common_end(lanes.values())
-    drawn = {name: window.columns(lanes[name], end) for name in sorted(lanes, key=_order)}
+    drawn = {name: window.columns(lanes.get(name, Lane()), end) for name in sorted({*lanes, *gone}, key=_order)}
+    drawn |= {name: _idle_after_its_last(drawn[name]) for name in gone}
     means = {name: mean for name, columns in drawn.items() if (mean := mean_busy(columns)) is not None}
     busiest = max((mean for name, mean in means.items() if name != CONSUMER), default=0)
     height, lines = max(1, min(_TALLEST, (room - 2) // max(len(means), 1))), []
     for name, mean in means.items():
         is_consumer = name == CONSUMER
         draw = _of_consumer if is_consumer else _of_worker
-        is_idle = not is_consumer and mean < _IDLE and busiest >= _BUSY
-        words = "idle" if is_idle else f"{'waits' if is_consumer else 'busy'} {units.percent(mean)}"
+        is_idle = name in gone or (not is_consumer and mean < _IDLE and busiest >= _BUSY)
+        words = gone.get(name, "idle") if is_idle else f"{'waits' if is_consumer else 'busy'} {units.percent(mean)}"
         for row in reversed(range(height)):
             label = fit([] if row else [safe(name, "text bold" if is_consumer else "text")], _LABELS)
             bars = runs(draw(column, row, height, palette) if column else _NOTHING for column in drawn[name])

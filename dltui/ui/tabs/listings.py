@@ -40,7 +40,7 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
 
     columns = [
         Column("#"),
-        Column("settings", text=True, least=20),
+        Column("settings", text=True, least=max(20, width // 3)),
         Column("samples/s", 0 if any(row.is_probed for row in rows) else 1),
         Column("batches/s", 1),
         Column("tokens/s", 1),

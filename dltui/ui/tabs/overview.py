@@ -179,6 +179,8 @@ class Overview(Tab):
         is_clear = gain >= _CLEAR_GAIN and (outlooks[value].gain_interval or (0,))[0] >= 0.005
         role, change = "good" if is_clear else "muted", units.change(1 + gain)
         texts = (f"  {show_value(value)} would give {change}", f" {show_value(value)}: {change}", "")
+        if change == "+0%":
+            texts = (f"  {show_value(value)} would not help", *texts[1:])
         return [Span(next(text for text in texts if len(text) <= max(room, 0)), role, "app.what_if")]
 
     def action_choose(self, position: int) -> None:

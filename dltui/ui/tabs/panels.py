@@ -65,7 +65,7 @@ def feeding(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     """In place of the latency, where no probe times the calls."""
     body: list[Line] = []
     if focus := snapshot.focus:
-        wait = focus.row.wait_share
+        wait = focus.wait_share
         waits = [] if wait is None else [Span(f"  waits {units.percent(wait)} of the time")]
         body = [[state_span(focus.row.state), *waits], charts.gauge(wait, width - 4, "warn") if waits else []]
         body = [[Span("no batch comes", "bad bold")]] if focus.is_stalled else body
@@ -103,9 +103,9 @@ def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         headline = [*rate, certainty(row)]
         if row.gain:
             against = [gain(row), Span(f" on trial {row.baseline}", "muted")]
-            note = f"against trial {row.baseline}" if width_of(headline + against) >= inner else ""
+            note = f"against trial {row.baseline}" if width_of(headline + against) + 2 > inner else ""
             brief = [gain(row)] if note else against
-            left = first_fitting(inner - width_of(brief) - 1, headline, rate, [rate[0], Span("/s")])
+            left = first_fitting(inner - width_of(brief) - 2, headline, rate, [rate[0], Span("/s")])
             headline = spread(left, brief, inner)
     amounts = _amounts(row, inner) if row and height > 4 else []
     if amounts and width_of(together := [*headline, Span(" · ", "muted"), *amounts[0]]) <= inner:
@@ -196,7 +196,7 @@ def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]
 
 def _wait_share(snapshot: Snapshot) -> float | None:
     focus = snapshot.focus
-    return None if focus is None else 1 if focus.is_stalled and focus.row.is_probed else focus.row.wait_share
+    return None if focus is None else 1 if focus.is_stalled and focus.row.is_probed else focus.wait_share
 
 
 def machine(snapshot: Snapshot, width: int, height: int) -> list[Line]:

@@ -69,7 +69,8 @@ def timeline(snapshot: Snapshot, width: int, room: int, palette: Palette) -> lis
     focus = snapshot.focus
     if not (focus and focus.lanes):
         return []
-    return lanes.timeline(focus.lanes, _window(focus, width), room, _is_in_use(snapshot, focus), palette)
+    gone = {each["name"]: each["state"] for each in focus.processes[1:] if each.get("state") in ("ended", "dead")}
+    return lanes.timeline(focus.lanes, gone, _window(focus, width), room, _is_in_use(snapshot, focus), palette)
 
 
 def _why_lanes_are_missing(snapshot: Snapshot, focus: Focus) -> str:

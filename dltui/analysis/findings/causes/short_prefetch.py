@@ -28,6 +28,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     change = Change(prefetch=_TIMES * prefetch)
     if (facts.model.predict(change).gain or 0) >= max(_WORTH_IT, 0.4 * (facts.gain(None) or 0) * (1 - facts.loss.lost)):
         usual, slow = times.quantiles(0.5, 0.99)
+        slow = slow if slow > 2 * usual else times.high  # the slow ones are rarer than one in a hundred
         evidence = (
             f"The workers are busy only {percent(facts.worker_load)} of the time, yet {facts.waits_in_words}: a batch "
             f"takes {duration(usual)} as a rule, and {duration(slow)} now and then."

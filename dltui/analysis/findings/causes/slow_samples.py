@@ -16,6 +16,7 @@ _SLOW_TIMES_USUAL = 8
 _FEW = 0.2
 _NAMED = 3
 _LEAST_SLOW = 2
+_HELD_UP_BATCHES = 2
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -40,6 +41,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     is_blocked = facts.blocked > 0.5 * share * facts.working
     part = costliest(facts, blocked=is_blocked)
     weight = share * min(1.0, 1.25 * facts.worker_load * max(facts.workers, 1))
+    weight = max(weight, _share_of_the_wait(facts, share * facts.wall))
     gain, line, cure = facts.gain_without(share), line_of(facts, part), (Change(slow_share_removed=share),)
     slowest = [each for each in facts.trial.slowest if each.ns > threshold] or facts.trial.slowest[:1]
     repeated = [each for each in slowest if each.visits > 1]
@@ -57,6 +59,17 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f" They are blocked, and none has had a second visit yet. The slowest: {places}."
         advice = "If they are large, shrink or drop them. If not, the storage stalls: retry slow reads after a timeout."
     yield Claim(f"index {named[0].index}", evidence, advice + _riding_out(facts), gain, weight, line, cure)
+
+
+def _share_of_the_wait(facts: Evidence, slow_ns: float) -> float:
+    """Batches come in order, so one slow load holds up all workers. A small part of the loading can be all the wait."""
+    totals = facts.totals
+    if not (facts.workers and totals.batch_times.count and totals.wait_ns):
+        return 0
+    [usual] = totals.batch_times.quantiles(0.5)
+    calls = ((bucket_value(bucket), count) for bucket, count in totals.latency.buckets.items())
+    held_up = sum(ns * count for ns, count in calls if ns > _HELD_UP_BATCHES * usual)
+    return min(1.0, min(held_up, slow_ns) / totals.wait_ns)
 
 
 def _riding_out(facts: Evidence) -> str:

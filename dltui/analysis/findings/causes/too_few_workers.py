@@ -21,7 +21,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         f"Loading is CPU work, but {whose} only {pool.cpu:.1f} of {plural(pool.cores, 'core')} busy, and "
         f"{facts.waits_in_words}."
     )
-    evidence += f" {part.name} takes {percent(part.share)} of the loading." if part and part.name != FETCH else ""
+    evidence += f" {percent(part.share)} of the loading is {part.name}." if part and part.name != FETCH else ""
     advice, cure = more_workers(facts, short)
     where, gain = short.stage or (part.name if part else "the loader"), facts.gain(most_speed_up_from_cores(facts))
     yield Claim(where, evidence, advice, gain, 0, line_of(facts, part), cure)
