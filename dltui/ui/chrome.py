@@ -47,7 +47,9 @@ class TitleBar(Canvas):
             about = [row.kind, focus.detail] if snapshot.mode != "run" else [snapshot.command]
             if "reader" in row.knobs:  # it must always show
                 name = f"{name} · {row.knobs['reader']} reader"
-            name_span = Span(shorten(printable(name), room, keep_end=True), "text bold", "app.pick_dataset")
+            name_span = Span(
+                shorten(printable(name), room, keep_end=snapshot.mode != "run"), "text bold", "app.pick_dataset"
+            )
             left += joined([[name_span], *([safe(part, "muted")] for part in about if part)], room, " · ")
         else:
             left.append(safe(snapshot.command, "text bold"))
@@ -109,7 +111,7 @@ class AnswerBar(Canvas):
 
 
 def _main_clause(sentence: str, if_cut: str) -> str:
-    clause, *rest = re.split(r", (?:and|or|but) |; ", re.sub(r" \([^()]*\)", "", sentence))
+    clause, *rest = re.split(r", (?:and|or|but|yet) |; ", re.sub(r" \([^()]*\)", "", sentence))
     return clause + if_cut * bool(rest)
 
 
@@ -126,7 +128,7 @@ def _brief(finding: Finding, width: int, height: int) -> str:
     for text in texts:
         if len(wrapped(text, width)) <= height:
             return text
-    return f"{shorten(printable(place + fact), width if height > 1 else width // 2)} {cure}"
+    return f"{shorten(printable(place + fact), width if height > 1 else width // 2)} {cure}{gain}"
 
 
 class Verdict(Canvas):
@@ -155,7 +157,8 @@ class Verdict(Canvas):
             return ("bad", f"{ending} Its output is in the Log tab.") if snapshot.exit_status else ("good", ending)
         if focus and focus.row.error:
             return "bad", f"Trial {focus.row.number} failed: {focus.row.error}"
-        if notice and snapshot.t - notice.t < _NOTICE_S:
+        is_over = snapshot.replay_end is not None and snapshot.t >= snapshot.replay_end
+        if notice and snapshot.t - notice.t < _NOTICE_S and not (is_over and focus and focus.findings):
             return "bad" if notice.level == "error" else "warn", notice.text
         if focus is None and snapshot.attached:
             return "muted", "Attaching…"

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dltui.analysis.findings.capacity import wanted_workers
+from dltui.analysis.findings.causes.short_prefetch import TIMES_THE_PREFETCH
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change, Forecasts, Prediction, parse_changes
 from dltui.analysis.job import Job
@@ -48,9 +49,14 @@ class Outlook:
             if type(now) not in (int, float):
                 continue
             values = [knob.stepped(now, 1), knob.stepped(now, -1), pending.get(knob.name, now)]  # type: ignore[arg-type]
-            if knob.name == "workers" and facts.wall:
-                best = facts.model.predict(Change(workers=(workers := wanted_workers(facts))))
-                values = [workers] * ((best.gain or 0) >= _WORTH_SUGGESTING) + values
+            if knob.name != "step_ms" and facts.wall:
+                bold = (
+                    wanted_workers(facts)
+                    if knob.name == "workers"
+                    else TIMES_THE_PREFETCH * int(facts.number("prefetch"))
+                )
+                change = Change(workers=bold) if knob.name == "workers" else Change(prefetch=bold)
+                values = [bold] * ((facts.model.predict(change).gain or 0) >= _WORTH_SUGGESTING) + values
             with contextlib.suppress(UsageError):
                 asked = {each: parse_changes([f"{knob.name}={each}"]) for each in values if each != now}
                 outlooks[knob.name] = {value: facts.model.predict(change) for value, change in asked.items()}

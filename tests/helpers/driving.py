@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import time
+from unittest import mock
 
 from support import PATIENCE_S
 
@@ -44,6 +45,13 @@ class User:
         )
         return self.app.snapshot.trials[number - 1]
 
+    async def look_at(self, number):
+        """Shows a tab of a replay as it is once the reader has worked out what that tab needs."""
+        await self.press(str(number))
+        self.app.snapshot, _ = self.app.reader.snapshot()
+        self.app.redraw()
+        await self.pilot.pause()
+
     async def click(self, text):
         await self.expect(text)
         y, line = next((y, line) for y, line in enumerate(self.sees().splitlines()) if text in line)
@@ -58,6 +66,17 @@ async def viewing(folder, lease=None, size=(80, 24), theme="midnight"):
             yield User(pilot)
     finally:
         app.reader.close()
+
+
+@contextlib.asynccontextmanager
+async def replaying(folder, size=(80, 24)):
+    """A recording shortly before its end, with no thread that reads on, so that the screen depends on no timing."""
+    with mock.patch.object(SessionReader, "snapshots", lambda reader: iter(())):
+        async with viewing(folder, size=size) as user:
+            user.app.reader.playhead.seek(user.app.reader.playhead.end - 2.5)
+            while not user.app.reader.snapshot()[1]:
+                pass
+            yield user
 
 
 @contextlib.asynccontextmanager

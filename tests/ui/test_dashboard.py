@@ -39,6 +39,15 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 
 @asynchronous
 @pytest.mark.slow
+async def test_one_key_applies_the_advice():
+    async with live("sample:short_prefetch") as user:
+        await user.expect("a apply prefetch=8")
+        await user.press("a")
+        assert (await user.measured(2)).knobs["prefetch"] == 8
+
+
+@asynchronous
+@pytest.mark.slow
 async def test_a_slow_start_says_what_it_is_doing():
     slow = write("slow.py", "import time\ndef build():\n    time.sleep(999)")
     async with live(f"{slow}:build") as user:

@@ -1,4 +1,4 @@
-"""Naming what holds a job back, from measurements alone. docs/reading.md explains each cause."""
+"""Naming what holds a job back, from measurements alone. docs/causes.md explains each cause."""
 
 from __future__ import annotations
 

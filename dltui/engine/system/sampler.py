@@ -23,6 +23,7 @@ _CALM_SWEEP_S, _MOVED_BY = 20, 0.02  # a calm session's memory is swept this sel
 _ALLOCATED_FOR_S = 600  # by then there have been enough sweeps
 _FRUGAL_SHARE = 0.002
 _ACTIVE_S = 1.0
+_MOSTLY = 0.75
 _MOST_PIDS = 1024
 
 
@@ -131,7 +132,8 @@ class TreeUsage:
             if worker["batches"] is not None:
                 row["batches"] = worker["batches"]
             if row.get("state") == "waiting" and worker["busy"] is not None:
-                row["state"] = "blocked" if worker["busy"] else "idle"
+                computes = (row.get("cpu") or 0) > _MOSTLY  # it was only seen at a brief pause
+                row["state"] = "idle" if not worker["busy"] else "running" if computes else "blocked"
             if worker["allocated"] is not None and "private" in row:
                 row["copied"] = max(0, row["private"] - max(0, worker["allocated"]))
             shown.append(row)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 
 from dltui.model.text import printable
+
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[mµn]?s|[KMG]iB)\b)")
 
 
 class Span(NamedTuple):
@@ -88,7 +91,9 @@ def heading(text: str) -> list[Line]:
 
 @functools.lru_cache(64)
 def _wrap(text: str, width: int) -> tuple[str, ...]:
-    return tuple(textwrap.wrap(printable(text), width, break_on_hyphens=False))
+    """A figure stays on the line of its unit."""
+    bound = _BEFORE_A_UNIT.sub("\0", printable(text))
+    return tuple(line.replace("\0", " ") for line in textwrap.wrap(bound, width, break_on_hyphens=False))
 
 
 def wrapped(text: str, width: int, role: str = "text", indent: str = "") -> list[Line]:

@@ -26,14 +26,17 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
     stages, queues = ({each["name"]: each for each in focus.summary[part]} for part in ("stages", "queues"))
     busy = {name: stage["busy_threads"] for name, stage in stages.items()}
     limiting = bottleneck(focus.flow, busy, focus.row.wait_share) or (_CONSUMER if focus.row.estimate else None)
-    names, gauge = min(max(len(_CONSUMER), *map(len, focus.flow)), width // 5), min(24, width // 7)
+    names, gauge = (
+        min(max(len(_CONSUMER), *map(len, focus.flow)), width // (3 if width > 110 else 5)),
+        min(24, width // 7),
+    )
     rest = width - names - gauge - 17
 
     def stage_line(name: str, share: float | None, amount: str, figures: Line) -> Line:
         role = "accent" if name != limiting else "good" if name == _CONSUMER else "warn"
         mark = [Span("◂ bottleneck  ", f"{role} bold")] if name == limiting else []
         bar = charts.gauge(share, gauge, role) if share is not None else [Span(" " * gauge)]
-        head = fit([Span("◆ ", role), safe(name, f"{role} bold")], names + 3)
+        head = [*fit([Span("◆ ", role), safe(name, f"{role} bold")], names + 2), Span(" ")]
         return [*head, *bar, Span(f" {amount:<12} "), *mark, *figures]
 
     def queue_line(queue: Mapping[str, Any]) -> Line:

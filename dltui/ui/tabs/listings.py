@@ -13,8 +13,9 @@ from dltui.ui.snapshot import Snapshot, TrialRow
 from dltui.ui.tabs.panels import certainty, gain, state_span
 
 
-def _rate(row: TrialRow) -> Span:
-    if row.status == "failed":
+def _rate(row: TrialRow, is_a_job: bool) -> Span:
+    """A job that fails in the end, as torchrun does at Ctrl-C, was still measured until then."""
+    if row.status == "failed" and not (is_a_job and row.estimate):
         return Span("failed", "bad bold")
     return Span(units.number(row.estimate.value if row.estimate else None), "throughput bold")
 
@@ -61,7 +62,7 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
         [
             Span(str(row.number), "muted"),
             settings(row),
-            _rate(row),
+            _rate(row, snapshot.mode == "run"),
             "" if row.is_probed else units.number(row.batches_per_s),
             units.number(row.tokens_per_s),
             units.percent(row.padding_share),
@@ -115,7 +116,7 @@ def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> lis
                 if row.loader_key == focused
                 else "text",
             ),
-            _rate(row),
+            _rate(row, snapshot.mode == "run"),
             "" if row.is_probed else units.number(row.batches_per_s),
             state_span(row.state),
             units.percent(row.wait_share),

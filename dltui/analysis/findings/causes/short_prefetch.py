@@ -11,7 +11,7 @@ from dltui.analysis.stages import HARDLY_WAITS
 from dltui.model.units import duration, percent
 
 _KEPT_BUSY = 0.9
-_TIMES = 4
+TIMES_THE_PREFETCH = 4
 _WORTH_IT = 0.06
 
 
@@ -25,7 +25,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         and facts.loss.lost >= HARDLY_WAITS
     ):
         return
-    change = Change(prefetch=_TIMES * prefetch)
+    change = Change(prefetch=TIMES_THE_PREFETCH * prefetch)
     if (facts.model.predict(change).gain or 0) >= max(_WORTH_IT, 0.4 * (facts.gain(None) or 0) * (1 - facts.loss.lost)):
         usual, slow = times.quantiles(0.5, 0.99)
         slow = slow if slow > 2 * usual else times.high  # the slow ones are rarer than one in a hundred
@@ -33,7 +33,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             f"The workers are busy only {percent(facts.worker_load)} of the time, yet {facts.waits_in_words}: a batch "
             f"takes {duration(usual)} as a rule, and {duration(slow)} now and then."
         )
-        advice, gain = facts.how_to_set("prefetch", _TIMES * prefetch), facts.gain(None)
+        advice, gain = facts.how_to_set("prefetch", TIMES_THE_PREFETCH * prefetch), facts.gain(None)
         yield Claim(
             "prefetch", evidence, advice, gain, 1 if facts.worker_load < 0.7 else -2, facts.site("made"), (change,)
         )

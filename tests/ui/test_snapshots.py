@@ -1,0 +1,27 @@
+"""Each tab's text, for recordings of real runs. DLTUI_UPDATE_SNAPSHOTS=1 writes them anew: then read the diff."""
+
+import os
+from pathlib import Path
+
+import pytest
+from driving import asynchronous, replaying
+from support import TESTS
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+RECORDINGS = {name: TESTS / "data/recordings" / name for name in ("tuned", "stream", "ranks", "images")}
+RECORDINGS["pipeline"] = TESTS / "data/format-1-pipeline"
+
+
+@pytest.mark.parametrize("size", [(80, 24), (140, 40)], ids=lambda size: f"{size[0]}x{size[1]}")
+@pytest.mark.parametrize("name", RECORDINGS)
+@asynchronous
+async def test_each_tab_looks_as_it_did(name, size):
+    screens = []
+    async with replaying(RECORDINGS[name], size) as user:
+        for number in range(1, len(user.app.tabs) + 1):
+            await user.look_at(number)
+            screens.append("".join(f"{line.rstrip()}\n" for line in user.sees().splitlines()))
+    file, seen = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt", "\n".join(screens)
+    if os.environ.get("DLTUI_UPDATE_SNAPSHOTS"):
+        file.write_text(seen, encoding="utf-8")
+    assert seen == file.read_text(encoding="utf-8")
