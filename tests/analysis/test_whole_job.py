@@ -190,3 +190,10 @@ def test_a_loader_that_hardly_computes_gains_from_workers_though_others_fill_the
     usage = entries[0].trial.current.usage
     usage.cpu_s, usage.consumer_cpu_s = 5, 3
     assert Forecasts().model(Job(entries), entries[0]).predict(Change(workers=4)).gain > 1
+
+
+def test_from_outside_no_more_workers_are_advised_than_there_are_cores():
+    entry = measured(workers=4, wait=0.9)
+    entry.trial.level = "stacks"
+    entry.trial.current.counts |= {"spied.stacks": 500, "spied.waiting": 450}
+    assert "from 4 to about 8." in findings([entry])[0].advice

@@ -97,7 +97,7 @@ def _of_capacity(facts: Evidence, part: Part | None) -> Finding | None:
         cheaper = cure_for(facts, part).advice if part else "Make the loading cheaper, or give the job more cores."
         return _finding(facts, "cpu_saturated", where, evidence, f"{cheaper} Adding workers will not help.", line)
     evidence = f"Loading is CPU work, but only {cores} are busy, and {_waits(facts)}.{mostly}"
-    advice = _more_workers(facts, facts.workers + facts.free_cores + 0.2)
+    advice = _more_workers(facts, min(facts.workers + facts.free_cores + 0.2, facts.cores))
     return _finding(facts, "too_few_workers", where, evidence, advice, line)
 
 

@@ -108,9 +108,7 @@ class Attachment:
         if has_ended:
             self._recorder.notice(f"The job (pid {self._found.process.pid}) has ended.")
         elif self._retuner.has_changed:
-            self._recorder.notice(
-                "The job keeps its new settings, and the hooks that carry them. They measure nothing."
-            )
+            self._recorder.notice("dltui has stopped measuring. The job keeps its new settings.")
         self._job.end_all("done")
 
     async def _go_as_deep_as_asked(self) -> None:
