@@ -46,7 +46,7 @@ AUGMENTING = Activity(
     r"transforms\S*\.(Rand|\w*Jitter|\w*Blur|\w*Augment|Elastic|AugMix)|albumentations|imgaug|kornia|monai\.transforms"
     r"|audiomentations|PIL\.Image(Enhance|Ops)|PIL\.Image\.(Image\.)?(filter|rotate|transform)\b",
     r"(?i)augment|jitter|^rand|blur|elastic|warpAffine|mixup|cutmix",
-    "Augment whole batches on the GPU (torchvision.transforms.v2, kornia), or shrink the images before it.",
+    "Augment on the GPU or on smaller images. Both kornia and torchvision.transforms.v2 take whole batches.",
     (2, 20),
 )
 RESIZING = Activity(

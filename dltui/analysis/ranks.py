@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from dltui.session.reading import Entry
 
+_CLEARLY_LONGER = 1.2
+
 
 def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
     """What was seen of a rank from outside gives way to its probe's figures."""
@@ -31,4 +33,6 @@ def same_loader_on_all_ranks(entries: Iterable[Entry]) -> dict[str, list[Entry]]
 
 
 def slowest(entries: Iterable[Entry]) -> list[Entry]:
-    return [max(group, key=wait_per_call_ns) for group in same_loader_on_all_ranks(entries).values()]
+    """For each loader, the rank that waits longest, unless they all wait about as long."""
+    by_wait = (sorted(group, key=wait_per_call_ns) for group in same_loader_on_all_ranks(entries).values())
+    return [each[-1] for each in by_wait if wait_per_call_ns(each[-1]) > _CLEARLY_LONGER * wait_per_call_ns(each[0])]

@@ -41,7 +41,9 @@ def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
     def position(name: str) -> int:
         return leading.index(name) - len(leading) if name in leading else _LAST.index(name) + 1 if name in _LAST else 0
 
-    whole = sum(stage.wall_ns for stage in totals.stages.values())
+    # Where workers have no probe, only the receiving is timed, and it is not all of the work.
+    has_only_the_end = "receive" in totals.stages and totals.stages.keys() <= {"receive", "pin", "to_device"}
+    whole = 0 if has_only_the_end else sum(stage.wall_ns for stage in totals.stages.values())
     return [
         Stage(name, stage, stage.wall_ns / whole if whole else None, stage.wall_ns / totals.ns if totals.ns else None)
         for name, stage in sorted(totals.stages.items(), key=lambda named: position(named[0]))

@@ -10,6 +10,7 @@ from dltui.session.reading import Entry
 from dltui.session.state import is_training
 
 _QUIET_S, _TRAINING_QUIET_S, _QUIET_CALLS = 2, 10, 3
+_IN_TURNS = 1.2
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Waiting:
     is_gpu_known: bool
     mostly_for: str | None = None
     """Another loader than the training's, if that one costs most."""
+    ranks_take_turns: bool = False
+    """Whether this is clearly more than any one rank waits, as each holds the others up in its turn."""
 
     @property
     def matters(self) -> bool:
@@ -55,6 +58,7 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
         min(1.0, loss.lost * own + elsewhere),
         loss.gpu_idle is not None,
         max(others, key=others.__getitem__) if elsewhere > loss.lost * own else None,
+        loss.on_host > _IN_TURNS * max((each.wait for each in job.ranks(entry).studied), default=1),
     )
 
 

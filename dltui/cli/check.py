@@ -40,14 +40,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.datasets.lerobot.checking import KINDS, problems_of
-    from dltui.datasets.lerobot.opening import open_store
+    from dltui.datasets.lerobot.opening import store_in_use
     from dltui.datasets.lerobot.problems import episodes_in_words
+    from dltui.datasets.lerobot_names import hub_name
+    from dltui.datasets.stores import LocalStore
     from dltui.report.tables import Printer
     from dltui.sources.resolving import locate
 
     options.check_json(arguments.json)
     progress, out = _Progress(), Printer(options.report_stream(arguments))
-    found = problems_of(open_store(locate(arguments.source)), progress.show)
+    store = store_in_use(source := locate(arguments.source))
+    if isinstance(store, LocalStore) and hub_name(source):
+        out.line(f"Checking the copy in {store.name}", "dim")
+    found = problems_of(store, progress.show)
     problems = [
         {"severity": KINDS[each.kind][0], **asdict(each), "fix": each.fix or KINDS[each.kind][1]} for each in found
     ]

@@ -36,9 +36,8 @@ def has_terminal() -> bool:
 def how_to_return(folder: Path) -> str:
     from dltui.session.store import home
 
-    return (
-        f"It goes on running: `dltui open {folder.name if folder.is_relative_to(home()) else folder}` comes back to it."
-    )
+    session = folder.name if folder.is_relative_to(home()) else folder
+    return f"It goes on running. To come back to it:\n  dltui open {session}"
 
 
 def check_screen(arguments: argparse.Namespace, otherwise: str) -> None:

@@ -30,6 +30,7 @@ def _of_waiting(waiting: Waiting, is_over: bool) -> Answer:
     if waiting.matters:
         whose = f"{waiting.mostly_for.partition(' ')[0]} " if waiting.mostly_for else ""
         headline = f"{'Waited' if is_over else 'Waiting'} for {whose}data {units.percent(waiting.lost)} of the time"
+        headline += " (any rank)" * waiting.ranks_take_turns
         return Answer("starved", headline, "up to " * (not waiting.is_gpu_known) + _of_every_hour(waiting.lost))
     if waiting.on_host >= HARDLY_WAITS:
         detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of the time"

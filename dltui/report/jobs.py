@@ -95,7 +95,8 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
     shown = sorted(entries, key=lambda entry: entry.number not in marked)[:_MOST_ROWS]
     ranks = len({entry.trial.rank for entry in entries}) > 1
     shown.sort(key=lambda entry: (entry.trial.rank, entry.number))
-    out.table(_HEADERS, [_row(entry, ranks, entry.number in marked) for entry in shown], left=(2, 9, 14))
+    rows = [_row(entry, ranks, entry.number in marked) for entry in shown]
+    out.table(_HEADERS, rows, left=(2, 9, 14), spare=("MB/s", "calls", "p50", "step", "tokens/s", "p99"))
     if len(entries) > len(shown):
         out.line(f"and {len(entries) - len(shown):,} more, in --json or `dltui export`", "dim")
     by_loader: dict[str, Entry] = {}

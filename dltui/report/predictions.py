@@ -10,7 +10,7 @@ from dltui.analysis.forecast import Prediction
 from dltui.model import units
 from dltui.protocol.events import FORMAT
 
-_NO_CHANGE = 0.04
+_NO_CHANGE, _TIMES_FROM = 0.04, 2
 _LIMITS = {
     "step": "the training step",
     "gpu": "the GPU",
@@ -25,7 +25,8 @@ _LIMITS = {
 def _gain_range(gain: float, interval: Sequence[float]) -> str:
     """All three in one unit."""
     usual, low, high = (
-        f"{1 + each:,.1f}x" if gain >= 2 else f"{each:+,.0%}".replace("-0%", "+0%") for each in (gain, *interval)
+        f"{1 + each:,.1f}x" if gain >= _TIMES_FROM else f"{each:+,.0%}".replace("-0%", "+0%")
+        for each in (gain, *interval)
     )
     return f"about {usual} ({low} to {high})"
 
@@ -50,10 +51,11 @@ def prediction_lines(prediction: Prediction) -> list[str]:
     )
     if rate is None or interval is None or gain is None or gains is None:
         return [f"No prediction: {prediction.withheld}."]
+    change = f"{'be' if gain >= _TIMES_FROM else 'change by'} {_gain_range(gain, gains)}"
     lines = [
         "The job would run about as fast as now."
         if max(map(abs, gains)) < _NO_CHANGE
-        else f"The job's speed would change by {_gain_range(gain, gains)}.",
+        else f"The job's speed would {change}{' of what it is now' * (gain >= _TIMES_FROM)}.",
         f"This loader would give {units.number(rate)} samples/s "
         f"({units.number(interval[0])} to {units.number(interval[1])}), "
         f"and the limit would then be {_LIMITS.get(prediction.limit or '', prediction.limit)}.",

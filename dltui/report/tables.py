@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import IO, Any
 
 from rich.box import Box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -26,7 +27,7 @@ from dltui.session.reading import Entry
 from dltui.session.totals import Totals, added
 
 _RULED = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
-_WIDEST_TEXT = 110
+_WIDEST_TEXT, _GAP = 110, 2
 _NAMED_TIES, _NAMED_SHARES = 4, 6
 
 
@@ -36,7 +37,7 @@ class Printer:
     def __init__(self, file: IO[str]) -> None:
         self._console = Console(file=file, markup=False, highlight=False, emoji=False)
         self._width = min(self._console.width, _WIDEST_TEXT) if self._console.is_terminal else _WIDEST_TEXT
-        self._console.width = 1000
+        self._columns, self._console.width = self._console.width, 1000
 
     def line(self, text: str = "", style: str = "", indent: str = "") -> None:
         wrapped = textwrap.fill(
@@ -49,10 +50,20 @@ class Printer:
         )
         self._console.print(Text(wrapped, style), soft_wrap=True)
 
-    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Iterable[int] = (0,)) -> None:
-        """Columns with nothing measured in them are left out."""
+    def table(
+        self,
+        headers: Sequence[str],
+        rows: Iterable[Sequence[str]],
+        left: Iterable[int] = (0,),
+        spare: Iterable[str] = (),
+    ) -> None:
+        """Columns with nothing measured in them are left out, and then `spare` ones until it fits a terminal."""
         rows, on_left = list(rows), set(left)
         shown = [at for at in range(len(headers)) if any(row[at] not in ("", units.ABSENT) for row in rows)]
+        widths = {at: max(cell_len(row[at]) for row in (headers, *rows)) + _GAP for at in shown}
+        for header in spare if self._console.is_terminal else ():
+            if sum(widths[at] for at in shown) - _GAP > self._columns:
+                shown = [at for at in shown if headers[at] != header]
         table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
         for at in shown:
             table.add_column(Text(printable(headers[at])), justify="left" if at in on_left else "right", no_wrap=True)
@@ -196,8 +207,12 @@ def _leading_shares(shares: Iterable[tuple[str, float]]) -> str:
     return ", ".join(f"{name} {units.percent(share)}" for name, share in largest if share >= 0.01)
 
 
+def _title(finding: Finding) -> str:
+    return finding.cause + f" ({finding.where})" * (finding.where != finding.cause)
+
+
 def print_finding(out: Printer, finding: Finding) -> None:
-    out.line(f"{finding.cause} ({finding.where}): {finding.evidence}")
+    out.line(f"{_title(finding)}: {finding.evidence}")
     if finding.line:
         out.line(line_words(finding), "cyan", "  ")
     gain = f" Gain: {gain_words(finding)}." if gain_words(finding) else ""
@@ -218,7 +233,7 @@ def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str
     found = findings_of(entry, job)
     for finding in found:
         if finding.line and (finding.cause, finding.line) in printed:
-            out.line(f"{finding.cause} ({finding.where}): as above.")
+            out.line(f"{_title(finding)}: as above.")
         else:
             print_finding(out, finding)
     printed |= {(finding.cause, finding.line) for finding in found}

@@ -5,9 +5,11 @@ from box import S, box, taking_turns
 from measurements import measured
 
 from dltui.analysis.accounting import time_shares
-from dltui.analysis.findings import findings_of
+from dltui.analysis.findings import Finding, findings_of
+from dltui.analysis.findings.ranking import in_order_of_gain
 from dltui.analysis.forecast import Change, Forecasts
 from dltui.analysis.job import Job
+from dltui.analysis.ranks import slowest
 from dltui.model.histogram import Histogram
 from dltui.session.reading import Entry
 from dltui.session.state import EpochOpening, EpochPosition, Failure, SlowSample
@@ -60,6 +62,13 @@ def test_more_readers_may_gain_nothing_until_a_second_count_has_been_seen():
     before, after = box(computing=0.15, wait=0.6, ranks=1), box(workers=12, computing=0.075, wait=0.6, ranks=1)
     finding = findings([*before, Entry(2, after[0].trial, before[0].node)], 1)[0]
     assert "at its limit" in finding.evidence and "Adding workers will not help" in finding.advice
+
+
+def test_storage_is_not_full_while_the_workers_are_mostly_idle():
+    before = box(computing=0.15, wait=0.02, load=0.1, ranks=1)
+    after = box(workers=12, computing=0.075, wait=0.02, load=0.1, ranks=1)
+    entries = [*before, Entry(2, after[0].trial, before[0].node)]
+    assert Forecasts().model(Job(entries), entries[1]).predict(Change(step_share_removed=0.5)).gain > 0.5
 
 
 def test_ranks_that_are_slow_in_turns_cost_every_step():
@@ -197,3 +206,26 @@ def test_from_outside_no_more_workers_are_advised_than_there_are_cores():
     entry.trial.level = "stacks"
     entry.trial.current.counts |= {"spied.stacks": 500, "spied.waiting": 450}
     assert "from 4 to about 8." in findings([entry])[0].advice
+
+
+def test_loads_that_only_just_count_as_slow_are_not_in_the_number():
+    entry = measured(computing=0.1)
+    entry.trial.current.sample_times = Histogram.of([10**5] * 3000 + [3 * 10**6] * 80 + [10**9] * 10)
+    entry.trial.slowest = [SlowSample(S, 7)]
+    finding = next(each for each in findings([entry]) if each.cause == "slow_samples")
+    assert finding.evidence.startswith("10 loads of 3,090 took 9")
+
+
+@pytest.mark.parametrize(("at_worst", "leads"), [(0.01, "slow_samples"), (0.3, "padding")])
+def test_a_gain_in_the_step_leads_only_if_it_is_as_sure_as_the_waits(at_worst, leads):
+    wait = Finding("slow_samples", "", "", "", predicted_gain=0.37, predicted_interval=(0.16, 0.46))
+    step = Finding("padding", "", "", "", predicted_gain=0.49, predicted_interval=(at_worst, 0.87))
+    assert in_order_of_gain([wait], [step])[0].cause == leads
+
+
+def test_of_ranks_that_wait_alike_none_is_the_slowest():
+    entries = box(wait=0.26)
+    entries[3].trial.current.wait_ns *= 1.05
+    assert slowest(entries) == []
+    entries[3].trial.current.wait_ns *= 1.5
+    assert slowest(entries) == [entries[3]]

@@ -12,8 +12,10 @@ from running_jobs import JOB, attached, bare_python, enterable_python, job_comma
 from support import DLTUI, cli, is_gone, newest_session, refusal, screen, until, write
 
 from dltui.analysis.findings import findings_of
+from dltui.analysis.stages import stages_of
 from dltui.engine.system.training_jobs import find_jobs, job_of
 from dltui.model.errors import UsageError
+from dltui.model.stack_samples import LOADING
 
 pytestmark = pytest.mark.slow
 
@@ -126,6 +128,30 @@ def test_a_level_that_is_not_possible_falls_back_and_says_why(tmp_path, monkeypa
         assert [each["level"] for each in json.loads(output)["trials"]] == ["outside"]
         assert "Stacks cannot be read" in said and "dltui hook" in " ".join(said.split())
         assert not list(Path("/tmp").glob(f"dltui-wake-*-{job.pid}*"))
+
+
+def test_going_inside_keeps_the_line_at_fault():
+    def stacks(number):
+        entries = newest_session().entries()[number - 1 : number]
+        return sum(count for each in entries for count in each.trial.totals().stacks.values())
+
+    with training(enterable_python(), load_ms=50, workers=1) as job:
+        if not may_trace(job.pid):
+            pytest.skip("this user may not trace")
+        with screen("attach", str(job.pid)) as terminal:
+            terminal.expect(line_of("time.sleep(options.load_ms"))
+            terminal.press("i")
+            terminal.expect("Go inside")
+            seen_before = stacks(1)
+            terminal.press("y")
+            until(lambda: terminal.read() and stacks(2) >= seen_before)
+            before, after = (each.trial.totals().stacks for each in newest_session().entries())
+            assert any(key.startswith(LOADING) for key in before.keys() & after.keys())
+            terminal.press("6")
+            terminal.expect("own output is not seen")
+            until(lambda: terminal.read() and newest_session().entries()[1].trial.totals().stages)
+        inside = newest_session().entries()[1].trial
+        assert {stage.share for stage in stages_of(inside, inside.totals())} == {None}
 
 
 def choose(terminal, pid):

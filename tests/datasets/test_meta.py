@@ -7,6 +7,7 @@ import pytest
 import torch
 from robots import DATA, FRONT, WRIST
 
+from dltui.cli.main import main
 from dltui.datasets import LeRobotReader, LeRobotStream
 
 
@@ -39,10 +40,11 @@ def test_the_tolerance_decides_which_windows_fit():
     assert LeRobotReader(DATA / "v30_small", delta_timestamps={"action": [0.033]}, tolerance_s=0.001)[0]
 
 
-def test_lerobots_own_copy_comes_first(monkeypatch, tmp_path):
+def test_lerobots_own_copy_comes_first(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "robots"))
     shutil.copytree(DATA / "v21_small", "robots/me/arm")
     reader = LeRobotReader("me/arm")
     assert (len(reader), reader.repo_id) == (167, "me/arm")
+    assert main(["check", "me/arm"]) == 0 and "robots/me/arm" in capsys.readouterr().out
     with pytest.raises(ValueError, match="HF_HUB_OFFLINE"):
         LeRobotReader("me/arm", revision="v3.0")

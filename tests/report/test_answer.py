@@ -36,7 +36,7 @@ def test_the_cost_is_what_the_gpu_loses(options, expected):
 
 
 def test_ranks_that_take_turns_at_waiting_all_lose_that_time():
-    assert answer(taking_turns()).startswith("Waiting for data 87%")
+    assert answer(taking_turns()).startswith("Waiting for data 87% of the time (any rank):")
 
 
 def test_a_slow_validation_counts_for_its_part_of_the_job():

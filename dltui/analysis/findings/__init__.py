@@ -20,7 +20,7 @@ __all__ = ["Finding", "findings_of", "undecided"]
 
 _ONLY_SPEED = "Its speed needs no work."
 _NO_CURE = "The usual cure is predicted to gain nothing here. Make the loading cheaper, or the batches larger."
-_HOSTS_WAIT = "A GPU may be busy during part of that wait."
+_HOSTS_WAIT = "A GPU may be busy during part of the job's waits."
 
 
 def _waits(claims: Claims) -> list[Finding]:

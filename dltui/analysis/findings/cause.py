@@ -52,6 +52,8 @@ class Claim:
     """Causes that would only be symptoms of this one."""
     yields: bool = False
     """Whether a shortage of capacity leads if that is predicted to gain more."""
+    stopgap: Change | None = None
+    """A setting that the advice also names. It is offered if it is predicted to help."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from dltui.model.units import percent, plural, seconds
 from dltui.protocol.events import CONSUMER
 
 _WORTH_NAMING, _RESTARTS_MATTER, _KEPT_BUSY = 0.3, 0.15, 0.5
+_FIRST_STACKS_NS = 15e9
 _NOT_THE_LOADER = "The loader is not the problem; look at the training step."
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 _WITHOUT_RESTART = "Tuning (t) does it without a restart."
@@ -140,7 +141,10 @@ def slowness_from_outside(facts: Evidence) -> list[Finding]:
 def undecided_from_outside(facts: Evidence) -> str:
     totals = facts.totals
     if state_from_outside(totals) == "starved":
-        return f"{_waits(facts).capitalize()}, but this level cannot see why."
+        is_early = facts.trial.level == "stacks" and totals.span_ns < _FIRST_STACKS_NS and not facts.trial.is_over
+        return _waits(facts).capitalize() + (
+            ". Looking for the reason…" if is_early else ", but this level cannot see why."
+        )
     if totals.wait_share is not None:
         return f"{_waits(facts).capitalize()}, which is too near the line to call."
     if totals.span_ns < 4e9:

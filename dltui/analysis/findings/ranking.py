@@ -36,6 +36,8 @@ class Found:
         code = self.facts.trial.code.get(claim.line or "")
         words = claim.where, claim.evidence, claim.advice
         settings = self.facts.settings_for(claim.cure[0]) if len(claim.cure) == 1 and (gain or 0) >= 0 else ()
+        if claim.stopgap and (self.facts.model.predict(claim.stopgap).gain_interval or (0,))[0] >= _WORTH_DOING:
+            settings = self.facts.settings_for(claim.stopgap)
         prediction = gain, interval, withheld
         return Finding(
             self.cause.name, *words, ceiling, claim.line, code, *prediction, settings, self.facts.entry.number
@@ -103,9 +105,10 @@ def reasons_for_the_wait(claims: Claims) -> list[Found]:
 
 
 def in_order_of_gain(first: list[Finding], second: list[Finding]) -> list[Finding]:
-    """Two lists that are each in order, the one with the better leader first."""
-
-    def promise(findings: list[Finding]) -> float:
-        return next((each.predicted_gain or each.gain or 0 for each in findings), 0)
-
-    return second + first if first and promise(second) > promise(first) > 0 else first + second
+    """Two lists that are each in order. The second goes first if its leader gains more, both as a rule and at worst."""
+    if not (first and second):
+        return first + second
+    usual, other_usual = (each[0].predicted_gain or each[0].gain or 0 for each in (first, second))
+    ranges = first[0].predicted_interval, second[0].predicted_interval
+    is_less_sure = ranges[0] and ranges[1] and ranges[1][0] < ranges[0][0]
+    return second + first if other_usual > usual > 0 and not is_less_sure else first + second

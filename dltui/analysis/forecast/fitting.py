@@ -98,7 +98,8 @@ def _with_shared_storage(plan: Plan, job: Job, own: Measures) -> Plan:
     trials = storage_trials(job, own)
     fewest, most = (trials[0], trials[-1]) if trials else (own, own)
     is_slowed = most.workers > fewest.workers and _blocked_s(most) > _STORAGE_SLOWED * _blocked_s(fewest)
-    if not is_slowed or most.blocked < 0.3 * most.working:
+    is_kept_waiting = most.blocked >= 0.3 * most.working and most.worker_load >= 0.5  # full storage leaves none idle
+    if not (is_slowed and is_kept_waiting):
         return plan
     scale = _blocked_s(fewest) / max(_blocked_s(own), 1e-12)
     ranks = tuple(replace(rank, blocked=rank.blocked * min(scale, 1)) for rank in plan.ranks)

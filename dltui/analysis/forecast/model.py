@@ -68,7 +68,7 @@ class Model:
     def _why_unmeasured(self) -> str | None:
         facts = self._facts
         if not facts.trial.is_probed:
-            return "a prediction needs the probe inside the job"
+            return "a prediction needs the probe inside the job (press i, or attach with --level inside)"
         if not (facts.is_enough and facts.totals.samples):
             return (
                 f"too little has been measured: {plural(facts.totals.calls, 'call')} in {seconds(facts.totals.seconds)}"

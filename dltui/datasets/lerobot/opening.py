@@ -76,6 +76,19 @@ def _lerobots_copies(name: HubName) -> Iterator[LocalStore]:
         yield copy
 
 
+def _has_its_videos(copy: LocalStore) -> bool:
+    """lerobot may have fetched only a part."""
+    with contextlib.suppress(MissingFile):
+        return any(path.startswith("videos/") for path in copy.files) or not Metadata(copy).cameras
+    return False
+
+
+def store_in_use(source: str) -> Store:
+    """What lerobot would train on: its own copy if it has one."""
+    name = hub_name(source)
+    return next(filter(_has_its_videos, _lerobots_copies(name) if name else ()), None) or open_store(source)
+
+
 def _catalog(
     store: Store, episodes: list[int] | None, keeps: EpisodeFilter | None, skip_missing: bool, strict: bool
 ) -> Catalog:
@@ -103,8 +116,8 @@ def open_catalog(
     if name and revision:
         source = str(name := name._replace(revision=revision))
     for copy in _lerobots_copies(name) if name and prefers_a_copy else ():
-        with contextlib.suppress(MissingFile):  # lerobot may have fetched only a part
-            if any(path.startswith("videos/") for path in copy.files) or not Metadata(copy).cameras:
+        with contextlib.suppress(MissingFile):
+            if _has_its_videos(copy):
                 catalog = _catalog(copy, numbers, episode_filter, False, strict)
                 catalog.repo_id = name.repo_id if name else None
                 return catalog

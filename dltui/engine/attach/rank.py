@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 
 from dltui.analysis.starvation import State, state_from_outside
@@ -23,7 +23,11 @@ from dltui.protocol.events import CONSUMER, Ending, Level
 
 _LEAST_STALL_S, _LEAST_FIRST_STALL_S, _TIMES_THE_LONGEST = 4, 8, 3
 _STALL_TOLD_EVERY_S, _STALL_READ_EVERY_S = 2, 20
-_MOST_STUCK_WORKERS = 3
+_MOST_STUCK_WORKERS, _CARRIED_TURNS = 3, 4
+
+
+def _is_probes_and_measuring(ingest: TrialIngest) -> bool:
+    return ingest.trial.is_probed and ingest.trial.status == "measuring"
 
 
 class AttachedRank:
@@ -37,6 +41,8 @@ class AttachedRank:
         self._turns, self._moved_at = 0, time.perf_counter()
         self._told_at = self._read_at = 0.0
         self._is_in_call: bool | None = None
+        self._earlier_stacks: deque[tuple[int, Counter[spy.Stack]]] = deque(maxlen=_CARRIED_TURNS)
+        """Of workers, by pid. They go on to the probe's trial, so that it starts with the line at fault."""
         self._reading_stall: asyncio.Future[None] | None = None
 
     @property
@@ -116,6 +122,10 @@ class AttachedRank:
 
     def _report_crew(self, ingest: TrialIngest, crew: Crew, seconds: float) -> None:
         self._log(ingest, Reading(crew.take_work(seconds)))
+        if _is_probes_and_measuring(ingest):
+            for earlier in [each for each in self._earlier_stacks if each[0] in crew.pids]:
+                self._earlier_stacks.remove(earlier)
+                self._log(ingest, self._reader.of_worker(earlier[1]))
         first = sum(len(each.workers) for each in self.observer.crews[: self.observer.crews.index(crew)]) * (
             ingest is self._own
         )
@@ -149,7 +159,14 @@ class AttachedRank:
     def taker_of_stacks(self, worker: int) -> Callable[[Counter[spy.Stack]], None]:
         """The worker may have ended by the time that they come."""
         ingest = next(self._ingest_of(crew) for crew in self.observer.crews if worker in crew.pids)
-        return lambda stacks: self._log(ingest, self._reader.of_worker(stacks)) if ingest else None
+
+        def take(stacks: Counter[spy.Stack]) -> None:
+            if ingest:
+                self._log(ingest, self._reader.of_worker(stacks))
+                if not _is_probes_and_measuring(ingest):
+                    self._earlier_stacks.append((worker, stacks))
+
+        return take
 
     def _still_since(self) -> float | None:
         """With workers, since the last batch. Without, since the main thread last had a core."""

@@ -148,7 +148,7 @@ def timeline(
             bars = runs(draw(column, row, height, palette) if column else _NOTHING for column in drawn[name])
             lines.append([*label, *bars, Span("" if row else f" {words}", "warn bold" if is_idle else "muted")])
     width = _LABELS + window.width + _FIGURES
-    return [*lines, window.axis(is_now), _legend(palette, len(means) > 1, width)]
+    return [*lines, window.axis(is_now), _legend(palette, bool(means.keys() - {CONSUMER}), width)]
 
 
 def _heat(share: float | None) -> Cell:

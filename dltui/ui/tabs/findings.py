@@ -59,7 +59,9 @@ def _findings(focus: Focus, width: int, can_apply: bool) -> list[Line]:
         name = [Span(f"{place + 1}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
         is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
         gain = [Span(gain_words(finding), "good" if is_clear else "muted")]
-        lines += [[]] * (place > 0) + [spread([*name, safe(f"  in {finding.where}", "muted")], gain, width)]
+        lines += [[]] * (place > 0) + [
+            spread([*name, safe(f"  in {finding.where}" * (finding.where != finding.cause), "muted")], gain, width)
+        ]
         body = wrapped(finding.evidence, words_width)
         body += wrapped(line_words(finding), words_width, "text bold") if finding.line else []
         body += _what_to_do(finding, place, words_width, can_apply, finding is focus.applicable)

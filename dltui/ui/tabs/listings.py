@@ -39,9 +39,10 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
         )
         return f"{whose} {show_settings({name: row.knobs[name] for name in names})}".strip()
 
+    has_rows_from_outside = not all(row.is_probed for row in rows)
     columns = [
         Column("#"),
-        Column("settings", text=True, least=max(20, width // 3)),
+        Column("settings", text=True, least=max(20, width // (2 if snapshot.mode == "run" else 3))),
         Column("samples/s", 0 if any(row.is_probed for row in rows) else 1),
         Column("batches/s", 1),
         Column("tokens/s", 1),
@@ -63,7 +64,7 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
             Span(str(row.number), "muted"),
             settings(row),
             _rate(row, snapshot.mode == "run"),
-            "" if row.is_probed else units.number(row.batches_per_s),
+            units.number(row.batches_per_s) * has_rows_from_outside,
             units.number(row.tokens_per_s),
             units.percent(row.padding_share),
             units.number(row.bytes_per_s and row.bytes_per_s / 1e6),

@@ -34,9 +34,10 @@ class Log(Tab):
                 [Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)
             ]
         note = "" if self._last is None else f"↓ {len(snapshot.log) - len(entries)} more"
-        return box(
-            self.TITLE, rows[-room:] or [[Span("The workload has printed nothing.", "muted")]], width, height, note
-        )
+        if snapshot.attached:
+            note = note or "the job's own output is not seen"
+        nothing = "dltui has nothing to say yet." if snapshot.attached else "The workload has printed nothing."
+        return box(self.TITLE, rows[-room:] or [[Span(nothing, "muted")]], width, height, note)
 
     def action_move(self, rows: int) -> None:
         count = len(self.dashboard.snapshot.log)

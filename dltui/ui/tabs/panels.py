@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from dltui.analysis.attribution import AFTER_LOADING
 from dltui.analysis.starvation import WORDS
 from dltui.model import units
 from dltui.ui.drawing import charts
@@ -14,6 +15,7 @@ from dltui.ui.snapshot import Snapshot, TrialRow
 Panel = Callable[[Snapshot, int, int], list[Line]]
 STATE_ROLES = {"starved": "warn bold", "keeping_up": "good bold"}
 _WIDE_MARGIN, _SETTLED_S = 0.2, 60
+_NOTABLE = 0.05
 _ROOM_FOR_LINES, _GAUGE_BESIDE_LINES = 56, 12
 _GAIN_ROLES = {"faster": "good bold", "slower": "bad bold", "unclear": "muted"}
 
@@ -284,7 +286,8 @@ def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         body = [[Span("dltui.span() names stages", "muted")]]
     elif not shares and snapshot.level in ("outside", "stacks"):
         body = [[Span("not seen from outside" if snapshot.level == "outside" else "no loading seen yet", "muted")]]
-    return box("Where the time goes", body, width, height)
+    after_loading = sum(share for name, share, _ in shares if name in AFTER_LOADING)
+    return box("Where the time goes", body, width, height, "loading and hand-off" * (after_loading >= _NOTABLE))
 
 
 def shuffle(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -294,7 +297,11 @@ def shuffle(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         parts = [
             figure("r", units.ABSENT if correlation is None else f"{correlation:+.2f}"),
             figure("first", units.seconds(focus.row.first_sample_s)),
-            [] if episodes is None else [Span(f"{episodes:.1f}", "text bold"), Span(" ep/batch", "muted")],
         ]
-        body = [joined(parts, width - 4), *charts.scatter(focus.order_points, width - 4, height - 3, "accent")]
+        mixes = [
+            [] if episodes is None else [Span(f"{episodes:.1f}", "text bold"), Span(f" {unit}", "muted")]
+            for unit in ("episodes a batch", "ep/batch")
+        ]
+        headline = first_fitting(width - 4, joined([*parts, mixes[0]], 1000), joined([*parts, mixes[1]], width - 4))
+        body = [headline, *charts.scatter(focus.order_points, width - 4, height - 3, "accent")]
     return box("Shuffle", body, width, height, "index by arrival")

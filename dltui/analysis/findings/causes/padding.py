@@ -34,7 +34,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         )
     else:
         return
-    evidence += " A step that follows the number of tokens is that much longer than it need be."
+    evidence += " The gain assumes that a step takes longer for each token."
     cure = tuple(Change(step_share_removed=saved * part) for part in (0.3, 0.9, 1))
     yield Claim(
         "padding",

@@ -17,7 +17,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if not (collate.calls and facts.wall and part):
         return
     share, each = min(1.0, collate.wall_ns / facts.wall), duration(collate.wall_ns / collate.calls)
-    evidence = f"Collating takes {each} a batch, {percent(share)} of the loading."
+    evidence = f"Collating takes {each} a batch, {percent(part.share)} of the loading."
     cure, line = cure_for(facts, part), line_of(facts, part)
     if cure.is_known and part.activity is not activities.TO_FLOAT:
         advice, changes = cure.advice, cure.changes

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.causes.short_prefetch import TIMES_THE_PREFETCH
 from dltui.analysis.findings.cures import costliest, line_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
@@ -13,7 +15,7 @@ from dltui.model.stack_samples import FETCH
 from dltui.model.units import duration, percent, plural
 
 _SLOW_TIMES_USUAL = 8
-_FEW = 0.2
+_FEW, _NEARLY_ALL = 0.2, 0.9
 _NAMED = 3
 _LEAST_SLOW = 2
 _HELD_UP_BATCHES = 2
@@ -34,8 +36,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     share *= max(0.0, 1 - facts.stage("collate").wall_ns / facts.wall)
     if not _LEAST_SLOW <= count <= _FEW * times.count or share <= 0:
         return
+    worst, their_part = _worst_of(slow)
     evidence = (
-        f"{plural(count, 'load')} of {times.count:,} took {percent(share)} of the loading: up to "
+        f"{plural(worst, 'load')} of {times.count:,} took {percent(share * their_part)} of the loading: up to "
         f"{duration(times.high)}, where {duration(usual)} is usual."
     )
     is_blocked = facts.blocked > 0.5 * share * facts.working
@@ -43,12 +46,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     weight = share * min(1.0, 1.25 * facts.worker_load * max(facts.workers, 1))
     weight = max(weight, _share_of_the_wait(facts, share * facts.wall))
     gain, line, cure = facts.gain_without(share), line_of(facts, part), (Change(slow_share_removed=share),)
+    advise = partial(Claim, gain=gain, weight=weight, line=line, cure=cure, stopgap=_more_prefetch(facts))
     slowest = [each for each in facts.trial.slowest if each.ns > threshold] or facts.trial.slowest[:1]
     repeated = [each for each in slowest if each.visits > 1]
     if not repeated and facts.trial.totals().epoch_starts.count >= 2:
         evidence += " The same samples were fine in other epochs, so it is not the data."
         advice = "Look at what stalls now and then, such as the storage or a cache that is still cold."
-        yield Claim(part.name if part else FETCH, evidence, advice + _riding_out(facts), gain, weight, line, cure)
+        yield advise(part.name if part else FETCH, evidence, advice + _riding_out(facts))
         return
     named = (repeated or slowest)[:_NAMED]
     places = ", ".join(f"index {each.index}" + (f" ({each.path})" if each.path else "") for each in named)
@@ -56,9 +60,23 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f" {'Slow at each visit' if repeated else 'The slowest'}: {places}."
         advice = "Shrink or drop them."
     else:
-        evidence += f" They are blocked, and none has had a second visit yet. The slowest: {places}."
+        evidence += f" They wait for something, and none has been loaded a second time yet. The slowest: {places}."
         advice = "If they are large, shrink or drop them. If not, the storage stalls: retry slow reads after a timeout."
-    yield Claim(f"index {named[0].index}", evidence, advice + _riding_out(facts), gain, weight, line, cure)
+    yield advise(f"index {named[0].index}", evidence, advice + _riding_out(facts))
+
+
+def _worst_of(slow: Mapping[float, int]) -> tuple[int, float]:
+    """How many loads take nearly all of the slow ones' time, and what part of it. The rest only just count as slow."""
+    whole, loads, spent = sum(ns * count for ns, count in slow.items()), 0, 0.0
+    for ns, count in sorted(slow.items(), reverse=True):
+        loads, spent = loads + count, spent + ns * count
+        if spent >= _NEARLY_ALL * whole:
+            break
+    return loads, spent / whole
+
+
+def _more_prefetch(facts: Evidence) -> Change | None:
+    return Change(prefetch=TIMES_THE_PREFETCH * facts.prefetch) if facts.workers else None
 
 
 def _share_of_the_wait(facts: Evidence, slow_ns: float) -> float:
