@@ -64,7 +64,7 @@ async def test_s_saves_the_tree_for_speedscope():
 async def test_a_worker_without_data_has_an_empty_lane_and_a_rare_stall_still_leads():
     async with replaying(RECORDINGS / "stream") as user:
         await user.look_at(3)
-        assert line_with(user, "worker 3").split()[3:5] == ["·" * 56, "ended"]
+        assert line_with(user, "worker 3").split()[3:5] == ["·" * 55, "ended"]
         assert user.app.snapshot.focus.findings[0].cause == "short_prefetch"
 
 

@@ -18,7 +18,7 @@ from dltui.ui.palette import Palette
 _CELLS_A_COLUMN = (1, 2, 3, 5, 10)
 _CYCLES_SHOWN = 12
 _LATE_CELLS = 25  # processes report at their own moments, about once a second
-_LABELS, _FIGURES, _TALLEST = 10, 10, 7
+_LABELS, _FIGURES, _TALLEST = 10, 11, 7
 _IDLE, _BUSY = 0.05, 0.5
 _HEAT = ((0.05, "·", "good"), (0.25, "░", "warn"), (0.5, "▒", "warn"), (0.75, "▓", "warn"), (math.inf, "█", "bad"))
 

@@ -45,10 +45,15 @@ def _stacked(upper: Panel, lower: Panel, upper_height: int | None = None) -> Pan
     return draw
 
 
+def _rows_for(gpus: int, height: int) -> int:
+    """At 80x24, a job's overview has 18 rows, and one of them can go to a GPU."""
+    return max(0, min(gpus, height - 17, 4))
+
+
 def _from_outside(snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
     """Without the panels that only a probe could fill."""
     gpus, is_tall = len(snapshot.system.get("gpus", ())), height >= _ROOMY[1]
-    middle = height // 4 if is_tall else (5 if height >= 15 else 4) + min(max(0, gpus - 1), max(0, height - 18), 4)
+    middle = height // 4 if is_tall else (5 if height >= 15 else 4) + _rows_for(gpus - 1, height)
     top = max(3, (height - middle) // 2)
     charted: list[Panel] = [panels.cpu, panels.memory, *[panels.gpus] * bool(gpus)]
     lower: list[Panel] = [*[panels.time_shares] * (snapshot.level != "outside"), _processes_or_ranks]
@@ -96,7 +101,7 @@ class Overview(Tab):
         return lines
 
     def _compact(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
-        middle = (5 if height >= 15 else 4) + min(len(snapshot.system.get("gpus", ())), max(0, height - 18), 4)
+        middle = (5 if height >= 15 else 4) + _rows_for(len(snapshot.system.get("gpus", ())), height)
         several = len(snapshot.loaders) > 1
         top = max(3, (height - middle - several) // 2)
         left: Panel = self._settings

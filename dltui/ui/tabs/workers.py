@@ -96,6 +96,8 @@ class Workers(Tab):
             )
             lines = [*heading(f"All {len(focus.rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
         below = [[], *process_table(focus.processes, width)] if focus.processes else []
+        if focus.processes and snapshot.mode == "run" and snapshot.running:
+            below.append([safe(f"The training runs as pid {focus.processes[0].get('pid')}.", "muted")])
         if snapshot.system.get("shm_size"):
             used, size = snapshot.system["shm_used"], snapshot.system["shm_size"]
             gauge = charts.gauge(used / size, min(30, width // 3), "memory")
