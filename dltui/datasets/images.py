@@ -13,7 +13,7 @@ from PIL import Image, UnidentifiedImageError
 from torch.utils.data import Dataset, default_collate
 
 from dltui.datasets.listing import PathList
-from dltui.probe.measure.spans import note_failure, span
+from dltui.probe.measure.spans import note_failure, sampled_span
 
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"BM", b"II*\0", b"MM\0*", b"P5\n", b"P6\n")
 
@@ -29,7 +29,7 @@ def is_image(data: bytes) -> bool:
 
 def decode_image(data: bytes) -> Image.Image:
     """In RGB."""
-    with span("decode"):
+    with sampled_span("decode"):
         try:
             image: Image.Image = Image.open(io.BytesIO(data))
         except UnidentifiedImageError:
@@ -44,7 +44,7 @@ def load_image(path: str, index: int | None = None) -> Image.Image | None:
     """The image, or None after noting why not."""
     stage = "read"
     try:
-        with span("read"), open(path, "rb", buffering=0) as file:
+        with sampled_span("read"), open(path, "rb", buffering=0) as file:
             data = file.read()
         stage = "decode"
         return decode_image(data)

@@ -24,6 +24,9 @@ _of_each_thread: dict[int, dict[str, Any]] = {}
 class _Current(threading.local):
     reporter: Reporter | None = None
     span: Span | None = None
+    weight = 1
+    """How many fetches this one's sampled spans stand for. With 0, they are not timed."""
+    sampled_spans = 0
 
     def __init__(self) -> None:
         _of_each_thread[threading.get_ident()] = vars(self)
@@ -86,6 +89,27 @@ def span(name: str) -> AbstractContextManager[None]:
         return _IDLE
     reporter = current.reporter or _fallback
     return _IDLE if reporter is None else Span(reporter, str(name))
+
+
+class _Mark(Span):
+    """It only tells stack samples which stage they are in."""
+
+    def __enter__(self) -> None:
+        self._outer, current.span = current.span, self
+        self._inner_wall = self._inner_cpu = 0
+
+    def __exit__(self, *_: object) -> None:
+        current.span = self._outer
+
+
+def sampled_span(name: str) -> AbstractContextManager[None]:
+    """For a stage that a built-in dataset passes with every sample. It is timed when the transforms are."""
+    if (reporter := current.reporter or _fallback) is None:
+        return _IDLE
+    if not (weight := current.weight):
+        return _Mark(reporter, name)
+    current.sampled_spans += 1
+    return Span(reporter, name, weight=weight)
 
 
 class _Wait(Span):

@@ -29,6 +29,9 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
 _SPAN_COST_NS = 2000
+# After work that has emptied the caches, a span takes ten times as long. Together they add up to 5% to a fetch.
+_COLD_SPAN_COST_NS, _MOST_SPANS_SHARE = 20_000, 0.05
+_STAGES_BUDGET, _LONGEST_STAGES_STRIDE = 0.002, 24
 _SAMPLE_COST_NS = 400
 _BATCH_COST_NS = 8000
 _NOTE_COST_NS, _MOST_QUICK = 1000, 31
@@ -52,6 +55,8 @@ class FetchMeter:
         self.worker = worker
         self.name = CONSUMER if worker is None else f"worker {worker}"
         self.sampling = Sampling(budget, _LONGEST_STRIDE)
+        self.stage_sampling = Sampling(_STAGES_BUDGET, _LONGEST_STAGES_STRIDE)
+        """Of the timed fetches, those whose stages are timed too. While a trial is young, that is all of them."""
         self.sample_times: list[tuple[int, int, Any]] = []
         self.batch_times: list[tuple[int, int]] = []
         self.contents = ContentsReader(reporter, worker)
@@ -62,7 +67,9 @@ class FetchMeter:
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
         self.memory_at_fork: int | None = None
-        self.quick_fetches = 0
+        self.quick_fetches = self.samples_in_a_fetch = 0
+        self.usual_weight = 1
+        """That of sampled spans in a fetch whose stages are not timed."""
         self.fetched_ns = 0
         """All the time in fetches that have ended."""
         self._slow: list[tuple[int, int]] = []
@@ -85,6 +92,12 @@ class FetchMeter:
 
     def next_weight(self) -> int:
         return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
+
+    def next_stage_weight(self, weight: int) -> int:
+        """For a timed fetch of that weight."""
+        is_wanted = self.reporter.connection.is_young or (self.fingerprints is not None and self.fingerprints.wanted)
+        self.stage_sampling.calls += weight - 1
+        return self.stage_sampling.next_weight(must_be_timed=is_wanted)
 
     def allow_quick_fetches(self) -> None:
         """Where the consumer fetches for itself in microseconds, most fetches are only marked for the stack samples."""
@@ -196,8 +209,9 @@ class _TimedFetch:
     def fetch(self, possibly_batched_index: Any) -> Any:
         meter, fetcher, index = self._meter, self._fetcher(), possibly_batched_index
         outer, began, thread, is_quick = current.reporter, perf_counter_ns(), get_ident(), meter.quick_fetches > 0
+        outer_weight = current.weight
         try:
-            current.reporter = meter.reporter
+            current.reporter, current.weight = meter.reporter, meter.usual_weight
             meter.reporter.busy[thread] = meter.name, began
             if is_quick or meter.reporter.connection.lost:
                 return type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
@@ -216,7 +230,7 @@ class _TimedFetch:
             hide_hooks(error)
             raise
         finally:
-            current.reporter = outer
+            current.reporter, current.weight = outer, outer_weight
             meter.reporter.busy.pop(thread, None)
             if is_quick:
                 meter.quick_fetches -= 1
@@ -248,7 +262,17 @@ class _TimedFetch:
 
     @transparent
     def _timed_fetch(self, fetcher: Any, index: Any, weight: int) -> Any:
-        meter, batched = self._meter, fetcher.auto_collation
+        meter, before = self._meter, thread_times.ThreadTimes.now()
+        try:
+            if stage_weight := meter.next_stage_weight(weight):
+                return self._fetch_by_stages(fetcher, index, stage_weight)
+            return self._fetch_with(fetcher, index, fetcher.collate_fn)
+        finally:
+            meter.reporter.connection.guarded(partial(self._account, before, weight))
+
+    @transparent
+    def _fetch_by_stages(self, fetcher: Any, index: Any, weight: int) -> Any:
+        meter, batched, began = self._meter, fetcher.auto_collation, perf_counter_ns()
         fetch = Span(meter.reporter, "fetch", calls=0, weight=weight)
 
         @transparent
@@ -259,17 +283,24 @@ class _TimedFetch:
             with Span(meter.reporter, "collate", weight=weight):
                 return fetcher.collate_fn(samples)
 
-        before = thread_times.ThreadTimes.now()
         try:
+            current.weight, current.sampled_spans = meter.usual_weight or weight, 0
             meter.transforms.start(weight)
             with fetch:
                 return self._fetch_with(fetcher, index, collate)
         finally:
             meter.transforms.stop()
-            meter.reporter.connection.guarded(partial(self._account, before, weight, fetch.calls))
+            meter.reporter.connection.guarded(partial(self._account_for_stages, began, weight, fetch.calls))
 
-    def _account(self, before: thread_times.ThreadTimes, weight: int, samples: int) -> None:
+    def _account_for_stages(self, began: int, weight: int, samples: int) -> None:
         meter = self._meter
+        meter.samples_in_a_fetch = samples
+        cold_ns = (meter.transforms.calls + current.sampled_spans) * _COLD_SPAN_COST_NS
+        meter.stage_sampling.note_cost(weight, round(min(cold_ns, _MOST_SPANS_SHARE * (perf_counter_ns() - began))))
+        meter.usual_weight = int(meter.reporter.connection.is_young)
+
+    def _account(self, before: thread_times.ThreadTimes, weight: int) -> None:
+        meter, samples = self._meter, self._meter.samples_in_a_fetch
         before.count_since(meter.reporter, thread_times.OF_FETCHES, weight)
         cost = (
             _BATCH_COST_NS + thread_times.COST_NS + samples * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
@@ -281,6 +312,7 @@ class _TimedFetch:
         meter = self._meter
         if issubclass(type(error), StopIteration):
             meter.sampling.take_back()
+            meter.stage_sampling.take_back()
         elif issubclass(type(error), Exception) and not is_from_signal_handler(error):
             own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
             known = [each.f_locals for each in own if "idx" in each.f_code.co_varnames]

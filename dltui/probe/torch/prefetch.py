@@ -7,11 +7,14 @@ from time import perf_counter_ns, thread_time_ns
 from types import SimpleNamespace
 from typing import Any
 
+from dltui.probe.measure.sampling import Sampling
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.patching import transparent
 from dltui.probe.transport.queue_readings import QueueReadings
 from dltui.probe.transport.reporter import Reporter
 
+# That is what timing a batch costs a consumer whose step has just emptied the caches.
+_COST_NS, _BUDGET, _LONGEST_STRIDE = 100_000, 0.0007, 16
 _STATES = ("loading", "held", "ready")
 _FIELDS = (
     *("_task_info", "_workers_status", "_worker_result_queue", "_data_queue"),
@@ -75,33 +78,47 @@ class PrefetchGauge:
 
 
 def time_receiving(queue: Any, reporter: Reporter, pins: bool) -> None:
-    """Time reading and unpickling each batch, from the moment that it is there to be read.
+    """Time reading and unpickling a batch, from the moment that it is there to be read.
 
     With `pins`, torch's pin thread does the reading. All that it does between two reads is to pin the batch.
+    Once a trial is no longer young, a fast loader has only some of its batches timed.
     """
     poll, get, owner = queue._poll, type(queue).get, weakref.ref(queue)
-    began, received = [0, 0], [0, 0]
+    began, received, sampling = [0, 0], [0, 0], Sampling(_BUDGET, _LONGEST_STRIDE)
+    untimed = weight = 0
 
     def add_span(name: str, since: list[int]) -> None:
         cpu, wall = thread_time_ns() - since[1], perf_counter_ns() - since[0]
-        reporter.add_span((name, since[0], wall, max(0, min(cpu, wall)), 1, 1))
+        reporter.add_span((name, since[0], wall, max(0, min(cpu, wall)), 1, weight))
+
+    def note_received() -> None:
+        nonlocal untimed, weight
+        weight = sampling.next_weight(must_be_timed=True)
+        add_span("receive", began)
+        sampling.note_cost(weight, _COST_NS)
+        untimed = 0 if reporter.connection.is_young else sampling.untimed_ahead
+        if pins:
+            received[:] = perf_counter_ns(), thread_time_ns()
 
     @transparent
     def timed_poll(*args: Any) -> bool:
         readable = poll(*args)
-        began[:] = perf_counter_ns(), thread_time_ns()
+        if not untimed:
+            began[:] = perf_counter_ns(), thread_time_ns()
         return readable
 
     @transparent
     def timed_get(*args: Any, **kwargs: Any) -> Any:
+        nonlocal untimed
         if received[0]:
             add_span("pin", received)
         began[0] = received[0] = 0
         message = get(owner(), *args, **kwargs)
-        if began[0] and type(message) is tuple and type(message[0]) is int:
-            add_span("receive", began)
-            if pins:
-                received[:] = perf_counter_ns(), thread_time_ns()
+        if type(message) is tuple and type(message[0]) is int:
+            if untimed:
+                untimed, sampling.calls = untimed - 1, sampling.calls + 1
+            elif began[0]:
+                note_received()
         return message
 
     queue._poll, queue.get = timed_poll, timed_get
