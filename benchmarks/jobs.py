@@ -40,7 +40,7 @@ def overhead():
     sides = [job("bare"), job("watched", *DLTUI, "run", "--headless", "--")]
     try:
         until(lambda: time.sleep(1) or measured_trial(1).totals().seconds > 13)
-        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=45, seconds=6)
+        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=100, seconds=6)
     finally:
         for process, _ in sides:
             end_tree(process.pid)

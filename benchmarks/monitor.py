@@ -37,7 +37,7 @@ def throughput():
         try:
             sides = [(bare.pid, Counter("bare")), (terminal.process.pid, Counter("watched"))]
             until(lambda: terminal.read() and sides[0][1].read()[0] > 20)
-            ratio, margin = take_turns(sides, rounds=40, seconds=1.5, idle=terminal.read)
+            ratio, margin = take_turns(sides, rounds=120, seconds=1, idle=terminal.read)
         finally:
             end_tree(bare.pid)
     report("throughput with the dashboard open / bare loop", ratio, (">=", 0.98), f"±{margin:.3f}")

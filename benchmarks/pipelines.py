@@ -38,7 +38,7 @@ def watching():
     try:
         until(lambda: time.sleep(1) or measured_trial(1).totals().seconds > 16)
         ratio, margin = take_turns(
-            [(bare.pid, Counter("bare")), (watched.pid, Counter("watched"))], rounds=80, seconds=1
+            [(bare.pid, Counter("bare")), (watched.pid, Counter("watched"))], rounds=120, seconds=1
         )
     finally:
         end_tree(bare.pid)

@@ -138,9 +138,9 @@ class TimingLoop:
         record, start, before = ledger.buffer.extend, 0, self._settled_calls()
         try:
             for _ in itertools.repeat(None, calls):
-                start = clock()
+                start = meter.in_call_since = clock()
                 item = advance()
-                end = clock()
+                end, meter.in_call_since = clock(), None
                 record((start, end, count(item)))
                 if pause:
                     pause()
@@ -150,6 +150,7 @@ class TimingLoop:
             meter.end_epoch(start)
             raise
         finally:
+            meter.in_call_since = None
             meter.note_plain_calls(self._settled_calls() - before)
 
     def _settled_calls(self) -> int:

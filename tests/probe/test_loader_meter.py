@@ -20,7 +20,9 @@ class Consumer:
     def __init__(self, monkeypatch, warmup):
         self.now, self.sent = MS, []
         monkeypatch.setattr(loader_meter, "perf_counter_ns", lambda: self.now)
-        connection = SimpleNamespace(reporters=[], hurry=lambda: None, send=lambda record, *_: self.sent.append(record))
+        connection = SimpleNamespace(
+            reporters=[], is_young=True, hurry=lambda: None, send=lambda record, *_: self.sent.append(record)
+        )
         self.meter = LoaderMeter(Reporter(connection, "key"), 0.01, pytest.fail)
         self.meter.warmup = warmup
 

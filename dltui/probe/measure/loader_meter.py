@@ -22,6 +22,8 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
 _LONGEST_STRIDE = 100_000
+_CALM_BUDGET = 0.002
+_COLD_CALL_COST_NS = 300_000  # amid real work, with the caches emptied and other threads wanting the GIL
 _OPENINGS = 6
 _IN_USE_NS = 500_000_000
 
@@ -57,7 +59,7 @@ class LoaderMeter:
         self.epochs_begun = self.calls_in_epoch = 0
         self.has_delivered = False
         """Whether this epoch has given a sample."""
-        self._on_fault, self._source = on_fault, source
+        self._on_fault, self._source, self._budget = on_fault, source, budget
         self._sampling = None if source else Sampling(budget, _LONGEST_STRIDE)
         self._weigher = Weigher(reporter, budget / 2)
         self.samplings = [self._weigher.sampling, *filter(None, [self._sampling])]
@@ -291,7 +293,10 @@ class LoaderMeter:
     def _note_cpu(self, before: ThreadTimes, weight: int) -> None:
         assert self._sampling
         before.count_since(self.reporter, thread_times.OF_CALLS, weight)
-        self._sampling.note_cost(weight, thread_times.COST_NS)
+        is_young = self.reporter.connection.is_young
+        self._sampling.budget = self._budget if is_young else min(self._budget, _CALM_BUDGET)
+        self._weigher.sampling.budget = self._sampling.budget / 2
+        self._sampling.note_cost(weight, thread_times.COST_NS if is_young else _COLD_CALL_COST_NS)
 
     def note_call(self, start: int, end: int, item: Any) -> None:
         reporter = self.reporter
