@@ -1,6 +1,7 @@
 """From what /proc and py-spy give to figures, without a process."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 from support import write
@@ -9,6 +10,8 @@ from dltui.analysis.starvation import state_from_outside
 from dltui.engine.attach.spied_stacks import StackReader
 from dltui.engine.attach.spy import parse_record
 from dltui.engine.outside import feeders
+from dltui.engine.outside.crew import Crew, Tally
+from dltui.engine.outside.stillness import Stillness
 from dltui.engine.system import procfs
 from dltui.model.stack_samples import StackSample
 from dltui.session.totals import Totals
@@ -88,3 +91,48 @@ def test_a_workers_stack_names_the_users_line_and_not_its_parents_frames():
     )
     assert reading.stacks == {StackSample("loading", "data.py:2 in get", ("PIL.Image.Image.convert",), "fetch").key: 12}
     assert reading.setup["code"] == {"data.py:2": "return Image.open(path).convert('RGB')"}
+
+
+def test_a_busy_worker_stays_busy_between_rare_looks():
+    crew = Crew(os.getpid())
+    crew.workers = [procfs.stat(os.getpid())]
+    crew._indices, crew._shows_sleep = {os.getpid(): SimpleNamespace(backlog=lambda: 53)}, True
+    crew.take_work(0.5, is_in_use=True)
+    crew.look(Tally())
+    assert [crew.take_work(0.5, is_in_use=True)["fetch.wall"] for _ in range(3)] == [5e8] * 3
+    assert not crew.take_work(0.5, is_in_use=False)
+
+
+def stalled(monkeypatch, workers):
+    """A rank that has stood still from 1 s to 20 s, and has then begun to run."""
+    monkeypatch.setattr(procfs, "schedule", lambda pid: SimpleNamespace(turns=9))
+    observer = SimpleNamespace(pid=1, began=0, longest_gap_s=0.3, process=SimpleNamespace(state="S"))
+    observer.crews, observer.can_count = [SimpleNamespace(pids=workers)] * bool(workers), bool(workers)
+    observer.asked_at = 1 if workers else None
+    stillness = Stillness(observer)
+    assert (stillness.since(1), stillness.since(20)) == (None, 1)
+    observer.process.state, observer.can_count = "R", False
+    assert stillness.since(21) is None
+    return observer, stillness
+
+
+def test_a_stall_ends_at_once_with_a_batch(monkeypatch):
+    observer, stillness = stalled(monkeypatch, workers=[2])
+    observer.asked_at = 21
+    assert stillness.has_gone_on(21)
+
+
+def test_a_stall_lasts_while_its_workers_are_stopped_and_its_process_dies(monkeypatch):
+    observer, stillness = stalled(monkeypatch, workers=[2])
+    assert not stillness.has_gone_on(60)
+    observer.crews = []
+    assert not stillness.has_gone_on(62)
+    observer.process.state = "Z"
+    assert not stillness.has_gone_on(90)
+
+
+@pytest.mark.parametrize("workers", [[], [2]])
+def test_a_stall_ends_once_the_job_has_run_for_a_while_without_workers(monkeypatch, workers):
+    observer, stillness = stalled(monkeypatch, workers)
+    observer.crews = []
+    assert [stillness.has_gone_on(now) for now in (21, 26)] == [False, True]

@@ -15,13 +15,13 @@ from dltui.engine.attach.spied_stacks import Reading, StackReader
 from dltui.engine.job.watch import Job
 from dltui.engine.outside.crew import Crew, Tally
 from dltui.engine.outside.observer import Observer
+from dltui.engine.outside.stillness import Stillness
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.system import procfs
 from dltui.engine.system.training_jobs import Rank
 from dltui.probe.job.gpu_events import gpu_choice
 from dltui.protocol.events import CONSUMER, Ending, Level
 
-_LEAST_STALL_S, _LEAST_FIRST_STALL_S, _TIMES_THE_LONGEST = 4, 8, 3
 _STALL_TOLD_EVERY_S, _STALL_READ_EVERY_S = 2, 20
 _MOST_STUCK_WORKERS, _CARRIED_TURNS = 3, 4
 
@@ -38,7 +38,7 @@ class AttachedRank:
         self._key = f"outside/{self.pid}"
         self._own: TrialIngest | None = None
         self._reader = StackReader(rank.process)
-        self._turns, self._moved_at = 0, time.perf_counter()
+        self._stillness = Stillness(self.observer)
         self._told_at = self._read_at = 0.0
         self._is_in_call: bool | None = None
         self._earlier_stacks: deque[tuple[int, Counter[spy.Stack]]] = deque(maxlen=_CARRIED_TURNS)
@@ -121,7 +121,7 @@ class AttachedRank:
             self._notice_stall(own)
 
     def _report_crew(self, ingest: TrialIngest, crew: Crew, seconds: float) -> None:
-        self._log(ingest, Reading(crew.take_work(seconds)))
+        self._log(ingest, Reading(crew.take_work(seconds, is_in_use=crew is self.observer.crew)))
         if _is_probes_and_measuring(ingest):
             for earlier in [each for each in self._earlier_stacks if each[0] in crew.pids]:
                 self._earlier_stacks.remove(earlier)
@@ -168,23 +168,12 @@ class AttachedRank:
 
         return take
 
-    def _still_since(self) -> float | None:
-        """With workers, since the last batch. Without, since the main thread last had a core."""
-        observer, now = self.observer, time.perf_counter()
-        turns = schedule.turns if (schedule := procfs.schedule(self.pid)) else None
-        if not turns or turns != self._turns or observer.process.state == "R":
-            self._turns, self._moved_at = turns or 0, now
-        since = (
-            (observer.asked_at or observer.began) if observer.can_count else max(self._moved_at, observer.asked_at or 0)
-        )
-        least_s = _LEAST_STALL_S if observer.asked_at and observer.can_count else _LEAST_FIRST_STALL_S
-        return since if now - since >= max(least_s, _TIMES_THE_LONGEST * observer.longest_gap_s) else None
-
     def _notice_stall(self, own: TrialIngest) -> None:
-        now, since, trial = time.perf_counter(), self._still_since(), own.trial
-        if since is None:
+        now, trial = time.perf_counter(), own.trial
+        if (since := self._stillness.since(now)) is None:
             self._is_in_call, self._read_at = None, 0
-            if trial.waiting_since is not None or trial.stepping_since is not None or trial.stacks:
+            was_stuck = trial.waiting_since is not None or trial.stepping_since is not None or trial.stacks
+            if was_stuck and self._stillness.has_gone_on(now):
                 own.record({"type": "batches", "since": self._engine.recorder.now(), "count": 0})
             return
         if trial.level == "stacks" and now - self._read_at > _STALL_READ_EVERY_S:
@@ -211,6 +200,6 @@ class AttachedRank:
             with contextlib.suppress(spy.SpyFailed, IndexError):
                 stacks[name], is_in_call = self._reader.standing(await spy.dump(pid), reading)
                 self._is_in_call = is_in_call if name == CONSUMER else self._is_in_call
-        if own is self._own and self._still_since() == since:
+        if own is self._own and self._stillness.since(time.perf_counter()) == since:
             self._log(own, reading)
             self._tell_stall(own, since, stacks)

@@ -83,11 +83,13 @@ class Crew:
             tally["seen.ready"] += is_ready
             tally["seen.waiting"] += (b"poll" in place and not is_ready and bool(self.busy)) or b"unix_stream" in place
 
-    def take_work(self, seconds: float) -> Tally:
+    def take_work(self, seconds: float, is_in_use: bool) -> Tally:
         """What the workers have done in that time, as a probe's counters. Their busy time is that of the looks."""
         before, self._times = self._times, {pid: times for pid in self.pids if (times := _times_of(pid))}
         looks, busy, batches = self._looks, self._busy_looks, self._batches
         self._looks = self._busy_looks = self._batches = 0
+        if not looks and is_in_use and self.has_looked:  # with many workers, looks come less often than reports
+            looks, busy = 1, len(self.busy)
         work = Tally()
         if looks and before:
             work.update({"fetch.wall": round(busy / looks * seconds * 1e9), "fetch.batches": batches})
