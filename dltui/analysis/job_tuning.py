@@ -15,7 +15,7 @@ from dltui.session.state import Trial
 Settings = dict[str, int]
 _LOSES_NOTHING, _WORTH_TRYING, _WORTH_KEEPING, _ALWAYS_KEPT = 0.04, 0.05, 0.03, 0.2
 _LEAST_S, _LONGEST_S, _LEAST_CALLS, _ROUNDS, _PRECISE = 3.0, 8.0, 10, 3, 0.08
-_MOST_GROWTH, _MOST_PREFETCH = 8, 32
+_MOST_GROWTH, _MOST_PREFETCH, _LARGE_GAIN = 8, 32, 1.5
 _CROWDED, _SPARE, _KEPT_BUSY, _WORTH_A_BLIND_TRY = 0.3, 1.1, 0.75, 0.08
 
 
@@ -27,6 +27,13 @@ class Step:
     gain: Estimate | None = None
     is_kept: bool = False
     problem: str | None = None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """It was undone on a measurement that could hide a large gain, as one with a checkpoint in it does."""
+        if self.is_kept or self.gain is None:
+            return False
+        return self.gain.interval is None or self.gain.interval[1] > _LARGE_GAIN
 
 
 @dataclass
@@ -63,6 +70,11 @@ def rate_of(trials: Sequence[Trial]) -> Estimate | None:
     return pooled(estimates)
 
 
+def is_rough(gain: Estimate) -> bool:
+    """Whether it could be twice or half of what was measured, and so is no figure to show."""
+    return gain.interval is None or gain.interval[1] > 2 * gain.value
+
+
 def judge(settings: Settings, before: Estimate, after: Estimate) -> Step:
     """More workers cost memory, so a small gain must be clear of most of the noise."""
     gain = ratio(before, after)
@@ -71,7 +83,9 @@ def judge(settings: Settings, before: Estimate, after: Estimate) -> Step:
 
 
 def _is_ruled_out(wanted: Settings, now: Mapping[str, int], steps: Sequence[Step]) -> bool:
-    """Going further in a direction that has failed would not help either."""
+    """Going further in a direction that has failed would not help either. The first doubtful failure is forgiven."""
+    forgiven = next((step for step in steps if step.is_in_doubt), None)
+    steps = [step for step in steps if step is not forgiven]
 
     def is_beyond(tried: Settings) -> bool:
         moved = [name for name in now if tried[name] != now[name]]

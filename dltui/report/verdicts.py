@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dltui.analysis.findings import Finding
-from dltui.analysis.job_tuning import JobTuning, Step
+from dltui.analysis.intervals import ratio
+from dltui.analysis.job_tuning import JobTuning, Step, is_rough
 from dltui.analysis.tuning import Result
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
@@ -72,6 +73,8 @@ def _step_line(step: Step) -> str:
     if step.gain is None:
         return f"{show_settings(step.settings)} could not be tried: {step.problem}."
     outcome = "kept" if step.is_kept else "undone"
+    if step.is_in_doubt or is_rough(step.gain):
+        return f"{show_settings(step.settings)} was tried while the job ran too unevenly to measure, and was {outcome}."
     return f"{show_settings(step.settings)} gave {units.change(step.gain.value)}, and was {outcome}."
 
 
@@ -82,7 +85,9 @@ def job_tuning_lines(tuning: JobTuning, made_at: str | None, advice: Finding | N
     left = [f"Still to gain: {advice.evidence} {advice.advice}"] if advice else []
     if not (changes and first and best):
         return [f"The job runs as it did. {tuning.ending}", *map(_step_line, tuning.steps), *left]
-    gain = f"{units.number(best.value)} samples/s, {best.value / first.value:.2f} times the start"
+    gain = f"{units.number(best.value)} samples/s"
+    if not is_rough(ratio(first, best)):
+        gain += f", {best.value / first.value:.2f} times the start"
     arguments = ", ".join(f"{_LOADER_ARGUMENTS[name]}={value}" for name, value in changes.items())
     return [
         f"The job now runs with {show_settings(changes)}, at {gain}.",

@@ -167,7 +167,7 @@ def choose(terminal, pid):
 
 
 def test_from_typing_dltui_to_a_faster_job():
-    with training(enterable_python(), load_ms=50, workers=1) as job, screen() as terminal:
+    with training(enterable_python(), load_ms=100, workers=1) as job, screen() as terminal:
         terminal.expect(str(job.pid))
         assert not Path("home/sessions").exists()
         choose(terminal, job.pid)

@@ -27,6 +27,23 @@ ONE_AT_A_TIME = """
         assert batch.item() == step
         open("state", "w").write("{}")
 """
+SAVES_ONCE = """
+    import time
+    from torch.utils.data import DataLoader, get_worker_info
+
+    class Remote:
+        def __len__(self):
+            return 10**6
+        def __getitem__(self, index):
+            time.sleep(0.3)
+            return get_worker_info().num_workers
+
+    steps_with_more = 0
+    for workers in DataLoader(Remote(), 1, num_workers=1, multiprocessing_context="fork"):
+        open("state", "w").write("{}")
+        steps_with_more += workers.item() > 1
+        time.sleep(20 if steps_with_more == 20 else 0.1)
+"""
 FRAMEWORKS = """
     import os, sys, time, torch
     from torch.utils.data import DataLoader
@@ -77,16 +94,16 @@ def inside_session():
 
 
 def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
-    options = {"load_ms": 50, "workers": 1, "noisy": 0, "length": 400}
+    options = {"load_ms": 100, "workers": 1, "noisy": 0, "length": 200}
     with training(enterable_python(), **options) as job:
         with session_in(job, "--allow-changes") as session:
             done = cli("tune", "--session", inside_session(), "--json", "-")
             session.terminate()
             assert "keeps its new settings" in " ".join(session.communicate()[0].split())
         workers = json.loads(done.stdout)["best"]["workers"]
-        assert workers > 1 and f"DataLoader(..., num_workers={workers}" in done.stderr
+        assert workers > 1 and f"DataLoader(..., num_workers={workers}" in done.stderr, done.stderr
         step = state()["step"]
-        until(lambda: state()["step"] > step + 210)  # into another epoch
+        until(lambda: state()["step"] > step + 110)  # into another epoch
         assert attached(job.pid, "inside")[0][-1]["knobs"]["workers"] == workers
         assert_unharmed(job, **options)
 
@@ -99,6 +116,15 @@ def test_a_change_that_does_not_help_is_undone():
             assert "and was undone" in said and "The job runs as it did" in said and "In your code" not in said
             until(lambda: newest_session().entries()[-1].trial.knobs["workers"] == 1)
         assert job.poll() is None
+
+
+def test_a_checkpoint_during_the_measurement_does_not_rule_a_change_out():
+    with started(enterable_python(), write("saves.py", SAVES_ONCE)) as job:
+        until(lambda: os.path.exists("state"))
+        with session_in(job, "--allow-changes"):
+            done = cli("tune", "--session", inside_session(), "--budget", 90, "--json", "-")
+        assert json.loads(done.stdout)["best"]["workers"] > 1, done.stderr
+        assert "too unevenly to measure" in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize("library", ["lightning", "transformers"])
