@@ -94,16 +94,16 @@ def inside_session():
 
 
 def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
-    options = {"load_ms": 100, "workers": 1, "noisy": 0, "length": 200}
+    options = {"load_ms": 100, "workers": 1, "noisy": 0, "length": 400}
     with training(enterable_python(), **options) as job:
         with session_in(job, "--allow-changes") as session:
-            done = cli("tune", "--session", inside_session(), "--json", "-")
+            done = cli("tune", "--session", inside_session(), "--budget", 30, "--json", "-")
             session.terminate()
             assert "keeps its new settings" in " ".join(session.communicate()[0].split())
         workers = json.loads(done.stdout)["best"]["workers"]
         assert workers > 1 and f"DataLoader(..., num_workers={workers}" in done.stderr, done.stderr
         step = state()["step"]
-        until(lambda: state()["step"] > step + 110)  # into another epoch
+        until(lambda: state()["step"] > step + 210)  # into another epoch
         assert attached(job.pid, "inside")[0][-1]["knobs"]["workers"] == workers
         assert_unharmed(job, **options)
 
