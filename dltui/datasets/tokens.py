@@ -21,6 +21,22 @@ def _by_bytes(texts: list[str]) -> list[Any]:
     return [np.frombuffer(text.encode(errors="replace"), np.uint8) for text in texts]
 
 
+def _encoder(tokenizers: Any, path: str, max_length: int | None) -> Any:
+    """The tokenizer in this file. Whatever the file says, it does not pad, and it cuts at `max_length` only."""
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, one object has the settings and another encodes.
+        if os.environ.get("TOKENIZERS_PARALLELISM") == "false":
+            tokenizers.set_max_threads(1)
+        tokenizer.padding = None
+        tokenizer.truncation = tokenizers.Truncation(max_length) if max_length else None
+        return tokenizer.compile()
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    if max_length:
+        tokenizer.enable_truncation(max_length)
+    return tokenizer
+
+
 class _Pretrained:
     def __init__(self, name: str, max_length: int | None) -> None:
         tokenizers = library("tokenizers", f"tokenizer={name}", "text")
@@ -31,13 +47,16 @@ class _Pretrained:
                 if path.endswith(".json"):
                     raise FileNotFoundError(f"no such file: {path}")
                 path = library("huggingface_hub", "a tokenizer's name").hf_hub_download(name, "tokenizer.json")
-            self._tokenizer = tokenizers.Tokenizer.from_file(path)
+            self._tokenizer = _encoder(tokenizers, path, max_length)
         except Exception as error:  # the library raises plain exceptions
             raise UsageError(
                 f"tokenizer={name} is no tokenizer.json, folder or name on the Hub: {one_line(error)}"
             ) from None
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(max_length) if max_length else self._tokenizer.no_truncation()
+        self._arguments = path, max_length
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker loads the file again, as the limit on threads belongs to a process."""
+        return _Pretrained, self._arguments
 
     def __call__(self, texts: list[str]) -> list[Any]:
         encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)

@@ -1,6 +1,7 @@
 import gzip
 import json
 import math
+import pickle
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from formats import Epoch, picture, put, tone
 
+from dltui.datasets.tokens import tokenizer_named
 from dltui.model.errors import UsageError
 
 ROWS = [{"id": number, "text": f"café {'word ' * number}end", "score": number / 4} for number in range(10)]
@@ -162,13 +164,22 @@ def test_padding_that_was_stored_is_not_taken_for_tokens():
     assert Epoch(parquet(rows))["attention_mask"] == [[1, 1, 0, 0], [1] * 4]
 
 
-def test_a_tokenizer_gives_what_it_gives_by_itself():
-    tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "word": 1, "end": 2}, "?"))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer.save(put("model/tokenizer.json", ""))
+def test_a_tokenizer_gives_its_tokens_whatever_padding_and_truncation_its_file_sets():
+    pytest.importorskip("tokenizers")
+    padding = {"strategy": {"Fixed": 20}, "direction": "Left", "pad_id": 0, "pad_type_id": 0, "pad_token": "?"}
+    tokenizer = {
+        "version": "1.0",
+        "model": {"type": "WordLevel", "vocab": {"?": 0, "café": 1, "word": 2, "end": 3}, "unk_token": "?"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "padding": padding,
+        "truncation": {"max_length": 3, "direction": "Left", "strategy": "LongestFirst", "stride": 0},
+    }
+    put("model/tokenizer.json", json.dumps(tokenizer))
+    tokens = [[1, *[2] * row["id"], 3] for row in ROWS]
     epoch = Epoch(put("a.jsonl", LINES), tokenizer="model", batch_size=1, max_length=6)
-    assert epoch["input_ids"] == [tokenizer.encode(row["text"]).ids[:6] for row in ROWS]
+    assert epoch["input_ids"] == [each[:6] for each in tokens]
+    uncut = pickle.loads(pickle.dumps(tokenizer_named("model", None)))
+    assert uncut([row["text"] for row in ROWS]) == tokens
     with pytest.raises(UsageError, match=r"tokenizer=none\.json"):
         Epoch("a.jsonl", tokenizer="none.json")
 
