@@ -233,6 +233,20 @@ class Reach(TypedDict):
     """How to see more, or why that cannot be done."""
 
 
+GapCause = Literal["disk_full", "storage", "dropped", "budget"]
+"""The disk was full, it hung or failed, a probe dropped what the engine did not take, or the session's share was used."""
+
+
+class Gap(TypedDict):
+    """Something could not be recorded, from `since` until now."""
+
+    type: Literal["gap"]
+    what: Literal["measurements", "output"]
+    cause: GapCause
+    since: float
+    records: int | None
+
+
 class Closed(TypedDict):
     """The last line of a log that was not cut off."""
 
@@ -451,7 +465,7 @@ class End(TypedDict):
     code: NotRequired[ErrorCode]
 
 
-MachineEvent = Session | Trial | Output | Notice | System | Activity | Reach | Closed
+MachineEvent = Session | Trial | Output | Notice | System | Activity | Reach | Gap | Closed
 TrialEvent = (
     Progress
     | Described

@@ -13,6 +13,7 @@ from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
+from dltui.session.gaps import Gap, add_gap
 from dltui.session.lanes import Lane
 from dltui.session.log import Line
 from dltui.session.packing import unpack
@@ -70,6 +71,9 @@ def apply(node: Node, line: Line) -> None:
             node.tuning = unpack(dict[str, Any] | None, event.get("tuning", node.tuning))
         case "reach":
             node.level, node.how_to_see_more = unpack(str, event["level"]), unpack(str, event["more"])
+        case "gap":
+            records = unpack(int | None, event["records"])
+            add_gap(node.gaps, Gap(str(event["what"]), str(event["cause"]), float(event["since"]), t, records))
         case "closed":
             node.job_ended = unpack(bool, event.get("job_ended", False))
             node.refusal = unpack(str | None, event.get("refusal"))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dltui.model.errors import UsageError
 from dltui.session import checkpoints, fold
+from dltui.session.gaps import Gap
 from dltui.session.log import Line, LogReader
 from dltui.session.state import Node, Trial
 from dltui.session.store import event_logs
@@ -18,6 +19,7 @@ from dltui.session.store import event_logs
 class NodeReader:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.size = 0
         self._rewind()
 
     def _rewind(self) -> None:
@@ -57,7 +59,8 @@ class NodeReader:
         """Whether it got there before the deadline."""
         if until < self.node.t:
             self._rewind()
-        far = self.path.stat().st_size - self._log.offset > checkpoints.EVERY_BYTES and until - self.node.t > 30
+        self.size = self.path.stat().st_size
+        far = self.size - self._log.offset > checkpoints.EVERY_BYTES and until - self.node.t > 30
         if far and not self.damaged and (saved := checkpoints.load(self.path, until, self._log.offset)):
             self._rewind()
             self.offset, self.node = saved
@@ -113,9 +116,18 @@ class Session:
         pairs = ((trial, node) for node in self.nodes for trial in node.trials)
         return [Entry(number, trial, node) for number, (trial, node) in enumerate(pairs, 1)]
 
+    @property
+    def share_read(self) -> float:
+        """How much of the logs has been read, as of the last `read`."""
+        size = sum(reader.size for reader in self.readers)
+        return min(1.0, sum(reader.offset for reader in self.readers) / size) if size else 1.0
+
+    def gaps(self, running: bool = False) -> list[Gap]:
+        return [gap for node in self.nodes for gap in node.gaps]
+
     def damage(self, running: bool = False) -> list[str]:
         """What the user should know about the logs. While an engine runs, a torn line is only half written."""
-        notes = []
+        notes = [str(gap) for gap in self.gaps(running)]
         for reader in self.readers:
             if reader.damaged:
                 notes.append(f"{reader.path.name} is damaged after {reader.node.t:.1f} s; it was read up to there.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from dltui.model.knobs import Knob
 from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
+from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
 from dltui.session.totals import Totals, added
@@ -249,6 +250,7 @@ class Node:
     level: str = ""
     how_to_see_more: str = ""
     job_ended: bool = False
+    gaps: list[Gap] = field(default_factory=list)
 
     @property
     def is_calm(self) -> bool:

@@ -8,6 +8,7 @@ import threading
 import time
 from operator import sub
 from pathlib import Path
+from typing import Literal
 
 from dltui.model.secrets import Redactor
 from dltui.protocol import events, records
@@ -65,6 +66,17 @@ class Recorder:
 
     def notice(self, text: str, error: bool = False) -> None:
         self.record({"type": "notice", "text": text, "error": error})
+
+    def gap(
+        self, what: Literal["measurements", "output"], cause: events.GapCause, since: float, records: int | None = None
+    ) -> None:
+        """Something could not be recorded, from the session time `since` until now."""
+        self.record({"type": "gap", "what": what, "cause": cause, "since": since, "records": records})
+
+    @property
+    def alert(self) -> str | None:
+        """What a viewer must be told, as it cannot learn it from a log that is not being written."""
+        return self.problem
 
     def begin_trial(self, event: events.Trial) -> Trial:
         self.record(event)

@@ -1,0 +1,67 @@
+"""What a session lacks, and why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dltui.model import units
+
+_MOST_GAPS = 50
+_WHAT = {
+    "measurements": "Measurements",
+    "output": "Lines of the job's output",
+    "calls": "Single calls",
+    "trace": "Parts of the trace",
+    "rows": "Rows of the history",
+}
+_WHY = {
+    "damage": "{file} is damaged",
+    "missing": "{file} is gone",
+    "cut_off": "the recording was cut off",
+    "disk_full": "the disk was full",
+    "storage": "the storage did not take them",
+    "dropped": "the engine fell behind, and they were dropped",
+    "budget": "the session had used its share of the disk",
+}
+
+
+@dataclass
+class Gap:
+    """Records that are missing. docs/exports.md lists the values of `what` and `cause`."""
+
+    what: str
+    cause: str
+    start_s: float | None = None
+    end_s: float | None = None
+    """None if nothing tells how much came after."""
+    records: int | None = None
+    file: str = ""
+    trials: list[int] = field(default_factory=list)
+    """Those that were under way."""
+
+    @property
+    def touches_figures(self) -> bool:
+        """Otherwise the totals, and all that is worked out from them, are whole."""
+        return self.what == "measurements"
+
+    def __str__(self) -> str:
+        text = f"{_WHAT.get(self.what, 'Records')} are missing"
+        if self.start_s is not None and self.end_s is None:
+            text += f" after {units.clock(self.start_s)}"
+        elif self.start_s is not None and self.end_s is not None:
+            start, end = units.clock(self.start_s), units.clock(self.end_s)
+            text += f" at {start}" if start == end else f" from {start} to {end}"
+        if self.records:
+            text += f" ({self.records:,} in all)"
+        return f"{text}: {_WHY.get(self.cause, self.cause).replace('{file}', self.file)}."
+
+
+def add_gap(gaps: list[Gap], new: Gap) -> None:
+    """Gaps of one kind become one where they touch, or when there are too many to list."""
+    last = next((gap for gap in reversed(gaps) if (gap.what, gap.cause) == (new.what, new.cause)), None)
+    if last is None or (len(gaps) < _MOST_GAPS and (new.start_s or 0) > (last.end_s or 0)):
+        gaps.append(new)
+        return
+    last.end_s = new.end_s
+    last.records = last.records + new.records if last.records and new.records else None
+    last.trials = sorted({*last.trials, *new.trials})
