@@ -33,6 +33,42 @@ class Loader(TypedDict):
     gpus: GpuChoice
 
 
+Line = tuple[str, int]
+"""A file, as a code object names it, and a line's number."""
+Body = tuple[str, int, int]
+"""A function's file, and its first and last line."""
+
+
+class SourceView(TypedDict):
+    """How a process sees its source files."""
+
+    pid: int
+    mounts: str
+    """The name of its mount namespace."""
+    folder: str
+    """Its working directory."""
+    loaded_by: float
+    """By the wall clock. A file that was edited later no longer holds the lines that run."""
+
+
+class SourceQuery(TypedDict):
+    """What the engine is to look up in a process's source files. A probe opens none, as their storage may hang."""
+
+    view: SourceView
+    lines: list[Line]
+    iterated: Line | None
+    """The loop round this line is the site `epochs`."""
+    loads: Body | None
+    collates: Body | None
+    """The sites `returns` and `pads` are within these two."""
+    cells: dict[str, list[str]]
+    """The text of those files that exist only in the process, as a notebook's cells do."""
+
+
+class Setup(events.Setup, total=False):
+    source: SourceQuery
+
+
 class Calls(TypedDict):
     type: Literal["calls"]
     warmup: bool
@@ -187,7 +223,7 @@ Record = (
     | events.Measuring
     | events.Order
     | events.Epochs
-    | events.Setup
+    | Setup
     | events.Opening
     | events.Position
     | events.Hazard

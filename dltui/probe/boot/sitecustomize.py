@@ -26,7 +26,7 @@ def _start():  # type: () -> None
     version = sys.version_info[:2]
     if version >= (3, 10):
         sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]
-        if os.environ.get("DLTUI_WATCH") or os.environ.get("DLTUI_SERVE"):
+        if any(map(os.environ.get, ("DLTUI_WATCH", "DLTUI_SERVE", "DLTUI_GUARD"))):
             try:
                 from dltui.probe.job.startup import start
 

@@ -1,0 +1,113 @@
+"""Reading a job's source files, whose storage may hang.
+
+Each file is read by a process of its own. A thread that hangs in the kernel would keep the engine from ending, and its
+sockets from closing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import math
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+
+from dltui.protocol.records import SourceView
+
+_PATIENCE_S = 1.5
+_MOST_KEPT, _MOST_AT_ONCE = 64, 16
+_READ = """
+import posix, sys, _stat
+if _stat.S_ISREG(posix.stat(sys.argv[1]).st_mode):  # a script may also come through a pipe
+    with open(sys.argv[1], "rb") as file:
+        text = file.read(2 << 20)
+        sys.stdout.buffer.write(b"%r\\n" % posix.fstat(file.fileno()).st_mtime + text)
+"""
+
+
+def _root_of(view: SourceView) -> str | None:
+    """Any process with the same mounts will do. This one may have ended, or have its pid from a container."""
+    if not view["mounts"]:
+        return ""
+    for process in (f"/proc/{view['pid']}", "/proc/self", *glob.glob("/proc/[0-9]*")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"{process}/ns/mnt") == view["mounts"]:
+                return "" if _is_as_here(process) else f"{process}/root"
+    return None
+
+
+def _is_as_here(process: str) -> bool:
+    return all(os.readlink(f"{process}/{link}") == os.readlink(f"/proc/self/{link}") for link in ("ns/mnt", "root"))
+
+
+@dataclass
+class SourceFile:
+    """One reading of a file. It has no lines until that is done, nor if it has failed."""
+
+    began: float = field(default_factory=time.time)
+    done: Future[None] = field(default_factory=Future)
+    reader: subprocess.Popen[bytes] | None = None
+    _modified: float = math.inf
+    _lines: list[str] = field(default_factory=list)
+
+    def lines(self, view: SourceView) -> list[str]:
+        return self._lines if self._modified <= view["loaded_by"] else []
+
+    def read(self, view: SourceView, path: str) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            if (root := _root_of(view)) is not None:
+                command = [sys.executable, "-I", "-S", "-c", _READ, root + path]
+                nowhere = subprocess.DEVNULL
+                self.reader = subprocess.Popen(command, stdin=nowhere, stdout=subprocess.PIPE, stderr=nowhere, cwd="/")
+                modified, _, text = self.reader.communicate()[0].partition(b"\n")
+                self._lines, self._modified = text.decode("utf-8-sig", "replace").split("\n"), float(modified)
+        self.done.set_result(None)
+
+
+class SourceFiles:
+    """Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[str, str], SourceFile] = {}
+        self._lock = threading.RLock()
+
+    def _unfinished(self) -> list[SourceFile]:
+        with self._lock:
+            return [each for each in self._files.values() if not each.done.done()]
+
+    def request(self, view: SourceView, file: str) -> SourceFile:
+        """It returns at once. A process that is newer than the last reading may run a newer text."""
+        path = os.path.join(view["folder"], file)
+        key = view["mounts"], path
+        with self._lock:
+            found = self._files.pop(key, None)
+            if found is None or (found.done.done() and found.began < view["loaded_by"]):
+                found = SourceFile()
+                found.done.set_running_or_notify_cancel()  # no one who waits for it can cancel it for the others
+                if len(self._unfinished()) >= _MOST_AT_ONCE:
+                    found.done.set_result(None)
+                    return found
+                threading.Thread(target=found.read, args=(view, path), daemon=True).start()
+            self._files[key] = found
+            if len(self._files) > _MOST_KEPT:
+                del self._files[next(key for key, each in self._files.items() if each.done.done())]
+            return found
+
+    def wait_briefly(self) -> None:
+        """For the readings that are under way. Once one of them is overdue, nobody waits any more."""
+        if unfinished := self._unfinished():
+            overdue_at = min(each.began for each in unfinished) + _PATIENCE_S
+            wait([each.done for each in unfinished], max(0.0, overdue_at - time.time()))
+
+    def give_up(self) -> None:
+        for each in self._unfinished():
+            if each.reader:
+                each.reader.kill()
+
+
+source_files = SourceFiles()
