@@ -43,6 +43,13 @@ def add_trial_options(parser: argparse.ArgumentParser, set_help: str) -> None:
     )
     parser.add_argument("--max-memory", type=float, metavar="MIB", help="stop a trial that uses more than this")
     parser.add_argument("--timeout", type=float, metavar="S", help="fail a trial that gives nothing for this long")
+    parser.add_argument(
+        "--allow-writes",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="let your code change or delete what is already at this file or folder",
+    )
 
 
 def command_source(arguments: argparse.Namespace) -> Source | None:
@@ -69,7 +76,10 @@ def trial_options(arguments: argparse.Namespace) -> TrialOptions:
     for name, limit in limits.items():
         if limit is not None and not limit > 0:
             raise UsageError(f"--{name.replace('_', '-')} must be more than 0, not {limit:g}")
+    if "" in arguments.allow_writes:  # as from a shell variable that is not set
+        raise UsageError("the path after --allow-writes is empty")
     return {
+        "allow_writes": [os.path.abspath(os.path.expanduser(path)) for path in arguments.allow_writes],
         "python": python and os.path.abspath(python),
         "nice": arguments.nice,
         "max_memory": arguments.max_memory,
