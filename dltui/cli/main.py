@@ -31,6 +31,7 @@ from dltui.cli import (
     whatif,
 )
 from dltui.model.errors import EngineLost, UsageError, nearest_name
+from dltui.model.ownership import handing_over
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 
@@ -127,16 +128,22 @@ def _dispatch(arguments: list[str]) -> int:
     return dashboard.run(dashboard_parser().parse_args(arguments, given))
 
 
+def _complain(error: Exception, words: list[str]) -> None:
+    redact = Redactor(words)
+    for line in (f"dltui: {error}", *getattr(error, "help", "").splitlines()):
+        print(printable(redact(line)), file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a terminal that is not UTF-8 still gets its figures
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        with handing_over():
+            return _dispatch(words)
     except (UsageError, EngineLost) as error:
-        print(f"dltui: {printable(Redactor(sys.argv)(str(error)))}", file=sys.stderr)
-        for line in getattr(error, "help", "").splitlines():
-            print(printable(line), file=sys.stderr)
+        _complain(error, words)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130
@@ -145,5 +152,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:  # a path that the system refuses, which no command has put in its own words
-        print(f"dltui: {printable(Redactor(sys.argv)(str(error)))}", file=sys.stderr)
+        _complain(error, words)
         return 2
