@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 from typing import Any
 
 from dltui.model.secrets import Redactor
@@ -45,12 +46,18 @@ def remember_theme(name: str) -> None:
     _store(theme=name)
 
 
+def _without_secrets(sources: list[Any]) -> list[str]:
+    """A source with a secret is left out whole, as it could not be opened with that secret hidden."""
+    redact = Redactor(sys.argv)
+    return [source for source in sources if isinstance(source, str) and redact(source) == source]
+
+
 def recent_sources() -> list[str]:
     sources = _load().get("recent")
-    return [source for source in sources if isinstance(source, str)] if isinstance(sources, list) else []
+    return _without_secrets(sources) if isinstance(sources, list) else []
 
 
 def remember_source(source: str) -> None:
     sources = recent_sources()
-    if sources[:1] != [source] and Redactor()(source) == source:
+    if sources[:1] != [source] and _without_secrets([source]):
         _store(recent=list(dict.fromkeys([source, *sources]))[:_RECENT_SOURCES])

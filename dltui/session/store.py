@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import os
 import re
+import sys
 import tempfile
 import time
 import zlib
@@ -44,7 +45,8 @@ def make_private_folder(folder: Path) -> None:
 
 def create_session(label: str) -> tuple[Path, str | None]:
     """A new, private session folder, and a warning if it is not where it should be."""
-    slug = re.sub(r"[^A-Za-z0-9]+", "-", re.split(r"[/:]", Redactor()(label).rstrip("/"))[-1]).strip("-")[:24].lower()
+    last_part = re.split(r"[/:]", Redactor(sys.argv)(label).rstrip("/"))[-1]
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", last_part).strip("-")[:24].lower()
     name = time.strftime("%Y%m%d-%H%M%S") + (f"-{slug}" if slug else "")
     try:
         return _new_session(home() / "sessions", name), None
@@ -179,6 +181,7 @@ def glance(folder: Path) -> Glance:
     if not isinstance(header.get("format"), int) or header["format"] > FORMAT:
         state = "newer format" if isinstance(header.get("format"), int) else "damaged"
     mode, command = (str(header[name]) if name in header else None for name in ("mode", "command"))
+    command = command and Redactor()(command)  # an earlier release hid less
     seconds = max((last["t"] for last in lasts if isinstance(last.get("t"), (int, float))), default=None)
     own = (file for pattern in ("*-[0-9][0-9][0-9].*", "checkpoints-*/*") for file in folder.glob(pattern))
     size = sum(file.lstat().st_size for file in own)

@@ -20,6 +20,7 @@ from dltui.engine.outside.crew import Tally
 from dltui.engine.outside.observer import Observer, Rounds, Span
 from dltui.engine.system import processes, procfs
 from dltui.engine.system.gpus import GpuReader
+from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.training_jobs import Rank, TrainingJob, find_jobs
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
@@ -93,7 +94,9 @@ class _Used(NamedTuple):
 class _JobWindow:
     def __init__(self, job: TrainingJob) -> None:
         self.job, self.ranks = job, dict[int, _RankWindow]()
-        self._command = Redactor(job.command, procfs.environment(job.process.pid)).command(job.command)
+        redact = Redactor()
+        learn_from(redact, job.pids)
+        self._command = redact.command(job.command)
         self._used: deque[_Used] = deque()
         self._memory: int | None = None
         self._memory_due = 0.0

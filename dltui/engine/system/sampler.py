@@ -13,6 +13,7 @@ from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.system import processes
 from dltui.engine.system.gpus import GpuReader
+from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.machine import MachineReader
 from dltui.protocol.events import CONSUMER, Levels, ProcessRow, System, Usage
 
@@ -189,6 +190,7 @@ class Sampler:
 
     def watch(self, root: int, sharing: int | None = None) -> TreeUsage:
         self.refresh()
+        learn_from(self.recorder.redact, [root])  # a wrapper or a launcher may have given it secrets of its own
         self.trees.append(TreeUsage(self, root, sharing))
         return self.trees[-1]
 
