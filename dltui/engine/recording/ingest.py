@@ -13,6 +13,7 @@ from dltui.analysis.resource_fit import BatchCost
 from dltui.engine.recording.duplicates import DuplicateFinder
 from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.recorder import Recorder
+from dltui.engine.recording.source_text import look_up
 from dltui.model.histogram import Histogram
 from dltui.model.stack_samples import STEP_AREAS, StackSample
 from dltui.protocol import events, records
@@ -102,6 +103,8 @@ class TrialIngest:
                     self.record(record, t)
             case "setup":
                 self.record_setup(record)
+                if "source" in record:
+                    look_up(record["source"], self.trial.code, self.record_setup)
             case "described":
                 recorder.redact.learn(record.get("knobs", {}))
                 self.record(record, t)
