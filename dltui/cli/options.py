@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from dltui.model.errors import UsageError, os_errors_as_usage
+from dltui.cli.json_file import check_json as check_json
+from dltui.cli.json_file import write_json as write_json
+from dltui.model.errors import UsageError
 from dltui.model.knobs import split_assignment, split_values
-from dltui.model.resources import is_taken
 from dltui.protocol.commands import TrialOptions
 
 if TYPE_CHECKING:
@@ -104,27 +103,6 @@ def add_session(parser: argparse.ArgumentParser) -> None:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
-
-
-def check_json(path: str | None) -> None:
-    """Refuse a file that cannot be written before any time is spent on measuring."""
-    if path not in (None, "-"):
-        target = Path(path or "")
-        with os_errors_as_usage(f"cannot write {path}"):
-            if target.is_dir() or not os.access(target if is_taken(target) else target.absolute().parent, os.W_OK):
-                raise UsageError(f"cannot write '{path}'")
-
-
-def write_json(path: str | None, result: object) -> None:
-    if path is None:
-        return
-    text = json.dumps(result, indent=2) + "\n"
-    if path == "-":
-        sys.stdout.write(text)
-        sys.stdout.flush()
-        return
-    with os_errors_as_usage(f"cannot write {path}"):
-        Path(path).write_text(text)
 
 
 def report_stream(arguments: argparse.Namespace) -> IO[str]:

@@ -37,18 +37,24 @@ def _describe(folder: Path) -> dict[str, Any]:
     return {"name": folder.name, "folder": str(folder), **seen._asdict(), "state": state}
 
 
-def _remove(session: dict[str, Any]) -> None:
+def _remove(session: dict[str, Any]) -> str:
+    """Returns what was done, in words."""
     from dltui.session.store import is_in_home
 
-    folder = Path(session["folder"])
+    folder, size = Path(session["folder"]), units.size(session["bytes"])
     if session["state"] == "running":
         raise UsageError(f"{folder.name} is still running")
     if not is_in_home(folder):  # it may hold other things of the user's
         raise UsageError(f"{folder} is a folder of your own choosing; remove it yourself")
     try:
-        folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+        if folder.is_symlink():
+            kept = folder.resolve()
+            folder.unlink()
+            return f"Took {folder.name} off the list. Its files ({size}) are still in {kept}, which you chose."
+        shutil.rmtree(folder)
     except OSError as error:
         raise UsageError(f"cannot remove {folder}: {error.strerror}") from None
+    return f"Removed {folder.name} ({size})"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -57,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.older_than is not None and not arguments.older_than >= 0:
         raise UsageError(f"--older-than must be 0 or more days, not {arguments.older_than:g}")
+    options.check_json(arguments.json)
     out, sessions = Printer(options.report_stream(arguments)), list(map(_describe, list_sessions()))
     unwanted = {each["folder"]: each for each in (_describe(find_session(name)) for name in arguments.remove)}
     if arguments.older_than is not None:
@@ -65,8 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
             each["folder"]: each for each in sessions if each["written"] < before and each["state"] != "running"
         }
     for session in unwanted.values():
-        _remove(session)
-        out.line(f"Removed {session['name']} ({units.size(session['bytes'])})")
+        out.line(_remove(session))
     sessions = [each for each in sessions if each["folder"] not in unwanted]
     options.write_json(arguments.json, {"format": FORMAT, "sessions": sessions})
     rows = [

@@ -23,7 +23,7 @@ class Hook:
             raise UsageError(f"--python {python} is not a program that can be run")
         try:
             answer = subprocess.run(
-                [os.path.abspath(program), "-c", _ASK],
+                [os.path.abspath(program), "-B", "-c", _ASK],
                 capture_output=True,
                 text=True,
                 timeout=60,
@@ -50,6 +50,7 @@ class Hook:
             self.folder.mkdir(parents=True, exist_ok=True)
             for file, content in ((self._module, HOOK_SOURCE.read_bytes()), (self._starter, _STARTER.encode())):
                 draft = file.with_name(f".{file.stem}-{os.getpid()}")
+                draft.unlink(missing_ok=True)  # a link by that name would be written through
                 draft.write_bytes(content)
                 draft.chmod(0o644)
                 draft.replace(file)
