@@ -13,7 +13,7 @@ import os
 import stat
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -125,3 +125,9 @@ def handing_over() -> Iterator[None]:
         sys.audit("dltui.done")  # the last new entry waits for an event
         entries.users = before
         _hand_over_bytecode(users)
+
+
+def run_handing_over(main: Callable[[], object]) -> None:
+    """For a one-line program, which can hold no `with`."""
+    with handing_over():
+        main()

@@ -57,5 +57,6 @@ def watched_environment(address: str) -> dict[str, str]:
 
 def python_command(python: str, module: str, *arguments: object) -> list[str]:
     """Runs a module's `main`, without the working directory on the path: a `random.py` there would break it."""
-    code = f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()"
+    code = f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; "
+    code += "from dltui.model.ownership import run_handing_over; run_handing_over(main)"
     return [python, "-c", code, *map(str, arguments)]
