@@ -137,6 +137,53 @@ def cost():
                     session.terminate()
 
 
+STALLED_JOB = """
+import mmap, sys, time, torch
+memory = mmap.mmap(-1, int(float(sys.argv[1]) * 2**30), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+memory.madvise(mmap.MADV_NOHUGEPAGE)
+for at in range(0, len(memory), mmap.PAGESIZE):
+    memory[at] = 1
+batches = iter(torch.utils.data.DataLoader(range(10**9), num_workers=1))
+print(flush=True)
+while seconds := sys.stdin.readline():
+    worst, until = 0, time.perf_counter() + float(seconds)
+    while (began := time.perf_counter()) < until:
+        mmap.mmap(-1, 1 << 20).close()
+        worst = max(worst, time.perf_counter() - began)
+        time.sleep(0.0005)
+    next(batches)
+    print(worst * 1000, flush=True)
+"""
+
+
+def stall(arguments):
+    """The slowest mmap of a large job, which needs the lock that a reader of its memory maps holds."""
+    command = [sys.executable, "-W", "ignore", "-c", STALLED_JOB, str(arguments.gib)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as job:
+
+        def worst_ms_beside(watcher):
+            with subprocess.Popen(watcher, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as watching:
+                print(8, file=job.stdin)
+                worst = float(job.stdout.readline())
+            assert watching.returncode == 0
+            return worst
+
+        attaching = [*DLTUI, "attach", str(job.pid), "--headless", "--seconds=6"]
+        watchers = {
+            "bare": (["true"], None),
+            "attached, outside": ([*attaching, "--level=outside"], ("<=", 5)),
+            "attached, stacks": ([*attaching, "--level=stacks"], ("<=", 5)),
+            "dltui ps": ([*DLTUI, "ps"], ("<=", 5)),
+            "one read of smaps_rollup": (["sh", "-c", f"sleep 1; cat /proc/{job.pid}/smaps_rollup"], None),
+        }
+        job.stdout.readline()
+        rounds = [{name: worst_ms_beside(watcher) for name, (watcher, _) in watchers.items()} for _ in range(3)]
+    for name, (_, target) in watchers.items():
+        worsts = [each[name] for each in rounds]
+        note = f"in each round: {', '.join(f'{each:.1f}' for each in worsts)}"
+        report(f"worst stall at {arguments.gib:g} GiB, {name}: ms", max(worsts), target, note)
+
+
 def environment(name, hooked):
     venv.create(name)
     python = os.path.abspath(f"{name}/bin/python")
@@ -194,5 +241,9 @@ def tuning():
         report(f"{name}: seconds", took, ("<=", 60))
 
 
+def configure(parser):
+    parser.add_argument("--gib", type=float, default=8, help="the memory of the job in `stall`")
+
+
 if __name__ == "__main__":
-    main(__doc__, outside, stacks, cost, hook, tuning)
+    main(__doc__, outside, stacks, cost, stall, hook, tuning, configure=configure)

@@ -2,16 +2,12 @@ import csv
 import json
 import signal
 import subprocess
-import sys
 import venv
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 from support import DLTUI, bench, cli, measured_trial, newest_session, refusal, ticker, write
-
-from dltui.engine.system.processes import lent_bytes, memory_of
 
 pytestmark = pytest.mark.slow
 
@@ -114,30 +110,6 @@ def test_ctrl_c_keeps_what_was_measured():
         process.send_signal(signal.SIGINT)
         [trial] = json.load(process.stdout)["trials"]
     assert (process.returncode, trial["status"]) == (130, "stopped") and trial["calls"]
-
-
-def test_memory_that_the_trial_copies_from_its_host_counts_once():
-    script = """
-        import os
-        pages = bytearray(b"x") * (200 << 20)
-        if not os.fork():
-            print(flush=True), input()
-            pages[::4096] = b"y" * len(pages[::4096])
-            print(flush=True), input()
-        else:
-            os.wait()
-    """
-    with subprocess.Popen(
-        [sys.executable, write("host.py", script)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as host:
-        readings = []
-        for _ in range(2):
-            host.stdout.readline()
-            parent = psutil.Process(host.pid)
-            [(own, _)] = memory_of(parent.children()).values()
-            readings.append((own + lent_bytes(parent)) >> 20)
-            host.stdin.write(b"\n")
-    assert all(200 <= each < 240 for each in readings), readings
 
 
 def test_another_interpreter_needs_no_dltui():

@@ -21,6 +21,7 @@ from dltui.engine.outside.observer import Observer, Rounds, Span
 from dltui.engine.system import processes, procfs
 from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
+from dltui.engine.system.memory import memory_of
 from dltui.engine.system.training_jobs import Rank, TrainingJob, find_jobs
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
@@ -106,15 +107,15 @@ class _JobWindow:
         workers = (pid for rank in self.ranks.values() for crew in rank.observer.crews for pid in crew.pids)
         return {*self.job.pids, *workers}
 
-    def _read_memory(self, table: processes.ProcessTable, family: set[int]) -> None:
+    def _read_memory(self, family: set[int]) -> None:
         """Another user's memory maps are closed, so that figure leaves the workers out."""
         began = time.thread_time()
-        found = processes.memory_of(filter(None, map(table.get, family)))
+        found = memory_of(family)
         resident = (rank.observer.process.resident for rank in self.ranks.values())
-        self._memory = sum(proportional for proportional, _ in found.values()) or sum(resident)
+        self._memory = found.total if found else sum(resident)
         self._memory_due = time.perf_counter() + (time.thread_time() - began) / _MEMORY_SHARE
 
-    def row(self, table: processes.ProcessTable) -> JobRow:
+    def row(self) -> JobRow:
         now, family, ranks = time.perf_counter(), self._family(), list(self.ranks.values())
         stats, reads = list(filter(None, map(procfs.stat, family))), list(filter(None, map(procfs.io, family)))
         disk = sum(each.from_disk for each in reads) if reads else None
@@ -122,7 +123,7 @@ class _JobWindow:
         while len(self._used) > 2 and self._used[0].at < now - _WINDOW_S / 2:
             self._used.popleft()
         if now >= self._memory_due:
-            self._read_memory(table, family)
+            self._read_memory(family)
         for rank in ranks:
             rank.update()
         first, last, head = self._used[0], self._used[-1], self.job.process
@@ -212,7 +213,7 @@ class Survey:
             self._search()
         rows, unclaimed = [], dict(self._sessions)
         for window in self._jobs.values():
-            row = window.row(self._table)
+            row = window.row()
             for running, session in self._sessions.values():
                 if running.has(window.job):
                     row = _with_figures_of(replace(row, session=str(running.folder)), session)

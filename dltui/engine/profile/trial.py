@@ -143,9 +143,7 @@ class TrialRun:
             return _STOPPED if self._stopping.done() else self._no_loader(status) if is_command else self._crash(status)
         self.started_at = self._engine.recorder.now()
         self._ingest.record({"type": "progress", "text": "Building the source"})
-        self._usage = self._engine.sampler.watch(
-            pid, sharing=forks.process.pid if forks.process and not is_command else None
-        )
+        self._usage = self._engine.sampler.watch(pid)
         self._usage.ingests.append(self._ingest)
         exited = asyncio.ensure_future(forks.exit_status())
         try:

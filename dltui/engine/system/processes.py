@@ -69,24 +69,6 @@ def cpu_seconds(processes: Iterable[psutil.Process]) -> dict[int, tuple[float, f
     return found
 
 
-def memory_of(processes: Iterable[psutil.Process]) -> dict[int, tuple[int, int]]:
-    """Proportional and private bytes. Summed RSS would count the pages that forks share many times."""
-    found = {}
-    for process in processes:
-        with contextlib.suppress(*GONE):
-            memory = process.memory_full_info()
-            found[process.pid] = getattr(memory, "pss", memory.uss), memory.uss
-    return found
-
-
-def lent_bytes(parent: psutil.Process) -> int:
-    """The parent's share of the pages that it still has in common with its fork."""
-    with contextlib.suppress(*GONE, KeyError), open(f"/proc/{parent.pid}/smaps_rollup") as sums:
-        kib = {name: int(rest.split()[0]) for name, rest in (line.split(":", 1) for line in sums if "kB" in line)}
-        return 1024 * (kib["Pss"] - kib["Private_Dirty"])
-    return sum(proportional for proportional, _ in memory_of([parent]).values())
-
-
 def resident_bytes(processes: Iterable[psutil.Process]) -> int:
     """An upper bound on the tree's memory that costs next to nothing."""
     total = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from typing import TypedDict
@@ -11,10 +12,11 @@ import psutil
 
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.recorder import Recorder
-from dltui.engine.system import processes
+from dltui.engine.system import processes, procfs
 from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.machine import MachineReader
+from dltui.engine.system.memory import Memory, memory_of
 from dltui.protocol.events import CONSUMER, Levels, ProcessRow, System, Usage
 
 # Reading memory maps is slow, so it gets this share of one core. A new trial gets more, so that a leak shows soon.
@@ -40,8 +42,7 @@ class _SharedMemory(TypedDict, total=False):
 class TreeUsage:
     """One process tree, and the trials that run in it."""
 
-    def __init__(self, sampler: Sampler, root: int, sharing: int | None = None) -> None:
-        """`sharing` is the process that the root was forked from: it holds its part of their shared pages."""
+    def __init__(self, sampler: Sampler, root: int) -> None:
         self.root = root
         self.ingests: list[TrialIngest] = []
         self.memory: int | None = None
@@ -50,7 +51,6 @@ class TreeUsage:
         """Gives the utilisation of the root's GPUs."""
         self._pids_seen: dict[int, None] = {}
         self._sampler = sampler
-        self._sharing = sharing
         self._private: dict[int, int] = {}
         self._swept: Levels = {}
         self._sweep: asyncio.Task[None] | None = None
@@ -84,7 +84,7 @@ class TreeUsage:
             levels["files"] = max(row.get("files", 0) for row in rows.values())
             allocated = list(map(processes.allocated_bytes, tree))
             self._allocated = sum(allocated)
-            if now - self._began < _ALLOCATED_FOR_S:
+            if now - self._began < _ALLOCATED_FOR_S or self.memory is None:
                 levels["allocated"], levels["consumer_allocated"] = sum(allocated), allocated[0]
             levels["shm"] = (self._sampler.machine.shared_memory() or (0,))[0]
         for ingest in filter(self._is_active, self.ingests):
@@ -146,26 +146,21 @@ class TreeUsage:
         return self._sweep
 
     async def _read_memory(self) -> None:
-        table, tree = self._sampler.table, self.tree()
-        sharing = table.get(self._sharing) if self._sharing else None
+        pids = {process.pid for process in self.tree()}
 
-        def timed() -> tuple[dict[int, tuple[int, int]], int, float]:
+        def timed() -> tuple[Memory | None, float]:
             began = time.thread_time()
-            return (
-                processes.memory_of(tree),
-                processes.lent_bytes(sharing) if sharing else 0,
-                time.thread_time() - began,
-            )
+            return memory_of(pids), time.thread_time() - began
 
-        found, lent, cost_s = await asyncio.to_thread(timed)
+        found, cost_s = await asyncio.to_thread(timed)
         now = self._sampler.recorder.now()
         share = _EARLY_SWEEP_SHARE if now - self._began < _EARLY_S and not self._sampler.is_frugal else _SWEEP_SHARE
         self._sweep_due = now + cost_s / share * len(self._sampler.trees)
-        table.refresh()
+        self._sampler.table.refresh()
         # A fork or an exit in mid-sweep moves shared pages between processes, and would be counted twice.
-        if self.root in found and (self.memory is None or {each.pid for each in self.tree()} == {p.pid for p in tree}):
-            self.memory = lent + sum(proportional for proportional, _ in found.values())
-            self._private = {pid: private for pid, (_, private) in found.items()}
+        is_steady = self.memory is None or {each.pid for each in self.tree()} == pids
+        if found and self.root in found.private and is_steady:
+            self.memory, self._private = found
             self._last_sweep = now, self._allocated
             self._swept = {"memory": self.memory, "consumer_private": self._private[self.root]}
         else:
@@ -182,16 +177,20 @@ class Sampler:
         self.trees: list[TreeUsage] = []
         self.gpus = GpuReader()
         self._system_at = 0.0
+        self._has_watched = False
         self.refresh()
 
     def refresh(self) -> None:
         self.table.refresh()
         self.machine_times = self.machine.times()
 
-    def watch(self, root: int, sharing: int | None = None) -> TreeUsage:
+    def watch(self, root: int) -> TreeUsage:
         self.refresh()
         learn_from(self.recorder.redact, [root])  # a wrapper or a launcher may have given it secrets of its own
-        self.trees.append(TreeUsage(self, root, sharing))
+        if not self._has_watched and not procfs.read(f"/proc/{os.getpid()}/pagemap"):
+            self.recorder.notice("Memory is not shown: this system does not tell which pages processes share.")
+        self._has_watched = True
+        self.trees.append(TreeUsage(self, root))
         return self.trees[-1]
 
     def tick(self) -> None:
