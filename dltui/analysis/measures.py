@@ -6,6 +6,7 @@ import contextlib
 import functools
 import re
 
+from dltui.analysis.stages import HARDLY_WAITS
 from dltui.protocol.events import ProcessRow
 from dltui.session.reading import Entry
 from dltui.session.totals import StageTotals
@@ -31,6 +32,19 @@ def cpus_of(entry: Entry) -> frozenset[int]:
     return frozenset().union(*(_cpus_in(str(row.get("affinity", ""))) for row in _loading_rows(entry)))
 
 
+def lacks_records(entry: Entry) -> bool:
+    """Whether what is missing of the session could change a verdict on this trial."""
+    trial, totals = entry.trial, entry.trial.recent()
+    if entry.lacks_peers or entry.node.lost_its_header or trial.is_in_doubt:
+        return True
+    missing_ns = totals.missing_ns + trial.unsettled_s * 1e9
+    if not (missing_ns and totals.ns):
+        return False
+    # The consumer may have waited for all of the missing time, or for none of it.
+    least, most = totals.wait_ns, totals.wait_ns + missing_ns
+    return least < HARDLY_WAITS * (totals.ns + missing_ns) <= most
+
+
 class Measures:
     def __init__(self, entry: Entry) -> None:
         self.entry, self.trial, self.machine = entry, entry.trial, entry.node.machine
@@ -39,7 +53,9 @@ class Measures:
         totals = self.totals = entry.trial.recent()
         self.wait = totals.wait_share or 0.0
         """The share of its time that this consumer spends in calls. That need not be what the job loses."""
-        self.is_enough = (totals.seconds >= 0.75 and totals.calls >= 8) or (totals.seconds >= 5 and totals.calls >= 3)
+        self.lacks_records = lacks_records(entry)
+        is_long_enough = (totals.seconds >= 0.75 and totals.calls >= 8) or (totals.seconds >= 5 and totals.calls >= 3)
+        self.is_enough = is_long_enough and not self.lacks_records
         self.workers = int(self.number("workers", "num_workers"))
         self.prefetch = int(self.number("prefetch", "prefetch_factor")) or 2
         self.loading = _loading_rows(entry)

@@ -58,6 +58,8 @@ def state_from_outside(totals: Totals) -> State:
 
 def state_of(job: Job, entry: Entry) -> State:
     facts = job.measures(entry)
+    if facts.lacks_records:
+        return "unclear"
     if not entry.trial.is_probed:
         return state_from_outside(facts.totals)
     if not facts.is_enough:

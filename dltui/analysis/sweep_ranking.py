@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dltui.analysis.intervals import Estimate, in_tokens, merit, ratio, throughput
+from dltui.analysis.measures import lacks_records
 from dltui.session.reading import Entry
 
 SOURCE = "dataset"
@@ -66,8 +67,10 @@ def mixes_orders(cases: Iterable[Case]) -> bool:
 def ranked(entries: Iterable[Entry]) -> list[Case]:
     """Fastest first. A case that cannot be told from the head of its group shares that one's place."""
     cases = sorted(cases_of(entries), key=lambda case: -case.merit.value if case.merit else 0)
+    if mixes_orders(cases) or any(lacks_records(entry) for case in cases for entry in case.entries):
+        return cases
     head: Case | None = None
-    for place, case in enumerate([] if mixes_orders(cases) else cases, 1):
+    for place, case in enumerate(cases, 1):
         if case.merit is None:
             break
         if head and head.merit and ratio(head.merit, case.merit).verdict == "unclear":

@@ -36,6 +36,8 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     main = job.main_loader(entry)
     entry = main if is_training(main.trial.loader) and not is_training(entry.trial.loader) else entry
     facts = job.measures(entry)
+    if facts.lacks_records:
+        return None
     if not entry.trial.is_probed:
         if (wait := facts.totals.wait_share) is None:
             return None

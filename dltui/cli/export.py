@@ -29,16 +29,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.engine.client.connection import is_recording
+    from dltui.cli.opening import open_session
     from dltui.report.exports import export
-    from dltui.session.reading import Session
-    from dltui.session.store import find_session
 
-    session = Session.load(find_session(arguments.session))
-    for note in session.damage(is_recording(session.folder)):
+    def say(note: str) -> None:
         print(f"dltui: {note}", file=sys.stderr)
-    for path in export(session, arguments.out, arguments.format, arguments.force):
+
+    for path in export(open_session(arguments.session), arguments.out, arguments.format, arguments.force, say):
         print(path)
-        if path.name == "notes.txt":
-            sys.stderr.write(path.read_text())
     return 0

@@ -56,12 +56,12 @@ def _chosen(job: Job, number: str, loader: str | None) -> Entry:
 def run(arguments: argparse.Namespace) -> int:
     from dltui.analysis.forecast import Forecasts, parse_changes
     from dltui.analysis.job import Job
+    from dltui.cli.opening import open_session
     from dltui.model.knobs import show_settings
     from dltui.model.units import number
     from dltui.report.predictions import prediction_fields, prediction_lines
-    from dltui.report.tables import Printer
-    from dltui.session.reading import Session
-    from dltui.session.store import find_session
+    from dltui.report.summary import gap_fields
+    from dltui.report.tables import Printer, print_gaps
 
     first, *rest = arguments.words
     text, words = (first, rest) if "=" not in first or os.path.isdir(first) else ("", arguments.words)
@@ -71,11 +71,13 @@ def run(arguments: argparse.Namespace) -> int:
     options.check_json(arguments.json)
     name, _, trial = text.rpartition(":")
     name, trial = (name, trial) if name and trial.isdecimal() and not os.path.exists(text) else (text, "")
-    job = Job(Session.load(find_session(name or None)).entries())
+    session = open_session(name or None)
+    job, gaps = Job(session.entries()), session.gaps()
     entry = _chosen(job, trial, arguments.loader)
     prediction, totals = Forecasts().model(job, entry).predict(change), job.measures(entry).totals
 
-    options.write_json(arguments.json, {**prediction_fields(prediction), "trial": entry.number})
+    fields = {**prediction_fields(prediction), "trial": entry.number, "gaps": list(map(gap_fields, gaps))}
+    options.write_json(arguments.json, fields)
     out, knobs = Printer(options.report_stream(arguments)), entry.trial.knobs
     now = show_settings({name: knobs[name] for name in ("workers", "prefetch", "step_ms") if name in knobs})
     rate = f"{number(totals.samples / totals.seconds)} samples/s" if totals.calls and totals.ns else ""
@@ -83,4 +85,5 @@ def run(arguments: argparse.Namespace) -> int:
     out.line(" · ".join(filter(None, (f"Trial {entry.number}", whose, now, rate))), "dim")
     for at, line in enumerate(prediction_lines(prediction)):
         out.line(line, "bold" * (at == 0))
+    print_gaps(out, gaps)
     return 0

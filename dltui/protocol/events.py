@@ -4,6 +4,9 @@ Each line of an event log is one of the `Event` types. After its `type` it has `
 started. A `TrialEvent` then has `trial`, which counts from 1 in each log. Other times are in seconds on the same clock,
 unless their names end in `ns`. Memory is in bytes. Measurements cover the time since the last event of their type.
 
+Every line of a log ends with `n`, which counts from 1 in each file, so that a missing line shows. Older logs lack it.
+In a long session, one event may stand for many of its type. Its amounts are then their sums.
+
 A later release may add types and fields, and never changes these. A reader passes over what it does not know.
 """
 
@@ -194,6 +197,8 @@ class Trial(TypedDict):
     cores: NotRequired[float | None]
     level: NotRequired[Level]
     """By default `inside`. At the other levels, one trial stands for all loaders of a rank."""
+    id: NotRequired[int]
+    """The `trial` of its events."""
 
 
 class Output(TypedDict):
@@ -234,7 +239,7 @@ class Reach(TypedDict):
 
 
 GapCause = Literal["disk_full", "storage", "dropped", "budget"]
-"""The disk was full, it hung or failed, a probe dropped what the engine did not take, or the session's share was used."""
+"""The disk was full, or it failed; a probe dropped what the engine did not take; the session's share was used up."""
 
 
 class Gap(TypedDict):

@@ -55,6 +55,8 @@ def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
     is_over = entry.node.closed or entry.node.job_ended
     if is_stalled:
         return _of_a_stall(job, entry)
+    if job.measures(entry).lacks_records:
+        return Answer("unclear", "Too much is missing to say whether the job waits for data")
     state, waiting = state_of(job, entry), waiting_of(job, entry)
     if waiting and (entry.trial.is_probed or state != "unclear"):
         answer = _of_waiting(waiting, is_over)

@@ -7,11 +7,12 @@ from pathlib import Path
 from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
-from dltui.analysis.starvation import WORDS, state_from_outside
+from dltui.analysis.starvation import WORDS, state_of
 from dltui.model import units
 from dltui.report.answer import answer_of
-from dltui.report.tables import Printer, print_diagnosis, print_tuning
+from dltui.report.tables import Printer, print_diagnosis, print_gaps, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
+from dltui.session.engines import is_being_written
 from dltui.session.reading import Entry, Session
 
 _MOST_ROWS = 24
@@ -34,7 +35,7 @@ _HEADERS = (
 )
 
 
-def _row(entry: Entry, ranks: bool, is_slowest: bool) -> list[str]:
+def _row(job: Job, entry: Entry, ranks: bool, is_slowest: bool) -> list[str]:
     trial, totals = entry.trial, entry.trial.totals()
     p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
     return [
@@ -46,11 +47,7 @@ def _row(entry: Entry, ranks: bool, is_slowest: bool) -> list[str]:
         units.number(trial.rate),
         units.number(trial.tokens_per_s),
         units.number(trial.bytes_per_s and trial.bytes_per_s / 1e6),
-        *(
-            ("", "")
-            if trial.is_probed
-            else (units.number(totals.batches_per_s), WORDS[state_from_outside(trial.recent())])
-        ),
+        *(("", "") if trial.is_probed else (units.number(totals.batches_per_s), WORDS[state_of(job, entry)])),
         units.percent(totals.wait_share),
         units.duration(totals.step_ns),
         *map(units.duration, (p50, p99)),
@@ -72,12 +69,13 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
         notes = dict.fromkeys(
             line.text for line in reader.node.log if line.level == "note" and "Tab 5" not in line.text
         )
-        if reader.path == own_log and not reader.node.closed:
+        if reader.path == own_log and not (reader.node.closed or is_being_written(own_log)):
             notes["The engine stopped before the command did, so figures are missing from there on."] = None
         if reader.node.level:
             notes[f"Level: {reader.node.level}. {_without_keys(reader.node.how_to_see_more)}".strip()] = None
         for note in notes:
             out.line(note)
+    print_gaps(out, session.gaps())
     print_tuning(out, next((node.tuning.get("report", []) for node in session.nodes if node.tuning), []))
     if not entries and session.nodes[0].attached:
         return
@@ -95,7 +93,7 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
     shown = sorted(entries, key=lambda entry: entry.number not in marked)[:_MOST_ROWS]
     ranks = len({entry.trial.rank for entry in entries}) > 1
     shown.sort(key=lambda entry: (entry.trial.rank, entry.number))
-    rows = [_row(entry, ranks, entry.number in marked) for entry in shown]
+    rows = [_row(job, entry, ranks, entry.number in marked) for entry in shown]
     out.table(_HEADERS, rows, left=(2, 9, 14), spare=("MB/s", "calls", "p50", "step", "tokens/s", "p99"))
     if len(entries) > len(shown):
         out.line(f"and {len(entries) - len(shown):,} more, in --json or `dltui export`", "dim")

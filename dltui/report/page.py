@@ -9,10 +9,12 @@ from dltui.analysis.attribution import work_shares
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import ratio
 from dltui.analysis.job import Job
+from dltui.analysis.measures import lacks_records
 from dltui.analysis.sweep_ranking import Case, cases_of, ranked, varying_knobs
 from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
+from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
 
@@ -39,6 +41,7 @@ class Chart:
 class Page:
     title: str
     about: str
+    gaps: list[str]
     findings: list[Finding]
     undecided: str
     change: list[str]
@@ -135,7 +138,8 @@ def _charts(entry: Entry) -> list[Chart]:
     return charts
 
 
-def page_of(session: Session) -> Page:
+def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
+    gaps = session.gaps() if gaps is None else gaps
     if not (entries := session.entries()):
         raise UsageError(f"{session.folder.name} has no trial to report on")
     job = Job(entries)
@@ -144,7 +148,11 @@ def page_of(session: Session) -> Page:
     own = [case for case in cases_of(job.trials_of(main)) if case.measured]
     after = _after(own) if own else None
     focus, node = after.measured[-1] if after else main, main.node
-    change = _change(own[0], after) if after else []
+    # Which trial came first, last or fastest cannot be told unless all are known well.
+    is_cut_off = any(gap.touches_figures and gap.end_s is None for gap in gaps)
+    is_known = not (is_cut_off or any(map(lacks_records, job.trials_of(main))))
+    is_known = is_known and not any(each.trial.lost_its_start or each.trial.lost_its_end for each in entries)
+    change = _change(own[0], after) if after and is_known else []
     cases = ranked(entries) if node.mode == "bench" else cases_of(entries)
     swept, ranks = varying_knobs(case.settings for case in cases), len({each.trial.rank for each in entries}) > 1
 
@@ -166,8 +174,9 @@ def page_of(session: Session) -> Page:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(node.started))
     shares = sorted(((name, share) for name, share, _ in work_shares(job.measures(focus))), key=lambda each: -each[1])
     return Page(
-        title=node.command if node.mode == "run" else focus.trial.source,
-        about=" · ".join((started, *facts)),
+        title=node.command if node.mode == "run" and node.command else focus.trial.source,
+        about=session.folder.name if node.lost_its_header else " · ".join((started, *facts)),
+        gaps=list(map(str, gaps)),
         findings=findings,
         undecided="" if findings else focus.trial.error or undecided(focus),
         change=change,

@@ -18,6 +18,7 @@ from dltui.analysis.measures import Measures
 from dltui.analysis.stages import Stage, stages_of
 from dltui.analysis.starvation import state_of
 from dltui.protocol.events import FORMAT
+from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
 from dltui.session.totals import StageTotals, Totals
@@ -120,7 +121,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "source": trial.source,
         "kind": trial.kind,
         "knobs": dict(trial.knobs),
-        "rank": trial.rank,
+        "rank": None if trial.lost_its_start else trial.rank,
         "loader": trial.loader,
         "status": trial.status if trial.is_over else "stopped",
         "error": trial.error,
@@ -130,6 +131,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "samples": totals.samples if trial.is_probed else None,
         "failures": totals.failures if trial.is_probed else None,
         "seconds": totals.span_ns / 1e9 or None,
+        "missing_s": None if trial.lost_its_start or trial.lost_its_end else trial.missing_s,
         "samples_per_s": trial.rate,
         "batches_per_s": totals.batches_per_s,
         "bytes_per_s": trial.bytes_per_s,
@@ -161,10 +163,26 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
     }
 
 
-def summary(session: Session) -> dict[str, Any]:
+def gap_fields(gap: Gap) -> dict[str, Any]:
+    return {**asdict(gap), "text": str(gap)}
+
+
+def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
+    """By default the gaps are those that reading the session has shown."""
     job, forecasts = Job(session.entries()), Forecasts()
+    gaps = session.gaps() if gaps is None else gaps
     trials = [trial_summary(entry, findings_of(entry, job, forecasts), job) for entry in job.entries]
+    for gap in gaps:
+        if gap.end_s is None:
+            for number in gap.trials:
+                trials[number - 1]["missing_s"] = None
     machine = asdict(session.nodes[0].machine)
-    result = {"format": FORMAT, "session": str(session.folder), "machine": machine, "trials": trials}
+    result = {
+        "format": FORMAT,
+        "session": str(session.folder),
+        "machine": dict.fromkeys(machine) if session.nodes[0].lost_its_header else machine,
+        "trials": trials,
+        "gaps": list(map(gap_fields, gaps)),
+    }
     tuning = next((node.tuning for node in session.nodes if node.tuning), None)
     return {**result, "best": tuning.get("best")} if tuning else result

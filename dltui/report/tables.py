@@ -23,6 +23,7 @@ from dltui.model.knobs import show_settings, show_value
 from dltui.model.text import printable
 from dltui.report.predictions import gain_words, line_words
 from dltui.report.summary import reading_figures
+from dltui.session.gaps import Gap
 from dltui.session.reading import Entry
 from dltui.session.totals import Totals, added
 
@@ -177,7 +178,15 @@ def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
         print_diagnosis(out, cases[0].measured[-1], Job(entries))
 
 
+def print_gaps(out: Printer, gaps: Iterable[Gap]) -> None:
+    for gap in gaps:
+        out.line(str(gap), "yellow")
+
+
 def print_failures(out: Printer, entries: Sequence[Entry], swept: list[str]) -> None:
+    """What went wrong in a profile, which has one machine."""
+    if entries:
+        print_gaps(out, entries[0].node.gaps)
     for entry in entries:
         if entry.trial.error:
             own = show_settings({name: settings_of(entry).get(name, "") for name in swept})

@@ -1,57 +1,163 @@
 """Saved states, so that a long session opens and seeks without being read from its start.
 
-They are only a cache: one that is missing, damaged or from another release costs time and nothing else.
+They are only a cache. The engine saves them as it records, and a reader saves those that it found missing.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
+import os
+import shutil
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from dltui.session import fold, lanes, series, state, totals
-from dltui.session.log import open_private
+from dltui.model.secrets import Redactor
+from dltui.session import fold
+from dltui.session.budget import Budget, free_bytes
+from dltui.session.log import learn_secrets, open_private
 from dltui.session.packing import unpack
 from dltui.session.state import Node
-from dltui.session.store import beside
+from dltui.session.store import beside, home, make_private_folder
 
 EVERY_BYTES = 4 << 20
+EDITION = "3"
+"""Change it only when the same log must give another state than before. A new field with a default needs no change."""
+_FIRST_EDITION, _SECOND_EDITION = "4b719f63", "f3080450"
+_READABLE = (EDITION, _SECOND_EDITION, _FIRST_EDITION)
 _MOST_BYTES = 1 << 30
+_TAIL_BYTES = 32
+_MOST_CACHED_LOGS = 16
 
 
-@functools.cache
-def _edition() -> str:
-    """Changes with the code that builds the state."""
-    sources = (Path(module.__file__ or "").read_bytes() for module in (fold, lanes, series, state, totals))
-    return f"{zlib.crc32(b''.join(sources)):08x}"
+class Checkpoint(NamedTuple):
+    offset: int
+    """How far into the log it reaches."""
+    number: int | None
+    """That of the last line before the offset."""
+    node: Node
+
+
+class _File(NamedTuple):
+    offset: int
+    t: int
+    edition: str
+    path: Path
 
 
 def _fields_of(state: object) -> dict[str, object]:
     return {name: value for name, value in vars(state).items() if not name.startswith("_")}
 
 
-def save(log: Path, offset: int, node: Node) -> int:
-    """Returns the size of the state, unpacked."""
-    text = json.dumps(node, default=_fields_of, separators=(",", ":")).encode()
-    folder = beside(log, "checkpoints", "")
+def freeze(node: Node) -> str:
+    """A copy that another thread may save while the state goes on changing."""
+    return json.dumps(node, default=_fields_of, separators=(",", ":"))
+
+
+def bytes_until_next(frozen: str) -> int:
+    """A large state takes long to save, and so is saved less often."""
+    return max(EVERY_BYTES, 4 * len(frozen))
+
+
+def _cache_of(log: Path) -> Path:
+    return home() / "checkpoints" / f"{zlib.crc32(os.fsencode(log.resolve())):08x}"
+
+
+def _folder_to_save_in(log: Path) -> Path:
+    """Nothing is left in a session that is read-only or another user's, even by root."""
+    if log.stat().st_uid == os.getuid() and os.access(log.parent, os.W_OK):
+        own = beside(log, "checkpoints", "")
+        own.mkdir(mode=0o700, exist_ok=True)
+        if os.access(own, os.W_OK) and not own.is_symlink():
+            return own
+    cache = _cache_of(log)
+    make_private_folder(cache)
+    others = sorted(set(cache.parent.iterdir()) - {cache}, key=os.path.getmtime, reverse=True)
+    for oldest in others[_MOST_CACHED_LOGS:]:
+        shutil.rmtree(oldest, ignore_errors=True)
+    return cache
+
+
+def _files_in(folder: Path) -> Iterator[_File]:
     with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        with open(folder / f"{_edition()}-{offset}-{int(node.t) + 1}.z", "wb", opener=open_private) as file:
-            file.write(zlib.compress(text, 1))
-    return len(text)
+        for path in folder.glob("*-*-*.z"):
+            with contextlib.suppress(ValueError):
+                edition, offset, t = path.stem.split("-")
+                yield _File(int(offset), int(t), edition, path)
 
 
-def load(log: Path, until: float, after_offset: int = 0) -> tuple[int, Node] | None:
-    """The last state before the time `until`, and the offset in the log that it reaches."""
-    found, size = [], log.stat().st_size
-    for file in beside(log, "checkpoints", "").glob(f"{_edition()}-*-*.z"):
-        with contextlib.suppress(ValueError):
-            offset, t = map(int, file.stem.split("-")[1:])
-            if t <= until and after_offset < offset <= size:
-                found.append((offset, file))
-    for offset, file in sorted(found, reverse=True):
-        with contextlib.suppress(OSError, zlib.error, RecursionError, *fold.MALFORMED):
-            return offset, unpack(Node, json.loads(zlib.decompressobj().decompress(file.read_bytes(), _MOST_BYTES)))
+def _tail(log: Path, offset: int) -> str:
+    """The bytes before an offset. They tell whether a log is still the one that a checkpoint was made from."""
+    with log.open("rb") as file:
+        file.seek(max(0, offset - _TAIL_BYTES))
+        return file.read(min(offset, _TAIL_BYTES)).hex()
+
+
+def _make_room(folder: Path, room: int) -> None:
+    """Those that no reader of this release can use go first, and then those that lie closest to another."""
+    files = []
+    for file in sorted(_files_in(folder)):
+        if file.edition in _READABLE:
+            files.append(file)
+        else:
+            file.path.unlink(missing_ok=True)
+    used = sum(file.path.stat().st_size for file in files)
+    while used > room and files:
+        starts = [0, *(file.offset for file in files)]
+        crowded = min(range(len(files) - 1), key=lambda at: starts[at + 2] - starts[at], default=0)
+        path = files.pop(crowded).path
+        used -= path.stat().st_size
+        path.unlink()
+
+
+def save(log: Path, offset: int, number: int | None, frozen: str, redact: Redactor) -> None:
+    """The log must have been written as far as `offset`. If there is no room, nothing is saved."""
+    state = redact.everything_in(json.loads(frozen))
+    with contextlib.suppress(OSError):
+        whole = {"tail": _tail(log, offset), "number": number, "node": state}
+        data = zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
+        folder = _folder_to_save_in(log)
+        room = Budget.of(free_bytes(folder)).checkpoints
+        if len(data) <= room:
+            _make_room(folder, room - len(data))
+            path = folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z"
+            path.unlink(missing_ok=True)
+            with open(path, "xb", opener=open_private) as file:
+                file.write(data)
+
+
+def _in_todays_form(stored: dict[str, Any], edition: str) -> dict[str, Any]:
+    if edition == EDITION:
+        return stored
+    if edition == _FIRST_EDITION:
+        stored["charts"] = stored.pop("lanes")
+        for trial in stored["trials"]:
+            trial["sample_faults"] = trial.pop("hazards")
+    return {"tail": b"}\n".hex(), "number": None, "node": stored}
+
+
+def _read(log: Path, file: _File, redact: Redactor) -> Checkpoint:
+    text = zlib.decompressobj().decompress(file.path.read_bytes(), _MOST_BYTES)
+    whole = _in_todays_form(json.loads(text), file.edition)
+    if not _tail(log, file.offset).endswith(whole["tail"]):
+        raise ValueError("the log has changed")
+    state = whole["node"]
+    for named in (state, *state["trials"]):
+        learn_secrets(named, redact)
+    node = unpack(Node, redact.everything_in(state))
+    was_damaged = any(gap.cause == "damage" for gap in node.gaps)
+    if was_damaged and log.stat().st_mtime > file.path.stat().st_mtime:
+        raise ValueError("the log may have been restored")
+    return Checkpoint(file.offset, unpack(int | None, whole["number"]), node)
+
+
+def load(log: Path, until: float, offsets: range, redact: Redactor) -> Checkpoint | None:
+    """The last state before the time `until` that reaches one of these offsets."""
+    files = [*_files_in(beside(log, "checkpoints", "")), *_files_in(_cache_of(log))]
+    for file in sorted(files, reverse=True):
+        if file.edition in _READABLE and file.t <= until and file.offset in offsets and file.path.is_file():
+            with contextlib.suppress(OSError, zlib.error, RecursionError, *fold.MALFORMED):
+                return _read(log, file, redact)
     return None

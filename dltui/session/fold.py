@@ -13,7 +13,8 @@ from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
-from dltui.session.gaps import Gap, add_gap
+from dltui.session import losses
+from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.log import Line
 from dltui.session.packing import unpack
@@ -72,17 +73,19 @@ def apply(node: Node, line: Line) -> None:
         case "reach":
             node.level, node.how_to_see_more = unpack(str, event["level"]), unpack(str, event["more"])
         case "gap":
-            records = unpack(int | None, event["records"])
-            add_gap(node.gaps, Gap(str(event["what"]), str(event["cause"]), float(event["since"]), t, records))
+            since, records = float(event["since"]), unpack(int | None, event["records"])
+            losses.note_recorded_gap(node, Gap(str(event["what"]), str(event["cause"]), since, t, records), since, t)
         case "closed":
             node.job_ended = unpack(bool, event.get("job_ended", False))
             node.refusal = unpack(str | None, event.get("refusal"))
             node.exit_status = unpack(int | None, event.get("exit_status"))
             node.closed, node.activity = True, ""
+            losses.end_lost_trials(node)
         case _:
             if line.get("trial", 1) < 1:
                 raise IndexError(line["trial"])
             if "trial" in line:
+                losses.add_lost_trials(node, line["trial"])
                 _apply_to_trial(node, node.trials[line["trial"] - 1], event, t)
     node.t = max(node.t, t)
 
@@ -146,6 +149,9 @@ def _session(node: Node, event: events.Session) -> None:
 
 
 def _trial(node: Node, event: events.Trial, t: float) -> None:
+    losses.add_lost_trials(node, event.get("id", 0) - 1)
+    if node.mode != "run":  # a profile runs one trial at a time
+        losses.end_lost_trials(node)
     trial = Trial(
         id=len(node.trials) + 1,
         began=t,
@@ -179,6 +185,7 @@ def _notice(node: Node, event: events.Notice, t: float) -> None:
     level = "error" if event.get("error") else "note"
     _add_lines(node, t, level, [event["text"]])
     node.notice = LogLine(t, level, event["text"])
+    losses.note_notice(node, event["text"], t)
 
 
 def _system(node: Node, event: events.System, t: float) -> None:
@@ -209,6 +216,8 @@ def _described(trial: Trial, event: events.Described) -> None:
 def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     latency = Histogram.unpack(event["latency"])
     trial.calls_kept += int(event["kept"])
+    losses.settle_lost_calls(trial, event["since"], event["warmup"])
+    trial.report_s = float(event["ns"]) / 1e9
     if latency.count:
         trial.last_call, trial.waiting_since, trial.stepping_since, trial.stacks = t, None, None, {}
     if event["warmup"]:
@@ -238,6 +247,7 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
 
 def _batches(node: Node, trial: Trial, event: events.Batches, t: float) -> None:
     count, seconds = int(event["count"]), t - event["since"]
+    losses.settle_lost_calls(trial, event["since"], is_warmup=False)
     trial.last_call = t
     if not count or t > (trial.waiting_since or trial.stepping_since or 0):  # the last ones before a stall come late
         trial.waiting_since, trial.stepping_since, trial.stacks = None, None, {}

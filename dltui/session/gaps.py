@@ -17,7 +17,7 @@ _WHAT = {
 _WHY = {
     "damage": "{file} is damaged",
     "missing": "{file} is gone",
-    "cut_off": "the recording was cut off",
+    "cut_off": "{file} is cut off",
     "disk_full": "the disk was full",
     "storage": "the storage did not take them",
     "dropped": "the engine fell behind, and they were dropped",
@@ -52,7 +52,7 @@ class Gap:
             start, end = units.clock(self.start_s), units.clock(self.end_s)
             text += f" at {start}" if start == end else f" from {start} to {end}"
         if self.records:
-            text += f" ({self.records:,} in all)"
+            text += f" ({units.plural(self.records, 'record')})"
         return f"{text}: {_WHY.get(self.cause, self.cause).replace('{file}', self.file)}."
 
 

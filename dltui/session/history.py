@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -10,8 +11,11 @@ from typing import cast
 
 from dltui.protocol import events
 from dltui.session.fold import MALFORMED
-from dltui.session.log import Line, LogReader, SalvagingReader
-from dltui.session.reading import Entry, NodeReader, Session
+from dltui.session.gaps import Gap, add_gap
+from dltui.session.log import Line, LogReader, unframe
+from dltui.session.node_reader import NodeReader, without_secrets
+from dltui.session.reading import Entry, Session
+from dltui.session.recent import parts_by_log
 from dltui.session.state import Node, Trial
 from dltui.session.store import beside
 
@@ -33,38 +37,75 @@ def _by_node(session: Session) -> Iterator[tuple[NodeReader, dict[int, Entry]]]:
         yield reader, {entry.trial.id: entry for entry in entries if entry.node is reader.node}
 
 
+def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list[tuple[Line, LogReader]]]:
+    """Where to leave the event log, and the lines that follow. A running engine soon removes them, so they are held."""
+    folder = reader.path.parent
+    while parts := parts_by_log(folder, os.listdir(folder)).get(reader.path.name):
+        sources = [LogReader(parts[0].path), *(LogReader(part.path, part.merged_bytes, None) for part in parts[1:])]
+        with contextlib.suppress(FileNotFoundError):
+            return parts[0].offset, [(line, source) for source in sources for line in source.read(kinds)]
+    return reader.path.stat().st_size, []
+
+
+def _lines_read_by(reader: NodeReader, kinds: tuple[str, ...] = ()) -> Iterator[tuple[Line, LogReader]]:
+    """The lines that are in a reader's state once more, each with its source."""
+    offset, recent = _recent_lines(reader, kinds) if reader.part else (reader.log_offset, [])
+    log = LogReader(reader.path)
+    for lines in (((line, log) for line in log.read(kinds, offset)), recent):
+        for line, source in lines:
+            if isinstance(line.get("t"), (int, float)) and line["t"] <= reader.node.t:
+                yield line, source
+
+
 def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, float, events.Event]]:
     """Events of these types, with the trial and the time of each, as far as the session has been read."""
     for reader, entries in _by_node(session):
-        for event in LogReader(reader.path).read(kinds, reader.offset):
-            yield entries.get(event.get("trial", 0)), event["t"], cast(events.Event, event)
+        for line, _ in _lines_read_by(reader, kinds):
+            entry = entries.get(line.get("trial", 0))
+            if entry or "trial" not in line:
+                yield entry, line["t"], cast(events.Event, without_secrets(line, session.redact))
 
 
 def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial | None]]:
     """A node's state after each event, with the trial that the event is about."""
     reader = next(reader for reader in session.readers if reader.node is node)
-    again = NodeReader(reader.path)
-    for event in again.events():
-        if again.offset > reader.offset:
-            return
-        yield again.node, again.node.trials[event["trial"] - 1] if "trial" in event else None
-
-
-def _lines_of(log: SalvagingReader, kind: str) -> Iterator[Line]:
-    return log.read(kind) if log.path.is_file() else iter(())
-
-
-def _calls_in(log: SalvagingReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
-    left = {number: entry.trial.calls_kept for number, entry in entries.items()}
-    for line in cast(Iterator[events.SingleCalls], _lines_of(log, "calls")):
+    again = NodeReader(reader.path, session.redact)
+    for line, source in _lines_read_by(reader):
         try:
+            again.apply(line, source)
+        except MALFORMED:
+            source.bad_lines += 1
+            continue
+        if len(again.node.trials) > len(node.trials):
+            return
+        yield again.node, again.node.trials[line["trial"] - 1] if "trial" in line else None
+
+
+def _calls_log(reader: NodeReader) -> LogReader:
+    return LogReader(beside(reader.path, "calls"))
+
+
+def _lines_of(log: LogReader, *kinds: str) -> Iterator[Line]:
+    return log.read(kinds) if log.path.is_file() else iter(())
+
+
+def _calls_in(log: LogReader, reader: NodeReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
+    left = {number: entry.trial.calls_kept for number, entry in entries.items()}
+    # A gap in the event log may have held the counts of calls that this log still has.
+    uncounted = {number for gap in reader.node.gaps for number in gap.trials}
+    for line in cast(Iterator[events.SingleCalls], _lines_of(log)):
+        try:
+            if line["type"] != "calls":
+                continue
             columns = line["gaps"], line["ns"], line["samples"]
-            # A running session has gone on since it was read; its calls are cut to match the summary.
-            kept = min(left.get(line["trial"], 0), *map(len, columns))
+            kept = min(map(len, columns))
+            if line["trial"] not in uncounted:
+                # A running session has gone on since it was read; its calls are cut to match the summary.
+                kept = min(kept, left.get(line["trial"], 0))
             gaps, ns, samples = (list(map(int, column[:kept])) for column in columns)
             run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
         except MALFORMED:
-            log.damaged_lines += 1
+            log.bad_lines += 1
             continue
         if kept:
             left[line["trial"]] -= kept
@@ -73,32 +114,54 @@ def _calls_in(log: SalvagingReader, entries: dict[int, Entry]) -> Iterator[tuple
 
 def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:
     for reader, entries in _by_node(session):
-        yield from _calls_in(SalvagingReader(beside(reader.path, "calls")), entries)
-
-
-def damage_to_calls(session: Session) -> list[str]:
-    """What the user should know about the logs of single calls. It reads them whole."""
-    notes = []
-    for reader, entries in _by_node(session):
-        log, kept = SalvagingReader(beside(reader.path, "calls")), sum(e.trial.calls_kept for e in entries.values())
-        lost = kept - sum(len(run.ns) for _, run in _calls_in(log, entries))
-        if lost or log.damaged_lines:
-            state = "missing" if not log.path.is_file() else "damaged" if log.damaged_lines else "cut off"
-            loss = (
-                f"{lost:,} of its {kept:,} single calls are lost. The rest were read, "
-                "and the counts and percentiles cover them all."
-                if lost
-                else "a part of the trace is lost. Every single call was read."
-            )
-            notes.append(f"{log.path.name} is {state}: {loss}")
-    return notes
+        yield from _calls_in(_calls_log(reader), reader, entries)
 
 
 def timeline_of(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
     """What workers and threads did: trial, track, name, start and length."""
+    redact = session.redact
     for reader, entries in _by_node(session):
-        lines = _lines_of(SalvagingReader(beside(reader.path, "calls")), "timeline")
-        for line in cast(Iterator[events.Timeline], lines):
+        for line in cast(Iterator[events.Timeline], _lines_of(_calls_log(reader), "timeline")):
             with contextlib.suppress(*MALFORMED):
                 for track, name, start, ns in line["slices"]:
-                    yield entries[line["trial"]], str(track), str(name), int(start), int(ns)
+                    yield entries[line["trial"]], redact(str(track)), redact(str(name)), int(start), int(ns)
+
+
+def _gaps_in_calls(reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
+    log = _calls_log(reader)
+    lost = sum(entry.trial.calls_kept for entry in entries.values())
+    lost -= sum(len(run.ns) for _, run in _calls_in(log, reader, entries))
+    if log.bad_lines or log.skipped_numbers:
+        if lost > 0:
+            return [Gap("calls", "damage", records=lost, file=log.path.name)]
+        return [Gap("trace", "damage", file=log.path.name)]
+    if lost > 0:
+        return [Gap("calls", "cut_off" if log.path.is_file() else "missing", records=lost, file=log.path.name)]
+    return []
+
+
+def _time_of(line: bytes) -> float | None:
+    t = (unframe(line) or {}).get("t")
+    return t if isinstance(t, (int, float)) else None
+
+
+def _gaps_behind_checkpoint(reader: NodeReader) -> list[Gap]:
+    """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
+    log, before = LogReader(reader.path), b""
+    gaps: list[Gap] = []
+    for line in log.whole_lines(reader.skipped_bytes):
+        if log.bad_lines:
+            add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, _time_of(line), file=reader.path.name))
+        log.bad_lines, before = 0, line
+    if log.bad_lines:
+        add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=reader.path.name))
+    known = {gap.end_s for gap in reader.node.gaps}
+    return [gap for gap in gaps if gap.end_s not in known]
+
+
+def all_gaps(session: Session) -> list[Gap]:
+    """The session's gaps, and those that only its single events and calls have. It reads every log whole."""
+    gaps = session.gaps()
+    for reader, entries in _by_node(session):
+        gaps += _gaps_behind_checkpoint(reader) + _gaps_in_calls(reader, entries)
+    return gaps

@@ -6,12 +6,12 @@ import contextlib
 import json
 import math
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dltui.model.secrets import Redactor
 from dltui.protocol.wire import encode
 
 Line = dict[str, Any]
@@ -19,7 +19,7 @@ Line = dict[str, Any]
 
 MAX_LINE_BYTES = 64 << 20
 _TAIL_BYTES = 1 << 16
-_LINE_START = re.compile(rb'[0-9a-f]{8} \{"type":')
+_LINE_START = b' {"type":'
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # NaN and Infinity are no measurements
 
 
@@ -28,16 +28,21 @@ def frame(event: Mapping[str, object]) -> bytes:
     return b"%08x %b" % (zlib.crc32(line), line)
 
 
-def unframe(line: bytes) -> Line | None:
-    """The event on a whole line, or None if the line is damaged."""
-    body = line[9:]
-    if line[:9] != b"%08x " % zlib.crc32(body):
-        return None
+def _is_whole(line: bytes) -> bool:
+    return line[:9] == b"%08x " % zlib.crc32(line[9:])
+
+
+def _decoded(line: bytes) -> Line | None:
     try:
-        event = _DECODER.decode(body.decode())
+        event = _DECODER.decode(line[9:].decode())
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
+
+
+def unframe(line: bytes) -> Line | None:
+    """The event on a whole line, or None if the line is damaged."""
+    return _decoded(line) if _is_whole(line) else None
 
 
 def last_event(path: Path) -> Line:
@@ -52,84 +57,93 @@ def open_private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+class Redacted(dict[str, Any]):
+    """A line whose secrets are hidden. Only `redacted` makes one."""
+
+
+def redacted(event: Mapping[str, Any], redact: Redactor) -> Redacted:
+    if isinstance(event, Redacted):
+        return event
+    return Redacted(redact.everything_in(dict(event)), type=event["type"])
+
+
+def learn_secrets(fields: Mapping[str, Any], redact: Redactor) -> None:
+    """A secret that a stored command or setting gives away is from then on hidden wherever it appears."""
+    if "command" in fields:
+        redact.command(fields["command"].split(" "))
+    if "knobs" in fields:
+        redact.learn(fields["knobs"])
+
+
 class LogWriter:
-    def __init__(self, path: Path) -> None:
-        self.descriptor = open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self._pending = bytearray()
-        self.written = self._synced = 0
+    """Turns events into the lines of one log. All that is recorded comes through here, and so is redacted."""
 
-    @property
-    def backlog(self) -> int:
-        return len(self._pending)
+    def __init__(self, redact: Redactor) -> None:
+        self.size = 0
+        """The bytes of all its lines so far."""
+        self.lines = 0
+        self._redact = redact
+        self._pending: list[bytes] = []
 
-    def append(self, event: Mapping[str, object]) -> None:
-        self._pending += frame(event)
+    def append(self, event: Mapping[str, Any]) -> None:
+        self.lines += 1
+        line = frame({**redacted(event, self._redact), "n": self.lines})
+        self._pending.append(line)
+        self.size += len(line)
 
-    def flush(self) -> None:
-        """Raises OSError on a full disk. What was not written stays, so a later flush mends a torn line."""
-        while self._pending:
-            done = os.write(self.descriptor, self._pending)
-            del self._pending[:done]
-            self.written += done
-
-    def sync(self) -> None:
-        if self._synced != self.written:
-            self._synced = self.written
-            with contextlib.suppress(OSError):
-                os.fsync(self.descriptor)
-
-    def close(self) -> None:
-        os.close(self.descriptor)
+    def take(self) -> bytes:
+        """The lines since the last call."""
+        data, self._pending = b"".join(self._pending), []
+        return data
 
 
 class LogReader:
-    """Reads on from where it stopped. It ends for good at damage; a torn last line may yet be completed."""
+    """Reads on from where it stopped, and past damage. A torn last line is left, as it may yet be completed."""
 
-    def __init__(self, path: Path, offset: int = 0) -> None:
+    def __init__(self, path: Path, offset: int = 0, number: int | None = 0) -> None:
         self.path = path
         self.offset = offset
-        self.damaged = False
-        self.torn = False
+        self.number = number
+        """The highest number that a line has had, or None if it is not known what came before `offset`."""
+        self.bad_lines = 0
+        self.skipped_numbers = 0
+        """These two tell of what is lost. Whoever has accounted for that sets them back to 0."""
 
-    def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Line]:
-        """With `kinds`, other types of event are passed over unread."""
-        starts = tuple(b'{"type":"%b"' % kind.encode() for kind in kinds)
-        if self.damaged:
-            return
+    def whole_lines(self, until_offset: float = math.inf) -> Iterator[bytes]:
         # Opened anew each time, which is what makes NFS show another machine's appends.
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            self.torn = False
             while self.offset < until_offset and (line := file.readline(MAX_LINE_BYTES)):
                 if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
-                    self.torn = True
-                    return
-                if starts and not line.startswith(starts, 9):
-                    self.offset += len(line)
-                    continue
-                event = unframe(line)
-                if event is None:
-                    self.damaged = True
                     return
                 self.offset += len(line)
-                yield event
-
-
-class SalvagingReader:
-    """For a log whose lines do not depend on each other: it goes on after damage."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.damaged_lines = 0
-
-    def read(self, kind: str | None = None) -> Iterator[Line]:
-        """A torn last line is not damage, as an engine may be writing it."""
-        wanted = b'{"type":"%b"' % kind.encode() if kind else b""
-        with self.path.open("rb") as file:
-            while line := file.readline(MAX_LINE_BYTES):
-                if line[:9] != b"%08x " % zlib.crc32(line[9:]):
-                    self.damaged_lines += line.endswith(b"\n")
+                if not _is_whole(line):
+                    self.bad_lines += 1
                     # Damage to a line's end joins it to the next line, which is whole.
-                    line = line[max((start.start() for start in _LINE_START.finditer(line)), default=0) :]
-                if line.startswith(wanted, 9) and (event := unframe(line)):
-                    yield event
+                    line = line[max(0, line.rfind(_LINE_START) - 8) :]
+                    if not _is_whole(line):
+                        continue
+                yield line
+
+    def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Line]:
+        """With `kinds`, other types of event are passed over unread, and the lines' numbers are not checked."""
+        starts = tuple(b'{"type":"%b"' % kind.encode() for kind in kinds)
+        for line in self.whole_lines(until_offset):
+            if starts and not line.startswith(starts, 9):
+                continue
+            event = _decoded(line)
+            if event is None:
+                self.bad_lines += 1
+                continue
+            if not starts:
+                self._check_number(event.get("n"))
+            yield event
+
+    def _check_number(self, number: object) -> None:
+        if not isinstance(number, int):
+            return
+        if self.number is None:
+            self.number = number
+        elif number > self.number:
+            self.skipped_numbers += number - self.number - 1
+            self.number = number

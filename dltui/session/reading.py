@@ -3,69 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dltui.model.errors import UsageError
-from dltui.session import checkpoints, fold
+from dltui.model.secrets import Redactor
+from dltui.session.engines import full_disk_mark, is_being_written
 from dltui.session.gaps import Gap
-from dltui.session.log import Line, LogReader
+from dltui.session.node_reader import NodeReader
+from dltui.session.recent import Part, parts_by_log
 from dltui.session.state import Node, Trial
 from dltui.session.store import event_logs
 
-
-class NodeReader:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.size = 0
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self.node = Node()
-        self._log = LogReader(self.path)
-        self._ahead: Line | None = None
-        self.offset = 0
-        """The end of the last event that is in the state."""
-
-    @property
-    def damaged(self) -> bool:
-        return self._log.damaged
-
-    @property
-    def torn(self) -> bool:
-        return self._log.torn
-
-    def events(self, until: float = math.inf) -> Iterator[Line]:
-        """Fold what has not been read yet, yielding each event once it is in the state."""
-        ahead, self._ahead = self._ahead, None
-        for source in ([ahead] if ahead else [], self._log.read()):
-            for event in source:
-                try:
-                    if event["t"] > until and self.node.mode:
-                        self._ahead = event
-                        return
-                    fold.apply(self.node, event)
-                except fold.NewerFormat:
-                    raise
-                except fold.MALFORMED:
-                    self._log.damaged = True
-                    return
-                self.offset = self._log.offset
-                yield event
-
-    def read(self, until: float = math.inf, deadline: float = math.inf) -> bool:
-        """Whether it got there before the deadline."""
-        if until < self.node.t:
-            self._rewind()
-        self.size = self.path.stat().st_size
-        far = self.size - self._log.offset > checkpoints.EVERY_BYTES and until - self.node.t > 30
-        if far and not self.damaged and (saved := checkpoints.load(self.path, until, self._log.offset)):
-            self._rewind()
-            self.offset, self.node = saved
-            self._log.offset = self.offset
-        return all(time.monotonic() < deadline for _ in self.events(until))
+_OF_A_MACHINE = re.compile(r"(?:events|calls)-(\d{3})\.log")
+_PROGRESS_EVERY_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -75,34 +30,62 @@ class Entry:
     number: int
     trial: Trial
     node: Node
+    lacks_peers: bool = False
+    """Whether much is missing of the job's other ranks, which this one may wait for."""
 
 
 class Session:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.readers: list[NodeReader] = []
+        self.redact = Redactor()
+        self.parts: dict[str, list[Part]] = {}
+        """The recent parts of each event log, by its name."""
+        self._lost_logs: list[str] = []
+        self._full_disks: set[str] = set()
+        """The logs that their engine could not finish for want of space."""
 
     @classmethod
-    def load(cls, folder: Path) -> Session:
-        """As far as it has been written."""
+    def load(cls, folder: Path, on_progress: Callable[[float], object] | None = None) -> Session:
+        """As far as it has been written. If that takes long, `on_progress` is told what share has been read."""
         session = cls(folder)
-        session.read()
+        while not session.read(patience_s=_PROGRESS_EVERY_S):
+            if on_progress:
+                on_progress(session.share_read)
         if not session.readers:
             raise UsageError(f"{folder} has been removed")
         if not session.nodes:
-            raise UsageError(f"{folder} holds nothing that can be read: its log is empty or damaged at the start")
+            raise UsageError(f"{folder} holds nothing that can be read: its log is empty or damaged throughout")
         return session
 
     def read(self, until: float = math.inf, patience_s: float = math.inf) -> bool:
         """Catch up with the logs. Returns whether that was done within `patience_s`."""
-        known = {reader.path for reader in self.readers}
         try:
-            self.readers += [NodeReader(path) for path in event_logs(self.folder) if path not in known]
-            share = patience_s / max(1, len(self.readers))
-            done = [reader.read(until, time.monotonic() + share) for reader in self.readers]
+            while True:
+                self._list_files()
+                if self._read_each(until, patience_s / max(1, len(self.readers))):
+                    return True
+                if patience_s < math.inf:
+                    return False
         except OSError as error:
             raise UsageError(f"cannot read {error.filename or self.folder}: {error.strerror}") from None
+
+    def _read_each(self, until: float, patience_s: float) -> bool:
+        done = [
+            reader.read(self.parts.get(reader.path.name, []), until, time.monotonic() + patience_s)
+            for reader in self.readers
+        ]
         return all(done)
+
+    def _list_files(self) -> None:
+        logs, known = event_logs(self.folder), {reader.path for reader in self.readers}
+        self.readers += [NodeReader(path, self.redact) for path in logs if path not in known]
+        names = set(os.listdir(self.folder) if logs else ())
+        self.parts = parts_by_log(self.folder, names)
+        self._full_disks = {log.name for log in logs if full_disk_mark(log).name in names}
+        # Machines take their numbers from 0 up.
+        last = max((int(found[1]) for found in map(_OF_A_MACHINE.fullmatch, names) if found), default=-1)
+        self._lost_logs = sorted({f"events-{number:03}.log" for number in range(last + 1)} - names)
 
     @property
     def nodes(self) -> list[Node]:
@@ -112,25 +95,49 @@ class Session:
     def closed(self) -> bool:
         return bool(self.nodes) and all(node.closed for node in self.nodes)
 
-    def entries(self) -> list[Entry]:
-        pairs = ((trial, node) for node in self.nodes for trial in node.trials)
-        return [Entry(number, trial, node) for number, (trial, node) in enumerate(pairs, 1)]
-
     @property
     def share_read(self) -> float:
         """How much of the logs has been read, as of the last `read`."""
         size = sum(reader.size for reader in self.readers)
-        return min(1.0, sum(reader.offset for reader in self.readers) / size) if size else 1.0
+        return min(1.0, sum(reader.log_offset for reader in self.readers) / size) if size else 1.0
 
-    def gaps(self, running: bool = False) -> list[Gap]:
-        return [gap for node in self.nodes for gap in node.gaps]
+    def entries(self) -> list[Entry]:
+        pairs = [(trial, node) for node in self.nodes for trial in node.trials]
+        lacks_a_machine = bool(self._lost_logs) or any(r.ends_in_damage and not r.node.mode for r in self.readers)
+        latest = {trial.loader_key: trial for trial, node in pairs if node.gaps and node.mode == "run"}
+        lacks_a_rank = lacks_a_machine or any(trial.lost_its_start for trial in latest.values())
+        in_doubt = {trial.loader for trial in latest.values() if trial.is_in_doubt}
+        return [
+            Entry(number, trial, node, node.mode == "run" and (lacks_a_rank or trial.loader in in_doubt))
+            for number, (trial, node) in enumerate(pairs, 1)
+        ]
+
+    def gaps(self, running: bool | None = None) -> list[Gap]:
+        """What is missing, with trials by their number in the whole session.
+
+        A log that is still being written is not cut off. Without `running`, the session's files are asked about that.
+        """
+        found = [Gap("measurements", "missing", file=name) for name in self._lost_logs]
+        before = 0
+        for reader in self.readers:
+            own = list(reader.node.gaps)
+            if not reader.node.closed and not (is_being_written(reader.path) if running is None else running):
+                own.append(_cut_off(reader, self._full_disks))
+            for gap in own:
+                numbers = [before + number for number in gap.trials]
+                found.append(replace(gap, trials=numbers, file=gap.file or reader.path.name))
+            before += len(reader.node.trials)
+        return found
 
     def damage(self, running: bool = False) -> list[str]:
-        """What the user should know about the logs. While an engine runs, a torn line is only half written."""
-        notes = [str(gap) for gap in self.gaps(running)]
-        for reader in self.readers:
-            if reader.damaged:
-                notes.append(f"{reader.path.name} is damaged after {reader.node.t:.1f} s; it was read up to there.")
-            elif not running and (reader.torn or not reader.node.closed):
-                notes.append(f"The recording was cut off after {reader.node.t:.1f} s; it was read up to there.")
-        return notes
+        return list(map(str, self.gaps(running)))
+
+
+def _cut_off(reader: NodeReader, full_disks: set[str]) -> Gap:
+    cause = "cut_off"
+    if reader.ends_in_damage:
+        cause = "damage"
+    elif reader.path.name in full_disks:
+        cause = "disk_full"
+    under_way = [trial.id for trial in reader.node.trials if not trial.is_over]
+    return Gap("measurements", cause, reader.node.t, trials=under_way)

@@ -15,6 +15,7 @@ from dltui.session.totals import Totals, added
 ENDED = ("done", "stopped", "failed")
 _PERIOD_NS = 120 * 10**9
 _YOUNG_S = 15
+_MOST_UNKNOWN = 0.1
 
 
 def is_training(loader_name: str) -> bool:
@@ -151,6 +152,13 @@ class Trial:
     stacks: dict[str, list[str]] = field(default_factory=dict)
     sample_faults: dict[str, HazardFacts] = field(default_factory=dict)
     """What the probe saw of the samples themselves, such as duplicates."""
+    report_s: float = 0
+    """The time that its last report of calls covered."""
+    lost_lines_until: float | None = None
+    """The end of a gap in the log, until a report of calls has shown whether calls were lost in it."""
+    lost_its_start: bool = False
+    """Then its source, rank and settings are unknown."""
+    lost_its_end: bool = False
 
     @property
     def loader_key(self) -> str:
@@ -183,6 +191,26 @@ class Trial:
     def tokens_per_s(self) -> float | None:
         each = self.totals().tokens_per_sample
         return each and self.rate and each * self.rate
+
+    @property
+    def unsettled_s(self) -> float:
+        """The time before the end of a gap of which no calls are known."""
+        if self.lost_lines_until is None or not self.is_probed:
+            return 0
+        known_until = max(self.last_call or self.began, self.measuring_since or 0)
+        return max(0.0, self.lost_lines_until - known_until)
+
+    @property
+    def missing_s(self) -> float:
+        """The time whose calls may be missing. It is no part of any rate."""
+        return self.totals().missing_ns / 1e9 + self.unsettled_s
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether so much of its last minutes is missing that what is left cannot stand for them."""
+        recent = self.recent()
+        unknown_ns = max(recent.missing_ns + self.unsettled_s * 1e9, recent.doubtful_ns)
+        return self.lost_its_start or unknown_ns > _MOST_UNKNOWN * recent.span_ns
 
     def declared_knobs(self) -> tuple[Knob, ...]:
         return tuple(map(Knob.unpack, self.declared))
@@ -251,6 +279,8 @@ class Node:
     how_to_see_more: str = ""
     job_ended: bool = False
     gaps: list[Gap] = field(default_factory=list)
+    lost_its_header: bool = False
+    """Then its machine and its command are unknown."""
 
     @property
     def is_calm(self) -> bool:

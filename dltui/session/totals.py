@@ -93,6 +93,10 @@ class Totals:
     """In place of `order`, where batches tell no indices."""
     epochs: Tally = field(default_factory=Tally)
     epoch_starts: Tally = field(default_factory=Tally)
+    missing_ns: float = 0
+    """The time whose calls were lost. It is no part of `ns`."""
+    doubtful_ns: float = 0
+    """The time of which any other figure may have been lost."""
 
     def count(self, name: CounterName) -> float:
         return self.counts.get(name, 0)

@@ -78,10 +78,11 @@ class Simulation:
                 record("queues", trial, warmup=False, queues=queues)
                 record("usage", trial, since=since, levels={"memory": 2e9}, **usage)
             self.recorder.flush()
+            self.recorder.wait_until_written()
         return self
 
     def close(self):
         for trial in self.waits:
             self.record("end", trial, status="done")
         self.recorder.record({"type": "closed", "exit_status": 0})
-        self.recorder.close()
+        self.recorder.close(patience_s=60)

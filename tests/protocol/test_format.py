@@ -20,14 +20,15 @@ from dltui.session.store import list_sessions
 
 FIXTURES = [TESTS / "data" / name for name in ("format-1", "format-1-job", "format-1-pipeline")]
 ADDED_LATER, ADDED_FIELDS = (
-    {"setup", "opening", "position", "batches", "reach", "lanes"},
-    {"steps", "gpu_busy", "step_since", "attached", "level", "job_ended"},
+    {"setup", "opening", "position", "batches", "reach", "lanes", "gap"},
+    {"steps", "gpu_busy", "step_since", "attached", "level", "job_ended", "id"},
 )
 needs_not_required = pytest.mark.skipif(sys.version_info < (3, 11), reason="typing.NotRequired came with 3.11")
 
 
 def lines_of(folders, log="events-000.log"):
-    return [line for folder in folders for line in LogReader(folder / log).read()]
+    lines = [line for folder in folders for line in LogReader(folder / log).read()]
+    return [{name: value for name, value in line.items() if name != "n"} for line in lines]
 
 
 def hints_of(declared):
@@ -82,7 +83,7 @@ def assert_holds(found, expected):
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.name)
 def test_a_session_of_the_first_release_opens_whole_and_exports(fixture):
     session = Session.load(fixture)
-    assert session.damage() == []
+    assert session.gaps() == []
     assert_holds(summary(session), json.loads((fixture / "summary.json").read_text()))
     for form in ("csv", "json", "tensorboard", "trace"):
         assert export(session, Path(form), form)

@@ -36,8 +36,13 @@ def test_harm_to_the_calls_log_is_said_and_the_rest_is_read(state, form):
         log.write_bytes(b"".join(lines[:at])) if state == "cut off" else log.unlink()
     lost = {"damaged": calls[at], "cut off": sum(calls[at:]), "missing": sum(calls)}[state]
     said = cli("export", "copy", "--out", "out", "--format", form).stderr
-    assert f"calls-000.log is {state}: {lost:,} of its {sum(calls):,} single calls are lost" in said
-    assert said == Path("out/notes.txt").read_text()
+    why = {
+        "damaged": "calls-000.log is damaged",
+        "cut off": "calls-000.log is cut off",
+        "missing": "calls-000.log is gone",
+    }
+    assert said == f"dltui: Single calls are missing ({lost:,} records): {why[state]}.\n"
+    assert said == "dltui: " + Path("out/notes.txt").read_text()
     assert form != "csv" or len(pd.read_csv("out/calls.csv")) == sum(calls) - lost
 
 

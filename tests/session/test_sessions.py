@@ -69,14 +69,13 @@ def test_a_log_cut_anywhere_gives_the_events_before_the_cut(events, data):
         assert list(reader.read()) == events[cut.count(b"\n") :]
 
 
-@given(st.integers(len(LINES[0]), len(LOG) - 1), st.binary(min_size=1, max_size=20))
-def test_damage_is_read_up_to_and_said(at, junk):
+@given(st.integers(0, len(LOG) - 1), st.binary(min_size=1, max_size=20))
+def test_damage_is_read_past_and_said(at, junk):
     damaged = LOG[:at] + junk + LOG[at + len(junk) :]
     with session_with(damaged) as folder:
         session = Session.load(folder)
-        assert bool(session.damage()) == (damaged != LOG)
-        assert session.readers[0].offset >= LOG.rfind(b"\n", 0, at) + 1
-        summary(session)
+        assert bool(summary(session)["gaps"]) == (damaged != LOG)
+        assert session.closed or at + len(junk) > len(LOG) - len(LINES[-1])
 
 
 @settings(max_examples=300)
@@ -100,7 +99,7 @@ def test_a_newer_format_is_refused_and_unknown_events_are_passed_over():
     Path("newer/events-000.log").write_bytes(frame(unframe(LINES[0]) | {"format": 2}))
     assert "upgrade dltui" in refusal("export", "newer", "--out", "out")
     with session_with(LINES[0] + frame({"type": "novelty", "t": 0}) + b"".join(LINES[1:])) as folder:
-        assert Session.load(folder).damage() == []
+        assert Session.load(folder).gaps() == []
 
 
 @pytest.mark.slow

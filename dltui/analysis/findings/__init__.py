@@ -61,6 +61,8 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
 
     `job` holds the whole session. Pass the same `forecasts` for all of its entries, so that they share their models.
     """
+    if entry.trial.lost_its_start or entry.node.lost_its_header:  # every rule reads the settings or the machine
+        return []
     forecasts = forecasts or Forecasts()
     facts = Evidence(entry, job, forecasts)
     loads = (each for each in facts.ranks.entries if each.trial.detail != DISPATCHED)
@@ -72,7 +74,8 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
     slowness, healthy = _slowness(claims, forecasts) if facts.is_enough and not stopped else ([], [])
     symptoms = {name for each in grave for name in each.claim.explains}
     found = [each.finding for each in grave if each.cause.name not in symptoms]
-    slowness = slowness if entry.trial.is_probed or stopped else slowness_from_outside(facts)
+    if not (entry.trial.is_probed or stopped or facts.lacks_records):
+        slowness = slowness_from_outside(facts)
     slowness = [replace(each, advice=_ONLY_SPEED) if found and each.cause == "healthy" else each for each in slowness]
     found += [each for each in slowness if each.cause not in symptoms]
     found += [each.finding for each in claims.of(Harm.MAY_BE_MEANT) if each.cause.name not in symptoms]
@@ -82,6 +85,8 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
 def undecided(entry: Entry) -> str:
     """What to say where there is no finding."""
     facts = Evidence(entry)
+    if facts.lacks_records:
+        return "No verdict is given, as records are missing that could change it."
     if not entry.trial.is_probed:
         return undecided_from_outside(facts)
     if not facts.is_enough:

@@ -67,6 +67,8 @@ class Model:
 
     def _why_unmeasured(self) -> str | None:
         facts = self._facts
+        if facts.lacks_records:
+            return "records are missing that could change it"
         if not facts.trial.is_probed:
             return "a prediction needs the probe inside the job (press i, or attach with --level inside)"
         if not (facts.is_enough and facts.totals.samples):

@@ -6,12 +6,12 @@ import asyncio
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 from dltui.analysis.resource_fit import BatchCost
 from dltui.engine.recording.duplicates import DuplicateFinder
 from dltui.engine.recording.lanes import LaneBuilder
+from dltui.engine.recording.merging import merged_stages
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.recording.source_text import look_up
 from dltui.model.histogram import Histogram
@@ -23,25 +23,6 @@ from dltui.session.state import Trial
 _SLOWEST_PER_TICK = 4
 _NAMED_PER_TRIAL = 200
 _LONGEST_ERROR, _LONGEST_INDEX, _LONGEST_CODE = 500, 80, 200
-
-
-@dataclass
-class _Stage:
-    calls: int = 0
-    wall_ns: int = 0
-    cpu_ns: int | None = None
-    times: Histogram = field(default_factory=Histogram)
-
-
-def _merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedStage]:
-    merged: dict[str, _Stage] = {}
-    for name, calls, wall_ns, cpu_ns, times in stages:
-        stage = merged.get(name) or merged.setdefault(name, _Stage())
-        stage.calls += calls
-        stage.wall_ns += wall_ns
-        stage.cpu_ns = stage.cpu_ns if cpu_ns is None else (stage.cpu_ns or 0) + cpu_ns
-        stage.times.merge(Histogram.unpack(times))
-    return [(name, each.calls, each.wall_ns, each.cpu_ns, each.times.pack()) for name, each in merged.items()]
 
 
 class TrialIngest:
@@ -110,7 +91,7 @@ class TrialIngest:
                 self.record(record, t)
             case "progress" | "flow" | "first_sample" | "order" | "epochs" | "opening" | "position":
                 self.record(record, t)
-            case "loader" | "unprobed" | "answer" | "notice" | "job" | "exit":
+            case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "job" | "exit":
                 pass  # these are not about a trial's figures
         self._on_record(record)
 
@@ -185,7 +166,7 @@ class TrialIngest:
             self.record({"type": "failures", "counted": dict(counted), "named": named})
 
     def _merged(self, work: list[records.Work], samples: list[records.Samples]) -> events.Work:
-        merged: events.Work = {"type": "work", "stages": _merged_stages(s for each in work for s in each["stages"])}
+        merged: events.Work = {"type": "work", "stages": merged_stages(s for each in work for s in each["stages"])}
         counts, stacks, lines = Counter[CounterName](), Counter[str](), Counter[str]()
         sample_times, batch_times = Histogram(), Histogram()
         for record in work:

@@ -1,49 +1,65 @@
-"""The engine's clock, and the one way into the session log."""
+"""The engine's clock, and the one way into the session's logs. No call here waits long for the storage."""
 
 from __future__ import annotations
 
 import errno
 import os
-import threading
 import time
+from collections.abc import Callable
 from operator import sub
 from pathlib import Path
 from typing import Literal
 
+from dltui.engine.recording.allowance import Allowance
+from dltui.engine.recording.event_log import EventLog
+from dltui.engine.recording.storage import Storage
+from dltui.model import units
 from dltui.model.secrets import Redactor
 from dltui.protocol import events, records
-from dltui.session import checkpoints, fold
-from dltui.session.log import LogWriter
+from dltui.session import fold
+from dltui.session.log import LogWriter, redacted
 from dltui.session.state import Node, Trial
-from dltui.session.store import beside
 
-MAX_KEPT_CALLS = 20_000_000
 _MAX_KEPT_SLICES = 2_000_000
-_MAX_BACKLOG_BYTES = 16 << 20
-_ROOM_LEFT_BYTES = 256 << 20
-_SYNC_EVERY_S = 1.0
+_SLICES_SHARE = 0.5
+_USUAL_WRITE_S = 0.05
+_HANGS_AFTER_S = 3
 
 
 class Recorder:
-    def __init__(self, log: Path, redact: Redactor, leaves_room: bool = False) -> None:
-        """With `leaves_room` it stops short of filling the disk, which a job may need for its output."""
+    def __init__(
+        self, log: Path, redact: Redactor, leaves_room: bool = False, clock: Callable[[], int] = time.perf_counter_ns
+    ) -> None:
         self.node = Node()
         self.redact = redact
-        self.problem: str | None = None
-        """Why nothing is being written."""
-        self._log = log
-        self._origin_ns = time.perf_counter_ns()
-        self._events = LogWriter(log)
-        self._calls = LogWriter(beside(log, "calls"))
-        self._kept = self._slices = 0
-        self._next_checkpoint = checkpoints.EVERY_BYTES
-        self._dropped, self._is_closed = 0, False
-        self._leaves_room = leaves_room
-        self._syncing: threading.Thread | None = None
-        self._sync_due = 0.0
+        self._folder, self._clock = log.parent, clock
+        self._origin_ns = clock()
+        self._storage = Storage(log)
+        self._events = EventLog(log, redact, self._storage, self.node)
+        self._calls, self._calls_allowance = LogWriter(redact), Allowance()
+        self._slices = 0
+        self._is_closed = False
+
+    @property
+    def problem(self) -> str | None:
+        """Why nothing is being written. Storage that is only slow is no problem."""
+        if error := self._storage.error:
+            reason = error.strerror
+        elif self._events.lacks_room:
+            reason = os.strerror(errno.ENOSPC)
+        else:
+            return None
+        return f"Cannot record to {self._folder}: {reason}. Free some space or set DLTUI_HOME."
+
+    @property
+    def alert(self) -> str | None:
+        """What a viewer must be told, as it cannot learn it from a log that is not being written."""
+        if (silent_s := self._storage.silent_s) >= _HANGS_AFTER_S:
+            return f"Waiting for storage that has not answered for {units.clock(silent_s)}: {self._folder}"
+        return self.problem
 
     def now(self) -> float:
-        return self.seconds(time.perf_counter_ns())
+        return self.seconds(self._clock())
 
     def seconds(self, ns: int) -> float:
         """A probe's clock reading as session time. All processes of one machine share that clock."""
@@ -56,13 +72,9 @@ class Recorder:
         self._write(event, {"t": self.now() if t is None else t, "trial": trial})
 
     def _write(self, event: events.Event, stamp: dict[str, float]) -> None:
-        line = {"type": None, **stamp, **self.redact.everything_in(event)} | {"type": event["type"]}
+        line = redacted({"type": event["type"], **stamp, **event}, self.redact)
         fold.apply(self.node, line)
-        # While the disk is full, measurements are dropped. Events that later ones refer to are kept.
-        if self._events.backlog > _MAX_BACKLOG_BYTES and event["type"] not in ("trial", "end", "closed"):
-            self._dropped += 1
-        else:
-            self._events.append(line)
+        self._events.append(line)
 
     def notice(self, text: str, error: bool = False) -> None:
         self.record({"type": "notice", "text": text, "error": error})
@@ -73,83 +85,64 @@ class Recorder:
         """Something could not be recorded, from the session time `since` until now."""
         self.record({"type": "gap", "what": what, "cause": cause, "since": since, "records": records})
 
-    @property
-    def alert(self) -> str | None:
-        """What a viewer must be told, as it cannot learn it from a log that is not being written."""
-        return self.problem
-
     def begin_trial(self, event: events.Trial) -> Trial:
-        self.record(event)
+        self.record({**event, "id": len(self.node.trials) + 1})
         return self.node.trials[-1]
 
     def keep_calls(self, trial: int, record: records.Calls) -> int:
-        """Store single calls, and return how many."""
+        """Store single calls while there is room, and return how many."""
         kept = 0
         for first, starts, durations, samples in record["kept"]:
-            if self._kept + kept >= MAX_KEPT_CALLS or self._calls.backlog > _MAX_BACKLOG_BYTES:
+            if not self._has_room_for_calls():
                 break
-            line: events.SingleCalls = {
-                "type": "calls",
-                "trial": trial,
-                "warmup": record["warmup"],
-                "first": first,
-                "gaps": list(map(sub, starts, [self._origin_ns, *starts])),
-                "ns": durations,
-                "samples": samples,
-            }
-            self._calls.append(line)
+            gaps = list(map(sub, starts, [self._origin_ns, *starts]))
+            self._keep(
+                events.SingleCalls(
+                    type="calls",
+                    trial=trial,
+                    warmup=record["warmup"],
+                    first=first,
+                    gaps=gaps,
+                    ns=durations,
+                    samples=samples,
+                )
+            )
             kept += len(starts)
-        self._kept += kept
         return kept
 
     def keep_slices(self, trial: int, slices: list[tuple[str, str, int, int]]) -> None:
-        if self._slices < _MAX_KEPT_SLICES and self._calls.backlog < _MAX_BACKLOG_BYTES:
+        if self._slices < _MAX_KEPT_SLICES and self._has_room_for_calls(_SLICES_SHARE):
             self._slices += len(slices)
-            redact = self.redact
-            own = [(redact(track), redact(name), start - self._origin_ns, ns) for track, name, start, ns in slices]
-            self._calls.append(events.Timeline(type="timeline", trial=trial, slices=own))
+            own = [(track, name, start - self._origin_ns, ns) for track, name, start, ns in slices]
+            self._keep(events.Timeline(type="timeline", trial=trial, slices=own))
 
-    def _check_room(self) -> None:
-        if self._leaves_room and self._events.written:
-            disk = os.fstatvfs(self._events.descriptor)
-            if disk.f_bavail * disk.f_frsize < min(_ROOM_LEFT_BYTES, disk.f_blocks * disk.f_frsize // 20):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def _has_room_for_calls(self, up_to_share: float = 1.0) -> bool:
+        return not self._storage.is_behind and self._calls_allowance.left(self._storage.budget.calls, up_to_share) > 0
 
-    def _sync(self) -> None:
-        for log in (self._calls, self._events):
-            log.sync()
-
-    def _sync_in_background(self) -> None:
-        """An NFS client keeps appends to itself until they are synced. That may block, so a thread does it."""
-        if time.monotonic() >= self._sync_due and not (self._syncing and self._syncing.is_alive()):
-            self._sync_due = time.monotonic() + _SYNC_EVERY_S
-            self._syncing = threading.Thread(target=self._sync, daemon=True)
-            self._syncing.start()
+    def _keep(self, line: events.SingleCalls | events.Timeline) -> None:
+        before = self._calls.size
+        self._calls.append(line)
+        self._calls_allowance.spend(self._calls.size - before, self._storage.budget.calls)
 
     def flush(self) -> None:
         if self._is_closed:  # a tick may still come while the engine sends its last replies
             return
-        try:
-            self._check_room()
-            self._calls.flush()  # first, so that a reader never finds calls counted that are not there yet
-            self._events.flush()
-        except OSError as error:
-            self.problem = f"Cannot record to {self._log.parent}: {error.strerror}. Free some space or set DLTUI_HOME."
-            return
-        self.problem = None
-        self._sync_in_background()
-        if self._dropped:
-            dropped, self._dropped = self._dropped, 0
-            self.notice(f"{dropped:,} records were lost while the disk was full.", error=True)
-        elif self._events.written >= self._next_checkpoint:
-            size = checkpoints.save(self._log, self._events.written, self.node)
-            self._next_checkpoint = self._events.written + max(checkpoints.EVERY_BYTES, 4 * size)
+        was_idle = self._storage.is_idle
+        self._storage.add_calls(self._calls.take())  # first, so that no reader finds calls counted that are not there
+        self._events.flush(self.now())
+        self._storage.start_round()
+        if was_idle:  # whoever is answered next may look into the log at once
+            self._storage.wait(_USUAL_WRITE_S)
 
-    def close(self) -> None:
-        self._leaves_room = False  # the job has ended
-        self.flush()
-        self._is_closed = True
-        if self._syncing:
-            self._syncing.join(_SYNC_EVERY_S)
-        self._events.close()
-        self._calls.close()
+    def close(self, patience_s: float = 5) -> None:
+        """The writing goes on after `patience_s`, for as long as the process lives."""
+        if not self._is_closed:
+            self._is_closed = True
+            self._storage.add_calls(self._calls.take())
+            self._events.close()
+            self._storage.start_round(is_last=True)
+        self._storage.wait(patience_s)
+
+    def wait_until_written(self) -> None:
+        """Until what was flushed has been written, or has failed. Any thread may call it."""
+        self._storage.wait()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import is_taken
 from dltui.session.fold import MALFORMED
+from dltui.session.history import all_gaps
 from dltui.session.reading import Session
 
 FORMATS = {
@@ -31,14 +33,23 @@ def refuse_to_replace(folder: Path, names: list[str]) -> None:
                 raise UsageError(f"{folder / name} exists; choose another folder, or pass --force to replace it")
 
 
-def export(session: Session, folder: Path, form: str = "csv", force: bool = False) -> list[Path]:
-    """Returns the files written."""
-    writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session)
+def export(
+    session: Session,
+    folder: Path,
+    form: str = "csv",
+    force: bool = False,
+    on_note: Callable[[str], object] | None = None,
+) -> list[Path]:
+    """Returns the files written. Every format names the session's gaps, and `on_note` is told of each as well."""
+    with os_errors_as_usage(f"cannot read {session.folder}"):
+        gaps = all_gaps(session)
+    writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session, gaps)
     refuse_to_replace(folder, [] if force else list(writers))
     written = []
     try:
         for name, write in writers.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).unlink(missing_ok=True)  # it may be a link, whose target is not ours to replace
             written.append(folder / name)
             write(folder / name)
     except (OSError, *MALFORMED) as error:
@@ -47,4 +58,8 @@ def export(session: Session, folder: Path, form: str = "csv", force: bool = Fals
         if not isinstance(error, OSError):
             raise UsageError(f"{session.folder} holds a record that is not as the format says: {error!r}") from error
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+    if on_note:
+        notes = folder / "notes.txt"
+        for note in notes.read_text().splitlines() if notes in written else map(str, gaps):
+            on_note(note)
     return written

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dltui.report.summary import summary
+from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
-    return {"summary.json": lambda path: path.write_text(json.dumps(summary(session), indent=2) + "\n")}
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+    return {"summary.json": lambda path: path.write_text(json.dumps(summary(session, gaps), indent=2) + "\n")}

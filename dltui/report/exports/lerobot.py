@@ -11,8 +11,9 @@ from typing import Any
 
 from dltui.datasets.lerobot_names import hub_name
 from dltui.model.errors import UsageError
-from dltui.report.exports.tabular import notes_file, write_csv
-from dltui.session.history import calls_of, damage_to_calls
+from dltui.report.exports.tabular import notes_file, thinned_calls, write_csv
+from dltui.session.gaps import Gap
+from dltui.session.history import calls_of
 from dltui.session.reading import Entry, Session
 
 
@@ -30,7 +31,7 @@ def _call_seconds(session: Session, entries: list[Entry]) -> Iterator[list[float
             yield from ([ns / 1e9] for ns in run.ns)
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
     """A file holds one set of settings: of several with one buffer size, the last."""
     groups: dict[str, list[Entry]] = {}
     for entry in session.entries():
@@ -53,4 +54,4 @@ def files(session: Session) -> dict[str, Callable[[Path], object]]:
                 [[each.trial.totals().order.correlation()] for each in entries],
             )
     writers = {name: partial(write_csv, header=[column], rows=rows) for name, (column, rows) in tables.items()}
-    return {**writers, **notes_file(damage_to_calls(session))}
+    return {**writers, **notes_file([*map(str, gaps), *thinned_calls(session)])}

@@ -10,6 +10,7 @@ from dltui.model import units
 from dltui.model.text import printable
 from dltui.report.page import Chart, Page, Table, page_of
 from dltui.report.predictions import gain_words, line_words
+from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
 _COLUMNS, _ROWS, _BAR = 72, 4, 30
@@ -46,7 +47,10 @@ def _chart(chart: Chart) -> str:
 
 
 def _paragraphs(page: Page) -> Iterator[str]:
-    yield from (f"# {_text(page.title)}", _text(page.about), "## Verdict")
+    yield from (f"# {_text(page.title)}", _text(page.about))
+    if page.gaps:
+        yield from ("## Gaps", *map(_text, page.gaps))
+    yield "## Verdict"
     for finding in page.findings:
         yield f"**{_text(finding.cause)}**: {_text(finding.evidence)}"
         yield from [_block([line_words(finding)])] * bool(finding.line)
@@ -64,6 +68,6 @@ def _paragraphs(page: Page) -> Iterator[str]:
     yield from ("## Trials", _table(page.trials))
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
-    text = "\n\n".join(_paragraphs(page_of(session))) + "\n"
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+    text = "\n\n".join(_paragraphs(page_of(session, gaps))) + "\n"
     return {"report.md": lambda path: path.write_text(text, encoding="utf-8")}

@@ -11,7 +11,8 @@ from typing import Any
 from dltui.model.text import printable
 from dltui.protocol.events import System
 from dltui.report.summary import summary
-from dltui.session.history import calls_of, damage_to_calls, events_of
+from dltui.session.gaps import Gap
+from dltui.session.history import calls_of, events_of
 from dltui.session.reading import Session
 
 NAMES = ["trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
@@ -124,14 +125,14 @@ def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
-def _notes(session: Session) -> list[str]:
-    notes = session.damage(running=True) + damage_to_calls(session)
+def thinned_calls(session: Session) -> list[str]:
+    notes = []
     for entry in session.entries():
         made = entry.trial.warmup_calls + entry.trial.totals().calls
         if entry.trial.calls_kept < made:
             notes.append(
-                f"Trial {entry.number}: calls.csv was thinned to {entry.trial.calls_kept:,} of {made:,} calls. "
-                "The counts and percentiles in trials.csv cover them all."
+                f"Trial {entry.number}: its single calls were thinned to {entry.trial.calls_kept:,} of {made:,}. "
+                "The counts and percentiles cover them all."
             )
     return notes
 
@@ -140,8 +141,8 @@ def notes_file(notes: list[str]) -> dict[str, Callable[[Path], object]]:
     return {"notes.txt": lambda path: path.write_text("\n".join(notes) + "\n")} if notes else {}
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
-    trials = summary(session)["trials"]
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+    trials = summary(session, gaps)["trials"]
     for finding in (each for trial in trials for each in trial["findings"]):
         finding["predicted_low"], finding["predicted_high"] = finding["predicted_interval"] or (None, None)
     names_are_ascii = all(trial["loader"].isascii() and repr(trial["queues"]).isascii() for trial in trials)
@@ -162,4 +163,4 @@ def files(session: Session) -> dict[str, Callable[[Path], object]]:
         "stages.csv": listed("stages", _STAGES),
         "findings.csv": listed("findings", _FINDINGS),
     }
-    return writers | notes_file(_notes(session))
+    return writers | notes_file([*map(str, gaps), *thinned_calls(session)])

@@ -14,7 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dltui.report.exports.tabular import notes_file
 from dltui.report.summary import queue_figures
+from dltui.session.gaps import Gap
 from dltui.session.history import replayed
 from dltui.session.reading import Session
 from dltui.session.state import Node, Trial
@@ -63,7 +65,7 @@ class TrialLog:
     def __init__(self, path: Path, interval_s: float) -> None:
         self._path = path
         self._event, self._checksum = _library()
-        path.write_bytes(b"")
+        path.touch(exist_ok=False)
         self._append(self._event(file_version="brain.Event:2"))
         self._interval_s = interval_s
         self._before, self._step = Totals(), 0
@@ -154,9 +156,10 @@ class _Replay:
             self._folder.cleanup()
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
     entries, replay = session.entries(), _Replay(session)
-    return {
+    writers: dict[str, Callable[[Path], object]] = {
         _name(each.number, each.node, len(entries) > 1): functools.partial(replay.write, each.number)
         for each in entries
     }
+    return writers | notes_file(list(map(str, gaps)))

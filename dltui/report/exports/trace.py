@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dltui.report.exports.tabular import notes_file
-from dltui.session.history import calls_of, damage_to_calls, timeline_of
+from dltui.report.exports.tabular import notes_file, thinned_calls
+from dltui.session.gaps import Gap
+from dltui.session.history import calls_of, timeline_of
 from dltui.session.reading import Entry, Session
 
 _LONGEST_STEP_NS = 600 * 10**9
@@ -52,12 +53,13 @@ def _events(session: Session) -> Iterator[dict[str, Any]]:
         yield {"ph": "X", "name": name, **place, "args": {"trial": entry.number}}
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
     def write(path: Path) -> None:
         with path.open("w") as file:
-            file.write('{"displayTimeUnit": "ms", "traceEvents": [')
+            other = json.dumps({"gaps": list(map(str, gaps))})
+            file.write(f'{{"displayTimeUnit": "ms", "otherData": {other}, "traceEvents": [')
             for number, event in enumerate(_events(session)):
                 file.write(",\n" * bool(number) + json.dumps(event, separators=(",", ":")))
             file.write("]}\n")
 
-    return {"trace.json": write, **notes_file(damage_to_calls(session))}
+    return {"trace.json": write, **notes_file([*map(str, gaps), *thinned_calls(session)])}

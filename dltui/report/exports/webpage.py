@@ -10,6 +10,7 @@ from dltui.model import units
 from dltui.model.text import printable
 from dltui.report.page import Chart, Page, Table, page_of
 from dltui.report.predictions import gain_words, line_words
+from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
 _WIDTH, _HEIGHT = 1000, 100
@@ -65,7 +66,10 @@ def _share(name: str, share: float) -> str:
 
 def _parts(page: Page) -> Iterator[str]:
     yield from (_HEAD, f"<title>{_text(page.title)}</title>", f"<h1>{_text(page.title)}</h1>")
-    yield from (f'<p class="muted">{_text(page.about)}</p>', "<h2>Verdict</h2>")
+    yield f'<p class="muted">{_text(page.about)}</p>'
+    if page.gaps:
+        yield from ("<h2>Gaps</h2>", *(f"<p>{_text(gap)}</p>" for gap in page.gaps))
+    yield "<h2>Verdict</h2>"
     for finding in page.findings:
         gain = f" <b>Gain: {_text(gain_words(finding))}.</b>" * bool(gain_words(finding))
         yield f'<div class="finding{" healthy" * (finding.cause == "healthy")}">'
@@ -87,9 +91,10 @@ def _parts(page: Page) -> Iterator[str]:
 def notebook_html(page: Page) -> str:
     """Without a style, which would reach the whole notebook."""
     said = [f"{each.evidence} {each.advice}" for each in page.findings[:1]] or [page.undecided]
-    return f"<p><b>{_text(page.title)}</b></p>{table_html(page.trials)}<p>{_text(said[0])}</p>"
+    text = " ".join([*page.gaps, said[0]])
+    return f"<p><b>{_text(page.title)}</b></p>{table_html(page.trials)}<p>{_text(text)}</p>"
 
 
-def files(session: Session) -> dict[str, Callable[[Path], object]]:
-    text = "\n".join(filter(None, _parts(page_of(session)))) + "\n"
+def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+    text = "\n".join(filter(None, _parts(page_of(session, gaps)))) + "\n"
     return {"report.html": lambda path: path.write_text(text, encoding="utf-8")}

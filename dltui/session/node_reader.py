@@ -1,0 +1,155 @@
+"""Reading one machine's files into its state."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from dltui.model.secrets import Redactor
+from dltui.session import checkpoints, fold, losses
+from dltui.session.log import Line, LogReader, learn_secrets, redacted
+from dltui.session.recent import Part
+from dltui.session.state import Node
+from dltui.session.store import attached_file, beside
+
+_WITHOUT_TEXT = ("calls", "batches", "epochs", "order", "lanes", "system", "usage", "position", "opening")
+_NEAR_S = 30
+_SAVED_ON_THE_WAY = 32
+
+
+def without_secrets(line: Line, redact: Redactor) -> Line:
+    """An earlier release may have recorded what this one knows to hide."""
+    if line["type"] in _WITHOUT_TEXT:
+        return line
+    learn_secrets(line, redact)
+    return redacted(line, redact)
+
+
+class NodeReader:
+    def __init__(self, path: Path, redact: Redactor) -> None:
+        self.path = path
+        self.size = 0
+        """The event log's, at the last reading."""
+        self._redact = redact
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self.node = Node()
+        self.log_offset = 0
+        """The end of the event log's last line that is in the state."""
+        self.skipped_bytes = 0
+        """How much of the event log was not read, as a checkpoint stood for it."""
+        self.offset = 0
+        """It grows with whatever is read."""
+        self.part: Part | None = None
+        """The recent part that is being read, once the event log has been left."""
+        self._source = LogReader(self.path)
+        self._ahead: Line | None = None
+        self._saved_at, self._save_every = 0, checkpoints.EVERY_BYTES
+
+    @property
+    def ends_in_damage(self) -> bool:
+        return self._source.bad_lines > 0
+
+    def read(self, parts: list[Part], until: float = math.inf, deadline: float = math.inf) -> bool:
+        """Whether it got there before the deadline."""
+        self.size = self.path.stat().st_size
+        parts = [part for part in parts if part.offset <= self.size]
+        if until < self.node.t or self._has_lost_its_way(parts):
+            self._rewind()
+        if self.part is None:
+            self._skip_ahead(parts[0].offset if parts else self.size, until)
+        # A reader that only follows a running session leaves the saving to its engine.
+        is_catching_up = self.size - self.log_offset >= checkpoints.EVERY_BYTES or self._saved_at == 0
+        try:
+            for line in self._lines(parts):
+                if not self._take(line, until):
+                    return True
+                if is_catching_up and self.log_offset - self._saved_at >= self._spacing():
+                    self._save()
+                if time.monotonic() >= deadline:
+                    return False
+        except FileNotFoundError:
+            if self.part is None:
+                raise
+            self._rewind()  # the engine has just removed that part
+            return False
+        if is_catching_up and self.log_offset - self._saved_at >= checkpoints.EVERY_BYTES:
+            self._save()
+        return True
+
+    def _has_lost_its_way(self, parts: list[Part]) -> bool:
+        if self.part:
+            return self.part not in parts
+        return bool(parts) and self.log_offset > parts[0].offset
+
+    def _skip_ahead(self, last_offset: int, until: float) -> None:
+        is_far = last_offset - self.log_offset > checkpoints.EVERY_BYTES and until - self.node.t > _NEAR_S
+        if self.log_offset and not is_far:
+            return
+        saved = checkpoints.load(self.path, until, range(self.log_offset + 1, last_offset + 1), self._redact)
+        if saved:
+            self._rewind()
+            self.node, self._source = saved.node, LogReader(self.path, saved.offset, saved.number)
+            self.offset = self.log_offset = self.skipped_bytes = self._saved_at = saved.offset
+
+    def _spacing(self) -> int:
+        return max(self._save_every, self.size // _SAVED_ON_THE_WAY)
+
+    def _save(self) -> None:
+        if self.part is None and self.log_offset == self._source.offset:
+            frozen = checkpoints.freeze(self.node)
+            checkpoints.save(self.path, self.log_offset, self._source.number, frozen, self._redact)
+            self._saved_at, self._save_every = self.log_offset, checkpoints.bytes_until_next(frozen)
+
+    def _lines(self, parts: list[Part]) -> Iterator[Line]:
+        if self._ahead:
+            ahead, self._ahead = self._ahead, None
+            yield ahead
+        if self.part is None:
+            yield from self._source.read(until_offset=parts[0].offset if parts else math.inf)
+            if not parts:
+                return
+            self._turn_to(parts[0], LogReader(parts[0].path))
+        while self.part:
+            yield from self._source.read()
+            following = next((part for part in parts if part > self.part), None)
+            if following is None:
+                return
+            self._turn_to(following, LogReader(following.path, following.merged_bytes, number=None))
+
+    def _turn_to(self, part: Part, source: LogReader) -> None:
+        source.bad_lines = self._source.bad_lines
+        self.part, self._source = part, source
+
+    def _take(self, line: Line, until: float) -> bool:
+        """False if the line is later than `until`, and is kept for the next reading."""
+        try:
+            if line["t"] > until and self.node.mode:
+                self._ahead = line
+                return False
+            self.apply(line, self._source)
+        except fold.NewerFormat:
+            raise
+        except fold.MALFORMED:
+            self._source.bad_lines += 1
+            return True
+        if self.part is None:
+            self.offset = self.log_offset = self._source.offset
+        else:
+            self.offset += 1
+        return True
+
+    def apply(self, line: Line, source: LogReader) -> None:
+        """Fold a line, and account for what was lost before it."""
+        lacks_header = not self.node.mode and line["type"] != "session"
+        if source.bad_lines or source.skipped_numbers or lacks_header:
+            records = source.skipped_numbers or None
+            losses.note_lost_lines(self.node, "damage", float(line["t"]), records, source.path.name)
+            source.bad_lines = source.skipped_numbers = 0
+        if lacks_header:
+            is_job = beside(self.path, "job", ".json").exists() or attached_file(self.path).exists()
+            self.node.mode, self.node.lost_its_header = "run" if is_job else "bench", True
+        fold.apply(self.node, without_secrets(line, self._redact))
