@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -14,11 +15,31 @@ _MOVED_BY, _OF_THE_WORK = 0.1, 0.03
 _MACHINE = ("host", "cpu_model", "cores", "memory")
 
 
+class TooMuchMissing(UsageError):
+    """Records are missing that could change the verdict."""
+
+
+def leeway_of(repeats: Sequence[Mapping[str, Any]]) -> float:
+    """By what factor the true rate might be higher or lower. The missing time may have held no sample at all."""
+    missing = [each.get("missing_s", 0) for each in repeats]
+    if None in missing:
+        return math.inf
+    if not any(missing):
+        return 1
+    return max(1 + seconds / (each["seconds"] or 1e-9) for seconds, each in zip(missing, repeats, strict=True))
+
+
 @dataclass(frozen=True)
 class Side:
     name: str
     repeats: Sequence[Mapping[str, Any]]
     machine: Mapping[str, Any]
+    gaps: Sequence[Mapping[str, Any]] = ()
+    leeway: float | None = None
+    """If it is not that of its repeats alone, as when they were chosen from others that lack records."""
+
+    def whole_leeway(self) -> float:
+        return leeway_of(self.repeats) if self.leeway is None else self.leeway
 
     @property
     def has_tokens(self) -> bool:
@@ -61,9 +82,26 @@ def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, list[A
     return {name: [a.get(name), b.get(name)] for name in {**a, **b} if a.get(name) != b.get(name)}
 
 
+def _refuse_if_in_doubt(gain: Estimate, a: Side, b: Side) -> None:
+    leeway = a.whole_leeway() * b.whole_leeway()
+    if leeway == 1:
+        return
+    shifted = (replace(gain, value=gain.value * factor) for factor in (1 / leeway, leeway))
+    if leeway == math.inf or any(each.verdict != gain.verdict for each in shifted):
+        names = " and ".join(side.name for side in (a, b) if side.whole_leeway() > 1)
+        gaps = [*a.gaps, *b.gaps]
+        said = [f"records that could change the verdict are missing from {names}.", *(gap["text"] for gap in gaps)]
+        if any(gap["what"] == "measurements" and gap.get("end_s") is None for gap in gaps):
+            said.append("Without --fail-under, SESSION:TRIAL compares what was recorded of one trial.")
+        raise TooMuchMissing(" ".join(said).removesuffix("."))
+
+
 def compare(a: Side, b: Side) -> dict[str, Any]:
     by_tokens = a.has_tokens and b.has_tokens
     gain, old, new = ratio(a.estimate(by_tokens), b.estimate(by_tokens)), a.stage_ms(), b.stage_ms()
+    _refuse_if_in_doubt(gain, a, b)
+    if any(gap["what"] == "measurements" for side in (a, b) for gap in side.gaps):
+        old, new = {}, {}  # a stage's time and its samples are on different lines, and either may be missing
     work = max(sum(old.values()), sum(new.values()))
     moves = {name: abs(new.get(name, 0) - old.get(name, 0)) for name in {**old, **new}} if old and new else {}
     moved = [name for name, ms in moves.items() if ms > max(_MOVED_BY * old.get(name, 0), _OF_THE_WORK * work)]
@@ -81,4 +119,5 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
         ],
         "settings": _differences(*settings),
         "machine": _differences(*({name: side.machine.get(name) for name in _MACHINE} for side in (a, b))),
+        "gaps": [{"side": key, **gap} for key, side in (("a", a), ("b", b)) for gap in side.gaps],
     }

@@ -41,13 +41,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _summary(name: str) -> dict[str, Any]:
+    from dltui.cli.opening import open_session
     from dltui.model.text import read_edited
     from dltui.report.summary import summary
-    from dltui.session.reading import Session
-    from dltui.session.store import find_session
 
     if not os.path.isfile(name):
-        return summary(Session.load(find_session(name)))
+        return summary(open_session(name))
     stored = json.loads(read_edited(Path(name), _MOST_BYTES))
     if stored["format"] > FORMAT:
         raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
@@ -59,7 +58,35 @@ def _counts(trial: dict[str, Any]) -> bool:
     return bool(trial["status"] != "failed" or str(trial.get("error")).startswith("the command ended with"))
 
 
-def _side(text: str) -> Side:
+def _may_hide_a_trial(gap: dict[str, Any]) -> bool:
+    """A gap during a trial shows in that trial's figures, and one line is no trial."""
+    if gap["what"] != "measurements":
+        return False
+    return gap["end_s"] is None or (not gap["trials"] and gap["records"] != 1)
+
+
+def _leeway_of_choice(whole: dict[str, Any], chosen: list[dict[str, Any]], unit: str) -> float:
+    """The fastest settings count, and with nothing missing they might have been others."""
+    from dltui.analysis.comparison import leeway_of
+
+    if any(map(_may_hide_a_trial, whole.get("gaps", []))) or any(each["rank"] is None for each in whole["trials"]):
+        return math.inf
+    leeway, rate = leeway_of(chosen), fmean(each[unit] for each in chosen)
+    for rival in filter(_counts, whole["trials"]):
+        is_alike = (rival["rank"], rival["loader"]) == (chosen[0]["rank"], chosen[0]["loader"])
+        if is_alike and (own := leeway_of([rival])) > 1:
+            leeway = max(leeway, rival[unit] * own / rate if rival[unit] else math.inf)
+    return leeway
+
+
+def _leeway_of_named(trial: dict[str, Any], is_gate: bool) -> float:
+    """Whoever names a trial that was cut off asks about the part that was recorded. No gate passes on that."""
+    from dltui.analysis.comparison import leeway_of
+
+    return 1 if trial.get("missing_s", 0) is None and not is_gate else leeway_of([trial])
+
+
+def _side(text: str, is_gate: bool) -> Side:
     from dltui.analysis.comparison import Side
     from dltui.session.fold import MALFORMED
     from dltui.session.state import is_training
@@ -71,17 +98,21 @@ def _side(text: str) -> Side:
         for trial in whole["trials"]:
             if trial["samples_per_s"] and (str(trial["trial"]) == number if number else _counts(trial)):
                 groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
+        gaps = [{**gap, "what": str(gap["what"]), "text": str(gap["text"])} for gap in whole.get("gaps", [])]
         if not groups:
-            raise UsageError(f"{name} has no measured trial {number}".strip())
+            said = [f"{name} has no measured trial {number}".strip(), *(gap["text"].rstrip(".") for gap in gaps)]
+            raise UsageError(". ".join(said))
 
         has_tokens = all(each.get("tokens_per_s") for repeats in groups.values() for each in repeats)
         unit = "tokens_per_s" if has_tokens else "samples_per_s"
 
         def merit(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
             first = repeats[0]
-            return is_training(first["loader"]), -first["rank"], fmean(each[unit] for each in repeats)
+            return is_training(first["loader"]), -(first["rank"] or 0), fmean(each[unit] for each in repeats)
 
-        side = Side(text, max(groups.values(), key=merit), whole.get("machine") or {})
+        chosen = max(groups.values(), key=merit)
+        leeway = _leeway_of_named(chosen[0], is_gate) if number else _leeway_of_choice(whole, chosen, unit)
+        side = Side(text, chosen, whole.get("machine") or {}, gaps, leeway)
         side.described(), side.stage_ms()
     except UsageError:
         raise
@@ -91,7 +122,7 @@ def _side(text: str) -> Side:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.analysis.comparison import compare
+    from dltui.analysis.comparison import TooMuchMissing, compare
     from dltui.report.tables import Printer
     from dltui.report.verdicts import comparison_lines
 
@@ -99,13 +130,24 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"--fail-under must be more than 0, not {arguments.fail_under:g}")
     if arguments.only_if_clear and arguments.fail_under is None:
         raise UsageError("--only-if-clear goes with --fail-under RATIO")
-    result = compare(_side(arguments.a), _side(arguments.b))
-    options.write_json(arguments.json, {"format": FORMAT, **result})
+    options.check_json(arguments.json)
+    is_gate = arguments.fail_under is not None
+    a, b = _side(arguments.a, is_gate), _side(arguments.b, is_gate)
     out = Printer(options.report_stream(arguments))
+    try:
+        result = compare(a, b)
+    except TooMuchMissing as error:
+        if not is_gate:
+            raise
+        out.line(f"These runs cannot tell whether it is under {arguments.fail_under:g}: {error}.", "yellow")
+        return 4
+    options.write_json(arguments.json, {"format": FORMAT, **result})
     for at, line in enumerate(comparison_lines(result)):
         out.line(line, "bold" * (at == 0))
     least = arguments.fail_under or 0
     low, high = (result["interval"] or (0, math.inf)) if arguments.only_if_clear else (result["ratio"],) * 2
+    leeway = a.whole_leeway() * b.whole_leeway()
+    low, high = low / leeway, high * leeway
     if high < least:
         out.line(f"That is under {least:g}.", "red")
     elif low < least:

@@ -52,7 +52,7 @@ def comparison_lines(result: Mapping[str, Any]) -> list[str]:
     for part in ("settings", "machine"):
         changes = (f"{name} {shown(name, a)} to {shown(name, b)}" for name, (a, b) in result[part].items())
         lines += [f"{part.capitalize()}: {', '.join(changes)}."] * bool(result[part])
-    return lines
+    return lines + [f"In {gap['side'].upper()}: {gap['text']}" for gap in result["gaps"]]
 
 
 def tuning_lines(result: Result, kind: str) -> list[str]:
