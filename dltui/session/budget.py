@@ -9,6 +9,7 @@ MIB = 1 << 20
 _MOST_RECORDED, _MOST_RECENT, _MOST_OUTPUT = 896 * MIB, 32 * MIB, 64 * MIB
 _RECORDED_SHARE, _OUTPUT_SHARE = 0.04, 0.01
 _USEFUL_BYTES = MIB
+_ENOUGH_FOR_A_MACHINE = 112 * MIB
 
 
 def free_bytes(place: int | str | os.PathLike[str]) -> int:
@@ -35,10 +36,12 @@ class Budget:
     recent: int
 
     @classmethod
-    def of(cls, free: int) -> Budget:
+    def of(cls, free: int, machines: int = 1) -> Budget:
+        """The machines that record into one session divide its share between them."""
         # On a tiny disk the usual share would not hold a screenful of figures.
         least = min(_USEFUL_BYTES, free // 4)
-        whole = min(_MOST_RECORDED, max(int(free * _RECORDED_SHARE), least))
+        share = max(int(free * _RECORDED_SHARE), least) // max(machines, 1)
+        whole = min(share, max(_MOST_RECORDED // max(machines, 1), _ENOUGH_FOR_A_MACHINE))
         recent = min(_MOST_RECENT, whole // 2)
         rest = whole - recent
         return cls(events=int(rest * 0.58), calls=int(rest * 0.36), checkpoints=int(rest * 0.06), recent=recent)

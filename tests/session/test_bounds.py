@@ -106,8 +106,21 @@ def test_the_recording_slows_as_the_disk_fills_and_recovers_with_it(disk):
 
 
 @pytest.mark.parametrize("free", [0, 4 * MIB, 1 << 30, 1 << 50])
-def test_a_budget_is_a_small_share_and_under_a_gibibyte(free):
-    assert sum(vars(Budget.of(free)).values()) <= min(free / 4, max(free / 25, MIB), 900 * MIB)
+@pytest.mark.parametrize("machines", [1, 2, 8])
+def test_a_budget_is_a_small_share_and_under_a_gibibyte(free, machines):
+    whole = machines * sum(vars(Budget.of(free, machines)).values())
+    assert whole <= min(free / 4, max(free / 25, MIB), 900 * MIB)
+
+
+def test_many_machines_take_no_larger_share_of_a_disk_than_one(disk):
+    disk["free"] = 25 * MIB
+    machines = [Simulation(RUN, ranks=(rank,)) for rank in range(6)]
+    for machine in machines:
+        machine.run(150)
+    assert size_of(RUN) < MIB
+    for machine in machines:
+        machine.close()
+    assert calls_in(Session.load(RUN)) == [15_000] * 6
 
 
 @pytest.mark.parametrize("is_cleared", [True, False])

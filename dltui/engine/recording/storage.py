@@ -14,12 +14,13 @@ from pathlib import Path
 from dltui.session.budget import MIB, Budget, free_bytes
 from dltui.session.engines import full_disk_mark
 from dltui.session.log import open_private
-from dltui.session.store import beside
+from dltui.session.store import beside, event_logs
 
 _MOST_BACKLOG_BYTES = 16 * MIB
 _MOST_RESERVED_BYTES = MIB // 2
 _FREE_UNTIL_KNOWN = 256 * MIB
 _SYNC_EVERY_S = 1.0
+_COUNT_MACHINES_EVERY = 20
 
 
 class _Log:
@@ -64,6 +65,7 @@ class Storage:
         self._is_closing = self._has_given_up_calls = self._has_reserved = False
         self._syncing: threading.Thread | None = None
         self._sync_due = 0.0
+        self._machines, self._looks = 1, 0
         threading.Thread(target=self._work, name="storage", daemon=True).start()
 
     @property
@@ -142,8 +144,11 @@ class Storage:
         self.error = None
 
     def _look_at_disk(self) -> None:
+        if self._looks % _COUNT_MACHINES_EVERY == 0:  # listing a shared folder is slow
+            self._machines = len(event_logs(self._log.parent))
+        self._looks += 1
         with contextlib.suppress(OSError):
-            self.budget = Budget.of(free_bytes(self._events.descriptor or self._log))
+            self.budget = Budget.of(free_bytes(self._events.descriptor or self._log), self._machines)
             if not self._has_reserved:
                 # It is given back at the end, so that the last totals fit on a disk that has filled up meanwhile.
                 self._has_reserved = True
