@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _summary(name: str) -> dict[str, Any]:
     from dltui.cli.opening import open_session
+    from dltui.model.secrets import Redactor
     from dltui.model.text import read_edited
     from dltui.report.summary import summary
 
@@ -50,7 +51,10 @@ def _summary(name: str) -> dict[str, Any]:
     stored = json.loads(read_edited(Path(name), _MOST_BYTES))
     if stored["format"] > FORMAT:
         raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
-    return dict(stored)
+    redact = Redactor()  # an earlier release hid less
+    for trial in stored["trials"]:
+        redact.learn(trial["knobs"])
+    return dict(redact.everything_in(stored))
 
 
 def _counts(trial: dict[str, Any]) -> bool:

@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dltui.model.secrets import Redactor
-from dltui.session import fold
+from dltui.session import fold, losses
 from dltui.session.budget import Budget, free_bytes
 from dltui.session.log import learn_secrets, open_private
 from dltui.session.packing import unpack
 from dltui.session.state import Node
-from dltui.session.store import beside, home, make_private_folder
+from dltui.session.store import beside, event_logs, home, make_private_folder
 
 EVERY_BYTES = 4 << 20
 EDITION = "3"
@@ -54,6 +54,14 @@ def _fields_of(state: object) -> dict[str, object]:
 def freeze(node: Node) -> str:
     """A copy that another thread may save while the state goes on changing."""
     return json.dumps(node, default=_fields_of, separators=(",", ":"))
+
+
+def thaw(state: dict[str, Any], redact: Redactor) -> Node:
+    """Whatever is known to be a secret by now is hidden in it."""
+    for named in (state, *state["trials"]):
+        learn_secrets(named, redact)
+    node: Node = unpack(Node, redact.everything_in(state))
+    return node
 
 
 def bytes_until_next(frozen: str) -> int:
@@ -104,6 +112,11 @@ def _make_room(folder: Path, room: int) -> None:
         else:
             file.path.unlink(missing_ok=True)
     used = sum(file.path.stat().st_size for file in files)
+    while used > 2 * room and len(files) > 1:  # earlier releases kept thousands
+        thinned, files = files[-2::-2], files[::-2][::-1]
+        for file in thinned:
+            used -= file.path.stat().st_size
+            file.path.unlink()
     while used > room and files:
         starts = [0, *(file.offset for file in files)]
         crowded = min(range(len(files) - 1), key=lambda at: starts[at + 2] - starts[at], default=0)
@@ -119,7 +132,7 @@ def save(log: Path, offset: int, number: int | None, frozen: str, redact: Redact
         whole = {"tail": _tail(log, offset), "number": number, "node": state}
         data = zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
         folder = _folder_to_save_in(log)
-        room = Budget.of(free_bytes(folder)).checkpoints
+        room = Budget.of(free_bytes(folder), len(event_logs(log.parent))).checkpoints
         if len(data) <= room:
             _make_room(folder, room - len(data))
             path = folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z"
@@ -139,14 +152,16 @@ def _in_todays_form(stored: dict[str, Any], edition: str) -> dict[str, Any]:
 
 
 def _read(log: Path, file: _File, redact: Redactor) -> Checkpoint:
-    text = zlib.decompressobj().decompress(file.path.read_bytes(), _MOST_BYTES)
+    unpacker = zlib.decompressobj()
+    text = unpacker.decompress(file.path.read_bytes(), _MOST_BYTES)
+    if not unpacker.eof:
+        raise ValueError("its checksum was not reached")
     whole = _in_todays_form(json.loads(text), file.edition)
     if not _tail(log, file.offset).endswith(whole["tail"]):
         raise ValueError("the log has changed")
-    state = whole["node"]
-    for named in (state, *state["trials"]):
-        learn_secrets(named, redact)
-    node = unpack(Node, redact.everything_in(state))
+    node = thaw(whole["node"], redact)
+    if file.edition != EDITION:
+        losses.note_old_notices(node)
     was_damaged = any(gap.cause == "damage" for gap in node.gaps)
     if was_damaged and log.stat().st_mtime > file.path.stat().st_mtime:
         raise ValueError("the log may have been restored")

@@ -62,6 +62,6 @@ def add_gap(gaps: list[Gap], new: Gap) -> None:
     if last is None or (len(gaps) < _MOST_GAPS and (new.start_s or 0) > (last.end_s or 0)):
         gaps.append(new)
         return
-    last.end_s = new.end_s
+    last.start_s, last.end_s = min(last.start_s or 0, new.start_s or 0), new.end_s
     last.records = last.records + new.records if last.records and new.records else None
     last.trials = sorted({*last.trials, *new.trials})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from dltui.session.gaps import Gap, add_gap
 from dltui.session.state import Node, Trial
@@ -39,14 +40,31 @@ def note_lost_lines(node: Node, cause: str, until: float, records: int | None, f
 def note_recorded_gap(node: Node, gap: Gap, since: float, until: float) -> None:
     for trial in _note_gap(node, gap):
         if trial.measuring_since is not None:
-            trial.current.missing_ns += max(0.0, until - max(since, trial.measuring_since)) * 1e9
+            # Each of a job's processes may tell of the same stretch.
+            start = max(since, trial.measuring_since, trial.missing_until)
+            trial.current.missing_ns += max(0.0, until - start) * 1e9
+            trial.missing_until = max(trial.missing_until, until)
+
+
+def _losses_told_by(notice: str) -> Iterator[tuple[str, int]]:
+    """Earlier releases told of a gap only in words. This gives its cause and its number of records."""
+    for cause, pattern in _NOTICES_OF_LOSS.items():
+        if found := pattern.fullmatch(notice):
+            yield cause, int(found[1].replace(",", ""))
 
 
 def note_notice(node: Node, text: str, t: float) -> None:
-    """Earlier releases told of a gap only in words."""
-    for cause, pattern in _NOTICES_OF_LOSS.items():
-        if found := pattern.fullmatch(text):
-            note_lost_lines(node, cause, t, int(found[1].replace(",", "")))
+    for cause, records in _losses_told_by(text):
+        note_lost_lines(node, cause, t, records)
+
+
+def note_old_notices(node: Node) -> None:
+    """For a state that an earlier release saved."""
+    for line in node.log:
+        if line.level != "output":
+            for cause, records in _losses_told_by(line.text):
+                under_way = [trial.id for trial in node.trials if trial.began <= line.t <= (trial.ended or line.t)]
+                add_gap(node.gaps, Gap("measurements", cause, line.t, line.t, records, trials=under_way))
 
 
 def settle_lost_calls(trial: Trial, since: float, is_warmup: bool) -> None:

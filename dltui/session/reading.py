@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
+from dltui.session import checkpoints
 from dltui.session.engines import full_disk_mark, is_being_written
 from dltui.session.gaps import Gap
 from dltui.session.node_reader import NodeReader
@@ -86,6 +88,11 @@ class Session:
         # Machines take their numbers from 0 up.
         last = max((int(found[1]) for found in map(_OF_A_MACHINE.fullmatch, names) if found), default=-1)
         self._lost_logs = sorted({f"events-{number:03}.log" for number in range(last + 1)} - names)
+
+    def redact_again(self) -> None:
+        """A later line may have shown that a value in an earlier one is a secret."""
+        for reader in self.readers:
+            reader.node = checkpoints.thaw(json.loads(checkpoints.freeze(reader.node)), self.redact)
 
     @property
     def nodes(self) -> list[Node]:

@@ -156,6 +156,8 @@ class Trial:
     """The time that its last report of calls covered."""
     lost_lines_until: float | None = None
     """The end of a gap in the log, until a report of calls has shown whether calls were lost in it."""
+    missing_until: float = 0
+    """The end of the last gap that was counted in its totals."""
     lost_its_start: bool = False
     """Then its source, rank and settings are unknown."""
     lost_its_end: bool = False

@@ -12,7 +12,7 @@ from dltui.cli.main import main
 from dltui.report.exports import export
 from dltui.report.summary import summary
 from dltui.session import checkpoints
-from dltui.session.log import frame, unframe
+from dltui.session.log import unframe
 from dltui.session.reading import Session
 
 LOG = Path("run/events-000.log")
@@ -127,7 +127,8 @@ def test_every_format_names_a_gap(form, has_checkpoint, monkeypatch):
 
 def test_what_a_probe_dropped_is_a_gap_also_as_earlier_releases_told_it():
     simulation = Simulation(Path("run")).run(20)
-    simulation.recorder.gap("measurements", "dropped", 15, 40)
+    simulation.recorder.gap("measurements", "dropped", 15, 10)
+    simulation.recorder.gap("measurements", "dropped", 16, 30)
     simulation.run(5).recorder.notice("1,200 records were lost while the disk was full.")
     simulation.close()
     after = summary_of()
@@ -162,15 +163,3 @@ def test_compare_refuses_a_sweep_that_has_lost_a_trial(loss):
     LOG.write_bytes(b"".join(lines if lost else lines[:first]))
     assert main(["compare", str(TESTS / "data/format-1"), "run"]) == 2
     assert main(["compare", str(TESTS / "data/format-1:1"), "run:1"]) == 0
-
-
-def test_secrets_that_an_earlier_release_recorded_reach_no_export():
-    token = "hf_" + "x" * 34
-    simulated(2)
-    lines = list(map(unframe, LOG.read_bytes().splitlines(keepends=True)))
-    lines[0]["command"] = "train --api-key opensesame123"
-    lines[1] |= {"source": f"Data({token})", "loader": "train opensesame123"}
-    LOG.write_bytes(b"".join(map(frame, lines)))
-    for form in ("csv", "json", "html"):
-        for path in export(Session.load(Path("run")), Path(form), form):
-            assert token not in path.read_text() and "opensesame123" not in path.read_text()

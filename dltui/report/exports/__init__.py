@@ -41,6 +41,7 @@ def export(
     on_note: Callable[[str], object] | None = None,
 ) -> list[Path]:
     """Returns the files written. Every format names the session's gaps, and `on_note` is told of each as well."""
+    session.redact_again()
     with os_errors_as_usage(f"cannot read {session.folder}"):
         gaps = all_gaps(session)
     writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session, gaps)
