@@ -15,6 +15,7 @@ from support import (
     write,
 )
 
+from dltui.model.units import plural
 from dltui.session.log import unframe
 
 pytestmark = pytest.mark.slow
@@ -41,7 +42,7 @@ def test_harm_to_the_calls_log_is_said_and_the_rest_is_read(state, form):
         "cut off": "calls-000.log is cut off",
         "missing": "calls-000.log is gone",
     }
-    assert said == f"dltui: Single calls are missing ({lost:,} records): {why[state]}.\n"
+    assert said == f"dltui: Single calls are missing ({plural(lost, 'record')}): {why[state]}.\n"
     assert said == "dltui: " + Path("out/notes.txt").read_text()
     assert form != "csv" or len(pd.read_csv("out/calls.csv")) == sum(calls) - lost
 

@@ -125,6 +125,15 @@ def test_every_format_names_a_gap(form, has_checkpoint, monkeypatch):
     assert summary_of()["trials"][0]["calls"] == (400 if has_checkpoint else 350)
 
 
+def test_formats_share_their_notes_in_one_folder():
+    simulated(2)
+    harm(calls_at(1))
+    for form in ("csv", "trace", "tensorboard"):
+        export(Session.load(Path("run")), Path("out"), form)
+    notes = Path("out/notes.txt").read_text()
+    assert "damaged" in notes and "thinned" in notes
+
+
 def test_what_a_probe_dropped_is_a_gap_also_as_earlier_releases_told_it():
     simulation = Simulation(Path("run")).run(20)
     simulation.recorder.gap("measurements", "dropped", 15, 10)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import is_taken
+from dltui.report.exports.notes import notes_file, notes_on
 from dltui.session.fold import MALFORMED
 from dltui.session.history import all_gaps
 from dltui.session.reading import Session
@@ -45,6 +46,8 @@ def export(
     with os_errors_as_usage(f"cannot read {session.folder}"):
         gaps = all_gaps(session)
     writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session, gaps)
+    notes = notes_on(session, gaps, form)
+    writers |= notes_file(notes, form, folder)
     refuse_to_replace(folder, [] if force else list(writers))
     written = []
     try:
@@ -60,7 +63,6 @@ def export(
             raise UsageError(f"{session.folder} holds a record that is not as the format says: {error!r}") from error
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
     if on_note:
-        notes = folder / "notes.txt"
-        for note in notes.read_text().splitlines() if notes in written else map(str, gaps):
+        for note in notes:
             on_note(note)
     return written

@@ -11,7 +11,7 @@ from typing import Any
 
 from dltui.datasets.lerobot_names import hub_name
 from dltui.model.errors import UsageError
-from dltui.report.exports.tabular import notes_file, thinned_calls, write_csv
+from dltui.report.exports.tabular import write_csv
 from dltui.session.gaps import Gap
 from dltui.session.history import calls_of
 from dltui.session.reading import Entry, Session
@@ -53,5 +53,4 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
                 "correlation",
                 [[each.trial.totals().order.correlation()] for each in entries],
             )
-    writers = {name: partial(write_csv, header=[column], rows=rows) for name, (column, rows) in tables.items()}
-    return {**writers, **notes_file([*map(str, gaps), *thinned_calls(session)])}
+    return {name: partial(write_csv, header=[column], rows=rows) for name, (column, rows) in tables.items()}

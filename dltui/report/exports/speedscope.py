@@ -10,7 +10,6 @@ from typing import Any
 
 from dltui.analysis.call_tree import Call, sampled_paths
 from dltui.model.errors import UsageError
-from dltui.report.exports.tabular import notes_file
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 from dltui.version import VERSION
@@ -54,6 +53,5 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
     document = _document(session)
     if not document["profiles"]:
         raise UsageError("this session has no stack samples to export")
-    notes = list(map(str, gaps))
-    document["name"] = " ".join([document["name"], *notes])
-    return {FILE: lambda path: path.write_text(json.dumps(document) + "\n", encoding="utf-8"), **notes_file(notes)}
+    document["name"] = " ".join([document["name"], *map(str, gaps)])
+    return {FILE: lambda path: path.write_text(json.dumps(document) + "\n", encoding="utf-8")}

@@ -125,22 +125,6 @@ def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
-def thinned_calls(session: Session) -> list[str]:
-    notes = []
-    for entry in session.entries():
-        made = entry.trial.warmup_calls + entry.trial.totals().calls
-        if entry.trial.calls_kept < made:
-            notes.append(
-                f"Trial {entry.number}: its single calls were thinned to {entry.trial.calls_kept:,} of {made:,}. "
-                "The counts and percentiles cover them all."
-            )
-    return notes
-
-
-def notes_file(notes: list[str]) -> dict[str, Callable[[Path], object]]:
-    return {"notes.txt": lambda path: path.write_text("\n".join(notes) + "\n")} if notes else {}
-
-
 def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
     trials = summary(session, gaps)["trials"]
     for finding in (each for trial in trials for each in trial["findings"]):
@@ -163,4 +147,4 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
         "stages.csv": listed("stages", _STAGES),
         "findings.csv": listed("findings", _FINDINGS),
     }
-    return writers | notes_file([*map(str, gaps), *thinned_calls(session)])
+    return writers

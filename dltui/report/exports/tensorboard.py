@@ -14,7 +14,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dltui.report.exports.tabular import notes_file
 from dltui.report.summary import queue_figures
 from dltui.session.gaps import Gap
 from dltui.session.history import replayed
@@ -158,8 +157,7 @@ class _Replay:
 
 def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
     entries, replay = session.entries(), _Replay(session)
-    writers: dict[str, Callable[[Path], object]] = {
+    return {
         _name(each.number, each.node, len(entries) > 1): functools.partial(replay.write, each.number)
         for each in entries
     }
-    return writers | notes_file(list(map(str, gaps)))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dltui.report.exports.tabular import notes_file, thinned_calls
 from dltui.session.gaps import Gap
 from dltui.session.history import calls_of, timeline_of
 from dltui.session.reading import Entry, Session
@@ -62,4 +61,4 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
                 file.write(",\n" * bool(number) + json.dumps(event, separators=(",", ":")))
             file.write("]}\n")
 
-    return {"trace.json": write, **notes_file([*map(str, gaps), *thinned_calls(session)])}
+    return {"trace.json": write}
