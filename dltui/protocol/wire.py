@@ -16,7 +16,9 @@ SERVE_VARIABLE = "DLTUI_SERVE"
 GPU_EVENTS_VARIABLE = "DLTUI_GPU_EVENTS"
 """Set by `--gpu-events`."""
 OUTPUT_VARIABLE = "DLTUI_OUTPUT"
-"""Under the dashboard: which file the job's output goes to, and the size of the terminal that it stands for."""
+"""Under the dashboard: which pipe the job's output goes to, and the size of the terminal that it stands for."""
+RELAY_VARIABLE = "DLTUI_RELAY"
+"""Under the dashboard: a line for the shell, which starts a new reader of that pipe."""
 
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
