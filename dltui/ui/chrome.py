@@ -94,8 +94,13 @@ class TabBar(Canvas):
             line += [Span(f"{opening}{number} ", f"{'accent' if current else 'muted'}{on}", action)]
             line += [Span(name, f"accent bold{on}" if current else "text", action)]
             line += [Span(closing, f"accent{on}", action)] if width >= 64 or current else []
-        session = [safe(f"{snapshot.name} ", "muted")]
-        return [spread(line, session, width) if width_of(line) + width_of(session) < width else line]
+        ends = [[safe(f"{snapshot.name} ", "muted")]]
+        if snapshot.gaps:
+            words = (f"▲ {units.plural(len(snapshot.gaps), 'gap')} ", "▲")
+            marks = [[Span(each, "warn bold", "app.show_tab(6)")] for each in words]
+            ends = [marks[0] + ends[0], *marks]
+        fitting = [end for end in ends if width_of(line) + width_of(end) < width]
+        return [spread(line, fitting[0], width) if fitting else line]
 
 
 class AnswerBar(Canvas):
@@ -146,6 +151,8 @@ class Verdict(Canvas):
     @staticmethod
     def _verdict(snapshot: Snapshot, width: int, height: int) -> tuple[str, str]:
         focus, notice = snapshot.focus, snapshot.notice
+        if snapshot.share_read is not None and not snapshot.alert:
+            return "muted", f"Reading the session, {snapshot.share_read:.0%}…"
         if snapshot.job_ended and not snapshot.replay_end:
             return "warn", f"The job (pid {snapshot.attached}) has ended. These are its last figures."
         if snapshot.command_ended and snapshot.exit_status is None and not snapshot.attached:

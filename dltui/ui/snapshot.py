@@ -118,6 +118,10 @@ class Snapshot:
     tuning: Mapping[str, Any] | None = None
     alert: str | None = None
     """Something wrong with the session itself."""
+    gaps: tuple[str, ...] = ()
+    """What the session lacks, each as a sentence."""
+    share_read: float | None = None
+    """While a replay is being opened."""
     notice: LogLine | None = None
     refusal: str | None = None
     exit_status: int | None = None

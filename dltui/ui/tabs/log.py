@@ -15,6 +15,14 @@ from dltui.ui.snapshot import Snapshot
 _ROLES = {"error": "bad", "note": "warn"}
 
 
+def _gap_rows(gaps: tuple[str, ...], columns: int, most: int) -> list[Line]:
+    """These stay at the top, however the rest scrolls."""
+    texts = [text for gap in gaps for text in textwrap.wrap(printable(f"▲ {gap}"), columns, subsequent_indent="  ")]
+    if len(texts) > most:
+        texts[max(0, most - 1) :] = [f"▲ {units.plural(len(gaps), 'gap')} in all. An export lists them."]
+    return [[Span(text, "warn")] for text in texts]
+
+
 class Log(Tab):
     TITLE = "Log"
 
@@ -22,7 +30,8 @@ class Log(Tab):
     """How many of the lines are above the lower edge; None follows the end."""
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        room, rows = height - 2, list[Line]()
+        gaps = _gap_rows(snapshot.gaps, width - 4, (height - 2) // 2)
+        room, rows = height - 2 - len(gaps), list[Line]()
         entries = snapshot.log[: self._last]
         for entry in reversed(entries[-room:]):
             stamp = f"{units.clock(entry.t):>7} "
@@ -37,7 +46,7 @@ class Log(Tab):
         if snapshot.attached:
             note = note or "the job's own output is not seen"
         nothing = "dltui has nothing to say yet." if snapshot.attached else "The workload has printed nothing."
-        return box(self.TITLE, rows[-room:] or [[Span(nothing, "muted")]], width, height, note)
+        return box(self.TITLE, gaps + (rows[-room:] or [[Span(nothing, "muted")]]), width, height, note)
 
     def action_move(self, rows: int) -> None:
         count = len(self.dashboard.snapshot.log)
