@@ -38,10 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from dltui.cli.job_report import report
     from dltui.engine.client.launch import launch_attached
     from dltui.engine.system.training_jobs import job_of
-    from dltui.report.summary import summary
-    from dltui.session.reading import Session
 
     if arguments.seconds is not None and not 0 < arguments.seconds < math.inf:
         raise UsageError(f"--seconds must be more than 0, not {arguments.seconds:g}")
@@ -59,22 +58,19 @@ def run(arguments: argparse.Namespace) -> int:
         return _headless(arguments, launched)
     status = dashboard.show(arguments, launched.folder, launched.lease, leaves_at_end=bool(arguments.seconds))
     if arguments.json:
-        options.write_json(arguments.json, summary(Session.load(launched.folder)))
+        report(arguments, launched, None)
     return status
 
 
 def _headless(arguments: argparse.Namespace, launched: Launched) -> int:
-    from dltui.engine.client.wait import follow
-    from dltui.report.jobs import print_job
-    from dltui.report.summary import summary
-    from dltui.report.tables import Printer
+    from dltui.cli.job_report import report
+    from dltui.engine.client.wait import wait_for_end
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     until = "" if arguments.seconds else " Ctrl-C leaves, and the job goes on."
     print(
         f"dltui: attached to pid {arguments.pid} as session {launched.folder.name}.{until}", file=sys.stderr, flush=True
     )
-    session, _ = follow(launched)
-    options.write_json(arguments.json, summary(session))
-    print_job(Printer(options.report_stream(arguments)), session, launched.log)
+    wait_for_end(launched)
+    report(arguments, launched, options.report_stream(arguments), must_end=True)
     return 0

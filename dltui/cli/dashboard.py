@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 from dltui.cli import options
 from dltui.model.errors import UsageError
 from dltui.model.plan import sweep_cases
+from dltui.model.waiting import StorageHangs, unless_it_hangs
 from dltui.protocol.commands import TrialOptions
 
 if TYPE_CHECKING:
     from dltui.engine.client.connection import Lease
+    from dltui.engine.client.running import RunningSession
     from dltui.engine.system.training_jobs import TrainingJob
     from dltui.sources.resolving import Source
     from dltui.ui.watch import Watch
@@ -45,33 +47,44 @@ def check_screen(arguments: argparse.Namespace, otherwise: str) -> None:
     from dltui.ui.themes import choose_theme
 
     if arguments.theme:
-        choose_theme(arguments.theme)
+        with contextlib.suppress(StorageHangs):  # the screen then starts with the default theme
+            unless_it_hangs(lambda: choose_theme(arguments.theme).name, arguments.theme)
     if not has_terminal():
         raise UsageError(f"the dashboard needs a terminal; without one, use {otherwise}")
 
 
-def _is_anything_running() -> bool:
+def _running_sessions() -> list[RunningSession]:
+    """One session on storage that hangs must not keep the user from other jobs."""
     from dltui.engine.client.running import running_sessions
+    from dltui.session.store import home
+
+    try:
+        return unless_it_hangs(running_sessions, f"a session in {home()}")
+    except StorageHangs as error:
+        print(f"dltui: {error}, so running sessions are left out", file=sys.stderr)
+        return []
+
+
+def _is_anything_running() -> bool:
     from dltui.engine.system.training_jobs import find_jobs
 
-    return bool(find_jobs() or running_sessions())
+    return bool(find_jobs() or _running_sessions())
 
 
 def session_that_started(job: TrainingJob) -> Path | None:
-    from dltui.engine.client.running import running_sessions
-
-    return next((each.folder for each in running_sessions() if not each.is_attached and each.has(job)), None)
+    return next((each.folder for each in _running_sessions() if not each.is_attached and each.has(job)), None)
 
 
 def rejoin(arguments: argparse.Namespace, folder: Path) -> int:
     """An ended session is replayed."""
     from dltui.engine.client import connection as client
 
+    address, is_running = unless_it_hangs(lambda: (client.local_address(folder), client.is_running(folder)), folder)
     lease = None
-    if address := client.local_address(folder):
+    if address:
         with contextlib.suppress(OSError):
             lease = client.Lease(address)
-    return show(arguments, folder, lease, replays=lease is None and not client.is_running(folder), is_guest=True)
+    return show(arguments, folder, lease, replays=lease is None and not is_running, is_guest=True)
 
 
 def _watch(arguments: argparse.Namespace, choice: Watch) -> int:
@@ -112,13 +125,15 @@ def _profile(
 ) -> int:
     from dltui.engine.client.launch import launch
     from dltui.session import preferences
+    from dltui.session.store import home
 
     for case in sweep_cases(lists):
         source.check(case)
     check_screen(arguments, "dltui bench")
     launched = launch({"mode": "live", "source": source.pack(), "options": trial_options, "lists": lists}, source.text)
     if not arguments.training_command:  # its arguments may hold secrets
-        preferences.remember_source(source.portable)
+        with contextlib.suppress(StorageHangs):
+            unless_it_hangs(lambda: preferences.remember_source(source.portable), home())
     return show(arguments, launched.folder, launched.lease, trial_options=trial_options)
 
 
@@ -127,9 +142,19 @@ def _tell_of_leaving(folder: Path) -> None:
     from dltui.report.tables import Printer, print_tuning
     from dltui.session.reading import Session
 
-    node, out = Session.load(folder).nodes[0], Printer(sys.stderr)
-    print_tuning(out, (node.tuning or {"best": None}).get("report", []))
-    out.line(f"The job (pid {node.attached}) {'has ended' if node.job_ended else 'goes on'}.")
+    def read() -> tuple[list[str], str]:
+        node = Session.load(folder).nodes[0]
+        fate = f"The job (pid {node.attached}) {'has ended' if node.job_ended else 'goes on'}."
+        return (node.tuning or {"best": None}).get("report", []), fate
+
+    out = Printer(sys.stderr)
+    try:
+        tuning, fate = unless_it_hangs(read, folder)
+    except StorageHangs as error:
+        out.line(f"dltui: there is no summary: {error}")
+        return
+    print_tuning(out, tuning)
+    out.line(fate)
 
 
 def show(
@@ -145,14 +170,13 @@ def show(
     from dltui.engine.client import connection as client
     from dltui.sources.resolving import resolve
     from dltui.ui.launch import view
-    from dltui.ui.shell import StartAgain
-    from dltui.ui.watch import Watch
+    from dltui.ui.watch import StartAgain, Watch
 
-    app = view(folder, lease, arguments.theme, arguments.ascii, replays, leaves_at_end=leaves_at_end)
-    snapshot = app.snapshot
-    goes_elsewhere = isinstance(app.return_value, Watch)
+    viewed = view(folder, lease, arguments.theme, arguments.ascii, replays, leaves_at_end=leaves_at_end)
+    snapshot = viewed.snapshot
+    goes_elsewhere = isinstance(viewed.return_value, Watch)
     ends_with_viewer = snapshot.mode in ("live", "") or (snapshot.attached is not None and not is_guest)
-    if lease and ends_with_viewer and app.return_code == 0 and (app.left_by_choice or goes_elsewhere):
+    if lease and ends_with_viewer and viewed.return_code == 0 and (viewed.left_by_choice or goes_elsewhere):
         with contextlib.suppress(UsageError):
             client.send(lease.address, {"type": "stop"}, patience_s=2)
         lease.wait(_STOP_PATIENCE_S)
@@ -162,9 +186,9 @@ def show(
         lease.close()
     if snapshot.refusal and not replays:
         raise UsageError(snapshot.refusal)
-    if isinstance(app.return_value, Watch):
-        return _watch(arguments, app.return_value)
-    if isinstance(again := app.return_value, StartAgain):
+    if isinstance(viewed.return_value, Watch):
+        return _watch(arguments, viewed.return_value)
+    if isinstance(again := viewed.return_value, StartAgain):
         return _profile(
             arguments,
             resolve(again.source),
@@ -177,4 +201,4 @@ def show(
         print(how_to_return(folder), file=sys.stderr)
     elif not replays:
         print(f"The session is saved as {folder.name}. `dltui export --out DIR` writes its CSV files.", file=sys.stderr)
-    return app.return_code or 0
+    return viewed.return_code or 0

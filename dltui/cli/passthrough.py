@@ -150,12 +150,12 @@ def run_command(
     command: Sequence[str],
     environment: Mapping[str, str],
     stdout: int | None,
-    log: Path | None,
+    runtime: Path | None,
     started: Callable[[int], object],
 ) -> int:
     """Returns the status as subprocess does. From then on, no signal that can be caught ends this process."""
     with signals_blocked() as blocked:
-        job = start_command(command, environment, log, blocked, take_over_ignored_signals(), stdout=stdout)
+        job = start_command(command, environment, runtime, blocked, take_over_ignored_signals(), stdout=stdout)
         relay = _Relay(job.pid, command)
         started(job.pid)
         job.returncode = relay.wait()

@@ -7,6 +7,7 @@ Enter on a row of the Trials tab starts a new session from that trial's settings
 from __future__ import annotations
 
 import argparse
+import os
 
 from dltui.cli import dashboard, options
 
@@ -22,8 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.session.store import find_session
+    from dltui.model.waiting import unless_it_hangs
+    from dltui.session.store import find_session, home
 
-    folder = find_session(arguments.session)
+    place = arguments.session if os.sep in (arguments.session or "") else home()
+    folder = unless_it_hangs(lambda: find_session(arguments.session), place)
     dashboard.check_screen(arguments, "dltui export")
     return dashboard.rejoin(arguments, folder)

@@ -12,6 +12,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ from dltui.cli import options
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
+from dltui.model.waiting import StorageHangs, unless_it_hangs
 from dltui.protocol.wire import FAST_LEROBOT_VARIABLE, FUNCTIONS_VARIABLE, GPU_EVENTS_VARIABLE
 
 if TYPE_CHECKING:
@@ -32,7 +34,8 @@ EXAMPLES = """\
   dltui run --headless --session /shared/run7 -- torchrun --nnodes 2 ... train.py"""
 
 _ENGINE_PATIENCE_S = 5
-_LAST_LINES = 20
+_RELAYS_TURN_S = 0.5
+_LAST_BYTES = 64 << 10
 _SCHEDULERS_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU)
 
 
@@ -70,7 +73,7 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
     from dltui.session.store import shared_session
 
     label = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), Path(command[0]).name)
-    folder = arguments.session and shared_session(arguments.session)
+    folder = arguments.session and unless_it_hangs(lambda: shared_session(arguments.session), arguments.session)
     return launch({"mode": "run", "allow_changes": arguments.allow_changes}, label, folder, command)
 
 
@@ -136,35 +139,55 @@ def run(arguments: argparse.Namespace) -> int:
         _discard_unwritten()
 
 
+def _run_through(
+    arguments: argparse.Namespace,
+    command: list[str],
+    environment: dict[str, str],
+    runtime: Path | None,
+    started: Callable[[int], object],
+) -> int:
+    from dltui.cli import passthrough
+    from dltui.engine.system.job_process import CANNOT_RUN
+
+    stdout = sys.stderr.fileno() if arguments.json == "-" else None
+    try:
+        return passthrough.run_command(command, environment, stdout, runtime, started)
+    except OSError as error:
+        _say(f"dltui: cannot run {printable(command[0])}: {error.strerror}")
+        return CANNOT_RUN
+
+
+def _unwatched(arguments: argparse.Namespace, command: list[str], reason: UsageError) -> int:
+    from dltui.cli import passthrough
+    from dltui.model.resources import given_environment
+
+    _say(f"dltui: {reason}. The command runs unwatched.")
+    return passthrough.end_as(_run_through(arguments, command, given_environment(), None, lambda pid: None))
+
+
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli import passthrough
-    from dltui.engine.system.job_process import CANNOT_RUN, JobProcess
-    from dltui.model.resources import given_environment, watched_environment
+    from dltui.engine.system.job_process import JobProcess
+    from dltui.model.resources import watched_environment
     from dltui.probe.transport.connection import Connection
-
-    def run_command(environment: dict[str, str], log: Path | None, started: Callable[[int], object]) -> int:
-        stdout = sys.stderr.fileno() if arguments.json == "-" else None
-        try:
-            return passthrough.run_command(command, environment, stdout, log, started)
-        except OSError as error:
-            _say(f"dltui: cannot run {printable(command[0])}: {error.strerror}")
-            return CANNOT_RUN
 
     try:
         launched = _launch(arguments, command)
     except UsageError as error:
-        _say(f"dltui: {error}. The command runs unwatched.")
-        return passthrough.end_as(run_command(given_environment(), None, lambda pid: None))
+        return _unwatched(arguments, command, error)
     for warning in launched.warnings:
         _say(f"dltui: {warning}")
     connection = Connection(str(launched.runtime / "probe"))
-    status = run_command(
+    status = _run_through(
+        arguments,
+        command,
         watched_environment(connection.address),
-        launched.log,
+        launched.runtime,
         lambda pid: connection.send({"type": "job", "process": JobProcess.of(pid).identity()}),
     )
     connection.send({"type": "exit", "status": status})
     connection.drain()
+    _wait_for_engine(launched)
     _report(arguments, launched)
     return passthrough.end_as(status)
 
@@ -172,27 +195,30 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
 def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli.dashboard import how_to_return
     from dltui.engine.client.supervisor import Supervisor
-    from dltui.engine.recording.output import last_lines
     from dltui.engine.system.job_process import UNKNOWN_STATUS, shell_status
     from dltui.session.store import output_file
 
-    launched = _launch(arguments, command)
+    try:
+        launched = _launch(arguments, command)
+    except StorageHangs as error:
+        return _unwatched(arguments, command, error)
     supervisor, output = Supervisor(launched, command), output_file(launched.log)
     for number in _SCHEDULERS_SIGNALS:  # under `srun --pty`, the end of this process would end the job too
         signal.signal(number, signal.SIG_IGN)
 
     from dltui.ui.launch import view
 
-    app = view(launched.folder, launched.lease, arguments.theme, arguments.ascii, supervisor=supervisor)
-    ending = app.reader.job.ending()
+    viewed = view(launched.folder, launched.lease, arguments.theme, arguments.ascii, supervisor=supervisor)
+    ending = viewed.ending
     if ending is None:
         _say(f"The training was not stopped. {how_to_return(launched.folder)}\nIts output goes to {output}")
-        return 0 if app.left_by_choice else UNKNOWN_STATUS
-    for line in last_lines(output, _LAST_LINES, Redactor(command)):
+        return 0 if viewed.left_by_choice else UNKNOWN_STATUS
+    _wait_for_engine(launched)
+    for line in launched.lease.last_lines or _last_stored_lines(launched, command):
         _say(line)
-    _say(f"All of the command's output is in {output}" if output.exists() else f"dltui: {output} has been removed")
+    _say(f"The command's output is in {output}")
     _report(arguments, launched)
-    if supervisor.job and (survivors := supervisor.job.others()):
+    if viewed.job and (survivors := viewed.job.others()):
         _say(f"dltui: the command has ended, but processes that it started still run: {' '.join(map(str, survivors))}")
     if ending.status is None:
         _say("dltui: the command's exit status is unknown, as the process that waited for it was killed")
@@ -200,21 +226,37 @@ def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
     return shell_status(ending.status)
 
 
+def _wait_for_engine(launched: Launched) -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        launched.lease.wait(_ENGINE_PATIENCE_S)
+    shutil.rmtree(launched.runtime, ignore_errors=True)
+
+
+def _last_stored_lines(launched: Launched, command: list[str]) -> list[str]:
+    """For when the engine did not live to tell them."""
+    from dltui.engine.recording.output import last_lines
+    from dltui.session.store import output_file
+
+    def read() -> list[str]:
+        time.sleep(_RELAYS_TURN_S)
+        with output_file(launched.log).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _LAST_BYTES))
+            return last_lines(file.read(), Redactor(command))
+
+    if not launched.lease.is_ending:
+        with contextlib.suppress(OSError, UsageError, KeyboardInterrupt):
+            return unless_it_hangs(read, launched.folder)
+    return []
+
+
 def _report(arguments: argparse.Namespace, launched: Launched) -> None:
     """Nothing that goes wrong here may change the command's status."""
-    with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):  # rich exits when its pipe is closed
+    with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
-            from dltui.report.jobs import print_job
-            from dltui.report.summary import summary
-            from dltui.report.tables import Printer
-            from dltui.session.reading import Session
+            from dltui.cli.job_report import report
 
-            launched.lease.wait(_ENGINE_PATIENCE_S)
-            shutil.rmtree(launched.runtime, ignore_errors=True)
             if launched.lease.problem:
                 _say(f"dltui: {launched.lease.problem}")
-            session = Session.load(launched.folder)
-            options.write_json(arguments.json, summary(session))
-            print_job(Printer(sys.stderr), session, launched.log)
+            report(arguments, launched, sys.stderr)
         except Exception as error:
             _say(f"dltui: there is no summary: {error}")

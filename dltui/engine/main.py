@@ -19,12 +19,15 @@ from dltui.engine.job.started import StartedJob
 from dltui.engine.profile.live import LiveProfile
 from dltui.engine.profile.runner import Ended, TrialRunner
 from dltui.engine.profile.tune import tune
+from dltui.engine.recording.error_file import ErrorFile
+from dltui.engine.recording.source_text import finish_looking_up
 from dltui.engine.server import Engine
 from dltui.model.errors import UsageError, one_line
 from dltui.model.plan import Limits
+from dltui.model.waiting import in_thread
 from dltui.protocol.commands import EngineStart, ProfileTask
 from dltui.protocol.events import Closed
-from dltui.session.store import address_file
+from dltui.session.store import address_file, beside
 from dltui.sources.resolving import Source
 
 
@@ -49,8 +52,8 @@ async def _profile(engine: Engine, task: ProfileTask) -> None:
         await runner.close()
 
 
-async def _serve(start: EngineStart) -> None:
-    engine, task = Engine(start), start["task"]
+async def _serve(engine: Engine) -> None:
+    start, task = engine.start, engine.start["task"]
     closed: Closed = {"type": "closed"}
     for warning in start["warnings"]:
         engine.recorder.notice(warning)
@@ -70,11 +73,15 @@ async def _serve(start: EngineStart) -> None:
         except Exception as error:
             engine.output.feed(traceback.format_exc().encode())
             engine.recorder.notice(f"The engine failed: {one_line(error)}", error=True)
+        await finish_looking_up()
         engine.output.flush(final=True)
         engine.flush()
         engine.recorder.record(closed)
-        engine.recorder.close()
-        _clear(start)
+        engine.tell_of_end()
+        engine.recorder.close(patience_s=0)
+        # Storage that hangs may come back. Viewers are told of the wait, and do not share it.
+        await asyncio.wrap_future(in_thread(engine.recorder.wait_until_written))
+        await asyncio.wrap_future(in_thread(lambda: _clear(start)))
         await asyncio.sleep(0.01)  # time for the last reply to be sent
 
 
@@ -87,8 +94,14 @@ def _clear(start: EngineStart) -> None:
 def main() -> None:
     start: EngineStart = json.load(sys.stdin)
     signal.signal(signal.SIGHUP, lambda *_: None)  # a handler, unlike SIG_IGN, is not inherited by workloads
+    engine = Engine(start)
+    errors = ErrorFile(beside(engine.log, "engine", ".txt"), engine.recorder.redact)
+    status = 0
     try:
-        asyncio.run(_serve(start))
-    finally:
-        _clear(start)
-    os._exit(0)
+        asyncio.run(_serve(engine))
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    _clear(start)
+    errors.finish()
+    os._exit(status)

@@ -18,12 +18,13 @@ from dltui.engine.futures import first_of, settle
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.output import OutputLog
 from dltui.engine.recording.recorder import Recorder
+from dltui.engine.system.job_secrets import redactor_for
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.sampler import Sampler
 from dltui.model.errors import UsageError, one_line
-from dltui.model.secrets import Redactor
 from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
 from dltui.protocol.events import FORMAT, MachineFacts
+from dltui.protocol.output import HealthAtEnd, RelayGreeting
 from dltui.protocol.records import Envelope
 from dltui.protocol.wire import encode
 from dltui.session.fold import MALFORMED
@@ -41,13 +42,13 @@ class _Attached(TypedDict, total=False):
 class Engine:
     def __init__(self, start: EngineStart) -> None:
         self.start, task = start, start["task"]
-        is_job, allows_changes = False, task["mode"] == "live"
+        allows_changes = task["mode"] == "live"
         if task["mode"] == "run" or task["mode"] == "attach":
-            is_job, allows_changes = True, task["allow_changes"]
+            allows_changes = task["allow_changes"]
         self.runtime, self.log = Path(start["runtime"]), Path(start["log"])
         self.probe_address = str(self.runtime / "probe")
-        self.recorder = Recorder(self.log, Redactor(start["command"]), leaves_room=is_job)
         attached: _Attached = {"attached": task["job"]["pid"]} if task["mode"] == "attach" else {}
+        self.recorder = Recorder(self.log, redactor_for(start["command"], attached.get("attached")))
         self.machine = MachineReader(attached.get("attached"))
         self.recorder.record(
             {
@@ -64,11 +65,14 @@ class Engine:
         )
         self.sampler = Sampler(self.recorder, self.machine, is_frugal=bool(attached))
         self.output = OutputLog(self.recorder)
+        self.last_lines: list[str] = []
+        """Of the output of a job that has ended."""
         self.ingests: dict[str, TrialIngest] = {}
         self.viewers: set[asyncio.StreamWriter] = set()
         self.on_set: Callable[[Set], Awaitable[str]] | None = None
         self.on_tune: Callable[[Tune], Awaitable[str]] | None = None
         self.on_enter: Callable[[Enter], Awaitable[str]] | None = None
+        self.on_relay: Callable[[RelayGreeting, asyncio.StreamReader], Awaitable[None]] | None = None
         self.on_stop: Callable[[], None] | None = None
         self.on_tick: list[Callable[[], object]] = []
         self.on_last_viewer_gone: Callable[[], object] = lambda: None
@@ -83,7 +87,7 @@ class Engine:
     async def serving(self) -> AsyncIterator[None]:
         control, probes = socket.socket(fileno=self.start["control_fd"]), socket.socket(fileno=self.start["probe_fd"])
         servers = [
-            await asyncio.start_unix_server(self._serve_client, sock=control),
+            await asyncio.start_unix_server(self._serve_client, sock=control, limit=_MAX_RECORD_BYTES),
             await asyncio.start_unix_server(self._serve_probe, sock=probes, limit=_MAX_RECORD_BYTES, backlog=1024),
         ]
         ticking = asyncio.ensure_future(self._tick())
@@ -139,10 +143,15 @@ class Engine:
             ingest.flush()
         self.output.flush()
         self.recorder.flush()
-        if self.recorder.problem != self._told:  # a viewer cannot learn this from a log that is not being written
-            self._told = self.recorder.problem
+        if self.recorder.alert != self._told:  # a viewer cannot learn this from a log that is not being written
+            self._told = self.recorder.alert
             for viewer in self.viewers:
                 viewer.write(encode(Health(problem=self._told, takes_nudges=True)))
+
+    def tell_of_end(self, is_storing: bool = False) -> None:
+        health = HealthAtEnd(problem=self._told, takes_nudges=True, last_lines=self.last_lines, is_storing=is_storing)
+        for viewer in self.viewers:
+            viewer.write(encode(health))
 
     async def _serve_probe(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, ValueError, asyncio.CancelledError), contextlib.closing(writer):
@@ -164,9 +173,13 @@ class Engine:
 
     async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, asyncio.CancelledError, *MALFORMED), contextlib.closing(writer):
-            command: Command | Attach = json.loads(await reader.readline())
+            command: Command | Attach | RelayGreeting = json.loads(await reader.readline())
             if command["type"] == "attach":
                 await self._keep_viewer(reader, writer)
+                return
+            if command["type"] == "relay" or command["type"] == "relay_follows":
+                if self.on_relay:
+                    await self.on_relay(command, reader)
                 return
             # Building a source may take minutes. Empty lines tell the client that the engine is not frozen.
             reply = asyncio.ensure_future(self._reply_to(command))

@@ -12,6 +12,7 @@ import pickle
 import select
 import signal
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NoReturn, TypeVar
@@ -110,6 +111,8 @@ def _answer(work: Callable[[], object], writes: int, keeps_descriptors: bool) ->
         try:
             answer = pickle.dumps((False, work()))
         except BaseException as error:
+            if not isinstance(error, UsageError):
+                error.__dict__["__notes__"] = [traceback.format_exc()]  # a traceback cannot be pickled
             answer = pickle.dumps((True, error))
         let_go_of_streams()
         with open(writes, "wb") as pipe:

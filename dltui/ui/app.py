@@ -6,6 +6,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
+from pathlib import Path
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
@@ -15,6 +17,7 @@ from textual.filter import LineFilter
 from textual.message import Message
 from textual.screen import Screen
 
+from dltui.model.waiting import in_thread
 from dltui.session import preferences
 from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
@@ -31,6 +34,8 @@ from dltui.ui.tabs.overview import Overview
 from dltui.ui.tabs.stages import Stages
 from dltui.ui.tabs.trials import Trials
 from dltui.ui.tabs.workers import Workers
+
+_THEMES_PATIENCE_S = 0.3
 
 
 class Fresh(Message):
@@ -64,6 +69,8 @@ class Dashboard(Shell):
         self._answer.display = False
         self._announced = threading.Event()
         self._themes_used = 0
+        self._theme_names = [file.stem for file in sorted(themes.bundled("themes").glob("*.toml"))]
+        self._theme_seen: tuple[Path, float | None] | None = None
         self._theme_asked = theme.name
         self._use_theme(theme)
         for tab in self.tabs[1:]:
@@ -90,16 +97,27 @@ class Dashboard(Shell):
         self._bars[2].styles.height = 1 if event.size.width >= 190 else 2
 
     def _follow(self) -> None:
-        edited = None
+        looking: Future[None] | None = None
         for snapshot in self.reader.snapshots():
             self._latest = snapshot
             if not self._announced.is_set():  # while the terminal is frozen, nothing takes these messages
                 self._announced.set()
                 self.post_message(Fresh())
-            file = self.palette.theme.file
-            seen, edited = edited, (file, file.stat().st_mtime if file.exists() else None)
-            if seen and seen[0] == file and seen != edited:
-                self.call_later(self.choose_theme, str(file), False)
+            if looking is None or looking.done():
+                looking = in_thread(self._reload_edited_theme)
+
+    def _reload_edited_theme(self) -> None:
+        file = self.palette.theme.file
+        before, self._theme_seen = self._theme_seen, (file, file.stat().st_mtime if file.exists() else None)
+        if before and before[0] == file and before != self._theme_seen:
+            self.call_later(self.choose_theme, str(file), False)
+
+    def _known_themes(self) -> list[str]:
+        """The user's folder may be on storage that hangs. Then these are the ones that were seen last."""
+        listing = in_thread(themes.theme_files)
+        if wait([listing], _THEMES_PATIENCE_S).done:
+            self._theme_names = list(listing.result())
+        return self._theme_names
 
     def on_fresh(self) -> None:
         self._announced.clear()
@@ -145,11 +163,11 @@ class Dashboard(Shell):
             if command.action != "command_palette":
                 key = f"Key: {command.label or command.keys}"
                 yield SystemCommand(command.about, key, functools.partial(self.run_action, command.action))
-        for name in themes.theme_files():
+        for name in self._known_themes():
             yield SystemCommand(f"Theme: {name}".replace("[", "("), "", functools.partial(self.choose_theme, name))
 
     def action_next_theme(self) -> None:
-        names = list(themes.theme_files())
+        names = self._known_themes()
         current = self._theme_asked
         self.choose_theme(names[(names.index(current) + 1) % len(names) if current in names else 0])
 

@@ -12,9 +12,9 @@ from dltui.model.secrets import HIDDEN
 from dltui.protocol.commands import Set
 from dltui.protocol.events import Value
 from dltui.report.predictions import prediction_lines
-from dltui.ui.shell import Shell, StartAgain
+from dltui.ui.shell import Shell
 from dltui.ui.snapshot import TrialRow
-from dltui.ui.watch import Watch
+from dltui.ui.watch import StartAgain, Watch
 
 _QUIET_S = 0.35
 _SHOWN_S = 1.0

@@ -1,43 +1,99 @@
-"""Running the dashboard in a terminal that may go away."""
+"""Running the dashboard in a process of its own.
+
+Its threads read the session. One that is stuck in storage would hold back the exit status of its process.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
-import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from dltui.engine.client.connection import Lease
+from dltui.engine.client.job_tracker import Ending
 from dltui.engine.client.supervisor import Supervisor
-from dltui.model.errors import UsageError
-from dltui.session import preferences
-from dltui.ui import themes
-from dltui.ui.app import Dashboard
-from dltui.ui.hangup import HangUpDriver
-from dltui.ui.session_reader import SessionReader
+from dltui.engine.system.job_process import JobProcess, shell_status
+from dltui.model.errors import UsageError, os_errors_as_usage
+from dltui.model.waiting import Child, Result
+from dltui.ui.snapshot import Snapshot
+from dltui.ui.watch import StartAgain, Watch
 
 if TYPE_CHECKING:
     from dltui.ui.job_chooser import Choice
 
 
-def _theme(name: str | None) -> tuple[themes.Theme, str | None]:
+@dataclass(frozen=True)
+class Viewed:
+    """How the dashboard was left, and what it knew of the session then."""
+
+    return_code: int | None
+    return_value: StartAgain | Watch | None
+    left_by_choice: bool
+    snapshot: Snapshot
+    """The last one, without its figures."""
+    job: JobProcess | None
+    ending: Ending | None
+
+
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+def _own_lease(parents: Lease | None) -> Lease | None:
+    """What the engine says over one connection reaches only one reader."""
+    if parents:
+        with contextlib.suppress(OSError):
+            own = Lease(parents.address)
+            parents.disown()
+            return own
+    return parents
+
+
+@contextlib.contextmanager
+def _signals_passed_to(pid: int) -> Iterator[None]:
+    numbers = [each for each in (signal.SIGTERM, signal.SIGINT) if signal.getsignal(each) != signal.SIG_IGN]
+    before = {each: signal.signal(each, lambda number, _: os.kill(pid, number)) for each in numbers}
     try:
-        return themes.choose_theme(name or preferences.theme() or themes.DEFAULT_THEME), None
-    except UsageError as error:
-        return themes.choose_theme(str(themes.bundled("themes") / f"{themes.DEFAULT_THEME}.toml")), str(error)
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
-def _lacks_unicode() -> bool:
-    return not (sys.stdout.encoding or "").lower().startswith("utf")
+def _apart(show: Callable[[], Result]) -> Result:
+    """The process ends when this one does, however that happens."""
+
+    def in_child() -> Result:
+        os.close(held_end)
+        threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+        return show()
+
+    with os_errors_as_usage("cannot start the dashboard"):
+        lifeline, held_end = os.pipe()
+        viewer = Child(in_child, keeps_descriptors=True)
+    try:
+        with _signals_passed_to(viewer.pid), contextlib.suppress(EOFError):
+            return cast(Result, viewer.result())
+    finally:
+        status = viewer.end()
+        os.close(lifeline)
+        os.close(held_end)
+    raise SystemExit(shell_status(status or 1))
 
 
 def choose_job(theme: str | None, ascii_only: bool) -> Choice:
-    from dltui.ui.job_chooser import JobChooser
+    def show() -> Choice:
+        from dltui.ui.starting import run_job_chooser
 
-    app = JobChooser(_theme(theme)[0], ascii_only or _lacks_unicode())
-    app.driver_class = HangUpDriver
-    return app.run()
+        return run_job_chooser(theme, ascii_only)
+
+    return _apart(show)
 
 
 def view(
@@ -48,19 +104,26 @@ def view(
     replays: bool = False,
     supervisor: Supervisor | None = None,
     leaves_at_end: bool = False,
-) -> Dashboard:
+) -> Viewed:
     """Returns once the user has left, or the supervisor's command has ended."""
-    chosen, problem = _theme(theme)
-    app = Dashboard(SessionReader(folder, lease, replays, supervisor), chosen, ascii_only or _lacks_unicode())
-    app.leaves_with_command = leaves_at_end or supervisor is not None
-    if problem:
-        app.call_later(app.say, problem, "bad")
-    app.driver_class = HangUpDriver
-    signal.signal(signal.SIGTERM, lambda *_: app.call_later(app.exit))
-    try:
-        app.run()
-    finally:
-        app.reader.close()
-        with contextlib.suppress(ValueError):
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    return app
+
+    def show() -> Viewed:
+        from dltui.ui.session_reader import SessionReader
+        from dltui.ui.starting import run_dashboard
+
+        reader = SessionReader(folder, _own_lease(lease), supervisor=supervisor)
+        reader.is_opening_replay = replays
+        app = run_dashboard(reader, theme, ascii_only, leaves_at_end or supervisor is not None)
+        last = app.snapshot
+        if replays and last.refusal and not reader.playhead:
+            raise UsageError(last.refusal)
+        return Viewed(
+            return_code=app.return_code,
+            return_value=app.return_value,
+            left_by_choice=app.left_by_choice,
+            snapshot=Snapshot(mode=last.mode, attached=last.attached, running=last.running, refusal=last.refusal),
+            job=reader.job.process,
+            ending=reader.job.ending(),
+        )
+
+    return _apart(show)

@@ -7,6 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from dltui.engine.client.job_tracker import JobTracker
 from dltui.engine.client.supervisor import Supervisor
 from dltui.model import units
 from dltui.model.errors import UsageError
+from dltui.model.waiting import in_thread
 from dltui.protocol.commands import Command
+from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 from dltui.session.store import new_folder
 from dltui.ui.outlook import what_if
@@ -26,6 +29,8 @@ from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 _BEAT_S, _EAGER_BEAT_S, _CALM_BEAT_S = 0.5, 0.125, 2.0
 _READ_PATIENCE_S = 0.3
 _SILENT_S, _WATCHFUL_S = 6, 10
+_HANGING_S = 3
+_RECENT_GAP_S = 60
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
 
 
@@ -63,16 +68,37 @@ class SessionReader:
         self.job = JobTracker(folder, supervisor)
         self.choices = Choices()
         self.playhead: Playhead | None = None
-        self._session = Session.load(folder) if replays else Session(folder)
+        self.is_opening_replay = False
+        """Set in place of `replays`, it has the session read bit by bit, with the screen already up."""
+        self._session = Session(folder)
         self._builder = SnapshotBuilder()
         self._woken = threading.Event()
         self._reading = threading.Lock()
         self._closed = False
         self._watchful_until = 0.0
-        self._damage = self._session.damage()
+        self._replays_gaps: list[Gap] = []
+        self._in_storage_since: float | None = None
         self._last_growth = 0, time.monotonic()
         if replays:
-            self.playhead = Playhead(max(node.t for node in self._session.nodes))
+            self._open_replay(math.inf)
+
+    def _open_replay(self, patience_s: float) -> None:
+        """Sets the playhead once all has been read."""
+        session = self._session
+        if not session.read(patience_s=patience_s):
+            return
+        if not session.nodes:
+            self._session = session = Session.load(self.folder)  # it says what is wrong
+        self._replays_gaps = session.gaps(running=False)
+        self.playhead, self.is_opening_replay = Playhead(max(node.t for node in session.nodes)), False
+
+    @contextlib.contextmanager
+    def _in_storage(self) -> Iterator[None]:
+        self._in_storage_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._in_storage_since = None
 
     def wake(self) -> None:
         """The user has done something, whose effect may take a moment to be recorded."""
@@ -84,10 +110,18 @@ class SessionReader:
         self.wake()
 
     def snapshots(self) -> Iterator[Snapshot]:
+        """Each is read by another thread, so that they keep coming while the storage hangs."""
+        snapshot = Snapshot(name=self.folder.name)
         while not self._closed:
             self._woken.clear()
-            with self._reading:
-                snapshot, caught_up = self.snapshot()
+            reading = in_thread(self.snapshot)
+            while not wait([reading], _BEAT_S).done:
+                if self._closed:
+                    return
+                since = self._in_storage_since
+                if since and time.monotonic() - since > _HANGING_S:
+                    yield self._while_waiting(snapshot, time.monotonic() - since)
+            snapshot, caught_up = reading.result()
             yield snapshot
             focus, began = snapshot.focus, time.monotonic()
             starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
@@ -98,32 +132,64 @@ class SessionReader:
             nodes, is_stalled = self._session.nodes, focus and focus.is_stalled
             is_calm = nodes and all(node.is_calm for node in nodes) and not (self.playhead or is_in_use or is_stalled)
             usual_s = _CALM_BEAT_S if is_calm else _BEAT_S
-            self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
+            if not self.is_opening_replay:
+                self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
             if self.playhead:
                 self.playhead.advance(time.monotonic() - began)
 
+    def _while_waiting(self, last: Snapshot, waited_s: float) -> Snapshot:
+        snapshot = last if self.playhead else self._with_command(last)
+        if self.lease and (not self.lease.poll() or self.lease.is_ending) and last.mode == "run":
+            snapshot = replace(snapshot, running=False, command_ended=snapshot.command_ended or bool(last.attached))
+        going_on = " The training goes on." if snapshot.command_runs_here else ""
+        alert = f"Waiting for the session's storage, silent for {units.clock(waited_s)}.{going_on} It is {self.folder}"
+        return replace(snapshot, alert=alert)
+
     def snapshot(self) -> tuple[Snapshot, bool]:
         """The session as it stands, and whether all of it has been read."""
-        session, playhead = self._session, self.playhead
-        alive = not playhead and (self.lease.poll() if self.lease else client.is_recording(self.folder))
-        alert, caught_up = self.lease.problem if self.lease else None, True
+        with self._reading:
+            if self.is_opening_replay:
+                try:
+                    with self._in_storage():
+                        self._open_replay(_READ_PATIENCE_S)
+                except UsageError as error:
+                    self.is_opening_replay = False
+                    return Snapshot(name=self.folder.name, running=False, refusal=str(error)), True
+            if self.is_opening_replay:
+                return Snapshot(name=self.folder.name, running=False, share_read=self._session.share_read), False
+            return self._replayed(self.playhead) if self.playhead else self._followed()
+
+    def _read(self, until: float) -> tuple[bool, str | None]:
+        """Whether it got there, and what kept it from reading."""
         try:
-            caught_up = session.read(
-                playhead.t if playhead and playhead.t < playhead.end else math.inf, _READ_PATIENCE_S
-            )
+            return self._session.read(until, _READ_PATIENCE_S), None
         except UsageError as error:
-            alert = str(error)
-        snapshot = self._builder.build(session, self.choices)
-        snapshot = snapshot if playhead else self._with_command(snapshot)
-        if playhead:
-            alert = alert or next(iter(self._damage), None)
-        elif not alive and caught_up and not session.closed:
+            return True, str(error)
+
+    def _replayed(self, playhead: Playhead) -> tuple[Snapshot, bool]:
+        with self._in_storage():
+            caught_up, problem = self._read(playhead.t if playhead.t < playhead.end else math.inf)
+        snapshot, gaps = self._builder.build(self._session, self.choices), self._replays_gaps
+        alert = problem or next((str(gap) for gap in gaps if gap.touches_figures), None)
+        snapshot = replace(snapshot, running=False, alert=alert, gaps=tuple(map(str, gaps)), replay_end=playhead.end)
+        return snapshot, caught_up
+
+    def _followed(self) -> tuple[Snapshot, bool]:
+        session = self._session
+        with self._in_storage():
+            alive = self.lease.poll() if self.lease else client.is_recording(self.folder)
+            caught_up, problem = self._read(math.inf)
+            self.job.find()
+        snapshot, gaps = self._with_command(self._builder.build(session, self.choices)), session.gaps(running=True)
+        alert = problem or (self.lease.problem if self.lease else None)
+        if not alive and caught_up and not session.closed:
             going_on = " The training goes on." if snapshot.command_runs_here else ""
             alert = alert or f"The engine has died, and nothing more is recorded.{going_on}"
-        else:
-            alert = alert or next(iter(session.damage(running=True)), None) or self._silence()
+        # An old gap must not take the verdict's place for the rest of a long job.
+        recent = (gap for gap in reversed(gaps) if gap.end_s is None or snapshot.t - gap.end_s < _RECENT_GAP_S)
+        alert = alert or self._silence() or next((str(gap) for gap in recent if gap.touches_figures), None)
         running = alive and not session.closed
-        return replace(snapshot, running=running, alert=alert, replay_end=playhead.end if playhead else None), caught_up
+        return replace(snapshot, running=running, alert=alert, gaps=tuple(map(str, gaps))), caught_up
 
     def _with_command(self, snapshot: Snapshot) -> Snapshot:
         """The job's own process is asked, as the engine may be dead."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from textual.app import App
@@ -15,17 +14,9 @@ from dltui.protocol.commands import Enter, Tune
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.snapshot import Snapshot
-from dltui.ui.watch import Watch
+from dltui.ui.watch import StartAgain, Watch
 
 _MESSAGE_S = 6
-
-
-@dataclass(frozen=True)
-class StartAgain:
-    """What the viewer ends with when the user wants a new session from an old trial."""
-
-    source: str
-    settings: dict[str, Any]
 
 
 class Shell(App[StartAgain | Watch | None]):

@@ -1,16 +1,22 @@
 """The output of a job that is watched from the dashboard."""
 
+import contextlib
+import os
+import signal
 import sys
+from pathlib import Path
 
+import psutil
 import pytest
-from support import newest_session, screen, until, write
+from small_disks import with_small
+from support import Terminal, is_gone, newest_session, screen, until, write
 
 pytestmark = pytest.mark.slow
 
 
-def run(code, **environment):
+def run(code, *words, **environment):
     """The output file, the session's log of it, and what the terminal was sent."""
-    with screen("run", "--", sys.executable, write("job.py", code), **environment) as terminal:
+    with screen("run", "--", sys.executable, write("job.py", code), *words, **environment) as terminal:
         status = terminal.finish()
     until(lambda: newest_session().closed)
     session = newest_session()
@@ -25,14 +31,22 @@ def test_a_burst_is_kept_whole_and_the_log_counts_what_it_leaves_out():
     assert left_out + sum(line.endswith("x") for line in log) == 200_000 and log[-1].startswith("199999")
 
 
-def test_the_file_is_raw_and_everything_else_hides_secrets():
+def test_secrets_are_hidden_and_every_other_byte_is_kept():
     code = """
-        import os
+        import os, sys, time
         os.write(1, b"-" * 200_000 + b"\\n\\xff\\x1b[1m\\r\\n")
+        os.write(1, b"\\r 10% made-up")
+        time.sleep(0.5)
+        os.write(1, b"-secret\\r" + b"." * 65_530 + b"made-up-")
+        time.sleep(0.5)
+        os.write(1, b"secret \\n" + sys.argv[-1].encode() + b"\\n")
         print("loss_per_token=2.31", os.environ["VENDOR_KEY"])
     """
-    _, output, log, shown = run(code, VENDOR_KEY="made-up-secret")
-    assert output == b"-" * 200_000 + b"\n\xff\x1b[1m\r\nloss_per_token=2.31 made-up-secret\n"
+    _, output, log, shown = run(code, "--api-key", "made-up-too", VENDOR_KEY="made-up-secret")
+    assert (
+        output
+        == b"-" * 200_000 + b"\n\xff\x1b[1m\r\n\r 10% ***\r" + b"." * 65_530 + b"*** \n***\nloss_per_token=2.31 ***\n"
+    )
     assert log[-1] == "loss_per_token=2.31 ***" and b"=2.31 ***" in shown and b"made-up" not in shown
 
 
@@ -51,13 +65,79 @@ def test_it_is_written_as_to_the_terminal(monkeypatch):
     assert "3/3" in log[-2] and len(log[-2]) in (79, 80)
 
 
-def test_a_job_that_empties_its_own_output_is_reported():
+def test_opening_the_streams_by_name_loses_nothing():
+    script = "seq 3000; echo warning > /dev/stderr; echo twice | tee /dev/stdout; exec >/dev/stdout; printf last"
+    with screen("run", "--", "sh", "-c", script) as terminal:
+        assert terminal.finish() == 0 and b"twice\r\nlast" in terminal.raw
+    expected = [*map(str, range(1, 3001)), "warning", "twice", "twice", "last"]
+    assert (newest_session().folder / "output-000.txt").read_text() == "\n".join(expected)
+
+
+def test_on_a_full_disk_the_job_finishes_and_its_last_words_are_shown_and_kept(home):
     code = """
-        import glob, os, time
-        print("first words")
-        while not any("first words" in open(log).read() for log in glob.glob("home/sessions/*/events-*")):
+        import glob, os, sys, time
+        [output] = glob.glob("home/sessions/*")
+        output += "/output-000.txt"
+        print("first words " * 200)
+        while not (os.path.exists(output) and os.path.getsize(output)):
             time.sleep(0.05)
-        open("/dev/stdout", "w").write("second thoughts\\n")
+        os.system("cat /dev/zero > home/other 2>/dev/null")
+        for step in range(30_000):
+            print("step", step, "x" * 90)
+        sys.exit("the traceback")
     """
-    _, _, log, _ = run(code)
-    assert "emptied its own output" in log[1] and log[::2] == ["first words", "second thoughts"]
+    home.mkdir()
+    command = with_small(home, "2m", "run", "--", sys.executable, write("job.py", code))
+    command[4] = command[4].replace(
+        'exec "$@"', '"$@"; status=$?; cp home/sessions/*/output-000.txt kept; exit $status'
+    )
+    with Terminal(command) as terminal:
+        assert terminal.finish() == 1 and b"the traceback" in terminal.raw
+    assert "(dltui left out" in Path("kept").read_text() and Path("kept").read_text().endswith("x\nthe traceback\n")
+
+
+def own_processes(home, job):
+    """Every process that this test has led to, but the job's."""
+    found, jobs = [], {job, *job.children(recursive=True)}
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("DLTUI_HOME") == str(home) and process not in {*jobs, psutil.Process()}:
+                found.append(process)
+    return found
+
+
+PRINTING = """
+    import os, time
+    while not os.path.exists("go"):
+        time.sleep(0.05)
+    for number in range(30_000):
+        print(number, "x" * 90, os.environ["VENDOR_KEY"])
+"""
+IN_A_SHELL = 'until [ -e go ]; do sleep 0.1; done; seq -f "%g ' + "x" * 90 + ' $VENDOR_KEY" 0 29999'
+
+
+@pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("job", ["python behind a pipe", "shell"])
+def test_the_job_prints_on_when_all_of_dltui_is_gone(job, harm, home):
+    """A job without Python has no keeper inside, so there the shell that does not name dltui is spared."""
+    work = IN_A_SHELL if job == "shell" else f"{sys.executable} {write('job.py', PRINTING)} 2>&1 | cat"
+    script = f"echo $$ > pid; echo begun; {work}; echo $? > status"
+    with screen("run", "--", "sh", "-c", script, VENDOR_KEY="made-up-secret") as terminal:
+        output = newest_session().folder / "output-000.txt"
+        until(lambda: terminal.read() and output.exists() and output.read_text())
+        process = psutil.Process(int(Path("pid").read_text()))
+        victims = own_processes(home, process)
+        try:
+            for victim in victims:
+                with contextlib.suppress(psutil.Error):
+                    if job != "shell" or "dltui" in " ".join(victim.cmdline()):
+                        victim.send_signal(harm)
+            Path("go").touch()
+            until(lambda: is_gone(process))
+            expected = "begun\n" + "".join(f"{number} {'x' * 90} ***\n" for number in range(30_000))
+            until(lambda: os.path.getsize(output) >= len(expected))
+            assert Path("status").read_text() == "0\n" and output.read_text() == expected
+        finally:
+            for victim in (*victims, process):
+                with contextlib.suppress(psutil.Error):
+                    victim.kill()

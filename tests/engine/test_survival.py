@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 from jobs import endless, finishing, goes_on, heartbeat
+from small_disks import with_small
 from support import (
     DLTUI,
     Terminal,
@@ -262,14 +263,6 @@ def test_a_home_that_cannot_be_written(monkeypatch, temporary):
     monkeypatch.setenv("DLTUI_HOME", "/proc/no-home")
     assert "Cannot write to /proc/no-home" in cli("bench", ticker(), "--calls", 3).stderr
     assert cli("export", "--out", "out").stdout
-
-
-def with_small(folder, size, *arguments):
-    """The command in a mount namespace of its own, where `folder` is that small."""
-    wrapper = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size={size} none "$0" && exec "$@"', str(folder)]
-    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
-        pytest.skip("needs a mount namespace")
-    return [*wrapper, *DLTUI, *map(str, arguments)]
 
 
 @pytest.mark.slow

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
-import os
 import select
 import socket
 import time
@@ -14,11 +12,14 @@ from typing import Any
 
 from dltui.engine.system.job_process import JobProcess
 from dltui.model.errors import UsageError
-from dltui.protocol.commands import Attach, Command, Health, Reply
+from dltui.model.ownership import is_ours
+from dltui.protocol.commands import Attach, Command, Reply
+from dltui.protocol.output import HealthAtEnd, RelayGreeting
 from dltui.protocol.wire import encode
-from dltui.session.store import address_file, beside, event_logs
+from dltui.session.engines import is_being_written
+from dltui.session.store import address_file, event_logs
 
-_SILENT_S = 60  # another machine's engine writes every second; a shared file system may show that late
+_TROUBLED_PATIENCE_S = 1
 ANSWER_PATIENCE_S = 5
 """An engine that is working on a command sends an empty line every second."""
 
@@ -42,6 +43,11 @@ class Lease:
         self.address = address
         self.alive = True
         self.problem: str | None = None
+        self.is_ending = False
+        """Whether the engine has nothing left to do but to write."""
+        self.last_lines: list[str] = []
+        """Of the output of a job that has ended."""
+        self._storing_at = 0.0
         self._socket = _connect(address)
         self._socket.sendall(encode(Attach(type="attach")))
         self._heard = b""
@@ -58,18 +64,23 @@ class Lease:
 
     def poll(self, patience_s: float = 0) -> bool:
         """Whether the engine still runs."""
-        if self.alive:
+        while self.alive:
             waiting = select.poll()
             waiting.register(self._socket, select.POLLIN)
-            if waiting.poll(patience_s * 1000):
-                self._listen()
+            if not waiting.poll(patience_s * 1000):
+                break
+            self._listen()
+            patience_s = 0
         return self.alive
 
     def wait(self, patience_s: float) -> None:
-        """Wait until the engine has ended."""
-        deadline = time.monotonic() + patience_s
-        while time.monotonic() < deadline and self.poll(0.05):
-            pass
+        """Wait until the engine has ended, or has stored nothing more for this long."""
+        began = time.monotonic()
+        while self.poll(0.05):
+            if self.is_ending and self.problem:
+                patience_s = min(patience_s, _TROUBLED_PATIENCE_S)
+            if time.monotonic() > max(began, self._storing_at) + patience_s:
+                return
 
     def _listen(self) -> None:
         data = b""
@@ -77,9 +88,17 @@ class Lease:
             data = self._socket.recv(1 << 16)
         self.alive = bool(data)
         *lines, self._heard = (self._heard + data).split(b"\n")
-        if lines:
-            health: Health = json.loads(lines[-1])
+        for line in lines:
+            health: HealthAtEnd = json.loads(line)
             self.problem, self._takes_nudges = health["problem"], health.get("takes_nudges", False)
+            if "is_storing" in health:
+                self.is_ending, self.last_lines = not health["is_storing"], health["last_lines"]
+                self._storing_at = time.monotonic()
+
+    def disown(self) -> None:
+        """In a fork: the lease stays its parent's."""
+        self.alive = False
+        self._socket.close()
 
     def close(self) -> None:
         self.alive = False
@@ -106,12 +125,17 @@ def send(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) 
     return reply["text"]
 
 
+def announce_relay(address: str) -> None:
+    with contextlib.suppress(OSError), _connect(address) as connection:
+        connection.sendall(encode(RelayGreeting(type="relay_follows")))
+
+
 def _announced(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
     found = []
     for log in event_logs(folder):
         with contextlib.suppress(OSError, ValueError):
             # A session from someone else must not aim this user's commands at a socket of its choosing.
-            if address_file(log).stat().st_uid == os.getuid():
+            if is_ours(address_file(log).stat().st_uid):
                 found.append((log, dict(json.loads(address_file(log).read_bytes()))))
     return found
 
@@ -121,40 +145,16 @@ def local_address(folder: Path) -> str | None:
     for _, engine in _announced(folder):
         runtime = Path(str(engine.get("runtime")))
         with contextlib.suppress(OSError):
-            ours = runtime.name.startswith("dltui-") and runtime.stat().st_uid == os.getuid()
+            ours = runtime.name.startswith("dltui-") and is_ours(runtime.stat().st_uid)
             if ours and engine.get("host") == socket.gethostname():
                 _connect(str(runtime / "control")).close()
                 return str(runtime / "control")
     return None
 
 
-def _is_locked(file: Path) -> bool:
-    """Unlike a socket or a pid, a lock shows from another container and from another private /tmp."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(descriptor)
-    return False
-
-
-def _may_be_running(log: Path, engine: dict[str, Any]) -> bool:
-    """For an engine without a lock: the file system has none, or an earlier release started it."""
-    with contextlib.suppress(OSError):
-        if engine.get("host") == socket.gethostname():
-            return b"dltui.engine.main" in Path(f"/proc/{engine.get('pid')}/cmdline").read_bytes()
-        with log.open("rb") as file:  # on NFS, only opening a file brings its time up to date
-            return time.time() - os.fstat(file.fileno()).st_mtime < _SILENT_S
-    return False
-
-
 def is_recording(folder: Path) -> bool:
     """Whether an engine of the session runs, on any machine."""
-    locked = (address_file(log).exists() and _is_locked(beside(log, "engine", ".txt")) for log in event_logs(folder))
-    return any(locked) or any(_may_be_running(*each) for each in _announced(folder)) or bool(local_address(folder))
+    return any(map(is_being_written, event_logs(folder))) or bool(local_address(folder))
 
 
 def local_job(folder: Path) -> JobProcess | None:

@@ -31,11 +31,17 @@ class JobTracker:
     def __init__(self, folder: Path, supervisor: Supervisor | None) -> None:
         self.runs_here = False
         self._folder, self._supervisor = folder, supervisor
-        self._process: JobProcess | None = None
+        self.process: JobProcess | None = None
         self._ending: Ending | None = None
         self._gone_since: float | None = None
         self._stops = 0
         self._lock = threading.Lock()
+
+    def find(self) -> None:
+        """Without a supervisor to name the command, the session does. Only this call touches its storage."""
+        if not (self.process or self._ending):
+            found = local_job(self._folder)
+            self.process = self.process or found
 
     def ending(self) -> Ending | None:
         """How the command has ended; None while it runs, or if it never ran on this machine."""
@@ -47,7 +53,7 @@ class JobTracker:
         supervisor = self._supervisor
         if supervisor:
             supervisor.listen()
-        process = self._process = (supervisor and supervisor.job) or self._process or local_job(self._folder)
+        process = self.process = (supervisor and supervisor.job) or self.process
         self.runs_here = bool(process and process.is_running())
         if supervisor and supervisor.status is not None:
             return Ending(supervisor.status)
@@ -67,7 +73,7 @@ class JobTracker:
         """Send SIGINT the first time, then SIGTERM, then SIGKILL."""
         number = _STOP_STEPS[self._stops][0]
         try:
-            if not (self._process and self._process.send(number)):
+            if not (self.process and self.process.send(number)):
                 raise UsageError("The training job has already ended.")
         except PermissionError:
             raise UsageError("The training job runs as another user, so it cannot be stopped from here.") from None

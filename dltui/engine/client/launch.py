@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
+import functools
 import json
 import os
 import shutil
@@ -21,18 +21,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dltui.engine.client.connection import Lease
-from dltui.model.errors import UsageError
+from dltui.model.errors import UsageError, os_errors_as_usage
+from dltui.model.ownership import is_ours
 from dltui.model.resources import python_command, with_dltui
 from dltui.model.text import script_of
+from dltui.model.waiting import unless_it_hangs
 from dltui.protocol.commands import EngineStart, Task
 from dltui.protocol.events import Level
 from dltui.protocol.wire import encode
 from dltui.session.log import open_private
-from dltui.session.store import address_file, beside, claim_log, create_session
+from dltui.session.store import address_file, attached_file, claim_log, create_session, home
 
 if TYPE_CHECKING:
     from dltui.engine.system.training_jobs import TrainingJob
 
+EARLY_ERRORS = "errors"
+"""In the engine's private folder: its standard error until it has opened the session."""
 _LONGEST_ROOT = 36  # a socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder
 
 
@@ -73,7 +77,7 @@ def clear_abandoned(root: Path) -> None:
     for control in root.glob("dltui-????????/control"):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
             made = control.lstat()
-            abandoned = made.st_uid == os.getuid() and stat.S_ISSOCK(made.st_mode) and time.time() - made.st_mtime > 60
+            abandoned = is_ours(made.st_uid) and stat.S_ISSOCK(made.st_mode) and time.time() - made.st_mtime > 60
             if abandoned and _is_local(root) and probe.connect_ex(str(control)) == errno.ECONNREFUSED:
                 shutil.rmtree(control.parent, ignore_errors=True)
 
@@ -90,41 +94,64 @@ def _listener(path: Path) -> socket.socket:
     return listener
 
 
-def launch(task: Task, label: str, folder: Path | None = None, command: Sequence[str] | None = None) -> Launched:
-    """`label` names a new session's folder. `command` is recorded; by default it is dltui's own command line."""
+def _start_engine(task: Task, runtime: Path) -> tuple[subprocess.Popen[bytes], Lease, int, int]:
+    """Also returns the numbers that its control socket and its probes' socket have in it."""
     options = {} if task["mode"] == "run" or task["mode"] == "attach" else task["options"]
     inherited = [options["caller_fd"]] if "caller_fd" in options else []
+    with (
+        _listener(runtime / "control") as control,
+        _listener(runtime / "probe") as probe,
+        open(runtime / EARLY_ERRORS, "wb") as errors,
+        # A scheduler signals every process at once, and the job may then take minutes to save itself.
+        signals_blocked() if task["mode"] == "run" else contextlib.nullcontext(),
+    ):
+        process = subprocess.Popen(
+            python_command(sys.executable, "dltui.engine.main"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            pass_fds=[control.fileno(), probe.fileno(), *inherited],
+            env=with_dltui(os.environ),
+            start_new_session=True,
+        )
+        return process, Lease(str(runtime / "control")), control.fileno(), probe.fileno()
+
+
+def _write_json(path: Path, content: object) -> None:
+    with open(path, "w", opener=open_private) as file:
+        json.dump(content, file)
+
+
+def _open_session(task: Task, label: str, folder: Path | None, engine: object) -> tuple[Path, str | None]:
+    """The engine's log, and a warning if it is not where it should be."""
     warning = None
     if folder is None:
         folder, warning = create_session(label)
-    runtime = _runtime_folder()
-    try:
+    with os_errors_as_usage(f"cannot start a session in {folder}"):
         log = claim_log(folder)
-        with (
-            _listener(runtime / "control") as control,
-            _listener(runtime / "probe") as probe,
-            open(beside(log, "engine", ".txt"), "wb", opener=open_private) as errors,
-            # A scheduler signals every process at once, and the job may then take minutes to save itself.
-            signals_blocked() if task["mode"] == "run" else contextlib.nullcontext(),
-        ):
-            with contextlib.suppress(OSError):  # the engine inherits this lock, which shows that it runs
-                fcntl.flock(errors, fcntl.LOCK_EX)
-            lease = Lease(str(runtime / "control"))
-            process = subprocess.Popen(
-                python_command(sys.executable, "dltui.engine.main"),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                pass_fds=[control.fileno(), probe.fileno(), *inherited],
-                env=with_dltui(os.environ),
-                start_new_session=True,
-            )
-            control_fd, probe_fd = control.fileno(), probe.fileno()
-        with open(address_file(log), "w", opener=open_private) as file:
-            json.dump({"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime)}, file)
-    except OSError as error:
-        shutil.rmtree(runtime, ignore_errors=True)
-        raise UsageError(f"cannot start a session in {folder}: {error.strerror}") from None
+        _write_json(address_file(log), engine)
+        if task["mode"] == "attach":
+            _write_json(attached_file(log), task["job"])
+    return log, warning
+
+
+def launch(task: Task, label: str, folder: Path | None = None, command: Sequence[str] | None = None) -> Launched:
+    """`label` names a new session's folder. `command` is recorded; by default it is dltui's own command line."""
+    runtime = _runtime_folder()
+    with contextlib.ExitStack() as undo:
+        undo.callback(shutil.rmtree, runtime, ignore_errors=True)
+        with os_errors_as_usage("cannot start a session"):
+            process, lease, control_fd, probe_fd = _start_engine(task, runtime)
+        undo.enter_context(process)
+        undo.callback(process.kill)
+        undo.callback(lease.close)
+        engine = {"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime)}
+        opening = functools.partial(_open_session, task, label, folder, engine)
+        if task["mode"] in ("run", "attach", "live"):
+            log, warning = unless_it_hangs(opening, folder or home())
+        else:  # `dltui.profile` runs in the user's process, which may not be safe to fork
+            log, warning = opening()
+        undo.pop_all()
     warnings = [warning] if warning else []
     start: EngineStart = {
         "task": task,
@@ -138,7 +165,7 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
     assert process.stdin is not None
     with contextlib.suppress(BrokenPipeError), process.stdin:
         process.stdin.write(encode(start))
-    return Launched(folder, log, runtime, process, lease, warnings)
+    return Launched(log.parent, log, runtime, process, lease, warnings)
 
 
 def launch_attached(

@@ -7,9 +7,28 @@ import shutil
 from collections.abc import Callable
 
 from dltui.engine.client import connection as client
-from dltui.engine.client.launch import Launched
+from dltui.engine.client.launch import EARLY_ERRORS, Launched
 from dltui.model.errors import EngineLost, UsageError
 from dltui.session.reading import Session
+
+_LAST_WRITES_S = 5
+_STOP_PATIENCE_S = 15
+
+
+def wait_for_end(launched: Launched) -> None:
+    """Without touching the session's storage. Ctrl-C ends the session."""
+    lease = launched.lease
+    try:
+        while lease.poll(0.25) and not lease.is_ending:
+            pass
+    except KeyboardInterrupt:
+        with contextlib.suppress(UsageError):
+            client.send(lease.address, {"type": "stop"})
+            lease.wait(_STOP_PATIENCE_S)
+    lease.wait(_LAST_WRITES_S)
+    if not lease.alive:
+        shutil.rmtree(launched.runtime, ignore_errors=True)
+    lease.close()
 
 
 def follow(launched: Launched, on_update: Callable[[Session], object] | None = None) -> tuple[Session, bool]:
@@ -31,6 +50,9 @@ def follow(launched: Launched, on_update: Callable[[Session], object] | None = N
                 with contextlib.suppress(UsageError):
                     client.send(launched.lease.address, {"type": "stop"})
     status = launched.process.wait()
+    with contextlib.suppress(OSError, IndexError):
+        last_words = (launched.runtime / EARLY_ERRORS).read_text(errors="replace").splitlines()[-1]
+        problem = problem or f"the engine could not start: {last_words}"
     shutil.rmtree(launched.runtime, ignore_errors=True)
     session.read()
     if not session.closed:

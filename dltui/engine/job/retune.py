@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import json
-import os
 import time
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 from dltui.analysis.resource_fit import BatchCost, Footprint, why_too_big
 from dltui.analysis.tuning import DEFAULT_BUDGET_S
+from dltui.engine.job.shared_changes import SharedChanges
 from dltui.engine.job.tuner import JobTuner
 from dltui.engine.job.watch import Job, Watched
 from dltui.engine.system import processes
@@ -19,9 +17,7 @@ from dltui.model.errors import UsageError
 from dltui.model.knobs import parse_settings, show_settings
 from dltui.protocol.commands import ChangeFile, LoaderChange, Set, Tune
 from dltui.protocol.wire import encode
-from dltui.session.log import open_private
 from dltui.session.state import is_training
-from dltui.session.store import event_logs
 from dltui.workloads.dataloader_knobs import LIVE_KNOBS
 
 _PERSISTENT_STREAMS = "Its workers persist, so after an epoch that is left early, random augmentation will differ."
@@ -54,8 +50,7 @@ class Retuner:
         self.tuner = JobTuner(job, self._change)
         self._allows_changes, self._door = allows_changes, door
         self._job, self._engine = job, job.engine
-        self._folder = job.engine.log.parent
-        self._seen = set(self._folder.glob("change-*.json"))
+        self._shared = SharedChanges(job.engine.log.parent)
         self._relayed: set[asyncio.Future[Any]] = set()
         job.engine.on_set, job.engine.on_tune = self._set, self._tune
         job.engine.on_tick.append(self._take_from_other_machines)
@@ -111,10 +106,7 @@ class Retuner:
     async def _change(self, name: str, settings: dict[str, int]) -> str:
         seeds = self._effect_on_augmentation(name, settings)
         text = await self._apply(name, settings, seeds)
-        path = self._folder / f"change-{time.time_ns()}-{os.getpid()}.json"
-        self._seen.add(path)
-        with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
-            json.dump(ChangeFile(loader=name, settings=settings, note=seeds), file)
+        self._shared.announce(ChangeFile(loader=name, settings=settings, note=seeds))
         return text
 
     def _effect_on_augmentation(self, name: str, settings: dict[str, int]) -> str:
@@ -165,20 +157,12 @@ class Retuner:
         return f"{text} {_IF_IT_FAILS}"
 
     def _take_from_other_machines(self) -> None:
-        if len(event_logs(self._folder)) < 2:
-            return
-        for path in sorted(set(self._folder.glob("change-*.json")) - self._seen):
-            with contextlib.suppress(OSError, ValueError):  # half written: it is read again at the next tick
-                change: ChangeFile | None = (
-                    json.loads(path.read_bytes()) if path.lstat().st_uid == os.getuid() else None
-                )
-                if change and not self._job.named(change["loader"]):  # this machine has yet to open it
-                    continue
-                self._seen.add(path)
-                if change:
-                    task = asyncio.ensure_future(self._relay(change))
-                    self._relayed.add(task)
-                    task.add_done_callback(self._relayed.discard)
+        for path, change in self._shared.waiting().items():
+            if self._job.named(change["loader"]):  # otherwise this machine has yet to open it
+                self._shared.taken.add(path)
+                task = asyncio.ensure_future(self._relay(change))
+                self._relayed.add(task)
+                task.add_done_callback(self._relayed.discard)
 
     async def _relay(self, change: ChangeFile) -> None:
         try:

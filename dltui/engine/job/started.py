@@ -6,13 +6,13 @@ import asyncio
 import signal
 
 from dltui.engine.futures import first_of, settle
+from dltui.engine.job.relayed_output import RelayedOutput
 from dltui.engine.job.watch import GONE_FOR_S, Job
-from dltui.engine.recording.output import OutputFollower
 from dltui.engine.server import Engine
-from dltui.engine.system.job_process import JobProcess
+from dltui.engine.system.job_process import STARTED_JOB, JobProcess
+from dltui.model.waiting import in_thread
 from dltui.protocol.events import Ending
 from dltui.protocol.records import Envelope
-from dltui.session.store import output_file
 
 _LAST_RECORDS_S = 0.15
 _SIGNALS_THAT_STOP = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 130, 143)
@@ -21,25 +21,31 @@ _SIGNALS_THAT_STOP = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 130, 143)
 class StartedJob(Job):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._log = engine.log
         self._process: JobProcess | None = None
-        self._output = OutputFollower(output_file(self._log), engine.output, engine.recorder)
+        self._output = RelayedOutput(engine)
         self._gone_since: float | None = None
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
-        engine.on_tick += [self._output.read, self._notice_end]
+        engine.on_tick.append(self._notice_end)
 
     def _take(self, envelope: Envelope, probe: asyncio.StreamWriter) -> None:
         record = envelope["record"]
         if record["type"] == "job":
-            self._process = JobProcess(**record["process"])
+            self._note(JobProcess(**record["process"]))
         elif record["type"] == "exit":
             settle(self._status, record["status"])
         else:
             super()._take(envelope, probe)
 
+    def _note(self, process: JobProcess | None) -> None:
+        """In the session too, so that it can be found and stopped if it outlives this engine."""
+        if process and not self._process:
+            self._process = process
+            in_thread(lambda: process.record(self.engine.log))
+
     def _notice_end(self) -> None:
         """For when the command's parent has been killed or stopped, and does not report its end."""
-        process = self._process = self._process or JobProcess.recorded(self._log)
+        self._note(self._process or JobProcess.read(self.engine.runtime / STARTED_JOB))
+        process = self._process
         if process.is_running() if process else self.engine.viewers:
             self._gone_since = None
             return
@@ -52,10 +58,10 @@ class StartedJob(Job):
         """Returns the command's exit status, if it is known."""
         await first_of(self._status)
         await asyncio.sleep(_LAST_RECORDS_S)
-        self.engine.guarded(lambda: self._output.read(to_the_end=True))
         status = self._status.result()
         outcome: Ending = (
             "done" if status == 0 else "stopped" if status is None or status in _SIGNALS_THAT_STOP else "failed"
         )
         self.end_all(outcome, f"the command ended with status {status}" if outcome == "failed" else None)
+        await self._output.finish()
         return status

@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dltui.model.ownership import is_ours
 from dltui.protocol.records import JobIdentity
 from dltui.session.log import open_private
 from dltui.session.store import beside
 
+STARTED_JOB = "job.json"
+"""In the engine's private folder, which unlike the session's is on a local disk."""
 CANNOT_RUN = 126
 UNKNOWN_STATUS = 125
 """What dltui exits with when it cannot tell how the command ended."""
@@ -64,10 +67,13 @@ class JobProcess:
     @classmethod
     def recorded(cls, log: Path) -> JobProcess | None:
         """The job of one of a session's logs, if it is this user's and ran on this machine."""
-        file = beside(log, "job", ".json")
+        return cls.read(beside(log, "job", ".json"))
+
+    @classmethod
+    def read(cls, file: Path) -> JobProcess | None:
         with contextlib.suppress(OSError, ValueError, TypeError):
             job = cls(**json.loads(file.read_bytes()))
-            if file.lstat().st_uid == os.getuid() and job.host == socket.gethostname() and type(job.pid) is int:
+            if is_ours(file.lstat().st_uid) and job.host == socket.gethostname() and type(job.pid) is int:
                 return job if job.pid > 1 else None
         return None
 
@@ -75,7 +81,10 @@ class JobProcess:
         return {"host": self.host, "pid": self.pid, "start": self.start}
 
     def record(self, log: Path) -> None:
-        with contextlib.suppress(OSError), open(beside(log, "job", ".json"), "w", opener=open_private) as file:
+        self.write(beside(log, "job", ".json"))
+
+    def write(self, path: Path) -> None:
+        with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
             json.dump(self.identity(), file)
 
     def _own_stat(self) -> list[str]:
@@ -144,7 +153,7 @@ def take_over_ignored_signals() -> list[int]:
 def start_command(
     command: Sequence[str],
     environment: Mapping[str, str],
-    log: Path | None,
+    runtime: Path | None,
     blocked: Iterable[int],
     ignored: Iterable[int],
     **options: Any,
@@ -152,8 +161,8 @@ def start_command(
     """As a shell would. It starts with these signals blocked and ignored, as dltui itself did."""
 
     def prepare() -> None:
-        if log is not None:  # by the child itself, so that the job is known even if its parent is killed at once
-            JobProcess.of(os.getpid()).record(log)
+        if runtime is not None:  # by the child itself, so that the job is known even if its parent is killed at once
+            JobProcess.of(os.getpid()).write(runtime / STARTED_JOB)
         for number in ignored:
             signal.signal(number, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

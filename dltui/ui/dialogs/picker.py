@@ -15,6 +15,7 @@ from textual.worker import get_current_worker
 from dltui.engine.system.training_jobs import find_jobs
 from dltui.model.errors import UsageError
 from dltui.model.text import script_of
+from dltui.model.waiting import in_thread
 from dltui.session import preferences
 from dltui.sources import discovery
 from dltui.sources.resolving import resolve
@@ -72,7 +73,7 @@ class Picker(Dialog[str | Watch]):
             self._groups["Samples" if source.partition(":")[2] in ("", *SAMPLE_DATASETS) else "A tour of faults"][
                 source
             ] = about
-        add(self._offer, "Recent", dict.fromkeys(preferences.recent_sources(), ""))
+        in_thread(lambda: add(self._offer, "Recent", dict.fromkeys(preferences.recent_sources(), "")))
         jobs = {f"{script_of(job.command)}, pid {job.process.pid}": job for job in find_jobs()}
         self._jobs = {name: Watch(job.process.pid, str(job.process.start)) for name, job in jobs.items()}
         add(self._offer, _JOBS, dict.fromkeys(jobs, "attach to it, and end this profile"))
@@ -133,5 +134,6 @@ class Picker(Dialog[str | Watch]):
         except UsageError as error:
             self.query_one(".problem", Static).update(plain(str(error)))
         else:
-            await asyncio.to_thread(preferences.remember_source, source.portable)
+            remembering = in_thread(lambda: preferences.remember_source(source.portable))
+            await asyncio.wait([asyncio.wrap_future(remembering)], timeout=1)  # the home's storage may hang
             self.dismiss(source.portable)
