@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dltui.model.ownership import is_ours
 from dltui.model.secrets import Redactor
 from dltui.session import fold, losses
 from dltui.session.budget import Budget, free_bytes
@@ -74,8 +75,8 @@ def _cache_of(log: Path) -> Path:
 
 
 def _folder_to_save_in(log: Path) -> Path:
-    """Nothing is left in a session that is read-only or another user's, even by root."""
-    if log.stat().st_uid == os.getuid() and os.access(log.parent, os.W_OK):
+    """Nothing is left in a session that is read-only or another user's."""
+    if is_ours(log.stat().st_uid) and os.access(log.parent, os.W_OK):
         own = beside(log, "checkpoints", "")
         own.mkdir(mode=0o700, exist_ok=True)
         if os.access(own, os.W_OK) and not own.is_symlink():
