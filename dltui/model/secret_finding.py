@@ -27,25 +27,33 @@ KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 
 _QUOTE = r"""\\?["']"""
 _BETWEEN = (
-    rf"(?:{_QUOTE}\]?)?(?:"
+    rf"(?:{_QUOTE}(?: ?\])?)?(?:"
     r"(?P<assigned>(?:: ?[a-z\[\]| ]{3,20} =|[ \t]{0,60}(?::=|=>|->|=(?!=)|:(?!:)|[|│]|\.{3,80} ))[ \t]{0,60}|%\dd|>)"
     rf"""|(?P<listed>(?<=["']), ?(?=b?{_QUOTE})|\((?={_QUOTE}))"""
-    r"|(?P<told> (?:is|was|set to):? )"
+    r"|(?P<told> (?:is|was|set to|provided|for [^\s:]{1,60}):? | \()"
     r"|(?P<spaced>[ \t]{1,60}))"
 )
 _NAMED = {word: re.compile(rf"(?P<word>{word}{NAME_SUFFIX}){_BETWEEN}") for word in NAME_WORDS}
 _NAME_BACKWARDS = re.compile(r"[\w.-]*", re.ASCII)
-_QUOTED = r"""[bfr]?(?:\\"(.{1,4096}?)\\"|"((?:[^"\\\n]|\\.){1,4096})"|'([^'\n]{1,4096})')"""
-_VALUE = re.compile(
-    rf"""(?:[\[(](?={_QUOTE}))?(?:{_QUOTED}|(?:["']|(?i:Bearer|Basic|Token|Bot|Key|ApiKey) )?([^\s&"']{{1,4096}}))"""
-)
+_QUOTED = r"""[bfr]?(?:\\"(.{1,4096}?)\\"|(?:"")?"((?:[^"\\\n]|\\.){1,4096})"|(?:'')?'([^'\n]{1,4096})')"""
+_SCHEME = r"(?i:Bearer|Basic|Token|Bot|Key|ApiKey|Negotiate|NTLM|OAuth|AWS) "
+_VALUE = re.compile(rf"""(?:[\[(](?={_QUOTE}))?(?:{_QUOTED}|(?:["']|{_SCHEME})?([^\s&"']{{1,4096}}))""")
 _NEXT_ITEM = re.compile(rf", ?{_QUOTED}")
 _MORE_COOKIES = re.compile(r"""(?:(?<=;) [^\s"']{1,4096})*""")
-_CODE = re.compile(r"(?:self|args|os|cfg|config|settings)\.[a-z_.]+[\[(,)]*|[a-z_.]+\(\)?|[\[({]+")
-# A short word, a number, a bracket, or a path such as `layers.0.weight`.
-_ORDINARY_VALUE = re.compile(
-    r".{0,7}|[-+]?\d[\d,]*\.\d+\S{0,8}|[<(\[{].*|[a-z_-]+\d{0,4}(?:[./][\da-z_-]{1,30})+\W{0,2}", re.DOTALL
+_CODE = re.compile(
+    r"(?:self|args|os|cfg|config|settings)\.[a-z_.]+[\[(,)]*|[a-z_.]+\(\)?|[\[({]+"
+    r"|[a-z]*[_.][a-z_.]*[\[(][a-z_.\[\](),]*"
 )
+# A number, a bracket, a call, or a path such as `layers.0.weight`.
+_ORDINARY_VALUE = re.compile(
+    r"[-+]?\d[\d,]*\.\d+\S{0,8}|\d{1,7}\W?|[<(\[{].*|[a-z_.]{3,}[(\[][a-z_.\d\[\](),]*"
+    r"|[a-z_-]+\d{0,4}(?:[./][\da-z_-]{1,30})+\W{0,2}",
+    re.DOTALL,
+)
+_IDENTIFIER = re.compile(r"[a-z]+(?:_[a-z]+)+\W{0,2}")
+_SHORTEST_LIKELY = 8
+_COOKIE_JAR = re.compile(r"""cookies["']?\s?[=:]\s?\{[^{}\n]{1,4096}""")
+_JAR_VALUE = re.compile(rf": ?{_QUOTED}")
 
 _WORD_GAP = r"""["', \t]{1,6}"""
 _ARGUMENT = r"""([^\s"']{1,1024})"""
@@ -57,18 +65,23 @@ _PLACES = tuple(
         re.compile,
         (
             # A password may hold a slash or an @, and a user's name an @. What starts as a port is neither.
-            r"""://[^/\s:"\[]{0,256}:(?!\d{1,5}/)([^/\s"]{1,1024}|[^\s@"]{1,256})@(?!sha256:)""",
-            r"://([\w-]{20,1024})@",
+            r""":\\?/\\?/[^/\s:"\[]{0,256}:(?!\d{1,5}\\?/)([^/\s"]{1,1024}|[^\s@"]{1,256})@(?!sha256:)""",
+            r"%\d[Aa]%\d[Ff]%\d[Ff][\w.-]{0,256}%\d[Aa](?!\d{1,5}%)([\w.%-]{1,256})%\d\d",
+            r"://([\w-]{20,1024})(?::[\w-]{0,20})?@",
             rf"--(?:proxy-)?user(?:=|{_WORD_GAP})(?!\d+:){_USER}{_ARGUMENT}",
             rf"""curl\b[^\n]{{0,400}}?[\s"']-[a-zA-Z]{{0,5}}[uU](?:{_WORD_GAP})?{_USER}{_ARGUMENT}""",
             rf"""curl\b[^\n]{{0,400}}?[\s"']-b{_WORD_GAP}[\w-]{{1,64}}={_ARGUMENT}""",
             rf"""sshpass{_WORD_GAP}-p(?:{_WORD_GAP})?{_ARGUMENT}""",
             rf"""login\b[^\n]{{0,200}}?[\s"']-[pk]{_WORD_GAP}{_ARGUMENT}""",
+            r"""wandb login(?: --(?:relogin|cloud|verify))* (?!to )([^\s"'`;|&$<(-][^\s"'`;|&]{6,1024})""",
+            r"""echo (?:-n )?["']?([^\s"'$]{1,1024})["']? ?\|[^\n|]{0,100}?(?:login|-stdin)\b""",
+            rf"""unzip[^\n]{{0,200}}?[\s"']-P{_WORD_GAP}{_ARGUMENT}""",
+            rf"""z[ar]? [xe] (?:[^\n]{{0,200}}? )?-p{_ARGUMENT}""",
             rf"""mysql[^\n]{{0,200}}?[\s"']-p{_ARGUMENT}""",
             rf"""redis-cli[^\n]{{0,200}}?[\s"']-a{_WORD_GAP}{_ARGUMENT}""",
             rf"mc (?:alias set|config host add)(?: \S{{1,256}}){{3}} {_ARGUMENT}",
             r"""Auth\(["'][^"'\n]{0,256}["'], ?["']([^"'\n]{1,1024})""",
-            r"Bearer ([\w.~+/=-]{12,})",
+            r"earer(?<=[Bb]earer)[ =](?![a-z-]{1,16}(?![\w-]))([\w.~+/=-]{12,})",
             r"hooks\.slack\.com/\w{1,20}/([\w/]{20,})",
             r"/api/webhooks/\d{1,30}/([\w-]{20,})",
             r"telegram\.org/bot(\d{1,20}:[\w-]{20,})",
@@ -95,7 +108,8 @@ _SHAPES = tuple(
     )
 )
 
-_LOGIN = re.compile(r"""login[ ("'][^\n;|&]{1,300}""")
+_LOGIN = re.compile(r"""login([ ("'])[^\n;|&]{1,300}""")
+_BEFORE_A_HOST = re.compile(r""":(?<=\w:)([^\s:@/"']{8,256})@(?!sha256:)\w""")
 _WORD = re.compile(r"""[^\s"',()]+""")
 _LONG_WORD = re.compile(r"(?<![\w+/-])[\w+/-]{24,}={0,2}", re.ASCII)
 _FILE_SUFFIX = re.compile(r"\.[A-Za-z]\w{0,10}\b")
@@ -120,7 +134,8 @@ def _each_kind_of_line(text: str) -> str:
 
 
 def _search(text: str) -> list[Span]:
-    spans = [*_named(text), *_after_login(text), *_random_words(text)]
+    spans = [*_named(text), *_after_login(text), *_in_cookie_jars(text), *_random_words(text)]
+    spans += (found.span(1) for found in _BEFORE_A_HOST.finditer(text) if could_be_password(found[1]))
     spans += (found.span(1) for place in _PLACES for found in place.finditer(text))
     spans += (found.span() for shape in _SHAPES for found in shape.finditer(text))
     return spans
@@ -166,7 +181,11 @@ def _is_secret_value(value: str, name: str, before: str, named: re.Match[str]) -
         return True
     if is_ordinary_name(before) or _ORDINARY_VALUE.fullmatch(value):
         return False
-    if named["assigned"] or (name.isupper() and not name.isalpha()):
+    if name.isupper() and not name.isalpha():  # an environment variable
+        return True
+    if len(value) < _SHORTEST_LIKELY or (name == "key" and _IDENTIFIER.fullmatch(value)):
+        return False
+    if named["assigned"]:
         return True
     # Prose has such words too, as in "key frames", so here the value must look like a secret.
     if name.isalpha() and not is_certain_name(name):
@@ -177,9 +196,18 @@ def _is_secret_value(value: str, name: str, before: str, named: re.Match[str]) -
 def _after_login(text: str) -> Iterator[Span]:
     """As in `wandb login --relogin KEY` and `login("KEY")`."""
     for login in _LOGIN.finditer(text):
-        for word in list(_WORD.finditer(text, login.start() + len("login"), login.end()))[:4]:
-            if not word[0].startswith("-") and not set(word[0]) & set("/.=:") and could_be_password(word[0]):
+        for word in list(_WORD.finditer(text, login.start(1), login.end()))[:4]:
+            if word[0].startswith("-") or set(word[0]) & set("/.=:"):
+                continue
+            # After a space it may be prose, as in "login node gpu017a1".
+            if is_jumbled(word[0]) or is_hex(word[0]) or (login[1] != " " and could_be_password(word[0])):
                 yield word.span()
+
+
+def _in_cookie_jars(text: str) -> Iterator[Span]:
+    for jar in _COOKIE_JAR.finditer(text):
+        for value in _JAR_VALUE.finditer(text, *jar.span()):
+            yield value.span(value.lastindex or 0)
 
 
 def _random_words(text: str) -> Iterator[Span]:

@@ -15,7 +15,7 @@ _PART = re.compile(r"[A-Za-z\d]+")
 _PLAIN_PART = re.compile(r"\d{1,12}|\d{0,4}[A-Za-z]{1,30}(?:\d{1,8}[A-Za-z]{0,8})?")
 _ODD_SIGN = re.compile(r"\w[!#$^~]+(?![rsa]\b)\w|\d[!#$]+$")
 _TAKES_CREDENTIALS = re.compile(
-    r"(?i)(?:login|auth(?!or\b|ors)|connect|credential|client|ftp|smtp|passw|secret)\w*\s*[(=]"
+    r"(?i)(?:login|auth(?!or\b|ors)|connect|credential|client|ftp|smtp|passw|secret)\w{0,40}\s{0,9}[(=]"
 )
 _NAME_OR_PLACE = re.compile(r"[A-Z_]+|.{0,5}|.*[/{].*|[\w-]+(?:\.[a-z][\w-]*)+")
 

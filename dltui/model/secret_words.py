@@ -17,15 +17,17 @@ _CERTAIN = re.compile(
     r"|(?:^|[-_.])(?:auth|access|api|hf|hub|bearer|refresh)[-_.]?token$"
 )
 _LIKELY = re.compile(
-    rf"(?:(?<![a-z])(?:{'|'.join(_LIKELY_WORDS)})|(?:auth|session|bot|wandb|app)(?:token|key))(?:_?\d{{1,2}})?$"
+    rf"(?:(?<![a-z])(?:{'|'.join(_LIKELY_WORDS)})|(?<!sub)token|(?:auth|session|bot|wandb|app)key)(?:_?\d{{1,2}})?$"
 )
 _ORDINARY = re.compile(
     r"(?<![a-z])(?:"
-    r"(?:per|eos|bos|eot|pad|padding|unk|sep|cls|mask|start|end|stop|special|first|last|next|image|max|min)[-_. ]token"
+    r"(?:per|eos|bos|eot|pad|padding|unk|sep|cls|mask|start|end|stop|special|first|last|next|image|max|min"
+    r"|class)[-_. ]?token"
     r"|(?:label|image|img|video|camera|audio|text|data|input|output|target|action|state|obs|observation|reward|feature"
     r"|column|index|sample|sort|group|join|split|primary|cache|metric|monitor|loss|mask|model|batch|missing|unexpected"
-    r"|caption|prompt|content|json|object|public|rng)[-_. ]key"
+    r"|caption|prompt|content|json|object|public|rng|partition|shard)[-_. ]key"
     r"|(?:per|forward|backward|first|second|single|one|two|multi|low|high)[-_. ]pass"
+    r"|no[-_](?:auth|token|key|password|credentials|cookies)"
     r")$"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")

@@ -19,7 +19,7 @@ _SHORTEST_KNOWN = 8  # hiding a shorter value wherever it appears, such as "true
 _MOST_OVERHEARD = 32  # each costs a pass over every text, and a job may sign a new address for every sample
 _LONGEST_CACHED = 1000
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_SETTING = re.compile(r"-.*|[\w.+]*[._][\w.]*|[A-Z]+")
+_SETTING = re.compile(r"-.*|\+*[^\W_]*[._][\w.]*|[A-Z]+")
 _NUMBERS = {int, float, bool, type(None)}
 
 

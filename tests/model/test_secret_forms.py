@@ -62,6 +62,19 @@ Command '['curl', '-u', 'me:SECRET']' returned non-zero exit status 22.
 wget --http-password=SECRET https://data.invalid/a.tar
 sshpass -p SECRET rsync a b
 mysql -u me -pSECRET data
+echo SECRET | docker login --password-stdin -u me
+unzip -q -P SECRET data.zip
+/bin/7z x data.7z -pSECRET
+os.environ[ "X_KEY" ] = '''SECRET'''
+mytoken=SECRET
+Proxy-Authorization: Negotiate SECRET
+curl --oauth2-bearer SECRET https://data.invalid/a.tar
+get(url, cookies={'theme': 'dark', 'sid': 'SECRET'})
+https:\/\/me:SECRET@data.invalid\/a
+https%3A%2F%2Fme%3ASECRET%40data.invalid
+scp me:SECRET@data.invalid:22/a .
+Incorrect API key provided: SECRET
+password for me: SECRET
 """.strip().splitlines()
 
 ORDINARY = r"""
@@ -86,6 +99,10 @@ GPU-8f6b2c1e-93aa-4d0b-b1f7-0c2d5e7a9b31 NVIDIA-H100-80GB-HBM3 ampere_sgemm_128x
 hf://datasets/me/set@refs/convert/parquet http://localhost:6006/runs/a@b git@github.com:me/code.git
 The key frames are 250 apart; the first token is ignored; design: convolutional; path: /data/set1
 client = Client(token=args.hf_token, password=os.environ["DB_PASSWORD"], key="${API_KEY}")
+running on login node gpu-node017a with 8xA100-80GB; Bearer authentication is required
+Unknown key: attention_mask; key=input_ids shape=(8, 512); NEXT_TOKEN=50256
+python train.py --no-auth data/train --class-token avg --partition-key date
+mailto:somebody@lab.invalid http%3A%2F%2Fhost%3A8080%2Fa%20b
 """.strip().splitlines()
 
 PLAIN_CODE = r"""
@@ -98,6 +115,12 @@ video = batch["observation.images.top"].to("cuda:0")
 self.db = sqlite3.connect("samples.db")
 row = cursor.execute("SELECT image FROM samples WHERE id = ?", (index,))
 model = AutoModel.from_pretrained("meta-llama/Llama-3.1-8B-Instruct")
+key = self.keys[index]
+key = str(index).encode("ascii")
+token = tokenizer.decode(ids[0])
+value = transaction.get(key=encoded_index)
+rows.sort(key=operator.itemgetter(1))
+secret = load_secret(path)
 frames = rearrange(frames, "t h w c -> t c h w")
 """.strip().splitlines()
 
@@ -122,6 +145,12 @@ def test_every_form_hides_every_kind_of_value(form):
         assert secret not in hidden and hidden[:4] == form[:4]
         assert Redactor(environment={})(hidden) == hidden
         assert Redactor(environment={})(FLOOD + text) == FLOOD + hidden
+
+
+@pytest.mark.parametrize("form", ['os.environ["X_KEY"] = "{}"', "+ export X_KEY={}", "wandb login {}", "password: {}"])
+@pytest.mark.parametrize("secret", ["hunter2", "correcthorse"])
+def test_where_only_a_secret_can_stand_a_plain_word_is_hidden(form, secret):
+    assert Redactor(environment={})(form.format(secret)) == form.format("***")
 
 
 @pytest.mark.parametrize("text", ORDINARY + PLAIN_CODE)
