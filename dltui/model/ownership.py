@@ -1,8 +1,9 @@
 """Under `sudo -E`, root has a user's home. Whatever dltui then makes in a folder of that user's is given to them.
 
 An audit hook sees each file, folder and link that this process is about to make, in dltui's code or in a library's.
-Python has no hook for after the act, so the new entry is handed over at the next audited event. In any other process
-than root's with a user behind it, no hook is installed.
+Python has no hook for after the act, so the new entry is handed over at the next audited event. Compiled code and
+other programs raise no event, so the caches in which they write are searched at the end. In any other process than
+root's with a user behind it, none of this happens.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ import os
 import stat
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +24,9 @@ from typing import Any
 _PACKAGE = Path(__file__).parent.parent
 # For each event that makes something, which of its arguments is the new path.
 _NEW_PATH_AT = {"open": 0, "os.mkdir": 0, "os.symlink": 1}
+_CACHES = ("$HOME/.cache", "$HOME/.nv", "$HOME/.triton", "$XDG_CACHE_HOME", "$HF_HOME")
+_MOST_OLD_FOLDERS = 5000  # a package manager's cache can take minutes to walk
+_CLOCK_SLACK_S = 1  # a file's time comes from a coarser clock
 
 
 def users_behind_root() -> set[int]:
@@ -67,6 +73,25 @@ def _hand_over_bytecode(users: set[int]) -> None:
         with contextlib.suppress(OSError):
             if os.lstat(path).st_uid == 0 and "__pycache__" in path:
                 _hand_over(path, users)
+
+
+def _hand_over_caches(users: set[int], since: float) -> None:
+    """New folders are searched whole, and older ones from the top down."""
+    paths = deque(os.path.realpath(path) for path in map(os.path.expandvars, _CACHES) if os.path.isabs(path))
+    old_folders = 0
+    while paths:
+        with contextlib.suppress(OSError):
+            found = os.lstat(path := paths.popleft())
+            is_changed = found.st_mtime >= since
+            if is_changed and found.st_uid == 0:
+                _hand_over(path, users)
+            if not stat.S_ISDIR(found.st_mode):
+                continue
+            if is_changed:
+                paths.extend(entry.path for entry in os.scandir(path))
+            elif old_folders < _MOST_OLD_FOLDERS:
+                old_folders += 1
+                paths.extend(entry.path for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False))
 
 
 class _NewEntries:
@@ -117,7 +142,7 @@ def handing_over() -> Iterator[None]:
         yield
         return
     _hand_over_bytecode(users)
-    entries = _new_entries()
+    entries, began = _new_entries(), time.time() - _CLOCK_SLACK_S
     before, entries.users = entries.users, users
     try:
         yield
@@ -125,6 +150,7 @@ def handing_over() -> Iterator[None]:
         sys.audit("dltui.done")  # the last new entry waits for an event
         entries.users = before
         _hand_over_bytecode(users)
+        _hand_over_caches(users, began)
 
 
 def run_handing_over(main: Callable[[], object]) -> None:

@@ -42,9 +42,12 @@ def test_every_command_leaves_its_files_to_the_user(users_home):
         def loader():
             os.makedirs(os.path.expanduser("~/.cache/rows"))
             open(os.path.expanduser("~/.cache/rows/all"), "w").close()
+            os.system("mkdir -p ~/.nv/compute ~/.cache/old/deep/new && touch ~/.nv/compute/a ~/.cache/old/deep/new/a")
             return range(99)
     """
     write("mine.py", code)
+    os.makedirs(".cache/old/deep")
+    os.utime(".cache/old", (0, 0))
     venv.create("env", symlinks=True)
     # `python -m dltui` runs this copy, as it would one that the user had installed.
     shutil.copytree(PACKAGE, "dltui", ignore=shutil.ignore_patterns("__pycache__"))
@@ -59,6 +62,7 @@ def test_every_command_leaves_its_files_to_the_user(users_home):
 
 def test_nothing_else_is_given_away(users_home, tmp_path):
     give(tmp_path / "another", ANOTHER)
+    os.mkdir(".cache"), give(users_home, USER), write(".cache/roots.txt", ""), os.utime(".cache/roots.txt", (0, 0))
     write("there_before.txt", ""), os.symlink(tmp_path / "new.txt", "link.txt")
     code = """
         import os
@@ -69,5 +73,5 @@ def test_nothing_else_is_given_away(users_home, tmp_path):
         open("afterwards.txt", "w").close()
     """
     subprocess.run([sys.executable, write(tmp_path / "making.py", code)], check=True)
-    kept = ("there_before.txt", "afterwards.txt", tmp_path / "new.txt", tmp_path / "another/new.txt")
-    assert [os.stat(each).st_uid for each in kept] == [0] * 4 and os.stat("last.txt").st_uid == USER
+    kept = ("there_before.txt", "afterwards.txt", ".cache/roots.txt", "../new.txt", "../another/new.txt")
+    assert [os.stat(each).st_uid for each in kept] == [0] * 5 and os.stat("last.txt").st_uid == USER
