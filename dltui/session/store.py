@@ -21,6 +21,18 @@ from dltui.protocol.events import FORMAT
 from dltui.session.log import Line, LogReader, last_event, open_private
 
 EVENTS_GLOB = "events-*.log"
+_BESIDE_A_LOG = (
+    ("calls", ".log"),
+    ("output", ".txt"),
+    ("job", ".json"),
+    ("attached", ".json"),
+    ("engine", ".json"),
+    ("engine", ".txt"),
+    ("checkpoints", ""),
+    ("recent", ".tmp"),
+    ("reserve", ".bin"),
+    ("disk-full", ".txt"),
+)
 
 
 def home() -> Path:
@@ -127,6 +139,11 @@ def claim_log(folder: Path) -> Path:
             os.close(open_private(log, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
         except FileExistsError:
             continue
+        # A folder of the user's choosing may hold an `output-000.txt` or a `checkpoints-000` of their own.
+        for name, suffix in _BESIDE_A_LOG:
+            if os.path.lexists(theirs := beside(log, name, suffix)):
+                log.unlink()
+                raise UsageError(f"the session would replace {theirs}; choose another folder for --session")
         return log
     raise AssertionError("unreachable")
 

@@ -73,3 +73,11 @@ def test_removing_a_session_in_a_chosen_folder_says_that_its_files_stay(capsys):
     assert main(["sessions", "--remove", "run7"]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert "Removed" not in said and "still in" in said and "No sessions" in said and log.exists()
+
+
+@pytest.mark.parametrize("name", ["output-000.txt", "job-000.json", "checkpoints-000/model.pt"])
+def test_a_chosen_session_folder_keeps_the_users_files(name):
+    theirs = write(f"runs/{name}", "mine")
+    with pytest.raises(UsageError, match="would replace"):
+        claim_log(shared_session(Path("runs")))
+    assert theirs.read_text() == "mine" and len(os.listdir("runs")) == 1
