@@ -116,6 +116,27 @@ PRINTING = """
 IN_A_SHELL = 'until [ -e go ]; do sleep 0.1; done; seq -f "%g ' + "x" * 90 + ' $VENDOR_KEY" 0 29999'
 
 
+def test_last_words_are_stored_when_the_job_ends_just_after_all_of_dltui(home):
+    code = """
+        import os, time
+        time.sleep(1.5)
+        print(os.getpid())
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        raise SystemExit("last words")
+    """
+    with screen("run", "--", sys.executable, write("job.py", code)) as terminal:
+        output = newest_session().folder / "output-000.txt"
+        until(lambda: terminal.read() and output.exists() and output.read_text())
+        victims = own_processes(home, psutil.Process(int(output.read_text())))
+        for harm in (signal.SIGSTOP, signal.SIGKILL):
+            for victim in victims:
+                with contextlib.suppress(psutil.Error):
+                    victim.send_signal(harm)
+        Path("go").touch()
+        until(lambda: output.read_text().endswith("\nlast words\n"))
+
+
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.parametrize("job", ["python behind a pipe", "shell"])
 def test_the_job_prints_on_when_all_of_dltui_is_gone(job, harm, home):

@@ -37,7 +37,7 @@ class RelayedOutput:
         self._is_connected = False
         self._is_over = bool(self._news and self._news["is_closed"])
         if not self._is_over:
-            self._recorder.notice("The process that stores the job's output was killed, and is being replaced.")
+            self._recorder.notice("The process that stores the job's output was killed. A few lines may be missing.")
         if self._news and self._news["is_behind"]:
             self._recorder.gap("output", "dropped", self._heard_at)
 

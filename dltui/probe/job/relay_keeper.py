@@ -4,7 +4,7 @@ Under the dashboard a job writes to a pipe, as only a pipe loses nothing to `> /
 for reading too, so it never gets SIGPIPE, but it would have to wait once the pipe is full. The *relay* empties it,
 and holds a lock on it. Three keepers look at the relay every second, and continue it if it is stopped or replace it if
 it is dead: the shell that started it, the job's supervisor, and a thread in each Python process of the job. The last of
-these lasts as long as the job does.
+these lasts as long as the job does, and looks once more as its process ends.
 
 Every Python process of such a job runs this as it starts, so it uses only modules that are written in C.
 """
@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import _thread
+import atexit
 import fcntl
 import os
 import sys
@@ -45,6 +46,7 @@ class RelayKeeper:
     def __init__(self, pipe: int, relay_command: str, environment: dict[str, str], job_command: list[str]) -> None:
         """`pipe` is open only for reading. `relay_command` is a line for the shell."""
         self._pipe, self._identity = pipe, os.fstat(pipe)
+        self._has_looked = False
         words = {f"{WORD_VARIABLE}{at}": word for at, word in enumerate(job_command)}
         self._environment = {**environment, **words, "RELAY_COMMAND": relay_command}
         self._environment["PATH"] = os.defpath + os.pathsep + environment.get("PATH", "")
@@ -89,12 +91,19 @@ class RelayKeeper:
         with ignoring(Exception):
             sleep(_LOOK_EVERY_S)
             while os.path.samestat(os.fstat(self._pipe), self._identity):
+                self._has_looked = True
                 with ignoring(OSError):
                     looks = looks + 1 if self._is_abandoned() else 0
                     if looks >= _LOOKS_BEFORE_REPLACING:
                         looks = 0
                         self.start_relay()
                 sleep(_LOOK_EVERY_S)
+
+    def look_a_last_time(self) -> None:
+        """Unread output vanishes with the job. In a process's first second, the first relay may still be starting."""
+        with ignoring(Exception):
+            if self._has_looked and os.path.samestat(os.fstat(self._pipe), self._identity) and self._is_abandoned():
+                self.start_relay()
 
 
 def _open_pipe(device: int, inode: int) -> int | None:
@@ -132,6 +141,7 @@ def keep_from_inside(device: int, inode: int, relay_command: str) -> None:
     if not _is_main_interpreter() or (pipe := _open_pipe(device, inode)) is None:
         return
     keeper = RelayKeeper(pipe, relay_command, dict(os.environ), sys.orig_argv)
+    atexit.register(keeper.look_a_last_time)
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     try:
         with ignoring(RuntimeError):  # no thread is to be had
