@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import wait
 from typing import ClassVar, Literal
 
 from textual.app import App, ComposeResult
@@ -12,6 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 
 from dltui.model import units
+from dltui.model.waiting import PATIENCE_S, in_thread
 from dltui.report.job_list import HEADERS, JobRow, cells
 from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
@@ -26,6 +28,7 @@ from dltui.ui.watch import Watch
 Choice = Watch | Literal["sample"] | None
 _DROPPED_FIRST = {"user": 8, "age": 5, "ranks": 6, "workers": 3, "cores": 2, "memory": 4, "disk/s": 7, "GPU": 1}
 _ABOUT_ROWS = 4
+_STORAGE_HANGS = "Waiting for the sessions' storage. Only jobs are listed meanwhile."
 
 
 def _about(row: JobRow) -> str:
@@ -47,13 +50,14 @@ class JobList(Canvas, can_focus=True):
         super().__init__("jobs")
         self.rows: Sequence[JobRow] | None = None
         self._chosen: JobRow | None = None
+        self._lacks_sessions = False
 
     @property
     def position(self) -> int:
         return next((at for at, row in enumerate(self.rows or ()) if self._chosen and row.pid == self._chosen.pid), 0)
 
-    def take(self, rows: Sequence[JobRow]) -> None:
-        self.rows = rows
+    def take(self, rows: Sequence[JobRow], lacks_sessions: bool = False) -> None:
+        self.rows, self._lacks_sessions = rows, lacks_sessions
         self._chosen = rows[self.position] if rows else None
         self.redraw()
 
@@ -82,6 +86,8 @@ class JobList(Canvas, can_focus=True):
             body = self._table(rows, width - 4, max(1, height - _ABOUT_ROWS - 5))
             about = wrapped(self._chosen.command, width - 2, "muted", " ")[: _ABOUT_ROWS - 2]
             about += wrapped(_about(self._chosen), width - 2, "text bold", " ")
+        if self._lacks_sessions:
+            about = wrapped(_STORAGE_HANGS, width - 2, "warn", " ") + about
         starved = sum(row.state == "starved" for row in rows or ())
         count = f"{units.plural(len(rows), 'job')}{f', {starved} starved' * bool(starved)} " if rows else ""
         title = spread(
@@ -145,7 +151,13 @@ class JobChooser(App[Choice]):
 
         survey = Survey()
         while not self._left.is_set():
-            self.call_later(self._list.take, survey.rows())
+            looking = in_thread(survey.rows)
+            if not wait([looking], PATIENCE_S).done:
+                of_jobs = Survey(reads_sessions=False)
+                while not (looking.done() or self._left.is_set()):
+                    self.call_later(self._list.take, of_jobs.rows(), not looking.done())
+                    of_jobs.watch(1)
+            self.call_later(self._list.take, looking.result())
             survey.watch(1)
 
     def action_sample(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import math
 import signal
 import time
@@ -24,8 +23,6 @@ from dltui.model.errors import UsageError
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
 from dltui.protocol.events import Level
-from dltui.session.log import open_private
-from dltui.session.store import attached_file
 
 WHAT_ENTERING_DOES = "dltui's probe is loaded into the job's processes, and leaves when you do."
 _ENTRY_PATIENCE_S, _ANSWER_S, _LAST_STACKS_S = 10, 0.7, 2.5
@@ -50,8 +47,6 @@ class Attachment:
         self._ended: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._retuner = Retuner(self._job, task["allow_changes"], self)
         self._add_ranks(self._found)
-        with contextlib.suppress(OSError), open(attached_file(engine.log), "w", opener=open_private) as file:
-            json.dump(self._found.identity, file)
 
     @property
     def is_inside(self) -> bool:

@@ -170,7 +170,8 @@ def _with_figures_of(row: JobRow, session: Session) -> JobRow:
 
 
 class Survey:
-    def __init__(self) -> None:
+    def __init__(self, reads_sessions: bool = True) -> None:
+        self._reads_sessions = reads_sessions
         self._table, self._gpus, self._rounds = processes.ProcessTable(), GpuReader(), Rounds()
         self._jobs: dict[tuple[int, int], _JobWindow] = {}
         self._sessions: dict[Path, tuple[RunningSession, Session]] = {}
@@ -187,6 +188,8 @@ class Survey:
             window.ranks = {
                 pid: window.ranks.get(pid) or _RankWindow(rank, self._table, self._gpus) for pid, rank in ranks.items()
             }
+        if not self._reads_sessions:
+            return
         read = {folder: session for folder, (_, session) in self._sessions.items()}
         self._sessions = {
             each.folder: (each, read.get(each.folder) or Session(each.folder)) for each in running_sessions()
