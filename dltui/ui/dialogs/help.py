@@ -19,7 +19,7 @@ _FIGURES = {
     "samples/s ±": "The trial's mean since its warm-up, and its 95% interval.",
     "call": "One next() on the loader. Its latency is what the consumer waited.",
     "wait": "The part of the consumer's time spent in calls.",
-    "Mem": "Proportional set size of the workload and all its workers.",
+    "Mem": "The memory of the workload and all its workers. What they share counts once.",
     "loading": "Batches that workers have yet to finish.",
     "held": "Finished batches that wait for an earlier one.",
     "ready": "Batches that the consumer could take at once.",
