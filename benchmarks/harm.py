@@ -1,5 +1,6 @@
 """Kills, stops and signals dltui's own processes at random moments, and counts the jobs that were harmed."""
 
+import contextlib
 import ctypes
 import os
 import random
@@ -39,7 +40,14 @@ JOB = """
 """
 HARMS = [signal.SIGKILL] * 3 + [signal.SIGSTOP] * 3
 HARMS += [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGXCPU, signal.SIGSEGV]
-ROLES = {"engine.main": "engine", "client.supervisor": "supervisor", "set_wakeup_fd": "witness", "-m dltui": "dltui"}
+ROLES = {
+    "engine.main": "engine",
+    "client.supervisor": "supervisor",
+    "recording.relay": "relay",
+    "RELAY_COMMAND": "relay's shell",
+    "set_wakeup_fd": "witness",
+    "-m dltui": "dltui",
+}
 PATIENCE_S = 60
 _ADOPT_ORPHANS = 36
 
@@ -57,9 +65,12 @@ def _own_processes():
     for process in psutil.Process().children(recursive=True):
         try:
             line = " ".join(process.cmdline())
+            is_fork = process.cmdline() == process.parent().cmdline()
         except psutil.Error:
             continue
         if role := next((role for sign, role in ROLES.items() if sign in line), None):
+            if role == "dltui" and is_fork:
+                role = "viewer"
             found.setdefault(role, []).append(process)
     return found
 
@@ -67,6 +78,12 @@ def _own_processes():
 def _command(uses_torch):
     """A shell notes the job's true status, whatever becomes of dltui."""
     return ["sh", "-c", '"$@"; echo $? > status', "sh", sys.executable, "../job.py", *["torch"] * uses_torch]
+
+
+def _stored(on_screen):
+    """The relay may store the last lines after the job has ended."""
+    files = Path().glob("home/sessions/*/output-000.txt" if on_screen else "output")
+    return b"".join(file.read_bytes() for file in files)
 
 
 def _one_moment(seed, expected):
@@ -89,12 +106,12 @@ def _one_moment(seed, expected):
             harm = signal.SIGKILL  # without a screen, dltui stands for the command, and passes other signals on
         in_time = not Path("done").exists()
         for process in victims.get(role) or [each for group in victims.values() for each in group]:
-            process.send_signal(harm)
+            with contextlib.suppress(psutil.NoSuchProcess):  # one may end because another has
+                process.send_signal(harm)
         if not _wait_for(lambda: Path("status").exists() and Path("status").read_text(), terminal):
             return role, harm, in_time, "it did not end"
-        written = next(Path("home").glob("sessions/*/output-000.txt")) if on_screen else Path("output")
         faults = {"its status differs": Path("status").read_text() != "7\n"}
-        faults["its output differs"] = written.read_bytes() != expected[uses_torch]
+        faults["its output differs"] = not _wait_for(lambda: _stored(on_screen) == expected[uses_torch], terminal)
         return role, harm, in_time, ", ".join(fault for fault, happened in faults.items() if happened)
     finally:
         for process in psutil.Process().children(recursive=True):
