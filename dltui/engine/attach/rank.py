@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from dltui.analysis.starvation import State, state_from_outside
 from dltui.engine.attach import spy
@@ -41,7 +42,7 @@ class AttachedRank:
         self._stillness = Stillness(self.observer)
         self._told_at = self._read_at = 0.0
         self._is_in_call: bool | None = None
-        self._earlier_stacks: deque[tuple[int, Counter[spy.Stack]]] = deque(maxlen=_CARRIED_TURNS)
+        self._earlier_stacks: deque[tuple[int, Reading]] = deque(maxlen=_CARRIED_TURNS)
         """Of workers, by pid. They go on to the probe's trial, so that it starts with the line at fault."""
         self._reading_stall: asyncio.Future[None] | None = None
 
@@ -125,7 +126,7 @@ class AttachedRank:
         if _is_probes_and_measuring(ingest):
             for earlier in [each for each in self._earlier_stacks if each[0] in crew.pids]:
                 self._earlier_stacks.remove(earlier)
-                self._log(ingest, self._reader.of_worker(earlier[1]))
+                self._log(ingest, earlier[1])
         first = sum(len(each.workers) for each in self.observer.crews[: self.observer.crews.index(crew)]) * (
             ingest is self._own
         )
@@ -152,19 +153,21 @@ class AttachedRank:
             work = {"stages": [], "counts": dict(counts), "stacks": dict(reading.stacks)}
             ingest.take({"type": "work", "since": now, **work}, now)  # type: ignore[arg-type]
 
-    def take_consumers_stacks(self, stacks: Counter[spy.Stack]) -> None:
+    async def take_consumers_stacks(self, stacks: Counter[spy.Stack]) -> None:
+        reading = await asyncio.to_thread(self._reader.of_consumer, stacks, self.observer.asked_at is not None)
         if self._own:
-            self._log(self._own, self._reader.of_consumer(stacks, has_workers=self.observer.asked_at is not None))
+            self._log(self._own, reading)
 
-    def taker_of_stacks(self, worker: int) -> Callable[[Counter[spy.Stack]], None]:
+    def taker_of_stacks(self, worker: int) -> Callable[[Counter[spy.Stack]], Awaitable[None]]:
         """The worker may have ended by the time that they come."""
         ingest = next(self._ingest_of(crew) for crew in self.observer.crews if worker in crew.pids)
 
-        def take(stacks: Counter[spy.Stack]) -> None:
+        async def take(stacks: Counter[spy.Stack]) -> None:
             if ingest:
-                self._log(ingest, self._reader.of_worker(stacks))
+                reading = await asyncio.to_thread(self._reader.of_worker, stacks)
                 if not _is_probes_and_measuring(ingest):
-                    self._earlier_stacks.append((worker, stacks))
+                    self._earlier_stacks.append((worker, copy.deepcopy(reading)))
+                self._log(ingest, reading)
 
         return take
 
@@ -198,7 +201,7 @@ class AttachedRank:
         )
         for name, pid in [(CONSUMER, self.pid), *workers[:_MOST_STUCK_WORKERS]]:
             with contextlib.suppress(spy.SpyFailed, IndexError):
-                stacks[name], is_in_call = self._reader.standing(await spy.dump(pid), reading)
+                stacks[name], is_in_call = await asyncio.to_thread(self._reader.standing, await spy.dump(pid), reading)
                 self._is_in_call = is_in_call if name == CONSUMER else self._is_in_call
         if own is self._own and self._stillness.since(time.perf_counter()) == since:
             self._log(own, reading)

@@ -79,7 +79,7 @@ class StackSampling:
             return await asyncio.sleep(0.5)
         rank = ranks[turn % len(ranks)]
         alone = not any(each.unprobed_workers for each in ranks)
-        rank.take_consumers_stacks(await lane.record(rank.pid, _CONSUMERS_SHARE + _WORKERS_SHARE * alone))
+        await rank.take_consumers_stacks(await lane.record(rank.pid, _CONSUMERS_SHARE + _WORKERS_SHARE * alone))
         return None
 
     async def _sample_worker(self, lane: _Lane, turn: int) -> None:
@@ -89,5 +89,5 @@ class StackSampling:
         rank = (starved or ranks)[turn % len(starved or ranks)]
         pid = rank.unprobed_workers[turn // len(ranks) % len(rank.unprobed_workers)]
         take = rank.taker_of_stacks(pid)
-        take(await lane.record(pid, _WORKERS_SHARE * (1 if starved else _WHEN_FED)))
+        await take(await lane.record(pid, _WORKERS_SHARE * (1 if starved else _WHEN_FED)))
         return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,17 +11,21 @@ from dataclasses import dataclass, field
 
 from dltui.engine.attach.spy import SpiedFrame, Stack
 from dltui.engine.outside.crew import Tally
+from dltui.engine.recording.source_files import source_files
+from dltui.engine.recording.source_text import text_of
+from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.model.stack_samples import LOADING, SAMPLER
 from dltui.probe.measure.stack_reading import FETCHER, Frame, sample_of
 from dltui.probe.safety.compiling import HOOK_FILE
-from dltui.probe.safety.source import SourceLine
+from dltui.probe.safety.source import SourceLine, mounts_of
 from dltui.protocol.events import Setup, SiteName
+from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
 _LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _TRAINING = ("torch.nn.", "torch.autograd.graph", "torch.optim.")
-_MOST_BYTES, _STACK_DEPTH = 2 << 20, 8
+_STACK_DEPTH = 8
 _CLOCK_SLACK_S = 1
 
 
@@ -66,29 +69,23 @@ class Reading:
 
 
 class StackReader:
-    """For one rank and its workers."""
+    """For one rank and its workers. It may wait a moment for a source file, so it is used off the engine's loop."""
 
     def __init__(self, process: Stat) -> None:
         self.has_seen_a_loader = False
-        self._pid, self._started = process.pid, time.time() - process.age_s + _CLOCK_SLACK_S
-        self._files: dict[str, list[str]] = {}
-
-    def _lines_of(self, file: str) -> list[str]:
-        """As the job sees the file. One that was edited after the job started no longer holds the lines that run."""
-        path = f"/proc/{self._pid}/{'root' if os.path.isabs(file) else 'cwd'}/{file}"
-        try:
-            found = os.stat(path)
-            if not (stat.S_ISREG(found.st_mode) and file.endswith(".py")) or found.st_mtime > self._started:
-                return []
-            with open(path, "rb") as stream:
-                return stream.read(_MOST_BYTES).decode("utf-8-sig", "replace").split("\n")
-        except (OSError, ValueError):
-            return []
+        self._view: SourceView = {
+            "pid": process.pid,
+            "mounts": mounts_of(process.pid),
+            "folder": procfs.link(f"/proc/{process.pid}/cwd"),
+            "loaded_by": time.time() - process.age_s + _CLOCK_SLACK_S,
+        }
 
     def _text_of(self, line: SourceLine) -> str:
-        if line.file not in self._files:
-            self._files[line.file] = self._lines_of(line.file)
-        return "".join(self._files[line.file][line.number - 1 : line.number]).strip()
+        if not line.file.endswith(".py"):
+            return ""
+        file = source_files.request(self._view, line.file)
+        source_files.wait_briefly()
+        return text_of(line, {line.file: file.lines(self._view)})
 
     def _note_line(self, reading: Reading, line: SourceLine | None, site: SiteName | None = None) -> None:
         if line:
@@ -98,7 +95,8 @@ class StackReader:
 
     def _add(self, reading: Reading, frames: list[Frame], area: str, count: int) -> None:
         if frames:
-            sample, lines = sample_of(frames, area, "", self._text_of)
+            is_collating = frames[0].module == FETCHER and "collate_fn(" in self._text_of(frames[0].line)
+            sample, lines = sample_of([frames[0]._replace(is_collating=is_collating), *frames[1:]], area, "")
             reading.stacks[sample.key] += count
             for line in lines:
                 self._note_line(reading, line, "loads" if area == LOADING else "samples")

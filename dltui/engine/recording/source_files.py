@@ -86,7 +86,7 @@ class SourceFiles:
         key = view["mounts"], path
         with self._lock:
             found = self._files.pop(key, None)
-            if found is None or (found.done.done() and found.began < view["loaded_by"]):
+            if found is None or (found.done.done() and found.began < view["loaded_by"] <= time.time()):
                 found = SourceFile()
                 found.done.set_running_or_notify_cancel()  # no one who waits for it can cancel it for the others
                 if len(self._unfinished()) >= _MOST_AT_ONCE:

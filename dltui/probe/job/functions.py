@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -22,12 +21,12 @@ from dltui.probe.job.naming import role_in
 from dltui.probe.job.stand_in import stand_in, timed_call
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety.bytecode import lookups_on
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import Patches, transparent
-from dltui.probe.safety.source import SourceLine
 from dltui.probe.torch import worker
 from dltui.probe.transport.connection import start_unseen_thread
 
@@ -41,8 +40,15 @@ class _Function:
         self._loaders: dict[tuple[int, str], WatchedLoader | None] = {}
 
     def is_in(self, module: Any) -> bool:
-        file = attributes(module).get("__file__")
-        return type(file) is str and os.path.realpath(file) == self.file
+        """Told by names alone, since following a link would ask storage that may hang."""
+        own = attributes(module)
+        file, (folder, base) = own.get("__file__"), os.path.split(self.file)
+        if type(file) is not str or os.path.basename(file) != base:
+            return False
+        # Python has followed the links to a script itself, and has put its real folder on the path.
+        is_script = own.get("__name__") in _SCRIPTS and folder in sys.path
+        imported_as = attributes(own.get("__spec__")).get("name")
+        return is_script or os.path.normpath(file) == self.file or imported_as in _module_names(self.file)
 
     def wrap(self, module: Any) -> bool:
         """Whether it has been defined."""
@@ -59,7 +65,7 @@ class _Function:
         role = role_in([*(each for each in arguments if type(each) is str and len(each) < 16), self._name])
         if role is None and "." in self._name:  # each instance is a loader, and the caller's line says which
             caller = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
-            role = caller and role_in(re.findall(r"([\w.]+)\.\w+\(", SourceLine.of(caller).text))
+            role = caller and role_in(owner for owner, _ in lookups_on(caller.f_code, caller.f_lineno))
         role = role or "train"
         if (key := (os.getpid(), role)) not in self._loaders and (probe := probe_of_this_process()):
             place = f"{self._name}, {os.path.basename(self.file)}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import linecache
 import re
 import sys
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from time import perf_counter_ns
 from types import FrameType
 
 from dltui.probe.safety import frames
+from dltui.probe.safety.bytecode import lookups_on, names_for_result, words_on
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine
 
@@ -45,11 +45,11 @@ class Origin:
         outside = [each for each in frames.outward(sys._getframe()) if not _module(each).startswith("dltui.")]
         own = [each for each in outside if frames.is_users(each.f_code.co_filename)][:_FRAMES]
         own = own or [each for each in outside if not _module(each).startswith(("torch.", "spdl."))][:1]
-        lines = [linecache.getline(each.f_code.co_filename, each.f_lineno or 0) for each in own]
-        assigned = [match[1] for line in lines if (match := re.match(r"\s*([\w.\[\]'\"]+)\s*[:=]", line))]
+        assigned = [name for each in own for name in names_for_result(each)]
+        on_line = words_on(own[0].f_code, own[0].f_lineno) if own else []
         names = [each.f_code.co_name for each in outside]
         loops = [_module(each).rpartition(".")[2] for each in outside if _module(each).endswith("evaluation_loop")]
-        role = role_in([*assigned, *(name for name in names if "loader" in name.lower()), *lines[:1]])
+        role = role_in([*assigned, *(name for name in names if "loader" in name.lower()), *on_line])
         return cls(
             tuple(map(frames.place, own)),
             role,
@@ -65,12 +65,11 @@ class Origin:
 
 def _calls_cycle(frame: FrameType) -> bool:
     """By what the name stands for: a generator of the user's own is often called `cycle` too."""
-    text = SourceLine.of(frame).text
-    for module, name in re.findall(r"(?:(\w+)\.)?(\w+)\(", text) if "cycle" in text else ():
-        found = frame.f_globals.get(module or name)
-        if found is itertools.cycle or (name == "cycle" and (found is itertools or module == "itertools")):
-            return True
-    return False
+    code, line, known = frame.f_code, frame.f_lineno, frame.f_globals
+    if any(known.get(word) is itertools.cycle for word in words_on(code, line)):
+        return True
+    owners = [owner for owner, attribute in lookups_on(code, line) if attribute == "cycle"]
+    return any(owner == "itertools" or known.get(owner) is itertools for owner in owners)
 
 
 def where_opened() -> tuple[SourceLine | None, bool]:

@@ -97,9 +97,7 @@ class WatchedLoader:
         line, is_cycled = where_opened()
         if line and line != self._opened_at:
             self._opened_at = line
-            self.reporter.tell_of(
-                sites={"iterated": line, "epochs": line.enclosing_loop()}, traits={"cycled": is_cycled}
-            )
+            self.reporter.tell_of(sites={"iterated": line}, traits={"cycled": is_cycled})
 
     @transparent
     def call(self, advance: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

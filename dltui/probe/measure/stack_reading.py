@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import takewhile
-from operator import attrgetter
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -20,6 +18,7 @@ from dltui.model.stack_samples import (
     StackSample,
 )
 from dltui.probe.safety import frames
+from dltui.probe.safety.bytecode import words_on
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine
 
@@ -43,6 +42,8 @@ class Frame(NamedTuple):
     is_compose: bool = False
     image_class: str = ""
     """Where PIL loads an image, its class tells the format."""
+    is_collating: bool = False
+    """Whether it is torch's fetcher, at the line that calls the collate function."""
 
     @property
     def function(self) -> str:
@@ -80,6 +81,7 @@ def _described(code: CodeType, number: int | None, live: FrameType) -> Frame:
         frames.is_users(code.co_filename),
         code.co_name in ("__call__", "forward") and "transforms" in names and len(names) < 8,
         type(live.f_locals.get("self")).__name__ if (module, code.co_name) == ("PIL.ImageFile", "load") else "",
+        module == FETCHER and "collate_fn" in words_on(code, number),
     )
 
 
@@ -110,9 +112,9 @@ def _line_at_work(inward: list[Frame]) -> int | None:
     return (own or installed)[-1] if own or installed else None
 
 
-def _stage_of_loading(inward: list[Frame], text_of: Callable[[SourceLine], str]) -> str:
+def _stage_of_loading(inward: list[Frame]) -> str:
     """Most fetches of a fast loader go untimed, so no span says where they are."""
-    if inward[1:] and inward[0].module == FETCHER and "collate_fn(" in text_of(inward[0].line):
+    if inward[1:] and inward[0].is_collating:
         return COLLATE
     return TRANSFORM if any(frame.is_compose for frame in inward[:-1]) else FETCH
 
@@ -125,9 +127,7 @@ def _area_of_step(inward: list[Frame], line_at: int) -> str:
     return FORWARD if _MODULE_CALL in modules and not is_transform else STEP
 
 
-def sample_of(
-    inward: list[Frame], area: str, stage: str, text_of: Callable[[SourceLine], str]
-) -> tuple[StackSample, list[SourceLine]]:
+def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, list[SourceLine]]:
     """The frames begin where that area does. `stage` is the one that is known to be open, if any.
 
     The lines are those that the sample names, with the one at work first.
@@ -135,7 +135,7 @@ def sample_of(
     at = _line_at_work(inward)
     area = _area_of_step(inward, at or 0) if area == STEP else area
     if area == LOADING:
-        by_frames = _stage_of_loading(inward, text_of)
+        by_frames = _stage_of_loading(inward)
         stage = by_frames if by_frames == TRANSFORM or stage in ("", FETCH) else stage
     if at is None:
         readers = [each for each in inward if each.module.startswith("dltui.")]
@@ -159,4 +159,4 @@ def read_stack(
     has_left = area != STEP and len(outward) == len(stack)
     if has_left or not inward or any(each.module.startswith("dltui.probe.") for each in inward[-6:]):
         return None
-    return sample_of(inward, area, open_stage or "", attrgetter("text"))
+    return sample_of(inward, area, open_stage or "")

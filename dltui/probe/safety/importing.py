@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_PATH_FINDER = sys.modules["_frozen_importlib_external"].PathFinder
+_MACHINERY, _PATHS = sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"]
+_ENDINGS = (".py", ".pyc", *_PATHS.EXTENSION_SUFFIXES)
+_TRIED_BY_THE_LIBRARY = ("org",)  # `copy` and `pickle` look for Jython
 # torch does not import these, so a project may have files of these names in a folder that it adds to its path later.
 _NEVER_KEPT = ("resource",)
 
@@ -22,21 +24,43 @@ def _standard_folders() -> list[str]:
     return [os.path.dirname(os.__file__), *(each for each in sys.path if str(each).endswith("lib-dynload"))]
 
 
-class _StandardLibraryFirst:
-    """For one thread, finds the standard library's modules ahead of a project's files with the same names."""
+def _project_may_have(name: str) -> bool:
+    """Whether a folder ahead of the standard library has such a module, by the listings that Python keeps."""
+    standard = _standard_folders()
+    for entry in sys.path:
+        if entry in standard:
+            return False
+        if type(entry) is not str:
+            continue
+        listing = getattr(sys.path_importer_cache.get(os.path.abspath(entry)), "_path_cache", None)
+        if listing is None:
+            # The job has imported nothing through this folder yet. Bare, its `import dltui` would have listed it.
+            if _PATHS.PathFinder.find_spec(name, [entry]):
+                return True
+        elif name in listing or any(name + ending in listing for ending in _ENDINGS):
+            return True
+    return False
+
+
+class _StandardLibraryOnly:
+    """For one thread, finds the standard library's modules without searching the job's path, whose storage may hang."""
 
     def __init__(self) -> None:
         self.overruled: set[str] = set()
         self._thread = _thread.get_ident()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in sys.stdlib_module_names or _thread.get_ident() != self._thread:
+        is_standard = name in sys.stdlib_module_names or name in _TRIED_BY_THE_LIBRARY
+        if not is_standard or _thread.get_ident() != self._thread:
             return None
-        standard, usual = _PATH_FINDER.find_spec(name, _standard_folders()), _PATH_FINDER.find_spec(name)
-        if standard is None or (usual is not None and usual.origin == standard.origin):
+        if _MACHINERY.BuiltinImporter.find_spec(name) or _MACHINERY.FrozenImporter.find_spec(name):
             return None
-        self.overruled.add(name)
-        return standard
+        spec: ModuleSpec | None = _PATHS.PathFinder.find_spec(name, _standard_folders())
+        if spec is None:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        if name not in _NEVER_KEPT and _project_may_have(name):
+            self.overruled.add(name)
+        return spec
 
 
 def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
@@ -57,7 +81,7 @@ def _names_that_the_project_holds() -> set[str]:
 def import_apart_from_project(module: str) -> ModuleType:
     """Import a module of dltui's. If the project has a `resource.py` of its own, say, each side gets its own file."""
     if module not in sys.modules:
-        finder, projects_own = _StandardLibraryFirst(), _take_modules(_names_that_the_project_holds())
+        finder, projects_own = _StandardLibraryOnly(), _take_modules(_names_that_the_project_holds())
         unwanted = {name for name in _NEVER_KEPT if name not in sys.modules}
         sys.meta_path.insert(0, finder)
         try:

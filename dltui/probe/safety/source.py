@@ -1,13 +1,12 @@
-"""Finding lines in the user's source files, and reading their text."""
+"""Finding lines of the user's code. The engine reads their text, as a source file's storage may hang."""
 
 from __future__ import annotations
 
 import dis
 import functools
 import os
-import re
-import stat
 import sys
+from collections.abc import Collection
 from time import time
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -15,11 +14,8 @@ from typing import Any, NamedTuple
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.frames import is_users
 from dltui.probe.safety.inspecting import class_attribute
+from dltui.protocol.records import Body, SourceQuery, SourceView
 
-_MOST_BYTES = 2 << 20
-_LONGEST_TEXT = 1000  # the engine shortens it once it has hidden any secrets
-_LOOP = re.compile(r"\s*(for|while) ")
-_DEFINITION = re.compile(r"\s*(def|class|async def) ")
 _loaded_by = time()
 
 
@@ -27,20 +23,6 @@ def note_fresh_start(at: float | None = None) -> None:
     """For a process that loads the user's code at another time than the probe's. By default that is now."""
     global _loaded_by
     _loaded_by = at or time()
-    _lines_of.cache_clear()
-
-
-@functools.lru_cache(32)
-def _lines_of(file: str) -> list[str]:
-    """A file that was edited after the job started no longer holds the lines that run, so it gives none."""
-    with ignoring(OSError, ValueError):
-        found = os.stat(file)
-        if not stat.S_ISREG(found.st_mode) or found.st_mtime > _loaded_by:  # a script may also come through a pipe
-            return []
-        with open(file, "rb") as stream:
-            return stream.read(_MOST_BYTES).decode("utf-8-sig", "replace").split("\n")
-    in_memory = getattr(sys.modules.get("linecache"), "cache", {}).get(file, ())  # a notebook's cell
-    return list(in_memory[2]) if len(in_memory) > 2 else []
 
 
 class SourceLine(NamedTuple):
@@ -57,21 +39,39 @@ class SourceLine(NamedTuple):
         package = self.file.partition("-packages" + os.sep)[2].rpartition(os.sep)[0].partition(os.sep)[0]
         return f"{package}{'/' * bool(package)}{os.path.basename(self.file)}:{self.number}"
 
-    @property
-    def text(self) -> str:
-        return "".join(_lines_of(self.file)[self.number - 1 : self.number]).strip()[:_LONGEST_TEXT]
 
-    def enclosing_loop(self) -> SourceLine | None:
-        """The `for` or `while` round this line, within the same function."""
-        depth = None
-        for number, text in reversed(list(enumerate(_lines_of(self.file)[: self.number], 1))):
-            indent = len(text) - len(text.lstrip())
-            if text.strip()[:1] in ("", "#") or (depth is not None and indent >= depth):
-                continue
-            if depth is not None and (_LOOP.match(text) or _DEFINITION.match(text)):
-                return SourceLine(self.file, number) if _LOOP.match(text) else None
-            depth = indent
-        return None
+def mounts_of(process: int | str) -> str:
+    """The name of its mount namespace, where the system tells it."""
+    with ignoring(OSError):
+        return os.readlink(f"/proc/{process}/ns/mnt")
+    return ""
+
+
+def _view() -> SourceView:
+    folder = os.sep
+    with ignoring(OSError):  # it may have been removed
+        folder = os.getcwd()
+    return {"pid": os.getpid(), "mounts": mounts_of("self"), "folder": folder, "loaded_by": _loaded_by}
+
+
+def _cell(file: str) -> list[str]:
+    """A notebook keeps its cells in `linecache`, without the time of change that a file has there."""
+    kept = getattr(sys.modules.get("linecache"), "cache", {}).get(file, ())
+    return list(kept[2]) if len(kept) > 2 and kept[1] is None else []
+
+
+def query(
+    lines: Collection[SourceLine], iterated: SourceLine | None, loads: Body | None, collates: Body | None
+) -> SourceQuery:
+    files = {each[0] for each in (*lines, iterated, loads, collates) if each}
+    return {
+        "view": _view(),
+        "lines": list(lines),
+        "iterated": iterated,
+        "loads": loads,
+        "collates": collates,
+        "cells": {file: cell for file in files if (cell := _cell(file))},
+    }
 
 
 def users_code(function: Any) -> CodeType | None:
@@ -88,13 +88,8 @@ def first_line(code: CodeType | None) -> SourceLine | None:
     return code and SourceLine(code.co_filename, code.co_firstlineno)
 
 
-def lines_matching(code: CodeType | None, pattern: str) -> list[SourceLine]:
-    """Within that function's body."""
-    if code is None:
-        return []
-    last = max(number or 0 for _, _, number in code.co_lines())
-    body = (SourceLine(code.co_filename, number) for number in range(code.co_firstlineno + 1, last + 1))
-    return [line for line in body if re.search(pattern, line.text.partition("#")[0])]
+def body_of(code: CodeType | None) -> Body | None:
+    return code and (code.co_filename, code.co_firstlineno, max(number or 0 for _, _, number in code.co_lines()))
 
 
 def assignment_of(kind: type, attribute: str) -> SourceLine | None:

@@ -7,12 +7,10 @@ from typing import Any
 
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 from dltui.probe.safety.installing import TORCH_MODULE
-from dltui.probe.safety.source import first_line, lines_matching, users_code
+from dltui.probe.safety.source import body_of, first_line, users_code
 from dltui.probe.torch.dataset_inspection import innermost
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import LoaderTraits
-
-_PADS = r"(?i)max_?(seq_?)?len|padding *=|\bpad(_\w+)?\(|\b(128|256|384|512|1024|2048|4096)\b"
 
 
 def _is_sequential(sampler: Any) -> bool:
@@ -34,7 +32,6 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
     loads = next(filter(None, (users_code(class_attribute(type(dataset), name)) for name in methods)), None)
     samplers = (sampler, attributes(sampler).get("sampler"))
     draws = next(filter(None, (users_code(class_attribute(type(each), "__iter__")) for each in samplers)), None)
-    pads = lines_matching(users_code(collate), _PADS) + lines_matching(loads, _PADS)
     traits: LoaderTraits = {
         "iterable": iterable,
         "sequential": _is_sequential(sampler),
@@ -43,12 +40,8 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
         or str(class_attribute(type(collate), "__module__")).startswith("dltui."),
     }
     reporter.tell_of(
-        sites={
-            "loads": first_line(loads),
-            "returns": next(reversed(lines_matching(loads, r"^(return|yield)\b")), None),
-            "collates": first_line(users_code(collate)),
-            "pads": next(iter(pads), None),
-            "samples": first_line(draws),
-        },
+        sites={"loads": first_line(loads), "collates": first_line(users_code(collate)), "samples": first_line(draws)},
         traits=traits,
+        loads=body_of(loads),
+        collates=body_of(users_code(collate)),
     )

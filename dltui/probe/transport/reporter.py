@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 from dltui.model.histogram import Histogram
 from dltui.model.order import OrderSums
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.source import SourceLine
+from dltui.probe.safety.source import SourceLine, query
 from dltui.probe.transport.call_ledger import CallLedger
 from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.queue_readings import QueueReadings
@@ -125,14 +125,17 @@ class Reporter:
         *lines: SourceLine,
         sites: Mapping[SiteName, SourceLine | None] | None = None,
         traits: LoaderTraits | None = None,
+        loads: records.Body | None = None,
+        collates: records.Body | None = None,
     ) -> None:
-        """Send what is known of the loader, and the text of each line once. This may read files: hold no lock."""
+        """Send what is known of the loader. The engine adds each line's text, and the sites in the two functions."""
         found = {name: line for name, line in (sites or {}).items() if line}
         new = {*lines, *found.values()} - self._told_lines if len(self._told_lines) < _MOST_LINES else set()
         self._told_lines |= new
         if new or found or traits:
-            names, code = {name: line.name for name, line in found.items()}, {line.name: line.text for line in new}
-            self.emit({"type": "setup", "traits": traits or {}, "sites": names, "code": code})
+            names = {name: line.name for name, line in found.items()}
+            source = query(new, found.get("iterated"), loads, collates)
+            self.emit({"type": "setup", "traits": traits or {}, "sites": names, "code": {}, "source": source})
 
     def add_slice(self, track: str, name: str, start: int) -> None:
         """Something that has just ended, for the trace."""
