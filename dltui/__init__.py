@@ -4,6 +4,8 @@
 # `typing`. Its names load on first use.
 from __future__ import annotations
 
+import os
+
 from dltui.version import VERSION
 
 TYPE_CHECKING = False
@@ -18,6 +20,12 @@ __version__ = VERSION
 __all__ = ["profile", "span", "watch"]
 
 _HOMES = {"profile": "dltui.api", "span": "dltui.probe.measure.spans", "watch": "dltui.probe.job.watch"}
+
+# By this, a session that goes inside a job tells whether the dltui that the job has imported is of its own release.
+try:
+    _written_at: int | None = os.stat(__file__).st_mtime_ns
+except OSError:  # it lies in an archive
+    _written_at = None
 
 
 def __getattr__(name: str) -> Any:

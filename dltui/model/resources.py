@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from dltui.model.kept_copy import kept_copy
 from dltui.protocol.wire import WATCH_VARIABLE
 
 PACKAGE = Path(__file__).resolve().parent.parent
@@ -20,9 +21,9 @@ def bundled(folder: str) -> Path:
     return packaged if packaged.is_dir() else PACKAGE.parent / folder
 
 
-def entry_source() -> str:
-    """Code that loads this dltui into a process which cannot import it."""
-    return (BOOT / "_dltui_entry.py").read_text(encoding="utf-8")
+def package_for_jobs() -> Path:
+    """The first call may have to make this copy."""
+    return kept_copy(PACKAGE)
 
 
 def is_taken(path: Path) -> bool:
@@ -34,12 +35,15 @@ def is_taken(path: Path) -> bool:
     return True
 
 
-def with_dltui(environment: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which every Python can import this dltui, and sees nothing else that is new."""
-    boot = str(BOOT)
+def with_dltui(environment: Mapping[str, str], package: Path = PACKAGE) -> dict[str, str]:
+    """An environment in which every Python can import this dltui, and sees nothing else that is new.
+
+    The installed package comes after a copy of it, for a process on another machine or in a container.
+    """
+    boots = [str(package / BOOT.relative_to(PACKAGE)), str(BOOT)]
     own = environment.get("PYTHONPATH")
-    paths = [boot, *(entry for entry in own.split(os.pathsep) if entry != boot)] if own else [boot]
-    return {**environment, "PYTHONPATH": os.pathsep.join(paths)}
+    paths = [entry for entry in own.split(os.pathsep) if entry not in boots] if own else []
+    return {**environment, "PYTHONPATH": os.pathsep.join([*dict.fromkeys(boots), *paths])}
 
 
 def given_environment() -> dict[str, str]:
@@ -52,7 +56,7 @@ def given_environment() -> dict[str, str]:
 
 
 def watched_environment(address: str) -> dict[str, str]:
-    return with_dltui(given_environment()) | {WATCH_VARIABLE: address}
+    return with_dltui(given_environment(), package_for_jobs()) | {WATCH_VARIABLE: address}
 
 
 def python_command(python: str, module: str, *arguments: object) -> list[str]:

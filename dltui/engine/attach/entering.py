@@ -7,15 +7,17 @@ Where there is none, Python 3.14 can be asked to run the hook once.
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 import subprocess
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
-from dltui.model.resources import HOOK_SOURCE, PACKAGE, entry_source
+from dltui.model.resources import HOOK_SOURCE, PACKAGE, package_for_jobs
 from dltui.protocol.wire import WATCH_VARIABLE
 
 HOW_TO_GET_IN = "`dltui hook install` in the job's environment lets dltui into the jobs that start after it"
@@ -23,11 +25,18 @@ _PYTHON = re.compile(rb"/(?:lib)?python3\.(\d+)")
 _REMOTE_EXEC = "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])"
 _OLDEST_MINOR, _REMOTE_EXEC_MINOR = 10, 14
 _CLOCK_SLACK_S = 1
+_HOOK = HOOK_SOURCE.relative_to(PACKAGE)
 
 
 def _minor_version(pid: int) -> int | None:
     found = _PYTHON.search(os.fsencode(procfs.link(f"/proc/{pid}/exe")) + procfs.read_whole(f"/proc/{pid}/maps"))
     return int(found[1]) if found else None
+
+
+def _package_for(pid: int) -> Path:
+    """A job with a /tmp of its own may still reach the installed package."""
+    copy = package_for_jobs()
+    return copy if os.path.exists(f"/proc/{pid}/root{copy / _HOOK}") else PACKAGE
 
 
 def why_not_enter(pid: int, address: str) -> str | None:
@@ -37,9 +46,37 @@ def why_not_enter(pid: int, address: str) -> str | None:
         return "`dltui run` has put a probe there already, and `dltui open` shows it"
     if (_minor_version(pid) or _OLDEST_MINOR) < _OLDEST_MINOR:
         return "its Python is older than 3.10"
-    if not all(os.path.exists(f"/proc/{pid}/root{path}") for path in (address, HOOK_SOURCE)):
+    if not all(os.path.exists(f"/proc/{pid}/root{path}") for path in (address, _package_for(pid) / _HOOK)):
         return "it cannot reach dltui's files; run dltui in its container"
     return None
+
+
+class Claims:
+    """The processes that this session is inside, or on its way into. Each takes one session at a time.
+
+    A claim is a lock on a folder in /proc that only the owner can open. The job cannot notice it, and it goes with the
+    engine, however that ends.
+    """
+
+    def __init__(self) -> None:
+        self._descriptors: dict[int, int] = {}
+
+    def take(self, pids: Iterable[int]) -> bool:
+        """All or none. Every session begins with the same process, so two never end up with a part each."""
+        new = sorted(set(pids) - self._descriptors.keys())
+        for pid in new:
+            with contextlib.suppress(OSError):  # a call says what is wrong with a process that cannot be claimed
+                self._descriptors[pid] = os.open(f"/proc/{pid}/fd", os.O_RDONLY)
+                try:
+                    fcntl.flock(self._descriptors[pid], fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    self.release(new)
+                    return False
+        return True
+
+    def release(self, pids: Iterable[int]) -> None:
+        for pid in self._descriptors.keys() & set(pids):
+            os.close(self._descriptors.pop(pid))
 
 
 class Call:
@@ -57,21 +94,21 @@ class Call:
         self.problem = why_not_enter(process.pid, self._address)
         try:
             if not self.problem:
+                package = _package_for(process.pid)
+                entry = (package / _HOOK).with_name("_dltui_entry.py").read_text(encoding="utf-8")
                 self._refusal.unlink(missing_ok=True)
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
                     os.fchmod(file.fileno(), 0o600)
-                    file.write(
-                        f"{process.start}\n{entry_source()}\nenter({str(PACKAGE)!a}, {self._address!a}, {started})\n"
-                    )
+                    file.write(f"{process.start}\n{entry}\nenter({str(package)!a}, {self._address!a}, {started})\n")
                 draft.replace(self._file)
                 self._is_made = True
-                self._run_hook_once()
+                self._run_hook_once(package / _HOOK)
         except OSError as error:
             self.problem = f"its /tmp cannot be written to ({error.strerror})"
             with contextlib.suppress(OSError):
                 draft.unlink()
 
-    def _run_hook_once(self) -> None:
+    def _run_hook_once(self, hook: Path) -> None:
         """Only the same Python can ask this of a process, so the job's own does."""
         pid, now = self._process.pid, procfs.stat(self._process.pid)
         if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and now and now.start == self._process.start:
@@ -80,7 +117,7 @@ class Call:
                 for name, value in procfs.environment(pid).items()
                 if name in ("LD_LIBRARY_PATH", "PYTHONHOME")
             }
-            command = [procfs.link(f"/proc/{pid}/exe"), "-S", "-P", "-c", _REMOTE_EXEC, str(pid), str(HOOK_SOURCE)]
+            command = [procfs.link(f"/proc/{pid}/exe"), "-S", "-P", "-c", _REMOTE_EXEC, str(pid), str(hook)]
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 done = subprocess.run(command, env=libraries, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
                 self.is_sure_to_be_heard = done.returncode == 0
@@ -93,6 +130,11 @@ class Call:
     def was_heard(self) -> bool:
         return self._is_made and not self._file.exists()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the probe may still come in."""
+        return self._is_made and not self.why_it_failed()
+
     def why_it_failed(self) -> str | None:
         with contextlib.suppress(OSError):
             self.problem = self.problem or self._refusal.read_text() or None
@@ -102,3 +144,4 @@ class Call:
         with contextlib.suppress(OSError):
             if self._is_made and self._address.encode() in self._file.read_bytes():
                 self._file.unlink()
+                self._is_made = False

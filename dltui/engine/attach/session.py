@@ -9,7 +9,7 @@ import signal
 import time
 
 from dltui.engine.attach import spy
-from dltui.engine.attach.entering import HOW_TO_GET_IN, Call
+from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims
 from dltui.engine.attach.rank import AttachedRank
 from dltui.engine.attach.sampling import StackSampling
 from dltui.engine.futures import first_of, settle
@@ -20,6 +20,7 @@ from dltui.engine.server import Engine
 from dltui.engine.system import procfs
 from dltui.engine.system.training_jobs import TrainingJob, find_jobs, job_of
 from dltui.model.errors import UsageError
+from dltui.model.resources import package_for_jobs
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
 from dltui.protocol.events import Level
@@ -27,6 +28,7 @@ from dltui.protocol.events import Level
 WHAT_ENTERING_DOES = "dltui's probe is loaded into the job's processes, and leaves when you do."
 _ENTRY_PATIENCE_S, _ANSWER_S, _LAST_STACKS_S = 10, 0.7, 2.5
 _REDISCOVER_EVERY_S, _SETTLED_AFTER_S = 5, 60
+_TAKEN = "another dltui session is inside it, or on its way in"
 _MORE_INSIDE = "Press i to go inside, for samples, latency, queues and tuning."
 _MORE_STACKS = "--level stacks adds the wait and the line at fault; i goes inside."
 
@@ -38,6 +40,7 @@ class Attachment:
         self._job = Job(engine)
         self._ranks: list[AttachedRank] = []
         self._calls: dict[int, Call] = {}
+        self._claims = Claims()
         self._outer: Level = "outside"
         self._why_no_stacks = self._why_not_inside = ""
         self._shows_outside = self._may_enter = False
@@ -107,6 +110,7 @@ class Attachment:
         self._job.end_all("done")
 
     async def _go_as_deep_as_asked(self) -> None:
+        await asyncio.to_thread(package_for_jobs)  # by the time that the user goes inside, it may have been upgraded
         if self._task["level"] != "outside":
             try:
                 await spy.dump(self._ranks[0].pid)
@@ -207,17 +211,23 @@ class Attachment:
         """Call with the user's consent. Raises UsageError unless every rank has taken the probe in."""
         async with self._entering:
             self._may_enter, ranks = True, [rank for rank in self._ranks if not rank.is_probed]
-            for rank in ranks:
-                call = self._calls[rank.pid] = Call(rank.process, self._engine.probe_address)
-                await asyncio.to_thread(call.make)
-            called_at = time.perf_counter()
-            while (reason := self._why_not_in(ranks, called_at)) is None:
-                await asyncio.sleep(0.05)
-            self._why_not_inside = reason
+            is_free = self._claims.take(rank.pid for rank in ranks)
+            self._why_not_inside = reason = await self._call(ranks) if is_free else _TAKEN
             self._engine.guarded(self._tick)
             if reason:
                 self._recorder.notice(f"Cannot go inside: {reason}.")
                 raise UsageError(f"cannot go inside the job: {reason}")
+
+    async def _call(self, ranks: list[AttachedRank]) -> str:
+        """Why they have not all taken the probe in, if they have not."""
+        for rank in ranks:
+            call = self._calls[rank.pid] = Call(rank.process, self._engine.probe_address)
+            await asyncio.to_thread(call.make)
+        called_at = time.perf_counter()
+        while (reason := self._why_not_in(ranks, called_at)) is None:
+            await asyncio.sleep(0.05)
+        self._claims.release(rank.pid for rank in ranks if not self._calls[rank.pid].is_open)
+        return reason
 
     def _why_not_in(self, ranks: list[AttachedRank], called_at: float) -> str | None:
         """Empty once all are in, and None while it is too early to tell."""

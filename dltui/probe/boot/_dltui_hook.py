@@ -12,6 +12,16 @@ _LOADERS, _FIELD = "torch.utils.data.dataloader", "_profile_name"
 _EVERY_S = 0.5
 _IS_INSTALLED = globals().get("__name__") == "_dltui_hook"
 
+# `sys.remote_exec` may run this within a compiled step. torch.compile is switched off before any function is called.
+_switch = getattr(sys.modules.get("torch._C._dynamo.eval_frame"), "set_eval_frame", None)
+_paused = _switch(None) if _switch and not _IS_INSTALLED else None
+
+
+def _compiler():  # type: () -> dict
+    """What torch.compile has for choosing its frames. Before torch 2.5 that module is only an attribute."""
+    dynamo = getattr(sys.modules.get("torch._C"), "_dynamo", None)
+    return getattr(getattr(dynamo, "eval_frame", None), "__dict__", {})
+
 
 def _take_call(path):  # type: (str) -> bytes
     """What the owner has written there for this very process. Anybody may make files in that folder."""
@@ -52,25 +62,48 @@ class _Bell:
             delattr(owner, _FIELD)
         path = "/tmp/dltui-wake-" + str(os.geteuid()) + "-" + str(os.getpid())
         if os.access(path, os.R_OK):
+            switch = _compiler().get("set_eval_frame")
+            paused = switch(None) if switch else None
             try:
-                source = _take_call(path)
-            except OSError as error:
-                if error.errno is None:  # a signal handler of the job's raised it
-                    raise
-            else:
-                exec(source, {"__name__": "_dltui_entry"})
+                _answer(path)
+            finally:
+                if switch:
+                    switch(paused)
+
+
+def _answer(path):  # type: (str) -> None
+    try:
+        source = _take_call(path)
+    except OSError as error:
+        if error.errno is None:  # a signal handler of the job's raised it
+            raise
+    else:
+        exec(source, {"__name__": "_dltui_entry"})
 
 
 def _hang_bell():  # type: () -> None
     owner = getattr(sys.modules.get(_LOADERS), "_BaseDataLoaderIter", None)
     if owner is None or _FIELD in vars(owner):
         return
-    frames = getattr(sys.modules.get("torch._C._dynamo.eval_frame"), "__dict__", {})
-    if "set_code_exec_strategy" in frames:  # torch.compile is to pass over it, and over all that it calls
-        skip = frames["_FrameAction"].SKIP
-        for method in (_Bell.__get__, _Bell.__set__):
-            frames["set_code_exec_strategy"](method.__code__, frames["_FrameExecStrategy"](skip, skip))
+    frames = _compiler()
+    try:
+        for function in (_Bell.__get__, _Bell.__set__, _Bell._listen, _compiler):  # torch.compile is to pass over them
+            if "set_code_exec_strategy" in frames:
+                skip = frames["_FrameAction"].SKIP
+                frames["set_code_exec_strategy"](function.__code__, frames["_FrameExecStrategy"](skip, skip))
+            elif frames:
+                frames["skip_code"](function.__code__)
+    except (AttributeError, KeyError, TypeError):  # another release of torch: the job cannot be entered
+        return
     setattr(owner, _FIELD, _Bell())
+
+
+def _leave_no_count(code):  # type: (object) -> None
+    """torch.compile never traces a script that is run from text, but it has counted it among the job's frames."""
+    seen = getattr(sys.modules.get("torch._dynamo.convert_frame"), "input_codes", ())
+    counts = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get("frames", {})
+    if code in seen and counts.get("ok"):
+        counts.subtract(("total", "ok"))
 
 
 class _AfterImport:
@@ -94,13 +127,16 @@ class _AfterImport:
         self.loader.exec_module(module)
         if self in sys.meta_path:
             sys.meta_path.remove(self)
-        try:
-            _hang_bell()
-        except (AttributeError, KeyError, TypeError):  # another release of torch: the job cannot be entered
-            return
+        _hang_bell()
 
 
-if _LOADERS in sys.modules:
-    _hang_bell()
-elif _IS_INSTALLED and sys.version_info[:2] >= (3, 10) and sys.platform == "linux":
-    sys.meta_path.insert(0, _AfterImport())
+try:
+    if callable(_paused):
+        _leave_no_count(sys._getframe().f_code)
+    if _LOADERS in sys.modules:
+        _hang_bell()
+    elif _IS_INSTALLED and sys.version_info[:2] >= (3, 10) and sys.platform == "linux":
+        sys.meta_path.insert(0, _AfterImport())
+finally:
+    if _paused is not None:
+        _switch(_paused)

@@ -8,6 +8,7 @@ import sys
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(os.path.dirname(_HERE))
+_ANY_BOOT = os.path.join(os.sep, "dltui", "probe", "boot")
 
 
 class _Finder:
@@ -22,7 +23,7 @@ class _Finder:
 
 
 def _start():  # type: () -> None
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    sys.path[:] = [entry for entry in sys.path if not os.path.abspath(entry).endswith(_ANY_BOOT)]
     version = sys.version_info[:2]
     if version >= (3, 10):
         sys.meta_path.insert(0, _Finder)  # type: ignore[arg-type]

@@ -7,18 +7,18 @@ import os
 from collections.abc import Iterator
 from types import FrameType
 
-from dltui.model.resources import PACKAGE
 from dltui.probe.safety.compiling import HOOK_FILE
 
-_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, f"{PACKAGE}{os.sep}", "<frozen", HOOK_FILE)
-_SAMPLES = f"{PACKAGE}{os.sep}bundled"
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, _PACKAGE + os.sep, "<frozen", HOOK_FILE)
+_SAMPLES = os.path.join(os.sep, "dltui", "bundled", "")
 _STACK_DEPTH = 8
 
 
 @functools.lru_cache(4096)
 def is_users(file: str) -> bool:
     installed = "site-packages" in file or "dist-packages" in file
-    return file.startswith(_SAMPLES) or not (installed or file.startswith(_NOT_THE_USERS))
+    return _SAMPLES in file or not (installed or file.startswith(_NOT_THE_USERS))
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import multiprocessing.queues
 import multiprocessing.util
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import Any
 
-from dltui.model.resources import PACKAGE, entry_source
 from dltui.probe.measure.batches import tensors_in
 from dltui.probe.measure.collector import CollectorGauge
 from dltui.probe.measure.spans import Span, current, set_process_reporter
@@ -28,38 +27,45 @@ from dltui.protocol.counters import Counts
 in_worker = False
 """Loaders that a worker makes for itself are part of its work, not loaders of their own."""
 
-
-_ENTRY = entry_source()
-_REBUILD = (
-    "exec(entry, globals()) or"
-    " (module.WorkerSetup(*arguments, False) if (module := module_of(package, name)) else arguments[-1])"
-)
+with open(
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot", "_dltui_entry.py"), encoding="utf-8"
+) as _file:
+    _ENTRY = _file.read()
+_REBUILD = "exec(entry, globals()) or worker_setup(package, arguments, users_own)"
 
 
 @dataclass
 class WorkerSetup:
-    """A picklable `worker_init_fn` that runs the user's own first."""
+    """A picklable `worker_init_fn` that runs the user's own first.
+
+    A job that was started by a release which kept no copy of itself makes one from these six fields, by position.
+    """
 
     address: str
     key: str
     budget: float
     generation: int
-    users_own: Callable[[int], None] | None
+    users_own: Callable[..., None] | None
     forked: bool = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker that cannot import dltui gets the user's own function, rather than an error."""
-        arguments = self.address, self.key, self.budget, self.generation, self.users_own
-        return eval, (_REBUILD, {"arguments": arguments, "entry": _ENTRY, "package": str(PACKAGE), "name": __name__})
+        held = {
+            "entry": _ENTRY,
+            "package": sys.modules["dltui"].__path__[0],
+            "arguments": (self.address, self.key, self.budget, self.generation),
+            "users_own": self.users_own,
+        }
+        return eval, (_REBUILD, held)
 
     @transparent
-    def __call__(self, worker: int) -> None:
-        install = self._begin(worker)
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        install = self._begin()
         if self.users_own is not None:
-            self.users_own(worker)
+            self.users_own(*args, **kwargs)
         install()
 
-    def _begin(self, worker: int) -> Callable[[], None]:
+    def _begin(self) -> Callable[[], None]:
         """Returns what is left to do once the user's function has run."""
         global in_worker
         if in_worker:  # for a DataPipe, torch wraps the function again
@@ -74,28 +80,26 @@ class WorkerSetup:
         def find_files() -> None:
             info = sys.modules["torch.utils.data"].get_worker_info()
             if self.forked and info.num_workers > 1:
-                files.append(InheritedFiles(reporter, info.dataset, worker))
+                files.append(InheritedFiles(reporter, info.dataset, info.id))
 
         reporter.connection.guarded(find_files)
-        return lambda: reporter.connection.guarded(lambda: self._install(reporter, worker, inherited, *files))
+        return lambda: reporter.connection.guarded(lambda: self._install(reporter, inherited, *files))
 
-    def _install(
-        self, reporter: Reporter, worker: int, inherited: int | None, files: InheritedFiles | None = None
-    ) -> None:
+    def _install(self, reporter: Reporter, inherited: int | None, files: InheritedFiles | None = None) -> None:
         stand_aside()
         data = sys.modules["torch.utils.data"]
-        own_dataset = data.get_worker_info().dataset
+        own_dataset, worker = data.get_worker_info().dataset, data.get_worker_info().id
         meter = FetchMeter(reporter, own_dataset, self.budget, worker)
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
         meter.fingerprints, meter.memory_at_fork, meter.inherited_files = prints, inherited, files
         create = data._DatasetKind.create_fetcher
 
         @transparent
-        def create_timed(kind: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        def create_timed(*args: Any, **kwargs: Any) -> Any:
             reporter.connection.guarded(reporter.flush_work)  # keeps a warm-up epoch's work apart from the next's
             reporter.connection.guarded(prints.end_epoch)
-            fetcher = create(kind, dataset, *args, **kwargs)
-            if dataset is own_dataset:
+            fetcher = create(*args, **kwargs)
+            if any(each is own_dataset for each in (*args, *kwargs.values())):
                 reporter.connection.guarded(lambda: time_fetches(fetcher, meter))
             return fetcher
 
@@ -112,7 +116,8 @@ class WorkerSetup:
 
 def _time_handoff(patches: Patches, reporter: Reporter, track: str) -> None:
     """A queue's feeder thread pickles each batch, which is when its tensors move to shared memory."""
-    pickler: Any = vars(multiprocessing.queues)["_ForkingPickler"]
+    queues = sys.modules["multiprocessing.queues"]
+    pickler: Any = queues._ForkingPickler
 
     class TimedPickler(pickler):
         @classmethod
@@ -127,7 +132,7 @@ def _time_handoff(patches: Patches, reporter: Reporter, track: str) -> None:
             reporter.connection.guarded(lambda: _count_handoff(reporter, message[1], len(pickled), shared))
             return pickled
 
-    patches.set(multiprocessing.queues, "_ForkingPickler", TimedPickler)
+    patches.set(queues, "_ForkingPickler", TimedPickler)
 
 
 def _descriptors_shared() -> int:
