@@ -197,14 +197,6 @@ class Notice(TypedDict):
     text: str
 
 
-class Dropped(TypedDict):
-    """The engine did not take this process's records in time."""
-
-    type: Literal["dropped"]
-    records: int
-    since: int
-
-
 class JobIdentity(TypedDict):
     host: str
     pid: int
@@ -251,7 +243,6 @@ Record = (
     | Waiting
     | Answer
     | Notice
-    | Dropped
     | JobStarted
     | JobEnded
 )

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import site
 import subprocess
 import sys
 import venv
@@ -66,7 +65,8 @@ def bare_python():
     """An environment of this test's own, which has torch."""
     venv.create("env")
     python = str(Path("env/bin/python").absolute())
-    (Hook(python).folder / "packages.pth").write_text("\n".join(site.getsitepackages()))
+    folders = [folder for folder in sys.path if folder.endswith("-packages")]
+    (Hook(python).folder / "packages.pth").write_text("\n".join(folders))
     return python
 
 

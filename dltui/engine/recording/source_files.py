@@ -10,8 +10,8 @@ import contextlib
 import glob
 import math
 import os
+import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -21,13 +21,8 @@ from dltui.protocol.records import SourceView
 
 _PATIENCE_S = 1.5
 _MOST_KEPT, _MOST_AT_ONCE = 64, 16
-_READ = """
-import posix, sys, _stat
-if _stat.S_ISREG(posix.stat(sys.argv[1]).st_mode):  # a script may also come through a pipe
-    with open(sys.argv[1], "rb") as file:
-        text = file.read(2 << 20)
-        sys.stdout.buffer.write(b"%r\\n" % posix.fstat(file.fileno()).st_mtime + text)
-"""
+# The text, and then its time of change. A script may also come through a pipe, which must not be read.
+_READ = 'test -f "$1" && head -c 2097152 "$1" && echo && date -r "$1" +%s.%N'
 
 
 def _root_of(view: SourceView) -> str | None:
@@ -61,11 +56,18 @@ class SourceFile:
     def read(self, view: SourceView, path: str) -> None:
         with contextlib.suppress(OSError, ValueError):
             if (root := _root_of(view)) is not None:
-                command = [sys.executable, "-I", "-S", "-c", _READ, root + path]
-                nowhere = subprocess.DEVNULL
-                self.reader = subprocess.Popen(command, stdin=nowhere, stdout=subprocess.PIPE, stderr=nowhere, cwd="/")
-                modified, _, text = self.reader.communicate()[0].partition(b"\n")
-                self._lines, self._modified = text.decode("utf-8-sig", "replace").split("\n"), float(modified)
+                self.reader = subprocess.Popen(
+                    ["/bin/sh", "-c", _READ, "sh", root + path],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    cwd="/",
+                    env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+                    start_new_session=True,
+                )
+                *lines, modified, _ = self.reader.communicate()[0].decode("utf-8-sig", "replace").split("\n")
+                if self.reader.returncode == 0:
+                    self._lines, self._modified = lines, float(modified.rstrip("%N"))  # not every `date` knows %N
         self.done.set_result(None)
 
 
@@ -106,8 +108,9 @@ class SourceFiles:
 
     def give_up(self) -> None:
         for each in self._unfinished():
-            if each.reader:
-                each.reader.kill()
+            if each.reader and each.reader.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(each.reader.pid, signal.SIGKILL)
 
 
 source_files = SourceFiles()

@@ -138,5 +138,5 @@ try:
     elif _IS_INSTALLED and sys.version_info[:2] >= (3, 10) and sys.platform == "linux":
         sys.meta_path.insert(0, _AfterImport())
 finally:
-    if _paused is not None:
+    if _switch and _paused is not None:
         _switch(_paused)
