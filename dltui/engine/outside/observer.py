@@ -11,7 +11,7 @@ from dltui.engine.outside.feeders import Feeder, could_be_feeder
 from dltui.engine.system import procfs
 from dltui.engine.system.processes import ProcessTable
 from dltui.engine.system.procfs import Stat
-from dltui.engine.system.training_jobs import WORKER_NAME, is_fork_server
+from dltui.engine.system.training_jobs import is_fork_server, is_worker
 
 _RESCAN_S, _SOON_S, _UNSETTLED_S = 2.0, 0.1, 0.5
 _LEAST_SPAN_S, _LONGEST_SPAN_S, _MANY_ROUNDS = 0.4, 3.0, 8
@@ -85,8 +85,8 @@ class Observer:
         children = list(filter(None, map(procfs.stat, self._table.children(self.pid))))
         for server in [each for each in children if is_fork_server(each, self.process)]:
             children += filter(None, map(procfs.stat, self._table.children(server.pid)))
-        are_starting = any(each.name != WORKER_NAME and each.age_s < _RESCAN_S for each in children)
-        return [each for each in children if each.name == WORKER_NAME], are_starting
+        are_starting = any(not is_worker(each) and each.age_s < _RESCAN_S for each in children)
+        return list(filter(is_worker, children)), are_starting
 
     def _rescan(self, now: float) -> bool:
         """A loader starts its workers, then its pin thread, and then a feeder for each. Returns if more are due."""

@@ -24,6 +24,8 @@ class Stat(NamedTuple):
     cpu_s: float
     reaped_cpu_s: float
     resident: int
+    caught: int
+    """A bit for each signal that has a handler, the lowest for signal 1."""
 
     @property
     def is_alive(self) -> bool:
@@ -83,6 +85,7 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
         cpu_s=(int(fields[11]) + int(fields[12])) * TICK_S,
         reaped_cpu_s=(int(fields[13]) + int(fields[14])) * TICK_S,
         resident=int(fields[21]) * _PAGE_BYTES,
+        caught=int(fields[31]),
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,9 @@ from dltui.model.errors import UsageError
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import RANK_VARIABLES
 
-WORKER_NAME = "pt_data_worker"
+_WORKER_NAME = "pt_data_worker"
+_WORKERS_SIGNALS = sum(1 << (each - 1) for each in (signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV, signal.SIGTERM))
+_CRASH_REPORTERS_SIGNAL = 1 << (signal.SIGILL - 1)
 _RANKS_THREADS = re.compile(r"pt_gloo|pt_nccl|gloo_tcp")
 _LAUNCHER = re.compile(
     r"(^|/| -m )(torchrun|torch\.distributed\.(run|launch)|accelerate(-launch| launch|\.commands\.launch)"
@@ -52,13 +55,22 @@ class TrainingJob:
         return {"host": socket.gethostname(), "pid": self.process.pid, "start": str(self.process.start)}
 
 
+def is_worker(process: Stat) -> bool:
+    """Older releases of torch do not name their workers, but all have them catch the same four signals.
+
+    A crash reporter, such as faulthandler, catches three of those in any process. It catches SIGILL too.
+    """
+    caught = process.caught & (_WORKERS_SIGNALS | _CRASH_REPORTERS_SIGNAL)
+    return process.name == _WORKER_NAME or caught == _WORKERS_SIGNALS
+
+
 def is_fork_server(process: Stat, parent: Stat | None) -> bool:
     """Its forks have the same command line."""
 
     def says_so(pid: int) -> bool:
         return b"from multiprocessing.forkserver import" in procfs.read(f"/proc/{pid}/cmdline")
 
-    if process.name == WORKER_NAME or not says_so(process.pid):
+    if is_worker(process) or not says_so(process.pid):
         return False
     return parent is None or procfs.read(f"/proc/{parent.pid}/cmdline") != procfs.read(f"/proc/{process.pid}/cmdline")
 
@@ -88,7 +100,7 @@ class _Process:
 
     @property
     def is_worker(self) -> bool:
-        return self.stat.name == WORKER_NAME
+        return is_worker(self.stat)
 
     @property
     def starter(self) -> _Process | None:
