@@ -138,33 +138,41 @@ def cost():
 
 
 STALLED_JOB = """
-import mmap, sys, time, torch
+import mmap, os, sys, time, torch
 memory = mmap.mmap(-1, int(float(sys.argv[1]) * 2**30), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
 memory.madvise(mmap.MADV_NOHUGEPAGE)
 for at in range(0, len(memory), mmap.PAGESIZE):
     memory[at] = 1
 batches = iter(torch.utils.data.DataLoader(range(10**9), num_workers=1))
+schedule = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+def waited_for_a_core():
+    return int(os.pread(schedule, 100, 0).split()[1]) / 1e9
 print(flush=True)
 while seconds := sys.stdin.readline():
-    worst, until = 0, time.perf_counter() + float(seconds)
-    while (began := time.perf_counter()) < until:
+    worst, worst_held, until = 0, 0, time.perf_counter() + float(seconds)
+    while time.perf_counter() < until:
+        waited, began = waited_for_a_core(), time.perf_counter()
         mmap.mmap(-1, 1 << 20).close()
-        worst = max(worst, time.perf_counter() - began)
+        took = time.perf_counter() - began
+        worst, worst_held = max(worst, took), max(worst_held, took - (waited_for_a_core() - waited))
         time.sleep(0.0005)
     next(batches)
-    print(worst * 1000, flush=True)
+    print(worst * 1000, worst_held * 1000, flush=True)
 """
 
 
 def stall(arguments):
-    """The slowest mmap of a large job, which needs the lock that a reader of its memory maps holds."""
+    """The slowest mmap of a large job, which needs the lock that a reader of its memory maps holds.
+
+    On a busy machine a call also waits for a core, watched or not. So each figure is given without that wait too.
+    """
     command = [sys.executable, "-W", "ignore", "-c", STALLED_JOB, str(arguments.gib)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as job:
 
         def worst_ms_beside(watcher):
             with subprocess.Popen(watcher, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as watching:
                 print(8, file=job.stdin)
-                worst = float(job.stdout.readline())
+                worst = list(map(float, job.stdout.readline().split()))
             assert watching.returncode == 0
             return worst
 
@@ -179,9 +187,13 @@ def stall(arguments):
         job.stdout.readline()
         rounds = [{name: worst_ms_beside(watcher) for name, (watcher, _) in watchers.items()} for _ in range(3)]
     for name, (_, target) in watchers.items():
-        worsts = [each[name] for each in rounds]
-        note = f"in each round: {', '.join(f'{each:.1f}' for each in worsts)}"
-        report(f"worst stall at {arguments.gib:g} GiB, {name}: ms", max(worsts), target, note)
+        whole, held = zip(*(each[name] for each in rounds), strict=True)
+        for title, worsts in (
+            (f"worst stall at {arguments.gib:g} GiB, {name}", whole),
+            ("  less waits for a core", held),
+        ):
+            note = f"in each round: {', '.join(f'{each:.1f}' for each in worsts)}"
+            report(f"{title}: ms", max(worsts), target, note)
 
 
 def environment(name, hooked):
