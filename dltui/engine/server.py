@@ -163,6 +163,8 @@ class Engine:
         if record["type"] == "notice":
             if self.recorder.redact(record["text"]) not in (line.text for line in self.recorder.node.log[-50:]):
                 self.recorder.notice(record["text"])
+        elif record["type"] == "dropped":
+            self.recorder.gap("measurements", "dropped", self.recorder.seconds(record["since"]), record["records"])
         elif ingest and record["type"] != "loader":
             ingest.consumer = probe if record["type"] == "calls" else ingest.consumer
             ingest.take(record, envelope["at"])

@@ -197,6 +197,14 @@ class Notice(TypedDict):
     text: str
 
 
+class Dropped(TypedDict):
+    """The engine did not take this process's records in time."""
+
+    type: Literal["dropped"]
+    records: int
+    since: int
+
+
 class JobIdentity(TypedDict):
     host: str
     pid: int
@@ -243,6 +251,7 @@ Record = (
     | Waiting
     | Answer
     | Notice
+    | Dropped
     | JobStarted
     | JobEnded
 )

@@ -105,7 +105,7 @@ class Connection:
         self._backlog = bytearray()
         self._heard = b""
         self._in_mid_line = False
-        self._dropped = 0
+        self._dropped = self._dropping_since = 0
         self._gathering: int | None = None
         """The thread that is flushing. Its records leave together, which wakes the engine once."""
         self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
@@ -198,10 +198,14 @@ class Connection:
         finally:
             self._gathering = None
         with self._lock:
-            if self._dropped and not self._backlog:
-                dropped, self._dropped = self._dropped, 0
-                self.send({"type": "notice", "text": f"The engine fell behind, and {dropped} records were dropped."})
+            self._tell_of_drops()
             self._push()
+
+    def _tell_of_drops(self) -> None:
+        if self._dropped and len(self._backlog) <= MAX_BACKLOG_BYTES:
+            record: Record = {"type": "dropped", "records": self._dropped, "since": self._dropping_since}
+            self._dropped = 0
+            self._backlog += encode(Envelope(reporter="", at=perf_counter_ns(), record=record))
 
     def send(self, record: Record, reporter: str = "", at: int | None = None) -> None:
         if self.lost or self._closed:
@@ -209,8 +213,11 @@ class Connection:
         line = encode(Envelope(reporter=reporter, at=at or perf_counter_ns(), record=record))
         with self._lock:
             if len(self._backlog) > MAX_BACKLOG_BYTES:
+                if not self._dropped:
+                    self._dropping_since = perf_counter_ns()
                 self._dropped += 1
             else:
+                self._tell_of_drops()
                 self._backlog += line
             if self._gathering != _thread.get_ident():
                 self._push()
@@ -254,6 +261,7 @@ class Connection:
         while self._backlog and not self.lost and monotonic() < deadline:
             sleep(0.002)
             with self._lock:
+                self._tell_of_drops()
                 self._push()
 
     def close(self) -> None:
