@@ -136,9 +136,6 @@ class Session:
             before += len(reader.node.trials)
         return found
 
-    def damage(self, running: bool = False) -> list[str]:
-        return list(map(str, self.gaps(running)))
-
 
 def _cut_off(reader: NodeReader, full_disks: set[str]) -> Gap:
     cause = "cut_off"

@@ -27,9 +27,7 @@ _HANGS_AFTER_S = 3
 
 
 class Recorder:
-    def __init__(
-        self, log: Path, redact: Redactor, leaves_room: bool = False, clock: Callable[[], int] = time.perf_counter_ns
-    ) -> None:
+    def __init__(self, log: Path, redact: Redactor, clock: Callable[[], int] = time.perf_counter_ns) -> None:
         self.node = Node()
         self.redact = redact
         self._folder, self._clock = log.parent, clock
