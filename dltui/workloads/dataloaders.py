@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 import multiprocessing
 from collections import UserDict
 from collections.abc import Callable, Mapping
@@ -45,14 +46,18 @@ def load(dataset: Any, context: Context, detail: str = "", **options: Any) -> Wo
 
 def _process_options(knobs: dict[str, Any]) -> dict[str, Any]:
     parallel = knobs["workers"] > 0
-    return {
+    options = {
         "num_workers": knobs["workers"],
         "pin_memory": knobs["pin_memory"],
-        "in_order": knobs["in_order"],
         "prefetch_factor": knobs["prefetch"] if parallel else None,
         "persistent_workers": knobs["persistent"] and parallel,
         "multiprocessing_context": knobs["start_method"] if parallel else None,
     }
+    if "in_order" in inspect.signature(DataLoader).parameters:
+        options["in_order"] = knobs["in_order"]
+    elif not knobs["in_order"]:
+        raise UsageError(f"in_order=false needs torch 2.6 or later, and this is {torch.__version__}")
+    return options
 
 
 def _delivery(context: Context) -> Callable[[Any], Any] | None:
