@@ -362,7 +362,8 @@ def an_error_that_counts_being_printed():
 @idiom
 def unusual_batches():
     values = [torch.eye(2).to_sparse(), torch.ones(2, device="meta"), np.array(1), np.array(["a"]), {}, (), None, ""]
-    values += [torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=torch.jagged), torch.zeros(0).long()]
+    layout = getattr(torch, "jagged", None)  # torch 2.1 has only the default one
+    values += [torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=layout), torch.zeros(0).long()]
     return [type(each).__name__ for each in (*DataLoader(values, None, collate_fn=lambda x: x), *dltui.watch(values))]
 
 

@@ -25,10 +25,16 @@ import dltui
 from dltui.probe.job import job_probe
 from dltui.probe.job.job_probe import JobProbe
 from dltui.probe.measure import stacks
+from dltui.probe.safety import insides
 from dltui.probe.safety.installing import LibraryHooks
-from dltui.probe.torch import retune, running
+from dltui.probe.safety.patching import Patches
+from dltui.probe.torch import rehearsal, retune, running
+from dltui.probe.torch.hooks import hook_iterators
+from dltui.protocol.wire import GPU_EVENTS_VARIABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+needs_in_order = pytest.mark.skipif(not hasattr(DataLoader([]), "in_order"), reason="torch has in_order from 2.6 on")
 
 STARVED = """
     import os, time, torch
@@ -110,6 +116,7 @@ def test_any_schedule_keeps_the_batches_and_the_main_random_stream(probe, schedu
         assert seen[:same_until] == expected[:same_until]
 
 
+@needs_in_order
 @pytest.mark.slow
 def test_without_order_nothing_is_lost_or_repeated(probe):
     schedule = [(2, {"prefetch": 1}), (4, {"workers": 3}), (5, {"workers": 1, "prefetch": 4}), (9, {"prefetch": 1})]
@@ -147,13 +154,14 @@ def in_use():
     return len(multiprocessing.active_children()) + len(os.listdir("/proc/self/fd")) + threading.active_count()
 
 
-@pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.parametrize("in_order", [True, pytest.param(False, marks=needs_in_order)])
 @pytest.mark.parametrize("fail", [lambda: 1 / 0, lambda: time.sleep(0.3) or os._exit(1), lambda: time.sleep(600)])
 @pytest.mark.slow
 def test_a_new_worker_that_fails_hands_the_epoch_back_and_leaks_nothing(probe, monkeypatch, fail, in_order):
     monkeypatch.setattr(retune, "_FIRST_BATCH_PATIENCE_S", 2)
     monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 1)
-    loader = DataLoader(range(60), 2, num_workers=2, worker_init_fn=lambda n: n < 3 or fail(), in_order=in_order)
+    options = {} if in_order else {"in_order": False}
+    loader = DataLoader(range(60), 2, num_workers=2, worker_init_fn=lambda n: n < 3 or fail(), **options)
     list(loader), gc.collect()
     before = in_use()
     gc.disable()
@@ -175,6 +183,112 @@ def test_loaders_made_in_one_line_stay_apart(probe):
         watched.request({"workers": 2})
     assert len(probe.registry.loaders) == 2
     assert [torch.cat(list(each)).tolist() for each in (first, second)] == [list(range(40)), list(range(100, 140))]
+
+
+def test_a_loader_that_is_made_anew_on_growing_data_leaves_room_for_others(probe):
+    def watched_epoch(dataset):
+        loader = DataLoader(dataset, 100)
+        list(loader)
+        return probe.dataloaders._watching(loader)
+
+    assert all(watched_epoch(range(size)) for size in range(1, 80)) and watched_epoch([1])
+    names = [each.identity.name for each in probe.registry.loaders]
+    assert len(set(names)) == len(names) == 49
+    assert sum("count as one" in record.get("text", "") for record in probe.sent) == 1
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_rehearsal_passes_on_this_torch_and_fails_where_a_change_would_lose_batches(probe, monkeypatch, persistent):
+    monkeypatch.setattr(insides, "_reasons", {})
+    loader = DataLoader(range(9), num_workers=1, persistent_workers=persistent)
+    original = torch.utils.data.dataloader._BaseDataLoaderIter.__next__.__wrapped__
+    state = torch.get_rng_state()
+    rehearsal.rehearse(original, loader)
+    assert insides.notices() == [] and state.equal(torch.get_rng_state()) and not probe.registry.loaders
+    monkeypatch.setattr(retune._Rest, "give_back", lambda rest, iterator: vars(iterator).update(_sampler_iter=rest))
+    rehearsal.rehearse(original, loader)
+    when, reason = retune.judge(loader, {"workers": 2})
+    assert when == "refused" and "is not built as dltui expects" in reason
+
+
+class OnGpu:
+    """It notes being freed in a forked child, where a CUDA object would abort."""
+
+    def __init__(self, **_):
+        self.pid = os.getpid()
+
+    def __del__(self):
+        if os.getpid() != self.pid:
+            Path("freed").touch()
+
+
+def leave_garbage():
+    gc.disable()
+    cycle = OnGpu()
+    cycle.itself = cycle
+
+
+def collect(worker):
+    gc.collect()
+
+
+@pytest.mark.slow
+def test_only_the_jobs_own_workers_collect_its_garbage(probe):
+    loader = DataLoader(range(20), 2, num_workers=1, worker_init_fn=collect)
+    for step, _ in enumerate(loader):
+        leave_garbage()
+        if step == 1:
+            probe.dataloaders._watching(loader).request({"workers": 2})
+    assert len(list(loader)) == 10 and loader.num_workers == 2 and not Path("freed").exists()
+    list(DataLoader(range(2), num_workers=1, worker_init_fn=collect))
+    assert Path("freed").exists()
+
+
+@pytest.mark.slow
+def test_a_trials_workers_leave_garbage_alone_once_cuda_has_started(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda pid=os.getpid(): os.getpid() == pid)  # noqa: B008
+    patches = Patches()
+    try:
+        hook_iterators(patches, lambda loader: None)
+        leave_garbage()
+        assert len(list(DataLoader(range(2), num_workers=1, worker_init_fn=collect))) == 2
+    finally:
+        patches.undo()
+        gc.enable()
+    assert not Path("freed").exists()
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+@pytest.mark.slow
+def test_no_worker_frees_the_probes_gpu_events(probe, monkeypatch, has_left):
+    recorded = []
+
+    class Event(OnGpu):
+        def record(self, stream):
+            recorded.append(stream)
+
+        def query(self):
+            return False
+
+    stand_ins = {
+        "is_initialized": lambda pid=os.getpid(): os.getpid() == pid,  # noqa: B008
+        "device_count": lambda: 1,
+        "memory_reserved": lambda device: 1,
+        "is_current_stream_capturing": lambda: False,
+        "current_stream": lambda device: 0,
+        "Event": Event,
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setenv(GPU_EVENTS_VARIABLE, "1")
+    gc.collect()  # other tests leave garbage of this kind
+    gc.disable()
+    list(DataLoader(range(4)))
+    if has_left:
+        probe.dataloaders.let_go()
+        probe.registry.forget()
+    list(DataLoader(range(4), num_workers=1, worker_init_fn=collect))
+    assert recorded and not Path("freed").exists()
 
 
 def test_timing_a_compose_keeps_a_datasets_edits_to_its_list(probe):

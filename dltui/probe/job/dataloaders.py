@@ -16,10 +16,11 @@ from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_dataloader import WatchedDataLoader
 from dltui.probe.job.watched_loader import Identity
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety import insides
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
-from dltui.probe.torch import retune, running, sampler_pace, worker
+from dltui.probe.torch import rehearsal, retune, running, sampler_pace, worker
 from dltui.probe.torch.dataset_inspection import innermost, size_hint
 from dltui.probe.torch.hooks import CONTINUES, LoaderTap, hook_iterators, hook_stateful_iterators, tap_of, untap
 
@@ -40,6 +41,7 @@ class _Known:
     size_hint: int | None = None
     own_window: int = 0
     """How many batches the user's own settings ask for ahead."""
+    own_workers: int = 0
     was_met_late: bool = False
     """Of a dataset whose loader was made before the hooks went in. The next one that is made of it takes its place."""
 
@@ -84,16 +86,18 @@ class JobDataLoaders:
 
     def hook(self, patches: Patches) -> None:
         module = sys.modules[TORCH_MODULE]
-        self.hook_making(patches, module.DataLoader)
-        patches.wrap(module.DataLoader, "__len__", self._measured)
+        patches.wrap(module._BaseDataLoaderIter, "__next__", self._next)  # without this one, nothing is watched
         patches.wrap(module.DataLoader, "__iter__", self._opened)
-        patches.wrap(module._BaseDataLoaderIter, "__next__", self._next)
-        # Without these, calls are still timed.
-        hook_iterators(patches, self._tap_for)
-        patches.wrap(module._MultiProcessingDataLoaderIter, "_try_put_index", retune.fill_window)
-        patches.wrap(module._BaseDataLoaderIter, "_reset", self._reset)
-        patches.wrap(module._MultiProcessingDataLoaderIter, "_shutdown_workers", _stop_workers)
-        patches.wrap(module.DataLoader, "check_worker_number_rationality", self._warn_of_workers)
+        patches.wrap(module.DataLoader, "__len__", self._measured)
+        self.hook_making(patches, module.DataLoader)
+        hook_iterators(patches, self._tap_for, self._has_dltuis_workers)
+        with insides.needed_for(insides.STOPPING):
+            patches.wrap(module._MultiProcessingDataLoaderIter, "_shutdown_workers", _stop_workers)
+        with insides.needed_for(insides.CHANGES):
+            insides.require(not insides.why_lost(insides.WORKERS), "it starts its workers in another way")
+            patches.wrap(module._MultiProcessingDataLoaderIter, "_try_put_index", retune.fill_window)
+            patches.wrap(module._BaseDataLoaderIter, "_reset", self._reset)
+            patches.wrap(module.DataLoader, "check_worker_number_rationality", self._warn_of_workers)
 
     def hook_making(self, patches: Patches, kind: type) -> None:
         patches.wrap(kind, "__init__", self._made)
@@ -103,7 +107,7 @@ class JobDataLoaders:
         module = sys.modules[STATEFUL_MODULE]
         self.hook_making(patches, module.StatefulDataLoader)
         patches.wrap(module.StatefulDataLoader, "__iter__", self._opened)
-        hook_stateful_iterators(patches, self._tap_for)
+        hook_stateful_iterators(patches, self._tap_for, self._has_dltuis_workers)
 
     def _tap_for(self, loader: Any) -> LoaderTap | None:
         return watched.tap if (watched := self._watching(loader)) else None
@@ -128,6 +132,13 @@ class JobDataLoaders:
     def _is_changed(self, loader: Any) -> bool:
         known = self._known.get(id(loader))
         return bool(known and known.watched and known.watched.proved)
+
+    def _has_dltuis_workers(self, loader: Any) -> bool:
+        """Whether the job would not have started these workers by itself."""
+        settings = attributes(loader)
+        if CONTINUES in settings:
+            return True
+        return self._is_changed(loader) and settings.get("num_workers") != self.known(loader).own_workers
 
     @transparent
     def _warn_of_workers(self, original: Any, loader: Any) -> None:
@@ -196,24 +207,28 @@ class JobDataLoaders:
             known.watched.belongs_to(loader)
             known.watched.tell_of(loader, origin.line)
 
-    def _prepare(self, loader: Any, watched: WatchedDataLoader) -> None:
+    def _note_own_settings(self, loader: Any) -> None:
         known = self.known(loader)
-        if not (known.own_window and watched.proved):
-            known.own_window = retune.window_of(loader)
+        known.own_window, known.own_workers = retune.window_of(loader), attributes(loader).get("num_workers") or 0
+
+    def _prepare(self, loader: Any, watched: WatchedDataLoader) -> None:
+        if not (self.known(loader).own_window and watched.proved):
+            self._note_own_settings(loader)
         watched.prepare(loader)
         persisting = attributes(loader).get("_iterator")
         if self.joins_late and persisting is not None and tap_of(persisting) is not watched.tap:
             watched.tap_running(persisting, loader)
 
     def _begin_epoch(self, loader: Any, iterator: Any, watched: WatchedDataLoader, began: int) -> None:
-        held = attributes(iterator)
-        watched.describe(loader, held["_num_workers"], held.get("_prefetch_factor"))
+        watched.describe(loader, *_workers_and_prefetch(loader, attributes(iterator)))
         watched.opened(began)
         self._hold(loader, iterator, watched)
 
     def _hold(self, loader: Any, iterator: Any, watched: WatchedDataLoader) -> None:
         held, watched.iterator = vars(iterator), weakref.ref(iterator)
         held[_WATCHED], watched.meter.epoch_length = watched, self.known(loader).length
+        if retune.has_own_workers(iterator):
+            rehearsal.check_parts(loader, iterator)
         # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
         # make a cycle that keeps persistent workers running.
         if type(loader) is sys.modules[TORCH_MODULE].DataLoader:
@@ -255,7 +270,7 @@ class JobDataLoaders:
         if watched is None:
             return retune.advance(original, iterator)
         if watched.is_due:
-            self._registry.connection.guarded(lambda: watched.apply(iterator))
+            self._registry.connection.guarded(lambda: _change(watched, original, iterator))
         return watched.call(retune.advance, original, iterator)
 
     def _watched_at_call(self, iterator: Any) -> WatchedDataLoader | None:
@@ -279,11 +294,11 @@ class JobDataLoaders:
         if loader is None:
             loader = held[_LIKENESS] if _LIKENESS in held else running.loader_like(iterator)
         if watched := self._watching(loader):
-            known = self.known(loader)
-            known.own_window = known.own_window or retune.window_of(loader)
+            if not self.known(loader).own_window:
+                self._note_own_settings(loader)
             self._hold(loader, iterator, watched)
             watched.tap_running(current, loader)
-            watched.describe(loader, current._num_workers, vars(current).get("_prefetch_factor"), Warmup.usual())
+            watched.describe(loader, *_workers_and_prefetch(loader, vars(current)), Warmup.usual())
             watched.meter.join_epoch(held.get("_num_yielded", 0))
             watched.note_where_iterated()
 
@@ -300,21 +315,37 @@ class JobDataLoaders:
 def _stop_workers(
     original: Any,
     iterator: Any,
+    *,
     key: str = _WATCHED,
     clock: Any = perf_counter_ns,
     is_finalizing: Any = sys.is_finalizing,
-) -> None:
+) -> Any:
     """This also runs as Python exits, when the module's names may be gone, so it brings along what it needs."""
     held, began = vars(iterator), clock()
     watched = None if is_finalizing() or held.get("_shutdown") else held.get(key)
-    original(iterator)
+    result = original(iterator)
     if watched is not None:
         watched.meter.note_workers_stopped(began)
+    return result
+
+
+def _workers_and_prefetch(loader: Any, iterator_fields: dict[str, Any]) -> tuple[int, int | None]:
+    """An iterator goes on with the settings that it began with, whatever is done to its loader."""
+    settings = attributes(loader)
+    workers = iterator_fields.get("_num_workers", settings.get("num_workers", 0))
+    return workers, iterator_fields.get("_prefetch_factor", settings.get("prefetch_factor"))
+
+
+def _change(watched: WatchedDataLoader, original: Any, iterator: Any) -> None:
+    loader = watched.owner()
+    if loader is not None and not retune.is_changing(iterator):
+        rehearsal.rehearse(original, loader)
+    watched.apply(iterator)
 
 
 def _take_up(watched: WatchedDataLoader, iterator_fields: dict[str, Any]) -> None:
     iterator_fields[_WATCHED] = watched
     watched.meter.expect_epoch()
-    watched.describe(watched.owner(), iterator_fields.get("_num_workers", 0), iterator_fields.get("_prefetch_factor"))
+    watched.describe(watched.owner(), *_workers_and_prefetch(watched.owner(), iterator_fields))
     if calls_made := iterator_fields.get("_num_yielded"):
         watched.meter.join_epoch(calls_made)

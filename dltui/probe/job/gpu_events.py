@@ -17,6 +17,7 @@ from typing import Any
 from dltui.model.errors import one_line
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.faults import raise_if_the_jobs
+from dltui.probe.safety.forks import keep_in_forks
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.records import GpuChoice
 
@@ -41,13 +42,15 @@ class GpuEvents:
         self._calls = 0
         self._pid = os.getpid()
         self._has_failed = False
-        self._open: tuple[Any, Any, int] | None = None
+        self._open: list[tuple[Any, Any, int]] = []
+        """The first event, the stream and the start of the call that is under way, if there is one."""
         self._pending: deque[tuple[Any, Any, int]] = deque()
         self._free: list[Any] = []
+        keep_in_forks((self._open, self._pending, self._free), owner=self)
 
     def _usable_cuda(self) -> Any:
         cuda = sys.modules.get("torch.cuda")
-        is_main = threading.get_ident() == threading.main_thread().ident and os.getpid() == self._pid
+        is_main = threading.get_ident() == threading.main_thread().ident
         if self._has_failed or not is_main or cuda is None or not cuda.is_initialized() or compiler.is_tracing():
             return None
         if self._device is None and self._calls % _CALLS_BETWEEN_SEARCHES == 0:
@@ -70,20 +73,22 @@ class GpuEvents:
             self._free += before, after
 
     def before_call(self) -> None:
-        self._open = None
+        if os.getpid() != self._pid:
+            return
+        self._open.clear()
         try:
             if cuda := self._usable_cuda():
                 self._collect()
                 if len(self._pending) < _MOST_PENDING:
                     stream = cuda.current_stream(self._device)
-                    self._open = self._recorded(cuda, stream), stream, perf_counter_ns()
+                    self._open.append((self._recorded(cuda, stream), stream, perf_counter_ns()))
         except Exception as error:
             self._give_up(error)
 
     def after_call(self) -> None:
-        if self._open:
-            (before, stream, began), self._open = self._open, None
+        if self._open and os.getpid() == self._pid:
             try:
+                before, stream, began = self._open.pop()
                 self._pending.append(
                     (before, self._recorded(sys.modules["torch.cuda"], stream), perf_counter_ns() - began)
                 )

@@ -108,24 +108,18 @@ def timed_call(loader: WatchedLoader, advance: Callable[..., Any], *args: Any) -
             switch_interval.restore()
 
 
-def _timed_next() -> Callable[[_Watched], Any]:
-    torchs = vars(sys.modules.get("torch.compiler", sys)).get("is_dynamo_compiling")
-    is_tracing = torchs or (lambda: compiler.is_tracing())  # torch's own function saves a call
-
-    @transparent
-    def timed_next(watched: _Watched) -> Any:
-        if is_tracing() or worker.in_worker:
-            return next(watched._dltui_iterable)
-        try:
-            loader = watched._dltui_loader
-            if loader.meter.calls_in_epoch < loader.meter.plain_until:
-                return loader.plain.plain_call(next, watched._dltui_iterable)
-            return timed_call(loader, next, watched._dltui_iterable)
-        except BaseException as error:
-            hide_hooks(error)
-            raise
-
-    return timed_next
+@transparent
+def _timed_next(watched: _Watched) -> Any:
+    if compiler.is_tracing() or worker.in_worker:
+        return next(watched._dltui_iterable)
+    try:
+        loader = watched._dltui_loader
+        if loader.meter.calls_in_epoch < loader.meter.plain_until:
+            return loader.plain.plain_call(next, watched._dltui_iterable)
+        return timed_call(loader, next, watched._dltui_iterable)
+    except BaseException as error:
+        hide_hooks(error)
+        raise
 
 
 def _unwrapped(value: Any) -> Any:
@@ -147,7 +141,7 @@ def _stand_in_class(kind: type) -> type[_Watched]:
     own = {name: class_attribute(kind, name, _ABSENT) for name in (f"__{each}__" for each in _SPECIAL_METHODS)}
     methods: dict[str, Any] = {name: each and _forwarding(name) for name, each in own.items() if each is not _ABSENT}
     if class_attribute(kind, "__next__"):
-        methods["__next__"] = _timed_next()
+        methods["__next__"] = _timed_next
     if kind in (list, tuple):
         methods["__radd__"] = lambda watched, other: other + watched._dltui_iterable
     made = type(kind.__name__, (_Watched,), {"__slots__": (), **methods})

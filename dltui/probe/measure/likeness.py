@@ -14,7 +14,8 @@ _DEPTH, _WIDTH = 3, 8
 
 def _of_tensor(samples: int) -> Likeness:
     torch = sys.modules["torch"]
-    tensor, length, has_mode = torch.Tensor, torch._C.TensorBase.__len__, torch._C._is_torch_function_mode_enabled
+    tensor, length, has_mode = torch.Tensor, torch.Tensor.__base__.__len__, torch._C._is_torch_function_mode_enabled
+    has_mode()  # if it fails, then it does so here and not in every plain call
     return lambda batch: type(batch) is tensor and not has_mode() and length(batch) == samples
 
 

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
+from dltui.probe.safety import insides
+from dltui.probe.safety.importing import ImportWatcher
+
 HOOK_FILE = "<a hook of dltui, passed over like importlib._bootstrap>"
 """The file name of transparent functions. `warnings` and `logging` skip the frames of any file so named."""
 
@@ -16,11 +19,16 @@ compiler = SimpleNamespace(torch=None, is_tracing=lambda: False)
 
 def skip_code(code: CodeType) -> None:
     """What a transparent function calls is the job's, and may be compiled. What any other calls is the probe's."""
-    frames = getattr(sys.modules.get("torch._C._dynamo.eval_frame"), "__dict__", {})
-    if "set_code_exec_strategy" in frames:
-        actions = frames["_FrameAction"]
-        below = actions.DEFAULT if code.co_filename == HOOK_FILE else actions.SKIP
-        frames["set_code_exec_strategy"](code, frames["_FrameExecStrategy"](actions.SKIP, below))
+    if "torch._C" not in sys.modules:
+        return
+    with insides.needed_for(insides.COMPILING):
+        frames = sys.modules["torch._C"]._dynamo.eval_frame
+        if hasattr(frames, "set_code_exec_strategy"):
+            actions = frames._FrameAction
+            below = actions.DEFAULT if code.co_filename == HOOK_FILE else actions.SKIP
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(actions.SKIP, below))
+        else:  # before torch 2.7
+            frames.skip_code(code)
 
 
 def _codes_in(value: Any, module: str) -> Iterator[CodeType]:
@@ -38,14 +46,21 @@ def _codes_in(value: Any, module: str) -> Iterator[CodeType]:
             yield from _codes_in(member, module)
 
 
-def _is_tracing() -> bool:
-    # torch imports its loaders before its compiler, so the function is looked up at each call.
-    return bool(compiler.torch.compiler.is_dynamo_compiling())
+def _take_tracing_test(imports: ImportWatcher) -> None:
+    imports.stop()
+    with insides.needed_for(insides.COMPILING):
+        # Before torch 2.3 there is only the private function.
+        public = vars(sys.modules["torch.compiler"])
+        test = public.get("is_dynamo_compiling") or public.get("is_compiling") or compiler.torch._utils.is_compiling
+        test()
+        compiler.is_tracing = test
 
 
 def stand_aside() -> None:
     """Call once torch's loaders and the probe's modules have been imported."""
-    compiler.torch, compiler.is_tracing = sys.modules["torch"], _is_tracing
+    if compiler.torch is None:
+        compiler.torch, imports = sys.modules["torch"], ImportWatcher()
+        imports.when_imported("torch.compiler", lambda: _take_tracing_test(imports))  # it comes after the loaders
     for name, module in tuple(sys.modules.items()):
         if name.startswith(("dltui.probe.", "dltui.model.", "dltui.protocol.wire")):
             for value in filter(callable, tuple(vars(module).values())):

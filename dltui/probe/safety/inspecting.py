@@ -15,6 +15,7 @@ from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from dltui.model.errors import one_line
+from dltui.probe.safety import insides
 from dltui.probe.safety.frames import is_users
 
 SCALARS = (int, float, bool, str, bytes, type(None))
@@ -89,9 +90,9 @@ def family_of(value: object) -> str:
 
 
 def _tensor_field(tensor: Any, name: str) -> Any:
-    internals = sys.modules["torch._C"]
-    with internals.DisableTorchFunction():
-        return vars(internals.TensorBase)[name].__get__(tensor)
+    torch = sys.modules["torch"]
+    with torch._C.DisableTorchFunction():
+        return vars(torch.Tensor.__base__)[name].__get__(tensor)
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:
@@ -154,10 +155,17 @@ def _is_plain_ndarray(array: Any) -> bool:
     return bool(numpy and type(array) is numpy.ndarray and not array.dtype.hasobject)
 
 
+def _may_be_dispatched(torch: Any) -> bool:
+    """Whether a mode of the job's could see what is done to a tensor."""
+    with insides.needed_for(insides.CONTENTS):
+        return bool(torch._C._len_torch_dispatch_stack())
+    return True
+
+
 def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
     """Only a plain tensor in main memory: reading one on a GPU would synchronise it."""
     torch = sys.modules.get("torch")
-    if not torch or type(array) is not torch.Tensor or torch._C._len_torch_dispatch_stack():
+    if not torch or type(array) is not torch.Tensor or _may_be_dispatched(torch):
         return None
     with torch._C.DisableTorchFunction():
         if not array.is_cpu or array.is_nested or array.is_quantized or array.layout != torch.strided:

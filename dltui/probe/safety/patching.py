@@ -61,6 +61,9 @@ def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
     keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
     rest = [f"*{next(names)}"] if code.co_flags & inspect.CO_VARARGS else []
     options = [f"**{next(names)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
+    # Arguments that `around` cannot take are refused here, and not in the job's call.
+    bind = inspect.signature(around).bind_partial if rest else inspect.signature(around).bind
+    bind(original, *positional, **dict.fromkeys(keywords))
     only = code.co_posonlyargcount
     parameters = [*positional[:only], *["/"] * bool(only), *positional[only:], *(rest or ["*"] * bool(keywords))]
     source = _REPLACEMENT.format(

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import get_ident
 from time import perf_counter_ns
+from types import FunctionType
 from typing import Any
 
 from dltui.model.histogram import Histogram
@@ -18,10 +19,12 @@ from dltui.probe.measure.contents import ContentsReader
 from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
+from dltui.probe.safety import insides
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
 from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.torch.dataset_inspection import path_of
+from dltui.probe.torch.fetcher_copy import FETCHERS, can_be_copied, fetch_with_copy
 from dltui.probe.torch.fingerprints import Fingerprints
 from dltui.probe.torch.shared_files import InheritedFiles
 from dltui.probe.torch.transforms import TransformTimer
@@ -42,7 +45,6 @@ _SLOW_NS, _SLOW_TIMES = 50_000_000, 4
 _NONE_SLOW = 1_000_000, None, None  # a sample under a millisecond is not worth a look at its path
 _LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
 _PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
-_FETCHERS = "torch.utils.data._utils.fetch"
 
 
 class FetchMeter:
@@ -191,7 +193,10 @@ class _TimedItems:
 
 def time_fetches(fetcher: Any, meter: FetchMeter) -> None:
     """Torch's fetcher stays in its place and still does all of the work. Another library's is left alone."""
-    if type(fetcher).__module__ == _FETCHERS:
+    if type(fetcher).__module__ == FETCHERS:
+        insides.require(
+            type(class_attribute(type(fetcher), "fetch")) is FunctionType, "its fetcher has no fetch method"
+        )
         fetcher.fetch = _TimedFetch(fetcher, meter).fetch
         if type(fetcher.dataset).__weakrefoffset__:
             meter.find_dataset = weakref.ref(fetcher.dataset)
@@ -204,18 +209,21 @@ class _TimedFetch:
     def __init__(self, fetcher: Any, meter: FetchMeter) -> None:
         self._fetcher = weakref.ref(fetcher)  # a cycle would keep an iterable dataset's generator from being closed
         self._meter = meter
+        self._can_be_copied = can_be_copied(type(fetcher))  # type: ignore[arg-type]
 
     @transparent
-    def fetch(self, possibly_batched_index: Any) -> Any:
-        meter, fetcher, index = self._meter, self._fetcher(), possibly_batched_index
+    def fetch(self, *args: Any, **kwargs: Any) -> Any:
+        meter, fetcher, index = self._meter, self._fetcher(), args[0] if args else None
         outer, began, thread, is_quick = current.reporter, perf_counter_ns(), get_ident(), meter.quick_fetches > 0
         outer_weight = current.weight
         try:
             current.reporter, current.weight = meter.reporter, meter.usual_weight
             meter.reporter.busy[thread] = meter.name, began
             if is_quick or meter.reporter.connection.lost:
-                return type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
-            if weight := meter.next_weight():
+                return type(fetcher).fetch(fetcher, *args, **kwargs)  # type: ignore[union-attr]
+            if kwargs or not self._can_be_copied:
+                batch = self._fetch_in_one_stage(fetcher, args, kwargs)
+            elif weight := meter.next_weight():
                 batch = self._timed_fetch(fetcher, index, weight)
             elif meter.times_every_sample:  # a rare slow sample may be in a batch that is not timed
                 batch = self._fetch_with(fetcher, index, fetcher.collate_fn)  # type: ignore[union-attr]
@@ -249,16 +257,18 @@ class _TimedFetch:
 
     @transparent
     def _fetch_with(self, fetcher: Any, index: Any, collate: Any) -> Any:
-        """Fetch with a copy of the fetcher, so that the real one never holds anything of the probe's."""
-        copy = object.__new__(type(fetcher))
-        vars(copy).update(vars(fetcher), collate_fn=collate)
-        if "dataset_iter" not in vars(fetcher):
-            copy.dataset = _TimedItems(fetcher.dataset, self._meter)
+        return fetch_with_copy(fetcher, index, collate, _TimedItems(fetcher.dataset, self._meter))
+
+    @transparent
+    def _fetch_in_one_stage(self, fetcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        meter, before = self._meter, thread_times.ThreadTimes.now()
+        meter.next_weight()  # it counts the fetch
+        samples = len(args[0]) if args and type(args[0]) is list else 1
         try:
-            return type(fetcher).fetch(copy, index)
+            with Span(meter.reporter, "fetch", calls=samples):
+                return type(fetcher).fetch(fetcher, *args, **kwargs)
         finally:
-            if "ended" in vars(copy):
-                fetcher.ended = copy.ended
+            meter.reporter.connection.guarded(partial(self._account, before, 1))
 
     @transparent
     def _timed_fetch(self, fetcher: Any, index: Any, weight: int) -> Any:
@@ -314,7 +324,7 @@ class _TimedFetch:
             meter.sampling.take_back()
             meter.stage_sampling.take_back()
         elif issubclass(type(error), Exception) and not is_from_signal_handler(error):
-            own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, _FETCHERS)]
+            own = [each for each in frames_of(error) if each.f_globals.get("__name__") in (__name__, FETCHERS)]
             known = [each.f_locals for each in own if "idx" in each.f_code.co_varnames]
             index = next((_plain(each["idx"]) for each in known if "idx" in each), None)
             meter.reporter.add_failure("fetch", describe_error(error), index, path_of(meter.find_dataset(), index))

@@ -6,29 +6,44 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from threading import get_ident
 from time import perf_counter_ns
 from typing import Any
 
 from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices, tensors_in
 from dltui.probe.measure.likeness import Likeness
+from dltui.probe.safety import insides
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import attributes, is_a, length_of
+from dltui.probe.safety.forks import keep_in_forks, sparing_garbage
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_a, length_of
 from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.torch import worker
 from dltui.probe.torch.dataset_inspection import path_of
 from dltui.probe.torch.fetch import FetchMeter, time_fetches
+from dltui.probe.torch.fetcher_copy import FETCHERS, can_be_copied
 from dltui.probe.torch.loader_traits import tell_of_loader
 from dltui.probe.torch.prefetch import PrefetchGauge, time_receiving
 from dltui.probe.torch.running import untime
 from dltui.probe.transport.reporter import Reporter
 
 _NAMED_PATHS, _WEIGHED_BATCHES = 4, 16
-_TAP, _STARTING = "_dltui_tap", "_dltui_starting"
+_TAP, _STARTING, _HANDED_ON = "_dltui_tap", "_dltui_starting", "_dltui_handed_on"
 CONTINUES = "_dltui_continues"
 """Set on the copy of a loader that starts new workers in mid-epoch. It holds the iterator that they take over from."""
+
+
+class _LossGauge:
+    """It tells the user what this torch keeps from being measured."""
+
+    def sample(self) -> None:
+        pass
+
+    def report(self, reporter: Reporter) -> None:
+        for text in insides.notices():
+            reporter.connection.notice_once(text)
 
 
 class LoaderTap:
@@ -40,6 +55,7 @@ class LoaderTap:
         self.prefetched = PrefetchGauge()
         self._count: Callable[[Any], int] = count_samples
         self._dispatched: deque[Any] = deque(maxlen=1 << 16)
+        keep_in_forks(self._dispatched, owner=self)  # a sampler may give tensors on a GPU
         self._batch_size, self._is_stream = 1, False
         self._meter: FetchMeter | None = None
         self._find_dataset: Callable[[], Any] | None = None
@@ -48,7 +64,7 @@ class LoaderTap:
         self._asked: int | None = None
         self._has_drawn = False
         self._batches_to_weigh = 0
-        reporter.gauges.append(self.prefetched)
+        reporter.gauges += self.prefetched, _LossGauge()
 
     def begin_epoch(self, loader: Any) -> None:
         self._dispatched.clear()
@@ -140,7 +156,10 @@ class LoaderTap:
         return None if asked is None else some_indices(asked)
 
     def attach_in_process(self, iterator: Any) -> None:
-        fetcher = iterator._dataset_fetcher
+        with insides.needed_for(insides.FETCHES):
+            self._time_fetcher(iterator._dataset_fetcher)
+
+    def _time_fetcher(self, fetcher: Any) -> None:
         if self._meter is None or self._meter.find_dataset() is not fetcher.dataset:
             if self._meter:
                 self.reporter.remove_gauge(self._meter)
@@ -153,7 +172,9 @@ class LoaderTap:
 
     def attach_workers(self, iterator: Any) -> None:
         self.follow(iterator)
-        time_receiving(iterator._worker_result_queue, self.reporter, pins="_pin_memory_thread" in vars(iterator))
+        with insides.needed_for(insides.RECEIVING):
+            queue = iterator._worker_result_queue
+            time_receiving(queue, self.reporter, pins=iterator._data_queue is not queue)
 
 
 def tap_running(iterator: Any, loader: Any, tap: LoaderTap) -> None:
@@ -163,9 +184,10 @@ def tap_running(iterator: Any, loader: Any, tap: LoaderTap) -> None:
     tap.begin_epoch(loader)
     held[_TAP] = tap
     if "_workers" in held:
-        tap.join_epoch(len(held["_task_info"]))
+        with insides.needed_for(insides.ORDER):
+            tap.join_epoch(len(held["_task_info"]))
         tap.attach_workers(iterator)
-    elif "_dataset_fetcher" in held:
+    elif "_dataset_fetcher" in held or type(iterator).__module__ == TORCH_MODULE:
         tap.attach_in_process(iterator)
 
 
@@ -176,7 +198,7 @@ def untap(iterator: Any) -> None:
 
 def batches_in(loader: Any) -> int | None:
     """For a trial alone, as it runs the dataset's `__len__`. Only torch's own samplers are asked."""
-    samplers = (loader.sampler, loader._index_sampler)
+    samplers = (loader.sampler, loader.sampler if loader.batch_sampler is None else loader.batch_sampler)
     with ignoring(TypeError):
         return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
     return None
@@ -191,23 +213,39 @@ def _init_fn_of(iterator: Any) -> Any:
     held = vars(iterator)
     if "_worker_init_fn" not in held:
         raise AttributeError("_worker_init_fn")
-    if not held.get(_STARTING):
-        return held["_worker_init_fn"]
-    tap = held[_TAP]
-    address = tap.reporter.connection.address
-    return worker.WorkerSetup(address, tap.reporter.key, tap.budget, tap.generation, held["_worker_init_fn"])
+    users_own = held["_worker_init_fn"]
+    if not held.get(_STARTING) or not (users_own is None or callable(users_own)):
+        return users_own
+    tap, held[_HANDED_ON] = held[_TAP], True
+    return worker.WorkerSetup(tap.reporter.connection.address, tap.reporter.key, tap.budget, tap.generation, users_own)
 
 
 def _set_init_fn(iterator: Any, function: Any) -> None:
     vars(iterator)["_worker_init_fn"] = function
 
 
+def _check_workers(iterator: Any) -> None:
+    """The workers' fetchers are tried here too, so that the user is told once and not by each of them."""
+    with insides.needed_for(insides.WORKERS):
+        insides.require(_HANDED_ON in vars(iterator), "it starts them without _worker_init_fn")
+    with insides.needed_for(insides.SAMPLES):
+        can_be_copied(sys.modules[FETCHERS]._MapDatasetFetcher)
+        can_be_copied(sys.modules[FETCHERS]._IterableDatasetFetcher)
+
+
 TapFinder = Callable[[Any], LoaderTap | None]
+LoaderTest = Callable[[Any], bool]
+
+
+def _has_started_cuda(loader: Any) -> bool:
+    return bool(sys.modules["torch.cuda"].is_initialized())
 
 
 def _begin(iterator: Any, loader: Any, tap_for: TapFinder) -> LoaderTap | None:
+    if worker.in_worker or not is_a(loader, TORCH_MODULE, "DataLoader"):
+        return None
     earlier = attributes(loader).get(CONTINUES)
-    tap = tap_of(earlier) if earlier is not None else None if worker.in_worker else tap_for(loader)
+    tap = tap_for(loader) if earlier is None else tap_of(earlier)
     if tap is not None:
         vars(iterator)[_TAP] = tap
         if earlier is None:
@@ -215,16 +253,20 @@ def _begin(iterator: Any, loader: Any, tap_for: TapFinder) -> LoaderTap | None:
     return tap
 
 
-def _hook_starts(patches: Patches, tap_for: TapFinder, in_process: type, with_workers: type) -> None:
+def _hook_start_in_process(patches: Patches, kind: type, tap_for: TapFinder) -> None:
     @transparent
-    def start_in_process(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+    def start(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = _begin(iterator, loader, tap_for)
         original(iterator, loader, *args, **kwargs)
         if tap is not None:
             tap.reporter.connection.guarded(lambda: tap.attach_in_process(iterator))
 
+    patches.wrap(kind, "__init__", start)
+
+
+def _hook_start_of_workers(patches: Patches, kind: type, tap_for: TapFinder, spares_garbage: LoaderTest) -> None:
     @transparent
-    def start_workers(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+    def start_with_probes(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = _begin(iterator, loader, tap_for)
         if tap is None or tap.reporter.connection.lost:
             return original(iterator, loader, *args, **kwargs)
@@ -234,22 +276,35 @@ def _hook_starts(patches: Patches, tap_for: TapFinder, in_process: type, with_wo
             original(iterator, loader, *args, **kwargs)
         finally:
             vars(iterator)[_STARTING] = False
+        _check_workers(iterator)
         return tap.reporter.connection.guarded(lambda: tap.attach_workers(iterator))
 
-    patches.wrap(in_process, "__init__", start_in_process)
-    patches.wrap(with_workers, "__init__", start_workers)
-    patches.set(with_workers, "_worker_init_fn", property(_init_fn_of, _set_init_fn))
+    @transparent
+    def start(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        with sparing_garbage() if spares_garbage(loader) else nullcontext():
+            start_with_probes(original, iterator, loader, *args, **kwargs)
+
+    patches.wrap(kind, "__init__", start)
+    found = class_attribute(kind, "_worker_init_fn")
+    is_another_probes = type(found) is property and found.fget is _init_fn_of
+    insides.require(found is None or is_another_probes, "its _worker_init_fn is no plain field")
+    patches.set(kind, "_worker_init_fn", property(_init_fn_of, _set_init_fn))
 
 
-def hook_stateful_iterators(patches: Patches, tap_for: TapFinder) -> None:
+def hook_stateful_iterators(
+    patches: Patches, tap_for: TapFinder, spares_garbage: LoaderTest = _has_started_cuda
+) -> None:
     module = sys.modules[STATEFUL_MODULE]
-    _hook_starts(
-        patches, tap_for, module._StatefulSingleProcessDataLoaderIter, module._StatefulMultiProcessingDataLoaderIter
-    )
+    _hook_start_in_process(patches, module._StatefulSingleProcessDataLoaderIter, tap_for)
+    _hook_start_of_workers(patches, module._StatefulMultiProcessingDataLoaderIter, tap_for, spares_garbage)
 
 
-def hook_iterators(patches: Patches, tap_for: TapFinder) -> None:
-    """Tap the iterators of every loader for which `tap_for` has a tap. torch must have been imported."""
+def hook_iterators(patches: Patches, tap_for: TapFinder, spares_garbage: LoaderTest = _has_started_cuda) -> None:
+    """Tap the iterators of every loader for which `tap_for` has a tap. torch must have been imported.
+
+    The workers of a loader that `spares_garbage` never collect what they inherit. A trial's otherwise do, as a job's
+    would, so that their pauses can be measured.
+    """
     module = sys.modules[TORCH_MODULE]
     stand_aside()
 
@@ -270,7 +325,11 @@ def hook_iterators(patches: Patches, tap_for: TapFinder) -> None:
         tap = None if worker.in_worker else iterator.__dict__.get(_TAP)
         return original(iterator) if tap is None else tap.next_index(original, iterator)
 
-    patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
-    _hook_starts(patches, tap_for, module._SingleProcessDataLoaderIter, module._MultiProcessingDataLoaderIter)
-    patches.wrap(module._BaseDataLoaderIter, "_reset", reset)
-    patches.wrap(module._BaseDataLoaderIter, "_next_index", next_index)
+    with insides.needed_for(insides.FETCHES):
+        _hook_start_in_process(patches, module._SingleProcessDataLoaderIter, tap_for)
+    with insides.needed_for(insides.WORKERS):
+        _hook_start_of_workers(patches, module._MultiProcessingDataLoaderIter, tap_for, spares_garbage)
+    with insides.needed_for(insides.ORDER):
+        patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
+        patches.wrap(module._BaseDataLoaderIter, "_reset", reset)
+        patches.wrap(module._BaseDataLoaderIter, "_next_index", next_index)

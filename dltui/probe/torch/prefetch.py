@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from dltui.probe.measure.sampling import Sampling
+from dltui.probe.safety import insides
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.patching import transparent
 from dltui.probe.transport.queue_readings import QueueReadings
@@ -25,6 +26,7 @@ _FIELDS = (
 def batch_states(iterator: Any) -> tuple[int, int, int]:
     """How many batches are loading, finished but held behind an earlier one, and ready to be taken."""
     tasks = dict(iterator._task_info)
+    insides.require(all(len(task) in (1, 2) for task in tasks.values()), "it keeps its tasks in another form")
     live = iterator._workers_status
     arrived = sum(len(task) == 2 for task in tasks.values())
     asked = sum(len(task) == 1 and live[task[0]] for task in tasks.values())
@@ -46,18 +48,22 @@ class PrefetchGauge:
 
     def follow(self, iterator: Any) -> None:
         self.iterator, self._proxy = weakref.ref(iterator), weakref.proxy(iterator)
+        with insides.needed_for(insides.BUFFER):
+            insides.require_fields(iterator, *_FIELDS)
 
     def read(self) -> tuple[int, int, int] | None:
         # This thread never holds the iterator itself: if it held the last reference, the workers would be stopped here.
         held: dict[str, Any] = {}
         with ignoring(ReferenceError, AttributeError):
             held = self._proxy.__dict__.copy()
-        if held.get("_shutdown", True) or "_workers_status" not in held:
+        if held.get("_shutdown", True) or not held.keys() >= set(_FIELDS):
             return None
-        iterator = SimpleNamespace(**{name: held[name] for name in _FIELDS})
-        self._capacity = iterator._prefetch_factor * iterator._num_workers
-        self._active = sum(iterator._workers_status)
-        return batch_states(iterator)
+        with insides.needed_for(insides.BUFFER):
+            iterator = SimpleNamespace(**{name: held[name] for name in _FIELDS})
+            self._capacity = iterator._prefetch_factor * iterator._num_workers
+            self._active = sum(iterator._workers_status)
+            return batch_states(iterator)
+        return None
 
     def sample(self) -> None:
         if (reading := self.read()) is not None:
@@ -114,7 +120,7 @@ def time_receiving(queue: Any, reporter: Reporter, pins: bool) -> None:
             add_span("pin", received)
         began[0] = received[0] = 0
         message = get(owner(), *args, **kwargs)
-        if type(message) is tuple and type(message[0]) is int:
+        if type(message) is tuple and message and type(message[0]) is int:
             if untimed:
                 untimed, sampling.calls = untimed - 1, sampling.calls + 1
             elif began[0]:

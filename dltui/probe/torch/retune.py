@@ -16,7 +16,9 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
 
+from dltui.probe.safety import insides
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
+from dltui.probe.safety.forks import keep_in_forks
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 from dltui.probe.safety.installing import TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
@@ -28,7 +30,6 @@ from dltui.protocol.records import When
 
 RELAY = "_dltui_relay"
 _WINDOW = "_dltui_window"
-_FIELDS = ("_sampler_iter", "_index_sampler", "_task_info", "_send_idx", "_prefetch_factor", "_worker_pids_set")
 _FIRST_BATCH_PATIENCE_S = 120  # well under the 10 minutes after which other ranks give up on this one
 _LOOK_EVERY_S = 0.2
 
@@ -37,6 +38,8 @@ Outcome = Callable[[Exception | None], None]
 
 def judge(loader: Any, wanted: dict[str, int]) -> tuple[When, str]:
     """When the change can be made, and why not sooner."""
+    if reason := insides.why_lost(insides.CHANGES):
+        return "refused", reason
     kind, settings = type(loader), attributes(loader)
     workers, plain = settings.get("num_workers"), sys.modules[TORCH_MODULE].DataLoader
     if not workers or wanted.get("workers") == 0:
@@ -72,7 +75,8 @@ def configure(loader: Any, wanted: dict[str, int]) -> None:
 def likeness_of(loader: Any) -> Any:
     """A plain DataLoader with the same settings, and no iterator."""
     likeness = object.__new__(sys.modules[TORCH_MODULE].DataLoader)
-    vars(likeness).update(vars(loader), _iterator=None, **{LIKENESS: True})
+    iterators = [name for name, each in vars(loader).items() if is_a(each, TORCH_MODULE, "_BaseDataLoaderIter")]
+    vars(likeness).update(vars(loader), **dict.fromkeys(iterators), **{LIKENESS: True})
     return likeness
 
 
@@ -106,11 +110,17 @@ class _Relay:
         self.active: Any = None
         self.on_trial: tuple[Any, _Rest, Outcome] | None = None
         self.ready: deque[Any] = deque()
+        keep_in_forks(self.ready, owner=self)  # its batches may be pinned
 
 
 def active(iterator: Any) -> Any:
     relay = vars(iterator).get(RELAY)
     return iterator if relay is None or relay.active is None else active(relay.active)
+
+
+def has_own_workers(iterator: Any) -> bool:
+    """Whether it is torch's own iterator with workers, and no other library's."""
+    return type(iterator) is vars(sys.modules[TORCH_MODULE]).get("_MultiProcessingDataLoaderIter")
 
 
 def is_changing(iterator: Any) -> bool:
@@ -123,8 +133,10 @@ def retune(iterator: Any, loader: Any, wanted: dict[str, int], then: Outcome) ->
     `then` is told whether it worked. If this raises, nothing has changed.
     """
     current = active(iterator)
-    if not all(hasattr(current, field) for field in _FIELDS) or loader.dataset is not current._dataset:
-        raise RuntimeError("this loader, or this version of torch, is not known to be safe to change")
+    if reason := insides.why_lost(insides.CHANGES):
+        raise RuntimeError(reason)
+    if not has_own_workers(current) or loader.dataset is not current._dataset:
+        raise RuntimeError("this loader is not known to be safe to change")
     workers, prefetch = wanted.get("workers", current._num_workers), wanted.get("prefetch", current._prefetch_factor)
     sampler_pace.keep_pace(iterator)
     if workers == current._num_workers:
@@ -223,7 +235,7 @@ def _switch(original: Callable[[Any], Any], relay: _Relay, current: Any) -> None
         error.__traceback__ = None  # its frames hold the new workers' queues open
     else:
         del successor._try_get_data
-        successor._in_order = current._in_order
+        vars(successor)["_in_order"] = vars(current).get("_in_order", True)  # torch has it from 2.6 on
         relay.on_trial, rest.drawn, relay.active = None, None, successor
         then(None)
         current._shutdown_workers()
@@ -268,7 +280,7 @@ def hand_over(loader: Any) -> None:
 
 
 @transparent
-def fill_window(original: Callable[[Any], None], iterator: Any) -> None:
+def fill_window(original: Callable[[Any], Any], iterator: Any) -> Any:
     """Stands in for `_try_put_index`, which sends one batch's indices for each batch taken."""
     window = vars(iterator).get(_WINDOW)
     if window is None:

@@ -65,8 +65,8 @@ def loader_like(iterator: Any) -> Any:
         timeout=held["_timeout"],
         worker_init_fn=held.get("_worker_init_fn"),
         in_order=held.get("_in_order", True),
-        _DataLoader__multiprocessing_context=context,
     )
+    loader.multiprocessing_context = context
     return loader
 
 

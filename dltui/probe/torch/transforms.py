@@ -16,6 +16,7 @@ from types import CodeType
 from typing import Any
 
 from dltui.probe.measure.spans import Span
+from dltui.probe.safety import insides
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import attributes, class_attribute
@@ -81,9 +82,14 @@ def _is_compiled(value: Any) -> bool:
 
 def _compiler_could_fail() -> bool:
     """torch 2.7 fails to trace the property, and 2.14 is the first release known not to."""
-    backends = getattr(sys.modules.get("torch._dynamo.eval_frame"), "cached_backends", {})
-    is_compiling = any(each is not None and each is not False for each in tuple(backends.values()))
-    return is_compiling and tuple(map(int, sys.modules["torch"].__version__.split(".")[:2])) < (2, 14)
+    frames = sys.modules.get("torch._dynamo.eval_frame")
+    with insides.needed_for(insides.TRANSFORMS):
+        if frames is None or tuple(map(int, sys.modules["torch"].__version__.split(".")[:2])) >= (2, 14):
+            return False
+        if hasattr(frames, "most_recent_backend"):  # torch 2.1 keeps only one
+            return frames.most_recent_backend is not None
+        return any(each is not None and each is not False for each in tuple(frames.cached_backends.values()))
+    return True
 
 
 class TransformTimer:
