@@ -199,6 +199,8 @@ def show(
         _tell_of_leaving(folder)
     if snapshot.running and snapshot.mode not in ("live", "") and not snapshot.attached:
         print(how_to_return(folder), file=sys.stderr)
+    elif lease and lease.problem:
+        print(f"dltui: {lease.problem}", file=sys.stderr)
     elif not replays:
         print(f"The session is saved as {folder.name}. `dltui export --out DIR` writes its CSV files.", file=sys.stderr)
     return viewed.return_code or 0
