@@ -362,8 +362,8 @@ def an_error_that_counts_being_printed():
 @idiom
 def unusual_batches():
     values = [torch.eye(2).to_sparse(), torch.ones(2, device="meta"), np.array(1), np.array(["a"]), {}, (), None, ""]
-    layout = getattr(torch, "jagged", None)  # torch 2.1 has only the default one
-    values += [torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=layout), torch.zeros(0).long()]
+    options = {"layout": torch.jagged} if hasattr(torch, "jagged") else {}  # torch 2.1 has only one layout
+    values += [torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], **options), torch.zeros(0).long()]
     return [type(each).__name__ for each in (*DataLoader(values, None, collate_fn=lambda x: x), *dltui.watch(values))]
 
 
@@ -819,11 +819,11 @@ def batches_that_were_looked_into_are_untouched():
         }
 
     batches = list(DataLoader(range(40), 4, collate_fn=collate))
-    return [
-        (each._version, each.grad_fn, each.stride(), each.untyped_storage().resizable())
-        for batch in batches
-        for each in batch.values()
-    ]
+    tensors = [each for batch in batches for each in batch.values()]
+    traits = [(each._version, each.grad_fn, each.stride()) for each in tensors]
+    for each in tensors:  # this fails once numpy has had a view of it
+        each.untyped_storage().resize_(1 << 16)
+    return traits
 
 
 @idiom

@@ -27,7 +27,7 @@ def skip_code(code: CodeType) -> None:
             actions = frames._FrameAction
             below = actions.DEFAULT if code.co_filename == HOOK_FILE else actions.SKIP
             frames.set_code_exec_strategy(code, frames._FrameExecStrategy(actions.SKIP, below))
-        else:  # before torch 2.7
+        else:  # older releases pass over this code alone, so each function of the probe's has to be marked
             frames.skip_code(code)
 
 
@@ -36,7 +36,8 @@ def _codes_in(value: Any, module: str) -> Iterator[CodeType]:
         yield value
         members: Any = value.co_consts
     elif isinstance(value, FunctionType):
-        members = [value.__code__] if value.__globals__.get("__name__") == module else []
+        defaults = [each for each in value.__defaults__ or () if type(each) is FunctionType]
+        members = [value.__code__, *defaults] if value.__globals__.get("__name__") == module else []
     elif isinstance(value, type):
         members = vars(value).values() if value.__module__ == module else []
     else:
@@ -66,3 +67,6 @@ def stand_aside() -> None:
             for value in filter(callable, tuple(vars(module).values())):
                 for code in _codes_in(value, name):
                     skip_code(code)
+    for finder in tuple(sys.meta_path):  # one of them makes dltui importable, and runs at each of the job's imports
+        for code in _codes_in(finder, "sitecustomize") if type(finder) is type else ():
+            skip_code(code)

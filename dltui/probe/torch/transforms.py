@@ -86,8 +86,8 @@ def _compiler_could_fail() -> bool:
     with insides.needed_for(insides.TRANSFORMS):
         if frames is None or tuple(map(int, sys.modules["torch"].__version__.split(".")[:2])) >= (2, 14):
             return False
-        if hasattr(frames, "most_recent_backend"):  # torch 2.1 keeps only one
-            return frames.most_recent_backend is not None
+        if not hasattr(frames, "cached_backends"):  # in torch 2.1, the first torch.compile leaves only this trace
+            return bool(frames.TorchPatcher.patch.cache_info().currsize)
         return any(each is not None and each is not False for each in tuple(frames.cached_backends.values()))
     return True
 
