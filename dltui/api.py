@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import socket
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from dltui.analysis.sweep_ranking import ranked
 from dltui.engine.client.launch import launch
 from dltui.engine.client.wait import follow
 from dltui.model.errors import UsageError
+from dltui.model.ownership import handing_over
 from dltui.model.plan import DEFAULT_SECONDS, Limits, sweep_cases
 from dltui.probe.transport.connection import Connection
 from dltui.protocol.commands import BenchTask, TrialExited, TrialSpec, TrialStarted
@@ -39,6 +42,7 @@ class _Result(dict[str, Any]):
         return None
 
 
+@handing_over()
 def profile(
     loader: Any,
     seconds: float | None = None,
@@ -48,6 +52,7 @@ def profile(
     warmup: int | None = None,
     warmup_epochs: int | None = None,
     repeat: int = 1,
+    allow_writes: Iterable[str | os.PathLike[str]] = (),
     **knobs: Any,
 ) -> dict[str, Any]:
     """Measure a loader, for 10 seconds unless told otherwise, and return the summary of its trial.
@@ -55,6 +60,7 @@ def profile(
     `loader` is a Dataset, a DataLoader, an SPDL pipeline, any other iterable or a factory of one, which runs in this
     process; or a source as the command line takes it, which runs in its own. Other keywords are knobs, and lists of
     values make a sweep. The result is the fastest trial's, with `session` (its folder) and `trials` (every trial's).
+    Code that is named as a source changes no existing file outside the paths in `allow_writes`.
 
     A loader that fails gives the status "failed". A bad source or setting raises ValueError.
     """
@@ -71,6 +77,8 @@ def profile(
 
     task: BenchTask = {"mode": "bench", "source": source.pack(), "options": {}, "cases": cases, "limits": limits.pack()}
     if by_name:
+        paths = [allow_writes] if isinstance(allow_writes, (str, os.PathLike)) else allow_writes
+        task["options"]["allow_writes"] = [os.path.abspath(os.path.expanduser(path)) for path in paths]
         launched = launch(task, source.text, command=[])
     else:
         ours, theirs = socket.socketpair()
@@ -91,6 +99,7 @@ def profile(
 
 def _run_trials_here(engine: socket.socket, loader: Any) -> None:
     """The object lives in this process, so this process takes the place of the engine's fork server."""
+    gc.collect()  # A forked worker would otherwise free the caller's garbage, which may hold a device.
     with engine, engine.makefile("rb") as specs, contextlib.suppress(ConnectionError):
         for line in specs:
             spec: TrialSpec = json.loads(line)

@@ -36,6 +36,8 @@ class TrialOptions(TypedDict, total=False):
     nice: int
     max_memory: float | None
     timeout: float | None
+    allow_writes: list[str]
+    """Files and folders in which the user's code may change what was there before."""
     caller_fd: int
     """A socket to the caller of `dltui.profile`, which runs the trials in its own process."""
 

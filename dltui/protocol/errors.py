@@ -8,7 +8,7 @@ ErrorCode = Literal[
     "needs_consent",  # a change to a running job has to be confirmed
     "needs_download",  # a trial would go on with `download=true`
     "unknown_knob",  # every other case of the sweep would be refused too
-    "no_loader",  # a command ended before it came to its training loader, and would again
+    "no_loader",  # the user's code ended or was stopped before it gave a loader, and would again
     "superseded",  # a later change took this one's place
     "nothing_loaded",  # an epoch gave no sample; the first failure may say why
 ]

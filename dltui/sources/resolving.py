@@ -62,6 +62,11 @@ class Source:
         """Names the same source from any working directory."""
         return self.text if self.text.startswith(PREFIX) else self.location
 
+    @property
+    def is_users_code(self) -> bool:
+        """It then runs under the guard. The bundled samples are dltui's own."""
+        return self.kind in (COMMAND, CUSTOM) and not self.text.startswith(PREFIX)
+
     def pack(self) -> SourceSpec:
         return {"text": self.text, "location": self.location, "kind": self.kind.name}
 

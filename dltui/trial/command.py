@@ -6,30 +6,31 @@ They run in this very process. It may have started CUDA, which a fork of it coul
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import json
 import os
 import re
-import signal
 import socket
 import sys
 from typing import Any, NoReturn
 
+from dltui.guard.client import Guard
+from dltui.guard.training import TrainingWatch, users_place
 from dltui.probe.job.dataloaders import JobDataLoaders
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import rank_of_this_process
 from dltui.probe.safety.frames import outward
-from dltui.probe.safety.installing import OPTIMIZER_MODULE, STATEFUL_MODULE, TORCH_MODULE
+from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
-from dltui.protocol.wire import NO_LOADER_STATUS, SERVE_VARIABLE, encode
+from dltui.protocol.wire import SERVE_VARIABLE, encode
 from dltui.session.state import is_training
 from dltui.trial.running import run_trial
 from dltui.workloads.adoption import adopt
 from dltui.workloads.contract import Context, Workload
 
 _FOR_STATISTICS = re.compile(r"(?i)(^|_)(mean|std|stats|statistics|calibrate|calibration)(_|$)")
-_MOST_BACKWARD_PASSES = 2  # a script may try its model before the loop
 
 
 def _with_epochs(loader: Any, context: Context) -> Workload:
@@ -50,7 +51,9 @@ def _with_epochs(loader: Any, context: Context) -> Workload:
 
 def _serve(address: str, loader: Any, name: str) -> NoReturn:
     """The first rank does. The others wait to be ended, so that none trains."""
-    is_first = rank_of_this_process() == 0
+    is_first, guard = rank_of_this_process() == 0, Guard.of_this_process()
+    guard.hold()
+    gc.collect()  # A forked worker would otherwise free the trainer's garbage, which may hold a device.
     try:
         with socket.socket(socket.AF_UNIX) as engine, contextlib.suppress(OSError):
             engine.connect(address if is_first else os.path.join(os.path.dirname(address), "probe"))
@@ -65,8 +68,7 @@ def _serve(address: str, loader: Any, name: str) -> NoReturn:
                 )
                 engine.sendall(encode(TrialExited(status=0)))
     finally:
-        os.killpg(0, signal.SIGKILL)
-        os._exit(0)
+        guard.halt("dltui could not go on measuring the command's loader")
 
 
 class LoaderCatcher:
@@ -74,12 +76,11 @@ class LoaderCatcher:
         self._address, _, self._wanted = os.environ[SERVE_VARIABLE].partition("\n")
         self._loaders, self._patches = JobDataLoaders(Registry("")), Patches()
         self._passed: dict[str, None] = {}
-        self._has_caught, self._backward_passes = False, 0
+        self._has_caught = False
+        self._training = TrainingWatch(self._refuse_to_train)
 
     def hook_torch(self, patches: Patches) -> None:
         self._hook(sys.modules[TORCH_MODULE].DataLoader)
-        if not self._has_caught:
-            self._patches.wrap(sys.modules["torch"].Tensor, "backward", self._backward)
 
     def hook_spdl(self, patches: Patches) -> None:
         pass
@@ -87,39 +88,23 @@ class LoaderCatcher:
     def hook_extension(self, module: str, patches: Patches) -> None:
         if module == STATEFUL_MODULE:
             self._hook(sys.modules[module].StatefulDataLoader)
-        elif module == OPTIMIZER_MODULE and not self._has_caught:
-            sys.modules[module].register_optimizer_step_pre_hook(self._refuse_to_train)
 
     def report_fault(self, error: BaseException) -> None:
-        self._end(f"the command's loaders cannot be reached: {error!a}")
+        Guard.of_this_process().halt(f"the command's loaders cannot be reached: {error!a}")
 
     def _hook(self, kind: type) -> None:
         if not self._has_caught:
             self._loaders.hook_making(self._patches, kind)
             self._patches.wrap(kind, "__iter__", self._opened)
 
-    def _end(self, reason: str) -> NoReturn:
-        sys.stdout.flush()
-        os.write(2, f"\n{reason}\n".encode())
-        os._exit(NO_LOADER_STATUS)
-
-    def _refuse_to_train(self, *_: object) -> None:
-        if not self._has_caught:
-            wanted = f"a DataLoader named like '{self._wanted}'" if self._wanted else "a training DataLoader"
-            others = (
-                f"--loader can name {' or '.join(self._passed)}"
-                if self._passed
-                else "FILE.py:FUNCTION measures a function that returns batches"
-            )
-            self._end(f"the command began to train without {wanted}, and was stopped; {others}")
-
-    @transparent
-    def _backward(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Some scripts update their weights by hand."""
-        self._backward_passes += 1
-        if self._backward_passes > _MOST_BACKWARD_PASSES:
-            self._refuse_to_train()
-        return original(*args, **kwargs)
+    def _refuse_to_train(self) -> NoReturn:
+        wanted = f"a DataLoader named like '{self._wanted}'" if self._wanted else "a training DataLoader"
+        others = "FILE.py:FUNCTION measures a function that returns batches"
+        if self._passed:
+            others = f"--loader can name {' or '.join(self._passed)}"
+        Guard.of_this_process().halt(
+            f"the command began to train at {users_place()} without {wanted}, and was stopped; {others}"
+        )
 
     def _is_wanted(self, name: str) -> bool:
         """One without a role counts, unless a training loader has been made too."""
@@ -135,6 +120,7 @@ class LoaderCatcher:
             return original(loader)
         if self._is_wanted(name := self._loaders.name_of(loader)):
             self._has_caught = True
+            self._training.remove()
             os.environ.pop(SERVE_VARIABLE, None)
             if self._patches.are_outermost:
                 self._patches.undo()

@@ -17,6 +17,7 @@ import socket
 import sys
 from typing import NoReturn
 
+from dltui.guard.client import Guard
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import encode
 from dltui.trial.preloading import preload
@@ -46,7 +47,7 @@ def main() -> None:
                 engine.sendall(encode(TrialStarted(pid=pid)))
                 status = _wait(pid, engine)
             finally:
-                end_group(pid)
+                end_group(pid, Guard.of_this_process())
             engine.sendall(encode(TrialExited(status=status)))
     # An engine that ends properly kills this process first. So it has died, and its folder is cleared here.
     shutil.rmtree(runtime, ignore_errors=True)
@@ -90,5 +91,7 @@ def _be_trial(spec: TrialSpec) -> NoReturn:
         if tempfile := sys.modules.get("tempfile"):
             vars(tempfile)["tempdir"] = None
         run_trial(spec, lambda context: _build(spec, context))
+        if (guard := Guard.of_this_process()).has_written():
+            guard.end_group(os.getpid())  # To exit now would cut short the files that are still open.
     finally:
         os._exit(0)

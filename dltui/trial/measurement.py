@@ -28,14 +28,10 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import TrialSpec
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import Described, End
-from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, TimingLoop
+from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, Stop, TimingLoop
 from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
 
 _PROGRESS_EVERY_S = 0.2
-
-
-class Stop(BaseException):
-    """The engine ends the trial. No `except Exception` in a loader catches it."""
 
 
 def _failed(error: str, code: ErrorCode | None = None) -> End:
@@ -58,6 +54,7 @@ class Measurement:
         self._workload: Workload | None = None
         self._loop: TimingLoop | None = None
         self._progress_at = 0.0
+        self._is_ending = False
 
     def measure(self) -> End:
         """Run to the end, and return how it ended."""
@@ -83,6 +80,9 @@ class Measurement:
             )
             return {**_failed(one_line(error) + hint * self._owns_process), "traceback": _users_traceback(error)}
         return {"type": "end", "status": "done"}
+
+    def stop_between_calls(self) -> None:
+        self._is_ending = True
 
     def report(self, outcome: End) -> None:
         if self._loop is None and self._context is not None:
@@ -139,7 +139,7 @@ class Measurement:
         )
         self._reporter.loads_in_consumer = not own_tap
         CollectorGauge(self._reporter, lambda: True)
-        self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"])
+        self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"], lambda: self._is_ending)
         return self._loop
 
     def hook_torch(self, patches: Patches) -> None:

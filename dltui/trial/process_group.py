@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from dltui.guard.client import Guard
+
 STOP_SIGNAL = signal.SIGUSR2
 
 
@@ -20,12 +22,13 @@ def _members(group: int) -> list[int]:
     return found
 
 
-def end_group(group: int) -> None:
+def end_group(group: int, guard: Guard) -> None:
     """SIGTERM comes first: multiprocessing's tracker outlives it and frees shared memory."""
     members = [group]
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, 0)
         members += _members(group)
+        guard.end_group(group)
         os.killpg(group, signal.SIGTERM)
         for _ in range(20):
             time.sleep(0.005)

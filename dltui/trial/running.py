@@ -10,10 +10,12 @@ import threading
 import time
 from collections.abc import Callable
 
+from dltui.guard.client import Guard
 from dltui.probe.transport.connection import Connection
 from dltui.protocol.commands import TrialSpec
-from dltui.trial.measurement import Measurement, Stop
+from dltui.trial.measurement import Measurement
 from dltui.trial.process_group import STOP_SIGNAL
+from dltui.trial.timing_loop import Stop
 from dltui.workloads.contract import Context, Workload
 
 _RELEASE_PATIENCE_S = 3
@@ -22,6 +24,7 @@ _SERVERS_TURN_S = 0.5
 
 def _end_own_group() -> None:
     time.sleep(_SERVERS_TURN_S)  # if the fork server is alive, it ends the group first and also clears up
+    Guard.of_this_process().end_group(os.getpgid(0))
     os.killpg(0, signal.SIGKILL)
 
 
@@ -36,10 +39,14 @@ def run_trial(
     pid, released, interruptible = os.getpid(), threading.Event(), [True]
 
     def stop(*_: object) -> None:
-        if os.getpid() == pid and interruptible and interruptible.pop():
+        if not (os.getpid() == pid and interruptible and interruptible.pop()):
+            released.set()
+        elif guard.has_written():  # An exception in the middle of a sample would close its file half-written.
+            trial.stop_between_calls()
+        else:
             raise Stop
-        released.set()
 
+    guard = Guard.of_this_process()
     connection = Connection(spec["address"], on_lost=_end_own_group)
     trial = Measurement(spec, connection, build)
     if threading.current_thread() is threading.main_thread():
@@ -51,5 +58,6 @@ def run_trial(
     # The engine takes its last reading of memory while the workers still live.
     released.wait(_RELEASE_PATIENCE_S)
     trial.close()
+    guard.rest()
     connection.close()
     sys.stdout.flush()

@@ -24,6 +24,10 @@ _SETTLE_PATIENCE_S = 30
 _NEVER = 2**62
 
 
+class Stop(BaseException):
+    """The engine ends the trial. No `except Exception` in a loader catches it."""
+
+
 class NothingMeasured(RuntimeError):
     def __init__(self, message: str, code: ErrorCode | None = "nothing_loaded") -> None:
         super().__init__(message)
@@ -37,7 +41,15 @@ def _fail_the_trial(error: BaseException) -> None:
 class TimingLoop:
     """Iterates a workload epoch after epoch: first the warm-up, then the measurement."""
 
-    def __init__(self, workload: Workload, reporter: Reporter, tap: LoaderTap | None, step_ms: float) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        reporter: Reporter,
+        tap: LoaderTap | None,
+        step_ms: float,
+        is_ending: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._is_ending = is_ending
         self._workload = workload
         self._tap = tap
         self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, tap, workload.count)
@@ -115,6 +127,8 @@ class TimingLoop:
 
     def _call(self, most: int, deadline: int) -> tuple[int, bool]:
         """Makes at least one call and at most `most`. Returns how many gave an item, and whether the epoch ended."""
+        if self._is_ending():
+            raise Stop
         meter = self._meter
         if self._iterator is None:
             began, self._iterator = perf_counter_ns(), self._iter()
@@ -160,6 +174,8 @@ class TimingLoop:
             return reporter.calls.count
 
     def _step(self) -> None:
+        if self._is_ending():
+            raise Stop
         if self._workload.between_calls:
             self._workload.between_calls()
             self._meter.skip_to_now()

@@ -131,7 +131,7 @@ UNGUARDED = """
 
 def test_a_script_without_a_guard_or_an_optimizer_does_not_train():
     done = cli("bench", f"{write('nano.py', UNGUARDED)}:get_batch", "--calls", 10)
-    assert "would train from line" in done.stderr
+    assert "would train from nano.py:" in done.stderr
     assert cli("bench", "--", sys.executable, "nano.py", status=None).returncode
     assert not Path("checkpoint").exists()
 

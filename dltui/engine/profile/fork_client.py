@@ -13,14 +13,19 @@ import sys
 from typing import Any
 
 from dltui.engine.profile.command_process import CommandProcess
+from dltui.engine.profile.guarded_process import GuardedProcess
 from dltui.engine.server import Engine
+from dltui.guard.client import Guard
 from dltui.model.errors import UsageError
 from dltui.model.resources import python_command, with_dltui
 from dltui.protocol.commands import Released, TrialExited, TrialOptions, TrialSpec, TrialStarted
+from dltui.protocol.guarding import Ending
 from dltui.protocol.wire import encode
 from dltui.sources.command import Command
+from dltui.sources.resolving import Source
 
 _OUTPUT_PAUSE_S = 0.02
+_EXIT_PATIENCE_S = 1.0
 
 
 class ForkClient:
@@ -32,8 +37,7 @@ class ForkClient:
         self.unwanted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """The session is ending."""
         self._engine = engine
-        self._command: CommandProcess | None = None
-        self._unsent: TrialSpec | Released | None = None
+        self._guarded: GuardedProcess | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     @property
@@ -43,32 +47,33 @@ class ForkClient:
 
     @property
     def is_command(self) -> bool:
-        return self._command is not None
+        return isinstance(self._guarded, CommandProcess)
 
-    def prepare_for(self, location: str) -> None:
-        """A command serves only its own loader."""
-        if self.process and Command.at(location) != (self._command and self._command.command):
+    @property
+    def guard(self) -> Guard:
+        return self._guarded.guard if self._guarded else Guard(None)
+
+    def prepare_for(self, source: Source) -> None:
+        """A command serves only its own loader, and a guard cannot be put on or taken off."""
+        command = self._guarded.command if isinstance(self._guarded, CommandProcess) else None
+        is_guarded = self._guarded is not None
+        if self.process and (Command.at(source.location) != command or source.is_users_code != is_guarded):
             self.close()
 
-    async def send(self, message: TrialSpec | Released) -> None:
-        command = Command.at(message["location"]) if "location" in message else None  # type: ignore[typeddict-item]
-        if command and self.process is None:
-            self._command = CommandProcess(command, self._engine.runtime, self.options.get("nice", 0))
-            self._follow(self._command.process)
-            self._unsent = message
-            return
+    async def start_trial(self, source: Source, spec: TrialSpec) -> int | None:
+        """Returns the trial's pid, or None if the server ends first."""
         if self._streams is None:
-            line = socket.socket(fileno=self.options["caller_fd"]) if self.is_caller else self._start()
+            line = await self._connect(source)
+            if line is None:
+                return None
             self._streams = await asyncio.open_unix_connection(sock=line)
-        self._streams[1].write(encode(message))
-
-    async def started_pid(self) -> int | None:
-        if self._command and self._unsent and (line := await self._command.connection()):
-            self._streams = await asyncio.open_unix_connection(sock=line)
-            self._streams[1].write(encode(self._unsent))
-        self._unsent = None
+        self.send(spec)
         started: TrialStarted | None = await self._receive()
         return None if started is None else started["pid"]
+
+    def send(self, message: TrialSpec | Released) -> None:
+        if self._streams is not None:
+            self._streams[1].write(encode(message))
 
     async def exit_status(self) -> int | None:
         exited: TrialExited | None = await self._receive()
@@ -81,30 +86,38 @@ class ForkClient:
                 return json.loads(line)
         return None
 
-    def _start(self) -> socket.socket:
-        python = self.options.get("python") or sys.executable
+    async def _connect(self, source: Source) -> socket.socket | None:
+        if self.is_caller:
+            return socket.socket(fileno=self.options["caller_fd"])
+        if command := Command.at(source.location):
+            held = self._guarded = CommandProcess(command, self._engine.runtime, self.options)
+            self._follow(held.process)
+            return await held.connection()
         ours, theirs = socket.socketpair()
         with theirs:
-            try:
-                process = subprocess.Popen(
-                    python_command(
-                        python,
-                        "dltui.trial.fork_server",
-                        theirs.fileno(),
-                        self._engine.runtime,
-                        self.options.get("nice", 0),
-                    ),
-                    pass_fds=[theirs.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    env=with_dltui(os.environ) | {"PYTHONUNBUFFERED": "1"},
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise UsageError(f"cannot run {python}: {error.strerror}") from None
-        self._follow(process)
+            self._follow(self._start_server(theirs.fileno(), source.is_users_code))
         return ours
+
+    def _start_server(self, line: int, is_guarded: bool) -> subprocess.Popen[bytes]:
+        python, runtime = self.options.get("python") or sys.executable, self._engine.runtime
+        nice = 0 if is_guarded else self.options.get("nice", 0)  # The guard lowers its child's priority itself.
+        command = python_command(python, "dltui.trial.fork_server", line, runtime, nice)
+        environment = with_dltui(os.environ) | {"PYTHONUNBUFFERED": "1"}
+        if is_guarded:
+            self._guarded = GuardedProcess(command, environment, runtime, self.options, os.getcwd(), [line])
+            return self._guarded.process
+        try:
+            return subprocess.Popen(
+                command,
+                pass_fds=[line],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UsageError(f"cannot run {python}: {error.strerror}") from None
 
     def _follow(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout is not None
@@ -135,19 +148,27 @@ class ForkClient:
         self._engine.output.feed(data)
         return bool(data)
 
-    def close(self) -> int | None:
-        """Returns the server's exit status."""
-        process, status = self.process, None
-        if self._command:
-            self._command.kill()
-        if process is not None and process.stdout is not None:
+    def close(self) -> Ending:
+        process = self.process
+        ending: Ending = {}
+        if self._guarded:
+            ending = self._guarded.end()
+        elif process is not None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            status = process.wait()
+            ending = {"status": process.wait()}
+        if process is not None and process.stdout is not None:
             self.read_output()
             asyncio.get_running_loop().remove_reader(process.stdout)
             process.stdout.close()
         if self._streams is not None:
             self._streams[1].close()
-        self.process = self._streams = self._command = None
-        return status
+        self.process = self._streams = self._guarded = None
+        return ending
+
+    async def ending(self) -> Ending:
+        """For a server that has hung up. Its socket closes a moment before the guard can tell how it ended."""
+        if self._guarded:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                await asyncio.to_thread(self._guarded.process.wait, _EXIT_PATIENCE_S)
+        return self.close()

@@ -20,8 +20,8 @@ from dltui.model.plan import Limits
 from dltui.protocol.commands import TrialSpec
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import End
+from dltui.protocol.guarding import TOO_LARGE_TO_COPY, Ending
 from dltui.protocol.records import Record
-from dltui.protocol.wire import NO_LOADER_STATUS
 from dltui.session.state import Trial
 from dltui.sources.command import KIND as COMMAND
 from dltui.sources.resolving import Source
@@ -30,6 +30,8 @@ from dltui.trial.process_group import STOP_SIGNAL, end_group, remove_shared_file
 _STOP_PATIENCE_S, _IMPORT_PATIENCE_S = 1.0, 20
 _COMMANDS_PATIENCE_S = 6  # one that is killed has to be run again from its start
 _EXIT_PATIENCE_S, _HURRIED_EXIT_PATIENCE_S = 2.0, 0.15
+# A loader that writes files may finish its batch. After 5 s torch would end its workers, unknown to the guard.
+_WRITERS_PATIENCE_S = 4.5
 # torch reports these in words alone, often from a worker that has since died. They only add an explanation.
 _CAUSES = {
     "/dev/shm is too small for these batches: lower workers, prefetch or batch_size, or enlarge it": (
@@ -37,6 +39,10 @@ _CAUSES = {
     ),
     "the limit on open files was reached: raise it with ulimit -n, or lower workers or prefetch": (
         "Too many open files",
+    ),
+    "dltui guards an existing file that is opened for writing: open it to read, or name it with --allow-writes": (
+        TOO_LARGE_TO_COPY,
+        "attempt to write a readonly database",  # SQLite notices that it was given a copy.
     ),
 }
 _STOPPED: End = {"type": "end", "status": "stopped"}
@@ -46,11 +52,16 @@ def _failed(error: str) -> End:
     return {"type": "end", "status": "failed", "error": error}
 
 
+def _stopped_by_guard(ending: Ending) -> End:
+    return {**_failed(ending["reason"]), "code": "no_loader", "refused": ending.get("never_started", False)}
+
+
 class TrialRun:
     def __init__(
         self, engine: Engine, forks: ForkClient, source: Source, given: Mapping[str, object], limits: Limits
     ) -> None:
         self._engine, self._forks, self._has_end = engine, forks, not limits.open_ended
+        self._source = source
         engine.recorder.redact.learn(given)
         known = {knob.name: knob.parse(given.get(knob.name, knob.default)) for knob in source.knobs}
         packed = [knob.pack() for knob in source.knobs]
@@ -126,21 +137,23 @@ class TrialRun:
 
     async def _supervise(self) -> End:
         forks = self._forks
-        forks.prepare_for(self._spec["location"])
+        forks.prepare_for(self._source)
         is_command = self.trial.kind == COMMAND.name
         if forks.process is None and not forks.is_caller:
             text = "Running the command up to its training loader" if is_command else "Importing libraries"
             self._ingest.record({"type": "progress", "text": text})
-        await forks.send(self._spec)
-        answer = asyncio.ensure_future(forks.started_pid())
+        answer = asyncio.ensure_future(forks.start_trial(self._source, self._spec))
         await first_of(answer, self._stopping)
         if not answer.done() and self._stopping.result() is None:
             # Ending the server now would waste the imports that it has done.
             await first_of(answer, forks.unwanted, timeout=None if is_command else _IMPORT_PATIENCE_S)
         if not answer.done() or (pid := answer.result()) is None:
             answer.cancel()
-            status = forks.close()
-            return _STOPPED if self._stopping.done() else self._no_loader(status) if is_command else self._crash(status)
+            if self._stopping.done():
+                forks.close()
+                return _STOPPED
+            ending = await forks.ending()
+            return self._no_loader(ending) if is_command else self._crash(ending)
         self.started_at = self._engine.recorder.now()
         self._ingest.record({"type": "progress", "text": "Building the source"})
         self._usage = self._engine.sampler.watch(pid)
@@ -157,6 +170,7 @@ class TrialRun:
         while not (self._outcome.done() or exited.done() or self._stopping.done()):
             await first_of(self._outcome, exited, self._stopping, timeout=memory_limit.pause_s)
             if not self._forks.is_caller and (danger := memory_limit.check()):
+                self._forks.guard.end_group(pid)
                 self._signal(-pid, signal.SIGKILL)
                 return _failed(danger)
             if (
@@ -169,8 +183,9 @@ class TrialRun:
                 self.stop(self._engine.recorder.problem)
         if not (self._outcome.done() or exited.done()):
             self._signal(pid, STOP_SIGNAL)
+            await first_of(self._outcome, exited, timeout=await self._patience(_STOP_PATIENCE_S))
         if not self._outcome.done():  # its last record may still be on its way
-            await first_of(self._outcome, timeout=0.1 if exited.done() else _STOP_PATIENCE_S)
+            await first_of(self._outcome, timeout=0.1)
         if not exited.done():
             self._engine.sampler.refresh()
             if self.trial.measuring_since is not None and not (self._stopping.done() and self.trial.memory_peak):
@@ -183,20 +198,24 @@ class TrialRun:
         if self._stopping.done():
             return _STOPPED
         status = exited.result()
-        return self._crash(self._forks.close() if status is None else status)
+        return self._crash(await self._forks.ending() if status is None else {"status": status})
+
+    async def _patience(self, usual_s: float) -> float:
+        return _WRITERS_PATIENCE_S if await asyncio.to_thread(self._forks.guard.has_written) else usual_s
 
     async def _release(self, pid: int, exited: asyncio.Future[int | None]) -> None:
         if self._forks.is_caller:
-            await self._forks.send({"released": True})
+            self._forks.send({"released": True})
             await exited
             return
         pids = [pid, *self._ingest.workers]
         if not exited.done():
-            self._signal(pid, STOP_SIGNAL)
             patience_s = _HURRIED_EXIT_PATIENCE_S if self._stopping.done() else _EXIT_PATIENCE_S
-            await first_of(exited, timeout=_COMMANDS_PATIENCE_S if self._forks.is_command else patience_s)
-        if not exited.done() or exited.result() is None:
-            await asyncio.to_thread(end_group, pid)
+            patience_s = await self._patience(_COMMANDS_PATIENCE_S if self._forks.is_command else patience_s)
+            self._signal(pid, STOP_SIGNAL)
+            await first_of(exited, timeout=patience_s)
+        if (not exited.done() or exited.result() is None) and not self._forks.is_command:
+            await asyncio.to_thread(end_group, pid, self._forks.guard)
             await first_of(exited, timeout=_EXIT_PATIENCE_S)
         if not exited.done() or exited.result() is None:  # stuck in the kernel, or the fork server itself was killed
             exited.cancel()
@@ -208,15 +227,21 @@ class TrialRun:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, number)
 
-    def _no_loader(self, status: int | None) -> End:
+    def _no_loader(self, ending: Ending) -> End:
+        if "reason" in ending:
+            return _stopped_by_guard(ending)
+        status = ending.get("status")
         self._engine.output.flush(final=True)
         last_words = "".join(f": {line}" for line in self._engine.output.tail[-1:] if status)
         error = f"the command ended with status {status} before it iterated a training DataLoader{last_words}"
         if status == 0:
             error += "; --loader names another, and FILE.py:FUNCTION measures a function that returns batches"
-        return {**_failed(last_words[2:] if status == NO_LOADER_STATUS else error), "code": "no_loader"}
+        return {**_failed(error), "code": "no_loader"}
 
-    def _crash(self, status: int | None) -> End:
+    def _crash(self, ending: Ending) -> End:
+        if "reason" in ending:
+            return _stopped_by_guard(ending)
+        status = ending.get("status")
         self._forks.read_output()
         self._engine.output.flush(final=True)
         if status is not None and status < 0:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from dltui.guard.scripts import Interruption
 from dltui.kinds.custom.importing import find_target, leading_libraries, may_need_torch
-from dltui.workloads import Context, Workload, adopt
+from dltui.workloads import Context, UsageError, Workload, adopt
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
@@ -13,4 +14,12 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
 
 
 def build(context: Context) -> Workload:
-    return adopt(find_target(context.source, afresh=context.cache is None, warn=context.warn), context)
+    # This is for a function that trains when it is called, and for a package that trains when it is imported.
+    interruption = Interruption()
+    with interruption.before_training():
+        workload = adopt(find_target(context.source, afresh=context.cache is None, warn=context.warn), context)
+    if interruption.place:
+        raise UsageError(
+            f"this source began to train at {interruption.place}, and was stopped; name its loader instead"
+        )
+    return workload

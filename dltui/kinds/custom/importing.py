@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dltui.kinds.custom.unguarded import before_training
+from dltui.guard.scripts import ScriptImport
 from dltui.workloads import UsageError
 
 _MOST_LOCAL_MODULES = 20
@@ -31,23 +31,24 @@ def _place(where: str) -> tuple[Path, str]:
     return root, ".".join(parts)
 
 
-def _import_file(file: Path, name: str, warn: Callable[[str], None]) -> ModuleType:
-    taken = sys.modules.get(name.partition(".")[0])
-    ours = taken is None or str(getattr(taken, "__file__", "")).startswith(str(_place(str(file))[0]))
-    # A library may hold the name, as with `random.py`, or it may be no module name at all.
-    is_importable, cut = ours and "." not in file.stem, before_training(file)
-    if is_importable and cut is None:
-        return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location(
-        name if is_importable else f"user_{file.stem.replace('.', '_')}", file
-    )
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if cut is None:
-        spec.loader.exec_module(module)
-    else:
-        warn(f"{file.name} would train from line {cut[1]} on, so only the lines before that are run.")
-        exec(compile(cut[0], file, "exec", dont_inherit=True), vars(module))
+def _import_name(where: str) -> str:
+    """A library may hold a file's own name, as with `random.py`, or it may be no module name at all."""
+    root, name = _place(where)
+    if not where.endswith(".py"):
+        return name
+    taken, stem = sys.modules.get(name.partition(".")[0]), Path(where).stem
+    is_free = taken is None or str(getattr(taken, "__file__", "")).startswith(str(root))
+    return name if is_free and "." not in stem else f"user_{stem.replace('.', '_')}"
+
+
+def _import(where: str, script: ScriptImport) -> ModuleType:
+    if script.module_name == _place(where)[1]:
+        with script.awaited():
+            return importlib.import_module(script.module_name)
+    spec = importlib.util.spec_from_file_location(script.module_name, Path(where).absolute())
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(script.take_over(spec))
+    script.exec_module(module)
     return module
 
 
@@ -60,17 +61,28 @@ def find_target(source: str, afresh: bool, warn: Callable[[str], None]) -> Any:
     importlib.invalidate_caches()
     if afresh and str(getattr(sys.modules.get(module_name), "__file__", "")).startswith(str(root)):
         del sys.modules[module_name]
+    script = ScriptImport(_import_name(where), name)
     try:
-        module = _import_file(Path(where).absolute(), module_name, warn) if is_file else importlib.import_module(where)
+        module = _import(where, script)
     except ModuleNotFoundError as error:
         if not is_file and f"{where}.".startswith(f"{error.name}."):
             raise UsageError(f"no module named '{where}'") from None
         raise
+    stopped_at = script.interruption.place
     try:
-        return functools.reduce(getattr, name.split("."), module)
+        target = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
+        if stopped_at:
+            raise UsageError(
+                f"importing {os.path.basename(where)} began to train at {stopped_at} before it had set '{name}', and "
+                "was stopped; put the training under `if __name__ == '__main__':`"
+            ) from None
         own = (key for key, value in vars(module).items() if key[0] != "_" and not isinstance(value, ModuleType))
         raise UsageError(f"{where}: {UsageError.unknown('name', name, own)}") from None
+    if stopped_at:
+        warn(f"{os.path.basename(where)} would train from {stopped_at} on, so it was run only up to there.")
+        script.repeat_in_children()
+    return target
 
 
 def may_need_torch(source: str) -> bool:

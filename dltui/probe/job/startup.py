@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import _thread
 import os
+import sys
 
 from dltui.probe.job.terminal import write_as_to_a_terminal
 from dltui.probe.safety.faults import raise_if_the_jobs
 from dltui.probe.safety.importing import ImportWatcher, import_apart_from_project
 from dltui.probe.safety.installing import LibraryHooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dltui.probe.safety.installing import HookOwner
 
 
 def _serve_lerobot() -> None:
@@ -19,11 +24,29 @@ def _serve_lerobot() -> None:
         os.write(2, f"dltui: --fast-lerobot is off: {error!a}\n".encode())
 
 
+def _catcher() -> HookOwner:
+    return import_apart_from_project("dltui.trial.command").catcher()
+
+
+def _watch_for_training() -> None:
+    _catcher()
+
+
+def _start_under_guard(folder: str) -> None:
+    if os.environ.get("DLTUI_SERVE"):
+        hooks = LibraryHooks(_catcher)
+        for framework in ("jax", "tensorflow"):  # A command may train with these and never import torch.
+            hooks.imports.when_imported(framework, _watch_for_training)
+    if source := os.environ.get("DLTUI_IMPORT"):
+        sys.meta_path.insert(0, import_apart_from_project("dltui.guard.scripts").ScriptImport(*source.split(":")))
+    import_apart_from_project("dltui.guard.presence").show_presence(folder)
+
+
 def start() -> None:
     if output := os.environ.get("DLTUI_OUTPUT"):  # `protocol.wire` names it, but would import `json`
         write_as_to_a_terminal(output)
-    if os.environ.get("DLTUI_SERVE"):
-        LibraryHooks(lambda: import_apart_from_project("dltui.trial.command").catcher())
+    if guard := os.environ.get("DLTUI_GUARD"):
+        _start_under_guard(guard)
     # A subinterpreter cannot end while a thread runs in it, and the probe's thread would.
     elif getattr(_thread, "daemon_threads_allowed", lambda: True)():
         LibraryHooks(lambda: import_apart_from_project("dltui.probe.job.job_probe").probe_of_this_process())

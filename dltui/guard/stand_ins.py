@@ -1,0 +1,53 @@
+"""Old files that code opens for writing without meaning to replace them: logs, locks and databases."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+LARGEST_COPY_BYTES = 64 << 20
+
+
+class _Copy(NamedTuple):
+    path: str
+    made: float
+
+
+class StandIns:
+    def __init__(self, folder: Path) -> None:
+        self.locks: set[str] = set()
+        """Empty files that were really opened, so that a lock on one still keeps out the user's other jobs."""
+        self._folder = folder
+        self._copies: dict[str, _Copy] = {}
+
+    def sink(self) -> str:
+        """It takes what is written to an old log."""
+        sink = self._folder / "sink"
+        sink.touch()
+        return str(sink)
+
+    def copy_of(self, path: str) -> str:
+        if path not in self._copies:
+            copy = shutil.copyfile(path, str(self._folder / f"copy-{len(self._copies)}"))
+            os.utime(copy, (0, 0))  # Any later time shows that it was written to.
+            self._copies[path] = _Copy(copy, time.monotonic())
+        return self._copies[path].path
+
+    def changed(self) -> dict[str, float]:
+        """The files whose copies were written to, each with the time at which it was copied."""
+        changed = {}
+        for path, copy in self._copies.items():
+            with contextlib.suppress(OSError):
+                if os.stat(copy.path).st_mtime:
+                    changed[path] = copy.made
+        return changed
+
+    def empty_the_locks(self) -> None:
+        for path in self.locks:
+            with contextlib.suppress(OSError):
+                if os.stat(path).st_size:
+                    os.truncate(path, 0)
