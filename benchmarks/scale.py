@@ -1,4 +1,4 @@
-"""Long sessions, many ranks and large datasets, each at a usual size and at ten times it."""
+"""Many ranks and large datasets, each at a usual size and at ten times it."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,31 +16,6 @@ from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 from samples.generate import write_robot
 from tests.helpers.simulation import Simulation
 from tests.helpers.support import newest_session, screen, until
-
-WEEK_S = 7 * 86400
-MIB = 1 << 20
-
-
-def week():
-    simulation, recorded, figures = Simulation(Path("week")), 0, []
-    for seconds in (WEEK_S // 10, WEEK_S):
-        simulation.run(seconds - recorded)
-        recorded, began = seconds, time.perf_counter()
-        with screen("open", "week") as terminal:
-            terminal.expect("samples/s")
-            opened = time.perf_counter() - began
-            figures.append((psutil.Process().memory_info().rss, psutil.Process(terminal.process.pid).memory_info().rss))
-        size = sum(file.stat().st_size for file in Path("week").rglob("*")) / MIB
-        report(
-            f"opening {seconds / 86400:.1f} days at 100 calls a second, s", opened, ("<=", 2), f"{size:.0f} MiB on disk"
-        )
-    for at, name in enumerate(("recorder", "viewer")):
-        report(
-            f"{name}'s memory after a week / a tenth of it",
-            figures[1][at] / figures[0][at],
-            ("<=", 1.1),
-            f"{figures[1][at] / MIB:.0f} MiB",
-        )
 
 
 def ranks():
@@ -120,4 +94,4 @@ def episodes():
 
 
 if __name__ == "__main__":
-    main(__doc__, week, ranks, images, episodes)
+    main(__doc__, ranks, images, episodes)

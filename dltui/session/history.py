@@ -38,7 +38,7 @@ def _by_node(session: Session) -> Iterator[tuple[NodeReader, dict[int, Entry]]]:
 
 
 def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list[tuple[Line, LogReader]]]:
-    """Where to leave the event log, and the lines that follow. A running engine soon removes them, so they are held."""
+    """The offset at which to leave the event log, and the lines that follow, which a running engine soon removes."""
     folder = reader.path.parent
     while parts := parts_by_log(folder, os.listdir(folder)).get(reader.path.name):
         sources = [LogReader(parts[0].path), *(LogReader(part.path, part.merged_bytes, None) for part in parts[1:])]

@@ -49,7 +49,7 @@ class Session:
 
     @classmethod
     def load(cls, folder: Path, on_progress: Callable[[float], object] | None = None) -> Session:
-        """As far as it has been written. If that takes long, `on_progress` is told what share has been read."""
+        """Read all that has been written. If that takes long, `on_progress` is told what share has been read."""
         session = cls(folder)
         while not session.read(patience_s=_PROGRESS_EVERY_S):
             if on_progress:

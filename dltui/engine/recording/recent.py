@@ -52,7 +52,7 @@ class RecentLog:
         self._writer = None
 
     def begin_part(self, offset: int, merged: Iterable[Line]) -> None:
-        """If there is no room for one, it is no longer current."""
+        """Start the next part. If there is no room for one, the parts are no longer current."""
         writer = LogWriter(self._redact)
         for line in merged:
             writer.append(line)
