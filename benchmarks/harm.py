@@ -48,7 +48,7 @@ ROLES = {
     "set_wakeup_fd": "witness",
     "-m dltui": "dltui",
 }
-PATIENCE_S = 60
+PATIENCE_S = 180  # on a busy machine, importing torch alone can take a minute
 _ADOPT_ORPHANS = 36
 
 

@@ -65,7 +65,7 @@ class Child:
         self._still_s = 0.0
 
     def has_answered(self, patience_s: float | None) -> bool:
-        """Also true once it has died."""
+        """Whether the child has answered or died."""
         waiting = select.poll()
         waiting.register(self._answers, select.POLLIN)
         return bool(waiting.poll(None if patience_s is None else patience_s * 1000))

@@ -38,7 +38,7 @@ class JobTracker:
         self._lock = threading.Lock()
 
     def find(self) -> None:
-        """Without a supervisor to name the command, the session does. Only this call touches its storage."""
+        """Looks the command up in the session. No other method touches its storage."""
         if not (self.process or self._ending):
             found = local_job(self._folder)
             self.process = self.process or found

@@ -95,7 +95,7 @@ def _listener(path: Path) -> socket.socket:
 
 
 def _start_engine(task: Task, runtime: Path) -> tuple[subprocess.Popen[bytes], Lease, int, int]:
-    """Also returns the numbers that its control socket and its probes' socket have in it."""
+    """Returns the engine, a lease on it, and its descriptors for the control socket and the probes' socket."""
     options = {} if task["mode"] == "run" or task["mode"] == "attach" else task["options"]
     inherited = [options["caller_fd"]] if "caller_fd" in options else []
     with (

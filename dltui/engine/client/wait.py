@@ -16,7 +16,7 @@ _STOP_PATIENCE_S = 15
 
 
 def wait_for_end(launched: Launched) -> None:
-    """Without touching the session's storage. Ctrl-C ends the session."""
+    """Waits for the engine without touching the session's storage. Ctrl-C ends the session."""
     lease = launched.lease
     try:
         while lease.poll(0.25) and not lease.is_ending:

@@ -30,7 +30,8 @@ class RelayedOutput:
         if greeting["type"] == "relay_follows":
             return
         self._relays += 1
-        self._is_connected, self._is_over, self._news = True, False, None
+        self._is_connected, self._is_over = True, False
+        self._news = None
         with contextlib.suppress(ConnectionError):
             while (line := await reader.readline()).endswith(b"\n"):
                 self._take(json.loads(line))

@@ -32,7 +32,9 @@ from dltui.protocol.wire import encode
 PIPE_BYTES = 1 << 20
 _FILES_BACKLOG_BYTES, _PIECE_BYTES = 32 << 20, 128 << 10
 _TRICKLE_BYTES, _GATHER_S = 16 << 10, 0.05
-_TELL_EVERY_S, _RETRY_S, _LAST_WORDS_S = 0.25, 0.5, 5
+_TELL_EVERY_S = 0.25
+_RETRY_S = 0.5
+_LAST_WORDS_S = 5
 _HANGING_NS = 2 * 10**9
 _LINE_END = re.compile(rb"[\r\n]")
 
