@@ -21,7 +21,8 @@ from dltui.probe.job.naming import Origin, where_opened
 from dltui.probe.safety.source import SourceLine, query
 
 TRAIN = """
-    import os, time, traceback
+    import os, sys, time, traceback
+    sys.path.insert(0, os.path.join(sys.path[0], "..", "project"))
     from torch.utils.data import DataLoader
 
     # Left to themselves, torch's workers would read this file for a traceback, and search its folder for modules.

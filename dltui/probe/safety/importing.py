@@ -24,6 +24,13 @@ def _standard_folders() -> list[str]:
     return [os.path.dirname(os.__file__), *(each for each in sys.path if str(each).endswith("lib-dynload"))]
 
 
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
 def _project_may_have(name: str) -> bool:
     """Whether a folder ahead of the standard library has such a module, by the listings that Python keeps."""
     standard = _standard_folders()
@@ -32,7 +39,7 @@ def _project_may_have(name: str) -> bool:
             return False
         if type(entry) is not str:
             continue
-        listing = getattr(sys.path_importer_cache.get(os.path.abspath(entry)), "_path_cache", None)
+        listing = getattr(sys.path_importer_cache.get(entry or _working_folder()), "_path_cache", None)
         if listing is None:
             # The job has imported nothing through this folder yet. Bare, its `import dltui` would have listed it.
             if _PATHS.PathFinder.find_spec(name, [entry]):
