@@ -63,7 +63,7 @@ JOB = """
 
 def bare_python():
     """An environment of this test's own, which has torch."""
-    venv.create("env")
+    venv.create("env", symlinks=True)
     python = str(Path("env/bin/python").absolute())
     folders = [folder for folder in sys.path if folder.endswith("-packages")]
     (Hook(python).folder / "packages.pth").write_text("\n".join(folders))
