@@ -81,14 +81,13 @@ def _is_compiled(value: Any) -> bool:
 
 
 def _compiler_could_fail() -> bool:
-    """torch 2.7 fails to trace the property, and 2.14 is the first release known not to."""
+    """Older releases of torch fail to trace the property, and 2.14 is the first release known not to."""
     frames = sys.modules.get("torch._dynamo.eval_frame")
     with insides.needed_for(insides.TRANSFORMS):
         if frames is None or tuple(map(int, sys.modules["torch"].__version__.split(".")[:2])) >= (2, 14):
             return False
-        if not hasattr(frames, "cached_backends"):  # in torch 2.1, the first torch.compile leaves only this trace
-            return bool(frames.TorchPatcher.patch.cache_info().currsize)
-        return any(each is not None and each is not False for each in tuple(frames.cached_backends.values()))
+        # `torch.compile` runs this at once. Its other traces appear only at the first call, which may be in a fetch.
+        return bool(frames.TorchPatcher.patch.cache_info().currsize)
     return True
 
 
