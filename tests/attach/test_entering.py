@@ -1,6 +1,7 @@
 """Going inside at an awkward moment, and through a hook that an earlier release installed."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from dltui.model.resources import HOOK_SOURCE
 pytestmark = pytest.mark.slow
 
 FIRST_HOOK = Path(__file__).parents[1] / "data" / "first_hook.txt"
+OF_DLTUI = r"/dltui/(probe|model|protocol)/|_dltui_hook|hook of dltui|<string>:(_[a-zA-Z]|enter|module_of)"
 COMPILED = """
     import json, os, sys, time, torch
     from torch._dynamo.convert_frame import input_codes
@@ -33,7 +35,8 @@ COMPILED = """
 
     def compiled():
         codes = [code for code in (each() for each in input_codes.seen) if code and code.co_name != "<module>"]
-        return [counters["frames"]["total"], sorted((code.co_filename, code.co_name) for code in codes)]
+        names = [f"{code.co_filename}:{code.co_name}" for code in codes]
+        return {"graphs": counters["stats"]["unique_graphs"], "frames": counters["frames"]["total"], "names": names}
 
     batches = iter(torch.utils.data.DataLoader(range(10**6), 2))
     for _ in range(5):
@@ -42,7 +45,7 @@ COMPILED = """
     open("ready", "w").close()
     while not os.path.exists("finish"):
         step(batches)
-    print(json.dumps([before, compiled()]))
+    print(json.dumps([before, compiled(), hasattr(torch._C._dynamo.eval_frame, "set_code_exec_strategy")]))
 """
 
 
@@ -58,10 +61,12 @@ def test_torch_compile_traces_nothing_of_dltuis(way):
         output, errors = job.communicate()
     assert job.returncode == 0, errors
     assert trials[-1]["level"] == "inside"
-    before, after = json.loads(output)
-    assert [code for code in after[1] if code not in before[1]] == []
-    assert before[0] == after[0]
-    assert [file for file, _ in after[1] if file == "<string>" or "dltui" in Path(file).name] == []
+    before, after, skips_callees = json.loads(output)
+    assert before["graphs"] == after["graphs"] > 0
+    assert [name for name in after["names"] if re.search(OF_DLTUI, name)] == []
+    if skips_callees:  # An older torch still looks at the standard library's functions that the probe calls.
+        assert set(after["names"]) <= set(before["names"])
+        assert before["frames"] == after["frames"]
 
 
 def test_one_session_at_a_time_goes_in_through_the_first_releases_hook():

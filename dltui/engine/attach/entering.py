@@ -109,7 +109,7 @@ class Call:
                 draft.unlink()
 
     def _run_hook_once(self, hook: Path) -> None:
-        """Only the same Python can ask this of a process, so the job's own does."""
+        """Ask the job to run the hook. Only the same Python can ask this of a process, so the job's own does."""
         pid, now = self._process.pid, procfs.stat(self._process.pid)
         if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and now and now.start == self._process.start:
             libraries = {
