@@ -25,9 +25,6 @@ RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "L
 """Launchers tell a process its rank in one of these."""
 
 
-NO_LOADER_STATUS = 97
-"""With it dltui ends such a command that began to train all the same. Its last line of output says why."""
-
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)
 
 
