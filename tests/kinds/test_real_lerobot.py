@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not LEROBOT, reason="set DLTU
 SMALL_ACT = (
     "--policy.type=act --policy.device=cpu --policy.push_to_hub=false --policy.pretrained_backbone_weights=null "
     "--policy.dim_model=32 --policy.dim_feedforward=64 --policy.n_heads=2 --policy.n_encoder_layers=1 "
-    "--policy.chunk_size=20 --policy.n_action_steps=20 --wandb.enable=false --save_checkpoint=false"
+    "--policy.chunk_size=20 --policy.n_action_steps=20 --save_checkpoint=false"
 )
 DIGESTS = """
     import hashlib, sys, torch
@@ -42,15 +43,17 @@ DIGESTS = """
             return self.inner[index] | {"extra": index}
 
     def noisy(frames):
-        return frames + torch.rand(())
+        return frames + torch.rand_like(frames)  # It depends on how the frames lie in memory.
 
     if __name__ == "__main__":
         torch.manual_seed(0)
         for root in sys.argv[1:]:
-            windows = {"action": [0, 0.2]}
+            windows = {"action": [0, 0.2], "observation.images.front": [-0.2, 0]}
             dataset = LeRobotDataset("local/x", root, episodes=[1], image_transforms=noisy, delta_timestamps=windows)
             digest(dataset, num_workers=1, multiprocessing_context="spawn" if "small" in root else "fork")
         digest(Forwarding(dataset))
+        print([[(key, each.stride()) for key, each in item.items() if torch.is_tensor(each)] for item in dataset[-2:]])
+        print(dataset[-1]["index"], torch.rand(()))
         dataset.reader.hf_dataset = dataset.hf_dataset.select(range(len(dataset) - 1, -1, -1))
         dataset.reader.delta_indices = None
         digest(dataset)
@@ -60,16 +63,49 @@ DIGESTS = """
         dataset.reader._query_videos = lambda *args: {key: 2 * each for key, each in query(*args).items()}
         digest(dataset)
 """
+OTHER_RELEASE = """
+import random
+
+_name = "get_items" if hasattr(DatasetReader, "get_items") else "get_item"
+_read = getattr(DatasetReader, _name)
+
+def _read_otherwise(self, indices):
+    transforms = self._image_transforms
+    if self.root.name == "order":
+        self._image_transforms = None
+    result = _read(self, indices)
+    self._image_transforms = transforms
+    for item in result if isinstance(result, list) else [result]:
+        if self.root.name == "padding":
+            item["action"][item["action_is_pad"]] = 0
+        elif self.root.name == "field":
+            item["weight"] = 1.0
+        elif self.root.name == "chance":
+            random.random()
+        elif self.root.name == "order":
+            for key in reversed(self._meta.camera_keys):
+                item[key] = transforms(item[key])
+    return result
+
+setattr(DatasetReader, _name, _read_otherwise)
+"""
 
 
 def bare(*command):
-    return subprocess.run([LEROBOT, *map(str, command)], capture_output=True, text=True, check=True)
+    done = subprocess.run([LEROBOT, *map(str, command)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def package():
+    return Path(bare("-c", "import lerobot; print(lerobot.__path__[0])").stdout.strip())
 
 
 def test_lerobot_train_has_the_same_losses():
+    tracker = "trackio" if (package() / "common/trackio_utils.py").exists() else "wandb"
     flags = f"--dataset.repo_id=local/x --dataset.root={copy_of('v30_small')} --dataset.image_transforms.enable=true"
     command = ["-m", "lerobot.scripts.lerobot_train", *f"{flags} {SMALL_ACT}".split(), "--steps=12", "--log_freq=1"]
-    command += ["--batch_size=4", "--num_workers=2"]
+    command += ["--batch_size=4", "--num_workers=2", f"--{tracker}.enable=false"]
     theirs = bare(*command, "--output_dir=theirs").stderr
     ours = cli("run", "--fast-lerobot", "--", LEROBOT, *command, "--output_dir=ours").stderr
     losses = [re.findall(r"loss:\S+ grdn:\S+", each) for each in (theirs, ours)]
@@ -90,6 +126,36 @@ def test_items_are_the_same_and_what_cannot_be_served_is_left_to_lerobot():
     assert "contradict" in ours.stderr and all(
         each in " ".join(ours.stderr.split()) for each in ("'s rows", "reading code")
     )
+
+
+def test_a_release_whose_items_differ_keeps_them_and_comparing_leaves_no_trace(monkeypatch):
+    code = """
+        import glob, os, random, sys, torch
+        from lerobot.datasets import video_utils
+        from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+        random.seed(0)
+        torch.manual_seed(0)
+        for root in sys.argv[1:]:
+            options = {"delta_timestamps": {"action": [0, 0.2]}, "image_transforms": lambda x: x * torch.rand(())}
+            dataset = LeRobotDataset("local/x", root, episodes=[1], **options)
+            for batch in torch.utils.data.DataLoader(dataset, 8):
+                print({key: each.sum().item() for key, each in batch.items() if torch.is_tensor(each)})
+            print(random.random(), torch.rand(()).item())
+            print(root, "has", video_utils._default_decoder_cache.size(), "open", file=sys.stderr)
+    """
+    reader = shutil.copytree(package(), Path("release/lerobot")) / "datasets/dataset_reader.py"
+    reader.write_text(reader.read_text() + OTHER_RELEASE)
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("release"))
+    reasons = {"padding": "action differs", "field": "weight differs", "chance": "random", "order": "transforms"}
+    for name in ("same", *reasons):
+        shutil.copytree(DATA / "v30_small", name)
+    command = [write("sums.py", code), "same", *reasons]
+    ours = cli("run", "--fast-lerobot", "--", LEROBOT, *command)
+    assert ours.stdout == bare(*command).stdout
+    assert "dltui reads same" in ours.stderr and "leaves same" not in ours.stderr and "same has 0 open" in ours.stderr
+    for name, reason in reasons.items():
+        assert len(re.findall(f"leaves {name} to lerobot: .*{reason}", ours.stderr)) == 1, ours.stderr
 
 
 def test_a_policy_and_its_sampler_take_the_reader():
