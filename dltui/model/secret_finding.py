@@ -17,6 +17,7 @@ from dltui.model.secret_words import (
     is_hex,
     is_jumbled,
     is_ordinary_name,
+    is_random_key,
     is_secret_name,
 )
 
@@ -38,6 +39,7 @@ _NAME_BACKWARDS = re.compile(r"[\w.-]*", re.ASCII)
 _QUOTED = r"""[bfr]?(?:\\"(.{1,4096}?)\\"|(?:"")?"((?:[^"\\\n]|\\.){1,4096})"|(?:'')?'([^'\n]{1,4096})')"""
 _SCHEME = r"(?i:Bearer|Basic|Token|Bot|Key|ApiKey|Negotiate|NTLM|OAuth|AWS) "
 _VALUE = re.compile(rf"""(?:[\[(](?={_QUOTE}))?(?:{_QUOTED}|(?:["']|{_SCHEME})?([^\s&"']{{1,4096}}))""")
+_ONE_WORD = re.compile(r"""["']?([\w./+-]{8,256})""")
 _NEXT_ITEM = re.compile(rf", ?{_QUOTED}")
 _MORE_COOKIES = re.compile(r"""(?:(?<=;) [^\s"']{1,4096})*""")
 _CODE = re.compile(
@@ -159,7 +161,11 @@ def _values_of(text: str, named: re.Match[str]) -> Iterator[Span]:
     """The value that follows a name, or each one of a list, if that name and that value are a secret's."""
     before = text[max(0, named.start() - 60) : named.end("word")]
     name = _NAME_BACKWARDS.match(before[::-1])[0][::-1]  # type: ignore[index]
-    if not is_secret_name(name) or not (value := _VALUE.match(text, named.end())):
+    if not is_secret_name(name):
+        if (word := _ONE_WORD.match(text, named.end())) and is_random_key(name, word[1]):
+            yield word.span(1)
+        return
+    if not (value := _VALUE.match(text, named.end())):
         return
     start, end = value.span(value.lastindex or 0)
     if named["assigned"] == ">" and "</" in text[start:end]:

@@ -45,6 +45,12 @@ def is_secret_name(name: str) -> bool:
     return bool(_CERTAIN.search(words) or _LIKELY.search(words))
 
 
+def is_random_key(name: str, value: str) -> bool:
+    """A name such as `data_key` mostly gives a field, but not where its value looks made by chance."""
+    is_one_word = "/" not in value and "." not in value
+    return name.lower().endswith(("_key", "-key")) and is_one_word and (is_jumbled(value) or is_hex(value))
+
+
 def is_certain_name(name: str) -> bool:
     """Whatever is given under such a name is a secret, however short or plain it is."""
     return bool(_CERTAIN.search(_CAMEL_HUMP.sub("_", name).lower()))

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from dltui.model.secret_finding import NO_VALUE, Span, secret_spans
 from dltui.model.secret_literals import doubtful_literals
-from dltui.model.secret_words import could_be_password, is_secret_name
+from dltui.model.secret_words import could_be_password, is_random_key, is_secret_name
 
 HIDDEN = "***"
 _SHORTEST_KNOWN = 8  # hiding a shorter value wherever it appears, such as "true", would blank out ordinary text
@@ -55,9 +55,9 @@ class Redactor:
         """The values of secret names, and the secrets within other values, are from now on hidden everywhere."""
         for name, value in settings.items():
             texts = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
-            if is_secret_name(name):
-                self._remember(texts)
             for text in texts:
+                if is_secret_name(name) or is_random_key(name, text):
+                    self._remember([text])
                 self._remember(text[start:end] for start, end in secret_spans(text))
 
     def _remember(self, values: Iterable[str]) -> None:

@@ -67,6 +67,8 @@ unzip -q -P SECRET data.zip
 /bin/7z x data.7z -pSECRET
 os.environ[ "X_KEY" ] = '''SECRET'''
 mytoken=SECRET
+os.environ["DATA_KEY"] = "SECRET"
+train.py --model-key SECRET
 Proxy-Authorization: Negotiate SECRET
 curl --oauth2-bearer SECRET https://data.invalid/a.tar
 get(url, cookies={'theme': 'dark', 'sid': 'SECRET'})
@@ -101,7 +103,7 @@ The key frames are 250 apart; the first token is ignored; design: convolutional;
 client = Client(token=args.hf_token, password=os.environ["DB_PASSWORD"], key="${API_KEY}")
 running on login node gpu-node017a with 8xA100-80GB; Bearer authentication is required
 Unknown key: attention_mask; key=input_ids shape=(8, 512); NEXT_TOKEN=50256
-python train.py --no-auth data/train --class-token avg --partition-key date
+python train.py --no-auth data/train --class-token avg --partition-key date --sample-key n01440764_10026
 mailto:somebody@lab.invalid http%3A%2F%2Fhost%3A8080%2Fa%20b
 """.strip().splitlines()
 
@@ -194,6 +196,11 @@ def test_a_known_value_is_hidden_in_every_spelling():
     secret = 'p/ss "wörd"+1'
     redact = Redactor(["sh", "-c", "wandb login abc123def456"], {"A_TOKEN": secret, "DB": "db://me:swordfish@host/a"})
     assert redact(f"{quote(secret, safe='')} {json.dumps(secret)} swordfish abc123def456") == '*** "***" *** ***'
+
+
+def test_a_name_that_mostly_gives_a_field_is_judged_by_its_value():
+    redact = Redactor(environment={"DATA_KEY": "Zq81xLw0Pb", "IMAGE_KEY": "pixel_values"})
+    assert redact("Zq81xLw0Pb pixel_values") == "*** pixel_values"
 
 
 def test_a_value_that_was_printed_with_its_name_is_hidden_without_it():
