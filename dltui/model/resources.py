@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -55,8 +56,18 @@ def given_environment() -> dict[str, str]:
     return environment
 
 
+def _import_from(package: Path) -> None:
+    for name, module in tuple(sys.modules.items()):
+        top, *inner = name.split(".")
+        if top == PACKAGE.name and hasattr(module, "__path__"):
+            module.__path__ = [str(package.joinpath(*inner))]
+
+
 def watched_environment(address: str) -> dict[str, str]:
-    return with_dltui(given_environment(), package_for_jobs()) | {WATCH_VARIABLE: address}
+    """For a job. This process waits for it and hands its status on, so it too imports from the job's copy hereafter."""
+    package = package_for_jobs()
+    _import_from(package)
+    return with_dltui(given_environment(), package) | {WATCH_VARIABLE: address}
 
 
 def python_command(python: str, module: str, *arguments: object) -> list[str]:

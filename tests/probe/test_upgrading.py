@@ -96,7 +96,8 @@ def test_a_job_under_run_goes_on_with_the_release_that_it_began_with(installed):
         Path("go").touch()
         output, errors = job.communicate()
     assert (job.returncode, output) == (0, "[12, 16]\n[12, 16]\n3\n"), errors
-    assert "not watched" not in errors and workers_that_reported()
+    assert "not watched" not in errors and "no summary" not in errors
+    assert workers_that_reported()
 
 
 @pytest.mark.slow
