@@ -65,6 +65,11 @@ def test_it_is_written_as_to_the_terminal(monkeypatch):
     assert "3/3" in log[-2] and len(log[-2]) in (79, 80)
 
 
+def test_looking_after_the_relay_hides_no_module_of_the_project():
+    _, output, _, _ = run("import sys; print({'fcntl', 'termios'} & set(sys.modules))")
+    assert output == b"set()\n"
+
+
 def test_opening_the_streams_by_name_loses_nothing():
     script = "seq 3000; echo warning > /dev/stderr; echo twice | tee /dev/stdout; exec >/dev/stdout; printf last"
     with screen("run", "--", "sh", "-c", script) as terminal:

@@ -5,15 +5,24 @@ from __future__ import annotations
 import os
 import sys
 
-from dltui.probe.job.relay_keeper import keep_from_inside
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.importing import import_apart_from_project
+
+
+def _keep_relay(device: int, inode: int, relay_command: str) -> None:
+    """The script's folder is not on the path yet, so these modules are forgotten in case it has its own."""
+    borrowed = {"fcntl", "termios"} - set(sys.modules)
+    keeper = import_apart_from_project("dltui.probe.job.relay_keeper")
+    for name in borrowed:
+        sys.modules.pop(name, None)
+    keeper.keep_from_inside(device, inode, relay_command)
 
 
 def write_as_to_a_terminal(description: str) -> None:
     """`description` is the output pipe's device and inode, and the terminal's columns and rows."""
     device, inode, columns, rows = map(int, description.split())
     if relay_command := os.environ.get("DLTUI_RELAY"):  # `protocol.wire` names it, but would import `json`
-        keep_from_inside(device, inode, relay_command)
+        _keep_relay(device, inode, relay_command)
     real_size = os.get_terminal_size
 
     def is_the_pipe(descriptor: int) -> bool:
