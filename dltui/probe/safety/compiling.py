@@ -68,5 +68,5 @@ def stand_aside() -> None:
                 for code in _codes_in(value, name):
                     skip_code(code)
     for finder in tuple(sys.meta_path):  # one of them makes dltui importable, and runs at each of the job's imports
-        for code in _codes_in(finder, "sitecustomize") if type(finder) is type else ():
+        for code in _codes_in(finder, "sitecustomize") if issubclass(type(finder), type) else ():
             skip_code(code)
