@@ -165,6 +165,8 @@ class Engine:
                 self.recorder.notice(record["text"])
         elif record["type"] == "dropped":
             self.recorder.gap("measurements", "dropped", self.recorder.seconds(record["since"]), record["records"])
+        elif record["type"] == "secrets":
+            self.recorder.redact.learn(record["variables"])
         elif ingest and record["type"] != "loader":
             ingest.consumer = probe if record["type"] == "calls" else ingest.consumer
             ingest.take(record, envelope["at"])

@@ -211,6 +211,13 @@ class JobIdentity(TypedDict):
     start: str | None
 
 
+class Secrets(TypedDict):
+    """Variables that may hold secrets. The engine learns to hide those, and records none of this."""
+
+    type: Literal["secrets"]
+    variables: dict[str, str]
+
+
 class JobStarted(TypedDict):
     """From the parent of a watched command."""
 
@@ -252,6 +259,7 @@ Record = (
     | Answer
     | Notice
     | Dropped
+    | Secrets
     | JobStarted
     | JobEnded
 )

@@ -12,6 +12,7 @@ from dltui.probe.measure.collector import turn
 from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.openings import EpochOpening
+from dltui.probe.measure.own_secrets import tell_of_secrets
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.thread_times import ThreadTimes
 from dltui.probe.measure.warmup import Warmup
@@ -84,6 +85,7 @@ class LoaderMeter:
         self._calls_at_last_report = 0
         reporter.gauges.append(self)
         LaneGauge(CONSUMER, self._waited_ns).watch(reporter)
+        tell_of_secrets(reporter)
 
     def start_again(self, warmup: Warmup) -> None:
         """For a trial with other settings, maybe in mid-epoch."""
