@@ -23,7 +23,7 @@ from dltui.engine.client.launch import Launched, signals_blocked
 from dltui.engine.recording import relay
 from dltui.engine.system.job_process import CANNOT_RUN, JobProcess, start_command, take_over_ignored_signals
 from dltui.model.errors import os_errors_as_usage
-from dltui.model.resources import python_command, watched_environment, with_dltui
+from dltui.model.resources import package_for_jobs, python_command, watched_environment, with_dltui
 from dltui.probe.job.relay_keeper import RelayKeeper
 from dltui.probe.transport.connection import Connection
 from dltui.protocol.commands import JobSpec
@@ -46,7 +46,7 @@ def _output_pipe() -> int:
 
 def _relay_command(launched: Launched) -> str:
     """For a shell that may have the job's environment."""
-    path = shlex.quote(with_dltui(os.environ)["PYTHONPATH"])
+    path = shlex.quote(with_dltui(os.environ, package_for_jobs())["PYTHONPATH"])
     words = python_command(sys.executable, relay.__name__, output_file(launched.log), launched.lease.address)
     return f"unset {WATCH_VARIABLE}; export PYTHONPATH={path}; exec {shlex.join(words)}"
 
@@ -78,7 +78,7 @@ class Supervisor:
                 stdout=subprocess.PIPE,
                 stderr=output,
                 close_fds=False,
-                env=with_dltui(os.environ),
+                env=with_dltui(os.environ, package_for_jobs()),
                 start_new_session=True,
             )
         spec: JobSpec = {
