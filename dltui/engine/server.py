@@ -24,8 +24,8 @@ from dltui.engine.system.sampler import Sampler
 from dltui.model.errors import UsageError, one_line
 from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
 from dltui.protocol.events import FORMAT, MachineFacts
-from dltui.protocol.output import HealthAtEnd, RelayGreeting
-from dltui.protocol.records import Envelope
+from dltui.protocol.output import HealthAtEnd, RelayGreeting, SecretsWanted
+from dltui.protocol.records import Envelope, Secrets
 from dltui.protocol.wire import encode
 from dltui.session.fold import MALFORMED
 from dltui.version import VERSION
@@ -68,6 +68,8 @@ class Engine:
         self.last_lines: list[str] = []
         """Of the output of a job that has ended."""
         self.ingests: dict[str, TrialIngest] = {}
+        self._secrets: list[Secrets] = []
+        self._wanting_secrets: set[asyncio.StreamWriter] = set()
         self.viewers: set[asyncio.StreamWriter] = set()
         self.on_set: Callable[[Set], Awaitable[str]] | None = None
         self.on_tune: Callable[[Tune], Awaitable[str]] | None = None
@@ -166,7 +168,7 @@ class Engine:
         elif record["type"] == "dropped":
             self.recorder.gap("measurements", "dropped", self.recorder.seconds(record["since"]), record["records"])
         elif record["type"] == "secrets":
-            self.recorder.redact.learn(record["variables"])
+            self._learn(record)
         elif ingest and record["type"] != "loader":
             ingest.consumer = probe if record["type"] == "calls" else ingest.consumer
             ingest.take(record, envelope["at"])
@@ -175,11 +177,29 @@ class Engine:
         if record["type"] in ("loader", "waiting", "hazard"):
             self._rouse()
 
+    def _learn(self, secrets: Secrets) -> None:
+        if secrets not in self._secrets:
+            self._secrets.append(secrets)
+            self.recorder.redact.learn(secrets["variables"])
+            for relay in self._wanting_secrets:
+                relay.write(encode(secrets))
+
+    async def _share_secrets(self, reader: asyncio.StreamReader, relay: asyncio.StreamWriter) -> None:
+        relay.write(b"".join(map(encode, self._secrets)))
+        self._wanting_secrets.add(relay)
+        try:
+            await reader.read()
+        finally:
+            self._wanting_secrets.discard(relay)
+
     async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, asyncio.CancelledError, *MALFORMED), contextlib.closing(writer):
-            command: Command | Attach | RelayGreeting = json.loads(await reader.readline())
+            command: Command | Attach | RelayGreeting | SecretsWanted = json.loads(await reader.readline())
             if command["type"] == "attach":
                 await self._keep_viewer(reader, writer)
+                return
+            if command["type"] == "secrets_wanted":
+                await self._share_secrets(reader, writer)
                 return
             if command["type"] == "relay" or command["type"] == "relay_follows":
                 if self.on_relay:

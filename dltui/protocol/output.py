@@ -14,6 +14,12 @@ class RelayGreeting(TypedDict):
     type: Literal["relay", "relay_follows"]
 
 
+class SecretsWanted(TypedDict):
+    """The first line of a relay's second connection. Each line in answer is a `records.Secrets` from the job."""
+
+    type: Literal["secrets_wanted"]
+
+
 class OutputLoss(TypedDict):
     """Lines that are not in the output file."""
 

@@ -65,6 +65,19 @@ def test_it_is_written_as_to_the_terminal(monkeypatch):
     assert "3/3" in log[-2] and len(log[-2]) in (79, 80)
 
 
+def test_a_secret_that_the_job_sets_itself_is_hidden_once_it_has_a_loader():
+    code = """
+        import glob, os, time, dltui
+        os.environ["STORE_KEY"] = "opensesame".upper()
+        for _ in dltui.watch(range(600)):
+            print("fetching", os.environ["STORE_KEY"])
+            time.sleep(0.1)
+            if any("***" in open(file).read() for file in glob.glob("home/sessions/*/output-000.txt")):
+                break
+    """
+    assert run(code)[1].endswith(b"fetching ***\n")
+
+
 def test_looking_after_the_relay_hides_no_module_of_the_project():
     _, output, _, _ = run("import sys; print({'fcntl', 'termios'} & set(sys.modules))")
     assert output == b"set()\n"

@@ -11,6 +11,7 @@ import contextlib
 import errno
 import fcntl
 import itertools
+import json
 import os
 import re
 import signal
@@ -26,7 +27,7 @@ from dltui.model.secret_streams import RedactedStream
 from dltui.model.secrets import Redactor
 from dltui.probe.job.relay_keeper import WORD_VARIABLE
 from dltui.protocol.events import GapCause
-from dltui.protocol.output import OutputLoss, OutputNews, RelayGreeting
+from dltui.protocol.output import OutputLoss, OutputNews, RelayGreeting, SecretsWanted
 from dltui.protocol.wire import encode
 
 PIPE_BYTES = 1 << 20
@@ -84,6 +85,8 @@ class Storing:
     def __init__(self, path: Path, redact: Redactor) -> None:
         self.backlog = Backlog(_FILES_BACKLOG_BYTES)
         self.losses: deque[OutputLoss] = deque(maxlen=100)
+        self.jobs_variables: deque[dict[str, str]] = deque()
+        """Those with secrets, which are learnt before the next piece is stored."""
         self.stored_bytes = 0
         self.is_done = False
         self._file, self._redact = OutputFile(path), redact
@@ -105,6 +108,8 @@ class Storing:
                 stream = RedactedStream(self._redact)
                 note = left_out(f"{dropped:,} lines here, which could not be stored in time")
                 self._lose(self._held_up_by, self._whole_until_ns, dropped)
+            while self.jobs_variables:
+                self._redact.learn(self.jobs_variables.popleft())
             data = note + stream.feed(piece)
             if is_last:
                 data += stream.finish()
@@ -158,6 +163,15 @@ def _tell_engine(address: str, backlog: Backlog, storing: Storing, storer: threa
             storer.join(_TELL_EVERY_S)
 
 
+def _hear_of_secrets(address: str, storing: Storing) -> None:
+    """The job may set secrets in its own environment, and only its probes see those."""
+    with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as engine:
+        engine.connect(address)
+        engine.sendall(encode(SecretsWanted(type="secrets_wanted")))
+        for line in engine.makefile("rb"):
+            storing.jobs_variables.append(json.loads(line)["variables"])
+
+
 def _job_command() -> list[str]:
     words = (os.environ.get(f"{WORD_VARIABLE}{at}") for at in itertools.count())
     return [word or "" for word in itertools.takewhile(lambda word: word is not None, words)]
@@ -182,6 +196,7 @@ def _relay(pipe: int, file: Path, address: str) -> None:
     teller = threading.Thread(target=_tell_engine, args=(address, for_engine, storing, storer), daemon=True)
     storer.start()
     teller.start()
+    threading.Thread(target=_hear_of_secrets, args=(address, storing), daemon=True).start()
     while data := os.read(pipe, PIPE_BYTES):
         storing.backlog.put(data)
         for_engine.put(data)
