@@ -14,7 +14,11 @@ from robots import DATA, copy_of
 from support import bench, cli, write
 
 LEROBOT = os.environ.get("DLTUI_LEROBOT_PYTHON")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not LEROBOT, reason="set DLTUI_LEROBOT_PYTHON")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not LEROBOT, reason="set DLTUI_LEROBOT_PYTHON"),
+    pytest.mark.timeout(600),  # Each start of lerobot takes many seconds.
+]
 
 SMALL_ACT = (
     "--policy.type=act --policy.device=cpu --policy.push_to_hub=false --policy.pretrained_backbone_weights=null "
@@ -196,9 +200,13 @@ def test_colours_edits_and_rotation_are_torchcodecs():
 
         for root in sys.argv[2:]:
             theirs, video = VideoDecoder(f"{root}/{sys.argv[1]}"), index_video(LocalStore(root), sys.argv[1])
-            [ours] = ClipReader(1, {}).read([Clip("", video, range(len(video)))], "uint8")
+            reader = ClipReader(1, {})
             turns = 0 if hasattr(theirs.metadata, "rotation") else video.quarter_turns  # from 0.11 on it turns them
-            assert torch.equal(torch.from_numpy(ours), theirs[:].rot90(turns, (2, 3))), root
+            for channels_last in ([], ["front"]):
+                reader.channels_last = channels_last
+                ours = torch.from_numpy(reader.read([Clip("front", video, range(len(video)))], "uint8")[0])
+                assert torch.equal(ours, theirs[:].rot90(turns, (2, 3))), root
+                assert ours.is_contiguous(memory_format=torch.channels_last) == bool(channels_last)
     """
     colours = [
         (matrix, is_full, codec) for matrix in (1, 6, 9) for is_full in (0, 1) for codec in ("libx264", "libsvtav1")

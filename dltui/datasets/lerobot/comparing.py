@@ -104,10 +104,8 @@ def memory_orders(item: Item) -> dict[str, tuple[int, ...]]:
 
 def in_memory_order(tensor: torch.Tensor, order: tuple[int, ...]) -> torch.Tensor:
     """An equal tensor that lies in memory in this order, on which `rand_like` and the rounding of sums depend."""
+    if tensor.permute(order).is_contiguous():
+        return tensor
     result = torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
-    if tensor.ndim < 3:
-        return result.copy_(tensor)
-    # Channel by channel, numpy is three times as fast as torch is with the whole.
-    for channel, place in zip(tensor.unbind(-3), result.unbind(-3), strict=True):
-        np.copyto(place.numpy(), channel.numpy())
+    np.copyto(result.numpy(), tensor.numpy())  # torch would start its threads.
     return result

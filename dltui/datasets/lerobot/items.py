@@ -93,6 +93,8 @@ class Items:
         self._step_arrays = {key: np.array(steps) for key, steps in self.steps.items()}
         self._dtype = np.uint8 if return_uint8 else np.float32
         self.transforms = image_transforms
+        self.channels_last: set[str] = set()
+        """The cameras to decode with each pixel's channels together in memory, if there are no transforms."""
         self._depth = {key for key, feature in catalog.features.items() if is_depth(feature)}
         tables = {key: depth_table(catalog.features[key], depth_unit) for key in self._depth}
         self.rows = PerProcess(functools.partial(Rows, catalog))
@@ -131,6 +133,7 @@ class Items:
         """Tensors are made and transformed in the caller's thread, so its grad mode and random draws apply."""
         count("frames_delivered", sum(len(clip.frames) for sample in samples for clip in sample.clips))
         if self.transforms is None:
+            self._clips().channels_last = self.channels_last
             windows = iter(self._clips().read([clip for sample in samples for clip in sample.clips], self._dtype))
         else:
             windows = self._one_at_a_time(samples)

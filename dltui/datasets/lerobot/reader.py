@@ -90,6 +90,9 @@ class LeRobotReader(Dataset):
             return [self[index] for index in indices]
         return self._items.build([self._sample(index) for index in indices])
 
+    def _decode_channels_last(self, cameras: set[str]) -> None:
+        self._items.channels_last = cameras
+
     def _files_of(self, index: int) -> set[str]:
         episode = self._items.catalog.episodes[bisect_right(self._starts, index) - 1]
         return {episode.data, *(path for path, *_ in episode.videos.values())}

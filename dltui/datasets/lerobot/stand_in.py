@@ -8,6 +8,9 @@ from typing import Any
 from dltui.datasets.lerobot.comparing import Item, Read, difference, in_memory_order, lerobots_items, memory_orders
 from dltui.datasets.lerobot.reader import LeRobotReader
 
+_CHANNELS_LAST = (1, 2, 0), (0, 2, 3, 1)
+"""The order in memory of torchcodec's frames, and of its windows."""
+
 
 class StandIn:
     """It raises wherever it cannot give what lerobot would."""
@@ -61,6 +64,10 @@ class StandIn:
             self._compared |= self._cases(index, item)
             self._keys = list(their_item)
             self._memory_orders = memory_orders(their_item)
+        # To reorder frames afterwards would cost more than to decode them.
+        self._reader._decode_channels_last(
+            {key for key, order in self._memory_orders.items() if order in _CHANNELS_LAST}
+        )
 
     def _as_lerobots(self, item: Item) -> Item:
         for key, order in self._memory_orders.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +59,8 @@ class ClipReader:
         """The frames of each camera's last window, which the next read in order begins with."""
         self._lock = threading.Lock()
         self.buffers = Buffers()
+        self.channels_last: Collection[str] = ()
+        """The cameras whose windows keep each pixel's channels together in memory. Their shape is the same."""
 
     def read(self, clips: Sequence[Clip], dtype: Any) -> list[Any]:
         """An array of (frames, channels, height, width) for each clip."""
@@ -125,6 +127,12 @@ class ClipReader:
         with self._lock:
             self._idle = [tools, *self._idle][: self._most_idle]
 
+    def _empty_window(self, clip: Clip, shape: tuple[int, ...], dtype: Any) -> Any:
+        channels, height, width = shape
+        if clip.camera in self.channels_last:
+            return self.buffers.take((len(clip.frames), height, width, channels), dtype).transpose(0, 3, 1, 2)
+        return self.buffers.take((len(clip.frames), channels, height, width), dtype)
+
     def _place(
         self, frame: Any, wanted: _Frame, converter: Converter, clips: Sequence[Clip], windows: list[Any], dtype: Any
     ) -> None:
@@ -135,7 +143,7 @@ class ClipReader:
         with self._lock:
             for window, _ in wanted.places:
                 if windows[window] is None:
-                    windows[window] = self.buffers.take((len(clips[window].frames), *shape), dtype)
+                    windows[window] = self._empty_window(clips[window], shape, dtype)
         places = [windows[window][place] for window, place in wanted.places]
         if any(each.shape != shape for each in places):
             raise DatasetError(f"{video.name} changes its size at frame {wanted.number}")

@@ -64,6 +64,9 @@ class Converter:
             np.take(depth_table, _rows_of(frame.planes[0], np.dtype(np.uint16)), out=out[0], mode="clip")
             return
         options = ONE_THREAD or _colours_of(frame)
+        if out.transpose(1, 2, 0).flags.c_contiguous:  # The channels of a pixel lie together, as in rgb24.
+            copy_pixels(_packed_channels(self._reformatter.reformat(frame, format="rgb24", **options)), out)
+            return
         if _planar_is_exact(frame.format.name, frame.width, frame.height):
             planar = self._reformatter.reformat(frame, format="gbrp", **options)
             channels = planar_channels(planar)
