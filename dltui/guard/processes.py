@@ -62,6 +62,11 @@ def written_by(pid: int) -> set[str]:
     return paths
 
 
+def is_written_from_outside(path: str) -> bool:
+    """Whether a process that is not guarded has this file open for writing."""
+    return any(path in written_by(pid) and not is_guarded(pid) for pid in psutil.pids())
+
+
 def mapped_by(pid: int) -> set[str]:
     with contextlib.suppress(OSError):
         lines = Path(f"/proc/{pid}/maps").read_bytes().splitlines()

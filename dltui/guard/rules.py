@@ -131,12 +131,12 @@ class Rules:
             self._stand_ins.locks.add(path)
             return Allow()
         if size == 0:
-            return OpenInstead(self._stand_ins.sink())
+            return OpenInstead(self._stand_ins.sink_for(path))
         if flags & os.O_TRUNC:
             return Stop("overwrite", path)
         if flags & os.O_APPEND and not also_reads:
             # A log may lose its new lines. Other files may hold offsets into a file of records.
-            return OpenInstead(self._stand_ins.sink()) if is_text(path) else Stop("add to", path)
+            return OpenInstead(self._stand_ins.sink_for(path)) if is_text(path) else Stop("add to", path)
         if size > LARGEST_COPY_BYTES:
             # SQLite and LMDB then open it for reading alone.
             print(f"dltui: {TOO_LARGE_TO_COPY}: {path}", flush=True)

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from dltui.guard import processes
+
 LARGEST_COPY_BYTES = 64 << 20
 
 
@@ -23,12 +25,14 @@ class StandIns:
         """Empty files that were really opened, so that a lock on one still keeps out the user's other jobs."""
         self._folder = folder
         self._copies: dict[str, _Copy] = {}
+        self._sinks: dict[str, Path] = {}
 
-    def sink(self) -> str:
-        """It takes what is written to an old log."""
-        sink = self._folder / "sink"
-        sink.touch()
-        return str(sink)
+    def sink_for(self, path: str) -> str:
+        """It takes what is written to that file. Each has its own, or a lock on one would block a lock on another."""
+        if path not in self._sinks:
+            self._sinks[path] = self._folder / f"sink-{len(self._sinks)}"
+            self._sinks[path].touch()
+        return str(self._sinks[path])
 
     def copy_of(self, path: str) -> str:
         if path not in self._copies:
@@ -47,7 +51,8 @@ class StandIns:
         return changed
 
     def empty_the_locks(self) -> None:
+        """Takes back what the guarded code wrote into them. One that another job has open holds that job's data."""
         for path in self.locks:
             with contextlib.suppress(OSError):
-                if os.stat(path).st_size:
+                if os.stat(path).st_size and not processes.is_written_from_outside(path):
                     os.truncate(path, 0)

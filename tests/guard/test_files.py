@@ -132,6 +132,34 @@ def test_old_logs_locks_and_databases_serve_the_script_and_stay_unchanged():
     assert "--allow-writes" in error_of(script(insert)) and contents() == before
 
 
+def test_locks_on_two_old_files_do_not_block_each_other():
+    write("run/a.lock", "")
+    write("run/b.lock", "")
+    source = script(
+        "import fcntl",
+        "files = [open('run/a.lock', 'w'), open('run/b.lock', 'w')]",
+        "for file in files: fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)",
+    )
+    assert bench(source, "--calls", 5)[0]["calls"] == 5
+
+
+def test_an_old_empty_file_is_emptied_again_unless_another_job_writes_to_it():
+    write("run/own.lock", "")
+    write("run/metrics.jsonl", "")
+    source = script(
+        "with open('run/own.lock', 'r+') as lock: lock.write('my pid')",
+        "open('run/metrics.jsonl', 'a+').close()",
+        "open('opened', 'w').close()",
+    )
+    with open("run/metrics.jsonl", "a") as real_run, screen("bench", source, "--seconds", 600) as terminal:
+        until(Path("opened").exists)
+        print("step 1", file=real_run, flush=True)
+        terminal.press("\x03")
+        terminal.finish()
+        until(lambda: not Path("run/own.lock").read_text())
+    assert Path("run/metrics.jsonl").read_text() == "step 1\n"
+
+
 def test_an_edited_module_is_compiled_anew(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for size in (1, 22):
