@@ -19,6 +19,7 @@ from typing import Any
 from dltui.probe.safety.faults import ignoring
 
 _held: dict[int, tuple[weakref.ref[Any], Any]] = {}
+"""By the id of each living owner: the reference that removes the entry when the owner goes, and the value."""
 _held_at_fork: list[Any] = []
 _never_freed: list[Any] = []
 # A child that ends as a script does clears its modules. This reference outlasts that.
@@ -35,20 +36,28 @@ def keep_in_forks(value: object, owner: object) -> None:
     _held[id(owner)] = weakref.ref(owner, partial(_held.pop, id(owner))), value
 
 
+_DO_NOTHING = tuple
 _sparing_threads: list[int | None] = []
+"""None stands for every thread."""
 _action_by_pid: dict[int, Any] = {}
 
 
 class _Phases:
-    """As a collection starts in any process but the parent, this freezes all that is there.
+    """The makings of a collector's callback that freezes a child's objects before its first collection.
 
     A child may collect before its first line of dltui's, in a function that another library runs after each fork.
+    With no Python frame, `_CALLBACK` does what this would:
+
+        def callback(phase, info):
+            if phase == "start":
+                _action_by_pid.get(os.getpid(), gc.freeze)()
     """
 
     _actions = map(_action_by_pid.get, iter(os.getpid, None), repeat(gc.freeze))
     start = property(partial(next, map(methodcaller("__call__"), _actions)))
 
 
+# The collector passes the phase and a dict. So "start" reads that property, and "stop" gets the dict as a default.
 _CALLBACK: Any = partial(getattr, _Phases())
 
 
@@ -59,7 +68,7 @@ class sparing_garbage:
         self._thread = None if in_every_thread else get_ident()
 
     def __enter__(self) -> None:
-        _action_by_pid[os.getpid()] = tuple
+        _action_by_pid[os.getpid()] = _DO_NOTHING
         _sparing_threads.append(self._thread)
         gc.callbacks.append(_CALLBACK)
 
