@@ -1,4 +1,4 @@
-"""Speaking to the guard, from a guarded process or from the engine."""
+"""Speaking to the guard, from a guarded process or from the engine. `protocol.guarding` explains each message."""
 
 from __future__ import annotations
 

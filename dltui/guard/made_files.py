@@ -31,6 +31,7 @@ def _stamp(found: os.stat_result) -> tuple[int, int, int]:
 
 
 def is_text(path: str) -> bool:
+    """It is judged by its first bytes."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return b"\0" not in file.read(4096)
     return False
@@ -81,12 +82,14 @@ class MadeFiles:
         return False
 
     def has_contents_of(self, path: str) -> bool:
+        """Whether it is also the guarded code's to change. A new link to an old file is not."""
         return self.has(path) and not self._made[path].is_link_to_old
 
     def has_all_of(self, path: str) -> bool:
         return all(map(self.has, _files_in(path)))
 
     def look_at_closed_files(self) -> None:
+        """Notes how each file that is no longer open was left, and forgets those that have gone."""
         written_by, now = functools.cache(processes.written_by), time.monotonic()
         for path in list(self._in_use):
             made = self._made.get(path)

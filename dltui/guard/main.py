@@ -35,11 +35,15 @@ _FORK_SERVERS_TURN_S = 3.0
 
 
 class _Ended(Exception):
+    """It leaves the loop, after which every guarded process is ended."""
+
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
 
 
-class _Supervisor:
+class _GuardServer:
+    """One loop serves the held calls, the messages of `client.Guard`, and the ends of its children."""
+
     def __init__(self, start: GuardStart) -> None:
         self._start, folder = start, Path(start["folder"]).resolve()
         self._stacks = folder / STACKS_NAME
@@ -86,6 +90,7 @@ class _Supervisor:
         return {}
 
     def end_all(self) -> None:
+        """Kills the user's code and tidies after it. multiprocessing's trackers get a moment to free its memory."""
         self._end(processes.guarded)
         for path, since in self._stand_ins.changed().items():
             _remove(self._made.beside(path, since))
@@ -139,7 +144,7 @@ class _Supervisor:
                     raise _Ended({"status": os.waitstatus_to_exitcode(ended[1])})
 
     def _check_held(self) -> None:
-        """If the process that is held at its loader crashes, its wrapper must not go on to the next line."""
+        """Ends all if a process that is held at its loader has died, so that its wrapper runs no next line."""
         for process in self._held:
             with contextlib.suppress(psutil.NoSuchProcess):
                 if process.status() != psutil.STATUS_ZOMBIE:
@@ -203,15 +208,15 @@ def _remove(paths: list[str]) -> None:
 def main() -> None:
     start: GuardStart = json.loads(sys.stdin.buffer.readline())
     try:
-        supervisor = _Supervisor(start)
+        server = _GuardServer(start)
     except CannotStart as error:
         Path(start["folder"], ENDING_NAME).write_bytes(encode(Ending(reason=str(error), never_started=True)))
         return
     try:
-        ending = supervisor.run()
+        ending = server.run()
     finally:
-        supervisor.end_all()
-    if supervisor.has_lost_engine:
+        server.end_all()
+    if server.has_lost_engine:
         shutil.rmtree(start["runtime"], ignore_errors=True)
     else:
         with contextlib.suppress(FileNotFoundError):

@@ -47,7 +47,7 @@ def lineage(pid: int) -> list[psutil.Process]:
 
 
 def is_guarded(pid: int) -> bool:
-    """Also true of one that has gone, which nothing can harm."""
+    """Whether it runs under the guard. One that has gone counts too, as nothing can harm it."""
     return bool(lineage(pid)) or not psutil.pid_exists(pid)
 
 

@@ -20,7 +20,8 @@ _SHARED_MEMORY = ("/dev/shm/torch_", "/dev/shm/sem.")
 _ELSEWHERE = frozenset(
     {"at", "bsub", "docker", "kubectl", "nerdctl", "qsub", "sbatch", "screen", "srun", "ssh", "systemd-run", "tmux"}
 )
-_REMOVES_FOLDER, _NEVER_REPLACES = 0x200, 1
+_REMOVES_FOLDER = 0x200  # AT_REMOVEDIR
+_NEVER_REPLACES = 1  # RENAME_NOREPLACE
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Rules:
         typed = request.typed_path(call.target)
         if typed.startswith(_SHARED_MEMORY) and call.act in ("open", "remove", "link"):
             return Allow(is_hand_off=True)
-        if self.sealed and self.sealed & {each.pid for each in processes.lineage(processes.process_of(request.thread))}:
+        if self._is_sealed(request.thread):
             return Skip(errno.EROFS)
         if call.act == "run":
             return self._run(typed)
@@ -106,6 +107,11 @@ class Rules:
         if call.act == "make" or (call.act == "open" and request.flags & os.O_EXCL and request.flags & os.O_CREAT):
             return Allow()  # It fails, as the file is there.
         return self._change(request, path, found)
+
+    def _is_sealed(self, thread: int) -> bool:
+        if not self.sealed:
+            return False
+        return any(process.pid in self.sealed for process in processes.lineage(processes.process_of(thread)))
 
     def _is_allowed(self, path: str) -> bool:
         return _is_within(path, (*self._free, *self._allowed))
@@ -149,7 +155,8 @@ class Rules:
         if path in self._stand_ins.locks:
             return Skip()
         is_folder = stat.S_ISDIR(found.st_mode)
-        if is_folder != (request.call.act == "remove_folder" or bool(request.flags & _REMOVES_FOLDER)):
+        is_for_a_folder = request.call.act == "remove_folder" or bool(request.flags & _REMOVES_FOLDER)
+        if is_folder != is_for_a_folder:
             return Allow()  # It fails, as the call is for the other kind of file.
         if is_folder and os.listdir(path):
             return Skip(errno.ENOTEMPTY)

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from dltui.guard.client import Guard
-from dltui.guard.training import TRIAL_PASSES, TrainingWatch, users_place
+from dltui.guard.training import ALLOWED_PASSES, TrainingWatch, users_place
 from dltui.probe.safety.frames import outward
-from dltui.probe.safety.importing import ImportWatcher
+from dltui.probe.safety.importing import ImportWatcher, spec_from_finders_after
 from dltui.probe.safety.installing import TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.guarding import IMPORT_VARIABLE
@@ -39,8 +39,8 @@ class Interruption:
         raise _Interrupted
 
     @contextlib.contextmanager
-    def before_training(self, trial_passes: Callable[[], int] = lambda: TRIAL_PASSES) -> Iterator[None]:
-        watch = TrainingWatch(self.interrupt, trial_passes)
+    def before_training(self, allowed_passes: Callable[[], int] = lambda: ALLOWED_PASSES) -> Iterator[None]:
+        watch = TrainingWatch(self.interrupt, allowed_passes)
         try:
             yield
         except (_Interrupted, Exception, SystemExit):
@@ -53,7 +53,7 @@ class Interruption:
 
 
 class ScriptImport:
-    """As a finder of modules, it takes over the import of one, and runs it until its loader is used."""
+    """A finder that takes over the import of one module, and runs it only until its data loader is used."""
 
     def __init__(self, module: str, name: str) -> None:
         self.interruption = Interruption()
@@ -76,8 +76,7 @@ class ScriptImport:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name != self.module_name:
             return None
-        later = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        spec = spec_from_finders_after(self, name, path, target)
         return spec and self.take_over(spec)
 
     def take_over(self, spec: ModuleSpec) -> ModuleSpec:
@@ -96,7 +95,7 @@ class ScriptImport:
             TORCH_MODULE, lambda: patches.wrap(sys.modules[TORCH_MODULE].DataLoader, "__iter__", self._opened)
         )
         try:
-            with self.interruption.before_training(self._trial_passes):
+            with self.interruption.before_training(self._allowed_passes):
                 self._loader.exec_module(module)
         finally:
             self._namespace = {}
@@ -104,8 +103,9 @@ class ScriptImport:
             if patches.are_outermost:
                 patches.undo()
 
-    def _trial_passes(self) -> int:
-        return 0 if self._final_target() is not None else TRIAL_PASSES
+    def _allowed_passes(self) -> int:
+        """Once the wanted name is set, no more of the script is needed, so its first backward pass stops it."""
+        return 0 if self._final_target() is not None else ALLOWED_PASSES
 
     @transparent
     def _opened(self, original: Any, loader: Any) -> Any:

@@ -19,17 +19,40 @@ from dltui.guard.calls import CALLS, WITHHELD, Call, Request
 _ARCHITECTURES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
 _FIRST_X32_CALL = 0x40000000
 
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
-_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_ALLOW, _ASK, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# These are the filter's instructions, from linux/bpf_common.h.
+_LOAD = 0x20
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_IF_ANY_BIT = 0x45
+_RETURN = 0x06
 
-_SET_NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
-_KEEP_SPECULATING = 4  # Older kernels otherwise slow all the code of a filtered process.
-_NEW_LISTENER = 8
-_RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
-_GO_ON, _WAKE_ON_THE_SAME_CORE = 1, 1
-_NOTIFICATION, _ANSWER, _ADDITION = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
+# It reads these places of `struct seccomp_data`.
+_NUMBER_AT = 0
+_ARCHITECTURE_AT = 4
+_ARGUMENTS_AT = 16
+
+# The rest are from linux/seccomp.h and linux/prctl.h.
+_ALLOW = 0x7FFF0000  # SECCOMP_RET_ALLOW
+_ASK = 0x7FC00000  # SECCOMP_RET_USER_NOTIF
+_NO_SUCH_CALL = 0x00050000 | errno.ENOSYS  # SECCOMP_RET_ERRNO
+
+_SET_NO_NEW_PRIVILEGES = 38  # PR_SET_NO_NEW_PRIVS
+_SET_FILTER = 1  # SECCOMP_SET_MODE_FILTER
+_NEW_LISTENER = 8  # SECCOMP_FILTER_FLAG_NEW_LISTENER
+_KEEP_SPECULATING = 4  # Without SECCOMP_FILTER_FLAG_SPEC_ALLOW, older kernels slow all the code of a filtered process.
+
+_RECEIVE = 0xC0502100  # SECCOMP_IOCTL_NOTIF_RECV
+_SEND = 0xC0182101  # SECCOMP_IOCTL_NOTIF_SEND
+_ADD_DESCRIPTOR = 0x40182103  # SECCOMP_IOCTL_NOTIF_ADDFD
+_SET_FLAGS = 0x40082104  # SECCOMP_IOCTL_NOTIF_SET_FLAGS
+_GO_ON = 1  # SECCOMP_USER_NOTIF_FLAG_CONTINUE
+_WAKE_ON_THE_SAME_CORE = 1  # SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+
+_NOTIFICATION = struct.Struct("QIIiIQ6Q")  # struct seccomp_notif
+_ANSWER = struct.Struct("QqiI")  # struct seccomp_notif_resp
+_ADDITION = struct.Struct("QIIII")  # struct seccomp_notif_addfd
+
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

@@ -12,7 +12,8 @@ from typing import NoReturn
 from dltui.guard.seccomp import Listener, hold_own_calls, prctl
 from dltui.protocol.guarding import GuardStart
 
-_SIGNAL_AT_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36
+_SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
+_ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER
 _CANNOT_RUN = 126
 
 
@@ -42,7 +43,7 @@ def start_guarded(start: GuardStart) -> tuple[int, Listener | None]:
         return child, None
     listener = Listener(descriptors[0])
     try:
-        _answer_trial_call(listener)
+        _answer_first_call(listener)
     except OSError as error:
         os.kill(child, signal.SIGKILL)
         raise _cannot_guard(str(error.strerror)) from None
@@ -56,7 +57,7 @@ def _cannot_guard(cause: str) -> CannotStart:
     )
 
 
-def _answer_trial_call(listener: Listener) -> None:
+def _answer_first_call(listener: Listener) -> None:
     """Some kernels take the filter but cannot let a call go on, and some do not let a parent read its child."""
     request = listener.receive()
     assert request.call.target is not None
@@ -80,7 +81,7 @@ def _become_command(start: GuardStart, guard: socket.socket) -> NoReturn:
             raise
         socket.send_fds(guard, [b"\n"], listener)
         with contextlib.suppress(FileExistsError):
-            os.mkdir(start["folder"])  # The guard tries itself on this call.
+            os.mkdir(start["folder"])  # This is the call that `_answer_first_call` tests the guard with.
         os.execvpe(start["command"][0], start["command"], start["environment"])
     except OSError as error:
         os.write(2, f"cannot run {start['command'][0]}: {error.strerror}\n".encode())

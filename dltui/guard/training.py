@@ -11,7 +11,7 @@ from dltui.probe.safety.frames import is_users, outward, place
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.patching import Patches, transparent
 
-TRIAL_PASSES = 2
+ALLOWED_PASSES = 2
 """A script may try its model before the loop, so only a later backward pass counts as training."""
 _watches: list[TrainingWatch] = []
 """Only the newest acts, as it knows best how far the code has come."""
@@ -24,9 +24,11 @@ def users_place() -> str:
 
 
 class TrainingWatch:
-    def __init__(self, on_training: Callable[[], None], trial_passes: Callable[[], int] = lambda: TRIAL_PASSES) -> None:
+    def __init__(
+        self, on_training: Callable[[], None], allowed_passes: Callable[[], int] = lambda: ALLOWED_PASSES
+    ) -> None:
         """`on_training` is called before any weight is changed by an optimizer, and is expected not to return."""
-        self._on_training, self._trial_passes = on_training, trial_passes
+        self._on_training, self._allowed_passes = on_training, allowed_passes
         self._patches, self._imports = Patches(), ImportWatcher()
         self._passes, self._is_in_a_pass = 0, False
         self._step_hook: Any = None
@@ -89,7 +91,7 @@ class TrainingWatch:
         if self._is_in_a_pass or not self._is_on:
             return original(*args, **kwargs)
         self._passes += 1
-        if self._passes > self._trial_passes():
+        if self._passes > self._allowed_passes():
             self._train()
         self._is_in_a_pass = True
         try:

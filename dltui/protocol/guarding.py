@@ -49,6 +49,8 @@ class Halt(TypedDict):
 
 
 class Seal(TypedDict):
+    """While a process is sealed, neither it nor its children can write or start anything."""
+
     type: Literal["seal"]
     pid: int
     is_sealed: bool

@@ -29,6 +29,7 @@ def _catcher() -> HookOwner:
 
 
 def _watch_for_training() -> None:
+    """The catcher begins to watch as it is made."""
     _catcher()
 
 

@@ -101,6 +101,12 @@ def import_apart_from_project(module: str) -> ModuleType:
     return sys.modules[module]
 
 
+def spec_from_finders_after(own: Any, name: str, path: Any, target: Any) -> ModuleSpec | None:
+    """The finders ahead of `own` are left out, as one of them may be the one that is asking."""
+    later = (finder for finder in sys.meta_path[sys.meta_path.index(own) + 1 :] if hasattr(finder, "find_spec"))
+    return next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+
+
 class ImportWatcher:
     """Runs an action once the user's code has imported a library, without importing it."""
 
@@ -119,9 +125,7 @@ class ImportWatcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._awaited:
             return None
-        # Only the finders after this one: another watcher ahead of it may be the one that is asking.
-        later = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        spec = spec_from_finders_after(self, name, path, target)
         if spec is not None and spec.loader is not None:
             spec.loader = _AnnouncingLoader(spec.loader, lambda: self._awaited.pop(name, lambda: None)())  # type: ignore[assignment]
         return spec
