@@ -104,6 +104,12 @@ def _tail(log: Path, offset: int) -> str:
         return file.read(min(offset, _TAIL_BYTES)).hex()
 
 
+def _most_crowded(files: list[_File]) -> int:
+    """The place of the one whose two neighbours lie closest together. The newest is chosen only if it is alone."""
+    offsets = [0, *(file.offset for file in files)]
+    return min(range(len(files) - 1), key=lambda at: offsets[at + 2] - offsets[at], default=0)
+
+
 def _make_room(folder: Path, room: int) -> None:
     """Those that no reader of this release can use go first, and then those that lie closest to another."""
     files = []
@@ -114,14 +120,13 @@ def _make_room(folder: Path, room: int) -> None:
             file.path.unlink(missing_ok=True)
     used = sum(file.path.stat().st_size for file in files)
     while used > 2 * room and len(files) > 1:  # earlier releases kept thousands
-        thinned, files = files[-2::-2], files[::-2][::-1]
-        for file in thinned:
+        newest_first = files[::-1]
+        files = sorted(newest_first[0::2])
+        for file in newest_first[1::2]:
             used -= file.path.stat().st_size
             file.path.unlink()
     while used > room and files:
-        starts = [0, *(file.offset for file in files)]
-        crowded = min(range(len(files) - 1), key=lambda at: starts[at + 2] - starts[at], default=0)
-        path = files.pop(crowded).path
+        path = files.pop(_most_crowded(files)).path
         used -= path.stat().st_size
         path.unlink()
 

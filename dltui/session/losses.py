@@ -54,6 +54,7 @@ def _losses_told_by(notice: str) -> Iterator[tuple[str, int]]:
 
 
 def note_notice(node: Node, text: str, t: float) -> None:
+    """A notice of an earlier release may stand for a gap."""
     for cause, records in _losses_told_by(text):
         note_lost_lines(node, cause, t, records)
 
@@ -71,7 +72,7 @@ def settle_lost_calls(trial: Trial, since: float, is_warmup: bool) -> None:
     """Each report of calls begins where the last one ended, so the first after a gap shows how much is missing."""
     if trial.lost_lines_until is None:
         return
-    trial.lost_lines_until = min(trial.lost_lines_until, since)
+    trial.lost_lines_until = min(trial.lost_lines_until, since)  # `unsettled_s` is counted up to there.
     if not is_warmup:
         if trial.measuring_since is None:
             trial.status, trial.measuring_since = "measuring", trial.last_call or trial.began
@@ -98,4 +99,6 @@ def end_lost_trials(node: Node) -> None:
     touched = {number for gap in node.gaps for number in gap.trials}
     for trial in node.trials:
         if trial.id in touched and not trial.is_over:
-            trial.status, trial.ended, trial.lost_its_end = "stopped", trial.last_call or trial.began, True
+            trial.status = "stopped"
+            trial.ended = trial.last_call or trial.began
+            trial.lost_its_end = True

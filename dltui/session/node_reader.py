@@ -81,6 +81,7 @@ class NodeReader:
         return True
 
     def _has_lost_its_way(self, parts: list[Part]) -> bool:
+        """Whether its part has been removed, or it has read the event log past the place where the parts begin."""
         if self.part:
             return self.part not in parts
         return bool(parts) and self.log_offset > parts[0].offset

@@ -51,14 +51,15 @@ class EventLog:
             self._write()
             if self._left(now) > 0 and not self._storage.is_behind:
                 return
-            self._held, self._merge_due, self._part_due = HeldEvents(), now + _FINEST_MERGE_S, now
+            self._held = HeldEvents()
+            self._merge_due = now + _FINEST_MERGE_S
+            self._part_due = now
         if self._storage.is_behind:
             self._recent.interrupt()
             self._part_due = now
             return
         self._recent.flush()
-        budget = self._storage.budget.events
-        if self._left(now) > self._merged_bytes + budget * fine_share(budget) / 2:
+        if self._has_room_for_single_events(now):
             self._stop_holding()
             return
         if now >= self._merge_due and self._left(now) >= self._merged_bytes:
@@ -78,6 +79,12 @@ class EventLog:
     def _left(self, now: float) -> float:
         budget = self._storage.budget.events
         return self._allowance.left(budget, share_by(now, budget))
+
+    def _has_room_for_single_events(self, now: float) -> bool:
+        """The margin keeps the log from going back and forth between single events and merged ones."""
+        budget = self._storage.budget.events
+        margin = budget * fine_share(budget) / 2
+        return self._left(now) > self._merged_bytes + margin
 
     def _write_held_if_allowed(self, held: HeldEvents, now: float) -> None:
         self._merge_due = now + _FINEST_MERGE_S
@@ -100,7 +107,8 @@ class EventLog:
         self._write()
 
     def _write(self) -> None:
-        data, offset, number = self._writer.take(), self._writer.size, self._writer.lines
+        data = self._writer.take()
+        offset, number = self._writer.size, self._writer.lines
         self._allowance.spend(len(data), self._storage.budget.events)
         self._storage.add_events(data)
         if offset >= self._next_checkpoint:

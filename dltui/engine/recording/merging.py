@@ -15,7 +15,11 @@ from dltui.protocol import events
 from dltui.session.log import Line
 
 _MERGED_AT_ONCE = 32
-_SLOWEST, _ORDER_POINTS, _OUTPUT_LINES, _OPENINGS = 12, 32, 200, 8
+# A merged stretch keeps at most so many of each.
+_MOST_SLOW_SAMPLES = 12
+_MOST_ORDER_POINTS = 32
+_MOST_OUTPUT_LINES = 200
+_MOST_OPENINGS = 8
 _MOST_NAMES = 2000
 _LEFT_OUT = re.compile(r"\(([\d,]+) lines of output left out\)")
 
@@ -41,6 +45,7 @@ def merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedSta
 
 
 def _bounded(names: dict[str, Any], name: str) -> str:
+    """The name to count under. Once there are too many, the new ones share one."""
     return name if name in names or len(names) < _MOST_NAMES else "other"
 
 
@@ -82,12 +87,12 @@ def _parts(lists: list[list[list[int]]]) -> list[list[int]]:
 
 
 def _slowest(lists: list[list[Any]]) -> list[Any]:
-    return heapq.nlargest(_SLOWEST, _joined(lists), key=lambda sample: sample[0])
+    return heapq.nlargest(_MOST_SLOW_SAMPLES, _joined(lists), key=lambda sample: sample[0])
 
 
 def _points(lists: list[list[Any]]) -> list[Any]:
     points = _joined(lists)
-    return points[:: len(points) // _ORDER_POINTS + 1]
+    return points[:: len(points) // _MOST_ORDER_POINTS + 1]
 
 
 def _levels(readings: list[dict[str, float]]) -> dict[str, float]:
@@ -100,13 +105,13 @@ def _levels(readings: list[dict[str, float]]) -> dict[str, float]:
 
 def _output(lists: list[list[str]]) -> list[str]:
     lines = _joined(lists)
-    if len(lines) <= _OUTPUT_LINES:
+    if len(lines) <= _MOST_OUTPUT_LINES:
         return lines
     left_out = 0
-    for line in lines[:-_OUTPUT_LINES]:
+    for line in lines[:-_MOST_OUTPUT_LINES]:
         earlier = _LEFT_OUT.fullmatch(line)
         left_out += int(earlier[1].replace(",", "")) if earlier else 1
-    return [f"({left_out:,} lines of output left out)", *lines[-_OUTPUT_LINES:]]
+    return [f"({left_out:,} lines of output left out)", *lines[-_MOST_OUTPUT_LINES:]]
 
 
 def _records(counts: list[int | None]) -> int | None:
@@ -242,7 +247,7 @@ class HeldEvents:
             return next(self._unique)
         variant: Hashable = None
         if kind == "opening":
-            variant = self._counts[kind, trial] % _OPENINGS
+            variant = self._counts[kind, trial] % _MOST_OPENINGS
         elif kind == "notice":
             variant = line["text"]
         elif kind == "batches":
@@ -251,6 +256,7 @@ class HeldEvents:
             variant = tuple(line["stacks"])
         elif kind == "usage":
             variant = line["counted"], "gpu_busy" in line
+        # Nothing is merged across a `measuring` event of its trial.
         return kind, variant, self._counts["measuring", trial], *map(line.get, _MUST_AGREE)
 
     def lines(self) -> list[Line]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from dltui.session.budget import MIB, free_bytes, output_budget
 
-_START_SHARE, _END_SHARE = 8, 2
-"""A shortened file keeps one part in so many of its limit from the start, and from the end."""
+# A shortened file keeps these shares of its limit.
+_START_SHARE = 1 / 8
+_END_SHARE = 1 / 2
 
 
 def left_out(what: str) -> bytes:
@@ -54,8 +55,8 @@ class OutputFile:
 
 def _shorten(file: int, size: int, data: bytes, limit: int) -> None:
     """In place, so that it needs no more room."""
-    start = os.pread(file, limit // _START_SHARE, 0).rfind(b"\n") + 1
-    room = limit // _END_SHARE
+    start = os.pread(file, int(limit * _START_SHARE), 0).rfind(b"\n") + 1
+    room = int(limit * _END_SHARE)
     if not room:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     old = max(0, min(room - len(data), size - start))

@@ -82,6 +82,8 @@ class Backlog:
 
 
 class Storing:
+    """The way from the file's backlog into the file. One thread runs it, and another tells the engine of its state."""
+
     def __init__(self, path: Path, redact: Redactor) -> None:
         self.backlog = Backlog(_FILES_BACKLOG_BYTES)
         self.losses: deque[OutputLoss] = deque(maxlen=100)
@@ -107,7 +109,7 @@ class Storing:
             if dropped is not None:
                 stream = RedactedStream(self._redact)
                 note = left_out(f"{dropped:,} lines here, which could not be stored in time")
-                self._lose(self._held_up_by, self._whole_until_ns, dropped)
+                self._note_loss(self._held_up_by, self._whole_until_ns, dropped)
             while self.jobs_variables:
                 self._redact.learn(self.jobs_variables.popleft())
             data = note + stream.feed(piece)
@@ -129,16 +131,16 @@ class Storing:
             except OSError as error:
                 self._held_up_by = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "storage"
             if is_last_chance:
-                self._lose(self._held_up_by, self._whole_until_ns, data.count(b"\n"))
+                self._note_loss(self._held_up_by, self._whole_until_ns, data.count(b"\n"))
                 return
             time.sleep(_RETRY_S)
         self.stored_bytes += len(data)
         if has_shortened:
-            self._lose("disk_full" if self._held_up_by == "disk_full" else "budget", self._began_ns, None)
+            self._note_loss("disk_full" if self._held_up_by == "disk_full" else "budget", self._began_ns, None)
         if time.perf_counter_ns() - began_ns > _HANGING_NS:
             self._held_up_by = "storage"
 
-    def _lose(self, cause: GapCause, since_ns: int, lines: int | None) -> None:
+    def _note_loss(self, cause: GapCause, since_ns: int, lines: int | None) -> None:
         self.losses.append({"cause": cause, "since_ns": since_ns, "lines": lines})
 
 
