@@ -200,7 +200,7 @@ def _is_secret_value(value: str, name: str, before: str, named: re.Match[str]) -
 
 
 def _after_login(text: str) -> Iterator[Span]:
-    """As in `wandb login --relogin KEY` and `login("KEY")`."""
+    """The keys in lines such as `wandb login --relogin KEY` and `login("KEY")`."""
     for login in _LOGIN.finditer(text):
         for word in list(_WORD.finditer(text, login.start(1), login.end()))[:4]:
             if word[0].startswith("-") or set(word[0]) & set("/.=:"):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import re
-from typing import TextIO
 
 from dltui.model.secret_finding import KEY_BEGINS
 from dltui.model.secrets import HIDDEN, Redactor
@@ -63,15 +61,3 @@ class RedactedStream:
             if self._was_key_line or may_be_last:
                 return _KEY_TEXT.sub(HIDDEN, line)
         return line
-
-
-class RedactedText(io.TextIOBase):
-    """Stands in for a text file such as `sys.stderr`, and writes to it line by line."""
-
-    def __init__(self, file: TextIO, redact: Redactor) -> None:
-        self._file, self._stream = file, RedactedStream(redact)
-
-    def write(self, text: str) -> int:
-        self._file.write(self._stream.feed(text.encode(errors="replace")).decode(errors="replace"))
-        self._file.flush()
-        return len(text)

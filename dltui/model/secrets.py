@@ -34,11 +34,21 @@ def _hidden(text: str, spans: Iterable[Span]) -> str:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, as a URL or JSON would have it, and line by line."""
+    """The forms in which a secret may appear: plain, as a URL or JSON would have it, and line by line."""
     spellings = {value, quote(value, safe="", errors="replace"), unquote(value), json.dumps(value)[1:-1]}
     if "\n" in value:
         spellings |= {line.strip() for line in value.splitlines() if could_be_password(line)}
     return {each for each in spellings if len(each) >= _SHORTEST_KNOWN}
+
+
+def _secret_in_word(word: str, before: str) -> str | None:
+    """The value of `--token VALUE` or of `token=VALUE`, in a word of a command line."""
+    follows_name = "=" not in before and _SETTING.fullmatch(before) and not word.startswith("--")
+    if follows_name and is_secret_name(before):
+        return word
+    name, _, value = word.partition("=")
+    is_one_word = name.split() == [name]
+    return value if value and is_one_word and is_secret_name(name) else None
 
 
 class Redactor:
@@ -78,17 +88,12 @@ class Redactor:
         """A command line as text. Here the end of each value is known, whatever spaces or signs it holds."""
         shown = []
         for before, word in zip(["", *words], words, strict=False):
-            follows_name = "=" not in before and _SETTING.fullmatch(before) and not word.startswith("--")
-            name, equals, value = word.partition("=")
-            if follows_name and is_secret_name(before):
-                name, equals, value = "", "", word
-            elif not (value and is_secret_name(name) and name.split() == [name]):
+            value = _secret_in_word(word, before)
+            if value is None or NO_VALUE.fullmatch(value):
                 shown.append(word)
-                continue
-            if not NO_VALUE.fullmatch(value):
+            else:
                 self._remember([value, value.strip("\"'"), *value.split(",")])
-                value = HIDDEN
-            shown.append(name + equals + value)
+                shown.append(word.removesuffix(value) + HIDDEN)
         line = " ".join(shown)
         self._remember(line[start:end] for start, end in secret_spans(line))
         return self(line)
@@ -127,9 +132,9 @@ class Redactor:
                 return self.source_line(value)
             return HIDDEN if value and is_secret_name(name) else self(value)
         if isinstance(value, (list, tuple)):
-            return (
-                value if _NUMBERS.issuperset(map(type, value)) else [self.everything_in(each, name) for each in value]
-            )
+            if _NUMBERS.issuperset(map(type, value)):
+                return value
+            return [self.everything_in(each, name) for each in value]
         if not isinstance(value, dict):
             return value
         cleaned: dict[Any, Any] = {}
