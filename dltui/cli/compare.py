@@ -110,11 +110,12 @@ def _side(text: str, is_gate: bool) -> Side:
         has_tokens = all(each.get("tokens_per_s") for repeats in groups.values() for each in repeats)
         unit = "tokens_per_s" if has_tokens else "samples_per_s"
 
-        def merit(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
+        def preference(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
+            """A training loader comes first, then the lowest rank, and then the fastest settings."""
             first = repeats[0]
             return is_training(first["loader"]), -(first["rank"] or 0), fmean(each[unit] for each in repeats)
 
-        chosen = max(groups.values(), key=merit)
+        chosen = max(groups.values(), key=preference)
         leeway = _leeway_of_named(chosen[0], is_gate) if number else _leeway_of_choice(whole, chosen, unit)
         side = Side(text, chosen, whole.get("machine") or {}, gaps, leeway)
         side.described(), side.stage_ms()

@@ -116,7 +116,9 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.dashboard import check_screen, has_terminal
 
     _reserve_closed_streams()
-    command = arguments.command[arguments.command[:1] == ["--"] :]
+    command = arguments.command
+    if command and command[0] == "--":
+        command = command[1:]
     if not command:
         raise UsageError("say what to run, such as: dltui run -- python train.py")
     try:

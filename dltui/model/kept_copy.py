@@ -79,7 +79,7 @@ def _copy_file(source: Path, target: Path) -> None:
 def _complete(copy: Path, package: Path, files: list[str]) -> None:
     """Something that tidies temporary files may have taken a part of it."""
     _make_folder(copy)
-    with contextlib.suppress(OSError):  # systemd-tmpfiles leaves a locked folder alone
+    with contextlib.suppress(OSError):  # It stays open, since systemd-tmpfiles leaves a locked folder alone.
         fcntl.flock(os.open(copy, os.O_RDONLY), fcntl.LOCK_SH | fcntl.LOCK_NB)
     for file in files:
         if not os.path.exists(os.path.join(copy, file)):

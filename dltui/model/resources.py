@@ -56,7 +56,8 @@ def given_environment() -> dict[str, str]:
     return environment
 
 
-def _import_from(package: Path) -> None:
+def _move_later_imports_to(package: Path) -> None:
+    """The modules that are loaded stay. Those that are not yet come from this copy of the package."""
     for name, module in tuple(sys.modules.items()):
         top, *inner = name.split(".")
         if top == PACKAGE.name and hasattr(module, "__path__"):
@@ -66,7 +67,7 @@ def _import_from(package: Path) -> None:
 def watched_environment(address: str) -> dict[str, str]:
     """For a job. This process waits for it and hands its status on, so it too imports from the job's copy hereafter."""
     package = package_for_jobs()
-    _import_from(package)
+    _move_later_imports_to(package)
     return with_dltui(given_environment(), package) | {WATCH_VARIABLE: address}
 
 

@@ -23,7 +23,10 @@ _MOST_WINDOWS = 4096
 _LEAST_STRIDE = 9
 _ENTRY_BYTES = 8
 _FLAGS_AT = 7 if sys.byteorder == "little" else 0
-_PRESENT, _OF_A_FILE, _EXCLUSIVE = 0x80, 0x20, 0x01
+# These are bits 63, 61 and 56 of an entry of `pagemap`, within its highest byte.
+_PRESENT = 0x80
+_OF_A_FILE = 0x20
+_EXCLUSIVE = 0x01
 
 
 class Memory(NamedTuple):
@@ -40,7 +43,7 @@ class _Mapping(NamedTuple):
     file: bytes
     """Empty for anonymous memory."""
     position: int
-    """Where it starts in its file. Forks have their anonymous pages at the same addresses, so there it is that."""
+    """Where it starts in its file. For anonymous memory it is the address, which is the same in every fork."""
 
 
 class _Part(NamedTuple):
@@ -104,7 +107,8 @@ def _measure(parts: dict[int, _Part], kind: int) -> Memory:
     stride = _stride_for(parts.values())
     as_own, as_shared = _marking(_PRESENT | kind | _EXCLUSIVE), _marking(_PRESENT | kind)
     met: dict[tuple[bytes, int], int] = defaultdict(int)  # a bit for each shared page of a window
-    total, private, scale = 0, {}, stride * _PAGE_BYTES
+    scale = stride * _PAGE_BYTES  # Each page of the sample stands for so many bytes.
+    total, private = 0, {}
     for pid, part in parts.items():
         own = shared = met_before = 0
         for place, flags in _windows(pid, part.mappings, stride):

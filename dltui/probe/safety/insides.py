@@ -27,7 +27,7 @@ class Unexpected(Exception):
 
 
 class needed_for:
-    """If the block fails, the probe goes on without what `loss` names, and tells the user."""
+    """A block that uses torch's private parts. If it fails, the probe goes on without them, and tells of `loss`."""
 
     def __init__(self, loss: str) -> None:
         self._loss = loss

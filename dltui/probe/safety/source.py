@@ -37,7 +37,7 @@ class SourceLine(NamedTuple):
     def name(self) -> str:
         """An installed file is named with its package."""
         package = self.file.partition("-packages" + os.sep)[2].rpartition(os.sep)[0].partition(os.sep)[0]
-        return f"{package}{'/' * bool(package)}{os.path.basename(self.file)}:{self.number}"
+        return f"{os.path.join(package, os.path.basename(self.file))}:{self.number}"
 
 
 def mounts_of(process: int | str) -> str:

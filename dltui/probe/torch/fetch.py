@@ -213,7 +213,8 @@ class _TimedFetch:
 
     @transparent
     def fetch(self, *args: Any, **kwargs: Any) -> Any:
-        meter, fetcher, index = self._meter, self._fetcher(), args[0] if args else None
+        meter, fetcher = self._meter, self._fetcher()
+        index = args[0] if args else None
         outer, began, thread, is_quick = current.reporter, perf_counter_ns(), get_ident(), meter.quick_fetches > 0
         outer_weight = current.weight
         try:

@@ -30,7 +30,11 @@ from dltui.probe.torch.running import untime
 from dltui.probe.transport.reporter import Reporter
 
 _NAMED_PATHS, _WEIGHED_BATCHES = 4, 16
-_TAP, _STARTING, _HANDED_ON = "_dltui_tap", "_dltui_starting", "_dltui_handed_on"
+_TAP = "_dltui_tap"
+_STARTING = "_dltui_starting"
+"""True on an iterator while it starts its workers."""
+_HANDED_ON = "_dltui_handed_on"
+"""Set on an iterator once torch has taken the probe's set-up for its workers."""
 CONTINUES = "_dltui_continues"
 """Set on the copy of a loader that starts new workers in mid-epoch. It holds the iterator that they take over from."""
 

@@ -32,7 +32,7 @@ _BATCHES = 40
 _CHANGES = {2: {"prefetch": 4}, 4: {"prefetch": 1}, 14: {"workers": 4}, 20: {"workers": 3, "prefetch": 2}}
 """By the batch before which each is made."""
 _AHEAD = {3: 8, 13: 2, 19: 2, 30: 6}
-"""How many batches must then have been asked for ahead, after some of the others."""
+"""For some batches, how many more must have been asked of the workers by the time that it is delivered."""
 _DOOMED_WORKER = 5  # the last of the four that the third change starts
 
 
@@ -148,6 +148,7 @@ def _epoch(original: Any, toy: Any, iterator: Any, changes: dict[int, dict[str, 
             insides.require(asked - len(steps) == _AHEAD[step], "a change of prefetch works otherwise")
     if changes:
         are_running = [each.is_running for each in workers]
+        # The third change fails, as one of its workers is dead. Only the three workers of the last one are left.
         is_right = outcomes == [True, True, False, True] and are_running == [False] * 6 + [True] * 3
         insides.require(is_right, "a change of workers works otherwise")
     return steps
