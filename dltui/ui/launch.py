@@ -66,7 +66,7 @@ def _signals_passed_to(pid: int) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _apart(show: Callable[[], Result]) -> Result:
+def _in_own_process(show: Callable[[], Result]) -> Result:
     """The process ends when this one does, however that happens."""
 
     def in_child() -> Result:
@@ -93,7 +93,7 @@ def choose_job(theme: str | None, ascii_only: bool) -> Choice:
 
         return run_job_chooser(theme, ascii_only)
 
-    return _apart(show)
+    return _in_own_process(show)
 
 
 def view(
@@ -111,8 +111,7 @@ def view(
         from dltui.ui.session_reader import SessionReader
         from dltui.ui.starting import run_dashboard
 
-        reader = SessionReader(folder, _own_lease(lease), supervisor=supervisor)
-        reader.is_opening_replay = replays
+        reader = SessionReader(folder, _own_lease(lease), replays, supervisor)
         app = run_dashboard(reader, theme, ascii_only, leaves_at_end or supervisor is not None)
         last = app.snapshot
         if replays and last.refusal and not reader.playhead:
@@ -126,4 +125,4 @@ def view(
             ending=reader.job.ending(),
         )
 
-    return _apart(show)
+    return _in_own_process(show)

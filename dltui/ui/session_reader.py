@@ -68,8 +68,8 @@ class SessionReader:
         self.job = JobTracker(folder, supervisor)
         self.choices = Choices()
         self.playhead: Playhead | None = None
-        self.is_opening_replay = False
-        """Set in place of `replays`, it has the session read bit by bit, with the screen already up."""
+        self._is_opening_replay = replays
+        """A replay is read bit by bit, with the screen already up."""
         self._session = Session(folder)
         self._builder = SnapshotBuilder()
         self._woken = threading.Event()
@@ -79,10 +79,8 @@ class SessionReader:
         self._replays_gaps: list[Gap] = []
         self._in_storage_since: float | None = None
         self._last_growth = 0, time.monotonic()
-        if replays:
-            self._open_replay(math.inf)
 
-    def _open_replay(self, patience_s: float) -> None:
+    def open_replay(self, patience_s: float = math.inf) -> None:
         """Sets the playhead once all has been read."""
         session = self._session
         if not session.read(patience_s=patience_s):
@@ -90,7 +88,8 @@ class SessionReader:
         if not session.nodes:
             self._session = session = Session.load(self.folder)  # it says what is wrong
         self._replays_gaps = session.gaps(running=False)
-        self.playhead, self.is_opening_replay = Playhead(max(node.t for node in session.nodes)), False
+        self.playhead = Playhead(max(node.t for node in session.nodes))
+        self._is_opening_replay = False
 
     @contextlib.contextmanager
     def _in_storage(self) -> Iterator[None]:
@@ -132,7 +131,7 @@ class SessionReader:
             nodes, is_stalled = self._session.nodes, focus and focus.is_stalled
             is_calm = nodes and all(node.is_calm for node in nodes) and not (self.playhead or is_in_use or is_stalled)
             usual_s = _CALM_BEAT_S if is_calm else _BEAT_S
-            if not self.is_opening_replay:
+            if not self._is_opening_replay:
                 self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
             if self.playhead:
                 self.playhead.advance(time.monotonic() - began)
@@ -148,14 +147,14 @@ class SessionReader:
     def snapshot(self) -> tuple[Snapshot, bool]:
         """The session as it stands, and whether all of it has been read."""
         with self._reading:
-            if self.is_opening_replay:
+            if self._is_opening_replay:
                 try:
                     with self._in_storage():
-                        self._open_replay(_READ_PATIENCE_S)
+                        self.open_replay(_READ_PATIENCE_S)
                 except UsageError as error:
-                    self.is_opening_replay = False
+                    self._is_opening_replay = False
                     return Snapshot(name=self.folder.name, running=False, refusal=str(error)), True
-            if self.is_opening_replay:
+            if self._is_opening_replay:
                 return Snapshot(name=self.folder.name, running=False, share_read=self._session.share_read), False
             return self._replayed(self.playhead) if self.playhead else self._followed()
 

@@ -60,7 +60,10 @@ class User:
 
 @contextlib.asynccontextmanager
 async def viewing(folder, lease=None, size=(80, 24), theme="midnight"):
-    app = Dashboard(SessionReader(folder, lease, replays=lease is None), choose_theme(theme))
+    reader = SessionReader(folder, lease)
+    if lease is None:
+        reader.open_replay()
+    app = Dashboard(reader, choose_theme(theme))
     try:
         async with app.run_test(size=size) as pilot:
             yield User(pilot)
