@@ -13,6 +13,7 @@ import os
 import re
 import socket
 import sys
+import weakref
 from typing import Any, NoReturn
 
 from dltui.guard.client import Guard
@@ -77,10 +78,16 @@ class LoaderCatcher:
         self._loaders, self._patches = JobDataLoaders(Registry("")), Patches()
         self._passed: dict[str, None] = {}
         self._has_caught = False
-        self._training = TrainingWatch(self._refuse_to_train)
+        self._loader_of: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._last_read: weakref.ref[Any] | None = None
+        """The iterator that gave the newest batch."""
+        self._training = TrainingWatch(self._on_training)
 
     def hook_torch(self, patches: Patches) -> None:
-        self._hook(sys.modules[TORCH_MODULE].DataLoader)
+        module = sys.modules[TORCH_MODULE]
+        self._hook(module.DataLoader)
+        if not self._has_caught:
+            self._patches.wrap(module._BaseDataLoaderIter, "__next__", self._read)
 
     def hook_spdl(self, patches: Patches) -> None:
         pass
@@ -97,7 +104,11 @@ class LoaderCatcher:
             self._loaders.hook_making(self._patches, kind)
             self._patches.wrap(kind, "__iter__", self._opened)
 
-    def _refuse_to_train(self) -> NoReturn:
+    def _on_training(self) -> NoReturn:
+        """Whatever its name, a loader that is being read as the training begins is the training's."""
+        iterator = self._last_read and self._last_read()
+        if not self._wanted and iterator is not None and (loader := self._loader_of[iterator]()) is not None:
+            self._catch(loader, f"the loader that {users_place()} trains on")
         wanted = f"a DataLoader named like '{self._wanted}'" if self._wanted else "a training DataLoader"
         others = "FILE.py:FUNCTION measures a function that returns batches"
         if self._passed:
@@ -119,14 +130,28 @@ class LoaderCatcher:
         if self._has_caught or sys.modules["torch.utils.data"].get_worker_info() is not None:
             return original(loader)
         if self._is_wanted(name := self._loaders.name_of(loader)):
-            self._has_caught = True
-            self._training.remove()
-            os.environ.pop(SERVE_VARIABLE, None)
-            if self._patches.are_outermost:
-                self._patches.undo()
-            _serve(self._address, loader, name)
+            self._catch(loader, name)
         self._passed[f"'{name}'"] = None
-        return original(loader)
+        iterator = original(loader)
+        if isinstance(iterator, sys.modules[TORCH_MODULE]._BaseDataLoaderIter):
+            self._loader_of[iterator] = weakref.ref(loader)
+        return iterator
+
+    @transparent
+    def _read(self, original: Any, iterator: Any) -> Any:
+        self._last_read = None
+        batch = original(iterator)
+        if iterator in self._loader_of:
+            self._last_read = weakref.ref(iterator)
+        return batch
+
+    def _catch(self, loader: Any, name: str) -> NoReturn:
+        self._has_caught = True
+        self._training.remove()
+        os.environ.pop(SERVE_VARIABLE, None)
+        if self._patches.are_outermost:
+            self._patches.undo()
+        _serve(self._address, loader, name)
 
 
 _catcher: LoaderCatcher | None = None

@@ -1,5 +1,6 @@
 """Measuring a loader never trains, and what is stopped is stopped whole."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -113,3 +114,20 @@ def test_a_wrapper_does_not_go_on_when_the_measured_process_dies():
         terminal.expect("died while its loader was measured")
         until(lambda: is_gone(wrapper))
     assert not Path("published").exists()
+
+
+def test_a_loader_is_known_by_being_trained_on_whatever_its_name():
+    code = """
+        import torch
+        weight = torch.ones(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], 0.1)
+        val_loader, test_loader = (torch.utils.data.DataLoader(range(99), size) for size in (2, 3))
+        unread = iter(val_loader)
+        list(val_loader)
+        for batch in test_loader:
+            (weight * batch).sum().backward()
+            optimizer.step()
+            open("trained", "w")
+    """
+    done = cli("bench", "--calls", 5, "--json", "-", "--", sys.executable, write("train.py", code))
+    assert json.loads(done.stdout)["trials"][0]["samples"] == 15 and not Path("trained").exists()

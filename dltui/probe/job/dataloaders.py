@@ -175,14 +175,14 @@ class JobDataLoaders:
         """Call where it is first used."""
         known, used, settings = self.known(loader), Origin.here(), attributes(loader)
         sampler, dataset = settings.get("sampler"), innermost(settings.get("dataset"))
-        if self.joins_late and used.by_library:  # a line that only starts a trainer says nothing of this loader
+        shuffles = "Random" in type(sampler).__name__ or attributes(sampler).get("shuffle") is True
+        if used.by_library and (self.joins_late or shuffles):  # A line that starts a trainer may name other loaders.
             used = replace(used, role=None)
         if known.origin is None:
             known.origin = replace(used, line=None) if self.joins_late else used
             if self.joins_late:
                 of_data = self.known(dataset)
                 of_data.origin, of_data.was_met_late = of_data.origin or known.origin, True
-        shuffles = "Random" in type(sampler).__name__ or attributes(sampler).get("shuffle") is True
         origin, in_use = known.origin, used.role or used.setting
         role = origin.role or (in_use if in_use != "train" else None) or ("train" if shuffles else in_use) or "loader"
         return known.name or f"{role} ({type(dataset).__name__}, {origin.site})"
