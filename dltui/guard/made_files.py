@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from dltui.guard import processes
 
-_TIME_TO_OPEN_S = 1.0  # The guard hears of a call before the kernel makes it.
+TIME_TO_OPEN_S = 1.0  # The guard hears of a call before the kernel makes it.
 
 
 @dataclass
@@ -93,7 +93,7 @@ class MadeFiles:
         written_by, now = functools.cache(processes.written_by), time.monotonic()
         for path in list(self._in_use):
             made = self._made.get(path)
-            if made and (now - made.opened < _TIME_TO_OPEN_S or path in written_by(made.writer)):
+            if made and (now - made.opened < TIME_TO_OPEN_S or path in written_by(made.writer)):
                 continue
             self._in_use.remove(path)
             try:

@@ -94,7 +94,8 @@ class _GuardServer:
         self._end(processes.guarded)
         for path, since in self._stand_ins.changed().items():
             _remove(self._made.beside(path, since))
-        self._stand_ins.empty_the_locks()
+        self._stand_ins.empty_the_locks(is_end=True)
+        _remove([path for path in self._rules.leftovers if self._made.has(path)])
         self._held, deadline = [], time.monotonic() + _TRACKERS_TURN_S
         while processes.guarded() and time.monotonic() < deadline:
             with contextlib.suppress(_Ended):
@@ -122,6 +123,7 @@ class _GuardServer:
         self._check_held()
         self._collect_children()
         self._made.look_at_closed_files()
+        self._stand_ins.empty_the_locks()
         if self._entry and (reason := self._entry.reason_to_stop()):
             raise _Ended({"reason": reason})
 

@@ -17,9 +17,8 @@ from dltui.protocol.guarding import TOO_LARGE_TO_COPY
 # Each tensor that a worker hands over, and each lock between processes, makes and removes one of these.
 _SHARED_MEMORY = ("/dev/shm/torch_", "/dev/shm/sem.")
 # These have a server do the work, which no filter follows. Only their names tell them from a download.
-_ELSEWHERE = frozenset(
-    {"at", "bsub", "docker", "kubectl", "nerdctl", "qsub", "sbatch", "screen", "srun", "ssh", "systemd-run", "tmux"}
-)
+_ELSEWHERE = {"at", "bsub", "qsub", "ray", "sbatch", "srun", "systemd-run"}
+_ELSEWHERE |= {"docker", "kubectl", "nerdctl", "rsh", "screen", "ssh", "tmux"}
 _REMOVES_FOLDER = 0x200  # AT_REMOVEDIR
 _NEVER_REPLACES = 1  # RENAME_NOREPLACE
 
@@ -68,6 +67,8 @@ class Rules:
     def __init__(self, made: MadeFiles, stand_ins: StandIns, runtime: str, allowed: Iterable[str]) -> None:
         self.sealed: set[int] = set()
         """Processes that are leaving a script which was stopped. Its handlers may write and start nothing."""
+        self.leftovers: set[str] = set()
+        """Files that their maker would have removed or renamed, had it gone on."""
         self._made, self._stand_ins = made, stand_ins
         self._free = ("/proc", os.path.realpath(runtime))
         self._allowed = [os.path.realpath(path) for path in allowed]
@@ -99,9 +100,7 @@ class Rules:
             return Allow()
         found = _found(path)
         if found is None:
-            if call.act in ("open", "truncate", "make"):
-                self._made.note(path, request.thread)
-            return Allow()
+            return self._make(request, path) if call.act in ("open", "truncate", "make") else Allow()
         if call.act in ("remove", "remove_folder"):
             return self._remove(request, path, found)
         if call.act == "make" or (call.act == "open" and request.flags & os.O_EXCL and request.flags & os.O_CREAT):
@@ -115,6 +114,16 @@ class Rules:
 
     def _is_allowed(self, path: str) -> bool:
         return _is_within(path, (*self._free, *self._allowed))
+
+    def _make(self, request: Request, path: str) -> Ruling:
+        project, git, _ = path.partition("/.git/")
+        if git and not (self._made.has(f"{project}/.git") or self._is_allowed(path)):
+            # Even `git status` would lock the index and renew it. In a read-only repository it only reads.
+            return Skip(errno.EROFS)
+        if request.flags & os.O_EXCL and path.endswith(".lock"):
+            self.leftovers.add(path)
+        self._made.note(path, request.thread)
+        return Allow()
 
     def _change(self, request: Request, path: str, found: os.stat_result) -> Ruling:
         if self._made.has_contents_of(path):
@@ -134,7 +143,7 @@ class Rules:
     def _open_old(self, path: str, size: int, flags: int) -> Ruling:
         also_reads = flags & os.O_ACCMODE != os.O_WRONLY
         if size == 0 and also_reads:
-            self._stand_ins.locks.add(path)
+            self._stand_ins.note_lock(path)
             return Allow()
         if size == 0:
             return OpenInstead(self._stand_ins.sink_for(path))
@@ -179,6 +188,7 @@ class Rules:
         # Python renews the compiled form of a module that was edited.
         is_bytecode = os.path.basename(os.path.dirname(target)) == "__pycache__"
         if is_replacing and not (is_bytecode or self._is_allowed(target) or self._made.has_all_of(target)):
+            self.leftovers.add(source)
             return Stop("overwrite", target)
         self._made.note_move(source, target, request.thread, is_all_new=_is_within(source, self._free))
         return Allow()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dltui.guard import processes
+from dltui.guard.made_files import TIME_TO_OPEN_S
 
 LARGEST_COPY_BYTES = 64 << 20
 
@@ -23,6 +24,7 @@ class StandIns:
     def __init__(self, folder: Path) -> None:
         self.locks: set[str] = set()
         """Empty files that were really opened, so that a lock on one still keeps out the user's other jobs."""
+        self._open_locks: dict[str, float] = {}
         self._folder = folder
         self._copies: dict[str, _Copy] = {}
         self._sinks: dict[str, Path] = {}
@@ -50,9 +52,19 @@ class StandIns:
                     changed[path] = copy.made
         return changed
 
-    def empty_the_locks(self) -> None:
-        """Takes back what the guarded code wrote into them. One that another job has open holds that job's data."""
-        for path in self.locks:
+    def note_lock(self, path: str) -> None:
+        self.locks.add(path)
+        self._open_locks[path] = time.monotonic()
+
+    def empty_the_locks(self, is_end: bool = False) -> None:
+        """Takes back what the guarded code wrote into those that it has closed. Later contents are another job's."""
+        if not self._open_locks:
+            return
+        still_open = {path for process in processes.guarded() for path in processes.written_by(process.pid)}
+        for path, opened in list(self._open_locks.items()):
+            if not is_end and (path in still_open or time.monotonic() - opened < TIME_TO_OPEN_S):
+                continue
+            del self._open_locks[path]
             with contextlib.suppress(OSError):
                 if os.stat(path).st_size and not processes.is_written_from_outside(path):
                     os.truncate(path, 0)

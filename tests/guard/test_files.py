@@ -61,7 +61,7 @@ def error_of(*arguments):
 def test_a_script_is_stopped_with_the_file_its_line_and_the_option(before, line, act):
     error = error_of(script(line, "open('went on', 'w')"))
     assert "train.py:2" in error and f"about to {act} run/model.pt" in error and "--allow-writes run" in error
-    assert contents() == before and not Path("went on").exists()
+    assert contents() == before and not (Path("went on").exists() or Path("new").exists())
 
 
 def test_a_hard_link_gives_no_way_to_an_old_file(before):
@@ -77,7 +77,7 @@ def test_a_thread_is_named_by_its_own_line(before):
 def test_the_option_that_the_message_names_allows_that_and_no_more(before):
     write("other/model.pt", "kept")
     source = script("shutil.rmtree('run')", "os.mkdir('run')")
-    option = error_of(source).partition("; ")[2].split()[:2]
+    option = error_of(source).split()[-2:]
     assert bench(source, *option, "--calls", 5)[0]["calls"] == 5 and not contents()
     assert "other/model.pt" in error_of(script("shutil.rmtree('other')"), *option)
     assert dltui.profile(script("shutil.rmtree('other')"), calls=5, allow_writes=["other"])["calls"] == 5
@@ -158,6 +158,28 @@ def test_an_old_empty_file_is_emptied_again_unless_another_job_writes_to_it():
         terminal.finish()
         until(lambda: not Path("run/own.lock").read_text())
     assert Path("run/metrics.jsonl").read_text() == "step 1\n"
+
+
+def test_what_another_job_later_leaves_in_an_old_empty_file_stays():
+    write("run/own.lock", "")
+    source = script("with open('run/own.lock', 'r+') as lock: lock.write('my pid')", "open('opened', 'w').close()")
+    with screen("bench", source, "--seconds", 600) as terminal:
+        until(lambda: Path("opened").exists() and not Path("run/own.lock").read_text())
+        write("run/own.lock", "a real run's")
+        terminal.press("\x03")
+        terminal.finish()
+    assert Path("run/own.lock").read_text() == "a real run's"
+
+
+def test_a_script_may_ask_git_and_leaves_no_lock():
+    write("run/code.py", "pass")
+    subprocess.run("git init -q && git add code.py && touch -d tomorrow code.py", shell=True, cwd="run", check=True)
+    before = contents()
+    source = script(
+        "subprocess.run('git status && git diff', shell=True, cwd='run', check=True)",
+        "open('run/cache.lock', 'x').close()",
+    )
+    assert bench(source, "--calls", 5)[0]["calls"] == 5 and contents() == before
 
 
 def test_an_edited_module_is_compiled_anew(monkeypatch):
