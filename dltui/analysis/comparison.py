@@ -119,5 +119,15 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
         ],
         "settings": _differences(*settings),
         "machine": _differences(*({name: side.machine.get(name) for name in _MACHINE} for side in (a, b))),
-        "gaps": [{"side": key, **gap} for key, side in (("a", a), ("b", b)) for gap in side.gaps],
+        "gaps": _gaps(a, b),
     }
+
+
+def withheld(a: Side, b: Side) -> dict[str, Any]:
+    """The result for runs that miss too many records to be compared."""
+    no_ratio = {"ratio": None, "interval": None, "verdict": "unclear"}
+    return {**no_ratio, "a": a.described(), "b": b.described(), "gaps": _gaps(a, b)}
+
+
+def _gaps(a: Side, b: Side) -> list[dict[str, Any]]:
+    return [{"side": key, **gap} for key, side in (("a", a), ("b", b)) for gap in side.gaps]

@@ -127,7 +127,7 @@ def _side(text: str, is_gate: bool) -> Side:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.analysis.comparison import TooMuchMissing, compare
+    from dltui.analysis.comparison import TooMuchMissing, compare, withheld
     from dltui.report.tables import Printer
     from dltui.report.verdicts import comparison_lines
 
@@ -142,6 +142,8 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         result = compare(a, b)
     except TooMuchMissing as error:
+        # An earlier result at that path must not pass for this one.
+        options.write_json(arguments.json, {"format": FORMAT, **withheld(a, b)})
         if not is_gate:
             raise
         out.line(f"These runs cannot tell whether it is under {arguments.fail_under:g}: {error}.", "yellow")

@@ -45,7 +45,7 @@ def report(arguments: argparse.Namespace, launched: Launched, stream: IO[str] | 
         return summary(session), page.getvalue()
 
     figures, text = unless_it_hangs(read, launched.folder)
-    options.write_json(arguments.json, figures)
     if stream:
         stream.write(text)
         stream.flush()
+    options.write_json(arguments.json, figures)

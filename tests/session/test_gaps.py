@@ -158,7 +158,8 @@ def test_compare_gives_a_verdict_only_where_the_missing_part_cannot_turn_it(caps
     Path("stored.json").write_text(json.dumps(summary_of()))
     for name in ("run", "stored.json"):
         assert main(["compare", "slow", name]) == 2 and "damaged" in capsys.readouterr().err
-        assert main(["compare", "slow", name, "--fail-under", "0.9"]) == 4
+        assert main(["compare", "slow", name, "--fail-under", "0.9", "--json", "small.json"]) == 4
+        assert json.loads(Path("small.json").read_text())["ratio"] is None
 
 
 @pytest.mark.parametrize("loss", ["its first line", "its last line", "all of it", "the rest of the log"])
