@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from dltui.guard import processes
 
@@ -117,7 +118,19 @@ class MadeFiles:
             paths.append(path)
             if not is_text(path):  # Nothing rests on a log.
                 paths += [each for each in self.beside(path, made.opened) if self._made[each].writer == made.writer]
+                paths += reversed(self._folder_made_for(path))
         return paths
+
+    def _folder_made_for(self, path: str) -> list[str]:
+        """All of the new folder that its writer made round it. A script may take that folder for a finished cache."""
+        writer, top = self._made[path].writer, None
+        for folder in map(str, Path(path).parents):
+            if not (self.has(folder) and self._made[folder].writer == writer and self.has_all_of(folder)):
+                break
+            top = folder
+            if len(os.listdir(os.path.dirname(folder))) > 1:
+                break
+        return _files_in(top) if top else []
 
     def beside(self, path: str, since: float) -> list[str]:
         """Later files in the same folder. They may vouch for that one, as an index or a mark of completion does."""

@@ -107,7 +107,10 @@ class _GuardServer:
         frozen = processes.freeze(find)
         unfinished = self._made.unfinished(process.pid for process in frozen)
         processes.kill(frozen)
-        _remove(unfinished)
+        removed = set(_remove(unfinished))
+        for path in sorted(path for path in removed if os.path.dirname(path) not in removed):
+            with contextlib.suppress(OSError):  # The engine may have gone.
+                os.write(1, os.fsencode(f"dltui: removed {path}, which your code had made and not finished\n"))
 
     def _end_soon(self, *_: object) -> None:
         self._deadline = 0
@@ -201,10 +204,17 @@ class _GuardServer:
                 raise _Ended({"reason": why_stopped(stop, request.thread, self._stacks, self._start["working_folder"])})
 
 
-def _remove(paths: list[str]) -> None:
+def _remove(paths: list[str]) -> list[str]:
+    """Returns those that it did remove. A folder must come after its files."""
+    removed = []
     for path in paths:
         with contextlib.suppress(OSError):
-            os.unlink(path)
+            if os.path.isdir(path) and not os.path.islink(path):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
+            removed.append(path)
+    return removed
 
 
 def main() -> None:

@@ -240,13 +240,16 @@ def test_a_trial_that_is_cut_short_leaves_no_half_written_file(pause_s, ending):
 def test_a_mapped_cache_is_kept_and_a_file_that_is_still_open_goes_with_its_index():
     source = script(
         "import mmap",
-        "os.mkdir('mapped'); os.mkdir('open')",
+        "os.mkdir('mapped'); os.makedirs('new/cache'); open('new/cache/labels', 'w').close()",
+        "rows_too = open('new/cache/rows', 'wb'); rows_too.write(bytes(10_000))",
         "file = open('mapped/rows', 'w+b'); file.truncate(8)",
         "rows = mmap.mmap(file.fileno(), 8); rows[:] = b'12345678'",
         "records = open('open/records', 'wb'); records.write(bytes(10_000)); records.write(b'not flushed')",
         "open('open/index', 'w').close()",
     )
-    bench(source, "--calls", 5)
+    Path("open").mkdir()
+    assert "/new, which your code had made and not finished" in cli("bench", source, "--calls", 5).stderr
+    assert not Path("new").exists()
     assert Path("mapped/rows").read_bytes() == b"12345678" and not list(Path("open").iterdir())
 
 
