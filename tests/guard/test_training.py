@@ -131,3 +131,16 @@ def test_a_loader_is_known_by_being_trained_on_whatever_its_name():
     """
     done = cli("bench", "--calls", 5, "--json", "-", "--", sys.executable, write("train.py", code))
     assert json.loads(done.stdout)["trials"][0]["samples"] == 15 and not Path("trained").exists()
+
+
+def test_a_script_may_prepare_its_data_in_a_pool():
+    code = """
+        import multiprocessing
+
+        def double(number):
+            return 2 * number
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            rows = pool.map(double, range(64))
+    """
+    assert bench(f"{write('prepare.py', code)}:rows", "--calls", 5, "--timeout", 30)[0]["calls"] == 5

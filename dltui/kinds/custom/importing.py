@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,15 +42,33 @@ def _import_name(where: str) -> str:
     return name if is_free and "." not in stem else f"user_{stem.replace('.', '_')}"
 
 
+def _spec_of(where: str, script: ScriptImport) -> ModuleSpec:
+    if script.module_name != _place(where)[1]:
+        spec = importlib.util.spec_from_file_location(script.module_name, Path(where).absolute())
+        assert spec is not None
+        return script.take_over(spec)
+    with script.awaited():  # Its package is imported first, and may import it.
+        spec = importlib.util.find_spec(script.module_name)
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named '{script.module_name}'", name=script.module_name)
+    return spec
+
+
 def _import(where: str, script: ScriptImport) -> ModuleType:
-    if script.module_name == _place(where)[1]:
-        with script.awaited():
-            return importlib.import_module(script.module_name)
-    spec = importlib.util.spec_from_file_location(script.module_name, Path(where).absolute())
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(script.take_over(spec))
-    script.exec_module(module)
-    return module
+    """`import` would hold the module's lock, and a pool that the script starts would wait for it for ever."""
+    spec = _spec_of(where, script)
+    if spec.loader is not script:
+        return importlib.import_module(spec.name)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        script.exec_module(module)
+    except BaseException:
+        sys.modules.pop(spec.name, None)
+        raise
+    package, _, name = spec.name.rpartition(".")
+    if package:
+        setattr(sys.modules[package], name, module)
+    return sys.modules[spec.name]
 
 
 def find_target(source: str, afresh: bool, warn: Callable[[str], None]) -> Any:
