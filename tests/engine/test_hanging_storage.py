@@ -4,12 +4,13 @@ import contextlib
 import fcntl
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from jobs import endless, finishing, goes_on
-from support import cli, screen
+from support import cli, screen, write
 
 pytestmark = pytest.mark.slow
 
@@ -30,13 +31,27 @@ def hanging(name):
         yield
 
 
-@pytest.mark.parametrize(
-    ("file", "said"), [("engine-000.json", "The command runs unwatched"), ("events-009.log", "there is no summary")]
-)
-def test_the_status_comes_back_when_it_hangs_at_the_start_or_at_the_end(file, said):
-    with hanging(file):
-        done = cli("run", "--session", "session", "--", sys.executable, "-c", "print('trained'); exit(7)", status=7)
-    assert done.stdout == "trained\n" and "has not answered" in done.stderr and said in done.stderr
+RUN = ["run", "--session", "session", "--", sys.executable, "-c", "print('trained'); exit(7)"]
+
+
+def test_the_status_comes_back_when_it_hangs_at_the_start():
+    """A new session opens no file that could have a lease, so here its first step is made to."""
+    code = f"""
+        from dltui.cli.main import main
+        from dltui.engine.client import launch
+        launch.claim_log = lambda folder: open(folder / "stuck")
+        exit(main({RUN}))
+    """
+    with hanging("stuck"):
+        done = subprocess.run([sys.executable, write("start.py", code)], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (7, "trained\n")
+    assert "has not answered" in done.stderr and "The command runs unwatched" in done.stderr
+
+
+def test_the_status_comes_back_when_it_hangs_at_the_end():
+    with hanging("events-009.log"):
+        done = cli(*RUN, status=7)
+    assert done.stdout == "trained\n" and "has not answered" in done.stderr and "there is no summary" in done.stderr
 
 
 def test_the_dashboard_says_what_it_waits_for_and_ends_with_the_job():
