@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _SHARED_MEMORY = ("/dev/shm/torch_", "/dev/shm/sem.")
 # These have a server do the work, which no filter follows. Only their names tell them from a download.
 _ELSEWHERE = {"at", "bsub", "qsub", "ray", "sbatch", "srun", "systemd-run"}
 _ELSEWHERE |= {"docker", "kubectl", "nerdctl", "rsh", "screen", "ssh", "tmux"}
+_PASSING_FILE = re.compile(r"\.lock$|/tmp[a-z0-9_]{8}$")  # The second is a name from `tempfile`.
 _REMOVES_FOLDER = 0x200  # AT_REMOVEDIR
 _NEVER_REPLACES = 1  # RENAME_NOREPLACE
 
@@ -120,7 +122,7 @@ class Rules:
         if git and not (self._made.has(f"{project}/.git") or self._is_allowed(path)):
             # Even `git status` would lock the index and renew it. In a read-only repository it only reads.
             return Skip(errno.EROFS)
-        if request.flags & os.O_EXCL and path.endswith(".lock"):
+        if request.flags & os.O_EXCL and _PASSING_FILE.search(path):
             self.leftovers.add(path)
         self._made.note(path, request.thread)
         return Allow()

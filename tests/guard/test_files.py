@@ -178,6 +178,7 @@ def test_a_script_may_ask_git_and_leaves_no_lock():
     source = script(
         "subprocess.run('git status && git diff', shell=True, cwd='run', check=True)",
         "open('run/cache.lock', 'x').close()",
+        "os.close(__import__('tempfile').mkstemp(dir='run')[0])",
     )
     assert bench(source, "--calls", 5)[0]["calls"] == 5 and contents() == before
 

@@ -57,7 +57,7 @@ def _spec_of(where: str, script: ScriptImport) -> ModuleSpec:
 def _import(where: str, script: ScriptImport) -> ModuleType:
     """`import` would hold the module's lock, and a pool that the script starts would wait for it for ever."""
     spec = _spec_of(where, script)
-    if spec.loader is not script:
+    if not isinstance(spec.loader, ScriptImport):
         return importlib.import_module(spec.name)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
