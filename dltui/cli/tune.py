@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.progress import Progress
     from dltui.engine.client.launch import launch
     from dltui.report.summary import summary
-    from dltui.report.tables import Printer, print_failures, print_tuning
+    from dltui.report.tables import Printer, print_failures, print_subjects, print_tuning
     from dltui.sources.resolving import resolve
 
     if not 1 <= arguments.budget <= 86400:
@@ -105,6 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
         Printer(options.report_stream(arguments)),
         tuning.get("report", []) if (tuning := session.nodes[0].tuning) else [],
     )
+    print_subjects(out, session.entries())
     print_failures(out, session.entries(), [])
     print_tuning(out, report)
     out.line(f"Session: {session.folder.name}", "dim")

@@ -279,6 +279,8 @@ class Described(TypedDict):
     declared: NotRequired[list[PackedKnob]]
     knobs: NotRequired[dict[str, Any]]
     detail: NotRequired[str]
+    data: NotRequired[dict[str, list[str]]]
+    """Phrases under `read`, `decoded` and `passed_over`, as far as the source tells them."""
     setup_s: NotRequired[float]
     epoch_calls: NotRequired[int | None]
 

@@ -14,6 +14,7 @@ from dltui.analysis.sweep_ranking import Case, cases_of, ranked, varying_knobs
 from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
+from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
@@ -40,6 +41,8 @@ class Chart:
 @dataclass(frozen=True)
 class Page:
     title: str
+    subjects: list[str]
+    """What was read, decoded and passed over, where the source says so."""
     about: str
     gaps: list[str]
     findings: list[Finding]
@@ -175,6 +178,7 @@ def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
     shares = sorted(((name, share) for name, share, _ in work_shares(job.measures(focus))), key=lambda each: -each[1])
     return Page(
         title=node.command if node.mode == "run" and node.command else focus.trial.source,
+        subjects=subjects(entries, only_told=True),
         about=session.folder.name if node.lost_its_header else " · ".join((started, *facts)),
         gaps=list(map(str, gaps)),
         findings=findings,

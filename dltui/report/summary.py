@@ -120,6 +120,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "trial": entry.number,
         "source": trial.source,
         "kind": trial.kind,
+        **asdict(trial.reading),
         "knobs": dict(trial.knobs),
         "rank": None if trial.lost_its_start else trial.rank,
         "loader": trial.loader,

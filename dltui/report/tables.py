@@ -17,11 +17,12 @@ from dltui.analysis.accounting import time_shares
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.job import Job
-from dltui.analysis.sweep_ranking import SOURCE, Case, mixes_orders, ranked, settings_of, varying_knobs
+from dltui.analysis.sweep_ranking import Case, mixes_orders, ranked, settings_of, varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
 from dltui.model.text import printable
 from dltui.report.predictions import gain_words, line_words
+from dltui.report.subjects import subjects
 from dltui.report.summary import reading_figures
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry
@@ -50,6 +51,13 @@ class Printer:
             break_on_hyphens=False,
         )
         self._console.print(Text(wrapped, style), soft_wrap=True)
+
+    def whole_line(self, text: str, style: str) -> None:
+        """It stays one line in a file, however long it is."""
+        if self._console.is_terminal:
+            self.line(text, style)
+        else:
+            self._console.print(Text(printable(text), style), soft_wrap=True)
 
     def table(
         self,
@@ -149,6 +157,11 @@ _COSTS = (
 )
 
 
+def print_subjects(out: Printer, entries: Sequence[Entry]) -> None:
+    for line in subjects(entries):
+        out.whole_line(line, "bold")
+
+
 def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
     cases = ranked(entries)
     if not cases:
@@ -158,8 +171,7 @@ def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
     shared = {
         name: value for name, value in first.knobs.items() if all(case.knobs.get(name) == value for case in cases)
     }
-    if SOURCE not in swept:
-        out.line(" · ".join(filter(None, [first.source, first.kind, first.detail])), "bold")
+    print_subjects(out, entries)
     out.line(show_settings(shared), "dim")
     places = [f"{case.place or ''}{'=' * case.tied}" if len(cases) > 1 else "" for case in cases]
     settings = [[show_value(case.settings.get(name, "")) for name in swept] for case in cases]

@@ -206,6 +206,7 @@ def _series(node: Node, trial: Trial, name: str) -> Series:
 def _described(trial: Trial, event: events.Described) -> None:
     _declare(trial, event)
     trial.detail = unpack(str, event.get("detail", trial.detail))
+    trial.data = unpack(dict[str, list[str]], event.get("data", trial.data))
     trial.epoch_calls = unpack(int | None, event.get("epoch_calls", trial.epoch_calls))
     if event.get("setup_s") is not None:
         trial.setups_s.append(float(event["setup_s"]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dltui.model.knobs import Knob
+from dltui.model.reading import Reading
 from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
@@ -101,6 +102,7 @@ class Trial:
     loader: str = "train"
     level: str = "inside"
     detail: str = ""
+    data: dict[str, list[str]] = field(default_factory=dict)
     cores: float | None = None
     """The cores that its processes may use, where that is not the machine's figure."""
     epoch_calls: int | None = None
@@ -161,6 +163,10 @@ class Trial:
     lost_its_start: bool = False
     """Then its source, rank and settings are unknown."""
     lost_its_end: bool = False
+
+    @property
+    def reading(self) -> Reading:
+        return Reading.of(self.detail, self.data)
 
     @property
     def loader_key(self) -> str:

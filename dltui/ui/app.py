@@ -23,7 +23,7 @@ from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
-from dltui.ui.chrome import AnswerBar, KeyBar, TabBar, TitleBar, Verdict
+from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar, Verdict
 from dltui.ui.keys import COMMANDS
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import Playhead, SessionReader
@@ -45,7 +45,7 @@ class Fresh(Message):
 class Dashboard(Shell):
     TITLE = "dltui"
     CSS = """
-    TitleBar, TabBar, AnswerBar, KeyBar { height: 1; }
+    TitleBar, ReadingBar, TabBar, AnswerBar, KeyBar { height: 1; }
     Verdict { height: 2; }
     Tab { height: 1fr; }
     """
@@ -66,7 +66,8 @@ class Dashboard(Shell):
         self.tabs: list[Tab] = [Overview(self.changes), Stages(), Workers(), Trials(self.changes), Findings(), Log()]
         self._bars = TitleBar("title"), TabBar(self.tabs), Verdict("verdict"), KeyBar(self.tabs)
         self._answer = AnswerBar("answer")
-        self._answer.display = False
+        self._reading = ReadingBar("reading")
+        self._answer.display = self._reading.display = False
         self._announced = threading.Event()
         self._themes_used = 0
         self._theme_names = [file.stem for file in sorted(themes.bundled("themes").glob("*.toml"))]
@@ -84,7 +85,8 @@ class Dashboard(Shell):
         return [*super().get_line_filters(), *self._ascii]
 
     def compose(self) -> ComposeResult:
-        yield from (*self._bars[:2], self._answer, *self.tabs, *self._bars[2:])
+        title, tab_bar, *below = self._bars
+        yield from (title, self._reading, tab_bar, self._answer, *self.tabs, *below)
 
     def on_mount(self) -> None:
         self.current_tab.focus()
@@ -133,7 +135,10 @@ class Dashboard(Shell):
     def redraw(self) -> None:
         if self._answer.display != (self.snapshot.mode == "run"):
             self._answer.display = self.snapshot.mode == "run"
-        for canvas in (*self._bars, self._answer, self.current_tab):
+        # Once it is shown it stays, so that the screen does not jump at each new trial.
+        if not self._reading.display and self.snapshot.focus and self.snapshot.focus.reading.is_told:
+            self._reading.display = True
+        for canvas in (*self._bars, self._reading, self._answer, self.current_tab):
             canvas.redraw()
 
     def _use_theme(self, theme: themes.Theme) -> None:

@@ -45,6 +45,8 @@ class TitleBar(Canvas):
             ranked = f"rank {row.rank} " if len({each.rank for each in snapshot.loaders}) > 1 else ""
             name = ranked + row.loader if snapshot.mode == "run" else row.source
             about = [row.kind, focus.detail] if snapshot.mode != "run" else [snapshot.command]
+            if focus.reading.is_told:  # the line below has the detail
+                about = [row.kind]
             if "reader" in row.knobs:  # it must always show
                 name = f"{name} · {row.knobs['reader']} reader"
             name_span = Span(
@@ -75,6 +77,20 @@ class TitleBar(Canvas):
         if snapshot.machine and width >= 72:
             parts.append(units.plural(focus.cores if focus else snapshot.machine.cores, "core"))
         return [mark, Span("".join(f" · {part}" for part in parts) + " ", "muted")]
+
+
+class ReadingBar(Canvas):
+    """What was read, decoded and passed over. The longest of them gives way first."""
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        if not (snapshot.focus and snapshot.focus.reading.is_told):
+            return [[]]
+        clauses = [printable(each) for each in snapshot.focus.reading.clauses()]
+        room = width - len(" · ") * len(clauses) + 1
+        for done, at in enumerate(sorted(range(len(clauses)), key=lambda at: len(clauses[at]))):
+            clauses[at] = shorten(clauses[at], room // (len(clauses) - done))
+            room -= width_of([Span(clauses[at])])
+        return [[Span(" " + " · ".join(clauses), "muted")]]
 
 
 class TabBar(Canvas):

@@ -11,6 +11,7 @@ from dltui.analysis.findings import Finding
 from dltui.analysis.forecast import Prediction
 from dltui.analysis.intervals import Estimate
 from dltui.model.knobs import Knob
+from dltui.model.reading import Reading
 from dltui.report.answer import Answer
 from dltui.session.lanes import Lane
 from dltui.session.series import Point
@@ -64,6 +65,7 @@ class Focus:
     row: TrialRow
     summary: Mapping[str, Any]
     detail: str
+    reading: Reading
     progress: str
     cores: float
     declared: tuple[Knob, ...]

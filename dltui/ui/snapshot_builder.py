@@ -147,6 +147,7 @@ class SnapshotBuilder:
             row=row,
             summary=trial_summary(entry, found, job),
             detail=trial.detail,
+            reading=trial.reading,
             progress=trial.progress,
             cores=trial.cores or entry.node.machine.cores,
             declared=self._declared[1],

@@ -82,6 +82,22 @@ class Context:
     knobs: dict[str, Any] = field(default_factory=dict)
     """The value of every declared knob."""
     declared: dict[str, Knob] = field(default_factory=dict)
+    described: dict[str, list[str]] = field(default_factory=dict)
+    """What `describe` has been told."""
+
+    def describe(
+        self,
+        read: Iterable[str] | None = None,
+        decoded: Iterable[str] | None = None,
+        passed_over: Iterable[str] | None = None,
+    ) -> None:
+        """Add phrases to the first line of each result. An empty list says that there is nothing of that sort.
+
+        What is read follows the workload's `detail`, in brackets.
+        """
+        for name, phrases in (("read", read), ("decoded", decoded), ("passed_over", passed_over)):
+            if phrases is not None:
+                self.described.setdefault(name, []).extend([phrases] if isinstance(phrases, str) else phrases)
 
     def declare(self, *knobs: Knob) -> None:
         """Add knobs, or replace those of the same name, and read their values."""

@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 from PIL import Image
 
+from dltui.model.reading import Reading
 from dltui.probe.measure import spans
 from dltui.sources.resolving import resolve
 from dltui.workloads import Context
@@ -61,6 +62,7 @@ class Epoch:
         with mock.patch.dict(spans.note_failure.__globals__, active_reporter=self._only_for_failures(reporter)):
             self.kind, body = source.kind.name, __import__(source.kind.body, fromlist=["build"])
             self.workload = body.build(context)
+            self.reading = Reading.of(self.workload.detail, context.described)
             self.batches = list(self.workload.iterable)
         self.failures = list(dict.fromkeys(self.failures))
 

@@ -47,7 +47,7 @@ def export(
         gaps = all_gaps(session)
     writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session, gaps)
     notes = notes_on(session, gaps, form)
-    writers |= notes_file(notes, form, folder)
+    writers |= notes_file(session, notes, form, folder)
     refuse_to_replace(folder, [] if force else list(writers))
     written = []
     try:

@@ -47,7 +47,7 @@ def _chart(chart: Chart) -> str:
 
 
 def _paragraphs(page: Page) -> Iterator[str]:
-    yield from (f"# {_text(page.title)}", _text(page.about))
+    yield from (f"# {_text(page.title)}", *map(_text, page.subjects), _text(page.about))
     if page.gaps:
         yield from ("## Gaps", *map(_text, page.gaps))
     yield "## Verdict"

@@ -6,11 +6,14 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
+from dltui.model.text import printable
+from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
 _NAME = "notes.txt"
 _WITH_WORDS = ("json", "markdown", "html")
+_WITHOUT_A_SUBJECT = ("tensorboard", "trace", "speedscope")
 _WITH_SINGLE_CALLS = ("csv", "trace", "lerobot")
 
 
@@ -27,8 +30,10 @@ def notes_on(session: Session, gaps: list[Gap], form: str) -> list[str]:
     return notes
 
 
-def notes_file(notes: list[str], form: str, folder: Path) -> dict[str, Callable[[Path], object]]:
+def notes_file(session: Session, notes: list[str], form: str, folder: Path) -> dict[str, Callable[[Path], object]]:
     """Several formats may be exported into one folder, so a file that already says it all is left as it is."""
+    if form in _WITHOUT_A_SUBJECT:
+        notes = [*map(printable, subjects(session.entries(), only_told=True)), *notes]
     if not notes or form in _WITH_WORDS:
         return {}
     with contextlib.suppress(OSError, ValueError):

@@ -66,6 +66,7 @@ def _share(name: str, share: float) -> str:
 
 def _parts(page: Page) -> Iterator[str]:
     yield from (_HEAD, f"<title>{_text(page.title)}</title>", f"<h1>{_text(page.title)}</h1>")
+    yield from (f"<p>{_text(line)}</p>" for line in page.subjects)
     yield f'<p class="muted">{_text(page.about)}</p>'
     if page.gaps:
         yield from ("<h2>Gaps</h2>", *(f"<p>{_text(gap)}</p>" for gap in page.gaps))
@@ -92,7 +93,8 @@ def notebook_html(page: Page) -> str:
     """Without a style, which would reach the whole notebook."""
     said = [f"{each.evidence} {each.advice}" for each in page.findings[:1]] or [page.undecided]
     text = " ".join([*page.gaps, said[0]])
-    return f"<p><b>{_text(page.title)}</b></p>{table_html(page.trials)}<p>{_text(text)}</p>"
+    heading = "<br>".join(map(_text, page.subjects or [page.title]))
+    return f"<p><b>{heading}</b></p>{table_html(page.trials)}<p>{_text(text)}</p>"
 
 
 def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
