@@ -2,30 +2,73 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import urlsplit
 
 import huggingface_hub as hub
 from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
 
 from dltui.datasets.errors import DatasetError
-from dltui.datasets.folders import suffix_of
-from dltui.datasets.hub_requests import OUTAGE_S, get, may_pass, patiently
+from dltui.datasets.hub_commits import Commit, Listing, revisions_of
+from dltui.datasets.hub_requests import Refused, Unreachable, once, patiently, say
 from dltui.datasets.lerobot_names import INFO, HubName
-from dltui.datasets.stores import DATASET_SUFFIXES, LocalStore, Store
+from dltui.datasets.stores import LocalStore, Store
 from dltui.model import units
 
-_VERSION_TAGS = ("v3.0", "v2.1", "v2.0")
-_DOWNLOADS_AT_ONCE, _MOST_SIGNED = 8, 20_000
+_DOWNLOADS_AT_ONCE = 8
+_MOST_ADDRESSES = 20_000
 
 
-def _get(what: str, url: str) -> Any:
-    return patiently(what, lambda: get(url))
+def _cached(repo_id: str, path: str, revision: str, cache: str | None = None) -> str | None:
+    copy = hub.try_to_load_from_cache(repo_id, path, cache, revision=revision, repo_type="dataset")
+    return copy if isinstance(copy, str) else None
+
+
+class Snapshot(LocalStore):
+    """The files of one commit that are in a cache, which may be only some of them."""
+
+    def __init__(self, repo_id: str, info_file: str) -> None:
+        folder = Path(info_file).parent.parent
+        super().__init__(str(folder))
+        self.repo_id, self.sha = repo_id, folder.name
+
+
+def cached_copy(name: HubName, cache: str | None = None) -> Snapshot | None:
+    for revision in revisions_of(name):
+        if info_file := _cached(name.repo_id, INFO, revision, cache):
+            return Snapshot(name.repo_id, info_file)
+    return None
+
+
+def remember_revision(commit: Commit) -> None:
+    """Has the client note in its cache what the revision means, so that the copy is found without the Hub."""
+    repo_id, revision = commit.name.repo_id, commit.revision
+    if _cached(repo_id, INFO, revision) == _cached(repo_id, INFO, commit.sha):
+        return
+
+    def fetch_by_name() -> None:
+        # This fails at once on a rate limit, where a download would sleep.
+        now = hub.get_hf_file_metadata(hub.hf_hub_url(repo_id, INFO, repo_type="dataset", revision=revision))
+        if now.commit_hash == commit.sha:
+            hub.hf_hub_download(repo_id, INFO, repo_type="dataset", revision=revision)
+
+    with contextlib.suppress(DatasetError):  # The next opening tries again.
+        once(str(commit.name), fetch_by_name)
+
+
+def _get(url: str, start: int, end: int) -> Any:
+    headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+    if urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]:  # Only the Hub itself is sent the token.
+        headers |= build_hf_headers()
+    response = get_session().get(url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    hf_raise_for_status(response)
+    return response
 
 
 class HubStore(Store):
@@ -33,105 +76,106 @@ class HubStore(Store):
 
     remote = True
 
-    def __init__(self, name: HubName) -> None:
-        self.repo_id = name.repo_id
-        self._api = f"{constants.ENDPOINT}/api/datasets/{name.repo_id}"
-        self.name = str(name)
-        self._signed: dict[str, str] = {}
-        try:
-            self.revision = name.revision or self._default_revision()
-            self.commit = _get(self.name, f"{self._api}/revision/{quote(self.revision, safe='')}").json()["sha"]
-            self._sizes = dict(self._listing())
-        except DatasetError:
-            raise
-        except (ValueError, LookupError, TypeError):
-            raise DatasetError(f"{constants.ENDPOINT} does not answer as the Hub does") from None
-        super().__init__(self.name, set(self._sizes))
-
-    def _default_revision(self) -> str:
-        """As lerobot does, the format's tag."""
-        refs = _get(self.name, f"{self._api}/refs").json()
-        names = {ref["name"] for group in ("tags", "branches") for ref in refs.get(group, ())}
-        return next((tag for tag in _VERSION_TAGS if tag in names), "main")
-
-    def _listing(self) -> Iterator[tuple[str, int]]:
-        url: str | None = f"{self._api}/tree/{self.commit}?recursive=true"
-        while url:
-            page = _get(self.name, url)
-            for entry in page.json():
-                inside = not re.search(r"^/|(^|/)\.\.(/|$)", entry["path"])
-                if entry["type"] == "file" and inside and suffix_of(entry["path"]) in DATASET_SUFFIXES:
-                    yield entry["path"], int(entry["size"])
-            following = page.links.get("next", {}).get("url")
-            url = following and f"{self._api}/tree/{following.partition('/tree/')[2]}"  # a mirror may name the origin
+    def __init__(self, commit: Commit, listing: Listing, prefers_cache: bool) -> None:
+        super().__init__(str(commit.name), set(listing))
+        self.repo_id, self.revision = commit.name.repo_id, commit.revision
+        self._commit = commit
+        self._sizes = listing
+        self._prefers_cache = prefers_cache
+        self._addresses: dict[str, str] = {}
 
     def _size(self, path: str) -> int:
         return self._sizes[path]
 
+    def _cached(self, path: str) -> str | None:
+        return _cached(self.repo_id, path, self._commit.sha)
+
     def _get_range(self, path: str, start: int, end: int) -> Any:
         """The Hub counts each call of /resolve/, so the signed address that it leads to is used until it is refused."""
-        headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        if signed := self._signed.get(path):
-            try:
-                return get(signed, **headers)
-            except Exception as error:
-                if may_pass(error):
-                    raise
-        response = get(hub.hf_hub_url(self.repo_id, path, repo_type="dataset", revision=self.commit), **headers)
-        if len(self._signed) >= _MOST_SIGNED:
-            self._signed = {}
-        self._signed[path] = str(response.url) if response.history else ""
+        what = self.locate(path)
+        resolver = hub.hf_hub_url(self.repo_id, path, repo_type="dataset", revision=self._commit.sha)
+        address = self._addresses.get(path)
+        if address == resolver or (address is None and end - start == self.size(path)):
+            return _get(resolver, start, end)
+        if address is not None:
+            with contextlib.suppress(Refused):  # It has expired.
+                return once(what, lambda: _get(address, start, end))
+        if len(self._addresses) >= _MOST_ADDRESSES:
+            self._addresses = {}
+        # An address that is asked for with a Range may serve no other. Without this Accept, a Xet file gets none.
+        fresh = self._addresses[path] = hub.get_hf_file_metadata(resolver, headers={"Accept": "*/*"}).location
+        with contextlib.suppress(Refused):
+            return once(what, lambda: _get(fresh, start, end))
+        # This storage wants an address for each Range.
+        response = _get(resolver, start, end)
+        self._addresses[path] = resolver
         return response
 
+    def _fetch(self, path: str, start: int, end: int) -> bytes:
+        """Takes only an answer that is to this request, as other bytes might well decode to a wrong frame."""
+        response, size = self._get_range(path, start, end), self.size(path)
+        if response.status_code == 200 and len(response.content) == size:  # The server knows no ranges.
+            return bytes(response.content[start:end])
+        wanted, sent = f"bytes {start}-{end - 1}", response.headers.get("Content-Range")
+        if response.status_code != 206 or sent not in (f"{wanted}/{size}", f"{wanted}/*"):
+            sent = sent or f"{len(response.content):,} bytes without a Content-Range"
+            raise DatasetError(f"{self.locate(path)}: the Hub sent {sent} in place of {wanted}/{size}")
+        return bytes(response.content)
+
+    def _read_cached(self, path: str, start: int, end: int) -> bytes | None:
+        if not (copy := self._cached(path)):
+            return None
+        try:
+            with open(copy, "rb") as file:
+                return os.pread(file.fileno(), end - start, start)
+        except OSError as error:
+            raise DatasetError(f"cannot read {copy}: {error.strerror}") from None
+
     def _read(self, path: str, start: int, length: int) -> bytes:
-        def request() -> bytes:
-            try:
-                response = self._get_range(path, start, end)
-            except Exception as error:
-                if not (may_pass(error) and (copy := self._cached(path))):
-                    raise
-                with open(copy, "rb") as file:
-                    return os.pread(file.fileno(), end - start, start)
-            return bytes(response.content if response.status_code == 206 else response.content[start:end])
-
-        if (end := min(start + length, self.size(path))) <= start:
+        what, end = self.locate(path), min(start + length, self.size(path))
+        if end <= start:
             return b""
-        if len(data := patiently(self.locate(path), request, OUTAGE_S)) != end - start:
-            raise DatasetError(f"{self.locate(path)}: the Hub sent {len(data):,} bytes in place of {end - start:,}")
-        return data
 
-    def _cached(self, path: str) -> str | None:
-        copy = hub.try_to_load_from_cache(self.repo_id, path, revision=self.commit, repo_type="dataset")
-        return copy if isinstance(copy, str) else None
+        def fetch_or_read() -> bytes:
+            try:
+                return once(what, lambda: self._fetch(path, start, end))
+            except Unreachable as error:
+                if (cached := self._read_cached(path, start, end)) is None:
+                    raise
+                if not self._prefers_cache:
+                    self._prefers_cache = True
+                    say(f"Reading from the Hub's cache from now on: {error}")
+                return cached
+
+        data = self._read_cached(path, start, end) if self._prefers_cache else None
+        if data is None:
+            data = patiently(what, fetch_or_read, is_open=True)
+        if len(data) != end - start:
+            raise DatasetError(f"{what} gave {len(data):,} bytes in place of {end - start:,}")
+        return data
 
     def bytes_to_download(self, paths: list[str]) -> int:
         return sum(self.size(path) for path in paths if not self._cached(path))
 
-    def download(self, paths: list[str], progress: Callable[[str], None]) -> LocalStore:
-        def fetch(path: str, revision: str = self.commit) -> str:
-            return patiently(
-                self.locate(path),
-                lambda: hub.hf_hub_download(self.repo_id, path, repo_type="dataset", revision=revision),
-                OUTAGE_S,
-            )
+    def _download(self, path: str) -> str:
+        return self._cached(path) or patiently(
+            self.locate(path),
+            lambda: hub.hf_hub_download(self.repo_id, path, repo_type="dataset", revision=self._commit.sha),
+            is_open=True,
+        )
 
-        fetch(INFO, self.revision)  # by its name, which is how offline mode finds the commit later
+    def download(self, paths: list[str], progress: Callable[[str], None]) -> Snapshot:
+        """Goes file by file, as `snapshot_download` would list the tree again, and match each path against all."""
         wanted = [path for path in paths if not self._cached(path)]
         total, done = sum(map(self.size, wanted)), 0
         pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
         try:
-            for path, download in [(path, pool.submit(fetch, path)) for path in wanted]:
+            for path, download in [(path, pool.submit(self._download, path)) for path in wanted]:
                 progress(f"Downloading {self.name}: {units.size(done)} of {units.size(total)}")
                 download.result()
                 done += self.size(path)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        return LocalStore(str(Path(fetch(INFO)).parent.parent))
-
-
-def cached_copy(name: HubName, cache: str | None = None) -> LocalStore | None:
-    for revision in [name.revision] if name.revision else [*_VERSION_TAGS, "main"]:
-        info = hub.try_to_load_from_cache(name.repo_id, INFO, cache, revision=revision, repo_type="dataset")
-        if isinstance(info, str):
-            return LocalStore(str(Path(info).parent.parent))
-    return None
+        # This comes last, so that a download which is cut short hides no older copy.
+        remember_revision(self._commit)
+        return Snapshot(self.repo_id, self._download(INFO))

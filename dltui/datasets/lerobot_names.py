@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 INFO, V1_INFO = "meta/info.json", "meta_data/info.json"
 _HUB_NAME = re.compile(r"(hf://(?:datasets/)?)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+?))?/?", re.ASCII)
@@ -20,7 +21,10 @@ class HubName(NamedTuple):
 
 def hub_name(source: str) -> HubName | None:
     match = _HUB_NAME.fullmatch(source)
-    return HubName(match[2], match[3]) if match and (match[1] or not os.path.exists(source)) else None
+    if not match or (not match[1] and os.path.exists(source)):
+        return None
+    # The Hub's own addresses spell a revision such as refs/pr/1 with %2F.
+    return HubName(match[2], match[3] and unquote(match[3]))
 
 
 def is_dataset_folder(folder: str) -> bool:

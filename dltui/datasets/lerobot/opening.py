@@ -20,24 +20,23 @@ LARGE_DOWNLOAD_BYTES = 1 << 30
 EpisodeFilter = Callable[[dict[str, Any]], bool]
 
 
-def open_store(source: str | os.PathLike[str]) -> Store:
+def open_store(
+    source: str | os.PathLike[str], episodes: list[int] | None = None, prefers_a_copy: bool = False
+) -> Store:
     text = os.path.expanduser(source)
     name = hub_name(text) if isinstance(source, str) else None
     if name is None:
         if not is_dataset_folder(text):
             raise MissingFile(f"{text} is not a LeRobot dataset: {os.path.join(text, INFO)} is missing")
         return LocalStore(os.path.abspath(text))
-    from dltui.datasets import hub
-    from dltui.datasets.hub_requests import Unreachable
+    from dltui.datasets.lerobot.hub_opening import open_on_hub
 
     try:
-        return hub.HubStore(name)
+        return open_on_hub(name, episodes, prefers_a_copy)
     except DatasetError as error:
-        if isinstance(error, Unreachable) and (cached := hub.cached_copy(name)):
-            return cached
-        raise (
-            error if text.startswith("hf://") else DatasetError(f"no such folder: {text}; on the Hub, {error}")
-        ) from None
+        if text.startswith("hf://"):
+            raise
+        raise DatasetError(f"no such folder: {text}; on the Hub, {error}") from None
 
 
 def _say(text: str) -> None:
@@ -121,4 +120,5 @@ def open_catalog(
                 catalog = _catalog(copy, numbers, episode_filter, False, strict)
                 catalog.repo_id = name.repo_id if name else None
                 return catalog
-    return _catalog(open_store(source), numbers, episode_filter, skip_missing, strict)
+    store = open_store(source, numbers, prefers_a_copy)
+    return _catalog(store, numbers, episode_filter, skip_missing, strict)
