@@ -25,7 +25,7 @@ EXAMPLES = """\
   dltui compare 20261225-1015:1 20261225-1015:3
   dltui compare baseline.json new.json --fail-under 0.95 --only-if-clear"""
 
-_MOST_BYTES = 256 << 20
+_MOST_BYTES, _MOST_DEPTH = 64 << 20, 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,15 +40,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(_MOST_DEPTH):
+        groups = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, (dict, list)))
+        level = [each for group in groups for each in group]
+    return bool(level)
+
+
+def _read_json(name: str) -> Any:
+    from dltui.model.text import SAVE_AS_UTF8, read_at_most, undecodable
+
+    too_deep = UsageError(f"{name} is nested deeper than the limit of {_MOST_DEPTH} levels")
+    try:
+        stored = json.loads(read_at_most(Path(name), _MOST_BYTES))
+    except RecursionError:
+        raise too_deep from None
+    except UnicodeDecodeError as error:
+        raise undecodable(error, name, error.encoding, SAVE_AS_UTF8) from None
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{name} is not a summary that dltui wrote: {error}; give a file from --json") from None
+    if _is_too_deep(stored):
+        raise too_deep
+    return stored
+
+
 def _summary(name: str) -> dict[str, Any]:
     from dltui.cli.opening import open_session
     from dltui.model.secrets import Redactor
-    from dltui.model.text import read_edited
     from dltui.report.summary import summary
 
     if not os.path.isfile(name):
         return summary(open_session(name))
-    stored = json.loads(read_edited(Path(name), _MOST_BYTES))
+    stored = _read_json(name)
     if stored["format"] > FORMAT:
         raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
     redact = Redactor()  # an earlier release hid less

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+import reprlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_config_path
 
 from dltui.model.errors import UsageError
 from dltui.model.resources import bundled
-from dltui.model.text import read_edited
+from dltui.model.text import decode_text, read_at_most
 from dltui.session.store import home
 
 if sys.version_info >= (3, 11):
@@ -27,7 +29,8 @@ ROLES = (
 )
 _TERMINAL_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _COLOUR = re.compile(rf"#[0-9a-f]{{6}}|default|(bright_)?({'|'.join(_TERMINAL_COLOURS)})")
-_MOST_BYTES = 1 << 20
+_MOST_BYTES = 64 << 10
+_MOST_DOTS = 100  # The parser's time and memory grow with the square of a dotted key's length.
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,29 @@ def theme_files() -> dict[str, Path]:
     return {file.stem: file for folder in (bundled("themes"), user_folder()) for file in sorted(folder.glob("*.toml"))}
 
 
+def _parsed(text: str, file: Path) -> dict[str, Any]:
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        if line.count(".") > _MOST_DOTS and not line.lstrip().startswith("#"):
+            raise UsageError(f"{file}, line {number}: it has more than the limit of {_MOST_DOTS} dots")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UsageError(f"{file} is nested too deeply; a theme has only `dark` and the table [colors]") from None
+    except ValueError as error:
+        reason, _, place = str(error).partition(" (at ")
+        told = re.match(r"line (\d+)", place)
+        number = int(told[1]) if told else len(text.rstrip().split("\n"))
+        raise UsageError(
+            f"{file}, line {number}: {reason} in {lines[number - 1][:60]!a}; "
+            'write each line like dark = true, [colors] or accent = "#4fa3ff"'
+        ) from None
+
+
 def load_theme(file: Path) -> Theme:
     """Colours that the file leaves out come from the bundled dark or light theme."""
-    text = read_edited(file, _MOST_BYTES)
-    try:
-        content = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        last = f"at line {len(text.splitlines())}"
-        raise UsageError(f"{file}: {str(error).replace('at end of document', last)}") from None
+    text = re.sub(r"\r\n?", "\n", decode_text(read_at_most(file, _MOST_BYTES), file))
+    content = _parsed(text, file)
 
     def refuse(key: str, reason: object) -> UsageError:
         lines = enumerate(text.split("\n"), 1)
@@ -77,8 +95,9 @@ def load_theme(file: Path) -> Theme:
     for role, colour in colors.items():
         if role not in ROLES:
             raise refuse(role, UsageError.unknown("colour", role, ROLES))
-        if not _COLOUR.fullmatch(str(colour).lower()):
-            raise refuse(role, f'{role} must be like "#4fa3ff" or a terminal colour like "bright_blue", not {colour!r}')
+        if not (isinstance(colour, str) and _COLOUR.fullmatch(colour.lower())):
+            wanted = 'like "#4fa3ff" or a terminal colour like "bright_blue"'
+            raise refuse(role, f"{role} must be {wanted}, not {reprlib.repr(colour)}")
     base = (
         {}
         if len(colors) == len(ROLES)

@@ -27,7 +27,7 @@ def test_bundled_themes_are_whole_and_legible():
 
 
 @pytest.mark.parametrize(
-    "content", [OWN, "\ufeff" + OWN, OWN.replace("\n", "\r\n"), OWN.replace("\n", "\n\n"), OWN.encode("utf-16")]
+    "content", [OWN, "\ufeff" + OWN, OWN.replace("\n", "\r\n"), OWN.replace("\n", "\n\n"), OWN.replace("\n", "\r")]
 )
 def test_the_users_theme_overrides_however_it_was_saved(content):
     install(content, "light")
@@ -40,10 +40,22 @@ def test_the_users_theme_overrides_however_it_was_saved(content):
         (OWN.replace("accent", "acent"), "line 5: unknown colour 'acent'; did you mean 'accent'"),
         (OWN.replace("#FF0000", "reddish"), "line 5: accent must be"),
         (OWN.replace("true", "yes"), "line 2"),
-        (b"\n\n# f\xfcr\n", "line 3"),
+        (b"\n\n# f\xfcr\n", "line 3: byte 0xfc is not utf-8 text; save the file as UTF-8"),
+        (OWN.encode("utf-16"), "line 1: .*save the file as UTF-8"),
+        (OWN.replace("dark ", "dark\xa0"), r"line 2: .*dark\\xa0= true.*write each line like"),
+        ("```toml\n" + OWN + "```\n", "line 1: .*```toml"),
+        pytest.param("dark = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
+        pytest.param("a" + ".a" * 30_000 + " = 1", "line 1: .*limit of 100 dots", id="dotted"),
+        pytest.param("#" * 70_000, "limit of 64", id="large"),
     ],
 )
 def test_a_mistake_is_named_by_file_and_line(content, words):
     install(content)
     with pytest.raises(UsageError, match=rf"own\.toml.*{words}"):
         choose_theme("own")
+
+
+def test_a_theme_that_never_ends_is_refused(tmp_path):
+    (tmp_path / "zero.toml").symlink_to("/dev/zero")
+    with pytest.raises(UsageError, match="not a plain file"):
+        choose_theme(str(tmp_path / "zero.toml"))

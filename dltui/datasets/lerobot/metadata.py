@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot_names import INFO, V1_INFO
 from dltui.datasets.stores import LFS_MARK, LocalStore, Store
-from dltui.model.text import decode_edited
+from dltui.model.text import decode_text
 
 MAX_METADATA_BYTES = 256 << 20
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -73,7 +73,7 @@ def _text(store: Store, path: str) -> str:
         raise DatasetError(f"{store.locate(path)} is larger than the limit of {MAX_METADATA_BYTES >> 20} MiB")
     if (data := store.read(path, 0, size)).startswith(LFS_MARK):
         store.refuse_pointer(path)
-    return decode_edited(data, store.locate(path))
+    return decode_text(data, store.locate(path))
 
 
 def _parse(text: str, where: str, first_line: int = 1) -> dict[str, Any]:
