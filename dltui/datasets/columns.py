@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ Sample = dict[str, Any]
 _ENDINGS_ALIKE = (IMAGE_SUFFIXES, FORMATS["audio"]["audio"])
 _MEDIA_SUFFIXES = frozenset().union(*_ENDINGS_ALIKE)
 _BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "special_tokens_mask", "position_ids")
+_SEVERAL_WORDS = re.compile(r"[^\W\d]\W? | \W?[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}")
 _CHATS = ("messages", "conversations", "conversation", "chosen", "rejected")
 _ROWS_TRIED, _ENTRIES_LOOKED_AT, _LONGEST_NAME = 8, 200, 1024
 
@@ -93,15 +95,29 @@ def _names_media(value: Any) -> bool:
     return is_local and suffix_of(value) in _MEDIA_SUFFIXES
 
 
-def _is_media(value: Any, file: str) -> bool:
+def is_media(value: Any, file: str) -> bool:
     """Its bytes, the name of its file, the `datasets` library's record of either, or a list of those."""
     if isinstance(value, list):
-        return bool(value) and _is_media(value[0], file)
+        return bool(value) and is_media(value[0], file)
     if isinstance(value, dict):
-        return {"array", "sampling_rate"} <= value.keys() or _is_media(value.get("bytes") or value.get("path"), file)
+        return {"array", "sampling_rate"} <= value.keys() or is_media(value.get("bytes") or value.get("path"), file)
     if isinstance(value, bytes):
         return is_image(value) or is_audio(value)
     return _names_media(value) and file_near(value, file) is not None
+
+
+def _holds_media(name: str, rows: Sequence[Row]) -> bool:
+    filled = (row for row in rows if not is_empty(row.fields.get(name)))
+    return any(is_media(row.fields[name], row.file) for row in itertools.islice(filled, _ROWS_TRIED))
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, (str, list)) and not value)
+
+
+def is_prose(text: str) -> bool:
+    """Whether it has several words. Chinese, Japanese and Thai put no spaces between them, and a date has no letter."""
+    return _SEVERAL_WORDS.search(text) is not None
 
 
 def _texts(rows: Sequence[Row], names: Sequence[str], are_chosen: bool) -> tuple[str, ...]:
@@ -109,8 +125,8 @@ def _texts(rows: Sequence[Row], names: Sequence[str], are_chosen: bool) -> tuple
     texts = {
         name: own for name in names if (own := list(filter(None, (text_of(row.fields.get(name)) for row in rows))))
     }
-    named = [name for name in TEXT_COLUMNS if name in texts][:1]
-    prose = [name for name, own in texts.items() if 2 * sum(" " in each for each in own) > len(own)]
+    named = [name for usual in TEXT_COLUMNS for name in texts if name.lower() == usual][:1]
+    prose = [name for name, own in texts.items() if 2 * sum(map(is_prose, own)) > len(own)]
     prose = [
         name for name in texts if any(isinstance(row.fields.get(name), list) for row in rows) and name in _CHATS
     ] or prose
@@ -140,20 +156,22 @@ class Columns:
     media: frozenset[str] = frozenset()
     unfound: tuple[str, ...] = ()
     """Those that name images or sound which are not there."""
+    known: frozenset[str] | None = None
+    """All that the first rows have, loaded or not. None if the user chose the columns."""
 
     @classmethod
     def of(cls, rows: Sequence[Row], wanted: str, tokenizes: bool) -> Columns:
         first = {name: value for row in reversed(rows) for name, value in row.fields.items() if value is not None}
         names = list(dict.fromkeys(name for row in rows for name in row.fields))
-        if unknown := [name for name in wanted.split("+") if name not in names and wanted != "all"]:
+        known = frozenset(names)
+        if unknown := [name for name in wanted.split("+") if name not in known and wanted != "all"]:
             raise UsageError.unknown("column", unknown[0], names)
         names = _without_other_endings(names, rows) if wanted == "all" else wanted.split("+")
-        tried = rows[:_ROWS_TRIED]
-        media = frozenset(name for name in names if any(_is_media(row.fields.get(name), row.file) for row in tried))
+        media = frozenset(name for name in names if _holds_media(name, rows))
         unfound = tuple(name for name in names if not media and _names_media(first.get(name)))
         texts = _texts(rows, [name for name in names if name not in media], wanted != "all") if tokenizes else ()
         named = (name for name in names if name.partition(".")[0] in TOKEN_COLUMNS and _is_of_tokens(first.get(name)))
         if (tokens := None if texts else next(named, None)) or texts:
             of_tokens = [name for name in (*TOKEN_COLUMNS, *_BESIDE_TOKENS) if _is_of_tokens(first.get(name))]
             names = [name for name in names if name == tokens or name not in of_tokens]
-        return cls(tuple(names), tokens, texts, media, unfound)
+        return cls(tuple(names), tokens, texts, media, unfound, known if wanted == "all" else None)

@@ -22,8 +22,9 @@ FORMATS: dict[str, dict[str, frozenset[str]]] = {
     "table": {
         "parquet": frozenset({"parquet", "pq"}),
         "Arrow": frozenset({"arrow", "feather"}),
-        "JSON Lines": frozenset({"jsonl", "ndjson", "json", "jsonl.gz", "ndjson.gz", "json.gz"}),
-        "CSV": frozenset({"csv", "tsv", "csv.gz", "tsv.gz"}),
+        "JSON Lines": frozenset({"jsonl", "ndjson", "json", "jsonl.gz", "ndjson.gz", "json.gz", "jsonl.zst"}),
+        "CSV": frozenset({"csv", "tsv", "csv.gz", "tsv.gz", "csv.zst"}),
+        "text": frozenset({"txt", "txt.gz"}),
     },
     "arrays": {"npy": frozenset({"npy"}), "HDF5": frozenset({"h5", "hdf5", "hdf"}), "token": frozenset({"bin"})},
 }
@@ -42,7 +43,7 @@ def _looks_like_lines(path: str) -> bool:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         text = file.read(1 << 18).removeprefix(b"\xef\xbb\xbf")
         first, second = [*filter(None, map(bytes.strip, text.split(b"\n", 64))), b"", b""][:2]
-        return first[:1] == second[:1] == b"{" and first[-1:] == b"}"
+        return first[:1] == b"[" or (first[:1] == second[:1] == b"{" and first[-1:] == b"}")
     return False
 
 

@@ -19,7 +19,7 @@ def first_few(names: Sequence[str], most: int = 4) -> str:
 def suffix_of(name: str) -> str:
     """A compressed file has two, such as `jsonl.gz`."""
     stem, suffix = os.path.splitext(name.lower())
-    return (os.path.splitext(stem)[1] + suffix if suffix == ".gz" else suffix)[1:]
+    return (os.path.splitext(stem)[1] + suffix if suffix in (".gz", ".zst") else suffix)[1:]
 
 
 def is_junk(name: str) -> bool:

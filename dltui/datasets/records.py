@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,18 @@ import numpy as np
 import torch
 
 from dltui.datasets.audio import AudioDecoder, is_audio
-from dltui.datasets.columns import Columns, Row, Sample, file_near, numbers_of, text_of, under_another_ending
+from dltui.datasets.columns import (
+    Columns,
+    Row,
+    Sample,
+    file_near,
+    is_empty,
+    is_media,
+    is_prose,
+    numbers_of,
+    text_of,
+    under_another_ending,
+)
 from dltui.datasets.images import decode_image
 from dltui.datasets.tokens import Tokenizer, token_batch
 from dltui.probe.measure.spans import note_failure, span
@@ -26,6 +38,8 @@ class Decoder:
     columns: Columns
     transform: Callable[[Any], Any]
     audio: AudioDecoder
+    is_of_table: bool = False
+    """A table's rows may differ: some have an image and some only text, and a column may first appear far down."""
 
     def _media(self, value: Any, file: str) -> Any:
         if isinstance(value, list):
@@ -42,9 +56,16 @@ class Decoder:
         columns, fields = self.columns, row.fields
         sample = {name: fields.get(name) for name in columns.names}
         for name in columns.media:
-            if (value := sample[name]) is None and (value := under_another_ending(name, fields)) is None:
+            if not is_empty(value := sample[name]) or (value := under_another_ending(name, fields)) is not None:
+                sample[name] = self._media(value, row.file)
+            elif self.is_of_table and any(is_prose(text_of(each)) for each in fields.values()):
+                sample[name] = None
+            else:
                 raise ValueError(f"it has no {name}")
-            sample[name] = self._media(value, row.file)
+        if self.is_of_table and columns.known is not None and not columns.known.issuperset(fields):
+            for name in fields.keys() - columns.known:
+                value = fields[name]
+                sample[name] = self._media(value, row.file) if is_media(value, row.file) else value
         if columns.texts:
             sample[TEXT] = "\n".join(filter(None, (text_of(sample.pop(name)) for name in columns.texts)))
             if not sample[TEXT]:
@@ -115,7 +136,8 @@ class Collator:
     def __call__(self, samples: Sequence[Mapping[str, Any] | None]) -> Sample:
         loaded = [each for each in samples if each is not None]
         batch: Sample = {}
-        fields: dict[str, list[Any]] = {name: [each.get(name) for each in loaded] for name in (loaded or [{}])[0]}
+        names = dict.fromkeys(itertools.chain.from_iterable(loaded))
+        fields: dict[str, list[Any]] = {name: [each.get(name) for each in loaded] for name in names}
         if loaded and self.columns and self.columns.texts and self.tokenizer:
             with span("tokenize"):
                 rows = self.tokenizer(fields.pop(TEXT))

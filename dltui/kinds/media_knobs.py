@@ -34,6 +34,7 @@ RECORD_KNOBS = (
         steps=BUFFER_STEPS,
     ),
     Knob("columns", "all", "Which columns to load, such as image+label."),
+    Knob("encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or shift_jis."),
     Knob("tokenizer", "none", "For the text: bytes, a tokenizer.json, its folder, or a name on the Hub."),
     Knob(
         "padding",

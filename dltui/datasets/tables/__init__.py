@@ -1,1 +1,1 @@
-"""Rows of parquet, Arrow, JSON Lines and CSV files."""
+"""Rows of parquet, Arrow, JSON, CSV and plain text files."""

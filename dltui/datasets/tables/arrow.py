@@ -25,19 +25,26 @@ def values_of(column: Any) -> list[Any]:
         pa.types.is_list(column.type) or pa.types.is_large_list(column.type) or pa.types.is_fixed_size_list(column.type)
     )
     if not (is_list and (pa.types.is_integer(column.type.value_type) or pa.types.is_floating(column.type.value_type))):
-        return list(column.to_pylist())
+        try:
+            return list(column.to_pylist())
+        except (OverflowError, ValueError):  # Python's dates end with the year 9999, and numpy's do not.
+            return list(column.to_numpy(zero_copy_only=False))
     return [
         None if each is None else each.to_numpy(zero_copy_only=False).copy() for each in (row.values for row in column)
     ]
 
 
 def fields_in(batch: Any) -> list[Sample]:
-    names = batch.schema.names
+    if not (names := batch.schema.names):  # Only the columns of its partition are wanted.
+        return [{} for _ in range(batch.num_rows)]
     return [dict(zip(names, values, strict=True)) for values in zip(*map(values_of, batch.columns), strict=True)]
 
 
 def only(batch: Any, columns: Sequence[str] | None) -> Any:
-    return batch if columns is None else batch.select([name for name in batch.schema.names if name in columns])
+    if columns is None:
+        return batch
+    wanted = set(columns)
+    return batch.select([at for at, name in enumerate(batch.schema.names) if name in wanted])
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,10 @@ class ArrowFile:
     path: str
     columns: tuple[str, ...] | None = None
     first_row: int = 0
+
+    def unpacked_bytes(self) -> int:
+        """About what a copy takes. Most Arrow files need none."""
+        return 0
 
     def batches_in(self, mapped: MappedFile) -> Iterator[Any]:
         buffer = pa.py_buffer(mapped.bytes)
@@ -83,10 +94,20 @@ class ArrowFile:
 class ParquetGroups(ArrowFile):
     groups: range = range(0)
 
+    def unpacked_bytes(self) -> int:
+        """Those of the columns that are loaded. Values that repeat are stored once, so a copy may take more."""
+        about = pq.read_metadata(self.path)
+        wanted = set(self.columns or ())
+        paths = (about.schema.column(at).path for at in range(about.num_columns))
+        kept = [at for at, path in enumerate(paths) if not wanted or {path, path.partition(".")[0]} & wanted]
+        groups = map(about.row_group, self.groups)
+        return sum(group.column(at).total_uncompressed_size for group in groups for at in kept)
+
     def _batches(self) -> Iterator[Any]:
         """Through a buffer, as one group of rows may take gigabytes."""
         with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
-            wanted = self.columns and [name for name in file.schema_arrow.names if name in self.columns]
+            names = set(self.columns or ())
+            wanted = self.columns and [name for name in file.schema_arrow.names if name in names]
             for group in self.groups:
                 about = file.metadata.row_group(group)
                 rows = max(1, min(_MOST_ROWS_AT_ONCE, about.num_rows * _BYTES_AT_ONCE // max(about.total_byte_size, 1)))
@@ -94,7 +115,7 @@ class ParquetGroups(ArrowFile):
 
 
 def parquet_pieces(path: str, least: int) -> list[ParquetGroups]:
-    """At least so many, if it has as many groups of rows."""
+    """At least so many, if it has as many groups of rows. With 0, the file is one piece."""
     try:
         about = pq.read_metadata(path)
     except (pa.ArrowException, OSError) as error:
@@ -102,5 +123,5 @@ def parquet_pieces(path: str, least: int) -> list[ParquetGroups]:
         return []
     count = about.num_row_groups
     starts = list(itertools.accumulate((about.row_group(at).num_rows for at in range(count)), initial=0))
-    each = max(1, min(_GROUPS_IN_A_PIECE, count // least))
+    each = max(1, min(_GROUPS_IN_A_PIECE, count // least) if least else count)
     return [ParquetGroups(path, None, starts[at], range(at, min(at + each, count))) for at in range(0, count, each)]

@@ -7,10 +7,10 @@ import bisect
 import functools
 import hashlib
 import itertools
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import resource
+import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,41 +19,68 @@ import pyarrow as pa
 
 from dltui.datasets.caching import Lru, PerProcess
 from dltui.datasets.columns import Row
+from dltui.datasets.errors import DatasetError
 from dltui.datasets.mapping import MappedFile
 from dltui.datasets.tables.arrow import ArrowFile, ParquetGroups, fields_in, only
-from dltui.datasets.tables.text import TextFile
+from dltui.datasets.tables.text import TextFile, first_records, utf8_length
 from dltui.model.units import size
 from dltui.probe.measure.spans import note_failure, span
 
-_OPEN_FILES, _ENTRY_BYTES, _ENTRIES_AT_ONCE = 128, 24, 1 << 14
+_MOST_OPEN_PARTS = 4096
+_ENTRY_BYTES, _ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE = 24, 1 << 14, 16 << 20
+_TEXT_PACKS_TO_A_THIRD = 3
 
 
-@dataclass
+def _bytes_needed(piece: Any) -> int:
+    """An estimate for its copy, from before any of it is read."""
+    if isinstance(piece, ArrowFile):
+        return piece.unpacked_bytes()
+    if piece.can_be_read_in_place:
+        return 0
+    return os.path.getsize(piece.path) * (_TEXT_PACKS_TO_A_THIRD if piece.compression else 1)
+
+
 class Workshop:
-    """Where copies and indices are kept, and how many more bytes may be gone through to make them."""
+    """Where copies and indices are kept. They may take half of the disk that is free."""
 
-    folder: Path
-    budget: int
-    progress: Callable[[str], None]
-    rows: int = 0
+    def __init__(self, folder: Path, progress: Callable[[str], None]) -> None:
+        self._folder, self._progress = folder, progress
+        self._room = shutil.disk_usage(folder).free // 2
+        self._rows = self._written = 0
+        self._stems: list[Path] = []
 
-    def _spend(self, rows: int, length: int) -> bool:
-        self.rows, self.budget = self.rows + rows, self.budget - length
-        self.progress(f"Indexing: {self.rows:,} rows so far, and at most {size(max(self.budget, 0))} to go")
-        return self.budget > 0
-
-    def made(self, piece: Any, write: Callable[[str, Callable[[int, int], bool]], int]) -> tuple[str, int]:
-        """The stem of its files, and its rows. An earlier trial may have written them."""
+    def _stem(self, piece: Any) -> Path:
         found = os.stat(piece.path)
-        about = repr((piece.path, found.st_size, found.st_mtime_ns, piece if isinstance(piece, ArrowFile) else None))
-        stem = self.folder / f"table-{hashlib.sha256(about.encode(errors='replace')).hexdigest()[:16]}"
+        about = repr((piece, found.st_size, found.st_mtime_ns))
+        return self._folder / f"table-{hashlib.sha256(about.encode()).hexdigest()[:16]}"
+
+    def _no_room(self, needed: str) -> DatasetError:
+        return DatasetError(
+            f"indexed reading needs {needed} for this table in {self._folder}, and the limit is half of the free "
+            f"disk, {size(self._room)}; --set mode=streaming needs none, and TMPDIR chooses another disk"
+        )
+
+    def check_room(self, pieces: Sequence[Any]) -> None:
+        needed = sum(_bytes_needed(each) for each in pieces if not self._stem(each).with_suffix(".done").exists())
+        if needed > self._room:
+            raise self._no_room(f"about {size(needed)}")
+
+    def _spend(self, rows: int, written: int) -> None:
+        self._rows, self._written = self._rows + rows, self._written + written
+        if self._written > self._room:
+            for stem in self._stems:
+                for ending in (".done", "", ".index", ".text"):
+                    stem.with_suffix(ending).unlink(missing_ok=True)
+            raise self._no_room(f"more than {size(self._room)}")
+        self._progress(f"Indexing: {self._rows:,} rows so far; mode=streaming needs no index")
+
+    def made(self, piece: Any, write: Callable[[str, Callable[[int, int], None]], int]) -> tuple[str, int]:
+        """The stem of its files, and its rows. An earlier trial may have written them."""
+        stem = self._stem(piece)
         if not (note := stem.with_suffix(".done")).exists():
-            before = self.budget
-            note.write_text(json.dumps([write(str(stem), self._spend), before - self.budget]))
-            self.budget = before
-        rows, spent = json.loads(note.read_text())
-        self.budget -= spent
-        return str(stem), rows
+            self._stems.append(stem)
+            note.write_text(str(write(str(stem), self._spend)))
+        return str(stem), int(note.read_text())
 
 
 class _ArrowPart:
@@ -76,15 +103,14 @@ class _ArrowPart:
         except (pa.ArrowException, OSError, ValueError):
             return 0
 
-    def _copy(self, stem: str, spend: Callable[[int, int], bool]) -> int:
+    def _copy(self, stem: str, spend: Callable[[int, int], None]) -> int:
         batches, rows = self._piece.batches(), 0
         if (first := next(batches, None)) is not None:
             with pa.ipc.new_stream(stem, first.schema) as writer:
                 for batch in itertools.chain([first], batches):
                     writer.write_batch(batch)
                     rows += batch.num_rows
-                    if not spend(batch.num_rows, batch.nbytes):
-                        break
+                    spend(batch.num_rows, batch.nbytes)
         return rows
 
     def open(self) -> tuple[MappedFile, list[Any], list[int]]:
@@ -113,23 +139,24 @@ class _TextPart:
         self._file = file
         self._stem, self.rows = workshop.made(file, self._index)
 
-    def _entries(self, copy: IO[bytes]) -> Iterator[tuple[int, int, int]]:
-        is_copied, written = None, 0
-        for line, offset, record in self._file.readable_records():
-            is_copied = not self._file.can_be_read_in_place if is_copied is None else is_copied
-            yield line, written if is_copied else offset, len(record)
-            written += copy.write(record) if is_copied else 0
-
-    def _index(self, stem: str, spend: Callable[[int, int], bool]) -> int:
+    def _index(self, stem: str, spend: Callable[[int, int], None]) -> int:
+        """Each row's entry is its line, its offset and its length."""
+        records, is_in_place = self._file.readable_records(), self._file.can_be_read_in_place
         rows = 0
         with open(f"{stem}.index", "wb") as index, open(f"{stem}.text", "wb") as copy:
-            entries = self._entries(copy)
-            while some := array.array("q", itertools.chain.from_iterable(itertools.islice(entries, _ENTRIES_AT_ONCE))):
-                some.tofile(index)
-                rows += len(some) // 3
-                if not spend(len(some) // 3, sum(some[2::3])):
-                    next(entries, None)  # the last record is copied only then
-                    break
+            while some := first_records(records, _ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE):
+                entries, before = array.array("q"), copy.tell()
+                end = before
+                for line, offset, text in some:
+                    if is_in_place:
+                        entries.extend((line, offset, utf8_length(text)))
+                    else:
+                        length = copy.write(text.encode())
+                        entries.extend((line, end, length))
+                        end += length
+                entries.tofile(index)
+                rows += len(some)
+                spend(len(some), len(some) * _ENTRY_BYTES + end - before)
         return rows
 
     def open(self) -> tuple[IO[bytes], IO[bytes]]:
@@ -141,27 +168,36 @@ class _TextPart:
         with span("read"):
             entries = b"".join(os.pread(index, _ENTRY_BYTES, number * _ENTRY_BYTES) for number in numbers)
             places = np.frombuffer(entries, np.int64).reshape(-1, 3).tolist()
-            records = [(line, os.pread(text, length, offset)) for line, offset, length in places]
+            records = [(line, os.pread(text, length, offset).decode()) for line, offset, length in places]
         with span("parse"):
             return list(itertools.starmap(self._file.parse, records))
 
 
+def _is_there(piece: Any) -> bool:
+    try:
+        os.stat(piece.path)
+    except OSError as error:
+        note_failure("read", error, path=piece.path)
+        return False
+    return True
+
+
+def _most_open_parts() -> int:
+    """Each holds up to two descriptors, and half of them are left to the loader."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST_OPEN_PARTS if descriptors == resource.RLIM_INFINITY else min(_MOST_OPEN_PARTS, descriptors // 4)
+
+
 class IndexedTable:
     def __init__(self, pieces: Sequence[Any], workshop: Workshop) -> None:
-        self._parts: list[Any] = []
-        for piece in pieces:
-            if workshop.budget <= 0:
-                break
-            try:
-                os.stat(piece.path)
-            except OSError as error:
-                note_failure("read", error, path=piece.path)
-                continue
-            self._parts.append(
-                _TextPart(piece, workshop) if isinstance(piece, TextFile) else _ArrowPart(piece, workshop)
-            )
+        pieces = list(filter(_is_there, pieces))
+        workshop.check_room(pieces)
+        self._parts: list[Any] = [
+            _TextPart(piece, workshop) if isinstance(piece, TextFile) else _ArrowPart(piece, workshop)
+            for piece in pieces
+        ]
         self._starts = list(itertools.accumulate((part.rows for part in self._parts), initial=0))
-        self._opened: PerProcess[Lru[Any]] = PerProcess(functools.partial(Lru, _OPEN_FILES))
+        self._opened: PerProcess[Lru[Any]] = PerProcess(functools.partial(Lru, _most_open_parts()))
 
     def __len__(self) -> int:
         return self._starts[-1]

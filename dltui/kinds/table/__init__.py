@@ -1,1 +1,1 @@
-"""Tables: parquet, Arrow, JSON Lines and CSV."""
+"""Tables: parquet, Arrow, JSON, CSV and plain text."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import itertools
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,33 +15,64 @@ from dltui.datasets.columns import Columns
 from dltui.datasets.folders import first_few
 from dltui.datasets.streams import Turn
 from dltui.datasets.tables.arrow import ArrowFile, parquet_pieces
+from dltui.datasets.tables.csv_rows import CsvFile
 from dltui.datasets.tables.indexed import IndexedTable, Workshop
-from dltui.datasets.tables.text import CsvFile, TextFile
+from dltui.datasets.tables.json_rows import JsonFile
+from dltui.datasets.tables.layout import Choices
+from dltui.datasets.tables.partitions import Partitioned, partition_columns
+from dltui.datasets.tables.preview import Preview
+from dltui.datasets.tables.text import TextFile
 from dltui.kinds.files import files_of
-from dltui.kinds.records import IndexedRows, Rows, RowStream, load_samples, plan
+from dltui.kinds.records import IndexedRows, RowStream, load_samples, plan
 from dltui.kinds.table.datasets_backend import IndexedFiles, StreamedFile
-from dltui.workloads import Context, Workload
+from dltui.workloads import Context, UsageError, Workload
 
-_MOST_INDEXED_BYTES = 2 << 30
 _MOST_COMPARED, _ROWS_COMPARED, _ALIKE = 64, 32, 0.7
-_READERS = {"Arrow": ArrowFile, "JSON Lines": TextFile, "CSV": CsvFile}
+_FILES_TOLD_OF = 16
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["datasets"] * (settings.get("backend") == "datasets")
 
 
-def _pieces(chosen: Chosen, readers: int) -> list[Any]:
-    if chosen.format != "parquet":
-        return list(map(_READERS[chosen.format], chosen.paths))
-    return [piece for path in chosen.paths for piece in parquet_pieces(path, -(-readers // len(chosen.names)))]
+def _encoding(knobs: Mapping[str, Any]) -> str:
+    """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
+    try:
+        "".encode(knobs["encoding"])
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or shift_jis"
+        ) from None
+    return codecs.lookup(knobs["encoding"]).name
+
+
+def _choices(knobs: Mapping[str, Any]) -> Choices:
+    header = knobs["header"].lower()
+    if header not in ("auto", "none") and not (header.isdecimal() and int(header) > 0):
+        raise UsageError(f"header must be the number of a line, such as 1, or none or auto, not '{header}'")
+    return Choices(knobs["separator"], header, knobs["decimal"])
+
+
+def _pieces(chosen: Chosen, knobs: Mapping[str, Any], readers: int = 0) -> list[Any]:
+    """A parquet file is cut into pieces, so that there are enough for this many readers."""
+    if chosen.format == "parquet":
+        return [piece for path in chosen.paths for piece in parquet_pieces(path, -(-readers // len(chosen.names)))]
+    if chosen.format == "Arrow":
+        return [ArrowFile(path) for path in chosen.paths]
+    encoding = _encoding(knobs)
+    if chosen.format == "CSV":
+        return [CsvFile(path, encoding, _choices(knobs)) for path in chosen.paths]
+    if chosen.format == "JSON Lines":
+        return [JsonFile(path, encoding) for path in chosen.paths]
+    return [TextFile(path, encoding) for path in chosen.paths]
 
 
 def _of_one_table(chosen: Chosen, context: Context) -> Chosen:
     """A folder may hold several tables. Files are passed over whose columns are not like the largest one's."""
 
     def columns(name: str) -> set[str]:
-        rows = (row for piece in _pieces(replace(chosen, names=[name]), 1)[:1] for row in piece.rows(Turn(0, 1)))
+        pieces = _pieces(replace(chosen, names=[name]), context.knobs)
+        rows = (row for piece in pieces for row in piece.rows(Turn(0, 1)))
         return {column for row in itertools.islice(rows, _ROWS_COMPARED) for column in row.fields}
 
     if not 1 < len(chosen.names) <= _MOST_COMPARED:
@@ -60,29 +92,47 @@ def _narrowed(pieces: list[Any], columns: Columns) -> list[Any]:
     return [replace(each, columns=wanted) if isinstance(each, ArrowFile) else each for each in pieces]
 
 
-def _indexed(pieces: list[Any], context: Context) -> Rows:
-    folder = context.cache or context.scratch
-    workshop = Workshop(folder, min(_MOST_INDEXED_BYTES, shutil.disk_usage(folder).free // 4), context.progress)
-    table = IndexedTable(pieces, workshop)
-    if workshop.budget <= 0:
-        context.warn(
-            f"Only the first {len(table):,} rows were indexed, to spare time and disk. mode=streaming reads all."
-        )
-    return table
+def _tell_of_layouts(files: list[TextFile], root: str, context: Context) -> None:
+    """What several files have in common is said once, of the first."""
+    notes: dict[str, list[str]] = {}
+    passed_over: dict[str, list[str]] = {}
+    for file in files[:_FILES_TOLD_OF]:
+        name = os.path.relpath(file.path, root or ".")
+        with contextlib.suppress(OSError):  # The file is named when its rows are read.
+            for note in file.notes():
+                notes.setdefault(note, []).append(name)
+            for phrase in file.passed_over():
+                passed_over.setdefault(phrase, []).append(name)
+    for note, names in notes.items():
+        context.warn(f"{first_few(names, 1)}, {note}.")
+    context.describe(passed_over=[f"{phrase} of {first_few(names, 1)}" for phrase, names in passed_over.items()])
 
 
 def build(context: Context) -> Workload:
     knobs, folder = context.knobs, context.cache or context.scratch
     chosen = _of_one_table(files_of(context, "table"), context)
     streams, is_builtin = knobs["mode"] == "streaming", knobs["backend"] == "builtin"
-    pieces = _pieces(chosen, 4 * knobs["workers"] if streams and knobs["workers"] else 1)
-    decoder, collator = plan(pieces, context)
-    pieces, detail = (
-        _narrowed(pieces, decoder.columns),
-        f"{len(chosen.names):,} {chosen.format} file{'s' * (len(chosen.names) != 1)}",
-    )
+    pieces = _pieces(chosen, knobs, max(4 * knobs["workers"], 1) if streams else 0)
+    partitions = partition_columns(chosen.root, chosen.names) if is_builtin else {}
+
+    def with_partitions(source: Any) -> Any:
+        return Partitioned(source, partitions) if partitions else source
+
+    is_text = chosen.format not in ("parquet", "Arrow")
+    if is_text and is_builtin:
+        _tell_of_layouts(pieces, chosen.root, context)
+    decoder, collator = plan(list(map(with_partitions, [Preview(pieces)] if is_text else pieces)), context)
+    decoder = replace(decoder, is_of_table=True)
+    pieces = _narrowed(pieces, decoder.columns)
+    form = "JSON" if chosen.format == "JSON Lines" else chosen.format  # The files may be arrays too.
+    detail = f"{len(chosen.names):,} {form} {'file' if len(chosen.names) == 1 else 'files'}"
     if streams:
-        pieces = pieces if is_builtin else [StreamedFile(chosen.format, path, folder) for path in chosen.paths]
-        return load_samples(RowStream(pieces, decoder, knobs["buffer_size"]), collator, context, detail)
-    rows = _indexed(pieces, context) if is_builtin else IndexedFiles(chosen, folder)
+        if not is_builtin:
+            pieces = [StreamedFile(chosen.format, path, folder, _encoding(knobs)) for path in chosen.paths]
+        stream = RowStream(list(map(with_partitions, pieces)), decoder, knobs["buffer_size"])
+        return load_samples(stream, collator, context, detail)
+    if is_builtin:
+        rows = with_partitions(IndexedTable(pieces, Workshop(folder, context.progress)))
+    else:
+        rows = IndexedFiles(chosen, folder, _encoding(knobs))
     return load_samples(IndexedRows(rows, decoder), collator, context, f"{len(rows):,} rows in {detail}")

@@ -13,11 +13,13 @@ from dltui.datasets.libraries import library
 from dltui.datasets.streams import Turn
 
 
-def _opened(form: str, paths: list[str], folder: Path, streams: bool) -> Any:
+def _opened(form: str, paths: list[str], folder: Path, encoding: str, streams: bool) -> Any:
     """Its own decoding is off, so that both backends do the same with a row."""
     datasets = library("datasets", "backend=datasets")
     datasets.disable_progress_bars()
     options = {"sep": "\t"} if form == "CSV" and ".tsv" in paths[0] else {}
+    if form not in ("parquet", "Arrow"):
+        options["encoding"] = encoding
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # local files are nothing for the Hub to hear of
     builder, cache = form.split()[0].lower(), str(folder / "datasets")
     rows = datasets.load_dataset(
@@ -30,8 +32,8 @@ def _opened(form: str, paths: list[str], folder: Path, streams: bool) -> Any:
 
 
 class StreamedFile:
-    def __init__(self, form: str, path: str, folder: Path) -> None:
-        self._rows, self._path = _opened(form, [path], folder, streams=True), path
+    def __init__(self, form: str, path: str, folder: Path, encoding: str) -> None:
+        self._rows, self._path = _opened(form, [path], folder, encoding, streams=True), path
 
     def rows(self, turn: Turn) -> Iterator[Row]:
         # Iterated plainly, the library would share the file out among the workers once more.
@@ -44,8 +46,8 @@ class StreamedFile:
 
 
 class IndexedFiles:
-    def __init__(self, chosen: Chosen, folder: Path) -> None:
-        self._rows, self._path = _opened(chosen.format, chosen.paths, folder, streams=False), chosen.paths[0]
+    def __init__(self, chosen: Chosen, folder: Path, encoding: str) -> None:
+        self._rows, self._path = _opened(chosen.format, chosen.paths, folder, encoding, streams=False), chosen.paths[0]
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,4 +1,4 @@
-"""Tables: parquet, Arrow, JSON Lines and CSV."""
+"""Tables: parquet, Arrow, JSON, CSV and plain text."""
 
 from dltui.datasets.detection import holds
 from dltui.kinds.media_knobs import RECORD_KNOBS
@@ -12,6 +12,14 @@ KIND = Kind(
         Knob("mode", "indexed", "By index, or as a stream through a shuffle buffer.", choices=("indexed", "streaming")),
         *loader_knobs(),
         *RECORD_KNOBS,
+        Knob(
+            "separator",
+            "auto",
+            "What stands between the cells of a CSV file.",
+            choices=("auto", "comma", "semicolon", "tab", "bar", "none"),
+        ),
+        Knob("header", "auto", "The number of the line that names a CSV file's columns, or none."),
+        Knob("decimal", "auto", "The decimal mark in a CSV file.", choices=("auto", "point", "comma")),
         Knob("backend", "builtin", "Whose code reads the rows.", choices=("builtin", "datasets")),
     ),
 )

@@ -1,0 +1,133 @@
+"""Where a CSV file's table starts: below any title, at its header, and above a row of units."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dltui.datasets.tables.numbers import is_missing, is_number, resembles_number
+
+_ROWS_ABOVE_DATA, _ROWS_JUDGED = 30, 20
+_LEAST_WORDS, _LONGEST_NAME = 5, 40
+_YEARS = range(1800, 2101)
+_FILE_ENDING = re.compile(r"\w\.([a-z][a-z0-9]{1,3})\Z", re.IGNORECASE)
+
+
+class Cells(NamedTuple):
+    """One row."""
+
+    line: int
+    cells: list[str]
+    follows_gap: bool = False
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+class Start(NamedTuple):
+    """Places in the list of rows."""
+
+    header: int | None
+    data: int
+
+
+def _numeric_columns(rows: Sequence[Cells], width: int) -> list[int]:
+    """Judged by the later rows, which are surely data."""
+    later = rows[len(rows) // 2 :][-_ROWS_JUDGED:]
+    found = []
+    for column in range(width):
+        cells = [cell for row in later if not is_missing(cell := row.at(column))]
+        if 2 * sum(map(resembles_number, cells)) > len(cells):
+            found.append(column)
+    return found
+
+
+def _holds_data(row: Cells, numeric: Sequence[int], usual: int) -> bool:
+    """Whether it has numbers where the later rows do, and is not far emptier than they are."""
+    cells = [cell for column in numeric if not is_missing(cell := row.at(column))]
+    return bool(cells) and all(map(resembles_number, cells)) and 2 * row.filled > usual
+
+
+def _has_numbers_for_names(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> bool:
+    """pandas calls columns 0, 1, 2, and statistics often have a column for each year."""
+    names = [row.at(column) for column in numeric]
+    counted = [cell for cell in row.cells if cell]
+    if len(counted) > 1 and counted == [str(number) for number in range(len(counted))]:
+        return True
+
+    def is_year(cell: str) -> bool:
+        return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+    are_years = len(names) > 1 and all(map(is_year, names)) and len(set(names)) == len(names)
+    return are_years and not all(is_year(each.at(numeric[0])) for each in below)
+
+
+def _form(cell: str) -> str:
+    """What the cells of a column may share, but not with its name: a file's ending, or the place of digits."""
+    if len(cell) > 10 * _LONGEST_NAME:
+        return ""
+    if ending := _FILE_ENDING.search(cell):
+        return ending[1].lower()
+    return re.sub(r"\d+", "9", cell) if re.search(r"\d", cell) else ""
+
+
+def _reads_like_the_rest(row: Cells, below: Sequence[Cells]) -> bool:
+    """For a table that has no numbers to tell its header by."""
+    others = [each for each in below if each.cells != row.cells]
+    for column, cell in enumerate(row.cells):
+        cells = [each.at(column) for each in others]
+        is_prose = cell.count(" ") >= _LEAST_WORDS and len(cell) > _LONGEST_NAME
+        is_alike = bool(cells) and _form(cell) != "" and set(map(_form, cells)) == {_form(cell)}
+        if is_prose or is_alike or (cell and cell in cells):
+            return True
+    return False
+
+
+def _start_without_numbers(rows: Sequence[Cells], width: int) -> Start:
+    """A title is one cell in a wider table, or stands above a gap."""
+    top = rows[:_ROWS_ABOVE_DATA]
+    first = 0
+    for at, (row, following) in enumerate(itertools.pairwise(top)):
+        if row.filled >= width:
+            break
+        is_plainly_title = row.filled == 1 and (len(row.cells) > 2 or row.cells[0].startswith("#"))
+        if following.follows_gap or (is_plainly_title and at == first):
+            first = at + 1
+    if _reads_like_the_rest(rows[first], rows[first + 1 :]):
+        return Start(None, first)
+    return Start(first, first + 1)
+
+
+def _is_of_units(row: Cells, numeric: Sequence[int]) -> bool:
+    cells = [row.at(column) for column in numeric]
+    return not any(map(is_number, cells)) and not all(map(is_missing, cells))
+
+
+def find_start(rows: Sequence[Cells], width: int) -> Start:
+    numeric = _numeric_columns(rows, width)
+    usual = sorted(row.filled for row in rows)[len(rows) // 2]
+    top = rows[:_ROWS_ABOVE_DATA]
+    data = next((at for at, row in enumerate(top) if _holds_data(row, numeric, usual)), None)
+    if data is None:
+        return _start_without_numbers(rows, width)
+    if _has_numbers_for_names(rows[data], rows[data + 1 :], numeric):
+        return Start(data, data + 1)
+
+    def likelihood(at: int) -> tuple[int, int]:
+        """A header has the most names. Of several such rows, it is the first below the last gap."""
+        return len(set(rows[at].cells) - {""}), sum(row.follows_gap for row in rows[: at + 1])
+
+    named = [at for at in range(data) if not all(is_missing(rows[at].at(column)) for column in numeric)]
+    if not named:
+        if not data or (rows[0].filled == 1 and 2 * rows[0].filled < usual):
+            return Start(None, data)
+        return _start_without_numbers(rows, width)
+    header = max(named, key=likelihood)
+    has_units = header + 2 == data and _is_of_units(rows[header + 1], numeric)
+    return Start(header, data if has_units else header + 1)

@@ -1,0 +1,270 @@
+"""What the first lines of a CSV file show: its separator, its columns, and how their cells are read."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+import reprlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dltui.datasets.folders import first_few
+from dltui.datasets.tables import numbers
+from dltui.datasets.tables.header import Cells, Start, find_start
+from dltui.datasets.tables.splitting import SEPARATORS, Splitter
+from dltui.datasets.tables.text import Record, TextFile, first_records
+
+MOST_COLUMNS = 1_000_000
+_ROWS_LOOKED_AT, _CHARACTERS_LOOKED_AT, _LEAST_ROWS = 200, 1 << 20, 4
+_MOSTLY = 0.9
+_NOTATIONS = {"point": numbers.POINT, "comma": numbers.COMMA}
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合計|合计|총계|합계):?")
+Parser = Callable[[str], Any]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's knobs. Each is `auto` unless it was set."""
+
+    separator: str = "auto"
+    header: str = "auto"
+    decimal: str = "auto"
+
+
+@dataclass
+class Layout:
+    splitter: Splitter
+    first_line: int = 1
+    """The first that holds data."""
+    names: list[str] = field(default_factory=list)
+    parsers: list[Parser | None] = field(default_factory=list)
+    """None for a column of text."""
+    notes: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    last_line_seen: int = 0
+    total_line: int | None = None
+    """The row of totals, if the file is short enough for that to be known."""
+
+    def is_total(self, cells: Sequence[str]) -> bool:
+        """Whether a last row holds only a word such as Total, and numbers."""
+        words = [cell for cell in cells if cell and not numbers.resembles_number(cell)]
+        has_numbers = any(self.parsers) and any(map(numbers.resembles_number, cells))
+        return has_numbers and len(words) == 1 and _TOTAL.fullmatch(words[0]) is not None
+
+
+def total_note(line: int) -> str:
+    return f"line {line:,} is passed over as a row of totals; if it is data, move it up"
+
+
+def odd_cell_note(line: int, name: str, cell: str) -> str:
+    return (
+        f"line {line:,}: {name} holds {reprlib.repr(cell)} among numbers, so a batch with such a cell "
+        "has no tensor for it; write a plain number, or leave the cell empty"
+    )
+
+
+def _first(records: Iterator[Record]) -> list[Record]:
+    return first_records(records, _ROWS_LOOKED_AT, _CHARACTERS_LOOKED_AT, _LEAST_ROWS)
+
+
+def _rows_of(records: Sequence[Record], splitter: Splitter) -> list[Cells]:
+    rows, expected = list[Cells](), 0
+    for line, _, text in records:
+        with contextlib.suppress(ValueError):  # It is named when it is read as a row.
+            rows.append(Cells(line, splitter.cells(text), follows_gap=bool(rows) and line > expected))
+        expected = line + max(1, text.count("\n"))
+    return rows
+
+
+def _usual_width(rows: Sequence[Cells]) -> tuple[int, float]:
+    """The commonest number of cells, and the share of the rows that have it."""
+    counts = Counter(len(row.cells) for row in rows)
+    width = max(counts, key=lambda each: (counts[each], each))
+    return width, counts[width] / len(rows)
+
+
+def _find_separator(lines: Callable[[], Iterator[Record]]) -> str:
+    """The one that cuts most rows alike. Commas come last, as they also stand in sentences and numbers."""
+    scores = {SEPARATORS["none"]: (0.0, False, 1)}
+    start = _first(lines())
+    for separator in SEPARATORS.values():
+        if not any(separator in text for _, _, text in start):
+            continue
+        splitter = Splitter(separator)
+        if not (rows := _rows_of(_first(splitter.records(lines())), splitter)):
+            continue
+        width, share = _usual_width(rows)
+        is_like_first = abs(len(rows[0].cells) - width) <= 1 < len(rows[0].cells)
+        _, later_share = _usual_width(rows[len(rows) // 2 :][:-1] or rows)
+        if len(rows[0].cells) > 1 and width == 1 and separator != ",":
+            scores[separator] = (0.0, False, 2)
+        elif width > 1 and (is_like_first or (share >= 0.5 and later_share >= _MOSTLY)):
+            scores[separator] = (round(share, 1), separator != ",", width)
+    return max(scores, key=scores.__getitem__)
+
+
+def _unique_names(cells: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for number, cell in enumerate(cells, 1):
+        name = cell.strip()
+        if not name or name in names:
+            name = f"column{number}"
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
+def _reach(row: Cells) -> int:
+    """The number of cells, without the empty ones that a trailing separator makes."""
+    return next((at for at in range(len(row.cells), 0, -1) if row.cells[at - 1]), 0)
+
+
+class _Survey:
+    def __init__(self, file: TextFile, choices: Choices) -> None:
+        self._file, self._choices = file, choices
+        self._notes: list[str] = []
+        self._passed_over: list[str] = []
+        self._top = int(choices.header) if choices.header.isdecimal() else 1
+
+    def _lines(self) -> Iterator[Record]:
+        return itertools.islice(self._file.lines(), self._top - 1, None)
+
+    def _separator(self) -> str:
+        """Excel takes it from a first line such as `sep=;`, which is then no part of the table."""
+        chosen = SEPARATORS.get(self._choices.separator)
+        line, _, text = next(self._lines(), (0, 0, ""))
+        if told := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', text):
+            self._top = line + 1
+            return chosen or told[1]
+        return chosen or _find_separator(self._lines)
+
+    def _start(self, rows: Sequence[Cells], width: int) -> Start:
+        if self._choices.header == "none":
+            return Start(None, 0)
+        if self._choices.header != "auto":
+            return Start(0, 1)
+        start = find_start(rows, width)
+        first = start.data if start.header is None else start.header
+        if first:
+            self._passed_over.append(f"the title above line {rows[first].line:,}")
+            self._notes.append(
+                f"line {rows[0].line:,} is passed over as a title, and the table starts at line {rows[first].line:,}; "
+                "header=LINE says which line has the columns' names"
+            )
+        if start.header is None:
+            line = rows[first].line
+            self._notes.append(f"line {line:,} is read as data, with no header; if it is one, set header={line}")
+        elif start.data > start.header + 1:
+            self._passed_over.append(f"the units in line {rows[start.header + 1].line:,}")
+            self._notes.append(
+                f"line {rows[start.header + 1].line:,} is passed over as a row of units; "
+                f"if it is data, set header={rows[start.header].line}"
+            )
+        return start
+
+    def _names(self, header: Cells | None, body: Sequence[Cells]) -> list[str]:
+        usual, _ = _usual_width(body or [header or Cells(1, [])])
+        reach = max((_reach(row) for row in body if len(row.cells) == usual), default=0)
+        if header is None:
+            return _unique_names([""] * reach)
+        if reach > len(header.cells) and 2 * sum(_reach(row) > len(header.cells) for row in body) > len(body):
+            raise self._file.refusal(
+                header.line,
+                f"the rows below have {reach:,} cells, and this header has {len(header.cells):,}; name each column, "
+                "or set header=LINE if another line has the names, or separator=none if there is only one column",
+            )
+        return _unique_names(header.cells[: max(_reach(header), reach)])
+
+    def _notation(self, columns: dict[str, list[tuple[int, str]]], separator: str) -> numbers.Notation:
+        """For the columns whose own cells do not prove one."""
+        if self._choices.decimal in _NOTATIONS:
+            return _NOTATIONS[self._choices.decimal]
+        proven = {numbers.proven_notation([cell for _, cell in cells]) for cells in columns.values()} - {None}
+        if len(proven) == 1:
+            return proven.pop() or numbers.POINT
+        for name, cells in columns.items():
+            # Files with semicolons come from places that write decimal commas, so a point is as unclear there.
+            marks = ",." if separator == ";" else ","
+            unclear = [(line, cell) for line, cell in cells if any(mark in cell for mark in marks)]
+            if not unclear or numbers.proven_notation([cell for _, cell in cells]):
+                continue
+            line, cell = unclear[0]
+            if separator != ",":
+                raise self._file.refusal(
+                    line,
+                    f"{cell} in {name} may have a decimal mark or a thousands mark; set decimal=point or decimal=comma",
+                )
+            self._notes.append(
+                f"line {line:,}: {cell} in {name} is read as {numbers.POINT(cell)}; if that is wrong, set decimal=comma"
+            )
+            break
+        return numbers.POINT
+
+    def _parsers(self, names: Sequence[str], body: Sequence[Cells], separator: str) -> list[Parser | None]:
+        parsers: dict[str, Parser | None] = dict.fromkeys(names)
+        filled = {
+            name: [(row.line, cell) for row in body if not numbers.is_missing(cell := row.at(column))]
+            for column, name in enumerate(names)
+        }
+        numeric, dressed = {}, {}
+        for name, cells in filled.items():
+            least = max(1, min(_MOSTLY * len(cells), max(len(cells) - 1, 2)))
+            if any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for _, cell in cells):
+                continue  # Codes such as 007 stay text.
+            if len(own := [each for each in cells if numbers.is_number(each[1])]) >= least:
+                numeric[name] = own
+            elif sum(numbers.is_list(cell) for _, cell in cells) >= least:
+                parsers[name] = numbers.list_of_numbers
+            elif 2 * sum(numbers.resembles_number(cell) for _, cell in cells) > len(cells):
+                dressed[name] = next(each for each in cells if not numbers.is_number(each[1]))
+        usual, odd = self._notation(numeric, separator), []
+        for name, cells in numeric.items():
+            notation = usual
+            if self._choices.decimal == "auto":
+                notation = numbers.proven_notation([cell for _, cell in cells]) or usual
+            parsers[name] = notation
+            odd += [(line, name, cell) for line, cell in filled[name] if not notation.fits(cell)]
+        if odd:
+            self._notes.append(odd_cell_note(*min(odd)))
+        if dressed:
+            line, cell = next(iter(dressed.values()))
+            self._notes.append(
+                f"line {line:,}: {reprlib.repr(cell)} is no plain number, so the cells of {first_few(list(dressed))} "
+                "stay text; plain numbers become tensors"
+            )
+        return list(parsers.values())
+
+    def layout(self) -> Layout:
+        splitter = Splitter(separator := self._separator())
+        records = splitter.records(self._lines())
+        if not (rows := _rows_of(_first(records), splitter)):
+            return Layout(splitter, self._top)
+        width, _ = _usual_width(rows)
+        if width > MOST_COLUMNS:
+            raise self._file.refusal(
+                rows[0].line, f"{width:,} columns are more than the limit of {MOST_COLUMNS:,}; save them as a .npy file"
+            )
+        start = self._start(rows, width)
+        body = rows[start.data :]
+        names = self._names(None if start.header is None else rows[start.header], body)
+        whole = [row for row in body if _reach(row) <= len(names) <= len(row.cells)]
+        if len(whole) > 1 and any(_TOTAL.fullmatch(cell) for cell in whole[-1].cells):
+            whole.pop()  # Its label says nothing of its column's type.
+        parsers = self._parsers(names, whole, separator)
+        first_line = body[0].line if body else rows[-1].line + 1 + "".join(rows[-1].cells).count("\n")
+        layout = Layout(
+            Splitter(separator, len(names)), first_line, names, parsers, self._notes, self._passed_over, rows[-1].line
+        )
+        if len(body) > 1 and layout.is_total(body[-1].cells) and next(records, None) is None:
+            layout.total_line = body[-1].line
+            layout.passed_over.append(f"the totals in line {layout.total_line:,}")
+            layout.notes.append(total_note(layout.total_line))
+        return layout
+
+
+def find_layout(file: TextFile, choices: Choices) -> Layout:
+    return _Survey(file, choices).layout()

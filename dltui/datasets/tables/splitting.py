@@ -1,0 +1,81 @@
+"""From the lines of a CSV file to its records and their cells, by Python's csv module."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dltui.datasets.tables.text import LONGEST_ROW, Record
+
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "none": "\x1f"}
+csv.field_size_limit(LONGEST_ROW)
+
+
+@dataclass(frozen=True)
+class Splitter:
+    separator: str
+    width: int = 0
+    """The cells in a row, once that is known."""
+
+    def _reader(self, lines: Iterator[str] | tuple[str], has_quoting: bool = True) -> Iterator[list[str]]:
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            skipinitialspace=True,
+            strict=True,
+            quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
+        )
+
+    def cells(self, text: str) -> list[str]:
+        """Spaces round a cell are padding, unless it is quoted. Marks that make no valid quoting are text."""
+        try:
+            cells = next(self._reader((text,)))
+        except csv.Error:
+            try:
+                cells = next(self._reader((text,), has_quoting=False))
+            except csv.Error as error:
+                raise ValueError(f"{error}; mend it or remove it") from None
+        if " " not in text:
+            return cells
+        if '"' not in text:
+            return [cell.rstrip(" ") for cell in cells]
+        ends_quoted = ' "' + self.separator in text or text.rstrip("\r\n").endswith(' "')
+        return cells if ends_quoted else [cell.rstrip(" ") for cell in cells]
+
+    def _are_one_row(self, parts: list[Record], cells: list[str]) -> bool:
+        """Files with tabs often have no quoting. A mark that opens one sentence may then be closed rows later."""
+        if self.separator != "\t":
+            return True
+        tabs = {text.count("\t") for _, _, text in parts if text.strip()}
+        return len(cells) == 1 or tabs != {(self.width or len(cells)) - 1}
+
+    def _from_quoted(self, first: Record, lines: Iterator[Record]) -> list[Record]:
+        """The record that starts with this line. If a mark in it was a stray one, each line that was read is one."""
+        parts = [first]
+
+        def feed() -> Iterator[str]:
+            yield first[2]
+            room = LONGEST_ROW - len(first[2])
+            for part in lines:
+                parts.append(part)
+                if (room := room - len(part[2])) < 0:
+                    return
+                yield part[2]
+
+        try:
+            cells = next(self._reader(feed()))
+        except csv.Error:
+            return parts
+        if len(parts) > 1 and self._are_one_row(parts, cells):
+            return [(first[0], first[1], "".join(text for _, _, text in parts))]
+        return parts
+
+    def records(self, lines: Iterator[Record]) -> Iterator[Record]:
+        """A quoted cell may hold line breaks. Blank lines and rows of bare separators are left out."""
+        blank = " \t\r\n" + self.separator
+        for line in lines:
+            if '"' in line[2]:
+                yield from (each for each in self._from_quoted(line, lines) if each[2].strip(blank + '"'))
+            elif line[2].strip(blank):
+                yield line
