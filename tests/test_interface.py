@@ -50,7 +50,7 @@ KNOBS = {
     "replay": "storage sampler op buffer_size batch_size threads image_size",
 }
 READER = "source delta_timestamps episodes return_uint8 image_transforms threads"
-READER += " strict episode_filter revision depth_output_unit tolerance_s"
+READER += " strict exclude_cameras episode_filter revision depth_output_unit tolerance_s"
 SIGNATURES = {
     dltui.profile: "loader seconds calls epochs warmup warmup_epochs repeat",
     dltui.watch: "iterable name",

@@ -20,10 +20,10 @@ needs_public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="set DLTUI_PUBLIC_
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 
 
-def warnings_while_reading(root):
+def warnings_while_reading(root, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert_all_frames_right(LeRobotReader(root))
+        assert_all_frames_right(LeRobotReader(root, **options))
     return [str(each.message) for each in caught]
 
 
@@ -71,8 +71,8 @@ def test_wrong_templates_a_camera_without_files_and_no_frame_index():
     edit_info(root, features=features, data_path="data/chunk-{episode_index:03d}/episode_{episode_index:06d}.parquet")
     for path in root.glob("data/*/*.parquet"):
         pq.write_table(pq.read_table(path).drop_columns("frame_index"), path)
-    said = " ".join(warnings_while_reading(root))
-    assert "templates" in said and "ghost" in said and "frame_index" in said
+    said = " ".join(warnings_while_reading(root, exclude_cameras=["observation.images.ghost"]))
+    assert "templates" in said and "ghost" not in said and "frame_index" in said
 
 
 @pytest.mark.slow
@@ -117,7 +117,7 @@ def read_all(root, kind):
         (lambda root: (root / VIDEO).write_text("version https://git-lfs"), "git lfs pull"),
         (
             lambda root: write_video(root / VIDEO, [robot_view((96, 64), 0, 0, 0, 0)], 30, "libx264"),
-            "has no frame for row",
+            "has 1 frames for 40 rows",
         ),
         (lambda root: edit_info(root, codebase_version="v4.0"), r"info\.json, line 2: codebase_version is v4\.0"),
         (lambda root: edit_info(root, data_path="../{file_index}.parquet"), "leads outside"),

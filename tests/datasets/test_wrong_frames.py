@@ -1,7 +1,10 @@
-"""A frame is right, or its episode is named. `dltui check` lists the same faults."""
+"""A frame is right, or its episode is refused. `dltui check` lists the same faults."""
 
+import ast
 import json
+import re
 import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -12,14 +15,18 @@ from robots import DATA, EPISODES, FRONT, WRIST, assert_all_frames_right, code, 
 from support import cli
 
 from dltui.datasets import LeRobotReader, LeRobotStream
+from dltui.datasets.lerobot import items
 from dltui.datasets.lerobot.checking import KINDS, problems_of
 from dltui.datasets.lerobot.encoding import Encoding
 from dltui.datasets.lerobot.opening import open_catalog, open_store
+from dltui.datasets.lerobot.problems import how_to_leave_out
 from dltui.datasets.lerobot.recipes import recipe
+from dltui.datasets.video import mp4
 from dltui.sources.resolving import resolve
 from samples.generate import write_robot, write_video
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
+V2_VIDEO = f"videos/chunk-000/{FRONT}/episode_000000.mp4"
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 
 
@@ -31,6 +38,28 @@ def recut(path, choose):
     with av.open(str(path)) as file:
         frames = [each.to_image() for each in file.decode(video=0)]
     write_video(path, choose(frames), 30, "libx264", g=2, crf=15)
+
+
+def retime(path, clock):
+    """Shows the same pictures at other times. `clock` gives each frame's time, in frames."""
+    with av.open(str(path.rename("retimed.mp4"))) as old, av.open(str(path), "w") as new:
+        stream = new.add_stream("libx264", 30, options={"g": "2", "preset": "ultrafast"})
+        stream.width, stream.height = old.streams.video[0].width, old.streams.video[0].height
+        stream.codec_context.time_base = Fraction(1, 3000)
+        for number, frame in enumerate(old.decode(video=0)):
+            frame.pts, frame.time_base = round(100 * clock(number)), Fraction(1, 3000)
+            new.mux(stream.encode(frame))
+        new.mux(stream.encode())
+
+
+def advice(refusal):
+    """The argument that an error says to pass."""
+    name, value = re.search(r"(\w+)=(\[.*\])", str(refusal.value)).groups()
+    return {name: ast.literal_eval(value)}
+
+
+def right_rows(dataset):
+    return sorted(int(item["index"]) for item in dataset if code(item[FRONT]) == item["index"])
 
 
 @pytest.mark.parametrize("name", ["v30_small", "v21_small", "v30_depth", "v30_images"])
@@ -48,32 +77,126 @@ def test_pointers_to_the_wrong_video_are_mended(pointer):
 
 @pytest.mark.parametrize("kind", [LeRobotReader, LeRobotStream])
 @pytest.mark.parametrize("choose", [lambda frames: frames[:46] + frames[47:], lambda frames: frames[:47] + frames[46:]])
-def test_a_lost_or_spare_frame_names_the_episodes_and_is_an_error_if_strict(kind, choose):
+def test_a_lost_or_spare_frame_is_refused_on_opening(kind, choose):
     recut((root := copy_of("v30_small")) / VIDEO, choose)
-    with pytest.warns(UserWarning, match="episodes 0-1 may get wrong frames"):
+    with pytest.raises(ValueError, match="episodes 0-1 may get wrong frames") as refusal:
         kind(root)
-    with pytest.raises(ValueError, match="episodes 0-1 may get wrong frames"):
-        list(kind(root, strict=True))
-    assert len(list(kind(root, strict=True, episodes=[2, 3]))) == 82 and ("frames", 0, 1) in checked(root)
+    assert advice(refusal) == {"episodes": [2, 3, 4]} and ("frames", 0, 1) in checked(root)
+    assert right_rows(kind(root, **advice(refusal))) == list(range(142, 257))
 
 
-def test_offsets_that_fit_the_file_are_followed_where_two_faults_cancel():
+def test_two_faults_that_cancel_are_both_named():
     recut((root := copy_of("v30_small")) / VIDEO, lambda frames: frames[:47] + frames[46:-1])
     later = dict.fromkeys(
         (f"videos/{FRONT}/{end}_timestamp" for end in ("from", "to")), lambda t: t + (1.5 < t < 1.6) / 30
     )
     edit_table(root / EPISODES, **later)
-    with pytest.warns(UserWarning, match="Episode . has"):
-        reader = LeRobotReader(root)
-        assert [code(reader[index][FRONT]) for index in range(141)] == list(range(141))
-    with pytest.raises(ValueError, match="no frame for row 94 of episode 1"):
-        reader[141]
+    with pytest.raises(ValueError, match=r"Episode 0 has 47 rows but 48 frames.* leave out episodes 0-1"):
+        LeRobotReader(root)
 
 
 def test_a_v2_video_with_a_frame_too_many_is_named():
     recut((root := copy_of("v21_small")) / f"videos/chunk-000/{FRONT}/episode_000001.mp4", lambda each: each[:1] + each)
-    with pytest.warns(UserWarning, match="Episode 1 has 75 rows but 76 frames"):
-        LeRobotReader(root)[50]
+    with pytest.raises(ValueError, match="Episode 1 has 75 rows but 76 frames"):
+        LeRobotReader(root)
+
+
+CLOCKS = {
+    "stalled": lambda frame: frame + 3 * (frame >= 10),
+    "stalled before the last frame": lambda frame: frame + (frame >= 46),
+    "stalled and caught up": lambda frame: frame + 2 - (frame - 10) / 2 if 10 <= frame < 14 else frame,
+    "late": lambda frame: frame + 3,
+    "slow": lambda frame: frame * 1.2,
+    "fast": lambda frame: frame * 0.9,
+}
+
+
+@pytest.mark.parametrize("kind", [LeRobotReader, LeRobotStream])
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize(("name", "video"), [("v21_small", V2_VIDEO), ("v30_small", VIDEO)])
+def test_a_video_whose_clock_contradicts_the_rows_is_refused(kind, clock, name, video):
+    retime((root := copy_of(name)) / video, CLOCKS[clock])
+    with pytest.raises(ValueError, match=r"By the clock of .*episode 0 may get wrong frames") as refusal:
+        kind(root)
+    assert 0 not in advice(refusal)["episodes"] and kind(root, strict=True, **advice(refusal))
+    assert ("frames", 0) in checked(root)
+
+
+def test_a_late_start_is_seen_in_a_video_that_has_to_be_demuxed(monkeypatch):
+    retime((root := copy_of("v21_small")) / V2_VIDEO, CLOCKS["late"])
+    monkeypatch.setattr(mp4, "_from_tables", lambda movie: [][0])
+    with pytest.raises(ValueError, match=r"the frame for 0\.000 s is shown at 0\.100 s"):
+        LeRobotReader(root)
+
+
+def test_a_stall_between_two_episodes_is_a_fault_unless_the_offsets_have_it():
+    retime((root := copy_of("v30_small")) / VIDEO, lambda frame: frame + 3 * (frame >= 47))
+    with pytest.raises(ValueError, match="leave out episode 1,"):
+        LeRobotReader(root)
+    table = pd.read_parquet(root / EPISODES)
+    table.loc[1, f"videos/{FRONT}/from_timestamp"] += 0.1
+    table.loc[:1, f"videos/{FRONT}/to_timestamp"] += 0.1
+    table.to_parquet(root / EPISODES)
+    assert_all_frames_right(LeRobotReader(root, strict=True))
+
+
+def test_jitter_and_a_pause_that_the_rows_share_keep_their_frames():
+    retime((root := copy_of("v21_small")) / V2_VIDEO, lambda frame: frame + frame % 2 * 0.3)
+    assert_all_frames_right(LeRobotReader(root))
+    retime(root / V2_VIDEO, CLOCKS["stalled"])
+    edit_table(root / "data/chunk-000/episode_000000.parquet", timestamp=lambda t: t + 0.1 * (t > 0.32))
+    with pytest.warns(UserWarning, match="each row gets its own"):
+        assert_all_frames_right(LeRobotReader(root))
+
+
+def test_a_large_dataset_is_refused_when_the_episode_is_read(monkeypatch):
+    retime((root := copy_of("v21_small")) / V2_VIDEO.replace("0.mp4", "1.mp4"), CLOCKS["stalled"])
+    monkeypatch.setattr(items, "_SURVEYED_FRAMES", 10)
+    reader = LeRobotReader(root)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"leave out episode 1, pass episodes=\[0, 2, 3\]"):
+            reader[47]
+
+
+def test_offsets_that_change_the_order_of_episodes_prove_nothing():
+    root = copy_of("v30_small")
+    edit_table(root / EPISODES, **{f"videos/{FRONT}/from_timestamp": lambda t: t or 99.0})
+    with pytest.raises(ValueError, match="the order of their numbers"):
+        LeRobotReader(root)
+
+
+def test_an_episode_that_is_listed_at_two_places_is_refused():
+    table = pd.read_parquet((root := copy_of("v30_small")) / EPISODES).iloc[[0, 1, 1, 2, 3, 4]].reset_index(drop=True)
+    table.loc[1, f"videos/{FRONT}/from_timestamp"] = 0
+    table.to_parquet(root / EPISODES)
+    with pytest.warns(UserWarning, match="more than once"), pytest.raises(ValueError, match="leave out episode 1,"):
+        LeRobotReader(root)
+
+
+def test_rows_whose_task_number_has_two_tasks_are_refused():
+    with ((root := copy_of("v21_small")) / "meta/tasks.jsonl").open("a") as file:
+        file.write('{"task_index": 1, "task": "Another"}')
+    with pytest.warns(UserWarning, match="Several tasks"), pytest.raises(ValueError, match="episodes 1, 3,"):
+        LeRobotReader(root)
+
+
+@pytest.mark.parametrize("kind", [LeRobotReader, LeRobotStream])
+def test_an_absent_camera_is_refused_until_it_is_left_out(kind):
+    shutil.rmtree((root := copy_of("v30_small")) / "videos" / WRIST)
+    with pytest.raises(FileNotFoundError, match=f"{WRIST}.* episodes 0-4") as refusal:
+        kind(root)
+    dataset = kind(root, strict=True, **advice(refusal))
+    assert right_rows(dataset) == list(range(257)) and dataset.meta.camera_keys == [FRONT]
+    with pytest.raises(ValueError, match=f"did you mean '{WRIST}'"):
+        kind(root, exclude_cameras=[WRIST[:-1]])
+
+
+def test_a_camera_of_embedded_images_can_be_left_out():
+    assert FRONT not in LeRobotReader(DATA / "v30_images", exclude_cameras=[FRONT])[0]
+
+
+def test_the_advice_spells_long_runs_as_ranges():
+    assert how_to_leave_out([2, 50], range(100)).endswith("episodes=[0, 1, *range(3, 50), *range(51, 100)].")
 
 
 def test_tasks_go_by_their_index():

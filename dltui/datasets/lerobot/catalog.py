@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate
@@ -17,8 +17,9 @@ import numpy as np
 from dltui.datasets.errors import DatasetError, MissingFile
 from dltui.datasets.lerobot.finding import mend_camera_folders, mend_v2_paths, mend_video_pointers
 from dltui.datasets.lerobot.metadata import Episode, Metadata, parquet_file
-from dltui.datasets.lerobot.problems import Listener, Problem, Warner, episodes_in_words
+from dltui.datasets.lerobot.problems import Listener, Problem, Refuses, Warner, episodes_in_words, how_to_leave_out
 from dltui.datasets.stores import Store
+from dltui.model.errors import UsageError
 
 # Up to this many data files are checked on opening. Past it, sound-looking metadata is checked as files are read.
 _CHECKED_LOCAL_FILES, _CHECKED_REMOTE_FILES = 2000, 32
@@ -54,16 +55,22 @@ class Catalog:
         store: Store,
         wanted: Iterable[int] | None,
         skip_missing: bool = False,
-        strict: bool = False,
+        refuses: Refuses = Refuses.NOTHING,
         checker: Listener | None = None,
+        exclude_cameras: Collection[str] = (),
     ) -> None:
         """A `checker` hears of every problem in place of the user, and all files are then looked at."""
-        self.store, self.note, self._is_thorough = store, checker or Warner(store.name, strict), checker is not None
+        self.store, self.note, self._is_thorough = store, checker or Warner(store.name, refuses), checker is not None
         self.repo_id: str | None = getattr(store, "repo_id", None)
         metadata = self.metadata = Metadata(store)
+        self.ambiguous_tasks: set[int] = set()
+        """The numbers that several tasks have."""
+        self.ambiguous_episodes: set[int] = set()
+        """Those that are listed at several places in the videos."""
         self.fps, self.packed, self.tasks = metadata.fps, metadata.packed, self._tasks(metadata.tasks())
         declared = self._declared(metadata.episodes())
         episodes = list(declared.values())
+        cameras = self._wanted_cameras(exclude_cameras)
         mend_camera_folders(store, metadata.cameras, episodes, self.note)
         if not self.packed:
             mend_v2_paths(store, episodes, self.note)
@@ -72,11 +79,20 @@ class Catalog:
             raise DatasetError(f"{store.name} has no episode {unknown[0]}; it declares {len(declared):,}")
         placed = self._place(declared, numbers)
         rows = self.lengths = {number: placed.get(number, episode).length for number, episode in declared.items()}
-        for key in metadata.cameras if self.packed else ():
+        for key in cameras if self.packed else ():
             mend_video_pointers(store, key, episodes, rows, self.fps, self._most_checked, self.note)
-        self.cameras = self._cameras_with_files(metadata.cameras, episodes)
-        self.absent_cameras = [key for key in metadata.cameras if key not in self.cameras]
-        self.features = {key: each for key, each in metadata.features.items() if key not in self.absent_cameras}
+        self.absent_cameras = self._cameras_without_files(cameras, episodes)
+        if self.absent_cameras and refuses is not Refuses.NOTHING:
+            raise MissingFile(
+                f"{store.name} declares {' and '.join(self.absent_cameras)}, but has no such video for "
+                f"{episodes_in_words(numbers)}. Fetch the videos, or leave them out with "
+                f"exclude_cameras={[*exclude_cameras, *self.absent_cameras]}."
+            )
+        for key in self.absent_cameras:
+            self.note(Problem("camera", f"The camera {key} is declared but has no files; it is left out."))
+        left_out = {*exclude_cameras, *self.absent_cameras}
+        self.cameras = [key for key in cameras if key not in left_out]
+        self.features = {key: each for key, each in metadata.features.items() if key not in left_out}
         self.sharing = self._sharing(episodes, rows)
         self.episodes = self._present(declared, placed, numbers, skip_missing)
         named = (path for each in episodes for path in (each.data, *(at[0] for at in each.videos.values())))
@@ -91,14 +107,17 @@ class Catalog:
 
     def _declared(self, listed: list[Episode]) -> dict[int, Episode]:
         if twice := [number for number, times in Counter(each.number for each in listed).items() if times > 1]:
-            message = f"The list of episodes has {episodes_in_words(twice)} more than once; the last entry is taken."
+            message = f"The list of episodes has {episodes_in_words(twice)} more than once."
             self.note(Problem("repeated", message, "meta/episodes" + ".jsonl" * (not self.packed), twice))
-        return {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
+        declared = {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
+        self.ambiguous_episodes = {each.number for each in listed if each.videos != declared[each.number].videos}
+        return declared
 
     def _tasks(self, listed: list[tuple[int, str]]) -> dict[int, str]:
         tasks = dict(reversed(listed))
-        if twice := [number for number, text in listed if tasks[number] != text]:
-            self.note(Problem("tasks", f"Several tasks have the task_index {twice[0]}; the first is taken."))
+        self.ambiguous_tasks = {number for number, text in listed if tasks[number] != text}
+        if self.ambiguous_tasks:
+            self.note(Problem("tasks", f"Several tasks have the task_index {min(self.ambiguous_tasks)}."))
         return {number: tasks[number] for number, _ in listed}
 
     def files(self) -> list[str]:
@@ -108,12 +127,19 @@ class Catalog:
             needed |= {episode.data, *(episode.videos[key][0] for key in self.cameras)}
         return sorted(needed)
 
-    def _cameras_with_files(self, cameras: list[str], episodes: Iterable[Episode]) -> list[str]:
+    def _wanted_cameras(self, excluded: Collection[str]) -> list[str]:
+        """Those that are stored as video."""
+        if isinstance(excluded, str):
+            raise UsageError(f"exclude_cameras must be a list, such as {[excluded]}")
+        known = [key for key, each in self.metadata.features.items() if each.get("dtype") in ("video", "image")]
+        for key in excluded:
+            if key not in known:
+                raise UsageError.unknown("camera", key, known)
+        return [key for key in self.metadata.cameras if key not in excluded]
+
+    def _cameras_without_files(self, cameras: list[str], episodes: Iterable[Episode]) -> list[str]:
         filmed = {key for each in episodes for key, place in each.videos.items() if place[0] in self.store.files}
-        for key in cameras:
-            if key not in filmed:
-                self.note(Problem("camera", f"The camera {key} is declared but has no files; it is left out."))
-        return [key for key in cameras if key in filmed]
+        return [key for key in cameras if key not in filmed]
 
     def _place(self, declared: dict[int, Episode], numbers: list[int]) -> dict[int, Placed]:
         rows_before: dict[str, int] = defaultdict(int)
@@ -210,8 +236,7 @@ class Catalog:
         present = [placed[number] for number in numbers if number not in absent]
         if absent and not (skip_missing and present):
             number, reason = next(iter(absent.items()))
-            others = f"; episodes={[each.number for each in present[:5]]} reads some that are there" * bool(present)
-            raise MissingFile(f"episode {number}: {reason}{others}")
+            raise MissingFile(f"episode {number}: {reason}. {how_to_leave_out(absent, numbers)}")
         if not present:
             raise DatasetError(f"{self.store.name} has no episodes")
         if absent:

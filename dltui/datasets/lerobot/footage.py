@@ -41,19 +41,43 @@ class Footage:
         return Clip(camera, video, frames)
 
     def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
-        """Each row's frame, or -1 where it has none."""
+        """Each row's frame, or -1 where it has none. The catalog hears of every doubt."""
         catalog, rows, period = self._catalog, np.arange(episode.length), 1 / self._catalog.fps
+        steady = rows * period
+        times = steady if timestamps is None else timestamps
+        if episode.number in catalog.ambiguous_episodes:
+            self._doubt("The list of episodes gives an episode several places", video.path, [episode.number])
         if (first := self._first_frame(episode, camera, video)) is None:
-            return self._by_time(episode, camera, video, rows * period if timestamps is None else timestamps)
-        if timestamps is not None and (np.diff(timestamps) < -period / 2).any():
-            text = f"The rows of episode {episode.number} are not in the order of time, so it may get wrong frames."
-            catalog.note(Problem(IN_DOUBT, text, episode.data, [episode.number]))
-        elif timestamps is not None and not np.abs(timestamps - rows * period).max() < period / 2:
+            return self._by_time(episode, camera, video, times)
+        shown = self._shown_at(episode, camera, video, first)
+        if (np.diff(times) < -period / 2).any():
+            self._doubt("Rows are not in the order of time", episode.data, [episode.number])
+        elif not (self._agree(shown, times).all() or self._agree(shown, steady).all()):
+            row = int(self._agree(shown, steady).argmin())
+            fault = f"By the clock of {video.path}, the frame for {steady[row]:.3f} s is shown at {shown[row]:.3f} s"
+            self._doubt(fault, video.path, [episode.number])
+        elif not self._agree(times, steady).all():
             text = (
                 "Timestamps do not follow the frame rate, but there is one frame for each row; each row gets its own."
             )
             catalog.note(Problem("timestamps", text, episode.data, [episode.number]))
         return (first + rows).astype(np.int32)
+
+    def _doubt(self, fault: str, path: str, numbers: list[int]) -> None:
+        text = f"{fault}, so {episodes_in_words(numbers)} may get wrong frames."
+        self._catalog.note(Problem(IN_DOUBT, text, path, numbers))
+
+    def _agree(self, seconds: Any, others: Any) -> Any:
+        return np.abs(seconds - others) < 0.5 / self._catalog.fps
+
+    def _shown_at(self, episode: Placed, camera: str, video: VideoIndex, first: int) -> Any:
+        """When the video shows the episode's frames, in seconds from the episode's start."""
+        clock = video.seconds[first : first + episode.length] + video.delay_s
+        stated_start = episode.videos[camera][1]
+        if self._agree(clock[0], stated_start):
+            return clock - stated_start
+        # The frames were found by counting, which holds only if the clock has kept step with the count.
+        return clock - first / self._catalog.fps
 
     def _frames_before(self, video: VideoIndex, seconds: Any) -> Any:
         return np.searchsorted(video.seconds, seconds - 0.5 / self._catalog.fps)
@@ -69,30 +93,35 @@ class Footage:
         ends_with_it = ends[-1] == len(video) and sharing.ends[-1] < video.seconds[-1] + 1.5 / catalog.fps
         gaps = firsts - np.append(0, ends[:-1])
         if sharing.rows.sum() == len(video) and not (ends_with_it and not gaps.any()):
-            if (first := int(sharing.rows[:at].sum())) != firsts[at]:
+            first = int(sharing.rows[:at].sum())
+            counted = np.cumsum(sharing.rows) - sharing.rows
+            if (np.diff(sharing.numbers) < 0).any() and (counted != firsts).any():
+                fault = f"The episodes' offsets contradict {path}, and also the order of their numbers"
+                self._doubt(fault, path, sharing.numbers.tolist())
+            elif first != firsts[at] and self._agree(video.seconds[first], first / catalog.fps):
                 text = f"The episodes' offsets contradict {path}; the file was followed."
                 catalog.note(Problem("offsets", text, path, [episode.number]))
             return first
         if not (ends_with_it and (gaps >= 0).all()):
-            numbers, overlap = sharing.numbers.tolist(), ", and their offsets overlap" * bool((gaps < 0).any())
-            text = f"{path} has {len(video):,} frames for {sharing.rows.sum():,} rows{overlap}"
-            catalog.note(
-                Problem(IN_DOUBT, f"{text}, so {episodes_in_words(numbers)} may get wrong frames.", path, numbers)
-            )
+            fault = f"{path} has {len(video):,} frames for {sharing.rows.sum():,} rows"
+            if (gaps < 0).any():
+                fault += ", and their offsets overlap"
+            self._doubt(fault, path, sharing.numbers.tolist())
         return int(firsts[at]) if ends[at] - firsts[at] == episode.length else None
 
     def _by_time(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
         """Frames and rows differ in number. Timestamps prove which belong together if they end with the frames."""
         (path, start, end), period = episode.videos[camera], 1 / self._catalog.fps
-        wanted, (first, after) = (
-            start + timestamps.astype(np.float64),
-            self._frames_before(video, np.array([start, end])),
-        )
+        wanted = start + timestamps.astype(np.float64) - video.delay_s
+        first, after = self._frames_before(video, np.array([start, end]))
         frames = video.nearest(wanted)
         near = np.abs(video.seconds[frames] - wanted) <= self._near_s
-        if near[0] and near[-1] and (frames[0], frames[-1]) == (first, after - 1):
-            return np.where(near, frames, -1).astype(np.int32)
+        ends_agree = near[0] and near[-1] and (frames[0], frames[-1]) == (first, after - 1)
+        if ends_agree and near.all():
+            return frames.astype(np.int32)
         text = f"Episode {episode.number} has {episode.length:,} rows but {after - first:,} frames in {path}"
         self._catalog.note(Problem(IN_DOUBT, f"{text}, so it may get wrong frames.", path, [episode.number]))
+        if ends_agree:
+            return np.where(near, frames, -1).astype(np.int32)
         filmed = wanted < min(end - period / 2, video.seconds[-1] + period / 2)
         return np.where(near & filmed & near[filmed].all(), frames, -1).astype(np.int32)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import io
@@ -21,6 +20,7 @@ from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.depth import UNITS, depth_table, is_depth, to_unit
 from dltui.datasets.lerobot.footage import Footage
+from dltui.datasets.lerobot.problems import IN_DOUBT, InDoubt, Problem, how_to_leave_out
 from dltui.datasets.lerobot.rows import Columns, Rows
 from dltui.datasets.video.clips import Clip, ClipReader
 from dltui.datasets.video.pixels import copy_pixels
@@ -30,6 +30,8 @@ from dltui.probe.measure.spans import count, span
 _DEFAULT_THREADS_AT_MOST = 8
 TOLERANCE_S = 1e-4
 _FRAMES_HELD_BYTES = 64 << 20
+# Up to this size, all episodes are matched with their frames on opening. Past it, each is as it is read.
+_SURVEYED_FRAMES, _SURVEYED_VIDEOS = 1_000_000, 1000
 
 Item = dict[str, Any]
 
@@ -100,10 +102,51 @@ class Items:
         self.rows = PerProcess(functools.partial(Rows, catalog))
         self._footage = PerProcess(functools.partial(Footage, catalog, tolerance_s))
         self._clips = PerProcess(functools.partial(_clip_reader, threads, len(catalog.cameras), tables))
-        with contextlib.suppress(DatasetError):  # warnings come now, and once, rather than from every worker
-            self.sample(catalog.episodes[0], 0)
+        self._survey()
+
+    def _survey(self) -> None:
+        """Refuses or warns now, and once, rather than in every worker and hours into a job."""
+        doubts: list[InDoubt] = []
+        for episode in self._surveyed_episodes():
+            try:
+                self._prove(episode)
+            except InDoubt as doubt:
+                doubts.append(doubt)
+            except DatasetError:  # A damaged file is named when it is read.
+                continue
+        if doubts:
+            raise self._refusal(doubts)
+
+    def _surveyed_episodes(self) -> Sequence[Placed]:
+        episodes, cameras = self.catalog.episodes, self.catalog.cameras
+        if self.catalog.store.remote or not (cameras or self.catalog.ambiguous_tasks):
+            return episodes[:1]
+        if sum(each.length for each in episodes) * max(1, len(cameras)) > _SURVEYED_FRAMES:
+            return episodes[:1]
+        if len({each.videos[key][0] for each in episodes for key in cameras}) > _SURVEYED_VIDEOS:
+            return episodes[:1]
+        return episodes
+
+    def _prove(self, episode: Placed) -> None:
+        columns = self.rows().columns(episode)
+        if self.catalog.ambiguous_tasks:
+            for row in range(episode.length):
+                self._task(columns, row, episode)
+        for camera in self.catalog.cameras:
+            self._footage().clip(episode, camera, [0], columns.get("timestamp"))
+
+    def _refusal(self, doubts: list[InDoubt]) -> DatasetError:
+        chosen = {episode.number for episode in self.catalog.episodes}
+        faulty = chosen & {number for doubt in doubts for number in doubt.episodes}
+        return DatasetError(f"{doubts[0]} {how_to_leave_out(faulty, chosen)} `dltui check` lists every fault.")
 
     def sample(self, episode: Placed, row: int, columns: Columns | None = None) -> Sample:
+        try:
+            return self._sample(episode, row, columns)
+        except InDoubt as doubt:
+            raise self._refusal([doubt]) from None
+
+    def _sample(self, episode: Placed, row: int, columns: Columns | None) -> Sample:
         with span("rows"):
             columns = columns or self.rows().columns(episode)
             sample, windows = Sample(episode.data), {}
@@ -127,6 +170,9 @@ class Items:
         number = columns["task_index"].item(row) if "task_index" in columns else 0
         if number not in self.catalog.tasks:
             raise DatasetError(f"{self.catalog.store.locate(episode.data)} names task {number}, which is not declared")
+        if number in self.catalog.ambiguous_tasks:
+            text = f"Episode {episode.number} names the task_index {number}, which several tasks have."
+            self.catalog.note(Problem(IN_DOUBT, text, episode.data, [episode.number]))
         return self.catalog.tasks[number]
 
     def build(self, samples: Sequence[Sample]) -> list[Item]:

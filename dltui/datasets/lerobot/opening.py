@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from dltui.datasets.errors import DatasetError, MissingFile
 from dltui.datasets.lerobot.catalog import Catalog
 from dltui.datasets.lerobot.metadata import Metadata
+from dltui.datasets.lerobot.problems import Refuses
 from dltui.datasets.lerobot_names import INFO, HubName, hub_name, is_dataset_folder
 from dltui.datasets.stores import LocalStore, Store
 from dltui.model import units
@@ -89,14 +90,19 @@ def store_in_use(source: str) -> Store:
 
 
 def _catalog(
-    store: Store, episodes: list[int] | None, keeps: EpisodeFilter | None, skip_missing: bool, strict: bool
+    store: Store,
+    episodes: list[int] | None,
+    keeps: EpisodeFilter | None,
+    skip_missing: bool,
+    refuses: Refuses,
+    exclude_cameras: Collection[str],
 ) -> Catalog:
     if keeps is not None:
         rows = Metadata(store).episode_rows()
         episodes = [number for number in episodes or rows if number not in rows or keeps(rows[number])]
         if not episodes:
             raise UsageError("episode_filter keeps no episode")
-    return Catalog(store, episodes, skip_missing, strict)
+    return Catalog(store, episodes, skip_missing, refuses, exclude_cameras=exclude_cameras)
 
 
 def open_catalog(
@@ -105,7 +111,8 @@ def open_catalog(
     *,
     episode_filter: EpisodeFilter | None = None,
     revision: str | None = None,
-    strict: bool = False,
+    refuses: Refuses = Refuses.NOTHING,
+    exclude_cameras: Collection[str] = (),
     skip_missing: bool = False,
     prefers_a_copy: bool = True,
 ) -> Catalog:
@@ -117,8 +124,8 @@ def open_catalog(
     for copy in _lerobots_copies(name) if name and prefers_a_copy else ():
         with contextlib.suppress(MissingFile):
             if _has_its_videos(copy):
-                catalog = _catalog(copy, numbers, episode_filter, False, strict)
+                catalog = _catalog(copy, numbers, episode_filter, False, refuses, exclude_cameras)
                 catalog.repo_id = name.repo_id if name else None
                 return catalog
     store = open_store(source, numbers, prefers_a_copy)
-    return _catalog(store, numbers, episode_filter, skip_missing, strict)
+    return _catalog(store, numbers, episode_filter, skip_missing, refuses, exclude_cameras)

@@ -6,15 +6,30 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from dltui.datasets.errors import DatasetError, DatasetWarning
 from dltui.probe.measure.spans import notice
 
-_NAMED_RUNS, _MOST_DOUBTS = 8, 20
+_NAMED_RUNS, _SPELLED_RUNS, _MOST_DOUBTS = 8, 50, 20
 _SAID_FOR_ALL = ("pointers", "offsets", "timestamps")
 BECAUSE_STRICT = "This is an error because of strict=True."
 IN_DOUBT = "frames"
 """The kind of problem for which a frame may be wrong. All others are worked round, or left out."""
+
+
+class Refuses(Enum):
+    """Which problems are errors. The others get a warning."""
+
+    NOTHING = auto()
+    """For a profile, whose rate does not depend on which frame a row gets."""
+    DOUBTS = auto()
+    """For training: a frame that may be wrong, and a camera that is absent."""
+    EVERYTHING = auto()
+
+    @classmethod
+    def in_training(cls, strict: bool) -> Refuses:
+        return cls.EVERYTHING if strict else cls.DOUBTS
 
 
 @dataclass(frozen=True)
@@ -30,29 +45,62 @@ class Problem:
 Listener = Callable[[Problem], None]
 
 
-def episodes_in_words(numbers: Iterable[int]) -> str:
-    """Such as `episodes 0-3, 7`."""
+class InDoubt(DatasetError):
+    """The files do not prove what belongs to some episodes' rows."""
+
+    def __init__(self, message: str, episodes: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.episodes = episodes
+
+
+def _runs(numbers: Iterable[int]) -> list[list[int]]:
+    """The first and the last of each stretch of consecutive numbers."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and number == runs[-1][1] + 1:
             runs[-1][1] = number
         else:
             runs.append([number, number])
+    return runs
+
+
+def how_to_leave_out(faulty: Iterable[int], chosen: Iterable[int]) -> str:
+    """A sentence with the argument that reads the other episodes, ready to be pasted."""
+    unwanted = set(faulty)
+    runs = _runs(number for number in chosen if number not in unwanted)
+    if not runs:
+        return "episodes= would have no other episode to choose."
+    if len(runs) > _SPELLED_RUNS:
+        return f"To leave out {episodes_in_words(unwanted)}, list only the others in episodes=."
+    parts: list[str] = []
+    for first, last in runs:
+        if last - first < _NAMED_RUNS:
+            parts += map(str, range(first, last + 1))
+        else:
+            parts.append(f"*range({first}, {last + 1})")
+    return f"To leave out {episodes_in_words(unwanted)}, pass episodes=[{', '.join(parts)}]."
+
+
+def episodes_in_words(numbers: Iterable[int]) -> str:
+    """Such as `episodes 0-3, 7`."""
+    runs = _runs(numbers)
     named = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:_NAMED_RUNS]]
     is_one = len(runs) == 1 and runs[0][0] == runs[0][1]
     return f"episode{'s' * (not is_one)} {', '.join(named)}" + " and more" * (len(runs) > _NAMED_RUNS)
 
 
 class Warner:
-    """Warns once of each kind of problem, and of each doubt about frames. If strict, it raises in place of that."""
+    """Raises at the problems that it refuses. It warns once of each other kind, and of each doubt about frames."""
 
-    def __init__(self, dataset: str, strict: bool) -> None:
-        self._dataset, self._strict = dataset, strict
+    def __init__(self, dataset: str, refuses: Refuses) -> None:
+        self._dataset, self._refuses = dataset, refuses
         self._said: set[str] = set()
         self._counts = Counter[str]()
 
     def __call__(self, problem: Problem) -> None:
-        if self._strict:
+        if problem.kind == IN_DOUBT and self._refuses is not Refuses.NOTHING:
+            raise InDoubt(f"{self._dataset}: {problem.message}", problem.episodes)
+        if self._refuses is Refuses.EVERYTHING:
             raise DatasetError(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
         most = _MOST_DOUBTS if problem.kind in (IN_DOUBT, "camera", "feature") else 1
         if problem.message in self._said or self._counts[problem.kind] >= most:

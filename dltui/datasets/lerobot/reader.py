@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -15,6 +15,7 @@ from torch.utils.data import Dataset
 from dltui.datasets.lerobot.items import TOLERANCE_S, Item, Items, Sample
 from dltui.datasets.lerobot.meta import Meta
 from dltui.datasets.lerobot.opening import EpisodeFilter, downloaded, open_catalog
+from dltui.datasets.lerobot.problems import Refuses
 from dltui.model.errors import UsageError
 
 
@@ -23,8 +24,9 @@ class LeRobotReader(Dataset):
 
     `source` is a folder, or `hf://OWNER/NAME[@REVISION]`, which is downloaded; `download=True` allows more than 1 GiB
     without asking. Cameras decode on `threads`: by default one each, as far as the cores go, and at most 8.
-    `window_read="per_sample"` reads a batch's samples one by one, for comparison. `strict=True` raises where a fault
-    of the dataset would get a warning.
+    `window_read="per_sample"` reads a batch's samples one by one, for comparison. It raises where a frame may be
+    wrong or a camera is absent; `episodes` and `exclude_cameras` leave those out. `strict=True` also raises at faults
+    that can be worked round.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class LeRobotReader(Dataset):
         *,
         delta_timestamps: Mapping[str, Sequence[float]] | None = None,
         episodes: Iterable[int] | None = None,
+        exclude_cameras: Collection[str] = (),
         return_uint8: bool = False,
         image_transforms: Callable[[Any], Any] | None = None,
         threads: int | None = None,
@@ -46,9 +49,15 @@ class LeRobotReader(Dataset):
     ) -> None:
         if window_read not in ("batched", "per_sample"):
             raise UsageError(f"window_read must be batched or per_sample, not {window_read!r}")
-        catalog = downloaded(
-            open_catalog(source, episodes, episode_filter=episode_filter, revision=revision, strict=strict), download
+        catalog = open_catalog(
+            source,
+            episodes,
+            episode_filter=episode_filter,
+            revision=revision,
+            refuses=Refuses.in_training(strict),
+            exclude_cameras=exclude_cameras,
         )
+        catalog = downloaded(catalog, download)
         self.fps = catalog.fps
         self.features = catalog.features
         self._items = Items(
@@ -95,7 +104,7 @@ class LeRobotReader(Dataset):
 
     def _files_of(self, index: int) -> set[str]:
         episode = self._items.catalog.episodes[bisect_right(self._starts, index) - 1]
-        return {episode.data, *(path for path, *_ in episode.videos.values())}
+        return {episode.data, *(episode.videos[key][0] for key in self._items.catalog.cameras)}
 
     def _sample(self, index: int) -> Sample:
         if not -len(self) <= operator.index(index) < len(self):

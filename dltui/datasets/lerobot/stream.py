@@ -7,7 +7,7 @@ import itertools
 import os
 import random
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +18,8 @@ from dltui.datasets.lerobot.catalog import Placed
 from dltui.datasets.lerobot.items import TOLERANCE_S, Item, Items, Sample
 from dltui.datasets.lerobot.meta import Meta
 from dltui.datasets.lerobot.opening import EpisodeFilter, open_catalog
+from dltui.datasets.lerobot.problems import Refuses
+from dltui.datasets.lerobot.ranks import Share, share_in_environment, share_in_process_group, share_under_a_dealer
 from dltui.model.errors import UsageError
 from dltui.probe.measure.spans import carried, level, waiting
 
@@ -31,10 +33,9 @@ _COUNTED_WORKERS = 255
 Shard = tuple[Placed, range]
 
 
-def _part(shards: list[Shard], number: int, parts: int) -> list[Shard]:
-    """One of `parts` stretches of the rows, which differ by at most one row in length."""
-    total = sum(len(rows) for _, rows in shards)
-    first, end, taken = total * number // parts, total * (number + 1) // parts, []
+def _cut(shards: list[Shard], first: int, end: int) -> list[Shard]:
+    """The rows from `first` to before `end`, counted through all shards."""
+    taken = []
     for episode, rows in shards:
         if own := rows[max(first, 0) : max(end, 0)]:
             taken.append((episode, own))
@@ -42,10 +43,12 @@ def _part(shards: list[Shard], number: int, parts: int) -> list[Shard]:
     return taken
 
 
-def _distributed() -> tuple[int, int] | None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    return None
+def _rows_of_workers(total: int, workers: int, batch: int) -> list[int]:
+    """How many rows each worker gets. A loader asks them in turn, so only its very last batch may be short."""
+    whole, rest = divmod(total, batch)
+    counts = [len(range(worker, whole, workers)) * batch for worker in range(workers)]
+    counts[whole % workers] += rest
+    return counts
 
 
 class LeRobotStream(IterableDataset):
@@ -53,7 +56,8 @@ class LeRobotStream(IterableDataset):
 
     The shuffle buffer holds `buffer_size` compressed samples in each worker. The order follows `seed` and changes with
     every pass; `set_epoch` also deals the samples out afresh among ranks and workers. `rank` and `world_size` come
-    from torch.distributed or the environment unless they are given.
+    from torch.distributed or the environment unless they are given. A loader that splits the samples among the ranks
+    itself, as accelerate's do, gets them all. A faulty dataset is refused as `LeRobotReader` refuses it.
     """
 
     def __init__(
@@ -64,6 +68,7 @@ class LeRobotStream(IterableDataset):
         seed: int = 0,
         delta_timestamps: Mapping[str, Sequence[float]] | None = None,
         episodes: Iterable[int] | None = None,
+        exclude_cameras: Collection[str] = (),
         return_uint8: bool = False,
         image_transforms: Callable[[Any], Any] | None = None,
         threads: int | None = None,
@@ -79,7 +84,14 @@ class LeRobotStream(IterableDataset):
             raise UsageError(f"buffer_size must be from 1 to {MAX_BUFFER_SIZE:,}, not {buffer_size}")
         if (rank, world_size) != (None, None) and not (rank is not None and 0 <= rank < (world_size or 0)):
             raise UsageError(f"give both rank and world_size, with rank the smaller, not {rank} and {world_size}")
-        catalog = open_catalog(source, episodes, episode_filter=episode_filter, revision=revision, strict=strict)
+        catalog = open_catalog(
+            source,
+            episodes,
+            episode_filter=episode_filter,
+            revision=revision,
+            refuses=Refuses.in_training(strict),
+            exclude_cameras=exclude_cameras,
+        )
         self.fps = catalog.fps
         self.features = catalog.features
         self._items = Items(
@@ -87,20 +99,28 @@ class LeRobotStream(IterableDataset):
         )
         self.meta = Meta(catalog, depth_output_unit)
         self._buffer_size, self._seed = buffer_size, seed
-        self._ranks = (rank, world_size) if rank is not None and world_size else None
+        self._given = Share(rank, world_size) if rank is not None and world_size else None
+        self._inherited: Share | None = None
         # The epoch that was set, then each worker's passes since. Shared, as workers are copies that may not last.
         self._clock = torch.zeros(1 + _COUNTED_WORKERS, dtype=torch.int64).share_memory_()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_ranks": self._ranks or _distributed()}  # a spawned worker is in no process group
+        # A spawned worker is in no process group, and has none of its parent's stack.
+        return {**vars(self), "_inherited": share_under_a_dealer() or share_in_process_group() or self._inherited}
 
-    def _rank(self) -> tuple[int, int]:
-        return self._ranks or _distributed() or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+    def _share(self) -> Share:
+        seen = share_under_a_dealer() or self._inherited or share_in_process_group() or share_in_environment()
+        if self._given is None:
+            return seen
+        return self._given._replace(batch=seen.batch)
+
+    def _rows_of(self, share: Share) -> range:
+        total = sum(episode.length for episode in self._items.catalog.episodes)
+        return range(total * share.rank // share.ranks, total * (share.rank + 1) // share.ranks)
 
     def __len__(self) -> int:
         """This rank's samples."""
-        total, (rank, ranks) = sum(episode.length for episode in self._items.catalog.episodes), self._rank()
-        return total * (rank + 1) // ranks - total * rank // ranks
+        return len(self._rows_of(self._share()))
 
     def set_epoch(self, epoch: int) -> None:
         clock = self._clock.numpy()
@@ -119,8 +139,12 @@ class LeRobotStream(IterableDataset):
         ]
         # Only what all workers and ranks agree on decides who gets which rows.
         random.Random(f"{self._seed}/{epoch}").shuffle(shards)
-        own = _part(_part(shards, *self._rank()), worker, workers)
-        chance = random.Random(f"{self._seed}/{epoch}/{passes}/{self._rank()}/{worker}")
+        share = self._share()
+        rows = self._rows_of(share)
+        counts = _rows_of_workers(len(rows), workers, share.batch)
+        start = rows.start + sum(counts[:worker])
+        own = _cut(shards, start, start + counts[worker])
+        chance = random.Random(f"{self._seed}/{epoch}/{passes}/{share.rank, share.ranks}/{worker}")
         chance.shuffle(own)
         return self._decoded(self._shuffled(self._interleaved(own, chance), chance))
 

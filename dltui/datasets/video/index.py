@@ -35,7 +35,7 @@ class Packets:
     end_s: float = math.inf
     """Where an edit ends it."""
     delay_s: float = 0
-    """How long an edit shows nothing before it."""
+    """How long nothing is shown before it."""
 
 
 class VideoIndex:
@@ -57,6 +57,8 @@ class VideoIndex:
         self.seconds = packets.seconds[self.packet_of] - packets.seconds[self.packet_of[0]]
         self.late_s = packets.delay_s + float(packets.seconds[self.packet_of[0]])
         """When its first frame is shown. `seconds` count from there."""
+        self.delay_s = packets.delay_s
+        """The part of that for which it has no picture. The rest is only the time that reordering frames takes."""
         # Start at the last keyframe that is shown no later. A frame shown before its keyframe needs the group before.
         keys = np.flatnonzero(packets.keys)
         before = np.searchsorted(self.frame_of[keys], np.arange(len(self.packet_of)), side="right") - 1

@@ -180,7 +180,10 @@ def _demuxed(store: Store, path: str) -> Packets:
     try:
         with open_video(store.open(path), buffer_size=1 << 20) as container:
             stream, found, end_s = container.streams.video[0], list[Any](), math.inf
+            starts_late = False
             for packet in container.demux(stream):
+                if packet.size and not found:
+                    starts_late = packet.dts is not None and packet.dts > 0
                 if packet.size and not found and store.read(path, packet.pos or 0, packet.size) != bytes(packet):
                     raise DatasetError(f"{store.locate(path)} is not an MP4 file, which LeRobot's videos are")
                 if packet.size:
@@ -196,4 +199,5 @@ def _demuxed(store: Store, path: str) -> Packets:
         raise
     except (av.FFmpegError, LookupError, TypeError, ValueError, AttributeError, StopIteration):
         raise DatasetError(f"{store.locate(path)} is not a video that can be read") from None
-    return Packets(*codec, offsets, sizes, seconds, keys, colours, turns, end_s)
+    delay_s = float(seconds.min()) if starts_late else 0
+    return Packets(*codec, offsets, sizes, seconds - delay_s, keys, colours, turns, end_s - delay_s, delay_s)
