@@ -11,6 +11,7 @@ import av
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from formats import Epoch
 from robots import DATA, EPISODES, FRONT, WRIST, assert_all_frames_right, code, copy_of, edit_info, edit_table
 from support import cli
 
@@ -191,6 +192,19 @@ def test_an_absent_camera_is_refused_until_it_is_left_out(kind):
         kind(root, exclude_cameras=[WRIST[:-1]])
 
 
+def test_a_profile_goes_on_and_says_what_it_decoded_and_passed_over():
+    retime((root := copy_of("v21_small")) / V2_VIDEO, CLOCKS["stalled"])
+    shutil.rmtree(root / "videos/chunk-000" / WRIST)
+    (root / "data/chunk-000/episode_000001.parquet").unlink()
+    with pytest.warns(UserWarning) as caught:
+        epoch = Epoch(root)
+    assert any("episode 0 may get wrong frames" in str(each.message) for each in caught)
+    assert epoch.reading.decoded == "front (video)"
+    assert epoch.reading.passed_over == f"{WRIST} (absent); episode 1 (absent)"
+    assert Epoch(DATA / "v30_small", episodes="3").reading.passed_over == "episodes 0-2, 4 (not chosen)"
+    assert Epoch(DATA / "v30_images").reading.passed_over == ""
+
+
 def test_a_camera_of_embedded_images_can_be_left_out():
     assert FRONT not in LeRobotReader(DATA / "v30_images", exclude_cameras=[FRONT])[0]
 
@@ -213,7 +227,7 @@ def test_episodes_that_the_list_lacks_are_named():
     lines.write_text("".join(lines.read_text().splitlines(keepends=True)[:3]))
     for root, number in ((packed, 4), (single, 3)):
         with pytest.warns(UserWarning, match=f"hold episode {number}, which the list"):
-            LeRobotReader(root)
+            assert_all_frames_right(LeRobotReader(root))
 
 
 @pytest.mark.parametrize(("name", "folder"), [("v21_small", "videos/chunk-000"), ("v30_small", "videos")])
@@ -343,7 +357,7 @@ def test_check_exits_by_its_errors_and_changes_nothing():
     [problem] = json.loads(cli("check", root, "--json", "-", status=1).stdout)["problems"]
     assert set(problem) == {"severity", "kind", "path", "episodes", "message", "fix"} and FRONT in problem["message"]
     assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
-    assert f"without {FRONT}" in " ".join(cli("bench", root, "--calls", 2).stdout.split())
+    assert f"passed over {FRONT} (absent)" in " ".join(cli("bench", root, "--calls", 2).stdout.split())
 
 
 def test_the_manual_names_each_kind_of_problem():

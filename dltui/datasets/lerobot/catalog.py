@@ -63,6 +63,8 @@ class Catalog:
         self.store, self.note, self._is_thorough = store, checker or Warner(store.name, refuses), checker is not None
         self.repo_id: str | None = getattr(store, "repo_id", None)
         metadata = self.metadata = Metadata(store)
+        self.undeclared_episodes: set[int] = set()
+        self._undeclared_rows: dict[int, int] = {}
         self.ambiguous_tasks: set[int] = set()
         """The numbers that several tasks have."""
         self.ambiguous_episodes: set[int] = set()
@@ -95,6 +97,7 @@ class Catalog:
         self.features = {key: each for key, each in metadata.features.items() if key not in left_out}
         self.sharing = self._sharing(episodes, rows)
         self.episodes = self._present(declared, placed, numbers, skip_missing)
+        self.absent_episodes = set(numbers) - {each.number for each in self.episodes}
         named = (path for each in episodes for path in (each.data, *(at[0] for at in each.videos.values())))
         self.named_files = set(named if self._is_thorough else ())
         """Those that the episodes point at. Only a check needs them."""
@@ -126,6 +129,14 @@ class Catalog:
         for episode in self.episodes:
             needed |= {episode.data, *(episode.videos[key][0] for key in self.cameras)}
         return sorted(needed)
+
+    def has_undeclared_rows(self, after: int, count: int) -> bool:
+        """Whether the episodes right after that one are lacking in the list, and whole ones add up to `count` rows."""
+        number = after + 1
+        while count > 0 and number in self._undeclared_rows:
+            count -= self._undeclared_rows[number]
+            number += 1
+        return count == 0
 
     def _wanted_cameras(self, excluded: Collection[str]) -> list[str]:
         """Those that are stored as video."""
@@ -191,7 +202,6 @@ class Catalog:
             return [(int(column[a]), a, b - a) for a, b in zip(starts, [*starts[1:], len(column)], strict=False)]
 
         found: dict[int, Placed] = {}
-        undeclared = set[int]()
         with ThreadPoolExecutor(_CHECKS_AT_ONCE if self.store.remote else 1) as pool:
             for path, own in zip(files, pool.map(runs, files), strict=True):
                 for number, first_row, length in own:
@@ -203,8 +213,8 @@ class Catalog:
                     if number in declared and length and (number not in found or declared[number].data == path):
                         found[number] = Placed(number, path, first_row, length, declared[number].videos)
                     elif number not in declared:
-                        undeclared.add(number)
-        self._note_undeclared("meta/episodes", undeclared)
+                        self._undeclared_rows[number] = length
+        self._note_undeclared("meta/episodes", set(self._undeclared_rows))
         return found
 
     def _sharing(self, episodes: list[Episode], rows: dict[int, int]) -> dict[str, Sharing]:
@@ -215,6 +225,7 @@ class Catalog:
         return {path: Sharing.of(parts) for path, parts in by_file.items()}
 
     def _note_undeclared(self, path: str, numbers: set[int]) -> None:
+        self.undeclared_episodes |= numbers
         if numbers:
             message = f"The data files hold {episodes_in_words(numbers)}, which the list of episodes lacks; left out."
             self.note(Problem("undeclared", message, path, sorted(numbers)))

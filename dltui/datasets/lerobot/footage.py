@@ -102,7 +102,9 @@ class Footage:
                 text = f"The episodes' offsets contradict {path}; the file was followed."
                 catalog.note(Problem("offsets", text, path, [episode.number]))
             return first
-        if not (ends_with_it and (gaps >= 0).all()):
+        spare = len(video) - ends[-1]
+        is_accounted_for = ends_with_it or (spare > 0 and catalog.has_undeclared_rows(int(sharing.numbers[-1]), spare))
+        if not (is_accounted_for and (gaps >= 0).all()):
             fault = f"{path} has {len(video):,} frames for {sharing.rows.sum():,} rows"
             if (gaps < 0).any():
                 fault += ", and their offsets overlap"

@@ -23,11 +23,37 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
 def build(context: Context) -> Workload:
     if context.source.startswith(PAIMON):
         dataset, detail = other_readers.paimon(context)
+        context.describe(decoded=_cameras(dataset.meta.features))
     else:
         dataset, detail = _from_catalog(context)
     workload = load(dataset, context, detail)
     workload.count = count_frames
     return workload
+
+
+def _cameras(features: Mapping[str, Any]) -> list[str]:
+    """Such as `front, wrist (video)`, for each way of storing them."""
+    phrases = []
+    for dtype, stored_as in (("video", "video"), ("image", "images")):
+        keys = [key for key, feature in features.items() if feature.get("dtype") == dtype]
+        if keys:
+            phrases.append(f"{', '.join(key.removeprefix('observation.images.') for key in keys)} ({stored_as})")
+    return phrases
+
+
+def _passed_over(catalog: Any, wanted: list[int] | None) -> list[str]:
+    from dltui.datasets.lerobot.problems import episodes_in_words
+
+    unread = catalog.lengths.keys() - {episode.number for episode in catalog.episodes} - catalog.absent_episodes
+    unchosen = set() if wanted is None else unread - set(wanted)
+    episodes = {
+        "absent": catalog.absent_episodes,
+        "not listed": catalog.undeclared_episodes,
+        "not chosen": unchosen,
+        "past the stretch for encodings": unread - unchosen,
+    }
+    phrases = [f"{key} (absent)" for key in catalog.absent_cameras]
+    return phrases + [f"{episodes_in_words(numbers)} ({why})" for why, numbers in episodes.items() if numbers]
 
 
 def _from_catalog(context: Context) -> tuple[Any, str]:
@@ -60,8 +86,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     }
     frames = sum(episode.length for episode in catalog.episodes)
     detail = f"{len(catalog.episodes):,} episode{'s' * (len(catalog.episodes) != 1)}, {frames:,} frames"
-    if catalog.absent_cameras:
-        detail = f"without {', '.join(catalog.absent_cameras)}, {detail}"
+    context.describe(decoded=_cameras(catalog.features), passed_over=_passed_over(catalog, wanted))
     if knobs["reader"] == "lerobot":
         return other_readers.lerobot(context, catalog, options | {"episodes": wanted}), detail
     options["threads"] = knobs["threads"] or None
