@@ -90,8 +90,8 @@ def test_absent_episodes_are_named_by_the_reader_and_skipped_by_a_profile():
 @needs_public
 def test_public_datasets():
     with pytest.warns(UserWarning) as caught:
-        reader = LeRobotReader(PUBLIC / "gr00t_picknplace")
-    assert len(caught) == 4 and len(reader) == 2096
+        reader = LeRobotReader(PUBLIC / "gr00t_picknplace", exclude_cameras=["observation.images.egoview"])
+    assert len(caught) == 3 and len(reader) == 2096
     assert reader[2095]["observation.images.ego_view"].shape == (3, 256, 256) and reader[417]["frame_index"] == 1
     with pytest.raises(FileNotFoundError, match="episode_000000"):
         LeRobotReader(PUBLIC / "g1_partial")

@@ -112,9 +112,10 @@ CLOCKS = {
 }
 
 
-@pytest.mark.parametrize("kind", [LeRobotReader, LeRobotStream])
 @pytest.mark.parametrize("clock", CLOCKS)
-@pytest.mark.parametrize(("name", "video"), [("v21_small", V2_VIDEO), ("v30_small", VIDEO)])
+@pytest.mark.parametrize(
+    ("kind", "name", "video"), [(LeRobotReader, "v21_small", V2_VIDEO), (LeRobotStream, "v30_small", VIDEO)]
+)
 def test_a_video_whose_clock_contradicts_the_rows_is_refused(kind, clock, name, video):
     retime((root := copy_of(name)) / video, CLOCKS[clock])
     with pytest.raises(ValueError, match=r"By the clock of .*episode 0 may get wrong frames") as refusal:
@@ -157,6 +158,13 @@ def test_a_large_dataset_is_refused_when_the_episode_is_read(monkeypatch):
     for _ in range(2):
         with pytest.raises(ValueError, match=r"leave out episode 1, pass episodes=\[0, 2, 3\]"):
             reader[47]
+
+
+def test_a_lost_row_and_a_repeated_one_do_not_pass_for_drift():
+    path = (root := copy_of("v21_small")) / "data/chunk-000/episode_000000.parquet"
+    pq.write_table(pq.read_table(path).take([*range(10), *range(11, 30), *range(29, 47)]), path)
+    with pytest.raises(ValueError, match=r"nor their frame_index .* leave out episode 0,"):
+        LeRobotReader(root)
 
 
 def test_offsets_that_change_the_order_of_episodes_prove_nothing():

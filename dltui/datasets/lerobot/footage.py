@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,12 @@ class Footage:
     def video(self, path: str) -> VideoIndex:
         return self._videos.get(path, lambda: index_video(self._catalog.store, path))
 
-    def clip(self, episode: Placed, camera: str, rows: Sequence[int], timestamps: Any) -> Clip:
+    def clip(self, episode: Placed, camera: str, rows: Sequence[int], columns: Mapping[str, Any]) -> Clip:
         video = self.video(episode.videos[camera][0])
-        matched = self._matches.get((episode.number, camera), lambda: self.match(episode, camera, video, timestamps))
+        matched = self._matches.get(
+            (episode.number, camera),
+            lambda: self.match(episode, camera, video, columns.get("timestamp"), columns["frame_index"]),
+        )
         frames = [matched.item(row) for row in rows]
         if min(frames) < 0:
             row = rows[frames.index(min(frames))]
@@ -40,8 +43,11 @@ class Footage:
             )
         return Clip(camera, video, frames)
 
-    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
-        """Each row's frame, or -1 where it has none. The catalog hears of every doubt."""
+    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, counts: Any = None) -> Any:
+        """Each row's frame, or -1 where it has none. The catalog hears of every doubt.
+
+        `counts` is the rows' own `frame_index`.
+        """
         catalog, rows, period = self._catalog, np.arange(episode.length), 1 / self._catalog.fps
         steady = rows * period
         times = steady if timestamps is None else timestamps
@@ -56,6 +62,9 @@ class Footage:
             row = int(self._agree(shown, steady).argmin())
             fault = f"By the clock of {video.path}, the frame for {steady[row]:.3f} s is shown at {shown[row]:.3f} s"
             self._doubt(fault, video.path, [episode.number])
+        elif not self._agree(shown, times).all() and counts is not None and (np.diff(counts) != 1).any():
+            fault = f"Neither the rows' timestamps nor their frame_index follow {video.path}"
+            self._doubt(fault, episode.data, [episode.number])
         elif not self._agree(times, steady).all():
             text = (
                 "Timestamps do not follow the frame rate, but there is one frame for each row; each row gets its own."

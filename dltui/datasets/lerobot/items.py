@@ -133,7 +133,7 @@ class Items:
             for row in range(episode.length):
                 self._task(columns, row, episode)
         for camera in self.catalog.cameras:
-            self._footage().clip(episode, camera, [0], columns.get("timestamp"))
+            self._footage().clip(episode, camera, [0], columns)
 
     def _refusal(self, doubts: list[InDoubt]) -> DatasetError:
         chosen = {episode.number for episode in self.catalog.episodes}
@@ -161,7 +161,7 @@ class Items:
             for key in (*self.rows().image_keys, *self.catalog.cameras):
                 rows = windows[key].tolist() if key in windows else [row]
                 if key in self.catalog.cameras:
-                    sample.clips.append(self._footage().clip(episode, key, rows, columns.get("timestamp")))
+                    sample.clips.append(self._footage().clip(episode, key, rows, columns))
                 else:
                     sample.images[key] = [self.rows().image(episode, key, at) for at in rows]
         return sample

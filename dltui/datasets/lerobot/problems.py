@@ -69,7 +69,7 @@ def how_to_leave_out(faulty: Iterable[int], chosen: Iterable[int]) -> str:
     unwanted = set(faulty)
     runs = _runs(number for number in chosen if number not in unwanted)
     if not runs:
-        return "episodes= would have no other episode to choose."
+        return "No other episode is left to choose with episodes=."
     if len(runs) > _SPELLED_RUNS:
         return f"To leave out {episodes_in_words(unwanted)}, list only the others in episodes=."
     parts: list[str] = []
