@@ -13,6 +13,7 @@ from dltui.guard import processes
 from dltui.guard.calls import Request, as_int
 from dltui.guard.made_files import MadeFiles, is_text
 from dltui.guard.stand_ins import LARGEST_COPY_BYTES, StandIns
+from dltui.model.cache_folder import cache_folder
 from dltui.protocol.guarding import TOO_LARGE_TO_COPY
 
 # Each tensor that a worker hands over, and each lock between processes, makes and removes one of these.
@@ -73,7 +74,7 @@ class Rules:
         """Files that their maker would have removed or renamed, had it gone on."""
         self._made, self._stand_ins = made, stand_ins
         self._free = ("/proc", os.path.realpath(runtime))
-        self._allowed = [os.path.realpath(path) for path in allowed]
+        self._allowed = [os.path.realpath(path) for path in (*allowed, cache_folder())]
 
     def rule_on(self, request: Request) -> Ruling:
         call = request.call

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,35 @@ class EpisodeTable:
 
     def __getitem__(self, key: int | str) -> Any:
         return [row[key] for row in self._rows] if isinstance(key, str) else self._rows[key]
+
+
+class RowIndices(Mapping[int, int]):
+    """From a row's place in the whole dataset to its index among the chosen episodes. It holds nothing for each row."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        chosen = {episode.number for episode in catalog.episodes}
+        self._places: list[int] = []
+        self._indices = [0]
+        place = 0
+        for number, length in catalog.lengths.items():
+            if number in chosen:
+                self._places.append(place)
+                self._indices.append(self._indices[-1] + length)
+            place += length
+
+    def __len__(self) -> int:
+        return self._indices[-1]
+
+    def __iter__(self) -> Iterator[int]:
+        for at, place in enumerate(self._places):
+            yield from range(place, place + self._indices[at + 1] - self._indices[at])
+
+    def __getitem__(self, place: int) -> int:
+        at = bisect_right(self._places, place) - 1
+        index = self._indices[at] + int(place) - self._places[at]
+        if at < 0 or index >= self._indices[at + 1]:
+            raise KeyError(place)
+        return index
 
 
 class Meta:

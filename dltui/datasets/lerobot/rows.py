@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -13,12 +14,13 @@ from dltui.datasets.caching import Lru
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.metadata import parquet_file
-from dltui.datasets.lerobot.problems import Problem
+from dltui.datasets.lerobot.problems import Listener, Problem
 from dltui.probe.measure.spans import count
 
 _NUMBER_BYTES, _IMAGE_BYTES = 128 << 20, 256 << 20
-_FOOTER_CHUNKS = 50_000
+_FOOTER_CHUNKS, _CHUNKS_A_FOOTER = 50_000, 20
 _ARRAY_OVERHEAD = 200
+_PIECE_BYTES, _PIECE_IMAGES = 16 << 20, 64
 _NEEDED = ("timestamp", "episode_index", "task_index")
 
 Columns = dict[str, Any]
@@ -45,8 +47,7 @@ def _as_numbers(array: Any) -> Any:
 
 
 def _converted(column: Any, feature: dict[str, Any]) -> Any:
-    array = column.combine_chunks()
-    array = getattr(array, "storage", array)
+    array = getattr(column, "storage", column)
     numbers = _as_numbers(array)
     if numbers is not None:
         return numbers[:, 0] if numbers.shape[1:] == (1,) and feature.get("shape") == [1] else numbers
@@ -56,7 +57,7 @@ def _converted(column: Any, feature: dict[str, Any]) -> Any:
     return values
 
 
-def _weight(columns: Columns) -> int:
+def weight(columns: Columns) -> int:
     def of(column: Any) -> int:
         held = (
             sum(len(each) if isinstance(each, (bytes, str)) else 500 for each in column)
@@ -68,6 +69,14 @@ def _weight(columns: Columns) -> int:
     return sum(map(of, columns.values()))
 
 
+def fit_in_memory(catalog: Catalog, bytes_a_row: float, image_bytes: int) -> bool:
+    """Whether `Rows` can keep all that it would read. Row groups also hold episodes that were not asked for."""
+    lengths = list(catalog.lengths.values()) if catalog.packed else [each.length for each in catalog.episodes]
+    files = len({each.data for each in catalog.episodes})
+    chunks = _CHUNKS_A_FOOTER * files + len(lengths) * len(catalog.features)
+    return bytes_a_row * sum(lengths) <= _NUMBER_BYTES and image_bytes <= _IMAGE_BYTES and chunks <= _FOOTER_CHUNKS
+
+
 class Rows:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -77,11 +86,11 @@ class Rows:
             dict.fromkeys([*(key for key in features if key not in catalog.cameras + self.image_keys), *_NEEDED])
         )
         self._footers: Lru[tuple[Any, list[int]]] = Lru(
-            _FOOTER_CHUNKS, lambda each: 20 + len(each[1]) * each[0].num_columns
+            _FOOTER_CHUNKS, lambda each: _CHUNKS_A_FOOTER + len(each[1]) * each[0].num_columns
         )
-        self._numbers: Lru[Columns] = Lru(_NUMBER_BYTES, _weight)
+        self._numbers: Lru[Columns] = Lru(_NUMBER_BYTES, weight)
         self._latest: Lru[Columns] = Lru(1)
-        self._images: Lru[Columns] = Lru(_IMAGE_BYTES, _weight)
+        self._images: Lru[Columns] = Lru(_IMAGE_BYTES, weight)
 
     def columns(self, episode: Placed) -> Columns:
         """All but the cameras. They may be views of the cache."""
@@ -103,7 +112,7 @@ class Rows:
             raise self._contradiction(episode)
         if "frame_index" not in columns:
             message = "There is no frame_index column; rows are counted in its place."
-            self._catalog.note(Problem("frame_index", message, episode.data, [episode.number]))
+            self._note(Problem("frame_index", message, episode.data, [episode.number]))
             columns["frame_index"] = np.arange(episode.length)
         return columns
 
@@ -114,6 +123,9 @@ class Rows:
         if column is None or not isinstance(data := column[row - starts[group]], bytes):
             raise DatasetError(f"{self._catalog.store.locate(episode.data)} holds no image for {key} in row {row}")
         return data
+
+    def _note(self, problem: Problem) -> None:
+        self._catalog.note(problem)
 
     def _contradiction(self, episode: Placed) -> DatasetError:
         where = self._catalog.store.locate(episode.data)
@@ -127,11 +139,12 @@ class Rows:
         def load() -> tuple[Any, list[int]]:
             with parquet_file(self._catalog.store, path) as file:
                 footer = file.metadata
-            return footer, list(
-                accumulate((footer.row_group(at).num_rows for at in range(footer.num_row_groups)), initial=0)
-            )
+            return footer, self._starts(footer)
 
         return self._footers.get(path, load)
+
+    def _starts(self, footer: Any) -> list[int]:
+        return list(accumulate((footer.row_group(at).num_rows for at in range(footer.num_row_groups)), initial=0))
 
     def _group(self, cache: Lru[Columns], path: str, group: int, keys: list[str]) -> Columns:
         def load() -> Columns:
@@ -143,11 +156,71 @@ class Rows:
                 chunks = (footer.row_group(group).column(at) for at in range(footer.num_columns))
                 read = (chunk for chunk in chunks if chunk.path_in_schema.startswith(tuple(keys)))
                 count("bytes_fetched", sum(chunk.total_compressed_size for chunk in read))
-            for key in (catalog.features.keys() & keys) - present - {"frame_index"}:
-                catalog.note(Problem("feature", f"The feature {key} is declared but has no column; it is left out."))
-            return {key: _converted(table[key], catalog.features.get(key, {})) for key in keys if key in present}
+            return self._as_columns({key: table[key].combine_chunks() for key in keys if key in present}, keys)
 
         return cache.get((path, group, keys[0]), load)
+
+    def _as_columns(self, arrays: dict[str, Any], keys: list[str]) -> Columns:
+        features = self._catalog.features
+        for key in (features.keys() & keys) - arrays.keys() - {"frame_index"}:
+            self._note(Problem("feature", f"The feature {key} is declared but has no column; it is left out."))
+        return {key: _converted(array, features.get(key, {})) for key, array in arrays.items()}
+
+
+class RowsInOrder(Rows):
+    """For one thread that reads each file forwards. It takes row groups in small pieces, so they may have any size."""
+
+    def __init__(self, catalog: Catalog, note: Listener) -> None:
+        super().__init__(catalog)
+        self._listener = note
+        self._reading: dict[str, tuple[str, int, Columns, Iterator[tuple[int, Columns]]]] = {}
+        """For each set of columns: its file, the number and content of its latest piece, and the pieces after that."""
+
+    def _note(self, problem: Problem) -> None:
+        self._listener(problem)
+
+    def _piece_rows(self, group: Any) -> int:
+        if self.image_keys:
+            return _PIECE_IMAGES
+        values = sum(group.column(at).num_values for at in range(group.num_columns))
+        return max(1, group.num_rows * _PIECE_BYTES // max(1, 8 * values, group.total_byte_size))
+
+    def _starts(self, footer: Any) -> list[int]:
+        starts, end = list[int](), 0
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            starts += range(end, end + group.num_rows, self._piece_rows(group))
+            end += group.num_rows
+        return [*starts, end]
+
+    def _group(self, cache: Lru[Columns], path: str, group: int, keys: list[str]) -> Columns:
+        if keys[0] in self._reading and self._reading[keys[0]][0] == path:
+            _, number, columns, pieces = self._reading[keys[0]]
+        else:
+            number, columns, pieces = -1, {}, self._pieces(path, group, keys)
+        while number < group:
+            number, columns = next(pieces)
+        self._reading[keys[0]] = path, number, columns, pieces
+        return columns
+
+    def _pieces(self, path: str, first: int, keys: list[str]) -> Iterator[tuple[int, Columns]]:
+        """Each piece from the `first` on, with its number."""
+        footer, starts = self._footer(path)
+        with parquet_file(self._catalog.store, path, footer) as file:
+            present = [key for key in keys if key in file.schema_arrow.names]
+            number = 0
+            for at in range(footer.num_row_groups):
+                group = footer.row_group(at)
+                size = self._piece_rows(group)
+                after = number + len(range(0, group.num_rows, size))
+                if after > first:
+                    for batch in file.iter_batches(size, [at], present, use_threads=False):
+                        if present and len(batch) != starts[number + 1] - starts[number]:
+                            raise DatasetError(f"{self._catalog.store.locate(path)} has rows too large to read")
+                        if number >= first:
+                            yield number, self._as_columns({key: batch[key] for key in present}, keys)
+                        number += 1
+                number = after
+        raise DatasetError(f"{self._catalog.store.locate(path)} has fewer rows than its footer says")
 
 
 def _joined(parts: list[Any]) -> Any:

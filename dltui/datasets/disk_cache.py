@@ -1,0 +1,249 @@
+"""Files that are made once from a dataset, and that every process which reads it then maps into its memory.
+
+A file's name comes from the state of the files that it was made from, so a stale one is never found. It gets that name
+only when it is whole, and never changes afterwards. Its users hold a shared lock, which keeps it from being removed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import marshal
+import mmap
+import os
+import shutil
+import socket
+import struct
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from dltui.datasets.errors import DatasetError
+from dltui.model import units
+from dltui.model.cache_folder import cache_folder
+
+MARSHAL_VERSION = 4
+_ENDING = struct.Struct("<q8s")  # Where the table of contents starts, and a mark.
+_MARK = b"dltui\0\0\1"
+_ALIGNMENT = 8
+_SHARE_OF_THE_ROOM = 0.25
+_ENOUGH_LEFT_BYTES = 100 << 30
+_CHECKED_EVERY_BYTES = 64 << 20
+_UNUSED_S = 30 * 24 * 3600
+_ABANDONED_S = 600
+_CURE = "Set DLTUI_CACHE to a folder on another disk, or choose fewer episodes."
+
+Progress = Callable[[str], None]
+
+
+class CacheError(DatasetError):
+    """The fault is with the cache's folder, and not with the dataset."""
+
+
+class Writer:
+    """It appends to a new file, for as long as the disk has room to spare."""
+
+    def __init__(self, file: BinaryIO, check_room: Callable[[int], None], progress: Progress) -> None:
+        self._file, self._check_room, self.progress = file, check_room, progress
+        self._length = self._allowed = 0
+
+    def add(self, data: Any) -> int:
+        """Returns where the data starts."""
+        start, size = self._length, memoryview(data).nbytes
+        padding = -size % _ALIGNMENT
+        self._length += size + padding
+        if self._length > self._allowed:
+            self._check_room(size)
+            self._allowed = self._length + _CHECKED_EVERY_BYTES
+        self._file.write(data)
+        self._file.write(bytes(padding))
+        return start
+
+
+@dataclass(frozen=True)
+class Recipe:
+    what: str
+    """For messages, such as `rows`."""
+    root: str
+    sources: Sequence[str]
+    """The paths of the files that it is made from, in an order that does not vary."""
+    choice: object
+    """With `what` and `root`, it tells apart files that are kept side by side. Its repr counts."""
+    details: object
+    """All else that decides the content. Its repr counts."""
+    expected_bytes: int
+    write: Callable[[Writer], Any]
+    """It returns the table of contents, as plain values."""
+
+
+class CachedFile:
+    """A copy in another process maps the same file, or makes it anew if it is gone."""
+
+    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+        self._recipe = recipe
+        slot = _digest((recipe.what, os.path.realpath(recipe.root), recipe.choice))
+        self._state = _state_of(recipe)
+        self._path = cache_folder() / f"{slot}-{_digest((self._state, recipe.details))}.unpacked"
+        self._open(progress)
+
+    def __getstate__(self) -> tuple[Recipe, str, Path]:
+        return self._recipe, self._state, self._path
+
+    def __setstate__(self, state: tuple[Recipe, str, Path]) -> None:
+        self._recipe, self._state, self._path = state
+        self._open(lambda _: None)
+
+    def read(self, start: int, length: int) -> bytes:
+        """From a cold disk, this is one request, where `memory` would make one for each page."""
+        self.memory.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
+        return self.memory[start : start + length]
+
+    def _open(self, progress: Progress) -> None:
+        recipe, folder = self._recipe, self._path.parent
+        if folder.resolve().is_relative_to(Path(recipe.root).resolve()):
+            raise CacheError(f"dltui's cache {folder} is inside {recipe.root}. Set DLTUI_CACHE to another folder.")
+        try:
+            if self._map():
+                return
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            progress(f"Unpacking {recipe.what}")
+            with _locked(folder / f"{_slot_of(self._path)}.lock"):
+                if not self._map():
+                    self._make(progress)
+            progress("")
+        except OSError as error:
+            raise CacheError(
+                f"cannot unpack the {recipe.what} of {recipe.root} in {folder}: {error.strerror}. {_CURE}"
+            ) from None
+
+    def _map(self) -> bool:
+        """False if the file is absent, or if something has cut it short."""
+        with contextlib.suppress(FileNotFoundError), open(self._path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            size = os.fstat(file.fileno()).st_size
+            if size < _ENDING.size:
+                return False
+            # The mapping keeps the file open, and so keeps the lock.
+            memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+            start, mark = _ENDING.unpack_from(memory, size - _ENDING.size)
+            if mark != _MARK:
+                return False
+            self.memory, self.contents = memory, marshal.loads(memory[start : -_ENDING.size])
+            memory.madvise(mmap.MADV_RANDOM)
+            with contextlib.suppress(OSError):  # The time only decides which files are removed first.
+                os.utime(self._path)
+            return True
+        return False
+
+    def _make(self, progress: Progress) -> None:
+        recipe = self._recipe
+        # Some cluster file systems lock only within a machine, so only this machine's parts are known to be abandoned.
+        stem = f"{_slot_of(self._path)}-{_digest(socket.gethostname())}"
+        for abandoned in self._path.parent.glob(f"{stem}-*.part"):
+            _remove_if_unused(abandoned)
+        part = self._path.with_name(f"{stem}-{uuid.uuid4().hex}.part")
+        _remove_outdated(self._path)
+        self._make_room(recipe.expected_bytes)
+        try:
+            with open(part, "x+b", buffering=1 << 20) as file:
+                fcntl.flock(file, fcntl.LOCK_SH)
+                writer = Writer(file, self._make_room, progress)
+                start = writer.add(marshal.dumps(recipe.write(writer), MARSHAL_VERSION))
+                writer.add(_ENDING.pack(start, _MARK))
+                file.flush()
+                os.fsync(file.fileno())
+                if _state_of(recipe) != self._state:
+                    raise DatasetError(f"{recipe.root} has changed since it was opened; open it again")
+                part.replace(self._path)
+                if not self._map():
+                    raise CacheError(f"{self._path} was removed as soon as it was made. {_CURE}")
+        finally:
+            part.unlink(missing_ok=True)
+
+    def _make_room(self, needed: int) -> None:
+        """Remove the files that were used longest ago, until `needed` more bytes keep the cache within its share."""
+        folder = self._path.parent
+        files = _files_in(folder)
+        taken = sum(found.st_size for found in files.values())
+        room = shutil.disk_usage(folder).free + taken
+        allowed = max(int(room * _SHARE_OF_THE_ROOM), room - _ENOUGH_LEFT_BYTES)
+        for path in sorted(files, key=lambda path: files[path].st_mtime):
+            if needed > allowed or taken + needed <= allowed:
+                break
+            if path.suffix == ".unpacked" and _remove_if_unused(path):
+                taken -= files[path].st_size
+        if taken + needed > allowed:
+            recipe = self._recipe
+            raise CacheError(
+                f"the {recipe.what} of {recipe.root} need {units.size(max(needed, recipe.expected_bytes))} or more in "
+                f"{folder}. To leave room for checkpoints, dltui takes at most {units.size(allowed)} of that disk, "
+                f"of which it has {units.size(taken)}. {_CURE}"
+            )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]
+
+
+def _slot_of(path: Path) -> str:
+    """What all the versions of one file have in common."""
+    return path.name.partition("-")[0]
+
+
+def _state_of(recipe: Recipe) -> str:
+    """It differs after any change to the sources, even one that restores their size and time."""
+    states, newest_ns = [], 0
+    for source in recipe.sources:
+        try:
+            found = os.stat(source)
+        except OSError as error:
+            raise DatasetError(f"cannot read {source}: {error.strerror}") from None
+        states.append((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        newest_ns = max(newest_ns, found.st_ctime_ns)
+    # A second change within one tick of the file system's clock would not show, so that tick must be over first.
+    tick_s = 0.02 if newest_ns % 10**9 else 2
+    time.sleep(min(tick_s, max(0, newest_ns / 1e9 + tick_s - time.time())))
+    return _digest(states)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if another thread has forked meanwhile.
+
+
+def _files_in(folder: Path) -> dict[Path, os.stat_result]:
+    files = {}
+    for path in (*folder.glob("*.unpacked"), *folder.glob("*.part")):
+        with contextlib.suppress(FileNotFoundError):
+            files[path] = path.stat()
+    return files
+
+
+def _remove_outdated(new: Path) -> None:
+    """Remove its earlier versions, what a killed writer has left, and what has long been unused."""
+    for path, found in _files_in(new.parent).items():
+        age_s = time.time() - found.st_mtime
+        if path.suffix == ".part":
+            is_outdated = age_s > _ABANDONED_S
+        else:
+            is_outdated = age_s > _UNUSED_S or (_slot_of(path) == _slot_of(new) and path != new)
+        if is_outdated:
+            _remove_if_unused(path)
+
+
+def _remove_if_unused(path: Path) -> bool:
+    # NFS gives an exclusive lock only on a file that is open for writing.
+    with contextlib.suppress(OSError), open(path, "r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        path.unlink()
+        return True
+    return False
