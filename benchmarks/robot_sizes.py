@@ -81,7 +81,10 @@ def write_packed(root, frames, camera=None, file_frames=FILE_FRAMES):
         for number in range(frames // VIDEO_FRAMES):
             os.link("template.mp4", root / f"videos/{CAMERA}/chunk-000/file-{number:03}.mp4")
         places = {"chunk_index": zeros, "file_index": starts // VIDEO_FRAMES}
-        places |= {"from_timestamp": starts % VIDEO_FRAMES / FPS, "to_timestamp": (starts % VIDEO_FRAMES + LENGTH) / FPS}
+        places |= {
+            "from_timestamp": starts % VIDEO_FRAMES / FPS,
+            "to_timestamp": (starts % VIDEO_FRAMES + LENGTH) / FPS,
+        }
         episodes |= {f"videos/{CAMERA}/{name}": column for name, column in places.items()}
     write(episodes, root / "meta/episodes/chunk-000/file-000.parquet")
     pd.DataFrame({"task_index": [0]}, pd.Index(["swing"], name="task")).to_parquet(root / "meta/tasks.parquet")
@@ -136,8 +139,8 @@ def packed(arguments):
     compare("v3.0", write_packed(Path("small"), 10**6), large, arguments.lerobot)
     for start in ("fork", "spawn"):
         memory = run(sys.executable, "memory", "dltui", large, start, 4)
-        note = f"of its own, it has {memory['own']:.0f} MiB; the file has {memory['file']:.0f} MiB"
-        report(f"4 workers by {start}: MiB of rows in all / in one", memory["all"] / memory["one"], ("<=", 1.5), note)
+        note = "{taken:.0f} of {file:.0f} MiB, though they map {mapped:.0f}; each owns {own:.0f}".format(**memory)
+        report(f"4 workers by {start}: copies of the rows", memory["taken"] / memory["file"], ("<=", 1), note)
 
 
 def single(arguments):

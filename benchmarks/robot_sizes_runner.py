@@ -48,14 +48,14 @@ def times(reader, *roots):
 
 
 def memory(reader, root, start, workers):
-    """In MiB: the unpacked rows that one worker has mapped, what all of them hold together, and one's other memory."""
+    """In MiB: the unpacked rows that the workers have mapped, what these really take, and one worker's own memory."""
     dataset, workers = opened(reader, root), int(workers)
     order = (random.randrange(len(dataset)) for _ in range(10**9))
     loader = torch.utils.data.DataLoader(
         dataset, 1000, sampler=order, collate_fn=len, num_workers=workers, multiprocessing_context=start
     )
     batches = iter(loader)
-    for _ in range(100 * workers):
+    for _ in range(15 * workers):
         next(batches)
     mapped, own = [], []
     for worker in psutil.Process().children():
@@ -63,7 +63,7 @@ def memory(reader, root, start, workers):
         if rows := [each for each in maps if each.path.endswith(".unpacked")]:
             mapped += rows
             own.append(sum(each.private_dirty for each in maps))
-    sizes = {"one": max(each.rss for each in mapped), "all": sum(each.pss for each in mapped), "own": max(own)}
+    sizes = {"mapped": sum(each.rss for each in mapped), "taken": sum(each.pss for each in mapped), "own": max(own)}
     sizes["file"] = os.path.getsize(mapped[0].path)
     return {name: size / 2**20 for name, size in sizes.items()}
 

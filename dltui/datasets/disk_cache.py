@@ -57,6 +57,7 @@ class Writer:
         padding = -size % _ALIGNMENT
         self._length += size + padding
         if self._length > self._allowed:
+            self._file.flush()
             self._check_room(size)
             self._allowed = self._length + _CHECKED_EVERY_BYTES
         self._file.write(data)

@@ -74,7 +74,7 @@ class Rules:
         """Files that their maker would have removed or renamed, had it gone on."""
         self._made, self._stand_ins = made, stand_ins
         self._free = ("/proc", os.path.realpath(runtime))
-        self._allowed = [os.path.realpath(path) for path in (*allowed, cache_folder())]
+        self._allowed = [os.path.realpath(path) for path in (*allowed, str(cache_folder()))]
 
     def rule_on(self, request: Request) -> Ruling:
         call = request.call

@@ -49,6 +49,19 @@ class Sharing(NamedTuple):
         return cls(*map(np.array, zip(*sorted(parts, key=lambda part: part[1] if has_times else 0), strict=True)))
 
 
+def _episode_runs(file: Any) -> list[tuple[int, int, int]]:
+    """Each stretch of rows with one episode_index: that number, its first row and its length."""
+    numbers, starts, rows = list[int](), list[int](), 0
+    for batch in file.iter_batches(columns=["episode_index"], use_threads=False):
+        column = batch.column(0).to_numpy(zero_copy_only=False)
+        for at in (0, *(np.flatnonzero(np.diff(column)) + 1).tolist()):
+            if not numbers or numbers[-1] != column[at]:
+                numbers.append(int(column[at]))
+                starts.append(rows + at)
+        rows += len(column)
+    return list(zip(numbers, starts, np.diff([*starts, rows]).tolist(), strict=True))
+
+
 class Catalog:
     def __init__(
         self,
@@ -191,15 +204,13 @@ class Catalog:
                         return [(owners[path], 0, file.metadata.num_rows)]
                     if "episode_index" not in file.schema_arrow.names:
                         raise DatasetError(f"{self.store.locate(path)} has no episode_index column")
-                    column = file.read(["episode_index"], use_threads=False).column(0).to_numpy()
+                    return _episode_runs(file)
             except DatasetError as error:
                 if self._is_thorough:
                     self.note(Problem("unreadable", f"{error}.", path))
                 elif path in needed:
                     raise
                 return []
-            starts = [0, *(np.flatnonzero(np.diff(column)) + 1).tolist()] if len(column) else []
-            return [(int(column[a]), a, b - a) for a, b in zip(starts, [*starts[1:], len(column)], strict=False)]
 
         found: dict[int, Placed] = {}
         with ThreadPoolExecutor(_CHECKS_AT_ONCE if self.store.remote else 1) as pool:

@@ -11,23 +11,29 @@ from dltui.datasets.caching import Lru
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.problems import IN_DOUBT, Problem, episodes_in_words
+from dltui.datasets.lerobot.unpacked_indexes import INDEX_BYTES, UnpackedIndexes
 from dltui.datasets.video.clips import Clip
 from dltui.datasets.video.index import VideoIndex
 from dltui.datasets.video.mp4 import index_video
 
-_INDEX_BYTES, _MATCH_BYTES = 64 << 20, 16 << 20
+_MATCH_BYTES = 16 << 20
 _NEAR_A_FRAME = 0.1  # as a share of the time between two frames
 
 
 class Footage:
-    def __init__(self, catalog: Catalog, tolerance_s: float = 0) -> None:
+    def __init__(self, catalog: Catalog, tolerance_s: float = 0, indexes: UnpackedIndexes | None = None) -> None:
         self._near_s = max(_NEAR_A_FRAME / catalog.fps, tolerance_s)
-        self._catalog = catalog
-        self._videos: Lru[VideoIndex] = Lru(_INDEX_BYTES, lambda video: video.nbytes)
+        self._catalog, self._indexes = catalog, indexes
+        self._videos: Lru[VideoIndex] = Lru(INDEX_BYTES, lambda video: video.nbytes)
         self._matches: Lru[Any] = Lru(_MATCH_BYTES, lambda frames: 300 + frames.nbytes)
 
     def video(self, path: str) -> VideoIndex:
-        return self._videos.get(path, lambda: index_video(self._catalog.store, path))
+        return self._videos.get(path, lambda: self._index(path))
+
+    def _index(self, path: str) -> VideoIndex:
+        if self._indexes and path in self._indexes:
+            return self._indexes.video(path)
+        return index_video(self._catalog.store, path)
 
     def clip(self, episode: Placed, camera: str, rows: Sequence[int], columns: Mapping[str, Any]) -> Clip:
         video = self.video(episode.videos[camera][0])

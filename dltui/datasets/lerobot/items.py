@@ -21,7 +21,8 @@ from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.depth import UNITS, depth_table, is_depth, to_unit
 from dltui.datasets.lerobot.footage import Footage
 from dltui.datasets.lerobot.problems import IN_DOUBT, InDoubt, Problem, how_to_leave_out
-from dltui.datasets.lerobot.rows import Columns, Rows
+from dltui.datasets.lerobot.rows import Columns
+from dltui.datasets.lerobot.unpacked import Unpacked
 from dltui.datasets.video.clips import Clip, ClipReader
 from dltui.datasets.video.pixels import copy_pixels
 from dltui.model.errors import UsageError
@@ -83,6 +84,7 @@ class Items:
         threads: int | None,
         depth_unit: str,
         tolerance_s: float,
+        unpack: Callable[[Catalog], Unpacked],
     ) -> None:
         if threads is not None and threads < 1:
             raise UsageError(f"threads must be at least 1, not {threads}")
@@ -99,8 +101,9 @@ class Items:
         """The cameras to decode with each pixel's channels together in memory, if there are no transforms."""
         self._depth = {key for key, feature in catalog.features.items() if is_depth(feature)}
         tables = {key: depth_table(catalog.features[key], depth_unit) for key in self._depth}
-        self.rows = PerProcess(functools.partial(Rows, catalog))
-        self._footage = PerProcess(functools.partial(Footage, catalog, tolerance_s))
+        unpacked = unpack(catalog)
+        self.rows = PerProcess(unpacked.rows)
+        self._footage = PerProcess(functools.partial(Footage, catalog, tolerance_s, unpacked.indexes))
         self._clips = PerProcess(functools.partial(_clip_reader, threads, len(catalog.cameras), tables))
         self._survey()
 

@@ -40,12 +40,12 @@ def open_store(
         raise DatasetError(f"no such folder: {text}; on the Hub, {error}") from None
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     if sys.stderr and sys.stderr.isatty():
         print(f"\r{text}\x1b[K", end="\r", file=sys.stderr)
 
 
-def downloaded(catalog: Catalog, allowed: bool, progress: Callable[[str], None] = _say, ask: bool = True) -> Catalog:
+def downloaded(catalog: Catalog, allowed: bool, progress: Callable[[str], None] = say, ask: bool = True) -> Catalog:
     """The same catalog on a local copy of just the files that it needs."""
     if not catalog.store.remote:
         return catalog

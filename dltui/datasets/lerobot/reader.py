@@ -13,9 +13,10 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from dltui.datasets.lerobot.items import TOLERANCE_S, Item, Items, Sample
-from dltui.datasets.lerobot.meta import Meta
+from dltui.datasets.lerobot.meta import Meta, RowIndices
 from dltui.datasets.lerobot.opening import EpisodeFilter, downloaded, open_catalog
 from dltui.datasets.lerobot.problems import Refuses
+from dltui.datasets.lerobot.unpacked import for_random_access
 from dltui.model.errors import UsageError
 
 
@@ -61,7 +62,14 @@ class LeRobotReader(Dataset):
         self.fps = catalog.fps
         self.features = catalog.features
         self._items = Items(
-            catalog, delta_timestamps, return_uint8, image_transforms, threads, depth_output_unit, tolerance_s
+            catalog,
+            delta_timestamps,
+            return_uint8,
+            image_transforms,
+            threads,
+            depth_output_unit,
+            tolerance_s,
+            for_random_access,
         )
         self.meta = Meta(catalog, depth_output_unit)
         self._batched = window_read == "batched"
@@ -79,14 +87,11 @@ class LeRobotReader(Dataset):
         self._items.transforms = image_transforms
 
     @cached_property
-    def absolute_to_relative_idx(self) -> dict[int, int] | None:
+    def absolute_to_relative_idx(self) -> Mapping[int, int] | None:
         """From a row's place in the whole dataset to its index here. None if they are the same."""
         if self.episodes is None:
             return None
-        wanted = set(self.episodes)
-        own = (row for row in self.meta.episodes if row["episode_index"] in wanted)
-        places = (at for row in own for at in range(row["dataset_from_index"], row["dataset_to_index"]))
-        return {at: index for index, at in enumerate(places)}
+        return RowIndices(self._items.catalog)
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -20,6 +20,7 @@ from dltui.datasets.lerobot.meta import Meta
 from dltui.datasets.lerobot.opening import EpisodeFilter, open_catalog
 from dltui.datasets.lerobot.problems import Refuses
 from dltui.datasets.lerobot.ranks import Share, share_in_environment, share_in_process_group, share_under_a_dealer
+from dltui.datasets.lerobot.unpacked import for_streaming
 from dltui.model.errors import UsageError
 from dltui.probe.measure.spans import carried, level, waiting
 
@@ -95,7 +96,14 @@ class LeRobotStream(IterableDataset):
         self.fps = catalog.fps
         self.features = catalog.features
         self._items = Items(
-            catalog, delta_timestamps, return_uint8, image_transforms, threads, depth_output_unit, tolerance_s
+            catalog,
+            delta_timestamps,
+            return_uint8,
+            image_transforms,
+            threads,
+            depth_output_unit,
+            tolerance_s,
+            for_streaming,
         )
         self.meta = Meta(catalog, depth_output_unit)
         self._buffer_size, self._seed = buffer_size, seed

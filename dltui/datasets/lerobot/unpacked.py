@@ -11,6 +11,7 @@ from dltui.datasets.disk_cache import CacheError, Progress
 from dltui.datasets.errors import DatasetWarning
 from dltui.datasets.lerobot.catalog import Catalog
 from dltui.datasets.lerobot.metadata import parquet_file
+from dltui.datasets.lerobot.opening import say
 from dltui.datasets.lerobot.rows import Rows
 from dltui.datasets.lerobot.unpacked_indexes import UnpackedIndexes, unpacked_indexes
 from dltui.datasets.lerobot.unpacked_rows import unpacked_rows
@@ -25,11 +26,11 @@ class Unpacked(NamedTuple):
     indexes: UnpackedIndexes | None = None
 
 
-def for_random_access(catalog: Catalog, progress: Progress) -> Unpacked:
+def for_random_access(catalog: Catalog, progress: Progress = say) -> Unpacked:
     return Unpacked(unpacked_rows(catalog, progress, with_images=True), unpacked_indexes(catalog, progress))
 
 
-def for_streaming(catalog: Catalog, progress: Progress) -> Unpacked:
+def for_streaming(catalog: Catalog, progress: Progress = say) -> Unpacked:
     """Only the numbers of a local dataset with large row groups. A stream is the way to read without room for them."""
     if not catalog.store.remote and _has_large_groups(catalog):
         try:

@@ -26,10 +26,10 @@ class UnpackedIndexes:
     def __init__(self, file: CachedFile, store: Store) -> None:
         self._file, self._store = file, store
 
-    def video(self, path: str) -> VideoIndex | None:
-        """None for a file that was not indexed."""
-        if path not in self._file.contents:
-            return None
+    def __contains__(self, path: str) -> bool:
+        return path in self._file.contents
+
+    def video(self, path: str) -> VideoIndex:
         plain, arrays = marshal.loads(self._file.read(*self._file.contents[path]))
         video = VideoIndex.__new__(VideoIndex)
         vars(video).update(plain, store=self._store, name=self._store.locate(path))

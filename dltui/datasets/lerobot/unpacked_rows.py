@@ -59,13 +59,13 @@ class _UnpackedRows(Rows):
         self._file, self._has_images = file, has_images
         start, count = file.contents["episodes"]
         table = memoryview(file.memory)[start : start + 3 * 8 * count].cast("q")
-        self._numbers, self._starts, self._layout_of = table[:count], table[count:-count], table[-count:]
+        self._episodes, self._offsets, self._layout_of = table[:count], table[count:-count], table[-count:]
         self._layouts = [(layout, _record_type(layout)) for layout in file.contents["layouts"]]
 
     def _records(self, episode: Placed) -> tuple[_Layout, Any]:
-        at = bisect_left(self._numbers, episode.number)
+        at = bisect_left(self._episodes, episode.number)
         layout, record_type = self._layouts[self._layout_of[at]]
-        return layout, np.ndarray(episode.length, record_type, self._file.memory, self._starts[at])
+        return layout, np.ndarray(episode.length, record_type, self._file.memory, self._offsets[at])
 
     def columns(self, episode: Placed) -> Columns:
         layout, records = self._records(episode)
@@ -155,12 +155,13 @@ def unpacked_rows(catalog: Catalog, progress: Progress, with_images: bool) -> Ca
     if not expected_bytes:
         return functools.partial(Rows, catalog)
     places = [(each.data, each.first_row, each.length) for each in catalog.episodes]
+    features = {key: each for key, each in catalog.features.items() if key not in catalog.cameras}
     recipe = Recipe(
         what="rows",
         root=catalog.store.name,
         sources=sorted(map(catalog.store.locate, {each.data for each in catalog.episodes})),
         choice=([each.number for each in catalog.episodes], image_keys),
-        details=(_FORMAT, catalog.packed, catalog.features, places),
+        details=(_FORMAT, catalog.packed, features, places),
         expected_bytes=expected_bytes,
         write=functools.partial(_write, catalog, image_keys),
     )

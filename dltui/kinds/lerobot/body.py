@@ -62,6 +62,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     from dltui.datasets.lerobot.encoding import ORIGINAL, Encoding, narrow_and_encode
     from dltui.datasets.lerobot.opening import downloaded, open_catalog
     from dltui.datasets.lerobot.recipes import recipe
+    from dltui.datasets.lerobot.unpacked import for_random_access, for_streaming
 
     knobs, wanted = context.knobs, episodes_of(context.knobs["episodes"])
     streaming = knobs["mode"] == "streaming"
@@ -90,6 +91,8 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     if knobs["reader"] == "lerobot":
         return other_readers.lerobot(context, catalog, options | {"episodes": wanted}), detail
     options["threads"] = knobs["threads"] or None
+    unpack = for_streaming if streaming else for_random_access
+    unpack(catalog, context.progress)  # The classes would do this too, but could not show its progress.
     if streaming:
         return LeRobotStream(
             catalog, buffer_size=knobs["buffer_size"], seed=knobs["seed"], rank=0, world_size=1, **options
