@@ -5,36 +5,21 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-import os
-import re
-from collections import Counter
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.utils.data import Dataset
 
-from dltui.datasets.arrays import OpenFile, Stored, whole_npy
+from dltui.datasets.arrays import OpenFile, Stored, bytes_in, whole_file
 from dltui.datasets.caching import Lru, PerProcess
 from dltui.datasets.columns import Sample
+from dltui.datasets.images import decode_image
 from dltui.datasets.listing import PathList
 from dltui.probe.measure.spans import note_failure, span
 
-_OPEN_FILES, _MOST_CAMERAS = 128, 6
-_NUMBER = re.compile(r"[-_.]?\d+")
-
-
-def fields_of(arrays: Sequence[Stored], root: str) -> list[str]:
-    """For each array of one file. Numbered files and episodes are parts of one field, and numbered cameras are not."""
-    if not (arrays and arrays[0].name):
-        stems = (os.path.splitext(os.path.relpath(each.path, root))[0] for each in arrays)
-        return [_NUMBER.sub("", stem).strip("/") or "values" for stem in stems]
-    joined = [_NUMBER.sub("", each.name, count=1).strip("/") or "values" for each in arrays]
-    parts = Counter(joined)
-    are_all_parts = len(set(parts.values())) == 1 and all(_NUMBER.search(each.name) for each in arrays)
-    return [
-        name if are_all_parts or parts[name] > _MOST_CAMERAS else each.name
-        for name, each in zip(joined, arrays, strict=True)
-    ]
+_OPEN_FILES = 128
 
 
 class Field:
@@ -47,10 +32,12 @@ class Field:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def place(self, index: int) -> tuple[Stored, int | slice]:
+    def place(self, index: int) -> tuple[Stored, int | slice | tuple[()]]:
         at = bisect.bisect_right(self._starts, index) - 1
         number, window = index - self._starts[at], self._window
-        return self.arrays[at], number if window is None else slice(number * window, (number + 1) * window or None)
+        if window is None:
+            return self.arrays[at], number
+        return self.arrays[at], slice(number * window, (number + 1) * window) if window else ()
 
     @classmethod
     def of_rows(cls, arrays: Sequence[Stored]) -> Field:
@@ -66,8 +53,9 @@ class Field:
 
 
 class ArrayFields(Dataset):
-    def __init__(self, fields: dict[str, Field]) -> None:
-        self._fields = fields
+    def __init__(self, fields: dict[str, Field], transform: Callable[[Any], Any] | None = None) -> None:
+        self._fields, self.transform = fields, transform
+        self._encoded = [name for name, field in fields.items() if field.arrays[0].encoded]
         self._opened: PerProcess[Lru[OpenFile]] = PerProcess(functools.partial(Lru, _OPEN_FILES))
 
     def __len__(self) -> int:
@@ -85,26 +73,48 @@ class ArrayFields(Dataset):
             except (OSError, ValueError, KeyError) as error:
                 note_failure("read", error, index, stored.path)
                 return None
-            sample[name] = values if values.ndim else values.item()
+            sample[name] = bytes_in(values) if stored.encoded else _plain(values)
+        return sample
+
+    def _decoded(self, sample: Sample | None, index: int) -> Sample | None:
+        if sample is None or self.transform is None:
+            return sample
+        for name in self._encoded:
+            try:
+                sample[name] = self.transform(decode_image(sample[name]))
+            except Exception as error:  # Pillow's decoders raise many types
+                note_failure("decode", error, index, self._fields[name].place(index)[0].path)
+                return None
         return sample
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample | None]:
         with span("read"):
             opened: dict[str, OpenFile] = {}
-            return [self._sample(index, opened) for index in indices]
+            samples = [self._sample(index, opened) for index in indices]
+        return list(map(self._decoded, samples, indices)) if self._encoded else samples
 
 
-class NpyFiles(Dataset):
-    def __init__(self, paths: PathList) -> None:
-        self.paths = paths
+def _plain(values: Any) -> Any:
+    return values if values.ndim else values.item()
+
+
+class ArrayFiles(Dataset):
+    """A sample is one file of each list. `names` are the arrays to take from an .npz file."""
+
+    def __init__(self, files: dict[str, PathList], names: tuple[str, ...] = ()) -> None:
+        self._files, self._names, self.paths = files, names, next(iter(files.values()))
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Sample | None:
-        try:
-            with span("read"):
-                return {"values": whole_npy(self.paths[index])}
-        except (OSError, ValueError, EOFError) as error:
-            note_failure("read", error, index, self.paths[index])
-            return None
+        sample: Sample = {}
+        with span("read"):
+            for field, paths in self._files.items():
+                try:
+                    arrays = whole_file(paths[index], self._names)
+                except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+                    note_failure("read", error, index, paths[index])
+                    return None
+                sample |= {name or field: _plain(values) for name, values in arrays.items()}
+        return sample

@@ -15,7 +15,8 @@ from dltui.probe.measure.spans import span
 
 def is_audio(data: bytes) -> bool:
     is_mp3 = data[:3] == b"ID3" or (len(data) > 1 and data[0] == 0xFF and data[1] & 0xE6 == 0xE2)
-    return is_mp3 or data[:4] in (b"fLaC", b"OggS") or (data[:4] == b"RIFF" and data[8:12] == b"WAVE")
+    is_marked = data[:4] in (b"fLaC", b"OggS", b"NIST", b".snd", b"caff")
+    return is_mp3 or is_marked or data[8:12] in (b"WAVE", b"AIFF", b"AIFC")
 
 
 @dataclass(frozen=True)

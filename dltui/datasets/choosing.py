@@ -1,23 +1,26 @@
-"""Which of a source's files are read, and saying what is passed over."""
+"""Which of a source's files are read, and what is passed over."""
 
 from __future__ import annotations
 
-import contextlib
+import fnmatch
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+import shlex
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
-from dltui.datasets.detection import FORMATS, contents_of, type_of
-from dltui.datasets.listing import list_files
+from dltui.datasets.detection import FORMATS, MEDIA_KINDS, TEXT, TEXT_OUTWEIGHS, type_of
+from dltui.datasets.folders import first_few, suffix_of
+from dltui.datasets.masks import MASK_WORD, Pairs, mask_sets
+from dltui.datasets.splits import LIST_SUFFIXES, TRAINING, by_lists, by_split, mark_of, shared_folder, split_to_read
 from dltui.model.errors import UsageError
-from dltui.model.units import plural
 
-_TRAINING = re.compile(r"(?i)(^|[^a-z])train(ing)?([^a-z]|$)")
-_OTHER_SPLIT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|dev|test|eval)([^a-z]|$)")
-_MASK = re.compile(r"(?i)(^|[/_.-])(masks?|labels?|annotations?|segmentation\w*|seg|gt|gtfine\w*|trimaps?)(?=[/_.-])")
-_MOST_MASK_COLOURS, _PAIRED = 256, 0.8
+_SIZED, _MOST_COMPARED, _ALIKE = 64, 64, 0.7
+_CLEARLY_LARGER = 4
+"""A table or a set of arrays with so many times the bytes of any other is the one that is meant."""
+_NOT_DATA = re.compile(r"(^|/)(_[^/=]*/|cache-[0-9a-f]+[^/]*\.arrow$)")
+"""Spark and Delta keep their own files in folders such as `_temporary`, and `datasets` its results in `cache-*`."""
 
 
 @dataclass(frozen=True)
@@ -25,68 +28,177 @@ class Chosen:
     root: str
     names: list[str]
     format: str
+    split: str = ""
+    masks: Pairs = field(default_factory=dict)
+    mask_pattern: str = ""
 
     @property
     def paths(self) -> list[str]:
         return [os.path.join(self.root, name) for name in self.names]
 
 
-def _stem(name: str) -> str:
-    return re.sub(
-        r"(?i)[_.-]?(leftimg8bit|image|img)$",
-        "",
-        os.path.splitext(os.path.basename(_MASK.sub(r"\1", name)))[0].strip("_.-"),
-    )
+def _bytes_of(root: str, names: Sequence[str]) -> float:
+    """Of many files, an estimate."""
+    some = [os.path.join(root, name) for name in names[:: len(names) // _SIZED + 1]]
+    return sum(os.path.getsize(path) for path in some if os.path.isfile(path)) * len(names) / max(len(some), 1)
 
 
-def _has_few_colours(path: str) -> bool:
-    from PIL import Image
-
-    with contextlib.suppress(Exception), Image.open(path) as image:  # a broken one is named when it is loaded
-        return image.format != "JPEG" and image.getcolors(_MOST_MASK_COLOURS) is not None
-    return False
-
-
-def _masks(root: str, names: list[str]) -> set[str]:
-    """Named as masks, paired with the other images, and drawn in a few colours. A class may be called `mask` too."""
-    masks = [name for name in names if _MASK.search(name)] if _MASK.search("\n/".join(names)) else []
-    others = {_stem(name) for name in names if not _MASK.search(name)} if masks else set()
-    some = masks[:: -(-len(masks) // 200) or 1]
-    are_paired = sum(_stem(name) in others for name in some) >= _PAIRED * len(some) > 0
-    return set(masks) if are_paired and all(_has_few_colours(os.path.join(root, name)) for name in some[:3]) else set()
+def _by_format(root: str, names: Sequence[str], kind: str) -> dict[str, list[str]]:
+    format_of = {suffix: form for form, suffixes in FORMATS[kind].items() for suffix in suffixes}
+    formats: dict[str, list[str]] = {}
+    for name in names:
+        if (suffix := suffix_of(name)) in format_of and (kind in MEDIA_KINDS or type_of(f"{root}/{name}") == suffix):
+            formats.setdefault(format_of[suffix], []).append(name)
+    return formats
 
 
-def _other_splits(names: list[str]) -> set[str]:
-    """Also the files that the `datasets` library keeps its results in."""
-    has_training = any(_TRAINING.search(name) and not _OTHER_SPLIT.search(name) for name in names)
-    cached = {name for name in names if re.fullmatch(r"cache-[0-9a-f]+\S*\.arrow", os.path.basename(name))}
-    return {name for name in names if has_training and _OTHER_SPLIT.search(name)} | (
-        cached if len(cached) < len(names) else set()
-    )
+def _readable(root: str, names: Sequence[str], kind: str) -> list[str]:
+    formats = _by_format(root, names, kind)
+    if TEXT in formats:
+        others = sum(_bytes_of(root, own) for form, own in formats.items() if form != TEXT)
+        if _bytes_of(root, formats[TEXT]) < TEXT_OUTWEIGHS * others:
+            del formats[TEXT]
+    readable = sorted(name for own in formats.values() for name in own)
+    if kind == "table":
+        return [name for name in readable if not _NOT_DATA.search(name)] or readable
+    return readable
 
 
-def choose(
-    source: str, kind: str, cache: Path | None, progress: Callable[[str], None], say: Callable[[str], None]
-) -> Chosen:
-    """The files of the kind's leading format."""
-    contents = contents_of(source)
-    form = contents.format_of(kind)
-    if os.path.isfile(source):
-        return Chosen(os.path.dirname(source), [os.path.basename(source)], form)
-    suffixes = FORMATS[kind][form]
-    names = list_files(source, suffixes, cache, progress)
-    if suffixes & {"json", "bin"}:
-        names = [name for name in names if type_of(os.path.join(source, name)) in suffixes]
-    if not names:
-        raise UsageError(
-            f"no {'videos' if kind == 'video' else 'images' if kind == 'images' else f'{form} files'} in {source}"
-        )
-    # A class of images or videos may be called `train` or `test tube`.
-    left = _masks(source, names) if kind == "images" else set() if kind == "video" else _other_splits(names)
-    what = "mask" if kind == "images" else "other split's or cached file"
-    passed = [f"{plural(len(left), what)}, such as {min(left)}"] if left else []
-    passed += filter(None, [contents.listed(without=suffixes)])
-    if passed:
-        read = f"{plural(len(names) - len(left), f'{form} file')} in {os.path.basename(source)}"
-        say(f"Reading {read}. Passed over: {'; '.join(passed)}.")
-    return Chosen(source, [name for name in names if name not in left], form)
+def matching(names: Sequence[str], pattern: str) -> list[str]:
+    """`pattern` is the knob `files`: names, folders or globs, joined by `+`."""
+    globs = [each.removeprefix("./").rstrip("/") for each in (pattern, *pattern.split("+"))]
+    regex = re.compile("|".join(f"{fnmatch.translate(each)}|{re.escape(each)}(/|$)" for each in globs))
+    if not (found := [name for name in names if regex.match(name)]):
+        raise UsageError(f"files={pattern} matches no file; there are {in_words(names)}")
+    return found
+
+
+def _with_masks(chosen: Chosen, sets: dict[str, Pairs], wanted: str) -> Chosen:
+    """`wanted` is the knob `masks`. Among sets that cover as many images, one of classes is the likeliest."""
+    images = set(chosen.names)
+    covered = {pattern: len(images & pairs.keys()) for pattern, pairs in sets.items() if images & pairs.keys()}
+    if wanted == "none" or (wanted == "auto" and not covered):
+        return chosen
+    ranked = sorted(covered, key=lambda each: (-covered[each], not re.search("(?i)class|label", each), each))
+    options = " or ".join(f"--set {shlex.quote(f'masks={each}')}" for each in (*ranked[:4], "none"))
+    if wanted == "auto" and 2 * covered[ranked[0]] < len(images):
+        raise UsageError(f"only {covered[ranked[0]]:,} of {len(images):,} images have a mask; choose with {options}")
+    if wanted != "auto" and wanted not in covered:
+        raise UsageError(f"there are no masks {wanted}; choose with {options}")
+    pattern = ranked[0] if wanted == "auto" else wanted
+    pairs = {name: sets[pattern][name] for name in chosen.names if name in sets[pattern]}
+    return replace(chosen, names=list(pairs), masks=pairs, mask_pattern=pattern)
+
+
+def _without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:
+    """Also without those whose image is absent."""
+    masks = {mask for pairs in sets.values() for mask in pairs.values()}
+    start = len(shared_folder(names))
+    return [name for name in names if name not in masks and not MASK_WORD.search(name[start:])]
+
+
+def choose(root: str, every: Sequence[str], kind: str, files: str, split: str, masks: str = "none") -> Chosen:
+    """Of all the names in a folder, the kind's leading format in the training split. The rest are the knobs."""
+    if not (names := _readable(root, every if files == "auto" else matching(every, files), kind)):
+        wanted = {"images": "images", "video": "videos"}.get(kind, f"files of the kind {kind}")
+        raise UsageError(f"no {wanted} in {root}")
+    sets = {}
+    if kind == "images":
+        sets = mask_sets(root, names if files == "auto" else _readable(root, every, kind))
+    if sets:
+        names = _without_masks(names, sets) or names
+    taken = ""
+    if split != "all":
+        splits = by_split(names, kind in MEDIA_KINDS)
+        if kind in MEDIA_KINDS and splits.keys() == {""} and not mark_of(names[0].rpartition("/")[0] + "/"):
+            splits = by_lists(root, names, [name for name in every if suffix_of(name) in LIST_SUFFIXES])
+        # The splits of arrays may lie inside their files.
+        if not (kind == "arrays" and splits.keys() == {""}):
+            names = splits[taken := split_to_read(splits, split)]
+    formats = _by_format(root, names, kind)
+    form = max(formats, key=lambda each: _bytes_of(root, formats[each]))
+    return _with_masks(Chosen(root, formats[form], form, taken), sets, masks)
+
+
+def _glob_of(names: Sequence[str], others: Sequence[str]) -> str:
+    """A value of the knob `files` that gives these names and none of the others."""
+    glob = os.path.commonprefix(list(names)) + "*"
+    return glob if len(names) > 1 and not fnmatch.filter(others, glob) else "+".join(names)
+
+
+def is_clearly_larger(amount: float, other: float) -> bool:
+    return amount >= _CLEARLY_LARGER * other
+
+
+def _series(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def of_one_table(chosen: Chosen, columns_of: Callable[[str], set[str]]) -> Chosen:
+    """A folder may hold several tables. Files are of one if their columns are alike."""
+    series: dict[str, list[str]] = {}
+    for name in chosen.names:  # of many files, one stands for all that differ from it only in their numbers
+        series.setdefault(name if len(chosen.names) <= _MOST_COMPARED else _series(name), []).append(name)
+    if not 1 < len(series) <= _MOST_COMPARED:
+        return chosen
+    tables: list[tuple[set[str], list[str]]] = []
+    broken, refused = list[str](), list[str]()
+    for names in series.values():
+        try:
+            own = columns_of(names[0])
+        except UsageError:
+            refused += names
+            continue
+        alike = (kept for columns, kept in tables if len(own & columns) >= _ALIKE * len(own | columns))
+        if not own:
+            broken += names
+        elif (table := next(alike, None)) is None:
+            tables.append((own, list(names)))
+        else:
+            table += names
+    readable = [name for _, names in tables for name in names]
+    if refused:
+        # A small file of another name is a side file. Any other may be the data, and its reader says what is wrong.
+        is_a_part = not {_series(name) for name in readable}.isdisjoint(map(_series, refused))
+        if is_a_part or not is_clearly_larger(_bytes_of(chosen.root, readable), _bytes_of(chosen.root, refused)):
+            return chosen
+        chosen = replace(chosen, names=sorted(readable + broken))
+    if len(tables) < 2:
+        return chosen
+    groups = sorted((names for _, names in tables), key=lambda names: -_bytes_of(chosen.root, names))
+    marks = [mark_of(os.path.basename(names[0])) for names in groups]
+    plain = [names for names, mark in zip(groups, marks, strict=True) if mark == (TRAINING, "", False)]
+    if len(plain) == 1 and os.path.dirname(plain[0][0]) + "/" in ("/", shared_folder(chosen.names)):
+        return replace(chosen, names=sorted(plain[0]))
+    has_configurations = len({os.path.dirname(names[0]) for names in groups}) > 1 and all(marks)
+    if has_configurations or not is_clearly_larger(*(_bytes_of(chosen.root, names) for names in groups[:2])):
+        globs = [_glob_of(names, sorted(set(chosen.names) - set(names))) for names in groups]
+        options = first_few([f"--set {shlex.quote(f'files={glob}')}" for glob in globs], 8)
+        raise UsageError(f"{chosen.root} holds {len(groups)} tables with different columns; choose one: {options}")
+    return replace(chosen, names=sorted(groups[0] + broken))
+
+
+def in_words(names: Sequence[str], beside: Sequence[str] = ()) -> str:
+    """Such as `test.csv, val/ (500 .jpg)`. A folder is named as high up as it holds none of the names `beside`."""
+    taken = {""}
+    for folder in {name.rpartition("/")[0] for name in beside}:
+        while folder not in taken:
+            taken.add(folder)
+            folder = folder.rpartition("/")[0]
+    by_folder: dict[str, list[str]] = {}
+    for name in names:
+        by_folder.setdefault(name.rpartition("/")[0], []).append(name)
+    groups: dict[str, list[str]] = {}
+    for folder, own in by_folder.items():
+        while folder not in taken and folder.rpartition("/")[0] not in taken:
+            folder = folder.rpartition("/")[0]
+        groups.setdefault(folder, []).extend(own)
+    phrases = []
+    for folder, own in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if len(own) <= (1 if folder else 6):
+            phrases += own
+        else:
+            counts = Counter(map(suffix_of, own)).most_common()
+            types = first_few([f"{count:,} {f'.{suffix}' if suffix else 'plain'}" for suffix, count in counts], 3)
+            phrases.append(f"{types} in {folder}/" if folder else f"{types} files")
+    return first_few(phrases, 8)

@@ -15,13 +15,14 @@ import numpy as np
 
 from dltui.datasets.audio import is_audio
 from dltui.datasets.detection import FORMATS
-from dltui.datasets.folders import IMAGE_SUFFIXES, suffix_of
+from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 from dltui.datasets.images import is_image
 from dltui.datasets.tokens import TEXT_COLUMNS, TOKEN_COLUMNS
+from dltui.datasets.videos import is_video
 from dltui.model.errors import UsageError
 
 Sample = dict[str, Any]
-_ENDINGS_ALIKE = (IMAGE_SUFFIXES, FORMATS["audio"]["audio"])
+_ENDINGS_ALIKE = (IMAGE_SUFFIXES, FORMATS["audio"]["audio"], VIDEO_SUFFIXES)
 _MEDIA_SUFFIXES = frozenset().union(*_ENDINGS_ALIKE)
 _BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "special_tokens_mask", "position_ids")
 _SEVERAL_WORDS = re.compile(r"[^\W\d]\W? | \W?[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}")
@@ -102,7 +103,7 @@ def is_media(value: Any, file: str) -> bool:
     if isinstance(value, dict):
         return {"array", "sampling_rate"} <= value.keys() or is_media(value.get("bytes") or value.get("path"), file)
     if isinstance(value, bytes):
-        return is_image(value) or is_audio(value)
+        return is_image(value) or is_audio(value) or is_video(value)
     return _names_media(value) and file_near(value, file) is not None
 
 

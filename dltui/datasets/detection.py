@@ -6,44 +6,63 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, first_few, is_junk, suffix_of
+from dltui.datasets.places import expanded
 from dltui.model.units import size
 
+
+def _also_compressed(*suffixes: str) -> frozenset[str]:
+    return frozenset(suffix + packed for suffix in suffixes for packed in ("", ".gz", ".zst"))
+
+
+TEXT = "text"
 FORMATS: dict[str, dict[str, frozenset[str]]] = {
     "images": {"image": IMAGE_SUFFIXES},
     "video": {"video": VIDEO_SUFFIXES},
-    "audio": {"audio": frozenset({"wav", "flac", "mp3", "ogg", "opus"})},
+    "audio": {"audio": frozenset({"wav", "flac", "mp3", "ogg", "opus", "sph", "aif", "aiff", "au"})},
     "shards": {"tar": frozenset({"tar", "tar.gz", "tgz"})},
     "table": {
         "parquet": frozenset({"parquet", "pq"}),
         "Arrow": frozenset({"arrow", "feather"}),
-        "JSON Lines": frozenset({"jsonl", "ndjson", "json", "jsonl.gz", "ndjson.gz", "json.gz", "jsonl.zst"}),
-        "CSV": frozenset({"csv", "tsv", "csv.gz", "tsv.gz", "csv.zst"}),
-        "text": frozenset({"txt", "txt.gz"}),
+        "JSON Lines": _also_compressed("jsonl", "ndjson", "json"),
+        "CSV": _also_compressed("csv", "tsv"),
+        TEXT: _also_compressed("txt"),
     },
-    "arrays": {"npy": frozenset({"npy"}), "HDF5": frozenset({"h5", "hdf5", "hdf"}), "token": frozenset({"bin"})},
+    "arrays": {
+        "npy": frozenset({"npy"}),
+        "npz": frozenset({"npz"}),
+        "HDF5": frozenset({"h5", "hdf5", "hdf"}),
+        "token": frozenset({"bin"}),
+    },
 }
 """By kind, the formats that it reads, and their suffixes."""
+MEDIA_KINDS = ("images", "video", "audio")
+TEXT_OUTWEIGHS = 20
+"""Plain text lies beside all kinds of data. It is the data only if it has so many times the bytes of the rest."""
 _OF_SUFFIX = {suffix: (kind, name) for kind, own in FORMATS.items() for name, each in own.items() for suffix in each}
 # These lie beside datasets, and say nothing of what the dataset is.
 _BESIDE = frozenset(
-    {"zip", "7z", "rar", "ckpt", "safetensors", "pth", "onnx", "pdf", "md", "log", "other json", "weights"}
+    {"zip", "7z", "rar", "ckpt", "safetensors", "pth", "onnx", "pdf", "md", "log", "other json", "weights", "notes"}
 )
 _SIZED_IN_A_FOLDER, _COUNTED_IN_A_FOLDER, _MOST_SIZED = 64, 20_000, 4000
 _PATIENCE_S, _MANY_FILES = 1.5, 8
+_AS_LARGE = 0.8
+_NOTES = re.compile(r"(?i)readme|licen[cs]e|copying|notice|citation|changelog|requirements")
 
 
-def _looks_like_lines(path: str) -> bool:
-    """Whether a `.json` file has one object on each line."""
+def _holds_rows(path: str) -> bool:
+    """Whether a `.json` file is an array of objects, or has one object on each line."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        text = file.read(1 << 18).removeprefix(b"\xef\xbb\xbf")
+        # Only ASCII marks are looked at, which UTF-16 pads with zeros.
+        text = file.read(1 << 18).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
         first, second = [*filter(None, map(bytes.strip, text.split(b"\n", 64))), b"", b""][:2]
-        return first[:1] == b"[" or (first[:1] == second[:1] == b"{" and first[-1:] == b"}")
+        return bool(re.match(rb"\s*\[\s*\{", text)) or (first[:1] == second[:1] == b"{" and first[-1:] == b"}")
     return False
 
 
@@ -57,8 +76,10 @@ def _is_archive(path: str) -> bool:
 def type_of(path: str) -> str:
     """Its suffix, unless its first bytes show that it is something else."""
     suffix = suffix_of(path)
-    if suffix == "json" and not _looks_like_lines(path):
+    if suffix == "json" and not _holds_rows(path):
         return "other json"
+    if suffix == "txt" and _NOTES.match(os.path.basename(path)):
+        return "notes"
     return "weights" if suffix == "bin" and _is_archive(path) else suffix
 
 
@@ -97,29 +118,55 @@ class Contents:
     def _sum(self, amounts: Counter[str], kind: str, form: str | None = None) -> float:
         return sum(amounts[suffix] for name, each in FORMATS[kind].items() if form in (None, name) for suffix in each)
 
+    def _weight(self, kind: str) -> float:
+        """The bytes that speak for a kind. A table of labels and a stray clip only go with the files beside them."""
+        files, amount = self._sum(self.files, kind), self._sum(self.bytes, kind)
+        if kind == "table" and not self._is_mostly_text():
+            files -= self._sum(self.files, kind, TEXT)
+            amount -= self._sum(self.bytes, kind, TEXT)
+        if kind == "table" and self.format_of(kind) not in ("parquet", "Arrow"):
+            others: tuple[str, ...] = MEDIA_KINDS
+        elif kind == "video" and files <= 2:
+            others = ("images",)
+        else:
+            others = ()
+        for other in others:
+            are_many = self._sum(self.files, other) >= _MANY_FILES * min(files, 2 + files / _MANY_FILES)
+            if are_many and self._sum(self.bytes, other) >= amount / 100:
+                return -1
+        return amount if files else -1
+
+    def _is_mostly_text(self) -> bool:
+        text = self._sum(self.bytes, "table", TEXT)
+        readable = sum(self._sum(self.bytes, kind) for kind in FORMATS) - text
+        media = sum(self._sum(self.files, kind) for kind in MEDIA_KINDS)
+        unread = sum(self.bytes[name] for name in self.bytes if name not in _OF_SUFFIX and name not in ("md", "notes"))
+        return text >= TEXT_OUTWEIGHS * readable and text >= unread and media < _MANY_FILES
+
     @functools.cached_property
     def kind(self) -> str | None:
         """The one that reads most of the bytes. Files that no kind reads can outweigh only a few."""
-        kind = max(FORMATS, key=lambda each: (self._sum(self.bytes, each), self._sum(self.files, each)))
-        files, images = self._sum(self.files, kind), self._sum(self.files, "images")
-        if kind in ("video", "table") and files <= 2 and images >= _MANY_FILES * files > 0:
-            has_few_bytes = self._sum(self.bytes, "images") < self._sum(self.bytes, kind) / 100
-            is_beside = kind == "video" or self.format_of(kind) in ("CSV", "JSON Lines")  # a stray clip, or the labels
-            kind, files = ("images", images) if is_beside and not has_few_bytes else (kind, files)
+        kind = max(FORMATS, key=lambda each: (self._weight(each), self._sum(self.files, each)))
+        files = self._sum(self.files, kind)
         unread = [name for name in self.files if name not in _OF_SUFFIX and name not in _BESIDE]
         is_most = self._sum(self.bytes, kind) >= sum(self.bytes[name] for name in unread)
         is_many = files >= _MANY_FILES and 3 * files >= sum(self.files[name] for name in unread)
-        return kind if files and (is_most or is_many) else None
+        return kind if self._weight(kind) >= 0 and (is_most or is_many) else None
+
+    def likeliest_kinds(self) -> list[str]:
+        """More than one where the bytes do not decide."""
+        most = max(map(self._weight, FORMATS))
+        return [kind for kind in FORMATS if self._weight(kind) >= _AS_LARGE * most > 0]
 
     def format_of(self, kind: str) -> str:
         return max(
             FORMATS[kind], key=lambda each: (self._sum(self.bytes, kind, each), self._sum(self.files, kind, each))
         )
 
-    def listed(self, without: frozenset[str] = frozenset()) -> str:
+    def listed(self) -> str:
         """Such as `8 .tfrecord (3.1 GiB), 1 .png (20 KiB)`."""
-        names = sorted(self.files.keys() - without, key=lambda name: -self.bytes[name])
-        labels = {"": "without a suffix", "other json": ".json", "weights": ".bin of weights"}
+        names = sorted(self.files, key=lambda name: -self.bytes[name])
+        labels = {"": "without a suffix", "other json": ".json", "weights": ".bin of weights", "notes": ".txt"}
         shown = [f"{self.files[name]:,.0f} {labels.get(name, f'.{name}')} ({size(self.bytes[name])})" for name in names]
         return first_few(shown)
 
@@ -127,7 +174,8 @@ class Contents:
 @functools.lru_cache(8)
 def contents_of(source: str) -> Contents:
     files, amounts = Counter[str](), Counter[str]()
-    single = [(source, os.path.getsize(source), 1.0)] if os.path.isfile(source) else []
+    named = expanded(source)[:_SIZED_IN_A_FOLDER] or [source]
+    single = [(path, os.path.getsize(path), 1.0) for path in named if os.path.isfile(path)]
     for path, length, weight in _files_in(source) if os.path.isdir(source) else single:
         files.update({(name := type_of(path)): weight})
         amounts.update({name: length * weight})

@@ -18,8 +18,12 @@ def first_few(names: Sequence[str], most: int = 4) -> str:
 
 def suffix_of(name: str) -> str:
     """A compressed file has two, such as `jsonl.gz`."""
-    stem, suffix = os.path.splitext(name.lower())
-    return (os.path.splitext(stem)[1] + suffix if suffix in (".gz", ".zst") else suffix)[1:]
+    stem, _, suffix = name[name.rfind("/") + 1 :].lower().rpartition(".")
+    if not stem:
+        return ""
+    if suffix in ("gz", "zst") and "." in stem:
+        return f"{stem.rpartition('.')[2]}.{suffix}"
+    return suffix
 
 
 def is_junk(name: str) -> bool:
@@ -27,8 +31,8 @@ def is_junk(name: str) -> bool:
     return name.startswith(".") or name in _JUNK_FOLDERS
 
 
-def walk_files(root: str, suffixes: frozenset[str], deadline: float | None = None) -> Iterator[str]:
-    """Matching files at any depth, relative to `root`, unsorted.
+def walk_files(root: str, suffixes: frozenset[str] | None = None, deadline: float | None = None) -> Iterator[str]:
+    """Files with these suffixes, or all, at any depth, relative to `root`, unsorted.
 
     Links are followed last, and no folder is entered twice, so links that lead to each other cost nothing.
     """
@@ -48,7 +52,9 @@ def walk_files(root: str, suffixes: frozenset[str], deadline: float | None = Non
                         folder = prefix + entry.name + os.sep
                         heapq.heappush(links, folder) if entry.is_symlink() else pending.append(folder)
                     # A broken link is listed, so that it is named as a failure; a pipe would hang its reader.
-                    elif suffix_of(entry.name) in suffixes and (entry.is_symlink() or entry.is_file()):
+                    elif not (entry.is_symlink() or entry.is_file()):
+                        continue
+                    elif suffixes is None or suffix_of(entry.name) in suffixes:
                         yield prefix + entry.name
         except OSError:
             if not prefix:

@@ -34,14 +34,14 @@ class PathList:
         return os.path.join(self.root, self.name(index))
 
 
-def list_files(root: str, suffixes: frozenset[str], cache: Path | None, progress: Callable[[str], None]) -> list[str]:
+def list_files(root: str, cache: Path | None, progress: Callable[[str], None]) -> list[str]:
     """Sorted names below `root`. A slow scan is kept in `cache`, so that a change of settings does not repeat it."""
-    key = hashlib.sha256(os.fsencode(root) + repr(sorted(suffixes)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     kept = cache / f"listing-{key}" if cache else None
     if kept and kept.exists():
         return os.fsdecode(kept.read_bytes()).split("\0")
     began, names = time.monotonic(), []
-    for name in walk_files(root, suffixes):
+    for name in walk_files(root):
         names.append(name)
         if len(names) % 2000 == 0:
             progress(f"Listing files: {len(names):,} so far")

@@ -25,6 +25,7 @@ from dltui.datasets.columns import (
 )
 from dltui.datasets.images import decode_image
 from dltui.datasets.tokens import Tokenizer, token_batch
+from dltui.datasets.videos import VideoDecoder, is_video
 from dltui.probe.measure.spans import note_failure, span
 
 TEXT = "__text__"
@@ -37,6 +38,7 @@ _MOST_SINGLE_NUMBERS = 8  # more of them become one field
 class Decoder:
     columns: Columns
     transform: Callable[[Any], Any]
+    video: VideoDecoder
     audio: AudioDecoder
     is_of_table: bool = False
     """A table's rows may differ: some have an image and some only text, and a column may first appear far down."""
@@ -50,6 +52,8 @@ class Decoder:
         if isinstance(value, str):
             with span("read"), open(file_near(value, file) or value, "rb", buffering=0) as stream:
                 value = stream.read()
+        if is_video(value):
+            return self.video.decode(value)
         return self.audio.decode(value) if is_audio(value) else self.transform(decode_image(value))
 
     def _sample(self, row: Row) -> Sample:
@@ -105,6 +109,8 @@ def _stacked(values: list[Any]) -> Any:
     """A tensor where the values allow one. Sequences of different lengths are padded."""
     if all(isinstance(each, torch.Tensor) for each in values):
         return torch.utils.data.default_collate(values) if len({each.shape for each in values}) == 1 else values
+    if all(isinstance(each, (complex, np.ndarray)) and np.iscomplexobj(each) for each in values):
+        return np.array(values) if len(set(map(np.shape, values))) == 1 else values
     if not isinstance(values[0], (list, np.ndarray)):
         array = numbers_of(values)
         return values if array is None else array

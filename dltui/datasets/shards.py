@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import io
 import json
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,31 +17,51 @@ import numpy as np
 from dltui.datasets.columns import Row
 from dltui.datasets.libraries import library
 from dltui.datasets.streams import Turn
+from dltui.model.errors import UsageError
+from dltui.model.text import GIVE_ENCODING, decode_text
 from dltui.probe.measure.spans import note_failure, span
 
 _PARSERS: dict[str, Callable[[bytes], Any]] = {
     **dict.fromkeys(("cls", "cls2", "class", "index", "inx", "id"), int),
-    **dict.fromkeys(("txt", "text", "transcript", "caption"), lambda data: data.decode("utf-8-sig")),
-    **dict.fromkeys(("json", "jsn"), json.loads),
     "npy": lambda data: np.load(io.BytesIO(data), allow_pickle=False),
 }
 """Nothing is unpickled: a shard may come from anywhere."""
+_TEXT, _JSON = ("txt", "text", "transcript", "caption"), ("json", "jsn")
 Files = tuple[str, dict[str, bytes]]
 
 
-def _parsed(files: dict[str, bytes]) -> dict[str, Any]:
-    fields = {name: _PARSERS.get(name.rpartition(".")[2], bytes)(data) for name, data in files.items()}
-    for name in [name for name in fields if name.endswith("npz")]:
-        with np.load(io.BytesIO(fields.pop(name)), allow_pickle=False) as arrays:
-            fields |= {f"{name}.{key}": arrays[key] for key in arrays}
-    if isinstance(fields.get("json"), dict):  # its text and tokens are found as columns
-        fields = fields.pop("json") | fields
+def ending_of(name: str) -> str:
+    """What a member holds once it is unpacked: `json` of `meta.json.gz`."""
+    return name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def is_parsed(ending: str) -> bool:
+    return ending in (*_PARSERS, *_TEXT, *_JSON, "npz")
+
+
+def _parsed(files: dict[str, bytes], place: str, encoding: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, data in files.items():
+        if name.endswith(".gz"):
+            data = gzip.decompress(data)
+        if (ending := ending_of(name)) == "npz":
+            with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+                fields |= {f"{name}.{key}": arrays[key] for key in arrays}
+        elif ending in _TEXT or ending in _JSON:
+            text = decode_text(data, f"{place}.{name}", encoding, GIVE_ENCODING)
+            fields[name] = json.loads(text) if ending in _JSON else text
+        else:
+            fields[name] = _PARSERS.get(ending, bytes)(data)
+    for name in ("json", "json.gz"):
+        if isinstance(fields.get(name), dict):  # its text and tokens are found as columns
+            fields = fields.pop(name) | fields
     return fields
 
 
 @dataclass(frozen=True)
 class Shard:
     path: str
+    encoding: str = "utf-8"
 
     def _members(self, archive: tarfile.TarFile) -> Iterator[tuple[str, str, tarfile.TarInfo]]:
         while (member := archive.next()) is not None:
@@ -80,8 +102,8 @@ class Shard:
                     note_failure("read", OSError(f"the rest of this shard is skipped: {reason}"), path=self.path)
                     return
                 try:
-                    row = Row(_parsed(files), self.path, key)
-                except (ValueError, EOFError, zipfile.BadZipFile) as error:
+                    row = Row(_parsed(files, key, self.encoding), self.path, key)
+                except (UsageError, ValueError, EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error) as error:
                     note_failure("decode", error, path=str(Row({}, self.path, key)))
                     continue
             yield row

@@ -30,9 +30,10 @@ class RandomResizedCrop:
     """8% to 100% of the area, at an aspect ratio from 3:4 to 4:3."""
 
     size: int
+    interpolation: Image.Resampling = _BILINEAR
 
     def __call__(self, image: Image.Image) -> Image.Image:
-        return image.crop(self._box(*image.size)).resize((self.size, self.size), _BILINEAR)
+        return image.crop(self._box(*image.size)).resize((self.size, self.size), self.interpolation)
 
     @staticmethod
     def _box(width: int, height: int) -> tuple[int, int, int, int]:
@@ -60,10 +61,13 @@ class Resize:
     """Scales the shorter side to `size`."""
 
     size: int
+    interpolation: Image.Resampling = _BILINEAR
 
     def __call__(self, image: Image.Image) -> Image.Image:
         shorter = min(image.size)
-        return image.resize((image.width * self.size // shorter, image.height * self.size // shorter), _BILINEAR)
+        return image.resize(
+            (image.width * self.size // shorter, image.height * self.size // shorter), self.interpolation
+        )
 
 
 @dataclass

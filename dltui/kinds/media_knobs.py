@@ -3,6 +3,10 @@
 from dltui.kinds.knob_steps import BUFFER_STEPS, IMAGE_SIZES
 from dltui.workloads import Knob
 
+FILE_KNOBS = (
+    Knob("split", "auto", "Which split of a folder to read.", choices=("auto", "train", "validation", "test", "all")),
+    Knob("files", "auto", "Which files of a folder to read: names, folders or globs, joined by +."),
+)
 IMAGE_KNOBS = (
     Knob("image_size", 224, "Height and width after the transforms.", low=1, high=8192, steps=IMAGE_SIZES),
     Knob(
@@ -23,6 +27,7 @@ AUDIO_KNOBS = (
     ),
     Knob("max_seconds", 30.0, "Of longer sound, a random stretch of this length is read.", low=0.01, high=3600),
 )
+COLUMNS = Knob("columns", "all", "Which columns to load, such as image+label.")
 MAX_LENGTH = Knob("max_length", 512, "The most tokens in a row of a batch.", low=1, high=2**20)
 RECORD_KNOBS = (
     Knob(
@@ -33,7 +38,7 @@ RECORD_KNOBS = (
         high=10**6,
         steps=BUFFER_STEPS,
     ),
-    Knob("columns", "all", "Which columns to load, such as image+label."),
+    COLUMNS,
     Knob("encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or shift_jis."),
     Knob("tokenizer", "none", "For the text: bytes, a tokenizer.json, its folder, or a name on the Hub."),
     Knob(
@@ -45,4 +50,6 @@ RECORD_KNOBS = (
     MAX_LENGTH,
     *IMAGE_KNOBS,
     *AUDIO_KNOBS,
+    Knob("max_frames", 16, "Frames decoded from the start of each video.", low=1, high=100_000),
+    *FILE_KNOBS,
 )

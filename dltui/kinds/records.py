@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from torch.utils.data import Dataset, IterableDataset
@@ -11,9 +12,11 @@ from torch.utils.data import Dataset, IterableDataset
 from dltui.datasets import transforms
 from dltui.datasets.audio import AudioDecoder
 from dltui.datasets.columns import Columns, Row, Sample
+from dltui.datasets.folders import VIDEO_SUFFIXES, first_few, suffix_of
 from dltui.datasets.records import Collator, Decoder, samples_in
 from dltui.datasets.streams import Turn, new_shuffler, own_pieces, shuffled
 from dltui.datasets.tokens import tokenizer_named
+from dltui.datasets.videos import VideoDecoder, is_video
 from dltui.kinds.image_recipes import compose
 from dltui.workloads import Context, UsageError, Workload, load
 
@@ -55,6 +58,47 @@ class IndexedRows(Dataset):
         return list(map(self._decoder, self._rows.take(indices)))
 
 
+def encoding_of(knobs: Mapping[str, Any]) -> str:
+    """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
+    try:
+        "".encode(knobs["encoding"])
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or shift_jis"
+        ) from None
+    return codecs.lookup(knobs["encoding"]).name
+
+
+def _is_clip(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_is_clip, value))
+    if isinstance(value, dict):
+        return _is_clip(value.get("bytes") or value.get("path"))
+    if isinstance(value, bytes):
+        return is_video(value)
+    return isinstance(value, str) and suffix_of(value) in VIDEO_SUFFIXES
+
+
+def _describe(columns: Columns, rows: Sequence[Row], context: Context) -> None:
+    decoded, passed_over = [], []
+    for name in sorted(columns.media):
+        are_clips = any(_is_clip(row.fields.get(name)) for row in rows)
+        decoded.append(f"{name}, up to {context.knobs['max_frames']:,} frames" if are_clips else name)
+    if columns.texts:
+        decoded.append(f"{'+'.join(columns.texts)} into tokens")
+    loaded = set(columns.names)
+    raw = {name for row in rows for name, value in row.fields.items() if isinstance(value, bytes) and name in loaded}
+    if raw := raw - columns.media:
+        passed_over.append(f"the decoding of {first_few(sorted(raw))}")
+    if columns.unfound:
+        passed_over.append(f"the files that {first_few(columns.unfound)} names, which are not near the table")
+    is_chosen = context.knobs["columns"] != "all"
+    present = dict.fromkeys(name for row in rows for name in row.fields)
+    if is_chosen and (left := [name for name in present if name not in loaded]):
+        passed_over.append(f"the columns {first_few(left)}")
+    context.describe(decoded=decoded, passed_over=passed_over)
+
+
 def plan(pieces: Sequence[Piece], context: Context) -> tuple[Decoder, Collator]:
     """From the first rows that can be read."""
     knobs, looks = context.knobs, (piece.rows(Turn(0, 1)) for piece in pieces[:_PIECES_LOOKED_AT])
@@ -64,12 +108,10 @@ def plan(pieces: Sequence[Piece], context: Context) -> tuple[Decoder, Collator]:
     columns = Columns.of(first, knobs["columns"], tokenizer is not None)
     if not (columns.texts or columns.tokens) and {"padding", "max_length"} & context.given.keys():
         context.warn("padding and max_length have no effect: there is no column of tokens, and no tokenizer is set.")
-    if columns.texts:
-        context.warn(f"Tokenizing {'+'.join(columns.texts)}; the knob `columns` chooses others.")
-    if columns.unfound:
-        context.warn(f"The files that {columns.unfound[0]} names are not near the table, so only their names are read.")
+    _describe(columns, first, context)
     transform = compose(transforms, knobs["transforms"], knobs["image_size"])
-    decoder = Decoder(columns, transform, AudioDecoder(knobs["sample_rate"], knobs["max_seconds"]))
+    video = VideoDecoder(knobs["image_size"], knobs["max_frames"])
+    decoder = Decoder(columns, transform, video, AudioDecoder(knobs["sample_rate"], knobs["max_seconds"]))
     return decoder, Collator(columns, tokenizer, knobs["padding"], knobs["max_length"])
 
 

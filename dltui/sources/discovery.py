@@ -34,8 +34,10 @@ def _peek(folder: str) -> tuple[list[str], list[str]]:
 
 def _media_kind(files: list[str]) -> str | None:
     for kind, formats in FORMATS.items():
-        suffixes = frozenset().union(*formats.values()) - {"json", "bin"}  # most such files are no data
-        if 2 * sum(suffix_of(name) in suffixes for name in files) > sum(suffix_of(name) != "json" for name in files):
+        suffixes = frozenset().union(*formats.values()) - {"json", "bin", "txt"}  # most such files are no data
+        if 2 * sum(suffix_of(name) in suffixes for name in files) > sum(
+            suffix_of(name) not in ("json", "txt") for name in files
+        ):
             return kind
     return None
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
-from dltui.datasets.detection import contents_of, type_of
+from dltui.datasets.detection import FORMATS, contents_of, type_of
 from dltui.datasets.lerobot_names import hub_name
+from dltui.datasets.places import expanded, snapshot_in
 from dltui.kinds.arrays.spec import KIND as ARRAYS
 from dltui.kinds.audio.spec import KIND as AUDIO
 from dltui.kinds.custom.spec import KIND as CUSTOM
@@ -20,7 +21,7 @@ from dltui.kinds.replay.spec import KIND as REPLAY
 from dltui.kinds.shards.spec import KIND as SHARDS
 from dltui.kinds.table.spec import KIND as TABLE
 from dltui.kinds.video.spec import KIND as VIDEO
-from dltui.model.errors import UsageError
+from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.knobs import Knob, parse_settings
 from dltui.protocol.commands import SourceSpec
 from dltui.sources.command import KIND as COMMAND
@@ -118,8 +119,9 @@ def locate(text: str) -> str:
     if text.startswith(PAIMON) and "://" not in text:
         return PAIMON + os.path.abspath(os.path.expanduser(text.removeprefix(PAIMON)))
     path = os.path.expanduser(text)
-    on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py")
-    return os.path.abspath(path) if on_disk else text
+    on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py") or expanded(path)
+    with os_errors_as_usage(f"cannot read {text}"):
+        return snapshot_in(os.path.abspath(path)) if on_disk else text
 
 
 def resolve(text: str, kind: str | None = None) -> Source:
@@ -131,7 +133,7 @@ def resolve(text: str, kind: str | None = None) -> Source:
     try:
         if kind is not None:
             named = kind_named(kind)
-            if named not in BUILT_IN or os.path.exists(location) or named.claims(location):
+            if named not in BUILT_IN or os.path.exists(location) or expanded(location) or named.claims(location):
                 return Source(text, location, named)
         else:
             claimed = next((each for each in BUILT_IN if each.claims(location)), None)
@@ -142,6 +144,8 @@ def resolve(text: str, kind: str | None = None) -> Source:
                 claimed = next((each for each in plugins if each.claims(location)), claimed)
                 if claimed is CUSTOM and note and not _names_a_module(location):
                     raise UsageError(f"no module or plug-in gives {text}{note}")
+            if claimed in BUILT_IN and claimed.name in FORMATS:
+                _refuse_if_unclear(text, location)
             if claimed is not None:
                 return Source(text, location, claimed)
     except OSError as error:
@@ -150,6 +154,13 @@ def resolve(text: str, kind: str | None = None) -> Source:
     if os.path.exists(location) and not text.endswith(".py") and contents_of(location).files:
         refusal.help = _STARTER.format(path=text)
     raise refusal
+
+
+def _refuse_if_unclear(text: str, location: str) -> None:
+    contents = contents_of(location)
+    if len(kinds := contents.likeliest_kinds()) > 1:
+        options = " or ".join(f"--kind {kind}" for kind in kinds)
+        raise UsageError(f"{text} holds as much of one kind as of another: {contents.listed()}; choose with {options}")
 
 
 def _why_unclaimed(text: str, location: str) -> str:
@@ -163,7 +174,9 @@ def _why_unclaimed(text: str, location: str) -> str:
     if os.path.isfile(location):
         if text.endswith(".py"):
             return f"say which Dataset, DataLoader, iterable or factory to load: {text}:NAME"
-        whole_json = "; JSON Lines has one object on each line" * (type_of(location) == "other json")
+        whole_json = "; a table is an array of objects, or has one object on each line" * (
+            type_of(location) == "other json"
+        )
         return f"no kind reads {text}: {contents_of(location).listed() or 'it is no plain file'}{whole_json}"
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):

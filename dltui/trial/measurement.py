@@ -134,8 +134,9 @@ class Measurement:
         context.check_names()
         own_tap = self._tap if is_a(workload.iterable, TORCH_MODULE, "DataLoader") else None
         epoch_calls = batches_in(workload.iterable) if own_tap else None
-        built = {"detail": workload.detail, "data": context.described, "setup_s": setup_s, "epoch_calls": epoch_calls}
-        self._reporter.emit({**_described(context), **built})
+        described = _described(context)
+        described.update({"detail": workload.detail, "data": context.described})
+        self._reporter.emit({**described, "setup_s": setup_s, "epoch_calls": epoch_calls})
         self._reporter.loads_in_consumer = not own_tap
         CollectorGauge(self._reporter, lambda: True)
         self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"], lambda: self._is_ending)

@@ -85,7 +85,7 @@ def test_arrays_with_as_many_rows_are_fields_of_one_sample():
     put("data/x_2.npy", Path("data/x_0.npy").read_bytes()[:-9])
     epoch = Epoch("data")
     assert (epoch["y"], [row[0] for row in epoch["x"]]) == (list(range(10)), [0] * 5 + [1] * 5)
-    assert "mean" in epoch.said[-1] and "x_2.npy: ValueError: it is cut off" in epoch.failures[0]
+    assert "mean" in epoch.reading.passed_over and "x_2.npy: ValueError: it is cut off" in epoch.failures[0]
 
 
 def test_many_small_arrays_are_a_sample_each():
@@ -136,16 +136,16 @@ def test_what_is_passed_over_is_said():
     put("data/test.jsonl", '{"id": 2}\n')
     put("data/banner.png", picture("PNG"))
     epoch = Epoch("data")
-    assert set(epoch["id"]) == {1} and all(word in epoch.said[0] for word in ("JSON Lines", "test.jsonl", "1 .png"))
+    assert set(epoch["id"]) == {1} and epoch.reading.passed_over == "banner.png, test.jsonl"
 
 
 @pytest.mark.parametrize(("folder", "form", "samples"), [("masks", "PNG", 6), ("mask", "JPEG", 12)])
-def test_masks_beside_photos_are_passed_over_but_a_class_of_that_name_is_not(folder, form, samples):
+def test_masks_beside_photos_are_pairs_but_a_class_of_that_name_is_not(folder, form, samples):
     for number in range(6):
         put(f"data/photos/{number}.jpg", picture())
         put(f"data/{folder}/{number}.{form.lower()}", picture(form, mode="L"))
     epoch = Epoch("data")
-    assert len(epoch.workload.iterable.dataset) == samples and ("6 masks" in "".join(epoch.said)) == (samples == 6)
+    assert len(epoch.workload.iterable.dataset) == samples and ("6 pairs" in epoch.reading.read) == (samples == 6)
 
 
 def test_a_single_image_is_a_source():

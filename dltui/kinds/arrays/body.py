@@ -4,90 +4,146 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from statistics import median
 
-from dltui.datasets.array_sets import ArrayFields, Field, NpyFiles, fields_of
-from dltui.datasets.arrays import Stored, hdf5_arrays, npy_array, token_array
-from dltui.datasets.choosing import Chosen
+from dltui.datasets import transforms
+from dltui.datasets.array_layouts import MANY, Fields, are_classes, paired_files, sample_of, share_rows
+from dltui.datasets.array_sets import ArrayFields, ArrayFiles, Field
+from dltui.datasets.arrays import Stored, npy_array, unpacked, unpacked_path
+from dltui.datasets.choosing import Chosen, in_words
 from dltui.datasets.columns import Columns
 from dltui.datasets.folders import first_few
 from dltui.datasets.libraries import library
 from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
+from dltui.datasets.splits import shared_folder
+from dltui.kinds.arrays.fields import as_samples, read_fields
 from dltui.kinds.files import files_of
+from dltui.kinds.image_recipes import compose
 from dltui.kinds.records import load_samples
-from dltui.workloads import Context, UsageError, Workload, note_failure
+from dltui.workloads import Context, UsageError, Workload
 
-_MANY_FILES, _SMALL_BYTES = 16, 4 << 20
+_SMALL_BYTES = 4 << 20
 _LEAST_TOKENS = 1 << 14
+_MOST_NAMED = 8
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["h5py"]
 
 
-def _is_one_file_a_sample(chosen: Chosen, sample: str) -> bool:
-    if chosen.format != "npy" or sample != "auto":
-        return chosen.format == "npy" and sample == "array"
-    some = filter(os.path.isfile, chosen.paths[:_MANY_FILES])
-    return len(chosen.names) >= _MANY_FILES and median([0, *map(os.path.getsize, some)]) < _SMALL_BYTES
+def _are_many_and_small(chosen: Chosen) -> bool:
+    some = filter(os.path.isfile, chosen.paths[:MANY])
+    return len(chosen.names) >= MANY and median([0, *map(os.path.getsize, some)]) < _SMALL_BYTES
 
 
-def _by_field(chosen: Chosen, context: Context) -> dict[str, list[Stored]]:
-    """The largest first."""
-    fields: dict[str, list[Stored]] = {}
-    problems = []
-    for number, path in enumerate(chosen.paths):
-        context.progress(f"Reading headers: {number:,} of {len(chosen.names):,} files")
-        try:
-            if chosen.format == "HDF5":
-                arrays = list(hdf5_arrays(path))
-            else:
-                arrays = [npy_array(path) if chosen.format == "npy" else token_array(path, context.knobs["dtype"])]
-        except (OSError, ValueError, RuntimeError) as error:
-            note_failure("read", error, path=path)
-            problems.append(f": {path}: {error}")
-            continue
-        arrays = [each for each in arrays if each.shape and each.bytes]
-        for name, stored in zip(fields_of(arrays, chosen.root), arrays, strict=True):
-            fields.setdefault(name, []).append(stored)
-    if not fields:
-        raise UsageError(f"{context.source} holds no array of numbers{''.join(problems[:1])}")
-    return dict(sorted(fields.items(), key=lambda field: -sum(each.bytes for each in field[1])))
+def _pass_over(names: list[str], context: Context) -> None:
+    context.describe(passed_over=[first_few(names, _MOST_NAMED)] if names else [])
+
+
+def _of_npy_files(chosen: Chosen, context: Context) -> Workload:
+    shared = shared_folder(chosen.names)
+    root, names = os.path.join(chosen.root, shared), [name[len(shared) :] for name in chosen.names]
+    try:
+        fields = paired_files(names, lambda name: npy_array(os.path.join(root, name)))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot tell which files of {root} belong together, as one is broken: {error}") from None
+    if (columns := context.knobs["columns"]) != "all":
+        if unknown := [name for name in columns.split("+") if name not in fields]:
+            raise UsageError.unknown("column", unknown[0], fields)
+        fields = {name: fields[name] for name in columns.split("+")}
+    read = {name for own in fields.values() for name in own}
+    left = [name for name in names if name not in read]
+    context.describe(decoded=[], passed_over=[in_words(left, list(read))] if left else [])
+    files = ArrayFiles({field: PathList(root, own) for field, own in fields.items()})
+    what = "arrays, each a sample" if len(fields) == 1 else f"samples of {first_few(list(fields))}"
+    return load_samples(files, Collator(), context, f"{len(files):,} {what}")
+
+
+def _of_npz_files(chosen: Chosen, context: Context) -> Workload | None:
+    """None unless each file is a sample. The first few files decide."""
+    fields, left = read_fields(replace(chosen, names=chosen.names[:MANY]), context)
+    parts = next(iter(fields.values()))
+    if len({each.path for each in parts}) < len(parts) or any(arrays[0].encoded for arrays in fields.values()):
+        return None
+    if context.knobs["sample"] == "auto" and share_rows(fields) and sample_of(fields) != "array":
+        return None
+    names = tuple(dict.fromkeys(each.name for arrays in fields.values() for each in arrays))
+    _pass_over(left, context)
+    context.describe(decoded=[])
+    files = ArrayFiles({"values": PathList(chosen.root, chosen.names)}, names)
+    return load_samples(files, Collator(), context, f"{len(files):,} files, each a sample of {first_few(names)}")
+
+
+def _mappable(arrays: list[Stored], context: Context) -> list[Stored]:
+    folder = context.cache or context.scratch
+    if packed := [each for each in arrays if each.is_compressed and not unpacked_path(each, folder).exists()]:
+        context.require_room("The unpacked arrays", "choose fewer with --set files=", disk=sum(a.bytes for a in packed))
+        context.progress(f"Unpacking {len(packed):,} arrays")
+    return [unpacked(each, folder) if each.is_compressed else each for each in arrays]
 
 
 def _of_tokens(arrays: list[Stored], context: Context) -> Workload:
     length, tokens = context.knobs["max_length"], sum(each.shape[0] for each in arrays)
-    if not len(field := Field.of_windows(arrays, length)):
+    if not len(field := Field.of_windows(_mappable(arrays, context), length)):
         raise UsageError(f"no file has {length:,} tokens; lower max_length")
     if arrays[0].path.lower().endswith(".bin") and not arrays[0].offset and context.knobs["dtype"] == "auto":
         context.warn(f"A .bin file does not say what it holds. This is a guess: {arrays[0].dtype} tokens.")
+    context.describe(decoded=[])
     collator = Collator(Columns(("input_ids",), "input_ids"), max_length=length)
     return load_samples(ArrayFields({"input_ids": field}), collator, context, f"{tokens:,} {arrays[0].dtype} tokens")
+
+
+def _sample(fields: Fields, context: Context) -> str:
+    if (sample := context.knobs["sample"]) == "auto" and (sample := sample_of(fields)) is None:
+        name, arrays = next(iter(fields.items()))
+        raise UsageError(
+            f"a sample may be a whole array of {name}, of shape {list(arrays[0].shape)}, or one of its rows; "
+            "choose with --set sample=array or --set sample=row"
+        )
+    return sample
+
+
+def _of_fields(stored: Fields, left: list[str], context: Context) -> Workload:
+    knobs, sample = context.knobs, _sample(stored, context)
+    firsts = {name: arrays[0] for name, arrays in stored.items()}
+    if sample == "array" and len(stored) > 1 and min(map(len, stored.values())) > 1 and are_classes(firsts):
+        is_in_groups = all("/" in each.name for each in firsts.values())
+        if is_in_groups and all(each.path == arrays[0].path for arrays in stored.values() for each in arrays):
+            stored = {first_few(list(stored)): [each for arrays in stored.values() for each in arrays]}
+    fields = as_samples(stored, sample)
+    _pass_over([*(name for name in stored if name not in fields), *left], context)
+    if any(each.is_compressed for field in fields.values() for each in field.arrays):
+        context.describe(read=["unpacked beforehand"])
+    for field in fields.values():
+        field.arrays = _mappable(list(field.arrays), context)
+    context.describe(decoded=[f"images in {name}" for name, field in fields.items() if field.arrays[0].encoded])
+    dataset = ArrayFields(fields, compose(transforms, knobs["transforms"], knobs["image_size"]))
+    name, leading = next(iter(fields.items()))
+    shape = leading.arrays[0].shape[1:] if sample == "row" else leading.arrays[0].shape
+    if len(shape) > 1:
+        context.describe(read=[f"{name} of shape {list(shape)}"])
+    detail = f"{len(dataset):,} {'arrays' if sample == 'array' else 'rows'} of {first_few(list(fields), _MOST_NAMED)}"
+    return load_samples(dataset, Collator(), context, detail)
 
 
 def build(context: Context) -> Workload:
     chosen, sample = files_of(context, "arrays"), context.knobs["sample"]
     if chosen.format == "HDF5":
         library("h5py", "HDF5", "hdf5")
-    if _is_one_file_a_sample(chosen, sample):
-        files = NpyFiles(PathList(chosen.root, chosen.names))
-        return load_samples(files, Collator(), context, f"{len(files):,} arrays, each a sample")
-    stored = _by_field(chosen, context)
-    largest = next(iter(stored.values()))
-    is_flat = all(
-        len(each.shape) == 1 and each.dtype.kind in "iu" and each.shape[0] >= _LEAST_TOKENS for each in largest
-    )
-    if chosen.format == "token" or (is_flat and sample == "auto"):
-        return _of_tokens(
-            [each for arrays in stored.values() for each in arrays] if chosen.format == "token" else largest, context
-        )
-    fields = {
-        name: (Field.of_wholes if sample == "array" else Field.of_rows)(arrays) for name, arrays in stored.items()
-    }
-    samples = len(next(iter(fields.values())))
-    if others := [name for name, field in fields.items() if len(field) != samples]:
-        context.warn(f"Passed over, as they do not have {samples:,} samples: {first_few(others)}.")
-    kept = {name: field for name, field in fields.items() if name not in others}
-    detail = f"{samples:,} {'arrays' if sample == 'array' else 'rows'} of {first_few(list(kept))}"
-    return load_samples(ArrayFields(kept), Collator(), context, detail)
+    may_be_samples = sample == "array" or (sample == "auto" and _are_many_and_small(chosen))
+    if may_be_samples and chosen.format == "npy":
+        return _of_npy_files(chosen, context)
+    are_several_npz = chosen.format == "npz" and len(chosen.names) > 1
+    if may_be_samples and are_several_npz and (workload := _of_npz_files(chosen, context)):
+        return workload
+    stored, left = read_fields(chosen, context)
+    if chosen.format == "token":
+        return _of_tokens([each for arrays in stored.values() for each in arrays], context)
+    (_, largest), *others = stored.items()
+    is_flat = all(len(each.shape) == 1 and each.dtype.kind in "iu" and not each.encoded for each in largest)
+    if is_flat and sample == "auto" and min(each.shape[0] for each in largest) >= _LEAST_TOKENS:
+        _pass_over([*(name for name, _ in others), *left], context)
+        return _of_tokens(largest, context)
+    return _of_fields(stored, left, context)

@@ -1,7 +1,7 @@
-"""Arrays: .npy, HDF5, and flat files of tokens."""
+"""Arrays: .npy, .npz, HDF5, and flat files of tokens."""
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import MAX_LENGTH
+from dltui.kinds.media_knobs import COLUMNS, FILE_KNOBS, IMAGE_KNOBS, MAX_LENGTH
 from dltui.workloads import Kind, Knob, loader_knobs
 
 KIND = Kind(
@@ -18,5 +18,8 @@ KIND = Kind(
         ),
         MAX_LENGTH,
         Knob("dtype", "auto", "Of the tokens in a .bin file.", choices=("auto", "uint16", "uint32", "int64", "uint8")),
+        COLUMNS,
+        *IMAGE_KNOBS,
+        *FILE_KNOBS,
     ),
 )

@@ -45,5 +45,6 @@ def build(context: Context) -> Workload:
         files_of(context, "audio"),
         AudioDecoder(context.knobs["sample_rate"], context.knobs["max_seconds"]),
     )
+    context.describe(decoded=["sound"])
     detail = f"{len(chosen.names):,} file{'s' * (len(chosen.names) != 1)}"
     return load_samples(AudioFiles(PathList(chosen.root, chosen.names), decoder), Collator(), context, detail)

@@ -1,7 +1,7 @@
 """Audio files of any rates and lengths."""
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import AUDIO_KNOBS
+from dltui.kinds.media_knobs import AUDIO_KNOBS, FILE_KNOBS
 from dltui.workloads import Kind, loader_knobs
 
 KIND = Kind(
@@ -11,5 +11,6 @@ KIND = Kind(
     knobs=(
         *loader_knobs(batch_size=16),
         *AUDIO_KNOBS,
+        *FILE_KNOBS,
     ),
 )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from dltui.datasets import transforms
+from dltui.datasets.image_pairs import ImagePairs, collate_pairs
 from dltui.datasets.images import ImageFiles, collate_loaded
+from dltui.datasets.splits import shared_folder
 from dltui.kinds.files import files_of
-from dltui.kinds.image_recipes import compose
+from dltui.kinds.image_recipes import compose, mask_framing
 from dltui.workloads import Context, UsageError, Workload, load
 
 
@@ -32,8 +35,19 @@ def build(context: Context) -> Workload:
     knobs = context.knobs
     folder, library = _backend(knobs["backend"])
     chosen = files_of(context, "images")
-    names = chosen.names
-    dataset = folder(chosen.root, names, compose(library, knobs["transforms"], knobs["image_size"]))
-    workload = load(dataset, context, f"{len(names):,} file{'s' * (len(names) != 1)}", collate_fn=collate_loaded)
+    transform = compose(library, knobs["transforms"], knobs["image_size"])
+    if chosen.masks:
+        framing = mask_framing(library, knobs["transforms"], knobs["image_size"])
+        pairs = ImagePairs(chosen.root, chosen.masks, transform, framing)
+        context.describe(read=[f"masks {chosen.mask_pattern}"], decoded=["images and masks"])
+        detail = f"{len(pairs):,} pair{'s' * (len(pairs) != 1)} of image and mask"
+        workload = load(pairs, context, detail, collate_fn=collate_pairs)
+    else:
+        # The classes are the folders below the one that all the files share.
+        shared = shared_folder(chosen.names)
+        names = [name[len(shared) :] for name in chosen.names]
+        dataset = folder(os.path.join(chosen.root, shared), names, transform)
+        context.describe(decoded=["images"])
+        workload = load(dataset, context, f"{len(names):,} file{'s' * (len(names) != 1)}", collate_fn=collate_loaded)
     workload.count = lambda batch: len(batch[1])
     return workload

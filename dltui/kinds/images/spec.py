@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import IMAGE_KNOBS
+from dltui.kinds.media_knobs import FILE_KNOBS, IMAGE_KNOBS
 from dltui.workloads import Kind, Knob, loader_knobs
 
 KIND = Kind(
@@ -14,5 +14,7 @@ KIND = Kind(
         *loader_knobs(),
         *IMAGE_KNOBS,
         Knob("backend", "builtin", "Whose dataset and transform classes run.", choices=("builtin", "torchvision")),
+        *FILE_KNOBS,
+        Knob("masks", "auto", "Which masks go with the images: a pattern of their names, or none."),
     ),
 )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from dltui.datasets.archives import refuse_plain_archive
 from dltui.datasets.libraries import library
 from dltui.datasets.shards import Shard, WebDatasetShard
 from dltui.kinds.files import files_of
-from dltui.kinds.records import RowStream, load_samples, plan
+from dltui.kinds.records import RowStream, encoding_of, load_samples, plan
 from dltui.workloads import Context, Workload
 
 
@@ -19,7 +20,10 @@ def build(context: Context) -> Workload:
     is_builtin = context.knobs["backend"] == "builtin"
     if not is_builtin:
         library("webdataset", "backend=webdataset")
-    shards = list(map(Shard if is_builtin else WebDatasetShard, files_of(context, "shards").paths))
+    paths = files_of(context, "shards").paths
+    refuse_plain_archive(paths[0])
+    reader = Shard if is_builtin else WebDatasetShard
+    shards = [reader(path, encoding_of(context.knobs)) for path in paths]
     decoder, collator = plan(shards, context)
     detail = f"{len(shards):,} shard{'s' * (len(shards) != 1)}"
     return load_samples(RowStream(shards, decoder, context.knobs["buffer_size"]), collator, context, detail)

@@ -23,27 +23,16 @@ from dltui.datasets.tables.partitions import Partitioned, partition_columns
 from dltui.datasets.tables.preview import Preview
 from dltui.datasets.tables.text import TextFile
 from dltui.kinds.files import files_of
-from dltui.kinds.records import IndexedRows, RowStream, load_samples, plan
+from dltui.kinds.records import IndexedRows, RowStream, encoding_of, load_samples, plan
 from dltui.kinds.table.datasets_backend import IndexedFiles, StreamedFile
 from dltui.workloads import Context, UsageError, Workload
 
-_MOST_COMPARED, _ROWS_COMPARED, _ALIKE = 64, 32, 0.7
+_ROWS_COMPARED = 32
 _FILES_TOLD_OF = 16
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     return ["datasets"] * (settings.get("backend") == "datasets")
-
-
-def _encoding(knobs: Mapping[str, Any]) -> str:
-    """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
-    try:
-        "".encode(knobs["encoding"])
-    except (LookupError, ValueError):
-        raise UsageError(
-            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or shift_jis"
-        ) from None
-    return codecs.lookup(knobs["encoding"]).name
 
 
 def _choices(knobs: Mapping[str, Any]) -> Choices:
@@ -59,7 +48,7 @@ def _pieces(chosen: Chosen, knobs: Mapping[str, Any], readers: int = 0) -> list[
         return [piece for path in chosen.paths for piece in parquet_pieces(path, -(-readers // len(chosen.names)))]
     if chosen.format == "Arrow":
         return [ArrowFile(path) for path in chosen.paths]
-    encoding = _encoding(knobs)
+    encoding = encoding_of(knobs)
     if chosen.format == "CSV":
         return [CsvFile(path, encoding, _choices(knobs)) for path in chosen.paths]
     if chosen.format == "JSON Lines":
@@ -67,23 +56,9 @@ def _pieces(chosen: Chosen, knobs: Mapping[str, Any], readers: int = 0) -> list[
     return [TextFile(path, encoding) for path in chosen.paths]
 
 
-def _of_one_table(chosen: Chosen, context: Context) -> Chosen:
-    """A folder may hold several tables. Files are passed over whose columns are not like the largest one's."""
-
-    def columns(name: str) -> set[str]:
-        pieces = _pieces(replace(chosen, names=[name]), context.knobs)
-        rows = (row for piece in pieces for row in piece.rows(Turn(0, 1)))
-        return {column for row in itertools.islice(rows, _ROWS_COMPARED) for column in row.fields}
-
-    if not 1 < len(chosen.names) <= _MOST_COMPARED:
-        return chosen
-    found = {name: columns(name) for name in chosen.names}
-    sizes = {name: os.path.getsize(os.path.join(chosen.root, name)) for name in chosen.names if found[name]}
-    wanted = found[largest := max(sizes, key=sizes.__getitem__, default=chosen.names[0])]
-    others = [name for name in sizes if len(found[name] & wanted) < _ALIKE * len(found[name] | wanted)]
-    if others:
-        context.warn(f"Passed over, as their columns differ from those of {largest}: {first_few(others)}.")
-    return replace(chosen, names=[name for name in chosen.names if name not in others])
+def _columns_of(file: Chosen, knobs: Mapping[str, Any]) -> set[str]:
+    rows = (row for piece in _pieces(file, knobs) for row in piece.rows(Turn(0, 1)))
+    return {column for row in itertools.islice(rows, _ROWS_COMPARED) for column in row.fields}
 
 
 def _narrowed(pieces: list[Any], columns: Columns) -> list[Any]:
@@ -110,7 +85,7 @@ def _tell_of_layouts(files: list[TextFile], root: str, context: Context) -> None
 
 def build(context: Context) -> Workload:
     knobs, folder = context.knobs, context.cache or context.scratch
-    chosen = _of_one_table(files_of(context, "table"), context)
+    chosen = files_of(context, "table", lambda file: _columns_of(file, knobs))
     streams, is_builtin = knobs["mode"] == "streaming", knobs["backend"] == "builtin"
     pieces = _pieces(chosen, knobs, max(4 * knobs["workers"], 1) if streams else 0)
     partitions = partition_columns(chosen.root, chosen.names) if is_builtin else {}
@@ -128,11 +103,11 @@ def build(context: Context) -> Workload:
     detail = f"{len(chosen.names):,} {form} {'file' if len(chosen.names) == 1 else 'files'}"
     if streams:
         if not is_builtin:
-            pieces = [StreamedFile(chosen.format, path, folder, _encoding(knobs)) for path in chosen.paths]
+            pieces = [StreamedFile(chosen.format, path, folder, encoding_of(knobs)) for path in chosen.paths]
         stream = RowStream(list(map(with_partitions, pieces)), decoder, knobs["buffer_size"])
         return load_samples(stream, collator, context, detail)
     if is_builtin:
         rows = with_partitions(IndexedTable(pieces, Workshop(folder, context.progress)))
     else:
-        rows = IndexedFiles(chosen, folder, _encoding(knobs))
+        rows = IndexedFiles(chosen, folder, encoding_of(knobs))
     return load_samples(IndexedRows(rows, decoder), collator, context, f"{len(rows):,} rows in {detail}")

@@ -33,6 +33,7 @@ def build(context: Context) -> Workload:
     knobs = context.knobs
     stages = (SpdlStages if knobs["decoder"] == "spdl" else PyAvStages)(knobs["image_size"], knobs["max_frames"])
     paths = files_of(context, "video").paths
+    context.describe(decoded=[f"up to {knobs['max_frames']:,} frames of each"])
     logging.getLogger("spdl").setLevel(logging.CRITICAL)  # dltui names each failure once; SPDL would at every epoch
     epochs = Epochs(paths, lambda source: video_pipeline(source, stages, knobs["threads"], knobs["buffer_size"]))
     return Workload(

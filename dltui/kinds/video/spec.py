@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dltui.datasets.detection import holds
 from dltui.kinds.knob_steps import COUNT_STEPS, IMAGE_SIZES
+from dltui.kinds.media_knobs import FILE_KNOBS
 from dltui.workloads import Kind, Knob
 
 KIND = Kind(
@@ -16,5 +17,6 @@ KIND = Kind(
         Knob("image_size", 128, "Height and width after rescaling.", low=2, high=4096, steps=IMAGE_SIZES),
         Knob("max_frames", 256, "Frames read from the start of each video, which bounds memory.", low=1, high=100_000),
         Knob("decoder", "pyav", "Decode with av, or with spdl.io.", choices=("pyav", "spdl")),
+        *FILE_KNOBS,
     ),
 )

@@ -1,0 +1,120 @@
+"""Finding the masks among images, and the image that each belongs to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from PIL import Image
+
+from dltui.datasets.folders import suffix_of
+from dltui.datasets.splits import mark_of, shared_folder
+
+Pairs = dict[str, str]
+"""For each image, its mask."""
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    edge = r"(?<=[a-z])(?=[A-Z])"
+    return re.compile(rf"(?:(?<![A-Za-z])|{edge}|(?<=train)|(?<=JPEG))(?i:{pattern})(?:(?![A-Za-z])|{edge})")
+
+
+MASK_WORD = _words(r"masks?|labels?|annotations?|annot|segmentations?|segs?|gt|ground.?truths?|trimaps?")
+IMAGE_WORD = _words(r"images?|imgs?")
+_TRAILING_WORDS = re.compile(r"(?<=\d)(?:[_.-][A-Za-z][A-Za-z0-9]*)+$")
+_LOSSY = frozenset({"jpg", "jpeg", "jfif", "webp", "avif"})
+_MOST_ALIKE, _MOST_SETS, _PAIRS_LOOKED_AT = 8, 32, 3
+_MOST_COLOURS_IF_NAMED, _MOST_COLOURS = 256, 32
+
+
+def identity(name: str) -> str:
+    """What an image and its mask have in common: `a_01` of `a_01_leftImg8bit.png` and of `a_01_mask.png`."""
+    stem = os.path.splitext(os.path.basename(name))[0]
+    return _TRAILING_WORDS.sub("", IMAGE_WORD.sub("", MASK_WORD.sub("", stem)).strip("_.-"))
+
+
+@functools.lru_cache(4096)
+def _without_roles(folder: str) -> tuple[str, ...]:
+    return tuple(part for part in folder.split("/") if not (MASK_WORD.search(part) or IMAGE_WORD.search(part)))
+
+
+def _groups(names: Sequence[str]) -> Iterator[list[str]]:
+    """Files that may show one scene. Where every folder counts from 0, the folders tell them apart."""
+    by_identity: dict[str, list[str]] = {}
+    for name in names:
+        by_identity.setdefault(identity(name), []).append(name)
+    for group in by_identity.values():
+        by_folder: dict[tuple[str, ...], list[str]] = {}
+        for name in group:
+            folders = _without_roles(os.path.dirname(name)) if len(group) > _MOST_ALIKE else ()
+            by_folder.setdefault(folders, []).append(name)
+        yield from (each for each in by_folder.values() if 1 < len(each) <= _MOST_ALIKE)
+
+
+def _may_belong(mask: str, image: str) -> bool:
+    if mask == image or MASK_WORD.search(image):
+        return False
+    own, other = mark_of(mask), mark_of(image)
+    return own is None or other is None or own.split == other.split
+
+
+def _nearness(mask: str, image: str) -> tuple[int, bool, bool]:
+    shared = set(mask.split("/")[:-1]) & set(image.split("/")[:-1])
+    return len(shared), bool(IMAGE_WORD.search(image)), suffix_of(image) in _LOSSY
+
+
+def _pattern(mask: str, image: str) -> str:
+    """What sets the mask's name apart from the image's, such as `gtFine/*_color.png`."""
+    *folders, file = mask.split("/")
+    parts = ["*" if part in image.split("/") else part for part in folders]
+    own = identity(mask)
+    parts.append(file.replace(own, "*", 1) if own else file)
+    return re.sub(r"(\*/)+\*", "*", "/".join(parts))
+
+
+def _has_few_colours(image: Image.Image, most: int) -> bool:
+    return (image.convert("I") if image.mode.startswith("I;") else image).getcolors(most) is not None
+
+
+def _is_pair(root: str, image_name: str, mask_name: str, start: int) -> bool:
+    """A class may be called `mask` too, and masks may be called anything, so the pixels have a say."""
+    is_named = bool(MASK_WORD.search(mask_name[start:]))
+    if is_named and IMAGE_WORD.search(os.path.dirname(image_name[start:])):
+        return True
+    paths = os.path.join(root, image_name), os.path.join(root, mask_name)
+    # A broken file is named when it is loaded.
+    with contextlib.suppress(Exception), Image.open(paths[0]) as image, Image.open(paths[1]) as mask:
+        if suffix_of(mask_name) in _LOSSY:
+            levels = mask.convert("L").histogram()
+            return sum(levels[:16]) + sum(levels[-16:]) >= 0.9 * sum(levels)
+        if is_named:
+            return _has_few_colours(mask, _MOST_COLOURS_IF_NAMED)
+        is_plainer = _has_few_colours(mask, _MOST_COLOURS) and not _has_few_colours(image, 4 * _MOST_COLOURS)
+        return is_plainer and image.size == mask.size
+    return False
+
+
+def mask_sets(root: str, names: Sequence[str]) -> dict[str, Pairs]:
+    """Each set of masks, under the pattern of its names."""
+    shared = shared_folder(names)
+    short = [name[len(shared) :] for name in names]
+    has_named = any(word in "\n".join(short).lower() for word in ("mask", "label", "annot", "seg", "gt", "truth"))
+    if not has_named and all(suffix_of(name) in _LOSSY for name in short):
+        return {}
+    found: dict[str, Pairs] = {}
+    for group in _groups(short):
+        for mask in group:
+            if suffix_of(mask) in _LOSSY and not MASK_WORD.search(mask):
+                continue
+            if images := [name for name in group if _may_belong(mask, name)]:
+                image = max(images, key=functools.partial(_nearness, mask))
+                found.setdefault(_pattern(mask, image), {})[shared + image] = shared + mask
+    sets = {}
+    for pattern in sorted(found, key=lambda pattern: -len(found[pattern]))[:_MOST_SETS]:
+        some = list(found[pattern].items())[:_PAIRS_LOOKED_AT]
+        if 2 * sum(_is_pair(root, image, mask, len(shared)) for image, mask in some) > len(some):
+            sets[pattern] = found[pattern]
+    return sets
