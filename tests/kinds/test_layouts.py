@@ -104,7 +104,7 @@ PAIRS = {
               *(files(f"Annotations/480p/scene{each}/{{n:05}}.png", 3, MASK) for each in "abcdefgh")),
     "side by side": (5, "*_mask.png", files("case_{n}.png", 5, LOSSLESS), files("case_{n}_mask.png", 5, MASK)),
     "DRIVE": (5, "1st_manual/*_manual1.png", files("photos/{n}_eye.png", 5, LOSSLESS), files("1st_manual/{n}_manual1.png", 5, MASK)),
-    "numbered in each split": (3, "masks/*.png", *(
+    "numbered in each split": (3, "*/masks/*.png", *(
         files(f"{split}/{role}/{{n}}.png", count, data)
         for split, count in (("train", 3), ("valid", 5)) for role, data in (("images", LOSSLESS), ("masks", MASK)))),
 }
@@ -130,6 +130,7 @@ def test_the_classes_are_the_folders_in_the_split():
     assert labels.tolist() == [0] * 6 + [1] * 6
 
 
+@pytest.mark.slow
 def test_videos_have_splits_too():
     lay(files("train/a/{n}.mp4", 3, clip()), files("evaluation/a/{n}.mp4", 4, clip()))
     [trial] = json.loads(cli("bench", "data", "--epochs", 1, "--warmup", 0, "--json", "-").stdout)["trials"]
@@ -276,7 +277,12 @@ def test_braces_name_several_shards():
 @pytest.mark.parametrize("backend", ["builtin", "webdataset"])
 def test_a_shards_videos_and_gzipped_members_are_decoded(backend):
     backend == "builtin" or pytest.importorskip(backend)
-    members = {"0.mp4": clip(), "0.json.gz": gzip.compress(b'{"id": 5}'), "0.jpg.gz": gzip.compress(PHOTO), "0.pth": b"x"}
+    members = {
+        "0.mp4": clip(),
+        "0.json.gz": gzip.compress(b'{"id": 5}'),
+        "0.jpg.gz": gzip.compress(PHOTO),
+        "0.pth": b"x",
+    }
     epoch = Epoch(shard("a.tar", members), backend=backend, max_frames=3)
     [batch] = epoch.batches
     assert (batch["mp4"].shape, batch["jpg.gz"].shape, epoch["id"]) == ((1, 3, 3, 8, 8), (1, 3, 8, 8), [5])

@@ -83,12 +83,12 @@ def test_another_table_in_the_folder_is_passed_over():
     put("data/passengers.csv", separated())
     put("data/submission.csv", "id,survived\n99,1\n")
     epoch = Epoch("data")
-    assert epoch["id"] == list(range(10)) and "submission.csv" in epoch.said[0]
+    assert epoch["id"] == list(range(10)) and "submission.csv" in epoch.reading.passed_over
 
 
 def test_files_are_found_in_a_folder_near_the_table_or_said_to_be_absent():
     put("data/meta/rows.csv", "file,label\na.wav,1\n")
-    assert "not near the table" in Epoch("data/meta/rows.csv").said[0]
+    assert "not near the table" in Epoch("data/meta/rows.csv").reading.passed_over
     put("other/audio/a.wav", tone())
     assert Epoch(put("other/meta/rows.csv", "file,label\na.wav,1\n")).batches[0]["file"].shape == (1, 8000)
 
@@ -103,7 +103,7 @@ def test_files_are_found_in_a_folder_near_the_table_or_said_to_be_absent():
 )
 def test_the_text_that_is_tokenized(row, text):
     epoch = Epoch(put("a.jsonl", json.dumps(row)), tokenizer="bytes")
-    assert epoch["input_ids"] == [list(text.encode())] and epoch.said[0].startswith("Tokenizing")
+    assert epoch["input_ids"] == [list(text.encode())] and epoch.reading.decoded.endswith("into tokens")
 
 
 @both_modes
@@ -130,7 +130,7 @@ def test_a_saved_dataset_gives_its_training_split(mode, backend):
     datasets.DatasetDict(train=rows, test=rows.select([0])).save_to_disk("saved")
     epoch = Epoch("saved", mode=mode, backend=backend)
     assert (epoch["id"], epoch.batches[0]["image"].shape) == (list(range(10)), (10, 3, 8, 8))
-    assert "test/data-00000" in epoch.said[0]
+    assert "test/" in epoch.reading.passed_over
 
 
 @both_modes
