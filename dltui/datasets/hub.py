@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import huggingface_hub as hub
 from huggingface_hub import constants
@@ -23,6 +24,35 @@ from dltui.model import units
 
 _DOWNLOADS_AT_ONCE = 8
 _MOST_ADDRESSES = 20_000
+_MOST_REDIRECTS = 5
+
+
+def _is_the_hubs(url: str) -> bool:
+    return urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]
+
+
+def _address_of(url: str) -> str:
+    """Where a file is stored. The client's `get_hf_file_metadata` would sleep on a rate limit in some releases."""
+    for _ in range(_MOST_REDIRECTS):
+        response = get_session().head(
+            url, headers=build_hf_headers(), timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False
+        )
+        if not response.has_redirect_location:
+            hf_raise_for_status(response)
+            break
+        url = urljoin(url, response.headers["Location"])
+        if "X-Linked-Etag" in response.headers or not _is_the_hubs(url):
+            break
+    return url
+
+
+def _get(url: str, start: int, end: int) -> Any:
+    headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+    if _is_the_hubs(url):  # Only the Hub itself is sent the token.
+        headers |= build_hf_headers()
+    response = get_session().get(url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    hf_raise_for_status(response)
+    return response
 
 
 def _cached(repo_id: str, path: str, revision: str, cache: str | None = None) -> str | None:
@@ -54,21 +84,11 @@ def remember_revision(commit: Commit) -> None:
 
     def fetch_by_name() -> None:
         # This fails at once on a rate limit, where a download would sleep.
-        now = hub.get_hf_file_metadata(hub.hf_hub_url(repo_id, INFO, repo_type="dataset", revision=revision))
-        if now.commit_hash == commit.sha:
-            hub.hf_hub_download(repo_id, INFO, repo_type="dataset", revision=revision)
+        _address_of(hub.hf_hub_url(repo_id, INFO, repo_type="dataset", revision=revision))
+        hub.hf_hub_download(repo_id, INFO, repo_type="dataset", revision=revision)
 
     with contextlib.suppress(DatasetError):  # The next opening tries again.
         once(str(commit.name), fetch_by_name)
-
-
-def _get(url: str, start: int, end: int) -> Any:
-    headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-    if urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]:  # Only the Hub itself is sent the token.
-        headers |= build_hf_headers()
-    response = get_session().get(url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
-    hf_raise_for_status(response)
-    return response
 
 
 class HubStore(Store):
@@ -102,8 +122,8 @@ class HubStore(Store):
                 return once(what, lambda: _get(address, start, end))
         if len(self._addresses) >= _MOST_ADDRESSES:
             self._addresses = {}
-        # An address that is asked for with a Range may serve no other. Without this Accept, a Xet file gets none.
-        fresh = self._addresses[path] = hub.get_hf_file_metadata(resolver, headers={"Accept": "*/*"}).location
+        # An address that is asked for with a Range may serve no other.
+        fresh = self._addresses[path] = _address_of(resolver)
         with contextlib.suppress(Refused):
             return once(what, lambda: _get(fresh, start, end))
         # This storage wants an address for each Range.
@@ -157,25 +177,35 @@ class HubStore(Store):
     def bytes_to_download(self, paths: list[str]) -> int:
         return sum(self.size(path) for path in paths if not self._cached(path))
 
-    def _download(self, path: str) -> str:
-        return self._cached(path) or patiently(
-            self.locate(path),
-            lambda: hub.hf_hub_download(self.repo_id, path, repo_type="dataset", revision=self._commit.sha),
-            is_open=True,
-        )
-
     def download(self, paths: list[str], progress: Callable[[str], None]) -> Snapshot:
         """Goes file by file, as `snapshot_download` would list the tree again, and match each path against all."""
+        ended = threading.Event()
+
+        def fetch(path: str) -> str:
+            if ended.is_set():  # Otherwise a thread that waits out an outage would hold back the program's exit.
+                raise DatasetError("the download has ended")
+            return hub.hf_hub_download(self.repo_id, path, repo_type="dataset", revision=self._commit.sha)
+
+        def stored(path: str) -> str:
+            return self._cached(path) or patiently(self.locate(path), lambda: fetch(path), is_open=True)
+
+        info_file = stored(INFO)
         wanted = [path for path in paths if not self._cached(path)]
         total, done = sum(map(self.size, wanted)), 0
         pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
         try:
-            for path, download in [(path, pool.submit(self._download, path)) for path in wanted]:
+            for path, download in [(path, pool.submit(stored, path)) for path in wanted]:
                 progress(f"Downloading {self.name}: {units.size(done)} of {units.size(total)}")
                 download.result()
                 done += self.size(path)
+        except DatasetError:
+            # No thread may go on writing after the error. An interruption does not wait for that.
+            ended.set()
+            pool.shutdown(cancel_futures=True)
+            raise
         finally:
+            ended.set()
             pool.shutdown(wait=False, cancel_futures=True)
         # This comes last, so that a download which is cut short hides no older copy.
         remember_revision(self._commit)
-        return Snapshot(self.repo_id, self._download(INFO))
+        return Snapshot(self.repo_id, info_file)

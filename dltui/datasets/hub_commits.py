@@ -14,6 +14,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import WeakFileLock
 
+from dltui.datasets.errors import DatasetError
 from dltui.datasets.folders import suffix_of
 from dltui.datasets.hub_requests import OUTAGE_S
 from dltui.datasets.lerobot_names import HubName
@@ -36,8 +37,17 @@ def revisions_of(name: HubName) -> list[str]:
     return ["v3.0", "v2.1", "v2.0", "main"]
 
 
+def _refuse_an_old_client() -> None:
+    """`--python` brings any release, and with 1.0 forked workers share a socket and get each other's bytes."""
+    if tuple(map(int, hub.__version__.split(".")[:2])) < (1, 1):
+        raise DatasetError(
+            f"reading from the Hub needs huggingface_hub 1.1 or newer; this Python has {hub.__version__}"
+        )
+
+
 def resolve(name: HubName) -> Commit:
     """Asks for each revision in turn, since the client's list of refs has no timeout and costs a further request."""
+    _refuse_an_old_client()
     api = hub.HfApi()
 
     def commit_of(revision: str) -> Commit:

@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -79,6 +80,18 @@ def test_an_answer_to_another_range_is_refused(hub, ranges):
         store.read(VIDEO, 100, 100)
 
 
+def test_a_renamed_dataset_keeps_its_address_too(hub):
+    store = opening.open_store("hf://lab/renamed")
+    data = b"".join(store.read(VIDEO, start, 100) for start in range(0, 500, 100))
+    assert data == (DATA / "v30_small" / VIDEO).read_bytes()[:500] and hub.resolved == 2
+
+
+def test_a_client_whose_forks_share_a_socket_is_refused(hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.__version__", "1.0.1")
+    with pytest.raises(ValueError, match=r"needs huggingface_hub 1\.1"):
+        LeRobotStream("hf://lab/arm")
+
+
 def test_a_server_may_ignore_ranges(hub):
     store, hub.ranges = opening.open_store("hf://lab/arm"), "ignored"
     assert store.read(VIDEO, 100, 100) == (DATA / "v30_small" / VIDEO).read_bytes()[100:200]
@@ -92,8 +105,8 @@ def test_forked_workers_read_at_once_on_connections_of_their_own(hub):
     together = multiprocessing.Barrier(4)
 
     def work(seed):
+        together.wait()
         for start in random.Random(seed).sample(range(len(whole) - 100), 10):
-            together.wait(60)
             assert store.read(VIDEO, start, 100) == whole[start : start + 100]
 
     workers = [multiprocessing.Process(target=work, args=(seed,), daemon=True) for seed in range(4)]
@@ -233,13 +246,16 @@ def test_a_refusal_keeps_the_servers_explanation(hub, pauses, status, error_code
     ],
 )
 def test_a_failed_write_is_no_outage(hub, pauses, monkeypatch, error):
-    def fail(*_, **__):
-        raise error
+    def fail(url, *arguments, **options):
+        if not url.endswith("info.json"):
+            raise error
+        real(url, *arguments, **options)
 
+    real, before = file_download.http_get, set(threading.enumerate())
     monkeypatch.setattr(file_download, "http_get", fail)
     with pytest.raises(ValueError, match=r"cannot store .*(quota|No space).*hf/hub"):
         LeRobotReader("hf://lab/arm")
-    assert not pauses
+    assert not pauses and all(thread.daemon for thread in set(threading.enumerate()) - before)
 
 
 @pytest.mark.slow

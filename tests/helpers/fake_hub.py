@@ -74,11 +74,13 @@ class Handler(BaseHTTPRequestHandler):
         repo, route, revision, path = re.match(r"(?:/api)?/datasets/(\w+/\w+)/(\w+)/?([^/]*)/?(.*)", url.path).groups()
         revision = unquote(revision)
         hub.routes.append(route)
+        hub.resolved += route == "resolve"
+        if repo == "lab/renamed":
+            return self.answer(307, Location=self.path.replace(repo, "lab/arm"))
         if repo not in ("lab/arm", "lab/gated"):
             return self.answer(404, X_Error_Code="RepoNotFound")
         if route == "storage":
             return self.send_stored(hub.roots[revision], unquote(path), url.query)
-        hub.resolved += route == "resolve"
         if repo == "lab/gated" and self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.answer(401, X_Error_Code="GatedRepo")
         if revision not in hub.roots:
