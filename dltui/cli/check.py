@@ -1,6 +1,6 @@
 """List what is wrong with a LeRobot dataset, and how to mend it.
 
-It changes nothing and decodes no frame. It exits with 1 if it finds an error.
+It changes nothing. It exits with 1 if the dataset would stop lerobot-train, or make it train on wrong values.
 """
 
 from __future__ import annotations
@@ -30,7 +30,8 @@ class _Progress:
             print(f"\r{text}\x1b[K" if self._is_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
-        print("\r\x1b[K" * self._is_terminal, end="", file=sys.stderr, flush=True)
+        if self._is_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.datasets.lerobot.checking import KINDS, problems_of
+    from dltui.datasets.lerobot.checking import problems_of
+    from dltui.datasets.lerobot.fixes import KINDS
     from dltui.datasets.lerobot.opening import store_in_use
     from dltui.datasets.lerobot.problems import episodes_in_words
     from dltui.datasets.lerobot_names import hub_name
@@ -54,7 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
         out.line(f"Checking the copy in {store.name}", "dim")
     found = problems_of(store, progress.show)
     problems = [
-        {"severity": KINDS[each.kind][0], **asdict(each), "fix": each.fix or KINDS[each.kind][1]} for each in found
+        {"severity": KINDS[each.kind].severity, **asdict(each), "fix": each.fix or KINDS[each.kind].fix}
+        for each in found
     ]
     progress.clear()
     options.write_json(arguments.json, {"format": FORMAT, "problems": problems})
@@ -65,5 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         out.line(f"  Fix: {each['fix']}", "dim")
     errors = sum(each["severity"] == "error" for each in problems)
     counted = f"{plural(errors, 'error')} and {plural(len(problems) - errors, 'warning')}."
-    out.line(counted if problems else "No problem was found. No frame was decoded.", "bold")
+    out.line(counted if problems else "No problem was found. The pictures themselves were not checked.", "bold")
+    if "meta/episodes.jsonl" in store.files and not any(path.startswith("meta/episodes/") for path in store.files):
+        out.line("This is format v2. From lerobot 0.4 on, lerobot-train needs it converted to v3.0.", "dim")
     return int(errors > 0)

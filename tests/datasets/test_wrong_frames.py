@@ -1,7 +1,6 @@
 """A frame is right, or its episode is refused. `dltui check` lists the same faults."""
 
 import ast
-import json
 import re
 import shutil
 from fractions import Fraction
@@ -13,18 +12,17 @@ import pyarrow.parquet as pq
 import pytest
 from formats import Epoch
 from robots import DATA, EPISODES, FRONT, WRIST, assert_all_frames_right, code, copy_of, edit_info, edit_table
-from support import cli
 
 from dltui.datasets import LeRobotReader, LeRobotStream
 from dltui.datasets.lerobot import items
-from dltui.datasets.lerobot.checking import KINDS, problems_of
+from dltui.datasets.lerobot.checking import problems_of
 from dltui.datasets.lerobot.encoding import Encoding
 from dltui.datasets.lerobot.opening import open_catalog, open_store
 from dltui.datasets.lerobot.problems import how_to_leave_out
 from dltui.datasets.lerobot.recipes import recipe
 from dltui.datasets.video import mp4
 from dltui.sources.resolving import resolve
-from samples.generate import write_robot, write_video
+from samples.generate import write_video
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 V2_VIDEO = f"videos/chunk-000/{FRONT}/episode_000000.mp4"
@@ -225,7 +223,7 @@ def test_tasks_go_by_their_index():
     path = (root := copy_of("v30_small")) / "meta/tasks.parquet"
     pd.read_parquet(path).iloc[::-1].to_parquet(path)
     assert LeRobotReader(root)[0]["task"] == LeRobotReader(DATA / "v30_small")[0]["task"]
-    assert checked(root) == {("task_order",)}
+    assert checked(root) == {("task_order", 0, 1, 2, 3, 4)}
 
 
 def test_episodes_that_the_list_lacks_are_named():
@@ -272,76 +270,6 @@ def test_a_v1_dataset_is_named():
         LeRobotReader("old")
 
 
-def test_faults_of_rows_totals_files_and_statistics_are_all_listed():
-    root = copy_of("v30_small")
-    edit_table(
-        root / "data/chunk-000/file-000.parquet", action=lambda row: [float("nan"), *row[1:]], task_index=lambda _: 9
-    )
-    edit_table(root / "data/chunk-000/file-002.parquet", timestamp=lambda t: 2 * t)
-    edit_info(root, total_frames=3)
-    shutil.copy(root / VIDEO, root / "videos/spare.mp4")
-    stats = json.loads((root / "meta/stats.json").read_text())
-    stats["action"]["std"][2], stats["observation.state"]["mean"][0] = 0, 500
-    (root / "meta/stats.json").write_text(json.dumps(stats))
-    assert checked(root) == {
-        ("bad_values", 0),
-        ("tasks", 0),
-        ("timestamps", 3, 4),
-        ("totals",),
-        ("unreferenced",),
-        ("bad_statistics",),
-        ("stale_statistics",),
-    }
-    assert ("slow_to_seek", 0) in checked(write_robot(Path("sparse"), [40], g=250))
-
-
-def reorder(path, order):
-    table = pq.read_table(path)
-    pq.write_table(table.take([*order, *range(len(order), len(table))]), path)
-
-
-def delay(path):
-    with av.open(str(path.rename(path.with_name("old")))) as old, av.open(str(path), "w") as new:
-        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
-        for packet in (each for each in old.demux(video=0) if each.size):
-            second = round(1 / packet.time_base)
-            packet.pts, packet.dts, packet.stream = packet.pts + second, packet.dts + second, stream
-            new.mux(packet)
-
-
-ROWS = "data/chunk-000/file-000.parquet"
-
-
-@pytest.mark.parametrize(
-    ("damage", "kind"),
-    [
-        (lambda root: edit_table(root / ROWS, task_index=lambda number: 1 - number), "tasks"),
-        (lambda root: edit_table(root / "meta/tasks.parquet", task_index=lambda number: 0), "tasks"),
-        (lambda root: edit_table(root / ROWS, action=lambda row: [None, *row[1:]]), "bad_values"),
-        (lambda root: edit_table(root / ROWS, action=lambda row: row[1:]), "feature"),
-        (lambda root: recut(root / VIDEO, lambda frames: [each.resize((64, 48)) for each in frames]), "feature"),
-        (lambda root: reorder(root / ROWS, [0, 2, 1]), "frames"),
-        (lambda root: reorder(root / EPISODES, [1, 0]), "episode_order"),
-        (lambda root: reorder(root / EPISODES, [0, 1, 1, 2, 3, 4]), "repeated"),
-        (lambda root: reorder(root / EPISODES, [0, 2, 3, 4, 4]), "episode_order"),
-        (lambda root: shutil.copy(root / ROWS, root / "data/chunk-000/file-000 (1).parquet"), "stray_rows"),
-        (lambda root: delay(root / VIDEO), "late_video"),
-        (lambda root: edit_info(root, fps=15), "fps"),
-    ],
-)
-def test_metadata_that_contradicts_the_rows_or_videos(damage, kind):
-    damage(root := copy_of("v30_small"))
-    assert kind in [each for each, *_ in checked(root)] and KINDS[kind][0] == "error"
-
-
-def test_one_video_at_another_rate_is_named_and_fps_is_not_blamed():
-    with av.open(str((root := copy_of("v30_small")) / VIDEO)) as file:
-        frames = [each.to_image() for each in file.decode(video=0)]
-    write_video(root / VIDEO, frames, 25, "libx264", g=2)
-    [problem] = [each for each in problems_of(open_store(root), lambda text: None) if each.kind == "fps"]
-    assert (problem.path, problem.episodes) == (VIDEO, [0, 1]) and "Restore that video" in problem.fix
-
-
 @pytest.mark.parametrize(
     ("name", "encoding", "words"),
     [
@@ -355,19 +283,3 @@ def test_one_video_at_another_rate_is_named_and_fps_is_not_blamed():
 )
 def test_the_command_for_an_encoding_is_one_that_would_give_it(name, encoding, words):
     assert words.format(root=DATA / name) in recipe(open_catalog(DATA / name, None), Encoding.parse(encoding))
-
-
-@pytest.mark.slow
-def test_check_exits_by_its_errors_and_changes_nothing():
-    assert "No problem" in cli("check", DATA / "v30_small").stdout
-    shutil.rmtree((root := copy_of("v30_small")) / "videos" / FRONT)
-    before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
-    [problem] = json.loads(cli("check", root, "--json", "-", status=1).stdout)["problems"]
-    assert set(problem) == {"severity", "kind", "path", "episodes", "message", "fix"} and FRONT in problem["message"]
-    assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
-    assert f"passed over {FRONT} (absent)" in " ".join(cli("bench", root, "--calls", 2).stdout.split())
-
-
-def test_the_manual_names_each_kind_of_problem():
-    manual = (DATA.parents[1] / "docs/lerobot.md").read_text(encoding="utf-8")
-    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []

@@ -1,95 +1,50 @@
-"""Every fault of a dataset that shows without decoding a frame. Nothing is written."""
+"""Every fault of a dataset that its metadata, its rows and the indexes of its videos show. Nothing is written."""
 
 from __future__ import annotations
 
-import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from dltui.datasets.errors import DatasetError
-from dltui.datasets.lerobot.catalog import Catalog, Placed
-from dltui.datasets.lerobot.footage import Footage
-from dltui.datasets.lerobot.problems import IN_DOUBT, Problem
-from dltui.datasets.lerobot.rows import Columns, Rows
-from dltui.datasets.lerobot.statistics import Statistics
+from dltui.datasets.errors import DatasetError, MissingFile
+from dltui.datasets.lerobot.catalog import Catalog
+from dltui.datasets.lerobot.check_metadata import problems_of_metadata
+from dltui.datasets.lerobot.check_rows import RowCheck, tables_in
+from dltui.datasets.lerobot.check_statistics import StatisticsCheck
+from dltui.datasets.lerobot.check_videos import VideoCheck
+from dltui.datasets.lerobot.fixes import FETCH, KINDS
+from dltui.datasets.lerobot.metadata import Metadata, Mistake
+from dltui.datasets.lerobot.problems import Problem
 from dltui.datasets.lerobot_names import INFO
 from dltui.datasets.stores import Store
-from dltui.datasets.video.index import VideoIndex
 
-_REWRITE = "Write the episodes table anew from the files. lerobot trusts it, and would read the wrong rows or frames."
-_STATISTICS = (
-    "`lerobot-edit-dataset --repo_id local/NAME --root DATASET --new_root COPY --operation.type recompute_stats` "
-    "computes them, in a copy."
-)
-KINDS: dict[str, tuple[str, str]] = {
-    "lfs_pointer": ("error", "Run `git lfs pull` in the dataset."),
-    "unreadable": ("error", "Copy or download the file again. If its recording was cut off, delete those episodes."),
-    "missing": ("error", "Download the files, or train on the other episodes with `episodes=`."),
-    "fps": ("error", "Correct fps in meta/info.json. Other faults of frames may follow from this one."),
-    IN_DOUBT: (
-        "error",
-        "If fps, offsets and the order of rows are right, encode the video again, or delete these episodes.",
-    ),
-    "repeated": ("error", "Delete the repeated entries. lerobot goes by position, and would read the wrong frames."),
-    "episode_order": (
-        "error",
-        "Sort the episodes table, and number the episodes from 0 without a gap. lerobot goes by position, "
-        "and would read the wrong frames.",
-    ),
-    "stray_rows": ("error", "Move it out of the dataset. lerobot reads every data file, so its rows shift the others."),
-    "late_video": ("error", "Make it start at 0: `ffmpeg -i IN.mp4 -c copy OUT.mp4`. lerobot finds no frame in it."),
-    "pointers": ("error", _REWRITE),
-    "video_pointers": ("error", _REWRITE),
-    "offsets": ("error", _REWRITE),
-    "index": ("error", "Sort the rows, or correct these columns: `frame_index` counts from 0 in each episode."),
-    "templates": ("error", "Correct data_path and video_path in meta/info.json."),
-    "camera": ("error", "Give the camera a folder of its own name, or take it out of meta/info.json."),
-    "feature": ("error", "Correct the feature in meta/info.json, or take it out."),
-    "tasks": ("error", "Give each task one task_index, and use it in the tasks table and in the rows."),
-    "timestamps": ("error", "Set timestamp to frame_index / fps. lerobot finds frames by it."),
-    "bad_values": ("error", "Mend these rows or delete these episodes, and compute the statistics again."),
-    "bad_statistics": ("error", f"Compute the statistics again. {_STATISTICS}"),
-    "task_order": ("warning", "Sort the tasks table by task_index. lerobot goes by position."),
-    "undeclared": ("warning", "Add them to the list of episodes, or delete their rows."),
-    "frame_index": ("warning", "Add the column, counting from 0 in each episode."),
-    "totals": ("warning", "Correct the totals in meta/info.json."),
-    "unreferenced": ("warning", "Move them out of the dataset, if they are left from an edit."),
-    "no_statistics": ("warning", f"Policies normalise with statistics. {_STATISTICS}"),
-    "stale_statistics": ("warning", f"Compute the statistics again. {_STATISTICS}"),
-    "constant": ("warning", "Leave these values out of the policy, or normalise them with a deviation of 1."),
-    "slow_to_seek": (
-        "warning",
-        "Encode the videos again with a keyframe every 2 frames, as lerobot does. "
-        "`dltui bench DATASET --set encoding=original,av1-g2,h264-g2` shows the gain, and prints the command.",
-    ),
-}
-"""Each kind of problem, with its severity and its fix."""
-_MOST_DECODED_FOR_A_FRAME, _OTHER_RATE, _LATE_FRAMES = 4, 0.05, 0.5
+_INCOMPLETE = {"lfs_pointer", "missing", "unreadable"}
 
 
 class _Check:
     def __init__(self, store: Store, progress: Callable[[str], None]) -> None:
         self._store, self._progress = store, progress
-        self.problems: dict[tuple[str, str], Problem] = {}
-        self._rates: dict[str, tuple[float, list[int]]] = {}
-        """Each video's frames a second, and its episodes."""
-        self._episodes: dict[tuple[str, str], set[int]] = {}
+        self._problems: dict[tuple[str, str], Problem] = {}
+        self._episodes: dict[tuple[str, str], set[int]] = defaultdict(set)
 
     def note(self, problem: Problem) -> None:
         """Problems that read alike are one."""
         key = problem.kind, "" if problem.kind == "templates" else problem.message
-        if self.problems.setdefault(key, problem).path != problem.path:
-            self.problems[key] = replace(self.problems[key], path=None)
-        self._episodes.setdefault(key, set()).update(problem.episodes)
+        if self._problems.setdefault(key, problem).path != problem.path:
+            self._problems[key] = replace(self._problems[key], path=None)
+        self._episodes[key].update(problem.episodes)
+
+    def _has(self, kinds: set[str]) -> bool:
+        return any(kind in kinds for kind, _ in self._problems)
 
     def found(self) -> list[Problem]:
-        has_pointers = any(kind == "lfs_pointer" for kind, _ in self.problems)
-        listed = (replace(each, episodes=sorted(self._episodes[key])) for key, each in self.problems.items())
-        kept = (each for each in listed if not (has_pointers and "git lfs pull" in each.message))
-        return sorted(kept, key=lambda each: list(KINDS).index(each.kind))
+        listed = [replace(each, episodes=sorted(self._episodes[key])) for key, each in self._problems.items()]
+        if self._has({"lfs_pointer"}):
+            listed = [each for each in listed if "git lfs pull" not in each.message]
+        if self._has({"lfs_pointer", "missing"}):
+            listed = [each if each.kind in _INCOMPLETE else _after_fetching(each) for each in listed]
+        return sorted(listed, key=lambda each: list(KINDS).index(each.kind))
 
     def pointers(self) -> None:
         if not self._store.remote and (paths := sorted(filter(self._store.is_pointer, self._store.files))):
@@ -97,119 +52,98 @@ class _Check:
 
     def dataset(self) -> None:
         self._progress("Reading the metadata")
+        metadata = Metadata(self._store)
+        if partial := _partial_list(metadata):
+            self.note(partial)
+            return
+        for problem in problems_of_metadata(self._store, metadata) if metadata.packed else ():
+            self.note(problem)
         catalog = Catalog(self._store, None, skip_missing=True, checker=self.note)
-        rows, footage, statistics = Rows(catalog), Footage(catalog), Statistics()
-        stated = catalog.metadata.episode_rows()
-        if catalog.packed and (moved := [number for place, number in enumerate(stated) if place != number]):
-            message = "The episodes do not stand in the table at the places of their numbers."
-            self.note(Problem("episode_order", message, "meta/episodes", moved))
-        is_whole = not {"missing", "unreadable"} & {kind for kind, _ in self.problems}
+        stated = metadata.episode_rows()
+        self._order(catalog, stated)
+        rows, videos = RowCheck(catalog, stated, self.note), VideoCheck(catalog, self.note)
+        statistics = StatisticsCheck(catalog)
+        if catalog.packed:
+            rows.files(is_whole=not self._has(_INCOMPLETE))
         for done, episode in enumerate(catalog.episodes):
             self._progress(f"Checking episode {done + 1:,} of {len(catalog.episodes):,}")
             try:
-                columns = rows.columns(episode)
+                columns = rows.episode(episode)
             except DatasetError as error:
                 self.note(Problem("unreadable", f"{error}.", episode.data, [episode.number]))
-                is_whole = False
                 continue
-            self._rows(catalog, episode, columns, stated[episode.number].get("tasks"))
             statistics.add(columns)
-            for camera in catalog.cameras:
-                self._frames(catalog, footage, episode, camera, columns.get("timestamp"))
-        self._frame_rates(catalog)
-        self._metadata(catalog, is_whole)
-        statistics.compare(catalog, is_whole, self.note)
-
-    def _rows(self, catalog: Catalog, episode: Placed, columns: Columns, listed_tasks: Any) -> None:
-        def note(kind: str, message: str) -> None:
-            self.note(Problem(kind, message, episode.data, [episode.number]))
-
-        for key, column in columns.items():
-            if column.dtype.kind == "f" and not np.isfinite(column).all():
-                note("bad_values", f"{key} holds NaN or infinity.")
-            feature = catalog.features.get(key, {})
-            if column.dtype == object and str(feature.get("dtype")).startswith(("float", "int")):
-                note("bad_values", f"{key} has empty values, or rows of different lengths.")
-            elif column.ndim > 1 and list(column.shape[1:]) != (
-                shape := feature.get("shape") or list(column.shape[1:])
-            ):
-                note("feature", f"{key} is declared with the shape {shape}, and has {list(column.shape[1:])}.")
-        if (
-            not (numbers := set(columns["task_index"].tolist()) if "task_index" in columns else set())
-            <= catalog.tasks.keys()
-        ):
-            note("tasks", "Rows name a task_index that the tasks table lacks.")
-        elif (
-            isinstance(listed_tasks, list)
-            and listed_tasks
-            and not {catalog.tasks[each] for each in numbers} <= set(listed_tasks)
-        ):
-            note("tasks", "Rows name a task that is not among their episode's.")
-        if "episode_index" in columns and (columns["episode_index"] != episode.number).any():
-            note("index", "episode_index is not the episode's number.")
-        if not np.array_equal(columns["frame_index"], np.arange(episode.length)):
-            note("index", "frame_index does not count the episode's rows from 0.")
-        if "index" in columns and (np.diff(columns["index"]) != 1).any():
-            note("index", "index does not rise by 1 from row to row.")
-
-    def _frames(self, catalog: Catalog, footage: Footage, episode: Placed, camera: str, timestamps: Any) -> None:
-        def note(kind: str, message: str) -> None:
-            self.note(Problem(kind, message, path, [episode.number]))
-
-        path = episode.videos[camera][0]
-        try:
-            video: VideoIndex = footage.video(path)
-        except DatasetError as error:
-            return note("unreadable", f"{error}.")
-        shape, size = catalog.features[camera].get("shape") or (), video.codec[2:]
-        if len(shape) == 3 and not set(size) <= set(shape):
-            note("feature", f"{camera} is declared with the shape {shape}, and {path} is {size[0]}x{size[1]}.")
-        if len(video) > 1:
-            self._rates.setdefault(path, (1 / float(np.median(np.diff(video.seconds[:100]))), []))[1].append(
-                episode.number
-            )
-        if video.late_s > _LATE_FRAMES / catalog.fps:
-            note("late_video", f"The first frame of {path} is shown at {video.late_s:.3g} s, and not at 0.")
-        frames = footage.match(episode, camera, video, timestamps)
-        if (frames < 0).any():
-            note(IN_DOUBT, f"Some rows have no frame in {path}.")
-        if len(frames := frames[frames >= 0]):
-            if video.end_of(frames) > self._store.size(path):
-                note("unreadable", f"{path} is cut off.")
-            if (video.packet_of[frames] - video.start_of[frames]).mean() + 1 > _MOST_DECODED_FOR_A_FRAME:
-                message = f"Keyframes of {camera} are far apart, so a random frame costs many decodes."
-                note("slow_to_seek", message)
-        return None
-
-    def _frame_rates(self, catalog: Catalog) -> None:
-        odd = {path: each for path, each in self._rates.items() if abs(each[0] / catalog.fps - 1) > _OTHER_RATE}
-        fix = (
-            None if len(odd) == len(self._rates) else f"Restore that video, or encode it again at {catalog.fps:g} fps."
-        )
-        for path, (rate, episodes) in odd.items():
-            whose = f"{path} has" if fix else "the videos have"
-            self.note(Problem("fps", f"fps is {catalog.fps:g}, and {whose} {rate:.3g}.", path, episodes, fix))
-
-    def _metadata(self, catalog: Catalog, is_whole: bool) -> None:
-        totals = {"total_tasks": len(catalog.tasks)}
+            videos.episode(episode, columns.get("timestamp"))
+        videos.finish()
+        is_whole = not self._has(_INCOMPLETE)
         if is_whole:
-            totals |= {
-                "total_episodes": len(catalog.episodes),
-                "total_frames": sum(each.length for each in catalog.episodes),
-            }
+            self._totals(catalog)
+        self._spare_files(catalog, is_whole)
+        for problem in statistics.problems(is_whole):
+            self.note(problem)
+
+    def _order(self, catalog: Catalog, stated: dict[int, dict[str, Any]]) -> None:
+        if not catalog.packed:
+            return
+        if moved := [number for place, number in enumerate(stated) if place != number]:
+            message = "The episodes do not stand in the table at the places of their numbers."
+            self.note(Problem("episode_order", message, "meta/episodes", moved))
+        joined = tables_in(self._store, "meta/episodes")
+        if any(path not in joined for path in catalog.metadata.episode_tables()):
+            message = "lerobot finds the episodes table only as meta/episodes/FOLDER/NAME.parquet."
+            self.note(Problem("metadata", message, "meta/episodes", fix="In a copy, put it there."))
+        if hidden := [path for path in joined + tables_in(self._store, "data") if path not in self._store.files]:
+            self.note(Problem("stray_rows", f"{_files(hidden)} hidden, and no part of the dataset.", hidden[0]))
+
+    def _totals(self, catalog: Catalog) -> None:
+        totals = {
+            "total_episodes": len(catalog.episodes),
+            "total_frames": sum(each.length for each in catalog.episodes),
+            "total_tasks": len(catalog.tasks),
+        }
         for name, true in totals.items():
-            if (stated := catalog.metadata.info.get(name, true)) != true:
-                self.note(Problem("totals", f"{name} is {stated}, but there are {true:,}.", INFO))
-        if catalog.packed and list(catalog.tasks) != list(range(len(catalog.tasks))):
-            self.note(Problem("task_order", "The tasks do not stand in the order of task_index.", "meta/tasks.parquet"))
-        unnamed = self._store.files - catalog.named_files - {each.data for each in catalog.episodes}
-        last = max(each.data for each in catalog.episodes) if catalog.packed else ""
-        if stray := sorted(
-            path for path in unnamed if re.fullmatch(r"data/[^/]*/[^/]*\.parquet", path) and path < last
-        ):
-            self.note(Problem("stray_rows", f"{_files(stray)} named by no episode.", stray[0]))
+            if (stated := catalog.metadata.info.get(name, true)) == true:
+                continue
+            message = f"{name} is {stated}, but there are {true:,}."
+            if name == "total_episodes" and _exceeds(stated, true):
+                message += " lerobot looks for the others on the Hub."
+                self.note(Problem("metadata", message, INFO))
+            else:
+                self.note(Problem("totals", message, INFO))
+
+    def _spare_files(self, catalog: Catalog, is_whole: bool) -> None:
+        used = {each.data for each in catalog.episodes}
+        unnamed = self._store.files - catalog.named_files - used
+        joined = tables_in(self._store, "data") if catalog.packed and is_whole else []
+        last = max((place for place, path in enumerate(joined) if path in used), default=0)
+        if stray := [path for path in joined[:last] if path in unnamed]:
+            message = f"{_files(stray)} named by no episode, and its rows shift the others."
+            self.note(Problem("stray_rows", message, stray[0]))
         if spare := sorted(path for path in unnamed - set(stray) if path.startswith(("data/", "videos/"))):
             self.note(Problem("unreferenced", f"{_files(spare)} named by no episode.", spare[0]))
+
+
+def _after_fetching(problem: Problem) -> Problem:
+    return replace(problem, fix=f"Check again once all files are there. {problem.fix or KINDS[problem.kind].fix}")
+
+
+def _exceeds(stated: Any, true: int) -> bool:
+    return isinstance(stated, (int, float)) and stated > true
+
+
+def _partial_list(metadata: Metadata) -> Problem | None:
+    """If part of the list of episodes is absent, all else would seem wrong, and mending it would lose the rest."""
+    listed, info = metadata.episodes(), metadata.info
+    lacks_rows = _exceeds(info.get("total_frames"), sum(each.length for each in listed))
+    if not (lacks_rows and _exceeds(info.get("total_episodes"), len(listed))):
+        return None
+    message = (
+        f"{INFO} counts {info['total_episodes']:,} episodes, and the list of episodes has only {len(listed):,}. "
+        "This looks like a partial copy, so the check ends here."
+    )
+    path = "meta/episodes" if metadata.packed else "meta/episodes.jsonl"
+    fix = f"{FETCH} If no copy has more, as after a recording that was cut off, write that list anew in a copy."
+    return Problem("missing", message, path, fix=fix)
 
 
 def _files(paths: list[str]) -> str:
@@ -222,8 +156,11 @@ def problems_of(store: Store, progress: Callable[[str], None]) -> list[Problem]:
     check.pointers()
     try:
         check.dataset()
+    except MissingFile as error:
+        fix = f"{FETCH} If nothing is absent, codebase_version in {INFO} may not be the files' own."
+        check.note(Problem("missing", f"{error}.", fix=fix))
+    except Mistake as error:
+        check.note(Problem("metadata", f"{error}."))
     except DatasetError as error:
-        kind = "missing" if isinstance(error, FileNotFoundError) else "unreadable"
-        fix = "Download or restore it, and see that codebase_version in meta/info.json is the files' own."
-        check.note(Problem(kind, f"{error}.", fix=fix if kind == "missing" else None))
+        check.note(Problem("unreadable", f"{error}."))
     return check.found()

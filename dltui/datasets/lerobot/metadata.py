@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import json
 import math
 import re
 import string
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,9 +19,21 @@ import pyarrow.parquet as pq
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot_names import INFO, V1_INFO
 from dltui.datasets.stores import LFS_MARK, LocalStore, Store
+from dltui.model.errors import UsageError
 from dltui.model.text import decode_text
 
 MAX_METADATA_BYTES = 256 << 20
+_MAX_OBJECT_BYTES = 16 << 20
+"""Of a JSON file, or of one line of JSON Lines. Parsed, it may take thirty times as much."""
+_MAX_DEPTH = 32
+STATISTICS, TASKS = "meta/stats.json", "meta/tasks.parquet"
+NUMBER_DTYPES = (
+    *("bool", "float", "double", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+DTYPES = (*NUMBER_DTYPES, "video", "image", "string", "large_string", "binary", "large_binary")
+_DEPTH_NUMBERS = ("video.depth_min", "video.depth_max", "video.shift")
+_DEPTH_SWITCHES = ("is_depth_map", "video.is_depth_map", "video.use_log")
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 _EPISODE_LINES = "meta/episodes.jsonl"
 _TEMPLATES = {
@@ -34,12 +48,27 @@ _TEMPLATES = {
 }
 
 
+class Mistake(DatasetError):
+    """A metadata file is whole, but was written or saved wrongly."""
+
+
 def _number(text: str) -> float:
     """A table library writes 47 as 47.0."""
-    return int(float(text)) if float(text).is_integer() else float(text)
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-_DECODER = json.JSONDecoder(parse_float=_number)
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A camera that was pasted and not renamed would replace the first."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if value != found[key]:
+                raise Mistake(f'"{key}" is given twice, with different values')
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_without_repeats)
 
 
 @dataclass
@@ -68,44 +97,76 @@ def parquet_file(store: Store, path: str, footer: Any = None) -> Iterator[Any]:
         raise DatasetError(f"{store.locate(path)} cannot be read as parquet: {cause}".splitlines()[0]) from None
 
 
-def _text(store: Store, path: str) -> str:
-    if (size := store.size(path)) > MAX_METADATA_BYTES:
-        raise DatasetError(f"{store.locate(path)} is larger than the limit of {MAX_METADATA_BYTES >> 20} MiB")
+def read_text(store: Store, path: str) -> str:
+    limit = MAX_METADATA_BYTES if path.endswith(".jsonl") else _MAX_OBJECT_BYTES
+    if (size := store.size(path)) > limit:
+        raise DatasetError(f"{store.locate(path)} is larger than the limit of {limit >> 20} MiB")
     if (data := store.read(path, 0, size)).startswith(LFS_MARK):
         store.refuse_pointer(path)
-    return decode_text(data, store.locate(path))
-
-
-def _parse(text: str, where: str, first_line: int = 1) -> dict[str, Any]:
     try:
-        parsed = _DECODER.decode(text)
-    except (ValueError, RecursionError) as error:
-        line = first_line + getattr(error, "lineno", 1) - 1
-        raise DatasetError(
-            f"{where}, line {line}: not valid JSON ({getattr(error, 'msg', 'nested too deep')})"
-        ) from None
+        return decode_text(data, store.locate(path))
+    except UsageError as error:
+        raise Mistake(str(error)) from None
+
+
+def _line_at(text: str, position: int) -> int:
+    ends = text.count("\n", 0, position) + text.count("\r", 0, position) - text.count("\r\n", 0, position)
+    return ends + 1
+
+
+def _parse(text: str, where: str, start: int = 0, end: int | None = None, **types: type) -> dict[str, Any]:
+    """The object in that part of the text. It must have the fields that `types` names."""
+
+    def mistake(reason: object, offset: int = 0) -> Mistake:
+        return Mistake(f"{where}, line {_line_at(text, start + offset)}: {reason}")
+
+    if end is not None and end - start > _MAX_OBJECT_BYTES:
+        raise mistake(f"it is longer than the limit of {_MAX_OBJECT_BYTES >> 20} MiB")
+    try:
+        parsed = _DECODER.decode(text[start:end])
+    except json.JSONDecodeError as error:
+        raise mistake(f"not valid JSON ({error.msg})", error.pos) from None
+    except RecursionError:
+        raise mistake("it is nested too deep") from None
+    except Mistake as error:
+        raise Mistake(f"{where}: {error}") from None
+    except ValueError:
+        raise mistake("a number has too many digits") from None
     if not isinstance(parsed, dict):
-        raise DatasetError(f"{where}, line {first_line}: expected a JSON object")
+        raise mistake("expected a JSON object")
+    for name, kind in types.items():
+        if type(parsed.get(name)) is not kind:
+            wanted = {str: "text", int: "a whole number", dict: "an object"}[kind]
+            raise mistake(f"'{name}' must be {wanted}")
     return parsed
 
 
-def _numbered_objects(store: Store, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(_text(store, path).split("\n"), 1):
-        if line := line.strip().lstrip("\ufeff"):
-            yield number, _parse(line, store.locate(path), number)
-
-
-def _objects(store: Store, path: str) -> Iterator[dict[str, Any]]:
-    return (record for _, record in _numbered_objects(store, path))
+def _objects(store: Store, path: str, **types: type) -> Iterator[dict[str, Any]]:
+    """Those of a JSON Lines file. Files that were joined have a byte-order mark at each joint."""
+    text, where = read_text(store, path), store.locate(path)
+    for line in re.finditer(r"[^\s\ufeff][^\r\n]*", text):
+        yield _parse(text, where, line.start(), line.end(), **types)
 
 
 def _json_lines(store: Store, path: str, **types: type) -> Iterator[Any]:
-    for number, record in _numbered_objects(store, path):
-        for name, kind in types.items():
-            if not isinstance(record.get(name), kind):
-                wanted = "text" if kind is str else "a whole number"
-                raise DatasetError(f"{store.locate(path)}, line {number}: '{name}' must be {wanted}")
-        yield [record[name] for name in types]
+    return ([record[name] for name in types] for record in _objects(store, path, **types))
+
+
+def _is_too_deep(value: Any) -> bool:
+    """What is kept of info.json is pickled for workers, which takes more of the stack than parsing does."""
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        lists = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [inner for each in lists for inner in each if isinstance(inner, (dict, list))]
+    return bool(level)
+
+
+def pandas_index(schema: Any) -> str | None:
+    """The column of text that pandas reads as the table's index."""
+    for name in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if name in schema.names and "string" in str(schema.field(name).type):
+            return str(name)
+    return None
 
 
 def _first_empty(columns: dict[str, list[Any]]) -> str:
@@ -117,30 +178,54 @@ class Metadata:
     def __init__(self, store: Store) -> None:
         self._store = store
         if INFO not in store.files and V1_INFO in store.files:
-            version = _parse(_text(store, V1_INFO), store.locate(V1_INFO)).get("codebase_version", "v1")
+            version = _parse(read_text(store, V1_INFO), store.locate(V1_INFO)).get("codebase_version", "v1")
             raise DatasetError(
                 f"{store.name} is in LeRobot's format {version}, and this dltui reads {', '.join(_VERSIONS)}; "
                 "lerobot 0.3's convert_dataset_v1_to_v2 converts it"
             )
-        self._source = _text(store, INFO)
+        self._source = read_text(store, INFO)
         info = self.info = _parse(self._source, store.locate(INFO))
-        version = str(info.get("codebase_version"))
+        if _is_too_deep(info):
+            raise Mistake(f"{store.locate(INFO)} is nested more than {_MAX_DEPTH} deep")
+        stated = info.get("codebase_version", "absent")
+        version = self.version = "v" + str(stated).strip().lower().removeprefix("v")
         if version not in _VERSIONS:
-            raise self._mistake("codebase_version", f"is {version}; this dltui reads {', '.join(_VERSIONS)}")
+            raise self._mistake("codebase_version", f"is {stated}; this dltui reads {', '.join(_VERSIONS)}")
         self.packed = version.startswith("v3")
         """Whether a file holds many episodes."""
-        fps, features = info.get("fps"), info.get("features")
-        if not (isinstance(fps, (int, float)) and 0 < fps < math.inf):
+        fps: Any = info.get("fps")
+        features = info.get("features")
+        if not (type(fps) in (int, float) and 0 < fps < sys.float_info.max):
             raise self._mistake("fps", "must be a number above 0")
         if not (isinstance(features, dict) and all(isinstance(each, dict) for each in features.values())):
             raise self._mistake("features", "must hold an object for each feature")
         self.fps: float = fps
         self.features: dict[str, dict[str, Any]] = features
+        for key, feature in features.items():
+            self._check_feature(key, feature)
         self.cameras = [key for key, feature in features.items() if feature.get("dtype") == "video"]
 
-    def _mistake(self, key: str, reason: str) -> DatasetError:
-        line = self._source.count("\n", 0, max(0, self._source.find(f'"{key}"'))) + 1
-        return DatasetError(f"{self._store.locate(INFO)}, line {line}: {key} {reason}")
+    def _mistake(self, key: str, reason: str) -> Mistake:
+        line = _line_at(self._source, max(0, self._source.find(f'"{key}"')))
+        return Mistake(f"{self._store.locate(INFO)}, line {line}: {key} {reason}")
+
+    def _check_feature(self, key: str, feature: dict[str, Any]) -> None:
+        dtype, shape = feature.get("dtype"), feature.get("shape")
+        if not (shape is None or (isinstance(shape, list) and all(type(size) is int for size in shape))):
+            raise self._mistake(key, "must have a list of whole numbers as its shape")
+        # Other tools have their own words for columns of numbers, which are read as they are stored.
+        if dtype not in DTYPES and (len(shape or ()) == 3 or "image" in key or not isinstance(dtype, str | None)):
+            alike = difflib.get_close_matches(str(dtype).lower(), DTYPES, 1) or ["video", "image"]
+            found = "has no dtype" if dtype is None else f"has the unknown dtype {json.dumps(dtype)}"
+            raise self._mistake(key, f"{found}; did you mean {' or '.join(alike)}?")
+        details = feature.get("info") or feature.get("video_info") or {}
+        if not isinstance(details, dict):
+            raise self._mistake(key, "must have an object as its info")
+        for name, value in details.items():
+            if name in _DEPTH_NUMBERS and type(value) not in (int, float):
+                raise self._mistake(key, f"must have a number as its {name}")
+            if name in _DEPTH_SWITCHES and value not in (True, False, None):
+                raise self._mistake(key, f"must have true or false as its {name}, without quotes")
 
     def _template(self, key: str) -> Callable[..., str]:
         template = str(self.info.get(key) or _TEMPLATES[self.packed][key == "video_path"])
@@ -162,10 +247,10 @@ class Metadata:
     def episodes(self) -> list[Episode]:
         data, video = self._template("data_path"), self._template("video_path")
         if self.packed:
-            return [episode for path in self._episode_tables() for episode in self._packed_episodes(path, data, video)]
+            return [episode for path in self.episode_tables() for episode in self._packed_episodes(path, data, video)]
         chunk, episodes = self.info.get("chunks_size") or 1000, []
-        if not isinstance(chunk, int):
-            raise self._mistake("chunks_size", "must be a whole number")
+        if not (isinstance(chunk, int) and chunk > 0):
+            raise self._mistake("chunks_size", "must be a whole number above 0")
         for number, length in _json_lines(self._store, _EPISODE_LINES, episode_index=int, length=int):
             names = {"episode_index": number, "episode_chunk": number // chunk}
             videos = {key: (video(video_key=key, **names), 0.0, math.inf) for key in self.cameras}
@@ -193,38 +278,38 @@ class Metadata:
                     times = (map(float, columns[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to"))
                     for episode, *place in zip(episodes, paths(f"videos/{key}", video, key), *times, strict=True):
                         episode.videos[key] = tuple(place)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it lacks the column {error}" if isinstance(error, KeyError) else _first_empty(columns)
-            raise DatasetError(f"{self._store.locate(path)} cannot be used: {cause}") from None
+            raise Mistake(f"{self._store.locate(path)} cannot be used: {cause}") from None
         return episodes
 
     def episode_rows(self) -> dict[int, dict[str, Any]]:
         """As they are stored, without their statistics."""
         store, rows = self._store, list[dict[str, Any]]()
-        for path in self._episode_tables() if self.packed else ():
+        for path in self.episode_tables() if self.packed else ():
             with parquet_file(store, path) as file:
                 rows += file.read(
                     [name for name in file.schema_arrow.names if not name.startswith("stats")]
                 ).to_pylist()
         return {int(row["episode_index"]): row for row in (rows if self.packed else _objects(store, _EPISODE_LINES))}
 
-    def _episode_tables(self) -> list[str]:
+    def episode_tables(self) -> list[str]:
         files = sorted(path for path in self._store.files if re.fullmatch(r"meta/episodes/.*\.parquet", path))
         return files or ["meta/episodes/chunk-000/file-000.parquet"]
 
     def statistics(self) -> tuple[str, Iterator[Any]]:
         """Their file, and the whole dataset's or else each episode's."""
-        store, whole, each = self._store, "meta/stats.json", "meta/episodes_stats.jsonl"
-        if each in store.files and self.info["codebase_version"] == "v2.1":
-            return each, (record["stats"] for record in _objects(store, each))
-        return whole, iter([_parse(_text(store, whole), store.locate(whole))])
+        store, whole, each = self._store, STATISTICS, "meta/episodes_stats.jsonl"
+        if each in store.files and self.version == "v2.1":
+            return each, (record["stats"] for record in _objects(store, each, stats=dict))
+        return whole, iter([_parse(read_text(store, whole), store.locate(whole))])
 
     def tasks(self) -> list[tuple[int, str]]:
         if not self.packed:
             return list(_json_lines(self._store, "meta/tasks.jsonl", task_index=int, task=str))
-        with parquet_file(self._store, "meta/tasks.parquet") as file:
-            columns = file.read(use_threads=False).to_pydict()
-        texts = list(map(str, columns.get("task") or columns.get("__index_level_0__", ())))
+        with parquet_file(self._store, TASKS) as file:
+            columns, index = file.read(use_threads=False).to_pydict(), pandas_index(file.schema_arrow)
+        texts = list(map(str, columns.get(index) or columns.get("task") or columns.get("__index_level_0__", ())))
         numbers = columns.get("task_index", ())
         are_usable = len(numbers) == len(texts) and all(isinstance(each, int) for each in numbers)
         return list(zip(numbers if are_usable else range(len(texts)), texts, strict=False))
