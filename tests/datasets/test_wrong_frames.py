@@ -125,7 +125,7 @@ def test_a_video_whose_clock_contradicts_the_rows_is_refused(kind, clock, name, 
 def test_a_late_start_is_seen_in_a_video_that_has_to_be_demuxed(monkeypatch):
     retime((root := copy_of("v21_small")) / V2_VIDEO, CLOCKS["late"])
     monkeypatch.setattr(mp4, "_from_tables", lambda movie: [][0])
-    with pytest.raises(ValueError, match=r"the frame for 0\.000 s is shown at 0\.100 s"):
+    with pytest.raises(ValueError, match=r"the frame for row 0 is 0\.100 s off"):
         LeRobotReader(root)
 
 

@@ -66,7 +66,9 @@ class Footage:
             self._doubt("Rows are not in the order of time", episode.data, [episode.number])
         elif not (self._agree(shown, times).all() or self._agree(shown, steady).all()):
             row = int(self._agree(shown, steady).argmin())
-            fault = f"By the clock of {video.path}, the frame for {steady[row]:.3f} s is shown at {shown[row]:.3f} s"
+            fault = (
+                f"By the clock of {video.path}, the frame for row {row} is {abs(shown[row] - steady[row]):.3f} s off"
+            )
             self._doubt(fault, video.path, [episode.number])
         elif not self._agree(shown, times).all() and counts is not None and (np.diff(counts) != 1).any():
             fault = f"Neither the rows' timestamps nor their frame_index follow {video.path}"
