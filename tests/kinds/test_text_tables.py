@@ -89,17 +89,20 @@ def test_lines_that_are_no_rows_are_passed_over_and_named(content, phrase, mode)
 
 @both_modes
 def test_totals_and_odd_cells_far_down_are_told_of(mode):
-    put("a.csv", "id,price\n" + "1,2\n" * 1500 + "2,#REF!\nTotal,3000\n")
+    put("a.csv", "id;price\n" + "1;2\n" * 300 + "2;1,200\nTotal;3000\n")
     with mock.patch.object(csv_rows, "notice") as notice:
-        assert Epoch("a.csv", mode=mode)["id"] == [1] * 1500 + [2]
+        assert Epoch("a.csv", mode=mode)["id"] == [1] * 300 + [2]
     cell, total = sorted(call.args[0] for call in notice.call_args_list)
-    assert "line 1,502: price holds '#REF!'" in cell and "line 1,503 is passed over as a row of totals" in total
+    assert "line 302: price holds '1,200'" in cell and "line 303 is passed over as a row of totals" in total
 
 
 @pytest.mark.parametrize(
     ("content", "column", "values", "words"),
     [
         ('id,price\n1,"1,200"\n2,"3,400"\n', "price", [1200, 3400], "line 2: 1,200 in price is read as 1200"),
+        ("id\tx\n1\t3,12\n2\t5\n", "x", [3.12, 5], "line 2: the comma of 3,12 in x is read as a decimal one"),
+        (",text,n\n0,a,many\n1,b,2\n2,c,3\n", "text", ["a", "b", "c"], "line 2: n holds 'many'"),
+        ("0,1\n7,8\n5,6\n", "1", [8, 6], "line 1 is read as the columns' numbers"),
         ("id,mass\n1,5 kg\n2,7 kg\n", "mass", ["5 kg", "7 kg"], "line 2: '5 kg' is no plain number"),
         (CLEAN.replace("-3.25", "(3.25)"), "price", [1200.5, "(3.25)", 8, 23000], "line 3: price holds '(3.25)'"),
         ("a/0.jpg,cat\na/1.jpg,dog\n", "column2", ["cat", "dog"], "line 1 is read as data"),
@@ -117,6 +120,9 @@ def test_a_reading_that_may_surprise_is_said(content, column, values, words):
         ("id,2019,2020\n1,2,3\n4,5,6\n", "2019", [2, 5]),
         ("land,2019,2020\nPeru,2,3\nChad,5,6\n", "2020", [3, 6]),
         (",0,1\n0,2.5,3\n1,5,6\n", "0", [2.5, 5]),
+        ("id,y\n0,1\n5,1\n2,1\n", "id", [0, 5, 2]),
+        ("from,to\n1990,1995\n5,7\n", "from", [1990, 5]),
+        ("0,1\n1,1\n2,0\n", "column1", [0, 1, 2]),
         ("zip,n\n01234,1\n99999,2\n", "zip", ["01234", "99999"]),
         ("text\nWell, yes\nno\nOne, two, three\n", "text", ["Well, yes", "no", "One, two, three"]),
         ("name,n\nfirst,NA\nb,1\nc,2\n", "name", ["first", "b", "c"]),

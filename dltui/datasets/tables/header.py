@@ -59,13 +59,20 @@ def _has_numbers_for_names(row: Cells, below: Sequence[Cells], numeric: Sequence
     names = [row.at(column) for column in numeric]
     counted = [cell for cell in row.cells if cell]
     if len(counted) > 1 and counted == [str(number) for number in range(len(counted))]:
-        return True
+        is_first_of_a_count = [each.at(0) for each in (row, *below[:2])] == ["0", "1", "2"]
+        return not is_first_of_a_count
 
     def is_year(cell: str) -> bool:
         return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
 
     are_years = len(names) > 1 and all(map(is_year, names)) and len(set(names)) == len(names)
     return are_years and not all(is_year(each.at(numeric[0])) for each in below)
+
+
+def _names_columns(row: Cells, data: Cells) -> bool:
+    """Whether it has a name of its own above each filled cell of a row of data. The first column may be an index."""
+    names = [row.at(column) for column, cell in enumerate(data.cells) if cell and column]
+    return bool(names) and all(names) and len(set(names)) == len(names)
 
 
 def _form(cell: str) -> str:
@@ -116,12 +123,16 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
     data = next((at for at, row in enumerate(top) if _holds_data(row, numeric, usual)), None)
     if data is None:
         return _start_without_numbers(rows, width)
-    if _has_numbers_for_names(rows[data], rows[data + 1 :], numeric):
+    has_names_above = any(_names_columns(row, rows[data]) for row in rows[:data])
+    if not has_names_above and _has_numbers_for_names(rows[data], rows[data + 1 :], numeric):
         return Start(data, data + 1)
 
     def likelihood(at: int) -> tuple[int, int]:
         """A header has the most names. Of several such rows, it is the first below the last gap."""
-        return len(set(rows[at].cells) - {""}), sum(row.follows_gap for row in rows[: at + 1])
+        names = set(rows[at].cells) - {""}
+        if not rows[at].at(0) and rows[at + 1].at(0) == "0":
+            names.add("")  # pandas gives its index no name.
+        return len(names), sum(row.follows_gap for row in rows[: at + 1])
 
     named = [at for at in range(data) if not all(is_missing(rows[at].at(column)) for column in numeric)]
     if not named:

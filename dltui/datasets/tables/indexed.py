@@ -46,7 +46,7 @@ class Workshop:
     def __init__(self, folder: Path, progress: Callable[[str], None]) -> None:
         self._folder, self._progress = folder, progress
         self._room = shutil.disk_usage(folder).free // 2
-        self._rows = self._written = 0
+        self._rows = self._written = self._files_to_make = 0
         self._stems: list[Path] = []
 
     def _stem(self, piece: Any) -> Path:
@@ -61,8 +61,9 @@ class Workshop:
         )
 
     def check_room(self, pieces: Sequence[Any]) -> None:
-        needed = sum(_bytes_needed(each) for each in pieces if not self._stem(each).with_suffix(".done").exists())
-        if needed > self._room:
+        unmade = [each for each in pieces if not self._stem(each).with_suffix(".done").exists()]
+        self._files_to_make = len(unmade)
+        if (needed := sum(map(_bytes_needed, unmade))) > self._room:
             raise self._no_room(f"about {size(needed)}")
 
     def _spend(self, rows: int, written: int) -> None:
@@ -72,7 +73,8 @@ class Workshop:
                 for ending in (".done", "", ".index", ".text"):
                     stem.with_suffix(ending).unlink(missing_ok=True)
             raise self._no_room(f"more than {size(self._room)}")
-        self._progress(f"Indexing: {self._rows:,} rows so far; mode=streaming needs no index")
+        place = f"file {len(self._stems):,} of {self._files_to_make:,}"
+        self._progress(f"Indexing {place}: {self._rows:,} rows so far; mode=streaming needs no index")
 
     def made(self, piece: Any, write: Callable[[str, Callable[[int, int], None]], int]) -> tuple[str, int]:
         """The stem of its files, and its rows. An earlier trial may have written them."""

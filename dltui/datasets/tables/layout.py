@@ -23,6 +23,8 @@ _MOSTLY = 0.9
 _NOTATIONS = {"point": numbers.POINT, "comma": numbers.COMMA}
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合計|合计|총계|합계):?")
 Parser = Callable[[str], Any]
+Column = list[tuple[int, str]]
+"""The cells that are not missing, each after the number of its line."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,12 @@ def _reach(row: Cells) -> int:
     return next((at for at in range(len(row.cells), 0, -1) if row.cells[at - 1]), 0)
 
 
+def _mostly(fits: Callable[[str], bool], cells: Column) -> bool:
+    """In a short column, one cell may differ."""
+    count = sum(fits(cell) for _, cell in cells)
+    return count > 0 and (count >= _MOSTLY * len(cells) or count >= max(len(cells) - 1, 2))
+
+
 class _Survey:
     def __init__(self, file: TextFile, choices: Choices) -> None:
         self._file, self._choices = file, choices
@@ -164,6 +172,9 @@ class _Survey:
                 f"line {rows[start.header + 1].line:,} is passed over as a row of units; "
                 f"if it is data, set header={rows[start.header].line}"
             )
+        elif rows[start.header].cells[:2] == ["0", "1"]:
+            line = rows[start.header].line
+            self._notes.append(f"line {line:,} is read as the columns' numbers; if it is data, set header=none")
         return start
 
     def _names(self, header: Cells | None, body: Sequence[Cells]) -> list[str]:
@@ -179,7 +190,7 @@ class _Survey:
             )
         return _unique_names(header.cells[: max(_reach(header), reach)])
 
-    def _notation(self, columns: dict[str, list[tuple[int, str]]], separator: str) -> numbers.Notation:
+    def _notation(self, columns: dict[str, Column], separator: str) -> numbers.Notation:
         """For the columns whose own cells do not prove one."""
         if self._choices.decimal in _NOTATIONS:
             return _NOTATIONS[self._choices.decimal]
@@ -199,37 +210,47 @@ class _Survey:
                     f"{cell} in {name} may have a decimal mark or a thousands mark; set decimal=point or decimal=comma",
                 )
             self._notes.append(
-                f"line {line:,}: {cell} in {name} is read as {numbers.POINT(cell)}; if that is wrong, set decimal=comma"
+                f"line {line:,}: {cell} in {name} is read as {numbers.POINT.parse(cell)}; "
+                "if that is wrong, set decimal=comma"
             )
-            break
-        return numbers.POINT
+            return numbers.POINT
+        return numbers.POINT if separator == "," else numbers.PLAIN
+
+    def _number_parsers(self, columns: dict[str, Column], separator: str) -> dict[str, Parser]:
+        numeric = {name: [each for each in cells if numbers.is_number(each[1])] for name, cells in columns.items()}
+        usual, is_chosen = self._notation(numeric, separator), self._choices.decimal != "auto"
+        parsers: dict[str, Parser] = {}
+        odd, with_commas = [], []
+        for name, cells in columns.items():
+            notation = usual if is_chosen else numbers.proven_notation([cell for _, cell in cells]) or usual
+            parsers[name] = notation.parse
+            odd += [(line, name, cell) for line, cell in cells if not notation.fits(cell)]
+            if notation is numbers.COMMA:
+                with_commas += [(line, name, cell) for line, cell in numeric[name] if "," in cell]
+        if odd:
+            self._notes.append(odd_cell_note(*min(odd)))
+        if with_commas and separator != ";" and not is_chosen:
+            line, name, cell = min(with_commas)
+            self._notes.append(
+                f"line {line:,}: the comma of {cell} in {name} is read as a decimal one; "
+                "if that is wrong, set decimal=point"
+            )
+        return parsers
 
     def _parsers(self, names: Sequence[str], body: Sequence[Cells], separator: str) -> list[Parser | None]:
         parsers: dict[str, Parser | None] = dict.fromkeys(names)
-        filled = {
-            name: [(row.line, cell) for row in body if not numbers.is_missing(cell := row.at(column))]
-            for column, name in enumerate(names)
-        }
         numeric, dressed = {}, {}
-        for name, cells in filled.items():
-            least = max(1, min(_MOSTLY * len(cells), max(len(cells) - 1, 2)))
+        for column, name in enumerate(names):
+            cells = [(row.line, cell) for row in body if not numbers.is_missing(cell := row.at(column))]
             if any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for _, cell in cells):
                 continue  # Codes such as 007 stay text.
-            if len(own := [each for each in cells if numbers.is_number(each[1])]) >= least:
-                numeric[name] = own
-            elif sum(numbers.is_list(cell) for _, cell in cells) >= least:
+            if _mostly(numbers.is_number, cells):
+                numeric[name] = cells
+            elif _mostly(numbers.is_list, cells):
                 parsers[name] = numbers.list_of_numbers
             elif 2 * sum(numbers.resembles_number(cell) for _, cell in cells) > len(cells):
                 dressed[name] = next(each for each in cells if not numbers.is_number(each[1]))
-        usual, odd = self._notation(numeric, separator), []
-        for name, cells in numeric.items():
-            notation = usual
-            if self._choices.decimal == "auto":
-                notation = numbers.proven_notation([cell for _, cell in cells]) or usual
-            parsers[name] = notation
-            odd += [(line, name, cell) for line, cell in filled[name] if not notation.fits(cell)]
-        if odd:
-            self._notes.append(odd_cell_note(*min(odd)))
+        parsers.update(self._number_parsers(numeric, separator))
         if dressed:
             line, cell = next(iter(dressed.values()))
             self._notes.append(

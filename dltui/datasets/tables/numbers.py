@@ -32,8 +32,7 @@ class Notation:
     def fits(self, cell: str) -> bool:
         return len(cell) <= _LONGEST_NUMBER and self._pattern.fullmatch(cell) is not None
 
-    def value(self, cell: str) -> float:
-        """Raises ValueError if the cell holds neither a number nor a word for a missing one."""
+    def _parse_unusual(self, cell: str) -> float:
         if is_missing(cell):
             return math.nan
         if not self.fits(cell):
@@ -41,20 +40,21 @@ class Notation:
         plain = cell.translate(self._to_plain)
         return int(plain) if plain.lstrip("+-").isdecimal() else float(plain)
 
-    def __call__(self, cell: str) -> float:
-        """As `value`, but quick for the usual cells."""
-        if cell.isdecimal():
-            if len(cell) <= _LONGEST_WHOLE and cell[0] != "0":
-                return int(cell)
-        elif self.decimal == "." and "." in cell and "_" not in cell:
+    def parse(self, cell: str) -> float:
+        """Raises ValueError if the cell holds neither a number nor a word for a missing one."""
+        if self.decimal == "." and "." in cell and "_" not in cell:
             try:
                 return float(cell)
             except ValueError:
-                pass
-        return self.value(cell)
+                return self._parse_unusual(cell)
+        if cell == "0" or (cell.isdecimal() and len(cell) <= _LONGEST_WHOLE and cell[0] != "0"):
+            return int(cell)
+        return self._parse_unusual(cell)
 
 
 POINT, COMMA = Notation(".", ","), Notation(",", ".")
+PLAIN = Notation(".", "")
+"""Where nothing shows what a comma means, a number that has one is not guessed at."""
 
 
 def is_number(cell: str) -> bool:

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from dltui.datasets.tables.text import LONGEST_ROW, Record
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "none": "\x1f"}
 csv.field_size_limit(LONGEST_ROW)
+
+
+@functools.cache
+def _dialect(separator: str, has_quoting: bool) -> Any:
+    """Made once, as that costs more than splitting a row."""
+    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
+    return csv.reader((), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting).dialect
 
 
 @dataclass(frozen=True)
@@ -18,14 +27,8 @@ class Splitter:
     width: int = 0
     """The cells in a row, once that is known."""
 
-    def _reader(self, lines: Iterator[str] | tuple[str], has_quoting: bool = True) -> Iterator[list[str]]:
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            skipinitialspace=True,
-            strict=True,
-            quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
-        )
+    def _reader(self, lines: Iterable[str], has_quoting: bool = True) -> Iterator[list[str]]:
+        return csv.reader(lines, _dialect(self.separator, has_quoting))
 
     def cells(self, text: str) -> list[str]:
         """Spaces round a cell are padding, unless it is quoted. Marks that make no valid quoting are text."""
@@ -71,11 +74,19 @@ class Splitter:
             return [(first[0], first[1], "".join(text for _, _, text in parts))]
         return parts
 
+    def _may_go_on(self, text: str) -> bool:
+        """Whether a quoted cell may be open at the end of this line. Most lines have no such cell, or a closed one."""
+        before, mark, after = text.partition('"')
+        if not mark:
+            return False
+        opens_cell = not before or before[-1] == self.separator
+        return not (opens_cell and after.count('"') == 1)
+
     def records(self, lines: Iterator[Record]) -> Iterator[Record]:
         """A quoted cell may hold line breaks. Blank lines and rows of bare separators are left out."""
-        blank = " \t\r\n" + self.separator
+        blank = ' \t\r\n"' + self.separator
         for line in lines:
-            if '"' in line[2]:
-                yield from (each for each in self._from_quoted(line, lines) if each[2].strip(blank + '"'))
+            if self._may_go_on(line[2]):
+                yield from (each for each in self._from_quoted(line, lines) if each[2].strip(blank))
             elif line[2].strip(blank):
                 yield line
