@@ -22,9 +22,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import psutil
+
 from dltui.datasets.errors import DatasetError
 from dltui.model import units
 from dltui.model.cache_folder import cache_folder
+from dltui.version import VERSION
 
 MARSHAL_VERSION = 4
 _ENDING = struct.Struct("<q8s")  # Where the table of contents starts, and a mark.
@@ -33,6 +36,8 @@ _ALIGNMENT = 8
 _SHARE_OF_THE_ROOM = 0.25
 _ENOUGH_LEFT_BYTES = 100 << 30
 _CHECKED_EVERY_BYTES = 64 << 20
+_MOST_READ_AHEAD_BYTES = 8 << 30
+_READ_AHEAD_STEP = 128 << 10  # Linux may ignore the rest of a longer request.
 _UNUSED_S = 30 * 24 * 3600
 _ABANDONED_S = 600
 _CURE = "Set DLTUI_CACHE to a folder on another disk, or choose fewer episodes."
@@ -88,8 +93,9 @@ class CachedFile:
         self._recipe = recipe
         slot = _digest((recipe.what, os.path.realpath(recipe.root), recipe.choice))
         self._state = _state_of(recipe)
-        self._path = cache_folder() / f"{slot}-{_digest((self._state, recipe.details))}.unpacked"
+        self._path = cache_folder() / f"{slot}-{_digest((self._state, recipe.details, VERSION))}.unpacked"
         self._open(progress)
+        self._read_ahead()
 
     def __getstate__(self) -> tuple[Recipe, str, Path]:
         return self._recipe, self._state, self._path
@@ -102,6 +108,12 @@ class CachedFile:
         """From a cold disk, this is one request, where `memory` would make one for each page."""
         self.memory.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
         return self.memory[start : start + length]
+
+    def _read_ahead(self) -> None:
+        """To fetch a file in order costs far less than a request for each sample. It is done if memory is plentiful."""
+        if len(self.memory) <= min(_MOST_READ_AHEAD_BYTES, psutil.virtual_memory().available // 2):
+            for start in range(0, len(self.memory), _READ_AHEAD_STEP):
+                self.memory.madvise(mmap.MADV_WILLNEED, start, _READ_AHEAD_STEP)
 
     def _open(self, progress: Progress) -> None:
         recipe, folder = self._recipe, self._path.parent

@@ -16,7 +16,7 @@ from dltui.datasets.video.clips import Clip
 from dltui.datasets.video.index import VideoIndex
 from dltui.datasets.video.mp4 import index_video
 
-_MATCH_BYTES = 16 << 20
+_MATCH_BYTES, _BOUNDS_BYTES, _MAPPED_VIDEOS = 16 << 20, 16 << 20, 5000
 _NEAR_A_FRAME = 0.1  # as a share of the time between two frames
 
 
@@ -25,15 +25,14 @@ class Footage:
         self._near_s = max(_NEAR_A_FRAME / catalog.fps, tolerance_s)
         self._catalog, self._indexes = catalog, indexes
         self._videos: Lru[VideoIndex] = Lru(INDEX_BYTES, lambda video: video.nbytes)
+        self._mapped_videos: Lru[VideoIndex] = Lru(_MAPPED_VIDEOS)
+        self._bounds: Lru[Any] = Lru(_BOUNDS_BYTES, lambda frames: 300 + frames.nbytes)
         self._matches: Lru[Any] = Lru(_MATCH_BYTES, lambda frames: 300 + frames.nbytes)
 
     def video(self, path: str) -> VideoIndex:
-        return self._videos.get(path, lambda: self._index(path))
-
-    def _index(self, path: str) -> VideoIndex:
-        if self._indexes and path in self._indexes:
-            return self._indexes.video(path)
-        return index_video(self._catalog.store, path)
+        if (indexes := self._indexes) and path in indexes:
+            return self._mapped_videos.get(path, lambda: indexes.video(path))
+        return self._videos.get(path, lambda: index_video(self._catalog.store, path))
 
     def clip(self, episode: Placed, camera: str, rows: Sequence[int], columns: Mapping[str, Any]) -> Clip:
         video = self.video(episode.videos[camera][0])
@@ -105,7 +104,9 @@ class Footage:
         if (sharing := catalog.sharing.get(path)) is None:
             return 0 if len(video) == episode.length else None
         at = int(np.flatnonzero(sharing.numbers == episode.number)[0])
-        firsts, ends = self._frames_before(video, sharing.starts), self._frames_before(video, sharing.ends)
+        firsts, ends = self._bounds.get(
+            path, lambda: self._frames_before(video, np.stack([sharing.starts, sharing.ends]))
+        )
         # Offsets that end just where the file does were taken from it. Others may be left from before an edit.
         ends_with_it = ends[-1] == len(video) and sharing.ends[-1] < video.seconds[-1] + 1.5 / catalog.fps
         gaps = firsts - np.append(0, ends[:-1])
