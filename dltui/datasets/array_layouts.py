@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dltui.datasets.arrays import Stored
-from dltui.datasets.folders import IMAGE_SUFFIXES, suffix_of
+from dltui.datasets.folders import IMAGE_SUFFIXES, first_few, suffix_of
 from dltui.datasets.masks import IMAGE_WORD, MASK_WORD, identity
 
 Fields = dict[str, list[Stored]]
@@ -18,7 +18,7 @@ _MOST_CAMERAS, _MOST_ROLES, _PAIRED = 6, 8, 0.8
 _CHANNELS, _LEAST_SIDE, _WIDEST_PICTURE = (1, 3, 4), 8, 4
 _ROWS_OF_A_CHUNK, _MOST_COORDINATES = 4096, 4
 _NUMBER = re.compile(r"[-_.]?\d+")
-_ROLE = re.compile(r"(?i)(?<![a-z])(x|y|inputs?|targets?|outputs?|noisy|clean|lr|hr|depth|left|right)(?![a-z])")
+_ROLE = re.compile(r"(?i)(?<![a-z])(x|y|outputs?|noisy|clean|left|right)(?![a-z])")
 
 
 def _is_named_as_image(stored: Stored) -> bool:
@@ -110,8 +110,10 @@ def sample_of(fields: Fields) -> str | None:
         return None if may_be_points else "row"
     if _is_picture(first) and are_many:
         return "array"
-    if _is_picture(first) and axes == 3 and first.dtype == "uint8":
+    if any(_is_picture(each) and len(each.shape) == 3 and each.dtype == "uint8" for each in (first, *beside)):
         return "array" if len(arrays) > 1 or len(fields) > 1 else None
+    if _is_picture(first) and len(arrays) > 1:
+        return None
     if not are_many:
         are_vectors = len(fields) >= MANY and len({(each.shape, each.dtype) for each in (first, *beside)}) == 1
         return None if are_vectors else "row"
@@ -126,10 +128,21 @@ def _has_role(name: str) -> bool:
     return any(word.search(name) for word in (MASK_WORD, IMAGE_WORD, _ROLE))
 
 
-def are_classes(firsts: dict[str, Stored]) -> bool:
+def _are_classes(firsts: dict[str, Stored]) -> bool:
     """Whether these fields hold the same sort of array, and so are more samples and not parts of one."""
     sorts = {(each.dtype, len(each.shape), _is_picture(each)) for each in firsts.values()}
     return len(sorts) == 1 and not any(map(_has_role, firsts))
+
+
+def with_classes_joined(fields: Fields) -> Fields:
+    """Whole arrays of one sort in one file are all samples, if each field is a lone array or a group of its own."""
+    every = [each for arrays in fields.values() for each in arrays]
+    if len({each.path for each in every}) > 1 or not _are_classes({name: own[0] for name, own in fields.items()}):
+        return fields
+    groups = {arrays[0].name.rpartition("/")[0] for arrays in fields.values()}
+    if len(every) == len(fields) or len(groups) == len(fields):
+        return {first_few(list(fields)): every}
+    return fields
 
 
 def _by_number(name: str) -> tuple[str, str]:
@@ -164,6 +177,6 @@ def paired_files(names: Sequence[str], header_of: Callable[[str], Stored]) -> di
         keys = sorted(set.intersection(*map(set, roles.values())))
         if len(keys) < _PAIRED * max(map(len, roles.values())):
             continue
-        if not are_classes({role: header_of(files[keys[0]]) for role, files in roles.items()}):
+        if not _are_classes({role: header_of(files[keys[0]]) for role, files in roles.items()}):
             return {role: [files[key] for key in keys] for role, files in roles.items()}
     return {"values": list(names)}

@@ -12,11 +12,22 @@ from dataclasses import dataclass, field, replace
 
 from dltui.datasets.detection import FORMATS, MEDIA_KINDS, TEXT, TEXT_OUTWEIGHS, type_of
 from dltui.datasets.folders import first_few, suffix_of
-from dltui.datasets.masks import MASK_WORD, Pairs, mask_sets
-from dltui.datasets.splits import LIST_SUFFIXES, TRAINING, by_lists, by_split, mark_of, shared_folder, split_to_read
+from dltui.datasets.masks import IMAGE_WORD, MASK_WORD, Pairs, mask_sets
+from dltui.datasets.splits import (
+    LIST_SUFFIXES,
+    OUTWEIGHS_INDICES,
+    TRAINING,
+    by_lists,
+    by_split,
+    mark_of,
+    shared_folder,
+    split_to_read,
+)
 from dltui.model.errors import UsageError
 
 _SIZED, _MOST_COMPARED, _ALIKE = 64, 64, 0.7
+_STRAY = 0.02
+"""So few masks are examples that lie beside the data."""
 _CLEARLY_LARGER = 4
 """A table or a set of arrays with so many times the bytes of any other is the one that is meant."""
 _NOT_DATA = re.compile(r"(^|/)(_[^/=]*/|cache-[0-9a-f]+[^/]*\.arrow$)")
@@ -77,7 +88,7 @@ def _with_masks(chosen: Chosen, sets: dict[str, Pairs], wanted: str) -> Chosen:
     """`wanted` is the knob `masks`. Among sets that cover as many images, one of classes is the likeliest."""
     images = set(chosen.names)
     covered = {pattern: len(images & pairs.keys()) for pattern, pairs in sets.items() if images & pairs.keys()}
-    if wanted == "none" or (wanted == "auto" and not covered):
+    if wanted == "none" or (wanted == "auto" and max(covered.values(), default=0) < _STRAY * len(images)):
         return chosen
     ranked = sorted(covered, key=lambda each: (-covered[each], not re.search("(?i)class|label", each), each))
     options = " or ".join(f"--set {shlex.quote(f'masks={each}')}" for each in (*ranked[:4], "none"))
@@ -97,6 +108,25 @@ def _without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:
     return [name for name in names if name not in masks and not MASK_WORD.search(name[start:])]
 
 
+def _without_unpaired_masks(names: list[str]) -> list[str]:
+    """A folder `masks` beside a folder `images` is no class, even if the names in them do not match."""
+    folders = {name.rpartition("/")[0] for name in names}
+    parents = {os.path.dirname(folder) for folder in folders if IMAGE_WORD.fullmatch(os.path.basename(folder))}
+    masks = {
+        each for each in folders if os.path.dirname(each) in parents and MASK_WORD.fullmatch(os.path.basename(each))
+    }
+    return [name for name in names if name.rpartition("/")[0] not in masks] if masks else names
+
+
+def _refuse_small_splits(root: str, splits: dict[str, list[str]]) -> None:
+    in_splits = sum(_bytes_of(root, names) for split, names in splits.items() if split)
+    if _bytes_of(root, splits[""]) >= OUTWEIGHS_INDICES * in_splits:
+        raise UsageError(
+            f"the training split, {in_words(splits[TRAINING])}, is far smaller than the files in no split, "
+            f"{in_words(splits[''])}; choose with --set split=train or --set split=none"
+        )
+
+
 def choose(root: str, every: Sequence[str], kind: str, files: str, split: str, masks: str = "none") -> Chosen:
     """Of all the names in a folder, the kind's leading format in the training split. The rest are the knobs."""
     if not (names := _readable(root, every if files == "auto" else matching(every, files), kind)):
@@ -105,13 +135,14 @@ def choose(root: str, every: Sequence[str], kind: str, files: str, split: str, m
     sets = {}
     if kind == "images":
         sets = mask_sets(root, names if files == "auto" else _readable(root, every, kind))
-    if sets:
-        names = _without_masks(names, sets) or names
+        names = (_without_masks(names, sets) if sets else _without_unpaired_masks(names)) or names
     taken = ""
     if split != "all":
         splits = by_split(names, kind in MEDIA_KINDS)
         if kind in MEDIA_KINDS and splits.keys() == {""} and not mark_of(names[0].rpartition("/")[0] + "/"):
             splits = by_lists(root, names, [name for name in every if suffix_of(name) in LIST_SUFFIXES])
+        if kind not in MEDIA_KINDS and split == "auto" and {"", TRAINING} <= splits.keys():
+            _refuse_small_splits(root, splits)
         # The splits of arrays may lie inside their files.
         if not (kind == "arrays" and splits.keys() == {""}):
             names = splits[taken := split_to_read(splits, split)]

@@ -34,6 +34,16 @@ class PathList:
         return os.path.join(self.root, self.name(index))
 
 
+def keep(path: Path, data: bytes) -> None:
+    """Whole or not at all. It only saves time, so a full disk is no error."""
+    partial = path.with_suffix(".partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+
+
 def list_files(root: str, cache: Path | None, progress: Callable[[str], None]) -> list[str]:
     """Sorted names below `root`. A slow scan is kept in `cache`, so that a change of settings does not repeat it."""
     key = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
@@ -47,10 +57,5 @@ def list_files(root: str, cache: Path | None, progress: Callable[[str], None]) -
             progress(f"Listing files: {len(names):,} so far")
     names.sort()
     if kept and names and time.monotonic() - began > _WORTH_CACHING_S:
-        partial = kept.with_suffix(".partial")
-        try:
-            partial.write_bytes(os.fsencode("\0".join(names)))
-            partial.replace(kept)
-        except OSError:
-            partial.unlink(missing_ok=True)
+        keep(kept, os.fsencode("\0".join(names)))
     return names

@@ -22,11 +22,17 @@ def _words(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<![A-Za-z])|{edge}|(?<=train)|(?<=JPEG))(?i:{pattern})(?:(?![A-Za-z])|{edge})")
 
 
-MASK_WORD = _words(r"masks?|labels?|annotations?|annot|segmentations?|segs?|gt|ground.?truths?|trimaps?")
-IMAGE_WORD = _words(r"images?|imgs?")
-_TRAILING_WORDS = re.compile(r"(?<=\d)(?:[_.-][A-Za-z][A-Za-z0-9]*)+$")
+_TARGETS = "depths?|disparity|targets?|lr"
+TARGET_WORD = _words(_TARGETS)
+"""Other pictures that go with an image as a mask does."""
+MASK_WORD = _words(rf"masks?|labels?|annotations?|annot|segmentations?|segs?|gt|ground.?truths?|trimaps?|{_TARGETS}")
+_MASK_LETTERS = re.compile("mask|label|annot|seg|gt|truth|trimap|depth|disparity|target|lr")
+"""It is many times faster to search for, and a folder may hold millions of names."""
+IMAGE_WORD = _words(r"images?|imgs?|rgb|inputs?|hr")
+_TRAILING_WORDS = re.compile(r"(?<=\d)(?:(?:[_.-][A-Za-z][A-Za-z0-9]*)+|x[2348])$")
 _LOSSY = frozenset({"jpg", "jpeg", "jfif", "webp", "avif"})
 _MOST_ALIKE, _MOST_SETS, _PAIRS_LOOKED_AT = 8, 32, 3
+_FEWEST_MASKS = 0.001
 _MOST_COLOURS_IF_NAMED, _MOST_COLOURS = 256, 32
 
 
@@ -71,7 +77,7 @@ def _pattern(mask: str, image: str) -> str:
     *folders, file = mask.split("/")
     parts = ["*" if part in image.split("/") else part for part in folders]
     own = identity(mask)
-    parts.append(file.replace(own, "*", 1) if own else file)
+    parts.append(file.replace(own, "*", 1) if own and own in file else re.sub(r"\d+", "*", file))
     return re.sub(r"(\*/)+\*", "*", "/".join(parts))
 
 
@@ -87,27 +93,35 @@ def _is_pair(root: str, image_name: str, mask_name: str, start: int) -> bool:
     paths = os.path.join(root, image_name), os.path.join(root, mask_name)
     # A broken file is named when it is loaded.
     with contextlib.suppress(Exception), Image.open(paths[0]) as image, Image.open(paths[1]) as mask:
+        if image.size != mask.size:
+            return False
         if suffix_of(mask_name) in _LOSSY:
             levels = mask.convert("L").histogram()
             return sum(levels[:16]) + sum(levels[-16:]) >= 0.9 * sum(levels)
         if is_named:
             return _has_few_colours(mask, _MOST_COLOURS_IF_NAMED)
-        is_plainer = _has_few_colours(mask, _MOST_COLOURS) and not _has_few_colours(image, 4 * _MOST_COLOURS)
-        return is_plainer and image.size == mask.size
+        return _has_few_colours(mask, _MOST_COLOURS) and not _has_few_colours(image, 4 * _MOST_COLOURS)
     return False
+
+
+def _may_be_a_mask(name: str) -> bool:
+    if suffix_of(name) not in _LOSSY:
+        return True
+    return bool(_MASK_LETTERS.search(name.lower()) and MASK_WORD.search(name))
 
 
 def mask_sets(root: str, names: Sequence[str]) -> dict[str, Pairs]:
     """Each set of masks, under the pattern of its names."""
     shared = shared_folder(names)
     short = [name[len(shared) :] for name in names]
-    has_named = any(word in "\n".join(short).lower() for word in ("mask", "label", "annot", "seg", "gt", "truth"))
-    if not has_named and all(suffix_of(name) in _LOSSY for name in short):
+    # Only these may be masks. Most folders of photos have none, or a few strays.
+    candidates = {name for name in short if _may_be_a_mask(name)}
+    if len(candidates) < _FEWEST_MASKS * len(short):
         return {}
     found: dict[str, Pairs] = {}
     for group in _groups(short):
         for mask in group:
-            if suffix_of(mask) in _LOSSY and not MASK_WORD.search(mask):
+            if mask not in candidates:
                 continue
             if images := [name for name in group if _may_belong(mask, name)]:
                 image = max(images, key=functools.partial(_nearness, mask))

@@ -34,7 +34,9 @@ _WORD = re.compile(
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))|(?<=images|labels)(Tr|Ts)$"
 )
 _PARTITION_KEYS = ("split", "set", "subset", "partition")
-_NEARLY_ALL, _MOST_FILES_BESIDE = 0.9, 8
+_NEARLY_ALL, _MORE_THAN_A_CLASS, _MOST_FILES_BESIDE = 0.9, 0.6, 8
+OUTWEIGHS_INDICES = 20
+"""Where the rest has so many times the bytes of all splits, these may only list which of it belongs to each."""
 _MOST_LINES_A_FILE = 50
 """A list may have a line for each box. A field with fewer values than that holds classes."""
 LIST_SUFFIXES = frozenset({"txt", "csv", "tsv"})
@@ -84,12 +86,15 @@ def _are_splits(marks: Counter[Mark | None], may_be_classes: bool) -> bool:
     training = {mark.rest for mark in marked if mark.split == TRAINING}
     others = [mark for mark in marked if mark.split != TRAINING]
     share = 1 - marks[None] / marks.total()
-    if share >= _NEARLY_ALL:
-        return bool(others) or not may_be_classes
+    if share >= _NEARLY_ALL and (others or not may_be_classes):
+        return True
     if not may_be_classes:
         has_plain_other = any(not mark.rest or mark.rest in training or mark.split == _FORM for mark in others)
         return has_plain_other or share >= 1 / (1 + _MOST_FILES_BESIDE)
-    alike = [mark for mark in others if mark.rest in training or not mark.rest]
+    if marks[Mark(TRAINING, "", True)] >= _MORE_THAN_A_CLASS * marks.total():
+        return True
+    # Without a training split, `valid` is likelier a class beside `invalid`.
+    alike = [mark for mark in others if mark.rest in training or (not mark.rest and (training or mark.split == "test"))]
     return any(mark.is_folder or share >= 0.5 for mark in alike)
 
 
@@ -153,6 +158,8 @@ def by_lists(root: str, names: Sequence[str], lists: Sequence[str]) -> dict[str,
 def split_to_read(splits: dict[str, list[str]], wanted: str) -> str:
     """`wanted` is the knob `split`. Data that is in no split stands in for a training split that is absent."""
     present = [split for split in _WORDS if split in splits]
+    if wanted == "none" and "" in splits:
+        return ""
     if wanted in splits:
         return wanted
     if wanted == "auto":

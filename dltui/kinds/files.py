@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +11,14 @@ from dataclasses import replace
 from dltui.datasets.choosing import Chosen, choose, in_words, of_one_table
 from dltui.datasets.detection import contents_of
 from dltui.datasets.folders import first_few
-from dltui.datasets.listing import list_files
+from dltui.datasets.listing import keep, list_files
 from dltui.datasets.places import expanded
 from dltui.datasets.splits import TRAINING, shared_folder
 from dltui.workloads import Context, UsageError
+
+ColumnsOf = Callable[[Chosen], set[str]]
+_CHOOSING_KNOBS = ("files", "split", "masks")
+_WORTH_KEEPING = 20_000
 
 
 def _named(context: Context, kind: str, paths: list[str]) -> Chosen:
@@ -38,11 +44,9 @@ def _where(chosen: Chosen) -> list[str]:
     return phrases
 
 
-def files_of(context: Context, kind: str, columns_of: Callable[[Chosen], set[str]] | None = None) -> Chosen:
-    """`columns_of` gives those of one file, where a folder may hold several tables."""
+def _choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
+    """And what is passed over, in words."""
     source, knobs = context.source, context.knobs
-    if not os.path.isdir(source):
-        return _named(context, kind, expanded(source) or [source])
     every = list_files(source, context.cache, context.progress)
     found = choose(source, every, kind, knobs["files"], knobs["split"], knobs.get("masks", "none"))
     chosen = found
@@ -50,5 +54,26 @@ def files_of(context: Context, kind: str, columns_of: Callable[[Chosen], set[str
         chosen = of_one_table(found, lambda name: columns_of(replace(found, names=[name])))
     read = {*chosen.names, *chosen.masks.values()}
     left = [name for name in every if name not in read]
-    context.describe(read=_where(chosen), passed_over=[in_words(left, list(read))] if left else [])
+    return chosen, [in_words(left, list(read))] if left else []
+
+
+def _kept_choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
+    """Choosing among a million files takes seconds, which a change of other settings need not repeat."""
+    key = repr((context.source, kind, [context.knobs.get(name) for name in _CHOOSING_KNOBS]))
+    kept = context.cache and context.cache / f"choice-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    if kept and kept.exists():
+        fields, passed_over = json.loads(kept.read_bytes())
+        return Chosen(**fields), passed_over
+    chosen, passed_over = _choice(context, kind, columns_of)
+    if kept and len(chosen.names) >= _WORTH_KEEPING:
+        keep(kept, json.dumps([vars(chosen), passed_over]).encode())
+    return chosen, passed_over
+
+
+def files_of(context: Context, kind: str, columns_of: ColumnsOf | None = None) -> Chosen:
+    """`columns_of` gives those of one file, where a folder may hold several tables."""
+    if not os.path.isdir(context.source):
+        return _named(context, kind, expanded(context.source) or [context.source])
+    chosen, passed_over = _kept_choice(context, kind, columns_of)
+    context.describe(read=_where(chosen), passed_over=passed_over)
     return chosen

@@ -4,7 +4,12 @@ from dltui.kinds.knob_steps import BUFFER_STEPS, IMAGE_SIZES
 from dltui.workloads import Knob
 
 FILE_KNOBS = (
-    Knob("split", "auto", "Which split of a folder to read.", choices=("auto", "train", "validation", "test", "all")),
+    Knob(
+        "split",
+        "auto",
+        "Which split of a folder to read.",
+        choices=("auto", "train", "validation", "test", "none", "all"),
+    ),
     Knob("files", "auto", "Which files of a folder to read: names, folders or globs, joined by +."),
 )
 IMAGE_KNOBS = (

@@ -17,8 +17,10 @@ from formats import Epoch, numbered_pictures, picture, put, shard, tone
 from PIL import Image
 from support import cli
 
+from dltui.kinds.files import files_of
 from dltui.model.errors import UsageError
 from dltui.sources.resolving import resolve
+from dltui.workloads import Context
 
 PHOTO, SOUND, RANDOM = picture(), tone(seconds=0.05), np.random.default_rng(0)
 
@@ -70,6 +72,9 @@ LAYOUTS = {
     "a class in a split": (8, "testing/", files("training/train/{n}.jpg", 4), files("training/test/{n}.jpg", 4),
                            files("testing/train/{n}.jpg", 9)),
     "digits by class": (12, "", *(files(f"{digit}/{{n}}.png", 4, MASK) for digit in range(3))),
+    "valid and invalid": (8, "", files("valid/{n}.jpg", 4), files("invalid/{n}.jpg", 4)),
+    "a split of another name": (8, "holdout/", files("train/cat/{n}.jpg", 8), files("holdout/cat/{n}.jpg", 2)),
+    "a mask for each nucleus": (1, "a/masks/", {"a/images/a.png": LOSSLESS}, files("a/masks/f{n}.png", 4, MASK)),
     "CycleGAN": (10, "testA", files("trainA/{n}.jpg", 5), files("trainB/{n}.jpg", 5), files("testA/{n}.jpg", 3)),
     "YOLO": (9, "labels/", files("images/train/{n}.jpg", 9), files("images/val/{n}.jpg", 3),
              files("labels/train/{n}.txt", 9, "0 0.5 0.5 0.1 0.1\n" * 90)),
@@ -79,7 +84,7 @@ LAYOUTS = {
                           {"train.csv": rows("id,y", 30), "test.csv": "id\n1\n", "sample_submission.csv": rows("id,y", 20_000)}),
     "contest of tables": (5, "stores.csv", {"train.csv": rows("id,y", 5), "test.csv": rows("id,x", 50),
                                             "stores.csv": rows("store,size", 500), "sample_submission.csv": rows("id,y", 50)}),
-    "contest without splits": (5, "submission", {"data.csv": rows("id,y", 5), "SampleSubmission.csv": rows("id,y", 50)}),
+    "contest without splits": (5, "SampleSubmission.csv", {"data.csv": rows("id,y", 5), "SampleSubmission.csv": rows("id,y", 50)}),
     "LibriSpeech": (9, "dev-clean", files("train-clean-100/19/198/19-198-{n}.flac", 5, SOUND),
                     files("train-other-500/20/205/20-205-{n}.flac", 4, SOUND), files("dev-clean/84/1/84-1-{n}.flac", 7, SOUND),
                     {"SPEAKERS.TXT": "19 | F\n" * 9000}),
@@ -112,6 +117,7 @@ UNCLEAR = {
     "no training split": ([2, 3, 5], {"dev.csv": rows("id,y", 2), "test.csv": rows("id,y", 3)}),
     "two tables": ([30, 20], {"ratings.csv": rows("user,stars", 30), "films.csv": rows("film,year", 20)}),
     "two configurations": ([90, 3], {"cola/train.csv": rows("id,y", 90), "cola/test.csv": rows("id,y", 1), "rte/train.csv": rows("a,b", 3)}),
+    "splits that list rows": ([2, 900], {"train_ids.csv": rows("id,y", 2), "test_ids.csv": rows("id,y", 1), "all.csv": rows("id,y", 900)}),
     "few masks": ([3, 9], files("JPEGImages/{n}.jpg", 9), files("SegmentationClass/{n}.png", 3, MASK)),
 }
 # fmt: on
@@ -123,6 +129,20 @@ def test_a_folder_gives_its_training_split_and_names_the_rest(name):
     epoch = Epoch(lay(*parts))
     assert (epoch.samples, epoch.failures) == (samples, [])
     assert passed_over in epoch.reading.passed_over and bool(passed_over) == bool(epoch.reading.passed_over)
+
+
+def test_a_kept_choice_is_the_same_and_holds_only_for_its_split(monkeypatch):
+    monkeypatch.setattr("dltui.kinds.files._WORTH_KEEPING", 1)
+    source = Path(lay(*PAIRS["VOC"][2:])).absolute()
+
+    def choice(split):
+        context = Context(str(source), Path(), Path(), print, print, {"split": split})
+        context.declare(*resolve("data").knobs)
+        return files_of(context, "images"), context.described
+
+    first = choice("auto")
+    Path("data/JPEGImages/2007_0.jpg").unlink()
+    assert choice("auto") == first and len(choice("validation")[0].masks) == 2
 
 
 def test_the_classes_are_the_folders_in_the_split():
@@ -143,6 +163,13 @@ def test_images_and_masks_are_pairs(name):
     epoch = Epoch(lay(*parts))
     assert (epoch.samples, epoch.failures, epoch.batches[0][1].shape) == (samples, [], (samples, 8, 8))
     assert f"masks {pattern}" in epoch.reading.read
+
+
+def test_small_copies_are_targets_and_no_class():
+    epoch = Epoch(
+        lay(files("train_HR/{n}.png", 4, LOSSLESS), files("train_LR/X2/{n}x2.png", 4, encoded(noise(15, 20, 3))))
+    )
+    assert epoch.samples == 4 and epoch.reading.decoded == "images and targets"
 
 
 @pytest.mark.parametrize("backend", ["builtin", "torchvision"])
@@ -186,11 +213,13 @@ HDF5 = {
     "by file name": (5, "values", (9, 8, 3), {f"{name}.jpg": noise(9, 8, 3) for name in "abcde"}),
     "by id": (20, "values", (9, 8, 3), {f"{n * 7919:x}f{chr(97 + n)}": noise(9, 8, 3) for n in range(20)}),
     "by class": (20, "cat, dog", (9, 8, 3), {f"{name}/{n}": noise(9, 8, 3) for name in ("cat", "dog") for n in range(10)}),
+    "a few by name": (3, "ann, bob, cy", (9, 8, 3), {name: noise(9, 8, 3) for name in ("ann", "bob", "cy")}),
+    "colour and depth": (4, "rgb", (3, 9, 8), {f"{n}/{key}": value for n in range(4) for key, value in (("rgb", noise(3, 9, 8)), ("depth", np.ones((9, 8))))}),
     "a group each": (20, "image", (9, 9), {f"{n}/{key}": value for n in range(20) for key, value in (("image", noise(9, 9)), ("label", n))}),
     "with a list of labels": (20, "images", (3, 9, 8), {f"images/{n}": noise(3, 9, 8) for n in range(20)} | {"labels": np.arange(20)}),
     "vectors by key": (20, "values", (12,), {str(n): np.ones(12) for n in range(20)}),
     "ModelNet": (10, "data", (64, 3), {"data": np.ones((10, 64, 3)), "label": np.ones((10, 1))}),
-    "robomimic": (180, "data/demo/actions", (7,), {f"data/demo_{n}/{key}": np.ones((9, width)) for n in range(20) for key, width in (("actions", 7), ("states", 5))}),
+    "robomimic": (180, "data/demo/actions", (7,), {f"data/demo_{n}/{key}": np.ones((9, width)) for n in range(20) for key, width in (("actions", 7), ("states", 5))} | {"mask/train": np.array([b"demo_1"]), "mask/valid": np.array([b"demo_2"])}),
     "splits inside": (6, "train/x", (8, 8), {"train/x": noise(6, 8, 8), "train/y": np.ones(6), "test/x": noise(9, 8, 8), "test/y": np.ones(9)}),
     "complex": (6, "kspace", (2, 4, 4), {"kspace": np.ones((6, 2, 4, 4), "c8"), "target": np.ones((6, 3, 3))}),
     "JPEG strings": (6, "rgb", (3, 8, 8), {"rgb": np.array([PHOTO] * 6), "action": np.ones((6, 7))}),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from dltui.datasets import transforms
-from dltui.datasets.array_layouts import MANY, Fields, are_classes, paired_files, sample_of, share_rows
+from dltui.datasets.array_layouts import MANY, Fields, paired_files, sample_of, share_rows, with_classes_joined
 from dltui.datasets.array_sets import ArrayFields, ArrayFiles, Field
 from dltui.datasets.arrays import Stored, npy_array, unpacked, unpacked_path
 from dltui.datasets.choosing import Chosen, in_words
@@ -107,11 +107,8 @@ def _sample(fields: Fields, context: Context) -> str:
 
 def _of_fields(stored: Fields, left: list[str], context: Context) -> Workload:
     knobs, sample = context.knobs, _sample(stored, context)
-    firsts = {name: arrays[0] for name, arrays in stored.items()}
-    if sample == "array" and len(stored) > 1 and min(map(len, stored.values())) > 1 and are_classes(firsts):
-        is_in_groups = all("/" in each.name for each in firsts.values())
-        if is_in_groups and all(each.path == arrays[0].path for arrays in stored.values() for each in arrays):
-            stored = {first_few(list(stored)): [each for arrays in stored.values() for each in arrays]}
+    if sample == "array":
+        stored = with_classes_joined(stored)
     fields = as_samples(stored, sample)
     _pass_over([*(name for name in stored if name not in fields), *left], context)
     if any(each.is_compressed for field in fields.values() for each in field.arrays):

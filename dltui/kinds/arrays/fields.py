@@ -10,7 +10,7 @@ from dltui.datasets.array_sets import Field
 from dltui.datasets.arrays import Stored, hdf5_arrays, npy_array, npz_arrays, with_encoding
 from dltui.datasets.choosing import Chosen, is_clearly_larger
 from dltui.datasets.folders import first_few
-from dltui.datasets.splits import by_split, split_to_read
+from dltui.datasets.splits import OUTWEIGHS_INDICES, TRAINING, by_split, split_to_read
 from dltui.datasets.token_files import token_array
 from dltui.workloads import Context, UsageError, note_failure
 
@@ -30,6 +30,13 @@ def _of_the_split(arrays: list[Stored], wanted: str) -> list[Stored]:
     splits = by_split([each.name for each in arrays], may_be_classes=False)
     if splits.keys() == {""}:
         return arrays
+    if wanted == "auto" and "" in splits:
+        unsplit = set(splits[""])
+        rest = [each for each in arrays if each.name in unsplit]
+        if _bytes(rest) >= OUTWEIGHS_INDICES * (_bytes(arrays) - _bytes(rest)):
+            return rest if TRAINING in splits else arrays
+        if splits.keys() == {"", "validation"}:  # an array called `valid` flags the samples
+            return arrays
     names = set(splits[split_to_read(splits, wanted)])
     return [each for each in arrays if each.name in names]
 

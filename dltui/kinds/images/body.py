@@ -9,6 +9,7 @@ from typing import Any
 from dltui.datasets import transforms
 from dltui.datasets.image_pairs import ImagePairs, collate_pairs
 from dltui.datasets.images import ImageFiles, collate_loaded
+from dltui.datasets.masks import TARGET_WORD
 from dltui.datasets.splits import shared_folder
 from dltui.kinds.files import files_of
 from dltui.kinds.image_recipes import compose, mask_framing
@@ -39,8 +40,9 @@ def build(context: Context) -> Workload:
     if chosen.masks:
         framing = mask_framing(library, knobs["transforms"], knobs["image_size"])
         pairs = ImagePairs(chosen.root, chosen.masks, transform, framing)
-        context.describe(read=[f"masks {chosen.mask_pattern}"], decoded=["images and masks"])
-        detail = f"{len(pairs):,} pair{'s' * (len(pairs) != 1)} of image and mask"
+        partner = "target" if TARGET_WORD.search(chosen.mask_pattern) else "mask"
+        context.describe(read=[f"{partner}s {chosen.mask_pattern}"], decoded=[f"images and {partner}s"])
+        detail = f"{len(pairs):,} {'pair' if len(pairs) == 1 else 'pairs'} of image and {partner}"
         workload = load(pairs, context, detail, collate_fn=collate_pairs)
     else:
         # The classes are the folders below the one that all the files share.
