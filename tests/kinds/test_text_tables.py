@@ -103,6 +103,7 @@ def test_totals_and_odd_cells_far_down_are_told_of(mode):
         ("id\tx\n1\t3,12\n2\t5\n", "x", [3.12, 5], "line 2: the comma of 3,12 in x is read as a decimal one"),
         (",text,n\n0,a,many\n1,b,2\n2,c,3\n", "text", ["a", "b", "c"], "line 2: n holds 'many'"),
         ("0,1\n7,8\n5,6\n", "1", [8, 6], "line 1 is read as the columns' numbers"),
+        ("name,ticket\nAl,A/5\nBo,12\nCy,34\n", "name", ["Al", "Bo", "Cy"], "line 2: ticket holds 'A/5'"),
         ("id,mass\n1,5 kg\n2,7 kg\n", "mass", ["5 kg", "7 kg"], "line 2: '5 kg' is no plain number"),
         (CLEAN.replace("-3.25", "(3.25)"), "price", [1200.5, "(3.25)", 8, 23000], "line 3: price holds '(3.25)'"),
         ("a/0.jpg,cat\na/1.jpg,dog\n", "column2", ["cat", "dog"], "line 1 is read as data"),

@@ -111,9 +111,12 @@ def _start_without_numbers(rows: Sequence[Cells], width: int) -> Start:
     return Start(first, first + 1)
 
 
-def _is_of_units(row: Cells, numeric: Sequence[int]) -> bool:
-    cells = [row.at(column) for column in numeric]
-    return not any(map(is_number, cells)) and not all(map(is_missing, cells))
+def _is_of_units(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> bool:
+    """Units stand above numbers and nowhere else. One word in a row that is otherwise full is only an odd cell."""
+    words = [cell for column in numeric if not is_missing(cell := row.at(column))]
+    if not words or any(map(is_number, words)) or _reads_like_the_rest(row, below):
+        return False
+    return len(words) > 1 or row.filled == 1
 
 
 def find_start(rows: Sequence[Cells], width: int) -> Start:
@@ -140,5 +143,5 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
             return Start(None, data)
         return _start_without_numbers(rows, width)
     header = max(named, key=likelihood)
-    has_units = header + 2 == data and _is_of_units(rows[header + 1], numeric)
+    has_units = header + 2 == data and _is_of_units(rows[header + 1], rows[data:], numeric)
     return Start(header, data if has_units else header + 1)

@@ -27,8 +27,9 @@ from dltui.model.units import size
 from dltui.probe.measure.spans import note_failure, span
 
 _MOST_OPEN_PARTS = 4096
-_ENTRY_BYTES, _ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE = 24, 1 << 14, 16 << 20
-_TEXT_PACKS_TO_A_THIRD = 3
+_ENTRY_BYTES = 24
+_ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE = 1 << 14, 16 << 20
+_USUAL_PACKING = 3  # Text unpacks to about this many times its packed size.
 
 
 def _bytes_needed(piece: Any) -> int:
@@ -37,11 +38,11 @@ def _bytes_needed(piece: Any) -> int:
         return piece.unpacked_bytes()
     if piece.can_be_read_in_place:
         return 0
-    return os.path.getsize(piece.path) * (_TEXT_PACKS_TO_A_THIRD if piece.compression else 1)
+    return os.path.getsize(piece.path) * (_USUAL_PACKING if piece.compression else 1)
 
 
 class Workshop:
-    """Where copies and indices are kept. They may take half of the disk that is free."""
+    """The folder for copies and indices. They may take half of the disk that is free."""
 
     def __init__(self, folder: Path, progress: Callable[[str], None]) -> None:
         self._folder, self._progress = folder, progress

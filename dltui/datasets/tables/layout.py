@@ -18,7 +18,8 @@ from dltui.datasets.tables.splitting import SEPARATORS, Splitter
 from dltui.datasets.tables.text import Record, TextFile, first_records
 
 MOST_COLUMNS = 1_000_000
-_ROWS_LOOKED_AT, _CHARACTERS_LOOKED_AT, _LEAST_ROWS = 200, 1 << 20, 4
+_ROWS_LOOKED_AT, _CHARACTERS_LOOKED_AT = 200, 1 << 20
+_LEAST_ROWS = 4  # So many are looked at, however long they are.
 _MOSTLY = 0.9
 _NOTATIONS = {"point": numbers.POINT, "comma": numbers.COMMA}
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合計|合计|총계|합계):?")

@@ -54,7 +54,7 @@ class Notation:
 
 POINT, COMMA = Notation(".", ","), Notation(",", ".")
 PLAIN = Notation(".", "")
-"""Where nothing shows what a comma means, a number that has one is not guessed at."""
+"""The notation for a file that does not show what a comma means. A cell that has one stays text."""
 
 
 def is_number(cell: str) -> bool:

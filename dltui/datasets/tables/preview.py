@@ -10,7 +10,8 @@ from dltui.datasets.errors import DatasetError
 from dltui.datasets.streams import Turn
 from dltui.datasets.tables.text import TextFile, first_records
 
-_FILES, _ROWS_OF_A_FILE, _CHARACTERS_OF_A_FILE = 16, 1000, 1 << 20
+_FILES = 16
+_ROWS_OF_A_FILE, _CHARACTERS_OF_A_FILE = 1000, 1 << 20
 _ROWS_AS_THEY_COME = 16
 
 
@@ -21,7 +22,8 @@ class Preview:
     files: Sequence[TextFile]
 
     def rows(self, turn: Turn) -> Iterator[Row]:
-        seen, shown, broken = set[str](), 0, None
+        seen, shown = set[str](), 0
+        broken = None
         for file in self.files[:_FILES]:
             for line, _, text in first_records(file.readable_records(), _ROWS_OF_A_FILE, _CHARACTERS_OF_A_FILE):
                 try:

@@ -17,8 +17,13 @@ csv.field_size_limit(LONGEST_ROW)
 @functools.cache
 def _dialect(separator: str, has_quoting: bool) -> Any:
     """Made once, as that costs more than splitting a row."""
-    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
-    return csv.reader((), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting).dialect
+    return csv.reader(
+        (),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
+    ).dialect
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ class TextFile:
 
     def lines(self, longest: int | None = None) -> Generator[Record]:
         """With their line ends. A line over `longest` comes in parts; without that, one over the limit is refused."""
-        number, offset, most = 1, 0, longest or LONGEST_ROW + 1
+        number, offset = 1, 0
+        most = longest or LONGEST_ROW + 1
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(open(self.path, "rb"))
             unpacked = pa.CompressedInputStream(file, self.compression) if self.compression else file
