@@ -32,6 +32,7 @@ def main(about, *parts, configure=lambda parser: None):
     configure(parser)
     arguments = parser.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ.pop("DLTUI_CACHE", None)
     for part in parts:
         if not arguments.parts or part.__name__ in arguments.parts:
             with tempfile.TemporaryDirectory() as folder:

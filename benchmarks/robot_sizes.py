@@ -20,7 +20,8 @@ from PIL import Image
 
 from benchmarks.harness import HERE, main, report
 
-FPS, LENGTH, FILE_FRAMES, VIDEO_FRAMES = 30, 400, 1_000_000, 50_000
+FPS, LENGTH = 30, 400
+FILE_FRAMES, VIDEO_FRAMES = 1_000_000, 50_000
 CAMERA = "observation.images.front"
 NUMBERS = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
 

@@ -9,7 +9,8 @@ import time
 import psutil
 import torch  # before pyarrow, as lerobot's environment needs
 
-BATCH, ROUNDS, ROUND_S = 16, 7, 0.3
+BATCH = 16
+ROUNDS, ROUND_S = 7, 0.3
 WINDOWS = {"action": [step / 30 for step in range(50)], "observation.state": [-1 / 30, 0]}
 
 

@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 def home(tmp_path, monkeypatch):
     """Every test has its own sessions and working directory."""
     monkeypatch.setenv("DLTUI_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("DLTUI_CACHE", raising=False)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"

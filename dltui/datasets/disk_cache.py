@@ -53,7 +53,8 @@ class Writer:
     """It appends to a new file, for as long as the disk has room to spare."""
 
     def __init__(self, file: BinaryIO, check_room: Callable[[int], None], progress: Progress) -> None:
-        self._file, self._check_room, self.progress = file, check_room, progress
+        self._file, self._check_room = file, check_room
+        self.progress = progress
         self._length = self._allowed = 0
 
     def add(self, data: Any) -> int:

@@ -16,7 +16,8 @@ from dltui.datasets.video.clips import Clip
 from dltui.datasets.video.index import VideoIndex
 from dltui.datasets.video.mp4 import index_video
 
-_MATCH_BYTES, _BOUNDS_BYTES, _MAPPED_VIDEOS = 16 << 20, 16 << 20, 5000
+_MATCH_BYTES = _BOUNDS_BYTES = 16 << 20
+_MAPPED_VIDEOS = 5000
 _NEAR_A_FRAME = 0.1  # as a share of the time between two frames
 
 

@@ -196,7 +196,8 @@ class RowsInOrder(Rows):
         if keys[0] in self._reading and self._reading[keys[0]][0] == path:
             _, number, columns, pieces = self._reading[keys[0]]
         else:
-            number, columns, pieces = -1, {}, self._pieces(path, group, keys)
+            pieces = self._pieces(path, group, keys)
+            number, columns = next(pieces)
         while number < group:
             number, columns = next(pieces)
         self._reading[keys[0]] = path, number, columns, pieces

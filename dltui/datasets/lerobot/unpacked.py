@@ -31,7 +31,7 @@ def for_random_access(catalog: Catalog, progress: Progress = say) -> Unpacked:
 
 
 def for_streaming(catalog: Catalog, progress: Progress = say) -> Unpacked:
-    """Only the numbers of a local dataset with large row groups. A stream is the way to read without room for them."""
+    """Unpack only the numbers, and only of a local dataset with large row groups. Without room, a stream goes on."""
     if not catalog.store.remote and _has_large_groups(catalog):
         try:
             return Unpacked(unpacked_rows(catalog, progress, with_images=False))

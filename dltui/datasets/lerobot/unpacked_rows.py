@@ -59,7 +59,9 @@ class _UnpackedRows(Rows):
         self._file, self._has_images = file, has_images
         start, count = file.contents["episodes"]
         table = memoryview(file.memory)[start : start + 3 * 8 * count].cast("q")
-        self._episodes, self._offsets, self._layout_of = table[:count], table[count:-count], table[-count:]
+        self._episodes = table[:count]
+        self._offsets = table[count : 2 * count]
+        self._layout_of = table[2 * count :]
         self._layouts = [(layout, _record_type(layout)) for layout in file.contents["layouts"]]
 
     def _records(self, episode: Placed) -> tuple[_Layout, Any]:
