@@ -14,8 +14,12 @@ from dltui.datasets.masks import IMAGE_WORD, MASK_WORD, identity
 Fields = dict[str, list[Stored]]
 """The largest comes first."""
 MANY = 16
-_MOST_CAMERAS, _MOST_ROLES, _PAIRED = 6, 8, 0.8
-_CHANNELS, _LEAST_SIDE, _WIDEST_PICTURE = (1, 3, 4), 8, 4
+_MOST_CAMERAS = 6
+_MOST_ROLES = 8
+_PAIRED = 0.8
+_CHANNELS = (1, 3, 4)
+_LEAST_SIDE = 8
+_WIDEST_PICTURE = 4
 _ROWS_OF_A_CHUNK, _MOST_COORDINATES = 4096, 4
 _NUMBER = re.compile(r"[-_.]?\d+")
 _ROLE = re.compile(r"(?i)(?<![a-z])(x|y|outputs?|noisy|clean|left|right)(?![a-z])")
@@ -26,7 +30,7 @@ def _is_named_as_image(stored: Stored) -> bool:
 
 
 def _by_key(arrays: Sequence[Stored], are_samples: bool) -> list[str]:
-    """Without those parts of their names that are keys, such as ids or the names of files."""
+    """The arrays' names without those parts that are keys, such as ids or the names of files."""
     below: dict[tuple[str, ...], dict[str, Stored | None]] = {}
     for each in arrays:
         parts = each.name.split("/")
@@ -95,7 +99,8 @@ def share_rows(fields: Fields) -> bool:
 def sample_of(fields: Fields) -> str | None:
     """`row` or `array`, or None where the shapes allow both."""
     arrays = next(iter(fields.values()))
-    first, are_many, beside = arrays[0], len(arrays) >= MANY, _beside(fields)
+    first, beside = arrays[0], _beside(fields)
+    are_many = len(arrays) >= MANY
     axes = len(first.shape)
     if first.encoded:
         return first.encoded

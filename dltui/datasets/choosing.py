@@ -25,7 +25,9 @@ from dltui.datasets.splits import (
 )
 from dltui.model.errors import UsageError
 
-_SIZED, _MOST_COMPARED, _ALIKE = 64, 64, 0.7
+_SIZED = 64
+_MOST_COMPARED = 64
+_ALIKE = 0.7
 _STRAY = 0.02
 """So few masks are examples that lie beside the data."""
 _CLEARLY_LARGER = 4
@@ -102,7 +104,7 @@ def _with_masks(chosen: Chosen, sets: dict[str, Pairs], wanted: str) -> Chosen:
 
 
 def _without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:
-    """Also without those whose image is absent."""
+    """The images alone. A mask whose image is absent is left out too."""
     masks = {mask for pairs in sets.values() for mask in pairs.values()}
     start = len(shared_folder(names))
     return [name for name in names if name not in masks and not MASK_WORD.search(name[start:])]

@@ -31,7 +31,9 @@ _MASK_LETTERS = re.compile("mask|label|annot|seg|gt|truth|trimap|depth|disparity
 IMAGE_WORD = _words(r"images?|imgs?|rgb|inputs?|hr")
 _TRAILING_WORDS = re.compile(r"(?<=\d)(?:(?:[_.-][A-Za-z][A-Za-z0-9]*)+|x[2348])$")
 _LOSSY = frozenset({"jpg", "jpeg", "jfif", "webp", "avif"})
-_MOST_ALIKE, _MOST_SETS, _PAIRS_LOOKED_AT = 8, 32, 3
+_MOST_ALIKE = 8
+_MOST_SETS = 32
+_PAIRS_LOOKED_AT = 3
 _FEWEST_MASKS = 0.001
 _MOST_COLOURS_IF_NAMED, _MOST_COLOURS = 256, 32
 

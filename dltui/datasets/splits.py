@@ -34,13 +34,17 @@ _WORD = re.compile(
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))|(?<=images|labels)(Tr|Ts)$"
 )
 _PARTITION_KEYS = ("split", "set", "subset", "partition")
-_NEARLY_ALL, _MORE_THAN_A_CLASS, _MOST_FILES_BESIDE = 0.9, 0.6, 8
+_NEARLY_ALL = 0.9
+_MORE_THAN_A_CLASS = 0.6
+_MOST_FILES_BESIDE = 8
 OUTWEIGHS_INDICES = 20
 """Where the rest has so many times the bytes of all splits, these may only list which of it belongs to each."""
 _MOST_LINES_A_FILE = 50
 """A list may have a line for each box. A field with fewer values than that holds classes."""
 LIST_SUFFIXES = frozenset({"txt", "csv", "tsv"})
-_MOST_LISTS, _LISTED_FIELDS, _MOST_LIST_BYTES = 16, 3, 256 << 20
+_MOST_LISTS = 16
+_LISTED_FIELDS = 3
+_MOST_LIST_BYTES = 256 << 20
 
 
 class Mark(NamedTuple):

@@ -45,7 +45,7 @@ def _where(chosen: Chosen) -> list[str]:
 
 
 def _choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
-    """And what is passed over, in words."""
+    """The files to read, and what is passed over, in words."""
     source, knobs = context.source, context.knobs
     every = list_files(source, context.cache, context.progress)
     found = choose(source, every, kind, knobs["files"], knobs["split"], knobs.get("masks", "none"))

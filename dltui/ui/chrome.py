@@ -45,8 +45,6 @@ class TitleBar(Canvas):
             ranked = f"rank {row.rank} " if len({each.rank for each in snapshot.loaders}) > 1 else ""
             name = ranked + row.loader if snapshot.mode == "run" else row.source
             about = [row.kind, focus.detail] if snapshot.mode != "run" else [snapshot.command]
-            if focus.reading.is_told:  # the line below has the detail
-                about = [row.kind]
             if "reader" in row.knobs:  # it must always show
                 name = f"{name} · {row.knobs['reader']} reader"
             name_span = Span(
@@ -80,12 +78,14 @@ class TitleBar(Canvas):
 
 
 class ReadingBar(Canvas):
-    """What was read, decoded and passed over. The longest of them gives way first."""
+    """What was read, decoded and passed over. Where that does not fit, the longest part is cut first."""
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if not (snapshot.focus and snapshot.focus.reading.is_told):
             return [[]]
         clauses = [printable(each) for each in snapshot.focus.reading.clauses()]
+        if snapshot.focus.reading.read and width_of([Span(" · ".join(clauses))]) >= width:
+            del clauses[0]  # The title has most of it.
         room = width - len(" · ") * len(clauses) + 1
         for done, at in enumerate(sorted(range(len(clauses)), key=lambda at: len(clauses[at]))):
             clauses[at] = shorten(clauses[at], room // (len(clauses) - done))

@@ -42,9 +42,10 @@ def _of_the_split(arrays: list[Stored], wanted: str) -> list[Stored]:
 
 
 def read_fields(chosen: Chosen, context: Context) -> tuple[Fields, list[str]]:
-    """And the names of the arrays that are of another split or hold no numbers."""
+    """The fields, and the names of the arrays that are of another split or hold no numbers."""
     fields: Fields = {}
-    knobs, problems, left = context.knobs, [], dict[str, None]()
+    left: dict[str, None] = {}
+    knobs, problems = context.knobs, []
     for number, path in enumerate(chosen.paths):
         context.progress(f"Reading headers: {number:,} of {len(chosen.names):,} files")
         try:
