@@ -79,6 +79,10 @@ def robot_view(size, episode, frame, index, camera):
     return image
 
 
+def statistics(values):
+    return {name: getattr(values.astype(float), name)(0).round(5).tolist() for name in ("mean", "std", "min", "max")}
+
+
 def write_robot(root, lengths, cameras=("front", "wrist"), size=(96, 64), codec="libx264", fps=30, **options):
     """A LeRobot v3.0 dataset with one data file, and one video a camera."""
     episode = np.repeat(np.arange(len(lengths)), lengths)
@@ -107,7 +111,7 @@ def write_robot(root, lengths, cameras=("front", "wrist"), size=(96, 64), codec=
         "dataset_to_index": starts[1:],
     }
     episodes["tasks"] = [[tasks[number % 2]] for number in range(len(lengths))]
-    places = ["data", "meta/episodes"]
+    places, camera_stats = ["data", "meta/episodes"], {}
     for number, camera in enumerate(cameras):
         key = f"observation.images.{camera}"
         views = (robot_view(size, *row, index, number) for index, row in enumerate(zip(episode, frame, strict=True)))
@@ -115,6 +119,8 @@ def write_robot(root, lengths, cameras=("front", "wrist"), size=(96, 64), codec=
         features[key] = {"dtype": "video", "shape": [size[1], size[0], 3], "names": ["height", "width", "channels"]}
         episodes |= {f"videos/{key}/from_timestamp": starts[:-1] / fps, f"videos/{key}/to_timestamp": starts[1:] / fps}
         places.append(f"videos/{key}")
+        firsts = [robot_view(size, each, 0, starts[each], number) for each in range(min(len(lengths), 8))]
+        camera_stats[key] = statistics(np.reshape(firsts, (-1, 3, 1, 1)) / 255)
     episodes |= {f"{place}/{part}_index": zeros for place in places for part in ("chunk", "file")}
     for folder, columns in (("data", rows), ("meta/episodes", episodes)):
         (root / folder / "chunk-000").mkdir(parents=True, exist_ok=True)
@@ -134,6 +140,8 @@ def write_robot(root, lengths, cameras=("front", "wrist"), size=(96, 64), codec=
         "features": features,
     }
     (root / "meta/info.json").write_text(json.dumps(info, indent=2) + "\n")
+    stats = {"observation.state": statistics(state), "action": statistics(-state)} | camera_stats
+    (root / "meta/stats.json").write_text(json.dumps(stats) + "\n")
     return root
 
 

@@ -111,10 +111,13 @@ def test_each_part_of_a_copy_that_is_absent_is_to_be_fetched():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"video",', '"vidoe",', f'line \\d+: {FRONT} has the unknown dtype "vidoe"; did you mean video'),
-        ('"video",', '"Video ",', "did you mean video"),
+        ('"video",', '"vidoe",', f'line \\d+: {FRONT} has the unknown dtype "vidoe"; it may be meant as video'),
+        ('"video",', '"Video ",', "it may be meant as video"),
         ('"dtype": "video"', '"type": "video"', f"{FRONT} has no dtype"),
         ('"fps": 30', '"fps": 30, "fps": 15', '"fps" is given twice'),
+        ('"video",', '"uint8",', "has videos, so its dtype must be video"),
+        ('"fps": 30', '// Measured\n"fps": 30', "not valid JSON at '// Measured'"),
+        ("v3.0", "v2.1", "codebase_version is v2.1, but meta/tasks.parquet belongs to another format"),
         ('"fps": 30', '"fps": true', "fps must be a number"),
         ('"fps": 30', '"fps": ' + "9" * 400, "fps must be a number"),
         ('"is_depth_map": false', '"is_depth_map": "false"', "true or false"),

@@ -146,7 +146,7 @@ class RowCheck:
             yield "bounds", "dataset_from_index and dataset_to_index are not where the episode's rows stand."
 
     def _faults_of_images(self, episode: Placed) -> Iterator[Fault]:
-        """Only their headers are read. On the Hub, reading all would download the dataset."""
+        """Reads the headers of embedded images. On the Hub, reading all of them would download the dataset."""
         if self._catalog.store.remote and episode is not self._catalog.episodes[0]:
             return
         for key in self._rows.image_keys:

@@ -132,7 +132,7 @@ def _exceeds(stated: Any, true: int) -> bool:
 
 
 def _partial_list(metadata: Metadata) -> Problem | None:
-    """If part of the list of episodes is absent, all else would seem wrong, and mending it would lose the rest."""
+    """Finds a list of episodes that lacks a part. All else would then seem wrong, and mending would lose the rest."""
     listed, info = metadata.episodes(), metadata.info
     lacks_rows = _exceeds(info.get("total_frames"), sum(each.length for each in listed))
     if not (lacks_rows and _exceeds(info.get("total_episodes"), len(listed))):
@@ -157,8 +157,7 @@ def problems_of(store: Store, progress: Callable[[str], None]) -> list[Problem]:
     try:
         check.dataset()
     except MissingFile as error:
-        fix = f"{FETCH} If nothing is absent, codebase_version in {INFO} may not be the files' own."
-        check.note(Problem("missing", f"{error}.", fix=fix))
+        check.note(Problem("missing", f"{error}."))
     except Mistake as error:
         check.note(Problem("metadata", f"{error}."))
     except DatasetError as error:

@@ -33,7 +33,7 @@ KINDS = {
     "missing": Kind(ERROR, FETCH),
     "unreadable": Kind(ERROR, "Keep this file, and fetch it again into another folder to see if that one is whole."),
     "metadata": Kind(ERROR, "Keep a copy of the file, and correct that."),
-    "camera": Kind(ERROR, f"If its videos are in a folder of another name, link to that by the camera's name. {FETCH}"),
+    "camera": Kind(ERROR, f"{FETCH} If its videos are in a folder of another name, link to that by the camera's name."),
     "fps": Kind(ERROR, "In a copy, correct fps in meta/info.json. Other faults of frames may follow from this one."),
     IN_DOUBT: Kind(ERROR, f"If fps, offsets and the order of rows are right, fetch the video again. {LEAVE_OUT}"),
     "repeated": Kind(ERROR, "In a copy, keep one entry for each episode. lerobot goes by position."),

@@ -25,7 +25,7 @@ from dltui.model.text import decode_text
 MAX_METADATA_BYTES = 256 << 20
 _MAX_OBJECT_BYTES = 16 << 20
 """Of a JSON file, or of one line of JSON Lines. Parsed, it may take thirty times as much."""
-_MAX_DEPTH = 32
+_MAX_DEPTH, _SHOWN_CHARACTERS = 32, 20
 STATISTICS, TASKS = "meta/stats.json", "meta/tasks.parquet"
 NUMBER_DTYPES = (
     *("bool", "float", "double", "float16", "float32", "float64"),
@@ -35,7 +35,7 @@ DTYPES = (*NUMBER_DTYPES, "video", "image", "string", "large_string", "binary", 
 _DEPTH_NUMBERS = ("video.depth_min", "video.depth_max", "video.shift")
 _DEPTH_SWITCHES = ("is_depth_map", "video.is_depth_map", "video.use_log")
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
-_EPISODE_LINES = "meta/episodes.jsonl"
+_EPISODE_LINES, _TASK_LINES = "meta/episodes.jsonl", "meta/tasks.jsonl"
 _TEMPLATES = {
     False: (
         "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
@@ -125,7 +125,9 @@ def _parse(text: str, where: str, start: int = 0, end: int | None = None, **type
     try:
         parsed = _DECODER.decode(text[start:end])
     except json.JSONDecodeError as error:
-        raise mistake(f"not valid JSON ({error.msg})", error.pos) from None
+        shown = error.doc[error.pos : error.pos + _SHOWN_CHARACTERS].partition("\n")[0].rstrip()
+        place = f"at {shown!r}" if shown else "at its end"
+        raise mistake(f"not valid JSON {place} ({error.msg})", error.pos) from None
     except RecursionError:
         raise mistake("it is nested too deep") from None
     except Mistake as error:
@@ -193,10 +195,13 @@ class Metadata:
             raise self._mistake("codebase_version", f"is {stated}; this dltui reads {', '.join(_VERSIONS)}")
         self.packed = version.startswith("v3")
         """Whether a file holds many episodes."""
+        own, other = (TASKS, _TASK_LINES) if self.packed else (_TASK_LINES, TASKS)
+        if other in store.files and own not in store.files:
+            raise self._mistake("codebase_version", f"is {stated}, but {other} belongs to another format")
         fps: Any = info.get("fps")
         features = info.get("features")
         if not (type(fps) in (int, float) and 0 < fps < sys.float_info.max):
-            raise self._mistake("fps", "must be a number above 0")
+            raise self._mistake("fps", f"must be a number above 0, and is {json.dumps(fps):.{_SHOWN_CHARACTERS}}")
         if not (isinstance(features, dict) and all(isinstance(each, dict) for each in features.values())):
             raise self._mistake("features", "must hold an object for each feature")
         self.fps: float = fps
@@ -217,7 +222,10 @@ class Metadata:
         if dtype not in DTYPES and (len(shape or ()) == 3 or "image" in key or not isinstance(dtype, str | None)):
             alike = difflib.get_close_matches(str(dtype).lower(), DTYPES, 1) or ["video", "image"]
             found = "has no dtype" if dtype is None else f"has the unknown dtype {json.dumps(dtype)}"
-            raise self._mistake(key, f"{found}; did you mean {' or '.join(alike)}?")
+            raise self._mistake(key, f"{found}; it may be meant as {' or '.join(alike)}")
+        may_be_filmed = dtype not in ("video", "image") and len(shape or ()) == 3
+        if may_be_filmed and any(f"/{key}/" in path for path in self._store.files):
+            raise self._mistake(key, f"has videos, so its dtype must be video, and not {dtype}")
         details = feature.get("info") or feature.get("video_info") or {}
         if not isinstance(details, dict):
             raise self._mistake(key, "must have an object as its info")
@@ -284,7 +292,7 @@ class Metadata:
         return episodes
 
     def episode_rows(self) -> dict[int, dict[str, Any]]:
-        """As they are stored, without their statistics."""
+        """Each episode's entry as it is stored, without its statistics."""
         store, rows = self._store, list[dict[str, Any]]()
         for path in self.episode_tables() if self.packed else ():
             with parquet_file(store, path) as file:
@@ -306,7 +314,7 @@ class Metadata:
 
     def tasks(self) -> list[tuple[int, str]]:
         if not self.packed:
-            return list(_json_lines(self._store, "meta/tasks.jsonl", task_index=int, task=str))
+            return list(_json_lines(self._store, _TASK_LINES, task_index=int, task=str))
         with parquet_file(self._store, TASKS) as file:
             columns, index = file.read(use_threads=False).to_pydict(), pandas_index(file.schema_arrow)
         texts = list(map(str, columns.get(index) or columns.get("task") or columns.get("__index_level_0__", ())))
