@@ -37,8 +37,9 @@ def seconds_a_sample(dataset):
 def times(reader, *roots):
     figures = {root: {"opening": [], "plain": [], "windows": []} for root in roots}
     datasets = {}
-    for root in roots:
-        for way, windows in (("plain", None), ("windows", WINDOWS)):
+    # Both are opened again after the unpacking, during which the system may have dropped either from memory.
+    for way, windows in (("plain", None), ("windows", WINDOWS)):
+        for root in roots:
             began = time.process_time()
             datasets[root, way] = opened(reader, root, windows)
             figures[root]["opening"].append(time.process_time() - began)
