@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from alterations import CAMERA, FAULTY, SOUND, STATE, Draft, cameras_for, change_all, statistics
+from alterations import CAMERA, FAULTY, SOUND, STATE, Draft, cameras_for, change_all, gap_between_episodes, statistics
 from robots import DATA, EPISODES, FRONT, copy_of, edit_info, edit_table
 from support import cli
 
@@ -74,6 +74,12 @@ def test_a_fault_is_called_by_its_kind(name, kind):
 def test_embedded_images_show_that_their_std_is_too_small():
     FAULTY["camera: a tiny std"](draft := Draft(np.random.default_rng(0), "image"))
     assert kinds(draft) == {"camera_statistics"}
+
+
+@pytest.mark.parametrize(("frames", "found"), [(0.1, set()), (1, {"frame_times"})])
+def test_a_gap_between_episodes_is_an_error_where_torchcodec_miscounts(frames, found):
+    gap_between_episodes(draft := Draft(np.random.default_rng(0)), frames)
+    assert kinds(draft) == found
 
 
 def test_a_dark_camera_may_have_a_tiny_std():

@@ -210,9 +210,9 @@ def retime(first_frame, frames_later):
     return apply
 
 
-def gap_between_episodes(draft):
+def gap_between_episodes(draft, frames):
     """The table of episodes tells of it truly."""
-    gap = draft.pick([0.3, 1, 2]) / draft.fps
+    gap = frames / draft.fps
     for frame in draft.videos[0][draft.episodes[0]["length"] :]:
         frame[0] += gap
     for key in (FROM, TO):
@@ -386,7 +386,7 @@ FAULTY = {
     "video: a frame twice": recut(lambda images: images[:2] + images[1:]),
     "video: a stall": retime(2, 3),
     "video: a hiccup": retime(2, 0.2),
-    "video: a gap between episodes": gap_between_episodes,
+    "video: a gap between episodes": lambda d: gap_between_episodes(d, d.pick([-0.3, 0.3, 1])),
     "video: a late start": retime(0, 2),
     "video: few keyframes": lambda d: d.encoding.update(g="250", sc_threshold="0"),
     "video: a timestamp jitters": lambda d: one(d, d.rows, "timestamp", lambda time: time + 0.002),

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import av
 import numpy as np
 
 from dltui.datasets.errors import DatasetError
@@ -28,6 +29,7 @@ class VideoCheck:
         self._catalog, self._note, self._footage = catalog, note, Footage(catalog)
         self._rates: dict[str, float] = {}
         self._episodes: dict[str, list[int]] = defaultdict(list)
+        self._guessed_rates: dict[str, float] = {}
         self._farthest_s = 0.0
         self._untimely = set[int]()
 
@@ -75,7 +77,12 @@ class VideoCheck:
         if distance > _TOLERANCE_S:
             self._farthest_s = max(self._farthest_s, distance)
             self._untimely.add(episode.number)
-        if not is_depth(self._catalog.features[camera]) and (_by_average_rate(video, wanted) != frames).any():
+        if is_depth(self._catalog.features[camera]) or _is_even(video, frames):
+            return
+        if video.path not in self._guessed_rates:
+            self._guessed_rates[video.path] = _guessed_rate(video) or self._catalog.fps
+        # With torchcodec, lerobot takes a frame's number to be its time multiplied by that rate.
+        if (np.round(wanted * self._guessed_rates[video.path]) != frames).any():
             message = f"The frames of {camera} are unevenly spaced, and lerobot's default decoder finds the wrong ones."
             fix = "Pass `--dataset.video_backend=pyav` to lerobot-train."
             self._note(Problem("frame_times", message, video.path, [episode.number], fix))
@@ -95,11 +102,16 @@ class VideoCheck:
             self._note(Problem("frame_times", message, None, sorted(self._untimely), fix))
 
 
-def _by_average_rate(video: VideoIndex, seconds: Any) -> Any:
-    """The frames that lerobot gets from torchcodec, which takes them to be evenly spaced."""
-    if len(video) == 1:
-        return 0
-    last, before = video.seconds[-1], video.seconds[-2]
-    period = (last + (last - before)) / len(video)
-    sought = np.round(seconds / period) * period
-    return np.searchsorted(video.seconds, sought + _TOLERANCE_S, side="right") - 1
+def _is_even(video: VideoIndex, frames: Any) -> bool:
+    """Whether these frames stand where a constant rate would put them."""
+    period = video.seconds[-1] / max(1, len(video) - 1)
+    return bool(np.abs(video.seconds[frames] - frames * period).max() <= _TOLERANCE_S)
+
+
+def _guessed_rate(video: VideoIndex) -> float:
+    """The rate that FFmpeg makes of uneven frames, which the file does not state."""
+    try:
+        with av.open(video.store.open(video.path), "r") as file:
+            return float(file.streams.video[0].base_rate or 0)
+    except av.FFmpegError as error:
+        raise DatasetError(f"{video.name} cannot be opened: {error.strerror}") from None
