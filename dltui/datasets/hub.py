@@ -32,7 +32,7 @@ def _is_the_hubs(url: str) -> bool:
 
 
 def _address_of(url: str) -> str:
-    """Where a file is stored. The client's `get_hf_file_metadata` would sleep on a rate limit in some releases."""
+    """The address that the Hub redirects to. Some releases of `get_hf_file_metadata` would sleep on a rate limit."""
     for _ in range(_MOST_REDIRECTS):
         response = get_session().head(
             url, headers=build_hf_headers(), timeout=constants.HF_HUB_ETAG_TIMEOUT, follow_redirects=False
@@ -103,6 +103,7 @@ class HubStore(Store):
         self._sizes = listing
         self._prefers_cache = prefers_cache
         self._addresses: dict[str, str] = {}
+        """Each file's signed address, or the Hub's own if every range needs a new one."""
 
     def _size(self, path: str) -> int:
         return self._sizes[path]

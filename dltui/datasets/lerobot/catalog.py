@@ -73,7 +73,9 @@ class Catalog:
         exclude_cameras: Collection[str] = (),
     ) -> None:
         """A `checker` hears of every problem in place of the user, and all files are then looked at."""
-        self.store, self.note, self._is_thorough = store, checker or Warner(store.name, refuses), checker is not None
+        self.store = store
+        self.note = checker or Warner(store.name, refuses)
+        self._is_thorough = checker is not None
         self.repo_id: str | None = getattr(store, "repo_id", None)
         metadata = self.metadata = Metadata(store)
         self.undeclared_episodes: set[int] = set()
@@ -82,7 +84,10 @@ class Catalog:
         """The numbers that several tasks have."""
         self.ambiguous_episodes: set[int] = set()
         """Those that are listed at several places in the videos."""
-        self.fps, self.packed, self.tasks = metadata.fps, metadata.packed, self._tasks(metadata.tasks())
+        self.fps = metadata.fps
+        self.packed = metadata.packed
+        self._episode_list = "meta/episodes" if self.packed else "meta/episodes.jsonl"
+        self.tasks = self._tasks(metadata.tasks())
         declared = self._declared(metadata.episodes())
         episodes = list(declared.values())
         cameras = self._wanted_cameras(exclude_cameras)
@@ -117,24 +122,27 @@ class Catalog:
 
     @property
     def _most_checked(self) -> int:
-        return (
-            sys.maxsize if self._is_thorough else _CHECKED_REMOTE_FILES if self.store.remote else _CHECKED_LOCAL_FILES
-        )
+        if self._is_thorough:
+            return sys.maxsize
+        return _CHECKED_REMOTE_FILES if self.store.remote else _CHECKED_LOCAL_FILES
 
     def _declared(self, listed: list[Episode]) -> dict[int, Episode]:
         if twice := [number for number, times in Counter(each.number for each in listed).items() if times > 1]:
             message = f"The list of episodes has {episodes_in_words(twice)} more than once."
-            self.note(Problem("repeated", message, "meta/episodes" + ".jsonl" * (not self.packed), twice))
+            self.note(Problem("repeated", message, self._episode_list, twice))
         declared = {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
         self.ambiguous_episodes = {each.number for each in listed if each.videos != declared[each.number].videos}
         return declared
 
     def _tasks(self, listed: list[tuple[int, str]]) -> dict[int, str]:
-        tasks = dict(reversed(listed))
+        """Of several tasks with one number, the first counts."""
+        tasks: dict[int, str] = {}
+        for number, text in listed:
+            tasks.setdefault(number, text)
         self.ambiguous_tasks = {number for number, text in listed if tasks[number] != text}
         if self.ambiguous_tasks:
             self.note(Problem("tasks", f"Several tasks have the task_index {min(self.ambiguous_tasks)}."))
-        return {number: tasks[number] for number, _ in listed}
+        return tasks
 
     def files(self) -> list[str]:
         """What reading these episodes needs."""
@@ -183,7 +191,7 @@ class Catalog:
         else:
             files = [stated[number].data for number in numbers if number in stated]
             named = (re.fullmatch(r"data/.*episode_(\d+)\.parquet", path) for path in self.store.files)
-            self._note_undeclared("meta/episodes.jsonl", {int(each[1]) for each in named if each} - declared.keys())
+            self._note_undeclared({int(each[1]) for each in named if each} - declared.keys())
         if len(files) > self._most_checked and sound and set(files) <= set(rows_before):
             return stated
         needed = {declared[number].data for number in numbers}
@@ -191,7 +199,7 @@ class Catalog:
         wrong = [number for number in numbers if number in found and stated.get(number) != found[number]]
         if wrong or not sound:
             message = "The episodes' pointers or offsets contradict the data files; the files were followed."
-            self.note(Problem("pointers", message, "meta/episodes" + ".jsonl" * (not self.packed), wrong))
+            self.note(Problem("pointers", message, self._episode_list, wrong))
         return found
 
     def _scan(self, files: list[str], needed: set[str], declared: dict[int, Episode]) -> dict[int, Placed]:
@@ -225,7 +233,7 @@ class Catalog:
                         found[number] = Placed(number, path, first_row, length, declared[number].videos)
                     elif number not in declared:
                         self._undeclared_rows[number] = length
-        self._note_undeclared("meta/episodes", set(self._undeclared_rows))
+        self._note_undeclared(set(self._undeclared_rows))
         return found
 
     def _sharing(self, episodes: list[Episode], rows: dict[int, int]) -> dict[str, Sharing]:
@@ -235,11 +243,11 @@ class Catalog:
                 by_file[path].append((episode.number, start, end, rows[episode.number]))
         return {path: Sharing.of(parts) for path, parts in by_file.items()}
 
-    def _note_undeclared(self, path: str, numbers: set[int]) -> None:
+    def _note_undeclared(self, numbers: set[int]) -> None:
         self.undeclared_episodes |= numbers
         if numbers:
             message = f"The data files hold {episodes_in_words(numbers)}, which the list of episodes lacks; left out."
-            self.note(Problem("undeclared", message, path, sorted(numbers)))
+            self.note(Problem("undeclared", message, self._episode_list, sorted(numbers)))
 
     def _present(
         self, declared: dict[int, Episode], placed: dict[int, Placed], numbers: list[int], skip_missing: bool

@@ -9,7 +9,7 @@ import numpy as np
 
 from dltui.datasets.caching import Lru
 from dltui.datasets.errors import DatasetError
-from dltui.datasets.lerobot.catalog import Catalog, Placed
+from dltui.datasets.lerobot.catalog import Catalog, Placed, Sharing
 from dltui.datasets.lerobot.problems import IN_DOUBT, Problem, episodes_in_words
 from dltui.datasets.lerobot.unpacked_indexes import INDEX_BYTES, UnpackedIndexes
 from dltui.datasets.video.clips import Clip
@@ -18,7 +18,8 @@ from dltui.datasets.video.mp4 import index_video
 
 _MATCH_BYTES = _BOUNDS_BYTES = 16 << 20
 _MAPPED_VIDEOS = 5000
-_NEAR_A_FRAME = 0.1  # as a share of the time between two frames
+_NEAR_A_FRAME = 0.1
+"""It is a share of the time between two frames."""
 
 
 class Footage:
@@ -49,36 +50,45 @@ class Footage:
             )
         return Clip(camera, video, frames)
 
-    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, counts: Any = None) -> Any:
-        """Each row's frame, or -1 where it has none. The catalog hears of every doubt.
-
-        `counts` is the rows' own `frame_index`.
-        """
-        catalog, rows, period = self._catalog, np.arange(episode.length), 1 / self._catalog.fps
-        steady = rows * period
-        times = steady if timestamps is None else timestamps
-        if episode.number in catalog.ambiguous_episodes:
+    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, frame_index: Any = None) -> Any:
+        """Each row's frame, or -1 where it has none. The catalog hears of every doubt."""
+        if timestamps is None:
+            timestamps = self._steady_times(episode)
+        if episode.number in self._catalog.ambiguous_episodes:
             self._doubt("The list of episodes gives an episode several places", video.path, [episode.number])
         if (first := self._first_frame(episode, camera, video)) is None:
-            return self._by_time(episode, camera, video, times)
+            return self._by_time(episode, camera, video, timestamps)
         shown = self._shown_at(episode, camera, video, first)
-        if (np.diff(times) < -period / 2).any():
+        self._compare_clocks(episode, video, shown, timestamps, frame_index)
+        return (first + np.arange(episode.length)).astype(np.int32)
+
+    def _steady_times(self, episode: Placed) -> Any:
+        """The time of each row by the frame rate alone."""
+        return np.arange(episode.length) / self._catalog.fps
+
+    def _compare_clocks(
+        self, episode: Placed, video: VideoIndex, shown: Any, timestamps: Any, frame_index: Any
+    ) -> None:
+        """A frame for each row proves nothing unless the video's clock follows the timestamps or the frame rate."""
+        steady = self._steady_times(episode)
+        follows_timestamps = self._agree(shown, timestamps).all()
+        is_steady = self._agree(shown, steady)
+        skips_rows = frame_index is not None and (np.diff(frame_index) != 1).any()
+        if (np.diff(timestamps) < -0.5 / self._catalog.fps).any():
             self._doubt("Rows are not in the order of time", episode.data, [episode.number])
-        elif not (self._agree(shown, times).all() or self._agree(shown, steady).all()):
-            row = int(self._agree(shown, steady).argmin())
-            fault = (
-                f"By the clock of {video.path}, the frame for row {row} is {abs(shown[row] - steady[row]):.3f} s off"
-            )
+        elif not follows_timestamps and not is_steady.all():
+            row = int(is_steady.argmin())
+            off_s = abs(shown[row] - steady[row])
+            fault = f"By the clock of {video.path}, the frame for row {row} is {off_s:.3f} s off"
             self._doubt(fault, video.path, [episode.number])
-        elif not self._agree(shown, times).all() and counts is not None and (np.diff(counts) != 1).any():
+        elif not follows_timestamps and skips_rows:
             fault = f"Neither the rows' timestamps nor their frame_index follow {video.path}"
             self._doubt(fault, episode.data, [episode.number])
-        elif not self._agree(times, steady).all():
+        elif not self._agree(timestamps, steady).all():
             text = (
                 "Timestamps do not follow the frame rate, but there is one frame for each row; each row gets its own."
             )
-            catalog.note(Problem("timestamps", text, episode.data, [episode.number]))
-        return (first + rows).astype(np.int32)
+            self._catalog.note(Problem("timestamps", text, episode.data, [episode.number]))
 
     def _doubt(self, fault: str, path: str, numbers: list[int]) -> None:
         text = f"{fault}, so {episodes_in_words(numbers)} may get wrong frames."
@@ -111,16 +121,9 @@ class Footage:
         # Offsets that end just where the file does were taken from it. Others may be left from before an edit.
         ends_with_it = ends[-1] == len(video) and sharing.ends[-1] < video.seconds[-1] + 1.5 / catalog.fps
         gaps = firsts - np.append(0, ends[:-1])
-        if sharing.rows.sum() == len(video) and not (ends_with_it and not gaps.any()):
-            first = int(sharing.rows[:at].sum())
-            counted = np.cumsum(sharing.rows) - sharing.rows
-            if (np.diff(sharing.numbers) < 0).any() and (counted != firsts).any():
-                fault = f"The episodes' offsets contradict {path}, and also the order of their numbers"
-                self._doubt(fault, path, sharing.numbers.tolist())
-            elif first != firsts[at] and self._agree(video.seconds[first], first / catalog.fps):
-                text = f"The episodes' offsets contradict {path}; the file was followed."
-                catalog.note(Problem("offsets", text, path, [episode.number]))
-            return first
+        offsets_fill_it = ends_with_it and not gaps.any()
+        if sharing.rows.sum() == len(video) and not offsets_fill_it:
+            return self._first_by_counting(video, sharing, at, firsts)
         spare = len(video) - ends[-1]
         is_accounted_for = ends_with_it or (spare > 0 and catalog.has_undeclared_rows(int(sharing.numbers[-1]), spare))
         if not (is_accounted_for and (gaps >= 0).all()):
@@ -129,6 +132,18 @@ class Footage:
                 fault += ", and their offsets overlap"
             self._doubt(fault, path, sharing.numbers.tolist())
         return int(firsts[at]) if ends[at] - firsts[at] == episode.length else None
+
+    def _first_by_counting(self, video: VideoIndex, sharing: Sharing, at: int, stated_firsts: Any) -> int:
+        """The file has just one frame for each row, so the rows of the episodes before this one give its place."""
+        counted_firsts = np.cumsum(sharing.rows) - sharing.rows
+        first = int(counted_firsts[at])
+        if (np.diff(sharing.numbers) < 0).any() and (counted_firsts != stated_firsts).any():
+            fault = f"The episodes' offsets contradict {video.path}, and also the order of their numbers"
+            self._doubt(fault, video.path, sharing.numbers.tolist())
+        elif first != stated_firsts[at] and self._agree(video.seconds[first], first / self._catalog.fps):
+            text = f"The episodes' offsets contradict {video.path}; the file was followed."
+            self._catalog.note(Problem("offsets", text, video.path, [int(sharing.numbers[at])]))
+        return first
 
     def _by_time(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
         """Frames and rows differ in number. Timestamps prove which belong together if they end with the frames."""

@@ -46,8 +46,8 @@ def _is_complete(copy: Snapshot, wanted: Collection[int] | None = None) -> bool:
     return _has_what_its_metadata_names(copy, wanted)
 
 
-def _current(name: HubName, prefers_a_copy: bool, ask: Callable[[str, Callable[[], Any]], Any]) -> Store:
-    """The commit that the name means now."""
+def _open_current_commit(name: HubName, prefers_a_copy: bool, ask: Callable[[str, Callable[[], Any]], Any]) -> Store:
+    """`ask` makes each request, either `once` or `patiently`."""
     commit = ask(str(name), lambda: resolve(name))
     if prefers_a_copy and (copy := cached_copy(name._replace(revision=commit.sha))) and _is_complete(copy):
         remember_revision(commit)
@@ -55,7 +55,7 @@ def _current(name: HubName, prefers_a_copy: bool, ask: Callable[[str, Callable[[
     return HubStore(commit, ask(str(name), lambda: listing_of(commit)), prefers_a_copy)
 
 
-def _stand_in(copy: Snapshot, error: Unreachable) -> Snapshot:
+def _fall_back_on(copy: Snapshot, error: Unreachable) -> Snapshot:
     if not constants.HF_HUB_OFFLINE:
         say(f"Reading the cached copy of commit {copy.sha[:7]}: {error}")
     return copy
@@ -64,14 +64,14 @@ def _stand_in(copy: Snapshot, error: Unreachable) -> Snapshot:
 def open_on_hub(name: HubName, episodes: Collection[int] | None, prefers_a_copy: bool) -> Store:
     """With `prefers_a_copy`, files are read from the cache even while the Hub answers."""
     try:
-        return _current(name, prefers_a_copy, once)
+        return _open_current_commit(name, prefers_a_copy, once)
     except Unreachable as error:
         copy = cached_copy(name)
         if copy and _is_complete(copy, episodes):
-            return _stand_in(copy, error)
+            return _fall_back_on(copy, error)
     try:
-        return _current(name, prefers_a_copy, patiently)
+        return _open_current_commit(name, prefers_a_copy, patiently)
     except Unreachable as error:
         if copy is None:
             raise
-        return _stand_in(copy, error)  # What it lacks is named as it is opened.
+        return _fall_back_on(copy, error)  # What it lacks is named as it is opened.

@@ -11,11 +11,20 @@ from enum import Enum, auto
 from dltui.datasets.errors import DatasetError, DatasetWarning
 from dltui.probe.measure.spans import notice
 
-_NAMED_RUNS, _SPELLED_RUNS, _MOST_DOUBTS = 8, 50, 20
+_NAMED_RUNS = 8
+"""A message names so many stretches of episodes."""
+_SPELLED_RUNS = 50
+"""With more stretches than this, an `episodes=` argument is too long to paste."""
+_LISTED_NUMBERS = 8
+"""A longer stretch is written as a range."""
+_MOST_WARNINGS = 20
 _SAID_FOR_ALL = ("pointers", "offsets", "timestamps")
+"""The kinds whose one warning stands for all episodes."""
 BECAUSE_STRICT = "This is an error because of strict=True."
 IN_DOUBT = "frames"
 """The kind of problem for which a frame may be wrong. All others are worked round, or left out."""
+_SAID_FOR_EACH = (IN_DOUBT, "camera", "feature")
+"""The kinds that get a warning for each case, up to `_MOST_WARNINGS`."""
 
 
 class Refuses(Enum):
@@ -74,7 +83,7 @@ def how_to_leave_out(faulty: Iterable[int], chosen: Iterable[int]) -> str:
         return f"To leave out {episodes_in_words(unwanted)}, list only the others in episodes=."
     parts: list[str] = []
     for first, last in runs:
-        if last - first < _NAMED_RUNS:
+        if last - first < _LISTED_NUMBERS:
             parts += map(str, range(first, last + 1))
         else:
             parts.append(f"*range({first}, {last + 1})")
@@ -85,8 +94,11 @@ def episodes_in_words(numbers: Iterable[int]) -> str:
     """Such as `episodes 0-3, 7`."""
     runs = _runs(numbers)
     named = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:_NAMED_RUNS]]
-    is_one = len(runs) == 1 and runs[0][0] == runs[0][1]
-    return f"episode{'s' * (not is_one)} {', '.join(named)}" + " and more" * (len(runs) > _NAMED_RUNS)
+    if len(runs) == 1 and runs[0][0] == runs[0][1]:
+        return f"episode {named[0]}"
+    if len(runs) > _NAMED_RUNS:
+        return f"episodes {', '.join(named)} and more"
+    return f"episodes {', '.join(named)}"
 
 
 class Warner:
@@ -102,13 +114,14 @@ class Warner:
             raise InDoubt(f"{self._dataset}: {problem.message}", problem.episodes)
         if self._refuses is Refuses.EVERYTHING:
             raise DatasetError(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
-        most = _MOST_DOUBTS if problem.kind in (IN_DOUBT, "camera", "feature") else 1
+        most = _MOST_WARNINGS if problem.kind in _SAID_FOR_EACH else 1
         if problem.message in self._said or self._counts[problem.kind] >= most:
             return
         self._said.add(problem.message)
         self._counts[problem.kind] += 1
-        is_last = self._counts[problem.kind] == _MOST_DOUBTS
-        text = problem.message + " No more of these are named; `dltui check` lists all." * is_last
+        text = problem.message
+        if self._counts[problem.kind] == _MOST_WARNINGS:
+            text += " No more of these are named; `dltui check` lists all."
         if problem.kind in _SAID_FOR_ALL and problem.episodes:
             text += f" It was first seen in {episodes_in_words(problem.episodes)}."
         if not notice(text):

@@ -163,7 +163,7 @@ class LeRobotStream(IterableDataset):
         for clips in zip(*(sample.clips for sample in samples), strict=True):
             video = clips[0].video
             packets = video.read(video.needs(frame for clip in clips for frame in clip.frames))
-            for clip in clips:  # each keeps only its own, so that one straggler does not hold the whole shard
+            for clip in clips:  # Each keeps only its own, so that one straggler does not hold the whole shard.
                 clip.packets = {at: packets[at] for at in video.needs(clip.frames) if at in packets}
         return deque(samples)
 
