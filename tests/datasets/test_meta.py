@@ -40,6 +40,14 @@ def test_the_tolerance_decides_which_windows_fit():
     assert LeRobotReader(DATA / "v30_small", delta_timestamps={"action": [0.033]}, tolerance_s=0.001)[0]
 
 
+def test_what_lerobots_copy_lacks_is_named_if_there_is_no_other(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "robots"))
+    shutil.copytree(DATA / "v30_small", "robots/me/arm")
+    shutil.rmtree(f"robots/me/arm/videos/{FRONT}")
+    with pytest.raises(ValueError, match=rf"declares {FRONT}.*exclude_cameras=.*HF_HUB_OFFLINE"):
+        LeRobotReader("me/arm")
+
+
 def test_lerobots_own_copy_comes_first(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "robots"))
     shutil.copytree(DATA / "v21_small", "robots/me/arm")

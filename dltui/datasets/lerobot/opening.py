@@ -118,14 +118,25 @@ def open_catalog(
 ) -> Catalog:
     if isinstance(source, Catalog):
         return source
-    numbers, name = None if episodes is None else list(episodes), hub_name(source) if isinstance(source, str) else None
+    numbers = None if episodes is None else list(episodes)
+    name = hub_name(source) if isinstance(source, str) else None
     if name and revision:
-        source = str(name := name._replace(revision=revision))
-    for copy in _lerobots_copies(name) if name and prefers_a_copy else ():
-        with contextlib.suppress(MissingFile):
-            if _has_its_videos(copy):
+        name = name._replace(revision=revision)
+        source = str(name)
+    lack = None
+    if name and prefers_a_copy:
+        for copy in filter(_has_its_videos, _lerobots_copies(name)):
+            try:
                 catalog = _catalog(copy, numbers, episode_filter, False, refuses, exclude_cameras)
-                catalog.repo_id = name.repo_id if name else None
-                return catalog
-    store = open_store(source, numbers, prefers_a_copy)
+            except MissingFile as error:  # The Hub may have what this copy lacks.
+                lack = lack or error
+                continue
+            catalog.repo_id = name.repo_id
+            return catalog
+    try:
+        store = open_store(source, numbers, prefers_a_copy)
+    except DatasetError as error:
+        if lack is None:
+            raise
+        raise MissingFile(f"{lack} No other copy was found: {error}") from None
     return _catalog(store, numbers, episode_filter, skip_missing, refuses, exclude_cameras)
