@@ -165,6 +165,13 @@ def test_a_lost_row_and_a_repeated_one_do_not_pass_for_drift():
         LeRobotReader(root)
 
 
+def test_strict_refuses_on_opening_what_only_a_late_episode_shows():
+    root = copy_of("v21_small")
+    edit_table(root / "data/chunk-000/episode_000002.parquet", timestamp=lambda seconds: seconds * 1.1)
+    with pytest.raises(ValueError, match=r"Timestamps do not follow.*strict=True"):
+        LeRobotReader(root, strict=True)
+
+
 def test_offsets_that_change_the_order_of_episodes_prove_nothing():
     root = copy_of("v30_small")
     edit_table(root / EPISODES, **{f"videos/{FRONT}/from_timestamp": lambda t: t or 99.0})

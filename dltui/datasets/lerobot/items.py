@@ -20,7 +20,7 @@ from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.depth import UNITS, depth_table, is_depth, to_unit
 from dltui.datasets.lerobot.footage import Footage
-from dltui.datasets.lerobot.problems import IN_DOUBT, InDoubt, Problem, how_to_leave_out
+from dltui.datasets.lerobot.problems import IN_DOUBT, InDoubt, Problem, RefusedAsStrict, how_to_leave_out
 from dltui.datasets.lerobot.rows import Columns
 from dltui.datasets.lerobot.unpacked import Unpacked
 from dltui.datasets.video.clips import Clip, ClipReader
@@ -115,6 +115,8 @@ class Items:
                 self._prove(episode)
             except InDoubt as doubt:
                 doubts.append(doubt)
+            except RefusedAsStrict:
+                raise
             except DatasetError:  # A damaged file is named when it is read.
                 continue
         if doubts:

@@ -62,6 +62,10 @@ class InDoubt(DatasetError):
         self.episodes = episodes
 
 
+class RefusedAsStrict(DatasetError):
+    """The fault could be worked round, but the user has asked for an error."""
+
+
 def _runs(numbers: Iterable[int]) -> list[list[int]]:
     """The first and the last of each stretch of consecutive numbers."""
     runs: list[list[int]] = []
@@ -113,7 +117,7 @@ class Warner:
         if problem.kind == IN_DOUBT and self._refuses is not Refuses.NOTHING:
             raise InDoubt(f"{self._dataset}: {problem.message}", problem.episodes)
         if self._refuses is Refuses.EVERYTHING:
-            raise DatasetError(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
+            raise RefusedAsStrict(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
         most = _MOST_WARNINGS if problem.kind in _SAID_FOR_EACH else 1
         if problem.message in self._said or self._counts[problem.kind] >= most:
             return
