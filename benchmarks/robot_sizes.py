@@ -128,6 +128,7 @@ def compare(name, small, large, lerobot=None):
         if peer:
             theirs = median(peer[str(large)][way])
             report("  lerobot's time / ours, large", theirs / at_large, (">=", 1), f"lerobot {theirs * 1e6:.0f} µs")
+    report("  pages that had left memory, and came from the disk", own["disk_reads"])
     first, again = own[str(large)]["opening"]
     note = f"{again:.1f} s after that; load {os.getloadavg()[0]:.1f}"
     if peer:

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import resource
 import sys
 import time
 
@@ -43,10 +44,11 @@ def times(reader, *roots):
             began = time.process_time()
             datasets[root, way] = opened(reader, root, windows)
             figures[root]["opening"].append(time.process_time() - began)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
     for _ in range(ROUNDS):
         for (root, way), dataset in datasets.items():
             figures[root][way].append(seconds_a_sample(dataset))
-    return figures
+    return figures | {"disk_reads": resource.getrusage(resource.RUSAGE_SELF).ru_majflt - faults}
 
 
 def memory(reader, root, start, workers):
