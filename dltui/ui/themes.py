@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import reprlib
@@ -74,7 +75,9 @@ def _parsed(text: str, file: Path) -> dict[str, Any]:
 
 def load_theme(file: Path) -> Theme:
     """Colours that the file leaves out come from the bundled dark or light theme."""
-    text = re.sub(r"\r\n?", "\n", decode_text(read_at_most(file, _MOST_BYTES), file))
+    data = read_at_most(file, _MOST_BYTES)
+    # Stored themes may be in UTF-16, and a theme has no setting that could say so.
+    text = re.sub(r"\r\n?", "\n", decode_text(data, file, json.detect_encoding(data)))
     content = _parsed(text, file)
 
     def refuse(key: str, reason: object) -> UsageError:

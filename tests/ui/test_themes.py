@@ -27,7 +27,15 @@ def test_bundled_themes_are_whole_and_legible():
 
 
 @pytest.mark.parametrize(
-    "content", [OWN, "\ufeff" + OWN, OWN.replace("\n", "\r\n"), OWN.replace("\n", "\n\n"), OWN.replace("\n", "\r")]
+    "content",
+    [
+        OWN,
+        "\ufeff" + OWN,
+        OWN.replace("\n", "\r\n"),
+        OWN.replace("\n", "\n\n"),
+        OWN.replace("\n", "\r"),
+        OWN.encode("utf-16"),
+    ],
 )
 def test_the_users_theme_overrides_however_it_was_saved(content):
     install(content, "light")
@@ -41,7 +49,6 @@ def test_the_users_theme_overrides_however_it_was_saved(content):
         (OWN.replace("#FF0000", "reddish"), "line 5: accent must be"),
         (OWN.replace("true", "yes"), "line 2"),
         (b"\n\n# f\xfcr\n", "line 3: byte 0xfc is not utf-8 text; save the file as UTF-8"),
-        (OWN.encode("utf-16"), "line 1: .*save the file as UTF-8"),
         (OWN.replace("dark ", "dark\xa0"), r"line 2: .*dark\\xa0= true.*write each line like"),
         ("```toml\n" + OWN + "```\n", "line 1: .*```toml"),
         pytest.param("dark = " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
