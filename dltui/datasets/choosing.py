@@ -28,6 +28,8 @@ from dltui.model.errors import UsageError
 _SIZED = 64
 _MOST_COMPARED = 64
 _ALIKE = 0.7
+_MOST_DOCUMENTS = 0.9
+_MOST_PLACES = 8
 _STRAY = 0.02
 """So few masks are examples that lie beside the data."""
 _CLEARLY_LARGER = 4
@@ -110,13 +112,25 @@ def _without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:
     return [name for name in names if name not in masks and not MASK_WORD.search(name[start:])]
 
 
+def _without(word: re.Pattern[str], folder: str) -> tuple[str, str] | None:
+    """A folder's parent, and its name without the word. None if it does not have the word."""
+    parent, name = os.path.split(folder)
+    return (parent, word.sub("", name)) if word.search(name) else None
+
+
+def _documents(names: list[str]) -> list[str]:
+    """Where nearly all text files lie equally deep, the few above them are lists and vocabularies."""
+    [(depth, count)] = Counter(name.count("/") for name in names).most_common(1)
+    if count < _MOST_DOCUMENTS * len(names):
+        return names
+    return [name for name in names if name.count("/") >= depth]
+
+
 def _without_unpaired_masks(names: list[str]) -> list[str]:
     """A folder `masks` beside a folder `images` is no class, even if the names in them do not match."""
     folders = {name.rpartition("/")[0] for name in names}
-    parents = {os.path.dirname(folder) for folder in folders if IMAGE_WORD.fullmatch(os.path.basename(folder))}
-    masks = {
-        each for each in folders if os.path.dirname(each) in parents and MASK_WORD.fullmatch(os.path.basename(each))
-    }
+    of_images = {_without(IMAGE_WORD, folder) for folder in folders} - {None}
+    masks = {folder for folder in folders if _without(MASK_WORD, folder) in of_images}
     return [name for name in names if name.rpartition("/")[0] not in masks] if masks else names
 
 
@@ -150,7 +164,8 @@ def choose(root: str, every: Sequence[str], kind: str, files: str, split: str, m
             names = splits[taken := split_to_read(splits, split)]
     formats = _by_format(root, names, kind)
     form = max(formats, key=lambda each: _bytes_of(root, formats[each]))
-    return _with_masks(Chosen(root, formats[form], form, taken), sets, masks)
+    names = _documents(formats[form]) if form == TEXT else formats[form]
+    return _with_masks(Chosen(root, names, form, taken), sets, masks)
 
 
 def _glob_of(names: Sequence[str], others: Sequence[str]) -> str:
@@ -211,6 +226,11 @@ def of_one_table(chosen: Chosen, columns_of: Callable[[str], set[str]]) -> Chose
     return replace(chosen, names=sorted(groups[0] + broken))
 
 
+def _by_type(names: Sequence[str]) -> str:
+    counts = Counter(map(suffix_of, names)).most_common()
+    return first_few([f"{count:,} {f'.{suffix}' if suffix else 'plain'}" for suffix, count in counts], 3)
+
+
 def in_words(names: Sequence[str], beside: Sequence[str] = ()) -> str:
     """Such as `test.csv, val/ (500 .jpg)`. A folder is named as high up as it holds none of the names `beside`."""
     taken = {""}
@@ -226,12 +246,13 @@ def in_words(names: Sequence[str], beside: Sequence[str] = ()) -> str:
         while folder not in taken and folder.rpartition("/")[0] not in taken:
             folder = folder.rpartition("/")[0]
         groups.setdefault(folder, []).extend(own)
+    by_size = sorted(groups.items(), key=lambda group: -len(group[1]))
+    if len(groups) > _MOST_PLACES:
+        return f"{_by_type(names)} files in {len(groups):,} folders, such as {by_size[0][0] or '.'}/"
     phrases = []
-    for folder, own in sorted(groups.items(), key=lambda group: -len(group[1])):
+    for folder, own in by_size:
         if len(own) <= (1 if folder else 6):
             phrases += own
         else:
-            counts = Counter(map(suffix_of, own)).most_common()
-            types = first_few([f"{count:,} {f'.{suffix}' if suffix else 'plain'}" for suffix, count in counts], 3)
-            phrases.append(f"{types} in {folder}/" if folder else f"{types} files")
-    return first_few(phrases, 8)
+            phrases.append(f"{_by_type(own)} in {folder}/" if folder else f"{_by_type(own)} files")
+    return ", ".join(phrases)

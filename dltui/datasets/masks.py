@@ -30,6 +30,7 @@ _MASK_LETTERS = re.compile("mask|label|annot|seg|gt|truth|trimap|depth|disparity
 """It is many times faster to search for, and a folder may hold millions of names."""
 IMAGE_WORD = _words(r"images?|imgs?|rgb|inputs?|hr")
 _TRAILING_WORDS = re.compile(r"(?<=\d)(?:(?:[_.-][A-Za-z][A-Za-z0-9]*)+|x[2348])$")
+_LAST_NUMBER = re.compile(r"[_.-]\d+$")
 _LOSSY = frozenset({"jpg", "jpeg", "jfif", "webp", "avif"})
 _MOST_ALIKE = 8
 _MOST_SETS = 32
@@ -54,6 +55,11 @@ def _groups(names: Sequence[str]) -> Iterator[list[str]]:
     by_identity: dict[str, list[str]] = {}
     for name in names:
         by_identity.setdefault(identity(name), []).append(name)
+    # An image may have one more number than its mask, as for a channel: `c_007_0000.png` and `c_007.png`.
+    for own in list(by_identity):
+        shorter = by_identity.get(_LAST_NUMBER.sub("", own), [])
+        if shorter is not by_identity[own] and shorter and all(map(MASK_WORD.search, shorter)):
+            by_identity[own] = [*by_identity[own], *shorter]
     for group in by_identity.values():
         by_folder: dict[tuple[str, ...], list[str]] = {}
         for name in group:

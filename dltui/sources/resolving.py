@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
-from dltui.datasets.detection import FORMATS, contents_of, type_of
+from dltui.datasets.detection import FORMATS, contents_of
 from dltui.datasets.lerobot_names import hub_name
 from dltui.datasets.places import expanded, snapshot_in
 from dltui.kinds.arrays.spec import KIND as ARRAYS
@@ -164,20 +164,17 @@ def _refuse_if_unclear(text: str, location: str) -> None:
 
 
 def _why_unclaimed(text: str, location: str) -> str:
+    cause = ""
+    if os.path.exists(location) and "other json" in contents_of(location).files:
+        cause = "; a .json table is an array of objects, or has one object on each line, and this is neither"
     if os.path.isdir(location):
-        found = contents_of(location).listed()
-        return (
-            f"no kind reads most of what {text} holds: {found}"
-            if found
-            else f"no images, videos or other files in {text}"
-        )
+        if found := contents_of(location).listed():
+            return f"no kind reads most of what {text} holds: {found}{cause}"
+        return f"no images, videos or other files in {text}"
     if os.path.isfile(location):
         if text.endswith(".py"):
             return f"say which Dataset, DataLoader, iterable or factory to load: {text}:NAME"
-        whole_json = "; a table is an array of objects, or has one object on each line" * (
-            type_of(location) == "other json"
-        )
-        return f"no kind reads {text}: {contents_of(location).listed() or 'it is no plain file'}{whole_json}"
+        return f"no kind reads {text}: {contents_of(location).listed() or 'it is no plain file'}{cause}"
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
         return f"'{name}' is not a Python name" if os.path.isfile(file) else f"no such file: {file}"

@@ -90,6 +90,10 @@ LAYOUTS = {
                     {"SPEAKERS.TXT": "19 | F\n" * 9000}),
     "Speech Commands": (7, "yes/", files("yes/a{n}.wav", 5, SOUND), files("no/a{n}.wav", 5, SOUND),
                         {"validation_list.txt": "yes/a0.wav\nno/a1.wav\n", "testing_list.txt": "yes/a2.wav\n"}),
+    "IMDB": (20, "urls_pos.txt", files("train/pos/{n}_7.txt", 20, "A fine film."), files("test/pos/{n}_7.txt", 3, "A film."),
+             {"train/urls_pos.txt": "title/1\n" * 20}),
+    "masks under other names": (9, "18 .png files in 9 folders", files("{n}/train_images/a.png", 9, LOSSLESS),
+                                files("{n}/train_masks/b.png", 9, MASK), files("{n}/train_masks/c.png", 9, MASK)),
     "WikiText": (7, "wiki.valid", {"wiki.train.txt": "Some words.\n" * 7, "wiki.valid.txt": "More.\n" * 9, "README.txt": "A set."}),
     "a partition called dev": (6, "_temporary", {"env=dev/a.csv": rows("id,y", 2), "env=prod/a.csv": rows("id,y", 4),
                                                  "_temporary/a.csv": rows("id,y", 9)}),
@@ -107,6 +111,8 @@ PAIRS = {
                 files("train_masks/0cdf5b_{n:02}_mask.gif", 5, encoded(np.tri(30, 40, dtype="u1"), "GIF"))),
     "DAVIS": (24, "Annotations/*.png", *(files(f"JPEGImages/480p/scene{each}/{{n:05}}.jpg", 3) for each in "abcdefgh"),
               *(files(f"Annotations/480p/scene{each}/{{n:05}}.png", 3, MASK) for each in "abcdefgh")),
+    "nnU-Net": (5, "labelsTr/*.png", files("imagesTr/c_{n:03}_0000.png", 5, LOSSLESS), files("labelsTr/c_{n:03}.png", 5, MASK),
+                files("imagesTs/c_{n:03}_0000.png", 3, LOSSLESS, first=9)),
     "side by side": (5, "*_mask.png", files("case_{n}.png", 5, LOSSLESS), files("case_{n}_mask.png", 5, MASK)),
     "DRIVE": (5, "1st_manual/*_manual1.png", files("photos/{n}_eye.png", 5, LOSSLESS), files("1st_manual/{n}_manual1.png", 5, MASK)),
     "numbered in each split": (3, "*/masks/*.png", *(
@@ -193,6 +199,11 @@ def samples_under_each_option(source):
 def test_two_likely_readings_are_refused_with_options_that_work(name):
     samples, *parts = UNCLEAR[name]
     assert samples_under_each_option(lay(*parts)) == samples
+
+
+def test_a_folder_of_json_objects_is_refused_with_the_cause():
+    with pytest.raises(UsageError, match="array of objects"):
+        resolve(lay({"train-v2.0.json": '{"version": 2, "data": []}'}))
 
 
 def test_as_much_of_two_kinds_is_refused():
