@@ -17,8 +17,9 @@ from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_st
 
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.hub_commits import Commit, Listing, revisions_of
-from dltui.datasets.hub_requests import Refused, Unreachable, once, patiently, say
+from dltui.datasets.hub_requests import Refused, Unreachable, once, patiently
 from dltui.datasets.lerobot_names import INFO, HubName
+from dltui.datasets.notices import warn
 from dltui.datasets.stores import LocalStore, Store
 from dltui.model import units
 
@@ -165,7 +166,7 @@ class HubStore(Store):
                     raise
                 if not self._prefers_cache:
                     self._prefers_cache = True
-                    say(f"Reading from the Hub's cache from now on: {error}")
+                    warn(f"Reading from the Hub's cache from now on: {error}")
                 return cached
 
         data = self._read_cached(path, start, end) if self._prefers_cache else None

@@ -7,17 +7,16 @@ import itertools
 import os
 import re
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError
 
-from dltui.datasets.errors import DatasetError, DatasetWarning
+from dltui.datasets.errors import DatasetError
+from dltui.datasets.notices import warn
 from dltui.model import units
 from dltui.model.errors import one_line
-from dltui.probe.measure.spans import notice
 
 T = TypeVar("T")
 OUTAGE_S = 600
@@ -53,11 +52,6 @@ class Unreachable(DatasetError):
 
 class Refused(DatasetError):
     """The Hub has answered, and asking again would not change its answer."""
-
-
-def say(text: str) -> None:
-    if not notice(text):
-        warnings.warn(text, DatasetWarning, stacklevel=2)
 
 
 def _without_signatures(text: str) -> str:
@@ -133,7 +127,7 @@ def patiently(what: str, request: Callable[[], T], is_open: bool = False) -> T:
             if error.asked_wait_s and now - began < _ALL_LIMITS_S:
                 if error.asked_wait_s >= _WORTH_SAYING_S:
                     wait = units.seconds(error.asked_wait_s)
-                    say(f"The Hub limits requests; waiting {wait}. HF_TOKEN raises the limit.")
+                    warn(f"The Hub limits requests; waiting {wait}. HF_TOKEN raises the limit.")
                 time.sleep(error.asked_wait_s)
                 last_answer = time.monotonic()
                 continue
@@ -143,6 +137,6 @@ def patiently(what: str, request: Callable[[], T], is_open: bool = False) -> T:
             if constants.HF_HUB_OFFLINE or error.asked_wait_s or now - last_answer >= outage_s:
                 raise
             if not has_said and now - last_answer >= _WORTH_SAYING_S:
-                say(f"The Hub does not answer; trying again for up to {units.seconds(outage_s)}.")
+                warn(f"The Hub does not answer; trying again for up to {units.seconds(outage_s)}.")
                 has_said = True
             time.sleep(next(pauses))

@@ -10,9 +10,10 @@ from huggingface_hub import constants
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.hub import HubStore, Snapshot, cached_copy, remember_revision
 from dltui.datasets.hub_commits import listing_of, resolve, stored_listing
-from dltui.datasets.hub_requests import Unreachable, once, patiently, say
+from dltui.datasets.hub_requests import Unreachable, once, patiently
 from dltui.datasets.lerobot.metadata import Metadata
 from dltui.datasets.lerobot_names import HubName
+from dltui.datasets.notices import warn
 from dltui.datasets.stores import Store
 
 _STATISTICS = {"meta/stats.json", "meta/episodes_stats.jsonl"}
@@ -57,7 +58,7 @@ def _open_current_commit(name: HubName, prefers_a_copy: bool, ask: Callable[[str
 
 def _fall_back_on(copy: Snapshot, error: Unreachable) -> Snapshot:
     if not constants.HF_HUB_OFFLINE:
-        say(f"Reading the cached copy of commit {copy.sha[:7]}: {error}")
+        warn(f"Reading the cached copy of commit {copy.sha[:7]}: {error}")
     return copy
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from dltui.datasets.errors import DatasetError, DatasetWarning
-from dltui.probe.measure.spans import notice
+from dltui.datasets.errors import DatasetError
+from dltui.datasets.notices import warn
 
 _NAMED_RUNS = 8
 """A message names so many stretches of episodes."""
@@ -128,5 +127,4 @@ class Warner:
             text += " No more of these are named; `dltui check` lists all."
         if problem.kind in _SAID_FOR_ALL and problem.episodes:
             text += f" It was first seen in {episodes_in_words(problem.episodes)}."
-        if not notice(text):
-            warnings.warn(f"{self._dataset}: {text}", DatasetWarning, stacklevel=2)
+        warn(text, self._dataset)
