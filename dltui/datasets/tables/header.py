@@ -48,10 +48,10 @@ def _numeric_columns(rows: Sequence[Cells], width: int) -> list[int]:
     return found
 
 
-def _holds_data(row: Cells, numeric: Sequence[int], usual: int) -> bool:
+def _holds_data(row: Cells, numeric: Sequence[int], usually_filled: int) -> bool:
     """Whether it has numbers where the later rows do, and is not far emptier than they are."""
     cells = [cell for column in numeric if not is_missing(cell := row.at(column))]
-    return bool(cells) and all(map(resembles_number, cells)) and 2 * row.filled > usual
+    return bool(cells) and all(map(resembles_number, cells)) and 2 * row.filled > usually_filled
 
 
 def _has_numbers_for_names(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> bool:
@@ -120,10 +120,11 @@ def _is_of_units(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> 
 
 
 def find_start(rows: Sequence[Cells], width: int) -> Start:
+    """Finds the first row that has numbers where the later rows do, and then the likeliest header above it."""
     numeric = _numeric_columns(rows, width)
-    usual = sorted(row.filled for row in rows)[len(rows) // 2]
+    usually_filled = sorted(row.filled for row in rows)[len(rows) // 2]
     top = rows[:_ROWS_ABOVE_DATA]
-    data = next((at for at, row in enumerate(top) if _holds_data(row, numeric, usual)), None)
+    data = next((at for at, row in enumerate(top) if _holds_data(row, numeric, usually_filled)), None)
     if data is None:
         return _start_without_numbers(rows, width)
     has_names_above = any(_names_columns(row, rows[data]) for row in rows[:data])
@@ -139,7 +140,7 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
 
     named = [at for at in range(data) if not all(is_missing(rows[at].at(column)) for column in numeric)]
     if not named:
-        if not data or (rows[0].filled == 1 and 2 * rows[0].filled < usual):
+        if not data or (rows[0].filled == 1 and 2 * rows[0].filled < usually_filled):
             return Start(None, data)
         return _start_without_numbers(rows, width)
     header = max(named, key=likelihood)

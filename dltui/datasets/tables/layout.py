@@ -9,7 +9,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from dltui.datasets.folders import first_few
 from dltui.datasets.tables import numbers
@@ -89,24 +89,42 @@ def _usual_width(rows: Sequence[Cells]) -> tuple[int, float]:
     return width, counts[width] / len(rows)
 
 
+class _Fit(NamedTuple):
+    """How well a separator cuts the rows. An earlier field outweighs a later one."""
+
+    share_alike: float = 0
+    beats_comma: bool = False
+    """Commas lose a tie, as they also stand in sentences and numbers."""
+    width: int = 1
+
+
+def _fit_of(separator: str, rows: Sequence[Cells]) -> _Fit | None:
+    """None if it makes no table of these rows."""
+    width, share = _usual_width(rows)
+    first_width = len(rows[0].cells)
+    if width == 1:
+        # If only the header is cut, that still counts for more than having no separator.
+        return _Fit(width=2) if first_width > 1 and separator != "," else None
+    is_like_first = first_width > 1 and abs(first_width - width) <= 1
+    # A title may stand above the table, and totals in its last row.
+    _, later_share = _usual_width(rows[len(rows) // 2 : -1] or rows)
+    if is_like_first or (share >= 0.5 and later_share >= _MOSTLY):
+        return _Fit(round(share, 1), separator != ",", width)
+    return None
+
+
 def _find_separator(lines: Callable[[], Iterator[Record]]) -> str:
-    """The one that cuts most rows alike. Commas come last, as they also stand in sentences and numbers."""
-    scores = {SEPARATORS["none"]: (0.0, False, 1)}
+    """The one that cuts most rows alike."""
+    fits = {SEPARATORS["none"]: _Fit()}
     start = _first(lines())
     for separator in SEPARATORS.values():
         if not any(separator in text for _, _, text in start):
             continue
         splitter = Splitter(separator)
-        if not (rows := _rows_of(_first(splitter.records(lines())), splitter)):
-            continue
-        width, share = _usual_width(rows)
-        is_like_first = abs(len(rows[0].cells) - width) <= 1 < len(rows[0].cells)
-        _, later_share = _usual_width(rows[len(rows) // 2 :][:-1] or rows)
-        if len(rows[0].cells) > 1 and width == 1 and separator != ",":
-            scores[separator] = (0.0, False, 2)
-        elif width > 1 and (is_like_first or (share >= 0.5 and later_share >= _MOSTLY)):
-            scores[separator] = (round(share, 1), separator != ",", width)
-    return max(scores, key=scores.__getitem__)
+        rows = _rows_of(_first(splitter.records(lines())), splitter)
+        if rows and (fit := _fit_of(separator, rows)):
+            fits[separator] = fit
+    return max(fits, key=lambda separator: fits[separator])
 
 
 def _unique_names(cells: Sequence[str]) -> list[str]:
@@ -124,6 +142,11 @@ def _unique_names(cells: Sequence[str]) -> list[str]:
 def _reach(row: Cells) -> int:
     """The number of cells, without the empty ones that a trailing separator makes."""
     return next((at for at in range(len(row.cells), 0, -1) if row.cells[at - 1]), 0)
+
+
+def _line_after(row: Cells) -> int:
+    """A quoted cell may hold line breaks."""
+    return row.line + 1 + "".join(row.cells).count("\n")
 
 
 def _mostly(fits: Callable[[str], bool], cells: Column) -> bool:
@@ -179,8 +202,10 @@ class _Survey:
         return start
 
     def _names(self, header: Cells | None, body: Sequence[Cells]) -> list[str]:
-        usual, _ = _usual_width(body or [header or Cells(1, [])])
-        reach = max((_reach(row) for row in body if len(row.cells) == usual), default=0)
+        reach = 0
+        if body:
+            usual, _ = _usual_width(body)
+            reach = max(_reach(row) for row in body if len(row.cells) == usual)
         if header is None:
             return _unique_names([""] * reach)
         if reach > len(header.cells) and 2 * sum(_reach(row) > len(header.cells) for row in body) > len(body):
@@ -240,7 +265,7 @@ class _Survey:
 
     def _parsers(self, names: Sequence[str], body: Sequence[Cells], separator: str) -> list[Parser | None]:
         parsers: dict[str, Parser | None] = dict.fromkeys(names)
-        numeric, dressed = {}, {}
+        numeric, not_plain = {}, {}
         for column, name in enumerate(names):
             cells = [(row.line, cell) for row in body if not numbers.is_missing(cell := row.at(column))]
             if any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for _, cell in cells):
@@ -250,13 +275,13 @@ class _Survey:
             elif _mostly(numbers.is_list, cells):
                 parsers[name] = numbers.list_of_numbers
             elif 2 * sum(numbers.resembles_number(cell) for _, cell in cells) > len(cells):
-                dressed[name] = next(each for each in cells if not numbers.is_number(each[1]))
+                not_plain[name] = next(each for each in cells if not numbers.is_number(each[1]))
         parsers.update(self._number_parsers(numeric, separator))
-        if dressed:
-            line, cell = next(iter(dressed.values()))
+        if not_plain:
+            line, cell = next(iter(not_plain.values()))
             self._notes.append(
-                f"line {line:,}: {reprlib.repr(cell)} is no plain number, so the cells of {first_few(list(dressed))} "
-                "stay text; plain numbers become tensors"
+                f"line {line:,}: {reprlib.repr(cell)} is no plain number, so the cells of "
+                f"{first_few(list(not_plain))} stay text; plain numbers become tensors"
             )
         return list(parsers.values())
 
@@ -277,7 +302,7 @@ class _Survey:
         if len(whole) > 1 and any(_TOTAL.fullmatch(cell) for cell in whole[-1].cells):
             whole.pop()  # Its label says nothing of its column's type.
         parsers = self._parsers(names, whole, separator)
-        first_line = body[0].line if body else rows[-1].line + 1 + "".join(rows[-1].cells).count("\n")
+        first_line = body[0].line if body else _line_after(rows[-1])
         layout = Layout(
             Splitter(separator, len(names)), first_line, names, parsers, self._notes, self._passed_over, rows[-1].line
         )

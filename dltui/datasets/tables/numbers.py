@@ -9,7 +9,7 @@ from collections.abc import Sequence
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none"})
 _LIST = re.compile(r"\[[-+\d\s,.eE]*\]")
 # Such as $5, 12 kg, 40%, (3.5) and 3.5-.
-_DRESSED = re.compile(r"[^\w\s]{0,2}\s?\d{1,18}([.,'\s]\d{3}){0,6}([.,]\d{1,18})?\s?[^\d\s]{0,4}")
+_NUMBER_WITH_SIGNS = re.compile(r"[^\w\s]{0,2}\s?\d{1,18}([.,'\s]\d{3}){0,6}([.,]\d{1,18})?\s?[^\d\s]{0,4}")
 _LONGEST_NUMBER, _LONGEST_WHOLE = 64, 18
 
 
@@ -66,11 +66,11 @@ def is_list(cell: str) -> bool:
 
 
 def resembles_number(cell: str) -> bool:
-    return is_number(cell) or (len(cell) <= _LONGEST_NUMBER and _DRESSED.fullmatch(cell) is not None)
+    return is_number(cell) or (len(cell) <= _LONGEST_NUMBER and _NUMBER_WITH_SIGNS.fullmatch(cell) is not None)
 
 
 def list_of_numbers(cell: str) -> list[float]:
-    """As Python or numpy prints one. Raises ValueError for anything else."""
+    """Parses a list as Python or numpy prints it. Raises ValueError for anything else."""
     if is_missing(cell):
         return []
     if not is_list(cell):
