@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 
 from dltui.datasets.errors import DatasetWarning
@@ -15,3 +16,9 @@ def warn(text: str, dataset: str | None = None) -> None:
     if dataset:
         text = f"{dataset}: {text}"
     warnings.warn(text, DatasetWarning, stacklevel=2)
+
+
+def show_progress(text: str) -> None:
+    """It overwrites one line of the terminal, if there is one."""
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r{text}\x1b[K", end="\r", file=sys.stderr)

@@ -13,6 +13,7 @@ from dltui.datasets.lerobot.catalog import Catalog
 from dltui.datasets.lerobot.metadata import Metadata
 from dltui.datasets.lerobot.problems import Refuses
 from dltui.datasets.lerobot_names import INFO, HubName, hub_name, is_dataset_folder
+from dltui.datasets.notices import show_progress
 from dltui.datasets.stores import LocalStore, Store
 from dltui.model import units
 from dltui.model.errors import UsageError
@@ -40,12 +41,9 @@ def open_store(
         raise DatasetError(f"no such folder: {text}; on the Hub, {error}") from None
 
 
-def say(text: str) -> None:
-    if sys.stderr and sys.stderr.isatty():
-        print(f"\r{text}\x1b[K", end="\r", file=sys.stderr)
-
-
-def downloaded(catalog: Catalog, allowed: bool, progress: Callable[[str], None] = say, ask: bool = True) -> Catalog:
+def downloaded(
+    catalog: Catalog, allowed: bool, progress: Callable[[str], None] = show_progress, ask: bool = True
+) -> Catalog:
     """The same catalog on a local copy of just the files that it needs."""
     if not catalog.store.remote:
         return catalog

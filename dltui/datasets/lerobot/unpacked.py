@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 from dltui.datasets.disk_cache import CacheError, Progress
-from dltui.datasets.errors import DatasetWarning
 from dltui.datasets.lerobot.catalog import Catalog
 from dltui.datasets.lerobot.metadata import parquet_file
-from dltui.datasets.lerobot.opening import say
 from dltui.datasets.lerobot.rows import Rows
 from dltui.datasets.lerobot.unpacked_indexes import UnpackedIndexes, unpacked_indexes
 from dltui.datasets.lerobot.unpacked_rows import unpacked_rows
-from dltui.probe.measure.spans import notice
+from dltui.datasets.notices import show_progress, warn
 
 _MOST_STREAMED_GROUP_ROWS = 20_000
 """A stream decodes a whole row group for each stretch. Beyond this, that costs more than the stretch's samples do."""
@@ -26,19 +23,17 @@ class Unpacked(NamedTuple):
     indexes: UnpackedIndexes | None = None
 
 
-def for_random_access(catalog: Catalog, progress: Progress = say) -> Unpacked:
+def for_random_access(catalog: Catalog, progress: Progress = show_progress) -> Unpacked:
     return Unpacked(unpacked_rows(catalog, progress, with_images=True), unpacked_indexes(catalog, progress))
 
 
-def for_streaming(catalog: Catalog, progress: Progress = say) -> Unpacked:
+def for_streaming(catalog: Catalog, progress: Progress = show_progress) -> Unpacked:
     """Unpack only the numbers, and only of a local dataset with large row groups. Without room, a stream goes on."""
     if not catalog.store.remote and _has_large_groups(catalog):
         try:
             return Unpacked(unpacked_rows(catalog, progress, with_images=False))
         except CacheError as error:
-            text = f"The stream will be slower: {error}"
-            if not notice(text):
-                warnings.warn(text, DatasetWarning, stacklevel=3)
+            warn(f"The stream will be slower: {error}")
     return Unpacked(functools.partial(Rows, catalog))
 
 
