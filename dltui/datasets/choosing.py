@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from dltui.datasets.delta import outdated
 from dltui.datasets.detection import FORMATS, MEDIA_KINDS, TEXT, TEXT_OUTWEIGHS, type_of
 from dltui.datasets.folders import first_few, suffix_of
 from dltui.datasets.masks import IMAGE_WORD, MASK_WORD, Pairs, mask_sets
@@ -145,6 +146,8 @@ def _refuse_small_splits(root: str, splits: dict[str, list[str]]) -> None:
 
 def choose(root: str, every: Sequence[str], kind: str, files: str, split: str, masks: str = "none") -> Chosen:
     """Of all the names in a folder, the kind's leading format in the training split. The rest are the knobs."""
+    if kind == "table" and files == "auto" and (old := outdated(root, every)):
+        every = [name for name in every if name not in old]
     if not (names := _readable(root, every if files == "auto" else matching(every, files), kind)):
         wanted = {"images": "images", "video": "videos"}.get(kind, f"files of the kind {kind}")
         raise UsageError(f"no {wanted} in {root}")

@@ -306,6 +306,20 @@ def test_a_repository_in_the_hubs_cache_is_the_snapshot_that_main_names():
     assert (Epoch("datasets--a--b").samples, Epoch("datasets--a--b/snapshots/aaaa").samples) == (3, 2)
 
 
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_delta_table_is_its_newest_version(has_checkpoint):
+    for number, name in enumerate(("old", "kept", "new one")):
+        pd.DataFrame({"id": [number] * 500, "x": RANDOM.random(500)}).to_parquet(put(f"data/{name}.parquet", ""))
+    first = [{"add": {"path": "old.parquet"}}, {"add": {"path": "kept.parquet"}}]
+    if has_checkpoint:
+        pd.DataFrame([*first, {"add": None}]).to_parquet(put(f"data/_delta_log/{0:020}.checkpoint.parquet", ""))
+    else:
+        put(f"data/_delta_log/{0:020}.json", "\n".join(map(json.dumps, first)))
+    put(f"data/_delta_log/{1:020}.json", '{"remove": {"path": "old.parquet"}}\n{"add": {"path": "new%20one.parquet"}}')
+    epoch = Epoch("data")
+    assert set(epoch["id"]) == {1, 2} and "old.parquet" in epoch.reading.passed_over
+
+
 def test_braces_name_several_shards():
     for number in range(3):
         shard(f"s/{number:03}.tar", numbered_pictures([number]))
