@@ -44,7 +44,7 @@ RECORD_KNOBS = (
         steps=BUFFER_STEPS,
     ),
     COLUMNS,
-    Knob("encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or shift_jis."),
+    Knob("encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or cp932."),
     Knob("tokenizer", "none", "For the text: bytes, a tokenizer.json, its folder, or a name on the Hub."),
     Knob(
         "padding",

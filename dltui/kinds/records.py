@@ -64,7 +64,7 @@ def encoding_of(knobs: Mapping[str, Any]) -> str:
         "".encode(knobs["encoding"])
     except (LookupError, ValueError):
         raise UsageError(
-            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or shift_jis"
+            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or cp932"
         ) from None
     return codecs.lookup(knobs["encoding"]).name
 

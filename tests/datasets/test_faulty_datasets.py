@@ -170,3 +170,29 @@ def test_oversized_metadata_is_refused_unread():
     os.truncate(copy_of("v21_small") / "meta/episodes.jsonl", metadata.MAX_METADATA_BYTES + 1)
     with pytest.raises(ValueError, match="limit of 256 MiB"):
         LeRobotReader("v21_small")
+
+
+def test_an_episode_that_was_deleted_by_hand_is_missed():
+    root = copy_of("v21_small")
+    lines = (root / "meta/episodes.jsonl").read_text().splitlines(keepends=True)
+    (root / "meta/episodes.jsonl").write_text("".join(lines[:-1]))
+    for path in root.rglob(f"episode_{len(lines) - 1:06}.*"):
+        path.unlink()
+    [warning] = warnings_while_reading(root)
+    assert f"counts {len(lines)} episodes" in warning
+
+
+def test_a_pointer_that_is_no_number_is_named():
+    root = copy_of("v30_small")
+    edit_table(root / EPISODES, **{f"videos/{FRONT}/file_index": lambda _: float("nan")})
+    with pytest.raises(ValueError, match="file_index is nan in row 0"):
+        LeRobotReader(root)
+
+
+def test_a_recording_that_was_cut_off_names_the_episodes_that_can_be_read():
+    root = copy_of("v30_small")
+    last = max(root.glob("data/*/*.parquet"))
+    os.truncate(last, last.stat().st_size - 8)
+    with pytest.raises(ValueError, match="footer is missing") as refusal:
+        LeRobotReader(root)
+    assert len(LeRobotReader(root, episodes=json.loads(str(refusal.value).partition("episodes=")[2][:-1])))

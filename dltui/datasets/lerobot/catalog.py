@@ -98,6 +98,8 @@ class Catalog:
         if unknown := [number for number in numbers if number not in declared]:
             raise DatasetError(f"{store.name} has no episode {unknown[0]}; it declares {len(declared):,}")
         placed = self._place(declared, numbers)
+        if wanted is None and not self._is_thorough:
+            self._note_unlisted(len(declared))
         rows = self.lengths = {number: placed.get(number, episode).length for number, episode in declared.items()}
         for key in cameras if self.packed else ():
             mend_video_pointers(store, key, episodes, rows, self.fps, self._most_checked, self.note)
@@ -194,15 +196,15 @@ class Catalog:
             self._note_undeclared({int(each[1]) for each in named if each} - declared.keys())
         if len(files) > self._most_checked and sound and set(files) <= set(rows_before):
             return stated
-        needed = {declared[number].data for number in numbers}
-        found = self._scan(files, needed, declared)
+        found = self._scan(files, numbers, declared)
         wrong = [number for number in numbers if number in found and stated.get(number) != found[number]]
         if wrong or not sound:
             message = "The episodes' pointers or offsets contradict the data files; the files were followed."
             self.note(Problem("pointers", message, self._episode_list, wrong))
         return found
 
-    def _scan(self, files: list[str], needed: set[str], declared: dict[int, Episode]) -> dict[int, Placed]:
+    def _scan(self, files: list[str], numbers: list[int], declared: dict[int, Episode]) -> dict[int, Placed]:
+        needed = {declared[number].data for number in numbers}
         owners = {episode.data: number for number, episode in declared.items()}
 
         def runs(path: str) -> list[tuple[int, int, int]]:
@@ -216,8 +218,11 @@ class Catalog:
             except DatasetError as error:
                 if self._is_thorough:
                     self.note(Problem("unreadable", f"{error}.", path))
-                elif path in needed:
+                elif path in needed and self.store.remote:  # The fault may be the connection's.
                     raise
+                elif path in needed:
+                    lost = [number for number in numbers if declared[number].data == path]
+                    raise DatasetError(f"{error}. {how_to_leave_out(lost, numbers)}") from None
                 return []
 
         found: dict[int, Placed] = {}
@@ -248,6 +253,12 @@ class Catalog:
         if numbers:
             message = f"The data files hold {episodes_in_words(numbers)}, which the list of episodes lacks; left out."
             self.note(Problem("undeclared", message, self._episode_list, sorted(numbers)))
+
+    def _note_unlisted(self, listed: int) -> None:
+        counted = self.metadata.info.get("total_episodes")
+        if isinstance(counted, int) and counted > listed + len(self.undeclared_episodes):
+            message = f"meta/info.json counts {counted:,} episodes, and only the {listed:,} that are listed are read."
+            self.note(Problem("totals", message, self._episode_list))
 
     def _present(
         self, declared: dict[int, Episode], placed: dict[int, Placed], numbers: list[int], skip_missing: bool

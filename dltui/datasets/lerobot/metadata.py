@@ -172,8 +172,11 @@ def pandas_index(schema: Any) -> str | None:
 
 
 def _first_empty(columns: dict[str, list[Any]]) -> str:
-    empty = (f"{name} is empty in row {values.index(None)}" for name, values in columns.items() if None in values)
-    return next(empty, "a value is no number")
+    for name, values in columns.items():
+        for row, value in enumerate(values):
+            if value is None or (isinstance(value, float) and not math.isfinite(value)):
+                return f"{name} is {'empty' if value is None else value} in row {row}"
+    return "a value is no number"
 
 
 class Metadata:
