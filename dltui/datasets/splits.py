@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import functools
 import os
@@ -122,17 +123,25 @@ def _keys(name: str) -> Iterator[str]:
     yield stem
 
 
+def _keys_by_field(lines: Sequence[bytes], separators: str, known: set[str]) -> list[list[str]]:
+    """For each of the lines' first fields, the files that it names. They are decoded as the names on disk are."""
+    fields = [list[str]() for _ in range(_LISTED_FIELDS)]
+    for line in lines:
+        for found, field in zip(fields, re.split(separators, os.fsdecode(line)), strict=False):
+            found += [key for key in _keys(field.strip('"')) if key in known][:1]
+    return fields
+
+
 def _listed(path: str, known: set[str]) -> set[str]:
     """The keys in that field of the lines which names the most files, if most lines name one."""
     lines: list[bytes] = []
     with contextlib.suppress(OSError):
         if os.path.getsize(path) <= _MOST_LIST_BYTES:
             with open(path, "rb") as file:
-                lines = file.read().splitlines()
-    fields = [list[str]() for _ in range(_LISTED_FIELDS)]
-    for line in lines:
-        for found, field in zip(fields, re.split(r"[,;\t ]", os.fsdecode(line)), strict=False):
-            found += [key for key in _keys(field.strip('"')) if key in known][:1]
+                lines = file.read().removeprefix(codecs.BOM_UTF8).splitlines()
+    fields = _keys_by_field(lines, r"[,;\t ]", known)
+    if any(" " in key for key in known):  # A space may then be part of a name.
+        fields += _keys_by_field(lines, r"[,;\t]", known)
     best = max(fields, key=lambda found: len(set(found)))
     if 2 * len(best) < len(lines) or len(best) > _MOST_LINES_A_FILE * len(set(best)):
         return set()
