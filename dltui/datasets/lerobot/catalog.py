@@ -86,7 +86,6 @@ class Catalog:
         """Those that are listed at several places in the videos."""
         self.fps = metadata.fps
         self.packed = metadata.packed
-        self._episode_list = "meta/episodes" if self.packed else "meta/episodes.jsonl"
         self.tasks = self._tasks(metadata.tasks())
         declared = self._declared(metadata.episodes())
         episodes = list(declared.values())
@@ -131,7 +130,7 @@ class Catalog:
     def _declared(self, listed: list[Episode]) -> dict[int, Episode]:
         if twice := [number for number, times in Counter(each.number for each in listed).items() if times > 1]:
             message = f"The list of episodes has {episodes_in_words(twice)} more than once."
-            self.note(Problem("repeated", message, self._episode_list, twice))
+            self.note(Problem("repeated", message, self.metadata.episode_list, twice))
         declared = {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
         self.ambiguous_episodes = {each.number for each in listed if each.videos != declared[each.number].videos}
         return declared
@@ -200,7 +199,7 @@ class Catalog:
         wrong = [number for number in numbers if number in found and stated.get(number) != found[number]]
         if wrong or not sound:
             message = "The episodes' pointers or offsets contradict the data files; the files were followed."
-            self.note(Problem("pointers", message, self._episode_list, wrong))
+            self.note(Problem("pointers", message, self.metadata.episode_list, wrong))
         return found
 
     def _scan(self, files: list[str], numbers: list[int], declared: dict[int, Episode]) -> dict[int, Placed]:
@@ -252,7 +251,7 @@ class Catalog:
         self.undeclared_episodes |= numbers
         if numbers:
             message = f"The data files hold {episodes_in_words(numbers)}, which the list of episodes lacks; left out."
-            self.note(Problem("undeclared", message, self._episode_list, sorted(numbers)))
+            self.note(Problem("undeclared", message, self.metadata.episode_list, sorted(numbers)))
 
     def _note_unlisted(self, listed: int) -> None:
         counted = self.metadata.info.get("total_episodes")

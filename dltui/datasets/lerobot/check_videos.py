@@ -16,6 +16,7 @@ from dltui.datasets.lerobot.check_rows import Fault, faults_of_picture
 from dltui.datasets.lerobot.depth import is_depth
 from dltui.datasets.lerobot.footage import Footage
 from dltui.datasets.lerobot.problems import IN_DOUBT, Listener, Problem
+from dltui.datasets.video.containers import open_video
 from dltui.datasets.video.index import VideoIndex
 
 _TOLERANCE_S = 1e-4
@@ -111,7 +112,7 @@ def _is_even(video: VideoIndex, frames: Any) -> bool:
 def _guessed_rate(video: VideoIndex) -> float:
     """The rate that FFmpeg makes of uneven frames, which the file does not state."""
     try:
-        with av.open(video.store.open(video.path), "r") as file:
+        with open_video(video.store.open(video.path), mode="r") as file:
             return float(file.streams.video[0].base_rate or 0)
     except av.FFmpegError as error:
         raise DatasetError(f"{video.name} cannot be opened: {error.strerror}") from None

@@ -141,9 +141,8 @@ def _partial_list(metadata: Metadata) -> Problem | None:
         f"{INFO} counts {info['total_episodes']:,} episodes, and the list of episodes has only {len(listed):,}. "
         "This looks like a partial copy, so the check ends here."
     )
-    path = "meta/episodes" if metadata.packed else "meta/episodes.jsonl"
     fix = f"{FETCH} If no copy has more, as after a recording that was cut off, write that list anew in a copy."
-    return Problem("missing", message, path, fix=fix)
+    return Problem("missing", message, metadata.episode_list, fix=fix)
 
 
 def _files(paths: list[str]) -> str:

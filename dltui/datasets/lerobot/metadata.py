@@ -198,6 +198,7 @@ class Metadata:
             raise self._mistake("codebase_version", f"is {stated}; this dltui reads {', '.join(_VERSIONS)}")
         self.packed = version.startswith("v3")
         """Whether a file holds many episodes."""
+        self.episode_list = "meta/episodes" if self.packed else _EPISODE_LINES
         own, other = (TASKS, _TASK_LINES) if self.packed else (_TASK_LINES, TASKS)
         if other in store.files and own not in store.files:
             raise self._mistake("codebase_version", f"is {stated}, but {other} belongs to another format")
