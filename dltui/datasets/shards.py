@@ -27,6 +27,7 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
 }
 """Nothing is unpickled: a shard may come from anywhere."""
 _TEXT, _JSON = ("txt", "text", "transcript", "caption"), ("json", "jsn")
+_MOST_UNZIPPED_BYTES, _PIECE_BYTES = 2 << 30, 64 << 10
 Files = tuple[str, dict[str, bytes]]
 
 
@@ -39,11 +40,21 @@ def is_parsed(ending: str) -> bool:
     return ending in (*_PARSERS, *_TEXT, *_JSON, "npz")
 
 
+def _unzipped(data: bytes) -> bytes:
+    unzipped = io.BytesIO()
+    with gzip.open(io.BytesIO(data)) as file:
+        while piece := file.read(_PIECE_BYTES):
+            unzipped.write(piece)
+            if unzipped.tell() > _MOST_UNZIPPED_BYTES:
+                raise ValueError(f"a gzipped member is larger than the limit of {_MOST_UNZIPPED_BYTES >> 30} GiB")
+    return unzipped.getvalue()
+
+
 def _parsed(files: dict[str, bytes], place: str, encoding: str) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, data in files.items():
         if name.endswith(".gz"):
-            data = gzip.decompress(data)
+            data = _unzipped(data)
         if (ending := ending_of(name)) == "npz":
             with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
                 fields |= {f"{name}.{key}": arrays[key] for key in arrays}
