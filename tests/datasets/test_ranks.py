@@ -76,6 +76,8 @@ def test_a_spawned_worker_learns_that_its_parent_splits_the_stream(monkeypatch):
     stream = LeRobotStream(DATA / "v30_small")
     [sent] = Dealer(stream, 4)
     assert len(stream) == 128 and len(pickle.loads(sent)) == 257
+    [sent] = Dealer(LeRobotStream(DATA / "v30_small", rank=1, world_size=2), 4)
+    assert len(pickle.loads(sent)) == 257
 
 
 @pytest.mark.parametrize(

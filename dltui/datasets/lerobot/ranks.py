@@ -17,6 +17,8 @@ class Share(NamedTuple):
     ranks: int
     batch: int = 1
     """How many samples its reader takes at once. A short batch in mid-epoch would be padded or cut."""
+    is_dealt_out: bool = False
+    """Its reader splits it among the ranks, so to split it beforehand would lose samples."""
 
 
 def _samples_dealt_at_once(reader: Any) -> int | None:
@@ -44,7 +46,7 @@ def share_under_a_dealer() -> Share | None:
         if frame.f_code.co_name in ("__iter__", "__len__"):
             batch = _samples_dealt_at_once(frame.f_locals.get("self"))
             if batch is not None:
-                return Share(0, 1, batch)
+                return Share(0, 1, batch, is_dealt_out=True)
         frame = frame.f_back
     return None
 

@@ -118,9 +118,9 @@ class LeRobotStream(IterableDataset):
 
     def _share(self) -> Share:
         seen = share_under_a_dealer() or self._inherited or share_in_process_group() or share_in_environment()
-        if self._given is None:
+        if self._given is None or seen.is_dealt_out:
             return seen
-        return self._given._replace(batch=seen.batch)
+        return self._given
 
     def _rows_of(self, share: Share) -> range:
         total = sum(episode.length for episode in self._items.catalog.episodes)
