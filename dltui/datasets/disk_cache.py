@@ -22,11 +22,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import psutil
-
 from dltui.datasets.errors import DatasetError
 from dltui.model import units
 from dltui.model.cache_folder import cache_folder
+from dltui.model.cgroup import memory_available
 from dltui.version import VERSION
 
 MARSHAL_VERSION = 4
@@ -112,7 +111,7 @@ class CachedFile:
 
     def _read_ahead(self) -> None:
         """To fetch a file in order costs far less than a request for each sample. It is done if memory is plentiful."""
-        if len(self.memory) <= min(_MOST_READ_AHEAD_BYTES, psutil.virtual_memory().available // 2):
+        if len(self.memory) <= min(_MOST_READ_AHEAD_BYTES, (memory_available() or 0) // 2):
             for start in range(0, len(self.memory), _READ_AHEAD_STEP):
                 self.memory.madvise(mmap.MADV_WILLNEED, start, _READ_AHEAD_STEP)
 
@@ -121,9 +120,11 @@ class CachedFile:
         if folder.resolve().is_relative_to(Path(recipe.root).resolve()):
             raise CacheError(f"dltui's cache {folder} is inside {recipe.root}. Set DLTUI_CACHE to another folder.")
         try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not _is_trusted(folder):
+                raise CacheError(f"dltui's cache {folder} belongs to another user. Set DLTUI_CACHE to another folder.")
             if self._map():
                 return
-            folder.mkdir(0o700, parents=True, exist_ok=True)
             progress(f"Unpacking {recipe.what}")
             with _locked(folder / f"{_slot_of(self._path)}.lock"):
                 if not self._map():
@@ -197,6 +198,11 @@ class CachedFile:
                 f"{folder}. To leave room for checkpoints, dltui takes at most {units.size(allowed)} of that disk, "
                 f"of which it has {units.size(taken)}. {_CURE}"
             )
+
+
+def _is_trusted(folder: Path) -> bool:
+    """In a place where all may write, another user could have made it first. Under sudo, it may be the caller's."""
+    return folder.lstat().st_uid in (os.getuid(), int(os.environ.get("SUDO_UID") or os.getuid()))
 
 
 def _digest(value: object) -> str:

@@ -259,6 +259,14 @@ def test_nothing_is_written_into_the_dataset(large, monkeypatch):
     assert sorted(large.rglob("*")) == before
 
 
+def test_a_cache_that_another_user_has_made_is_not_read(large, monkeypatch):
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    another = os.getuid() + 1
+    monkeypatch.setattr(os, "getuid", lambda: another)
+    with pytest.raises(DatasetError, match="belongs to another user"):
+        LeRobotReader(large)
+
+
 def test_a_stream_unpacks_numbers_and_no_images(outgrow):
     root = copy_of("v30_images")
     expected = everything(LeRobotReader(root))
