@@ -257,7 +257,7 @@ class Catalog:
         counted = self.metadata.info.get("total_episodes")
         if isinstance(counted, int) and counted > listed + len(self.undeclared_episodes):
             message = f"meta/info.json counts {counted:,} episodes, and only the {listed:,} that are listed are read."
-            self.note(Problem("totals", message, self._episode_list))
+            self.note(Problem("totals", message, self.metadata.episode_list))
 
     def _present(
         self, declared: dict[int, Episode], placed: dict[int, Placed], numbers: list[int], skip_missing: bool
