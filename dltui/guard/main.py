@@ -134,6 +134,8 @@ class _GuardServer:
         self._poll.unregister(sys.stdin)
         self.has_lost_engine = True
         if self._entry is None:
+            # The fork server may be unable to ask for this, as whoever notices the loss clears the guard's folder.
+            self._end(lambda: [each for each in processes.guarded() if each.pid != self._child])
             self._deadline = time.monotonic() + _FORK_SERVERS_TURN_S  # It clears up after its trial, and then exits.
         else:
             self._end_soon()

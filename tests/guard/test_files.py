@@ -1,5 +1,6 @@
 """Whatever a measured script does, and in whichever language, the files that were there before stay as they were."""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -231,6 +232,9 @@ def test_a_trial_that_is_cut_short_leaves_no_half_written_file(pause_s, ending):
     with screen("bench", source, "--set", f"pause_s={float(pause_s)}", "--seconds", 600) as terminal:
         until(Path("cache/3").exists)
         if ending == "kill":
+            # The command line clears this folder when the engine dies, and may be the quickest.
+            runtime = json.loads(Path(newest_session(), "engine-000.json").read_text())["runtime"]
+            Path(runtime, "guard/socket").unlink()
             engine_of(newest_session()).kill()
         else:
             terminal.press("\x03")
