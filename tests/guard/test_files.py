@@ -233,7 +233,7 @@ def test_a_trial_that_is_cut_short_leaves_no_half_written_file(pause_s, ending):
         until(Path("cache/3").exists)
         if ending == "kill":
             # The command line clears this folder when the engine dies, and may be the quickest.
-            runtime = json.loads(Path(newest_session(), "engine-000.json").read_text())["runtime"]
+            runtime = json.loads(Path(newest_session().folder, "engine-000.json").read_text())["runtime"]
             Path(runtime, "guard/socket").unlink()
             engine_of(newest_session()).kill()
         else:
