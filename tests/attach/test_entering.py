@@ -65,8 +65,10 @@ def test_torch_compile_traces_nothing_of_dltuis(way):
     assert before["graphs"] == after["graphs"] > 0
     assert [name for name in after["names"] if re.search(OF_DLTUI, name)] == []
     if skips_callees:  # An older torch still looks at the standard library's functions that the probe calls.
-        assert set(after["names"]) <= set(before["names"])
-        assert before["frames"] == after["frames"]
+        # Dynamo notes the script of sys.remote_exec, and meets its own callback when that script is freed.
+        new = set(after["names"]) - set(before["names"])
+        assert all("/torch/_dynamo/" in name for name in new)
+        assert after["frames"] - before["frames"] <= len(new)
 
 
 def test_one_session_at_a_time_goes_in_through_the_first_releases_hook():
