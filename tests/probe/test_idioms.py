@@ -33,6 +33,7 @@ def test_each_idiom_goes_the_same_way_bare_and_watched(group):
     assert [job.returncode for job in jobs] == [0, 0], said
     bare, seen = ({file.name: file.read_text() for file in Path(side).iterdir()} for side in ("bare", "watched"))
     assert json.loads(bare["statuses.json"]) == {name: ENDINGS.get(name, 0) for name in names}, bare
+    assert json.loads(seen["statuses.json"]) == json.loads(bare["statuses.json"])
     assert seen == bare
     assert "probe met" not in said[1]
     assert sum(trial["calls"] > 0 for trial in json.loads(Path("run.json").read_text())["trials"]) >= len(names) // 3
