@@ -87,6 +87,6 @@ def why_stopped(stop: Stop, thread: int, stacks: Path, working_folder: str) -> s
     allowed = _folder_being_cleared(thread, stop.path) if stop.act == "delete" else stop.path
     return (
         f"{_culprit(thread, stacks)} was about to {stop.act} {_shown_path(stop.path, working_folder)}, and was "
-        f"stopped; have it write to a new place, or let it {stop.act} that with "
+        f"stopped; write to a new place, or pass "
         f"--allow-writes {shlex.quote(_shown_path(allowed, working_folder))}"
     )
