@@ -98,7 +98,8 @@ def _refuse_if_in_doubt(gain: Estimate, a: Side, b: Side) -> None:
 
 def compare(a: Side, b: Side) -> dict[str, Any]:
     by_tokens = a.has_tokens and b.has_tokens
-    gain, old, new = ratio(a.estimate(by_tokens), b.estimate(by_tokens)), a.stage_ms(), b.stage_ms()
+    gain = ratio(a.estimate(by_tokens), b.estimate(by_tokens))
+    old, new = a.stage_ms(), b.stage_ms()
     _refuse_if_in_doubt(gain, a, b)
     if any(gap["what"] == "measurements" for side in (a, b) for gap in side.gaps):
         old, new = {}, {}  # a stage's time and its samples are on different lines, and either may be missing
