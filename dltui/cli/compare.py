@@ -40,15 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def _is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(_MOST_DEPTH):
-        groups = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, (dict, list)))
-        level = [each for group in groups for each in group]
-    return bool(level)
-
-
 def _read_json(name: str) -> Any:
+    from dltui.model.nesting import values_at_depth
     from dltui.model.text import SAVE_AS_UTF8, read_at_most, undecodable
 
     too_deep = UsageError(f"{name} is nested deeper than the limit of {_MOST_DEPTH} levels")
@@ -60,7 +53,7 @@ def _read_json(name: str) -> Any:
         raise undecodable(error, name, error.encoding, SAVE_AS_UTF8) from None
     except json.JSONDecodeError as error:
         raise UsageError(f"{name} is not a summary that dltui wrote: {error}; give a file from --json") from None
-    if _is_too_deep(stored):
+    if values_at_depth(stored, _MOST_DEPTH):
         raise too_deep
     return stored
 

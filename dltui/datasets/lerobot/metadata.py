@@ -20,6 +20,7 @@ from dltui.datasets.errors import DatasetError
 from dltui.datasets.lerobot_names import INFO, V1_INFO
 from dltui.datasets.stores import LFS_MARK, LocalStore, Store
 from dltui.model.errors import UsageError
+from dltui.model.nesting import values_at_depth
 from dltui.model.text import decode_text
 
 MAX_METADATA_BYTES = 256 << 20
@@ -156,11 +157,7 @@ def _json_lines(store: Store, path: str, **types: type) -> Iterator[Any]:
 
 def _is_too_deep(value: Any) -> bool:
     """What is kept of info.json is pickled for workers, which takes more of the stack than parsing does."""
-    level = [value]
-    for _ in range(_MAX_DEPTH):
-        lists = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [inner for each in lists for inner in each if isinstance(inner, (dict, list))]
-    return bool(level)
+    return any(isinstance(each, (dict, list)) for each in values_at_depth(value, _MAX_DEPTH))
 
 
 def pandas_index(schema: Any) -> str | None:
