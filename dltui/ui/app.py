@@ -97,6 +97,7 @@ class Dashboard(Shell):
 
     def on_resize(self, event: Resize) -> None:
         self._bars[2].styles.height = 1 if event.size.width >= 190 else 2
+        self._reading.fit_height(self.snapshot, event.size)
 
     def _follow(self) -> None:
         looking: Future[None] | None = None
@@ -135,9 +136,7 @@ class Dashboard(Shell):
     def redraw(self) -> None:
         if self._answer.display != (self.snapshot.mode == "run"):
             self._answer.display = self.snapshot.mode == "run"
-        # Once it is shown it stays, so that the screen does not jump at each new trial.
-        if not self._reading.display and self.snapshot.focus and self.snapshot.focus.reading.is_told:
-            self._reading.display = True
+        self._reading.fit_height(self.snapshot, self.size)
         for canvas in (*self._bars, self._reading, self._answer, self.current_tab):
             canvas.redraw()
 

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
+
+from rich.console import Console
+from rich.text import Text
+from textual.geometry import Size
 
 from dltui.analysis.findings import Finding
 from dltui.model import units
 from dltui.model.knobs import show_settings
+from dltui.model.reading import Reading
 from dltui.model.text import printable, script_of
 from dltui.report.predictions import gain_words, line_words
 from dltui.report.verdicts import WITHOUT_A_LOADER
@@ -15,6 +21,7 @@ from dltui.ui.drawing.lines import Line, Span, first_fitting, joined, safe, shor
 from dltui.ui.snapshot import Snapshot
 
 _NOTICE_S, _NO_LOADER_S = 8, 15
+_CUT_AT_ONCE = 8
 _STATUS_WORDS = {"starting": "starting", "warming": "warming up"}
 _ANSWER_ROLES = {"starved": "warn bold", "keeping_up": "good bold", "unclear": "muted", "stalled": "bad bold"}
 CAUSE_ROLES = {"healthy": "good", "stalled": "bad", "failing_samples": "bad"}
@@ -77,20 +84,31 @@ class TitleBar(Canvas):
         return [mark, Span("".join(f" · {part}" for part in parts) + " ", "muted")]
 
 
+@functools.lru_cache(8)
+def _reading_lines(reading: Reading, width: int, height: int) -> list[str]:
+    """Where the lines are too few, the longest clause is cut, so that each of them still shows."""
+    clauses, console = [printable(each) for each in reading.clauses()], Console()
+    for longest in range(width * height, 0, -_CUT_AT_ONCE):
+        # Rich wraps by cells, of which a letter in a file's name may take two.
+        lines = Text(" · ".join(shorten(each, longest) for each in clauses)).wrap(console, width)
+        if len(lines) <= height:
+            return [line.plain for line in lines]
+    return [""]
+
+
 class ReadingBar(Canvas):
-    """What was read, decoded and passed over. Where that does not fit, the longest part is cut first."""
+    """What was read, decoded and passed over. It takes the lines that it needs, up to a quarter of the screen."""
+
+    def fit_height(self, snapshot: Snapshot, screen: Size) -> None:
+        """Between trials it stays as it is, so that the screen does not jump."""
+        if snapshot.focus and snapshot.focus.reading.is_told:
+            self.display = True
+            self.styles.height = len(self.draw(snapshot, screen.width, max(1, screen.height // 4)))
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if not (snapshot.focus and snapshot.focus.reading.is_told):
             return [[]]
-        clauses = [printable(each) for each in snapshot.focus.reading.clauses()]
-        if snapshot.focus.reading.read and width_of([Span(" · ".join(clauses))]) >= width:
-            del clauses[0]  # The title has most of it.
-        room = width - len(" · ") * len(clauses) + 1
-        for done, at in enumerate(sorted(range(len(clauses)), key=lambda at: len(clauses[at]))):
-            clauses[at] = shorten(clauses[at], room // (len(clauses) - done))
-            room -= width_of([Span(clauses[at])])
-        return [[Span(" " + " · ".join(clauses), "muted")]]
+        return [[Span(f" {line}", "muted")] for line in _reading_lines(snapshot.focus.reading, width - 1, height)]
 
 
 class TabBar(Canvas):

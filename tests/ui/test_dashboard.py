@@ -194,3 +194,15 @@ def test_charts_start_at_zero_and_show_their_scale_and_marks():
     rows = ["".join(span.text for span in line) for line in lines]
     assert (rows[0].split()[0], rows[-1].split()[0]) == ("80", "0")
     assert rows[-1][7:] == "█" * 10 + "┊" + "█" * 9
+
+
+@asynchronous
+@pytest.mark.slow
+async def test_the_first_line_is_whole_at_80_columns():
+    for split, count in (("train", 4), ("validation", 2), ("test_寫真寫真寫真寫真寫真寫真寫真寫真寫真寫真", 3)):
+        Path(f"photos/{split}").mkdir(parents=True)
+        for number in range(count):
+            Image.new("RGB", (8, 8)).save(f"photos/{split}/{number}.jpg")
+    async with live("photos", workers=[0]) as user:
+        await user.expect("training split", "validation/")
+        assert str(user.app.snapshot.focus.reading) in " ".join(user.sees().split())
