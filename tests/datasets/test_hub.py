@@ -336,7 +336,8 @@ def test_the_streaming_profiles_flags_and_files(hub):
     assert {"fetch", "rows", "decode", "assemble"} <= set(named(local["stages"]))
     assert 1 <= local["decoded_per_frame"] <= streamed["decoded_per_frame"] <= 2.2 and local["bytes_fetched"] > 0
     assert "none is ranked" in done.stderr and "astest" not in done.stderr
-    tables = {path.name[:-15]: pd.read_csv(path) for path in Path("out").iterdir()}
+    tables = {path.name[:-15]: pd.read_csv(path) for path in Path("out").glob("*.csv")}
+    assert Path("out/notes.txt").read_text().startswith("lab/arm · lerobot · read ")
     assert {name: (list(table), len(table)) for name, table in tables.items()} == {
         "init_times_lab-arm_buf50": (["init_times"], 3),
         "next_times_lab-arm_buf50": (["next_times"], 60),

@@ -13,7 +13,7 @@ from dltui.session.reading import Session
 
 _NAME = "notes.txt"
 _WITH_WORDS = ("json", "markdown", "html")
-_WITHOUT_A_SUBJECT = ("tensorboard", "trace", "speedscope")
+_WITHOUT_A_SUBJECT = ("tensorboard", "trace", "speedscope", "lerobot")
 _WITH_SINGLE_CALLS = ("csv", "trace", "lerobot")
 
 
