@@ -12,6 +12,7 @@ FILE_KNOBS = (
     ),
     Knob("files", "auto", "Which files of a folder to read: names, folders or globs, joined by +."),
 )
+TEXT_ENCODING = Knob("text_encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or cp932.")
 IMAGE_KNOBS = (
     Knob("image_size", 224, "Height and width after the transforms.", low=1, high=8192, steps=IMAGE_SIZES),
     Knob(
@@ -44,7 +45,7 @@ RECORD_KNOBS = (
         steps=BUFFER_STEPS,
     ),
     COLUMNS,
-    Knob("encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or cp932."),
+    TEXT_ENCODING,
     Knob("tokenizer", "none", "For the text: bytes, a tokenizer.json, its folder, or a name on the Hub."),
     Knob(
         "padding",

@@ -61,12 +61,12 @@ class IndexedRows(Dataset):
 def encoding_of(knobs: Mapping[str, Any]) -> str:
     """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
     try:
-        "".encode(knobs["encoding"])
+        "".encode(knobs["text_encoding"])
     except (LookupError, ValueError):
         raise UsageError(
-            f"unknown encoding '{knobs['encoding']}'; give one of Python's, such as cp1252, utf-16 or cp932"
+            f"unknown encoding '{knobs['text_encoding']}'; give one of Python's, such as cp1252, utf-16 or cp932"
         ) from None
-    return codecs.lookup(knobs["encoding"]).name
+    return codecs.lookup(knobs["text_encoding"]).name
 
 
 def _is_clip(value: Any) -> bool:

@@ -14,7 +14,7 @@ from dltui.model.units import size
 
 BYTE_ORDER_MARK = "\ufeff"
 SAVE_AS_UTF8 = "save the file as UTF-8"
-GIVE_ENCODING = "give the file's encoding, as with --set encoding=cp1252 (Western), cp932 (Japanese) or utf-16"
+GIVE_ENCODING = "give the file's encoding, as with --set text_encoding=cp1252 (Western), cp932 (Japanese) or utf-16"
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -77,6 +78,7 @@ def test_variants_give_the_clean_rows_without_a_word(name, mode):
         ("Item,,Money\n" + CLEAN, "title above line 2"),
         (HEADER + ",,EUR\n" + BODY, "units in line 2"),
         (HEADER + "-,text,EUR\n" + BODY, "units in line 2"),
+        (HEADER + "-,text,EUR\n#,word,gross\n" + BODY, "further header in lines 2 to 3"),
         (CLEAN + "Total,,24205.25\n", "totals in line 6"),
         (CLEAN + ",Total,24205.25\n,,\n", "totals in line 6"),
     ],
@@ -85,6 +87,25 @@ def test_lines_that_are_no_rows_are_passed_over_and_named(content, phrase, mode)
     epoch = Epoch(put("a.csv", content), mode=mode)
     assert (columns_of(epoch), epoch.failures) == (COLUMNS, [])
     assert f"the {phrase} of a.csv" in epoch.reading.passed_over
+
+
+@pytest.mark.parametrize("tickers", ["A", "AB", "ABCDEF"])
+def test_a_header_of_several_levels_as_pandas_writes_it(tickers):
+    columns = pd.MultiIndex.from_product([["Close", "Volume"], list(tickers)], names=["Price", "Ticker"])
+    pd.DataFrame(1.5, pd.date_range("2020-01-02", periods=5, name="Date"), columns).to_csv("a.csv")
+    epoch = Epoch("a.csv", columns="Date+Volume" if tickers == "A" else "Date+Volume B")
+    assert list(columns_of(epoch).values()) == [[f"2020-01-0{day}" for day in range(2, 7)], [1.5] * 5]
+    assert "the further header in lines 2 to 3 of a.csv" in epoch.reading.passed_over
+
+
+def test_empty_rows_are_counted():
+    put("a.csv", "a,b\n,\n" + "1,2\n" * 300 + '\n"",""\n,\n3,4\n')
+    for _ in ("indexed anew", "with the kept index"):
+        epoch = Epoch("a.csv")
+        assert (epoch.samples, epoch.reading.passed_over) == (301, "3 empty rows")
+    with mock.patch.object(csv_rows, "notice") as notice:
+        assert Epoch("a.csv", mode="streaming").samples == 301
+    assert "passed over 3 rows with only empty cells" in notice.call_args.args[0]
 
 
 @both_modes
@@ -167,15 +188,15 @@ def test_an_ambiguous_file_is_refused_with_the_knob_that_decides(content, words,
 )
 def test_another_encoding_is_refused_until_it_is_given(name, content, encoding, line, mode):
     put(name, content.encode(encoding))
-    with pytest.raises(UsageError, match=f"{name}, line {line}: .*--set encoding="):
+    with pytest.raises(UsageError, match=f"{name}, line {line}: .*--set text_encoding="):
         Epoch(name, mode=mode)
-    assert content.rstrip('"}\r\n').endswith(Epoch(name, mode=mode, encoding=encoding)["text"][-1])
+    assert content.rstrip('"}\r\n').endswith(Epoch(name, mode=mode, text_encoding=encoding)["text"][-1])
 
 
 @pytest.mark.parametrize(
     ("name", "content", "chosen", "words"),
     [
-        ("a.csv", CLEAN, {"encoding": "hex"}, "unknown encoding 'hex'"),
+        ("a.csv", CLEAN, {"text_encoding": "hex"}, "unknown encoding 'hex'"),
         ("a.csv", CLEAN, {"header": "0"}, "header must be"),
         ("a.csv", HEADER, {}, "has no row"),
         ("a.jsonl", "{'a': 1}\n{'a': 2}\n", {}, "line 1: Expecting property name"),

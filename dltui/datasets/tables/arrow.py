@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -77,6 +77,10 @@ class ArrowFile:
             yield from self._batches()
         except (pa.ArrowException, OSError, ValueError) as error:
             note_failure("read", OSError(f"the rest of this file is skipped: {error}"), path=self.path)
+
+    def column(self, name: str) -> Iterator[object]:
+        for batch in replace(self, columns=(name,)).batches():
+            yield from batch.column(0).to_pylist() if batch.num_columns else [None] * batch.num_rows
 
     def rows(self, turn: Turn) -> Iterator[Row]:
         batches, start = self.batches(), self.first_row

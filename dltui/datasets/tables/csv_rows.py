@@ -7,9 +7,12 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dltui.datasets.columns import Sample
-from dltui.datasets.tables.layout import Choices, Layout, find_layout, odd_cell_note, total_note
+from dltui.datasets.columns import Row, Sample
+from dltui.datasets.streams import Turn
+from dltui.datasets.tables.cell_types import odd_cell_note
+from dltui.datasets.tables.layout import Choices, Layout, find_layout, total_note
 from dltui.datasets.tables.text import Record, TextFile
+from dltui.model.units import plural
 from dltui.probe.measure.spans import notice
 
 
@@ -18,7 +21,8 @@ class CsvFile(TextFile):
     choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
-        self._has_told_of_cell = self._has_told_of_total = False
+        self._has_told_of_cell = self._has_told_of_total = self._has_told_of_empty = False
+        self._empty_rows = 0
 
     @functools.cached_property
     def _layout(self) -> Layout:
@@ -36,20 +40,42 @@ class CsvFile(TextFile):
         except ValueError:
             return False
 
+    def _filled_records(self) -> Iterator[Record]:
+        splitter, self._empty_rows = self._layout.splitter, 0
+        for record in splitter.all_records(itertools.islice(self.lines(), self._layout.first_line - 1, None)):
+            if not splitter.is_empty(record[2]):
+                yield record
+            elif record[2].strip(" \r\n"):  # A blank line is no row.
+                self._empty_rows += 1
+
     def records(self) -> Iterator[Record]:
         """Each waits for the next, since only the last row can be one of totals."""
-        layout = self._layout
-        records = layout.splitter.records(itertools.islice(self.lines(), layout.first_line - 1, None))
-        if (held := next(records, None)) is None:
+        records = self._filled_records()
+        if (first := next(records, None)) is None:
             return
+        held = first
         for record in records:
             yield held
             held = record
-        if held[0] == layout.first_line or not self._is_total(held[2]):
+        if held is first or not self._is_total(held[2]):
             yield held
-        elif held[0] != layout.total_line and not self._has_told_of_total:
+        elif held[0] != self._layout.total_line and not self._has_told_of_total:
             self._has_told_of_total = True
             notice(f"{self.path}, {total_note(held[0])}.")
+
+    def empty_rows(self) -> int:
+        return self._empty_rows
+
+    def rows(self, turn: Turn) -> Iterator[Row]:
+        """A stream knows its empty rows only at its end."""
+        yield from super().rows(turn)
+        if self._empty_rows and not self._has_told_of_empty:
+            self._has_told_of_empty = True
+            notice(f"{self.path}: passed over {plural(self._empty_rows, 'row')} with only empty cells.")
+
+    def field(self, line: int, text: str, name: str) -> object:
+        """As text, which spares the parsing of the other cells."""
+        return dict(zip(self._layout.names, self._layout.splitter.cells(text), strict=False)).get(name)
 
     def _tell_of_cell(self, line: int, name: str, cell: str) -> None:
         if line > self._layout.last_line_seen and not self._has_told_of_cell:

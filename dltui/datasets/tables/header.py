@@ -1,4 +1,4 @@
-"""Where a CSV file's table starts: below any title, at its header, and above a row of units."""
+"""Where a CSV file's table starts: below any title, at its header, and below any further rows of the header."""
 
 from __future__ import annotations
 
@@ -119,6 +119,36 @@ def _is_of_units(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> 
     return len(words) > 1 or row.filled == 1
 
 
+def _names_index(row: Cells, below: Sequence[Cells]) -> bool:
+    """Below a header of several levels, pandas gives the name of the index a row of its own."""
+    return row.filled == 1 and bool(row.at(0)) and not _reads_like_the_rest(row, below)
+
+
+def _continue_header(between: Sequence[Cells], below: Sequence[Cells], numeric: Sequence[int]) -> bool:
+    """Whether the rows between a header and the first numbers are units or further levels of names."""
+    if len(between) > 1 and _names_index(between[-1], below):
+        between = between[:-1]
+    return all(_is_of_units(row, below, numeric) for row in between)
+
+
+def _repeats_names(row: Cells) -> bool:
+    return len(set(row.cells) - {""}) < row.filled
+
+
+def joined_header(rows: Sequence[Cells], start: Start) -> Cells | None:
+    """Where the top level repeats its names, those below are added to them, as in `Close AAPL`."""
+    if start.header is None:
+        return None
+    top, *levels = rows[start.header : start.data]
+    index = levels.pop().at(0) if len(levels) > 1 and _names_index(levels[-1], ()) else ""
+    names = list(top.cells)
+    if _repeats_names(top):
+        names = [" ".join(filter(None, (row.at(column) for row in (top, *levels)))) for column in range(len(names))]
+    if index:
+        names[0] = index
+    return Cells(top.line, names)
+
+
 def find_start(rows: Sequence[Cells], width: int) -> Start:
     """Finds the first row that has numbers where the later rows do, and then the likeliest header above it."""
     numeric = _numeric_columns(rows, width)
@@ -144,5 +174,9 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
             return Start(None, data)
         return _start_without_numbers(rows, width)
     header = max(named, key=likelihood)
-    has_units = header + 2 == data and _is_of_units(rows[header + 1], rows[data:], numeric)
-    return Start(header, data if has_units else header + 1)
+    # A lower level may have the most names. Each of them then repeats, and the full row above tells them apart.
+    while header and _repeats_names(rows[header]) and rows[header - 1].filled >= rows[header].filled:
+        header -= 1
+    if _continue_header(rows[header + 1 : data], rows[data:], numeric):
+        return Start(header, data)
+    return Start(header, header + 1)

@@ -71,7 +71,7 @@ class Workshop:
         self._rows, self._written = self._rows + rows, self._written + written
         if self._written > self._room:
             for stem in self._stems:
-                for ending in (".done", "", ".index", ".text"):
+                for ending in (".done", "", ".index", ".text", ".empty"):
                     stem.with_suffix(ending).unlink(missing_ok=True)
             raise self._no_room(f"more than {size(self._room)}")
         place = f"file {len(self._stems):,} of {self._files_to_make:,}"
@@ -141,6 +141,7 @@ class _TextPart:
     def __init__(self, file: TextFile, workshop: Workshop) -> None:
         self._file = file
         self._stem, self.rows = workshop.made(file, self._index)
+        self.empty_rows = int(Path(f"{self._stem}.empty").read_text())
 
     def _index(self, stem: str, spend: Callable[[int, int], None]) -> int:
         """Each row's entry is its line, its offset and its length."""
@@ -160,6 +161,7 @@ class _TextPart:
                 entries.tofile(index)
                 rows += len(some)
                 spend(len(some), len(some) * _ENTRY_BYTES + end - before)
+        Path(f"{stem}.empty").write_text(str(self._file.empty_rows()))
         return rows
 
     def open(self) -> tuple[IO[bytes], IO[bytes]]:
@@ -200,6 +202,7 @@ class IndexedTable:
             for piece in pieces
         ]
         self._starts = list(itertools.accumulate((part.rows for part in self._parts), initial=0))
+        self.empty_rows = sum(part.empty_rows for part in self._parts if isinstance(part, _TextPart))
         self._opened: PerProcess[Lru[Any]] = PerProcess(functools.partial(Lru, _most_open_parts()))
 
     def __len__(self) -> int:

@@ -87,11 +87,17 @@ class Splitter:
         opens_cell = not before or before[-1] == self.separator
         return not (opens_cell and after.count('"') == 1)
 
-    def records(self, lines: Iterator[Record]) -> Iterator[Record]:
-        """A quoted cell may hold line breaks. Blank lines and rows of bare separators are left out."""
-        blank = ' \t\r\n"' + self.separator
+    def is_empty(self, text: str) -> bool:
+        return not text.strip(' \t\r\n"' + self.separator)
+
+    def all_records(self, lines: Iterator[Record]) -> Iterator[Record]:
+        """A quoted cell may hold line breaks."""
         for line in lines:
             if self._may_go_on(line[2]):
-                yield from (each for each in self._from_quoted(line, lines) if each[2].strip(blank))
-            elif line[2].strip(blank):
+                yield from self._from_quoted(line, lines)
+            else:
                 yield line
+
+    def records(self, lines: Iterator[Record]) -> Iterator[Record]:
+        """Without blank lines and rows of empty cells."""
+        return (record for record in self.all_records(lines) if not self.is_empty(record[2]))

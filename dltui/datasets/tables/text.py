@@ -94,6 +94,21 @@ class TextFile:
         """Raises ValueError if the row is broken."""
         return {"text": text.rstrip("\r\n")}
 
+    def field(self, line: int, text: str, name: str) -> object:
+        return self.fields(line, text).get(name)
+
+    def column(self, name: str) -> Iterator[object]:
+        """Its value in each record, and None in a broken one."""
+        for line, _, text in self.readable_records():
+            try:
+                yield self.field(line, text, name)
+            except (ValueError, RecursionError):
+                yield None
+
+    def empty_rows(self) -> int:
+        """How many rows `records` has left out, since all their cells are empty."""
+        return 0
+
     def notes(self) -> list[str]:
         """What the user should know of how the first lines were understood."""
         return []

@@ -106,7 +106,10 @@ def build(context: Context) -> Workload:
         stream = RowStream(list(map(with_partitions, pieces)), decoder, knobs["buffer_size"])
         return load_samples(stream, collator, context, detail)
     if is_builtin:
-        rows = with_partitions(IndexedTable(pieces, Workshop(folder, context.progress)))
+        table = IndexedTable(pieces, Workshop(folder, context.progress))
+        if table.empty_rows:
+            context.describe(passed_over=[f"{table.empty_rows:,} empty {'row' if table.empty_rows == 1 else 'rows'}"])
+        rows = with_partitions(table)
     else:
         rows = IndexedFiles(chosen, folder, encoding_of(knobs))
     return load_samples(IndexedRows(rows, decoder), collator, context, f"{len(rows):,} rows in {detail}")
