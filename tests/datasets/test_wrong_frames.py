@@ -1,6 +1,7 @@
 """A frame is right, or its episode is refused. `dltui check` lists the same faults."""
 
 import ast
+import json
 import re
 import shutil
 from fractions import Fraction
@@ -143,7 +144,8 @@ def test_a_stall_between_two_episodes_is_a_fault_unless_the_offsets_have_it():
 def test_jitter_and_a_pause_that_the_rows_share_keep_their_frames():
     retime((root := copy_of("v21_small")) / V2_VIDEO, lambda frame: frame + frame % 2 * 0.3)
     assert_all_frames_right(LeRobotReader(root))
-    retime(root / V2_VIDEO, CLOCKS["stalled"])
+    for camera in (FRONT, WRIST):
+        retime(root / V2_VIDEO.replace(FRONT, camera), CLOCKS["stalled"])
     edit_table(root / "data/chunk-000/episode_000000.parquet", timestamp=lambda t: t + 0.1 * (t > 0.32))
     with pytest.warns(UserWarning, match="each row gets its own"):
         assert_all_frames_right(LeRobotReader(root))
@@ -163,6 +165,77 @@ def test_a_lost_row_and_a_repeated_one_do_not_pass_for_drift():
     pq.write_table(pq.read_table(path).take([*range(10), *range(11, 30), *range(29, 47)]), path)
     with pytest.raises(ValueError, match=r"nor their frame_index .* leave out episode 0,"):
         LeRobotReader(root)
+
+
+def lose_row(root, number, row, recounted=(), relisted=False):
+    """`recounted` columns are made to count anew, and a `relisted` episode gets its new length in the metadata."""
+    path = next(each for each in sorted(root.glob("data/*/*")) if number in pd.read_parquet(each).episode_index.values)
+    table = pd.read_parquet(path)
+    table = table.drop(table.index[table.episode_index == number][row]).reset_index(drop=True)
+    counted = table.groupby("episode_index").cumcount()
+    for name in recounted:
+        table[name] = {"frame_index": counted, "timestamp": counted / 30}[name]
+    table.to_parquet(path)
+    if not relisted:
+        return
+    edit_info(root, total_frames=json.loads((root / "meta/info.json").read_text())["total_frames"] - 1)
+    if (root / EPISODES).exists():
+        episodes = pd.read_parquet(root / EPISODES)
+        episodes.loc[number, "length"] -= 1
+        episodes.to_parquet(root / EPISODES)
+    else:
+        episodes = pd.read_json(root / "meta/episodes.jsonl", lines=True)
+        episodes.loc[number, "length"] -= 1
+        episodes.to_json(root / "meta/episodes.jsonl", orient="records", lines=True)
+
+
+LOST_ROWS = {
+    "in the middle": (10, (), False),
+    "in the middle, relisted": (10, (), True),
+    "frame_index recounted": (10, ["frame_index"], True),
+    "both recounted": (10, ["frame_index", "timestamp"], False),
+    "the first": (0, (), True),
+    "the last": (-1, (), False),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*contradict")
+@pytest.mark.parametrize("loss", LOST_ROWS)
+@pytest.mark.parametrize(
+    ("name", "video", "number", "frame", "doubted"),
+    [
+        ("v21_small", V2_VIDEO, 0, 30, [0]),
+        ("v30_small", VIDEO, 0, 100, [0, 1]),
+        ("v30_small", VIDEO, 1, 30, [0, 1]),
+    ],
+)
+def test_a_lost_row_and_a_lost_frame_do_not_cancel(loss, name, video, number, frame, doubted):
+    lose_row(root := copy_of(name), number, *LOST_ROWS[loss])
+    recut(root / video, lambda frames: frames[:frame] + frames[frame + 1 :])
+    with pytest.raises(ValueError, match="may get wrong frames") as refusal:
+        LeRobotReader(root)
+    assert not set(advice(refusal)["episodes"]) & set(doubted)
+    assert {number for kind, *numbers in checked(root) if kind == "frames" for number in numbers} == set(doubted)
+
+
+@pytest.mark.filterwarnings("ignore:.*contradict")
+def test_offsets_tell_of_a_lost_last_row():
+    lose_row(root := copy_of("v30_small"), 0, -1, relisted=True)
+    recut(root / VIDEO, lambda frames: frames[:100] + frames[101:])
+    with pytest.raises(ValueError, match="episodes 0-1 may get wrong frames"):
+        LeRobotReader(root, episodes=[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*(contradict|each row gets its own)")
+@pytest.mark.parametrize(("name", "video"), [("v21_small", V2_VIDEO), ("v30_small", VIDEO)])
+@pytest.mark.parametrize("frame_too", [False, True])
+def test_a_lost_row_is_read_if_the_clocks_prove_each_frame(name, video, frame_too):
+    lose_row(root := copy_of(name), 0, 10)
+    if frame_too:
+        recut(root / video, lambda frames: frames[:10] + frames[11:])
+        retime(root / video, lambda frame: frame + (frame >= 10))
+    assert right_rows(LeRobotReader(root, episodes=[0])) == [*range(10), *range(11, 47)]
+    assert "frames" not in [kind for kind, *_ in checked(root)]
 
 
 def test_strict_refuses_on_opening_what_only_a_late_episode_shows():

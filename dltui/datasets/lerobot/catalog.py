@@ -100,6 +100,8 @@ class Catalog:
         if wanted is None and not self._is_thorough:
             self._note_unlisted(len(declared))
         rows = self.lengths = {number: placed.get(number, episode).length for number, episode in declared.items()}
+        self.recorded_lengths = self._recorded_lengths(episodes)
+        """The stated lengths of the episodes that have since lost or gained rows."""
         for key in cameras if self.packed else ():
             mend_video_pointers(store, key, episodes, rows, self.fps, self._most_checked, self.note)
         self.absent_cameras = self._cameras_without_files(cameras, episodes)
@@ -134,6 +136,11 @@ class Catalog:
         declared = {episode.number: episode for episode in sorted(listed, key=lambda each: each.number)}
         self.ambiguous_episodes = {each.number for each in listed if each.videos != declared[each.number].videos}
         return declared
+
+    def _recorded_lengths(self, episodes: list[Episode]) -> dict[int, int]:
+        if self.metadata.info.get("total_frames") == sum(self.lengths.values()):  # Only the list is wrong.
+            return {}
+        return {each.number: each.length for each in episodes if each.length != self.lengths[each.number]}
 
     def _tasks(self, listed: list[tuple[int, str]]) -> dict[int, str]:
         """Of several tasks with one number, the first counts."""

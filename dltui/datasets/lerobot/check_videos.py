@@ -16,6 +16,7 @@ from dltui.datasets.lerobot.check_rows import Fault, faults_of_picture
 from dltui.datasets.lerobot.depth import is_depth
 from dltui.datasets.lerobot.footage import Footage
 from dltui.datasets.lerobot.problems import IN_DOUBT, Listener, Problem
+from dltui.datasets.lerobot.rows import Columns
 from dltui.datasets.video.containers import open_video
 from dltui.datasets.video.index import VideoIndex
 
@@ -34,19 +35,22 @@ class VideoCheck:
         self._farthest_s = 0.0
         self._untimely = set[int]()
 
-    def episode(self, episode: Placed, timestamps: Any) -> None:
+    def episode(self, episode: Placed, columns: Columns) -> None:
+        timestamps, frame_index = columns.get("timestamp"), columns["frame_index"]
         if timestamps is not None and (timestamps.dtype == object or not np.isfinite(timestamps).all()):
             timestamps = None  # The check of the rows names that.
         for camera in self._catalog.cameras:
             path = episode.videos[camera][0]
             try:
-                faults = list(self._faults(episode, camera, self._footage.video(path), timestamps))
+                faults = list(self._faults(episode, camera, self._footage.video(path), timestamps, frame_index))
             except DatasetError as error:
                 faults = [("unreadable", f"{error}.")]
             for kind, message in faults:
                 self._note(Problem(kind, message, path, [episode.number]))
 
-    def _faults(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Iterator[Fault]:
+    def _faults(
+        self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, frame_index: Any
+    ) -> Iterator[Fault]:
         path, (width, height) = video.path, video.codec[2:]
         if video.quarter_turns % 2:
             width, height = height, width
@@ -57,7 +61,7 @@ class VideoCheck:
             self._episodes[path].append(episode.number)
         if video.late_s > _TOLERANCE_S:
             yield "late_video", f"The first frame of {path} is shown at {video.late_s:.3g} s, and not at 0."
-        frames = self._footage.match(episode, camera, video, timestamps)
+        frames = self._footage.match(episode, camera, video, timestamps, frame_index)
         if (frames < 0).any():
             yield IN_DOUBT, f"Some rows have no frame in {path}."
         elif timestamps is not None:

@@ -73,7 +73,7 @@ class _Check:
                 self.note(Problem("unreadable", f"{error}.", episode.data, [episode.number]))
                 continue
             statistics.add(columns)
-            videos.episode(episode, columns.get("timestamp"))
+            videos.episode(episode, columns)
         videos.finish()
         is_whole = not self._has(_INCOMPLETE)
         if is_whole:

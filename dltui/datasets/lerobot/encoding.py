@@ -136,7 +136,9 @@ def narrow_and_encode(catalog: Catalog, text: str, folder: Path, progress: Calla
         for at, key in enumerate(cameras):
             progress(f"Encoding episode {done + 1} of {len(episodes)}, camera {at + 1} of {len(cameras)}")
             video = footage.video(places[key][0])
-            if (numbers := footage.match(episode, key, video, rows.columns(episode).get("timestamp"))).min() < 0:
+            columns = rows.columns(episode)
+            numbers = footage.match(episode, key, video, columns.get("timestamp"), columns["frame_index"])
+            if numbers.min() < 0:
                 raise DatasetError(f"{video.name} lacks frames of episode {episode.number}; choose other episodes")
             if encoding is None:
                 size += video.bytes_of(numbers)

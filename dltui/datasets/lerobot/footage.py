@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,29 @@ _MATCH_BYTES = _BOUNDS_BYTES = 16 << 20
 _MAPPED_VIDEOS = 5000
 _NEAR_A_FRAME = 0.1
 """It is a share of the time between two frames."""
+_GAP = 1.5
+"""A step of the timestamps that is this many times the usual one has room for a lost row."""
+
+
+class _Stated(NamedTuple):
+    """Where the offsets put the episodes of one file, in frames."""
+
+    firsts: Any
+    ends: Any
+    gaps: Any
+    ends_with_it: bool
+    needs_counting: bool
+    """The offsets do not fit the file, but it has just one frame for each row."""
+
+
+def _row_after_a_gap(timestamps: Any) -> int | None:
+    """A clock that only drifts takes even steps."""
+    steps = np.diff(timestamps.ravel())
+    if not steps.any():
+        return None
+    usual = np.quantile(steps[steps != 0], 0.5, method="lower")
+    gaps = np.flatnonzero(steps >= _GAP * usual)
+    return int(gaps[0]) + 1 if len(gaps) else None
 
 
 class Footage:
@@ -50,30 +73,40 @@ class Footage:
             )
         return Clip(camera, video, frames)
 
-    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, frame_index: Any = None) -> Any:
+    def match(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any, frame_index: Any) -> Any:
         """Each row's frame, or -1 where it has none. The catalog hears of every doubt."""
         if timestamps is None:
             timestamps = self._steady_times(episode)
         if episode.number in self._catalog.ambiguous_episodes:
             self._doubt("The list of episodes gives an episode several places", video.path, [episode.number])
         if (first := self._first_frame(episode, camera, video)) is None:
-            return self._by_time(episode, camera, video, timestamps)
-        shown = self._shown_at(episode, camera, video, first)
-        self._compare_clocks(episode, video, shown, timestamps, frame_index)
-        return (first + np.arange(episode.length)).astype(np.int32)
+            frames = self._by_time(episode, camera, video, timestamps)
+        else:
+            self._compare_clocks(episode, camera, video, first, timestamps, frame_index)
+            frames = (first + np.arange(episode.length)).astype(np.int32)
+        self._compare_lengths(episode, video, timestamps)
+        return frames
 
     def _steady_times(self, episode: Placed) -> Any:
         """The time of each row by the frame rate alone."""
         return np.arange(episode.length) / self._catalog.fps
 
+    def _compare_lengths(self, episode: Placed, video: VideoIndex, timestamps: Any) -> None:
+        """If rows are gone and their timestamps do not show which, a video that is as short may lack other frames."""
+        if (recorded := self._catalog.recorded_lengths.get(episode.number)) is None:
+            return
+        if not self._agree(timestamps[-1] - timestamps[0], (recorded - 1) / self._catalog.fps):
+            fault = f"Episode {episode.number} has {episode.length:,} rows, and was recorded with {recorded:,}"
+            self._doubt(fault, video.path, [episode.number])
+
     def _compare_clocks(
-        self, episode: Placed, video: VideoIndex, shown: Any, timestamps: Any, frame_index: Any
+        self, episode: Placed, camera: str, video: VideoIndex, first: int, timestamps: Any, frame_index: Any
     ) -> None:
         """A frame for each row proves nothing unless the video's clock follows the timestamps or the frame rate."""
-        steady = self._steady_times(episode)
+        shown, steady = self._shown_at(episode, camera, video, first), self._steady_times(episode)
         follows_timestamps = self._agree(shown, timestamps).all()
         is_steady = self._agree(shown, steady)
-        skips_rows = frame_index is not None and (np.diff(frame_index) != 1).any()
+        skips_rows = not np.array_equal(frame_index, np.arange(episode.length))
         if (np.diff(timestamps) < -0.5 / self._catalog.fps).any():
             self._doubt("Rows are not in the order of time", episode.data, [episode.number])
         elif not follows_timestamps and not is_steady.all():
@@ -83,7 +116,10 @@ class Footage:
             self._doubt(fault, video.path, [episode.number])
         elif not follows_timestamps and skips_rows:
             fault = f"Neither the rows' timestamps nor their frame_index follow {video.path}"
-            self._doubt(fault, episode.data, [episode.number])
+            self._doubt(fault, episode.data, self._counted_with(episode, video))
+        elif not follows_timestamps and (row := _row_after_a_gap(timestamps)):
+            fault = f"The timestamps skip before row {row} of episode {episode.number}, and {video.path} does not"
+            self._doubt(fault, episode.data, self._counted_with(episode, video))
         elif not self._agree(timestamps, steady).all():
             text = (
                 "Timestamps do not follow the frame rate, but there is one frame for each row; each row gets its own."
@@ -109,20 +145,31 @@ class Footage:
     def _frames_before(self, video: VideoIndex, seconds: Any) -> Any:
         return np.searchsorted(video.seconds, seconds - 0.5 / self._catalog.fps)
 
+    def _stated_frames(self, video: VideoIndex, sharing: Sharing) -> _Stated:
+        firsts, ends = self._bounds.get(
+            video.path, lambda: self._frames_before(video, np.stack([sharing.starts, sharing.ends]))
+        )
+        # Offsets that end just where the file does were taken from it. Others may be left from before an edit.
+        ends_with_it = ends[-1] == len(video) and sharing.ends[-1] < video.seconds[-1] + 1.5 / self._catalog.fps
+        gaps = firsts - np.append(0, ends[:-1])
+        offsets_fill_it = ends_with_it and not gaps.any()
+        return _Stated(firsts, ends, gaps, ends_with_it, sharing.rows.sum() == len(video) and not offsets_fill_it)
+
+    def _counted_with(self, episode: Placed, video: VideoIndex) -> list[int]:
+        """The episodes whose frames depend on this one's number of rows. A lost frame may have been any of theirs."""
+        sharing = self._catalog.sharing.get(video.path)
+        if sharing is not None and self._stated_frames(video, sharing).needs_counting:
+            return list(sharing.numbers.tolist())
+        return [episode.number]
+
     def _first_frame(self, episode: Placed, camera: str, video: VideoIndex) -> int | None:
         """None unless the episode has a frame for each row."""
         catalog, path = self._catalog, episode.videos[camera][0]
         if (sharing := catalog.sharing.get(path)) is None:
             return 0 if len(video) == episode.length else None
         at = int(np.flatnonzero(sharing.numbers == episode.number)[0])
-        firsts, ends = self._bounds.get(
-            path, lambda: self._frames_before(video, np.stack([sharing.starts, sharing.ends]))
-        )
-        # Offsets that end just where the file does were taken from it. Others may be left from before an edit.
-        ends_with_it = ends[-1] == len(video) and sharing.ends[-1] < video.seconds[-1] + 1.5 / catalog.fps
-        gaps = firsts - np.append(0, ends[:-1])
-        offsets_fill_it = ends_with_it and not gaps.any()
-        if sharing.rows.sum() == len(video) and not offsets_fill_it:
+        firsts, ends, gaps, ends_with_it, needs_counting = self._stated_frames(video, sharing)
+        if needs_counting:
             return self._first_by_counting(video, sharing, at, firsts)
         spare = len(video) - ends[-1]
         is_accounted_for = ends_with_it or (spare > 0 and catalog.has_undeclared_rows(int(sharing.numbers[-1]), spare))
@@ -137,13 +184,26 @@ class Footage:
         """The file has just one frame for each row, so the rows of the episodes before this one give its place."""
         counted_firsts = np.cumsum(sharing.rows) - sharing.rows
         first = int(counted_firsts[at])
-        if (np.diff(sharing.numbers) < 0).any() and (counted_firsts != stated_firsts).any():
+        if self._has_lost_rows(sharing):
+            fault = (
+                f"The episodes of {video.path} have other numbers of rows and of frames than they were recorded with"
+            )
+            self._doubt(fault, video.path, sharing.numbers.tolist())
+        elif (np.diff(sharing.numbers) < 0).any() and (counted_firsts != stated_firsts).any():
             fault = f"The episodes' offsets contradict {video.path}, and also the order of their numbers"
             self._doubt(fault, video.path, sharing.numbers.tolist())
         elif first != stated_firsts[at] and self._agree(video.seconds[first], first / self._catalog.fps):
             text = f"The episodes' offsets contradict {video.path}; the file was followed."
             self._catalog.note(Problem("offsets", text, video.path, [int(sharing.numbers[at])]))
         return first
+
+    def _has_lost_rows(self, sharing: Sharing) -> bool:
+        """The stated lengths tell of it, or else unbroken offsets that give an episode more frames than rows."""
+        if not self._catalog.recorded_lengths.keys().isdisjoint(sharing.numbers.tolist()):
+            return True
+        follow_on = self._agree(sharing.starts, np.append(0, sharing.ends[:-1])).all()
+        surplus = np.round(np.diff(sharing.starts) * self._catalog.fps) - sharing.rows[:-1]
+        return bool(follow_on and (surplus > 0).any())
 
     def _by_time(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
         """Frames and rows differ in number. Timestamps prove which belong together if they end with the frames."""
