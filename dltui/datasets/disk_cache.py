@@ -1,13 +1,12 @@
 """Files that are made once from a dataset, and that every process which reads it then maps into its memory.
 
 A file's name comes from the state of the files that it was made from, so a stale one is never found. It gets that name
-only when it is whole, and never changes afterwards. Its users hold a shared lock, which keeps it from being removed.
+only when it is whole, and never changes afterwards. It is not removed while it may be in use.
 """
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import marshal
 import mmap
@@ -17,11 +16,12 @@ import socket
 import struct
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from dltui.datasets.cache_locks import keep, keep_part, remove_if_unused, remove_part, turn_to_make
 from dltui.datasets.errors import DatasetError
 from dltui.model import units
 from dltui.model.cache_folder import cache_folder
@@ -126,7 +126,7 @@ class CachedFile:
             if self._map():
                 return
             progress(f"Unpacking {recipe.what}")
-            with _locked(folder / f"{_slot_of(self._path)}.lock"):
+            with turn_to_make(folder / f"{_slot_of(self._path)}.lock"):
                 if not self._map():
                     self._make(progress)
             progress("")
@@ -138,7 +138,7 @@ class CachedFile:
     def _map(self) -> bool:
         """False if the file is absent, or if something has cut it short."""
         with contextlib.suppress(FileNotFoundError), open(self._path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+            keep(file, self._path)
             size = os.fstat(file.fileno()).st_size
             if size < _ENDING.size:
                 return False
@@ -159,13 +159,13 @@ class CachedFile:
         # Some cluster file systems lock only within a machine, so only this machine's parts are known to be abandoned.
         stem = f"{_slot_of(self._path)}-{_digest(socket.gethostname())}"
         for abandoned in self._path.parent.glob(f"{stem}-*.part"):
-            _remove_if_unused(abandoned)
+            remove_if_unused(abandoned)
         part = self._path.with_name(f"{stem}-{uuid.uuid4().hex}.part")
         _remove_outdated(self._path)
         self._make_room(recipe.expected_bytes)
         try:
             with open(part, "x+b", buffering=1 << 20) as file:
-                fcntl.flock(file, fcntl.LOCK_SH)
+                keep_part(file)
                 writer = Writer(file, self._make_room, progress)
                 start = writer.add(marshal.dumps(recipe.write(writer), MARSHAL_VERSION))
                 writer.add(_ENDING.pack(start, _MARK))
@@ -173,11 +173,19 @@ class CachedFile:
                 os.fsync(file.fileno())
                 if _state_of(recipe) != self._state:
                     raise DatasetError(f"{recipe.root} has changed since it was opened; open it again")
-                part.replace(self._path)
-                if not self._map():
-                    raise CacheError(f"{self._path} was removed as soon as it was made. {_CURE}")
+                self._publish(part)
         finally:
             part.unlink(missing_ok=True)
+
+    def _publish(self, part: Path) -> None:
+        """A whole file that another has made meanwhile stays. On NFS, its readers would crash if it were replaced."""
+        with contextlib.suppress(OSError):
+            os.link(part, self._path)
+        if self._map():
+            return
+        part.replace(self._path)
+        if not self._map():
+            raise CacheError(f"{self._path} was removed as soon as it was made. {_CURE}")
 
     def _make_room(self, needed: int) -> None:
         """Remove the files that were used longest ago, until `needed` more bytes keep the cache within its share."""
@@ -189,14 +197,14 @@ class CachedFile:
         for path in sorted(files, key=lambda path: files[path].st_mtime):
             if needed > allowed or taken + needed <= allowed:
                 break
-            if path.suffix == ".unpacked" and _remove_if_unused(path):
+            if path.suffix == ".unpacked" and remove_if_unused(path):
                 taken -= files[path].st_size
         if taken + needed > allowed:
             recipe = self._recipe
             raise CacheError(
                 f"the {recipe.what} of {recipe.root} need {units.size(max(needed, recipe.expected_bytes))} or more in "
                 f"{folder}. To leave room for checkpoints, dltui takes at most {units.size(allowed)} of that disk, "
-                f"of which it has {units.size(taken)}. {_CURE}"
+                f"of which it has {units.size(taken)}. {_CURE} You can delete that folder while no job reads from it."
             )
 
 
@@ -230,16 +238,6 @@ def _state_of(recipe: Recipe) -> str:
     return _digest(states)
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if another thread has forked meanwhile.
-
-
 def _files_in(folder: Path) -> dict[Path, os.stat_result]:
     files = {}
     for path in (*folder.glob("*.unpacked"), *folder.glob("*.part")):
@@ -253,17 +251,7 @@ def _remove_outdated(new: Path) -> None:
     for path, found in _files_in(new.parent).items():
         age_s = time.time() - found.st_mtime
         if path.suffix == ".part":
-            is_outdated = age_s > _ABANDONED_S
-        else:
-            is_outdated = age_s > _UNUSED_S or (_slot_of(path) == _slot_of(new) and path != new)
-        if is_outdated:
-            _remove_if_unused(path)
-
-
-def _remove_if_unused(path: Path) -> bool:
-    # NFS gives an exclusive lock only on a file that is open for writing.
-    with contextlib.suppress(OSError), open(path, "r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        path.unlink()
-        return True
-    return False
+            if age_s > _ABANDONED_S:
+                remove_part(path)
+        elif age_s > _UNUSED_S or (_slot_of(path) == _slot_of(new) and path != new):
+            remove_if_unused(path)

@@ -2,6 +2,7 @@
 
 import datetime
 import errno
+import fcntl
 import gc
 import multiprocessing
 import os
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from robots import DATA, FRONT, assert_all_frames_right, assert_same, copy_of, edit_info, edit_table
 
-from dltui.datasets import LeRobotReader, LeRobotStream, disk_cache
+from dltui.datasets import LeRobotReader, LeRobotStream, cache_locks, disk_cache
 from dltui.datasets.errors import DatasetError, DatasetWarning
 from dltui.datasets.lerobot import footage, rows, unpacked, unpacked_indexes, unpacked_rows
 from dltui.model.cache_folder import cache_folder
@@ -167,8 +168,48 @@ def in_processes(count, action):
     return [process.exitcode for process in processes]
 
 
+def without_locks(monkeypatch, number=errno.ENOLCK):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr(cache_locks, "_BEAT_S", 0.01)
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_without_locks_a_file_is_made_once_and_never_removed(large, monkeypatch, number):
+    with monkeypatch.context() as patch:
+        without_locks(patch, number)
+        reader = LeRobotReader(large)
+        forbid(patch, unpacked_rows, "_write")
+        assert LeRobotReader(large)[99]["index"] == 99
+    [held] = cached()
+    edit_table(large / ROWS, task_index=lambda _: 1)
+    assert LeRobotReader(large)[0]["task"] == "Swing right"  # As on a machine whose locks work.
+    assert held.exists() and reader[0]["task"] == "Swing left"
+
+
+def test_a_whole_file_is_not_replaced_by_a_second_writer(large, monkeypatch):
+    write, first = unpacked_rows._write, []
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(unpacked_rows, "_write", write)
+        cached("*.claim")[0].unlink()
+        LeRobotReader(large)
+        first.append(cached()[0].stat().st_ino)
+        return write(*arguments)
+
+    without_locks(monkeypatch)
+    monkeypatch.setattr(unpacked_rows, "_write", overtaken)
+    assert LeRobotReader(large)[99]["index"] == 99
+    assert [path.stat().st_ino for path in cached()] == first and not cached("*.part")
+
+
 @pytest.mark.slow
-def test_ranks_that_start_at_once_unpack_once(large, monkeypatch):
+@pytest.mark.parametrize("has_locks", [True, False])
+def test_ranks_that_start_at_once_unpack_once(large, monkeypatch, has_locks):
+    if not has_locks:
+        without_locks(monkeypatch)
     write, barrier = unpacked_rows._write, multiprocessing.Barrier(4)
 
     def counted(*arguments):
@@ -185,7 +226,13 @@ def test_ranks_that_start_at_once_unpack_once(large, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_killed_writer_leaves_nothing_that_is_read(large):
+@pytest.mark.parametrize("has_locks", [True, False])
+def test_a_killed_writer_leaves_nothing_that_is_read(large, monkeypatch, has_locks):
+    if not has_locks:
+        without_locks(monkeypatch)
+        monkeypatch.setattr(cache_locks, "_SILENT_S", 0)
+        monkeypatch.setattr(disk_cache, "_ABANDONED_S", -1)
+
     def killed():
         os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
         LeRobotReader(large)
