@@ -65,10 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
         where = f" ({episodes_in_words(each['episodes'])})" if each["episodes"] else ""
         out.line(f"{each['severity']}: {each['kind']}{where}", "red" if each["severity"] == "error" else "yellow")
         out.line(f"  {each['message']}")
-        out.line(f"  Fix: {each['fix']}", "dim")
+        out.whole_line(f"  Fix: {each['fix']}", "dim")
     errors = sum(each["severity"] == "error" for each in problems)
     counted = f"{plural(errors, 'error')} and {plural(len(problems) - errors, 'warning')}."
     out.line(counted if problems else "No problem was found. The pictures themselves were not checked.", "bold")
-    if "meta/episodes.jsonl" in store.files and not any(path.startswith("meta/episodes/") for path in store.files):
-        out.line("This is format v2. From lerobot 0.4 on, lerobot-train needs it converted to v3.0.", "dim")
     return int(errors > 0)

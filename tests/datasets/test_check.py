@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from alterations import CAMERA, FAULTY, SOUND, STATE, Draft, cameras_for, change_all, gap_between_episodes, statistics
@@ -227,6 +228,24 @@ def test_check_exits_by_its_errors_and_changes_nothing():
     assert set(problem) == {"severity", "kind", "path", "episodes", "message", "fix"} and FRONT in problem["message"]
     assert before == {path: path.stat().st_mtime_ns for path in root.rglob("*")}
     assert f"passed over {FRONT} (absent)" in " ".join(cli("bench", root, "--calls", 2).stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("version", "words"), [("v2.1", "--root=NEW_FOLDER/copy --push-to-hub=false"), ("v2.0", "upload a copy")]
+)
+def test_format_v2_is_an_error_whose_fix_converts_a_copy(version, words):
+    edit_info(root := copy_of("v21_small"), codebase_version=version)
+    [problem] = [each for each in problems(root) if each.kind == "version"]
+    assert KINDS[problem.kind].severity == "error" and words in problem.fix
+
+
+def test_one_argument_leaves_out_the_episodes_of_every_fault():
+    root = write_robot(Path("arm"), [3] * 14, cameras=())
+    table = pq.read_table(root / ROWS).to_pydict()
+    table["action"][3][0] = table[STATE][9][0] = np.nan
+    pq.write_table(pa.table(table), root / ROWS)
+    fixes = [each.fix for each in problems(root) if each.kind == "bad_values"]
+    assert len(fixes) == 2 and all('--dataset.episodes="[0,2,$(seq -s, 4 13)]"' in fix for fix in fixes)
 
 
 def test_the_manual_names_each_kind_of_problem():

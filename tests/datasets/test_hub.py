@@ -23,6 +23,7 @@ from support import cli, named, refusal
 
 from dltui.datasets import LeRobotReader, LeRobotStream, hub_requests
 from dltui.datasets.lerobot import opening
+from dltui.datasets.lerobot.checking import problems_of
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 
@@ -344,3 +345,8 @@ def test_the_streaming_profiles_flags_and_files(hub):
         "correlation_lab-arm_buf50": (["correlation"], 1),
         "next_times_local_lab-arm": (["next_times"], 60),
     }
+
+
+def test_a_v2_dataset_is_converted_from_a_download_of_its_revision(hub):
+    [problem] = problems_of(opening.open_store("hf://lab/arm@v2.1"), lambda text: None)
+    assert "hf download lab/arm --repo-type dataset --revision v2.1 --local-dir NEW_FOLDER/copy" in problem.fix

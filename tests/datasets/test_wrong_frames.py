@@ -31,7 +31,9 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 
 
 def checked(root):
-    return {(each.kind, *each.episodes) for each in problems_of(open_store(root), lambda text: None)}
+    """All but the error that every v2 dataset gets."""
+    found = problems_of(open_store(root), lambda text: None)
+    return {(each.kind, *each.episodes) for each in found if each.kind != "version"}
 
 
 def recut(path, choose):

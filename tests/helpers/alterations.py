@@ -227,6 +227,12 @@ def recut(choose):
     return apply
 
 
+def lose_row_and_frame(draft):
+    draft.data_files[0].pop(1)
+    frames = draft.videos[0]
+    frames[:] = [[at / draft.fps, image] for at, (_, image) in enumerate(frames[:-2] + frames[-1:])]
+
+
 def swap_first_two(records):
     records[:2] = records[1::-1]
 
@@ -383,6 +389,7 @@ FAULTY = {
     "video: one is spare": on_file(VIDEO, lambda path: shutil.copy(path, path.parents[2] / "old.mp4")),
     "video: one is smaller": recut(lambda images: [image.resize((16, 16)) for image in images]),
     "video: a lost frame": recut(lambda images: images[:1] + images[2:]),
+    "video: a lost row and a lost frame": lose_row_and_frame,
     "video: a frame twice": recut(lambda images: images[:2] + images[1:]),
     "video: a stall": retime(2, 3),
     "video: a hiccup": retime(2, 0.2),

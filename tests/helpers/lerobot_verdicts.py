@@ -1,6 +1,7 @@
 """Run by lerobot's Python: what does lerobot-train make of each altered dataset, beside its original?
 
-It takes a JSON list of [altered, original] folders, and writes why each is harmed, or null, to a second file.
+It takes a JSON list of [altered, original] folders, each pair with the episodes to train on if those are not all.
+It writes why each is harmed, or null, to a second file.
 """
 
 import functools
@@ -30,15 +31,21 @@ def collate(items):
     return torch.utils.data.default_collate(items)
 
 
-def epoch(root):
+def epoch(root, *episodes):
     """The steps of lerobot-train up to the policy: what that is told, one epoch, and the epoch normalised both ways."""
     policy = ACTConfig(chunk_size=3, n_action_steps=3, device="cpu", push_to_hub=False)
-    dataset = make_dataset(TrainPipelineConfig(dataset=DatasetConfig("local/arm", root=root), policy=policy))
+    source = DatasetConfig("local/arm", root=root, episodes=list(episodes) or None)
+    dataset = make_dataset(TrainPipelineConfig(dataset=source, policy=policy))
     meta = dataset.meta
     features = dataset_to_policy_features(meta.features)
     policy.output_features = {key: each for key, each in features.items() if each.type is FeatureType.ACTION}
     policy.input_features = {key: each for key, each in features.items() if key not in policy.output_features}
-    sampler = EpisodeAwareSampler(meta.episodes["dataset_from_index"], meta.episodes["dataset_to_index"])
+    sampler = EpisodeAwareSampler(
+        meta.episodes["dataset_from_index"],
+        meta.episodes["dataset_to_index"],
+        episode_indices_to_use=dataset.episodes,
+        absolute_to_relative_idx=dataset.absolute_to_relative_idx,
+    )
     MetricsTracker(1, dataset.num_frames, dataset.num_episodes, {}).step()
     [batch] = torch.utils.data.DataLoader(dataset, len(sampler), sampler=sampler, collate_fn=collate)
     for key in meta.camera_keys:
@@ -56,10 +63,10 @@ def epoch(root):
 original_epoch = functools.cache(epoch)
 
 
-def harm(altered, original):
-    right_told, right_tasks, right_values, right_normalised = original_epoch(original)
+def harm(altered, original, *episodes):
+    right_told, right_tasks, right_values, right_normalised = original_epoch(original, *episodes)
     try:
-        told, tasks, values, normalised = epoch(altered)
+        told, tasks, values, normalised = epoch(altered, *episodes)
     except Exception as error:
         return f"stops with {error!r} from {error.__cause__!r}"[:300]
     if told != right_told:

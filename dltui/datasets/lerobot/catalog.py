@@ -80,6 +80,7 @@ class Catalog:
         metadata = self.metadata = Metadata(store)
         self.undeclared_episodes: set[int] = set()
         self._undeclared_rows: dict[int, int] = {}
+        self._unreadable_episodes: set[int] = set()
         self.ambiguous_tasks: set[int] = set()
         """The numbers that several tasks have."""
         self.ambiguous_episodes: set[int] = set()
@@ -222,12 +223,13 @@ class Catalog:
                         raise DatasetError(f"{self.store.locate(path)} has no episode_index column")
                     return _episode_runs(file)
             except DatasetError as error:
+                lost = [number for number in numbers if declared[number].data == path]
                 if self._is_thorough:
-                    self.note(Problem("unreadable", f"{error}.", path))
+                    self._unreadable_episodes.update(lost)
+                    self.note(Problem("unreadable", f"{error}.", path, lost))
                 elif path in needed and self.store.remote:  # The fault may be the connection's.
                     raise
                 elif path in needed:
-                    lost = [number for number in numbers if declared[number].data == path]
                     raise DatasetError(f"{error}. {how_to_leave_out(lost, numbers)}") from None
                 return []
 
@@ -286,6 +288,7 @@ class Catalog:
             raise MissingFile(f"episode {number}: {reason}. {how_to_leave_out(absent, numbers)}")
         if not present:
             raise DatasetError(f"{self.store.name} has no episodes")
+        absent = {number: reason for number, reason in absent.items() if number not in self._unreadable_episodes}
         if absent:
             message = f"Only {len(present):,} of {len(numbers):,} episodes are present; the others are left out."
             self.note(Problem("missing", f"{message} The first: {next(iter(absent.values()))}.", None, list(absent)))

@@ -13,6 +13,7 @@ from dltui.datasets.lerobot.check_metadata import problems_of_metadata
 from dltui.datasets.lerobot.check_rows import RowCheck, tables_in
 from dltui.datasets.lerobot.check_statistics import StatisticsCheck
 from dltui.datasets.lerobot.check_videos import VideoCheck
+from dltui.datasets.lerobot.commands import conversion, with_ways_round
 from dltui.datasets.lerobot.fixes import FETCH, KINDS
 from dltui.datasets.lerobot.metadata import Metadata, Mistake
 from dltui.datasets.lerobot.problems import Problem
@@ -27,6 +28,8 @@ class _Check:
         self._store, self._progress = store, progress
         self._problems: dict[tuple[str, str], Problem] = {}
         self._episodes: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self._choice: list[int] = []
+        """The episodes that lerobot-train could be asked for."""
 
     def note(self, problem: Problem) -> None:
         """Problems that read alike are one."""
@@ -44,6 +47,8 @@ class _Check:
             listed = [each for each in listed if "git lfs pull" not in each.message]
         if self._has({"lfs_pointer", "missing"}):
             listed = [each if each.kind in _INCOMPLETE else _after_fetching(each) for each in listed]
+        else:
+            listed = with_ways_round(listed, self._store, self._choice)
         return sorted(listed, key=lambda each: list(KINDS).index(each.kind))
 
     def pointers(self) -> None:
@@ -53,6 +58,9 @@ class _Check:
     def dataset(self) -> None:
         self._progress("Reading the metadata")
         metadata = Metadata(self._store)
+        if not metadata.packed:
+            message = f"The format is {metadata.version}, and lerobot 0.6 and 0.7 read only v3.0."
+            self.note(Problem("version", message, INFO, fix=conversion(self._store, metadata.version)))
         if partial := _partial_list(metadata):
             self.note(partial)
             return
@@ -60,6 +68,8 @@ class _Check:
             self.note(problem)
         catalog = Catalog(self._store, None, skip_missing=True, checker=self.note)
         stated = metadata.episode_rows()
+        if catalog.packed:
+            self._choice = list(stated)
         self._order(catalog, stated)
         rows, videos = RowCheck(catalog, stated, self.note), VideoCheck(catalog, self.note)
         statistics = StatisticsCheck(catalog)

@@ -101,7 +101,10 @@ def mend_video_pointers(
     for episode, (first, end) in zip(filmed, pairwise(firsts), strict=True):
         while end > borders[at + 1]:
             at += 1
-        moved += [episode.number] * (episode.videos[key][0] != files[at])
-        episode.videos[key] = files[at], (first - borders[at]) / fps, (end - borders[at]) / fps
+        start_s, end_s = (first - borders[at]) / fps, (end - borders[at]) / fps
+        stated_path, stated_start_s, _ = episode.videos[key]
+        if stated_path != files[at] or not abs(stated_start_s - start_s) < 0.5 / fps:
+            moved.append(episode.number)
+        episode.videos[key] = files[at], start_s, end_s
     message = f"The pointers of {episodes_in_words(moved)} contradict the videos of {key}; the files were followed."
     note(Problem("video_pointers", message, "meta/episodes", moved))

@@ -16,26 +16,38 @@ ERROR, WARNING = "error", "warning"
 class Kind(NamedTuple):
     severity: str
     fix: str
+    is_confined: bool = False
+    """Whether lerobot trains rightly once the episodes that have it are left out."""
 
 
-LEAVE_OUT = "lerobot-train leaves episodes out if `--dataset.episodes` lists the others."
 FETCH = (
     "Fetch the rest: copy it from where the dataset was recorded, or run "
     "`hf download OWNER/NAME --repo-type dataset --local-dir NEW_FOLDER`."
 )
 _REWRITE = "In a copy, write the episodes table anew from the files."
+_MERGE_AGAIN = (
+    "lerobot trusts the episodes table, and would read the wrong frames; dltui's LeRobotReader follows the files. "
+    "If a merge wrote that table, merge again with today's lerobot: `lerobot-edit-dataset --operation.type merge "
+    '--operation.repo_ids "[local/a,local/b]" --operation.roots "[FIRST,SECOND]" --new_repo_id local/merged '
+    "--new_root NEW_FOLDER`."
+)
+_FETCH_AGAIN = (
+    "Keep this file, and see if the original is whole: copy it from where the dataset was recorded, or run "
+    "`hf download OWNER/NAME --repo-type dataset --local-dir NEW_FOLDER`. "
+    "If no copy is whole, record its episodes again."
+)
 _STATISTICS = (
-    "`lerobot-edit-dataset --repo_id local/NAME --root DATASET --new_root COPY --operation.type recompute_stats` "
+    "`lerobot-edit-dataset --repo_id local/NAME --root DATASET --new_root NEW_FOLDER --operation.type recompute_stats` "
     "computes the statistics anew, in a copy."
 )
 KINDS = {
     "lfs_pointer": Kind(ERROR, "Run `git lfs pull` in the dataset."),
     "missing": Kind(ERROR, FETCH),
-    "unreadable": Kind(ERROR, "Keep this file, and fetch it again into another folder to see if that one is whole."),
+    "unreadable": Kind(ERROR, _FETCH_AGAIN, is_confined=True),
     "metadata": Kind(ERROR, "Keep a copy of the file, and correct that."),
     "camera": Kind(ERROR, f"{FETCH} If its videos are in a folder of another name, link to that by the camera's name."),
     "fps": Kind(ERROR, "In a copy, correct fps in meta/info.json. Other faults of frames may follow from this one."),
-    IN_DOUBT: Kind(ERROR, f"If fps, offsets and the order of rows are right, fetch the video again. {LEAVE_OUT}"),
+    IN_DOUBT: Kind(ERROR, "If fps, offsets and the rows are right, fetch the video again.", is_confined=True),
     "repeated": Kind(ERROR, "In a copy, keep one entry for each episode. lerobot goes by position."),
     "episode_order": Kind(
         ERROR,
@@ -44,18 +56,21 @@ KINDS = {
     "stray_rows": Kind(ERROR, "Move it to a folder outside the dataset, and keep it. lerobot reads every such file."),
     "late_video": Kind(ERROR, "`ffmpeg -i IN.mp4 -c copy NEW.mp4` writes one that starts at 0. Use it in a copy."),
     "bounds": Kind(ERROR, f"{_REWRITE} lerobot samples rows and cuts windows by these bounds."),
-    "video_pointers": Kind(ERROR, f"{_REWRITE} lerobot trusts it, and would read the wrong frames."),
-    "offsets": Kind(ERROR, f"{_REWRITE} lerobot trusts it, and would read the wrong frames."),
+    "video_pointers": Kind(ERROR, _MERGE_AGAIN, is_confined=True),
+    "offsets": Kind(ERROR, _MERGE_AGAIN, is_confined=True),
     "index": Kind(ERROR, "In a copy, sort the rows or correct that column. lerobot builds windows by it."),
     "templates": Kind(ERROR, "In a copy, correct data_path and video_path in meta/info.json."),
     "feature": Kind(ERROR, "In a copy, make meta/info.json and the files agree on this feature."),
     "tasks": Kind(ERROR, "In a copy, give each task one task_index, and use it in the tasks table and in the rows."),
     "task_order": Kind(ERROR, "In a copy, sort the tasks table by task_index, which must count from 0 without a gap."),
-    "timestamps": Kind(ERROR, "In a copy, set timestamp to frame_index / fps. lerobot finds frames by it."),
-    "frame_times": Kind(ERROR, LEAVE_OUT),
-    "bad_values": Kind(ERROR, f"In a copy, mend these rows and compute the statistics again. {LEAVE_OUT}"),
+    "timestamps": Kind(
+        ERROR, "In a copy, set timestamp to frame_index / fps. lerobot finds frames by it.", is_confined=True
+    ),
+    "frame_times": Kind(ERROR, "In a copy, encode the video at an even rate."),
+    "bad_values": Kind(ERROR, "In a copy, mend these rows and compute the statistics again.", is_confined=True),
     "no_statistics": Kind(ERROR, f"If this is a copy, fetch its statistics. Otherwise, {_STATISTICS}"),
     "bad_statistics": Kind(ERROR, _STATISTICS),
+    "version": Kind(ERROR, "Convert a copy to v3.0."),
     "pointers": Kind(WARNING, f"{_REWRITE} lerobot goes by it when it downloads, streams or edits episodes."),
     "undeclared": Kind(WARNING, "To train on them, add them to the list of episodes in a copy."),
     "unreferenced": Kind(WARNING, "Nothing needs doing for training. They may hold episodes that the list has lost."),

@@ -25,7 +25,7 @@ _GAP = 1.5
 
 
 class _Stated(NamedTuple):
-    """Where the offsets put the episodes of one file, in frames."""
+    """The frames at which the offsets put the episodes of one file."""
 
     firsts: Any
     ends: Any
@@ -92,7 +92,7 @@ class Footage:
         return np.arange(episode.length) / self._catalog.fps
 
     def _compare_lengths(self, episode: Placed, video: VideoIndex, timestamps: Any) -> None:
-        """If rows are gone and their timestamps do not show which, a video that is as short may lack other frames."""
+        """Doubt an episode whose timestamps do not show which rows it has lost. Its video may lack other frames."""
         if (recorded := self._catalog.recorded_lengths.get(episode.number)) is None:
             return
         if not self._agree(timestamps[-1] - timestamps[0], (recorded - 1) / self._catalog.fps):
@@ -117,8 +117,8 @@ class Footage:
         elif not follows_timestamps and skips_rows:
             fault = f"Neither the rows' timestamps nor their frame_index follow {video.path}"
             self._doubt(fault, episode.data, self._counted_with(episode, video))
-        elif not follows_timestamps and (row := _row_after_a_gap(timestamps)):
-            fault = f"The timestamps skip before row {row} of episode {episode.number}, and {video.path} does not"
+        elif not follows_timestamps and (after := _row_after_a_gap(timestamps)):
+            fault = f"The timestamps skip before row {after} of episode {episode.number}, and {video.path} does not"
             self._doubt(fault, episode.data, self._counted_with(episode, video))
         elif not self._agree(timestamps, steady).all():
             text = (

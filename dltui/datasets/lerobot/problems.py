@@ -65,7 +65,7 @@ class RefusedAsStrict(DatasetError):
     """The fault could be worked round, but the user has asked for an error."""
 
 
-def _runs(numbers: Iterable[int]) -> list[list[int]]:
+def runs_of(numbers: Iterable[int]) -> list[list[int]]:
     """The first and the last of each stretch of consecutive numbers."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
@@ -79,7 +79,7 @@ def _runs(numbers: Iterable[int]) -> list[list[int]]:
 def how_to_leave_out(faulty: Iterable[int], chosen: Iterable[int]) -> str:
     """A sentence with the argument that reads the other episodes, ready to be pasted."""
     unwanted = set(faulty)
-    runs = _runs(number for number in chosen if number not in unwanted)
+    runs = runs_of(number for number in chosen if number not in unwanted)
     if not runs:
         return "No other episode is left to choose with episodes=."
     if len(runs) > _SPELLED_RUNS:
@@ -95,7 +95,7 @@ def how_to_leave_out(faulty: Iterable[int], chosen: Iterable[int]) -> str:
 
 def episodes_in_words(numbers: Iterable[int]) -> str:
     """Such as `episodes 0-3, 7`."""
-    runs = _runs(numbers)
+    runs = runs_of(numbers)
     named = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:_NAMED_RUNS]]
     if len(runs) == 1 and runs[0][0] == runs[0][1]:
         return f"episode {named[0]}"
