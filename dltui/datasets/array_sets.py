@@ -53,13 +53,17 @@ class Field:
 
 
 class ArrayFields(Dataset):
-    def __init__(self, fields: dict[str, Field], transform: Callable[[Any], Any] | None = None) -> None:
-        self._fields, self.transform = fields, transform
+    """`numbers` are those of the fields' samples that it has, if not all."""
+
+    def __init__(
+        self, fields: dict[str, Field], transform: Callable[[Any], Any] | None = None, numbers: Any = None
+    ) -> None:
+        self._fields, self.transform, self._numbers = fields, transform, numbers
         self._encoded = [name for name, field in fields.items() if field.arrays[0].encoded]
         self._opened: PerProcess[Lru[OpenFile]] = PerProcess(functools.partial(Lru, _OPEN_FILES))
 
     def __len__(self) -> int:
-        return len(next(iter(self._fields.values())))
+        return len(next(iter(self._fields.values())) if self._numbers is None else self._numbers)
 
     def _sample(self, index: int, opened: dict[str, OpenFile]) -> Sample | None:
         sample = {}
@@ -88,6 +92,8 @@ class ArrayFields(Dataset):
         return sample
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample | None]:
+        if self._numbers is not None:
+            indices = self._numbers[list(indices)].tolist()
         with span("read"):
             opened: dict[str, OpenFile] = {}
             samples = [self._sample(index, opened) for index in indices]

@@ -126,11 +126,19 @@ def hdf5_arrays(path: str) -> list[Stored]:
     return found
 
 
+def values_of(stored: Stored, part: slice = slice(None)) -> Any:
+    """Of a small array in an HDF5 or .npz file."""
+    if stored.is_hdf5:
+        return OpenFile(stored).read(stored, part)
+    with np.load(stored.path, allow_pickle=False) as file:
+        return file[stored.name][part]
+
+
 def bytes_in(value: Any) -> bytes:
     return value if isinstance(value, bytes) else np.asarray(value).tobytes()
 
 
-def with_encoding(arrays: list[Stored]) -> list[Stored]:
+def marked_if_images(arrays: list[Stored]) -> list[Stored]:
     """The parts of a field, marked if the first holds the bytes of images."""
     first = arrays[0]
     axes_of_a_file = 1 if first.dtype == "uint8" else 0

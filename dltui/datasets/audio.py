@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import os
 import random
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dltui.datasets.libraries import library
+from dltui.datasets.lining_up import Roles, samples_of
 from dltui.probe.measure.spans import span
+
+_MIXTURE = re.compile(r"(?i)(?<![a-z])(mix(ture|ed)?s?|noisy|reverb(erant)?|accompaniment)(?![a-z])")
+_SAMPLES_LOOKED_AT = 4
 
 
 def is_audio(data: bytes) -> bool:
@@ -19,18 +26,33 @@ def is_audio(data: bytes) -> bool:
     return is_mp3 or is_marked or data[8:12] in (b"WAVE", b"AIFF", b"AIFC")
 
 
+def are_stems(root: str, roles: Roles) -> bool:
+    """Whether the files of a sample are equally long, and either one is a mixture or each sample has its own folder."""
+    samples, lengths = samples_of(roles)[:_SAMPLES_LOOKED_AT], []
+    for names in samples:
+        with contextlib.suppress(RuntimeError, OSError):  # A broken file is named when it is loaded.
+            lengths.append({library("soundfile", "audio").info(os.path.join(root, name)).frames for name in names})
+    if not lengths or any(len(each) > 1 for each in lengths):
+        return False
+    if any(map(_MIXTURE.search, roles)):
+        return True
+    # Where all recordings are cut to one length, it proves nothing.
+    return len(set(map(os.path.dirname, samples[0]))) == 1 and len(set[int]().union(*lengths)) > 1
+
+
 @dataclass(frozen=True)
 class AudioDecoder:
     sample_rate: int
     max_seconds: float
 
-    def decode(self, source: str | bytes) -> Any:
-        """Of a longer recording only a random stretch is decoded."""
+    def decode(self, source: str | bytes, position: float | None = None) -> Any:
+        """Of a longer recording only a stretch is decoded: at this `position` from 0 to 1, or at a random one."""
         soundfile = library("soundfile", "audio")
         with span("decode"), soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
             rate, most = file.samplerate, max(1, int(self.max_seconds * file.samplerate))
             if file.frames > most and file.seekable():
-                file.seek(random.randrange(file.frames - most + 1))
+                position = random.random() if position is None else position
+                file.seek(int(position * (file.frames - most + 1)))
             channels = file.read(most, dtype="float32", always_2d=True)
             if not len(channels):
                 raise ValueError("it holds no sound")

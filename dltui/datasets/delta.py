@@ -21,27 +21,37 @@ def _actions(path: str) -> Iterator[Any]:
     else:
         import pyarrow.parquet
 
-        yield from pyarrow.parquet.ParquetFile(path).read(columns=["add.path"]).to_pylist()
+        file = pyarrow.parquet.ParquetFile(path)
+        yield from file.read(columns=["add.path", "add.deletionVector"]).to_pylist()
 
 
-def outdated(root: str, every: Sequence[str]) -> set[str]:
-    """The parquet files in Delta tables that their logs do not count to the newest version."""
+def _live_files(root: str, entries: Sequence[re.Match[str]]) -> dict[str, int]:
+    """For each, how many of its rows are marked as deleted."""
+    start = max((each[2] for each in entries if each[3] != "json"), default="")
+    live: dict[str, int] = {}
+    for name in sorted(each[0] for each in entries if each[2] >= start):
+        try:
+            actions = list(_actions(os.path.join(root, name)))
+            # A file that gets a deletion vector is removed and added in one commit, in either order.
+            for removed in filter(None, (action.get("remove") for action in actions)):
+                live.pop(unquote(removed["path"]), None)
+            for added in filter(None, (action.get("add") for action in actions)):
+                live[unquote(added["path"])] = int((added.get("deletionVector") or {}).get("cardinality", 0))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UsageError(f"cannot read the Delta log {name}: {error}; name files with --set files=") from None
+    return live
+
+
+def newest_version(root: str, every: Sequence[str]) -> tuple[list[str], int]:
+    """The names without the outdated files of Delta tables, and how many rows of the rest are marked as deleted."""
     logs: dict[str, list[re.Match[str]]] = {}
     for name in every:
         if "_delta_log/" in name and (found := _LOG_FILE.fullmatch(name)):
             logs.setdefault(found[1] or "", []).append(found)
-    left = set()
+    outdated, deleted = set[str](), 0
     for table, entries in logs.items():
-        start = max((each[2] for each in entries if each[3] != "json"), default="")
-        live = set()
-        for name in sorted(each[0] for each in entries if each[2] >= start):
-            try:
-                for action in _actions(os.path.join(root, name)):
-                    if added := action.get("add"):
-                        live.add(table + unquote(added["path"]))
-                    elif removed := action.get("remove"):
-                        live.discard(table + unquote(removed["path"]))
-            except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-                raise UsageError(f"cannot read the Delta log {name}: {error}; name files with --set files=") from None
-        left |= {name for name in every if name.startswith(table) and name.endswith(".parquet")} - live
-    return left
+        live = _live_files(root, entries)
+        own = (name for name in every if name.startswith(table) and name.endswith(".parquet"))
+        outdated.update(name for name in own if name.removeprefix(table) not in live)
+        deleted += sum(live.values())
+    return [name for name in every if name not in outdated], deleted

@@ -53,6 +53,13 @@ _BESIDE = frozenset(
 _SIZED_IN_A_FOLDER, _COUNTED_IN_A_FOLDER, _MOST_SIZED = 64, 20_000, 4000
 _PATIENCE_S, _MANY_FILES = 1.5, 8
 _AS_LARGE = 0.8
+_LANGUAGES = (
+    "af ar bg bn ca cs cy da de el en es et eu fa fi fr ga gl gu ha he hi hr hu hy id is it ja ka kk km ko lt lv mk mr "
+    "ms mt my ne nl no pl pt ro ru si sk sl sq sr sv sw ta te th tr uk ur vi xh yo zh zu "
+    "ara ces deu eng fra hin ita jpn kor nld pol por rus spa tur vie zho"
+)
+SIDES = frozenset({*_LANGUAGES.split(), "src", "tgt", "trg", "source", "target"})
+"""What the sides of parallel text are called, often in place of a suffix, as in `train.en`."""
 _NOTES = re.compile(r"(?i)readme|licen[cs]e|copying|notice|citation|changelog|requirements")
 
 
@@ -73,9 +80,19 @@ def _is_archive(path: str) -> bool:
     return False
 
 
+def _is_text(path: str) -> bool:
+    """`train.pt` may be Portuguese, or tensors."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return b"\0" not in file.read(1024)
+    return False
+
+
 def type_of(path: str) -> str:
     """Its suffix, unless its first bytes show that it is something else."""
     suffix = suffix_of(path)
+    side, dot, packing = suffix.partition(".")
+    if side in SIDES and (packing or _is_text(path)):
+        return f"txt{dot}{packing}"
     if suffix == "json" and not _holds_rows(path):
         return "other json"
     if suffix == "txt" and _NOTES.match(os.path.basename(path)):

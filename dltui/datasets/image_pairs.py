@@ -1,9 +1,9 @@
-"""Images with their masks, both under the same random crop and flip."""
+"""Samples of several pictures, such as an image and its mask, all under the same random crop and flip."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,18 @@ from dltui.probe.measure.spans import note_failure, sampled_span
 
 
 class ImagePairs(Dataset):
+    """A sample has one file of each list in `images`, and then its mask if there are any."""
+
     def __init__(
-        self, root: str, masks: Mapping[str, str], transform: Callable[[Any], Any], framing: Sequence[Any]
+        self,
+        root: str,
+        images: Sequence[Sequence[str]],
+        masks: Sequence[str],
+        transform: Callable[[Any], Any],
+        framing: Sequence[Any],
     ) -> None:
-        self.paths, self._masks = PathList(root, list(masks)), PathList(root, list(masks.values()))
-        self.transform, self._framing = transform, framing
+        self._images, self._masks = [PathList(root, names) for names in images], PathList(root, masks)
+        self.paths, self.transform, self._framing = self._images[0], transform, framing
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -33,16 +40,25 @@ class ImagePairs(Dataset):
                 mask = step(mask)
             return torch.from_numpy(np.array(mask))
 
-    def __getitem__(self, index: int) -> tuple[Any, Any] | None:
-        if (image := load_image(self.paths[index], index)) is None:
-            return None
+    def __getitem__(self, index: int) -> tuple[Any, ...] | None:
         # dltui's transforms draw from Python's generator, and torchvision's from torch's.
         pythons, torchs = random.getstate(), torch.get_rng_state()
-        framed = self.transform(image)
-        random.setstate(pythons)
-        torch.set_rng_state(torchs)
+
+        def rewind() -> None:
+            random.setstate(pythons)
+            torch.set_rng_state(torchs)
+
+        framed = []
+        for paths in self._images:
+            if (image := load_image(paths[index], index)) is None:
+                return None
+            rewind()
+            framed.append(self.transform(image))
+        if not self._masks:
+            return tuple(framed)
+        rewind()
         try:
-            return framed, self._mask(index)
+            return *framed, self._mask(index)
         except Exception as error:  # Pillow's decoders raise many types
             note_failure("decode", error, index, self._masks[index])
             return None
@@ -52,6 +68,6 @@ def _stacked_if_alike(tensors: list[Any]) -> Any:
     return default_collate(tensors) if len({(each.shape, each.dtype) for each in tensors}) == 1 else tensors
 
 
-def collate_pairs(samples: list[tuple[Any, Any] | None]) -> tuple[Any, Any]:
+def collate_pairs(samples: list[tuple[Any, ...] | None]) -> tuple[Any, ...]:
     loaded = [sample for sample in samples if sample is not None]
-    return _stacked_if_alike([image for image, _ in loaded]), _stacked_if_alike([mask for _, mask in loaded])
+    return tuple(_stacked_if_alike(list(part)) for part in zip(*loaded, strict=True)) or ([], [])

@@ -6,12 +6,14 @@ import contextlib
 import functools
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 from PIL import Image
 
 from dltui.datasets.folders import suffix_of
 from dltui.datasets.splits import mark_of, shared_folder
+from dltui.model.errors import UsageError
 
 Pairs = dict[str, str]
 """For each image, its mask."""
@@ -34,6 +36,8 @@ _LAST_NUMBER = re.compile(r"[_.-]\d+$")
 _LOSSY = frozenset({"jpg", "jpeg", "jfif", "webp", "avif"})
 _MOST_ALIKE = 8
 _MOST_SETS = 32
+_STRAY = 0.02
+"""So few masks are examples that lie beside the data."""
 _PAIRS_LOOKED_AT = 3
 _FEWEST_MASKS = 0.001
 _MOST_COLOURS_IF_NAMED, _MOST_COLOURS = 256, 32
@@ -140,3 +144,41 @@ def mask_sets(root: str, names: Sequence[str]) -> dict[str, Pairs]:
         if 2 * sum(_is_pair(root, image, mask, len(shared)) for image, mask in some) > len(some):
             sets[pattern] = found[pattern]
     return sets
+
+
+def chosen_masks(names: Sequence[str], sets: dict[str, Pairs], wanted: str) -> str | None:
+    """A set's pattern, by the knob `masks`. Among sets that cover as many images, one of classes is likeliest."""
+    images = set(names)
+    covered = {pattern: len(images & pairs.keys()) for pattern, pairs in sets.items() if images & pairs.keys()}
+    if wanted == "none" or (wanted == "auto" and max(covered.values(), default=0) < _STRAY * len(images)):
+        return None
+    ranked = sorted(covered, key=lambda each: (-covered[each], not re.search("(?i)class|label", each), each))
+    options = " or ".join(f"--set {shlex.quote(f'masks={each}')}" for each in (*ranked[:4], "none"))
+    if wanted == "auto" and 2 * covered[ranked[0]] < len(images):
+        raise UsageError(f"only {covered[ranked[0]]:,} of {len(images):,} images have a mask; choose with {options}")
+    if wanted != "auto" and wanted not in covered:
+        raise UsageError(f"there are no masks {wanted}; choose with {options}")
+    return ranked[0] if wanted == "auto" else wanted
+
+
+def _without(word: re.Pattern[str], folder: str) -> tuple[str, str] | None:
+    """A folder's parent, and its name without the word. None if it does not have the word."""
+    parent, name = os.path.split(folder)
+    return (parent, word.sub("", name)) if word.search(name) else None
+
+
+def _without_unpaired_masks(names: list[str]) -> list[str]:
+    """A folder `masks` beside a folder `images` is no class, even if the names in them do not match."""
+    folders = {name.rpartition("/")[0] for name in names}
+    of_images = {_without(IMAGE_WORD, folder) for folder in folders} - {None}
+    masks = {folder for folder in folders if _without(MASK_WORD, folder) in of_images}
+    return [name for name in names if name.rpartition("/")[0] not in masks] if masks else names
+
+
+def without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:
+    """The images alone. A mask whose image is absent is left out too."""
+    if not sets:
+        return _without_unpaired_masks(names)
+    masks = {mask for pairs in sets.values() for mask in pairs.values()}
+    start = len(shared_folder(names))
+    return [name for name in names if name not in masks and not MASK_WORD.search(name[start:])]

@@ -1,14 +1,13 @@
-"""Which split a file or an array belongs to, by its name or by the lists that come with a dataset."""
+"""Which split a name stands for: that of a file or an array, or the value in a column."""
 
 from __future__ import annotations
 
-import codecs
-import contextlib
 import functools
 import os
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dltui.model.errors import UsageError
@@ -40,12 +39,11 @@ _MORE_THAN_A_CLASS = 0.6
 _MOST_FILES_BESIDE = 8
 OUTWEIGHS_INDICES = 20
 """Where the rest has so many times the bytes of all splits, these may only list which of it belongs to each."""
-_MOST_LINES_A_FILE = 50
-"""A list may have a line for each box. A field with fewer values than that holds classes."""
-LIST_SUFFIXES = frozenset({"txt", "csv", "tsv"})
-_MOST_LISTS = 16
-_LISTED_FIELDS = 3
-_MOST_LIST_BYTES = 256 << 20
+MOST_LABELS = 16
+"""A column with more different values holds no splits."""
+_LABEL = re.compile(r"[\w -]{1,24}")
+_FLAG_COLUMN = re.compile(r"(?i)is[_ -]?(train|test)(ing)?([_ -]\w+)?")
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 
 
 class Mark(NamedTuple):
@@ -115,72 +113,69 @@ def by_split(names: Sequence[str], may_be_classes: bool) -> dict[str, list[str]]
     return splits
 
 
-def _keys(name: str) -> Iterator[str]:
-    """The ways in which a list may name a file: by its stem, with or without its folder."""
-    parts = name.split("/")
-    stem = os.path.splitext(parts[-1])[0]
-    yield "/".join([*parts[-2:-1], stem])
-    yield stem
+def split_named(label: str) -> str:
+    """Such as `test` for `PublicTest`. Empty if the label names no split."""
+    mark = _mark_of_part(label, True) if _LABEL.fullmatch(label) else None
+    return mark.split if mark and mark.split != _FORM else ""
 
 
-def _keys_by_field(lines: Sequence[bytes], separators: str, known: set[str]) -> list[list[str]]:
-    """For each of the lines' first fields, the files that it names. They are decoded as the names on disk are."""
-    fields = [list[str]() for _ in range(_LISTED_FIELDS)]
-    for line in lines:
-        for found, field in zip(fields, re.split(separators, os.fsdecode(line)), strict=False):
-            found += [key for key in _keys(field.strip('"')) if key in known][:1]
-    return fields
+def split_of_cell(column: str, label: str) -> str:
+    """A column such as `is_train` names the split itself, and its cells say whether a row is in it."""
+    if flag := _FLAG_COLUMN.fullmatch(column):
+        return flag[1].lower() if _FLAGS.get(label.lower()) else ""
+    return split_named(label)
 
 
-def _listed(path: str, known: set[str]) -> set[str]:
-    """The keys in that field of the lines which names the most files, if most lines name one."""
-    lines: list[bytes] = []
-    with contextlib.suppress(OSError):
-        if os.path.getsize(path) <= _MOST_LIST_BYTES:
-            with open(path, "rb") as file:
-                lines = file.read().removeprefix(codecs.BOM_UTF8).splitlines()
-    fields = _keys_by_field(lines, r"[,;\t ]", known)
-    if any(" " in key for key in known):  # A space may then be part of a name.
-        fields += _keys_by_field(lines, r"[,;\t]", known)
-    best = max(fields, key=lambda found: len(set(found)))
-    if 2 * len(best) < len(lines) or len(best) > _MOST_LINES_A_FILE * len(set(best)):
-        return set()
-    return set(best)
+def is_named_for_splits(column: str) -> bool:
+    return column.lower() in _PARTITION_KEYS or _FLAG_COLUMN.fullmatch(column) is not None
 
 
-def by_lists(root: str, names: Sequence[str], lists: Sequence[str]) -> dict[str, list[str]]:
-    """The splits as files such as `train.txt` give them. Of each split's lists, the most plainly named count."""
-    marked = [(name, mark) for name in lists if (mark := _mark_of_part(os.path.basename(name), False))]
-    if any(mark.split == TRAINING and "trainval" not in name for name, mark in marked):
-        marked = [(name, mark) for name, mark in marked if "trainval" not in name]
-    known = {key for name in names for key in _keys(name)} if marked else set()
-    splits: dict[str, list[str]] = {}
-    for split in _WORDS:
-        own = sorted((len(mark.rest), name) for name, mark in marked if mark.split == split)[:_MOST_LISTS]
-        plainest = [name for length, name in own if length == own[0][0]]
-        if any(re.search(r"\d", os.path.basename(name)) for name in plainest):  # folds, of which a run uses one
-            plainest = plainest[:1]
-        if keys := set[str]().union(*(_listed(os.path.join(root, name), known) for name in plainest)):
-            splits[split] = [name for name in names if not keys.isdisjoint(_keys(name))]
-    listed = set[str]().union(*splits.values())
-    if rest := [name for name in names if name not in listed]:
-        splits[""] = rest
-    return splits
+def holds_splits(column: str, labels: Collection[str]) -> bool:
+    """By all of a column's different values. `train` beside `truck` is a class, and `dev` beside `test` a server."""
+    filled = [label for label in labels if label]
+    splits = {split_of_cell(column, label) for label in filled}
+    if len(filled) > MOST_LABELS:
+        return False
+    if is_named_for_splits(column):
+        return any(splits)
+    return TRAINING in splits and "" not in splits
 
 
-def split_to_read(splits: dict[str, list[str]], wanted: str) -> str:
-    """`wanted` is the knob `split`. Data that is in no split stands in for a training split that is absent."""
-    present = [split for split in _WORDS if split in splits]
+def _meant_by_default(splits: Collection[str]) -> str | None:
+    """Data that is in no split stands in for a training split that is absent."""
+    if TRAINING in splits:
+        return TRAINING
+    if trainings := [split for split in splits if split_named(split) == TRAINING]:
+        return trainings[0] if len(trainings) == 1 else None
+    if "" in splits:
+        return ""
+    present = [split for split in splits if split != _FORM] or [_FORM]
+    return present[0] if len(present) == 1 else None
+
+
+def split_options(splits: Collection[str]) -> str:
+    usual = [split for split in _WORDS if split in splits]
+    others = sorted(set(splits) - {*usual, "", _FORM})
+    return " or ".join(f"--set {shlex.quote(f'split={split}')}" for split in (*usual, *others, "all"))
+
+
+def split_to_read(splits: Collection[str], wanted: str) -> str:
+    """`wanted` is the knob `split`."""
+    if wanted == "auto":
+        if (meant := _meant_by_default(splits)) is None:
+            raise UsageError(f"no split is plainly the training split; choose with {split_options(splits)}")
+        return meant
     if wanted == "none" and "" in splits:
         return ""
-    if wanted in splits:
+    if wanted and wanted in splits:
         return wanted
-    if wanted == "auto":
-        if TRAINING in splits:
-            return TRAINING
-        if "" in splits:
-            return ""
-        if len(present) <= 1:
-            return (present or [_FORM])[0]
-    options = " or ".join(f"--set split={split}" for split in (*present, "all"))
-    raise UsageError(f"there is no {'training' if wanted == 'auto' else wanted} split; choose with {options}")
+    # A dataset may say `val` where the user says `validation`.
+    if len(alike := [split for split in splits if split_named(split) == _SPLIT_OF.get(wanted.lower())]) == 1:
+        return alike[0]
+    raise UsageError(f"there is no {wanted} split; choose with {split_options(splits)}")
+
+
+def split_in_words(split: str) -> str:
+    if split in _WORDS:
+        return f"{'training' if split == TRAINING else split} split"
+    return f"split {split}" if split else "what is in no split"

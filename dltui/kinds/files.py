@@ -2,23 +2,60 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import json
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
 
-from dltui.datasets.choosing import Chosen, choose, in_words, of_one_table
+from dltui.datasets.choosing import Chosen, Wishes, choose
 from dltui.datasets.detection import contents_of
+from dltui.datasets.file_words import in_words
 from dltui.datasets.folders import first_few
 from dltui.datasets.listing import keep, list_files
+from dltui.datasets.one_table import of_one_table
 from dltui.datasets.places import expanded
-from dltui.datasets.splits import TRAINING, shared_folder
+from dltui.datasets.splits import by_split, shared_folder, split_in_words
 from dltui.workloads import Context, UsageError
 
 ColumnsOf = Callable[[Chosen], set[str]]
-_CHOOSING_KNOBS = ("files", "split", "masks")
 _WORTH_KEEPING = 20_000
+_MOST_NAMED = 3
+
+
+def encoding_of(knobs: Mapping[str, Any]) -> str:
+    """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
+    try:
+        "".encode(knobs["text_encoding"])
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"unknown encoding '{knobs['text_encoding']}'; give one of Python's, such as cp1252, utf-16 or cp932"
+        ) from None
+    return codecs.lookup(knobs["text_encoding"]).name
+
+
+def _wishes(knobs: Mapping[str, Any]) -> Wishes:
+    wishes = Wishes(**{each.name: knobs[each.name] for each in fields(Wishes) if each.name in knobs})
+    return replace(wishes, text_encoding=encoding_of(vars(wishes)))
+
+
+def _kept_path(context: Context, about: object) -> Path | None:
+    return context.cache and context.cache / f"choice-{hashlib.sha256(repr(about).encode()).hexdigest()[:16]}"
+
+
+def kept(context: Context, paths: Sequence[str], question: object, work_out: Callable[[], Any]) -> Any:
+    """An answer in JSON that takes a pass over these files, and holds for later trials unless they change."""
+    stamps = [(path, os.path.getsize(path), os.path.getmtime(path)) for path in paths if os.path.isfile(path)]
+    file = _kept_path(context, (stamps, question))
+    if file and file.exists():
+        return json.loads(file.read_bytes())
+    answer = work_out()
+    if file:
+        keep(file, json.dumps(answer).encode())
+    return answer
 
 
 def _named(context: Context, kind: str, paths: list[str]) -> Chosen:
@@ -28,45 +65,51 @@ def _named(context: Context, kind: str, paths: list[str]) -> Chosen:
     root = shared_folder(paths)
     context.describe(passed_over=[])
     names = [path[len(root) :] for path in paths]
-    return Chosen(os.path.dirname(root), names, contents_of(context.source).format_of(kind))
+    splits = by_split(names, may_be_classes=False)
+    split = next(iter(splits)) if len(splits) == 1 else ""
+    return Chosen(os.path.dirname(root), names, contents_of(context.source).format_of(kind), split)
+
+
+def _files_in(chosen: Chosen) -> list[str]:
+    return [name for names in chosen.roles.values() for name in names] or chosen.names
 
 
 def _where(chosen: Chosen) -> list[str]:
-    phrases = []
+    phrases, names = [], _files_in(chosen)
     if os.path.basename(os.path.dirname(chosen.root)) == "snapshots":
         phrases.append(f"snapshot {os.path.basename(chosen.root)[:8]}")
-    if len(chosen.names) <= 3:
-        return [*phrases, ", ".join(chosen.names)]
-    if chosen.split:
-        phrases.append(f"{'training' if chosen.split == TRAINING else chosen.split} split")
-    if folder := shared_folder(chosen.names):
+    if chosen.split_by:
+        phrases.append(f"{split_in_words(chosen.split)} by {first_few(chosen.split_by, 2)}")
+    elif chosen.split and len(names) > _MOST_NAMED:
+        phrases.append(split_in_words(chosen.split))
+    if len(names) <= _MOST_NAMED:
+        phrases.append(", ".join(names))
+    elif folder := shared_folder(names):
         phrases.append(folder)
-    return phrases
+    return phrases + chosen.remarks
 
 
 def _choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
     """The files to read, and what is passed over, in words."""
-    source, knobs = context.source, context.knobs
-    every = list_files(source, context.cache, context.progress)
-    found = choose(source, every, kind, knobs["files"], knobs["split"], knobs.get("masks", "none"))
+    every = list_files(context.source, context.cache, context.progress)
+    found = choose(context.source, every, kind, _wishes(context.knobs))
     chosen = found
     if columns_of:
         chosen = of_one_table(found, lambda name: columns_of(replace(found, names=[name])))
-    read = {*chosen.names, *chosen.masks.values()}
+    read = {*_files_in(chosen), *chosen.masks.values(), *chosen.split_by}
     left = [name for name in every if name not in read]
     return chosen, [in_words(left, list(read))] if left else []
 
 
 def _kept_choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
     """Choosing among a million files takes seconds, which a change of other settings need not repeat."""
-    key = repr((context.source, kind, [context.knobs.get(name) for name in _CHOOSING_KNOBS]))
-    kept = context.cache and context.cache / f"choice-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    if kept and kept.exists():
-        fields, passed_over = json.loads(kept.read_bytes())
-        return Chosen(**fields), passed_over
+    file = _kept_path(context, (context.source, kind, _wishes(context.knobs)))
+    if file and file.exists():
+        stored, passed_over = json.loads(file.read_bytes())
+        return Chosen(**stored), passed_over
     chosen, passed_over = _choice(context, kind, columns_of)
-    if kept and len(chosen.names) >= _WORTH_KEEPING:
-        keep(kept, json.dumps([vars(chosen), passed_over]).encode())
+    if file and len(chosen.names) >= _WORTH_KEEPING:
+        keep(file, json.dumps([vars(chosen), passed_over]).encode())
     return chosen, passed_over
 
 
@@ -76,4 +119,6 @@ def files_of(context: Context, kind: str, columns_of: ColumnsOf | None = None) -
         return _named(context, kind, expanded(context.source) or [context.source])
     chosen, passed_over = _kept_choice(context, kind, columns_of)
     context.describe(read=_where(chosen), passed_over=passed_over)
+    for warning in chosen.warnings:
+        context.warn(warning)
     return chosen

@@ -4,15 +4,14 @@ from dltui.kinds.knob_steps import BUFFER_STEPS, IMAGE_SIZES
 from dltui.workloads import Knob
 
 FILE_KNOBS = (
-    Knob(
-        "split",
-        "auto",
-        "Which split of a folder to read.",
-        choices=("auto", "train", "validation", "test", "none", "all"),
-    ),
+    Knob("split", "auto", "Which split to read: train, validation, test, another that the data has, none or all."),
+    Knob("config", "auto", "Which of the configurations in a dataset's card to read."),
     Knob("files", "auto", "Which files of a folder to read: names, folders or globs, joined by +."),
 )
 TEXT_ENCODING = Knob("text_encoding", "utf-8", "The encoding of text files, such as cp1252, utf-16 or cp932.")
+TOGETHER = Knob(
+    "together", "auto", "Whether files that line up one to one make one sample.", choices=("auto", "yes", "no")
+)
 IMAGE_KNOBS = (
     Knob("image_size", 224, "Height and width after the transforms.", low=1, high=8192, steps=IMAGE_SIZES),
     Knob(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from torch.utils.data import Dataset, IterableDataset
@@ -58,17 +57,6 @@ class IndexedRows(Dataset):
         return list(map(self._decoder, self._rows.take(indices)))
 
 
-def encoding_of(knobs: Mapping[str, Any]) -> str:
-    """Its usual name, so that `UTF8` is read in place as `utf-8` is."""
-    try:
-        "".encode(knobs["text_encoding"])
-    except (LookupError, ValueError):
-        raise UsageError(
-            f"unknown encoding '{knobs['text_encoding']}'; give one of Python's, such as cp1252, utf-16 or cp932"
-        ) from None
-    return codecs.lookup(knobs["text_encoding"]).name
-
-
 def _is_clip(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_is_clip, value))
@@ -99,11 +87,15 @@ def _describe(columns: Columns, rows: Sequence[Row], context: Context) -> None:
     context.describe(decoded=decoded, passed_over=passed_over)
 
 
-def plan(pieces: Sequence[Piece], context: Context) -> tuple[Decoder, Collator]:
-    """From the first rows that can be read."""
-    knobs, looks = context.knobs, (piece.rows(Turn(0, 1)) for piece in pieces[:_PIECES_LOOKED_AT])
+def first_rows(pieces: Sequence[Piece], context: Context) -> list[Row]:
+    looks = (piece.rows(Turn(0, 1)) for piece in pieces[:_PIECES_LOOKED_AT])
     if not (first := list(itertools.islice(itertools.chain.from_iterable(looks), _ROWS_LOOKED_AT))):
         raise UsageError(f"no row of {context.source} can be read")
+    return first
+
+
+def plan(first: Sequence[Row], context: Context) -> tuple[Decoder, Collator]:
+    knobs = context.knobs
     tokenizer = tokenizer_named(knobs["tokenizer"], None if knobs["padding"] == "packed" else knobs["max_length"])
     columns = Columns.of(first, knobs["columns"], tokenizer is not None)
     if not (columns.texts or columns.tokens) and {"padding", "max_length"} & context.given.keys():

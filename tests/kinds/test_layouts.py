@@ -55,6 +55,10 @@ def rows(header, count, line="{n},1"):
     return header + "\n" + "".join(line.format(n=n) + "\n" for n in range(count))
 
 
+def card(configs):
+    return {"README.md": f"---\nlicense: mit\nconfigs: {configs}\n---\n# A dataset\n"}
+
+
 def lay(*parts):
     for part in parts:
         for name, data in part.items():
@@ -101,6 +105,16 @@ LAYOUTS = {
     "WikiText": (7, "wiki.valid", {"wiki.train.txt": "Some words.\n" * 7, "wiki.valid.txt": "More.\n" * 9, "README.txt": "A set."}),
     "a partition called dev": (6, "_temporary", {"env=dev/a.csv": rows("id,y", 2), "env=prod/a.csv": rows("id,y", 4),
                                                  "_temporary/a.csv": rows("id,y", 9)}),
+    "a list with a column of splits": (4, "img/", files("img/{n}.jpg", 10),
+                                       {"meta.csv": "caption,file,use\n" + "".join(f'"a, b",img/{n}.jpg,{"Training" if n < 4 else "val"}\n' for n in range(10))}),
+    "a list with a flag": (3, "clips/", files("clips/{n}.wav", 10, SOUND),
+                           {"meta.tsv": "file\tis_train\n" + "".join(f"{n}.wav\t{n < 3}\n" for n in range(10))}),
+    "a list of classes": (10, "meta.csv", files("img/{n}.jpg", 10),
+                          {"meta.csv": "file,label\n" + "".join(f"{n}.jpg,{'train' if n < 4 else 'truck'}\n" for n in range(10))}),
+    "a card": (5, "b/deep/0.csv", files("a/{n}.csv", 2, rows("id,y", 2)), {"b/0.csv": rows("id,y", 1), "b/deep/0.csv": rows("id,y", 50), "c.csv": rows("id,y", 9)},
+               card("[{config_name: other, data_files: c.csv}, {config_name: main, default: true, data_files: [{split: train, path: ['a/**', 'b/*.csv']}, {split: test, path: c.csv}]}]")),
+    "a card's folder": (2, "en/test.csv", {"en/train.csv": rows("id,y", 2), "en/test.csv": rows("id,y", 3)},
+                        card("[{config_name: en, data_dir: en}, {config_name: absent, data_dir: de}]")),
     "a partition by split": (4, "split=test", {"split=test/a.csv": rows("id,y", 2), "split=train/a.csv": rows("id,y", 4)}),
 }
 PAIRS = {
@@ -128,6 +142,15 @@ UNCLEAR = {
     "two tables": ([30, 20], {"ratings.csv": rows("user,stars", 30), "films.csv": rows("film,year", 20)}),
     "two configurations": ([90, 3], {"cola/train.csv": rows("id,y", 90), "cola/test.csv": rows("id,y", 1), "rte/train.csv": rows("a,b", 3)}),
     "splits that list rows": ([2, 900], {"train_ids.csv": rows("id,y", 2), "test_ids.csv": rows("id,y", 1), "all.csv": rows("id,y", 900)}),
+    "flags that name no split": ([4, 6, 10], files("images/bird/b_{n}.jpg", 10), {"images.txt": "".join(f"{n + 1} bird/b_{n}.jpg\n" for n in range(10)),
+                                 "train_test_split.txt": "".join(f"{n + 1} {int(n < 6)}\n" for n in range(10))}),
+    "codes that name no split": ([5, 3, 2, 10], files("img/{n:06}.jpg", 10),
+                                 {"list_eval_partition.txt": "".join(f"{n:06}.jpg {code}\n" for n, code in enumerate("0000011122"))}),
+    "a column without a training split": ([1, 2, 3], {"a.csv": "x,split\n1,test\n2,val\n3,test\n"}),
+    "a card without a default": ([2, 3], {"a.csv": rows("id,y", 2), "b.csv": rows("id,y", 3)},
+                                 card("[{config_name: en, data_files: a.csv}, {config_name: de, data_files: [b.csv]}]")),
+    "a card with two training splits": ([3, 2, 5], {"a.csv": rows("id,y", 2), "b.csv": rows("id,y", 3)},
+                                        card("[{config_name: default, data_files: [{split: train_sft, path: a.csv}, {split: train_gen, path: b.csv}]}]")),
     "few masks": ([3, 9], files("JPEGImages/{n}.jpg", 9), files("SegmentationClass/{n}.png", 3, MASK)),
 }
 # fmt: on
@@ -234,8 +257,12 @@ HDF5 = {
     "with a list of labels": (20, "images", (3, 9, 8), {f"images/{n}": noise(3, 9, 8) for n in range(20)} | {"labels": np.arange(20)}),
     "vectors by key": (20, "values", (12,), {str(n): np.ones(12) for n in range(20)}),
     "ModelNet": (10, "data", (64, 3), {"data": np.ones((10, 64, 3)), "label": np.ones((10, 1))}),
-    "robomimic": (180, "data/demo/actions", (7,), {f"data/demo_{n}/{key}": np.ones((9, width)) for n in range(20) for key, width in (("actions", 7), ("states", 5))} | {"mask/train": np.array([b"demo_1"]), "mask/valid": np.array([b"demo_2"])}),
+    "robomimic": (18, "data/demo/actions", (7,), {f"data/demo_{n}/{key}": np.ones((9, width)) for n in range(20) for key, width in (("actions", 7), ("states", 5))} | {"mask/train": np.array([b"demo_1", b"demo_7"]), "mask/20_percent_train": np.array([b"demo_1"]), "mask/valid": np.array([b"demo_2"])}),
     "splits inside": (6, "train/x", (8, 8), {"train/x": noise(6, 8, 8), "train/y": np.ones(6), "test/x": noise(9, 8, 8), "test/y": np.ones(9)}),
+    "rows by index": (2, "x", (40,), {"x": np.ones((6, 40)), "train_idx": np.array([4, 1]), "test_idx": np.array([0, 2, 3, 5])}),
+    "rows by mask": (4, "x", (40,), {"x": np.ones((6, 40)), "train_mask": np.arange(6) < 4, "test_mask": np.arange(6) >= 4}),
+    "rows by flag": (4, "x", (40,), {"x": np.ones((6, 40)), "is_train": np.array([1, 1, 0, 1, 0, 1])}),
+    "rows by label": (3, "x", (40,), {"x": np.ones((6, 40)), "fold": np.array([b"val", b"train"] * 3)}),
     "complex": (6, "kspace", (2, 4, 4), {"kspace": np.ones((6, 2, 4, 4), "c8"), "target": np.ones((6, 3, 3))}),
     "JPEG strings": (6, "rgb", (3, 8, 8), {"rgb": np.array([PHOTO] * 6), "action": np.ones((6, 7))}),
     "padded JPEGs": (6, "rgb", (3, 8, 8), {"rgb": np.array([np.frombuffer(PHOTO + bytes(9), "u1")] * 6)}),
@@ -324,6 +351,17 @@ def test_a_delta_table_is_its_newest_version(has_checkpoint):
     assert set(epoch["id"]) == {1, 2} and "old.parquet" in epoch.reading.passed_over
 
 
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_file_with_a_deletion_vector_is_kept_and_its_deleted_rows_are_counted(has_checkpoint):
+    pd.DataFrame({"id": range(500), "x": RANDOM.random(500)}).to_parquet(put("data/a.parquet", ""))
+    added = {"add": {"path": "a.parquet", "deletionVector": {"cardinality": 12}}}
+    if has_checkpoint:
+        pd.DataFrame([added]).to_parquet(put(f"data/_delta_log/{1:020}.checkpoint.parquet", ""))
+    else:
+        put(f"data/_delta_log/{1:020}.json", json.dumps(added) + '\n{"remove": {"path": "a.parquet"}}')
+    assert re.match(r"500 rows .* with the 12 that Delta's deletion vectors mark", Epoch("data").reading.read)
+
+
 def test_braces_name_several_shards():
     for number in range(3):
         shard(f"s/{number:03}.tar", numbered_pictures([number]))
@@ -365,7 +403,8 @@ def test_a_packed_folder_is_no_shard(members):
 @pytest.mark.slow
 def test_every_result_begins_with_what_was_read():
     lay(*LAYOUTS["CycleGAN"][2:])
-    line = "data · images · read 10 files (training split) · decoded images · passed over 3 .jpg in testA/"
+    line = "data · images · read 10 files (training split; trainA, trainB as separate samples) · decoded images"
+    line += " · passed over 3 .jpg in testA/"
     assert cli("bench", "data", "--calls", 2, "--workers", 0, "--out", "out").stdout.splitlines()[0] == line
     assert pd.read_csv("out/trials.csv")["passed_over"].tolist() == ["3 .jpg in testA/"]
     for form, file in (("markdown", "report.md"), ("html", "report.html"), ("trace", "notes.txt")):

@@ -38,7 +38,7 @@ def _bytes_needed(piece: Any) -> int:
         return piece.unpacked_bytes()
     if piece.can_be_read_in_place:
         return 0
-    return os.path.getsize(piece.path) * (_USUAL_PACKING if piece.compression else 1)
+    return sum(map(os.path.getsize, piece.paths)) * (_USUAL_PACKING if piece.compression else 1)
 
 
 class Workshop:
@@ -51,8 +51,8 @@ class Workshop:
         self._stems: list[Path] = []
 
     def _stem(self, piece: Any) -> Path:
-        found = os.stat(piece.path)
-        about = repr((piece, found.st_size, found.st_mtime_ns))
+        paths = piece.paths if isinstance(piece, TextFile) else [piece.path]
+        about = repr((piece, [(found.st_size, found.st_mtime_ns) for found in map(os.stat, paths)]))
         return self._folder / f"table-{hashlib.sha256(about.encode()).hexdigest()[:16]}"
 
     def _no_room(self, needed: str) -> DatasetError:

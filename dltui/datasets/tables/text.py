@@ -49,6 +49,11 @@ class TextFile:
     encoding: str = "utf-8"
 
     @property
+    def paths(self) -> list[str]:
+        """All the files that its rows come from."""
+        return [self.path]
+
+    @property
     def compression(self) -> str | None:
         return _COMPRESSIONS.get(self.path.lower().rpartition(".")[2])
 

@@ -8,17 +8,21 @@ from dataclasses import replace
 from statistics import median
 
 from dltui.datasets import transforms
-from dltui.datasets.array_layouts import MANY, Fields, paired_files, sample_of, share_rows, with_classes_joined
+from dltui.datasets.array_files import paired_files
+from dltui.datasets.array_layouts import Fields, sample_of, share_rows, with_classes_joined
+from dltui.datasets.array_names import MANY
 from dltui.datasets.array_sets import ArrayFields, ArrayFiles, Field
+from dltui.datasets.array_splits import Part, rows_of_split
 from dltui.datasets.arrays import Stored, npy_array, unpacked, unpacked_path
-from dltui.datasets.choosing import Chosen, in_words
+from dltui.datasets.choosing import Chosen
 from dltui.datasets.columns import Columns
+from dltui.datasets.file_words import counted, in_words
 from dltui.datasets.folders import first_few
 from dltui.datasets.libraries import library
 from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
-from dltui.datasets.splits import shared_folder
-from dltui.kinds.arrays.fields import as_samples, read_fields
+from dltui.datasets.splits import shared_folder, split_in_words, split_to_read
+from dltui.kinds.arrays.fields import Found, as_samples, read_fields
 from dltui.kinds.files import files_of
 from dltui.kinds.image_recipes import compose
 from dltui.kinds.records import load_samples
@@ -42,7 +46,16 @@ def _pass_over(names: list[str], context: Context) -> None:
     context.describe(passed_over=[first_few(names, _MOST_NAMED)] if names else [])
 
 
+def _tell_of_split(part: Part, chosen: Chosen, context: Context) -> None:
+    """A split that the user asks for, and that neither the files nor their arrays have, is refused."""
+    if part.listed_in:
+        context.describe(read=[f"{split_in_words(part.split)} by {part.listed_in}"])
+    if not part.split and context.knobs["split"] != "all":
+        split_to_read([chosen.split], context.knobs["split"])
+
+
 def _of_npy_files(chosen: Chosen, context: Context) -> Workload:
+    _tell_of_split(Part([]), chosen, context)
     shared = shared_folder(chosen.names)
     root, names = os.path.join(chosen.root, shared), [name[len(shared) :] for name in chosen.names]
     try:
@@ -63,14 +76,16 @@ def _of_npy_files(chosen: Chosen, context: Context) -> Workload:
 
 def _of_npz_files(chosen: Chosen, context: Context) -> Workload | None:
     """None unless each file is a sample. The first few files decide."""
-    fields, left = read_fields(replace(chosen, names=chosen.names[:MANY]), context)
+    found = read_fields(replace(chosen, names=chosen.names[:MANY]), context)
+    fields = found.fields
     parts = next(iter(fields.values()))
     if len({each.path for each in parts}) < len(parts) or any(arrays[0].encoded for arrays in fields.values()):
         return None
     if context.knobs["sample"] == "auto" and share_rows(fields) and sample_of(fields) != "array":
         return None
     names = tuple(dict.fromkeys(each.name for arrays in fields.values() for each in arrays))
-    _pass_over(left, context)
+    _tell_of_split(found.part, chosen, context)
+    _pass_over(found.left, context)
     context.describe(decoded=[])
     files = ArrayFiles({"values": PathList(chosen.root, chosen.names)}, names)
     return load_samples(files, Collator(), context, f"{len(files):,} files, each a sample of {first_few(names)}")
@@ -105,19 +120,35 @@ def _sample(fields: Fields, context: Context) -> str:
     return sample
 
 
-def _of_fields(stored: Fields, left: list[str], context: Context) -> Workload:
-    knobs, sample = context.knobs, _sample(stored, context)
+def _rows_of_split(found: Found, chosen: Chosen, rows: int, context: Context) -> Part | None:
+    """Only a single file's arrays can number all the rows."""
+    wanted = context.knobs["split"]
+    if wanted == "all" or found.part.split or len(chosen.names) > 1 or not found.every[0].name:
+        return None
+    part = rows_of_split(found.every, rows, wanted)
+    if part and len(part.members) < rows:
+        context.describe(passed_over=[counted(rows - len(part.members), "other row")])
+    return part
+
+
+def _of_fields(found: Found, chosen: Chosen, context: Context) -> Workload:
+    knobs, stored = context.knobs, found.fields
+    sample = _sample(stored, context)
     if sample == "array":
         stored = with_classes_joined(stored)
     fields = as_samples(stored, sample)
-    _pass_over([*(name for name in stored if name not in fields), *left], context)
+    name, leading = next(iter(fields.items()))
+    rows = _rows_of_split(found, chosen, len(leading), context) if sample == "row" else None
+    _tell_of_split(rows or found.part, chosen, context)
+    left = [*(name for name in stored if name not in fields), *found.left]
+    _pass_over([name for name in left if not (rows and name == rows.listed_in)], context)
     if any(each.is_compressed for field in fields.values() for each in field.arrays):
         context.describe(read=["unpacked beforehand"])
     for field in fields.values():
         field.arrays = _mappable(list(field.arrays), context)
     context.describe(decoded=[f"images in {name}" for name, field in fields.items() if field.arrays[0].encoded])
-    dataset = ArrayFields(fields, compose(transforms, knobs["transforms"], knobs["image_size"]))
-    name, leading = next(iter(fields.items()))
+    transform = compose(transforms, knobs["transforms"], knobs["image_size"])
+    dataset = ArrayFields(fields, transform, rows.members if rows else None)
     shape = leading.arrays[0].shape[1:] if sample == "row" else leading.arrays[0].shape
     if len(shape) > 1:
         context.describe(read=[f"{name} of shape {list(shape)}"])
@@ -135,12 +166,14 @@ def build(context: Context) -> Workload:
     are_several_npz = chosen.format == "npz" and len(chosen.names) > 1
     if may_be_samples and are_several_npz and (workload := _of_npz_files(chosen, context)):
         return workload
-    stored, left = read_fields(chosen, context)
+    found = read_fields(chosen, context)
     if chosen.format == "token":
-        return _of_tokens([each for arrays in stored.values() for each in arrays], context)
-    (_, largest), *others = stored.items()
+        _tell_of_split(found.part, chosen, context)
+        return _of_tokens([each for arrays in found.fields.values() for each in arrays], context)
+    (_, largest), *others = found.fields.items()
     is_flat = all(len(each.shape) == 1 and each.dtype.kind in "iu" and not each.encoded for each in largest)
     if is_flat and sample == "auto" and min(each.shape[0] for each in largest) >= _LEAST_TOKENS:
-        _pass_over([*(name for name, _ in others), *left], context)
+        _tell_of_split(found.part, chosen, context)
+        _pass_over([*(name for name, _ in others), *found.left], context)
         return _of_tokens(largest, context)
-    return _of_fields(stored, left, context)
+    return _of_fields(found, chosen, context)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import random
 from collections.abc import Mapping
 
 from torch.utils.data import Dataset
 
-from dltui.datasets.audio import AudioDecoder
+from dltui.datasets.audio import AudioDecoder, are_stems
 from dltui.datasets.columns import Sample
+from dltui.datasets.file_words import counted, in_words
 from dltui.datasets.libraries import library
+from dltui.datasets.lining_up import roles_to_join, samples_of
 from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
 from dltui.kinds.files import files_of
@@ -19,19 +23,23 @@ _LIBRARIES = ["soundfile", "soxr"]
 
 
 class AudioFiles(Dataset):
-    def __init__(self, paths: PathList, decoder: AudioDecoder) -> None:
-        self.paths, self._decoder = paths, decoder
+    """A sample has one file of each list, and the same stretch of them all."""
+
+    def __init__(self, files: dict[str, PathList], decoder: AudioDecoder) -> None:
+        self._files, self._decoder, self.paths = files, decoder, next(iter(files.values()))
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Sample | None:
-        try:
-            sound = self._decoder.decode(self.paths[index])
-        except (RuntimeError, OSError, ValueError) as error:
-            note_failure("decode", error, index, self.paths[index])
-            return None
-        return {"audio": sound, "length": len(sound)}
+        sample, position = {}, random.random()
+        for role, paths in self._files.items():
+            try:
+                sample[role] = self._decoder.decode(paths[index], position)
+            except (RuntimeError, OSError, ValueError) as error:
+                note_failure("decode", error, index, paths[index])
+                return None
+        return {**sample, "length": max(map(len, sample.values()))}
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
@@ -41,10 +49,15 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
 def build(context: Context) -> Workload:
     for name in _LIBRARIES:
         library(name, "audio")
-    chosen, decoder = (
-        files_of(context, "audio"),
-        AudioDecoder(context.knobs["sample_rate"], context.knobs["max_seconds"]),
-    )
-    context.describe(decoded=["sound"])
-    detail = f"{len(chosen.names):,} file{'s' * (len(chosen.names) != 1)}"
-    return load_samples(AudioFiles(PathList(chosen.root, chosen.names), decoder), Collator(), context, detail)
+    knobs, chosen = context.knobs, files_of(context, "audio")
+    roles, remarks = roles_to_join(chosen.names, knobs["together"], functools.partial(are_stems, chosen.root))
+    context.describe(read=remarks, decoded=["sound"])
+    detail = counted(len(chosen.names), "file")
+    if roles:
+        detail = f"{counted(len(samples_of(roles)), 'sample')} of {', '.join(roles)}"
+        read = {name for names in roles.values() for name in names}
+        if left := [name for name in chosen.names if name not in read]:
+            context.describe(passed_over=[in_words(left, list(read))])
+    files = {role: PathList(chosen.root, names) for role, names in (roles or {"audio": chosen.names}).items()}
+    dataset = AudioFiles(files, AudioDecoder(knobs["sample_rate"], knobs["max_seconds"]))
+    return load_samples(dataset, Collator(), context, detail)

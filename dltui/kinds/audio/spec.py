@@ -1,7 +1,7 @@
 """Audio files of any rates and lengths."""
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import AUDIO_KNOBS, FILE_KNOBS
+from dltui.kinds.media_knobs import AUDIO_KNOBS, FILE_KNOBS, TEXT_ENCODING, TOGETHER
 from dltui.workloads import Kind, loader_knobs
 
 KIND = Kind(
@@ -12,5 +12,7 @@ KIND = Kind(
         *loader_knobs(batch_size=16),
         *AUDIO_KNOBS,
         *FILE_KNOBS,
+        TOGETHER,
+        TEXT_ENCODING,
     ),
 )

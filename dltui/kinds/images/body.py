@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dltui.datasets import transforms
+from dltui.datasets.choosing import Chosen
+from dltui.datasets.file_words import counted
 from dltui.datasets.image_pairs import ImagePairs, collate_pairs
 from dltui.datasets.images import ImageFiles, collate_loaded
 from dltui.datasets.masks import TARGET_WORD
@@ -32,24 +34,35 @@ def _backend(name: str) -> tuple[Any, Any]:
     return TorchvisionFolder, torchvision.transforms
 
 
+def _describe_pairs(chosen: Chosen, context: Context) -> str:
+    """Returns the workload's detail."""
+    parts, decoded = list(chosen.roles) or ["image"], "images"
+    if chosen.masks:
+        partner = "target" if TARGET_WORD.search(chosen.mask_pattern) else "mask"
+        context.describe(read=[f"{partner}s {chosen.mask_pattern}"])
+        parts.append(partner)
+        decoded = f"images and {partner}s"
+    context.describe(decoded=[decoded])
+    noun = "pair" if len(parts) == 2 else "sample"
+    return f"{counted(len(chosen.names), noun)} of {', '.join(parts[:-1])} and {parts[-1]}"
+
+
 def build(context: Context) -> Workload:
     knobs = context.knobs
     folder, library = _backend(knobs["backend"])
     chosen = files_of(context, "images")
     transform = compose(library, knobs["transforms"], knobs["image_size"])
-    if chosen.masks:
+    if chosen.masks or chosen.roles:
         framing = mask_framing(library, knobs["transforms"], knobs["image_size"])
-        pairs = ImagePairs(chosen.root, chosen.masks, transform, framing)
-        partner = "target" if TARGET_WORD.search(chosen.mask_pattern) else "mask"
-        context.describe(read=[f"{partner}s {chosen.mask_pattern}"], decoded=[f"images and {partner}s"])
-        detail = f"{len(pairs):,} {'pair' if len(pairs) == 1 else 'pairs'} of image and {partner}"
-        workload = load(pairs, context, detail, collate_fn=collate_pairs)
+        images = list(chosen.roles.values()) or [chosen.names]
+        pairs = ImagePairs(chosen.root, images, list(chosen.masks.values()), transform, framing)
+        workload = load(pairs, context, _describe_pairs(chosen, context), collate_fn=collate_pairs)
     else:
         # The classes are the folders below the one that all the files share.
         shared = shared_folder(chosen.names)
         names = [name[len(shared) :] for name in chosen.names]
         dataset = folder(os.path.join(chosen.root, shared), names, transform)
         context.describe(decoded=["images"])
-        workload = load(dataset, context, f"{len(names):,} file{'s' * (len(names) != 1)}", collate_fn=collate_loaded)
+        workload = load(dataset, context, counted(len(names), "file"), collate_fn=collate_loaded)
     workload.count = lambda batch: len(batch[1])
     return workload

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import FILE_KNOBS, IMAGE_KNOBS
+from dltui.kinds.media_knobs import FILE_KNOBS, IMAGE_KNOBS, TEXT_ENCODING, TOGETHER
 from dltui.workloads import Kind, Knob, loader_knobs
 
 KIND = Kind(
@@ -15,6 +15,8 @@ KIND = Kind(
         *IMAGE_KNOBS,
         Knob("backend", "builtin", "Whose dataset and transform classes run.", choices=("builtin", "torchvision")),
         *FILE_KNOBS,
+        TOGETHER,
+        TEXT_ENCODING,
         Knob("masks", "auto", "Which masks go with the images: a pattern of their names, or none."),
     ),
 )

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dltui.datasets.archives import refuse_plain_archive
 from dltui.datasets.libraries import library
 from dltui.datasets.shards import Shard, WebDatasetShard
-from dltui.kinds.files import files_of
-from dltui.kinds.records import RowStream, encoding_of, load_samples, plan
+from dltui.kinds.files import encoding_of, files_of
+from dltui.kinds.records import RowStream, first_rows, load_samples, plan
 from dltui.workloads import Context, Workload
 
 
@@ -24,6 +24,6 @@ def build(context: Context) -> Workload:
     refuse_plain_archive(paths[0])
     reader = Shard if is_builtin else WebDatasetShard
     shards = [reader(path, encoding_of(context.knobs)) for path in paths]
-    decoder, collator = plan(shards, context)
+    decoder, collator = plan(first_rows(shards, context), context)
     detail = f"{len(shards):,} shard{'s' * (len(shards) != 1)}"
     return load_samples(RowStream(shards, decoder, context.knobs["buffer_size"]), collator, context, detail)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from dltui.datasets.choosing import Chosen
-from dltui.datasets.columns import Columns
+from dltui.datasets.columns import Columns, Row
+from dltui.datasets.detection import TEXT
+from dltui.datasets.file_words import counted
 from dltui.datasets.folders import first_few
 from dltui.datasets.streams import Turn
 from dltui.datasets.tables.arrow import ArrowFile, parquet_pieces
@@ -21,9 +23,11 @@ from dltui.datasets.tables.layout import Choices
 from dltui.datasets.tables.partitions import Partitioned, partition_columns
 from dltui.datasets.tables.preview import Preview
 from dltui.datasets.tables.text import TextFile
-from dltui.kinds.files import files_of
-from dltui.kinds.records import IndexedRows, RowStream, encoding_of, load_samples, plan
+from dltui.kinds.files import encoding_of, files_of
+from dltui.kinds.records import IndexedRows, Rows, RowStream, first_rows, load_samples, plan
 from dltui.kinds.table.datasets_backend import IndexedFiles, StreamedFile
+from dltui.kinds.table.sides import parallel_pieces
+from dltui.kinds.table.split_column import SplitPiece, SplitRows, split_column
 from dltui.workloads import Context, UsageError, Workload
 
 _ROWS_COMPARED = 32
@@ -60,13 +64,15 @@ def _columns_of(file: Chosen, knobs: Mapping[str, Any]) -> set[str]:
     return {column for row in itertools.islice(rows, _ROWS_COMPARED) for column in row.fields}
 
 
-def _narrowed(pieces: list[Any], columns: Columns) -> list[Any]:
+def _narrowed(pieces: list[Any], columns: Columns, *also: str) -> list[Any]:
     """Columnar files are spared the columns that are not loaded."""
-    wanted = (*columns.names, *["attention_mask"] * bool(columns.tokens))
+    wanted = (*columns.names, *also)
+    if columns.tokens:
+        wanted += ("attention_mask",)
     return [replace(each, columns=wanted) if isinstance(each, ArrowFile) else each for each in pieces]
 
 
-def _tell_of_layouts(files: list[TextFile], root: str, context: Context) -> None:
+def _tell_of_layouts(files: Sequence[TextFile], root: str, context: Context) -> None:
     """What several files have in common is said once, of the first."""
     notes: dict[str, list[str]] = {}
     passed_over: dict[str, list[str]] = {}
@@ -82,34 +88,69 @@ def _tell_of_layouts(files: list[TextFile], root: str, context: Context) -> None
     context.describe(passed_over=[f"{phrase} of {first_few(names, 1)}" for phrase, names in passed_over.items()])
 
 
+class _Table:
+    """The chosen files, and the ways to read them."""
+
+    def __init__(self, chosen: Chosen, context: Context) -> None:
+        knobs = context.knobs
+        self._chosen, self._context, self._folder = chosen, context, context.cache or context.scratch
+        self._is_builtin, self._is_text = knobs["backend"] == "builtin", chosen.format not in ("parquet", "Arrow")
+        self._partitions = partition_columns(chosen.root, chosen.names) if self._is_builtin else {}
+        readers = max(4 * knobs["workers"], 1) if knobs["mode"] == "streaming" else 0
+        parallel = parallel_pieces(chosen, context) if chosen.format == TEXT else None
+        if parallel and not self._is_builtin:
+            raise UsageError("backend=datasets cannot read text side by side; add --set together=no")
+        self._pieces: list[Any] = parallel or _pieces(chosen, knobs, readers)
+        if self._is_text and self._is_builtin:
+            _tell_of_layouts(self._pieces, chosen.root, context)
+
+    def _with_partitions(self, source: Any) -> Any:
+        return Partitioned(source, self._partitions) if self._partitions else source
+
+    def _column(self, name: str) -> Iterator[object]:
+        return itertools.chain.from_iterable(piece.column(name) for piece in self._pieces)
+
+    def first_rows(self) -> list[Row]:
+        pieces = [Preview(self._pieces)] if self._is_text else self._pieces
+        return first_rows(list(map(self._with_partitions, pieces)), self._context)
+
+    def stream(self, first: list[Row], columns: Columns) -> list[Any]:
+        chosen, context = self._chosen, self._context
+        split = split_column(chosen, first, self._column, context)
+        if self._is_builtin:
+            pieces = _narrowed(self._pieces, columns, *([split.name] if split else []))
+        else:
+            encoding = encoding_of(context.knobs)
+            pieces = [StreamedFile(chosen.format, path, self._folder, encoding) for path in chosen.paths]
+        if split:
+            pieces = [SplitPiece(piece, split) for piece in pieces]
+        return list(map(self._with_partitions, pieces))
+
+    def indexed(self, first: list[Row], columns: Columns) -> Rows:
+        chosen, context = self._chosen, self._context
+        if self._is_builtin:
+            split = split_column(chosen, first, self._column, context)
+            table = IndexedTable(_narrowed(self._pieces, columns), Workshop(self._folder, context.progress))
+            if table.empty_rows:
+                context.describe(passed_over=[counted(table.empty_rows, "empty row")])
+            rows = self._with_partitions(table)
+        else:
+            rows = IndexedFiles(chosen, self._folder, encoding_of(context.knobs))
+            split = split_column(chosen, first, rows.column, context)
+        return SplitRows(rows, split.numbers()) if split else rows
+
+
 def build(context: Context) -> Workload:
-    knobs, folder = context.knobs, context.cache or context.scratch
+    knobs = context.knobs
     chosen = files_of(context, "table", lambda file: _columns_of(file, knobs))
-    streams, is_builtin = knobs["mode"] == "streaming", knobs["backend"] == "builtin"
-    pieces = _pieces(chosen, knobs, max(4 * knobs["workers"], 1) if streams else 0)
-    partitions = partition_columns(chosen.root, chosen.names) if is_builtin else {}
-
-    def with_partitions(source: Any) -> Any:
-        return Partitioned(source, partitions) if partitions else source
-
-    is_text = chosen.format not in ("parquet", "Arrow")
-    if is_text and is_builtin:
-        _tell_of_layouts(pieces, chosen.root, context)
-    decoder, collator = plan(list(map(with_partitions, [Preview(pieces)] if is_text else pieces)), context)
+    table = _Table(chosen, context)
+    first = table.first_rows()
+    decoder, collator = plan(first, context)
     decoder = replace(decoder, is_of_table=True)
-    pieces = _narrowed(pieces, decoder.columns)
     form = "JSON" if chosen.format == "JSON Lines" else chosen.format  # The files may be arrays too.
-    detail = f"{len(chosen.names):,} {form} {'file' if len(chosen.names) == 1 else 'files'}"
-    if streams:
-        if not is_builtin:
-            pieces = [StreamedFile(chosen.format, path, folder, encoding_of(knobs)) for path in chosen.paths]
-        stream = RowStream(list(map(with_partitions, pieces)), decoder, knobs["buffer_size"])
+    detail = counted(len(chosen.names), f"{form} file")
+    if knobs["mode"] == "streaming":
+        stream = RowStream(table.stream(first, decoder.columns), decoder, knobs["buffer_size"])
         return load_samples(stream, collator, context, detail)
-    if is_builtin:
-        table = IndexedTable(pieces, Workshop(folder, context.progress))
-        if table.empty_rows:
-            context.describe(passed_over=[f"{table.empty_rows:,} empty {'row' if table.empty_rows == 1 else 'rows'}"])
-        rows = with_partitions(table)
-    else:
-        rows = IndexedFiles(chosen, folder, encoding_of(knobs))
+    rows = table.indexed(first, decoder.columns)
     return load_samples(IndexedRows(rows, decoder), collator, context, f"{len(rows):,} rows in {detail}")

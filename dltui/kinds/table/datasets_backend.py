@@ -52,6 +52,11 @@ class IndexedFiles:
     def __len__(self) -> int:
         return len(self._rows)
 
+    def column(self, name: str) -> Iterator[object]:
+        if name in self._rows.column_names:
+            for batch in self._rows.select_columns(name).iter(4096):
+                yield from batch[name]
+
     def take(self, indices: Sequence[int]) -> list[Row | None]:
         found = self._rows.__getitems__(list(indices))
         return [Row(fields, self._path, index) for index, fields in zip(indices, found, strict=True)]

@@ -1,7 +1,7 @@
 """Tables: parquet, Arrow, JSON, CSV and plain text."""
 
 from dltui.datasets.detection import holds
-from dltui.kinds.media_knobs import RECORD_KNOBS
+from dltui.kinds.media_knobs import RECORD_KNOBS, TOGETHER
 from dltui.workloads import Kind, Knob, loader_knobs
 
 KIND = Kind(
@@ -12,6 +12,7 @@ KIND = Kind(
         Knob("mode", "indexed", "By index, or as a stream through a shuffle buffer.", choices=("indexed", "streaming")),
         *loader_knobs(),
         *RECORD_KNOBS,
+        TOGETHER,
         Knob(
             "separator",
             "auto",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dltui.datasets.detection import holds
 from dltui.kinds.knob_steps import COUNT_STEPS, IMAGE_SIZES
-from dltui.kinds.media_knobs import FILE_KNOBS
+from dltui.kinds.media_knobs import FILE_KNOBS, TEXT_ENCODING
 from dltui.workloads import Kind, Knob
 
 KIND = Kind(
@@ -18,5 +18,6 @@ KIND = Kind(
         Knob("max_frames", 256, "Frames read from the start of each video, which bounds memory.", low=1, high=100_000),
         Knob("decoder", "pyav", "Decode with av, or with spdl.io.", choices=("pyav", "spdl")),
         *FILE_KNOBS,
+        TEXT_ENCODING,
     ),
 )

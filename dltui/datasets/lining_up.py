@@ -1,0 +1,77 @@
+"""Files that line up one to one, such as `A/7.png` and `B/7.png`. They may be parts of one sample, or classes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from dltui.datasets.folders import first_few
+from dltui.datasets.splits import mark_of, shared_folder
+from dltui.model.errors import UsageError
+
+Roles = dict[str, list[str]]
+"""For each role, such as `A` and `B`, the files of the samples in the same order."""
+_MOST_ROLES = 8
+_NEARLY_ALL = 0.9
+_PLACES = tuple(
+    re.compile(place)
+    for place in (
+        r"(?:.*/)?([^/]+)/[^/]+",  # A/7.png
+        r"(?:.*/)?([^/]+)/[^/]+/[^/]+",  # A/city/7.png
+        r"(?:.*/)?([^/.]*[^\W\d][^/]*)\.[^/.]+",  # 7/vocals.wav
+        r".*[._-]([A-Za-z]+\d?)\.[^/.]+",  # 7_left.png, train.en.txt
+        r"(?:.*/)?([A-Za-z]+)[._-][^/]+\.[^/.]+",  # left_7.png
+        r".*\.([A-Za-z]+)",  # train.en
+    )
+)
+"""Where in a name its role may stand. The rest of the name then says which sample it is of."""
+
+
+def _by_role(names: Sequence[str], place: re.Pattern[str]) -> Roles | None:
+    start = len(shared_folder(names))
+    files: dict[str, dict[str, str]] = {}
+    strays = 0
+    for name in names:
+        if found := place.fullmatch(name, start):
+            rest = name[: found.start(1)] + name[found.end(1) :]
+            files.setdefault(found[1], {})[os.path.splitext(rest)[0]] = name
+        else:
+            strays += 1
+        if len(files) > _MOST_ROLES or strays > (1 - _NEARLY_ALL) * len(names):
+            return None
+    keys = sorted(set.intersection(*map(set, files.values())))
+    if len(files) < 2 or len(keys) * len(files) < _NEARLY_ALL * len(names):
+        return None
+    return {role: [files[role][key] for key in keys] for role in sorted(files)}
+
+
+def _are_of_several_splits(roles: Roles) -> bool:
+    return len({mark.split for role in roles if (mark := mark_of(role))}) > 1
+
+
+def line_ups(names: Sequence[str]) -> Iterator[Roles]:
+    for place in _PLACES:
+        if (roles := _by_role(names, place)) and not _are_of_several_splits(roles):
+            yield roles
+
+
+def samples_of(roles: Roles) -> list[tuple[str, ...]]:
+    return list(zip(*roles.values(), strict=True))
+
+
+def roles_to_join(names: Sequence[str], wanted: str, are_parts: Callable[[Roles], bool]) -> tuple[Roles, list[str]]:
+    """The roles that make one sample, or else a phrase for the first line if some line up and are read apart.
+
+    `wanted` is the knob `together`, and `are_parts` says whether the files prove that they belong together.
+    """
+    found = [] if wanted == "no" else sorted(line_ups(names), key=lambda roles: -len(samples_of(roles)))
+    if proven := next(filter(are_parts, found), None):
+        return proven, []
+    if wanted == "yes":
+        if not found:
+            raise UsageError(f"together=yes needs files whose names line up one to one, unlike {first_few(names)}")
+        return found[0], []
+    if found and len(samples_of(found[0])) > 1:
+        return {}, [f"{first_few(list(found[0]))} as separate samples"]
+    return {}, []
