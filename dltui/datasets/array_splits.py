@@ -133,7 +133,7 @@ def _by_labels(stored: Stored, wanted: str) -> Part | None:
 
 
 def _numbers_in(stored: Stored, rows: int) -> Any:
-    """None unless it is a mask or a list of indices for so many rows."""
+    """The rows that it picks, or None unless it is a mask or a list of indices for so many rows."""
     values = values_of(stored)
     if stored.dtype.kind == "b":
         return np.flatnonzero(values) if len(values) == rows else None

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from dltui.datasets.cards import CARD, configuration_of
 from dltui.datasets.delta import newest_version
 from dltui.datasets.detection import FORMATS, MEDIA_KINDS, TEXT, TEXT_OUTWEIGHS, type_of
-from dltui.datasets.file_words import in_words
+from dltui.datasets.file_words import counted, in_words
 from dltui.datasets.folders import suffix_of
 from dltui.datasets.lining_up import Roles, roles_to_join
 from dltui.datasets.masks import Pairs, chosen_masks, mask_sets, without_masks
@@ -205,7 +205,7 @@ def choose(root: str, every: Sequence[str], kind: str, wishes: Wishes) -> Chosen
     elif kind == "table":
         names, deleted = newest_version(root, every)
         if deleted:
-            remarks.append(f"with the {deleted:,} that Delta's deletion vectors mark as deleted")
+            remarks.append(f"with {counted(deleted, 'row')} that Delta's deletion vectors mark as deleted")
     else:
         names = list(every)
     chosen = Chosen(root, _readable(root, names, kind), remarks=remarks)

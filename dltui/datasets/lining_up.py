@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,7 +12,10 @@ from dltui.model.errors import UsageError
 Roles = dict[str, list[str]]
 """For each role, such as `A` and `B`, the files of the samples in the same order."""
 _MOST_ROLES = 8
+_MOST_REMARKED = 4
+"""More roles than these, with nothing to tie them together, are classes whose files are numbered alike."""
 _NEARLY_ALL = 0.9
+_LOOKED_AT = 128
 _PLACES = tuple(
     re.compile(place)
     for place in (
@@ -28,20 +30,22 @@ _PLACES = tuple(
 """Where in a name its role may stand. The rest of the name then says which sample it is of."""
 
 
-def _by_role(names: Sequence[str], place: re.Pattern[str]) -> Roles | None:
-    start = len(shared_folder(names))
+def _has_few_roles(names: Sequence[str], start: int, place: re.Pattern[str]) -> bool:
+    """A look at some names, which spares most folders a pass over all of them."""
+    some = [*names[:_LOOKED_AT], *names[:: len(names) // _LOOKED_AT + 1]]
+    return 1 < len({found[1] for name in some if (found := place.fullmatch(name, start))}) <= _MOST_ROLES
+
+
+def _by_role(names: Sequence[str], start: int, place: re.Pattern[str]) -> Roles | None:
     files: dict[str, dict[str, str]] = {}
-    strays = 0
     for name in names:
         if found := place.fullmatch(name, start):
             rest = name[: found.start(1)] + name[found.end(1) :]
-            files.setdefault(found[1], {})[os.path.splitext(rest)[0]] = name
-        else:
-            strays += 1
-        if len(files) > _MOST_ROLES or strays > (1 - _NEARLY_ALL) * len(names):
+            files.setdefault(found[1], {})[rest.rpartition(".")[0]] = name
+        if len(files) > _MOST_ROLES:
             return None
     keys = sorted(set.intersection(*map(set, files.values())))
-    if len(files) < 2 or len(keys) * len(files) < _NEARLY_ALL * len(names):
+    if len(keys) * len(files) < _NEARLY_ALL * len(names):
         return None
     return {role: [files[role][key] for key in keys] for role in sorted(files)}
 
@@ -51,8 +55,11 @@ def _are_of_several_splits(roles: Roles) -> bool:
 
 
 def line_ups(names: Sequence[str]) -> Iterator[Roles]:
+    start = len(shared_folder(names))
     for place in _PLACES:
-        if (roles := _by_role(names, place)) and not _are_of_several_splits(roles):
+        if not _has_few_roles(names, start, place):
+            continue
+        if (roles := _by_role(names, start, place)) and not _are_of_several_splits(roles):
             yield roles
 
 
@@ -65,13 +72,13 @@ def roles_to_join(names: Sequence[str], wanted: str, are_parts: Callable[[Roles]
 
     `wanted` is the knob `together`, and `are_parts` says whether the files prove that they belong together.
     """
-    found = [] if wanted == "no" else sorted(line_ups(names), key=lambda roles: -len(samples_of(roles)))
+    found = [] if wanted == "no" else sorted(line_ups(names), key=len)
     if proven := next(filter(are_parts, found), None):
         return proven, []
     if wanted == "yes":
         if not found:
             raise UsageError(f"together=yes needs files whose names line up one to one, unlike {first_few(names)}")
         return found[0], []
-    if found and len(samples_of(found[0])) > 1:
+    if found and len(found[0]) <= _MOST_REMARKED and len(names) >= 2 * len(found[0]):
         return {}, [f"{first_few(list(found[0]))} as separate samples"]
     return {}, []

@@ -7,7 +7,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from PIL import Image
 
@@ -54,8 +54,23 @@ def _without_roles(folder: str) -> tuple[str, ...]:
     return tuple(part for part in folder.split("/") if not (MASK_WORD.search(part) or IMAGE_WORD.search(part)))
 
 
+def _split_of(name: str) -> str:
+    mark = mark_of(name)
+    return mark.split if mark else ""
+
+
+def _parted(group: list[str], key: Callable[[str], object]) -> list[list[str]]:
+    """Only a group that is too large for one scene is parted."""
+    if len(group) <= _MOST_ALIKE:
+        return [group]
+    parts: dict[object, list[str]] = {}
+    for name in group:
+        parts.setdefault(key(name), []).append(name)
+    return list(parts.values())
+
+
 def _groups(names: Sequence[str]) -> Iterator[list[str]]:
-    """Files that may show one scene. Where every folder counts from 0, the folders tell them apart."""
+    """Files that may show one scene. Where every folder counts from 0, splits and folders tell them apart."""
     by_identity: dict[str, list[str]] = {}
     for name in names:
         by_identity.setdefault(identity(name), []).append(name)
@@ -65,11 +80,9 @@ def _groups(names: Sequence[str]) -> Iterator[list[str]]:
         if shorter is not by_identity[own] and shorter and all(map(MASK_WORD.search, shorter)):
             by_identity[own] = [*by_identity[own], *shorter]
     for group in by_identity.values():
-        by_folder: dict[tuple[str, ...], list[str]] = {}
-        for name in group:
-            folders = _without_roles(os.path.dirname(name)) if len(group) > _MOST_ALIKE else ()
-            by_folder.setdefault(folders, []).append(name)
-        yield from (each for each in by_folder.values() if 1 < len(each) <= _MOST_ALIKE)
+        for of_split in _parted(group, _split_of):
+            parts = _parted(of_split, lambda name: _without_roles(os.path.dirname(name)))
+            yield from (each for each in parts if 1 < len(each) <= _MOST_ALIKE)
 
 
 def _may_belong(mask: str, image: str) -> bool:

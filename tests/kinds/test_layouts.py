@@ -359,7 +359,7 @@ def test_a_file_with_a_deletion_vector_is_kept_and_its_deleted_rows_are_counted(
         pd.DataFrame([added]).to_parquet(put(f"data/_delta_log/{1:020}.checkpoint.parquet", ""))
     else:
         put(f"data/_delta_log/{1:020}.json", json.dumps(added) + '\n{"remove": {"path": "a.parquet"}}')
-    assert re.match(r"500 rows .* with the 12 that Delta's deletion vectors mark", Epoch("data").reading.read)
+    assert re.match(r"500 rows .* with 12 rows that Delta's deletion vectors mark", Epoch("data").reading.read)
 
 
 def test_braces_name_several_shards():

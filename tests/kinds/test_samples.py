@@ -165,11 +165,11 @@ def test_stems_get_the_same_stretch():
 
 def test_images_that_share_a_mask_are_one_sample_under_one_crop():
     Image.fromarray(np.tri(30, 40, dtype="u1")).save(mask := io.BytesIO(), "PNG")
-    for split, count in (("train", 3), ("test", 4)):
+    for split, count in (("train", 3), ("val", 2), ("test", 4)):
         for n in range(count):
             photo = picture("PNG")
             for role, data in (("A", photo), ("B", photo), ("label", mask.getvalue())):
-                put(f"data/{split}/{role}/{split}_{n}.png", data)
+                put(f"data/{split}/{role}/{n}.png", data)
     epoch = Epoch("data")
     [(before, after, masks)] = epoch.batches
     assert before.equal(after) and masks.shape == (3, 8, 8)

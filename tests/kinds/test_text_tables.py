@@ -89,11 +89,11 @@ def test_lines_that_are_no_rows_are_passed_over_and_named(content, phrase, mode)
     assert f"the {phrase} of a.csv" in epoch.reading.passed_over
 
 
-@pytest.mark.parametrize("tickers", ["A", "AB", "ABCDEF"])
+@pytest.mark.parametrize("tickers", ["A", "AB", "ABCDEF", ["7203.T"]])
 def test_a_header_of_several_levels_as_pandas_writes_it(tickers):
     columns = pd.MultiIndex.from_product([["Close", "Volume"], list(tickers)], names=["Price", "Ticker"])
     pd.DataFrame(1.5, pd.date_range("2020-01-02", periods=5, name="Date"), columns).to_csv("a.csv")
-    epoch = Epoch("a.csv", columns="Date+Volume" if tickers == "A" else "Date+Volume B")
+    epoch = Epoch("a.csv", columns="Date+Volume" if len(tickers) == 1 else "Date+Volume B")
     assert list(columns_of(epoch).values()) == [[f"2020-01-0{day}" for day in range(2, 7)], [1.5] * 5]
     assert "the further header in lines 2 to 3 of a.csv" in epoch.reading.passed_over
 

@@ -74,7 +74,7 @@ class CsvFile(TextFile):
             notice(f"{self.path}: passed over {plural(self._empty_rows, 'row')} with only empty cells.")
 
     def field(self, line: int, text: str, name: str) -> object:
-        """As text, which spares the parsing of the other cells."""
+        """The cell stays text, which spares the parsing of the other cells."""
         return dict(zip(self._layout.names, self._layout.splitter.cells(text), strict=False)).get(name)
 
     def _tell_of_cell(self, line: int, name: str, cell: str) -> None:

@@ -54,6 +54,12 @@ def _holds_data(row: Cells, numeric: Sequence[int], usually_filled: int) -> bool
     return bool(cells) and all(map(resembles_number, cells)) and 2 * row.filled > usually_filled
 
 
+def _only_resembles_data(row: Cells, last: Cells, numeric: Sequence[int]) -> bool:
+    """Whether names such as `7203.T` stand above several columns of plain numbers."""
+    plain = [column for column in numeric if is_number(last.at(column))]
+    return len(plain) > 1 and not any(is_number(row.at(column)) for column in numeric)
+
+
 def _has_numbers_for_names(row: Cells, below: Sequence[Cells], numeric: Sequence[int]) -> bool:
     """pandas calls columns 0, 1, 2, and statistics often have a column for each year."""
     names = [row.at(column) for column in numeric]
@@ -154,7 +160,8 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
     numeric = _numeric_columns(rows, width)
     usually_filled = sorted(row.filled for row in rows)[len(rows) // 2]
     top = rows[:_ROWS_ABOVE_DATA]
-    data = next((at for at, row in enumerate(top) if _holds_data(row, numeric, usually_filled)), None)
+    with_numbers = (at for at, row in enumerate(top) if _holds_data(row, numeric, usually_filled))
+    data = next((at for at in with_numbers if not _only_resembles_data(top[at], rows[-1], numeric)), None)
     if data is None:
         return _start_without_numbers(rows, width)
     has_names_above = any(_names_columns(row, rows[data]) for row in rows[:data])

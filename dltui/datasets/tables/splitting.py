@@ -99,5 +99,5 @@ class Splitter:
                 yield line
 
     def records(self, lines: Iterator[Record]) -> Iterator[Record]:
-        """Without blank lines and rows of empty cells."""
+        """The records without blank lines and rows of empty cells."""
         return (record for record in self.all_records(lines) if not self.is_empty(record[2]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from dltui.datasets.archives import refuse_plain_archive
+from dltui.datasets.file_words import counted
 from dltui.datasets.libraries import library
 from dltui.datasets.shards import Shard, WebDatasetShard
 from dltui.kinds.files import encoding_of, files_of
@@ -13,7 +14,7 @@ from dltui.workloads import Context, Workload
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["webdataset"] * (settings.get("backend") == "webdataset")
+    return ["webdataset"] if settings.get("backend") == "webdataset" else []
 
 
 def build(context: Context) -> Workload:
@@ -25,5 +26,5 @@ def build(context: Context) -> Workload:
     reader = Shard if is_builtin else WebDatasetShard
     shards = [reader(path, encoding_of(context.knobs)) for path in paths]
     decoder, collator = plan(first_rows(shards, context), context)
-    detail = f"{len(shards):,} shard{'s' * (len(shards) != 1)}"
+    detail = counted(len(shards), "shard")
     return load_samples(RowStream(shards, decoder, context.knobs["buffer_size"]), collator, context, detail)

@@ -35,7 +35,7 @@ _FILES_TOLD_OF = 16
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["datasets"] * (settings.get("backend") == "datasets")
+    return ["datasets"] if settings.get("backend") == "datasets" else []
 
 
 def _choices(knobs: Mapping[str, Any]) -> Choices:
@@ -153,4 +153,4 @@ def build(context: Context) -> Workload:
         stream = RowStream(table.stream(first, decoder.columns), decoder, knobs["buffer_size"])
         return load_samples(stream, collator, context, detail)
     rows = table.indexed(first, decoder.columns)
-    return load_samples(IndexedRows(rows, decoder), collator, context, f"{len(rows):,} rows in {detail}")
+    return load_samples(IndexedRows(rows, decoder), collator, context, f"{counted(len(rows), 'row')} in {detail}")
