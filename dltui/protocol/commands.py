@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import Level, PackedKnob
+from dltui.protocol.promises import Promise
 from dltui.protocol.records import JobIdentity
 
 if TYPE_CHECKING:
@@ -167,7 +168,12 @@ class Reply(TypedDict, total=False):
 
 class LoaderChange(TypedDict):
     reporter: str
+    request: int
+    """Its answers carry this number."""
     settings: dict[str, int]
+    """Some of `workers`, `prefetch` and `persistent`. The others stay as they are."""
+    allowed: list[Promise]
+    """The change is made if its promise is one of these. So an empty list only asks."""
 
 
 class ChangeFile(TypedDict):

@@ -9,6 +9,7 @@ from typing import Literal, TypedDict
 
 from dltui.protocol import events
 from dltui.protocol.counters import Counts
+from dltui.protocol.promises import Promise
 
 
 class GpuChoice(TypedDict):
@@ -31,6 +32,8 @@ class Loader(TypedDict):
     knobs: dict[str, int]
     cores: int | None
     gpus: GpuChoice
+    promise: Promise | None
+    """The weakest promise of the changes that have been made to it."""
 
 
 Line = tuple[str, int]
@@ -181,15 +184,24 @@ class Waiting(TypedDict):
     stacks: dict[str, list[str]]
 
 
-When = Literal["now", "next epoch", "refused"]
+When = Literal["now", "next epoch", "not yet", "refused"]
+"""`not yet` is for a change that can be made, but whose promise was not among those allowed."""
 
 
 class Answer(TypedDict):
-    """To a `commands.LoaderChange`. A refusal may follow the first answer, if the change then fails."""
+    """To a `commands.LoaderChange`, once the loader has been tried. A refusal follows if the job later goes back."""
 
     type: Literal["answer"]
+    request: int
     when: When
+    promise: Promise | None
     reason: str
+    """What was observed: why it is refused, why it waits for the next epoch, or why the promise is no stronger."""
+    remedy: str
+    """What the user's code needs before it can be given these settings itself. It is empty if nothing was found."""
+    batch_bytes: int
+    batch_descriptors: int
+    """What one batch takes on its way from a worker. Both are 0 if none was loaded."""
 
 
 class Notice(TypedDict):

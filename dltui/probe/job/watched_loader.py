@@ -24,6 +24,7 @@ from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.promises import Promise
 from dltui.protocol.wire import GPU_EVENTS_VARIABLE, RANK_VARIABLES
 
 TIMING_BUDGET = 0.002
@@ -63,7 +64,7 @@ class WatchedLoader:
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
 
-    def announce(self, knobs: dict[str, int], warmup: Warmup) -> None:
+    def announce(self, knobs: dict[str, int], warmup: Warmup, promise: Promise | None = None) -> None:
         """Begin a trial, unless one with these settings is running."""
         if knobs == self._knobs:
             return
@@ -84,6 +85,7 @@ class WatchedLoader:
                     "knobs": knobs,
                     "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
                     "gpus": gpu_choice(os.environ),
+                    "promise": promise,
                 }
             )
 
