@@ -73,7 +73,7 @@ FIELDS = (
     "samples_per_s_interval setup_s first_sample_s epoch_s epoch_start_s latency_ms wait_share between_calls_ms "
     "cpu_cores stolen_share memory_mb order_correlation episodes_per_batch decoded_per_frame bytes_fetched stages "
     "queues slowest_samples hot_lines findings batches_per_s gpu_idle_share padding_share loading time_shares "
-    "level state bytes_per_s tokens_per_s stored_bytes_per_frame psnr_db read decoded passed_over"
+    "level state bytes_per_s tokens_per_s stored_bytes_per_frame psnr_db read decoded passed_over promise"
 )
 
 

@@ -10,6 +10,7 @@ from dltui.analysis.findings.capacity import MOST_WORKERS, shortage, wanted_work
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.intervals import Estimate, pooled, ratio, throughput
+from dltui.protocol.promises import Promise
 from dltui.session.state import Trial
 
 Settings = dict[str, int]
@@ -17,6 +18,9 @@ _LOSES_NOTHING, _WORTH_TRYING, _WORTH_KEEPING, _ALWAYS_KEPT = 0.04, 0.05, 0.03, 
 _LEAST_S, _LONGEST_S, _LEAST_CALLS, _ROUNDS, _PRECISE = 3.0, 8.0, 10, 3, 0.08
 _MOST_GROWTH, _MOST_PREFETCH, _LARGE_GAIN = 8, 32, 1.5
 _CROWDED, _SPARE, _KEPT_BUSY, _WORTH_A_BLIND_TRY = 0.3, 1.1, 0.75, 0.08
+_UNLESS_TOLD: Settings = {"prefetch": 2, "persistent": False}
+_SLOW_STARTS = 0.04  # of the loader's time
+_FEW_WORKERS = 3  # so many are worth a try on any machine
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,41 @@ class JobTuning:
     steps: list[Step] = field(default_factory=list)
     ending: str = ""
     """Why it went no further."""
+    promise: Promise | None = None
+    """The weakest of the changes that have been made to the loader."""
+    refused: Settings = field(default_factory=dict)
+    """What it would have tried, had the job taken it."""
+    remedy: str = ""
+    """What the user's code needs before it can be given those settings itself."""
+
+    @property
+    def changes(self) -> Settings:
+        return differences(self.start, self.best)
 
 
-def settings_of(trial: Trial) -> Settings:
-    return {name: trial.knobs[name] for name in ("workers", "prefetch") if name in trial.knobs}
+def settings_in(knobs: Mapping[str, int]) -> Settings:
+    """Those that can change, without any that mean nothing: `persistent` is there only while it is on."""
+    if not knobs.get("workers"):
+        return {"workers": 0}
+    settings = {"workers": knobs["workers"], "prefetch": knobs.get("prefetch") or _UNLESS_TOLD["prefetch"]}
+    if knobs.get("persistent"):
+        settings["persistent"] = True
+    return settings
+
+
+def differences(now: Settings, wanted: Settings) -> Settings:
+    """What has to be asked for, to get from the first settings to the second."""
+    if not wanted.get("workers"):
+        return {"workers": 0} if now.get("workers") else {}
+    now = _UNLESS_TOLD | now
+    in_full = {"workers": wanted["workers"]} | _UNLESS_TOLD | wanted
+    return {name: value for name, value in in_full.items() if value != now.get(name)}
+
+
+def first_question(trials: Sequence[Trial]) -> Settings:
+    """A change that stands for a tuning's, from all trials of a loader. It must not be to the job's own settings."""
+    name = "prefetch" if trials[-1].traits.get("iterable") and trials[-1].knobs.get("workers") else "workers"
+    return {name: 1 + max(trial.knobs.get(name, 0) for trial in trials)}
 
 
 def is_measured(trial: Trial) -> bool:
@@ -82,72 +117,138 @@ def judge(settings: Settings, before: Estimate, after: Estimate) -> Step:
     return Step(settings, gain, gain.value - 1 > needed)
 
 
-def _is_ruled_out(wanted: Settings, now: Mapping[str, int], steps: Sequence[Step]) -> bool:
-    """Going further in a direction that has failed would not help either. The first doubtful failure is forgiven."""
+def _was_tried(wanted: Settings, steps: Sequence[Step]) -> bool:
+    """The first doubtful failure is forgiven."""
+    return any(wanted == step.settings for step in _trusted(steps))
+
+
+def _trusted(steps: Sequence[Step]) -> list[Step]:
     forgiven = next((step for step in steps if step.is_in_doubt), None)
-    steps = [step for step in steps if step is not forgiven]
+    return [step for step in steps if step is not forgiven]
 
-    def is_beyond(tried: Settings) -> bool:
-        moved = [name for name in now if tried[name] != now[name]]
-        return bool(moved) and all((wanted[name] - tried[name]) * (tried[name] - now[name]) >= 0 for name in moved)
 
-    return any(wanted == step.settings or (not step.is_kept and is_beyond(step.settings)) for step in steps)
+def _is_ruled_out(wanted: Settings, now: Settings, steps: Sequence[Step]) -> bool:
+    """Going further in a direction that has failed would not help either."""
+    before, after = _UNLESS_TOLD | now, _UNLESS_TOLD | wanted
+
+    def is_beyond(step: Step) -> bool:
+        tried = _UNLESS_TOLD | step.settings
+        moved = [name for name in before if tried[name] != before[name]]
+        return bool(moved) and all((after[name] - tried[name]) * (tried[name] - before[name]) >= 0 for name in moved)
+
+    return _was_tried(wanted, steps) or any(is_beyond(step) for step in _trusted(steps) if not step.is_kept)
+
+
+def _can_change(facts: Evidence, name: str) -> bool:
+    """Only a loader that has workers has their settings."""
+    return name in facts.trial.traits.get("changeable", ()) and (name == "workers" or facts.workers > 0)
+
+
+def _most_that_may_fit(now: Settings, steps: Sequence[Step]) -> int:
+    """Half of the way to the fewest workers that were too many."""
+    too_many = [
+        step.settings["workers"] for step in steps if step.problem and step.settings["workers"] > now["workers"]
+    ]
+    return min(((now["workers"] + each) // 2 for each in too_many), default=MOST_WORKERS)
 
 
 def _candidates(facts: Evidence, now: Settings, steps: Sequence[Step]) -> list[Settings]:
-    changeable, workers, prefetch = facts.trial.traits.get("changeable", ()), now["workers"], now["prefetch"]
-    counts = []
-    if "workers" in changeable:
-        most = wanted_workers(facts, _MOST_GROWTH)
-        refused = [step.settings["workers"] for step in steps if step.problem and step.settings["workers"] > workers]
-        counts = [
-            min([most, *((workers + each) // 2 for each in refused)]),
-            max(1, int(facts.pool.cores / facts.pool.ranks)),
-        ]
-    windows = [min(prefetch * times, _MOST_PREFETCH) for times in (2, 4)] if "prefetch" in changeable else []
-    found = [{**now, "workers": count} for count in counts] + [{**now, "prefetch": each} for each in windows]
+    changes = []
+    if _can_change(facts, "workers"):
+        most = min(wanted_workers(facts, _MOST_GROWTH), _most_that_may_fit(now, steps))
+        changes += [{"workers": most}, {"workers": max(1, int(facts.pool.cores / facts.pool.ranks))}]
+    if _can_change(facts, "prefetch"):
+        changes += [{"prefetch": min(now["prefetch"] * times, _MOST_PREFETCH)} for times in (2, 4)]
+    found = [settings_in(now | change) for change in changes]
     return [each for each in found if each != now and not _is_ruled_out(each, now, steps)]
 
 
+def _by_the_model(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
+    """The first candidate that is predicted to be nearly the best."""
+
+    def speed_up(settings: Settings) -> float:
+        return 1 + (facts.model.predict(Change(workers=settings["workers"], prefetch=settings["prefetch"])).gain or 0)
+
+    candidates = _candidates(facts, now, steps)
+    best = max(map(speed_up, candidates), default=1)
+    if best < 1 + _WORTH_TRYING:
+        return None
+    return next(each for each in candidates if speed_up(each) >= (1 - _WORTH_KEEPING) * best)
+
+
+def _keeping_up(facts: Evidence) -> float:
+    """As many workers as would keep up at their present pace."""
+    working = max(1 - facts.loss.lost, 1 / _MOST_GROWTH)
+    if facts.workers:
+        return _SPARE * facts.workers / working
+    return _SPARE * facts.loss.lost / working
+
+
+def _computes(facts: Evidence) -> bool:
+    return bool(facts.wall) and facts.blocked < facts.working / 2
+
+
 def _by_the_wait(facts: Evidence, now: Settings, steps: Sequence[Step], short_of: str | None) -> Settings | None:
-    """Without the model: as many workers as would keep up at their present pace, or else a longer prefetch."""
-    keeping_up = _SPARE * now["workers"] / max(1 - facts.loss.lost, 1 / _MOST_GROWTH)
-    computes = facts.blocked < facts.working / 2 and facts.wall
-    most = now["workers"] + max(1.0, facts.free_cores) if computes else keeping_up
+    """Without the model: as many workers as would keep up, or else a longer prefetch."""
     wanted = {}
+    if short_of in ("workers", "storage", None) and facts.workers and facts.wall and facts.worker_load < _KEPT_BUSY:
+        wanted["prefetch"] = min(4 * now["prefetch"], _MOST_PREFETCH)
     if short_of in ("workers", "storage"):
-        wanted["workers"] = min(math.ceil(min(keeping_up, most)), MOST_WORKERS)
-    if short_of in ("workers", "storage", None) and facts.wall and facts.worker_load < _KEPT_BUSY:
-        wanted = {"prefetch": min(4 * now["prefetch"], _MOST_PREFETCH), **wanted}
-    changeable = facts.trial.traits.get("changeable", ()) if facts.loss.lost >= _WORTH_A_BLIND_TRY else ()
-    found = ({**now, name: value} for name, value in wanted.items() if name in changeable and value > now[name])
+        most = max(now["workers"], 1) + max(1.0, facts.free_cores) if _computes(facts) else MOST_WORKERS
+        wanted["workers"] = math.ceil(min(_keeping_up(facts), most, _most_that_may_fit(now, steps)))
+    found = (
+        settings_in(now | {name: value})
+        for name, value in wanted.items()
+        if _can_change(facts, name) and value > now[name]
+    )
     return next((each for each in found if not _is_ruled_out(each, now, steps)), None)
+
+
+def _by_the_cores(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
+    """A trainer's threads spin while they wait for work, so cores that look busy may have time for workers."""
+    if not (_can_change(facts, "workers") and _computes(facts)):
+        return None
+    share = max(1, int(facts.pool.cores / facts.pool.ranks))
+    most = min(max(_FEW_WORKERS, math.ceil(2 * _keeping_up(facts))), _most_that_may_fit(now, steps))
+    counts = [min(count, most) for count in (share, math.ceil(1.5 * share), math.ceil(share / 2))]
+    found = (settings_in(now | {"workers": count}) for count in counts)
+    return next((each for each in found if each != now and not _was_tried(each, steps)), None)
+
+
+def _share_of_epoch_starts(facts: Evidence) -> float:
+    totals = facts.totals
+    return (totals.epoch_starts.ns + totals.count("epoch.ending")) / max(totals.ns, 1)
+
+
+def _lasting_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
+    wanted = now | {"persistent": True}
+    is_worth_it = _can_change(facts, "persistent") and _share_of_epoch_starts(facts) >= _SLOW_STARTS
+    was_refused = any(step.problem and step.settings.get("persistent") for step in steps)
+    if is_worth_it and wanted != now and not was_refused and not _was_tried(wanted, steps):
+        return wanted
+    return None
 
 
 def propose(facts: Evidence, steps: Sequence[Step]) -> Settings | str:
     """The next settings to try, or why there are none."""
-    now = settings_of(facts.trial)
+    now = settings_in(facts.trial.knobs)
     if facts.loss.lost < _LOSES_NOTHING:
         return "The job no longer waits for data." if steps else "The job does not wait for data."
-    if not now.get("workers"):
-        return "A loader without workers cannot be given any while it runs."
-    candidates = _candidates(facts, now, steps)
     if not facts.trial.traits.get("changeable"):
         return "This loader cannot be changed while it runs; `dltui set` says why."
+    lasting = _lasting_workers(facts, now, steps)
+    if lasting and _share_of_epoch_starts(facts) > facts.loss.lost / 2:
+        return lasting
     short_of = shortage(facts).of if facts.wall else "workers"
-    if short_of in ("workers", "storage") and "workers" not in facts.trial.traits["changeable"]:
-        return "It needs more workers, and an iterable dataset cannot be given any while it runs."
-    untried = _by_the_wait(facts, now, steps, short_of)
+    if short_of in ("workers", "storage") and not _can_change(facts, "workers"):
+        return "It needs more workers, and their number cannot change while this dataset is read."
     is_crowded = facts.pool.others > _CROWDED * facts.pool.cores and short_of == "storage"
-    if facts.model.withheld or is_crowded:  # the model cannot say, and the measurement will
-        return (
-            untried or f"Nothing else can be proposed, as {facts.model.withheld or 'other processes fill the cores'}."
-        )
-
-    def promise(settings: Settings) -> float:
-        return facts.model.predict(Change(workers=settings["workers"], prefetch=settings["prefetch"])).gain or 0
-
-    best = max(map(promise, candidates), default=0)
-    if best < _WORTH_TRYING:
-        return untried or "No other number of workers or prefetch is predicted to help."
-    return next(each for each in candidates if 1 + promise(each) >= (1 - _WORTH_KEEPING) * (1 + best))
+    doubt = facts.model.withheld or ("other processes fill the cores" if is_crowded else None)
+    proposal = None if doubt else _by_the_model(facts, now, steps)
+    if not proposal and facts.loss.lost >= _WORTH_A_BLIND_TRY:  # the model cannot say, and the measurement will
+        proposal = _by_the_wait(facts, now, steps, short_of) or _by_the_cores(facts, now, steps)
+    if proposal := proposal or lasting:
+        return proposal
+    if doubt:
+        return f"Nothing else can be proposed, as {doubt}."
+    return "No other number of workers or prefetch is predicted to help."

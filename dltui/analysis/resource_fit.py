@@ -32,6 +32,8 @@ class Footprint:
     files: float | None
     """The most that any of its processes has open."""
     files_limit: float | None
+    keeps_its_workers: bool = False
+    """Whether any change starts new workers beside those that it has."""
 
     @classmethod
     def recorded(cls, trial: Trial) -> Footprint:
@@ -62,7 +64,7 @@ def why_too_big(loaders: Iterable[Footprint], settings: Mapping[str, Any], syste
         trial, wanted = loader.trial, {**loader.trial.knobs, **settings}
         workers, prefetch = wanted.get("workers") or 0, wanted.get("prefetch") or 2
         scale = (wanted.get("batch_size") or 1) / (trial.knobs.get("batch_size") or 1)
-        same_workers = workers == trial.knobs.get("workers")
+        same_workers = workers == trial.knobs.get("workers") and not loader.keeps_its_workers
         if not workers or (same_workers and scale <= 1 and prefetch <= (trial.knobs.get("prefetch") or 2)):
             continue
         if reason := _why_too_many_files(loader, workers, prefetch):

@@ -30,9 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--headless", action="store_true", help="no dashboard: a summary follows at the end")
     parser.add_argument("--seconds", type=float, metavar="S", help="leave after this long (default: at q or Ctrl-C)")
     parser.add_argument("--level", choices=get_args(Level), help="how deep to look (default: stacks, where allowed)")
-    parser.add_argument(
-        "--allow-changes", action="store_true", help="go inside, and let workers and prefetch be changed without asking"
-    )
+    options.add_permissions(parser, "go inside, and ")
     options.add_json(parser)
     options.add_screen(parser)
 
@@ -45,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.seconds is not None and not 0 < arguments.seconds < math.inf:
         raise UsageError(f"--seconds must be more than 0, not {arguments.seconds:g}")
     options.check_json(arguments.json)
+    options.check_permissions(arguments)
     level: Level = arguments.level or ("inside" if arguments.allow_changes else "stacks")
     job = job_of(arguments.pid)
     is_headless = arguments.headless or not dashboard.has_terminal()
@@ -53,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         wants_more = arguments.level or arguments.allow_changes or arguments.seconds or arguments.json
         if not wants_more and (folder := dashboard.session_that_started(job)):
             return dashboard.rejoin(arguments, folder)
-    launched = launch_attached(job, level, arguments.allow_changes, arguments.seconds)
+    launched = launch_attached(job, level, arguments.allow_changes, arguments.seconds, arguments.allow_reorder)
     if is_headless:
         return _headless(arguments, launched)
     status = dashboard.show(arguments, launched.folder, launched.lease, leaves_at_end=bool(arguments.seconds))

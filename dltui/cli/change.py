@@ -1,6 +1,8 @@
 """Change a running session from another shell.
 
 It returns once the change has been taken or refused. A list of values starts a sweep.
+In a training job, workers, prefetch and persistent can change.
+The loader is tried first, and the answer names the promise.
 """
 
 from __future__ import annotations
@@ -26,10 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.consent import running_session, send_with_consent
+    from dltui.session.store import glance
     from dltui.sources.resolving import resolve
 
     settings = options.value_lists(arguments.settings)
     source = resolve(",".join(settings.pop("dataset"))).portable if "dataset" in settings else None
-    _, address = running_session(arguments.session)
-    print(send_with_consent(address, Set(type="set", settings=settings, source=source, loader=arguments.loader)))
+    folder, address = running_session(arguments.session)
+    request = Set(type="set", settings=settings, source=source, loader=arguments.loader)
+    print(send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run"))
     return 0

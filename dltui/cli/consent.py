@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
+import textwrap
+import threading
 from pathlib import Path
 from typing import TypeVar
 
 from dltui.engine.client import connection as client
-from dltui.model.errors import UsageError
+from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.text import printable
 from dltui.protocol.commands import Set, Tune
+from dltui.protocol.promises import MEANINGS
+from dltui.report.promises import TRYING, options_for
 from dltui.session.store import find_session, list_sessions
 
 Request = TypeVar("Request", Set, Tune)
+_QUIET_S = 0.5
 
 
 def running_session(name: str | None) -> tuple[Path, str]:
@@ -22,17 +29,36 @@ def running_session(name: str | None) -> tuple[Path, str]:
     raise UsageError(f"{f'session {name} is not' if name else 'no session is'} running on this machine")
 
 
-def send_with_consent(address: str, request: Request) -> str:
+def _send(address: str, request: Request, is_for_a_job: bool) -> str:
+    """A job's answer may take a while, as its loader is tried first."""
+    telling = threading.Timer(_QUIET_S, lambda: print(TRYING, file=sys.stderr, flush=True))
+    if is_for_a_job and sys.stderr and sys.stderr.isatty():
+        telling.start()
     try:
         return client.send(address, request)
-    except UsageError as question:
-        if question.code != "needs_consent":
-            raise
-        if not (sys.stdin and sys.stdin.isatty()):
-            raise UsageError(
-                "the session was started without --allow-changes; confirm the change on a terminal"
-            ) from None
-        if not input(f"{question} [y/N] ").lower().startswith("y"):
-            raise UsageError("nothing was changed") from None
-    request["consent"] = True
-    return client.send(address, request)
+    finally:
+        telling.cancel()
+
+
+def _ask(question: NeedsConsent) -> None:
+    """Raises UsageError unless the user says yes."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        what = "the change"
+        if question.promise:
+            what = f"the change is {question.promise} ({MEANINGS[question.promise]}), and"
+        raise UsageError(f"{what} needs a yes on a terminal, or a session started with {options_for(question.promise)}")
+    print(textwrap.fill(printable(str(question)), shutil.get_terminal_size().columns - 1), file=sys.stderr)
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    if not sys.stdin.readline().strip().lower().startswith("y"):
+        raise UsageError("nothing was changed")
+
+
+def send_with_consent(address: str, request: Request, is_for_a_job: bool = True) -> str:
+    """A second question follows the first if the promise turns out weaker than that one said."""
+    while True:
+        try:
+            return _send(address, request, is_for_a_job)
+        except NeedsConsent as question:
+            promise = question.promise
+            _ask(question)
+        request["consent"], request["promise"] = True, promise

@@ -144,7 +144,9 @@ def _tell_of_leaving(folder: Path) -> None:
 
     def read() -> tuple[list[str], str]:
         node = Session.load(folder).nodes[0]
-        fate = f"The job (pid {node.attached}) {'has ended' if node.job_ended else 'goes on'}."
+        fate = (
+            f"The job (pid {node.attached}) {'has ended' if node.job_ended else 'goes on'}. {node.what_stays}".strip()
+        )
         return (node.tuning or {"best": None}).get("report", []), fate
 
     out = Printer(sys.stderr)

@@ -101,6 +101,24 @@ def add_session(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_permissions(parser: argparse.ArgumentParser, first: str = "") -> None:
+    parser.add_argument(
+        "--allow-changes",
+        action="store_true",
+        help=f"{first}let the loader be changed without asking, where that is identical or same_order",
+    )
+    parser.add_argument(
+        "--allow-reorder",
+        action="store_true",
+        help="with --allow-changes: also where it is only same_data, so that the order may differ",
+    )
+
+
+def check_permissions(arguments: argparse.Namespace) -> None:
+    if arguments.allow_reorder and not arguments.allow_changes:
+        raise UsageError("--allow-reorder needs --allow-changes too")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="PATH", help="write the result as JSON; - is standard output")
 

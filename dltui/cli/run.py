@@ -22,6 +22,7 @@ from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 from dltui.model.waiting import StorageHangs, unless_it_hangs
+from dltui.protocol.commands import RunTask
 from dltui.protocol.wire import FAST_LEROBOT_VARIABLE, FUNCTIONS_VARIABLE, GPU_EVENTS_VARIABLE
 
 if TYPE_CHECKING:
@@ -44,9 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--headless", action="store_true", help="no dashboard: output and signals pass straight through"
     )
-    parser.add_argument(
-        "--allow-changes", action="store_true", help="let workers and prefetch be changed without asking"
-    )
+    options.add_permissions(parser)
     parser.add_argument(
         "--gpu-events",
         action="store_true",
@@ -74,7 +73,8 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
 
     label = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), Path(command[0]).name)
     folder = arguments.session and unless_it_hangs(lambda: shared_session(arguments.session), arguments.session)
-    return launch({"mode": "run", "allow_changes": arguments.allow_changes}, label, folder, command)
+    task = RunTask(mode="run", allow_changes=arguments.allow_changes, allow_reorder=arguments.allow_reorder)
+    return launch(task, label, folder, command)
 
 
 def _function_at(text: str) -> str:
@@ -127,6 +127,7 @@ def run(arguments: argparse.Namespace) -> int:
             _say(f"dltui: {printable(command[0])}: {'cannot be run' if exists else 'command not found'}")
             return 126 if exists else 127
         options.check_json(arguments.json)
+        options.check_permissions(arguments)
         if arguments.watch:
             os.environ[FUNCTIONS_VARIABLE] = "\n".join(map(_function_at, arguments.watch))
         if arguments.fast_lerobot:

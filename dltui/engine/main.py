@@ -62,10 +62,12 @@ async def _serve(engine: Engine) -> None:
         try:
             if task["mode"] == "run":
                 job = StartedJob(engine)
-                Retuner(job, task["allow_changes"])
+                Retuner(job, task)
                 closed["exit_status"] = await job.run()
             elif task["mode"] == "attach":
-                closed["job_ended"] = await Attachment(engine, task).run()
+                attachment = Attachment(engine, task)
+                closed["job_ended"] = await attachment.run()
+                closed["what_stays"] = attachment.what_stays
             else:
                 await _profile(engine, task)
         except UsageError as error:

@@ -21,7 +21,7 @@ from dltui.engine.recording.recorder import Recorder
 from dltui.engine.system.job_secrets import redactor_for
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.sampler import Sampler
-from dltui.model.errors import UsageError, one_line
+from dltui.model.errors import NeedsConsent, UsageError, one_line
 from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
 from dltui.protocol.events import FORMAT, MachineFacts
 from dltui.protocol.output import HealthAtEnd, RelayGreeting, SecretsWanted
@@ -230,6 +230,8 @@ class Engine:
                 self.on_stop()
                 return {"text": "Stopping."}
             raise UsageError(f"a {self.recorder.node.mode} session does not take '{command['type']}'")
+        except NeedsConsent as question:
+            return {"error": str(question), "code": question.code, "promise": question.promise}
         except UsageError as error:
             return {"error": str(error), "code": error.code}
 

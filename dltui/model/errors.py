@@ -7,6 +7,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 from dltui.protocol.errors import ErrorCode
+from dltui.protocol.promises import Promise
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str | None:
@@ -30,6 +31,14 @@ class UsageError(ValueError):
         if nearest := nearest_name(name, names):
             return cls(f"unknown {what} '{name}'; did you mean '{nearest}'?", code=code)
         return cls(f"unknown {what} '{name}'" + (f"; choose from {', '.join(names)}" if names else ""), code=code)
+
+
+class NeedsConsent(UsageError):
+    """Its message is a question. `promise` is the one that it names, and a yes allows nothing weaker."""
+
+    def __init__(self, question: str, promise: Promise | None = None) -> None:
+        super().__init__(question, code="needs_consent")
+        self.promise = promise
 
 
 class EngineLost(RuntimeError):

@@ -71,6 +71,7 @@ class TuneTask(TypedDict):
 class RunTask(TypedDict):
     mode: Literal["run"]
     allow_changes: bool
+    allow_reorder: bool
 
 
 class AttachTask(TypedDict):
@@ -79,6 +80,7 @@ class AttachTask(TypedDict):
     level: Level
     """The deepest that is to be tried. `inside` is the user's consent to it."""
     allow_changes: bool
+    allow_reorder: bool
     seconds: float | None
 
 
@@ -127,6 +129,8 @@ class Set(Expiring):
     exactly: NotRequired[bool]
     """Knobs that are not named go back to their defaults."""
     consent: NotRequired[bool]
+    promise: NotRequired[Promise | None]
+    """The one that the question named. Without it, consent reaches as far as `same_order`."""
 
 
 class Tune(Expiring):
@@ -137,6 +141,7 @@ class Tune(Expiring):
     loader: NotRequired[str | None]
     budget: NotRequired[float]
     consent: NotRequired[bool]
+    promise: NotRequired[Promise | None]
 
 
 class Enter(Expiring):
@@ -159,6 +164,8 @@ class Reply(TypedDict, total=False):
     text: str
     error: str
     code: ErrorCode | None
+    promise: Promise | None
+    """That of the change which needs consent, once the loader has been tried."""
     kind: str
     """In place of `code`, from an engine of the first release that is still running."""
 
@@ -181,7 +188,7 @@ class ChangeFile(TypedDict):
 
     loader: str
     settings: dict[str, int]
-    note: str
+    allowed: list[Promise]
 
 
 # Between the engine and the process that trials are forked from.

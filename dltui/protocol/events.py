@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dltui.protocol.counters import Counts
 from dltui.protocol.errors import ErrorCode
+from dltui.protocol.promises import Promise
 
 if TYPE_CHECKING:
     from typing import NotRequired
@@ -195,6 +196,8 @@ class Trial(TypedDict):
     declared: list[PackedKnob]
     knobs: dict[str, Any]
     cores: NotRequired[float | None]
+    promise: NotRequired[Promise | None]
+    """The weakest of the changes that have been made to a job's loader."""
     level: NotRequired[Level]
     """By default `inside`. At the other levels, one trial stands for all loaders of a rank."""
     id: NotRequired[int]
@@ -262,6 +265,8 @@ class Closed(TypedDict):
     """A job's, negative for a signal. None if it is unknown."""
     job_ended: NotRequired[bool]
     """Whether an attached session ended because its job did."""
+    what_stays: NotRequired[str]
+    """Of the changes to an attached job, in words."""
 
 
 # Events of one trial.

@@ -17,3 +17,9 @@ MEANINGS: dict[Promise, str] = {
 
 def weakest(promises: Iterable[Promise]) -> Promise:
     return max(promises, key=list(MEANINGS).index)
+
+
+def at_least(promise: Promise) -> list[Promise]:
+    """It, and those that are stronger."""
+    known = list(MEANINGS)
+    return known[: known.index(promise) + 1]

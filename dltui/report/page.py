@@ -74,6 +74,7 @@ def _figures(case: Case) -> dict[str, str]:
         "p99": units.duration(p99),
         "cores": units.number(totals.cpu_cores),
         "memory": units.size(trial.memory_peak),
+        "promise": trial.promise or "",
     }
 
 

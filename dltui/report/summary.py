@@ -124,6 +124,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "knobs": dict(trial.knobs),
         "rank": None if trial.lost_its_start else trial.rank,
         "loader": trial.loader,
+        "promise": trial.promise,
         "status": trial.status if trial.is_over else "stopped",
         "error": trial.error,
         "level": trial.level,

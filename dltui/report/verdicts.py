@@ -81,7 +81,7 @@ def _step_line(step: Step) -> str:
 def job_tuning_lines(tuning: JobTuning, made_at: str | None, advice: Finding | None) -> list[str]:
     """`made_at` is the line that makes the loader, and `advice` the finding that still leads."""
     first, best = tuning.first_rate, tuning.best_rate
-    changes = {name: value for name, value in tuning.best.items() if value != tuning.start[name]}
+    changes = tuning.changes
     left = [f"Still to gain: {advice.evidence} {advice.advice}"] if advice else []
     if not (changes and first and best):
         return [f"The job runs as it did. {tuning.ending}", *map(_step_line, tuning.steps), *left]

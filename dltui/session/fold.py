@@ -13,6 +13,7 @@ from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
+from dltui.protocol.promises import Promise
 from dltui.session import losses
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
@@ -77,6 +78,7 @@ def apply(node: Node, line: Line) -> None:
             losses.note_recorded_gap(node, Gap(str(event["what"]), str(event["cause"]), since, t, records), since, t)
         case "closed":
             node.job_ended = unpack(bool, event.get("job_ended", False))
+            node.what_stays = unpack(str, event.get("what_stays", ""))
             node.refusal = unpack(str | None, event.get("refusal"))
             node.exit_status = unpack(int | None, event.get("exit_status"))
             node.closed, node.activity = True, ""
@@ -161,6 +163,7 @@ def _trial(node: Node, event: events.Trial, t: float) -> None:
         rank=unpack(int, event.get("rank", 0)),
         loader=unpack(str, event.get("loader", "train")),
         given=unpack(dict[str, Any], event.get("given", {})),
+        promise=unpack(Promise | None, event.get("promise")),
         level=unpack(str, event.get("level", "inside")),
         cores=unpack(float | None, event.get("cores")),
     )

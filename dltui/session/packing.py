@@ -6,7 +6,7 @@ import functools
 import types
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 _Reader = Callable[[Any], Any]
 
@@ -22,6 +22,12 @@ def _checked(data: Any, *kinds: type) -> Any:
     return data
 
 
+def _one_of(data: Any, choices: tuple[Any, ...]) -> Any:
+    if data not in choices:
+        raise TypeError(f"expected one of {choices}, not {data!r}")
+    return data
+
+
 def _plain_types(hint: Any) -> tuple[type, ...]:
     return (float, int) if hint is float else (hint,)
 
@@ -33,7 +39,9 @@ def _reader(hint: Any) -> _Reader:
         return lambda data: data
     if is_typeddict(hint):
         return lambda data: _checked(data, dict)
-    if origin is types.UnionType:
+    if origin is Literal:
+        return lambda data: _one_of(data, arguments)
+    if origin in (types.UnionType, Union):
         nested = next(
             (each for each in arguments if is_dataclass(each) or is_typeddict(each) or get_origin(each)), None
         )

@@ -8,6 +8,7 @@ from typing import Any
 from dltui.model.knobs import Knob
 from dltui.model.reading import Reading
 from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
+from dltui.protocol.promises import Promise
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
@@ -109,6 +110,8 @@ class Trial:
     declared: list[PackedKnob] = field(default_factory=list)
     knobs: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)
+    promise: Promise | None = None
+    """The weakest of the changes that have been made to a job's loader."""
     status: str = "starting"
     """starting, warming, measuring, then one of ENDED."""
     progress: str = ""
@@ -286,6 +289,8 @@ class Node:
     level: str = ""
     how_to_see_more: str = ""
     job_ended: bool = False
+    what_stays: str = ""
+    """Of the changes to an attached job, once dltui has left it."""
     gaps: list[Gap] = field(default_factory=list)
     lost_its_header: bool = False
     """Then its machine and its command are unknown."""

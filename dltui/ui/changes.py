@@ -6,7 +6,8 @@ from typing import Any
 
 from textual.timer import Timer
 
-from dltui.model.errors import UsageError
+from dltui.analysis.job_tuning import differences, settings_in
+from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.knobs import Knob, show_value, split_values
 from dltui.model.secrets import HIDDEN
 from dltui.protocol.commands import Set
@@ -110,9 +111,7 @@ class Changes:
     def restore(self, row: TrialRow) -> None:
         dashboard, snapshot = self._dashboard, self._dashboard.snapshot
         if snapshot.mode == "run" and snapshot.running:
-            self.send(
-                {name: [row.knobs[name]] for name in ("workers", "prefetch") if row.knobs.get(name)}, loader=row.loader
-            )
+            self._restore_in_job(row)
         elif snapshot.mode == "run":
             dashboard.say("A training command is started again from the shell.", "warn")
         elif snapshot.mode == "live" and snapshot.running:
@@ -122,6 +121,15 @@ class Changes:
             again = StartAgain(row.portable, {name: value for name, value in row.given.items() if value != HIDDEN})
             question = f"Start a new session that loads {row.portable} with the settings of trial {row.number}?"
             dashboard.confirm(question, lambda: dashboard.exit(again))
+
+    def _restore_in_job(self, row: TrialRow) -> None:
+        now = next(each for each in reversed(self._dashboard.snapshot.trials) if each.loader_key == row.loader_key)
+        if not row.is_probed:
+            self._dashboard.say("That trial was seen from outside, so its settings are not all known.", "warn")
+        elif changes := differences(settings_in(now.knobs), settings_in(row.knobs)):
+            self.send({name: [value] for name, value in changes.items()}, loader=row.loader)
+        else:
+            self._dashboard.say("The loader has those settings already.")
 
     def send(
         self,
@@ -155,11 +163,15 @@ class Changes:
 
         def refused(error: UsageError) -> None:
             forget()
-            if error.code == "needs_consent":
-                dashboard.confirm(
-                    f"{error} {self._outlook(single)}".strip(), lambda: self._send({**command, "consent": True})
-                )
+            if isinstance(error, NeedsConsent):
+                agreed: Set = {**command, "consent": True, "promise": error.promise}
+                dashboard.confirm(f"{error} {self._outlook(single)}".strip(), lambda: self._send(agreed))
+            elif error.code == "cannot_change":
+                dashboard.explain("Not changed", str(error))
             elif error.code != "superseded":
                 dashboard.say(f"Not changed: {error}", "bad")
 
-        dashboard.in_background(lambda: dashboard.reader.send(command), answered, refused)
+        if dashboard.snapshot.mode == "run":
+            dashboard.send_to_job(command, answered, refused)
+        else:
+            dashboard.in_background(lambda: dashboard.reader.send(command), answered, refused)

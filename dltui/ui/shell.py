@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from textual.app import App
 from textual.timer import Timer
 
-from dltui.model.errors import UsageError
-from dltui.protocol.commands import Enter, Tune
+from dltui.model.errors import NeedsConsent, UsageError
+from dltui.protocol.commands import Command, Enter, Tune
+from dltui.report.promises import TRYING
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.watch import StartAgain, Watch
 
 _MESSAGE_S = 6
+_QUIET_S = 0.3
 
 
 class Shell(App[StartAgain | Watch | None]):
@@ -31,8 +34,8 @@ class Shell(App[StartAgain | Watch | None]):
     def redraw(self) -> None:
         raise NotImplementedError
 
-    def say(self, text: str, role: str = "good") -> None:
-        """Show a message in the verdict's place for a while."""
+    def say(self, text: str, role: str = "good", seconds: float | None = _MESSAGE_S) -> None:
+        """Show a message in the verdict's place for a while, or with no `seconds` until the next one."""
 
         def clear() -> None:
             self.message = None
@@ -40,7 +43,8 @@ class Shell(App[StartAgain | Watch | None]):
 
         if self._message_timer:
             self._message_timer.stop()
-        self.message, self._message_timer = (role, text), self.set_timer(_MESSAGE_S, clear)
+        self.message = role, text
+        self._message_timer = self.set_timer(seconds, clear) if seconds else None
         self.redraw()
 
     def in_background(
@@ -59,19 +63,54 @@ class Shell(App[StartAgain | Watch | None]):
 
         threading.Thread(target=run, daemon=True).start()
 
+    def send_to_job(
+        self, command: Command, done: Callable[[str], object], failed: Callable[[UsageError], object]
+    ) -> None:
+        """Says what is being waited for, until the answer comes."""
+        waiting = TRYING
+        if command["type"] == "enter":
+            waiting = "Going inside…"
+        elif self.snapshot.level in ("outside", "stacks"):
+            waiting = "Going inside, and trying the loader…"
+        elif self.snapshot.activity:
+            waiting = "Asking the tuner…"
+        message = "muted", waiting
+
+        def show() -> None:
+            self.say(waiting, "muted", seconds=None)
+
+        def then(react: Callable[[Any], object], outcome: object) -> None:
+            telling.stop()
+            if self.message == message:
+                self.message = None
+                self.redraw()
+            react(outcome)
+
+        telling = self.set_timer(_QUIET_S, show)
+        self.in_background(lambda: self.reader.send(command), partial(then, done), partial(then, failed))
+
     def request(self, command: Tune | Enter) -> None:
         """Send it, and again with consent if the session asks and the user agrees."""
 
         def refused(error: UsageError) -> None:
-            if error.code == "needs_consent":
+            if isinstance(error, NeedsConsent):
                 command["consent"] = True
+                if command["type"] == "tune":
+                    command["promise"] = error.promise
                 self.confirm(str(error), lambda: self.request(command))
-            else:
+            elif error.code != "superseded":
                 self.say(f"{str(error)[:1].upper()}{str(error)[1:]}", "bad")
 
-        if command.get("consent") and self.snapshot.level in ("outside", "stacks"):
-            self.say("Going inside…", "muted")
-        self.in_background(lambda: self.reader.send(command), self.say, refused)
+        if self.snapshot.mode == "run":
+            self.send_to_job(command, self.say, refused)
+        else:
+            self.in_background(lambda: self.reader.send(command), self.say, refused)
+
+    def explain(self, title: str, text: str) -> None:
+        """For what is too long for the verdict's place, and too important to vanish."""
+        from dltui.ui.dialogs.prompts import Explanation
+
+        self.push_screen(Explanation(title, text))
 
     def confirm(self, question: str, then: Callable[[], object]) -> None:
         from dltui.ui.dialogs.prompts import Confirmation

@@ -56,6 +56,7 @@ class TrialRow:
     batches_per_s: float | None = None
     state: str | None = None
     """Where no probe times the wait."""
+    promise: str | None = None
 
 
 @dataclass(frozen=True)

@@ -233,6 +233,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         needs_download=trial.needs_download,
         knobs=trial.knobs,
         given=trial.given,
+        promise=trial.promise,
         seconds=totals.span_ns / 1e9,
         estimate=estimate,
         gain=ratio(_as_in_a_summary(before), _as_in_a_summary(own)) if before and own else None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+from collections.abc import Mapping
 from dataclasses import replace
 
 from dltui.model.knobs import Knob, parse_settings
@@ -31,8 +32,14 @@ LOADER_KNOBS = (
     Knob("device", "cpu", "cuda adds the copy to the GPU to each call.", choices=("cpu", "cuda")),
 )
 
-LIVE_KNOBS = tuple(knob for knob in LOADER_KNOBS if knob.name in ("workers", "prefetch"))
+LIVE_KNOBS = tuple(knob for knob in LOADER_KNOBS if knob.name in ("workers", "prefetch", "persistent"))
 """Those that can change in a running job."""
+
+
+def live_knobs(settings: Mapping[str, object]) -> list[Knob]:
+    """Those of a job's loader. Without workers, only their number means anything."""
+    names = settings.keys() if settings.get("workers") else settings.keys() & {"workers"}
+    return [knob for knob in LIVE_KNOBS if knob.name in names]
 
 
 def loader_knobs(**defaults: Value) -> tuple[Knob, ...]:

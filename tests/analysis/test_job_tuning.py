@@ -4,7 +4,7 @@ from measurements import measured
 
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import rate_of_blocks
-from dltui.analysis.job_tuning import JobTuning, judge, propose
+from dltui.analysis.job_tuning import JobTuning, Step, differences, judge, propose
 from dltui.report.verdicts import job_tuning_lines
 
 START = {"workers": 1, "prefetch": 2}
@@ -44,3 +44,38 @@ def test_a_pause_before_a_change_is_not_reported_as_its_gain():
     assert "20 samples/s, 4.00 times the start" in report(rate(5), rate(20))
     said = report(rate(5, pause_s=20), rate(20))
     assert "at 20 samples/s." in said and "too unevenly to measure" in said and " gave " not in said
+
+
+def without_workers(computing, cores):
+    entry = measured(workers=1, computing=computing, cpus=f"0-{cores - 1}")
+    entry.trial.knobs["workers"] = 0
+    entry.trial.traits["changeable"] = ["workers", "prefetch", "persistent"]
+    entry.trial.current.usage.cpu_s = 10 * max(computing * cores, 0.1)
+    entry.trial.processes = entry.trial.processes[:1]
+    return Evidence(entry)
+
+
+def test_few_workers_are_each_tried_although_the_trainer_fills_both_cores():
+    steps = []
+    while not isinstance(proposal := propose(without_workers(1, cores=2), steps), str):
+        steps.append(judge(proposal, rate(5), rate(5)))
+    assert sorted(step.settings["workers"] for step in steps) == [1, 2, 3]
+
+
+def test_loading_that_sleeps_gets_far_more_workers_than_cores_at_once():
+    assert propose(without_workers(0.01, cores=2), [])["workers"] >= 8
+
+
+def test_slow_epoch_starts_are_met_with_lasting_workers_once():
+    entry = measured(workers=2, wait=0.3, epoch_ending=2.5e9)
+    entry.trial.traits["changeable"] = ["workers", "prefetch", "persistent"]
+    lasting = propose(Evidence(entry), [])
+    assert lasting == {"workers": 2, "prefetch": 2, "persistent": True}
+    assert propose(Evidence(entry), [Step(lasting, problem="it would be only same_order")]) != lasting
+
+
+def test_going_back_asks_for_all_that_differs():
+    lasting = {"workers": 4, "prefetch": 8, "persistent": True}
+    assert differences(lasting, START) == {"workers": 1, "prefetch": 2, "persistent": False}
+    assert differences(lasting, {"workers": 0}) == {"workers": 0}
+    assert differences({"workers": 0}, START) == {"workers": 1}

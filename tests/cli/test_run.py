@@ -142,7 +142,7 @@ def test_q_leaves_the_training_running_and_says_how_to_come_back():
         terminal.expect("steps", "samples/s")
         terminal.press("6")
         terminal.expect("step ")
-        assert "only workers and prefetch" in refusal("set", "batch_size=8")
+        assert "only workers, prefetch and persistent" in refusal("set", "batch_size=8")
         terminal.press("q")
         assert terminal.finish() == 0 and b"dltui open" in terminal.raw
         goes_on()

@@ -19,7 +19,7 @@ from dltui.engine.outside.observer import Rounds
 from dltui.engine.server import Engine
 from dltui.engine.system import procfs
 from dltui.engine.system.training_jobs import TrainingJob, find_jobs, job_of
-from dltui.model.errors import UsageError
+from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.resources import package_for_jobs
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
@@ -48,7 +48,9 @@ class Attachment:
         self._tasks: set[asyncio.Future[None]] = set()
         self._family, self._rediscovered_at = self._found.pids, time.perf_counter()
         self._ended: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._retuner = Retuner(self._job, task["allow_changes"], self)
+        self._retuner = Retuner(self._job, task, self)
+        self.what_stays = ""
+        """Of the changes to the job, once the session has ended."""
         self._add_ranks(self._found)
 
     @property
@@ -105,8 +107,10 @@ class Attachment:
             rank.end("done")
         if has_ended:
             self._recorder.notice(f"The job (pid {self._found.process.pid}) has ended.")
-        elif self._retuner.has_changed:
-            self._recorder.notice("dltui has stopped measuring. The job keeps its new settings.")
+        else:
+            self.what_stays = self._retuner.what_stays()
+            if self.what_stays:
+                self._recorder.notice(f"dltui has stopped measuring. {self.what_stays}")
         self._job.end_all("done")
 
     async def _go_as_deep_as_asked(self) -> None:
@@ -203,7 +207,7 @@ class Attachment:
         if self.is_inside:
             return "dltui is inside the job already."
         if not (self._may_enter or request.get("consent")):
-            raise UsageError(f"Go inside the running job? {WHAT_ENTERING_DOES}", code="needs_consent")
+            raise NeedsConsent(f"Go inside the running job? {WHAT_ENTERING_DOES}")
         await self.enter()
         return "dltui is inside the job."
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dltui.engine.system.job_process import JobProcess
-from dltui.model.errors import UsageError
+from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.ownership import is_ours
 from dltui.protocol.commands import Attach, Command, Reply
 from dltui.protocol.output import HealthAtEnd, RelayGreeting
@@ -120,8 +120,9 @@ def send(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) 
     except (OSError, ValueError):
         raise UsageError("the session has ended") from None
     if "error" in reply:
-        code = "needs_consent" if reply.get("kind") == "NeedsConsent" else reply.get("code")
-        raise UsageError(reply["error"], code=code)
+        if reply.get("code") == "needs_consent" or reply.get("kind") == "NeedsConsent":
+            raise NeedsConsent(reply["error"], reply.get("promise"))
+        raise UsageError(reply["error"], code=reply.get("code"))
     return reply["text"]
 
 

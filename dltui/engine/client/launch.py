@@ -169,13 +169,18 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
 
 
 def launch_attached(
-    job: TrainingJob, level: Level, allow_changes: bool = False, seconds: float | None = None
+    job: TrainingJob,
+    level: Level,
+    allow_changes: bool = False,
+    seconds: float | None = None,
+    allow_reorder: bool = False,
 ) -> Launched:
     task: Task = {
         "mode": "attach",
         "job": job.identity,
         "level": level,
         "allow_changes": allow_changes,
+        "allow_reorder": allow_reorder,
         "seconds": seconds,
     }
     return launch(task, script_of(job.command).removesuffix(".py"), command=job.command)

@@ -1,34 +1,30 @@
-"""Passing a change of settings on to a running job: to every rank, on every machine."""
+"""The commands that change a running job, and the user's consent to them."""
 
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from dltui.analysis.resource_fit import BatchCost, Footprint, why_too_big
+from dltui.analysis.job_tuning import Settings, differences, first_question
 from dltui.analysis.tuning import DEFAULT_BUDGET_S
-from dltui.engine.job.shared_changes import SharedChanges
+from dltui.engine.job.changing import Changer, Offer, Refused
 from dltui.engine.job.tuner import JobTuner
-from dltui.engine.job.watch import Job, Watched
-from dltui.engine.system import processes
-from dltui.model.errors import UsageError
+from dltui.engine.job.watch import Job
+from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.knobs import parse_settings, show_settings
-from dltui.protocol.commands import ChangeFile, LoaderChange, Set, Tune
-from dltui.protocol.wire import encode
+from dltui.protocol.commands import AttachTask, ChangeFile, RunTask, Set, Tune
+from dltui.protocol.promises import Promise, at_least, weakest
+from dltui.report.promises import BEFORE_TRYING, promise_words
 from dltui.session.state import is_training
 from dltui.workloads.dataloader_knobs import LIVE_KNOBS
 
-_PERSISTENT_STREAMS = "Its workers persist, so after an epoch that is left early, random augmentation will differ."
-_FRESH_SEEDS = "New workers get fresh seeds, so random augmentation will differ from an unchanged run's."
-_IF_IT_FAILS = "If the change fails, the loader goes on as it was, and the Log tab says why."
-_WHAT_TUNING_DOES = "Workers and prefetch are changed and measured, and what does not help is undone."
-_ANSWER_PATIENCE_S = 5
+_WHAT_TUNING_DOES = "Its workers and their settings are changed and measured, and what does not help is undone."
+_IF_IT_FAILS = "If it fails later, the job goes back to its own settings, and the Log tab says why."
 
 
-def _parsed(given: Mapping[str, object]) -> dict[str, int]:
-    return {name: int(value) for name, value in parse_settings(LIVE_KNOBS, given).items()}
+def _parsed(given: Mapping[str, object]) -> Settings:
+    return {name: value for name, value in parse_settings(LIVE_KNOBS, given).items() if isinstance(value, int)}
 
 
 class Door(Protocol):
@@ -45,23 +41,34 @@ class Door(Protocol):
 
 
 class Retuner:
-    def __init__(self, job: Job, allows_changes: bool, door: Door | None = None) -> None:
-        self.has_changed = False
-        self.tuner = JobTuner(job, self._change)
-        self._allows_changes, self._door = allows_changes, door
-        self._job, self._engine = job, job.engine
-        self._shared = SharedChanges(job.engine.log.parent)
+    def __init__(self, job: Job, task: RunTask | AttachTask, door: Door | None = None) -> None:
+        self._job, self._engine, self._task, self._door = job, job.engine, task, door
+        self._changer = Changer(job)
+        self.tuner = JobTuner(job, self._changer)
         self._relayed: set[asyncio.Future[Any]] = set()
+        self._relaying = asyncio.Lock()
         job.engine.on_set, job.engine.on_tune = self._set, self._tune
         job.engine.on_tick.append(self._take_from_other_machines)
 
+    def _allowed(self, request: Set | Tune) -> list[Promise]:
+        """By the session's options, or by a yes to a question."""
+        granted: list[Promise] = []
+        if self._task["allow_changes"]:
+            granted.append("same_data" if self._task["allow_reorder"] else "same_order")
+        if request.get("consent"):
+            granted.append(request.get("promise") or "same_order")
+        return at_least(weakest(granted)) if granted else []
+
     async def _go_in(self, request: Set | Tune, question: str) -> None:
-        """Raises UsageError until the user has agreed to the change, and to the probe if there is none yet."""
-        door = self._door if self._door and not self._door.is_inside else None
-        if not (self._allows_changes or request.get("consent")):
-            raise UsageError(question + (door.question if door else ""), code="needs_consent")
-        if door:
-            await door.enter()
+        """From outside the loader cannot be tried, so this question covers both the probe and a safe change."""
+        if self._door and not self._door.is_inside:
+            if not self._allowed(request):
+                raise NeedsConsent(f"{question}{self._door.question} {BEFORE_TRYING}")
+            await self._door.enter()
+
+    def _check_consent(self, request: Set | Tune, question: str, offer: Offer) -> None:
+        if offer.promise not in self._allowed(request):
+            raise NeedsConsent(f"{question} {promise_words(offer.promise, offer.reason)}", offer.promise)
 
     async def _tune(self, request: Tune) -> str:
         if self.tuner.is_running and request.get("only") == "start":
@@ -69,9 +76,18 @@ class Retuner:
         if self.tuner.is_running or request.get("only") == "stop":
             await self.tuner.stop()
             return "The tuning was stopped, with the best settings that it had measured."
-        await self._go_in(request, f"Tune the running job? {_WHAT_TUNING_DOES} {_FRESH_SEEDS}")
-        name = self._chosen(request.get("loader"))
-        self.tuner.start(name, request.get("budget", DEFAULT_BUDGET_S))
+        await self._go_in(request, f"Tune the running job? {_WHAT_TUNING_DOES}")
+        name, refusal = self._chosen(request.get("loader")), None
+        trials = [trial for trial in self._engine.recorder.node.trials if trial.loader == name]
+        try:
+            offer = await self._changer.promise_of(name, first_question(trials))
+        except Refused as refused:
+            refusal = refused  # the tuner then only works out the settings for the next run
+        else:
+            self._check_consent(request, f"Tune {name} of the running job? {_WHAT_TUNING_DOES}", offer)
+        self.tuner.start(name, request.get("budget", DEFAULT_BUDGET_S), self._allowed(request), refusal)
+        if refusal:
+            return f"{name} cannot be changed: {refusal.reason}."
         return f"Tuning {name}. Press t again to stop."
 
     def _chosen(self, wanted: str | None) -> str:
@@ -89,83 +105,56 @@ class Retuner:
     async def _set(self, request: Set) -> str:
         lists = request["settings"]
         if request.get("source") or not lists or lists.keys() - {knob.name for knob in LIVE_KNOBS}:
-            raise UsageError("only workers and prefetch can change in a running job; batch size and data never do")
+            raise UsageError(
+                "only workers, prefetch and persistent can change in a running job; batch size and data never do"
+            )
         if any(len(values) != 1 for values in lists.values()):
             raise UsageError("a running job takes one value for each setting, not a sweep")
         settings = _parsed({name: values[0] for name, values in lists.items()})
         if self.tuner.is_running:
             raise UsageError("the job is being tuned; t stops that")
-        is_outside = self._door and not self._door.is_inside
-        name = "the training loader" if is_outside else self._chosen(request.get("loader"))
-        seeds = (
-            f" {_FRESH_SEEDS}" * ("workers" in settings) if is_outside else self._effect_on_augmentation(name, settings)
-        )
-        await self._go_in(request, f"Change {name} of the running job to {show_settings(settings)}?{seeds}")
-        return await self._change(self._chosen(request.get("loader")), settings)
+        await self._go_in(request, f"Change the training loader of the running job to {show_settings(settings)}?")
+        name = self._chosen(request.get("loader"))
+        offer = await self._changer.offer(name, settings)
+        if offer.is_undone:
+            return await self._changer.make(name, settings, [])
+        self._check_consent(request, f"Change {name} of the running job to {show_settings(settings)}?", offer)
+        return f"{await self._changer.make(name, settings, self._allowed(request))} {_IF_IT_FAILS}"
 
-    async def _change(self, name: str, settings: dict[str, int]) -> str:
-        seeds = self._effect_on_augmentation(name, settings)
-        text = await self._apply(name, settings, seeds)
-        self._shared.announce(ChangeFile(loader=name, settings=settings, note=seeds))
-        return text
-
-    def _effect_on_augmentation(self, name: str, settings: dict[str, int]) -> str:
-        knobs = [each.ingest.trial.knobs for each in self._job.named(name)]
-        if any(each.get("workers") != settings.get("workers", each.get("workers")) for each in knobs):
-            return f" {_FRESH_SEEDS}"
-        return f" {_PERSISTENT_STREAMS}" if any(each.get("persistent") for each in knobs) else ""
-
-    def _footprint(self, watched: Watched) -> Footprint:
-        process = self._engine.sampler.table.get(watched.pid)
-        now = processes.describe(process) if process else {}
-        cost = watched.ingest.batch_cost or BatchCost()
-        return Footprint(watched.ingest.trial, cost, now.get("files"), now.get("files_limit"))
-
-    async def _check_room(self, name: str, settings: dict[str, int]) -> None:
-        """A loader without workers, or a change to none, is refused by the job itself."""
-        deadline = time.monotonic() + _ANSWER_PATIENCE_S
-        while any(
-            each.ingest.trial.knobs.get("workers") and not each.ingest.batch_cost for each in self._job.named(name)
-        ):
-            if time.monotonic() > deadline:
-                raise UsageError(f"no batch of {name} has been measured yet, so the change is not known to fit")
-            await asyncio.sleep(0.1)
-        if reason := why_too_big(
-            map(self._footprint, self._job.named(name)), settings, self._engine.recorder.node.system
-        ):
-            raise UsageError(reason)
-
-    async def _apply(self, name: str, settings: dict[str, int], note: str) -> str:
-        await self._check_room(name, settings)
-        loaders = self._job.named(name)
-        answers = []
-        for reporter, watched in self._job.loaders.items():
-            if watched in loaders and watched.ingest.consumer:
-                watched.answer, watched.refusal = asyncio.get_running_loop().create_future(), None
-                answers.append(watched.answer)
-                watched.ingest.consumer.write(encode(LoaderChange(reporter=reporter, settings=settings)))
-        done = (await asyncio.wait(answers, timeout=_ANSWER_PATIENCE_S))[0] if answers else set()
-        replies = {answer.result()["when"]: answer.result()["reason"] for answer in done}
-        if set(replies) == {"refused"}:
-            raise UsageError(f"{name} cannot be changed: {replies['refused']}")
-        self.has_changed = True
-        when = f"from its next epoch, as {replies['next epoch']}" if "next epoch" in replies else "from its next batch"
-        when = when if done else "once the job answers"
-        refused = f" Some ranks refused: {replies['refused']}." if "refused" in replies else ""
-        text = f"{name} runs with {show_settings(settings)} {when}.{refused}{note}"
-        self._engine.recorder.notice(text)
-        return f"{text} {_IF_IT_FAILS}"
+    def what_stays(self) -> str:
+        """For when dltui leaves the job. It is empty if no loader was ever changed."""
+        sentences = []
+        for watched in self._job.loaders.values():
+            name, changes = watched.ingest.trial.loader, watched.changes
+            if changes.is_pending:
+                sentences.append(f"{name} has not answered the last change, and may yet take it.")
+            if changes.is_in_force:
+                shown = show_settings(differences(changes.own, changes.expected) if changes.own else changes.expected)
+                sentences.append(
+                    f"The change stays in force: {name} runs with {shown}. "
+                    "So does a loader that the job builds anew in its place, if it passes the same check."
+                )
+        if not sentences and any(trial.promise for trial in self._engine.recorder.node.trials):
+            return "No change is in force: the job runs with its own settings."
+        return " ".join(dict.fromkeys(sentences))
 
     def _take_from_other_machines(self) -> None:
-        for path, change in self._shared.waiting().items():
+        shared = self._changer.shared
+        for path, change in shared.waiting().items():
             if self._job.named(change["loader"]):  # otherwise this machine has yet to open it
-                self._shared.taken.add(path)
+                shared.taken.add(path)
                 task = asyncio.ensure_future(self._relay(change))
                 self._relayed.add(task)
                 task.add_done_callback(self._relayed.discard)
 
     async def _relay(self, change: ChangeFile) -> None:
-        try:
-            await self._apply(change["loader"], _parsed(change["settings"]), change["note"])
-        except UsageError as error:
-            self._engine.recorder.notice(f"On {self._engine.machine.machine.host}, {error}", error=True)
+        """One at a time, since each change builds on the one before."""
+        async with self._relaying:
+            try:
+                name, settings = change["loader"], _parsed(change["settings"])
+                offer = await self._changer.offer(name, settings)
+                if not (offer.is_undone or offer.promise in change["allowed"]):
+                    raise UsageError(f"{name} was not changed. {promise_words(offer.promise, offer.reason)}")
+                await self._changer.make_here(name, settings, change["allowed"])
+            except UsageError as error:
+                self._engine.recorder.notice(f"On {self._engine.machine.machine.host}, {error}", error=True)

@@ -5,16 +5,28 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
 
 from dltui.analysis import job as analysis
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate
-from dltui.analysis.job_tuning import JobTuning, Settings, Step, is_measured, judge, propose, rate_of, settings_of
+from dltui.analysis.job_tuning import (
+    JobTuning,
+    Settings,
+    Step,
+    differences,
+    is_measured,
+    judge,
+    propose,
+    rate_of,
+    settings_in,
+)
+from dltui.engine.job.changing import Changer, Refused, Unanswered
 from dltui.engine.job.watch import Job
 from dltui.model.errors import UsageError, one_line
 from dltui.model.knobs import show_settings
+from dltui.protocol.promises import Promise, at_least, weakest
+from dltui.report.promises import options_for, promise_words
 from dltui.report.verdicts import job_tuning_lines
 from dltui.session.reading import Entry
 from dltui.session.state import Trial
@@ -24,26 +36,29 @@ _LOOK_EVERY_S = 0.2
 _LEAST_PATIENCE_S = 180  # longer than the probe gives new workers
 
 
-class _Unmeasured(Exception):
-    pass
+class _Over(Exception):
+    """The search cannot go on. Its text is a sentence that says why."""
 
 
 class JobTuner:
-    def __init__(self, job: Job, change: Callable[[str, Settings], Awaitable[str]]) -> None:
-        self._job, self._change, self._recorder = job, change, job.engine.recorder
+    def __init__(self, job: Job, changer: Changer) -> None:
+        self._job, self._changer, self._recorder = job, changer, job.engine.recorder
         self._task: asyncio.Future[None] | None = None
         self._name, self._patience_s = "", 0.0
+        self._allowed: list[Promise] = []
+        self._tuning = JobTuning()
         self._asked: Settings = {}
 
     @property
     def is_running(self) -> bool:
         return self._task is not None and not self._task.done()
 
-    def start(self, name: str, budget_s: float) -> None:
+    def start(self, name: str, budget_s: float, allowed: list[Promise], refusal: Refused | None = None) -> None:
         """No change is begun after the budget. One that has been is measured to its end."""
-        self._name, self._patience_s, self._asked = name, max(budget_s, _LEAST_PATIENCE_S), {}
+        self._name, self._patience_s, self._allowed = name, max(budget_s, _LEAST_PATIENCE_S), allowed
+        self._tuning = JobTuning()
         self._recorder.record({"type": "activity", "activity": "tuning", "tuning": {"best": None}})
-        self._task = asyncio.ensure_future(self._run(time.monotonic() + budget_s))
+        self._task = asyncio.ensure_future(self._run(time.monotonic() + budget_s, refusal))
 
     async def stop(self) -> None:
         if self._task and not self._task.done():
@@ -52,89 +67,142 @@ class JobTuner:
             await asyncio.wait([self._task])
 
     def _trials(self) -> list[Trial]:
-        return [each.ingest.trial for each in self._job.named(self._name)]
+        if not (running := self._job.named(self._name)):
+            raise _Over("It gave up: the loader is no longer in use.")
+        return [each.ingest.trial for each in running]
+
+    def _promise_in_force(self) -> Promise:
+        return weakest(trial.promise or "identical" for trial in self._trials())
 
     def _evidence(self) -> Evidence:
         node = self._recorder.node
         job = analysis.Job(Entry(trial.id, trial, node) for trial in node.trials)
-        entries = [job.entries[trial.id - 1] for trial in self._trials()] or job.entries[-1:]
+        entries = [job.entries[trial.id - 1] for trial in self._trials()]
         return Evidence(max(entries, key=lambda entry: job.measures(entry).wait), job)
 
-    async def _measure(self, settings: Settings | None) -> Estimate:
+    def _check_it_holds(self) -> None:
+        """What was measured before the job went back by itself is no longer on offer."""
+        for watched in self._job.named(self._name):
+            if answer := watched.changes.gone_back:
+                tuning = self._tuning
+                tuning.start = tuning.best = watched.changes.expected
+                tuning.refused, tuning.remedy = differences(tuning.start, self._asked), answer["remedy"]
+                raise _Over(f"It went back to its own settings: {answer['reason'].removesuffix('.')}.")
+
+    async def _measure(self, settings: Settings) -> Estimate:
         """Waits until every rank has run long enough with them."""
         deadline = time.monotonic() + self._patience_s
         while time.monotonic() < deadline:
-            if not (trials := self._trials()):
-                raise _Unmeasured("the loader is no longer in use")
-            if settings and (
-                refusal := next(filter(None, (each.refusal for each in self._job.named(self._name))), None)
-            ):
-                raise UsageError(refusal)
-            is_in_force = all(settings in (None, settings_of(each)) for each in trials)
+            trials = self._trials()
+            self._check_it_holds()
+            is_in_force = all(settings_in(trial.knobs) == settings for trial in trials)
             if is_in_force and all(map(is_measured, trials)) and (rate := rate_of(trials)):
                 return rate
             await asyncio.sleep(_LOOK_EVERY_S)
-        raise _Unmeasured(f"too few batches came in {self._patience_s:.0f} s")
+        raise _Over(f"It gave up: too few batches came in {self._patience_s:.0f} s.")
 
-    async def _set(self, settings: Settings) -> None:
-        changes = {name: value for name, value in settings.items() if self._asked.get(name) != value}
+    async def _restore(self) -> None:
+        """The best settings have been in force, so they are known to fit and to be allowed."""
+        best = self._tuning.best
+        changes = differences(self._asked, best)
+        for watched in self._job.named(self._name):
+            changes |= differences(watched.changes.expected, best)
         if changes:
-            self._asked = settings
-            await self._change(self._name, changes)
+            await self._changer.make(self._name, changes, self._allowed)
+            self._asked = best
 
-    async def _go_back(self, settings: Settings) -> None:
+    def _refused(self, changes: Settings, refusal: Refused) -> _Over:
+        self._tuning.refused, self._tuning.remedy = changes, refusal.remedy
+        return _Over(f"It cannot be changed while it runs: {refusal.reason}.")
+
+    async def _change_to(self, settings: Settings) -> None:
+        """Raises UsageError if only these settings are ruled out."""
+        changes, allowed = differences(self._tuning.best, settings), self._allowed
+        is_extra = "persistent" in changes
         try:
-            await self._set(settings)
-        except UsageError as error:
-            if any(settings_of(each) != settings for each in self._trials()):
-                self._recorder.notice(f"{show_settings(settings)} could not be restored: {error}", error=True)
+            offer = await self._changer.offer(self._name, changes)
+        except Refused as refusal:
+            self._check_it_holds()
+            raise UsageError(refusal.reason) if is_extra else self._refused(changes, refusal) from None
+        if is_extra:
+            allowed = [each for each in at_least(self._promise_in_force()) if each in allowed]
+        if not (offer.is_undone or offer.promise in allowed):
+            if is_extra:
+                raise UsageError(f"it would be only {offer.promise}, which is weaker than what is in force")
+            self._tuning.refused = changes
+            words = promise_words(offer.promise, offer.reason)
+            raise _Over(f"{show_settings(changes)} needs {options_for(offer.promise)}, or a yes. {words}")
+        self._asked = settings
+        await self._changer.make(self._name, changes, allowed)
 
     async def _try(self, settings: Settings, before: Estimate) -> tuple[Step, Estimate]:
         self._recorder.record({"type": "activity", "activity": f"tuning, {show_settings(settings)}"})
         try:
-            await self._set(settings)
-            after = await self._measure(settings)
+            await self._change_to(settings)
+        except Unanswered:
+            raise
         except UsageError as error:
             return Step(settings, problem=str(error)), before
+        after = await self._measure(settings)
         return judge(settings, before, after), after
 
-    async def _search(self, tuning: JobTuning, deadline: float) -> None:
-        tuning.start = tuning.best = self._asked = settings_of(self._trials()[0])
-        tuning.first_rate = tuning.best_rate = rate = await self._measure(None)
+    async def _search(self, deadline: float, refusal: Refused | None) -> None:
+        tuning = self._tuning
+        self._trials()
+        for watched in self._job.named(self._name):
+            watched.changes.gone_back = None
+            tuning.start = tuning.best = self._asked = watched.changes.expected
+        tuning.first_rate = tuning.best_rate = rate = await self._measure(tuning.start)
         while not isinstance(proposal := propose(self._evidence(), tuning.steps), str):
+            if refusal:
+                raise self._refused(differences(tuning.best, proposal), refusal)
             if tuning.steps and time.monotonic() > deadline:
-                tuning.ending = "The time ran out; tuning again may gain more."
-                return
+                raise _Over("The time ran out; tuning again may gain more.")
             step, after = await self._try(proposal, rate)
             tuning.steps.append(step)
             if step.is_kept:
                 tuning.best, tuning.best_rate, rate = proposal, after, after
             else:
-                await self._go_back(tuning.best)
-                for watched in self._job.named(self._name):
-                    watched.refusal = None
+                await self._restore()
                 rate = await self._measure(tuning.best)
+        if refusal and not self._trials()[0].traits.get("changeable"):
+            raise self._refused({}, refusal)
         tuning.ending = proposal
 
-    async def _run(self, deadline: float) -> None:
-        tuning, advice = JobTuning(), None
+    async def _settle(self) -> None:
+        """Leaves the job with the best settings, or records those that it has instead."""
+        tuning = self._tuning
+        with contextlib.suppress(asyncio.CancelledError, _Over):
+            tuning.promise = self._promise_in_force()
+            try:
+                await self._restore()
+            except UsageError as error:
+                tuning.ending += f" {show_settings(tuning.best)} could not be restored: {error}"
+                tuning.best = settings_in(self._trials()[0].knobs)
+                self._recorder.notice(tuning.ending, error=True)
+
+    async def _run(self, deadline: float, refusal: Refused | None) -> None:
+        tuning, advice = self._tuning, None
         try:
-            await self._search(tuning, deadline)
+            await self._search(deadline, refusal)
             facts = self._evidence()
             settled = _OF_SETTINGS if "workers" in facts.trial.traits.get("changeable", ()) else ()
             others = (each for each in findings_of(facts.entry, facts.job) if each.cause not in ("healthy", *settled))
             advice = next(others, None)
         except asyncio.CancelledError:
             tuning.ending = "It was stopped."
-        except (_Unmeasured, UsageError) as error:
-            tuning.ending = f"It gave up: {error}."
+        except _Over as over:
+            tuning.ending = str(over)
+        except UsageError as error:
+            tuning.ending = f"It gave up: {str(error).removesuffix('.')}."
         except Exception as error:
             tuning.ending = f"It gave up: the engine met {one_line(error)}."
-        with contextlib.suppress(asyncio.CancelledError):
-            if self._trials():
-                await self._go_back(tuning.best)
+        await self._settle()
         trial = next((each for each in reversed(self._recorder.node.trials) if each.loader == self._name), None)
         report = job_tuning_lines(tuning, trial.sites.get("made") if trial else None, advice)
-        best = {**(trial.knobs if trial else {}), **tuning.best}
+        best = dict(trial.knobs) if trial else {}
+        if tuning.best:
+            best.pop("prefetch", None)
+            best |= {"persistent": False, **tuning.best}
         self._recorder.record({"type": "activity", "activity": "", "tuning": {"best": best, "report": report}})
         self._recorder.notice(f"{report[0]} Tab 5 has the rest.")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, field, replace
 
-from dltui.engine.futures import settle
+from dltui.engine.job.ledger import ChangeLedger
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.server import Engine
 from dltui.protocol.events import Ending
-from dltui.protocol.records import Answer, Envelope, GpuChoice, Loader, Record
-from dltui.workloads.dataloader_knobs import LIVE_KNOBS
+from dltui.protocol.records import Envelope, GpuChoice, Loader, Record
+from dltui.workloads.dataloader_knobs import live_knobs
 
 GONE_FOR_S = 2
 _SANITY_CALLS, _SANITY_S = 8, 45  # past either, it is an evaluation or it hangs
@@ -22,9 +22,7 @@ class Watched:
     ingest: TrialIngest
     pid: int
     gone_since: float | None = None
-    answer: asyncio.Future[Answer] | None = None
-    refusal: str | None = None
-    """Why the last change was refused, or failed."""
+    changes: ChangeLedger = field(default_factory=ChangeLedger)
     unprobed: frozenset[int] = frozenset()
     """Its workers that are older than the probe."""
 
@@ -101,7 +99,8 @@ class Job:
                 "rank": record["rank"],
                 "loader": record["name"],
                 "knobs": record["knobs"],
-                "declared": [knob.pack() for knob in LIVE_KNOBS if knob.name in record["knobs"]],
+                "declared": [knob.pack() for knob in live_knobs(record["knobs"])],
+                "promise": record["promise"],
                 "cores": record["cores"] and min(record["cores"], engine.machine.cgroup.quota or record["cores"]),
             }
         )
@@ -111,6 +110,7 @@ class Job:
         ingest.record({"type": "described", "detail": ""})
         ingest.consumer, ingest.batch_cost = probe, earlier.ingest.batch_cost if earlier else None
         self.loaders[reporter] = replace(earlier, ingest=ingest) if earlier else Watched(ingest, pid)
+        self.loaders[reporter].changes.note_settings(record)
         self.sample_usage(ingest, pid, record["gpus"])
         if earlier:
             known = earlier.ingest.trial
@@ -127,9 +127,8 @@ class Job:
 
     def _on_record(self, reporter: str, record: Record) -> None:
         watched = self.loaders[reporter]
-        if record["type"] == "answer" and watched.answer:
-            settle(watched.answer, record)
-            watched.refusal = record["reason"] if record["when"] == "refused" else None
+        if record["type"] == "answer":
+            watched.changes.note_answer(record)
         elif record["type"] == "unprobed":
             watched.unprobed = frozenset(record["workers"])
         elif record["type"] == "measuring":
@@ -151,6 +150,7 @@ class Job:
         for reporter, watched in tuple(self.loaders.items()):
             if sampler.table.get(watched.pid) is None:
                 watched.gone_since = watched.gone_since or now
+                watched.changes.abandon()
                 if now - watched.gone_since > GONE_FOR_S:
                     self._end(reporter, "done")
 

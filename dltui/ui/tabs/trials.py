@@ -65,6 +65,8 @@ class Trials(Tab):
             title, body = "B against A", [line for text in snapshot.comparison for line in wrapped(text, width - 4)]
         else:
             title = f"Trial {row.number} · {row.source} · {row.status}"
+            if row.promise:
+                title += f" · {row.promise}"
             body = wrapped(row.error or "", width - 4, "bad")[:3] + wrapped(
                 show_settings(row.knobs), width - 4, "muted"
             )

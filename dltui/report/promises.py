@@ -1,0 +1,38 @@
+"""What the user is told about a live change: before it, when it is made, and when it is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dltui.protocol.promises import MEANINGS, Promise
+
+_ARGUMENTS = {"workers": "num_workers", "prefetch": "prefetch_factor", "persistent": "persistent_workers"}
+
+BEFORE_TRYING = (
+    f"The loader is tried first. A change is made only if it is identical ({MEANINGS['identical']}) "
+    f"or same_order ({MEANINGS['same_order']})."
+)
+TRYING = "Trying the loader in forks, while the training goes on…"
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
+
+def promise_words(promise: Promise, reason: str = "") -> str:
+    words = f"The change is {promise}: {MEANINGS[promise]}."
+    if reason:
+        words += f" {sentence(reason)}"
+    return words
+
+
+def options_for(promise: Promise | None) -> str:
+    """Those that allow such a change without a question."""
+    return "--allow-changes --allow-reorder" if promise == "same_data" else "--allow-changes"
+
+
+def edit_instead(settings: Mapping[str, int], remedy: str) -> str:
+    if remedy:
+        return sentence(remedy)
+    arguments = ", ".join(f"{_ARGUMENTS[name]}={value}" for name, value in settings.items())
+    return f"For the next run, set {arguments}."
