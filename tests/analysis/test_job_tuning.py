@@ -1,7 +1,9 @@
 """Judging a change to a running job, which may pause at any moment."""
 
+import pytest
 from measurements import measured
 
+from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import rate_of_blocks
 from dltui.analysis.job_tuning import JobTuning, Step, differences, judge, propose
@@ -79,3 +81,9 @@ def test_going_back_asks_for_all_that_differs():
     assert differences(lasting, START) == {"workers": 1, "prefetch": 2, "persistent": False}
     assert differences(lasting, {"workers": 0}) == {"workers": 0}
     assert differences({"workers": 0}, START) == {"workers": 1}
+
+
+@pytest.mark.parametrize("computing", [0.01, 1])
+def test_a_finding_offers_workers_to_a_loader_that_has_none(computing):
+    finding = findings_of(without_workers(computing, cores=2).entry)[0]
+    assert list(dict(finding.settings)) == ["workers"] and "`dltui set workers=" in finding.advice

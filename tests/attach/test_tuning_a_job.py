@@ -11,16 +11,16 @@ from support import DLTUI, cli, measured_trial, newest_session, refusal, until, 
 pytestmark = pytest.mark.slow
 
 ONE_AT_A_TIME = """
-    import fcntl, os, time
-    from torch.utils.data import DataLoader, get_worker_info
+    import fcntl, time
+    from torch.utils.data import DataLoader
 
     class Locked:
         def __len__(self):
             return 10**6
         def __getitem__(self, index):
-            with open("lock", "w") as lock:
+            with open(__file__) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                time.sleep(0.1 if get_worker_info().num_workers == 1 else 0.25)
+                time.sleep(0.1)
             return index
 
     for step, batch in enumerate(DataLoader(Locked(), 1, num_workers=1, multiprocessing_context="fork")):
@@ -29,23 +29,25 @@ ONE_AT_A_TIME = """
 """
 SAVES_ONCE = """
     import time
-    from torch.utils.data import DataLoader, get_worker_info
+    from torch.utils.data import DataLoader
 
     class Remote:
         def __len__(self):
             return 10**6
         def __getitem__(self, index):
             time.sleep(0.3)
-            return get_worker_info().num_workers
+            return index
 
-    steps_with_more = 0
-    for workers in DataLoader(Remote(), 1, num_workers=1, multiprocessing_context="fork"):
+    steps_with_more, stepped = 0, 0
+    for _ in DataLoader(Remote(), 1, num_workers=1, multiprocessing_context="fork"):
         open("state", "w").write("{}")
-        steps_with_more += workers.item() > 1
+        steps_with_more += time.monotonic() - stepped < 0.05
         time.sleep(20 if steps_with_more == 20 else 0.1)
+        steps_with_more += steps_with_more == 20
+        stepped = time.monotonic()
 """
 FRAMEWORKS = """
-    import os, sys, time, torch
+    import sys, time, torch
     from torch.utils.data import DataLoader
 
     class Rows:
@@ -53,11 +55,11 @@ FRAMEWORKS = """
             return 10**5
         def __getitem__(self, index):
             time.sleep(0.01)
-            open("state", "a").write("{}" * (not os.path.getsize("state")))
             return {"x": torch.ones(3), "labels": 1.0}
 
     class Plain(torch.nn.Linear):
         def forward(self, x, labels):
+            open("state", "w").close()
             return {"loss": (super().forward(x)[:, 0] - labels).square().mean()}
 
     if sys.argv[1] == "lightning":
@@ -94,17 +96,18 @@ def inside_session():
 
 
 def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
-    options = {"load_ms": 100, "workers": 1, "noisy": 0, "length": 400}
+    options = {"load_ms": 100, "workers": 0, "noisy": 0, "length": 400}
     with training(enterable_python(), **options) as job:
         with session_in(job, "--allow-changes") as session:
             done = cli("tune", "--session", inside_session(), "--budget", 30, "--json", "-")
             session.terminate()
-            assert "keeps its new settings" in " ".join(session.communicate()[0].split())
+            assert "The change stays in force" in " ".join(session.communicate()[0].split())
         workers = json.loads(done.stdout)["best"]["workers"]
         assert workers > 1 and f"DataLoader(..., num_workers={workers}" in done.stderr, done.stderr
         step = state()["step"]
         until(lambda: state()["step"] > step + 210)  # into another epoch
-        assert attached(job.pid, "inside")[0][-1]["knobs"]["workers"] == workers
+        trial = attached(job.pid, "inside")[0][-1]
+        assert (trial["knobs"]["workers"], trial["promise"]) == (workers, "identical")
         assert_unharmed(job, **options)
 
 

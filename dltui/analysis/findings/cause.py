@@ -54,6 +54,8 @@ class Claim:
     """Whether a shortage of capacity leads if that is predicted to gain more."""
     stopgap: Change | None = None
     """A setting that the advice also names. It is offered if it is predicted to help."""
+    worth_trying: Change | None = None
+    """A setting that the advice also names, and that only a trial can judge. It is offered without a prediction."""
 
 
 @dataclass(frozen=True)

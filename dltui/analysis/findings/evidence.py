@@ -104,8 +104,13 @@ class Evidence(Measures):
         words = f"Raise {_ARGUMENTS[setting] if self.is_job else setting} from {now:.0f} to {value}"
         if not self.is_job:
             return f"{words}."
-        is_live = self._knob_for(setting) and self.is_main
-        return f"{words}; `dltui set {setting}={value}` does it now." if is_live else f"{words} in the code."
+        return (
+            f"{words}; `dltui set {setting}={value}` does it now." if self.is_live(setting) else f"{words} in the code."
+        )
+
+    def is_live(self, setting: str) -> bool:
+        """Whether `dltui set` would change it in this loader of a job."""
+        return self.is_job and bool(self._knob_for(setting)) and self.is_main
 
     def _knob_for(self, setting: str) -> str | None:
         """Its name here, if it can be changed now."""
@@ -115,6 +120,8 @@ class Evidence(Measures):
 
     def settings_for(self, change: Change) -> tuple[tuple[str, int | bool], ...]:
         wanted = {"workers": change.workers, "prefetch": change.prefetch, "persistent": change.persistent or None}
+        if self.is_job and change.workers and not self.totals.epoch_starts.count:
+            del wanted["persistent"]  # nothing shows yet that it would help, and it may weaken the promise
         named = ((self._knob_for(setting), value) for setting, value in wanted.items())
         return tuple((name, value) for name, value in named if name and value is not None)
 

@@ -38,6 +38,8 @@ class Found:
         settings = self.facts.settings_for(claim.cure[0]) if len(claim.cure) == 1 and (gain or 0) >= 0 else ()
         if claim.stopgap and (self.facts.model.predict(claim.stopgap).gain_interval or (0,))[0] >= _WORTH_DOING:
             settings = self.facts.settings_for(claim.stopgap)
+        if claim.worth_trying:
+            settings = self.facts.settings_for(claim.worth_trying)
         prediction = gain, interval, withheld
         return Finding(
             self.cause.name, *words, ceiling, claim.line, code, *prediction, settings, self.facts.entry.number

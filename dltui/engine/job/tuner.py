@@ -55,7 +55,8 @@ class JobTuner:
 
     def start(self, name: str, budget_s: float, allowed: list[Promise], refusal: Refused | None = None) -> None:
         """No change is begun after the budget. One that has been is measured to its end."""
-        self._name, self._patience_s, self._allowed = name, max(budget_s, _LEAST_PATIENCE_S), allowed
+        self._name, self._allowed = name, allowed
+        self._patience_s = max(budget_s, _LEAST_PATIENCE_S)
         self._tuning = JobTuning()
         self._recorder.record({"type": "activity", "activity": "tuning", "tuning": {"best": None}})
         self._task = asyncio.ensure_future(self._run(time.monotonic() + budget_s, refusal))
@@ -188,7 +189,7 @@ class JobTuner:
             facts = self._evidence()
             settled = _OF_SETTINGS if "workers" in facts.trial.traits.get("changeable", ()) else ()
             others = (each for each in findings_of(facts.entry, facts.job) if each.cause not in ("healthy", *settled))
-            advice = next(others, None)
+            advice = next((each for each in others if "workers" not in dict(each.settings)), None)
         except asyncio.CancelledError:
             tuning.ending = "It was stopped."
         except _Over as over:

@@ -8,10 +8,13 @@ from dltui.analysis.findings.capacity import shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.cures import costliest, cure_for, line_of
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.forecast import Change
 from dltui.model.units import percent, plural
 
 _CROWDED_BY, _MOSTLY_DELAYED = 0.25, 0.35
 _MOVE_AWAY = "Move the other processes away, or run the job where it has the cores to itself."
+_ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while they wait for a batch."
+_FIRST_WORKERS = 8
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -34,11 +37,15 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             line=line,
         )
         return
-    advice = f"{cheaper} {_MOVE_AWAY if is_crowded else 'Adding workers will not help.'}"
+    advice, workers = f"{cheaper} {_MOVE_AWAY if is_crowded else 'Adding workers will not help.'}", None
+    if facts.is_job and facts.trial.knobs.get("workers") == 0 and (share := int(pool.cores / pool.ranks)) >= 2:
+        workers = Change(workers=min(share, _FIRST_WORKERS))
+        advice = f"{facts.how_to_set('workers', min(share, _FIRST_WORKERS))} {_ONLY_LOOK_BUSY} {cheaper}"
     if cure:
-        yield Claim(cure.part.name, evidence, advice, facts.gain_without(cure.part.of_computing), 0, line, cure.changes)
+        gain = facts.gain_without(cure.part.of_computing)
+        yield Claim(cure.part.name, evidence, advice, gain, 0, line, cure.changes, worth_trying=workers)
     else:
-        yield Claim("the loader", evidence, advice, facts.gain(None), line=line)
+        yield Claim("the loader", evidence, advice, facts.gain(None), line=line, worth_trying=workers)
 
 
 def _who_fills_them(facts: Evidence) -> str:

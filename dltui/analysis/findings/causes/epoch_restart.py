@@ -33,6 +33,8 @@ def _of_workers(facts: Evidence) -> Iterator[Claim]:
         f"{percent(share * facts.wait * facts.presence)} of the {'job' if facts.is_job else 'consumer'}'s time."
     )
     advice = "Make epochs longer, with a sampler that repeats." if persistent else "Set persistent_workers=True."
+    if not persistent and facts.is_live("persistent"):
+        advice = "Set persistent_workers=True; `dltui set persistent=true` does it now."
     cure = (Change(one_epoch=True) if persistent else Change(persistent=True),)
     yield Claim(
         "epoch start", evidence, advice, facts.gain_without(share * facts.wait), share, facts.site("made"), cure
