@@ -138,6 +138,17 @@ SiteName = Literal["made", "iterated", "epochs", "loads", "returns", "collates",
 dataset's loading begins and returns; at which its collate function begins; that pads; at which its sampler begins."""
 
 
+class Spelling(TypedDict):
+    """How the user types one of a loader's settings."""
+
+    before: str
+    """What stands before the value, such as `-j ` or `workers=`."""
+    takes_value: bool
+    """False for a flag that switches the setting on."""
+    place: str
+    """Where it is typed, as the start of a sentence."""
+
+
 class LoaderTraits(TypedDict, total=False):
     iterable: bool
     sequential: bool
@@ -154,6 +165,8 @@ class LoaderTraits(TypedDict, total=False):
     """Both are of videos that were encoded anew."""
     changeable: list[str]
     """The settings that could be changed while the job runs."""
+    spellings: dict[str, Spelling]
+    """For those settings whose origin could be told."""
 
 
 class TuningResult(TypedDict):

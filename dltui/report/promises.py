@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from dltui.protocol.promises import MEANINGS, Promise
-
-_ARGUMENTS = {"workers": "num_workers", "prefetch": "prefetch_factor", "persistent": "persistent_workers"}
 
 BEFORE_TRYING = (
     f"The loader is tried first. A change is made only if it is identical ({MEANINGS['identical']}) "
@@ -29,10 +25,3 @@ def promise_words(promise: Promise, reason: str = "") -> str:
 def options_for(promise: Promise | None) -> str:
     """Those that allow such a change without a question."""
     return "--allow-changes --allow-reorder" if promise == "same_data" else "--allow-changes"
-
-
-def edit_instead(settings: Mapping[str, int], remedy: str) -> str:
-    if remedy:
-        return sentence(remedy)
-    arguments = ", ".join(f"{_ARGUMENTS[name]}={value}" for name, value in settings.items())
-    return f"For the next run, set {arguments}."

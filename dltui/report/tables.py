@@ -206,10 +206,10 @@ def print_failures(out: Printer, entries: Sequence[Entry], swept: list[str]) -> 
 
 
 def print_tuning(out: Printer, report: Sequence[str]) -> None:
-    """The lines to paste follow the one that announces them."""
-    code_at = next((at for at, line in enumerate(report) if line.startswith("In your code")), len(report))
+    """The lines to paste are indented."""
     for at, line in enumerate(report):
-        out.line(line, "bold" * (at == 0), indent="    " * (at > code_at))
+        text = line.lstrip()
+        out.line(text, "bold" if at == 0 else "", indent=line.removesuffix(text))
 
 
 def print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:

@@ -11,17 +11,13 @@ from dltui.analysis.job_tuning import JobTuning, Step, is_rough
 from dltui.analysis.tuning import Result
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
+from dltui.report.edits import INDENT, LOADER_ARGUMENTS, edit_lines
+from dltui.report.promises import promise_words
+from dltui.session.state import Trial
 
 WITHOUT_A_LOADER = (
     "`dltui run --watch FILE.py:FUNCTION` times a function that returns batches, and dltui.watch() any iterable."
 )
-_LOADER_ARGUMENTS = {
-    "batch_size": "batch_size",
-    "workers": "num_workers",
-    "prefetch": "prefetch_factor",
-    "persistent": "persistent_workers",
-    "pin_memory": "pin_memory",
-}
 _THREADS = {
     "lerobot": "LeRobotReader(..., threads={0})",
     "video": ".pipe(decode, concurrency={0}) and .build(num_threads={0})",
@@ -55,7 +51,8 @@ def comparison_lines(result: Mapping[str, Any]) -> list[str]:
     return lines + [f"In {gap['side'].upper()}: {gap['text']}" for gap in result["gaps"]]
 
 
-def tuning_lines(result: Result, kind: str) -> list[str]:
+def tuning_lines(result: Result, kind: str, trial: Trial | None = None) -> list[str]:
+    """`trial` is the first, which knows how the user spells the settings."""
     gain, rate = result.gain, units.number(result.best.value if result.best else None)
     if gain is None:
         return [f"Nothing beats the starting settings, at {rate} {result.unit}/s.", *result.remarks]
@@ -66,7 +63,7 @@ def tuning_lines(result: Result, kind: str) -> list[str]:
         verdict = f"Best: {show_settings(result.changes)}, with {measured}."
     else:
         verdict = f"Nothing clearly beats the start. The pick is {show_settings(result.changes)}, with {measured}."
-    return [verdict, *result.remarks, "In your code:", *_code(result, kind)]
+    return [verdict, *result.remarks, *_code(result, kind, trial)]
 
 
 def _step_line(step: Step) -> str:
@@ -78,36 +75,43 @@ def _step_line(step: Step) -> str:
     return f"{show_settings(step.settings)} gave {units.change(step.gain.value)}, and was {outcome}."
 
 
-def job_tuning_lines(tuning: JobTuning, made_at: str | None, advice: Finding | None) -> list[str]:
-    """`made_at` is the line that makes the loader, and `advice` the finding that still leads."""
+def job_tuning_lines(tuning: JobTuning, trial: Trial | None, advice: Finding | None) -> list[str]:
+    """`advice` is the finding that still leads."""
     first, best = tuning.first_rate, tuning.best_rate
     changes = tuning.changes
     left = [f"Still to gain: {advice.evidence} {advice.advice}"] if advice else []
     if not (changes and first and best):
-        return [f"The job runs as it did. {tuning.ending}", *map(_step_line, tuning.steps), *left]
+        edit = edit_lines(tuning.refused, trial, tuning.remedy)
+        return [f"The job runs as it did. {tuning.ending}", *map(_step_line, tuning.steps), *left, *edit]
     gain = f"{units.number(best.value)} samples/s"
     if not is_rough(ratio(first, best)):
         gain += f", {best.value / first.value:.2f} times the start"
-    arguments = ", ".join(f"{_LOADER_ARGUMENTS[name]}={value}" for name, value in changes.items())
+    promised = [promise_words(tuning.promise)] if tuning.promise else []
     return [
         f"The job now runs with {show_settings(changes)}, at {gain}.",
+        *promised,
         *map(_step_line, tuning.steps),
         tuning.ending,
         *left,
-        f"In your code, at {made_at}:" if made_at else "In your code:",
-        f"DataLoader(..., {arguments})",
+        *edit_lines(changes, trial, tuning.remedy),
     ]
 
 
-def _code(result: Result, kind: str) -> list[str]:
-    knobs, changes, lines = result.knobs, dict(result.changes), []
-    if changes.keys() & _LOADER_ARGUMENTS.keys() and "start_method" in knobs:
-        names = [name for name in _LOADER_ARGUMENTS if name in result.searched]
-        names = [name for name in names if knobs["workers"] or name not in ("prefetch", "persistent")]
-        lines.append(f"DataLoader(..., {', '.join(f'{_LOADER_ARGUMENTS[name]}={knobs[name]}' for name in names)})")
-        changes = {name: value for name, value in changes.items() if name not in _LOADER_ARGUMENTS}
+def _code(result: Result, kind: str, trial: Trial | None) -> list[str]:
+    knobs, changes = result.knobs, dict(result.changes)
+    of_loader, others = {}, []
+    if changes.keys() & LOADER_ARGUMENTS.keys() and "start_method" in knobs:
+        names = [name for name in LOADER_ARGUMENTS if name in result.searched]
+        if trial and "spellings" in trial.traits:  # The user's own loader has the rest already.
+            names = [name for name in names if name in changes]
+        of_loader = {name: knobs[name] for name in names if knobs["workers"] or name not in ("prefetch", "persistent")}
+        changes = {name: value for name, value in changes.items() if name not in LOADER_ARGUMENTS}
     if "torch_threads" in changes:
-        lines.append(f"torch.set_num_threads({changes.pop('torch_threads')})")
+        others.append(f"torch.set_num_threads({changes.pop('torch_threads')})")
     if "threads" in changes and kind in _THREADS:
-        lines.append(_THREADS[kind].format(changes.pop("threads") or None))
-    return lines + [f"{name} = {value}" for name, value in changes.items()]
+        others.append(_THREADS[kind].format(changes.pop("threads") or None))
+    others += [f"{name} = {value}" for name, value in changes.items()]
+    lines = edit_lines(of_loader, trial)
+    if others and lines[-2:-1] != ["In your code:"]:
+        lines.append("In your code:")
+    return lines + [INDENT + each for each in others]

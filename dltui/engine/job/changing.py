@@ -18,7 +18,9 @@ from dltui.protocol.commands import ChangeFile, LoaderChange
 from dltui.protocol.promises import Promise, weakest
 from dltui.protocol.records import Answer
 from dltui.protocol.wire import encode
-from dltui.report.promises import edit_instead, promise_words, sentence
+from dltui.report.edits import edit_sentence
+from dltui.report.promises import promise_words, sentence
+from dltui.session.state import Trial
 
 CHECK_PATIENCE_S = 120  # the probe first watches two batches, and steps may be slow
 _CHANGE_PATIENCE_S = 5  # by then the probe has its verdict
@@ -27,11 +29,10 @@ _CHANGE_PATIENCE_S = 5  # by then the probe has its verdict
 class Refused(UsageError):
     """The probe has tried the loader, and can give the change no promise."""
 
-    def __init__(self, name: str, settings: Settings, answer: Answer) -> None:
+    def __init__(self, trial: Trial, settings: Settings, answer: Answer) -> None:
         self.reason, self.remedy = answer["reason"].removesuffix("."), answer["remedy"]
-        super().__init__(
-            f"{name} cannot be changed: {self.reason}. {edit_instead(settings, self.remedy)}", code="cannot_change"
-        )
+        edit = edit_sentence(settings, trial, self.remedy)
+        super().__init__(f"{trial.loader} cannot be changed: {self.reason}. {edit}", code="cannot_change")
 
 
 class Unanswered(UsageError):
@@ -47,12 +48,15 @@ class Offer:
     """Why the promise is no stronger."""
     is_undone: bool = False
     """The settings were the job's own. It goes back to those as soon as it is asked."""
+    remedy: str = ""
+    """What the user's code needs before it can be given the settings itself."""
 
 
 def _offer_of(answers: Sequence[Answer]) -> Offer:
     promise = weakest(answer["promise"] or "identical" for answer in answers)
     reason = next((answer["reason"] for answer in answers if answer["promise"] == promise), "")
-    return Offer(promise, reason, all(answer["when"] != "not yet" for answer in answers))
+    remedy = next(filter(None, (answer["remedy"] for answer in answers)), "")
+    return Offer(promise, reason, all(answer["when"] != "not yet" for answer in answers), remedy)
 
 
 class Changer:
@@ -60,6 +64,9 @@ class Changer:
         self._job, self._engine = job, job.engine
         self._numbers = itertools.count(1)
         self.shared = SharedChanges(job.engine.log.parent)
+
+    def _trial(self, name: str) -> Trial:
+        return next(each for each in reversed(self._engine.recorder.node.trials) if each.loader == name)
 
     async def _send(
         self, name: str, settings: Settings, allowed: Sequence[Promise], patience_s: float
@@ -87,7 +94,7 @@ class Changer:
         answers = {reporter: answer for reporter, answer in replies.items() if answer}
         for answer in answers.values():
             if answer["when"] == "refused":
-                raise Refused(name, settings, answer)
+                raise Refused(self._trial(name), settings, answer)
         if len(answers) < len(replies):
             raise Unanswered(
                 f"the job has not answered in {CHECK_PATIENCE_S} s, and nothing was changed; "
@@ -137,7 +144,7 @@ class Changer:
         declined = next((answer for answer in answers if answer not in taken), None)
         if declined and not taken and len(answers) == len(replies):
             if declined["when"] == "refused":
-                raise Refused(name, settings, declined)
+                raise Refused(self._trial(name), settings, declined)
             raise UsageError(f"the change has become {declined['promise']} meanwhile, which was not allowed")
         if taken:
             text = self._made_words(name, settings, taken)

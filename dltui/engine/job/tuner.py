@@ -130,10 +130,11 @@ class JobTuner:
         if not (offer.is_undone or offer.promise in allowed):
             if is_extra:
                 raise UsageError(f"it would be only {offer.promise}, which is weaker than what is in force")
-            self._tuning.refused = changes
+            self._tuning.refused, self._tuning.remedy = changes, offer.remedy
             words = promise_words(offer.promise, offer.reason)
             raise _Over(f"{show_settings(changes)} needs {options_for(offer.promise)}, or a yes. {words}")
         self._asked = settings
+        self._tuning.remedy = offer.remedy or self._tuning.remedy
         await self._changer.make(self._name, changes, allowed)
 
     async def _try(self, settings: Settings, before: Estimate) -> tuple[Step, Estimate]:
@@ -200,7 +201,7 @@ class JobTuner:
             tuning.ending = f"It gave up: the engine met {one_line(error)}."
         await self._settle()
         trial = next((each for each in reversed(self._recorder.node.trials) if each.loader == self._name), None)
-        report = job_tuning_lines(tuning, trial.sites.get("made") if trial else None, advice)
+        report = job_tuning_lines(tuning, trial, advice)
         best = dict(trial.knobs) if trial else {}
         if tuning.best:
             best.pop("prefetch", None)

@@ -94,7 +94,8 @@ class Findings(Tab):
         background, width = _background(focus, width), min(width, _WIDEST)
         if snapshot.tuning and snapshot.tuning.get("report"):
             lines += heading("The tuner's result")
-            lines += [line for text in snapshot.tuning["report"] for line in wrapped(str(text), width, indent=_INDENT)]
+            for text in map(str, snapshot.tuning["report"]):
+                lines += wrapped(text.lstrip(), width, indent=_INDENT + text.removesuffix(text.lstrip()))
         if focus.failures:
             lines += heading("Failed samples")
             lines += [line for failure in focus.failures for line in wrapped(str(failure), width, "muted", _INDENT)]
