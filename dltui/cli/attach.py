@@ -54,14 +54,17 @@ def run(arguments: argparse.Namespace) -> int:
             return dashboard.rejoin(arguments, folder)
     launched = launch_attached(job, level, arguments.allow_changes, arguments.seconds, arguments.allow_reorder)
     if is_headless:
-        return _headless(arguments, launched)
+        _headless(arguments, launched)
+        if level == "inside" and not arguments.seconds:  # With a time given, nobody may be there to answer.
+            _offer_hook(job.ranks[0].process.pid, launched)
+        return 0
     status = dashboard.show(arguments, launched.folder, launched.lease, leaves_at_end=bool(arguments.seconds))
     if arguments.json:
         report(arguments, launched, None)
     return status
 
 
-def _headless(arguments: argparse.Namespace, launched: Launched) -> int:
+def _headless(arguments: argparse.Namespace, launched: Launched) -> None:
     from dltui.cli.job_report import report
     from dltui.engine.client.wait import wait_for_end
 
@@ -72,4 +75,20 @@ def _headless(arguments: argparse.Namespace, launched: Launched) -> int:
     )
     wait_for_end(launched)
     report(arguments, launched, options.report_stream(arguments), must_end=True)
-    return 0
+
+
+def _offer_hook(pid: int, launched: Launched) -> None:
+    from dltui.cli.consent import can_ask, says_yes
+    from dltui.engine.attach.hook import missing_hook
+    from dltui.model.text import printable
+    from dltui.model.waiting import unless_it_hangs
+    from dltui.report.hook import OFFER, how_to_install, installed_in
+    from dltui.session.reading import Session
+
+    if not (can_ask() and sys.stderr.isatty()):
+        return
+    was_inside = unless_it_hangs(lambda: Session.load(launched.folder).nodes[0].level == "inside", launched.folder)
+    hook = None if was_inside else missing_hook(pid)
+    if hook and says_yes(f"The job has no hook. {how_to_install(hook.python)}. {OFFER}"):
+        hook.install()
+        print(printable(installed_in(hook.folder)), file=sys.stderr)

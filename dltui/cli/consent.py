@@ -12,9 +12,10 @@ from typing import TypeVar
 from dltui.engine.client import connection as client
 from dltui.model.errors import NeedsConsent, UsageError
 from dltui.model.text import printable
-from dltui.protocol.commands import Set, Tune
+from dltui.protocol.commands import Enter, Set, Tune
 from dltui.protocol.promises import MEANINGS
-from dltui.report.promises import TRYING, options_for
+from dltui.report.hook import OFFER
+from dltui.report.promises import TRYING, options_for, sentence
 from dltui.session.store import find_session, list_sessions
 
 Request = TypeVar("Request", Set, Tune)
@@ -40,16 +41,26 @@ def _send(address: str, request: Request, is_for_a_job: bool) -> str:
         telling.cancel()
 
 
+def can_ask() -> bool:
+    """Whether there is somebody at a terminal to answer."""
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def says_yes(question: str) -> bool:
+    width = shutil.get_terminal_size().columns - 1
+    print(textwrap.fill(printable(question), width, break_long_words=False, break_on_hyphens=False), file=sys.stderr)
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower().startswith("y")
+
+
 def _ask(question: NeedsConsent) -> None:
     """Raises UsageError unless the user says yes."""
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not can_ask():
         what = "the change"
         if question.promise:
             what = f"the change is {question.promise} ({MEANINGS[question.promise]}), and"
         raise UsageError(f"{what} needs a yes on a terminal, or a session started with {options_for(question.promise)}")
-    print(textwrap.fill(printable(str(question)), shutil.get_terminal_size().columns - 1), file=sys.stderr)
-    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    if not sys.stdin.readline().strip().lower().startswith("y"):
+    if not says_yes(str(question)):
         raise UsageError("nothing was changed")
 
 
@@ -61,4 +72,10 @@ def send_with_consent(address: str, request: Request, is_for_a_job: bool = True)
         except NeedsConsent as question:
             promise = question.promise
             _ask(question)
+        except UsageError as error:
+            if error.code == "no_hook" and can_ask():
+                if says_yes(f"{sentence(str(error))} {OFFER}"):
+                    print(printable(client.send(address, Enter(type="enter", install_hook=True))), file=sys.stderr)
+                raise UsageError("the running job was not changed") from None
+            raise
         request["consent"], request["promise"] = True, promise

@@ -23,12 +23,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from dltui.engine.attach.hook import Hook
     from dltui.model.text import printable
+    from dltui.report.hook import installed_in
 
     hook = Hook(arguments.python or sys.executable)
     before, folder = hook.status(), printable(str(hook.folder))
     if arguments.action == "install":
         hook.install()
-        print(f"The hook is installed in {folder}. dltui can go inside the jobs that start from now on.")
+        print(installed_in(folder))
     elif arguments.action == "remove":
         hook.remove()
         removed = f"The hook was removed from {folder}. Jobs that already run keep theirs."

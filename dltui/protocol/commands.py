@@ -149,6 +149,8 @@ class Enter(Expiring):
 
     type: Literal["enter"]
     consent: NotRequired[bool]
+    install_hook: NotRequired[bool]
+    """The user has said yes to the offer of a `no_hook` error. It prepares the next run, and leaves this job alone."""
 
 
 class Stop(Expiring):

@@ -12,7 +12,8 @@ from textual.timer import Timer
 
 from dltui.model.errors import NeedsConsent, UsageError
 from dltui.protocol.commands import Command, Enter, Tune
-from dltui.report.promises import TRYING
+from dltui.report.hook import OFFER
+from dltui.report.promises import TRYING, sentence
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.snapshot import Snapshot
@@ -85,9 +86,14 @@ class Shell(App[StartAgain | Watch | None]):
                 self.message = None
                 self.redraw()
             react(outcome)
+            if isinstance(outcome, UsageError) and outcome.code == "no_hook":
+                self.confirm(f"{sentence(str(outcome))} {OFFER}", self._install_hook)
 
         telling = self.set_timer(_QUIET_S, show)
         self.in_background(lambda: self.reader.send(command), partial(then, done), partial(then, failed))
+
+    def _install_hook(self) -> None:
+        self.in_background(lambda: self.reader.send(Enter(type="enter", install_hook=True)), self.say)
 
     def request(self, command: Tune | Enter) -> None:
         """Send it, and again with consent if the session asks and the user agrees."""

@@ -139,7 +139,7 @@ async def test_from_outside_one_question_allows_no_reordering(job_of):
             {"refusal": "it keeps a counter"},
             r"it keeps a counter\. For the next run, set `DataLoader\(\.\.\., num_workers=4\)`",
         ),
-        ({"refusal": "it shares a file", "remedy": "open it in each worker"}, r"a file\. Open it in each worker\."),
+        ({"refusal": "it shares a file", "remedy": "open it in each worker"}, r"itself\. Open it in each worker\."),
         ({"batch_bytes": 1 << 30}, "of memory"),
     ],
 )

@@ -131,6 +131,11 @@ class Call:
         return self._is_made and not self._file.exists()
 
     @property
+    def is_unheard(self) -> bool:
+        """As it stays in a job that has no hook."""
+        return not (self.was_heard or self.is_sure_to_be_heard or self.problem)
+
+    @property
     def is_open(self) -> bool:
         """Whether the probe may still come in."""
         return self._is_made and not self.why_it_failed()

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Literal
 
+from dltui.engine.system import procfs
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import HOOK_SOURCE
 
@@ -35,7 +36,7 @@ class Hook:
         is_new, folder = ["", "", *answer.stdout.splitlines()][-2:]
         if is_new != "True":
             raise UsageError(f"{python} is not Python 3.10 or newer")
-        self.folder = Path(folder)
+        self.python, self.folder = os.path.abspath(program), Path(folder)
         self._module, self._starter = self.folder / HOOK_SOURCE.name, self.folder / "dltui-hook.pth"
 
     def status(self) -> Literal["installed", "from another release", "not installed"]:
@@ -60,3 +61,28 @@ class Hook:
             for file in (self._starter, self._module, *self.folder.glob(f"__pycache__/{self._module.stem}.*.pyc")):
                 if file.exists():
                     file.unlink()
+
+
+def _interpreter_of(pid: int) -> str | None:
+    """By the name that it was started with, since only that tells a virtual environment from its base."""
+    name = next(iter(procfs.command(pid)), "")
+    if os.sep in name:
+        python = os.path.join(procfs.link(f"/proc/{pid}/cwd"), name)
+    else:
+        python = shutil.which(name, path=procfs.environment(pid).get("PATH", "")) or ""
+    with contextlib.suppress(OSError):
+        # A job in a container may have another environment under the same path.
+        is_our_folder = os.path.samefile(os.path.dirname(python), f"/proc/{pid}/root{os.path.dirname(python)}")
+        if is_our_folder and os.path.samefile(python, f"/proc/{pid}/exe"):
+            return python
+    return None
+
+
+def missing_hook(pid: int) -> Hook | None:
+    """The hook of this job's environment, if the job is the user's own and the hook could be installed there."""
+    if procfs.owner(pid) == os.geteuid() and (python := _interpreter_of(pid)):
+        with contextlib.suppress(UsageError):
+            hook = Hook(python)
+            if hook.status() == "not installed" and os.access(hook.folder, os.W_OK):
+                return hook
+    return None

@@ -10,6 +10,7 @@ import time
 
 from dltui.engine.attach import spy
 from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims
+from dltui.engine.attach.hook import Hook, missing_hook
 from dltui.engine.attach.rank import AttachedRank
 from dltui.engine.attach.sampling import StackSampling
 from dltui.engine.futures import first_of, settle
@@ -24,6 +25,7 @@ from dltui.model.resources import package_for_jobs
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
 from dltui.protocol.events import Level
+from dltui.report.hook import how_to_install, installed_in
 
 WHAT_ENTERING_DOES = "dltui's probe is loaded into the job's processes, and leaves when you do."
 _ENTRY_PATIENCE_S, _ANSWER_S, _LAST_STACKS_S = 10, 0.7, 2.5
@@ -41,6 +43,7 @@ class Attachment:
         self._ranks: list[AttachedRank] = []
         self._calls: dict[int, Call] = {}
         self._claims = Claims()
+        self._missing_hook: Hook | None = None
         self._outer: Level = "outside"
         self._why_no_stacks = self._why_not_inside = ""
         self._shows_outside = self._may_enter = False
@@ -203,7 +206,17 @@ class Attachment:
         with contextlib.suppress(UsageError):
             await self.enter()
 
+    async def _install_hook(self) -> str:
+        if self._missing_hook is None:
+            raise UsageError("the job's environment is not known to lack the hook")
+        await asyncio.to_thread(self._missing_hook.install)
+        self._recorder.notice(text := installed_in(self._missing_hook.folder))
+        self._why_not_inside = "the job began before the hook was installed"
+        return text
+
     async def _on_enter(self, request: Enter) -> str:
+        if request.get("install_hook"):
+            return await self._install_hook()
         if self.is_inside:
             return "dltui is inside the job already."
         if not (self._may_enter or request.get("consent")):
@@ -216,11 +229,16 @@ class Attachment:
         async with self._entering:
             self._may_enter, ranks = True, [rank for rank in self._ranks if not rank.is_probed]
             is_free = self._claims.take(rank.pid for rank in ranks)
-            self._why_not_inside = reason = await self._call(ranks) if is_free else _TAKEN
+            reason = await self._call(ranks) if is_free else _TAKEN
+            unheard = [rank.pid for rank in ranks if is_free and self._calls[rank.pid].is_unheard]
+            hook = self._missing_hook = await asyncio.to_thread(missing_hook, unheard[0]) if unheard else None
+            if reason and hook:
+                reason = f"the job has no hook. {how_to_install(hook.python)}"
+            self._why_not_inside = reason
             self._engine.guarded(self._tick)
             if reason:
                 self._recorder.notice(f"Cannot go inside: {reason}.")
-                raise UsageError(f"cannot go inside the job: {reason}")
+                raise UsageError(f"cannot go inside the job: {reason}", code="no_hook" if hook else None)
 
     async def _call(self, ranks: list[AttachedRank]) -> str:
         """Why they have not all taken the probe in, if they have not."""
@@ -237,11 +255,10 @@ class Attachment:
         """Empty once all are in, and None while it is too early to tell."""
         outside = [(rank, self._calls[rank.pid]) for rank in ranks if not (rank.is_probed or rank.observer.is_gone)]
         for rank, call in outside:
-            is_deaf = not (call.was_heard or call.is_sure_to_be_heard)
             if problem := call.why_it_failed():
                 return problem
             if (
-                is_deaf
+                call.is_unheard
                 and (rank.observer.asked_at or 0) > called_at + 2 * _ANSWER_S
                 and rank.observer.longest_gap_s < _ANSWER_S
             ):
