@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import perf_counter_ns
 from typing import Any
@@ -15,14 +15,15 @@ from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_dataloader import WatchedDataLoader
 from dltui.probe.job.watched_loader import Identity
+from dltui.probe.live.change import LiveChange
 from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety import insides
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
-from dltui.probe.torch import rehearsal, retune, running, sampler_pace, worker
+from dltui.probe.torch import running, worker
 from dltui.probe.torch.dataset_inspection import innermost, size_hint
-from dltui.probe.torch.hooks import CONTINUES, LoaderTap, hook_iterators, hook_stateful_iterators, tap_of, untap
+from dltui.probe.torch.hooks import LoaderTap, hook_iterators, hook_stateful_iterators, tap_of, untap
 
 _WATCHED, _LIKENESS, _MET = "_dltui_watched", "_dltui_loader", "_dltui_met"
 
@@ -39,9 +40,8 @@ class _Known:
     length: int | None = None
     """What `len()` gave the job. The probe never asks, as that would run the dataset's code."""
     size_hint: int | None = None
-    own_window: int = 0
-    """How many batches the user's own settings ask for ahead."""
-    own_workers: int = 0
+    change: LiveChange | None = None
+    """It outlasts the session."""
     was_met_late: bool = False
     """Of a dataset whose loader was made before the hooks went in. The next one that is made of it takes its place."""
 
@@ -54,8 +54,9 @@ class JobDataLoaders:
         """Whether iterators may be older than the hooks."""
         self.on_lost: Callable[[], None] | None = None
         """It is run at the first call after the engine has gone."""
-        self._proved_earlier: dict[Hashable, dict[str, int]] = {}
-        os.register_at_fork(after_in_child=self.forget)
+        self._changes: list[LiveChange] = []
+        """Those of earlier sessions that are still in force."""
+        os.register_at_fork(after_in_child=self._after_fork)
 
     def known(self, value: Any) -> _Known:
         if not type(value).__weakrefoffset__:
@@ -69,15 +70,26 @@ class JobDataLoaders:
         for known in tuple(self._known.values()):
             known.watched, known.was_used = None, False
 
+    def _after_fork(self) -> None:
+        """A forked rank is not changed with its parent."""
+        self.forget()
+        self._changes = []
+        for known in tuple(self._known.values()):
+            known.change = None
+
+    def _changes_in_force(self) -> list[LiveChange]:
+        present = (each.change for each in self._registry.loaders if isinstance(each, WatchedDataLoader))
+        return [each for each in dict.fromkeys((*self._changes, *present)) if each.settings]
+
     @property
     def has_changed_any(self) -> bool:
-        return bool(self._proved_earlier) or any(each.has_tried_a_change for each in self._registry.loaders)
+        return bool(self._changes_in_force())
 
     def let_go(self) -> None:
-        """Of all that belongs to one session. Changes that have worked stay in force for the next."""
-        for key, watched in self._registry.entries():
-            if watched.has_tried_a_change:
-                self._proved_earlier[key] = watched.proved
+        """Of all that belongs to one session. Changes stay in force for the next."""
+        self._changes = self._changes_in_force()
+        for watched in self._registry.loaders:
+            watched.change.withdraw(watched.iterator())
             if (iterator := watched.iterator()) is not None:
                 vars(iterator).pop(_WATCHED, None)
                 vars(iterator).pop(_MET, None)
@@ -90,14 +102,12 @@ class JobDataLoaders:
         patches.wrap(module.DataLoader, "__iter__", self._opened)
         patches.wrap(module.DataLoader, "__len__", self._measured)
         self.hook_making(patches, module.DataLoader)
-        hook_iterators(patches, self._tap_for, self._has_dltuis_workers)
+        hook_iterators(patches, self._tap_for, is_trial=False)
         with insides.needed_for(insides.STOPPING):
             patches.wrap(module._MultiProcessingDataLoaderIter, "_shutdown_workers", _stop_workers)
         with insides.needed_for(insides.CHANGES):
-            insides.require(not insides.why_lost(insides.WORKERS), "it starts its workers in another way")
-            patches.wrap(module._MultiProcessingDataLoaderIter, "_try_put_index", retune.fill_window)
-            patches.wrap(module._BaseDataLoaderIter, "_reset", self._reset)
-            patches.wrap(module.DataLoader, "check_worker_number_rationality", self._warn_of_workers)
+            patches.wrap(module._SingleProcessDataLoaderIter, "__init__", self._starting)
+            patches.wrap(module._MultiProcessingDataLoaderIter, "__init__", self._starting)
 
     def hook_making(self, patches: Patches, kind: type) -> None:
         patches.wrap(kind, "__init__", self._made)
@@ -107,7 +117,9 @@ class JobDataLoaders:
         module = sys.modules[STATEFUL_MODULE]
         self.hook_making(patches, module.StatefulDataLoader)
         patches.wrap(module.StatefulDataLoader, "__iter__", self._opened)
-        hook_stateful_iterators(patches, self._tap_for, self._has_dltuis_workers)
+        hook_stateful_iterators(patches, self._tap_for, is_trial=False)
+        patches.wrap(module._StatefulSingleProcessDataLoaderIter, "__init__", self._starting)
+        patches.wrap(module._StatefulMultiProcessingDataLoaderIter, "__init__", self._starting)
 
     def _tap_for(self, loader: Any) -> LoaderTap | None:
         return watched.tap if (watched := self._watching(loader)) else None
@@ -129,29 +141,13 @@ class JobDataLoaders:
             known.watched.meter.epoch_length = known.length
         return length
 
-    def _is_changed(self, loader: Any) -> bool:
-        known = self._known.get(id(loader))
-        return bool(known and known.watched and known.watched.proved)
-
-    def _has_dltuis_workers(self, loader: Any) -> bool:
-        """Whether the job would not have started these workers by itself."""
-        settings = attributes(loader)
-        if CONTINUES in settings:
-            return True
-        return self._is_changed(loader) and settings.get("num_workers") != self.known(loader).own_workers
-
     @transparent
-    def _warn_of_workers(self, original: Any, loader: Any) -> None:
-        """A number of workers that was set from outside must not bring the job a warning, which may be an error."""
-        if not self._is_changed(loader):
-            original(loader)
-
-    @transparent
-    def _reset(self, original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        original(iterator, loader, *args, **kwargs)
-        sampler_pace.forget_pace(iterator)
-        if self._is_changed(loader) and CONTINUES not in attributes(loader):
-            sampler_pace.keep_pace(iterator, self.known(loader).own_window)
+    def _starting(self, original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        watched = self._watching(loader) if is_a(loader, TORCH_MODULE, "DataLoader") else None
+        if watched is None or watched.change.settings is None:
+            return original(iterator, loader, *args, **kwargs)
+        with watched.change.starting(iterator, loader):
+            return original(iterator, loader, *args, **kwargs)
 
     def _note_origin(self, loader: Any) -> None:
         origin, dataset = Origin.here(), self.known(innermost(attributes(loader).get("dataset")))
@@ -203,36 +199,38 @@ class JobDataLoaders:
         identity = Identity(name, f"{what} at {origin.site}", "dataloader")
         known.watched = self._registry.find_or_add(WatchedDataLoader, key, is_free, identity)
         if known.watched:
-            known.watched.proved = known.watched.proved or self._proved_earlier.get(key, {})
             known.watched.belongs_to(loader)
             known.watched.tell_of(loader, origin.line)
+            self._carry_change_over(known, known.watched, is_free)
 
-    def _note_own_settings(self, loader: Any) -> None:
-        known = self.known(loader)
-        known.own_window, known.own_workers = retune.window_of(loader), attributes(loader).get("num_workers") or 0
+    def _carry_change_over(self, known: _Known, watched: WatchedDataLoader, is_free: Callable[[Any], bool]) -> None:
+        """From an earlier session, or from a loader whose place this one takes under another name."""
+        if known.change and known.change.settings:
+            watched.take_up(known.change)
+        elif watched.change.settings is None and not watched.has_been_used:
+            earlier = (each for each in self._changes_in_force() if each.host is not watched and is_free(each.host))
+            if change := next((each for each in earlier if each.host.is_like(watched)), None):
+                watched.change.requests.append(change.as_request())
+        known.change = watched.change
 
     def _prepare(self, loader: Any, watched: WatchedDataLoader) -> None:
-        if not (self.known(loader).own_window and watched.proved):
-            self._note_own_settings(loader)
-        watched.prepare(loader)
+        watched.belongs_to(loader)
         persisting = attributes(loader).get("_iterator")
         if self.joins_late and persisting is not None and tap_of(persisting) is not watched.tap:
             watched.tap_running(persisting, loader)
 
     def _begin_epoch(self, loader: Any, iterator: Any, watched: WatchedDataLoader, began: int) -> None:
-        watched.describe(loader, *_workers_and_prefetch(loader, attributes(iterator)))
+        watched.describe(loader, iterator)
         watched.opened(began)
         self._hold(loader, iterator, watched)
 
     def _hold(self, loader: Any, iterator: Any, watched: WatchedDataLoader) -> None:
         held, watched.iterator = vars(iterator), weakref.ref(iterator)
         held[_WATCHED], watched.meter.epoch_length = watched, self.known(loader).length
-        if retune.has_own_workers(iterator):
-            rehearsal.check_parts(loader, iterator)
         # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
         # make a cycle that keeps persistent workers running.
         if type(loader) is sys.modules[TORCH_MODULE].DataLoader:
-            likeness = held[_LIKENESS] = retune.likeness_of(loader)
+            likeness = held[_LIKENESS] = running.likeness_of(loader)
             own, copied = weakref.ref(loader), weakref.ref(likeness)
             watched.owner = lambda: own() if own() is not None else copied()
 
@@ -262,16 +260,14 @@ class JobDataLoaders:
     def _next(self, original: Any, iterator: Any) -> Any:
         held = iterator.__dict__
         watched = held.get(_WATCHED)
-        if watched and watched.meter.calls_in_epoch < watched.meter.plain_until and not watched.is_due:
-            is_as_made = retune.RELAY not in held and sampler_pace.PACED not in held
-            advance = original if is_as_made else functools.partial(retune.advance, original)
-            return watched.plain.plain_call(advance, iterator)
+        if watched and watched.meter.calls_in_epoch < watched.meter.plain_until and not watched.change.requests:
+            return watched.plain.plain_call(original, iterator)
         watched = None if worker.in_worker else self._watched_at_call(iterator)
         if watched is None:
-            return retune.advance(original, iterator)
-        if watched.is_due:
-            self._registry.connection.guarded(lambda: _change(watched, original, iterator))
-        return watched.call(retune.advance, original, iterator)
+            return original(iterator)
+        if watched.change.requests:
+            return watched.call(watched.change.call, original, iterator)
+        return watched.call(original, iterator)
 
     def _watched_at_call(self, iterator: Any) -> WatchedDataLoader | None:
         connection, held = self._registry.connection, vars(iterator)
@@ -289,16 +285,14 @@ class JobDataLoaders:
 
     def _join(self, iterator: Any) -> None:
         """Take up an iterator that is under way."""
-        held, current = vars(iterator), retune.active(iterator)
+        held = vars(iterator)
         loader = running.loader_of(iterator)
         if loader is None:
             loader = held[_LIKENESS] if _LIKENESS in held else running.loader_like(iterator)
         if watched := self._watching(loader):
-            if not self.known(loader).own_window:
-                self._note_own_settings(loader)
             self._hold(loader, iterator, watched)
-            watched.tap_running(current, loader)
-            watched.describe(loader, *_workers_and_prefetch(loader, vars(current)), Warmup.usual())
+            watched.tap_running(iterator, loader)
+            watched.describe(loader, iterator, Warmup.usual())
             watched.meter.join_epoch(held.get("_num_yielded", 0))
             watched.note_where_iterated()
 
@@ -307,7 +301,7 @@ class JobDataLoaders:
         tap = tap_of(iterator)
         for watched in self._registry.loaders if tap else ():
             if isinstance(watched, WatchedDataLoader) and watched.tap is tap:
-                self._registry.connection.guarded(functools.partial(_take_up, watched, vars(iterator)))
+                self._registry.connection.guarded(functools.partial(_take_up, watched, iterator))
         return vars(iterator).get(_WATCHED)
 
 
@@ -329,23 +323,9 @@ def _stop_workers(
     return result
 
 
-def _workers_and_prefetch(loader: Any, iterator_fields: dict[str, Any]) -> tuple[int, int | None]:
-    """An iterator goes on with the settings that it began with, whatever is done to its loader."""
-    settings = attributes(loader)
-    workers = iterator_fields.get("_num_workers", settings.get("num_workers", 0))
-    return workers, iterator_fields.get("_prefetch_factor", settings.get("prefetch_factor"))
-
-
-def _change(watched: WatchedDataLoader, original: Any, iterator: Any) -> None:
-    loader = watched.owner()
-    if loader is not None and not retune.is_changing(iterator):
-        rehearsal.rehearse(original, loader)
-    watched.apply(iterator)
-
-
-def _take_up(watched: WatchedDataLoader, iterator_fields: dict[str, Any]) -> None:
-    iterator_fields[_WATCHED] = watched
+def _take_up(watched: WatchedDataLoader, iterator: Any) -> None:
+    vars(iterator)[_WATCHED], watched.iterator = watched, weakref.ref(iterator)
     watched.meter.expect_epoch()
-    watched.describe(watched.owner(), *_workers_and_prefetch(watched.owner(), iterator_fields))
-    if calls_made := iterator_fields.get("_num_yielded"):
+    watched.describe(watched.owner(), iterator)
+    if calls_made := vars(iterator).get("_num_yielded"):
         watched.meter.join_epoch(calls_made)

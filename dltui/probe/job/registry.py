@@ -89,5 +89,4 @@ class Registry:
     def _pass_on(self, change: LoaderChange) -> None:
         for loader in self.loaders:
             if loader.reporter.key == change["reporter"] and isinstance(loader, WatchedDataLoader):
-                when, reason = loader.request(change["settings"])
-                loader.reporter.emit({"type": "answer", "when": when, "reason": reason})
+                loader.change.request(change)

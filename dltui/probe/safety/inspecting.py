@@ -54,7 +54,7 @@ def attributes(value: object) -> dict[str, Any]:
     return held if type(held) is dict else {}
 
 
-def _slots(value: object) -> dict[str, Any]:
+def slots(value: object) -> dict[str, Any]:
     found = {}
     for name, member in _storage(type(value))[1].items():  # type: ignore[arg-type]
         try:
@@ -137,7 +137,7 @@ def mapping_of(value: Any) -> dict[Any, Any] | None:
     family = family_of(value)
     if family != "record":
         return value if family == "dict" else None
-    held = attributes(value) or _slots(value)
+    held = attributes(value) or slots(value)
     # UserDict and its like keep their fields in a dictionary of their own.
     return next((held[name] for name in ("data", "_data") if family_of(held.get(name)) == "dict"), held)
 

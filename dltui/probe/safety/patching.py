@@ -80,6 +80,15 @@ def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
     return replacement
 
 
+def _assign(owner: Any, name: str, value: Any) -> None:
+    """An instance's own `__setattr__` is passed over, as it may be the job's code."""
+    kind: Any = type(owner) if issubclass(type(owner), type) else object
+    if value is _ABSENT:
+        kind.__delattr__(owner, name)
+    else:
+        kind.__setattr__(owner, name, value)
+
+
 class Patches:
     def __init__(self) -> None:
         self._originals: list[tuple[Any, str, Any]] = []
@@ -88,7 +97,7 @@ class Patches:
     def set(self, owner: Any, name: str, value: Any) -> None:
         self._originals.append((owner, name, vars(owner).get(name, _ABSENT)))
         self._latest[owner, name] = value
-        setattr(owner, name, value)
+        _assign(owner, name, value)
 
     @property
     def are_outermost(self) -> bool:
@@ -103,4 +112,4 @@ class Patches:
         self._latest.clear()
         while self._originals:
             owner, name, original = self._originals.pop()
-            delattr(owner, name) if original is _ABSENT else setattr(owner, name, original)
+            _assign(owner, name, original)

@@ -35,8 +35,6 @@ _STARTING = "_dltui_starting"
 """True on an iterator while it starts its workers."""
 _HANDED_ON = "_dltui_handed_on"
 """Set on an iterator once torch has taken the probe's set-up for its workers."""
-CONTINUES = "_dltui_continues"
-"""Set on the copy of a loader that starts new workers in mid-epoch. It holds the iterator that they take over from."""
 
 
 class _LossGauge:
@@ -146,12 +144,13 @@ class LoaderTap:
         dataset = self._find_dataset and self._find_dataset()
         return [path for index in indices[:_NAMED_PATHS] if (path := path_of(dataset, index))]
 
-    def take_back(self, batches: int) -> None:
-        for _ in range(min(batches, len(self._dispatched))):
-            self._dispatched.pop()
+    def outstanding_indices(self) -> list[Any]:
+        """Those of each batch that has been asked of the workers and not delivered. None stands for unknown ones."""
+        return [] if self.reporter.connection.lost else list(self._dispatched)
 
-    def follow(self, iterator: Any) -> None:
-        self.prefetched.follow(iterator)
+    def setup_for_new_workers(self, users_own: Callable[..., None] | None) -> worker.WorkerSetup:
+        address = self.reporter.connection.address
+        return worker.WorkerSetup(address, self.reporter.key, self.budget, self.generation, users_own)
 
     def take_indices(self) -> list[int] | None:
         """The sampler's indices for the batch that has just been counted."""
@@ -175,7 +174,7 @@ class LoaderTap:
         time_fetches(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:
-        self.follow(iterator)
+        self.prefetched.follow(iterator)
         with insides.needed_for(insides.RECEIVING):
             queue = iterator._worker_result_queue
             time_receiving(queue, self.reporter, pins=iterator._data_queue is not queue)
@@ -220,8 +219,8 @@ def _init_fn_of(iterator: Any) -> Any:
     users_own = held["_worker_init_fn"]
     if not held.get(_STARTING) or not (users_own is None or callable(users_own)):
         return users_own
-    tap, held[_HANDED_ON] = held[_TAP], True
-    return worker.WorkerSetup(tap.reporter.connection.address, tap.reporter.key, tap.budget, tap.generation, users_own)
+    held[_HANDED_ON] = True
+    return held[_TAP].setup_for_new_workers(users_own)
 
 
 def _set_init_fn(iterator: Any, function: Any) -> None:
@@ -238,22 +237,15 @@ def _check_workers(iterator: Any) -> None:
 
 
 TapFinder = Callable[[Any], LoaderTap | None]
-LoaderTest = Callable[[Any], bool]
-
-
-def _has_started_cuda(loader: Any) -> bool:
-    return bool(sys.modules["torch.cuda"].is_initialized())
 
 
 def _begin(iterator: Any, loader: Any, tap_for: TapFinder) -> LoaderTap | None:
     if worker.in_worker or not is_a(loader, TORCH_MODULE, "DataLoader"):
         return None
-    earlier = attributes(loader).get(CONTINUES)
-    tap = tap_for(loader) if earlier is None else tap_of(earlier)
+    tap = tap_for(loader)
     if tap is not None:
         vars(iterator)[_TAP] = tap
-        if earlier is None:
-            tap.reporter.connection.guarded(lambda: tap.begin_epoch(loader))
+        tap.reporter.connection.guarded(lambda: tap.begin_epoch(loader))
     return tap
 
 
@@ -268,7 +260,7 @@ def _hook_start_in_process(patches: Patches, kind: type, tap_for: TapFinder) -> 
     patches.wrap(kind, "__init__", start)
 
 
-def _hook_start_of_workers(patches: Patches, kind: type, tap_for: TapFinder, spares_garbage: LoaderTest) -> None:
+def _hook_start_of_workers(patches: Patches, kind: type, tap_for: TapFinder, is_trial: bool) -> None:
     @transparent
     def start_with_probes(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         tap = _begin(iterator, loader, tap_for)
@@ -285,7 +277,8 @@ def _hook_start_of_workers(patches: Patches, kind: type, tap_for: TapFinder, spa
 
     @transparent
     def start(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        with sparing_garbage() if spares_garbage(loader) else nullcontext():
+        spares_garbage = is_trial and sys.modules["torch.cuda"].is_initialized()
+        with sparing_garbage() if spares_garbage else nullcontext():
             start_with_probes(original, iterator, loader, *args, **kwargs)
 
     patches.wrap(kind, "__init__", start)
@@ -295,19 +288,17 @@ def _hook_start_of_workers(patches: Patches, kind: type, tap_for: TapFinder, spa
     patches.set(kind, "_worker_init_fn", property(_init_fn_of, _set_init_fn))
 
 
-def hook_stateful_iterators(
-    patches: Patches, tap_for: TapFinder, spares_garbage: LoaderTest = _has_started_cuda
-) -> None:
+def hook_stateful_iterators(patches: Patches, tap_for: TapFinder, is_trial: bool = True) -> None:
     module = sys.modules[STATEFUL_MODULE]
     _hook_start_in_process(patches, module._StatefulSingleProcessDataLoaderIter, tap_for)
-    _hook_start_of_workers(patches, module._StatefulMultiProcessingDataLoaderIter, tap_for, spares_garbage)
+    _hook_start_of_workers(patches, module._StatefulMultiProcessingDataLoaderIter, tap_for, is_trial)
 
 
-def hook_iterators(patches: Patches, tap_for: TapFinder, spares_garbage: LoaderTest = _has_started_cuda) -> None:
+def hook_iterators(patches: Patches, tap_for: TapFinder, is_trial: bool = True) -> None:
     """Tap the iterators of every loader for which `tap_for` has a tap. torch must have been imported.
 
-    The workers of a loader that `spares_garbage` never collect what they inherit. A trial's otherwise do, as a job's
-    would, so that their pauses can be measured.
+    Once CUDA has started, a trial's workers never collect what they inherit. Otherwise they do, as a job's would, so
+    that their pauses can be measured.
     """
     module = sys.modules[TORCH_MODULE]
     stand_aside()
@@ -320,7 +311,7 @@ def hook_iterators(patches: Patches, tap_for: TapFinder, spares_garbage: LoaderT
 
     @transparent
     def reset(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if (tap := tap_of(iterator)) and CONTINUES not in attributes(loader):
+        if tap := tap_of(iterator):
             tap.reporter.connection.guarded(lambda: tap.begin_epoch(loader))
         original(iterator, loader, *args, **kwargs)
 
@@ -332,7 +323,7 @@ def hook_iterators(patches: Patches, tap_for: TapFinder, spares_garbage: LoaderT
     with insides.needed_for(insides.FETCHES):
         _hook_start_in_process(patches, module._SingleProcessDataLoaderIter, tap_for)
     with insides.needed_for(insides.WORKERS):
-        _hook_start_of_workers(patches, module._MultiProcessingDataLoaderIter, tap_for, spares_garbage)
+        _hook_start_of_workers(patches, module._MultiProcessingDataLoaderIter, tap_for, is_trial)
     with insides.needed_for(insides.ORDER):
         patches.wrap(module._BaseDataLoaderIter, "__init__", start_any)
         patches.wrap(module._BaseDataLoaderIter, "_reset", reset)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from time import perf_counter_ns, thread_time_ns
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.safety import insides
@@ -21,6 +22,16 @@ _FIELDS = (
     *("_task_info", "_workers_status", "_worker_result_queue", "_data_queue"),
     *("_rcvd_idx", "_shutdown", "_prefetch_factor", "_num_workers"),
 )
+
+
+class Buffer(NamedTuple):
+    """The batches that have been asked for ahead."""
+
+    loading: int
+    held: int
+    ready: int
+    capacity: int
+    workers: int
 
 
 def batch_states(iterator: Any) -> tuple[int, int, int]:
@@ -41,8 +52,9 @@ def batch_states(iterator: Any) -> tuple[int, int, int]:
 class PrefetchGauge:
     def __init__(self) -> None:
         self.iterator: weakref.ref[Any] | None = None
+        self.read_instead: Callable[[], Buffer | None] = lambda: None
+        """It gives the buffer while a change has other workers load the batches."""
         self._proxy: Any = None
-        self._capacity = self._active = 0
         self._active_counts: list[int] = []
         self._readings = QueueReadings()
 
@@ -51,7 +63,7 @@ class PrefetchGauge:
         with insides.needed_for(insides.BUFFER):
             insides.require_fields(iterator, *_FIELDS)
 
-    def read(self) -> tuple[int, int, int] | None:
+    def read(self) -> Buffer | None:
         # This thread never holds the iterator itself: if it held the last reference, the workers would be stopped here.
         held: dict[str, Any] = {}
         with ignoring(ReferenceError, AttributeError):
@@ -60,16 +72,15 @@ class PrefetchGauge:
             return None
         with insides.needed_for(insides.BUFFER):
             iterator = SimpleNamespace(**{name: held[name] for name in _FIELDS})
-            self._capacity = iterator._prefetch_factor * iterator._num_workers
-            self._active = sum(iterator._workers_status)
-            return batch_states(iterator)
+            capacity = iterator._prefetch_factor * iterator._num_workers
+            return Buffer(*batch_states(iterator), capacity, sum(iterator._workers_status))
         return None
 
     def sample(self) -> None:
-        if (reading := self.read()) is not None:
-            self._active_counts.append(self._active)
-            for name, batches in zip(_STATES, reading, strict=True):
-                self._readings.add(name, batches, self._capacity)
+        if buffer := self.read_instead() or self.read():
+            self._active_counts.append(buffer.workers)
+            for name in _STATES:
+                self._readings.add(name, getattr(buffer, name), buffer.capacity)
 
     def report(self, reporter: Reporter) -> None:
         if not self._readings:

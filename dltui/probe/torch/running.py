@@ -14,6 +14,14 @@ LIKENESS = "_dltui_is_likeness"
 """Marks the probe's own copies of a loader."""
 
 
+def likeness_of(loader: Any) -> Any:
+    """A plain DataLoader with the same settings, and no iterator."""
+    likeness = object.__new__(sys.modules[TORCH_MODULE].DataLoader)
+    iterators = [name for name, each in vars(loader).items() if is_a(each, TORCH_MODULE, "_BaseDataLoaderIter")]
+    vars(likeness).update(vars(loader), **dict.fromkeys(iterators), **{LIKENESS: True})
+    return likeness
+
+
 def _has_settings_of(settings: dict[str, Any], iterator: Any) -> bool:
     held = vars(iterator)
     sampler = settings.get("sampler") if settings.get("batch_sampler") is None else settings["batch_sampler"]

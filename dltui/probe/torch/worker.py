@@ -138,7 +138,8 @@ def _time_handoff(patches: Patches, reporter: Reporter, track: str) -> None:
 def _descriptors_shared() -> int:
     """How many so far. A tensor's storage travels as a descriptor, unless the sharing strategy is `file_system`."""
     sharer = getattr(sys.modules.get("multiprocessing.resource_sharer"), "_resource_sharer", None)
-    return getattr(sharer, "_key", 0)
+    sent_with_messages = getattr(sys.modules["multiprocessing.reduction"].DupFd, "count", 0)  # by dltui's own workers
+    return getattr(sharer, "_key", 0) + sent_with_messages
 
 
 def _count_handoff(reporter: Reporter, batch: Any, pickled_bytes: int, descriptors_before: int) -> None:

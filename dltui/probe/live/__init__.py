@@ -1,0 +1,1 @@
+"""Changing a running DataLoader. docs/architecture.md tells how the parts fit."""

@@ -1,0 +1,85 @@
+"""Finding an iterator the workers that a change asks for: new ones, the job's own, or those of the last epoch."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from dltui.probe.live.crew import Crew, Pinning
+from dltui.probe.live.crew_worker import Terms
+from dltui.probe.live.feeds import Feed, InProcessFeed, WorkersFeed, give_feed
+from dltui.probe.live.loading import Recipe
+from dltui.probe.live.settings import Settings
+from dltui.probe.live.snapshot import Snapshot
+from dltui.probe.live.verdict import Verdict
+
+Measure = Callable[[], Callable[[], None] | None]
+"""It gives the function that starts the probe in each of a new set of workers, if a session is measuring."""
+
+
+class Hiring:
+    """For one change, across the job's epochs."""
+
+    def __init__(self, own: Settings, settings: Settings, verdict: Verdict, measure: Measure) -> None:
+        self.own, self.settings, self.verdict = own, settings, verdict
+        self.keeps_workers = settings.persistent and not own.persistent
+        self.repeats_the_jobs_workers = verdict.can_repeat_the_jobs_workers(own, settings)
+        self._measure = measure
+        self._kept: Crew | None = None
+        self._kept_for: Callable[[], Feed | None] = lambda: None
+
+    def let_go(self) -> None:
+        self._kept = None
+
+    def _new_crew(self, iterator: Any, recipe: Recipe) -> Crew:
+        def make_pinning() -> Pinning | None:
+            return Pinning(iterator) if "_pin_memory_thread" in vars(iterator) else None
+
+        is_watched = self.keeps_workers or not self.own.workers
+        snapshot = Snapshot(recipe.roots, self.verdict.unread) if is_watched else None
+        terms = Terms(recipe, self.verdict, self.settings.workers, bool(self.own.workers), self._measure())
+        crew = Crew(terms, snapshot, make_pinning)
+        if self.keeps_workers:
+            self._kept = crew
+        return crew
+
+    def _kept_crew(self, recipe: Recipe) -> Crew | None:
+        """It does if it is free, and if new workers would get just the same dataset."""
+        crew, user = self._kept, self._kept_for()
+        if crew is None or (user and user.loader is crew) or not crew.terms.recipe.is_same(recipe):
+            return None
+        if crew.snapshot and crew.snapshot.is_complete and not crew.snapshot.moves():
+            return crew
+        return None
+
+    def _started_crew(self, iterator: Any, recipe: Recipe) -> Crew:
+        crew = self._new_crew(iterator, recipe)
+        crew.begin_epoch(None)
+        return crew
+
+    def _feed_for(self, iterator: Any, recipe: Recipe) -> InProcessFeed | WorkersFeed:
+        feed = give_feed(iterator)
+        if isinstance(feed, InProcessFeed):
+            feed.new_crew = lambda living: self._started_crew(living, recipe)
+        return feed
+
+    def join_epoch(self, iterator: Any, recipe: Recipe) -> None:
+        feed = self._feed_for(iterator, recipe)
+        loader, is_resting = feed.loader, isinstance(feed, WorkersFeed) and feed.resting is not None
+        if isinstance(feed, WorkersFeed) and self.settings.workers == self.own.workers and not is_resting:
+            loader = feed.own_workers
+        elif not (isinstance(loader, Crew) and loader.terms.workers == self.settings.workers):
+            loader = self._started_crew(iterator, recipe)
+        self._kept_for = weakref.ref(feed)
+        feed.start(loader, self.settings, self.own)
+
+    def begin_epoch(self, iterator: Any, recipe: Recipe) -> None:
+        if not self.keeps_workers:
+            self.join_epoch(iterator, recipe)
+            return
+        feed = self._feed_for(iterator, recipe)
+        crew = self._kept_crew(recipe) or self._new_crew(iterator, recipe)
+        crew.begin_epoch(iterator._base_seed if self.repeats_the_jobs_workers else None)
+        self._kept_for = weakref.ref(feed)
+        feed.start(crew, self.settings, self.own, may_miss=not self.repeats_the_jobs_workers)
