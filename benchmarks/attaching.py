@@ -15,9 +15,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import HERE, end_tree, main, report
+from benchmarks.stepping import DLTUI, tune
 from dltui.engine.attach.hook import Hook
 
-DLTUI = [sys.executable, "-m", "dltui"]
 PLANTED = {
     "slow storage": "sleep_ms=120",
     "slow storage, pinned": "sleep_ms=120 pin=1",
@@ -241,12 +241,9 @@ def tuning():
                 time.sleep(10)
                 best = max(best, truth(began + 2)[0])
         with running(f"{options} workers=1", python) as job:
-            began, command = time.time(), [*DLTUI, "attach", str(job.pid), "--headless", "--allow-changes"]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as session:
-                folder = session.stderr.readline().split("session ")[1].split(".")[0]
-                said = subprocess.run([*DLTUI, "tune", "--session", folder], capture_output=True, text=True).stdout
-                took = time.time() - began
-                session.terminate()
+            began = time.time()
+            said = tune(job.pid, 120)
+            took = time.time() - began
             time.sleep(10)
             rate = truth(began + took + 1)[0]
         report(f"{name}: share of the best rate", rate / best, (">=", 0.9), said.splitlines()[0])

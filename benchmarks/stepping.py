@@ -1,0 +1,107 @@
+"""Running a training command, following its steps by what it prints, and tuning it from outside."""
+
+import contextlib
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import threading
+import time
+
+from benchmarks.harness import end_tree
+
+DLTUI = [sys.executable, "-m", "dltui"]
+_START_PATIENCE_S = 300
+
+
+class Training:
+    def __init__(self, command, mark, folder=None, environment=None):
+        """`mark` matches once for each step. If it has a group, that is the step's number, as in a progress bar."""
+        self.steps = []
+        """Moments, each with the number of steps so far."""
+        self.output = ""
+        self.process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"} | (environment or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        self._reading = threading.Thread(target=self._read, args=(re.compile(mark),), daemon=True)
+        self._reading.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            end_tree(self.process.pid)
+        self.process.wait()
+
+    def _read(self, mark):
+        total = last = 0
+        for line in self.process.stdout:
+            self.output = (self.output + line)[-4000:]
+            for found in mark.finditer(line):
+                number = int(found[1]) if mark.groups else last + 1
+                made = number - last if number >= last else number  # Each epoch counts from 0 again.
+                last, total = number, total + made
+                if made:
+                    self.steps.append((time.monotonic(), total))
+
+    def _check_it_runs(self):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"it ended with status {self.process.returncode}:\n{self.output}")
+
+    def wait_for_marks(self, count):
+        deadline = time.monotonic() + _START_PATIENCE_S
+        while len(self.steps) < count:
+            self._check_it_runs()
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"it printed too few marks:\n{self.output}")
+            time.sleep(0.1)
+
+    def rate(self, seconds):
+        """Steps a second from now on. Workers deliver in waves, so it is the slope through all the marks."""
+        first = len(self.steps)
+        time.sleep(seconds)
+        self.wait_for_marks(first + 5)
+        self._check_it_runs()
+        return statistics.linear_regression(*zip(*self.steps[first:], strict=True)).slope
+
+    def finish(self):
+        self.process.wait()
+        self._reading.join()
+        return self.output
+
+
+def tune(pid, seconds, *options):
+    """Attach, tune, and leave. A tuning that takes longer is stopped at its best settings. Returns what it said."""
+    deadline = time.monotonic() + seconds
+    attaching = [*DLTUI, "attach", str(pid), "--headless", "--allow-changes", *options]
+    with subprocess.Popen(attaching, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as session:
+        try:
+            first_line = session.stderr.readline()
+            if not (name := re.search(r"as session (\S+)\.", first_line)):
+                return first_line
+            tuning = subprocess.Popen(
+                [*DLTUI, "tune", "--session", name[1]],
+                env=os.environ | {"COLUMNS": "1000"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                tuning.wait(deadline - time.monotonic())
+            tuning.send_signal(signal.SIGINT)
+            said, errors = tuning.communicate()
+            return said or errors
+        finally:
+            session.terminate()
+            session.communicate()
