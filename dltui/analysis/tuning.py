@@ -13,6 +13,7 @@ from dltui.analysis.forecast import Change
 from dltui.analysis.intervals import Estimate, in_tokens, merit, ratio
 from dltui.analysis.resource_fit import Footprint, why_too_big
 from dltui.model.errors import UsageError
+from dltui.model.text import sentence
 from dltui.model.units import seconds
 from dltui.session.reading import Entry
 from dltui.session.state import Trial
@@ -91,6 +92,8 @@ class Search:
         self._tried: list[_Tried] = []
         self._names: dict[str, str] = {}
         self._remarks: dict[str, str] = {}
+        self._held: tuple[str, ...] = ()
+        """The roles whose settings stay as they are."""
         self._probe_s = min(_PROBE_S, budget_s / 8)
 
     def run(self) -> Generator[Proposal, Entry, Result]:
@@ -110,7 +113,8 @@ class Search:
         return merit(*repeats, by_tokens=in_tokens([self._tried[0].entry.trial]))
 
     def _result(self, winner: _Tried, before: Estimate | None, after: Estimate | None, is_confirmed: bool) -> Result:
-        searched, knobs = (*self._names.values(), *self._also), winner.entry.trial.knobs | winner.changes
+        searched = (*(name for role, name in self._names.items() if role not in self._held), *self._also)
+        knobs = winner.entry.trial.knobs | winner.changes
         unit = "tokens" if in_tokens([self._tried[0].entry.trial]) else "samples"
         return Result(knobs, winner.changes, searched, before, after, tuple(self._remarks.values()), unit, is_confirmed)
 
@@ -130,6 +134,10 @@ class Search:
                 )
         self._tried.append(start)
         self._names = {role: name for role, names in _ROLES.items() for name in reversed(names) if name in knobs}
+        if obstacle := start.entry.trial.traits.get("obstacle_to_workers"):
+            self._held = ("workers", "persistent")
+            said = [f"The workers were left alone: {obstacle['reason']}", obstacle["remedy"]]
+            self._remarks["workers"] = " ".join(map(sentence, filter(None, said)))
         # Workers finish their batches together, so a trial must span several such waves.
         batch_s = Evidence(start.entry).batch_s
         self._probe_s = min(max(self._probe_s, _PROBE_BATCH_TIMES * batch_s), self._budget_s / 8)
@@ -152,7 +160,7 @@ class Search:
         declared = {knob.name: knob for knob in start.declared_knobs()}
         wanted = dict(base.changes)
         for role, value in moves.items():
-            if knob := declared.get(self._names.get(role, role)):
+            if role not in self._held and (knob := declared.get(self._names.get(role, role))):
                 within = min(max(value, 0 if knob.low is None else knob.low), knob.high or math.inf)
                 wanted[knob.name] = value if isinstance(value, bool) else int(within)
         changes = {name: value for name, value in wanted.items() if value != start.knobs[name]}
@@ -243,7 +251,7 @@ class Search:
                 and (facts.model.predict(Change(workers=fewer)).gain or 0) < _HOPELESS - 1
             ):
                 fewer += 1
-            if fewer >= now:
+            if fewer >= now or parallel in self._held:
                 break
             tried = yield from self._try(cheapest, {parallel: fewer})
             if tried is None or tried is cheapest or tried.rate < _AS_GOOD * fastest.rate:
@@ -255,6 +263,8 @@ class Search:
         """In a trial shorter than an epoch, the workers' start is measured but is not part of the throughput."""
         trial, totals = pick.entry.trial, pick.entry.trial.totals()
         restarts = self._value(pick, "workers") and self._value(pick, "persistent") is False
+        if self._held:
+            return None
         if not (restarts and trial.epoch_calls and trial.first_samples_s) or totals.epoch_starts.count:
             return None
         start_s = trial.first_samples_s[0] - Evidence(pick.entry).batch_s

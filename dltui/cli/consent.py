@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from dltui.engine.client import connection as client
 from dltui.model.errors import NeedsConsent, UsageError
-from dltui.model.text import printable
+from dltui.model.text import printable, sentence
 from dltui.protocol.commands import Enter, Set, Tune
 from dltui.protocol.promises import MEANINGS
 from dltui.report.hook import OFFER
-from dltui.report.promises import TRYING, options_for, sentence
+from dltui.report.promises import TRYING, options_for
 from dltui.session.store import find_session, list_sessions
 
 Request = TypeVar("Request", Set, Tune)

@@ -60,3 +60,7 @@ def script_of(command: Sequence[str]) -> str:
     programs = [word for word in command[:2] if not word.startswith("-")]
     is_python = programs and os.path.basename(programs[0]).startswith("python")
     return os.path.basename((scripts or modules or programs[-1 if is_python else 0 :] or ["job"])[0])
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."

@@ -206,6 +206,8 @@ class TrialSpec(TypedDict):
     limits: LimitsSpec
     scratch: str
     cache: str
+    begins_tuning: NotRequired[bool]
+    """The trial is also to find out whether its loader may have other workers, and how its user spells that."""
 
 
 class TrialStarted(TypedDict):

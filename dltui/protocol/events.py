@@ -149,6 +149,15 @@ class Spelling(TypedDict):
     """Where it is typed, as the start of a sentence."""
 
 
+class ObstacleToWorkers(TypedDict):
+    """Why another number of workers would change the data, and what the code needs first."""
+
+    reason: str
+    remedy: str
+    is_users_loader: bool
+    """Otherwise dltui has put a loader of its own round the user's dataset."""
+
+
 class LoaderTraits(TypedDict, total=False):
     iterable: bool
     sequential: bool
@@ -167,6 +176,7 @@ class LoaderTraits(TypedDict, total=False):
     """The settings that could be changed while the job runs."""
     spellings: dict[str, Spelling]
     """For those settings whose origin could be told."""
+    obstacle_to_workers: ObstacleToWorkers
 
 
 class TuningResult(TypedDict):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from dltui.model.text import sentence
 from dltui.protocol.events import Spelling
-from dltui.report.promises import sentence
 from dltui.session.state import Trial
 
 LOADER_ARGUMENTS = {

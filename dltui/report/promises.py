@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dltui.model.text import sentence
 from dltui.protocol.promises import MEANINGS, Promise
 
 BEFORE_TRYING = (
@@ -9,10 +10,6 @@ BEFORE_TRYING = (
     f"or same_order ({MEANINGS['same_order']})."
 )
 TRYING = "Trying the loader in forks, while the training goes on…"
-
-
-def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
 
 def promise_words(promise: Promise, reason: str = "") -> str:

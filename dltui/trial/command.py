@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 from dltui.guard.client import Guard
 from dltui.guard.training import TrainingWatch, users_place
 from dltui.probe.job.dataloaders import JobDataLoaders
+from dltui.probe.job.naming import role_in
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import rank_of_this_process
 from dltui.probe.safety.frames import outward
@@ -27,6 +28,7 @@ from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import SERVE_VARIABLE, encode
 from dltui.session.state import is_training
+from dltui.trial.measurement import Speller
 from dltui.trial.running import run_trial
 from dltui.workloads.adoption import adopt
 from dltui.workloads.contract import Context, Workload
@@ -50,7 +52,7 @@ def _with_epochs(loader: Any, context: Context) -> Workload:
     return workload
 
 
-def _serve(address: str, loader: Any, name: str) -> NoReturn:
+def _serve(address: str, loader: Any, name: str, spell: Speller) -> NoReturn:
     """The first rank does. The others wait to be ended, so that none trains."""
     is_first, guard = rank_of_this_process() == 0, Guard.of_this_process()
     guard.hold()
@@ -66,6 +68,7 @@ def _serve(address: str, loader: Any, name: str) -> NoReturn:
                     spec,
                     lambda context: _with_epochs(loader, context),
                     lambda: engine.sendall(encode(TrialStarted(pid=os.getpid()))),
+                    spell,
                 )
                 engine.sendall(encode(TrialExited(status=0)))
     finally:
@@ -151,7 +154,7 @@ class LoaderCatcher:
         os.environ.pop(SERVE_VARIABLE, None)
         if self._patches.are_outermost:
             self._patches.undo()
-        _serve(self._address, loader, name)
+        _serve(self._address, loader, name, lambda: self._loaders.spellings(loader, role_in([name.partition(" ")[0]])))
 
 
 _catcher: LoaderCatcher | None = None

@@ -14,10 +14,11 @@ from typing import Any
 from dltui.model.errors import UsageError, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
+from dltui.probe.live.advising import obstacle_to_workers
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
 from dltui.probe.measure.spans import active_reporter, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
-from dltui.probe.safety.inspecting import is_a
+from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE, LibraryHooks
 from dltui.probe.safety.patching import Patches
 from dltui.probe.safety.source import note_fresh_start
@@ -27,11 +28,14 @@ from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import TrialSpec
 from dltui.protocol.errors import ErrorCode
-from dltui.protocol.events import Described, End
+from dltui.protocol.events import Described, End, ObstacleToWorkers, Spelling
 from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, Stop, TimingLoop
 from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
 
 _PROGRESS_EVERY_S = 0.2
+
+Speller = Callable[[], dict[str, Spelling]]
+"""Finds how a command's user types its loader's settings."""
 
 
 def _failed(error: str, code: ErrorCode | None = None) -> End:
@@ -43,10 +47,16 @@ def _failed(error: str, code: ErrorCode | None = None) -> End:
 
 class Measurement:
     def __init__(
-        self, spec: TrialSpec, connection: Connection, build: Callable[[Context], Workload], owns_process: bool = True
+        self,
+        spec: TrialSpec,
+        connection: Connection,
+        build: Callable[[Context], Workload],
+        owns_process: bool = True,
+        spell: Speller | None = None,
     ) -> None:
         """A process that is the caller's, and not the trial's own, keeps its seeds and its threads."""
         self._spec, self._build, self._owns_process = spec, build, owns_process
+        self._spell = spell
         self._reporter = Reporter(connection, spec["reporter"])
         self._tap: LoaderTap | None = None
         self._hooks: LibraryHooks | None = None
@@ -137,10 +147,29 @@ class Measurement:
         described = _described(context)
         described.update({"detail": workload.detail, "data": context.described})
         self._reporter.emit({**described, "setup_s": setup_s, "epoch_calls": epoch_calls})
+        if spec.get("begins_tuning"):
+            self._judge(workload)
+            self._reporter.connection.guarded(self._tell_of_spellings)
         self._reporter.loads_in_consumer = not own_tap
         CollectorGauge(self._reporter, lambda: True)
         self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"], lambda: self._is_ending)
         return self._loop
+
+    def _tell_of_spellings(self) -> None:
+        if self._spell:
+            self._reporter.tell_of(traits={"spellings": self._spell()})
+
+    def _judge(self, workload: Workload) -> None:
+        """A WebLoader is a pipeline that begins with a DataLoader."""
+        stages = attributes(workload.iterable).get("pipeline")
+        loader = stages[0] if type(stages) is list and stages else workload.iterable
+        if is_a(loader, TORCH_MODULE, "DataLoader") and (obstacle := obstacle_to_workers(loader)):
+            from dltui.workloads.dataloaders import BUILT
+
+            found = ObstacleToWorkers(
+                reason=obstacle.reason, remedy=obstacle.remedy, is_users_loader=loader not in BUILT
+            )
+            self._reporter.tell_of(traits={"obstacle_to_workers": found})
 
     def hook_torch(self, patches: Patches) -> None:
         hook_iterators(patches, lambda _: self._tap)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dltui.guard.client import Guard
 from dltui.probe.transport.connection import Connection
 from dltui.protocol.commands import TrialSpec
-from dltui.trial.measurement import Measurement
+from dltui.trial.measurement import Measurement, Speller
 from dltui.trial.process_group import STOP_SIGNAL
 from dltui.trial.timing_loop import Stop
 from dltui.workloads.contract import Context, Workload
@@ -29,7 +29,10 @@ def _end_own_group() -> None:
 
 
 def run_trial(
-    spec: TrialSpec, build: Callable[[Context], Workload], ready: Callable[[], object] = lambda: None
+    spec: TrialSpec,
+    build: Callable[[Context], Workload],
+    ready: Callable[[], object] = lambda: None,
+    spell: Speller | None = None,
 ) -> None:
     """`ready` is called once the engine's signal would be understood."""
     with contextlib.suppress(PermissionError):  # it leads a session, and so its group
@@ -48,7 +51,7 @@ def run_trial(
 
     guard = Guard.of_this_process()
     connection = Connection(spec["address"], on_lost=_end_own_group)
-    trial = Measurement(spec, connection, build)
+    trial = Measurement(spec, connection, build, spell=spell)
     if threading.current_thread() is threading.main_thread():
         signal.signal(STOP_SIGNAL, stop)
     ready()

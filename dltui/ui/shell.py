@@ -11,9 +11,10 @@ from textual.app import App
 from textual.timer import Timer
 
 from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.text import sentence
 from dltui.protocol.commands import Command, Enter, Tune
 from dltui.report.hook import OFFER
-from dltui.report.promises import TRYING, sentence
+from dltui.report.promises import TRYING
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.snapshot import Snapshot

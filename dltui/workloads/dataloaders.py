@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import inspect
 import multiprocessing
+import weakref
 from collections import UserDict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,6 +22,9 @@ from dltui.workloads.dataloader_knobs import loader_knobs
 from dltui.workloads.permuting import PermutedSampler
 
 _MOST_LISTED = 200_000  # torch's own sampler holds a list of all indices
+
+BUILT: weakref.WeakSet[Any] = weakref.WeakSet()
+"""The loaders that dltui has put round a dataset. Their first settings are not the user's choice."""
 
 
 def load(dataset: Any, context: Context, detail: str = "", **options: Any) -> Workload:
@@ -41,6 +45,7 @@ def load(dataset: Any, context: Context, detail: str = "", **options: Any) -> Wo
         loader = DataLoader(dataset, sampler=PermutedSampler(len(dataset)), **from_knobs, **options)
     else:
         loader = DataLoader(dataset, shuffle=knobs["shuffle"] if can_shuffle else None, **from_knobs, **options)
+    BUILT.add(loader)
     return Workload(loader, detail, deliver=deliver)
 
 

@@ -92,6 +92,26 @@ def test_tune_on_a_real_loader():
     assert threads > 1 and f"threads = {threads}" in done.stderr
 
 
+SPOILED = """
+    import time, torch
+    class Records:
+        def __init__(self):
+            self.file = open(__file__, "rb", buffering=0)
+        def __len__(self):
+            return 400
+        def __getitem__(self, index):
+            self.file.seek(index), time.sleep(0.002)
+            return index, len(self.file.read(1))
+"""
+
+
+@pytest.mark.slow
+def test_tune_gives_no_workers_to_a_dataset_that_they_would_spoil():
+    done = cli("tune", f"{write('spoiled.py', SPOILED)}:Records", "--budget", 120, "--json", "-")
+    assert json.loads(done.stdout)["best"]["workers"] == 0
+    assert "The workers were left alone" in done.stderr and "Open it in each worker" in " ".join(done.stderr.split())
+
+
 @asynchronous
 @pytest.mark.slow
 async def test_t_tunes_in_the_dashboard_and_goes_on_with_the_winner():

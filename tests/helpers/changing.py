@@ -39,7 +39,7 @@ def await_copies(probe):
     """So the step at which a change begins does not depend on the machine's speed."""
     for watched in probe.registry.loaders:
         if (attempt := watched.change._attempt) and not attempt.is_observing:
-            until(lambda: attempt._outcome)  # noqa: B023
+            until(lambda: attempt._outcome)
 
 
 def plain(value):

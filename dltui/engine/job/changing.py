@@ -14,12 +14,13 @@ from dltui.engine.job.watch import Job, Watched
 from dltui.engine.system import processes
 from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
+from dltui.model.text import sentence
 from dltui.protocol.commands import ChangeFile, LoaderChange
 from dltui.protocol.promises import Promise, weakest
 from dltui.protocol.records import Answer
 from dltui.protocol.wire import encode
 from dltui.report.edits import edit_sentence
-from dltui.report.promises import promise_words, sentence
+from dltui.report.promises import promise_words
 from dltui.session.state import Trial
 
 CHECK_PATIENCE_S = 120  # the probe first watches two batches, and steps may be slow

@@ -47,9 +47,11 @@ class TrialRunner:
         if self.interrupted or self.engine.recorder.problem:
             raise Ended
 
-    def start(self, source: Source, given: Mapping[str, object], limits: Limits) -> TrialRun:
+    def start(
+        self, source: Source, given: Mapping[str, object], limits: Limits, begins_tuning: bool = False
+    ) -> TrialRun:
         self.check_interrupted()
-        self.running = TrialRun(self.engine, self.forks, source, given, limits)
+        self.running = TrialRun(self.engine, self.forks, source, given, limits, begins_tuning)
         return self.running
 
     async def sweep(self, sources: Sequence[Source], cases: list[dict[str, Any]], limits: Limits) -> list[Trial]:

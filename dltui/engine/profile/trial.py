@@ -58,7 +58,13 @@ def _stopped_by_guard(ending: Ending) -> End:
 
 class TrialRun:
     def __init__(
-        self, engine: Engine, forks: ForkClient, source: Source, given: Mapping[str, object], limits: Limits
+        self,
+        engine: Engine,
+        forks: ForkClient,
+        source: Source,
+        given: Mapping[str, object],
+        limits: Limits,
+        begins_tuning: bool = False,
     ) -> None:
         self._engine, self._forks, self._has_end = engine, forks, not limits.open_ended
         self._source = source
@@ -89,6 +95,7 @@ class TrialRun:
             "limits": limits.pack(),
             "scratch": str(engine.runtime / f"t{self.trial.id}"),
             "cache": str(engine.runtime / "cache"),
+            "begins_tuning": begins_tuning,
         }
         self._ingest = TrialIngest(engine.recorder, self.trial, self._on_record)
         self._usage: TreeUsage | None = None

@@ -18,23 +18,37 @@ from dltui.sources.resolving import Source
 
 _LOOK_EVERY_S = 0.1
 _LEAST_SHARE = 0.35
+_OF_USERS_CODE = ("custom", "command")
 
 
 class _Trials:
     """The budget counts from when the first trial's libraries have been imported."""
 
     def __init__(self, runner: TrialRunner, source: Source, given: Mapping[str, Any], budget_s: float) -> None:
-        self._runner, self._source, self._given, self._budget_s = runner, source, given, budget_s
+        self._runner, self._source, self._budget_s = runner, source, budget_s
+        self.given = dict(given)
         self._began: float | None = None
 
     @property
     def are_out_of_time(self) -> bool:
         return self._began is not None and self._runner.engine.recorder.now() - self._began >= self._budget_s
 
-    async def measure(self, proposal: Proposal) -> Entry:
+    async def measure_start(self, proposal: Proposal) -> Entry:
+        """Workers that nobody asked for are taken away from a dataset that they would spoil."""
+        entry = await self.measure(proposal, is_first=True)
+        obstacle = entry.trial.traits.get("obstacle_to_workers")
+        are_chosen = obstacle is None or obstacle["is_users_loader"] or "workers" in self.given
+        if entry.trial.knobs.get("workers") and not are_chosen:
+            self.given["workers"] = 0
+            return await self.measure(proposal, is_first=True)
+        return entry
+
+    async def measure(self, proposal: Proposal, is_first: bool = False) -> Entry:
         runner, node = self._runner, self._runner.engine.recorder.node
         runner.engine.recorder.record({"type": "activity", "activity": f"tuning, trial {len(node.trials) + 1}"})
-        run = runner.start(self._source, {**self._given, **proposal.changes}, Limits(seconds=proposal.seconds))
+        given = self.given | proposal.changes
+        is_judged = is_first and self._source.kind.name in _OF_USERS_CODE
+        run = runner.start(self._source, given, Limits(seconds=proposal.seconds), begins_tuning=is_judged)
         while not run.finished.done():
             await first_of(run.finished, timeout=_LOOK_EVERY_S)
             self._began = self._began or run.started_at
@@ -59,13 +73,13 @@ async def tune(
     )
     recorder.record({"type": "activity", "tuning": {"best": None}})
     with contextlib.closing(steps):
-        entry = await trials.measure(next(steps))
+        first = entry = await trials.measure_start(next(steps))
         if not entry.trial.rate or entry.trial.status == "failed":
             if entry.trial.status != "failed":
                 recorder.notice(
                     f"The budget of {budget_s:g} s ran out before the first batches were measured.", error=True
                 )
-            return dict(given)
+            return trials.given
         try:
             proposal = steps.send(entry)
             while not trials.are_out_of_time:
@@ -74,8 +88,8 @@ async def tune(
             steps.throw(OutOfTime())
         except StopIteration as finished:
             result = finished.value
-    report = tuning_lines(result, source.kind.name)
+    report = tuning_lines(result, source.kind.name, first.trial)
     recorder.record({"type": "activity", "activity": "", "tuning": {"best": result.knobs, "report": report}})
     if recorder.node.mode == "live":
         recorder.notice(f"Tab 5 has the tuner's result. {report[0]}")
-    return {**given, **result.changes}
+    return trials.given | result.changes

@@ -13,6 +13,8 @@ from typing import Any
 
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
+from dltui.probe.job.spelling.program import Stack
+from dltui.probe.job.spelling.tracing import spellings_of
 from dltui.probe.job.watched_dataloader import WatchedDataLoader
 from dltui.probe.job.watched_loader import Identity
 from dltui.probe.live.change import LiveChange
@@ -24,6 +26,7 @@ from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.torch import running, worker
 from dltui.probe.torch.dataset_inspection import innermost, size_hint
 from dltui.probe.torch.hooks import LoaderTap, hook_iterators, hook_stateful_iterators, tap_of, untap
+from dltui.protocol.events import Spelling
 
 _WATCHED, _LIKENESS, _MET = "_dltui_watched", "_dltui_loader", "_dltui_met"
 
@@ -34,6 +37,7 @@ class _Known:
 
     reference: weakref.ref[Any] | None = None
     origin: Origin | None = None
+    made_by: Stack | None = None
     name: str | None = None
     watched: WatchedDataLoader | None = None
     was_used: bool = False
@@ -124,6 +128,9 @@ class JobDataLoaders:
     def _tap_for(self, loader: Any) -> LoaderTap | None:
         return watched.tap if (watched := self._watching(loader)) else None
 
+    def spellings(self, loader: Any, role: str | None) -> dict[str, Spelling]:
+        return spellings_of(loader, self.known(loader).made_by or Stack.here(is_of_making=False), role)
+
     def has_one_made_for(self, role: str) -> bool:
         return any(each.origin and each.origin.role == role for each in tuple(self._known.values()))
 
@@ -156,7 +163,8 @@ class JobDataLoaders:
             origin = replace(dataset.origin, at=origin.at)
         else:
             dataset.origin = origin
-        self.known(loader).origin = origin
+        known = self.known(loader)
+        known.origin, known.made_by = origin, Stack.here(is_of_making=True)
 
     def _watching(self, loader: Any) -> WatchedDataLoader | None:
         if worker.in_worker:
@@ -200,7 +208,7 @@ class JobDataLoaders:
         known.watched = self._registry.find_or_add(WatchedDataLoader, key, is_free, identity)
         if known.watched:
             known.watched.belongs_to(loader)
-            known.watched.tell_of(loader, origin.line)
+            known.watched.tell_of(loader, origin.line, known.made_by or Stack.here(is_of_making=False))
             self._carry_change_over(known, known.watched, is_free)
 
     def _carry_change_over(self, known: _Known, watched: WatchedDataLoader, is_free: Callable[[Any], bool]) -> None:

@@ -89,4 +89,5 @@ class Registry:
     def _pass_on(self, change: LoaderChange) -> None:
         for loader in self.loaders:
             if loader.reporter.key == change["reporter"] and isinstance(loader, WatchedDataLoader):
+                self.connection.guarded(loader.tell_of_spellings)
                 loader.change.request(change)

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from dltui.probe.job.naming import role_in
+from dltui.probe.job.spelling.program import Stack
+from dltui.probe.job.spelling.tracing import spellings_of
 from dltui.probe.job.watched_loader import TIMING_BUDGET, Identity, WatchedLoader
 from dltui.probe.live.change import LiveChange
 from dltui.probe.live.feeds import Feed, feed_of
@@ -39,6 +42,7 @@ class WatchedDataLoader(WatchedLoader):
         self.iterator: Callable[[], Any] = lambda: None
         self.change = LiveChange(self)
         self._traits: tuple[Any, ...] | None = None
+        self._unspelled: Stack | None = None
 
     @property
     def has_been_used(self) -> bool:
@@ -56,13 +60,21 @@ class WatchedDataLoader(WatchedLoader):
         if pids := (feed and feed.worker_pids()) or [each.pid for each in vars(iterator).get("_workers", ())]:
             self.reporter.emit({"type": "unprobed", "workers": pids})
 
-    def tell_of(self, loader: Any, made_at: SourceLine | None) -> None:
+    def tell_of(self, loader: Any, made_at: SourceLine | None, stack: Stack) -> None:
         if self._traits is None:
+            self._unspelled = stack
             settings = attributes(loader)
             kinds = map(type, (innermost(settings.get("dataset")), settings.get("sampler"), settings.get("collate_fn")))
             is_for_validation = self.identity.name.startswith("val")
             self._traits = (*map(id, kinds), _batch_size_of(loader), Settings.of_loader(loader), is_for_validation)
             self.reporter.tell_of(sites={"made": made_at}, traits={"changeable": changeable(loader)})
+
+    def tell_of_spellings(self) -> None:
+        """Once, in the probe's thread. It reads much code, so it waits until a change is asked for."""
+        loader, stack = self.owner(), self._unspelled
+        if loader is not None and stack:
+            self._unspelled, role = None, role_in([self.identity.name.partition(" ")[0]])
+            self.reporter.tell_of(traits={"spellings": spellings_of(loader, stack, role)})
 
     def describe(self, loader: Any, iterator: Any, warmup: Warmup | None = None) -> None:
         in_use = Settings.of_iterator(iterator, loader)
