@@ -46,8 +46,6 @@ class Rank:
         when = "now" if self.promise in request["allowed"] else "not yet"
         if self.refusal:
             when = "refused"
-        if workers == 0:
-            when = "now"
         words = {"reason": self.refusal or f"rank {self.number} saw something", "remedy": self.remedy}
         cost = {"batch_bytes": self.batch_bytes, "batch_descriptors": 1}
         self.send(

@@ -47,8 +47,6 @@ class Offer:
     promise: Promise
     reason: str
     """Why the promise is no stronger."""
-    is_undone: bool = False
-    """The settings were the job's own. It goes back to those as soon as it is asked."""
     remedy: str = ""
     """What the user's code needs before it can be given the settings itself."""
 
@@ -57,7 +55,7 @@ def _offer_of(answers: Sequence[Answer]) -> Offer:
     promise = weakest(answer["promise"] or "identical" for answer in answers)
     reason = next((answer["reason"] for answer in answers if answer["promise"] == promise), "")
     remedy = next(filter(None, (answer["remedy"] for answer in answers)), "")
-    return Offer(promise, reason, all(answer["when"] != "not yet" for answer in answers), remedy)
+    return Offer(promise, reason, remedy)
 
 
 class Changer:
@@ -113,7 +111,7 @@ class Changer:
         footprints = [
             self._footprint(self._job.loaders[reporter], answer)
             for reporter, answer in answers.items()
-            if answer["when"] == "not yet" and reporter in self._job.loaders
+            if reporter in self._job.loaders and not self._job.loaders[reporter].changes.would_undo(settings)
         ]
         if reason := why_too_big(footprints, settings, self._engine.recorder.node.system):
             raise UsageError(reason)
@@ -160,7 +158,8 @@ class Changer:
         return text
 
     def _made_words(self, name: str, settings: Settings, taken: Sequence[Answer]) -> str:
-        when = "epoch" if any(answer["when"] == "next epoch" for answer in taken) else "batch"
+        later = next((answer for answer in taken if answer["when"] == "next epoch"), None)
+        when = f"epoch, as {later['reason']}" if later else "batch"
         text = f"{name} runs with {show_settings(settings)} from its next {when}."
         if not any(watched.changes.is_in_force for watched in self._job.named(name)):
             return f"{text} These are the job's own settings."

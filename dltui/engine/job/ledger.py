@@ -26,10 +26,8 @@ class ChangeLedger:
         """Whether it has other settings than its own."""
         return self.own is None or bool(differences(self.own, self.expected))
 
-    @property
-    def is_pending(self) -> bool:
-        """Whether a change that was allowed still waits for its answer."""
-        return bool(self._request and self._request["allowed"] and self._answer and not self._answer.done())
+    def would_undo(self, settings: Settings) -> bool:
+        return settings_in(self.expected | settings) == self.own
 
     def expect_answer(self, request: LoaderChange) -> asyncio.Future[Answer]:
         self.abandon()
@@ -42,7 +40,7 @@ class ChangeLedger:
 
     def note_settings(self, record: Loader) -> None:
         self.expected = settings_in(record["knobs"])
-        if record["promise"] is None:
+        if record["promise"] is None or not self.expected["workers"]:  # dltui never takes a job's workers away
             self.own = self.expected
 
     def note_answer(self, answer: Answer) -> None:
@@ -51,8 +49,6 @@ class ChangeLedger:
             settle(self._answer, answer)
             if answer["when"] in ("now", "next epoch"):
                 self.expected, self.gone_back = settings_in(self.expected | request["settings"]), None
-                if not request["allowed"]:  # only the job's own settings are taken without leave
-                    self.own = self.expected
         elif answer["when"] == "refused" and self.is_in_force:
             self.gone_back = answer
             self.expected = self.own or self.expected

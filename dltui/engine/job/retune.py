@@ -42,7 +42,8 @@ class Door(Protocol):
 
 class Retuner:
     def __init__(self, job: Job, task: RunTask | AttachTask, door: Door | None = None) -> None:
-        self._job, self._engine, self._task, self._door = job, job.engine, task, door
+        self._job, self._engine = job, job.engine
+        self._task, self._door = task, door
         self._changer = Changer(job)
         self.tuner = JobTuner(job, self._changer)
         self._relayed: set[asyncio.Future[Any]] = set()
@@ -116,18 +117,17 @@ class Retuner:
         await self._go_in(request, f"Change the training loader of the running job to {show_settings(settings)}?")
         name = self._chosen(request.get("loader"))
         offer = await self._changer.offer(name, settings)
-        if offer.is_undone:
-            return await self._changer.make(name, settings, [])
         self._check_consent(request, f"Change {name} of the running job to {show_settings(settings)}?", offer)
-        return f"{await self._changer.make(name, settings, self._allowed(request))} {_IF_IT_FAILS}"
+        text = await self._changer.make(name, settings, self._allowed(request))
+        if any(watched.changes.is_in_force for watched in self._job.named(name)):
+            text += f" {_IF_IT_FAILS}"
+        return text
 
     def what_stays(self) -> str:
         """For when dltui leaves the job. It is empty if no loader was ever changed."""
         sentences = []
         for watched in self._job.loaders.values():
             name, changes = watched.ingest.trial.loader, watched.changes
-            if changes.is_pending:
-                sentences.append(f"{name} has not answered the last change, and may yet take it.")
             if changes.is_in_force:
                 shown = show_settings(differences(changes.own, changes.expected) if changes.own else changes.expected)
                 sentences.append(
@@ -153,7 +153,7 @@ class Retuner:
             try:
                 name, settings = change["loader"], _parsed(change["settings"])
                 offer = await self._changer.offer(name, settings)
-                if not (offer.is_undone or offer.promise in change["allowed"]):
+                if offer.promise not in change["allowed"]:
                     raise UsageError(f"{name} was not changed. {promise_words(offer.promise, offer.reason)}")
                 await self._changer.make_here(name, settings, change["allowed"])
             except UsageError as error:

@@ -127,7 +127,7 @@ class JobTuner:
             raise UsageError(refusal.reason) if is_extra else self._refused(changes, refusal) from None
         if is_extra:
             allowed = [each for each in at_least(self._promise_in_force()) if each in allowed]
-        if not (offer.is_undone or offer.promise in allowed):
+        if offer.promise not in allowed:
             if is_extra:
                 raise UsageError(f"it would be only {offer.promise}, which is weaker than what is in force")
             self._tuning.refused, self._tuning.remedy = changes, offer.remedy
