@@ -30,7 +30,7 @@ JOB = """
             if os.path.exists("hang"):
                 threading.Event().wait(600 if os.path.exists("hang") else 0)
             time.sleep(options.load_ms / 1000 * (not options.steps))
-            return index, torch.rand(()) * options.noisy
+            return index, torch.rand(()) if options.noisy else torch.zeros(())
 
     def traces():
         classes = (DataLoader, dataloader._BaseDataLoaderIter, dataloader._MultiProcessingDataLoaderIter)
