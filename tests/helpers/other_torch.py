@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from changing import ask, await_copies
 
 import dltui.probe
 from dltui.probe.job.job_probe import JobProbe
@@ -45,34 +46,34 @@ def train(start_watching):
     make, rows = torch.utils.data.DataLoader, range(48)
     early = iter(make(rows, 4, True, num_workers=1))
     batches = [next(early)]
-    change = start_watching()
+    after_step = start_watching()
     batches += [*early, *make(rows, 4, True), *make(Stream(), 2)]
     loader = make(rows, 2, True, num_workers=1, persistent_workers=True, generator=torch.Generator().manual_seed(1))
     for wanted in ({"workers": 2}, {"prefetch": 3}):
         for step, batch in enumerate(loader):
             batches.append(batch)
-            if step == 2:
-                change(loader, wanted)
-    return [each.tolist() for each in batches], torch.rand(()).item(), loader.num_workers
+            after_step(loader, wanted if step == 2 else None)
+    return [each.tolist() for each in batches], torch.rand(()).item()
 
 
 def compare():
-    probe, told = JobProbe("unused"), []
-    probe.registry.connection.send = lambda record, *_: told.append(record.get("text"))
+    probe, sent = JobProbe("unused"), []
+    probe.registry.connection.send = lambda record, *_: sent.append(record)
     probe.dataloaders.joins_late = True
 
-    def change(loader, wanted):
-        if watched := probe.dataloaders._watching(loader):
-            told.append(watched.request(wanted)[1])
+    def after_step(loader, wanted):
+        if wanted and probe.dataloaders._watching(loader):
+            ask(probe, loader, **wanted)
+        await_copies(probe)
 
     def start_watching():
         LibraryHooks(lambda: probe)
-        return change
+        return after_step
 
-    bare = train(lambda: lambda *_: None)
-    watched = train(start_watching)
+    is_same = train(lambda: lambda *_: None) == train(start_watching)
     probe.registry.connection.flush()
-    return {"is_same": watched[:2] == bare[:2], "workers": watched[2], "told": [each for each in told if each]}
+    told = [text for each in sent if (text := each.get("text") or each.get("reason"))]
+    return {"is_same": is_same, "is_changed": probe.dataloaders.has_changed_any, "told": told}
 
 
 def main(*names):

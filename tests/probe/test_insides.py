@@ -12,9 +12,9 @@ from dltui.probe.safety.patching import Patches
 
 LOSSES = {
     "_MultiProcessingDataLoaderIter": [insides.WORKERS, insides.STOPPING, insides.CHANGES],
-    "_data_queue": [insides.BUFFER, insides.RECEIVING],
+    "_data_queue": [insides.BUFFER, insides.RECEIVING, insides.CHANGES],
     "_dataset_fetcher": [insides.FETCHES],
-    "_iterator": [insides.CHANGES],
+    "_get_data": [insides.CHANGES],
     "_next_index": [insides.ORDER],
     "_try_put_index": [insides.CHANGES],
     "_worker_init_fn": [insides.WORKERS, insides.CHANGES],
@@ -26,11 +26,11 @@ LOSSES = {
 def test_a_renamed_part_costs_only_what_rests_on_it():
     command = [sys.executable, TESTS / "helpers/other_torch.py", "nothing_at_all", *LOSSES]
     unchanged, *results = map(json.loads, subprocess.check_output(command, text=True).splitlines())
-    assert unchanged == {"name": "nothing_at_all", "is_same": True, "workers": 2, "told": []}
+    assert unchanged == {"name": "nothing_at_all", "is_same": True, "is_changed": True, "told": []}
     for result, losses in zip(results, LOSSES.values(), strict=True):
         assert result.get("is_same"), result
         assert all(loss in " ".join(result["told"]) for loss in losses), result
-        assert result["workers"] == (1 if insides.CHANGES in losses else 2), result
+        assert result["is_changed"] == (insides.CHANGES not in losses), result
 
 
 def test_a_method_with_new_arguments_is_left_as_it_is():

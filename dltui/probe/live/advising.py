@@ -44,7 +44,7 @@ def _check_stream(recipe: Recipe, indices: Any) -> None:
     for experiment in experiments:
         experiment.ask(indices, seed)
     first, twin, second = (each.next_result().digest for each in experiments)
-    copies.kill()
+    copies.let_go()
     remedy = "The stream must give each worker a part of its own, by get_worker_info()."
     if differing(first, twin):
         raise Obstacle(
@@ -62,7 +62,7 @@ def _check_rows(recipe: Recipe, own_workers: int, first_indices: list[Any]) -> N
         loaded = own.next_result()
         observed.batches.append(Delivered(indices, loaded.digest))
         observed.load_s = max(observed.load_s, loaded.seconds)
-    copies.kill()
+    copies.let_go()
     if not own_workers:
         observed.loading_moves = own.results[-1].changes  # The first batch may open what the others use.
     verdict = Judge(recipe, observed, iter(())).verdict()

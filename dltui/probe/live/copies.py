@@ -162,7 +162,7 @@ def _keep(job: int, lifeline: Channel, starts: Sequence[Callable[..., None]], ma
     scratch = None if may_write else tempfile.mkdtemp(prefix="dltui-")
     children = [_fork(partial(start, scratch)) for start in starts]
     isolation.point_at_nothing(isolation.open_descriptors() - {lifeline.fileno()})
-    grace_s = _GRACE_S
+    grace_s = _GRACE_S if may_write else 0
     while os.getppid() == job and not lifeline.is_readable(_LOOK_EVERY_S):
         pass
     if os.getppid() == job:

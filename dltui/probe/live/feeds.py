@@ -11,11 +11,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from dltui.probe.live.crew import Crew, Slot
+from dltui.probe.live.crew import Crew
 from dltui.probe.live.lookahead import Loader, Lookahead
 from dltui.probe.live.obstacles import Hang, Obstacle
 from dltui.probe.live.resting import RestingWorkers
 from dltui.probe.live.settings import Settings, is_stateful
+from dltui.probe.live.slot import Slot
 from dltui.probe.safety import insides
 from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
 from dltui.probe.safety.inspecting import describe_error

@@ -6,10 +6,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from dltui.probe.live.crew import Crew, Pinning
+from dltui.probe.live.crew import Crew
 from dltui.probe.live.crew_worker import Terms
 from dltui.probe.live.feeds import Feed, InProcessFeed, WorkersFeed, give_feed
 from dltui.probe.live.loading import Recipe
+from dltui.probe.live.pinning import Pinning
 from dltui.probe.live.settings import Settings
 from dltui.probe.live.snapshot import Snapshot
 from dltui.probe.live.verdict import Verdict

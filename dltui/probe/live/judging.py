@@ -83,7 +83,7 @@ class Judge:
             _check_sampler(self._copies.each[-1].receive(self._patience_s), self._observed.training_draws)
             return verdict
         finally:
-            self._copies.kill()
+            self._copies.let_go()
 
     def _load(self) -> None:
         first, second = (each.indices for each in self._observed.batches)

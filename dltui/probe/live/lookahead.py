@@ -15,10 +15,10 @@ from itertools import chain, islice
 from typing import Any, Protocol
 
 from dltui.probe.live.copies import Cell, Copies
-from dltui.probe.live.crew import Slot
 from dltui.probe.live.digests import are_same_indices
 from dltui.probe.live.judging import LEAST_PATIENCE_S
 from dltui.probe.live.obstacles import Obstacle
+from dltui.probe.live.slot import Slot
 
 _MOST_MISSES, _AMONG_BATCHES = 3, 48
 
@@ -47,9 +47,6 @@ class _Scout:
         self._copies = Copies(1, partial(_foresee, sampler=sampler), is_trial=True)
         self._position = position
         self.has_ended = False
-
-    def __del__(self) -> None:
-        self._copies.kill()
 
     def next_ticket(self) -> Ticket | None:
         if self.has_ended:

@@ -76,8 +76,8 @@ def check_settings(loader: Any, own: Settings, wanted: Settings) -> None:
         return
     if wanted._replace(prefetch=own.prefetch) != own:
         raise Obstacle(
-            "its dataset is a stream, and no other process can take it up at the place that its reader has reached",
-            "The stream must give each worker a part of its own, by get_worker_info().",
+            "its dataset is a stream, which no other process can take up in the middle; "
+            "`dltui tune -- COMMAND` tries whether more workers would share it out or repeat it"
         )
     if own.persistent:
         raise Obstacle("its dataset is a stream, which can change only when its workers start, and they persist")
