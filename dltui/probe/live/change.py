@@ -285,7 +285,7 @@ class LiveChange:
 
     def _begin_epoch(self, hiring: Hiring, iterator: Any, loader: Any, resting: RestingWorkers | None) -> None:
         try:
-            if resting:
+            if resting and resting.has_workers:
                 feed = give_feed(iterator)
                 assert isinstance(feed, WorkersFeed)
                 feed.resting = resting

@@ -35,7 +35,9 @@ class Hiring:
 
     def _new_crew(self, iterator: Any, recipe: Recipe) -> Crew:
         def make_pinning() -> Pinning | None:
-            return Pinning(iterator) if "_pin_memory_thread" in vars(iterator) else None
+            if self.own.workers and iterator._data_queue is not iterator._worker_result_queue:
+                return Pinning(iterator)
+            return None  # An iterator without workers pins each batch itself.
 
         is_watched = self.keeps_workers or not self.own.workers
         snapshot = Snapshot(recipe.roots, self.verdict.unread) if is_watched else None

@@ -41,6 +41,7 @@ class RestingWorkers(BaseContext):
         self._context = context or sys.modules["torch.multiprocessing"]
         self._must_catch_up = must_catch_up
         self._inherited: set[tuple[int, int]] = set()
+        self.has_workers = False
         self.missed: list[tuple[int, Any]] = []
         """The position and the indices of each batch that they have to load again, to reach the same random numbers."""
 
@@ -51,7 +52,7 @@ class RestingWorkers(BaseContext):
         return self._context.Event()
 
     def Process(self, **options: Any) -> _Unstarted:
-        self._inherited = _open_files()
+        self._inherited, self.has_workers = _open_files(), True  # By the last worker, every queue has been made.
         return _Unstarted(self._context.Process(**options))
 
     def note_missed(self, position: int, indices: Any) -> None:
