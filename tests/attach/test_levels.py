@@ -180,6 +180,6 @@ def test_from_typing_dltui_to_a_faster_job():
         until(lambda: terminal.read() and (newest_session().nodes[0].tuning or {}).get("report"))
         engine = psutil.Process(terminal.process.pid).children()[0]
         terminal.press("q")
-        assert terminal.finish() == 0 and b"DataLoader(..., num_workers=" in terminal.raw and b"goes on" in terminal.raw
+        assert terminal.finish() == 0 and b"--workers=" in terminal.raw and b"goes on" in terminal.raw
         until(lambda: is_gone(engine))
         assert len(psutil.Process(job.pid).children()) > 1

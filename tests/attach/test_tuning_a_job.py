@@ -103,7 +103,7 @@ def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
             session.terminate()
             assert "The change stays in force" in " ".join(session.communicate()[0].split())
         workers = json.loads(done.stdout)["best"]["workers"]
-        assert workers > 1 and f"DataLoader(..., num_workers={workers}" in done.stderr, done.stderr
+        assert workers > 1 and f"On the command line:\n    --workers={workers}" in done.stderr, done.stderr
         step = state()["step"]
         until(lambda: state()["step"] > step + 210)  # into another epoch
         trial = attached(job.pid, "inside")[0][-1]

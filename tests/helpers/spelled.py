@@ -1,8 +1,9 @@
-"""Runs each command of a JSON file in a fork, up to its first batch, and prints how its loader's settings are spelled.
+"""Runs each command of a JSON file in a fork, until it opens its loader, and prints how its settings are spelled.
 
 That is found twice: from the stack that made the loader, as under `dltui run`, and from the one that uses it.
 """
 
+import gc
 import json
 import os
 import runpy
@@ -26,19 +27,17 @@ def making(loader, *args, **kwargs):
     make(loader, *args, **kwargs)
 
 
-def first_call(iterator):
-    loader = next(each for each in reversed(made) if each._index_sampler is iterator._index_sampler)
+def opening(loader):
     found = [spellings_of(loader, each, "train") for each in (made[loader], stack(False))]
     said = [{knob: f"{each['place']}: {each['before']}" for knob, each in way.items()} for way in found]
     print("\nSPELLED", json.dumps([name, said]), flush=True)
-    for worker in getattr(iterator, "_workers", ()):
-        worker.kill()
     os._exit(0)
 
 
 making.__wrapped__ = make
-dataloader.DataLoader.__init__, dataloader._BaseDataLoaderIter.__next__ = making, first_call
+dataloader.DataLoader.__init__, dataloader.DataLoader.__iter__ = making, opening
 sys.path.insert(0, os.getcwd())
+gc.freeze()  # Each fork would otherwise search all of torch's objects.
 with open(sys.argv[1]) as file:
     commands = json.load(file)
 for name, command in commands.items():  # noqa: B007

@@ -110,17 +110,23 @@ CASES = {
     "a keyword for a bag": ("library.detect(workers=0)", f"{AT}2: workers="),
     "overwritten by a library": ("library.detect(library.Stubborn)", None),
     "fixed in a library": ("next(iter(library.fixed(data)))", None),
-    "computed": ("n = 0\nnext(iter(DataLoader(data, num_workers=n + 1)))", None),
+    "computed": ("n = 0\nnext(iter(DataLoader(data, num_workers=n + 1)))", f"{AT}3: num_workers="),
     "computed beside a literal": (
         "a = DataLoader(data, num_workers=len('x'))\nb = DataLoader(data, num_workers=1)\nnext(iter(a))",
         None,
     ),
-    "another setting's value": ("size = 1\nnext(iter(DataLoader(data, size, num_workers=size)))", None),
-    "a flag that is overruled": (PARSED.replace("    main(args)", "    args.num_workers = 1; main(args)"), None),
+    "another setting's value": (
+        "size = 1\nnext(iter(DataLoader(data, size, num_workers=size)))",
+        f"{AT}3: num_workers=",
+    ),
+    "a flag that is overruled": (
+        PARSED.replace("    main(args)", "    args.num_workers = 1; main(args)"),
+        f"{AT}9: num_workers=",
+    ),
     "a flag that is not used": (
         "parser = argparse.ArgumentParser()\nparser.add_argument('--workers', default=0)\nparser.parse_args()\n"
         "def main(config): next(iter(DataLoader(data, num_workers=config['workers'])))\nmain(eval('dict(workers=0)'))",
-        None,
+        f"{AT}5: num_workers=",
     ),
 }
 
@@ -151,7 +157,9 @@ def spelled(folder, scripts):
 def test_settings_are_followed_to_where_the_user_gives_them(tmp_path):
     found = spelled(tmp_path, {name: (code, *arguments) for name, (code, _, *arguments) in CASES.items()})
     workers = {name: [way.get("workers") for way in ways] for name, ways in found.items()}
-    assert workers == {name: [case[1]] * 2 for name, case in CASES.items()}
+    expected = {name: [case[1]] * 2 for name, case in CASES.items()}
+    expected["computed beside a literal"][0] = f"{AT}2: num_workers="  # Its making tells the two apart.
+    assert workers == expected
     for way in range(2):
         assert found["a flag as it was typed"][way]["persistent"] == f"{FLAG}--persistent "
         assert found["a flag through a library"][way]["persistent"] == f"{AT}5: keep="

@@ -116,6 +116,19 @@ def _table(keys: list[Expression], values: list[Expression]) -> Table:
     return table
 
 
+def _either(*options: Expression) -> Expression:
+    distinct = list(dict.fromkeys(options))
+    return distinct[0] if len(distinct) == 1 else Either(distinct)
+
+
+def _absorb(call: Call, copy: Call) -> None:
+    """The compiler may copy a function's last call into each branch of a conditional argument."""
+    call.arguments = list(map(_either, call.arguments or (), copy.arguments or ()))
+    entries = call.keywords.entries
+    for name, value in copy.keywords.entries.items():
+        entries[name] = _either(entries.get(name, value), value)
+
+
 class _Reader:
     """Plays the instructions once from top to bottom, with expressions on the stack in place of values."""
 
@@ -123,6 +136,7 @@ class _Reader:
         self._code, self._reading = code, Reading()
         self._stack: list[Expression] = []
         self._keyword_names: list[Expression] = []
+        self._calls_by_callee: dict[Expression, Call] = {}
         self._line = code.co_firstlineno
 
     def read(self) -> Reading:
@@ -145,10 +159,8 @@ class _Reader:
 
     def _join(self, stacks: list[list[Expression]]) -> None:
         """They are lined up by their tops, as the depth at an exception's handler is not known."""
-        self._stack = []
-        for slot in zip(*map(reversed, stacks), strict=False):
-            options = list(dict.fromkeys(slot))
-            self._stack.insert(0, options[0] if len(options) == 1 else Either(options))
+        slots = zip(*map(reversed, stacks), strict=False)
+        self._stack = [_either(*slot) for slot in slots][::-1]
 
     def _pop(self, count: int) -> list[Expression]:
         taken = [self._stack.pop() if self._stack else UNKNOWN for _ in range(count)]
@@ -212,8 +224,12 @@ class _Reader:
         positional = len(given) - len(names)
         callee = next((each for each in slots if each is not _FILLER), UNKNOWN)
         call = Call(callee, given[:positional], _table(names, given[positional:]), self._line)
-        self._reading.calls.append(call)
-        return call
+        first = call if callee is UNKNOWN else self._calls_by_callee.setdefault(callee, call)
+        if first is call:
+            self._reading.calls.append(call)
+        else:
+            _absorb(first, call)
+        return first
 
     def _result(self, step: dis.Instruction, taken: list[Expression]) -> Expression:
         name = step.opname

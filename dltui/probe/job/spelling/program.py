@@ -78,7 +78,7 @@ def is_module(value: object) -> bool:
 
 
 def _plain_function(value: Any) -> FunctionType | None:
-    """Without its decorators."""
+    """The function inside a method's or a decorator's wrapping."""
     for _ in range(_MOST_WRAPPERS):
         if type(value) in (staticmethod, classmethod):
             value = value.__func__

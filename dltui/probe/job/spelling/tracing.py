@@ -78,7 +78,8 @@ def _any_of(branches: Iterable[Found]) -> Found:
 
 class _Tracer:
     def __init__(self, values: Values, argument: str, value: object) -> None:
-        self._values, self._program, self._argument = values, values.program, argument
+        self._values, self._program = values, values.program
+        self._argument = argument
         self._texts: tuple[str, ...] = (str(value).lower(),)
         if argument == "prefetch_factor" and value in (None, 2):  # torch makes 2 of None
             self._texts = ("none", "2")
@@ -89,6 +90,16 @@ class _Tracer:
 
     def _fits(self, name: str) -> bool:
         return bool(_FITTING_NAMES[self._argument].search(name))
+
+    def at_making(self, site: Site, kind: type) -> Found:
+        """A keyword in the user's own call can be edited there, wherever its value comes from."""
+        argument, made = self._argument, function_of(kind)
+        if made is None:
+            return [None]
+        found = self.argument(site, made, argument, made.defaults.get(argument, _DEFAULTS[argument]))
+        if not all(found) and site.function.is_users and argument in site.call.keywords.entries:
+            return [_in_code(f"{argument}=", site.function, site.call.line)]
+        return found
 
     def argument(self, site: Site, callee: Function, parameter: str, default: object) -> Found:
         branches: list[Found] = []
@@ -260,8 +271,7 @@ def spellings_of(loader: Any, stack: Stack, role: str | None) -> dict[str, Spell
     for knob, argument in _ARGUMENTS.items():
         tracer, found = _Tracer(values, argument, attributes(loader).get(argument)), []
         for site, kind in makers.items():
-            if made := function_of(kind):
-                found += tracer.argument(site, made, argument, made.defaults.get(argument, _DEFAULTS[argument]))
+            found += tracer.at_making(site, kind)
         if found and found[0] and all(each == found[0] for each in found):
             spellings[knob] = found[0]
     return spellings
