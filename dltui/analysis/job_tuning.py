@@ -145,7 +145,7 @@ def _can_change(facts: Evidence, name: str) -> bool:
 
 
 def _most_that_may_fit(now: Settings, steps: Sequence[Step]) -> int:
-    """Half of the way to the fewest workers that were too many."""
+    """The search goes half of the way to the fewest workers that were too many."""
     too_many = [
         step.settings["workers"] for step in steps if step.problem and step.settings["workers"] > now["workers"]
     ]
@@ -223,8 +223,8 @@ def _share_of_epoch_starts(facts: Evidence) -> float:
 def _lasting_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
     wanted = now | {"persistent": True}
     is_worth_it = _can_change(facts, "persistent") and _share_of_epoch_starts(facts) >= _SLOW_STARTS
-    was_refused = any(step.problem and step.settings.get("persistent") for step in steps)
-    if is_worth_it and wanted != now and not was_refused and not _was_tried(wanted, steps):
+    has_failed = any(step.settings.get("persistent") and not step.is_kept for step in _trusted(steps))
+    if is_worth_it and wanted != now and not has_failed:
         return wanted
     return None
 

@@ -8,6 +8,7 @@ The loader is tried first, and the answer names the promise.
 from __future__ import annotations
 
 import argparse
+import sys
 
 from dltui.cli import options
 from dltui.protocol.commands import Set
@@ -27,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.cli.consent import running_session, send_with_consent
+    from dltui.cli.consent import for_terminal, running_session, send_with_consent
     from dltui.session.store import glance
     from dltui.sources.resolving import resolve
 
@@ -35,5 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
     source = resolve(",".join(settings.pop("dataset"))).portable if "dataset" in settings else None
     folder, address = running_session(arguments.session)
     request = Set(type="set", settings=settings, source=source, loader=arguments.loader)
-    print(send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run"))
+    answer = send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run")
+    print(for_terminal(answer) if sys.stdout.isatty() else answer)
     return 0

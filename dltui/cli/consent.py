@@ -46,9 +46,13 @@ def can_ask() -> bool:
     return bool(sys.stdin and sys.stdin.isatty())
 
 
-def says_yes(question: str) -> bool:
+def for_terminal(text: str) -> str:
     width = shutil.get_terminal_size().columns - 1
-    print(textwrap.fill(printable(question), width, break_long_words=False, break_on_hyphens=False), file=sys.stderr)
+    return textwrap.fill(printable(text), max(width, 1), break_long_words=False, break_on_hyphens=False)
+
+
+def says_yes(question: str) -> bool:
+    print(for_terminal(question), file=sys.stderr)
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower().startswith("y")
 

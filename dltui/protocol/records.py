@@ -5,11 +5,14 @@ Some events are sent just as they are logged. The engine turns the other records
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from dltui.protocol import events
 from dltui.protocol.counters import Counts
 from dltui.protocol.promises import Promise
+
+if TYPE_CHECKING:
+    from typing import NotRequired
 
 
 class GpuChoice(TypedDict):
@@ -34,6 +37,8 @@ class Loader(TypedDict):
     gpus: GpuChoice
     promise: Promise | None
     """The weakest promise of the changes that have been made to it."""
+    own: NotRequired[dict[str, int]]
+    """A DataLoader's workers, prefetch and persistent, as the job has set them."""
 
 
 Line = tuple[str, int]

@@ -40,7 +40,9 @@ class ChangeLedger:
 
     def note_settings(self, record: Loader) -> None:
         self.expected = settings_in(record["knobs"])
-        if record["promise"] is None or not self.expected["workers"]:  # dltui never takes a job's workers away
+        if "own" in record:
+            self.own = settings_in(record["own"])
+        elif record["promise"] is None:
             self.own = self.expected
 
     def note_answer(self, answer: Answer) -> None:

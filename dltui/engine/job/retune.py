@@ -117,7 +117,10 @@ class Retuner:
         await self._go_in(request, f"Change the training loader of the running job to {show_settings(settings)}?")
         name = self._chosen(request.get("loader"))
         offer = await self._changer.offer(name, settings)
-        self._check_consent(request, f"Change {name} of the running job to {show_settings(settings)}?", offer)
+        question = f"Change {name} of the running job to {show_settings(settings)}?"
+        if not self._allowed(request) and all(each.changes.would_undo(settings) for each in self._job.named(name)):
+            raise NeedsConsent(f"{question} These are the job's own settings.", offer.promise)
+        self._check_consent(request, question, offer)
         text = await self._changer.make(name, settings, self._allowed(request))
         if any(watched.changes.is_in_force for watched in self._job.named(name)):
             text += f" {_IF_IT_FAILS}"

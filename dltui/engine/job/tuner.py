@@ -25,7 +25,7 @@ from dltui.engine.job.changing import Changer, Refused, Unanswered
 from dltui.engine.job.watch import Job
 from dltui.model.errors import UsageError, one_line
 from dltui.model.knobs import show_settings
-from dltui.protocol.promises import Promise, at_least, weakest
+from dltui.protocol.promises import MEANINGS, Promise, at_least, weakest
 from dltui.report.promises import options_for, promise_words
 from dltui.report.verdicts import job_tuning_lines
 from dltui.session.reading import Entry
@@ -182,6 +182,8 @@ class JobTuner:
                 tuning.ending += f" {show_settings(tuning.best)} could not be restored: {error}"
                 tuning.best = settings_in(self._trials()[0].knobs)
                 self._recorder.notice(tuning.ending, error=True)
+            if not tuning.changes and any(step.gain for step in tuning.steps):
+                tuning.ending += f" What was tried meanwhile was {tuning.promise}: {MEANINGS[tuning.promise]}."
 
     async def _run(self, deadline: float, refusal: Refused | None) -> None:
         tuning, advice = self._tuning, None
