@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import site
 import statistics
 import struct
 import subprocess
@@ -199,7 +198,9 @@ def stall(arguments):
 def environment(name, hooked):
     venv.create(name)
     python = os.path.abspath(f"{name}/bin/python")
-    (Hook(python).folder / "packages.pth").write_text("\n".join(site.getsitepackages()))
+    (Hook(python).folder / "packages.pth").write_text(
+        "\n".join(each for each in sys.path if each.endswith("-packages"))
+    )
     if hooked:
         Hook(python).install()
     return python
