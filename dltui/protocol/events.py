@@ -174,6 +174,10 @@ class LoaderTraits(TypedDict, total=False):
     """Both are of videos that were encoded anew."""
     changeable: list[str]
     """The settings that could be changed while the job runs."""
+    were_workers_refused: bool
+    """Whether the job refused other workers, the last time that it was asked."""
+    remedy: str
+    """What its code then needed before it could be given them."""
     spellings: dict[str, Spelling]
     """For those settings whose origin could be told."""
     obstacle_to_workers: ObstacleToWorkers

@@ -9,6 +9,8 @@ import pytest
 from jobs import finishing, in_background
 from support import cli, engine_of, measured_trial, newest_session, refusal, screen, until, write
 
+from dltui.analysis.findings import findings_of
+
 pytestmark = pytest.mark.slow
 
 STARVED = """
@@ -62,7 +64,9 @@ def test_a_tuning_says_why_it_is_refused_and_what_to_type():
         assert "loaded" in said and "num_workers=4" in said
         said = " ".join(cli("tune", "--session", newest_session().folder).stdout.split())
         assert "The job runs as it did" in said and "loaded" in said and "num_workers=" in said
-        assert len(newest_session().entries()) == 1
+        (entry,) = newest_session().entries()
+        assert not any(finding.settings for finding in findings_of(entry))
+        assert "not safe by itself" in findings_of(entry)[0].advice
     assert run.returncode == 0
 
 

@@ -104,9 +104,11 @@ class Evidence(Measures):
         words = f"Raise {_ARGUMENTS[setting] if self.is_job else setting} from {now:.0f} to {value}"
         if not self.is_job:
             return f"{words}."
-        return (
-            f"{words}; `dltui set {setting}={value}` does it now." if self.is_live(setting) else f"{words} in the code."
-        )
+        if self.is_live(setting):
+            return f"{words}; `dltui set {setting}={value}` does it now."
+        if setting == "workers" and (remedy := self.trial.traits.get("remedy")):
+            return f"{words} in the code, which is not safe by itself. {remedy}"
+        return f"{words} in the code."
 
     def is_live(self, setting: str) -> bool:
         """Whether `dltui set` would change it in this loader of a job."""
@@ -114,6 +116,8 @@ class Evidence(Measures):
 
     def _knob_for(self, setting: str) -> str | None:
         """Its name here, if it can be changed now."""
+        if setting == "workers" and self.trial.traits.get("were_workers_refused"):
+            return None
         declared = self.trial.traits.get("changeable", ()) if self.is_job else self.trial.knobs
         names = (setting, _ARGUMENTS[setting]) if not self.trial.is_over else ()
         return next((name for name in names if name in declared), None)

@@ -16,6 +16,7 @@ from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
 from dltui.model.text import sentence
 from dltui.protocol.commands import ChangeFile, LoaderChange
+from dltui.protocol.events import LoaderTraits
 from dltui.protocol.promises import Promise, weakest
 from dltui.protocol.records import Answer
 from dltui.protocol.wire import encode
@@ -91,15 +92,23 @@ class Changer:
     async def _ask(self, name: str, settings: Settings) -> dict[str, Answer]:
         replies = await self._send(name, settings, [], CHECK_PATIENCE_S)
         answers = {reporter: answer for reporter, answer in replies.items() if answer}
-        for answer in answers.values():
-            if answer["when"] == "refused":
-                raise Refused(self._trial(name), settings, answer)
+        refusal = next((answer for answer in answers.values() if answer["when"] == "refused"), None)
+        if answers and settings.get("workers") and not settings.get("persistent"):
+            self._note_verdict(name, refusal)
+        if refusal:
+            raise Refused(self._trial(name), settings, refusal)
         if len(answers) < len(replies):
             raise Unanswered(
                 f"the job has not answered in {CHECK_PATIENCE_S} s, and nothing was changed; "
                 f"{name} is tried once it has given two more batches, so ask again then"
             )
         return answers
+
+    def _note_verdict(self, name: str, refusal: Answer | None) -> None:
+        """The findings must not go on offering what the job has refused."""
+        traits = LoaderTraits(were_workers_refused=bool(refusal), remedy=refusal["remedy"] if refusal else "")
+        for watched in self._job.named(name):
+            watched.ingest.record_setup({"type": "setup", "traits": traits, "sites": {}, "code": {}})
 
     async def promise_of(self, name: str, settings: Settings) -> Offer:
         """Whether or not they would fit."""
