@@ -136,6 +136,10 @@ RANDOM = {
 }
 UNFIT = {
     "a shared handle": (lambda: Rows(read_record, file=open(records(), "rb")), "share its position"),  # noqa: SIM115
+    "a file that the job writes": (
+        lambda: Rows(lambda rows, index: os.pread(rows.file, 1, index)[0], file=os.open(records(), os.O_RDWR)),
+        "open for writing",
+    ),
     "a connection": (over_a_connection, "writes to a connection"),
     "a position": (lambda: Rows(count_calls, calls=0), "keeps state in dataset.calls"),
     "a hidden position": (lambda: Rows(lambda rows, _: next(rows.rest), rest=endless_numbers()), "loaded before it"),

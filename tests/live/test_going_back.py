@@ -94,19 +94,21 @@ EDITS = {
     "dataset.array": lambda rows: rows.array.__setitem__(LATE, 1),
     "dataset.model": lambda rows: torch.nn.init.ones_(rows.model.weight),
     "SETTINGS": lambda rows: SETTINGS.update(scale=2),
+    "dataset.mapped": lambda rows: rows.mapped.__setitem__(LATE, 1),
+    "stage.txt": lambda rows: Path("stage.txt").write_text("22"),
 }
 
 
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edit_in_mid_epoch_shows_in_the_very_next_batch(name):
     def load(rows, index):
-        return [rows.size_now, rows.labels[index], rows.array[index], rows.model.weight.item(), SETTINGS["scale"]]
+        held = [rows.size_now, rows.labels[index], rows.array[index], rows.model.weight.item(), rows.mapped[index]]
+        return [*held, SETTINGS["scale"], Path("stage.txt").read_text()]
 
     def make():
-        SETTINGS["scale"] = 1
-        return DataLoader(
-            Rows(load, size_now=1, labels=[0] * 2000, array=np.zeros(9000), model=torch.nn.Linear(1, 1)), 3
-        )
+        SETTINGS["scale"] = Path("stage.txt").write_text("1")
+        arrays = {"array": np.zeros(9000), "mapped": np.memmap("mapped", "f4", "w+", shape=SIZE)}
+        return DataLoader(Rows(load, size_now=1, labels=[0] * 2000, model=torch.nn.Linear(1, 1), **arrays), 3)
 
     def step(loader, epoch, number):
         if number == 15:

@@ -90,7 +90,9 @@ class WatchedDataLoader(WatchedLoader):
             "in_order": attributes(loader).get("in_order", True),
         }
         known: dict[str, Any] = {name: value for name, value in knobs.items() if type(value) in (int, bool)}
-        self.announce(known, warmup or Warmup.usual(in_use.window), self.change.promise)
+        self.announce(
+            known, warmup or Warmup.usual(in_use.window), Settings.of_loader(loader)._asdict(), self.change.promise
+        )
 
     def answer(self, answer: Answer) -> None:
         self.reporter.emit(answer)

@@ -64,7 +64,9 @@ class WatchedLoader:
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
 
-    def announce(self, knobs: dict[str, int], warmup: Warmup, promise: Promise | None = None) -> None:
+    def announce(
+        self, knobs: dict[str, int], warmup: Warmup, own: dict[str, int] | None = None, promise: Promise | None = None
+    ) -> None:
         """Begin a trial, unless one with these settings is running."""
         if knobs == self._knobs:
             return
@@ -85,6 +87,7 @@ class WatchedLoader:
                     "knobs": knobs,
                     "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
                     "gpus": gpu_choice(os.environ),
+                    "own": own or knobs,
                     "promise": promise,
                 }
             )

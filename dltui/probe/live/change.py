@@ -122,7 +122,9 @@ class LiveChange:
     @transparent
     def call(self, original: Callable[[Any], Any], iterator: Any) -> Any:
         """One of the job's calls, while a request waits."""
-        request = self.requests[0]
+        request = next(iter(tuple(self.requests)), None)
+        if request is None:  # Another thread has withdrawn it.
+            return original(iterator)
         self._step(request, iterator, lambda: self._before_call(request, iterator))
         batch = original(iterator)
         self._step(request, iterator, lambda: self._after_call(iterator, batch))

@@ -59,7 +59,10 @@ class Cell:
             return cause
         if isinstance(error, Obstacle):
             return error
-        return Obstacle(f"in a worker, the loading raised {describe_error(error)}")
+        reason = f"in a worker, the loading raised {describe_error(error)}"
+        if edited := self._descriptors.edited_files:
+            reason += f" (no worker may use {edited[-1]}, which the job has open for writing)"
+        return Obstacle(reason)
 
 
 Work = Callable[[Cell], None]

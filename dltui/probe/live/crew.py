@@ -16,6 +16,7 @@ from dltui.probe.live.copies import Copies, Copy
 from dltui.probe.live.crew_worker import NewEpoch, Task, Terms, work
 from dltui.probe.live.judging import LEAST_PATIENCE_S
 from dltui.probe.live.obstacles import Obstacle
+from dltui.probe.live.opened_files import FileVersions
 from dltui.probe.live.pinning import STOPPING_S, Pinning
 from dltui.probe.live.slot import Slot
 from dltui.probe.live.snapshot import Snapshot
@@ -91,10 +92,16 @@ class Crew:
     def __init__(self, terms: Terms, snapshot: Snapshot | None, make_pinning: Callable[[], Pinning | None]) -> None:
         """`snapshot` shows whether the job's dataset is still what the workers have."""
         self.terms, self.snapshot = terms, snapshot
+        self._files = FileVersions(terms.verdict.common_files)
         self._copies = Copies(terms.workers, partial(work, terms=terms), is_trial=False)
         crowding = math.ceil(terms.workers / len(os.sched_getaffinity(0)))
         self._outbox, self._receiver = Outbox(), _Receiver(terms.verdict.load_s, crowding, make_pinning())
         weakref.finalize(self, _stop, os.getpid(), self._copies, self._outbox, self._receiver)
+
+    def edits(self) -> list[str]:
+        """The names of what the training has changed, as far as a quick look shows."""
+        assert self.snapshot
+        return [move.name for move in self.snapshot.glance()] + self._files.changed()
 
     def pids(self) -> list[int]:
         return [each.pid for each in self._copies.each if each.pid]

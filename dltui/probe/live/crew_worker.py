@@ -15,6 +15,7 @@ from dltui.probe.live.copies import Cell
 from dltui.probe.live.isolation import libc, open_descriptors
 from dltui.probe.live.loading import Recipe, become_worker, start_worker
 from dltui.probe.live.obstacles import Obstacle
+from dltui.probe.live.opened_files import FileVersions, OpenedFiles
 from dltui.probe.live.reads import Reads
 from dltui.probe.live.snapshot import Snapshot, lasting
 from dltui.probe.live.verdict import Verdict
@@ -44,39 +45,22 @@ class Terms(NamedTuple):
     """It starts the probe in a worker."""
 
 
-def _version(path: str) -> tuple[int, int] | None:
-    with suppress(OSError):
-        found = os.stat(path)
-        return found.st_ino, found.st_mtime_ns
-    return None
-
-
 class _RememberedFiles:
     """The files that were opened for the first batch. A dataset that notes something then may have it from them."""
 
     def __init__(self) -> None:
-        self._paths: set[str] = set()
-        self._inherited = open_descriptors()
-        self._versions: dict[str, tuple[int, int] | None] | None = None
-        sys.addaudithook(self._audit)
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        is_by_path = event == "open" and not isinstance(arguments[0], int)
-        if self._versions is None and is_by_path and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
-            self._paths.add(os.path.abspath(os.fsdecode(arguments[0])))
+        self._opened, self._inherited = OpenedFiles(), open_descriptors()
+        self._versions: FileVersions | None = None
 
     def settle(self) -> None:
         if self._versions is None:
-            self._paths |= {os.path.realpath(f"/proc/self/fd/{each}") for each in open_descriptors() - self._inherited}
-            stored = [each for each in self._paths if not each.startswith(("/proc/", "/sys/", "/dev/"))]
-            self._versions = {path: _version(path) for path in stored}
+            held = {os.path.realpath(f"/proc/self/fd/{each}") for each in open_descriptors() - self._inherited}
+            self._versions = FileVersions(self._opened.take() | held)
+            self._opened.stop()
 
     def check(self) -> None:
-        for path, version in (self._versions or {}).items():
-            if _version(path) != version:
-                raise Obstacle(
-                    f"{path} has changed, and a worker that is kept between epochs may hold its old contents"
-                )
+        if self._versions and (changed := self._versions.changed()):
+            raise Obstacle(f"{changed[0]} has changed, and workers that are kept alive may hold its old contents")
 
 
 class _Worker:

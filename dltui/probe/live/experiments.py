@@ -13,6 +13,7 @@ from dltui.probe.live.channel import pack_batch, unpack
 from dltui.probe.live.copies import Cell, Copy
 from dltui.probe.live.digests import Digest, digest_of
 from dltui.probe.live.loading import Recipe, start_worker
+from dltui.probe.live.opened_files import OpenedFiles
 from dltui.probe.live.parts import Attribute
 from dltui.probe.live.reads import Reads
 from dltui.probe.live.snapshot import Move, Snapshot
@@ -36,6 +37,7 @@ class Loaded(NamedTuple):
     at_start: dict[str, int]
     """A checksum of each generator, as `worker_init_fn` left it."""
     unread: set[Attribute]
+    files: set[str]
     seconds: float
     size: int
     descriptors: int
@@ -51,20 +53,22 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
     at_start, fetcher = generators.checksums(found), recipe.fetcher()
     snapshot = Snapshot(recipe.roots, is_thorough=bool(training_moves))
     reads = Reads(snapshot.classes().values() if training_moves else ())
+    opened = OpenedFiles()
     while True:
         index, seed = cell.channel.receive()
         generators.seed_all(found, seed)
         generators.seed_entropy(seed)
         before, began = generators.checksums(found), monotonic()
         batch = fetcher.fetch(index)
-        seconds, changes = monotonic() - began, snapshot.moves()
+        seconds, changes, files = monotonic() - began, snapshot.moves(), opened.take()
         cell.check()
         drawn = generators.drawn_from(before, generators.checksums(found))
         unread = reads.unread_ways_to(training_moves, recipe.roots)
         packed = pack_batch(batch)
         digest = digest_of(unpack(packed))
         size = max(len(packed.pickled), sum(field.size for field in digest.values()))
-        cell.channel.send(Loaded(digest, drawn, changes, at_start, unread, seconds, size, len(packed.descriptors)))
+        descriptors = len(packed.descriptors)
+        cell.channel.send(Loaded(digest, drawn, changes, at_start, unread, files, seconds, size, descriptors))
 
 
 class Experiment:

@@ -151,14 +151,14 @@ class InProcessFeed(Feed):
     def _check_dataset(self, lookahead: Lookahead) -> None:
         """Without workers, the job expects an edit of its dataset to show in the very next batch."""
         crew = lookahead.loader
-        assert isinstance(crew, Crew) and crew.snapshot and self.new_crew
-        moves = crew.snapshot.glance()
-        if moves and self._position > _OPENING_BATCHES:
+        assert isinstance(crew, Crew) and self.new_crew
+        edits = crew.edits()
+        if edits and self._position > _OPENING_BATCHES:
             raise Obstacle(
-                f"the training changed {moves[0].name} in the middle of an epoch",
+                f"the training changed {edits[0]} in the middle of an epoch",
                 "Workers see such an edit only from the next epoch on, unless the value is in shared memory.",
             )
-        if moves:
+        if edits:
             lookahead.dismiss(at_once=False)
             lookahead.loader = self.new_crew(self._iterator())
 

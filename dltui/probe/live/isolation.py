@@ -49,10 +49,12 @@ class _File(NamedTuple):
 
 
 class Descriptors:
-    """Files get positions of their own and lose their locks. What is written to anything else falls into a trap."""
+    """Files that are only read get positions of their own, and lose their locks. All else becomes a trap for writes."""
 
     def __init__(self, inherited: Iterable[int]) -> None:
         self._files: list[_File] = []
+        self.edited_files: list[str] = []
+        """The job writes these too, so a copy could get what is out of date or half written. Reading them fails."""
         self._traps: dict[int, str] = {}
         self._sprung = select.poll()
         for descriptor in inherited:
@@ -61,10 +63,12 @@ class Descriptors:
     def _replace(self, descriptor: int) -> None:
         mode = os.fstat(descriptor).st_mode
         name = os.readlink(f"/proc/self/fd/{descriptor}")
-        is_readable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
+        access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
         if stat.S_ISCHR(mode):
             return
-        if is_readable and (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        if access == os.O_RDWR and stat.S_ISREG(mode) and os.fstat(descriptor).st_nlink:
+            self.edited_files.append(name)
+        if access == os.O_RDONLY and (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             with suppress(OSError):
                 self._reopen(descriptor, name)
                 return

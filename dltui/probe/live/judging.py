@@ -21,6 +21,7 @@ from dltui.probe.live.verdict import Verdict
 
 LEAST_PATIENCE_S = 5.0
 _MORE_SEEDS = 8
+_MOST_FILES = 8  # The job looks at each of them before every batch.
 _BATCHES_BETWEEN_DRAWS = 32  # The sampler is forked again after each draw that could not be foreseen.
 
 
@@ -186,6 +187,7 @@ class Judge:
             kept_state=kept_state[0].name if kept_state else None,
             changed_in_workers=frozenset(move.name for each in results for move in lasting(each.changes, draws)),
             unread=frozenset(self._usual.results[1].unread),
+            common_files=tuple(sorted(self._usual.results[0].files & self._usual.results[1].files)[:_MOST_FILES]),
             load_s=max(each.seconds for each in results),
             batch_bytes=max(each.size for each in results),
             batch_descriptors=max(each.descriptors for each in results),

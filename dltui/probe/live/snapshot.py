@@ -30,6 +30,7 @@ _ALWAYS_LOOKED_AT = 300
 _FEW_ITEMS, _FEW_BYTES = 256, 16 << 10
 _ITEMS_IN_A_PIECE, _BYTES_IN_A_PIECE = 8192, 256 << 10
 _MOST_PIECES = 256
+_LARGE_FILE_BYTES = 16 << 20
 _LEAST_GLANCE_S, _GLANCE_SHARE = 0.002, 0.05
 
 
@@ -110,7 +111,7 @@ def _piece_of_list(value: Any, start: int) -> tuple[Any, ...]:
 
 
 def _memory_of(array: Any) -> tuple[int, int]:
-    """Its address and size, or zeros if it is not in main memory or cannot be changed. Neither holds for long."""
+    """Its address and size, or zeros if it is not to be read. Neither holds for long."""
     family = family_of(array)
     if family == "tensor":
         torch = sys.modules["torch"]
@@ -121,8 +122,9 @@ def _memory_of(array: Any) -> tuple[int, int]:
     if family == "ndarray":
         while family_of(array.base) == "ndarray":
             array = array.base
-        # Reading a mapped file would fetch it from storage, and every copy sees the same file anyway.
-        if not (array.flags.writeable and array.flags.forc) or is_a(array.base, "mmap", "mmap"):
+        # Reading a large mapped file would fetch it from storage.
+        is_large_file = is_a(array.base, "mmap", "mmap") and array.nbytes > _LARGE_FILE_BYTES
+        if is_large_file or not array.flags.forc:
             return 0, 0
         return array.__array_interface__["data"][0], array.nbytes
     with memoryview(array) as view:

@@ -24,6 +24,8 @@ class Verdict:
     """Everything that it changed there, also if only once."""
     unread: frozenset[Attribute]
     """The training changes what lies behind these, and the loading does not read them."""
+    common_files: tuple[str, ...]
+    """Some of the files that were opened for both batches, such as a list of labels."""
     load_s: float
     batch_bytes: int
     batch_descriptors: int
