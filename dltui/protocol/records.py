@@ -142,6 +142,7 @@ class Lane(TypedDict):
     delay_ns: int | None
     """How long a worker has waited for a core since its last record."""
     slow: list[tuple[int, int]]
+    pid: NotRequired[int]
 
 
 class Worker(TypedDict):
@@ -153,6 +154,8 @@ class Worker(TypedDict):
     """These two are None where /proc does not show them."""
     allocated: int | None
     """By a forked worker since it started. The rest of its private memory was copied from its parent."""
+    is_added: NotRequired[bool]
+    """Whether a change has started it. The job's own workers are idle meanwhile."""
 
 
 class Unprobed(TypedDict):

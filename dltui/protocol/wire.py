@@ -20,6 +20,8 @@ OUTPUT_VARIABLE = "DLTUI_OUTPUT"
 RELAY_VARIABLE = "DLTUI_RELAY"
 """Under the dashboard: a line for the shell, which starts a new reader of that pipe."""
 
+KEEPER_NAME, ADDED_WORKER_NAME = "dltui keeper", "dltui worker"
+"""The names of the processes that a live change starts. Those that only try the loader have their keeper's."""
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
 """Launchers tell a process its rank in one of these."""

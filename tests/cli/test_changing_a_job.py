@@ -10,6 +10,9 @@ from jobs import finishing, in_background
 from support import cli, engine_of, measured_trial, newest_session, refusal, screen, until, write
 
 from dltui.analysis.findings import findings_of
+from dltui.engine.outside.observer import Observer
+from dltui.engine.system.processes import ProcessTable
+from dltui.engine.system.training_jobs import find_jobs
 
 pytestmark = pytest.mark.slow
 
@@ -130,3 +133,19 @@ def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_froze
         cli("set", "prefetch=4")
         assert measured_trial(2).knobs["prefetch"] == 4
     assert run.returncode == 0
+
+
+def test_the_jobs_idle_workers_are_not_shown_beside_those_of_a_change():
+    script = write("own.py", STARVED.replace("Remote(), 2)", "Remote(), 2, num_workers=1)"))
+    with in_background("--allow-changes", "--", sys.executable, script, "plain"), finishing():
+        measured_trial(1)
+        cli("set", "workers=3")
+        measured_trial(2)
+
+        def rows():
+            return newest_session().entries()[1].trial.processes
+
+        until(lambda: [row["name"] for row in rows()] == ["consumer", "worker 0", "worker 1", "worker 2"])
+        (job,) = find_jobs(each.pid for each in psutil.Process().children(recursive=True))
+        assert [rank.workers for rank in job.ranks] == [3]
+        assert not Observer(job.ranks[0].process, ProcessTable()).can_count

@@ -12,6 +12,7 @@ from dltui.engine.system import procfs
 from dltui.engine.system.processes import ProcessTable
 from dltui.engine.system.procfs import Stat
 from dltui.engine.system.training_jobs import is_fork_server, is_worker
+from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME
 
 _RESCAN_S, _SOON_S, _UNSETTLED_S = 2.0, 0.1, 0.5
 _LEAST_SPAN_S, _LONGEST_SPAN_S, _MANY_ROUNDS = 0.4, 3.0, 8
@@ -79,10 +80,19 @@ class Observer:
                     self._tally.update({"seen.starts": 1, "seen.starting": round(crew.workers[0].age_s * 1e9)})
         return total
 
+    def _has_added_workers(self, children: list[Stat]) -> bool:
+        copies = (pid for each in children if each.name == KEEPER_NAME for pid in self._table.children(each.pid))
+        return any(each and each.name == ADDED_WORKER_NAME for each in map(procfs.stat, copies))
+
     def _workers(self) -> tuple[list[Stat], bool]:
         """And whether other children are so young that they may still become workers."""
         self._table.refresh()
         children = list(filter(None, map(procfs.stat, self._table.children(self.pid))))
+        if self._has_added_workers(children):
+            return (
+                [],
+                False,
+            )  # The job's own are idle, and those that a change adds have no pipes.
         for server in [each for each in children if is_fork_server(each, self.process)]:
             children += filter(None, map(procfs.stat, self._table.children(server.pid)))
         are_starting = any(not is_worker(each) and each.age_s < _RESCAN_S for each in children)

@@ -21,6 +21,7 @@ from dltui.protocol.counters import CounterName, Counts
 from dltui.session.state import Trial
 
 _SLOWEST_PER_TICK = 4
+_ADDED_WORKERS_REPORT_NS = 3 * 10**9  # They report more often than this.
 _NAMED_PER_TRIAL = 200
 _LONGEST_ERROR, _LONGEST_INDEX, _LONGEST_CODE = 500, 80, 200
 
@@ -38,6 +39,7 @@ class TrialIngest:
         self.batch_cost: BatchCost | None = None
         """The most that was seen, in the warm-up too."""
         self._on_record = on_record
+        self._added_until = 0
         self._work: list[records.Work] = []
         self._samples: list[records.Samples] = []
         self._failures: list[records.Failure] = []
@@ -66,12 +68,12 @@ class TrialIngest:
             case "timeline":
                 recorder.keep_slices(self.trial.id, record["slices"])
             case "lane":
-                self._lanes.take(record)
+                self._take_lane(record, at)
             case "fingerprints" | "generators":
                 if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.sample_faults:
                     self.record(hazard, t)
             case "worker":
-                self.workers[record["pid"]] = record
+                self._take_worker(record, at)
             case "measuring":
                 self._counts_from = at
                 self.record(record, t)
@@ -94,6 +96,18 @@ class TrialIngest:
             case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "job" | "exit":
                 pass  # these are not about a trial's figures
         self._on_record(record)
+
+    def _take_worker(self, record: records.Worker, at: int) -> None:
+        """While a change's workers load, the job's own are left out. They have the same numbers, and are idle."""
+        if record.get("is_added"):
+            self._added_until = at + _ADDED_WORKERS_REPORT_NS
+            self.workers = {pid: each for pid, each in self.workers.items() if each.get("is_added")}
+        if record.get("is_added") or at > self._added_until:
+            self.workers[record["pid"]] = record
+
+    def _take_lane(self, record: records.Lane, at: int) -> None:
+        if at > self._added_until or record["name"] == events.CONSUMER or record.get("pid") in self.workers:
+            self._lanes.take(record)
 
     def flush(self) -> None:
         # A slice of work that began in the warm-up is left out whole.

@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import socket
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.model.errors import UsageError
 from dltui.protocol.records import JobIdentity
-from dltui.protocol.wire import RANK_VARIABLES
+from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES
 
 _WORKER_NAME = "pt_data_worker"
 _WORKERS_SIGNALS = sum(1 << (each - 1) for each in (signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV, signal.SIGTERM))
@@ -159,8 +159,14 @@ def _candidates(processes: dict[int, _Process]) -> list[_Process]:
     for process in processes.values():
         if process.is_worker and process.stat.is_alive and (starter := process.starter) and starter.could_have_workers:
             starter.workers += 1
+    keepers = (each.parent for each in processes.values() if each.stat.name == ADDED_WORKER_NAME and each.stat.is_alive)
+    for trainer, added in Counter(keeper.parent for keeper in keepers if keeper).items():
+        if trainer:
+            trainer.workers = added  # Its own are idle.
 
     def may_train(process: _Process) -> bool:
+        if process.stat.name in (KEEPER_NAME, ADDED_WORKER_NAME):
+            return False
         if process.is_worker or not (process.workers or process.has_torch) or process.is_fork_server:
             return False
         if any(each.is_worker or _OWN.search(each.command) for each in (process, *process.ancestors())):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -56,9 +57,8 @@ class WatchedDataLoader(WatchedLoader):
 
     def tap_running(self, iterator: Any, loader: Any) -> None:
         hooks.tap_running(iterator, loader, self.tap)
-        feed = feed_of(iterator)
-        if pids := (feed and feed.worker_pids()) or [each.pid for each in vars(iterator).get("_workers", ())]:
-            self.reporter.emit({"type": "unprobed", "workers": pids})
+        if workers := vars(iterator).get("_workers"):
+            self.reporter.emit({"type": "unprobed", "workers": [each.pid for each in workers]})
 
     def tell_of(self, loader: Any, made_at: SourceLine | None, stack: Stack) -> None:
         if self._traits is None:
@@ -116,4 +116,4 @@ class WatchedDataLoader(WatchedLoader):
         if self.reporter.connection.lost:
             return None
         self.tap.generation += 1
-        return self.tap.setup_for_new_workers(None)
+        return replace(self.tap.setup_for_new_workers(None), is_added=True)

@@ -29,12 +29,13 @@ from dltui.probe.safety.forks import sparing_garbage
 from dltui.probe.safety.inspecting import describe_error
 from dltui.probe.torch import worker
 from dltui.probe.transport.connection import start_unseen_thread
+from dltui.protocol.wire import KEEPER_NAME
 
 _GRACE_S = 5.0  # A copy gets this long to finish its batch, as it may be writing a cache. torch's workers do too.
 _LOOK_EVERY_S = 0.25
 _BUSY_SHARE = 0.05
 _BUSY_PATIENCE = 6
-_SET_DEATH_SIGNAL, _SET_NAME = 1, 15  # These are from linux/prctl.h.
+_SET_DEATH_SIGNAL = 1  # It is from linux/prctl.h.
 
 
 class Cell:
@@ -73,13 +74,13 @@ class Copy:
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.pid: int | None = None
+        self._pid: int | None = None
         """It is known from the first message on."""
 
     def _cpu_s(self) -> float:
         with ignoring(OSError):
-            if self.pid:
-                return clock_gettime(~self.pid << 3 | 2)  # Linux numbers a process's CPU clock in this way.
+            if self._pid:
+                return clock_gettime(~self._pid << 3 | 2)  # Linux numbers a process's CPU clock in this way.
         return 0.0
 
     def _wait(self, patience_s: float) -> None:
@@ -113,8 +114,8 @@ class Copy:
 
     def receive(self, patience_s: float) -> Any:
         """Raises Obstacle if the copy has met one, has died or hangs. One that computes gets more patience."""
-        if self.pid is None:
-            self.pid = self._next_message(_BUSY_PATIENCE * patience_s)
+        if self._pid is None:
+            self._pid = self._next_message(_BUSY_PATIENCE * patience_s)
         return self._next_message(patience_s)
 
 
@@ -161,7 +162,7 @@ def _end(children: list[int], grace_s: float) -> None:
 
 def _keep(job: int, lifeline: Channel, starts: Sequence[Callable[..., None]], may_write: bool) -> None:
     isolation.ignore_the_jobs_signals()
-    isolation.libc.prctl(_SET_NAME, b"dltui keeper")
+    isolation.name_process(KEEPER_NAME)
     scratch = None if may_write else tempfile.mkdtemp(prefix="dltui-")
     children = [_fork(partial(start, scratch)) for start in starts]
     isolation.point_at_nothing(isolation.open_descriptors() - {lifeline.fileno()})

@@ -103,9 +103,6 @@ class Crew:
         assert self.snapshot
         return [move.name for move in self.snapshot.glance()] + self._files.changed()
 
-    def pids(self) -> list[int]:
-        return [each.pid for each in self._copies.each if each.pid]
-
     def begin_epoch(self, base_seed: int | None) -> None:
         for copy in self._copies.each:
             self._outbox.put(copy.channel, pack(NewEpoch(base_seed)))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from dltui.probe.live import generators
 from dltui.probe.live.channel import Outbox, pack, pack_batch
 from dltui.probe.live.copies import Cell
-from dltui.probe.live.isolation import libc, open_descriptors
+from dltui.probe.live.isolation import name_process, open_descriptors
 from dltui.probe.live.loading import Recipe, become_worker, start_worker
 from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.opened_files import FileVersions, OpenedFiles
@@ -20,8 +20,7 @@ from dltui.probe.live.reads import Reads
 from dltui.probe.live.snapshot import Snapshot, lasting
 from dltui.probe.live.verdict import Verdict
 from dltui.probe.torch import worker
-
-_SET_NAME = 15  # It is from linux/prctl.h.
+from dltui.protocol.wire import ADDED_WORKER_NAME
 
 
 class Task(NamedTuple):
@@ -130,7 +129,7 @@ class _Worker:
 
 
 def work(cell: Cell, terms: Terms) -> None:
-    libc.prctl(_SET_NAME, b"dltui worker")
+    name_process(ADDED_WORKER_NAME)
     outbox, loader = Outbox(), _Worker(cell, terms)
     try:
         while not cell.channel.is_hung_up:

@@ -87,9 +87,6 @@ class Feed:
         ready = sum(are_done)
         return Buffer(len(are_done) - ready, 0, ready, settings.window, settings.workers)
 
-    def worker_pids(self) -> list[int]:
-        return self.loader.pids() if isinstance(self.loader, Crew) else []
-
     def before_call(self) -> None:
         """Call it before a call whose indices are wanted."""
 

@@ -25,6 +25,7 @@ from dltui.probe.safety.forks import keep_forever
 
 libc = ctypes.CDLL(None, use_errno=True)
 
+_SET_NAME = 15  # It is from linux/prctl.h.
 _STANDARD_STREAMS = {0, 1, 2}
 _ONE_FOR_EACH_WORKER = "Open it in each worker: in a worker_init_fn, or whenever os.getpid() has changed."
 
@@ -152,6 +153,10 @@ def _allow_more_descriptors() -> None:
     if libc.getrlimit(open_files, limits) == 0:
         limits[0] = limits[1]
         libc.setrlimit(open_files, limits)
+
+
+def name_process(name: str) -> None:
+    libc.prctl(_SET_NAME, name.encode())
 
 
 def isolate(own: int, is_quiet: bool) -> Descriptors:

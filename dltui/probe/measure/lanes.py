@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns
 
@@ -43,4 +44,13 @@ class LaneGauge:
         before, self._delay_ns = self._delay_ns, None if self._delay_ns is None else main_thread_delay_ns()
         delay_ns = None if before is None or self._delay_ns is None else self._delay_ns - before
         slow = self._slow_spans() if self._slow_spans else []
-        reporter.emit({"type": "lane", "name": self._name, "readings": readings, "delay_ns": delay_ns, "slow": slow})
+        reporter.emit(
+            {
+                "type": "lane",
+                "name": self._name,
+                "readings": readings,
+                "delay_ns": delay_ns,
+                "slow": slow,
+                "pid": os.getpid(),
+            }
+        )

@@ -50,8 +50,11 @@ _PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range,
 class FetchMeter:
     """One process's view of one dataset's fetches. It outlives the fetchers, which last an epoch."""
 
-    def __init__(self, reporter: Reporter, dataset: Any, budget: float, worker: int | None = None) -> None:
+    def __init__(
+        self, reporter: Reporter, dataset: Any, budget: float, worker: int | None = None, is_added: bool = False
+    ) -> None:
         self.reporter = reporter
+        self._is_added = is_added
         self.find_dataset: Callable[[], Any] = lambda: None
         """Gives None once the job has let go of it. A reference from here would keep its memory and files in use."""
         self.worker = worker
@@ -146,6 +149,7 @@ class FetchMeter:
                     "pid": os.getpid(),
                     "batches": self.sampling.calls - busy,
                     "busy": busy,
+                    "is_added": self._is_added,
                     "allocated": None
                     if memory is None or self.memory_at_fork is None
                     else memory - self.memory_at_fork,

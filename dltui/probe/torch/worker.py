@@ -38,7 +38,7 @@ _REBUILD = "exec(entry, globals()) or worker_setup(package, arguments, users_own
 class WorkerSetup:
     """A picklable `worker_init_fn` that runs the user's own first.
 
-    A job that was started by a release which kept no copy of itself makes one from these six fields, by position.
+    A job that was started by a release which kept no copy of itself makes one from the first six fields, by position.
     """
 
     address: str
@@ -47,6 +47,8 @@ class WorkerSetup:
     generation: int
     users_own: Callable[..., None] | None
     forked: bool = True
+    is_added: bool = False
+    """Whether a live change starts the worker, and not the job."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker that cannot import dltui gets the user's own function, rather than an error."""
@@ -89,7 +91,7 @@ class WorkerSetup:
         stand_aside()
         data = sys.modules["torch.utils.data"]
         own_dataset, worker = data.get_worker_info().dataset, data.get_worker_info().id
-        meter = FetchMeter(reporter, own_dataset, self.budget, worker)
+        meter = FetchMeter(reporter, own_dataset, self.budget, worker, self.is_added)
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
         meter.fingerprints, meter.memory_at_fork, meter.inherited_files = prints, inherited, files
         create = data._DatasetKind.create_fetcher
