@@ -210,9 +210,27 @@ def _by_the_cores(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Sett
         return None
     share = max(1, int(facts.pool.cores / facts.pool.ranks))
     most = min(max(_FEW_WORKERS, math.ceil(2 * _keeping_up(facts))), _most_that_may_fit(now, steps))
-    counts = [min(count, most) for count in (share, math.ceil(1.5 * share), math.ceil(share / 2))]
+    more, fewer = math.ceil(1.5 * share), math.ceil(share / 2)
+    order = (share, more, fewer) if now["workers"] >= share else (share, fewer, more)
+    counts = [min(count, most) for count in order]
     found = (settings_in(now | {"workers": count}) for count in counts)
     return next((each for each in found if each != now and not _was_tried(each, steps)), None)
+
+
+def _with_fewer_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
+    """On full cores, workers that more than keep up may slow the training's threads, which wait for each other."""
+    fewer = math.ceil(now["workers"] / 2)
+    is_new = all(entry.trial.knobs.get("workers") != fewer for entry in facts.job.trials_of(facts.entry))
+    wanted = settings_in(now | {"workers": fewer})
+    if (
+        is_new
+        and _can_change(facts, "workers")
+        and _computes(facts)
+        and facts.saturated
+        and not _was_tried(wanted, steps)
+    ):
+        return wanted
+    return None
 
 
 def _share_of_epoch_starts(facts: Evidence) -> float:
@@ -233,7 +251,9 @@ def propose(facts: Evidence, steps: Sequence[Step]) -> Settings | str:
     """The next settings to try, or why there are none."""
     now = settings_in(facts.trial.knobs)
     if facts.loss.lost < _LOSES_NOTHING:
-        return "The job no longer waits for data." if steps else "The job does not wait for data."
+        if not steps:
+            return "The job does not wait for data."
+        return _with_fewer_workers(facts, now, steps) or "The job no longer waits for data."
     if not facts.trial.traits.get("changeable"):
         return "This loader cannot be changed while it runs; `dltui set` says why."
     lasting = _lasting_workers(facts, now, steps)

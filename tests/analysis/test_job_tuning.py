@@ -87,3 +87,12 @@ def test_going_back_asks_for_all_that_differs():
 def test_a_finding_offers_workers_to_a_loader_that_has_none(computing):
     finding = findings_of(without_workers(computing, cores=2).entry)[0]
     assert list(dict(finding.settings)) == ["workers"] and "`dltui set workers=" in finding.advice
+
+
+def test_on_full_cores_fewer_workers_are_tried_once_the_job_no_longer_waits():
+    entry = measured(workers=2, wait=0.01, cpus="0-1")
+    entry.trial.traits["changeable"] = ["workers"]
+    kept = judge({"workers": 2, "prefetch": 2}, rate(5), rate(8))
+    fewer = propose(Evidence(entry), [kept])
+    assert fewer["workers"] == 1
+    assert "no longer waits" in propose(Evidence(entry), [kept, judge(fewer, rate(8), rate(7))])
