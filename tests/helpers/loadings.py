@@ -130,6 +130,7 @@ PLAIN = {
 RANDOM = {
     "torch": lambda: Rows(lambda rows, index: torch.rand((), dtype=torch.float64)),
     "python and numpy": lambda: Rows(lambda rows, index: random.random() + np.random.rand()),
+    "seeded anew": lambda: Rows(lambda rows, index: random.seed() or random.random()),
     "its own generator": lambda: Rows(lambda rows, index: rows.own.random(), own=random.Random(0)),
     "a module's generator": lambda: Rows(lambda rows, index: MODULES_GENERATOR.random()),
     "a transform's generator": lambda: Rows(lambda rows, index: rows.jitter(), jitter=Jitter()),
@@ -147,7 +148,7 @@ UNFIT = {
     "a shared counter": (lambda: Rows(count_in_shared_memory, counter=multiprocessing.Value("i")), "share"),
     "the worker's number": (lambda: Rows(lambda *_: getattr(get_worker_info(), "id", 0)), "one worker to the next"),
     "being a worker": (lambda: Rows(lambda *_: get_worker_info() is None), "another batch[1]"),
-    "one scratch file": (lambda: Rows(by_way_of_one_file), "reads it back"),
+    "one scratch file": (lambda: Rows(by_way_of_one_file), "each other's way"),
     "files that it uses up": (consuming_files, "removes or replaces"),
     "a process of its own": (lambda: Rows(start_a_process), "daemonic processes"),
 }

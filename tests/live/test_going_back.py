@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -234,3 +235,18 @@ def test_batches_are_pinned_in_a_thread_as_the_jobs_own_were(monkeypatch):
     torch.set_num_threads(threads)
     assert changed.outcomes == ["identical"] and sum(changed.batches, []) == list(range(SIZE))  # noqa: RUF017
     assert len(pinned_in) == 20 and len(set(pinned_in) - {threading.get_ident()}) == 2
+
+
+@pytest.mark.parametrize("own", [0, 1])
+def test_a_change_keeps_nothing_alive_that_the_job_has_replaced(own):
+    replaced = []
+
+    def step(loader, epoch, number):
+        if number == 19:
+            replaced.append(weakref.ref(loader.dataset.array))
+            loader.dataset.array = np.zeros(3)
+        if (epoch, number) == (2, 5):
+            assert [each() for each in replaced] == [None, None]
+
+    changed = train(lambda: DataLoader(Rows(array=np.zeros(3)), 3, num_workers=own), MORE, 3, step)
+    assert changed.outcomes == ["identical"]

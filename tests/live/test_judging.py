@@ -47,7 +47,7 @@ def test_random_loading_gets_a_weaker_promise_and_repeats_no_number(name, own, p
     changed = one_epoch(RANDOM[name], MORE, num_workers=own)
     assert changed.outcomes == [promise] and changed.workers == [own, 2], changed.answers
     assert len(set(values_of(changed))) == SIZE
-    is_seeded_by_torch = name in ("torch", "python and numpy")
+    is_seeded_by_torch = name in ("torch", "python and numpy", "seeded anew")
     assert bool(changed.answers[0]["remedy"]) != is_seeded_by_torch
 
 

@@ -11,7 +11,7 @@ from dltui.probe.live.digests import digest_of
 from dltui.probe.live.judging import Delivered, Judge, Observed
 from dltui.probe.live.loading import Recipe
 from dltui.probe.live.obstacles import Obstacle
-from dltui.probe.live.snapshot import Move, Snapshot
+from dltui.probe.live.snapshot import Snapshot
 from dltui.probe.live.verdict import Verdict
 from dltui.probe.safety.inspecting import describe_error
 from dltui.probe.transport.connection import start_unseen_thread
@@ -30,10 +30,6 @@ class Attempt:
         self._after_call: dict[str, int] | None = None
         self._call_began = self.began
         self._outcome: Verdict | Obstacle | None = None
-
-    @property
-    def sees_everything(self) -> bool:
-        return self._snapshot.is_complete
 
     def before_call(self) -> None:
         if self._after_call:
@@ -70,6 +66,9 @@ class Attempt:
             raise Obstacle(self._outcome.reason, self._outcome.remedy)
         return self._outcome
 
-    def edits_since(self, verdict: Verdict) -> list[Move]:
-        """What the training has changed, of the things that the loading may read."""
-        return [each for each in self._snapshot.moves() if verdict.unread.isdisjoint(each.way)]
+    def has_been_edited(self, verdict: Verdict) -> bool:
+        """Whether the training has changed anything since the last look that the loading may read."""
+        moves = self._snapshot.moves()
+        if verdict.unread:  # What lies behind those may be the last step's tensors, which must not be kept alive.
+            self._snapshot = Snapshot(self.recipe.roots, verdict.unread)
+        return any(verdict.unread.isdisjoint(each.way) for each in moves)

@@ -187,9 +187,10 @@ class LiveChange:
         """The job's own workers would not see what has been edited since they were compared with new ones."""
         if monotonic() - attempt.began > _VERDICT_LASTS_S + 10 * verdict.load_s:
             return False
+        has_been_edited = attempt.has_been_edited(verdict)
         if not iterator._num_workers:
             return type(recipe.dataset) is type(attempt.recipe.dataset)
-        return attempt.recipe.is_same(recipe) and not attempt.edits_since(verdict)
+        return attempt.recipe.is_same(recipe) and not has_been_edited
 
     def _begin_attempt(self, iterator: Any, recipe: Recipe) -> Attempt:
         self._attempts += 1
@@ -199,24 +200,18 @@ class LiveChange:
         if is_new and isinstance(feed, WorkersFeed):
             feed.learn(self.host.outstanding_indices())
         self._attempt = Attempt(iterator, recipe)
-        self._let_go_with_loader()
+        weakref.finalize(iterator, self._drop_idle_attempt)
         return self._attempt
 
-    def _let_go_with_loader(self) -> None:
-        if (loader := self.host.owner()) is not None:
-            weakref.finalize(loader, self._let_go)
-
-    def _let_go(self) -> None:
-        """Of the dataset, and of the workers that are kept for it. The change itself waits for the next loader."""
-        if self._attempt and self._attempt.iterator() is None and not self.requests:
+    def _drop_idle_attempt(self) -> None:
+        """It holds the dataset's parts, which the job may want to free."""
+        if not self.requests:
             self._attempt = None
-        if self._hiring:
-            self._hiring.let_go()
 
     def _decide(self, request: LoaderChange, iterator: Any, verdict: Verdict, own: Settings, wanted: Settings) -> None:
         hiring = Hiring(own, wanted, verdict, lambda: self.host.measure_new_workers())
         if hiring.keeps_workers:
-            self._check_keeping(verdict)
+            hiring.check_keeping(Recipe.of(iterator, self.host.owner()))
         promise, reason = verdict.promise(own, wanted)
         if promise not in request["allowed"]:
             if not request["request"]:
@@ -226,25 +221,16 @@ class LiveChange:
         waits = self.settings is None and wanted == own._replace(persistent=True)
         if not waits:
             hiring.join_epoch(iterator, Recipe.of(iterator, self.host.owner()))
+            hiring.keep_for(self.host.owner())
             give_feed(iterator).on_obstacle = self._went_back
         self._hiring, self.settings, self._last_request = hiring, wanted, request["request"]
+        self._attempt = None
         self.promise = weakest([promise, self.promise or promise])
         if waits:
             self._answer(request["request"], "next epoch", promise, "its workers start then", verdict.remedy)
         else:
             self._answer(request["request"], "now", promise, reason, verdict.remedy)
             self.host.tell_of_settings(iterator)
-
-    def _check_keeping(self, verdict: Verdict) -> None:
-        if verdict.kept_state:
-            raise Obstacle(
-                f"the loading keeps changing {verdict.kept_state}, which new workers begin afresh each epoch"
-            )
-        if self._attempt and not self._attempt.sees_everything:
-            raise Obstacle(
-                "its dataset is too large for dltui to see whether the training edits it between epochs",
-                "Keep workers alive only if the training never edits the dataset.",
-            )
 
     def _undo(self, request: LoaderChange, iterator: Any) -> None:
         if not request["allowed"]:
@@ -295,6 +281,7 @@ class LiveChange:
                 raise Obstacle("the job has given its loader other settings itself")
             check_iterator(iterator)
             hiring.begin_epoch(iterator, Recipe.of(iterator, loader))
+            hiring.keep_for(loader)
             give_feed(iterator).on_obstacle = self._went_back
         except Exception as error:
             if feed_of(iterator):

@@ -98,4 +98,10 @@ def seed_as_torch_does(base_seed: int, worker: int) -> None:
 
 def seed_entropy(seed: int) -> None:
     """For a trial's copy. A generator that the loading makes for itself then starts from `seed` too."""
-    vars(os)["urandom"] = vars(random)["_urandom"] = random.Random(seed).randbytes
+    entropy = random.Random(seed)
+    vars(os)["urandom"] = vars(random)["_urandom"] = entropy.randbytes
+
+    def seed_global(a: Any = None, version: int = 2) -> None:
+        vars(random)["_inst"].seed(entropy.getrandbits(64) if a is None else a, version)
+
+    vars(random)["seed"] = seed_global  # It would ask the kernel directly.

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from dltui.probe.live.crew import Crew
 from dltui.probe.live.crew_worker import Terms
 from dltui.probe.live.feeds import Feed, InProcessFeed, WorkersFeed, give_feed
 from dltui.probe.live.loading import Recipe
+from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.pinning import Pinning
 from dltui.probe.live.settings import Settings
 from dltui.probe.live.snapshot import Snapshot
@@ -17,6 +19,11 @@ from dltui.probe.live.verdict import Verdict
 
 Measure = Callable[[], Callable[[], None] | None]
 """It gives the function that starts the probe in each of a new set of workers, if a session is measuring."""
+
+
+def _let_go(find_hiring: Callable[[], Hiring | None], loader: object) -> None:
+    if hiring := find_hiring():
+        hiring.let_go()
 
 
 class Hiring:
@@ -29,6 +36,22 @@ class Hiring:
         self._measure = measure
         self._kept: Crew | None = None
         self._kept_for: Callable[[], Feed | None] = lambda: None
+        self._loader: weakref.ref[Any] | None = None
+
+    def check_keeping(self, recipe: Recipe) -> None:
+        """Raises Obstacle if workers that stay could come to differ from new ones unnoticed."""
+        if state := self.verdict.kept_state:
+            raise Obstacle(f"the loading keeps changing {state}, which new workers begin afresh in each epoch")
+        if not Snapshot(recipe.roots, self.verdict.unread).is_complete:
+            raise Obstacle(
+                "its dataset is too large for dltui to see whether the training edits it between epochs",
+                "Keep workers alive only if the training never edits the dataset.",
+            )
+
+    def keep_for(self, loader: Any) -> None:
+        """The kept workers end with this loader."""
+        if self.keeps_workers and loader is not None:
+            self._loader = weakref.ref(loader, partial(_let_go, weakref.ref(self)))
 
     def let_go(self) -> None:
         self._kept = None

@@ -82,8 +82,8 @@ class WriteBan:
         if event == "open" and (path := self._protected(arguments[0])):
             if path in self._dropped:
                 self._refuse(f"writes {path} and reads it back")
-            if arguments[2] & (os.O_TRUNC | os.O_EXCL):
-                self._refuse(f"writes {path}")
+            if arguments[2] & os.O_ACCMODE != os.O_RDONLY:
+                self._refuse(f"opens {path} for writing")
         elif event in _CHANGES and (path := self._protected(arguments[0])):
             is_in_open_folder = arguments[-1] not in (None, -1) and event != "os.truncate"
             if not is_in_open_folder:  # That is how rmtree goes on, once its first call has passed.
