@@ -36,6 +36,7 @@ class Device(TrainerCallback):
 
 def main():
     set_seed(0)
+    torch.set_num_threads(1)  # as a job on a GPU hardly uses more
     config = BertConfig(vocab_size=97, hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=32)
     model = BertForSequenceClassification(config)
     Trainer(model, TrainingArguments("out", report_to="none"), train_dataset=Remote(), callbacks=[Device()]).train()

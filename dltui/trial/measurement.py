@@ -11,9 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dltui.guard import presence
 from dltui.model.errors import UsageError, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
+from dltui.probe.live import isolation
 from dltui.probe.live.advising import obstacle_to_workers
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
 from dltui.probe.measure.spans import active_reporter, set_process_reporter
@@ -161,6 +163,7 @@ class Measurement:
 
     def _judge(self, workload: Workload) -> None:
         """A WebLoader is a pipeline that begins with a DataLoader."""
+        isolation.left_alone.update(presence.descriptors)
         stages = attributes(workload.iterable).get("pipeline")
         loader = stages[0] if type(stages) is list and stages else workload.iterable
         if is_a(loader, TORCH_MODULE, "DataLoader") and (obstacle := obstacle_to_workers(loader)):

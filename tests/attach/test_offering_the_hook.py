@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from running_jobs import bare_python, goes_on, started, training
-from support import DLTUI, measured_trial, newest_session, refusal, screen
+from support import DLTUI, newest_session, refusal, screen, until
 
 from dltui.engine.attach.hook import Hook
 
@@ -15,7 +15,7 @@ def test_the_hook_is_installed_in_the_jobs_environment_only_after_a_yes():
     hook = Hook(python := bare_python())
     with training(python) as job:
         with started(*DLTUI, "attach", job.pid, "--headless", "--allow-changes"):
-            measured_trial(1)
+            until(lambda: newest_session().entries())
             session = newest_session().folder.name
             assert f"dltui hook install --python {python}" in refusal("tune", "--session", session)
             with screen("tune", "--session", session) as terminal:

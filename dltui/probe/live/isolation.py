@@ -29,9 +29,12 @@ _SET_NAME = 15  # It is from linux/prctl.h.
 _STANDARD_STREAMS = {0, 1, 2}
 _ONE_FOR_EACH_WORKER = "Open it in each worker: in a worker_init_fn, or whenever os.getpid() has changed."
 
+left_alone: set[int] = set()
+"""Descriptors of dltui's own that a fork is to keep."""
+
 
 def open_descriptors() -> set[int]:
-    listed = {int(name) for name in os.listdir("/proc/self/fd")}
+    listed = {int(name) for name in os.listdir("/proc/self/fd")} - left_alone
     return {each for each in listed if os.path.lexists(f"/proc/self/fd/{each}")}  # The listing had one of its own.
 
 
