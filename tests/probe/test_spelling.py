@@ -37,7 +37,9 @@ LIBRARY = """
             super().__init__(given)
             self.args.workers = 0
     def detect(kind=Detector, **given): kind(given).train()
-    def rebuilt(loader): return DataLoader(loader.dataset, **{key: getattr(loader, key) for key in ["num_workers"]})
+    def adapted(data, **given): return DataLoader(data, **given)
+    def rebuilt(loader):
+        return adapted(loader.dataset, sampler=loader.sampler, **{key: getattr(loader, key) for key in ["num_workers"]})
     def create(data, workers=1, keep=False):
         given = dict(num_workers=min(os.cpu_count(), workers))
         given.update(persistent_workers=keep)
@@ -105,6 +107,10 @@ CASES = {
         "parser = argparse.ArgumentParser()\nparser.add_argument('--jobs', default=0)\n"
         "library.Trainer(library.Arguments(loading_workers=parser.parse_args().jobs)).train()",
         f"{FLAG}--jobs ",
+    ),
+    "built again by a library": (
+        "loader = DataLoader(data, num_workers=1)\nloader = library.rebuilt(loader)\nnext(iter(loader))",
+        f"{AT}2: num_workers=",
     ),
     "a bag of settings": ("library.detect()", "In the training's settings: workers="),
     "a keyword for a bag": ("library.detect(workers=0)", f"{AT}2: workers="),

@@ -238,7 +238,7 @@ def _has_text(function: Function, text: str) -> bool:
 def _copies_a_loader(values: Values, site: Site) -> bool:
     """A library may build the user's loader again round another sampler. The settings are then the first one's."""
     function, call = site
-    if function.is_users or not call.arguments:
+    if function.is_users or not call.arguments or not {"sampler", "batch_sampler"} & set(function.code.co_names):
         return False
     datasets = [call.arguments[0]]
     if isinstance(datasets[0], Variable):
@@ -248,12 +248,26 @@ def _copies_a_loader(values: Values, site: Site) -> bool:
     )
 
 
+def _helping_to_copy(values: Values, stack: Stack) -> list[Function]:
+    """The functions on the stack that such a library has called, to build the copy."""
+    functions = [values.program.functions[id(place.code)] for place in stack.places]
+    for at, function in reversed(list(enumerate(functions))):
+        sites = (Site(function, call) for call in function.reading.calls)
+        if any(values.program.is_under_way(site) and _copies_a_loader(values, site) for site in sites):
+            return functions[:at]
+    return []
+
+
 def _makers(values: Values, loader: Any, stack: Stack) -> dict[Site, type]:
     """The calls that may have made this loader, each with the class that it calls."""
     base = attributes(sys.modules[TORCH_MODULE])["DataLoader"]
     found: dict[Site, type] = {}
+    helping = _helping_to_copy(values, stack) if stack.is_of_making else []
     for kind in (each for each in type(loader).__mro__ if base in each.__mro__):
         for function in values.program.mentioning(kind):
+            callers = values.program.calls_of(function.code)
+            if function in helping or (callers and all(_copies_a_loader(values, each) for each in callers)):
+                continue
             for site in (Site(function, call) for call in function.reading.calls):
                 is_of_kind = any(each is kind for each in values.objects(function, site.call.callee))
                 if is_of_kind and not _copies_a_loader(values, site):
