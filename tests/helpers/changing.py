@@ -10,6 +10,7 @@ import torch
 from support import until
 
 from dltui.probe.job.job_probe import JobProbe
+from dltui.probe.live.change import Request
 from dltui.probe.safety.installing import LibraryHooks
 from dltui.protocol.promises import MEANINGS
 
@@ -31,14 +32,13 @@ def probing():
 
 
 def ask(probe, loader, allowed=tuple(MEANINGS), **settings):
-    request = {"reporter": "", "request": 1, "settings": settings, "allowed": list(allowed)}
-    probe.dataloaders._watching(loader).change.request(request)
+    probe.dataloaders._watching(loader).change.request(Request(settings, list(allowed), 1))
 
 
 def await_copies(probe):
     """So the step at which a change begins does not depend on the machine's speed."""
     for watched in probe.registry.loaders:
-        if (attempt := watched.change._attempt) and not attempt.is_observing:
+        if (attempt := watched.change._examiner.attempt) and not attempt.is_observing:
             until(lambda: attempt._outcome)
 
 

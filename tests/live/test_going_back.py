@@ -1,5 +1,6 @@
 """Whatever happens to dltui's workers, the job goes on with its own settings and loses no sample."""
 
+import functools
 import gc
 import multiprocessing
 import os
@@ -250,3 +251,21 @@ def test_a_change_keeps_nothing_alive_that_the_job_has_replaced(own):
 
     changed = train(lambda: DataLoader(Rows(array=np.zeros(3)), 3, num_workers=own), MORE, 3, step)
     assert changed.outcomes == ["identical"]
+
+
+def test_kept_workers_serve_no_cached_file_that_has_been_rewritten():
+    class Cached(Rows):
+        @functools.cache  # noqa: B019
+        def __getitem__(self, index):
+            return Path(f"{index}.label").read_text()
+
+    def make():
+        for index in range(SIZE):
+            Path(f"{index}.label").write_text("old")
+        return DataLoader(Cached(), 3, num_workers=1)
+
+    def step(loader, epoch, number):
+        if (epoch, number) == (1, 19):
+            Path(f"{LATE}.label").write_text("newer")
+
+    assert_went_back(train(make, {2: {"persistent": 1}}, 3, step), train(make, None, 3, step), "old contents")

@@ -1,9 +1,11 @@
 """What a change is promised, and why one is refused."""
 
 import ctypes
+import multiprocessing
 import os
 import random
 import threading
+from collections import UserDict
 from pathlib import Path
 
 import numpy as np
@@ -192,3 +194,48 @@ def test_a_stream_takes_only_another_prefetch_from_its_next_epoch():
 def test_workers_are_advised_only_where_they_give_the_same_data(make_rows, words):
     obstacle = obstacle_to_workers(DataLoader(make_rows(), 3))
     assert (words in obstacle.reason and obstacle.remedy) if words else obstacle is None
+
+
+def test_a_stream_that_is_built_anew_keeps_its_prefetch_and_is_never_tried():
+    sizes = iter([1, 2])
+
+    def make():
+        stream = Stream(True)
+        stream.names = [0] * next(sizes)
+        return DataLoader(stream, 3, num_workers=1)
+
+    changed = train(make, {1: {"prefetch": 5}}, anew=True)
+    assert [each["knobs"]["prefetch"] for each in changed.sent if each["type"] == "loader"] == [2, 5]
+
+
+def test_a_rare_large_sum_keeps_its_last_bits():
+    def load(rows, index):
+        return (torch.arange(10**6 if index == 50 else 10).float() / 7).sin().sum()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        bare, changed = (one_epoch(lambda: Rows(load), changes, shuffle=False) for changes in (None, MORE))
+    finally:
+        torch.set_num_threads(before)
+    assert changed.outcomes == ["identical"] and changed.batches == bare.batches
+
+
+def test_a_shared_value_may_be_read():
+    epoch = multiprocessing.Value("i", 7)
+    changed = one_epoch(lambda: Rows(lambda rows, index: epoch.value), MORE, num_workers=1)
+    assert changed.outcomes == ["identical"] and set(values_of(changed)) == {7}
+
+
+class Encoding(UserDict):
+    def __getstate__(self):
+        return {"data": self.data}
+
+
+def test_what_a_mapping_drops_when_it_is_pickled_is_not_compared():
+    def collate(samples):
+        batch = Encoding(ids=[index for index, _ in samples])
+        batch.note = 1
+        return batch
+
+    assert one_epoch(Rows, MORE, collate_fn=collate).outcomes == ["identical"]

@@ -1,6 +1,7 @@
 """Each promise, held against the same training without dltui."""
 
 import copy
+import os
 import random
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from changing import ask, await_copies, probing, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loadings import RANDOM, SIZE, Passes, Repeating, Resumable, Rows, Steered, count_calls
-from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, WeightedRandomSampler
+from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, WeightedRandomSampler, get_worker_info
 
 from dltui.protocol.promises import weakest
 
@@ -191,3 +192,38 @@ def test_a_stateful_loaders_checkpoint_resumes_without_dltui(own):
         resumed = make()
         resumed.load_state_dict(saved[step])
         assert [indices.tolist() for indices, _ in resumed] == expected[step:]
+
+
+def edit_generator(loader, epoch):
+    loader.dataset.own.seed(epoch)
+
+
+def edit_environment(loader, epoch):
+    os.environ["STAGE"] = str(epoch)
+
+
+@pytest.mark.parametrize(
+    ("load", "edit"),
+    [
+        (lambda rows, index: rows.own.random(), edit_generator),
+        (lambda rows, index: os.environ["STAGE"], edit_environment),
+        (lambda rows, index: random.Random(get_worker_info().seed + index).random(), lambda *_: None),
+    ],
+)
+def test_kept_workers_follow_what_new_ones_would_be_given(monkeypatch, load, edit):
+    def make():
+        monkeypatch.setenv("STAGE", "first")
+        return DataLoader(Rows(load, own=random.Random(9)), 3, num_workers=1)
+
+    def step(loader, epoch, number):
+        if number == 19:
+            edit(loader, epoch)
+
+    changed = train(make, {2: {"persistent": 1}}, 4, step)
+    assert changed.outcomes == ["identical"] and changed.batches == train(make, None, 4, step).batches
+
+
+def test_a_stateful_loaders_own_workers_are_not_kept_alive():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+    changed = train(lambda: stateful.StatefulDataLoader(RANDOM["torch"](), 3, num_workers=1), {2: {"persistent": 1}})
+    assert changed.outcomes == ["refused"]

@@ -135,7 +135,7 @@ class Retuner:
                 shown = show_settings(differences(changes.own, changes.expected) if changes.own else changes.expected)
                 sentences.append(
                     f"The change stays in force: {name} runs with {shown}. "
-                    "So does a loader that the job builds anew in its place, if it passes the same check."
+                    "So does a loader that the job builds anew in its place, unless that proves unsafe."
                 )
         if not sentences and any(trial.promise for trial in self._engine.recorder.node.trials):
             return "No change is in force: the job runs with its own settings."

@@ -81,8 +81,11 @@ class JobDataLoaders:
         for known in tuple(self._known.values()):
             known.change = None
 
+    def _watched(self) -> list[WatchedDataLoader]:
+        return [each for each in self._registry.loaders if isinstance(each, WatchedDataLoader)]
+
     def _changes_in_force(self) -> list[LiveChange]:
-        present = (each.change for each in self._registry.loaders if isinstance(each, WatchedDataLoader))
+        present = (each.change for each in self._watched())
         return [each for each in dict.fromkeys((*self._changes, *present)) if each.settings]
 
     @property
@@ -92,7 +95,7 @@ class JobDataLoaders:
     def let_go(self) -> None:
         """Of all that belongs to one session. Changes stay in force for the next."""
         self._changes = self._changes_in_force()
-        for watched in self._registry.loaders:
+        for watched in self._watched():
             watched.change.withdraw(watched.iterator())
             if (iterator := watched.iterator()) is not None:
                 vars(iterator).pop(_WATCHED, None)
@@ -218,7 +221,7 @@ class JobDataLoaders:
         elif watched.change.settings is None and not watched.has_been_used:
             earlier = (each for each in self._changes_in_force() if each.host is not watched and is_free(each.host))
             if change := next((each for each in earlier if each.host.is_like(watched)), None):
-                watched.change.requests.append(change.as_request())
+                watched.change.request(change.as_request())
         known.change = watched.change
 
     def _prepare(self, loader: Any, watched: WatchedDataLoader) -> None:
@@ -307,8 +310,8 @@ class JobDataLoaders:
     def _adopt(self, iterator: Any) -> WatchedDataLoader | None:
         """For a subclass of DataLoader whose `__iter__` is all its own."""
         tap = tap_of(iterator)
-        for watched in self._registry.loaders if tap else ():
-            if isinstance(watched, WatchedDataLoader) and watched.tap is tap:
+        for watched in self._watched():
+            if watched.tap is tap:
                 self._registry.connection.guarded(functools.partial(_take_up, watched, iterator))
         return vars(iterator).get(_WATCHED)
 

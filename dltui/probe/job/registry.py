@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from dltui.probe.job.watched_dataloader import WatchedDataLoader
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
+from dltui.probe.live.change import Request
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.safety.forks import keep_forever
 from dltui.probe.transport.connection import Connection
@@ -90,4 +91,4 @@ class Registry:
         for loader in self.loaders:
             if loader.reporter.key == change["reporter"] and isinstance(loader, WatchedDataLoader):
                 self.connection.guarded(loader.tell_of_spellings)
-                loader.change.request(change)
+                loader.change.request(Request(change["settings"], change["allowed"], change["request"]))

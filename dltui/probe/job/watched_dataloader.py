@@ -13,7 +13,7 @@ from dltui.probe.job.spelling.program import Stack
 from dltui.probe.job.spelling.tracing import spellings_of
 from dltui.probe.job.watched_loader import TIMING_BUDGET, Identity, WatchedLoader
 from dltui.probe.live.change import LiveChange
-from dltui.probe.live.feeds import Feed, feed_of
+from dltui.probe.live.feed import Feed, feed_of
 from dltui.probe.live.settings import Settings, changeable
 from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety.inspecting import attributes

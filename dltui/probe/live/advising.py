@@ -6,7 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dltui.probe.live.copies import Cell, Copies
+from dltui.probe.live.cells import Cell
+from dltui.probe.live.copies import Copies
 from dltui.probe.live.digests import differing
 from dltui.probe.live.experiments import Experiment, Role, load_on_request
 from dltui.probe.live.generators import fresh_seed

@@ -8,65 +8,29 @@ from __future__ import annotations
 
 import os
 import random
-import shutil
 import signal
-import sys
-import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from time import clock_gettime, monotonic, sleep
+from time import clock_gettime
 from typing import Any
 
-from dltui.probe.live import isolation
-from dltui.probe.live.channel import Channel, send_tensors_with_messages
+from dltui.probe.live.cells import GRACE_S, Work, end_children, fork, keep, live_as_copy
+from dltui.probe.live.channel import Channel
 from dltui.probe.live.obstacles import Hang, Obstacle
-from dltui.probe.live.write_ban import WriteBan
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.forks import sparing_garbage
-from dltui.probe.safety.inspecting import describe_error
-from dltui.probe.torch import worker
 from dltui.probe.transport.connection import start_unseen_thread
-from dltui.protocol.wire import KEEPER_NAME
 
-_GRACE_S = 5.0  # A copy gets this long to finish its batch, as it may be writing a cache. torch's workers do too.
 _LOOK_EVERY_S = 0.25
 _BUSY_SHARE = 0.05
 _BUSY_PATIENCE = 6
-_SET_DEATH_SIGNAL = 1  # It is from linux/prctl.h.
 
 
-class Cell:
-    """What a copy has: its number, its channel to the job, and the means to tell whether it has kept to itself."""
-
-    def __init__(self, number: int, channel: Channel, scratch: str | None) -> None:
-        self.number = number
-        self.channel = channel
-        self._descriptors = isolation.isolate(channel.fileno(), is_quiet=scratch is not None)
-        self._ban = WriteBan(scratch) if scratch else None
-
-    def check(self) -> None:
-        self._descriptors.check()
-        if self._ban:
-            self._ban.check()
-
-    def obstacle_for(self, error: BaseException) -> Obstacle:
-        """An error is often only the result of something that was cut off."""
-        try:
-            self.check()
-        except Obstacle as cause:
-            return cause
-        if isinstance(error, Obstacle):
-            return error
-        reason = f"in a worker, the loading raised {describe_error(error)}"
-        if edited := self._descriptors.edited_files:
-            reason += f" (no worker may use {edited[-1]}, which the job has open for writing)"
-        return Obstacle(reason)
-
-
-Work = Callable[[Cell], None]
+def _cpu_clock_of(pid: int) -> int:
+    """`clock_getcpuclockid` gives this on Linux: the inverted pid, and then three bits for the kind of clock."""
+    time_on_a_core = 2
+    return (~pid << 3) | time_on_a_core
 
 
 class Copy:
@@ -80,7 +44,7 @@ class Copy:
     def _cpu_s(self) -> float:
         with ignoring(OSError):
             if self._pid:
-                return clock_gettime(~self._pid << 3 | 2)  # Linux numbers a process's CPU clock in this way.
+                return clock_gettime(_cpu_clock_of(self._pid))
         return 0.0
 
     def _wait(self, patience_s: float) -> None:
@@ -119,66 +83,8 @@ class Copy:
         return self._next_message(patience_s)
 
 
-def _live_as_copy(work: Work, number: int, channel: Channel, state: Any, scratch: str | None) -> None:
-    worker.in_worker = True
-    isolation.libc.prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
-    channel.send(os.getpid())
-    cell = Cell(number, channel, scratch)
-    random.setstate(state)  # Python seeds it anew in each fork.
-    sys.modules["multiprocessing"].current_process()._config["daemon"] = True  # So are torch's workers.
-    sys.modules["torch"].set_num_threads(1)
-    send_tensors_with_messages()
-    try:
-        work(cell)
-    except BaseException as error:
-        channel.send(cell.obstacle_for(error))
-
-
-def _fork(run: Callable[[], None]) -> int:
-    pid = os.fork()
-    if pid == 0:
-        try:
-            run()
-        finally:
-            os._exit(0)
-    return pid
-
-
-def _has_ended(child: int) -> bool:
-    try:
-        return os.waitpid(child, os.WNOHANG)[0] != 0
-    except ChildProcessError:  # The job has waited for it, or ignores its children.
-        return True
-
-
-def _end(children: list[int], grace_s: float) -> None:
-    deadline = monotonic() + grace_s
-    for child in children:
-        while not _has_ended(child):
-            if monotonic() > deadline:
-                os.kill(child, signal.SIGKILL)
-            sleep(0.005)
-
-
-def _keep(job: int, lifeline: Channel, starts: Sequence[Callable[..., None]], may_write: bool) -> None:
-    isolation.ignore_the_jobs_signals()
-    isolation.name_process(KEEPER_NAME)
-    scratch = None if may_write else tempfile.mkdtemp(prefix="dltui-")
-    children = [_fork(partial(start, scratch)) for start in starts]
-    isolation.point_at_nothing(isolation.open_descriptors() - {lifeline.fileno()})
-    grace_s = _GRACE_S if may_write else 0
-    while os.getppid() == job and not lifeline.is_readable(_LOOK_EVERY_S):
-        pass
-    if os.getppid() == job:
-        with suppress(EOFError, OSError):
-            grace_s = lifeline.receive()
-    _end(children, grace_s)
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
 def _reap(keeper: int, has_ended: threading.Event) -> None:
-    _end([keeper], 2 * _GRACE_S)
+    end_children([keeper], 2 * GRACE_S)
     has_ended.set()
 
 
@@ -199,12 +105,12 @@ class Copies:
         self._lifeline, keepers_end = Channel.pair()
         pairs = [Channel.pair() for _ in range(count)]
         self.each = [Copy(ours) for ours, _ in pairs]
-        starts = [partial(_live_as_copy, work, number, theirs, state) for number, (_, theirs) in enumerate(pairs)]
+        starts = [partial(live_as_copy, work, number, theirs, state) for number, (_, theirs) in enumerate(pairs)]
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             with sparing_garbage():
-                keeper = _fork(partial(_keep, job, keepers_end, starts, not is_trial))
+                keeper = fork(partial(keep, job, keepers_end, starts, not is_trial))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for theirs in (keepers_end, *(theirs for _, theirs in pairs)):
@@ -220,4 +126,4 @@ class Copies:
 
     def wait_until_ended(self) -> None:
         self.let_go()
-        self._has_ended.wait(_GRACE_S + 1)
+        self._has_ended.wait(GRACE_S + 1)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from dltui.probe.live.channel import Outbox, pack
 from dltui.probe.live.copies import Copies, Copy
 from dltui.probe.live.crew_worker import NewEpoch, Task, Terms, work
+from dltui.probe.live.generators import checksums
 from dltui.probe.live.judging import LEAST_PATIENCE_S
 from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.opened_files import FileVersions
@@ -91,7 +92,9 @@ class Crew:
 
     def __init__(self, terms: Terms, snapshot: Snapshot | None, make_pinning: Callable[[], Pinning | None]) -> None:
         """`snapshot` shows whether the job's dataset is still what the workers have."""
-        self.terms, self.snapshot = terms, snapshot
+        self.terms, self._snapshot = terms, snapshot
+        self._environment = dict(os.environ)
+        self._generators = checksums(snapshot.generators) if snapshot else {}
         self._files = FileVersions(terms.verdict.common_files)
         self._copies = Copies(terms.workers, partial(work, terms=terms), is_trial=False)
         crowding = math.ceil(terms.workers / len(os.sched_getaffinity(0)))
@@ -100,8 +103,17 @@ class Crew:
 
     def edits(self) -> list[str]:
         """The names of what the training has changed, as far as a quick look shows."""
-        assert self.snapshot
-        return [move.name for move in self.snapshot.glance()] + self._files.changed()
+        assert self._snapshot
+        return [move.name for move in self._snapshot.glance()] + self._files.changed()
+
+    def is_as_new(self, with_generators: bool) -> bool:
+        """Whether workers that were started now would get the same dataset, as a full look shows."""
+        snapshot = self._snapshot
+        if snapshot is None or not snapshot.is_complete or self._environment != dict(os.environ):
+            return False
+        if with_generators and checksums(snapshot.generators) != self._generators:
+            return False
+        return not (snapshot.moves() or self._files.changed())
 
     def begin_epoch(self, base_seed: int | None) -> None:
         for copy in self._copies.each:
@@ -110,7 +122,7 @@ class Crew:
     def ask(self, position: int, indices: Any) -> Slot:
         """The workers take turns, as torch's do."""
         copy, slot = self._copies.each[position % self.terms.workers], Slot()
-        self._outbox.put(copy.channel, pack(Task(position, indices)))
+        self._outbox.put(copy.channel, pack(Task(indices)))
         self._receiver.asked.put(_Asked(copy, slot))
         return slot
 

@@ -10,10 +10,10 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from dltui.probe.live import generators
+from dltui.probe.live.cells import Cell
 from dltui.probe.live.channel import Outbox, pack, pack_batch
-from dltui.probe.live.copies import Cell
 from dltui.probe.live.isolation import name_process, open_descriptors
-from dltui.probe.live.loading import Recipe, become_worker, start_worker
+from dltui.probe.live.loading import Recipe, become_worker, start_worker, with_torch_threads
 from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.opened_files import FileVersions, OpenedFiles
 from dltui.probe.live.reads import Reads
@@ -22,9 +22,10 @@ from dltui.probe.live.verdict import Verdict
 from dltui.probe.torch import worker
 from dltui.protocol.wire import ADDED_WORKER_NAME
 
+_IS_A_BATCH = 0  # The probe times the hand-off of each pair that begins with a number, as torch's do.
+
 
 class Task(NamedTuple):
-    position: int
     indices: Any
 
 
@@ -40,25 +41,24 @@ class Terms(NamedTuple):
     verdict: Verdict
     workers: int
     replaces_workers: bool
+    is_kept: bool
     measure: Callable[[], None] | None
     """It starts the probe in a worker."""
 
 
 class _RememberedFiles:
-    """The files that were opened for the first batch. A dataset that notes something then may have it from them."""
+    """The files that a worker has opened. One that stays between epochs may hold their contents in a cache."""
 
     def __init__(self) -> None:
         self._opened, self._inherited = OpenedFiles(), open_descriptors()
-        self._versions: FileVersions | None = None
+        self._versions = FileVersions(())
 
-    def settle(self) -> None:
-        if self._versions is None:
-            held = {os.path.realpath(f"/proc/self/fd/{each}") for each in open_descriptors() - self._inherited}
-            self._versions = FileVersions(self._opened.take() | held)
-            self._opened.stop()
+    def note_batch(self) -> None:
+        held = {os.path.realpath(f"/proc/self/fd/{each}") for each in open_descriptors() - self._inherited}
+        self._versions.add(self._opened.take() | held)
 
     def check(self) -> None:
-        if self._versions and (changed := self._versions.changed()):
+        if changed := self._versions.changed():
             raise Obstacle(f"{changed[0]} has changed, and workers that are kept alive may hold its old contents")
 
 
@@ -69,7 +69,7 @@ class _Worker:
         self._has_started = False
         self._generators: generators.Generators = {}
         self._inherited = [(each, generators.state_of(each)) for each in terms.recipe.own_generators().values()]
-        self._files = _RememberedFiles() if terms.verdict.changed_in_workers else None
+        self._files = _RememberedFiles() if terms.is_kept and terms.verdict.remembers else None
 
     def begin_epoch(self, base_seed: int | None) -> None:
         number, workers = self._cell.number, self._terms.workers
@@ -84,6 +84,7 @@ class _Worker:
         if not self._has_started:
             self._has_started = True
             self._prepare()
+        self._undrawn = {} if self._verdict.drawn else generators.checksums(self._generators)
 
     def _start_as_torch_does(self, base_seed: int) -> None:
         number = self._cell.number
@@ -107,7 +108,6 @@ class _Worker:
         self._snapshot = Snapshot(self._recipe.roots, self._verdict.unread, is_thorough=False)
         holders = {kind for kind, _ in self._verdict.unread}
         self._reads = Reads(kind for key, kind in self._snapshot.classes().items() if key in holders)
-        self._undrawn = {} if self._verdict.drawn else generators.checksums(self._generators)
         self._is_checking_state = not (self._terms.replaces_workers and self._verdict.kept_state)
 
     def _check(self) -> None:
@@ -124,12 +124,16 @@ class _Worker:
         batch = self._fetcher.fetch(indices)
         self._check()
         if self._files:
-            self._files.settle()
+            self._files.note_batch()
         return batch
 
 
 def work(cell: Cell, terms: Terms) -> None:
     name_process(ADDED_WORKER_NAME)
+    with_torch_threads(terms.verdict.threads, lambda: _serve(cell, terms))
+
+
+def _serve(cell: Cell, terms: Terms) -> None:
     outbox, loader = Outbox(), _Worker(cell, terms)
     try:
         while not cell.channel.is_hung_up:
@@ -139,7 +143,7 @@ def work(cell: Cell, terms: Terms) -> None:
                 continue
             began = monotonic()
             batch = loader.load(message.indices)
-            outbox.put(cell.channel, pack_batch((message.position, (batch, monotonic() - began))))
+            outbox.put(cell.channel, pack_batch((_IS_A_BATCH, (batch, monotonic() - began))))
             del batch
     except BaseException as error:
         outbox.put(cell.channel, pack(cell.obstacle_for(error)))

@@ -84,6 +84,8 @@ def _fields(value: Any, name: str, depth: int) -> Iterator[tuple[str, Field]]:
             yield from _with_shape(name, _of_array(array))
     elif depth < _MOST_DEPTH and container:
         yield from _fields_of_container(value, name, depth + 1)
+    elif depth < _MOST_DEPTH and is_a(value, "collections", "UserDict"):  # Pickling may drop what else it holds.
+        yield from _fields(named_values_of(value).get("data"), name, depth + 1)
     elif depth < _MOST_DEPTH and _has_fields(value):
         for key, each in named_values_of(value).items():
             yield from _fields(each, f"{name}.{key}", depth + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -9,8 +10,9 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from dltui.probe.live import generators
+from dltui.probe.live.cells import Cell
 from dltui.probe.live.channel import pack_batch, unpack
-from dltui.probe.live.copies import Cell, Copy
+from dltui.probe.live.copies import Copy
 from dltui.probe.live.digests import Digest, digest_of
 from dltui.probe.live.loading import Recipe, start_worker
 from dltui.probe.live.opened_files import OpenedFiles
@@ -38,9 +40,14 @@ class Loaded(NamedTuple):
     """A checksum of each generator, as `worker_init_fn` left it."""
     unread: set[Attribute]
     files: set[str]
+    has_started_threads: bool
     seconds: float
     size: int
     descriptors: int
+
+
+def _count_threads() -> int:
+    return len(os.listdir("/proc/self/task"))
 
 
 def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list[Move]) -> None:
@@ -58,7 +65,7 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
         index, seed = cell.channel.receive()
         generators.seed_all(found, seed)
         generators.seed_entropy(seed)
-        before, began = generators.checksums(found), monotonic()
+        before, threads, began = generators.checksums(found), _count_threads(), monotonic()
         batch = fetcher.fetch(index)
         seconds, changes, files = monotonic() - began, snapshot.moves(), opened.take()
         cell.check()
@@ -66,9 +73,20 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
         unread = reads.unread_ways_to(training_moves, recipe.roots)
         packed = pack_batch(batch)
         digest = digest_of(unpack(packed))
-        size = max(len(packed.pickled), sum(field.size for field in digest.values()))
-        descriptors = len(packed.descriptors)
-        cell.channel.send(Loaded(digest, drawn, changes, at_start, unread, files, seconds, size, descriptors))
+        cell.channel.send(
+            Loaded(
+                digest=digest,
+                drawn=drawn,
+                changes=changes,
+                at_start=at_start,
+                unread=unread,
+                files=files,
+                has_started_threads=_count_threads() > threads,
+                seconds=seconds,
+                size=max(len(packed.pickled), sum(field.size for field in digest.values())),
+                descriptors=len(packed.descriptors),
+            )
+        )
 
 
 class Experiment:

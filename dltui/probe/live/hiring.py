@@ -9,16 +9,24 @@ from typing import Any
 
 from dltui.probe.live.crew import Crew
 from dltui.probe.live.crew_worker import Terms
-from dltui.probe.live.feeds import Feed, InProcessFeed, WorkersFeed, give_feed
+from dltui.probe.live.feed import FEED, Feed, OnObstacle
+from dltui.probe.live.in_process_feed import InProcessFeed
 from dltui.probe.live.loading import Recipe
 from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.pinning import Pinning
 from dltui.probe.live.settings import Settings
 from dltui.probe.live.snapshot import Snapshot
 from dltui.probe.live.verdict import Verdict
+from dltui.probe.live.workers_feed import WorkersFeed
 
 Measure = Callable[[], Callable[[], None] | None]
 """It gives the function that starts the probe in each of a new set of workers, if a session is measuring."""
+
+
+def give_feed(iterator: Any) -> Feed:
+    if FEED not in vars(iterator):
+        vars(iterator)[FEED] = WorkersFeed(iterator) if iterator._num_workers else InProcessFeed(iterator)
+    return vars(iterator)[FEED]
 
 
 def _let_go(find_hiring: Callable[[], Hiring | None], loader: object) -> None:
@@ -48,8 +56,9 @@ class Hiring:
                 "Keep workers alive only if the training never edits the dataset.",
             )
 
-    def keep_for(self, loader: Any) -> None:
-        """The kept workers end with this loader."""
+    def _keep_for(self, feed: Feed, loader: Any) -> None:
+        """The kept workers are in use while this feed has them, and end with this loader."""
+        self._kept_for = weakref.ref(feed)
         if self.keeps_workers and loader is not None:
             self._loader = weakref.ref(loader, partial(_let_go, weakref.ref(self)))
 
@@ -64,48 +73,51 @@ class Hiring:
 
         is_watched = self.keeps_workers or not self.own.workers
         snapshot = Snapshot(recipe.roots, self.verdict.unread) if is_watched else None
-        terms = Terms(recipe, self.verdict, self.settings.workers, bool(self.own.workers), self._measure())
+        terms = Terms(
+            recipe, self.verdict, self.settings.workers, bool(self.own.workers), self.keeps_workers, self._measure()
+        )
         crew = Crew(terms, snapshot, make_pinning)
         if self.keeps_workers:
             self._kept = crew
         return crew
 
     def _kept_crew(self, recipe: Recipe) -> Crew | None:
-        """It does if it is free, and if new workers would get just the same dataset."""
+        """The last epoch's crew, if it is free and new workers would get just the same dataset."""
         crew, user = self._kept, self._kept_for()
-        if crew is None or (user and user.loader is crew) or not crew.terms.recipe.is_same(recipe):
+        is_in_use = user is not None and user.workers is crew
+        if crew is None or is_in_use or not crew.terms.recipe.is_same(recipe):
             return None
-        if crew.snapshot and crew.snapshot.is_complete and not crew.snapshot.moves():
-            return crew
-        return None
+        return crew if crew.is_as_new(self.repeats_the_jobs_workers) else None
 
     def _started_crew(self, iterator: Any, recipe: Recipe) -> Crew:
         crew = self._new_crew(iterator, recipe)
         crew.begin_epoch(None)
         return crew
 
-    def _feed_for(self, iterator: Any, recipe: Recipe) -> InProcessFeed | WorkersFeed:
+    def _feed_for(self, iterator: Any, recipe: Recipe) -> Feed:
         feed = give_feed(iterator)
         if isinstance(feed, InProcessFeed):
             feed.new_crew = lambda living: self._started_crew(living, recipe)
         return feed
 
-    def join_epoch(self, iterator: Any, recipe: Recipe) -> None:
+    def join_epoch(self, iterator: Any, loader: Any, on_obstacle: OnObstacle) -> None:
+        recipe = Recipe.of(iterator, loader)
         feed = self._feed_for(iterator, recipe)
-        loader, is_resting = feed.loader, isinstance(feed, WorkersFeed) and feed.resting is not None
-        if isinstance(feed, WorkersFeed) and self.settings.workers == self.own.workers and not is_resting:
-            loader = feed.own_workers
-        elif not (isinstance(loader, Crew) and loader.terms.workers == self.settings.workers):
-            loader = self._started_crew(iterator, recipe)
-        self._kept_for = weakref.ref(feed)
-        feed.start(loader, self.settings, self.own)
+        workers = feed.workers
+        if isinstance(feed, WorkersFeed) and self.settings.workers == self.own.workers and not feed.resting:
+            workers = feed.own_workers
+        elif not (isinstance(workers, Crew) and workers.terms.workers == self.settings.workers):
+            workers = self._started_crew(iterator, recipe)
+        self._keep_for(feed, loader)
+        feed.start(workers, self.settings, self.own, on_obstacle)
 
-    def begin_epoch(self, iterator: Any, recipe: Recipe) -> None:
+    def begin_epoch(self, iterator: Any, loader: Any, on_obstacle: OnObstacle) -> None:
         if not self.keeps_workers:
-            self.join_epoch(iterator, recipe)
+            self.join_epoch(iterator, loader, on_obstacle)
             return
+        recipe = Recipe.of(iterator, loader)
         feed = self._feed_for(iterator, recipe)
         crew = self._kept_crew(recipe) or self._new_crew(iterator, recipe)
         crew.begin_epoch(iterator._base_seed if self.repeats_the_jobs_workers else None)
-        self._kept_for = weakref.ref(feed)
-        feed.start(crew, self.settings, self.own, may_miss=not self.repeats_the_jobs_workers)
+        self._keep_for(feed, loader)
+        feed.start(crew, self.settings, self.own, on_obstacle, may_miss=not self.repeats_the_jobs_workers)

@@ -8,19 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
-from dltui.probe.live.copies import Cell, Copies
+from dltui.probe.live.cells import Work
+from dltui.probe.live.copies import Copies
 from dltui.probe.live.digests import Digest, differing
 from dltui.probe.live.experiments import Experiment, Loaded, Role, SamplerDraws, load_on_request, run_sampler
 from dltui.probe.live.generators import fresh_seed
-from dltui.probe.live.loading import Recipe
+from dltui.probe.live.loading import Recipe, with_torch_threads
 from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.live.snapshot import Move, lasting
 from dltui.probe.live.verdict import Verdict
 
 LEAST_PATIENCE_S = 5.0
 _MORE_SEEDS = 8
+_FEW_THREADS = 4  # With more in each worker, their spinning would crowd the cores.
 _MOST_FILES = 8  # The job looks at each of them before every batch.
 _BATCHES_BETWEEN_DRAWS = 32  # The sampler is forked again after each draw that could not be foreseen.
 
@@ -35,6 +38,8 @@ class Observed:
     """What the job itself was seen to do."""
 
     own_workers: int
+    threads: int = 1
+    """How many torch has for the loading."""
     batches: list[Delivered] = field(default_factory=list)
     loading_moves: list[Move] = field(default_factory=list)
     training_moves: list[Move] = field(default_factory=list)
@@ -60,19 +65,17 @@ class Judge:
         self._observed, self._seed = observed, fresh_seed()
         workers = max(1, observed.own_workers)
         usual = Role(0, workers, self._seed)
-        roles = [usual, usual, Role(workers, workers + 1, self._seed), usual._replace(seed=fresh_seed())]
+        others = [usual, Role(workers, workers + 1, self._seed), usual._replace(seed=fresh_seed())]
 
-        def work(cell: Cell) -> None:
-            if cell.number == len(roles):
-                run_sampler(cell, sampler)
-            elif cell.number == 0:
-                load_on_request(cell, recipe, usual, observed.training_moves)
-            else:
-                load_on_request(cell, recipe, roles[cell.number], [])
-
-        self._copies = Copies(len(roles) + 1, work, is_trial=True)
+        starts: list[Work] = [
+            partial(load_on_request, recipe=recipe, role=usual, training_moves=observed.training_moves),
+            *(partial(load_on_request, recipe=recipe, role=role, training_moves=[]) for role in others),
+            lambda cell: with_torch_threads(observed.threads, partial(load_on_request, cell, recipe, usual, [])),
+            partial(run_sampler, indices=sampler),
+        ]
+        self._copies = Copies(len(starts), lambda cell: starts[cell.number](cell), is_trial=True)
         self._patience_s = max(LEAST_PATIENCE_S, 5 * observed.load_s)
-        self._experiments = [Experiment(each, self._patience_s) for each in self._copies.each[:-1]]
+        *self._experiments, self._threaded = (Experiment(each, self._patience_s) for each in self._copies.each[:-1])
         self._usual, self._reversed, self._other_worker, self._other_seeds = self._experiments
         self._random_fields: set[str] = set()
 
@@ -107,15 +110,14 @@ class Judge:
         pairs = zip(self._usual.results, digests, strict=False)
         return [name for usual, other in pairs for name in differing(usual.digest, other)]
 
-    def _not_random(self, names: list[str], draws: bool) -> list[str]:
-        """A field that is rarely augmented may need several seeds to show it."""
+    def _try_more_seeds(self, names: list[str], draws: bool) -> None:
+        """To learn whether these fields are random. One that is rarely augmented may need several seeds to show it."""
         for _ in range(_MORE_SEEDS if draws or self._random_fields else 0):
             if self._random_fields.issuperset(names):
                 break
             for batch in self._observed.batches:
                 self._other_seeds.ask(batch.indices, fresh_seed())
             self._random_fields.update(self._differences([self._other_seeds.next_result().digest for _ in range(2)]))
-        return [name for name in names if name not in self._random_fields]
 
     def _check_workers_agree(self) -> None:
         if names := self._differences([self._other_worker.results[0].digest]):
@@ -129,7 +131,10 @@ class Judge:
         names = self._differences([each.digest for each in reversed(self._reversed.results)])
         if not names:
             return
-        may_be_mixing = bool(self._observed.own_workers and kept_state) and not self._not_random(names, draws)
+        may_be_mixing = False
+        if self._observed.own_workers and kept_state:
+            self._try_more_seeds(names, draws)
+            may_be_mixing = self._random_fields.issuperset(names)
         tell_samples_apart = set(differing(*(each.digest for each in self._usual.results))) - self._random_fields
         if not (may_be_mixing and tell_samples_apart):
             where = f"in {kept_state[0].name}" if kept_state else "in a place that dltui cannot see"
@@ -141,7 +146,8 @@ class Judge:
     def _compare_with_the_job(self, draws: bool) -> bool:
         """Returns whether the values differ by rounding."""
         delivered = [each.digest for each in self._observed.batches]
-        names = self._not_random(self._differences(delivered), draws)
+        self._try_more_seeds(self._differences(delivered), draws)
+        names = set(self._differences(delivered)) - self._random_fields
         for usual, own in zip(self._usual.results, delivered, strict=True):
             for name in differing(usual.digest, own):
                 is_in_both = name in own and name in usual.digest
@@ -149,6 +155,17 @@ class Judge:
                 if name in names and (self._observed.own_workers or not is_rounded):
                     raise self._unlike_the_job(name)
         return bool(names)
+
+    def _can_keep_threads(self) -> bool:
+        """A large sum comes out the same only on as many threads, and the next sample may be the first large one."""
+        first = self._observed.batches[0]
+        try:
+            self._threaded.ask(first.indices, self._seed)
+            loaded = self._threaded.next_result()
+        except Obstacle:
+            return False
+        is_affordable = self._observed.threads <= _FEW_THREADS or not loaded.has_started_threads
+        return is_affordable and not differing(loaded.digest, first.digest)
 
     def _unlike_the_job(self, name: str) -> Obstacle:
         if self._observed.own_workers:
@@ -178,11 +195,17 @@ class Judge:
                 f"the loading changes {noted[0].name}, and with workers the training would no longer see that",
                 f"Check that nothing but the loading needs {noted[0].name}, as each worker gets a copy of its own.",
             )
-        is_rounded = self._compare_with_the_job(draws)
+        is_rounded, threads = self._compare_with_the_job(draws), 1
+        is_random = draws or bool(self._random_fields)
+        if self._observed.threads > 1 and not is_random:
+            is_rounded = not self._can_keep_threads()
+            threads = 1 if is_rounded else self._observed.threads
         return Verdict(
             drawn=frozenset(drawn),
             copied=frozenset(self._copied_generators(drawn)),
-            is_random=draws or bool(self._random_fields),
+            is_random=is_random,
+            threads=threads,
+            remembers=any(not move.is_in_transform for each in results for move in each.changes),
             is_rounded=is_rounded,
             kept_state=kept_state[0].name if kept_state else None,
             changed_in_workers=frozenset(move.name for each in results for move in lasting(each.changes, draws)),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dltui.probe.live import generators
 from dltui.probe.live.parts import Walk
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_a
 
 _MOST_PARTS = 4000
 
@@ -58,6 +59,7 @@ def become_worker(recipe: Recipe, number: int, count: int, seed: int) -> None:
     """From now on, `get_worker_info()` tells of this process."""
     if numpy := sys.modules.get("numpy"):
         numpy.random  # noqa: B018  numpy imports it on first use, and it must be there to be seeded.
+    _read_shared_values_without_locks(recipe)
     module = sys.modules["torch.utils.data._utils.worker"]
     vars(module)["_worker_info"] = module.WorkerInfo(id=number, num_workers=count, seed=seed, dataset=recipe.dataset)
 
@@ -69,3 +71,35 @@ def start_worker(recipe: Recipe, number: int, count: int, seed: int) -> generato
     if recipe.init:
         recipe.init(number)
     return generators.global_generators() | recipe.own_generators()
+
+
+def _read_shared_values_without_locks(recipe: Recipe) -> None:
+    """Reading a `multiprocessing.Value` takes its lock, which lies in memory that a copy may not write to."""
+    if "multiprocessing.sharedctypes" in sys.modules:
+        for part in Walk(recipe.roots, (), _MOST_PARTS):
+            if is_a(part.value, "multiprocessing.sharedctypes", "SynchronizedBase"):
+                own = threading.RLock()
+                vars(part.value).update(_lock=own, acquire=own.acquire, release=own.release)
+
+
+def with_torch_threads(threads: int, work: Callable[[], None]) -> None:
+    """OpenMP's threads do not survive a fork, and the forking thread would wait for them. A new one makes its own."""
+    if threads == 1:
+        work()
+        return
+    errors: list[BaseException] = []
+    is_grad_enabled = sys.modules["torch"].is_grad_enabled()
+
+    def run() -> None:
+        try:
+            sys.modules["torch"].set_num_threads(threads)
+            sys.modules["torch"].set_grad_enabled(is_grad_enabled)
+            work()
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+    if errors:
+        raise errors[0]

@@ -14,7 +14,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, Protocol
 
-from dltui.probe.live.copies import Cell, Copies
+from dltui.probe.live.cells import Cell
+from dltui.probe.live.copies import Copies
 from dltui.probe.live.digests import are_same_indices
 from dltui.probe.live.judging import LEAST_PATIENCE_S
 from dltui.probe.live.obstacles import Obstacle
@@ -23,7 +24,7 @@ from dltui.probe.live.slot import Slot
 _MOST_MISSES, _AMONG_BATCHES = 3, 48
 
 
-class Loader(Protocol):
+class Workers(Protocol):
     def ask(self, position: int, indices: Any) -> Slot: ...
     def dismiss(self, at_once: bool) -> None: ...
 
@@ -32,7 +33,7 @@ class Loader(Protocol):
 class Ticket:
     position: int
     indices: Any
-    loader: Loader | None = None
+    workers: Workers | None = None
     slot: Slot | None = None
 
 
@@ -65,9 +66,9 @@ class _Scout:
 
 
 class Lookahead:
-    def __init__(self, loader: Loader, window: int, foresees: bool, may_miss: bool) -> None:
+    def __init__(self, workers: Workers, window: int, foresees: bool, may_miss: bool) -> None:
         """Unless it `foresees`, the job itself draws far enough ahead."""
-        self.loader, self.window = loader, window
+        self.workers, self.window = workers, window
         self.foresees, self.may_miss = foresees, may_miss
         self.drawn: deque[Ticket] = deque()
         self._foreseen: deque[Ticket] = deque()
@@ -95,7 +96,7 @@ class Lookahead:
             self._foresee_one(self._scout)
         if self._foreseen and are_same_indices(self._foreseen[0].indices, indices):
             foreseen = self._foreseen.popleft()
-            ticket.loader, ticket.slot = foreseen.loader, foreseen.slot
+            ticket.workers, ticket.slot = foreseen.workers, foreseen.slot
         elif self._scout:
             self._note_miss()
         self._ask_for_window()
@@ -121,7 +122,7 @@ class Lookahead:
         """The window lies beyond the batch that the job takes next."""
         for ticket in islice(chain(self.drawn, self._foreseen), self.window + 1):
             if ticket.slot is None:
-                ticket.loader, ticket.slot = self.loader, self.loader.ask(ticket.position, ticket.indices)
+                ticket.workers, ticket.slot = self.workers, self.workers.ask(ticket.position, ticket.indices)
 
     def next_slot(self, sampler: Iterator[Any]) -> Slot:
         """That of the first drawn ticket. The sampler must be at rest, as it may be forked."""
@@ -135,7 +136,9 @@ class Lookahead:
         return slot
 
     def dismiss(self, at_once: bool) -> None:
-        loaders = {id(each): each for each in (self.loader, *(ticket.loader for ticket in self.tickets())) if each}
+        all_workers = {
+            id(each): each for each in (self.workers, *(ticket.workers for ticket in self.tickets())) if each
+        }
         self.forget_foreseen()
-        for loader in loaders.values():
-            loader.dismiss(at_once)
+        for workers in all_workers.values():
+            workers.dismiss(at_once)

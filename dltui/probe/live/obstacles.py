@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from dltui.probe.safety.faults import raise_if_the_jobs
+from dltui.probe.safety.inspecting import describe_error
+
 
 class Obstacle(Exception):
     """`reason` says what was observed, and `remedy` what the user's code needs before it can have more workers."""
@@ -19,3 +22,11 @@ class Obstacle(Exception):
 
 class Hang(Obstacle):
     """A copy of the job has stopped answering."""
+
+
+def as_obstacle(error: Exception) -> Obstacle:
+    """A new one, whose traceback holds none of the job's objects."""
+    raise_if_the_jobs(error)
+    if isinstance(error, Obstacle):
+        return type(error)(error.reason, error.remedy)
+    return Obstacle(f"dltui met {describe_error(error)}")

@@ -16,21 +16,18 @@ class OpenedFiles:
     """For a copy alone, as the hook cannot be taken out. It sees what Python code opens for reading."""
 
     def __init__(self) -> None:
-        self._paths: set[str] | None = set()
+        self._paths: set[str] = set()
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         is_by_path = event == "open" and not isinstance(arguments[0], int)
-        if self._paths is not None and is_by_path and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+        if is_by_path and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
             self._paths.add(os.path.abspath(os.fsdecode(arguments[0])))
 
     def take(self) -> set[str]:
         """Those since the last call."""
         paths, self._paths = self._paths, set()
-        return paths or set()
-
-    def stop(self) -> None:
-        self._paths = None
+        return paths
 
 
 def _version(path: str) -> tuple[int, int, int] | None:
@@ -42,7 +39,13 @@ def _version(path: str) -> tuple[int, int, int] | None:
 
 class FileVersions:
     def __init__(self, paths: Iterable[str]) -> None:
-        self._versions = {path: _version(path) for path in paths if not path.startswith(_NOT_STORED)}
+        self._versions: dict[str, tuple[int, int, int] | None] = {}
+        self.add(paths)
+
+    def add(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if path not in self._versions and not path.startswith(_NOT_STORED):
+                self._versions[path] = _version(path)
 
     def changed(self) -> list[str]:
         return [path for path, version in self._versions.items() if _version(path) != version]

@@ -83,17 +83,21 @@ def _variables_of(function: FunctionType) -> dict[str, Any]:
     return found
 
 
+def _function_in(member: Any) -> FunctionType | None:
+    """The one that a method, a property or a cache runs."""
+    held = (member, *attributes(member).values(), *gc.get_referents(member)[:_FEW])
+    return next((each for each in held if type(each) is FunctionType), None)
+
+
 def _members_of(kind: type) -> dict[str, Any]:
     """Of a library's functions, nothing is followed: they would lead to all of the library."""
     found = {}
     for name, member in tuple(vars(kind).items()):
-        function = next((each for each in gc.get_referents(member) if type(each) is FunctionType), None)
-        if type(member) is FunctionType:
-            is_wanted = name != "__init__" and is_users(member.__code__.co_filename)
-        elif type(member) in _WRAPPERS:
-            is_wanted = function is not None and is_users(function.__code__.co_filename)
+        if class_attribute(type(member), "__get__") is None:
+            is_wanted = not name.startswith(("__", "_abc_"))
         else:
-            is_wanted = not name.startswith(("__", "_abc_")) and class_attribute(type(member), "__get__") is None
+            function = _function_in(member)
+            is_wanted = name != "__init__" and function is not None and is_users(function.__code__.co_filename)
         if is_wanted:
             found[name] = member
     return found

@@ -7,10 +7,14 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.context import BaseContext
+from time import monotonic
 from typing import Any
 
 from dltui.probe.live.isolation import open_descriptors, point_at_nothing
+from dltui.probe.live.obstacles import Obstacle
 from dltui.probe.safety.forks import sparing_garbage
+
+_LONGEST_EPOCH_S = 60
 
 
 class _Unstarted:
@@ -39,7 +43,7 @@ class RestingWorkers(BaseContext):
 
     def __init__(self, context: Any, must_catch_up: bool) -> None:
         self._context = context or sys.modules["torch.multiprocessing"]
-        self._must_catch_up = must_catch_up
+        self._must_catch_up, self._began = must_catch_up, monotonic()
         self._inherited: set[tuple[int, int]] = set()
         self.has_workers = False
         self.missed: list[tuple[int, Any]] = []
@@ -58,6 +62,13 @@ class RestingWorkers(BaseContext):
     def note_missed(self, position: int, indices: Any) -> None:
         if self._must_catch_up:
             self.missed.append((position, indices))
+
+    def check_catching_up(self) -> None:
+        """Raises Obstacle before that could hold the job up for long. Keeping workers gains little in such an epoch."""
+        if self._must_catch_up and monotonic() - self._began > _LONGEST_EPOCH_S:
+            raise Obstacle(
+                f"an epoch took over {_LONGEST_EPOCH_S} s, too long to keep workers that draw random numbers"
+            )
 
     def wake(self, workers: list[Any]) -> None:
         """They let go of what the job has opened since the epoch began, such as a pipe that it waits to see closed."""

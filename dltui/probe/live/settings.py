@@ -98,7 +98,7 @@ def changeable(loader: Any) -> list[str]:
     return names
 
 
-def check_iterator(iterator: Any) -> None:
+def check_iterator(iterator: Any, own: Settings, wanted: Settings) -> None:
     """Raises Obstacle unless it is of a kind whose batches can be loaded elsewhere."""
     known = [vars(sys.modules[module]).get(name) for module, name in _KNOWN_ITERATORS if module in sys.modules]
     with insides.needed_for(insides.CHANGES):
@@ -113,5 +113,9 @@ def check_iterator(iterator: Any) -> None:
         raise Obstacle(reason)
     if type(iterator) not in known:
         raise Obstacle(f"it loads with {type(iterator).__name__}, and not with torch's own iterator")
-    if is_stateful(iterator) and iterator._num_workers and class_attribute(type(iterator._dataset), "state_dict"):
+    if not (is_stateful(iterator) and own.workers):
+        return
+    if class_attribute(type(iterator._dataset), "state_dict"):
         raise Obstacle("its checkpoints hold the state of each worker's dataset, which other workers would not keep")
+    if wanted.persistent != own.persistent:
+        raise Obstacle("a StatefulDataLoader needs to hear from its own workers as each epoch begins")

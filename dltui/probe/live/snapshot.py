@@ -161,6 +161,8 @@ class Snapshot:
         walk = Walk(roots, left_out, _MOST_PARTS if is_thorough else _FEW_PARTS)
         for part in walk:
             self._watches += self._watches_of(part)
+        self.generators = walk.generators
+        """Drawing from them is no move."""
         self.is_complete = self.is_complete and walk.is_complete
         self._in_turn = deque([*self._watches[_ALWAYS_LOOKED_AT:], *self._pieces])
         self._glanced_at = perf_counter()

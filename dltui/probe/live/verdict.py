@@ -16,8 +16,12 @@ class Verdict:
     copied: frozenset[str]
     """Those of them that each of torch's workers would get in the same state."""
     is_random: bool
+    threads: int
+    """How many torch gets in each worker."""
+    remembers: bool
+    """Whether the loading changes anything at all, a native cache included."""
     is_rounded: bool
-    """Whether a worker's values differ from the training process's in their last bits."""
+    """Whether a worker's values may differ from the training process's in their last bits."""
     kept_state: str | None
     """Something that the loading goes on changing in a worker."""
     changed_in_workers: frozenset[str]
@@ -41,7 +45,7 @@ class Verdict:
 
     def can_repeat_the_jobs_workers(self, own: Settings, wanted: Settings) -> bool:
         """Whether workers that are kept between epochs can draw just what the job's new ones would."""
-        has_no_memory = not (self.is_random and self.changed_in_workers)
+        has_no_memory = not (self.is_random and self.remembers)
         return has_no_memory and not own.persistent and wanted == own._replace(persistent=True)
 
     def promise(self, own: Settings, wanted: Settings) -> tuple[Promise, str]:
@@ -55,5 +59,5 @@ class Verdict:
         if self.kept_state:
             return "same_order", f"each worker keeps its own {self.kept_state}"
         if self.is_rounded:
-            return "same_order", "a worker computes on one thread, which changes the last bits of some values"
+            return "same_order", "a worker computes on one thread, which can change the last bits of some values"
         return "identical", ""
