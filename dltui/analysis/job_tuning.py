@@ -14,10 +14,26 @@ from dltui.protocol.promises import Promise
 from dltui.session.state import Trial
 
 Settings = dict[str, int]
-_LOSES_NOTHING, _WORTH_TRYING, _WORTH_KEEPING, _ALWAYS_KEPT = 0.04, 0.05, 0.03, 0.2
-_LEAST_S, _LONGEST_S, _LEAST_CALLS, _ROUNDS, _PRECISE = 3.0, 8.0, 10, 3, 0.08
-_MOST_GROWTH, _MOST_PREFETCH, _LARGE_GAIN = 8, 32, 1.5
-_CROWDED, _SPARE, _KEPT_BUSY, _WORTH_A_BLIND_TRY = 0.3, 1.1, 0.75, 0.08
+
+# These are shares of the job's time, or gains.
+_LOSES_NOTHING = 0.04
+_WORTH_TRYING = 0.05  # by the model
+_WORTH_A_BLIND_TRY = 0.08  # The job must lose this much before a change is tried that the model does not back.
+_WORTH_KEEPING = 0.03
+_ALWAYS_KEPT = 0.2  # however noisy the measurement
+_LARGE_GAIN = 1.5  # A measurement that could hide this factor rules nothing out.
+
+# These say when a rate has been measured.
+_LEAST_S, _LONGEST_S = 3.0, 8.0
+_LEAST_CALLS = 10
+_ROUNDS = 3  # of one batch from each worker
+_PRECISE = 0.08  # With this margin, it need not go on to the longest time.
+
+_MOST_GROWTH = 8  # of the number of workers in one step
+_MOST_PREFETCH = 32
+_SPARE = 1.1  # times the workers that would just keep up
+_KEPT_BUSY = 0.75  # Workers that are busy for less of the time are held back by the prefetch.
+_CROWDED = 0.3  # of the cores, taken by other processes
 _UNLESS_TOLD: Settings = {"prefetch": 2, "persistent": False}
 _SLOW_STARTS = 0.04  # of the loader's time
 _FEW_WORKERS = 3  # so many are worth a try on any machine

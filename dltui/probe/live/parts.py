@@ -83,10 +83,10 @@ def _variables_of(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def _function_in(member: Any) -> FunctionType | None:
-    """The one that a method, a property or a cache runs."""
+def _runs_users_code(member: Any) -> bool:
+    """It is a method, a property or a cache."""
     held = (member, *attributes(member).values(), *gc.get_referents(member)[:_FEW])
-    return next((each for each in held if type(each) is FunctionType), None)
+    return any(type(each) is FunctionType and is_users(each.__code__.co_filename) for each in held)
 
 
 def _members_of(kind: type) -> dict[str, Any]:
@@ -96,8 +96,7 @@ def _members_of(kind: type) -> dict[str, Any]:
         if class_attribute(type(member), "__get__") is None:
             is_wanted = not name.startswith(("__", "_abc_"))
         else:
-            function = _function_in(member)
-            is_wanted = name != "__init__" and function is not None and is_users(function.__code__.co_filename)
+            is_wanted = name != "__init__" and _runs_users_code(member)
         if is_wanted:
             found[name] = member
     return found
