@@ -12,7 +12,17 @@ import numpy as np
 import pytest
 import torch
 from changing import train
-from loadings import PLAIN, RANDOM, SIZE, UNFIT, Passes, Rows, by_way_of_another_program, mix_with_earlier_ones
+from loadings import (
+    PLAIN,
+    RANDOM,
+    SIZE,
+    UNFIT,
+    Passes,
+    Rows,
+    by_way_of_another_program,
+    count_calls,
+    mix_with_earlier_ones,
+)
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from dltui.probe.live import judging
@@ -239,3 +249,22 @@ def test_what_a_mapping_drops_when_it_is_pickled_is_not_compared():
         return batch
 
     assert one_epoch(Rows, MORE, collate_fn=collate).outcomes == ["identical"]
+
+
+@pytest.mark.parametrize("sample", [{"seen": 0}, torch.zeros(2), np.zeros(2)])
+def test_batches_that_hold_the_datasets_own_objects_are_not_copied(sample):
+    changed = one_epoch(lambda: Rows(lambda *_: sample), MORE, collate_fn=list)
+    assert changed.outcomes == ["refused"] and "own objects" in changed.answers[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("load", "outcome"),
+    [
+        (lambda rows, index: count_calls(rows, index) > 40, "refused"),
+        (lambda rows, index: rows.seen.append(0) or len(rows.seen) > 40, "refused"),
+        (lambda rows, index: rows.cache.setdefault(index, index), "same_order"),
+    ],
+)
+def test_workers_may_keep_a_cache_but_no_count(load, outcome):
+    changed = one_epoch(lambda: Rows(load, calls=0, seen=[], cache={}), MORE, num_workers=1)
+    assert changed.outcomes == [outcome], changed.answers

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from dltui.probe.live import generators
+from dltui.probe.live.aliases import share_a_part
 from dltui.probe.live.cells import Cell
 from dltui.probe.live.channel import pack_batch, unpack
 from dltui.probe.live.copies import Copy
@@ -41,6 +42,8 @@ class Loaded(NamedTuple):
     unread: set[Attribute]
     files: set[str]
     has_started_threads: bool
+    shares_with_last: bool
+    """Whether it holds an object that the last batch did too."""
     seconds: float
     size: int
     descriptors: int
@@ -60,17 +63,18 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
     at_start, fetcher = generators.checksums(found), recipe.fetcher()
     snapshot = Snapshot(recipe.roots, is_thorough=bool(training_moves))
     reads = Reads(snapshot.classes().values() if training_moves else ())
-    opened = OpenedFiles()
+    opened, batch = OpenedFiles(), None
     while True:
         index, seed = cell.channel.receive()
         generators.seed_all(found, seed)
         generators.seed_entropy(seed)
         before, threads, began = generators.checksums(found), _count_threads(), monotonic()
-        batch = fetcher.fetch(index)
+        last, batch = batch, fetcher.fetch(index)
         seconds, changes, files = monotonic() - began, snapshot.moves(), opened.take()
         cell.check()
         drawn = generators.drawn_from(before, generators.checksums(found))
         unread = reads.unread_ways_to(training_moves, recipe.roots)
+        shares_with_last = share_a_part(last, batch)
         packed = pack_batch(batch)
         digest = digest_of(unpack(packed))
         cell.channel.send(
@@ -82,6 +86,7 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
                 unread=unread,
                 files=files,
                 has_started_threads=_count_threads() > threads,
+                shares_with_last=shares_with_last,
                 seconds=seconds,
                 size=max(len(packed.pickled), sum(field.size for field in digest.values())),
                 descriptors=len(packed.descriptors),

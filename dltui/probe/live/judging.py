@@ -1,7 +1,7 @@
 """Finding out whether other workers would load what the job does.
 
-Copies of the job load two batches that it has loaded already: in both orders, as another worker, and with other seeds.
-Whatever differs between them, or from the job's own batches, must be explained by the seeds alone.
+Copies of the job load two batches that it has loaded already: in both orders, twice as another worker, and with other
+seeds. Whatever differs between them, or from the job's own batches, must be explained by the seeds alone.
 """
 
 from __future__ import annotations
@@ -95,14 +95,13 @@ class Judge:
         requests = {
             self._usual: [(first, seeds[0]), (second, seeds[1])],
             self._reversed: [(second, seeds[1]), (first, seeds[0])],
-            self._other_worker: [(first, seeds[0])],
+            self._other_worker: [(first, seeds[0]), (first, seeds[0])],
             self._other_seeds: [(first, fresh_seed()), (second, fresh_seed())],
         }
         for turn in range(2):
-            asked = [experiment for experiment, own in requests.items() if turn < len(own)]
-            for experiment in asked:
-                experiment.ask(*requests[experiment][turn])
-            for experiment in asked:
+            for experiment, own in requests.items():
+                experiment.ask(*own[turn])
+            for experiment in requests:
                 experiment.next_result()
 
     def _differences(self, digests: list[Digest]) -> list[str]:
@@ -141,6 +140,20 @@ class Judge:
             raise Obstacle(
                 f"{names[0]} depends on what was loaded before it, as the loading keeps state {where}",
                 "Each worker gets a copy of that state, so work it out from the index or seed it in a worker_init_fn.",
+            )
+
+    def _check_repetition(self, draws: bool) -> None:
+        """Loading one batch twice shows what counts on, where a cache would rest, and what the batch has not copied."""
+        again = self._other_worker.results[1]
+        if counts := [each for each in lasting(again.changes, draws) if each.is_count]:
+            raise Obstacle(
+                f"the loading counts on in {counts[0].name}, and other workers would be at another count",
+                f"Check that no sample depends on {counts[0].name}, as each worker gets a copy of its own.",
+            )
+        if again.shares_with_last and not self._observed.own_workers:
+            raise Obstacle(
+                "its batches hold the dataset's own objects, which an edit of a worker's batch would not reach",
+                "Check that the training never edits a batch in place.",
             )
 
     def _compare_with_the_job(self, draws: bool) -> bool:
@@ -195,6 +208,7 @@ class Judge:
                 f"the loading changes {noted[0].name}, and with workers the training would no longer see that",
                 f"Check that nothing but the loading needs {noted[0].name}, as each worker gets a copy of its own.",
             )
+        self._check_repetition(draws)
         is_rounded, threads = self._compare_with_the_job(draws), 1
         is_random = draws or bool(self._random_fields)
         if self._observed.threads > 1 and not is_random:

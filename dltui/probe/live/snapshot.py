@@ -45,6 +45,8 @@ class Move(NamedTuple):
     """Which of its attributes or variables did, if it was one."""
     is_native: bool
     is_in_transform: bool
+    is_count: bool = False
+    """Whether a number or a length has changed."""
 
 
 def lasting(moves: list[Move], draws: bool) -> list[Move]:
@@ -52,7 +54,7 @@ def lasting(moves: list[Move], draws: bool) -> list[Move]:
     return [each for each in moves if not each.is_native and not (draws and each.is_in_transform)]
 
 
-def _move(part: Part, key: str | None) -> Move:
+def _move(part: Part, key: str | None, is_count: bool = False) -> Move:
     if key is None:
         place = part
     elif type(part.value) is FunctionType:
@@ -61,11 +63,16 @@ def _move(part: Part, key: str | None) -> Move:
         place = part.below(None, f".{key}")
     else:
         place = part.attribute(None, key)
-    return Move(place.name, place.way, id(part.value), key, part.is_native, part.is_in_transform)
+    return Move(place.name, place.way, id(part.value), key, part.is_native, part.is_in_transform, is_count)
 
 
 def _is_same(one: Any, other: Any) -> bool:
     return one is other or (type(one) in SCALARS and type(one) is type(other) and one == other)
+
+
+def _is_other_number(one: Any, other: Any) -> bool:
+    """An array's numbers come as bytes."""
+    return type(one) in (int, float, bytes) and not _is_same(one, other)
 
 
 class _Watch:
@@ -81,7 +88,7 @@ class _Watch:
         self._before = now
         if len(now) == len(before) and (all(map(is_, now, before)) or all(map(_is_same, now, before))):
             return []
-        return [_move(self.part, None)]
+        return [_move(self.part, None, any(map(_is_other_number, now, before)))]
 
 
 class _NamesWatch:
@@ -95,7 +102,7 @@ class _NamesWatch:
         if now.keys() == before.keys() and all(map(is_, now.values(), before.values())):
             return []
         names = (each for each in now | before if not _is_same(now.get(each, self), before.get(each, self)))
-        return [_move(self.part, name) for name in names]
+        return [_move(self.part, name, _is_other_number(now.get(name), before.get(name))) for name in names]
 
 
 def _some_items(value: Any) -> tuple[Any, ...]:
@@ -110,7 +117,7 @@ def _piece_of_list(value: Any, start: int) -> tuple[Any, ...]:
     return tuple(list.__getitem__(value, slice(start, start + _ITEMS_IN_A_PIECE)))
 
 
-def _memory_of(array: Any) -> tuple[int, int]:
+def memory_of(array: Any) -> tuple[int, int]:
     """Its address and size, or zeros if it is not to be read. Neither holds for long."""
     family = family_of(array)
     if family == "tensor":
@@ -132,13 +139,13 @@ def _memory_of(array: Any) -> tuple[int, int]:
 
 
 def _piece_of_array(array: Any, start: int) -> tuple[int]:
-    address, size = _memory_of(array)
+    address, size = memory_of(array)
     return (zlib.crc32(ctypes.string_at(address + start, max(0, min(_BYTES_IN_A_PIECE, size - start)))),)
 
 
 def _some_of_array(array: Any) -> tuple[Any, ...]:
     """torch counts the edits of a tensor, also on a GPU. Other arrays have their bytes compared, or some of them."""
-    address, size = _memory_of(array)
+    address, size = memory_of(array)
     if size <= _FEW_BYTES:
         some = ctypes.string_at(address, size)
     else:
@@ -171,7 +178,7 @@ class Snapshot:
         value = part.value
         if is_array(value):
             yield _Watch(part, partial(_some_of_array, value))
-            if (size := _memory_of(value)[1]) > _FEW_BYTES:
+            if (size := memory_of(value)[1]) > _FEW_BYTES:
                 self._add_pieces(part, _piece_of_array, range(0, size, _BYTES_IN_A_PIECE))
             return
         container = container_of(value)
