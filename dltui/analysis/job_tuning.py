@@ -285,6 +285,8 @@ def propose(facts: Evidence, steps: Sequence[Step]) -> Settings | str:
         proposal = _by_the_wait(facts, now, steps, short_of) or _by_the_cores(facts, now, steps)
     if proposal := proposal or lasting:
         return proposal
+    if steps and facts.loss.lost < _WORTH_A_BLIND_TRY:
+        return "The job hardly waits for data now."
     if doubt:
         return f"Nothing else can be proposed, as {doubt}."
     return "No other number of workers or prefetch is predicted to help."

@@ -131,6 +131,7 @@ def test_kept_workers_are_replaced_when_the_dataset_is_edited_between_epochs(own
 
     changed = train(make, {2: {"workers": 2, "persistent": 1}}, epochs=4, step=step)
     assert changed.outcomes == ["identical"] and changed.batches == train(make, epochs=4, step=step).batches
+    assert "never edits the dataset" in changed.answers[0]["remedy"]
 
 
 def test_another_prefetch_keeps_the_augmentation():

@@ -48,6 +48,7 @@ class JobTuner:
         self._allowed: list[Promise] = []
         self._tuning = JobTuning()
         self._asked: Settings = {}
+        self._asked_remedy = ""
 
     @property
     def is_running(self) -> bool:
@@ -134,7 +135,7 @@ class JobTuner:
             words = promise_words(offer.promise, offer.reason)
             raise _Over(f"{show_settings(changes)} needs {options_for(offer.promise)}, or a yes. {words}")
         self._asked = settings
-        self._tuning.remedy = offer.remedy or self._tuning.remedy
+        self._asked_remedy = offer.remedy
         await self._changer.make(self._name, changes, allowed)
 
     async def _try(self, settings: Settings, before: Estimate) -> tuple[Step, Estimate]:
@@ -164,9 +165,12 @@ class JobTuner:
             tuning.steps.append(step)
             if step.is_kept:
                 tuning.best, tuning.best_rate, rate = proposal, after, after
+                tuning.remedy = self._asked_remedy
             else:
                 await self._restore()
                 rate = await self._measure(tuning.best)
+                if not tuning.changes:
+                    tuning.first_rate = tuning.best_rate = rate  # The next step's gain is reckoned from this too.
         if refusal and not self._trials()[0].traits.get("changeable"):
             raise self._refused({}, refusal)
         tuning.ending = proposal

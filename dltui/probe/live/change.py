@@ -65,7 +65,7 @@ class LiveChange:
         promise: Promise | None = None,
         reason: str = "",
         remedy: str = "",
-        verdict: Verdict | None = None,
+        hiring: Hiring | None = None,
     ) -> None:
         answer: Answer = {
             "type": "answer",
@@ -77,9 +77,10 @@ class LiveChange:
             "batch_bytes": 0,
             "batch_descriptors": 0,
         }
-        if verdict:
-            answer["remedy"] = verdict.remedy
-            answer["batch_bytes"], answer["batch_descriptors"] = verdict.batch_bytes, verdict.batch_descriptors
+        if hiring:
+            answer["remedy"] = hiring.remedy
+            answer["batch_bytes"] = hiring.verdict.batch_bytes
+            answer["batch_descriptors"] = hiring.verdict.batch_descriptors
         self.host.answer(answer)
 
     def _refuse(self, request: Request, obstacle: Obstacle) -> None:
@@ -178,14 +179,14 @@ class LiveChange:
         if promise not in request.allowed:
             if request.number is None:
                 raise Obstacle(f"the job's new loader could only be promised {promise}, as {reason}")
-            self._answer(request, "not yet", promise, reason=reason, verdict=verdict)
+            self._answer(request, "not yet", promise, reason=reason, hiring=hiring)
         elif self.settings is None and hiring.settings == hiring.own._replace(persistent=True):
             self._grant(request, hiring, promise)
-            self._answer(request, "next epoch", promise, reason="its workers start then", verdict=verdict)
+            self._answer(request, "next epoch", promise, reason="its workers start then", hiring=hiring)
         else:
             hiring.join_epoch(iterator, loader, self._went_back)
             self._grant(request, hiring, promise)
-            self._answer(request, "now", promise, reason=reason, verdict=verdict)
+            self._answer(request, "now", promise, reason=reason, hiring=hiring)
             self.host.tell_of_settings(iterator)
 
     def _grant(self, request: Request, hiring: Hiring, promise: Promise) -> None:

@@ -19,6 +19,8 @@ from dltui.probe.live.snapshot import Snapshot
 from dltui.probe.live.verdict import Verdict
 from dltui.probe.live.workers_feed import WorkersFeed
 
+_KEEPING_BY_HAND = "Keep workers alive only if the training never edits the dataset, as torch's would not see that."
+
 Measure = Callable[[], Callable[[], None] | None]
 """It gives the function that starts the probe in each of a new set of workers, if a session is measuring."""
 
@@ -46,6 +48,13 @@ class Hiring:
         self._kept_for: Callable[[], Feed | None] = lambda: None
         self._loader: weakref.ref[Any] | None = None
 
+    @property
+    def remedy(self) -> str:
+        """What the user must see to before making the same change in the code, where nothing watches the dataset."""
+        if self.keeps_workers:
+            return f"{self.verdict.remedy} {_KEEPING_BY_HAND}".strip()
+        return self.verdict.remedy
+
     def check_keeping(self, recipe: Recipe) -> None:
         """Raises Obstacle if workers that stay could come to differ from new ones unnoticed."""
         if state := self.verdict.kept_state:
@@ -53,7 +62,7 @@ class Hiring:
         if not Snapshot(recipe.roots, self.verdict.unread).is_complete:
             raise Obstacle(
                 "its dataset is too large for dltui to see whether the training edits it between epochs",
-                "Keep workers alive only if the training never edits the dataset.",
+                _KEEPING_BY_HAND,
             )
 
     def _keep_for(self, feed: Feed, loader: Any) -> None:
