@@ -37,7 +37,7 @@ class Loader(TypedDict):
     gpus: GpuChoice
     promise: Promise | None
     """The weakest promise of the changes that have been made to it."""
-    own: NotRequired[dict[str, int]]
+    own: dict[str, int]
     """A DataLoader's workers, prefetch and persistent, as the job has set them."""
 
 

@@ -32,6 +32,7 @@ class Rank:
     def announce(self, promise):
         gpus = {"visible": None, "in_bus_order": False, "local_rank": None}
         whose = {"name": "train (Rows)", "source": "train.py", "kind": "dataloader", "pid": os.getpid(), "gpus": gpus}
+        whose["own"] = {"workers": 0}
         knobs = {"workers": self.workers}
         self.send({"type": "loader", **whose, "rank": self.number, "knobs": knobs, "cores": 2, "promise": promise})
 

@@ -12,8 +12,8 @@ from dltui.protocol.records import Answer, Loader
 
 class ChangeLedger:
     def __init__(self) -> None:
-        self.own: Settings | None = None
-        """The job's own settings. They are unknown if an earlier session had changed them."""
+        self.own: Settings = {}
+        """The job's own settings."""
         self.expected: Settings = {}
         """Those that it runs with, or has agreed to take."""
         self.gone_back: Answer | None = None
@@ -24,7 +24,7 @@ class ChangeLedger:
     @property
     def is_in_force(self) -> bool:
         """Whether it has other settings than its own."""
-        return self.own is None or bool(differences(self.own, self.expected))
+        return bool(differences(self.own, self.expected))
 
     def would_undo(self, settings: Settings) -> bool:
         return settings_in(self.expected | settings) == self.own
@@ -40,10 +40,7 @@ class ChangeLedger:
 
     def note_settings(self, record: Loader) -> None:
         self.expected = settings_in(record["knobs"])
-        if "own" in record:
-            self.own = settings_in(record["own"])
-        elif record["promise"] is None:
-            self.own = self.expected
+        self.own = settings_in(record["own"])
 
     def note_answer(self, answer: Answer) -> None:
         request = self._request
@@ -53,4 +50,4 @@ class ChangeLedger:
                 self.expected, self.gone_back = settings_in(self.expected | request["settings"]), None
         elif answer["when"] == "refused" and self.is_in_force:
             self.gone_back = answer
-            self.expected = self.own or self.expected
+            self.expected = self.own

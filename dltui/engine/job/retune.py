@@ -132,7 +132,7 @@ class Retuner:
         for watched in self._job.loaders.values():
             name, changes = watched.ingest.trial.loader, watched.changes
             if changes.is_in_force:
-                shown = show_settings(differences(changes.own, changes.expected) if changes.own else changes.expected)
+                shown = show_settings(differences(changes.own, changes.expected))
                 sentences.append(
                     f"The change stays in force: {name} runs with {shown}. "
                     "So does a loader that the job builds anew in its place, unless that proves unsafe."
