@@ -16,36 +16,37 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import report
-from benchmarks.stepping import Training, tune
+from benchmarks.stepping import Training, rates_in_turns, tune
 
 _TUNING_S = 60
 _SETTLING_S = 2
+_TURN_S = 1.5
 _LEAST_GAIN = 0.05  # Two runs of one command differ by about this much.
 _ENOUGH = 0.9
 
 
-@contextlib.contextmanager
-def settled(entry, command, home):
-    folder = home / entry.get("folder", "")
-    with Training(shlex.split(command), entry["mark"], folder, entry.get("environment")) as training:
-        training.wait_for_marks(3)
-        time.sleep(_SETTLING_S)
-        yield training
+def started(stack, entry, command, home):
+    training = Training(shlex.split(command), entry["mark"], home / entry.get("folder", ""), entry.get("environment"))
+    stack.enter_context(training).wait_for_marks(3)
+    time.sleep(_SETTLING_S)
+    return training
 
 
 def measure(entry, home, arguments):
-    """Whether `t` did as well as the best edit. The rates before and after it are of one process."""
+    """Whether `t` did as well as the best edit. The tuned run, an untouched one and the edited ones take turns."""
     name, options = entry["name"], ["--allow-reorder"] if arguments.allow_reorder else []
-    with settled(entry, entry["command"], home) as training:
-        start, began = training.rate(arguments.seconds), time.monotonic()
-        said = tune(training.process.pid, _TUNING_S, *options)
+    with contextlib.ExitStack() as stack:
+        trainings = [started(stack, entry, entry["command"], home)]
+        began = time.monotonic()
+        said = tune(trainings[0].process.pid, _TUNING_S, *options)
         took = time.monotonic() - began
-        time.sleep(_SETTLING_S)
-        tuned = training.rate(arguments.seconds) / start - 1
-    gains = {}
-    for command in entry["edits"]:
-        with settled(entry, command, home) as training:
-            gains[command] = training.rate(arguments.seconds) / start - 1
+        trainings[0].pause()
+        for command in (entry["command"], *entry["edits"]):
+            trainings.append(started(stack, entry, command, home))
+            trainings[-1].pause()
+        after_t, start, *edited = rates_in_turns(trainings, arguments.rounds, _TURN_S)
+    tuned = after_t / start - 1
+    gains = {command: rate / start - 1 for command, rate in zip(entry["edits"], edited, strict=True)}
     best = max(gains, key=gains.get)
     note = f"t {tuned:+.0%} in {took:.0f} s, by hand {gains[best]:+.0%}, from {start:.3g} steps/s"
     if gains[best] < _LEAST_GAIN:
@@ -62,7 +63,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="the commands")
     parser.add_argument("names", nargs="*", help="only these entries")
-    parser.add_argument("--seconds", type=float, default=12, help="for each rate")
+    parser.add_argument("--rounds", type=int, default=8, help="of turns, for the rates")
     parser.add_argument("--allow-reorder", action="store_true", help="also take changes that are only same_data")
     arguments = parser.parse_args()
     entries = json.loads(arguments.file.read_text())

@@ -10,7 +10,9 @@ import sys
 import threading
 import time
 
-from benchmarks.harness import end_tree
+import psutil
+
+from benchmarks.harness import end_tree, tree_of
 
 DLTUI = [sys.executable, "-m", "dltui"]
 _START_PATIENCE_S = 300
@@ -20,7 +22,8 @@ class Training:
     def __init__(self, command, mark, folder=None, environment=None):
         """`mark` matches once for each step. If it has a group, that is the step's number, as in a progress bar."""
         self.steps = []
-        """Moments, each with the number of steps so far."""
+        """Moments by its own clock, each with the number of steps so far."""
+        self._paused_s, self._paused_at, self._paused = 0.0, None, []
         self.output = ""
         self.process = subprocess.Popen(
             command,
@@ -52,7 +55,7 @@ class Training:
                 made = number - last if number >= last else number  # Each epoch counts from 0 again.
                 last, total = number, total + made
                 if made:
-                    self.steps.append((time.monotonic(), total))
+                    self.steps.append(((self._paused_at or time.monotonic()) - self._paused_s, total))
 
     def _check_it_runs(self):
         if self.process.poll() is not None:
@@ -66,18 +69,39 @@ class Training:
                 raise RuntimeError(f"it printed too few marks:\n{self.output}")
             time.sleep(0.1)
 
-    def rate(self, seconds):
-        """Steps a second from now on. Workers deliver in waves, so it is the slope through all the marks."""
-        first = len(self.steps)
-        time.sleep(seconds)
-        self.wait_for_marks(first + 5)
+    def pause(self):
+        """Its clock stops too."""
         self._check_it_runs()
+        self._paused, self._paused_at = tree_of(self.process.pid), time.monotonic()
+        for process in self._paused:
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+
+    def resume(self):
+        self._paused_s, self._paused_at = self._paused_s + time.monotonic() - self._paused_at, None
+        for process in self._paused:
+            with contextlib.suppress(psutil.Error):
+                process.resume()
+
+    def rate_since(self, first):
+        """Steps a second. Workers deliver in waves, so it is the slope through all the marks."""
         return statistics.linear_regression(*zip(*self.steps[first:], strict=True)).slope
 
     def finish(self):
         self.process.wait()
         self._reading.join()
         return self.output
+
+
+def rates_in_turns(trainings, rounds, turn_s):
+    """They are paused, and each gets the machine for a turn in every round. So a drift of its speed hits all alike."""
+    firsts = [len(each.steps) for each in trainings]
+    for _ in range(rounds):
+        for training in trainings:
+            training.resume()
+            time.sleep(turn_s)
+            training.pause()
+    return [each.rate_since(first) for each, first in zip(trainings, firsts, strict=True)]
 
 
 def tune(pid, seconds, *options):

@@ -80,6 +80,7 @@ class Retuner:
         await self._go_in(request, f"Tune the running job? {_WHAT_TUNING_DOES}")
         name, refusal = self._chosen(request.get("loader")), None
         trials = [trial for trial in self._engine.recorder.node.trials if trial.loader == name]
+        await self.tuner.note_rate(name, may_wait=bool(self._allowed(request)))
         try:
             offer = await self._changer.promise_of(name, first_question(trials))
         except Refused as refused:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
+from typing import NamedTuple
 
 from dltui.analysis import job as analysis
 from dltui.analysis.findings import findings_of
@@ -33,7 +34,15 @@ from dltui.session.state import Trial
 
 _OF_SETTINGS = ("too_few_workers", "io_wait", "short_prefetch")  # their advice is what has just been tried
 _LOOK_EVERY_S = 0.2
+_UNDISTURBED_PATIENCE_S = 12
+_RATE_LASTS_S = 30
 _LEAST_PATIENCE_S = 180  # longer than the probe gives new workers
+
+
+class _Reading(NamedTuple):
+    trials: list[int]
+    at: float
+    rate: Estimate
 
 
 class _Over(Exception):
@@ -49,10 +58,31 @@ class JobTuner:
         self._tuning = JobTuning()
         self._asked: Settings = {}
         self._asked_remedy = ""
+        self._undisturbed: _Reading | None = None
 
     @property
     def is_running(self) -> bool:
         return self._task is not None and not self._task.done()
+
+    async def note_rate(self, name: str, may_wait: bool) -> None:
+        """Call it before the loader is tried. That takes cores from the job, so a rate with it would be too low."""
+        deadline = time.monotonic() + _UNDISTURBED_PATIENCE_S
+        while True:
+            trials = [each.ingest.trial for each in self._job.named(name)]
+            if self._undisturbed_rate(trials):
+                return
+            if all(map(is_measured, trials)) and (rate := rate_of(trials)):
+                self._undisturbed = _Reading([each.id for each in trials], time.monotonic(), rate)
+                return
+            if not may_wait or time.monotonic() > deadline:
+                return
+            await asyncio.sleep(_LOOK_EVERY_S)
+
+    def _undisturbed_rate(self, trials: list[Trial]) -> Estimate | None:
+        reading = self._undisturbed
+        if reading and reading.trials == [each.id for each in trials] and time.monotonic() - reading.at < _RATE_LASTS_S:
+            return reading.rate
+        return None
 
     def start(self, name: str, budget_s: float, allowed: list[Promise], refusal: Refused | None = None) -> None:
         """No change is begun after the budget. One that has been is measured to its end."""
@@ -155,7 +185,8 @@ class JobTuner:
         for watched in self._job.named(self._name):
             watched.changes.gone_back = None
             tuning.start = tuning.best = self._asked = watched.changes.expected
-        tuning.first_rate = tuning.best_rate = rate = await self._measure(tuning.start)
+        rate = self._undisturbed_rate(self._trials()) or await self._measure(tuning.start)
+        tuning.first_rate = tuning.best_rate = rate
         while not isinstance(proposal := propose(self._evidence(), tuning.steps), str):
             if refusal:
                 raise self._refused(differences(tuning.best, proposal), refusal)
