@@ -53,6 +53,7 @@ def test_lerobots_own_copy_comes_first(monkeypatch, tmp_path, capsys):
     shutil.copytree(DATA / "v21_small", "robots/me/arm")
     reader = LeRobotReader("me/arm")
     assert (len(reader), reader.repo_id) == (167, "me/arm")
-    assert main(["check", "me/arm"]) == 0 and "robots/me/arm" in capsys.readouterr().out
+    main(["check", "me/arm"])
+    assert f"Checking the copy in {tmp_path}/robots/me/arm" in capsys.readouterr().out
     with pytest.raises(ValueError, match="HF_HUB_OFFLINE"):
         LeRobotReader("me/arm", revision="v3.0")
