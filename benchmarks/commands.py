@@ -13,6 +13,8 @@ import shlex
 import tempfile
 import textwrap
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import report
@@ -20,15 +22,21 @@ from benchmarks.stepping import Training, rates_in_turns, tune
 
 _TUNING_S = 60
 _SETTLING_S = 2
-_TURN_S = 1.5
+_TURN_S = 0.5
 _LEAST_GAIN = 0.05  # Two runs of one command differ by about this much.
 _ENOUGH = 0.9
 
 
-def started(stack, entry, command, home):
+def started(stack, entry, home, command):
     training = Training(shlex.split(command), entry["mark"], home / entry.get("folder", ""), entry.get("environment"))
     stack.enter_context(training).wait_for_marks(3)
     time.sleep(_SETTLING_S)
+    return training
+
+
+def started_and_paused(stack, entry, home, command):
+    training = started(stack, entry, home, command)
+    training.pause()
     return training
 
 
@@ -36,14 +44,13 @@ def measure(entry, home, arguments):
     """Whether `t` did as well as the best edit. The tuned run, an untouched one and the edited ones take turns."""
     name, options = entry["name"], ["--allow-reorder"] if arguments.allow_reorder else []
     with contextlib.ExitStack() as stack:
-        trainings = [started(stack, entry, entry["command"], home)]
+        trainings = [started(stack, entry, home, entry["command"])]
         began = time.monotonic()
         said = tune(trainings[0].process.pid, _TUNING_S, *options)
         took = time.monotonic() - began
         trainings[0].pause()
-        for command in (entry["command"], *entry["edits"]):
-            trainings.append(started(stack, entry, command, home))
-            trainings[-1].pause()
+        with ThreadPoolExecutor(2) as pool:
+            trainings += pool.map(partial(started_and_paused, stack, entry, home), [entry["command"], *entry["edits"]])
         after_t, start, *edited = rates_in_turns(trainings, arguments.rounds, _TURN_S)
     tuned = after_t / start - 1
     gains = {command: rate / start - 1 for command, rate in zip(entry["edits"], edited, strict=True)}
@@ -63,7 +70,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="the commands")
     parser.add_argument("names", nargs="*", help="only these entries")
-    parser.add_argument("--rounds", type=int, default=8, help="of turns, for the rates")
+    parser.add_argument("--rounds", type=int, default=24, help="of turns, for the rates")
     parser.add_argument("--allow-reorder", action="store_true", help="also take changes that are only same_data")
     arguments = parser.parse_args()
     entries = json.loads(arguments.file.read_text())

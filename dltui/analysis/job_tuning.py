@@ -55,6 +55,11 @@ class Step:
             return False
         return self.gain.interval is None or self.gain.interval[1] > _LARGE_GAIN
 
+    @property
+    def is_promising(self) -> bool:
+        """It was undone because its gain, though worth having, could have been noise."""
+        return not self.is_kept and self.gain is not None and self.gain.value - 1 > _WORTH_KEEPING
+
 
 @dataclass
 class JobTuning:
@@ -126,10 +131,13 @@ def is_rough(gain: Estimate) -> bool:
     return gain.interval is None or gain.interval[1] > 2 * gain.value
 
 
-def judge(settings: Settings, before: Estimate, after: Estimate) -> Step:
-    """More workers cost memory, so a small gain must be clear of most of the noise."""
+def judge(settings: Settings, before: Estimate, after: Estimate, earlier: Sequence[Step] = ()) -> Step:
+    """More workers cost memory, so a small gain must be clear of most of the noise, or else show twice."""
     gain = ratio(before, after)
-    needed = min(max(_WORTH_KEEPING, 1.5 * (gain.error or _WORTH_TRYING)), _ALWAYS_KEPT)
+    if any(step.settings == settings and step.is_promising for step in earlier):
+        needed = _WORTH_KEEPING
+    else:
+        needed = min(max(_WORTH_KEEPING, 1.5 * (gain.error or _WORTH_TRYING)), _ALWAYS_KEPT)
     return Step(settings, gain, gain.value - 1 > needed)
 
 
@@ -139,7 +147,7 @@ def _was_tried(wanted: Settings, steps: Sequence[Step]) -> bool:
 
 
 def _trusted(steps: Sequence[Step]) -> list[Step]:
-    forgiven = next((step for step in steps if step.is_in_doubt), None)
+    forgiven = next((step for step in steps if step.is_in_doubt or step.is_promising), None)
     return [step for step in steps if step is not forgiven]
 
 

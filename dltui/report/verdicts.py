@@ -72,6 +72,9 @@ def _step_line(step: Step) -> str:
     outcome = "kept" if step.is_kept else "undone"
     if step.is_in_doubt or is_rough(step.gain):
         return f"{show_settings(step.settings)} was tried while the job ran too unevenly to measure, and was {outcome}."
+    if step.is_promising:
+        gain = units.change(step.gain.value)
+        return f"{show_settings(step.settings)} gave {gain}, which could be noise, and was {outcome}."
     return f"{show_settings(step.settings)} gave {units.change(step.gain.value)}, and was {outcome}."
 
 

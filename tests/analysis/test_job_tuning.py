@@ -5,7 +5,7 @@ from measurements import measured
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.intervals import rate_of_blocks
+from dltui.analysis.intervals import Estimate, rate_of_blocks
 from dltui.analysis.job_tuning import JobTuning, Step, differences, judge, propose
 from dltui.report.verdicts import job_tuning_lines
 
@@ -35,6 +35,18 @@ def test_a_change_that_was_measured_across_a_pause_is_tried_once_more():
 def test_a_change_that_clearly_gave_nothing_is_not_tried_again():
     useless = judge(propose(starved(), []), rate(5), rate(5))
     assert propose(starved(), [useless]) != useless.settings
+
+
+def test_a_gain_that_could_be_noise_is_kept_if_it_shows_twice():
+    def noisy(value):
+        return Estimate(value, error=0.07, degrees=7)
+
+    more = propose(starved(), [])
+    first = judge(more, noisy(100), noisy(108))
+    assert not first.is_kept and propose(starved(), [first]) == more
+    assert "+8%, which could be noise" in job_tuning_lines(JobTuning(START, START, steps=[first]), None, None)[1]
+    assert judge(more, noisy(100), noisy(108), [first]).is_kept
+    assert not judge(more, noisy(100), noisy(101), [first]).is_kept
 
 
 def report(before, after):

@@ -177,7 +177,7 @@ class JobTuner:
         except UsageError as error:
             return Step(settings, problem=str(error)), before
         after = await self._measure(settings)
-        return judge(settings, before, after), after
+        return judge(settings, before, after, self._tuning.steps), after
 
     async def _search(self, deadline: float, refusal: Refused | None) -> None:
         tuning = self._tuning
