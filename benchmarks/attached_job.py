@@ -68,8 +68,8 @@ def main():
         options.batch,
         shuffle=True,
         num_workers=options.workers,
-        prefetch_factor=options.prefetch,
-        multiprocessing_context=options.method,
+        prefetch_factor=options.prefetch if options.workers else None,
+        multiprocessing_context=options.method if options.workers else None,
         persistent_workers=bool(options.persistent),
         pin_memory=bool(options.pin),
     )

@@ -15,7 +15,10 @@ import psutil
 
 from benchmarks.harness import HERE, end_tree, main, report
 from benchmarks.stepping import DLTUI, tune
+from dltui.cli.consent import running_session
 from dltui.engine.attach.hook import Hook
+from dltui.engine.client import connection as client
+from dltui.model.errors import NeedsConsent
 
 PLANTED = {
     "slow storage": "sleep_ms=120",
@@ -251,9 +254,34 @@ def tuning():
         report(f"{name}: seconds", took, ("<=", 60))
 
 
+def seconds_until_asked(job):
+    """A change without consent is tried, and then answered with a question."""
+    attaching = [*DLTUI, "attach", str(job.pid), "--headless", "--level=inside"]
+    with subprocess.Popen(attaching, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as session:
+        try:
+            time.sleep(5)
+            began = time.time()
+            client.send(running_session(None)[1], {"type": "set", "settings": {"workers": [4]}})
+        except NeedsConsent:
+            return began, time.time()
+        finally:
+            session.terminate()
+    raise AssertionError("it did not ask")
+
+
+def check():
+    """How long a loader is tried before a change, and how the training fares meanwhile."""
+    python = environment("hooked", True)
+    for options in ("sleep_ms=100 workers=0", "cpu_ms=50 workers=0", "sleep_ms=100", "cpu_ms=50"):
+        with running(options, python) as job:
+            began, ended = seconds_until_asked(job)
+            share = truth(began, ended)[0] / truth(began - 3, began)[0]
+        report(f"{options}: seconds", ended - began, ("<=", 2), f"the job kept {share:.0%} of its rate")
+
+
 def configure(parser):
     parser.add_argument("--gib", type=float, default=8, help="the memory of the job in `stall`")
 
 
 if __name__ == "__main__":
-    main(__doc__, outside, stacks, cost, stall, hook, tuning, configure=configure)
+    main(__doc__, outside, stacks, cost, stall, hook, tuning, check, configure=configure)
