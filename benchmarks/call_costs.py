@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import dltui
-from dltui.probe.torch.hooks import untap
+from dltui.frameworks.torch.timing.hooks import untap
 
 SECONDS = 8
 

@@ -10,7 +10,7 @@ import pytest
 from support import TESTS, bench, cli, ticker
 
 import dltui
-from dltui import datasets, workloads
+from dltui import datasets, frameworks, workloads
 from dltui.cli import main
 from dltui.sources.resolving import BUILT_IN, resolve
 
@@ -57,6 +57,13 @@ SIGNATURES = {
     dltui.span: "name",
     datasets.LeRobotReader: f"{READER} window_read download",
     datasets.LeRobotStream: f"{READER} buffer_size seed rank world_size",
+    frameworks.Hooks.install: "module patches",
+    frameworks.Hooks.time_calls: "patches kind method",
+    frameworks.Hooks.settings: "loader",
+    frameworks.Hooks.judge: "loader settings",
+    frameworks.Hooks.apply: "loader settings",
+    frameworks.Framework.is_worker: "process",
+    frameworks.Obstacle: "reason remedy",
     workloads.load: "dataset context detail",
     workloads.adopt: "target context",
     workloads.loader_knobs: "defaults",

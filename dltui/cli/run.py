@@ -171,6 +171,7 @@ def _unwatched(arguments: argparse.Namespace, command: list[str], reason: UsageE
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli import passthrough
     from dltui.engine.system.job_process import JobProcess
+    from dltui.frameworks.finding import plug_ins_environment
     from dltui.model.resources import watched_environment
     from dltui.probe.transport.connection import Connection
 
@@ -184,7 +185,7 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     status = _run_through(
         arguments,
         command,
-        watched_environment(connection.address),
+        plug_ins_environment() | watched_environment(connection.address),
         launched.runtime,
         lambda pid: connection.send({"type": "job", "process": JobProcess.of(pid).identity()}),
     )

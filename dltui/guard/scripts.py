@@ -12,11 +12,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
+from dltui.frameworks.torch.spec import TORCH_MODULE
 from dltui.guard.client import Guard
 from dltui.guard.training import ALLOWED_PASSES, TrainingWatch, users_place
 from dltui.probe.safety.frames import outward
 from dltui.probe.safety.importing import ImportWatcher, spec_from_finders_after
-from dltui.probe.safety.installing import TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.guarding import IMPORT_VARIABLE
 

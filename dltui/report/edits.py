@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from dltui.frameworks.torch.spec import Torch
 from dltui.model.text import sentence
 from dltui.protocol.events import Spelling
 from dltui.session.state import Trial
 
-LOADER_ARGUMENTS = {
-    "batch_size": "batch_size",
-    "workers": "num_workers",
-    "prefetch": "prefetch_factor",
-    "persistent": "persistent_workers",
-    "pin_memory": "pin_memory",
-}
 INDENT = "    "
 
 
@@ -36,7 +30,7 @@ def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
         if text := _typed(spellings.get(name), value):
             typed.setdefault(spellings[name]["place"], []).append(text)
         else:
-            arguments.append(f"{LOADER_ARGUMENTS[name]}={value}")
+            arguments.append(f"{Torch.arguments[name]}={value}")
     edits = {}
     for place, texts in typed.items():
         separator = " " if texts[0].startswith("-") else ", "
@@ -44,7 +38,7 @@ def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
     if arguments:
         made_at = trial.sites.get("made") if trial else None
         place = f"In your code, at {made_at}" if made_at else "In your code"
-        edits["Where the loader is made" if edits else place] = f"DataLoader(..., {', '.join(arguments)})"
+        edits["Where the loader is made" if edits else place] = f"{Torch.loader}(..., {', '.join(arguments)})"
     return edits
 
 

@@ -8,6 +8,7 @@ from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import WORDS, state_of
+from dltui.frameworks.finding import installed
 from dltui.model import units
 from dltui.report.answer import answer_of
 from dltui.report.tables import Printer, print_diagnosis, print_gaps, print_tuning
@@ -80,8 +81,9 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
     if not entries and session.nodes[0].attached:
         return
     if not entries:
+        loaders = " or ".join(framework.loader for framework in installed())
         out.line(
-            f"No DataLoader or SPDL pipeline was seen. {WITHOUT_A_LOADER} Python older than 3.10, "
+            f"No {loaders} was seen. {WITHOUT_A_LOADER} Python older than 3.10, "
             "python -I or -E, a container and a reset PYTHONPATH all keep the probe out."
         )
         return

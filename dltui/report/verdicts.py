@@ -9,9 +9,10 @@ from dltui.analysis.findings import Finding
 from dltui.analysis.intervals import ratio
 from dltui.analysis.job_tuning import JobTuning, Step, is_rough
 from dltui.analysis.tuning import Result
+from dltui.frameworks.torch.spec import Torch
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
-from dltui.report.edits import INDENT, LOADER_ARGUMENTS, edit_lines
+from dltui.report.edits import INDENT, edit_lines
 from dltui.report.promises import promise_words
 from dltui.session.state import Trial
 
@@ -103,12 +104,12 @@ def job_tuning_lines(tuning: JobTuning, trial: Trial | None, advice: Finding | N
 def _code(result: Result, kind: str, trial: Trial | None) -> list[str]:
     knobs, changes = result.knobs, dict(result.changes)
     of_loader, others = {}, []
-    if changes.keys() & LOADER_ARGUMENTS.keys() and "start_method" in knobs:
-        names = [name for name in LOADER_ARGUMENTS if name in result.searched]
+    if changes.keys() & Torch.arguments.keys() and "start_method" in knobs:
+        names = [name for name in Torch.arguments if name in result.searched]
         if trial and "spellings" in trial.traits:  # The user's own loader has the rest already.
             names = [name for name in names if name in changes]
         of_loader = {name: knobs[name] for name in names if knobs["workers"] or name not in ("prefetch", "persistent")}
-        changes = {name: value for name, value in changes.items() if name not in LOADER_ARGUMENTS}
+        changes = {name: value for name, value in changes.items() if name not in Torch.arguments}
     if "torch_threads" in changes:
         others.append(f"torch.set_num_threads({changes.pop('torch_threads')})")
     if "threads" in changes and kind in _THREADS:

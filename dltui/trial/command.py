@@ -16,14 +16,14 @@ import sys
 import weakref
 from typing import Any, NoReturn
 
+from dltui.frameworks.torch.job.dataloaders import JobDataLoaders
+from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE
 from dltui.guard.client import Guard
 from dltui.guard.training import TrainingWatch, users_place
-from dltui.probe.job.dataloaders import JobDataLoaders
 from dltui.probe.job.naming import role_in
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import rank_of_this_process
 from dltui.probe.safety.frames import outward
-from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import SERVE_VARIABLE, encode
@@ -86,17 +86,12 @@ class LoaderCatcher:
         """The iterator that gave the newest batch."""
         self._training = TrainingWatch(self._on_training)
 
-    def hook_torch(self, patches: Patches) -> None:
-        module = sys.modules[TORCH_MODULE]
-        self._hook(module.DataLoader)
-        if not self._has_caught:
-            self._patches.wrap(module._BaseDataLoaderIter, "__next__", self._read)
-
-    def hook_spdl(self, patches: Patches) -> None:
-        pass
-
-    def hook_extension(self, module: str, patches: Patches) -> None:
-        if module == STATEFUL_MODULE:
+    def hook(self, framework: object, module: str, patches: Patches) -> None:
+        if module == TORCH_MODULE:
+            self._hook(sys.modules[module].DataLoader)
+            if not self._has_caught:
+                self._patches.wrap(sys.modules[module]._BaseDataLoaderIter, "__next__", self._read)
+        elif module == STATEFUL_MODULE:
             self._hook(sys.modules[module].StatefulDataLoader)
 
     def report_fault(self, error: BaseException) -> None:

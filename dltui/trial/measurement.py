@@ -11,21 +11,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dltui.frameworks.spdl.spec import SPDL_MODULE, Spdl
+from dltui.frameworks.spdl.timing import hook_pipelines
+from dltui.frameworks.torch.live import isolation
+from dltui.frameworks.torch.live.advising import obstacle_to_workers
+from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE, Torch
+from dltui.frameworks.torch.timing.hooks import LoaderTap, batches_in, hook_iterators, hook_stateful_iterators
 from dltui.guard import presence
 from dltui.model.errors import UsageError, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
-from dltui.probe.live import isolation
-from dltui.probe.live.advising import obstacle_to_workers
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
 from dltui.probe.measure.spans import active_reporter, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.safety.inspecting import attributes, is_a
-from dltui.probe.safety.installing import STATEFUL_MODULE, TORCH_MODULE, LibraryHooks
+from dltui.probe.safety.installing import LibraryHooks
 from dltui.probe.safety.patching import Patches
 from dltui.probe.safety.source import note_fresh_start
-from dltui.probe.spdl.hooks import hook_pipelines
-from dltui.probe.torch.hooks import LoaderTap, batches_in, hook_iterators, hook_stateful_iterators
 from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import TrialSpec
@@ -174,21 +176,19 @@ class Measurement:
             )
             self._reporter.tell_of(traits={"obstacle_to_workers": found})
 
-    def hook_torch(self, patches: Patches) -> None:
-        hook_iterators(patches, lambda _: self._tap)
-
-    def hook_spdl(self, patches: Patches) -> None:
-        hook_pipelines(patches, lambda _: active_reporter())
-
-    def hook_extension(self, module: str, patches: Patches) -> None:
-        if module == STATEFUL_MODULE:
+    def hook(self, framework: object, module: str, patches: Patches) -> None:
+        if module == TORCH_MODULE:
+            hook_iterators(patches, lambda _: self._tap)
+        elif module == STATEFUL_MODULE:
             hook_stateful_iterators(patches, lambda _: self._tap)
+        elif module == SPDL_MODULE:
+            hook_pipelines(patches, lambda _: active_reporter())
 
     def report_fault(self, error: BaseException) -> None:
         self._reporter.connection.report_fault(error)
 
     def _prepare_libraries(self, knobs: dict[str, Any]) -> None:
-        hooks = self._hooks = LibraryHooks(lambda: self)
+        hooks = self._hooks = LibraryHooks([Torch(), Spdl()], lambda: self)
 
         def on_import(module: str, action: Callable[[Any], object]) -> None:
             guarded = self._reporter.connection.guarded

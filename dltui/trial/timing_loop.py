@@ -10,10 +10,10 @@ from collections.abc import Callable, Generator, Iterator
 from time import perf_counter_ns
 from typing import Any
 
+from dltui.frameworks.torch.timing.hooks import LoaderTap
 from dltui.model.plan import Limits
 from dltui.probe.measure.loader_meter import LoaderMeter
 from dltui.probe.measure.warmup import Warmup
-from dltui.probe.torch.hooks import LoaderTap
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.errors import ErrorCode
 from dltui.workloads.contract import Workload

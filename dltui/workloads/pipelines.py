@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dltui.probe.spdl.hooks import tap_of
+from dltui.frameworks.spdl.timing import tap_of
 from dltui.workloads.contract import Context, Workload
 
 

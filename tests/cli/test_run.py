@@ -96,8 +96,8 @@ def test_a_broken_probe_or_an_unknown_torch_costs_only_figures():
     code = """
         import os, torch
         from torch.utils.data import DataLoader
-        from dltui.probe.torch import hooks as torch_hooks
-        from dltui.probe.torch import prefetch
+        from dltui.frameworks.torch.timing import hooks as torch_hooks
+        from dltui.frameworks.torch.timing import prefetch
         prefetch.batch_states = torch_hooks.count_collated = lambda _: {}["moved field"]
         del os.environ["PYTHONPATH"]
         if __name__ == "__main__":

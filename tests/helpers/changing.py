@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from support import until
 
+from dltui.frameworks.torch.live.change import Request
+from dltui.frameworks.torch.spec import Torch
 from dltui.probe.job.job_probe import JobProbe
-from dltui.probe.live.change import Request
 from dltui.probe.safety.installing import LibraryHooks
 from dltui.protocol.promises import MEANINGS
 
@@ -19,9 +20,9 @@ from dltui.protocol.promises import MEANINGS
 def probing():
     """Its engine never answers, and `sent` has what it would have been sent."""
     probe = JobProbe("unused")
-    probe.sent = []
+    probe.sent, probe.dataloaders = [], probe.hooks_of(Torch()).dataloaders
     probe.registry.connection.send = lambda record, *_: probe.sent.append(record)
-    hooks = LibraryHooks(lambda: probe)
+    hooks = LibraryHooks([Torch()], lambda: probe)
     try:
         yield probe
     finally:

@@ -14,7 +14,8 @@ from pathlib import Path
 import torch
 from changing import ask, await_copies
 
-import dltui.probe
+import dltui
+from dltui.frameworks.torch.spec import Torch
 from dltui.probe.job.job_probe import JobProbe
 from dltui.probe.safety.installing import LibraryHooks
 
@@ -24,7 +25,8 @@ SOURCES = [Path(module.__file__).read_text() for module in MODULES]
 
 
 def private_names():
-    probe = "".join(file.read_text() for file in Path(dltui.probe.__file__).parent.rglob("*.py"))
+    folders = [Path(dltui.__file__).with_name(name) for name in ("probe", "frameworks")]
+    probe = "".join(file.read_text() for folder in folders for file in folder.rglob("*.py"))
     defined = re.findall(r"(?:self\.|def |class )(_[A-Za-z]\w*)", "".join(SOURCES))
     return sorted(set(defined) & set(re.findall(r"\w+", probe)))
 
@@ -59,7 +61,8 @@ def train(start_watching):
 def compare():
     probe, sent = JobProbe("unused"), []
     probe.registry.connection.send = lambda record, *_: sent.append(record)
-    probe.dataloaders.joins_late = True
+    probe.dataloaders = probe.hooks_of(Torch()).dataloaders
+    probe.registry.joins_late = True
 
     def after_step(loader, wanted):
         if wanted and probe.dataloaders._watching(loader):
@@ -67,7 +70,7 @@ def compare():
         await_copies(probe)
 
     def start_watching():
-        LibraryHooks(lambda: probe)
+        LibraryHooks([Torch()], lambda: probe)
         return after_step
 
     is_same = train(lambda: lambda *_: None) == train(start_watching)

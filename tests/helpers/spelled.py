@@ -11,8 +11,8 @@ import sys
 
 from torch.utils.data import dataloader
 
-from dltui.probe.job.spelling.program import Stack
-from dltui.probe.job.spelling.tracing import spellings_of
+from dltui.frameworks.torch.spelling.program import Stack
+from dltui.frameworks.torch.spelling.tracing import spellings_of
 
 made, make = {}, dataloader.DataLoader.__init__
 

@@ -16,11 +16,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dltui
 from dltui.datasets.video.spdl_support import import_spdl_pipeline
+from dltui.frameworks.spdl import queues as queue_meters
+from dltui.frameworks.spdl.timing import PipelineTap
 from dltui.kinds.video.decoders import PyAvStages, SpdlStages
 from dltui.model.errors import UsageError
 from dltui.model.resources import bundled
-from dltui.probe.spdl import queues as queue_meters
-from dltui.probe.spdl.hooks import PipelineTap
 from dltui.session.reading import Session
 from samples.generate import robot_view, write_video
 

@@ -20,7 +20,7 @@ from loadings import SIZE, Rows
 from support import until
 from torch.utils.data import DataLoader
 
-from dltui.probe.live import crew
+from dltui.frameworks.torch.live import crew
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 

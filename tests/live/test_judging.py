@@ -25,8 +25,8 @@ from loadings import (
 )
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from dltui.probe.live import judging
-from dltui.probe.live.advising import obstacle_to_workers
+from dltui.frameworks.torch.live import judging
+from dltui.frameworks.torch.live.advising import obstacle_to_workers
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 

@@ -81,7 +81,8 @@ def test_a_handlers_exception_gets_out_of_every_line_of_the_probe():
         def trace(frame, event, argument):
             place = frame.f_code.co_name, frame.f_code.co_firstlineno, frame.f_lineno
             # Python itself drops what is raised in a finalizer, or in a generator that is being thrown away.
-            if not frame.f_globals["__name__"].startswith("dltui.probe") or frame.f_code.co_flags & 0x20:
+            is_ours = frame.f_globals["__name__"].startswith(("dltui.probe", "dltui.frameworks"))
+            if not is_ours or frame.f_code.co_flags & 0x20:
                 return None
             if event == "line" and place not in tried and frame.f_code.co_name != "__del__":
                 tried.add(place), sent.append(place)

@@ -11,11 +11,11 @@ from changing import ask, await_copies, probing
 from torch.utils.data import DataLoader, IterableDataset
 
 import dltui
+from dltui.frameworks.torch.timing import running
+from dltui.frameworks.torch.timing.hooks import hook_iterators
 from dltui.probe.job import job_probe
 from dltui.probe.measure import stacks
 from dltui.probe.safety.patching import Patches
-from dltui.probe.torch import running
-from dltui.probe.torch.hooks import hook_iterators
 from dltui.protocol.wire import GPU_EVENTS_VARIABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")

@@ -10,9 +10,9 @@ import pytest
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from dltui.datasets.transforms import Compose
+from dltui.frameworks.torch.timing.fetch import FetchMeter, time_fetches
+from dltui.frameworks.torch.timing.prefetch import time_receiving
 from dltui.probe.measure.spans import open_stage, sampled_span, span
-from dltui.probe.torch.fetch import FetchMeter, time_fetches
-from dltui.probe.torch.prefetch import time_receiving
 from dltui.probe.transport.reporter import Reporter
 
 BATCHES, SIZE, LONGEST_STRIDE = 200, 8, 30

@@ -75,7 +75,7 @@ def installed():
 def spoil_the_installed_release():
     for file in Path("site/dltui").rglob("*.py"):
         file.write_text("raise SystemExit('a part of the next release has run')")
-    shutil.rmtree("site/dltui/probe/torch")
+    shutil.rmtree("site/dltui/frameworks/torch")
 
 
 def is_measured():

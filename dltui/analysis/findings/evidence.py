@@ -8,6 +8,7 @@ from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, 
 from dltui.analysis.forecast import Change, Forecasts, Model
 from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
+from dltui.frameworks.torch.spec import Torch
 from dltui.model.stack_samples import BACKWARD, STEP_AREAS
 from dltui.model.units import percent
 from dltui.session.reading import Entry
@@ -17,7 +18,6 @@ MANY_TENSORS, MUCH_PICKLED = 16, 1 << 16
 MOSTLY_RECEIVING = 0.5  # from this wait on, even plain receiving is worth naming
 _PLAIN_RECEIVE_NS, _RECEIVE_NS_A_TENSOR, _FEW_TENSORS = 2e6, 1e6, 4
 _WHEN_CROWDED = 4  # each of the exchanges that a receive takes then waits for a core
-_ARGUMENTS = {"workers": "num_workers", "prefetch": "prefetch_factor", "persistent": "persistent_workers"}
 
 
 class Evidence(Measures):
@@ -101,7 +101,7 @@ class Evidence(Measures):
     def how_to_set(self, setting: str, value: int) -> str:
         """A live change is offered only where the job would accept it."""
         now = self.workers if setting == "workers" else self.prefetch
-        words = f"Raise {_ARGUMENTS[setting] if self.is_job else setting} from {now:.0f} to {value}"
+        words = f"Raise {Torch.arguments[setting] if self.is_job else setting} from {now:.0f} to {value}"
         if not self.is_job:
             return f"{words}."
         if self.is_live(setting):
@@ -119,7 +119,7 @@ class Evidence(Measures):
         if setting == "workers" and self.trial.traits.get("were_workers_refused"):
             return None
         declared = self.trial.traits.get("changeable", ()) if self.is_job else self.trial.knobs
-        names = (setting, _ARGUMENTS[setting]) if not self.trial.is_over else ()
+        names = (setting, Torch.arguments[setting]) if not self.trial.is_over else ()
         return next((name for name in names if name in declared), None)
 
     def settings_for(self, change: Change) -> tuple[tuple[str, int | bool], ...]:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.finding import plug_ins_for_job
 from dltui.model.resources import HOOK_SOURCE, PACKAGE, package_for_jobs
 from dltui.protocol.wire import WATCH_VARIABLE
 
@@ -96,10 +97,11 @@ class Call:
             if not self.problem:
                 package = _package_for(process.pid)
                 entry = (package / _HOOK).with_name("_dltui_entry.py").read_text(encoding="utf-8")
+                arguments = (str(package), self._address, started, plug_ins_for_job())
                 self._refusal.unlink(missing_ok=True)
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
                     os.fchmod(file.fileno(), 0o600)
-                    file.write(f"{process.start}\n{entry}\nenter({str(package)!a}, {self._address!a}, {started})\n")
+                    file.write(f"{process.start}\n{entry}\nenter(*{arguments!a})\n")
                 draft.replace(self._file)
                 self._is_made = True
                 self._run_hook_once(package / _HOOK)

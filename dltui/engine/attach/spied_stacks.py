@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dltui.engine.attach.spy import SpiedFrame, Stack
@@ -15,28 +15,35 @@ from dltui.engine.recording.source_files import source_files
 from dltui.engine.recording.source_text import text_of
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.contract import Framework, is_at
+from dltui.frameworks.finding import installed
 from dltui.model.stack_samples import LOADING, SAMPLER
-from dltui.probe.measure.stack_reading import FETCHER, Frame, sample_of
+from dltui.probe.measure.stack_reading import Frame, sample_of
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine, mounts_of
 from dltui.protocol.events import Setup, SiteName
 from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
-_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _TRAINING = ("torch.nn.", "torch.autograd.graph", "torch.optim.")
 _STACK_DEPTH = 8
 _CLOCK_SLACK_S = 1
+
+
+def _is_marked(frame: Frame, places_of: Callable[[Framework], tuple[str, ...]]) -> bool:
+    return any(is_at(places_of(framework), frame.module, frame.function) for framework in installed())
 
 
 def _frame(spied: SpiedFrame) -> Frame:
     library = _LIBRARY.fullmatch(spied.file)
     module = (library[1] if library else os.path.basename(spied.file).removesuffix(".py")).replace("/", ".")
     module = module.removesuffix(".__init__")
-    is_users = not (library or spied.file.startswith(("<frozen", HOOK_FILE)) or "/dltui/probe/" in spied.file)
+    is_probes = "/dltui/probe/" in spied.file or "/dltui/frameworks/" in spied.file
+    is_users = not (library or spied.file.startswith(("<frozen", HOOK_FILE)) or is_probes)
     is_compose = spied.function.endswith(("Compose.__call__", "Compose.forward"))
     image_class = "ImageFile" * (module == "PIL.ImageFile" and spied.function.rpartition(".")[2] == "load")
-    return Frame(SourceLine(spied.file, spied.number), module, spied.function, is_users, is_compose, image_class)
+    frame = Frame(SourceLine(spied.file, spied.number), module, spied.function, is_users, is_compose, image_class)
+    return frame._replace(is_fetcher=_is_marked(frame, lambda framework: framework.loads_in))
 
 
 def _frames(stack: Stack) -> list[Frame]:
@@ -45,20 +52,22 @@ def _frames(stack: Stack) -> list[Frame]:
 
 def _loader_at(frames: Sequence[Frame]) -> int | None:
     """Where the stack enters a loader. A forked worker's begins with its parent's frames, so this is for consumers."""
-
-    def waits(frame: Frame) -> bool:
-        return frame.module in _LOADERS or (frame.module.startswith("spdl.pipeline") and frame.function == "get_item")
-
-    return next((at for at, frame in enumerate(frames) if waits(frame)), None)
+    waits = (at for at, frame in enumerate(frames) if _is_marked(frame, lambda framework: framework.waits_in))
+    return next(waits, None)
 
 
-def _after_last(frames: list[Frame], function: str) -> list[Frame]:
-    at = max((at for at, frame in enumerate(frames) if frame.function == function), default=None)
+def _after_last(frames: list[Frame], places_of: Callable[[Framework], tuple[str, ...]]) -> list[Frame]:
+    at = max((at for at, frame in enumerate(frames) if _is_marked(frame, places_of)), default=None)
     return [] if at is None else frames[at + 1 :]
 
 
+def _own_frames(frames: list[Frame]) -> list[Frame]:
+    """Without those that a forked worker has from its parent."""
+    return _after_last(frames, lambda framework: framework.worker_starts_in) or frames
+
+
 def _in_fetch(frames: list[Frame]) -> list[Frame]:
-    return next((frames[at:] for at, frame in enumerate(frames) if frame.module == FETCHER), [])
+    return next((frames[at:] for at, frame in enumerate(frames) if frame.is_fetcher), [])
 
 
 @dataclass
@@ -93,9 +102,13 @@ class StackReader:
             if site:
                 reading.setup["sites"].setdefault(site, line.name)
 
+    def _calls_collate(self, line: SourceLine) -> bool:
+        text = self._text_of(line)
+        return any(f"{each.collates_with}(" in text for each in installed() if each.collates_with)
+
     def _add(self, reading: Reading, frames: list[Frame], area: str, count: int) -> None:
         if frames:
-            is_collating = frames[0].module == FETCHER and "collate_fn(" in self._text_of(frames[0].line)
+            is_collating = frames[0].is_fetcher and self._calls_collate(frames[0].line)
             sample, lines = sample_of([frames[0]._replace(is_collating=is_collating), *frames[1:]], area, "")
             reading.stacks[sample.key] += count
             for line in lines:
@@ -104,7 +117,7 @@ class StackReader:
     def of_worker(self, stacks: Counter[Stack]) -> Reading:
         reading = Reading()
         for stack, count in stacks.most_common():
-            self._add(reading, _in_fetch(_after_last(_frames(stack), "_worker_loop")), LOADING, count)
+            self._add(reading, _in_fetch(_own_frames(_frames(stack))), LOADING, count)
         return reading
 
     def of_consumer(self, stacks: Counter[Stack], has_workers: bool) -> Reading:
@@ -132,13 +145,13 @@ class StackReader:
             caller = next((each.line for each in reversed(frames[:at]) if each.is_users), None)
             self._note_line(reading, caller, "iterated")
             self._add(reading, _in_fetch(frames), LOADING, count)
-            self._add(reading, _after_last(frames, "_next_index"), SAMPLER, count)
+            self._add(reading, _after_last(frames, lambda framework: framework.samples_in), SAMPLER, count)
         return counts
 
     def standing(self, stacks: Sequence[Stack], reading: Reading) -> tuple[list[str], bool]:
         """Where the main thread stands and the user's frames that led there, and whether it is in a loader."""
         frames = _frames(next((each for each in stacks if each.is_main), stacks[0]))
-        outward = (_after_last(frames, "_worker_loop") or frames)[::-1]
+        outward = _own_frames(frames)[::-1]
         shown = [*outward[:1], *([each for each in outward[1:] if each.is_users] or outward[1:])][:_STACK_DEPTH]
         for frame in shown:
             self._note_line(reading, frame.line if frame.is_users else None)

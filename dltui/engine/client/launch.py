@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dltui.engine.client.connection import Lease
+from dltui.frameworks import finding
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.ownership import is_ours
 from dltui.model.resources import python_command, with_dltui
@@ -153,6 +154,8 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
             log, warning = opening()
         undo.pop_all()
     warnings = [warning] if warning else []
+    if task["mode"] in ("run", "attach"):
+        warnings += finding.problems()
     start: EngineStart = {
         "task": task,
         "command": list(sys.argv[1:] if command is None else command),

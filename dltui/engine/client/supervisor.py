@@ -22,6 +22,7 @@ from dltui.engine.client.connection import announce_relay
 from dltui.engine.client.launch import Launched, signals_blocked
 from dltui.engine.recording import relay
 from dltui.engine.system.job_process import CANNOT_RUN, JobProcess, start_command, take_over_ignored_signals
+from dltui.frameworks.finding import plug_ins_environment
 from dltui.model.errors import os_errors_as_usage
 from dltui.model.resources import package_for_jobs, python_command, watched_environment, with_dltui
 from dltui.probe.job.relay_keeper import RelayKeeper
@@ -69,7 +70,8 @@ class Supervisor:
             columns, rows = shutil.get_terminal_size()
             pipe = os.fstat(output.fileno())
             # A pipe has no size for a progress bar to ask for.
-            environment = {"COLUMNS": str(columns), "LINES": str(rows), **watched_environment(address)}
+            environment = {"COLUMNS": str(columns), "LINES": str(rows), **plug_ins_environment()}
+            environment |= watched_environment(address)
             environment[OUTPUT_VARIABLE] = f"{pipe.st_dev} {pipe.st_ino} {columns} {rows}"
             environment[RELAY_VARIABLE] = _relay_command(launched)
             self._process = subprocess.Popen(

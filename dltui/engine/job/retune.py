@@ -94,7 +94,8 @@ class Retuner:
 
     def _chosen(self, wanted: str | None) -> str:
         """By default the training loader, or the one that has been used most."""
-        trials = [each.ingest.trial for each in self._job.loaders.values() if each.ingest.trial.kind == "dataloader"]
+        in_use = (each.ingest.trial for each in self._job.loaders.values())
+        trials = [trial for trial in in_use if trial.kind == "dataloader" or trial.traits.get("changeable")]
         if not trials:
             raise UsageError("the job is not using a DataLoader yet")
         matching = [each for each in trials if each.loader == wanted] or [

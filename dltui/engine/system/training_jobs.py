@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,13 +12,11 @@ from functools import cached_property
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.finding import installed
 from dltui.model.errors import UsageError
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES
 
-_WORKER_NAME = "pt_data_worker"
-_WORKERS_SIGNALS = sum(1 << (each - 1) for each in (signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV, signal.SIGTERM))
-_CRASH_REPORTERS_SIGNAL = 1 << (signal.SIGILL - 1)
 _RANKS_THREADS = re.compile(r"pt_gloo|pt_nccl|gloo_tcp")
 _LAUNCHER = re.compile(
     r"(^|/| -m )(torchrun|torch\.distributed\.(run|launch)|accelerate(-launch| launch|\.commands\.launch)"
@@ -56,12 +53,11 @@ class TrainingJob:
 
 
 def is_worker(process: Stat) -> bool:
-    """Older releases of torch do not name their workers, but all have them catch the same four signals.
+    return any(framework.is_worker(process) for framework in installed())
 
-    A crash reporter, such as faulthandler, catches three of those in any process. It catches SIGILL too.
-    """
-    caught = process.caught & (_WORKERS_SIGNALS | _CRASH_REPORTERS_SIGNAL)
-    return process.name == _WORKER_NAME or caught == _WORKERS_SIGNALS
+
+def _maps_a_framework(maps: bytes) -> bool:
+    return any(os.fsencode(file) in maps for framework in installed() for file in framework.mapped_files)
 
 
 def is_fork_server(process: Stat, parent: Stat | None) -> bool:
@@ -113,15 +109,15 @@ class _Process:
         return is_fork_server(self.stat, self.parent.stat if self.parent else None)
 
     @cached_property
-    def has_torch(self) -> bool:
+    def has_framework(self) -> bool:
         is_python = self.stat.resident and "python" in os.path.basename(procfs.link(f"/proc/{self.pid}/exe"))
-        return bool(is_python) and b"/libtorch" in procfs.read_whole(f"/proc/{self.pid}/maps")
+        return bool(is_python) and _maps_a_framework(procfs.read_whole(f"/proc/{self.pid}/maps"))
 
     @cached_property
     def could_have_workers(self) -> bool:
         """Workers that outlive their trainer are handed to init, or to some other process that is no job."""
         if maps := procfs.read_whole(f"/proc/{self.pid}/maps"):
-            return b"/libtorch" in maps
+            return _maps_a_framework(maps)
         return self.pid != 1 and (self.stat.name.startswith("pt_") or "python" in self.command.partition(" ")[0])
 
     @cached_property
@@ -167,7 +163,7 @@ def _candidates(processes: dict[int, _Process]) -> list[_Process]:
     def may_train(process: _Process) -> bool:
         if process.stat.name in (KEEPER_NAME, ADDED_WORKER_NAME):
             return False
-        if process.is_worker or not (process.workers or process.has_torch) or process.is_fork_server:
+        if process.is_worker or not (process.workers or process.has_framework) or process.is_fork_server:
             return False
         if any(each.is_worker or _OWN.search(each.command) for each in (process, *process.ancestors())):
             return False
@@ -207,7 +203,7 @@ def _look(pids: Iterable[int] | None, named: int | None = None) -> tuple[list[Tr
     candidates = set(_candidates(processes))
     if own := processes.get(os.getpid()):
         candidates -= {each for each in own.ancestors() if not each.workers}
-    if named in processes and processes[named].has_torch:
+    if named in processes and processes[named].has_framework:
         candidates.add(processes[named])
     groups: dict[object, list[_Process]] = defaultdict(list)
     same_rank: dict[object, list[_Process]] = defaultdict(list)
@@ -257,10 +253,8 @@ def job_of(pid: int, start: str | None = None) -> TrainingJob:
     if len(found) > 1:
         raise UsageError(f"pid {pid} has started {len(found)} training jobs; `dltui ps` lists them")
     if not found:
-        why = (
-            "has not loaded torch"
-            if procfs.link(f"/proc/{pid}/exe") and not process.has_torch
-            else "has no DataLoader workers"
-        )
+        why = "has no DataLoader workers"
+        if procfs.link(f"/proc/{pid}/exe") and not process.has_framework:
+            why = f"has not loaded {' or '.join(each.name for each in installed() if each.mapped_files)}"
         raise UsageError(f"pid {pid} ({process.stat.name}) is not a training job: it {why}. `dltui ps` lists the jobs")
     return found[0]

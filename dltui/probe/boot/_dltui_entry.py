@@ -3,7 +3,7 @@
 import os
 import sys
 
-_OF_THE_PROBE = ("dltui.probe", "dltui.model", "dltui.protocol", "dltui.version")
+_OF_THE_PROBE = ("dltui.probe", "dltui.frameworks", "dltui.model", "dltui.protocol", "dltui.version")
 
 
 def _loaded():  # type: () -> list[str]
@@ -64,19 +64,27 @@ def _is_the_jobs(error):  # type: (Exception) -> bool
 def worker_setup(package, arguments, users_own):  # type: (str, tuple[object, ...], object) -> object
     """For a spawned worker. If it cannot have the trainer's dltui, it gets the user's own function and no probe."""
     try:
-        worker = module_of(package, "dltui.probe.torch.worker")
+        worker = module_of(package, "dltui.frameworks.torch.timing.worker")
         return worker.WorkerSetup(*arguments, users_own, False) if worker else users_own  # type: ignore[attr-defined]
     except Exception:
         return users_own
 
 
-def _enter(package, address, started):  # type: (str, str, float) -> None
+def _attach(package, address, started, plug_ins):  # type: (str, str, float, str) -> str | None
+    """Returns why not, if it cannot."""
+    probe = module_of(package, "dltui.probe.job.attaching")
+    if probe is None:
+        return "it has imported another dltui: attach with that one"
+    frameworks = module_of(package, "dltui.frameworks.finding").frameworks_in_job(plug_ins)  # type: ignore[attr-defined]
+    return probe.attach(address, started, frameworks)  # type: ignore[attr-defined]
+
+
+def _enter(package, address, started, plug_ins):  # type: (str, str, float, str) -> None
     """A refusal is left as a file beside the engine's socket."""
     if not os.path.exists(address):  # the session has ended since it called
         return
     try:
-        probe = module_of(package, "dltui.probe.job.attaching")
-        reason = probe.attach(address, started) if probe else "it has imported another dltui: attach with that one"  # type: ignore[attr-defined]
+        reason = _attach(package, address, started, plug_ins)
     except Exception as error:
         if _is_the_jobs(error):
             raise
@@ -90,13 +98,13 @@ def _enter(package, address, started):  # type: (str, str, float) -> None
                 raise
 
 
-def enter(package, address, started):  # type: (str, str, float) -> None
+def enter(package, address, started, plug_ins):  # type: (str, str, float, str) -> None
     """The job may have called `next()` in compiled code, and not every installed hook keeps torch.compile out."""
     frames = getattr(getattr(sys.modules.get("torch._C"), "_dynamo", None), "eval_frame", None)
     switch = getattr(frames, "set_eval_frame", None)
     paused = switch(None) if switch else None
     try:
-        _enter(package, address, started)
+        _enter(package, address, started, plug_ins)
     finally:
         if switch:
             switch(paused)

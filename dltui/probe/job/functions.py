@@ -21,13 +21,13 @@ from dltui.probe.job.naming import role_in
 from dltui.probe.job.stand_in import stand_in, timed_call
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety import this_process
 from dltui.probe.safety.bytecode import lookups_on
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import Patches, transparent
-from dltui.probe.torch import worker
 from dltui.probe.transport.connection import start_unseen_thread
 
 _LOOK_EVERY_S, _NAMELESS_S = 0.01, 5
@@ -80,7 +80,7 @@ class _Function:
     @transparent
     def _call(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         found: list[WatchedLoader | None] = [None]
-        if not (compiler.is_tracing() or worker.in_worker) and (probe := probe_of_this_process()):
+        if not (compiler.is_tracing() or this_process.is_worker) and (probe := probe_of_this_process()):
             probe.registry.connection.guarded(lambda: found.append(self._loader([*args, *kwargs.values()])))
         loader = found[-1]
         if loader is None or threading.get_ident() in loader.reporter.busy:

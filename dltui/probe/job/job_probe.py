@@ -1,34 +1,53 @@
-"""The probe in one process of a user's job. It is made when the job imports a loader library or calls `watch`."""
+"""The probe in one process of a user's job. It is made when the job imports a loader framework or calls `watch`."""
 
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, Any, Protocol
 
-from dltui.probe.job.dataloaders import JobDataLoaders
-from dltui.probe.job.dispatcher import hook_dispatcher
-from dltui.probe.job.pipelines import JobPipelines
 from dltui.probe.job.registry import Registry
-from dltui.probe.safety.installing import ACCELERATE_MODULE, STATEFUL_MODULE
+from dltui.probe.safety.compiling import compiler, stand_aside
+from dltui.probe.safety.importing import import_apart_from_project
 from dltui.probe.safety.patching import Patches
 from dltui.protocol.wire import WATCH_VARIABLE
+
+if TYPE_CHECKING:
+    from dltui.probe.safety.installing import Hookable
+
+
+class FrameworkHooks(Protocol):
+    """The part of a framework's `Hooks` that the probe calls."""
+
+    @property
+    def are_needed(self) -> bool: ...
+
+    def install(self, module: str, patches: Patches) -> None: ...
+    def watches(self, value: object) -> bool: ...
+    def rename(self, loader: Any, name: str) -> None: ...
+    def let_go(self) -> None: ...
 
 
 class JobProbe:
     def __init__(self, address: str) -> None:
         self.registry = Registry(address)
-        self.dataloaders = JobDataLoaders(self.registry)
+        self._hooks: dict[str, FrameworkHooks] = {}
 
-    def hook_torch(self, patches: Patches) -> None:
-        self.dataloaders.hook(patches)
+    @property
+    def hooks(self) -> list[FrameworkHooks]:
+        """Those of the frameworks that the job has imported."""
+        return list(self._hooks.values())
 
-    def hook_spdl(self, patches: Patches) -> None:
-        JobPipelines(self.registry).hook(patches)
+    def hooks_of(self, framework: Hookable) -> FrameworkHooks:
+        if framework.hooks not in self._hooks:
+            module, _, name = framework.hooks.partition(":")
+            kind = getattr(import_apart_from_project(module), name)
+            self._hooks[framework.hooks] = kind(framework, self.registry)
+            if compiler.torch is not None:  # The compiler has yet to be told of these modules.
+                stand_aside()
+        return self._hooks[framework.hooks]
 
-    def hook_extension(self, module: str, patches: Patches) -> None:
-        if module == STATEFUL_MODULE:
-            self.dataloaders.hook_stateful(patches)
-        elif module == ACCELERATE_MODULE:
-            hook_dispatcher(patches, self.registry, self.dataloaders)
+    def hook(self, framework: Hookable, module: str, patches: Patches) -> None:
+        self.hooks_of(framework).install(module, patches)
 
     def report_fault(self, error: BaseException) -> None:
         self.registry.connection.report_fault(error)

@@ -41,10 +41,11 @@ class Origin:
     at: int = field(default_factory=perf_counter_ns)
 
     @classmethod
-    def here(cls) -> Origin:
+    def here(cls, framework: str = "") -> Origin:
+        """Where no frame is the user's, the line is the innermost one outside that package."""
         outside = [each for each in frames.outward(sys._getframe()) if not _module(each).startswith("dltui.")]
         own = [each for each in outside if frames.is_users(each.f_code.co_filename)][:_FRAMES]
-        own = own or [each for each in outside if not _module(each).startswith(("torch.", "spdl."))][:1]
+        own = own or [each for each in outside if not _module(each).startswith(f"{framework}.")][:1]
         assigned = [name for each in own for name in names_for_result(each)]
         on_line = words_on(own[0].f_code, own[0].f_lineno) if own else []
         names = [each.f_code.co_name for each in outside]

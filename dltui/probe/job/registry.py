@@ -10,9 +10,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from dltui.probe.job.watched_dataloader import WatchedDataLoader
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
-from dltui.probe.live.change import Request
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.safety.forks import keep_forever
 from dltui.probe.transport.connection import Connection
@@ -28,6 +26,10 @@ _EXIT_PATIENCE_S = 0.5
 class Registry:
     def __init__(self, address: str) -> None:
         self.connection = Connection(address, on_change=self._pass_on)
+        self.joins_late = False
+        """Whether loaders may be older than the hooks."""
+        self.on_lost: Callable[[], None] | None = None
+        """It is run at the first call after the engine has gone."""
         self.forget()
         os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._finish)
@@ -89,6 +91,5 @@ class Registry:
 
     def _pass_on(self, change: LoaderChange) -> None:
         for loader in self.loaders:
-            if loader.reporter.key == change["reporter"] and isinstance(loader, WatchedDataLoader):
-                self.connection.guarded(loader.tell_of_spellings)
-                loader.change.request(Request(change["settings"], change["allowed"], change["request"]))
+            if loader.reporter.key == change["reporter"]:
+                loader.ask_for(change)

@@ -12,10 +12,10 @@ from typing import Any
 
 from dltui.probe.job.watched_loader import WatchedLoader
 from dltui.probe.measure.spans import current
+from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.inspecting import class_attribute
 from dltui.probe.safety.patching import hide_hooks, transparent
-from dltui.probe.torch import worker
 from dltui.probe.transport.pacing import switch_interval
 from dltui.protocol.events import CONSUMER
 
@@ -81,7 +81,7 @@ class _Watched:
     @transparent
     def __iter__(self) -> Any:
         iterable, loader = self._dltui_iterable, self._dltui_loader
-        if compiler.is_tracing() or worker.in_worker:
+        if compiler.is_tracing() or this_process.is_worker:
             return iter(iterable)
         began, iterator = perf_counter_ns(), iter(iterable)
         if iterator is iterable:  # it is its own iterator, so the epoch begins at the next item
@@ -110,7 +110,7 @@ def timed_call(loader: WatchedLoader, advance: Callable[..., Any], *args: Any) -
 
 @transparent
 def _timed_next(watched: _Watched) -> Any:
-    if compiler.is_tracing() or worker.in_worker:
+    if compiler.is_tracing() or this_process.is_worker:
         return next(watched._dltui_iterable)
     try:
         loader = watched._dltui_loader

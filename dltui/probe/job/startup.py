@@ -13,7 +13,7 @@ from dltui.probe.safety.installing import LibraryHooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from dltui.probe.safety.installing import HookOwner
+    from dltui.probe.safety.installing import Hookable, HookOwner
 
 
 def _serve_lerobot() -> None:
@@ -22,6 +22,15 @@ def _serve_lerobot() -> None:
     except Exception as error:
         raise_if_the_jobs(error)
         os.write(2, f"dltui: --fast-lerobot is off: {error!a}\n".encode())
+
+
+def _frameworks() -> list[Hookable]:
+    finding = import_apart_from_project("dltui.frameworks.finding")
+    return finding.frameworks_in_job(os.environ.get(finding.PLUG_INS_VARIABLE, ""))
+
+
+def _probe() -> HookOwner | None:
+    return import_apart_from_project("dltui.probe.job.job_probe").probe_of_this_process()
 
 
 def _catcher() -> HookOwner:
@@ -35,7 +44,7 @@ def _watch_for_training() -> None:
 
 def _start_under_guard(folder: str) -> None:
     if os.environ.get("DLTUI_SERVE"):
-        hooks = LibraryHooks(_catcher)
+        hooks = LibraryHooks(_frameworks(), _catcher)
         for framework in ("jax", "tensorflow"):  # A command may train with these and never import torch.
             hooks.imports.when_imported(framework, _watch_for_training)
     if source := os.environ.get("DLTUI_IMPORT"):
@@ -50,7 +59,7 @@ def start() -> None:
         _start_under_guard(guard)
     # A subinterpreter cannot end while a thread runs in it, and the probe's thread would.
     elif getattr(_thread, "daemon_threads_allowed", lambda: True)():
-        LibraryHooks(lambda: import_apart_from_project("dltui.probe.job.job_probe").probe_of_this_process())
+        LibraryHooks(_frameworks(), _probe)
         if os.environ.get("DLTUI_FAST_LEROBOT"):
             ImportWatcher().when_imported("lerobot.datasets.lerobot_dataset", _serve_lerobot)
         if functions := os.environ.get("DLTUI_FUNCTIONS"):

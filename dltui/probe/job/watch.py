@@ -6,30 +6,34 @@ import os
 from collections.abc import Iterable
 from typing import TypeVar, cast
 
-from dltui.probe.job.job_probe import probe_of_this_process
+from dltui.probe.job.job_probe import JobProbe, probe_of_this_process
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.stand_in import stand_in
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import compiler, stand_aside
-from dltui.probe.safety.inspecting import class_attribute, family_of, fields_of, is_a
-from dltui.probe.safety.installing import TORCH_MODULE
-from dltui.probe.torch import worker
+from dltui.probe.safety.inspecting import class_attribute, family_of, fields_of
 from dltui.protocol.wire import WATCH_VARIABLE
 
 T = TypeVar("T")
 
 
-def _holds_a_loader(value: object, depth: int = 0) -> bool:
+def _holds_a_loader(probe: JobProbe, value: object, depth: int = 0) -> bool:
     fields = fields_of(value, 16) if depth < 3 else None
-    return any(is_a(each, TORCH_MODULE, "DataLoader") or _holds_a_loader(each, depth + 1) for _, each in fields or ())
+    for _, each in fields or ():
+        if any(hooks.watches(each) for hooks in probe.hooks) or _holds_a_loader(probe, each, depth + 1):
+            return True
+    return False
 
 
-def _why_not_timed(iterable: object) -> str | None:
+def _why_not_timed(probe: JobProbe, iterable: object) -> str | None:
     """Libraries take these apart by their exact type, which a stand-in cannot have."""
     if family_of(iterable) in ("tensor", "ndarray", "array"):
         return "it is an array. To time a loop over it, watch `iter()` of it"
-    return "it is a collection of DataLoaders, which are watched one by one" if _holds_a_loader(iterable) else None
+    if _holds_a_loader(probe, iterable):
+        return "it is a collection of loaders, which are watched one by one"
+    return None
 
 
 def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
@@ -37,17 +41,18 @@ def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
 
     Outside a session it returns the iterable itself. A DataLoader is watched anyway, and only gets the name.
     """
-    if compiler.is_tracing() or worker.in_worker or not os.environ.get(WATCH_VARIABLE):
+    if compiler.is_tracing() or this_process.is_worker or not os.environ.get(WATCH_VARIABLE):
         return iterable
     probe, kind, watched = probe_of_this_process(), type(iterable), [iterable]
     if probe is None or not (class_attribute(kind, "__iter__") or class_attribute(kind, "__getitem__")):
         return iterable
 
     def wrap() -> None:
-        if is_a(iterable, TORCH_MODULE, "DataLoader"):
-            probe.dataloaders.known(iterable).name = str(name)
-            return
-        if reason := _why_not_timed(iterable):
+        for hooks in probe.hooks:
+            if hooks.watches(iterable):
+                hooks.rename(iterable, str(name))
+                return
+        if reason := _why_not_timed(probe, iterable):
             probe.registry.connection.notice_once(f"{name} is not timed: {reason}")
             return
         identity = Identity(str(name), f"{kind.__name__} at {Origin.here().site}", "iterable")

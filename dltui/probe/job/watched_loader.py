@@ -24,6 +24,7 @@ from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.commands import LoaderChange
 from dltui.protocol.promises import Promise
 from dltui.protocol.wire import GPU_EVENTS_VARIABLE, RANK_VARIABLES
 
@@ -85,12 +86,15 @@ class WatchedLoader:
                     "pid": os.getpid(),
                     "rank": rank_of_this_process(),
                     "knobs": knobs,
-                    "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
+                    "cores": len(os.sched_getaffinity(0)),
                     "gpus": gpu_choice(os.environ),
                     "own": own or knobs,
                     "promise": promise,
                 }
             )
+
+    def ask_for(self, change: LoaderChange) -> None:
+        """It is called in the probe's thread. The engine asks only a loader that has said what can change."""
 
     def opened(self, began: int) -> None:
         """`iter()`, which began at that time, has just returned."""

@@ -17,17 +17,18 @@ from dltui.model.stack_samples import (
     TRANSFORM,
     StackSample,
 )
+from dltui.probe.measure import stack_marks
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
-from dltui.probe.safety.compiling import HOOK_FILE
+from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
 _MOST_CALLS, _MOST_CALLERS = 3, 4
 _BUILDING_BLOCKS = ("torch", "torchvision", "dltui")  # a user changes how these are called, and not their lines
 _HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed", "plain_call")
 _TRIAL_LOOP = "dltui.trial.timing_loop"
-FETCHER, _MODULE_CALL = "torch.utils.data._utils.fetch", "torch.nn.modules.module"
-_ONLY_PASSES_ON = (FETCHER, _MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
+_MODULE_CALL = "torch.nn.modules.module"
+_ONLY_PASSES_ON = (_MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
 _TRANSFORM_LIBRARIES = ("torchvision.transforms", "torchaudio.transforms", "kornia.augmentation")
 _LEARNING = ("torch.autograd.graph", "torch.optim.")
 
@@ -42,8 +43,10 @@ class Frame(NamedTuple):
     is_compose: bool = False
     image_class: str = ""
     """Where PIL loads an image, its class tells the format."""
+    is_fetcher: bool = False
+    """Whether it is the framework's code that calls the user's loading."""
     is_collating: bool = False
-    """Whether it is torch's fetcher, at the line that calls the collate function."""
+    """Whether it is a fetcher, at the line that calls the collate function."""
 
     @property
     def function(self) -> str:
@@ -81,7 +84,8 @@ def _described(code: CodeType, number: int | None, live: FrameType) -> Frame:
         frames.is_users(code.co_filename),
         code.co_name in ("__call__", "forward") and "transforms" in names and len(names) < 8,
         type(live.f_locals.get("self")).__name__ if (module, code.co_name) == ("PIL.ImageFile", "load") else "",
-        module == FETCHER and "collate_fn" in words_on(code, number),
+        module in stack_marks.fetchers,
+        module in stack_marks.fetchers and stack_marks.fetchers[module] in words_on(code, number),
     )
 
 
@@ -97,7 +101,8 @@ def _calls(inward: list[Frame]) -> tuple[str, ...]:
     for frame in inward:
         if frame.image_class:
             return (*names[1 - _MOST_CALLS :], f"PIL.{frame.image_class}.load")
-        if frame.module not in _ONLY_PASSES_ON and frame.module.partition(".")[0] != package:
+        only_passes_on = frame.is_fetcher or frame.module in _ONLY_PASSES_ON
+        if not only_passes_on and frame.module.partition(".")[0] != package:
             package = frame.module.partition(".")[0]
             names.append(f"{frame.module}.{frame.qualified_name}")
     return tuple(names if len(names) <= _MOST_CALLS else [*names[: _MOST_CALLS - 1], names[-1]])
@@ -157,6 +162,6 @@ def read_stack(
     outward = stack if area == STEP else list(takewhile(_is_inside_loading, stack))
     inward = [_described(*each) for each in reversed(outward) if each[0].co_filename != HOOK_FILE]
     has_left = area != STEP and len(outward) == len(stack)
-    if has_left or not inward or any(each.module.startswith("dltui.probe.") for each in inward[-6:]):
+    if has_left or not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
         return None
     return sample_of(inward, area, open_stage or "")

@@ -12,6 +12,7 @@ from time import perf_counter_ns
 from types import FrameType
 
 from dltui.model.stack_samples import LOADING, SAMPLER, STEP
+from dltui.probe.measure import stack_marks
 from dltui.probe.measure.spans import open_stage
 from dltui.probe.measure.stack_reading import copy_stack, read_stack
 from dltui.probe.safety import frames
@@ -20,7 +21,6 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
 _STUCK_NS = 2 * 10**9
-_LOAD_ELSEWHERE = ("torch.utils.data.dataloader", "spdl.pipeline")  # their workers and threads are sampled instead
 
 
 def _current_frames() -> dict[int, FrameType]:
@@ -84,8 +84,9 @@ class StackGauge:
         switch_interval.restore()
         found = [read_stack(stack, areas[thread], stage) for thread, (stack, stage) in stacks.items()]
         del current, stacks  # the frames hold batches, and reading a source file may take long
+        elsewhere = tuple(stack_marks.background_loaders)
         for sample, lines in filter(None, found):
-            if reporter.loads_in_consumer and any(call.startswith(_LOAD_ELSEWHERE) for call in sample.calls):
+            if reporter.loads_in_consumer and any(call.startswith(elsewhere) for call in sample.calls):
                 continue
             reporter.add_stack(sample.key, reporter.connection.periods_passed)
             if lines:

@@ -13,6 +13,9 @@ from dltui.probe.safety.importing import ImportWatcher
 HOOK_FILE = "<a hook of dltui, passed over like importlib._bootstrap>"
 """The file name of transparent functions. `warnings` and `logging` skip the frames of any file so named."""
 
+PROBE_PACKAGES = ("dltui.probe.", "dltui.frameworks.")
+"""Their frames are at work for the probe, and not for the job."""
+
 compiler = SimpleNamespace(torch=None, is_tracing=lambda: False)
 """`compiler.is_tracing()` is true in code that torch.compile is turning into a graph."""
 
@@ -63,7 +66,7 @@ def stand_aside() -> None:
         compiler.torch, imports = sys.modules["torch"], ImportWatcher()
         imports.when_imported("torch.compiler", lambda: _take_tracing_test(imports))  # it comes after the loaders
     for name, module in tuple(sys.modules.items()):
-        if name.startswith(("dltui.probe.", "dltui.model.", "dltui.protocol.wire")):
+        if name.startswith((*PROBE_PACKAGES, "dltui.model.", "dltui.protocol.wire")):
             for value in filter(callable, tuple(vars(module).values())):
                 for code in _codes_in(value, name):
                     skip_code(code)

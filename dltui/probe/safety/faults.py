@@ -28,7 +28,7 @@ def frames_of(error: BaseException) -> Iterator[FrameType]:
 
 def _has_a_handlers_arguments(frame: FrameType) -> bool:
     """A signal's number followed by a frame. This finds a handler that has uninstalled itself."""
-    if frame.f_globals.get("__name__", "").startswith("dltui.probe"):
+    if frame.f_globals.get("__name__", "").startswith(("dltui.probe", "dltui.frameworks")):
         return False  # reading the locals of the frame that holds the error would tie both into a cycle
     code, known = frame.f_code, frame.f_locals
     arguments = [known.get(name) for name in code.co_varnames[: code.co_argcount]]

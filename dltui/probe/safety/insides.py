@@ -7,17 +7,8 @@ import sys
 from dltui.model.errors import one_line
 from dltui.probe.safety.faults import is_from_signal_handler
 
-BUFFER = "the buffer of loaded batches is not measured"
-CHANGES = "workers and prefetch cannot be changed in the running job"
 COMPILING = "torch.compile may look into dltui's code"
 CONTENTS = "the values in batches are not checked"
-FETCHES = "loading without workers is not split into stages"
-ORDER = "the sampler's time and order are not measured"
-RECEIVING = "receiving batches from workers is not timed"
-SAMPLES = "single samples, transforms and collating are not timed"
-STOPPING = "the wait for workers to end is not measured"
-TRANSFORMS = "transforms are not timed one by one"
-WORKERS = "nothing is measured inside the workers"
 
 _reasons: dict[str, str] = {}
 

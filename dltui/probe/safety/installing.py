@@ -1,4 +1,4 @@
-"""The one way in which hooks get into torch and SPDL, in a job and in a trial. It waits until they are imported."""
+"""The one way in which hooks get into a framework, in a job and in a trial. It waits until that is imported."""
 
 from __future__ import annotations
 
@@ -9,50 +9,50 @@ from dltui.probe.safety.importing import ImportWatcher, import_apart_from_projec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Protocol
 
     from dltui.probe.safety.patching import Patches
 
+    class Hookable(Protocol):
+        """The part of a framework's declaration that the probe reads."""
+
+        modules: tuple[str, ...]
+        hooks: str
+        can_join_late: bool
+
     class HookOwner(Protocol):
-        def hook_torch(self, patches: Patches) -> None: ...
-
-        def hook_spdl(self, patches: Patches) -> None: ...
-
-        def hook_extension(self, module: str, patches: Patches) -> None: ...
+        def hook(self, framework: Hookable, module: str, patches: Patches) -> None: ...
         def report_fault(self, error: BaseException) -> None: ...
 
 
-TORCH_MODULE, SPDL_MODULE = "torch.utils.data.dataloader", "spdl.pipeline"
-STATEFUL_MODULE, ACCELERATE_MODULE = "torchdata.stateful_dataloader.stateful_dataloader", "accelerate.data_loader"
-OPTIMIZER_MODULE = "torch.optim.optimizer"
-EXTENSIONS = (STATEFUL_MODULE, ACCELERATE_MODULE, OPTIMIZER_MODULE)
-"""Modules that build on torch, and that some owners hook too."""
-
-
 class LibraryHooks:
-    def __init__(self, owner: Callable[[], HookOwner | None]) -> None:
-        """`owner` is first called when one of the libraries has been imported."""
+    def __init__(self, frameworks: Iterable[Hookable], owner: Callable[[], HookOwner | None]) -> None:
+        """`owner` is first called when one of the frameworks has been imported."""
         self.imports = ImportWatcher()
         self._owner = owner
         self._patches: Patches | None = None
-        self.imports.when_imported(TORCH_MODULE, lambda: self._install(lambda owner: owner.hook_torch))
-        self.imports.when_imported(SPDL_MODULE, lambda: self._install(lambda owner: owner.hook_spdl))
-        for module in EXTENSIONS:
-            self._await_extension(module)
+        self._awaiting: dict[str, list[Hookable]] = {}
+        for framework in frameworks:
+            for module in framework.modules:
+                self._awaiting.setdefault(module, []).append(framework)
+        for module in self._awaiting:
+            self._await(module)
 
-    def _await_extension(self, module: str) -> None:
-        self.imports.when_imported(
-            module, lambda: self._install(lambda owner: lambda patches: owner.hook_extension(module, patches))
-        )
+    def _await(self, module: str) -> None:
+        def install_all() -> None:
+            for framework in self._awaiting[module]:
+                self._install(framework, module)
 
-    def _install(self, choose: Callable[[HookOwner], Callable[[Patches], None]]) -> None:
+        self.imports.when_imported(module, install_all)
+
+    def _install(self, framework: Hookable, module: str) -> None:
         """A library that is not as expected costs its figures, and nothing else."""
         owner = None
         try:
             if owner := self._owner():
                 self._patches = self._patches or import_apart_from_project("dltui.probe.safety.patching").Patches()
-                choose(owner)(self._patches)
+                owner.hook(framework, module, self._patches)
         except Exception as error:
             raise_if_the_jobs(error)
             if owner:

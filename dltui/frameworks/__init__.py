@@ -1,0 +1,23 @@
+"""The contract between dltui and a loader framework. docs/extending.md describes it."""
+
+from __future__ import annotations
+
+from dltui.frameworks.contract import Framework
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from dltui.frameworks.hooks import Hooks
+    from dltui.frameworks.obstacles import Obstacle
+
+__all__ = ["Framework", "Hooks", "Obstacle"]
+
+# Every process of a job imports the declarations as it starts, so the rest loads on first use.
+_HOMES = {"Hooks": "dltui.frameworks.hooks", "Obstacle": "dltui.frameworks.obstacles"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dltui.frameworks' has no attribute {name!r}")
+    return getattr(__import__(_HOMES[name], fromlist=[name]), name)

@@ -1,0 +1,63 @@
+"""What a loader framework declares. Every process of a job imports this as it starts, so it imports nothing itself."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Protocol
+
+    class Process(Protocol):
+        """A process, as /proc shows it to any user."""
+
+        @property
+        def name(self) -> str: ...
+
+        @property
+        def caught(self) -> int:
+            """The signals that it has handlers for, with bit 0 for signal 1."""
+
+
+class Framework:
+    """Subclass it, and set what applies. A *place* is `MODULE`, `MODULE:FUNCTION` or `:FUNCTION`."""
+
+    name: str
+    loader: str
+    """What its users call one of its loaders."""
+
+    modules: tuple[str, ...]
+    """The hooks go in as the job imports each of these."""
+    hooks: str
+    """Its subclass of `Hooks`, as `MODULE:CLASS`. Only a job that uses the framework imports it."""
+    can_join_late = True
+    """Whether the hooks work on loaders that were made before they went in."""
+
+    mapped_files: tuple[str, ...] = ()
+    """A Python process is listed as a job if it has mapped a file with one of these in its path."""
+
+    waits_in: tuple[str, ...] = ()
+    """The places at which a stack shows the training waiting for a batch."""
+    loads_in: tuple[str, ...] = ()
+    """The places that call the user's loading code."""
+    samples_in: tuple[str, ...] = ()
+    """The places that call the user's sampler."""
+    worker_starts_in: tuple[str, ...] = ()
+    """A forked worker's stack begins with its parent's frames, which end at one of these places."""
+    collates_with = ""
+    """The name by which the code in `loads_in` calls the function that joins samples into a batch."""
+
+    arguments: Mapping[str, str] = {}
+    """How its user spells dltui's settings. Of those, `workers`, `prefetch` and `persistent` may change in a job."""
+
+    def is_worker(self, process: Process) -> bool:
+        return False
+
+
+def is_at(places: tuple[str, ...], module: str, function: str) -> bool:
+    """A place's module stands for its submodules too."""
+    for place in places:
+        wanted_module, _, wanted_function = place.partition(":")
+        is_in_module = not wanted_module or f"{module}.".startswith(f"{wanted_module}.")
+        if is_in_module and wanted_function in ("", function):
+            return True
+    return False

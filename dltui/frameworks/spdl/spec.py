@@ -1,0 +1,14 @@
+"""How SPDL's pipelines are recognised."""
+
+from dltui.frameworks.contract import Framework
+
+SPDL_MODULE = "spdl.pipeline"
+
+
+class Spdl(Framework):
+    name = "spdl"
+    loader = "SPDL pipeline"
+    modules = (SPDL_MODULE,)
+    hooks = "dltui.frameworks.spdl.hooks:SpdlHooks"
+    can_join_late = False  # Its stages are timed by hooks that go in as a pipeline is built.
+    waits_in = (f"{SPDL_MODULE}:get_item",)

@@ -1,0 +1,114 @@
+"""A loader whose framework has only named the method that gives its batches."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from dltui.frameworks.contract import Framework
+from dltui.frameworks.obstacles import as_obstacle
+from dltui.probe.job.stand_in import timed_call
+from dltui.probe.job.watched_loader import Identity, WatchedLoader
+from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety.patching import transparent
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.commands import LoaderChange
+from dltui.protocol.events import Spelling
+from dltui.protocol.promises import Promise, weakest
+from dltui.protocol.records import When
+
+
+class Changing(Protocol):
+    def settings(self, loader: Any) -> dict[str, int]: ...
+    def judge(self, loader: Any, settings: dict[str, int]) -> Promise: ...
+    def apply(self, loader: Any, settings: dict[str, int]) -> None: ...
+
+
+class TimedLoader(WatchedLoader):
+    _hooks: Changing
+
+    def __init__(self, reporter: Reporter, identity: Identity) -> None:
+        super().__init__(reporter, identity)
+        self._requests: deque[LoaderChange] = deque(maxlen=1)
+        self._own: dict[str, int] = {}
+        self._changes: dict[str, int] = {}
+        self._promise: Promise | None = None
+
+    def is_free(self) -> bool:
+        return self.owner() is None or self.meter.epoch_is_over
+
+    def take_up(self, loader: Any, framework: Framework, hooks: Changing) -> None:
+        """One that the job makes anew in the same place gets the change of the one before, under the same promise."""
+        self.belongs_to(loader)
+        self._hooks, self._own = hooks, hooks.settings(loader)
+        place = f"Where the {framework.loader} is made"
+        spellings = {
+            name: Spelling(before=f"{framework.arguments[name]}=", takes_value=True, place=place) for name in self._own
+        }
+        self.reporter.tell_of(traits={"changeable": list(self._own), "spellings": spellings})
+        self.meter.expect_epoch()
+        if self._changes and self._promise:
+            self._carry_change_over(loader, self._promise)
+        self._describe(loader)
+        self.note_where_iterated()
+
+    def _carry_change_over(self, loader: Any, promised: Promise) -> None:
+        try:
+            promise = self._hooks.judge(loader, self._changes)
+            if weakest([promise, promised]) == promised:
+                self._hooks.apply(loader, self._changes)
+                return
+            reason = f"the job's new loader could only be promised {promise}"
+        except Exception as error:
+            reason = as_obstacle(error).reason
+        self._changes = {}
+        self.reporter.notice(f"{self.identity.name} runs with its own settings again: {reason}.")
+
+    def _describe(self, loader: Any) -> None:
+        self.announce(self._hooks.settings(loader), Warmup.usual(), self._own, self._promise)
+
+    def ask_for(self, change: LoaderChange) -> None:
+        self._requests.append(change)
+
+    @transparent
+    def next_batch(self, advance: Callable[[], Any]) -> Any:
+        if self._requests:
+            self.reporter.connection.guarded(lambda: self._decide(self._requests.pop()))
+        return timed_call(self, advance)
+
+    def _decide(self, change: LoaderChange) -> None:
+        loader, settings = self.owner(), change["settings"]
+        if unknown := settings.keys() - self._own.keys():
+            self._answer(change, "refused", reason=f"it has no {' or '.join(sorted(unknown))} that can change")
+            return
+        try:
+            promise = self._hooks.judge(loader, settings)
+            if promise not in change["allowed"]:
+                self._answer(change, "not yet", promise)
+                return
+            self._hooks.apply(loader, settings)
+        except Exception as error:
+            obstacle = as_obstacle(error)
+            self._answer(change, "refused", reason=obstacle.reason, remedy=obstacle.remedy)
+            return
+        self._changes |= settings
+        self._promise = weakest([promise, self._promise or promise])
+        self._answer(change, "now", promise)
+        self._describe(loader)
+
+    def _answer(
+        self, change: LoaderChange, when: When, promise: Promise | None = None, reason: str = "", remedy: str = ""
+    ) -> None:
+        self.reporter.emit(
+            {
+                "type": "answer",
+                "request": change["request"],
+                "when": when,
+                "promise": promise,
+                "reason": reason,
+                "remedy": remedy,
+                "batch_bytes": 0,
+                "batch_descriptors": 0,
+            }
+        )

@@ -1,0 +1,1 @@
+"""Finding and naming the DataLoaders of a user's job."""

@@ -1,0 +1,11 @@
+"""What dltui does without, if a private part of the DataLoader is not as it expects."""
+
+BUFFER = "the buffer of loaded batches is not measured"
+CHANGES = "workers and prefetch cannot be changed in the running job"
+FETCHES = "loading without workers is not split into stages"
+ORDER = "the sampler's time and order are not measured"
+RECEIVING = "receiving batches from workers is not timed"
+SAMPLES = "single samples, transforms and collating are not timed"
+STOPPING = "the wait for workers to end is not measured"
+TRANSFORMS = "transforms are not timed one by one"
+WORKERS = "nothing is measured inside the workers"

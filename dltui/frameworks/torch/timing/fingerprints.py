@@ -1,0 +1,146 @@
+"""Checksums of a worker's first samples and of its random generators, which the engine compares across workers.
+
+Only checksums leave the process. Reading a generator's state does not advance it.
+"""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from dltui.frameworks.torch.timing.dataset_inspection import reachable
+from dltui.probe.safety.inspecting import attributes, family_of, fields_of, is_a, numbers_in, text_of
+from dltui.probe.transport.reporter import Reporter
+
+_REPORT_AT = (16, 64, 256, 1024)
+_GENERATOR_BATCHES = 6
+_MOST_FIELDS = 8
+_ELEMENTS = 64
+
+
+def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    fields = None if family_of(value) == "list" or depth > 2 else fields_of(value, _MOST_FIELDS)
+    if fields is None:
+        yield name, value
+    for key, each in fields or ():
+        yield from _leaves(each, f"{name}[{text_of(key)[:20]}]", depth + 1)
+
+
+def _checksum(value: Any) -> tuple[bool, int] | None:
+    """Whether it could be an identifier, and its checksum. None for a type that is not safe to look into."""
+    if type(value).__module__ == "numpy" and is_a(value, "numpy", "generic"):
+        value = value.item()
+    elif (numbers := numbers_in(value, _ELEMENTS)) is not None:
+        value = numbers[0] if len(numbers) == 1 else numbers
+    if type(value) is list and all(type(each) in (int, float, str) for each in value[:_ELEMENTS]):
+        value = value[:_ELEMENTS]
+    elif type(value) in (str, bytes):
+        value = value[:4096]
+    elif type(value) not in (int, float):
+        return None
+    return type(value) in (int, str), zlib.crc32(ascii(value).encode())
+
+
+def _state(generator: Any) -> tuple[int, int] | None:
+    """Checksums of a generator's exact state, and of the block of numbers that it is drawing from."""
+    kind = f"{type(generator).__module__.partition('.')[0]}.{type(generator).__name__}"
+    if type(generator) is random.Random:
+        words = generator.getstate()[1]
+        return hash(words), hash(words[:8])
+    if kind == "numpy.RandomState":
+        _, words, position, *_ = generator.get_state()
+        return hash((*words[:8].tolist(), position)), hash(tuple(words[:8].tolist()))
+    if kind == "numpy.Generator":
+        return (zlib.crc32(repr(generator.bit_generator.state).encode()),) * 2
+    if kind == "torch.Generator" and generator.device.type == "cpu":
+        return zlib.crc32(bytes(numbers_in(generator.get_state(), 1 << 16) or ())[:64]), generator.initial_seed()
+    return None
+
+
+def _global_generators() -> dict[str, Any]:
+    numpy = sys.modules.get("numpy.random")
+    found = {
+        "Python's global generator": vars(random)["_inst"],
+        "torch's global generator": sys.modules["torch"].default_generator,
+    }
+    return found | ({"numpy's global generator": numpy.mtrand._rand} if numpy else {})
+
+
+def _generators(dataset: Any) -> dict[str, Any]:
+    found = _global_generators()
+    for holder in (*reachable(dataset), sys.modules.get(type(dataset).__module__)):
+        owner = "" if type(holder).__name__ == "module" else f"{type(holder).__name__}."
+        held = tuple(attributes(holder).items())
+        found |= {
+            owner + name: each for name, each in held if type(each).__name__ in ("Random", "RandomState", "Generator")
+        }
+    return found
+
+
+class Fingerprints:
+    def __init__(self, reporter: Reporter, dataset: Any, worker: int, generation: int) -> None:
+        self._generation = generation
+        self._reporter, self._dataset, self._worker = reporter, dataset, worker
+        self._iterable = is_a(dataset, "torch.utils.data", "IterableDataset")
+        self._first_states = {name: _state(each) for name, each in _generators(dataset).items()}
+        self._states: dict[str, list[tuple[int, int]]] = {}
+        self._fields: dict[str, tuple[bool, list[int]]] = {}
+        self._batches = self._samples = 0
+        self._due = list(_REPORT_AT) if self._iterable else []
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self._due) or self._batches < _GENERATOR_BATCHES
+
+    def end_epoch(self) -> None:
+        """Only the first epoch is compared, as later ones are meant to repeat its samples."""
+        if self._samples and self._due:
+            self._report_samples()
+            self._due = []
+
+    def take(self, samples: list[Any]) -> None:
+        self._batches += 1
+        if self._batches <= _GENERATOR_BATCHES:
+            self._take_states()
+        for sample in samples if self._due else ():
+            for name, value in _leaves(sample):
+                if checksum := _checksum(value):
+                    self._fields.setdefault(name, (checksum[0], []))[1].append(checksum[1])
+            self._samples += 1
+            if self._samples == self._due[0]:
+                self._report_samples()
+                del self._due[0]
+                if not self._due:
+                    break
+
+    def _report_samples(self) -> None:
+        varied = {
+            name: field for name, field in self._fields.items() if len(set(field[1])) >= max(8, 0.98 * len(field[1]))
+        }
+        if varied:
+            self._reporter.emit(
+                {"type": "fingerprints", "worker": self._worker, "generation": self._generation, "fields": varied}
+            )
+
+    def _take_states(self) -> None:
+        for name, generator in _generators(self._dataset).items():
+            if (state := _state(generator)) and state != self._first_states.get(name):
+                self._states.setdefault(name, []).append(state)
+        # An iterable dataset is meant to shuffle its shards alike in every worker, so its first draws do not count.
+        drawing = {
+            name: [each[1] for each in seen] for name, seen in self._states.items() if len(set(seen)) > self._iterable
+        }
+        if drawing:
+            self._reporter.emit(
+                {
+                    "type": "generators",
+                    "pid": os.getpid(),
+                    "worker": self._worker,
+                    "states": drawing,
+                    "global_ones": list(_global_generators()),
+                }
+            )

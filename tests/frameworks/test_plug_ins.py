@@ -1,0 +1,133 @@
+"""A made-up loader library, with the manual's plug-in for it, both outside the package."""
+
+import json
+import re
+import sys
+import venv
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+from jobs import watched
+from running_jobs import started
+from support import DLTUI, TESTS, cli, newest_session, refusal, until, write
+
+from dltui.frameworks.contract import is_at
+from dltui.frameworks.finding import BUILT_IN, ENTRY_POINT_GROUP
+
+LIBRARY = """
+    import mmap, os
+
+    with open(os.path.join(os.path.dirname(__file__), "reels.index"), "rb") as _file:
+        _index = mmap.mmap(_file.fileno(), 0, prot=mmap.PROT_READ)
+
+    class Reel:
+        def __init__(self, read, length, n_readers=1, is_random=False):
+            self.read, self.length, self.n_readers, self.is_random, self.at = read, length, n_readers, is_random, 0
+        def __iter__(self):
+            return self
+        def __next__(self):
+            if self.at == self.length:
+                raise StopIteration
+            self.at += 1
+            return [self.read_one(self.at), self.read_one(-self.at)]
+        def read_one(self, number):
+            return self.read(number)
+"""
+
+JOB = """
+    import pathlib, sys, time
+    import reels
+
+    def read(number):
+        time.sleep(0.01)
+        return number
+
+    train_reel = reels.Reel(read, int(sys.argv[1]), is_random="random" in sys.argv)
+    total = 0
+    for batch in train_reel:
+        total += batch[0]
+        pathlib.Path("readers").write_text(str(train_reel.n_readers))
+        time.sleep(0.002)
+    print(total)
+"""
+SLOW_LINE = "job.py:6"
+
+
+def in_the_manual(file):
+    return re.search(rf"```python\n(# {file}.*?)```", (TESTS.parent / "docs/extending.md").read_text(), re.S)[1]
+
+
+@pytest.fixture
+def python(monkeypatch):
+    """It has the library, and neither torch, dltui nor the plug-in."""
+    venv.create("env", symlinks=True)
+    [packages] = Path("env/lib").glob("python*/site-packages")
+    write(packages / "reels.py", LIBRARY)
+    write(packages / "reels.index", "0")
+    write("site/reels_dltui-1.dist-info/METADATA", "Name: reels-dltui\nVersion: 1")
+    write("site/reels_dltui-1.dist-info/entry_points.txt", "[dltui.frameworks]\nreels = reels_dltui.spec:Reels")
+    for file in ("reels_dltui/spec.py", "reels_dltui/hooks.py"):
+        write(f"site/{file}", in_the_manual(file))
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    return str(Path("env/bin/python").absolute())
+
+
+def without_the_plug_in(python):
+    """A command that takes dltui's own folder of packages off the job's path."""
+    return ["sh", "-c", f'PYTHONPATH="${{PYTHONPATH%:*}}" exec {python} "$@"', "sh"]
+
+
+@pytest.mark.slow
+def test_its_loader_is_timed_and_diagnosed(python):
+    done, [trial] = watched(*without_the_plug_in(python), write("job.py", JOB), 150)
+    assert done.stdout == f"{sum(range(151))}\n"
+    assert trial["loader"] == "train (Reel, job.py:11)" and trial["knobs"] == {"workers": 1}
+    assert trial["calls"] == 147 and trial["latency_ms"]["p50"] >= 20
+    assert SLOW_LINE in json.dumps(trial["findings"][0])
+
+
+@pytest.mark.slow
+def test_its_job_is_listed_and_its_stacks_are_read(python):
+    with started(python, write("job.py", JOB), 10**6) as job:
+        until(Path("readers").exists)
+        assert job.pid in [each["pid"] for each in json.loads(cli("ps", "--json").stdout)["jobs"]]
+        said = cli("attach", job.pid, "--headless", "--seconds", 6)
+    if "No stacks" in said.stdout + said.stderr:
+        pytest.skip("this user may not trace processes")
+    assert SLOW_LINE in said.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", ["fixed", "random"])
+def test_it_is_changed_only_if_its_plug_in_gives_a_promise(python, order):
+    with started(*DLTUI, "run", "--headless", "--allow-changes", "--", python, write("job.py", JOB), 10**6, order):
+        until(lambda: Path("readers").exists() and newest_session().entries()[0].trial.traits.get("changeable"))
+        if order == "fixed":
+            assert "identical" in cli("set", "workers=3").stdout
+            until(lambda: Path("readers").read_text() == "3")
+            until(lambda: newest_session().entries()[-1].trial.knobs == {"workers": 3})
+        else:
+            said = " ".join(refusal("set", "workers=3").split())
+            assert "its readers share one generator" in said and "`n_readers=3` where the Reel is made" in said
+            assert until(Path("readers").read_text) == "1"
+
+
+@pytest.mark.slow
+def test_a_broken_plug_in_is_named_and_the_job_runs(python):
+    write("site/reels_dltui/spec.py", "import absent")
+    done = cli("run", "--headless", "--", sys.executable, "-c", "print(1)")
+    assert done.stdout == "1\n"
+    assert "reels_dltui.spec:Reels does not load: No module named 'absent'" in done.stderr
+
+
+def test_the_built_in_frameworks_are_entry_points_too():
+    assert set(BUILT_IN) <= {each.value for each in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [("a", True), ("a.b", True), ("a.b:f", True), (":f", True), ("a.b:g", False), ("a.b.c", False), ("a.", False)],
+)
+def test_a_place_is_a_module_or_a_function_or_both(place, expected):
+    assert is_at((place,), "a.b", "f") == expected
