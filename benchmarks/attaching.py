@@ -18,7 +18,7 @@ from benchmarks.stepping import DLTUI, tune
 from dltui.cli.consent import running_session
 from dltui.engine.attach.hook import Hook
 from dltui.engine.client import connection as client
-from dltui.model.errors import NeedsConsent
+from dltui.model.errors import UsageError
 
 PLANTED = {
     "slow storage": "sleep_ms=120",
@@ -262,7 +262,8 @@ def seconds_until_asked(job):
             time.sleep(5)
             began = time.time()
             client.send(running_session(None)[1], {"type": "set", "settings": {"workers": [4]}})
-        except NeedsConsent:
+        except UsageError as error:
+            assert error.code == "needs_consent", error
             return began, time.time()
         finally:
             session.terminate()

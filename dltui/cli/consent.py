@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from dltui.engine.client import connection as client
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.text import printable, sentence
 from dltui.protocol.commands import Enter, Set, Tune
 from dltui.protocol.promises import MEANINGS
@@ -57,7 +57,7 @@ def says_yes(question: str) -> bool:
     return sys.stdin.readline().strip().lower().startswith("y")
 
 
-def _ask(question: NeedsConsent) -> None:
+def _ask(question: UsageError) -> None:
     """Raises UsageError unless the user says yes."""
     if not can_ask():
         what = "the change"
@@ -73,13 +73,12 @@ def send_with_consent(address: str, request: Request, is_for_a_job: bool = True)
     while True:
         try:
             return _send(address, request, is_for_a_job)
-        except NeedsConsent as question:
-            promise = question.promise
-            _ask(question)
         except UsageError as error:
             if error.code == "no_hook" and can_ask():
                 if says_yes(f"{sentence(str(error))} {OFFER}"):
                     print(printable(client.send(address, Enter(type="enter", install_hook=True))), file=sys.stderr)
                 raise UsageError("the running job was not changed") from None
-            raise
-        request["consent"], request["promise"] = True, promise
+            if error.code != "needs_consent":
+                raise
+            _ask(error)
+            request["consent"], request["promise"] = True, error.promise

@@ -21,7 +21,7 @@ from dltui.engine.recording.recorder import Recorder
 from dltui.engine.system.job_secrets import redactor_for
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.sampler import Sampler
-from dltui.model.errors import NeedsConsent, UsageError, one_line
+from dltui.model.errors import UsageError, one_line
 from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
 from dltui.protocol.events import FORMAT, MachineFacts
 from dltui.protocol.output import HealthAtEnd, RelayGreeting, SecretsWanted
@@ -148,10 +148,10 @@ class Engine:
         if self.recorder.alert != self._told:  # a viewer cannot learn this from a log that is not being written
             self._told = self.recorder.alert
             for viewer in self.viewers:
-                viewer.write(encode(Health(problem=self._told, takes_nudges=True)))
+                viewer.write(encode(Health(problem=self._told)))
 
     def tell_of_end(self, is_storing: bool = False) -> None:
-        health = HealthAtEnd(problem=self._told, takes_nudges=True, last_lines=self.last_lines, is_storing=is_storing)
+        health = HealthAtEnd(problem=self._told, last_lines=self.last_lines, is_storing=is_storing)
         for viewer in self.viewers:
             viewer.write(encode(health))
 
@@ -230,16 +230,14 @@ class Engine:
                 self.on_stop()
                 return {"text": "Stopping."}
             raise UsageError(f"a {self.recorder.node.mode} session does not take '{command['type']}'")
-        except NeedsConsent as question:
-            return {"error": str(question), "code": question.code, "promise": question.promise}
         except UsageError as error:
-            return {"error": str(error), "code": error.code}
+            return {"error": str(error), "code": error.code, "promise": error.promise}
 
     async def _keep_viewer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The connection closes however the viewer ends, so the engine always knows whether anyone is watching."""
         self.viewers.add(writer)
         try:
-            writer.write(encode(Health(problem=self._told, takes_nudges=True)))
+            writer.write(encode(Health(problem=self._told)))
             while await reader.read(64):
                 self._rouse()
         finally:

@@ -20,9 +20,14 @@ class UsageError(ValueError):
     help = ""
     """Lines that the command line prints below it, as they are."""
 
-    def __init__(self, *message: object, code: ErrorCode | None = None) -> None:
+    def __init__(self, *message: object, code: ErrorCode | None = None, promise: Promise | None = None) -> None:
         super().__init__(*message)
-        self.code = code
+        self.code, self.promise = code, promise
+
+    @classmethod
+    def question(cls, text: str, promise: Promise | None = None) -> UsageError:
+        """A refusal that a yes would lift. `promise` is the one that it names, and a yes allows nothing weaker."""
+        return cls(text, code="needs_consent", promise=promise)
 
     @classmethod
     def unknown(cls, what: str, name: str, known: Iterable[str], code: ErrorCode | None = None) -> UsageError:
@@ -31,14 +36,6 @@ class UsageError(ValueError):
         if nearest := nearest_name(name, names):
             return cls(f"unknown {what} '{name}'; did you mean '{nearest}'?", code=code)
         return cls(f"unknown {what} '{name}'" + (f"; choose from {', '.join(names)}" if names else ""), code=code)
-
-
-class NeedsConsent(UsageError):
-    """Its message is a question. `promise` is the one that it names, and a yes allows nothing weaker."""
-
-    def __init__(self, question: str, promise: Promise | None = None) -> None:
-        super().__init__(question, code="needs_consent")
-        self.promise = promise
 
 
 class EngineLost(RuntimeError):

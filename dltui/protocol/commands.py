@@ -111,8 +111,6 @@ class Attach(TypedDict):
 
 class Health(TypedDict):
     problem: str | None
-    takes_nudges: bool
-    """Whether a viewer may send a byte to ask for fresh figures. To an older engine, that means goodbye."""
 
 
 class Expiring(TypedDict, total=False):
@@ -168,8 +166,6 @@ class Reply(TypedDict, total=False):
     code: ErrorCode | None
     promise: Promise | None
     """That of the change which needs consent, once the loader has been tried."""
-    kind: str
-    """In place of `code`, from an engine of the first release that is still running."""
 
 
 # From the engine to a job's probe, and to the engines of a job's other machines.

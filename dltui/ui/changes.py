@@ -7,7 +7,7 @@ from typing import Any
 from textual.timer import Timer
 
 from dltui.analysis.job_tuning import differences, settings_in
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob, show_value, split_values
 from dltui.model.secrets import HIDDEN
 from dltui.protocol.commands import Set
@@ -163,7 +163,7 @@ class Changes:
 
         def refused(error: UsageError) -> None:
             forget()
-            if isinstance(error, NeedsConsent):
+            if error.code == "needs_consent":
                 agreed: Set = {**command, "consent": True, "promise": error.promise}
                 dashboard.confirm(f"{error} {self._outlook(single)}".strip(), lambda: self._send(agreed))
             elif error.code == "cannot_change":

@@ -10,7 +10,7 @@ from typing import Any
 from textual.app import App
 from textual.timer import Timer
 
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.text import sentence
 from dltui.protocol.commands import Command, Enter, Tune
 from dltui.report.hook import OFFER
@@ -100,7 +100,7 @@ class Shell(App[StartAgain | Watch | None]):
         """Send it, and again with consent if the session asks and the user agrees."""
 
         def refused(error: UsageError) -> None:
-            if isinstance(error, NeedsConsent):
+            if error.code == "needs_consent":
                 command["consent"] = True
                 if command["type"] == "tune":
                     command["promise"] = error.promise

@@ -1,6 +1,7 @@
 """What the engine asks of a job's ranks and of the user. The ranks are stand-ins that answer as a probe does."""
 
 import asyncio
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -12,7 +13,7 @@ from dltui.engine.job import changing
 from dltui.engine.job.retune import Retuner
 from dltui.engine.job.watch import Job
 from dltui.engine.server import Engine
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.session.store import claim_log
 
 
@@ -63,6 +64,13 @@ class Rank:
         self.announce(self.promise)
 
 
+@contextlib.contextmanager
+def asking(words=None):
+    with pytest.raises(UsageError, match=words) as raised:
+        yield raised
+    assert raised.value.code == "needs_consent"
+
+
 @pytest.fixture
 def job_of():
     engines = []
@@ -90,10 +98,10 @@ def change(engine, workers=4, **consent):
 async def test_the_question_names_the_weakest_promise_of_all_ranks_and_a_yes_reaches_no_further(job_of):
     ranks = Rank(), Rank("same_order")
     engine, _ = job_of(*ranks)
-    with pytest.raises(NeedsConsent, match=r"is same_order: the samples.*Rank 1 saw something") as question:
+    with asking(r"is same_order: the samples.*Rank 1 saw something") as question:
         await change(engine)
     ranks[0].promise = "same_data"
-    with pytest.raises(NeedsConsent, match="is same_data"):
+    with asking("is same_data"):
         await change(engine, consent=True, promise=question.value.promise)
     assert [rank.workers for rank in ranks] == [0, 0]
     assert "is same_data" in await change(engine, consent=True, promise="same_data")
@@ -106,7 +114,7 @@ async def test_the_question_names_the_weakest_promise_of_all_ranks_and_a_yes_rea
 async def test_what_the_options_allow(job_of, promise, reorder):
     engine, _ = job_of(rank := Rank(promise), changes=True, reorder=reorder)
     if promise == "same_data" and not reorder:
-        with pytest.raises(NeedsConsent):
+        with asking():
             await change(engine)
         assert rank.workers == 0
     else:
@@ -123,10 +131,10 @@ async def test_from_outside_one_question_allows_no_reordering(job_of):
             self.is_inside = True
 
     engine, _ = job_of(rank := Rank("same_data"), door=Door())
-    with pytest.raises(NeedsConsent, match=r"A probe goes in.*only if it is identical .* or same_order"):
+    with asking(r"A probe goes in.*only if it is identical .* or same_order"):
         await change(engine)
     assert not rank.requests
-    with pytest.raises(NeedsConsent, match="is same_data"):
+    with asking("is same_data"):
         await change(engine, consent=True)
     assert rank.workers == 0
 

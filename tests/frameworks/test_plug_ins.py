@@ -91,7 +91,7 @@ def test_its_loader_is_timed_and_diagnosed(python):
 def test_its_job_is_listed_and_its_stacks_are_read(python):
     with started(python, write("job.py", JOB), 10**6) as job:
         until(Path("readers").exists)
-        assert job.pid in [each["pid"] for each in json.loads(cli("ps", "--json").stdout)["jobs"]]
+        assert job.pid in [each["pid"] for each in json.loads(cli("ps", "--json", "-").stdout)["jobs"]]
         said = cli("attach", job.pid, "--headless", "--seconds", 6)
     if "No stacks" in said.stdout + said.stderr:
         pytest.skip("this user may not trace processes")
@@ -102,7 +102,8 @@ def test_its_job_is_listed_and_its_stacks_are_read(python):
 @pytest.mark.parametrize("order", ["fixed", "random"])
 def test_it_is_changed_only_if_its_plug_in_gives_a_promise(python, order):
     with started(*DLTUI, "run", "--headless", "--allow-changes", "--", python, write("job.py", JOB), 10**6, order):
-        until(lambda: Path("readers").exists() and newest_session().entries()[0].trial.traits.get("changeable"))
+        until(Path("readers").exists)
+        until(lambda: any(each.trial.traits.get("changeable") for each in newest_session().entries()))
         if order == "fixed":
             assert "identical" in cli("set", "workers=3").stdout
             until(lambda: Path("readers").read_text() == "3")

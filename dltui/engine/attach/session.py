@@ -20,7 +20,7 @@ from dltui.engine.outside.observer import Rounds
 from dltui.engine.server import Engine
 from dltui.engine.system import procfs
 from dltui.engine.system.training_jobs import TrainingJob, find_jobs, job_of
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.resources import package_for_jobs
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
@@ -220,7 +220,7 @@ class Attachment:
         if self.is_inside:
             return "dltui is inside the job already."
         if not (self._may_enter or request.get("consent")):
-            raise NeedsConsent(f"Go inside the running job? {WHAT_ENTERING_DOES}")
+            raise UsageError.question(f"Go inside the running job? {WHAT_ENTERING_DOES}")
         await self.enter()
         return "dltui is inside the job."
 

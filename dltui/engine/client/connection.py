@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dltui.engine.system.job_process import JobProcess
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.ownership import is_ours
 from dltui.protocol.commands import Attach, Command, Reply
 from dltui.protocol.output import HealthAtEnd, RelayGreeting
@@ -51,11 +51,10 @@ class Lease:
         self._socket = _connect(address)
         self._socket.sendall(encode(Attach(type="attach")))
         self._heard = b""
-        self._takes_nudges = False
 
     def nudge(self) -> None:
         """Asks the engine to write often for the next few seconds."""
-        if self.alive and self._takes_nudges:
+        if self.alive:
             with contextlib.suppress(OSError, ValueError):  # it may be closed meanwhile
                 room = select.poll()
                 room.register(self._socket, select.POLLOUT)
@@ -90,7 +89,7 @@ class Lease:
         *lines, self._heard = (self._heard + data).split(b"\n")
         for line in lines:
             health: HealthAtEnd = json.loads(line)
-            self.problem, self._takes_nudges = health["problem"], health.get("takes_nudges", False)
+            self.problem = health["problem"]
             if "is_storing" in health:
                 self.is_ending, self.last_lines = not health["is_storing"], health["last_lines"]
                 self._storing_at = time.monotonic()
@@ -120,9 +119,7 @@ def send(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) 
     except (OSError, ValueError):
         raise UsageError("the session has ended") from None
     if "error" in reply:
-        if reply.get("code") == "needs_consent" or reply.get("kind") == "NeedsConsent":
-            raise NeedsConsent(reply["error"], reply.get("promise"))
-        raise UsageError(reply["error"], code=reply.get("code"))
+        raise UsageError(reply["error"], code=reply.get("code"), promise=reply.get("promise"))
     return reply["text"]
 
 

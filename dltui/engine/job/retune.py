@@ -11,7 +11,7 @@ from dltui.analysis.tuning import DEFAULT_BUDGET_S
 from dltui.engine.job.changing import Changer, Offer, Refused
 from dltui.engine.job.tuner import JobTuner
 from dltui.engine.job.watch import Job
-from dltui.model.errors import NeedsConsent, UsageError
+from dltui.model.errors import UsageError
 from dltui.model.knobs import parse_settings, show_settings
 from dltui.protocol.commands import AttachTask, ChangeFile, RunTask, Set, Tune
 from dltui.protocol.promises import Promise, at_least, weakest
@@ -64,12 +64,12 @@ class Retuner:
         """From outside the loader cannot be tried, so this question covers both the probe and a safe change."""
         if self._door and not self._door.is_inside:
             if not self._allowed(request):
-                raise NeedsConsent(f"{question}{self._door.question} {BEFORE_TRYING}")
+                raise UsageError.question(f"{question}{self._door.question} {BEFORE_TRYING}")
             await self._door.enter()
 
     def _check_consent(self, request: Set | Tune, question: str, offer: Offer) -> None:
         if offer.promise not in self._allowed(request):
-            raise NeedsConsent(f"{question} {promise_words(offer.promise, offer.reason)}", offer.promise)
+            raise UsageError.question(f"{question} {promise_words(offer.promise, offer.reason)}", offer.promise)
 
     async def _tune(self, request: Tune) -> str:
         if self.tuner.is_running and request.get("only") == "start":
@@ -121,7 +121,7 @@ class Retuner:
         offer = await self._changer.offer(name, settings)
         question = f"Change {name} of the running job to {show_settings(settings)}?"
         if not self._allowed(request) and all(each.changes.would_undo(settings) for each in self._job.named(name)):
-            raise NeedsConsent(f"{question} These are the job's own settings.", offer.promise)
+            raise UsageError.question(f"{question} These are the job's own settings.", offer.promise)
         self._check_consent(request, question, offer)
         text = await self._changer.make(name, settings, self._allowed(request))
         if any(watched.changes.is_in_force for watched in self._job.named(name)):

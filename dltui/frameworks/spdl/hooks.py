@@ -28,12 +28,12 @@ class SpdlHooks(Hooks):
 
     def _reporter_for(self, config: Any) -> Reporter | None:
         try:
-            return None if this_process.is_worker else self._register()
+            return None if this_process.is_worker else self._register_pipeline()
         except Exception as error:
             self.registry.connection.report_fault(error)
             return None
 
-    def _register(self) -> Reporter | None:
+    def _register_pipeline(self) -> Reporter | None:
         origin = Origin.here("spdl")
         name = f"{origin.role or origin.setting or 'pipeline'} (SPDL, {origin.site})"
         identity = Identity(name, f"SPDL pipeline at {origin.site}", "pipeline")
