@@ -6,7 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dltui.analysis.findings.capacity import MOST_WORKERS, shortage, wanted_workers
+from dltui.analysis.advice import MOST_WORKERS, advised_workers, workers_to_keep_up
+from dltui.analysis.findings.capacity import shortage, wanted_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.intervals import Estimate, pooled, ratio, throughput
@@ -31,7 +32,6 @@ _PRECISE = 0.08  # With this margin, it need not go on to the longest time.
 
 _MOST_GROWTH = 8  # of the number of workers in one step
 _MOST_PREFETCH = 32
-_SPARE = 1.1  # times the workers that would just keep up
 _KEPT_BUSY = 0.75  # Workers that are busy for less of the time are held back by the prefetch.
 _CROWDED = 0.3  # of the cores, taken by other processes
 _UNLESS_TOLD: Settings = {"prefetch": 2, "persistent": False}
@@ -200,14 +200,6 @@ def _by_the_model(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Sett
     return next(each for each in candidates if speed_up(each) >= (1 - _WORTH_KEEPING) * best)
 
 
-def _keeping_up(facts: Evidence) -> float:
-    """As many workers as would keep up at their present pace."""
-    working = max(1 - facts.loss.lost, 1 / _MOST_GROWTH)
-    if facts.workers:
-        return _SPARE * facts.workers / working
-    return _SPARE * facts.loss.lost / working
-
-
 def _computes(facts: Evidence) -> bool:
     return bool(facts.wall) and facts.blocked < facts.working / 2
 
@@ -219,7 +211,8 @@ def _by_the_wait(facts: Evidence, now: Settings, steps: Sequence[Step], short_of
         wanted["prefetch"] = min(4 * now["prefetch"], _MOST_PREFETCH)
     if short_of in ("workers", "storage"):
         most = max(now["workers"], 1) + max(1.0, facts.free_cores) if _computes(facts) else MOST_WORKERS
-        wanted["workers"] = math.ceil(min(_keeping_up(facts), most, _most_that_may_fit(now, steps)))
+        advised = advised_workers(facts.workers, facts.loss.lost, most, _MOST_GROWTH)
+        wanted["workers"] = min(advised, _most_that_may_fit(now, steps))
     found = (
         settings_in(now | {name: value})
         for name, value in wanted.items()
@@ -233,7 +226,8 @@ def _by_the_cores(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Sett
     if not (_can_change(facts, "workers") and _computes(facts)):
         return None
     share = max(1, int(facts.pool.cores / facts.pool.ranks))
-    most = min(max(_FEW_WORKERS, math.ceil(2 * _keeping_up(facts))), _most_that_may_fit(now, steps))
+    keeping_up = workers_to_keep_up(facts.workers, facts.loss.lost, _MOST_GROWTH)
+    most = min(max(_FEW_WORKERS, math.ceil(2 * keeping_up)), _most_that_may_fit(now, steps))
     more, fewer = math.ceil(1.5 * share), math.ceil(share / 2)
     order = (share, more, fewer) if now["workers"] >= share else (share, fewer, more)
     counts = [min(count, most) for count in order]

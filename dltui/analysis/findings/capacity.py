@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
+from dltui.analysis.advice import advised_workers, most_useful_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.stages import bottleneck, stages_of
 
 _FAR_PAST, _PAST_IF_DELAYED = 3, 1.9
 _ONE_CORE = (0.7, 1.25)
-_MOST_GROWTH, MOST_WORKERS = 4, 128
+_MOST_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,13 @@ def most_speed_up_from_cores(facts: Evidence) -> float | None:
 
 
 def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
-    """As many as are predicted to help. Storage may not serve more, so waiting workers grow only by so much at once."""
-    now, computing = max(facts.workers, 1), min(1.0, facts.all_cpu / facts.working)
-    cores = facts.all_cpu / facts.totals.ns + max(facts.free_cores, facts.cores_to_win / facts.pool.ranks)
-    by_cores = cores / max(computing, 1e-3)
-    most = math.ceil(min(by_cores, MOST_WORKERS, max(now, 2) * most_growth if computing < 0.5 else math.inf) - 0.1)
-    lasting = Change(persistent=not facts.workers)
-    if enough := facts.model.enough_workers(most, lasting):
-        return enough
-    lost = facts.loss.lost
-    keeping_up = 1.2 * (now * lost / (1 - lost) + facts.workers) if lost < 0.95 else math.inf
-    return max(facts.workers + 1, math.ceil(min(keeping_up, most)))
+    """As many workers as are predicted to help, or, where nothing is predicted, as many as would keep up."""
+    computing = min(1.0, facts.all_cpu / facts.working)
+    more_cores = max(facts.free_cores, facts.cores_to_win / facts.pool.ranks)
+    cores = facts.all_cpu / max(facts.totals.ns or facts.totals.span_ns, 1) + more_cores
+    most = most_useful_workers(facts.workers, computing, cores, most_growth)
+    predicted = facts.model.enough_workers(most, Change(persistent=not facts.workers))
+    return predicted or advised_workers(facts.workers, facts.loss.lost, most)
 
 
 def more_workers(facts: Evidence, short: Shortage) -> tuple[str, tuple[Change, ...]]:
