@@ -29,7 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--budget", type=float, default=60, metavar="SECONDS", help="the most time to spend (default: 60)"
     )
     parser.add_argument(
-        "--also", action="append", default=[], metavar="KNOB", help="search this too, such as batch_size or buffer_size"
+        "--also",
+        action="append",
+        default=[],
+        metavar="SETTING",
+        help="search this too, such as batch_size or buffer_size",
     )
     parser.add_argument("--session", metavar="SESSION", help="tune this session's running job, in place of a source")
     options.add_json(parser)

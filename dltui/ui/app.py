@@ -24,18 +24,14 @@ from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
 from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar, Verdict
-from dltui.ui.keys import COMMANDS
+from dltui.ui.keys import COMMANDS, TAB_KEYS
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import Playhead, SessionReader
 from dltui.ui.shell import Shell
-from dltui.ui.tabs.findings import Findings
-from dltui.ui.tabs.log import Log
-from dltui.ui.tabs.overview import Overview
-from dltui.ui.tabs.stages import Stages
-from dltui.ui.tabs.trials import Trials
-from dltui.ui.tabs.workers import Workers
+from dltui.ui.tabs import find_tabs
 
 _THEMES_PATIENCE_S = 0.3
+_ONE_LINE_VERDICT_FROM = 190  # columns
 
 
 class Fresh(Message):
@@ -50,11 +46,8 @@ class Dashboard(Shell):
     Tab { height: 1fr; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(
-            Binding(command.keys, command.action, command.about, id=command.action)
-            for command in COMMANDS
-            if command.keys
-        )
+        *(Binding(command.keys, command.action, command.about, id=command.action) for command in COMMANDS),
+        *(Binding(str(key), f"show_tab({key})", id=f"show_tab({key})") for key in TAB_KEYS),
     ]
 
     def __init__(self, reader: SessionReader, theme: themes.Theme, ascii_only: bool = False) -> None:
@@ -63,8 +56,12 @@ class Dashboard(Shell):
         self._latest = self.snapshot
         self.changes = Changes(self)
         self.left_by_choice = self.leaves_with_command = False
-        self.tabs: list[Tab] = [Overview(self.changes), Stages(), Workers(), Trials(self.changes), Findings(), Log()]
-        self._bars = TitleBar("title"), TabBar(self.tabs), Verdict("verdict"), KeyBar(self.tabs)
+        self.tabs = [tab(self.changes) for tab in find_tabs()]
+        self.reader.choices.tab_data = self.tabs[0].DATA
+        self._title_bar = TitleBar("title")
+        self._tab_bar = TabBar(self.tabs)
+        self._verdict = Verdict("verdict")
+        self._key_bar = KeyBar(self.tabs)
         self._answer = AnswerBar("answer")
         self._reading = ReadingBar("reading")
         self._answer.display = self._reading.display = False
@@ -85,8 +82,9 @@ class Dashboard(Shell):
         return [*super().get_line_filters(), *self._ascii]
 
     def compose(self) -> ComposeResult:
-        title, tab_bar, *below = self._bars
-        yield from (title, self._reading, tab_bar, self._answer, *self.tabs, *below)
+        yield from (self._title_bar, self._reading, self._tab_bar, self._answer)
+        yield from self.tabs
+        yield from (self._verdict, self._key_bar)
 
     def on_mount(self) -> None:
         self.current_tab.focus()
@@ -96,7 +94,7 @@ class Dashboard(Shell):
         self.reader.close()
 
     def on_resize(self, event: Resize) -> None:
-        self._bars[2].styles.height = 1 if event.size.width >= 190 else 2
+        self._verdict.styles.height = 1 if event.size.width >= _ONE_LINE_VERDICT_FROM else 2
         self._reading.fit_height(self.snapshot, event.size)
 
     def _follow(self) -> None:
@@ -137,7 +135,8 @@ class Dashboard(Shell):
         if self._answer.display != (self.snapshot.mode == "run"):
             self._answer.display = self.snapshot.mode == "run"
         self._reading.fit_height(self.snapshot, self.size)
-        for canvas in (*self._bars, self._reading, self._answer, self.current_tab):
+        bars = self._title_bar, self._tab_bar, self._verdict, self._key_bar, self._reading, self._answer
+        for canvas in (*bars, self.current_tab):
             canvas.redraw()
 
     def _use_theme(self, theme: themes.Theme) -> None:
@@ -163,10 +162,17 @@ class Dashboard(Shell):
         self.in_background(load, use)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        def entry(about: str, key: object, action: str) -> SystemCommand:
+            return SystemCommand(about, f"Key: {key}", functools.partial(self.run_action, action))
+
         for command in COMMANDS:
             if command.action != "command_palette":
-                key = f"Key: {command.label or command.keys}"
-                yield SystemCommand(command.about, key, functools.partial(self.run_action, command.action))
+                yield entry(command.about, command.label, command.action)
+        for tab in self.tabs:
+            yield entry(f"Show {tab.TITLE}", tab.KEY, f"show_tab({tab.KEY})")
+            for own in tab.COMMANDS:
+                if own.action:
+                    yield entry(own.about, f"{own.label} in tab {tab.KEY}", f"in_tab({tab.KEY}, {own.action!r})")
         for name in self._known_themes():
             yield SystemCommand(f"Theme: {name}".replace("[", "("), "", functools.partial(self.choose_theme, name))
 
@@ -175,11 +181,14 @@ class Dashboard(Shell):
         current = self._theme_asked
         self.choose_theme(names[(names.index(current) + 1) % len(names) if current in names else 0])
 
-    def action_show_tab(self, number: int) -> None:
-        for at, tab in enumerate(self.tabs):
-            tab.display = at == (number - 1) % len(self.tabs)
+    def action_show_tab(self, key: int) -> None:
+        if not any(key == tab.KEY for tab in self.tabs):
+            return
+        for tab in self.tabs:
+            tab.display = key == tab.KEY
         self.screen_stack[0].set_focus(self.current_tab)
         self.reader.choices.tab = self.current_tab.TITLE
+        self.reader.choices.tab_data = self.current_tab.DATA
         self.reader.wake()
         self.redraw()
 
@@ -193,10 +202,11 @@ class Dashboard(Shell):
         if len(self.screen_stack) > 1:
             in_a_dialog()
         else:
-            self.action_show_tab(self.tabs.index(self.current_tab) + 1 + direction)
+            position = (self.tabs.index(self.current_tab) + direction) % len(self.tabs)
+            self.action_show_tab(self.tabs[position].KEY)
 
-    async def action_in_tab(self, number: int, action: str) -> None:
-        self.action_show_tab(number)
+    async def action_in_tab(self, key: int, action: str) -> None:
+        self.action_show_tab(key)
         await self.current_tab.run_action(action)
 
     def action_pick_dataset(self) -> None:
@@ -305,7 +315,7 @@ class Dashboard(Shell):
     def action_help(self) -> None:
         from dltui.ui.dialogs.help import Help
 
-        self.push_screen(Help(self.snapshot.focus.declared if self.snapshot.focus else ()))
+        self.push_screen(Help(self.tabs, self.snapshot.focus.declared if self.snapshot.focus else ()))
 
     async def action_quit(self) -> None:
         self.left_by_choice = True

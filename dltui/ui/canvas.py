@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from rich.console import COLOR_SYSTEMS
 from rich.segment import Segment
@@ -13,11 +13,14 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, box, cells, fit, width_of
 from dltui.ui.hangup import HangUpDriver
+from dltui.ui.keys import TabCommand
 from dltui.ui.repaint import changed_parts, escapes
 from dltui.ui.shell import Shell
 from dltui.ui.snapshot import Snapshot
+from dltui.ui.tab_data import TabData
 
 _SHADED = str.maketrans("▁▂▃▄▅▆▇█", "   ░░░░░")
 
@@ -96,10 +99,18 @@ class Canvas(Widget):
 
 
 class Tab(Canvas, can_focus=True):
-    """A tab's body. Its box scrolls, unless it draws itself."""
+    """A tab: what it declares, and its body. It gives `content` for a box that scrolls, or else its own `draw`."""
 
+    KEY: ClassVar[int] = 5
+    """The digit that shows it, and so its place in the bar."""
     TITLE: ClassVar[str]
-    HINTS: ClassVar[tuple[tuple[str, str], ...]] = (("↑↓", "scroll"),)
+    ABOUT: ClassVar[str] = ""
+    """What it shows, in a line for the help."""
+    DATA: ClassVar[TabData[Any] | None] = None
+    """What it needs beyond the figures that every snapshot has."""
+    COMMANDS: ClassVar[tuple[TabCommand, ...]] = ()
+    HINTS: ClassVar[tuple[tuple[str, ...], ...]] = (("↑↓", "scroll"),)
+    """For the bottom line: a key, a word, and perhaps what a click does."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", id="up"),
         Binding("down,j", "move(1)", id="down"),
@@ -111,8 +122,16 @@ class Tab(Canvas, can_focus=True):
 
     top = 0
 
-    def __init__(self) -> None:
-        super().__init__(self.TITLE.lower())
+    def __init__(self, changes: Changes) -> None:
+        super().__init__(f"tab-{self.KEY}")
+        self.changes = changes
+
+    def badge(self, snapshot: Snapshot) -> str:
+        """A short note for the bar, where it stands after the title."""
+        return ""
+
+    def hints(self, snapshot: Snapshot) -> tuple[tuple[str, ...], ...]:
+        return self.HINTS
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         raise NotImplementedError

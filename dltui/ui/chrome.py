@@ -22,6 +22,7 @@ from dltui.ui.snapshot import Snapshot
 
 _NOTICE_S, _NO_LOADER_S = 8, 15
 _CUT_AT_ONCE = 8
+_WIDE = 72  # columns; a narrower screen leaves out the cores and the tabs' badges
 _STATUS_WORDS = {"starting": "starting", "warming": "warming up"}
 _ANSWER_ROLES = {"starved": "warn bold", "keeping_up": "good bold", "unclear": "muted", "stalled": "bad bold"}
 CAUSE_ROLES = {"healthy": "good", "stalled": "bad", "failing_samples": "bad"}
@@ -79,7 +80,7 @@ class TitleBar(Canvas):
             mark = Span(f"● {snapshot.activity or (parts.pop() if parts else 'session')}", f"{role} bold")
             measured = status == "measuring"
             parts.append(units.clock(focus.row.seconds) if focus and measured else _STATUS_WORDS.get(status, status))
-        if snapshot.machine and width >= 72:
+        if snapshot.machine and width >= _WIDE:
             parts.append(units.plural(focus.cores if focus else snapshot.machine.cores, "core"))
         return [mark, Span("".join(f" · {part}" for part in parts) + " ", "muted")]
 
@@ -111,23 +112,43 @@ class ReadingBar(Canvas):
         return [[Span(f" {line}", "muted")] for line in _reading_lines(snapshot.focus.reading, width - 1, height)]
 
 
+def _troubles(tab: Tab, snapshot: Snapshot) -> str:
+    if tab.TITLE != "Findings" or snapshot.focus is None:
+        return ""
+    return str(sum(each.cause != "healthy" for each in snapshot.focus.findings) or "")
+
+
 class TabBar(Canvas):
     def __init__(self, tabs: list[Tab]) -> None:
         super().__init__("tabs")
         self._tabs = tabs
 
-    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        dashboard = self.dashboard
-        troubles = sum(each.cause != "healthy" for each in snapshot.focus.findings) if snapshot.focus else 0
+    def _titles(self, snapshot: Snapshot, gap: str, has_badges: bool, has_titles: bool) -> Line:
+        """The shown tab is always spelled out. The arguments say how the others are."""
+        current = shown_tab(self._tabs)
         line: Line = []
-        for number, tab in enumerate(self._tabs, 1):
-            action, current = f"app.show_tab({number})", tab is shown_tab(self._tabs)
-            name = tab.TITLE + (f" ({troubles})" if tab.TITLE == "Findings" and troubles and width >= 72 else "")
-            on = " on surface" if current else ""
-            opening, closing = "[]" if current and not dashboard.palette.blends else "  "
-            line += [Span(f"{opening}{number} ", f"{'accent' if current else 'muted'}{on}", action)]
-            line += [Span(name, f"accent bold{on}" if current else "text", action)]
-            line += [Span(closing, f"accent{on}", action)] if width >= 64 or current else []
+        for tab in self._tabs:
+            action = f"app.show_tab({tab.KEY})"
+            title = tab.TITLE
+            if has_badges and (badge := tab.badge(snapshot) or _troubles(tab, snapshot)):
+                title += f" ({badge})"
+            if tab is current:
+                opening, closing = "  " if self.dashboard.palette.blends else "[]"
+                line.append(Span(f"{opening}{tab.KEY} ", "accent on surface", action))
+                line.append(Span(title, "accent bold on surface", action))
+                line.append(Span(closing, "accent on surface", action))
+            else:
+                line.append(Span(f" {tab.KEY} ", "muted", action))
+                if has_titles:
+                    line.append(Span(title + gap, "text", action))
+        return line
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        line = self._titles(snapshot, " ", has_badges=width >= _WIDE, has_titles=True)
+        if width_of(line) > width:
+            line = self._titles(snapshot, "", has_badges=width >= _WIDE, has_titles=True)
+        if width_of(line) > width:
+            line = self._titles(snapshot, "", has_badges=False, has_titles=False)
         ends = [[safe(f"{snapshot.name} ", "muted")]]
         if snapshot.gaps:
             words = (f"▲ {units.plural(len(snapshot.gaps), 'gap')} ", "▲")
@@ -214,51 +235,48 @@ class Verdict(Canvas):
         return "muted", focus.undecided
 
 
+def _hint(key: str, word: str, action: str = "") -> Line:
+    return [Span(key, "accent bold", action), Span(f" {word}", "muted", action)]
+
+
 class KeyBar(Canvas):
     def __init__(self, tabs: list[Tab]) -> None:
         super().__init__("keys")
         self._tabs = tabs
 
-    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        def hint(key: str, word: str, action: str = "") -> Line:
-            return [Span(key, "accent bold", action), Span(f" {word}", "muted", action)]
-
-        dashboard = self.dashboard
-        own = [hint(*each) for each in shown_tab(self._tabs).HINTS]
-        if dashboard.reader.playhead:
-            playing = dashboard.reader.playhead.playing
-            own = own if shown_tab(self._tabs) is not self._tabs[0] else []
-            own += [
-                hint("space", "pause" if playing else "play", "app.pause"),
-                hint(", .", "seek"),
-                hint("- +", "speed"),
-            ]
+    def _hints(self, snapshot: Snapshot) -> list[Line]:
+        """The keys that do something now, the most useful first."""
+        focus, playhead = snapshot.focus, self.dashboard.reader.playhead
+        hints = []
+        if snapshot.can_change and focus and (finding := focus.applicable):
+            hints.append(_hint("a", f"apply {show_settings(dict(finding.settings))}", "app.apply"))
+        hints += [_hint(*each) for each in shown_tab(self._tabs).hints(snapshot)]
+        if playhead:
+            hints.append(_hint("space", "pause" if playhead.playing else "play", "app.pause"))
+            hints += [_hint(", .", "seek"), _hint("- +", "speed")]
         elif snapshot.mode == "live":
-            own += [hint("d", "dataset", "app.pick_dataset"), hint("t", "tune", "app.tune")]
+            hints += [_hint("d", "dataset", "app.pick_dataset"), _hint("t", "tune", "app.tune")]
         elif snapshot.mode == "run" and snapshot.running:
-            is_outside = snapshot.level in ("outside", "stacks")
-            own = (
-                [hint("i", "go inside", "app.go_inside")]
-                if is_outside and shown_tab(self._tabs) is self._tabs[0]
-                else own
-            )
-            own.append(hint("t", "tune", "app.tune"))
-        if snapshot.can_change and snapshot.focus and (finding := snapshot.focus.applicable):
-            own.insert(0, hint("a", f"apply {show_settings(dict(finding.settings))}", "app.apply"))
-        if snapshot.focus and snapshot.focus.row.estimate:
-            own.append(hint("w", "what if", "app.what_if"))
+            hints.append(_hint("t", "tune", "app.tune"))
+        if focus and focus.row.estimate:
+            hints.append(_hint("w", "what if", "app.what_if"))
         if snapshot.command_runs_here:
-            own.append(hint("X", "stop job", "app.stop_job"))
+            hints.append(_hint("X", "stop job", "app.stop_job"))
         if len(snapshot.loaders) > 1:
-            own.append(hint("[ ]", "loader", "app.step_loader(1)"))
-        own.append(hint("e", "export", "app.export"))
-        if not dashboard.reader.playhead:
-            own.append(hint("space", "resume" if dashboard.paused else "pause", "app.pause"))
+            hints.append(_hint("[ ]", "loader", "app.step_loader(1)"))
+        hints.append(_hint("e", "export", "app.export"))
+        if not playhead:
+            hints.append(_hint("space", "resume" if self.dashboard.paused else "pause", "app.pause"))
+        return hints
+
+    def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        hints = self._hints(snapshot)
         extra = [
-            hint("z", "zoom", "app.zoom"),
-            hint("T", "theme", "app.next_theme"),
-            hint(":", "commands", "app.command_palette"),
+            _hint("z", "zoom", "app.zoom"),
+            _hint("T", "theme", "app.next_theme"),
+            _hint(":", "commands", "app.command_palette"),
         ]
-        last = joined([hint("?", "help", "app.help"), hint("q", "quit", "app.quit")], width)
+        last = joined([_hint("?", "help", "app.help"), _hint("q", "quit", "app.quit")], width)
         room = width - width_of(last) - 3
-        return [[Span(" "), *first_fitting(room, joined(own + extra, 1000), joined(own, room)), Span("  "), *last]]
+        shown = first_fitting(room, joined(hints + extra, 1000), joined(hints, room))
+        return [[Span(" "), *shown, Span("  "), *last]]

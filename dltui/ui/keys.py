@@ -1,4 +1,4 @@
-"""Every action, once: for its key, the help and the command palette."""
+"""The actions that work in every tab, each declared once for its key, the help and the command palette."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ class Command(NamedTuple):
     about: str
 
 
-TAB_NAMES = ("Overview", "Stages", "Workers", "Trials", "Findings", "Log")
+class TabCommand(NamedTuple):
+    """A line in the help about one of a tab's own keys. If it has an action, the command palette offers that too."""
+
+    label: str
+    action: str
+    about: str
+
+
+TAB_KEYS = range(1, 10)
 COMMANDS = (
-    Command("", "enter", "in_tab(1, 'edit')", "Type a value for the chosen setting"),
-    Command("", "s", "in_tab(1, 'sweep')", "Sweep the chosen setting"),
     Command("a", "a", "apply", "Apply the setting that a finding advises"),
-    Command("", "s in tab 2", "in_tab(2, 'speedscope')", "Save the call tree as a file for speedscope"),
     Command("d", "d", "pick_dataset", "Choose another dataset"),
     Command("t", "t", "tune", "Tune: search for the best settings, or stop searching"),
     Command("i", "i", "go_inside", "Go inside an attached job, after asking"),
     Command("w", "w", "what_if", "What if: predict a change without making it"),
-    Command("", "r", "in_tab(4, 'restore')", "Restore the settings of the trial chosen in tab 4"),
-    Command("", "m", "in_tab(4, 'mark')", "Mark the trial chosen in tab 4; two marks compare"),
     Command("X", "X", "stop_job", "Stop the training job, after asking"),
     Command("e", "e", "export", "Export CSV files to a new folder here"),
     Command("space", "space", "pause", "Pause the screen (measuring goes on), or play a replay"),
@@ -40,5 +43,4 @@ COMMANDS = (
     Command("colon", ": or ctrl+p", "command_palette", "Command palette"),
     Command("question_mark,f1", "?", "help", "Help"),
     Command("q,ctrl+c", "q", "quit", "Quit: ends a profile, and leaves a training job running"),
-    *(Command(str(number), "", f"show_tab({number})", f"Show {name}") for number, name in enumerate(TAB_NAMES, 1)),
 )

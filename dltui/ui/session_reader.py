@@ -125,7 +125,7 @@ class SessionReader:
             focus, began = snapshot.focus, time.monotonic()
             starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
             young = snapshot.t - (snapshot.marks[-1][0] if snapshot.marks else 0) < 3
-            is_in_use = began < self._watchful_until or self.choices.tab == "Workers"
+            is_in_use = began < self._watchful_until or self.choices.is_live
             if is_in_use and self.lease:
                 self.lease.nudge()
             nodes, is_stalled = self._session.nodes, focus and focus.is_stalled

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dltui.analysis.call_tree import Branch
 from dltui.analysis.findings import Finding
 from dltui.analysis.forecast import Prediction
 from dltui.analysis.intervals import Estimate
@@ -16,7 +15,6 @@ from dltui.report.answer import Answer
 from dltui.session.lanes import Lane
 from dltui.session.series import Point
 from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
-from dltui.ui.drawing.lanes import RankLane
 from dltui.ui.evidence import Chart
 
 
@@ -83,7 +81,6 @@ class Focus:
     """By setting, what other values would give. The first is the one most worth showing."""
     answer: Answer | None = None
     """For a job."""
-    tree: tuple[Branch, ...] = ()
     charts: tuple[Chart | None, ...] = ()
     """One for each finding."""
     background: tuple[Chart, ...] = ()
@@ -94,7 +91,8 @@ class Focus:
     processes: tuple[Mapping[str, Any], ...] = ()
     order_points: tuple[tuple[float, float], ...] = ()
     lanes: Mapping[str, Lane] = field(default_factory=dict)
-    rank_lanes: tuple[RankLane, ...] = ()
+    tab_data: Mapping[object, object] = field(default_factory=dict)
+    """What the shown tab has asked for. It reads that with `TabData.of`."""
 
     @property
     def applicable(self) -> Finding | None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 from dltui.analysis.attribution import work_shares
-from dltui.analysis.call_tree import call_tree
 from dltui.analysis.comparison import Side, compare
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.findings.evidence import Evidence
@@ -20,16 +18,14 @@ from dltui.analysis.starvation import state_from_outside
 from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
-from dltui.protocol.events import CONSUMER
 from dltui.report.answer import answer_of
 from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
-from dltui.session.lanes import Lane
 from dltui.session.reading import Entry, Session
-from dltui.ui.drawing.lanes import RankLane, common_end
 from dltui.ui.evidence import Chart, background_of, chart_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
+from dltui.ui.tab_data import Subject, TabData
 
 _WINDOW_S = 120
 _STEADY_S, _CALM_VERDICT_S = 2.0, 5.0
@@ -41,11 +37,17 @@ class Choices:
 
     loader_key: str | None = None
     tab: str = "Overview"
-    """What only another tab shows is not worked out."""
+    tab_data: TabData[Any] | None = None
+    """What the shown tab needs. That of the other tabs is not worked out."""
     whole_session: bool = False
     compared: tuple[int, ...] = ()
     pending: Mapping[str, Any] = field(default_factory=dict)
     """Settings that have been chosen, and are not in force yet."""
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the shown tab follows the session at the full rate."""
+        return self.tab_data is not None and self.tab_data.is_live
 
 
 class SnapshotBuilder:
@@ -120,11 +122,16 @@ class SnapshotBuilder:
         trial, node = entry.trial, entry.node
         trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
-        about = id(trial), choices.tab, dict(choices.pending), trouble, is_stuck
+        needed = choices.tab_data  # the drawing thread may change it meanwhile
+        about = id(trial), choices.tab, needed, dict(choices.pending), trouble, is_stuck
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
-        if not (self._analysed and is_fresh and node.is_calm and not is_stuck):
+        is_due = is_stuck or not (is_fresh and node.is_calm)
+        if self._analysed is None or is_due:
             self._analysed = self._analyse(entry, row, job, choices)
             self._analysed_for, self._analysed_at = about, node.t
+        if needed and (needed.is_live or needed not in self._analysed.tab_data):
+            data = needed.compute(Subject(entry, job, self._analysed.findings))
+            self._analysed = replace(self._analysed, tab_data={needed: data})
         return replace(
             self._analysed,
             row=row,
@@ -133,7 +140,6 @@ class SnapshotBuilder:
             processes=tuple((trial.is_over and trial.last_with_workers) or trial.processes),
             order_points=tuple(trial.order_points),
             lanes=dict(node.lanes.get(trial.loader_key, {})),
-            rank_lanes=_rank_lanes(job, entry) if choices.tab == "Workers" else (),
         )
 
     def _analyse(self, entry: Entry, row: TrialRow, job: Job, choices: Choices) -> Focus:
@@ -162,7 +168,6 @@ class SnapshotBuilder:
             code=dict(trial.code),
             outlooks=self._outlook.of_settings(job, entry, self._declared[1], choices.pending),
             answer=answer_of(job, entry, is_stalled) if entry.node.mode == "run" else None,
-            tree=call_tree(trial, job.measures(entry).totals) if choices.tab == "Stages" else (),
             charts=tuple(_chart(job, entry, each) for each in shown) if choices.tab == "Findings" else (),
             background=background_of(Evidence(entry, job)) if choices.tab == "Findings" else (),
         )
@@ -189,22 +194,6 @@ def _comparison(marked: list[Entry]) -> tuple[str, ...]:
 def _chart(job: Job, entry: Entry, finding: Finding) -> Chart | None:
     about = job.entries[finding.trial - 1] if finding.trial and finding.trial <= len(job.entries) else entry
     return chart_of(Evidence(about, job), finding)
-
-
-def _rank_lanes(job: Job, entry: Entry) -> tuple[RankLane, ...]:
-    """The consumer's lane on each rank that has this loader."""
-    ranks = [each for each in latest_of_each_lane(job.entries) if each.trial.loader == entry.trial.loader]
-    if len(ranks) < 2:
-        return ()
-    lanes = {each.number: each.node.lanes.get(each.trial.loader_key, {}).get(CONSUMER) for each in ranks}
-    by_machine = defaultdict[int, list[Lane]](list)
-    for each in ranks:
-        by_machine[id(each.node)] += filter(None, [lanes[each.number]])
-    ends = {machine: common_end(own) if own else 0 for machine, own in by_machine.items()}
-    return tuple(
-        RankLane(each.trial.rank, each.number, each.trial.recent().wait_share, lanes[each.number], ends[id(each.node)])
-        for each in sorted(ranks, key=lambda each: each.trial.rank)
-    )
 
 
 def _as_in_a_summary(estimate: Estimate) -> Estimate:

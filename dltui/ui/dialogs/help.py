@@ -1,8 +1,8 @@
-"""The keys, and what the figures mean."""
+"""The keys, the tabs, and what the figures mean."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from rich.table import Table
@@ -12,6 +12,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from dltui.model.knobs import Knob
+from dltui.ui.canvas import Tab
 from dltui.ui.dialogs.prompts import Dialog, plain
 from dltui.ui.keys import COMMANDS
 
@@ -37,16 +38,27 @@ class Help(Dialog[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "dismiss(None)")]
 
-    def __init__(self, knobs: Iterable[Knob]) -> None:
+    def __init__(self, tabs: Sequence[Tab], settings: Iterable[Knob]) -> None:
         super().__init__()
-        self._knobs = {knob.name: knob.help for knob in knobs}
+        self._tabs = tabs
+        self._settings = {setting.name: setting.help for setting in settings}
+
+    def _keys(self) -> dict[str, str]:
+        keys = {f"{self._tabs[0].KEY}-{self._tabs[-1].KEY}, tab": "Show a tab"}
+        for tab in self._tabs:
+            keys |= {f"{command.label} in tab {tab.KEY}": command.about for command in tab.COMMANDS}
+        return keys | {command.label: command.about for command in COMMANDS}
 
     def compose(self) -> ComposeResult:
-        keys = {"1-6, tab": "Show a tab", "↑↓ ←→": "Choose a setting, and change it"}
-        keys |= {command.label: command.about for command in COMMANDS if command.label}
+        sections = {
+            "Keys": self._keys(),
+            "Tabs": {f"{tab.KEY} {tab.TITLE}": tab.ABOUT for tab in self._tabs},
+            "Figures": _FIGURES,
+            "Settings": self._settings,
+        }
         table = Table.grid(padding=(0, 2))
         table.add_column(no_wrap=True)
-        for title, rows in (("Keys", keys), ("Figures", _FIGURES), ("Settings", self._knobs)):
+        for title, rows in sections.items():
             table.add_row(plain(title, "bold underline"))
             for name, about in rows.items():
                 table.add_row(plain(name, "bold"), plain(about))

@@ -24,7 +24,9 @@ def _gap_rows(gaps: tuple[str, ...], columns: int, most: int) -> list[Line]:
 
 
 class Log(Tab):
+    KEY = 6
     TITLE = "Log"
+    ABOUT = "The workload's output, and dltui's own notes"
 
     _last: int | None = None
     """How many of the lines are above the lower edge; None follows the end."""

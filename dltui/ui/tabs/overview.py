@@ -12,9 +12,9 @@ from dltui.model import units
 from dltui.model.knobs import Knob, show_value
 from dltui.model.text import printable
 from dltui.ui.canvas import Tab
-from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, beside, box, fit, safe, shares, shorten, width_of, wrapped
 from dltui.ui.drawing.tables import selected
+from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tabs import panels
 from dltui.ui.tabs.listings import loader_table, trial_table
@@ -73,7 +73,14 @@ def _processes_or_ranks(snapshot: Snapshot, width: int, height: int) -> list[Lin
 
 
 class Overview(Tab):
+    KEY = 1
     TITLE = "Overview"
+    ABOUT = "Throughput, latency and the machine, and the settings"
+    COMMANDS = (
+        TabCommand("↑↓ ←→", "", "Choose a setting, and change it"),
+        TabCommand("enter", "edit", "Type a value for the chosen setting"),
+        TabCommand("s", "sweep", "Sweep the chosen setting"),
+    )
     HINTS = (("↑↓", "setting"), ("←→", "change"))
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", id="lower"),
@@ -84,9 +91,12 @@ class Overview(Tab):
 
     _chosen: str | None = None
 
-    def __init__(self, changes: Changes) -> None:
-        super().__init__()
-        self._changes = changes
+    def hints(self, snapshot: Snapshot) -> tuple[tuple[str, ...], ...]:
+        if self.dashboard.reader.playhead:
+            return ()
+        if snapshot.mode == "run" and snapshot.running and snapshot.level in ("outside", "stacks"):
+            return (("i", "go inside", "app.go_inside"),)
+        return self.HINTS
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if width < 40 or height < 10:
@@ -156,8 +166,8 @@ class Overview(Tab):
         rows = []
         for at, knob in enumerate(knobs):
             current, choose = at == position, f"choose({at})"
-            value = snapshot.focus.row.source if knob is _DATASET else show_value(self._changes.value_of(knob))
-            waiting = knob.name in self._changes
+            value = snapshot.focus.row.source if knob is _DATASET else show_value(self.changes.value_of(knob))
+            waiting = knob.name in self.changes
             role = "warn bold" if waiting else "accent bold" if current else "text"
             arrows = ("◂ ", " ▸") if current else ("  ", "  ")
             row = [
@@ -177,8 +187,8 @@ class Overview(Tab):
 
     def _outlook(self, focus: Focus, knob: Knob, room: int) -> Line:
         """What the value that has just been chosen would give, or else the one most worth trying."""
-        outlooks, chosen = focus.outlooks.get(knob.name, {}), self._changes.value_of(knob)
-        value = chosen if knob.name in self._changes else next(iter(outlooks), None)
+        outlooks, chosen = focus.outlooks.get(knob.name, {}), self.changes.value_of(knob)
+        value = chosen if knob.name in self.changes else next(iter(outlooks), None)
         if value not in outlooks or (gain := outlooks[value].gain) is None:
             return []
         is_clear = gain >= _CLEAR_GAIN and (outlooks[value].gain_interval or (0,))[0] >= 0.005
@@ -203,17 +213,17 @@ class Overview(Tab):
         if isinstance(knob.default, str) and not knob.choices:
             self.action_edit()
         else:
-            self._changes.step(knob, direction)
+            self.changes.step(knob, direction)
 
     def action_edit(self) -> None:
         if self.knobs and self.knobs[self.position] is _DATASET:
-            self._changes.pick_dataset()
+            self.changes.pick_dataset()
         elif self.knobs:
-            self._changes.ask(self.knobs[self.position])
+            self.changes.ask(self.knobs[self.position])
 
     def action_sweep(self) -> None:
         if self.knobs and self.knobs[self.position] is not _DATASET:
-            self._changes.ask(self.knobs[self.position], sweep=True)
+            self.changes.ask(self.knobs[self.position], sweep=True)
 
 
 def _shows_order(snapshot: Snapshot) -> bool:

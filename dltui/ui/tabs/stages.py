@@ -7,12 +7,16 @@ from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
 
+from dltui.analysis.call_tree import Branch, call_tree
 from dltui.model import units
 from dltui.ui.canvas import Tab
+from dltui.ui.changes import Changes
 from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, beside, figure, fit, heading, joined, safe, shares, shorten, wrapped
 from dltui.ui.drawing.tables import Column, table
+from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
+from dltui.ui.tab_data import Subject, TabData
 from dltui.ui.tabs.call_tree import CallTree
 from dltui.ui.tabs.flow import draw_flow, milliseconds
 
@@ -39,8 +43,19 @@ _QUEUE_COLUMNS = (
 )
 
 
+def _call_tree(subject: Subject) -> tuple[Branch, ...]:
+    return call_tree(subject.entry.trial, subject.job.measures(subject.entry).totals)
+
+
+_CALL_TREE = TabData(_call_tree, empty=())
+
+
 class Stages(Tab):
+    KEY = 2
     TITLE = "Stages"
+    ABOUT = "A batch's way from storage to the consumer, and the call tree"
+    DATA = _CALL_TREE
+    COMMANDS = (TabCommand("s", "speedscope", "Save the call tree as a file for speedscope"),)
     HINTS = (("↑↓", "move"), ("←→", "close, open"), ("s", "speedscope"))
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "open(False)", id="close-call"),
@@ -49,12 +64,12 @@ class Stages(Tab):
         Binding("s", "speedscope", id="speedscope"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, changes: Changes) -> None:
+        super().__init__(changes)
         self._tree = CallTree()
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        rows = self._tree.take(snapshot.focus.tree if snapshot.focus else ())
+        rows = self._tree.take(_CALL_TREE.of(snapshot))
         if not rows or height < 8:
             return super().draw(snapshot, width, height)
         if width >= _SIDE_BY_SIDE:

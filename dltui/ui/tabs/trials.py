@@ -8,9 +8,9 @@ from textual.binding import Binding, BindingType
 
 from dltui.model.knobs import show_settings
 from dltui.ui.canvas import Tab
-from dltui.ui.changes import Changes
 from dltui.ui.drawing.lines import Line, Span, box, fit, wrapped
 from dltui.ui.drawing.tables import selected
+from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Snapshot, TrialRow
 from dltui.ui.tabs import panels
 from dltui.ui.tabs.listings import trial_table
@@ -19,7 +19,13 @@ _LEAST_TABLE, _LEAST_CHART = 7, 7
 
 
 class Trials(Tab):
+    KEY = 4
     TITLE = "Trials"
+    ABOUT = "Every trial, to go back to or to compare"
+    COMMANDS = (
+        TabCommand("r", "restore", "Restore the settings of the chosen trial"),
+        TabCommand("m", "mark", "Mark the chosen trial; two marks compare"),
+    )
     HINTS = (("↑↓", "trial"), ("enter", "restore"), ("m", "compare"))
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,r", "restore", id="restore"),
@@ -28,10 +34,6 @@ class Trials(Tab):
 
     _number: int | None = None
     """None follows the newest."""
-
-    def __init__(self, changes: Changes) -> None:
-        super().__init__()
-        self._changes = changes
 
     @property
     def row(self) -> TrialRow | None:
@@ -82,7 +84,7 @@ class Trials(Tab):
 
     def action_restore(self) -> None:
         if self.row:
-            self._changes.restore(self.row)
+            self.changes.restore(self.row)
 
     def action_mark(self) -> None:
         if self.row:

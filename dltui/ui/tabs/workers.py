@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dltui.analysis.ranks import latest_of_each_lane
 from dltui.model import units
 from dltui.model.lanes import CELL_S
+from dltui.protocol.events import CONSUMER
+from dltui.session.lanes import Lane
 from dltui.ui.canvas import Tab
 from dltui.ui.drawing import charts, lanes
 from dltui.ui.drawing.lines import Line, Span, heading, safe, wrapped
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.palette import Palette
 from dltui.ui.snapshot import Focus, Snapshot
+from dltui.ui.tab_data import Subject, TabData
 from dltui.ui.tabs.listings import loader_table
 
 _COLUMNS = (
@@ -82,19 +87,42 @@ def _why_lanes_are_missing(snapshot: Snapshot, focus: Focus) -> str:
     return "Workers that started before dltui went inside have no lane." if has_older_workers else ""
 
 
+def _rank_lanes(subject: Subject) -> tuple[lanes.RankLane, ...]:
+    """The consumer's lane on each rank that has this loader."""
+    loader = subject.entry.trial.loader
+    ranks = [each for each in latest_of_each_lane(subject.job.entries) if each.trial.loader == loader]
+    if len(ranks) < 2:
+        return ()
+    ranks.sort(key=lambda each: each.trial.rank)
+    consumers = [each.node.lanes.get(each.trial.loader_key, {}).get(CONSUMER) for each in ranks]
+    by_machine = defaultdict[int, list[Lane]](list)
+    for each, lane in zip(ranks, consumers, strict=True):
+        if lane:
+            by_machine[id(each.node)].append(lane)
+    ends = {machine: lanes.common_end(own) for machine, own in by_machine.items()}
+    return tuple(
+        lanes.RankLane(each.trial.rank, each.number, each.trial.recent().wait_share, lane, ends.get(id(each.node), 0))
+        for each, lane in zip(ranks, consumers, strict=True)
+    )
+
+
+_RANK_LANES = TabData(_rank_lanes, empty=(), is_live=True)
+
+
 class Workers(Tab):
+    KEY = 3
     TITLE = "Workers"
+    ABOUT = "What each process and each rank does, over time and now"
+    DATA = _RANK_LANES
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         focus = snapshot.focus
         if focus is None:
             return [[Span("No process has been seen yet.", "muted")]]
         lines: list[Line] = []
-        if focus.rank_lanes:
-            ranks = lanes.heat_map(
-                focus.rank_lanes, _window(focus, width), max(10, height // 2), _is_in_use(snapshot, focus)
-            )
-            lines = [*heading(f"All {len(focus.rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
+        if rank_lanes := _RANK_LANES.of(snapshot):
+            ranks = lanes.heat_map(rank_lanes, _window(focus, width), max(10, height // 2), _is_in_use(snapshot, focus))
+            lines = [*heading(f"All {len(rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
         below = [[], *process_table(focus.processes, width)] if focus.processes else []
         if focus.processes and snapshot.mode == "run" and snapshot.running:
             below.append([safe(f"The training runs as pid {focus.processes[0].get('pid')}.", "muted")])
