@@ -234,12 +234,16 @@ class Trial(TypedDict):
 class Output(TypedDict):
     type: Literal["output"]
     lines: list[str]
+    left_out: NotRequired[list[tuple[int, int]]]
+    """For each line that only says that output was left out: its index, and for how many lines it stands."""
 
 
 class Notice(TypedDict):
     type: Literal["notice"]
     text: str
     error: bool
+    is_dashboard_hint: NotRequired[bool]
+    """It points to a part of the dashboard, so a printed summary leaves it out."""
 
 
 class System(TypedDict):
@@ -266,6 +270,8 @@ class Reach(TypedDict):
     level: Level
     more: str
     """How to see more, or why that cannot be done."""
+    more_by_option: NotRequired[str]
+    """The option that shows more, for a summary that has no keys to press. It is empty if none would."""
 
 
 GapCause = Literal["disk_full", "storage", "dropped", "budget"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dltui.frameworks.torch.spec import Torch
@@ -10,7 +10,8 @@ from dltui.model.text import sentence
 from dltui.protocol.events import Spelling
 from dltui.session.state import Trial
 
-INDENT = "    "
+_INDENT = "    "
+_ANYWHERE = "In your code"
 
 
 def _typed(spelling: Spelling | None, value: Any) -> str | None:
@@ -18,7 +19,15 @@ def _typed(spelling: Spelling | None, value: Any) -> str | None:
         return None
     if spelling["takes_value"]:
         return f"{spelling['before']}{value}"
-    return spelling["before"].strip() if value is True else None
+    if value is True:
+        return spelling["before"].strip()
+    return None
+
+
+def _place_of_loader(trial: Trial | None) -> str:
+    if trial and (made_at := trial.sites.get("made")):
+        return f"{_ANYWHERE}, at {made_at}"
+    return _ANYWHERE
 
 
 def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
@@ -36,9 +45,8 @@ def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
         separator = " " if texts[0].startswith("-") else ", "
         edits[place] = separator.join(texts)
     if arguments:
-        made_at = trial.sites.get("made") if trial else None
-        place = f"In your code, at {made_at}" if made_at else "In your code"
-        edits["Where the loader is made" if edits else place] = f"{Torch.loader}(..., {', '.join(arguments)})"
+        place = "Where the loader is made" if edits else _place_of_loader(trial)
+        edits[place] = f"{Torch.loader}(..., {', '.join(arguments)})"
     return edits
 
 
@@ -46,9 +54,20 @@ def _warning(remedy: str) -> str:
     return f"That edit is not safe by itself. {sentence(remedy)}"
 
 
-def edit_lines(settings: Mapping[str, Any], trial: Trial | None, remedy: str = "") -> list[str]:
-    """Each place, with what to type there indented below it. `remedy` is what the code needs besides."""
-    lines = [line for place, text in _edits(settings, trial).items() for line in (f"{place}:", INDENT + text)]
+def edit_lines(
+    settings: Mapping[str, Any], trial: Trial | None, remedy: str = "", other_code: Sequence[str] = ()
+) -> list[str]:
+    """Each place, with what to type there indented below it.
+
+    `remedy` is what the code needs besides. `other_code` has the edits that are not to a loader's settings.
+    """
+    edits = {place: [text] for place, text in _edits(settings, trial).items()}
+    if other_code:
+        edits.setdefault(_ANYWHERE, []).extend(other_code)
+    lines = []
+    for place, texts in edits.items():
+        lines.append(f"{place}:")
+        lines += [_INDENT + text for text in texts]
     if lines and remedy:
         lines.append(_warning(remedy))
     return lines
@@ -58,4 +77,6 @@ def edit_sentence(settings: Mapping[str, Any], trial: Trial | None, remedy: str 
     """The same in one line, to follow a refusal."""
     edits = [f"`{text}` {place[0].lower()}{place[1:]}" for place, text in _edits(settings, trial).items()]
     text = f"For the next run, set {' and '.join(edits)}."
-    return f"{text} {_warning(remedy)}" if remedy else text
+    if remedy:
+        text += f" {_warning(remedy)}"
+    return text

@@ -12,7 +12,7 @@ from dltui.analysis.tuning import Result
 from dltui.frameworks.torch.spec import Torch
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
-from dltui.report.edits import INDENT, edit_lines
+from dltui.report.edits import edit_lines
 from dltui.report.promises import promise_words
 from dltui.session.state import Trial
 
@@ -26,29 +26,32 @@ _THREADS = {
 }
 
 
+def _stage_change(stage: Mapping[str, Any]) -> str:
+    before, after = (units.duration(ms and ms * 1e6) for ms in (stage["a_ms"], stage["b_ms"]))
+    return f"{stage['name']} {before} to {after}"
+
+
+def _setting(name: str, value: Any) -> str:
+    if value is None:
+        return units.ABSENT
+    if name == "memory":
+        return units.size(value)
+    return show_value(value)
+
+
 def comparison_lines(result: Mapping[str, Any]) -> list[str]:
     verdict = {"faster": "B is faster", "slower": "B is slower", "unclear": "No clear difference"}[result["verdict"]]
-    spread = (
-        "95% interval {:.3f} to {:.3f}".format(*result["interval"])
-        if result["interval"]
-        else "too short for an interval"
-    )
+    spread = "too short for an interval"
+    if result["interval"]:
+        spread = "95% interval {:.3f} to {:.3f}".format(*result["interval"])
     rates = " and ".join(f"{key.upper()} {units.number(result[key][result['unit']])}" for key in "ab")
     lines = [f"{verdict}: {result['ratio']:.3f} times A ({spread}). {rates} {result['unit'].partition('_')[0]}/s."]
-
-    def moved(stage: Mapping[str, Any]) -> str:
-        return f"{stage['name']} " + " to ".join(
-            units.duration(ms and ms * 1e6) for ms in (stage["a_ms"], stage["b_ms"])
-        )
-
-    def shown(name: str, value: Any) -> str:
-        return units.ABSENT if value is None else units.size(value) if name == "memory" else show_value(value)
-
     if result["stages"]:
-        lines.append(f"Stages that moved, per sample: {', '.join(map(moved, result['stages'][:5]))}.")
+        lines.append(f"Stages that moved, per sample: {', '.join(map(_stage_change, result['stages'][:5]))}.")
     for part in ("settings", "machine"):
-        changes = (f"{name} {shown(name, a)} to {shown(name, b)}" for name, (a, b) in result[part].items())
-        lines += [f"{part.capitalize()}: {', '.join(changes)}."] * bool(result[part])
+        changes = [f"{name} {_setting(name, a)} to {_setting(name, b)}" for name, (a, b) in result[part].items()]
+        if changes:
+            lines.append(f"{part.capitalize()}: {', '.join(changes)}.")
     return lines + [f"In {gap['side'].upper()}: {gap['text']}" for gap in result["gaps"]]
 
 
@@ -57,9 +60,11 @@ def tuning_lines(result: Result, kind: str, trial: Trial | None = None) -> list[
     gain, rate = result.gain, units.number(result.best.value if result.best else None)
     if gain is None:
         return [f"Nothing beats the starting settings, at {rate} {result.unit}/s.", *result.remarks]
-    spread = f", 95% interval {gain.interval[0]:.2f} to {gain.interval[1]:.2f}" if gain.interval else ""
-    again = " when measured again" * result.is_confirmed
-    measured = f"{rate} {result.unit}/s, {gain.value:.2f} times the start{again}{spread}"
+    measured = f"{rate} {result.unit}/s, {gain.value:.2f} times the start"
+    if result.is_confirmed:
+        measured += " when measured again"
+    if gain.interval:
+        measured += f", 95% interval {gain.interval[0]:.2f} to {gain.interval[1]:.2f}"
     if gain.verdict == "faster":
         verdict = f"Best: {show_settings(result.changes)}, with {measured}."
     else:
@@ -83,22 +88,19 @@ def job_tuning_lines(tuning: JobTuning, trial: Trial | None, advice: Finding | N
     """`advice` is the finding that still leads."""
     first, best = tuning.first_rate, tuning.best_rate
     changes = tuning.changes
-    left = [f"Still to gain: {advice.evidence} {advice.advice}"] if advice else []
+    left = []
+    if advice:
+        left.append(f"Still to gain: {advice.evidence} {advice.advice}")
     if not (changes and first and best):
         edit = edit_lines(tuning.refused, trial, tuning.remedy)
         return [f"The job runs as it did. {tuning.ending}", *map(_step_line, tuning.steps), *left, *edit]
     gain = f"{units.number(best.value)} samples/s"
     if not is_rough(ratio(first, best)):
         gain += f", {best.value / first.value:.2f} times the start"
-    promised = [promise_words(tuning.promise)] if tuning.promise else []
-    return [
-        f"The job now runs with {show_settings(changes)}, at {gain}.",
-        *promised,
-        *map(_step_line, tuning.steps),
-        tuning.ending,
-        *left,
-        *edit_lines(changes, trial, tuning.remedy),
-    ]
+    lines = [f"The job now runs with {show_settings(changes)}, at {gain}."]
+    if tuning.promise:
+        lines.append(promise_words(tuning.promise))
+    return [*lines, *map(_step_line, tuning.steps), tuning.ending, *left, *edit_lines(changes, trial, tuning.remedy)]
 
 
 def _code(result: Result, kind: str, trial: Trial | None) -> list[str]:
@@ -115,7 +117,4 @@ def _code(result: Result, kind: str, trial: Trial | None) -> list[str]:
     if "threads" in changes and kind in _THREADS:
         others.append(_THREADS[kind].format(changes.pop("threads") or None))
     others += [f"{name} = {value}" for name, value in changes.items()]
-    lines = edit_lines(of_loader, trial)
-    if others and lines[-2:-1] != ["In your code:"]:
-        lines.append("In your code:")
-    return lines + [INDENT + each for each in others]
+    return edit_lines(of_loader, trial, other_code=others)

@@ -73,6 +73,7 @@ def apply(node: Node, line: Line) -> None:
             node.tuning = unpack(dict[str, Any] | None, event.get("tuning", node.tuning))
         case "reach":
             node.level, node.how_to_see_more = unpack(str, event["level"]), unpack(str, event["more"])
+            node.option_to_see_more = unpack(str, event.get("more_by_option", ""))
         case "gap":
             since, records = float(event["since"]), unpack(int | None, event["records"])
             losses.note_recorded_gap(node, Gap(str(event["what"]), str(event["cause"]), since, t, records), since, t)
@@ -179,15 +180,16 @@ def _declare(trial: Trial, event: events.Trial | events.Described) -> None:
     trial.knobs = unpack(dict[str, Any], event.get("knobs", trial.knobs))
 
 
-def _add_lines(node: Node, t: float, level: str, texts: list[str], is_trials_error: bool = False) -> None:
-    node.log += [LogLine(t, level, line, is_trials_error) for text in texts for line in text.splitlines()]
+def _add_lines(node: Node, t: float, level: str, texts: list[str], **flags: bool) -> None:
+    node.log += [LogLine(t, level, line, **flags) for text in texts for line in text.splitlines()]
     del node.log[:-_LOG_LINES]
 
 
 def _notice(node: Node, event: events.Notice, t: float) -> None:
     level = "error" if event.get("error") else "note"
-    _add_lines(node, t, level, [event["text"]])
-    node.notice = LogLine(t, level, event["text"])
+    is_hint = bool(event.get("is_dashboard_hint"))
+    _add_lines(node, t, level, [event["text"]], is_dashboard_hint=is_hint)
+    node.notice = LogLine(t, level, event["text"], is_dashboard_hint=is_hint)
     losses.note_notice(node, event["text"], t)
 
 

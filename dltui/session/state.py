@@ -256,6 +256,7 @@ class LogLine:
     """output, note or error."""
     text: str
     is_trials_error: bool = False
+    is_dashboard_hint: bool = False
 
 
 @dataclass
@@ -288,6 +289,7 @@ class Node:
     """The pid of a job that was already running."""
     level: str = ""
     how_to_see_more: str = ""
+    option_to_see_more: str = ""
     job_ended: bool = False
     what_stays: str = ""
     """Of the changes to an attached job, once dltui has left it."""

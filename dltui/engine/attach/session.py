@@ -7,6 +7,7 @@ import contextlib
 import math
 import signal
 import time
+from typing import NamedTuple
 
 from dltui.engine.attach import spy
 from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims
@@ -28,16 +29,29 @@ from dltui.protocol.events import Level
 from dltui.report.hook import how_to_install, installed_in
 
 WHAT_ENTERING_DOES = "dltui's probe is loaded into the job's processes, and leaves when you do."
-_ENTRY_PATIENCE_S, _ANSWER_S, _LAST_STACKS_S = 10, 0.7, 2.5
-_REDISCOVER_EVERY_S, _SETTLED_AFTER_S = 5, 60
+_ENTRY_PATIENCE_S = 10
+_ANSWER_S = 0.7
+_LAST_STACKS_S = 2.5
+_REDISCOVER_EVERY_S = 5
+_SETTLED_AFTER_S = 60
 _TAKEN = "another dltui session is inside it, or on its way in"
-_MORE_INSIDE = "Press i to go inside, for samples, latency, queues and tuning."
-_MORE_STACKS = "--level stacks adds the wait and the line at fault; i goes inside."
+_INSIDE_ADDS = "samples, latency, queues and tuning"
+_STACKS_ADD = "--level stacks adds the wait and the line at fault"
+
+
+class _Hint(NamedTuple):
+    """How to see more of the job."""
+
+    on_dashboard: str = ""
+    in_summary: str = ""
+    """A printed summary has no keys to press, and has given any reason as a note already."""
 
 
 class Attachment:
     def __init__(self, engine: Engine, task: AttachTask) -> None:
-        self._engine, self._task, self._recorder = engine, task, engine.recorder
+        self._engine = engine
+        self._task = task
+        self._recorder = engine.recorder
         self._found = job_of(task["job"]["pid"], task["job"]["start"])
         self._job = Job(engine)
         self._ranks: list[AttachedRank] = []
@@ -138,18 +152,27 @@ class Attachment:
                 rank.begin(self._outer)
         self._tell_reach()
 
+    def _hint(self) -> _Hint:
+        if self.is_inside:
+            return _Hint()
+        if self._why_not_inside:
+            return _Hint(on_dashboard=f"Cannot go inside: {self._why_not_inside}.")
+        if self._why_no_stacks:
+            return _Hint(f"No stacks: {self._why_no_stacks}. Press i to go inside.", "--level inside goes inside.")
+        if self._outer == "stacks":
+            return _Hint(
+                f"Press i to go inside, for {_INSIDE_ADDS}.", f"--level inside goes inside, for {_INSIDE_ADDS}."
+            )
+        return _Hint(f"{_STACKS_ADD}; i goes inside.", f"{_STACKS_ADD}.")
+
     def _tell_reach(self) -> None:
-        node, level = self._recorder.node, "inside" if self.is_inside else self._outer
-        if level == "inside":
-            more = ""
-        elif self._why_not_inside:
-            more = f"Cannot go inside: {self._why_not_inside}."
-        elif self._why_no_stacks:
-            more = f"No stacks: {self._why_no_stacks}. Press i to go inside."
-        else:
-            more = _MORE_INSIDE if level == "stacks" else _MORE_STACKS
-        if self._ranks and (node.level, node.how_to_see_more) != (level, self._recorder.redact(more)):
-            self._recorder.record({"type": "reach", "level": level, "more": more})
+        level: Level = "inside" if self.is_inside else self._outer
+        node, hint = self._recorder.node, self._hint()
+        is_told = node.level == level and node.how_to_see_more == self._recorder.redact(hint.on_dashboard)
+        if self._ranks and not is_told:
+            self._recorder.record(
+                {"type": "reach", "level": level, "more": hint.on_dashboard, "more_by_option": hint.in_summary}
+            )
 
     async def _observe(self) -> None:
         rounds = Rounds()
@@ -188,10 +211,12 @@ class Attachment:
         """A launcher may still be starting them, or start them again after a failure."""
         if time.perf_counter() - self._rediscovered_at < _REDISCOVER_EVERY_S:
             return
-        self._rediscovered_at, head = time.perf_counter(), self._found.process.pid
+        self._rediscovered_at = time.perf_counter()
+        head = self._found.process.pid
         family = frozenset(each.pid for each in self._engine.sampler.table.tree(head))
         known = {pid for rank in self._ranks for crew in rank.observer.crews for pid in crew.pids}
-        has_strangers, self._family = bool(family - known - self._family), self._family & family
+        has_strangers = bool(family - known - self._family)
+        self._family &= family
         if has_strangers:
             found = next((job for job in find_jobs(family) if job.process.pid == head), None)
             self._family = frozenset(
@@ -227,11 +252,15 @@ class Attachment:
     async def enter(self) -> None:
         """Call with the user's consent. Raises UsageError unless every rank has taken the probe in."""
         async with self._entering:
-            self._may_enter, ranks = True, [rank for rank in self._ranks if not rank.is_probed]
+            self._may_enter = True
+            ranks = [rank for rank in self._ranks if not rank.is_probed]
             is_free = self._claims.take(rank.pid for rank in ranks)
-            reason = await self._call(ranks) if is_free else _TAKEN
-            unheard = [rank.pid for rank in ranks if is_free and self._calls[rank.pid].is_unheard]
-            hook = self._missing_hook = await asyncio.to_thread(missing_hook, unheard[0]) if unheard else None
+            reason, hook = _TAKEN, None
+            if is_free:
+                reason = await self._call(ranks)
+                if unheard := [rank.pid for rank in ranks if self._calls[rank.pid].is_unheard]:
+                    hook = await asyncio.to_thread(missing_hook, unheard[0])
+            self._missing_hook = hook
             if reason and hook:
                 reason = f"the job has no hook. {how_to_install(hook.python)}"
             self._why_not_inside = reason
@@ -268,4 +297,6 @@ class Attachment:
             if all(call.was_heard or call.is_sure_to_be_heard for _, call in outside):
                 return "the job has not asked a DataLoader for a batch yet; dltui goes in when it does"
             return f"the job has asked no DataLoader for a batch since, or has no hook. {HOW_TO_GET_IN}"
-        return None if outside else ""
+        if outside:
+            return None
+        return ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -21,7 +20,6 @@ _MOST_ORDER_POINTS = 32
 _MOST_OUTPUT_LINES = 200
 _MOST_OPENINGS = 8
 _MOST_NAMES = 2000
-_LEFT_OUT = re.compile(r"\(([\d,]+) lines of output left out\)")
 
 
 @dataclass
@@ -39,14 +37,17 @@ def merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedSta
         stage = merged.get(name) or merged.setdefault(name, _Stage())
         stage.calls += calls
         stage.wall_ns += wall_ns
-        stage.cpu_ns = stage.cpu_ns if cpu_ns is None else (stage.cpu_ns or 0) + cpu_ns
+        if cpu_ns is not None:
+            stage.cpu_ns = (stage.cpu_ns or 0) + cpu_ns
         stage.times.merge(Histogram.unpack(times))
     return [(name, each.calls, each.wall_ns, each.cpu_ns, each.times.pack()) for name, each in merged.items()]
 
 
 def _bounded(names: dict[str, Any], name: str) -> str:
     """The name to count under. Once there are too many, the new ones share one."""
-    return name if name in names or len(names) < _MOST_NAMES else "other"
+    if name in names or len(names) < _MOST_NAMES:
+        return name
+    return "other"
 
 
 def _histograms(packed: list[events.PackedHistogram]) -> events.PackedHistogram:
@@ -103,19 +104,32 @@ def _levels(readings: list[dict[str, float]]) -> dict[str, float]:
     return merged
 
 
-def _output(lists: list[list[str]]) -> list[str]:
-    lines = _joined(lists)
-    if len(lines) <= _MOST_OUTPUT_LINES:
-        return lines
-    left_out = 0
-    for line in lines[:-_MOST_OUTPUT_LINES]:
-        earlier = _LEFT_OUT.fullmatch(line)
-        left_out += int(earlier[1].replace(",", "")) if earlier else 1
-    return [f"({left_out:,} lines of output left out)", *lines[-_MOST_OUTPUT_LINES:]]
+def left_out_line(count: int) -> str:
+    return f"({count:,} lines of output left out)"
+
+
+def _output(outputs: list[Line]) -> Line:
+    """The newest lines stay, and one line stands for all before them."""
+    lines: list[str] = []
+    left_out: dict[int, int] = {}
+    for output in outputs:
+        left_out |= {len(lines) + index: number for index, number in output.get("left_out", ())}
+        lines += output["lines"]
+    excess = len(lines) - _MOST_OUTPUT_LINES
+    if excess > 0:
+        dropped = sum(left_out.get(index, 1) for index in range(excess))
+        lines = [left_out_line(dropped), *lines[excess:]]
+        left_out = {0: dropped} | {index - excess + 1: number for index, number in left_out.items() if index >= excess}
+    merged = {**outputs[-1], "lines": lines}
+    if left_out:
+        merged["left_out"] = list(left_out.items())
+    return merged
 
 
 def _records(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(filter(None, counts))
+    if None in counts:
+        return None
+    return sum(filter(None, counts))
 
 
 def _mean(values: Iterable[float], weights: list[float]) -> float:
@@ -171,7 +185,7 @@ _RULES: dict[str, _Rules] = {
     "queues": {"queues": _queues},
     "setup": {"traits": _united, "sites": _united, "code": _united},
     "system": {"since": min},
-    "output": {"lines": _output},
+    "output": {},
     "gap": {"since": min, "records": _records},
     "waiting": {},
     "progress": {},
@@ -199,7 +213,10 @@ def _mean_gpus(lines: list[Line]) -> list[Line]:
                 if each["index"] == gpu["index"] and each.get("utilisation") is not None:
                     busy.append(each["utilisation"])
                     seconds.append(line["t"] - line["since"])
-        means.append({**gpu, "utilisation": _mean(busy, seconds)} if busy else gpu)
+        mean = dict(gpu)
+        if busy:
+            mean["utilisation"] = _mean(busy, seconds)
+        means.append(mean)
     return means
 
 
@@ -207,6 +224,8 @@ def merge(lines: list[Line]) -> Line:
     if len(lines) == 1:
         return lines[0]
     kind = lines[0]["type"]
+    if kind == "output":
+        return _output(lines)
     if not _RULES[kind]:
         return lines[-1]
     merged = _by_fields(lines, _RULES[kind])

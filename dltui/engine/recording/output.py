@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dltui.engine.recording.merging import left_out_line
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.secret_streams import RedactedStream
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
+from dltui.protocol.events import Output
 
 _BURST_LINES = 500
 _LINES_PER_S = 20
@@ -28,7 +30,9 @@ def last_lines(output: bytes, redact: Redactor) -> list[str]:
     """`output` begins at the start of a line."""
     stream = RedactedStream(redact)
     hidden = stream.feed(output) + stream.finish()
-    lines = hidden.removesuffix(b"\n").split(b"\n") if hidden else []
+    if not hidden:
+        return []
+    lines = hidden.removesuffix(b"\n").split(b"\n")
     return [shown_line(line, redact) for line in lines[-_LAST_LINES:]]
 
 
@@ -48,7 +52,9 @@ class OutputLog:
 
     def _add(self, data: bytes) -> None:
         *lines, partial = (self._partial + data).split(b"\n")
-        self._partial = _visible(partial) + partial[-1:] * partial.endswith(b"\r")
+        self._partial = _visible(partial)
+        if partial.endswith(b"\r"):
+            self._partial += b"\r"  # Whatever comes next redraws the line.
         self._lines += lines
         # The newest lines are the ones kept: they hold the traceback.
         excess = len(self._lines) - _BURST_LINES
@@ -76,7 +82,10 @@ class OutputLog:
         self._allowance = max(0, self._allowance - keep)
         skipped = self._skipped + len(self._lines) - keep
         lines = [shown_line(line, self._recorder.redact) for line in self._lines[-keep:]]
-        lines = [f"({skipped:,} lines of output left out)"] * bool(skipped) + lines
+        event: Output = {"type": "output", "lines": lines}
+        if skipped:
+            lines.insert(0, left_out_line(skipped))
+            event["left_out"] = [(0, skipped)]
         self._lines, self._skipped = [], 0
         self.tail = (self.tail + lines)[-_TAIL_LINES:]
-        self._recorder.record({"type": "output", "lines": lines})
+        self._recorder.record(event)

@@ -77,6 +77,10 @@ class Recorder:
     def notice(self, text: str, error: bool = False) -> None:
         self.record({"type": "notice", "text": text, "error": error})
 
+    def dashboard_notice(self, text: str) -> None:
+        """Record a notice that points to a part of the dashboard. A printed summary leaves it out."""
+        self.record({"type": "notice", "text": text, "error": False, "is_dashboard_hint": True})
+
     def gap(
         self, what: Literal["measurements", "output"], cause: events.GapCause, since: float, records: int | None = None
     ) -> None:
