@@ -1,6 +1,7 @@
 """A made-up loader library, with the manual's plug-in for it, both outside the package."""
 
 import json
+import os
 import re
 import sys
 import venv
@@ -89,7 +90,8 @@ def test_its_loader_is_timed_and_diagnosed(python):
 
 @pytest.mark.slow
 def test_its_job_is_listed_and_its_stacks_are_read(python):
-    with started(python, write("job.py", JOB), 10**6) as job:
+    write("job.py", JOB)
+    with started(os.path.relpath(python), "job.py", 10**6) as job:  # A command that names pytest is taken for no job.
         until(Path("readers").exists)
         assert job.pid in [each["pid"] for each in json.loads(cli("ps", "--json", "-").stdout)["jobs"]]
         said = cli("attach", job.pid, "--headless", "--seconds", 6)
