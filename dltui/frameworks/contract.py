@@ -34,7 +34,21 @@ class Framework:
 
     mapped_files: tuple[str, ...] = ()
     """A Python process is listed as a job if it has mapped a file with one of these in its path."""
+    process_names: tuple[str, ...] = ()
+    """How the names begin that it gives to a process. They tell another user's job, whose mapped files are hidden."""
+    rank_threads: tuple[str, ...] = ()
+    """How the names begin of the threads that only a rank of a distributed job has."""
+    helper_threads: tuple[str, ...] = ()
+    """How the names begin of its threads that never send a worker its indices."""
+    pin_thread: str | None = None
+    """The name of the thread that takes the workers' batches and pins them."""
+    stop_message_bytes: int | None = None
+    """The size of the message that ends a worker. It is not counted as a batch."""
+    resume_message_bytes: int | None = None
+    """The size of the message that tells a persistent worker of a new epoch. It is not counted as a batch."""
 
+    trains_in: tuple[str, ...] = ()
+    """The places at which a stack shows that its thread trains a model."""
     waits_in: tuple[str, ...] = ()
     """The places at which a stack shows the training waiting for a batch."""
     loads_in: tuple[str, ...] = ()

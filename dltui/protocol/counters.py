@@ -52,16 +52,17 @@ CounterName = Literal[
     "contents.tensors",
     "contents.bytes",
     "contents.float_image_bytes",
-    "tokens.slots",
-    "tokens.real",
-    "tokens.needed",  # the slots, had each batch been padded only to its longest row
     # The batches that the consumer has weighed as they arrived: their samples and bytes.
     "weighed.samples",
     "weighed.bytes",
-    # Of those that hold tokens: their samples, their tokens without padding, and with it.
+    # Of those that hold tokens: their samples, and their tokens without padding.
     "weighed.token_samples",
     "weighed.tokens",
-    "weighed.slots",
+    # Their padding. Only the ratios of these three are meaningful.
+    "tokens.slots",
+    "tokens.real",
+    "tokens.needed",  # the slots, had each batch been padded only to its longest row; 0 for captions beside images
+    "weighed.slots",  # only in sessions of earlier releases: `weighed.tokens` with their padding
     # The threads of an SPDL pipeline.
     "pipeline.own_cpu",
     "pipeline.delay",

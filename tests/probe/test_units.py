@@ -9,7 +9,9 @@ from jobs import watched
 from PIL import Image
 from support import bench, cli, write
 
-from dltui.probe.measure.weighing import bytes_in, tokens_in
+from dltui.probe.measure.sizes import size_of
+from dltui.probe.measure.tokens import are_beside_images, tokens_in
+from dltui.probe.measure.weighing import WIDTH
 
 LANGUAGE = """
     import time, torch
@@ -46,17 +48,20 @@ LANGUAGE = """
     ],
 )
 def test_the_bytes_of_a_batch(batch, size):
-    assert bytes_in(batch) == size
+    assert size_of(batch, WIDTH).bytes == size
 
 
 def test_only_batches_of_tokens_have_tokens():
     ids = torch.tensor([[5, 6, 0, 0], [7, 8, 9, 3]])
     batch = {"input_ids": ids, "attention_mask": ids > 0}
-    assert tokens_in(batch) == (6, 8)
+    assert tokens_in(batch)[:2] == (6, 8)
     pairs = {f"{side}_{name}": each for side in ("chosen", "rejected") for name, each in batch.items()}
-    assert tokens_in(pairs) == (12, 16)
+    assert tokens_in(pairs)[:2] == (12, 16)
     left = torch.arange(1, 257).view(4, 64) * (torch.arange(64) >= torch.tensor([[0], [32], [32], [32]]))
-    assert tokens_in({"input_ids": left}) == tokens_in({"input_ids": left.flip(1)}) == (160, 256)
+    assert tokens_in({"input_ids": left}) == tokens_in({"input_ids": left.flip(1)}) == (160, 256, 256)
+    assert tokens_in({"input_ids": left[1:]}) == (96, 192, 96)
+    captioned = {"input_ids": left, "pixel_values": torch.zeros(8, 3, 32, 32)}
+    assert are_beside_images(captioned, tokens_in(captioned)) and not are_beside_images(batch, tokens_in(batch))
     assert tokens_in((torch.zeros(4, 3, 8, 8), torch.arange(4))) is None
     assert tokens_in((torch.zeros(4, 3, 64, 64), torch.zeros(4, 64, 64, dtype=torch.int64))) is None
 

@@ -28,7 +28,9 @@ class SpdlHooks(Hooks):
 
     def _reporter_for(self, config: Any) -> Reporter | None:
         try:
-            return None if this_process.is_worker else self._register_pipeline()
+            if this_process.is_worker:
+                return None
+            return self._register_pipeline()
         except Exception as error:
             self.registry.connection.report_fault(error)
             return None

@@ -27,10 +27,14 @@ class QueueMeter:
     def _at(self, now: int, change: int = 0) -> tuple[int, int, int, int]:
         since, items, item_ns, occupied_ns = self._state
         passed = max(0, now - since)
-        return since + passed, items + change, item_ns + items * passed, occupied_ns + bool(items) * passed
+        if items:
+            occupied_ns += passed
+        return since + passed, items + change, item_ns + items * passed, occupied_ns
 
     def _count(self, store: Any) -> None:
-        put, get, owner = type(store)._put, type(store)._get, weakref.ref(store)
+        put = type(store)._put
+        get = type(store)._get
+        owner = weakref.ref(store)
 
         def counted_put(item: Any) -> None:
             put(owner(), item)
@@ -45,7 +49,9 @@ class QueueMeter:
         store._put, store._get = counted_put, counted_get
 
     def _time(self, queue: Any) -> None:
-        put, get, owner = type(queue).put, type(queue).get, weakref.ref(queue)
+        put = type(queue).put
+        get = type(queue).get
+        owner = weakref.ref(queue)
 
         async def timed_put(item: Any) -> Any:
             began = perf_counter_ns()
@@ -66,7 +72,9 @@ class QueueMeter:
         state, flows = self._at(until), (self.puts, self.put_ns, self.gets, self.get_ns)
         ns, _, item_ns, occupied_ns = (now - then for now, then in zip(state, self._reported_state, strict=True))
         puts, put_ns, gets, get_ns = (now - then for now, then in zip(flows, self._reported, strict=True))
-        self._reported_state, self._reported, ns = state, flows, max(ns, 1)
+        self._reported_state = state
+        self._reported = flows
+        ns = max(ns, 1)
         return {
             "name": self._name,
             "capacity": self._capacity,

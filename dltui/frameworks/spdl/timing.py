@@ -33,7 +33,9 @@ class _Stage:
     """SPDL's task time includes waiting for a thread, so where it can be, the operation itself is timed."""
 
     def __init__(self, reporter: Reporter, name: str, threads: PipelineThreads) -> None:
-        self._reporter, self._name, self._threads = reporter, name, threads
+        self._reporter = reporter
+        self._name = name
+        self._threads = threads
 
     @transparent
     def _run(self, work: Callable[[Any], Any], argument: Any, item: Any, calls: int = 1) -> Any:

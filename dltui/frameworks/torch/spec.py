@@ -26,6 +26,13 @@ class Torch(Framework):
     modules = (TORCH_MODULE, STATEFUL_MODULE, ACCELERATE_MODULE)
     hooks = "dltui.frameworks.torch.job.hooks:TorchHooks"
     mapped_files = ("/libtorch",)
+    process_names = ("pt_",)
+    rank_threads = ("pt_gloo", "pt_nccl", "gloo_tcp")
+    helper_threads = ("pt_data_pin", "pt_gloo", "pt_nccl", "pt_tcpstore", "pt_autograd")
+    pin_thread = "pt_data_pin"
+    stop_message_bytes = 8
+    resume_message_bytes = 85
+    trains_in = ("torch.nn", "torch.autograd.graph", "torch.optim")
     waits_in = (TORCH_MODULE, STATEFUL_MODULE)
     loads_in = (FETCHERS,)
     samples_in = (":_next_index",)

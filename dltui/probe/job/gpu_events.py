@@ -34,7 +34,7 @@ def gpu_choice(environment: Mapping[str, str]) -> GpuChoice:
 
 
 class GpuEvents:
-    """Only the main thread touches CUDA, and only in a call: a query from another would break a graph's capture."""
+    """Times the GPU round some calls, from the main thread: a query from another would break a graph's capture."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
@@ -58,7 +58,9 @@ class GpuEvents:
             reserved = {device: cuda.memory_reserved(device) for device in range(cuda.device_count())}
             self._device = max(reserved, key=reserved.__getitem__) if any(reserved.values()) else None
         self._calls += 1
-        return None if self._device is None or cuda.is_current_stream_capturing() else cuda
+        if self._device is None or cuda.is_current_stream_capturing():
+            return None
+        return cuda
 
     def _recorded(self, cuda: Any, stream: Any) -> Any:
         event = self._free.pop() if self._free else cuda.Event(enable_timing=True)

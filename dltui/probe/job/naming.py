@@ -42,7 +42,7 @@ class Origin:
 
     @classmethod
     def here(cls, framework: str = "") -> Origin:
-        """Where no frame is the user's, the line is the innermost one outside that package."""
+        """The user's lines on this stack. If it has none, the innermost line outside that package stands in."""
         outside = [each for each in frames.outward(sys._getframe()) if not _module(each).startswith("dltui.")]
         own = [each for each in outside if frames.is_users(each.f_code.co_filename)][:_FRAMES]
         own = own or [each for each in outside if not _module(each).startswith(f"{framework}.")][:1]
@@ -66,7 +66,9 @@ class Origin:
 
 def _calls_cycle(frame: FrameType) -> bool:
     """By what the name stands for: a generator of the user's own is often called `cycle` too."""
-    code, line, known = frame.f_code, frame.f_lineno, frame.f_globals
+    code = frame.f_code
+    line = frame.f_lineno
+    known = frame.f_globals
     if any(known.get(word) is itertools.cycle for word in words_on(code, line)):
         return True
     owners = [owner for owner, attribute in lookups_on(code, line) if attribute == "cycle"]

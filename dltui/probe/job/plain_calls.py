@@ -22,7 +22,9 @@ class PlainCalls:
     """A call may be plain while `meter.calls_in_epoch < meter.plain_until`."""
 
     def __init__(self, meter: LoaderMeter, steps: StepTimer, source: BatchSource | None) -> None:
-        self._meter, self._steps, self._source = meter, steps, source
+        self._meter = meter
+        self._steps = steps
+        self._source = source
         self._sampling = Sampling(_YOUNG_BUDGET, _LONGEST_STRIDE)
         self._cost_ns = self._samples = 0
         self._is_alike: Likeness = lambda _: False

@@ -123,7 +123,9 @@ def _timed_next(watched: _Watched) -> Any:
 
 
 def _unwrapped(value: Any) -> Any:
-    return value._dltui_iterable if _Watched in type(value).__mro__ else value
+    if _Watched not in type(value).__mro__:
+        return value
+    return value._dltui_iterable
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
@@ -131,7 +133,9 @@ def _forwarding(name: str) -> Callable[..., Any]:
     def forward(watched: _Watched, /, *args: Any, **kwargs: Any) -> Any:
         iterable = watched._dltui_iterable
         result = getattr(type(iterable), name)(iterable, *map(_unwrapped, args), **kwargs)
-        return watched if result is iterable and name not in ("__str__", "__format__") else result
+        if result is iterable and name not in ("__str__", "__format__"):
+            return watched
+        return result
 
     return forward
 

@@ -32,7 +32,9 @@ def write_as_to_a_terminal(description: str) -> None:
         return False
 
     def get_terminal_size(fd: int = 1, /) -> os.terminal_size:
-        return os.terminal_size((columns, rows)) if is_the_pipe(fd) else real_size(fd)
+        if not is_the_pipe(fd):
+            return real_size(fd)
+        return os.terminal_size((columns, rows))
 
     if is_the_pipe(1) or is_the_pipe(2):
         os.get_terminal_size = get_terminal_size

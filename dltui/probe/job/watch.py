@@ -43,7 +43,9 @@ def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
     """
     if compiler.is_tracing() or this_process.is_worker or not os.environ.get(WATCH_VARIABLE):
         return iterable
-    probe, kind, watched = probe_of_this_process(), type(iterable), [iterable]
+    probe = probe_of_this_process()
+    kind = type(iterable)
+    watched = [iterable]
     if probe is None or not (class_attribute(kind, "__iter__") or class_attribute(kind, "__getitem__")):
         return iterable
 

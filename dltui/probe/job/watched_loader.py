@@ -110,7 +110,7 @@ class WatchedLoader:
 
     @transparent
     def call(self, advance: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """As `LoaderMeter.timed`. Without an engine, nothing is measured."""
+        """Make one call, timed by `LoaderMeter.timed`. Without an engine, nothing is measured."""
         if self.reporter.connection.lost:
             kwargs.pop("ends", None)
             return advance(*args, **kwargs)

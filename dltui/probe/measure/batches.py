@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from dltui.probe.safety.inspecting import (
     SCALARS,
-    attributes,
     class_attribute,
     dtype_of,
     entries_of,
@@ -41,7 +39,9 @@ def count_samples(batch: Any) -> int:
 
 def _parts(value: Any, most: int = _MAX_WIDTH) -> list[Any] | None:
     fields = fields_of(value, most)
-    return None if fields is None else [part for _, part in fields]
+    if fields is None:
+        return None
+    return [part for _, part in fields]
 
 
 def _size(value: Any, depth: int) -> int | None:
@@ -54,7 +54,9 @@ def _size(value: Any, depth: int) -> int | None:
     if is_sequence(value) and _lists_samples(value, parts, depth):
         return length_of(value)
     sizes = [size for part in parts if (size := _size(part, depth + 1)) is not None]
-    return Counter(sizes).most_common(1)[0][0] if sizes else None
+    if not sizes:
+        return None
+    return Counter(sizes).most_common(1)[0][0]
 
 
 def _make(value: Any) -> tuple[Any, ...]:
@@ -66,7 +68,9 @@ def _lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
     """Whether a sequence holds one entry a sample, rather than one a field."""
     if not parts:
         return True
-    make, shape, is_long = _make(parts[0]), shape_of(parts[0]), len(parts) > _MOST_FIELDS
+    make = _make(parts[0])
+    shape = shape_of(parts[0])
+    is_long = len(parts) > _MOST_FIELDS
     if any(_make(part) != make for part in parts):
         return False
     if type(sequence) is not list and depth == 0:  # a short tuple holds a batch's fields, and a long one its samples
@@ -117,7 +121,9 @@ def token_fields(batch: Any) -> tuple[tuple[str | None, Any] | None, dict[Any, A
     are_tokens = 0 < len(tables) <= _MOST_FIELDS and all(
         len(shape_of(each) or ()) == 2 and _holds_tokens(each) for each in tables
     )
-    return (None, tables[0]) if are_tokens else None, named
+    if are_tokens:
+        return (None, tables[0]), named
+    return None, named
 
 
 def count_custom(batch: Any, asked: int, may_be_fewer: bool = False) -> int:
@@ -132,7 +138,10 @@ def count_custom(batch: Any, asked: int, may_be_fewer: bool = False) -> int:
         return asked
     has_labels = any(shape_of(each) == (size,) for _, each in fields_of(batch, _MAX_WIDTH) or ())
     is_packed = token_fields(batch)[0] is not None and (size == 1 or not may_be_fewer)
-    return asked if size and not has_labels and (is_packed or (size == 1 and asked > 2 and not may_be_fewer)) else size
+    is_joined = size == 1 and asked > 2 and not may_be_fewer
+    if size and not has_labels and (is_packed or is_joined):
+        return asked
+    return size
 
 
 def _holds_whole_numbers(value: Any) -> bool:
@@ -141,9 +150,13 @@ def _holds_whole_numbers(value: Any) -> bool:
 
 def _field(batch: Any, key: Any) -> Any:
     if is_sequence(batch):
-        return next(iter(entries_of(batch, slice(key, key + 1))), None) if type(key) is int else None
+        if type(key) is not int:
+            return None
+        return next(iter(entries_of(batch, slice(key, key + 1))), None)
     mapping = mapping_of(batch)
-    return None if mapping is None else dict.get(mapping, key)
+    if mapping is None:
+        return None
+    return dict.get(mapping, key)
 
 
 class OrderReader:
@@ -162,7 +175,11 @@ class OrderReader:
         """The indices, and whether they are only labels. `asked` is what the sampler gave for this batch."""
         if indices := (self._index and some_indices(_field(batch, self._index))) or asked:
             return indices, False
-        return some_indices(batch if self._whole else _field(batch, self._label)) if self else None, True
+        if self._whole:
+            return some_indices(batch), True
+        if self:
+            return some_indices(_field(batch, self._label)), True
+        return None, True
 
 
 def leaves_of(value: Any, name: str = "batch", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -180,21 +197,11 @@ def some_indices(value: Any, most: int = _MOST_INDICES) -> list[int] | None:
         values = entries_of(value, slice(None, None, -(-(length_of(value) or 1) // most)))
     else:
         values = numbers_in(value, most) if len(shape_of(value) or ()) <= 1 else None
-        values = [value] if values is None else values
+        if values is None:
+            values = [value]
     if set(map(type, values)) == {int}:
         return list(values)
     indices = [index for index in map(whole_number, values) if index is not None]
-    return indices if indices and len(indices) == len(values) else None
-
-
-def tensors_in(batch: Any, depth: int = 0) -> tuple[int, int]:
-    """How many tensors a batch holds, and their bytes. A long list is judged by its first entries."""
-    if family_of(batch) == "tensor":
-        shape: Any = shape_of(batch)
-        return 1, 0 if shape is None else shape.numel() * dtype_of(batch).itemsize
-    parts = _parts(batch) or list(islice(attributes(batch).values(), _MAX_WIDTH)) if depth < _MAX_DEPTH else None
-    if not parts:
-        return 0, 0
-    scale = (length_of(batch) or 0) / len(parts) if family_of(batch) in ("list", "tuple", "dict") else 1
-    tensors, size = map(sum, zip(*(tensors_in(part, depth + 1) for part in parts), strict=True))
-    return round(tensors * scale), round(size * scale)
+    if indices and len(indices) == len(values):
+        return indices
+    return None

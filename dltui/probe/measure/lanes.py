@@ -20,7 +20,9 @@ class LaneGauge:
         slow_spans: Callable[[], list[tuple[int, int]]] | None = None,
     ) -> None:
         """`busy_ns` gives the total up to a moment, or None while the lane is out of use. A worker has `slow_spans`."""
-        self._name, self._busy_ns, self._slow_spans = name, busy_ns, slow_spans
+        self._name = name
+        self._busy_ns = busy_ns
+        self._slow_spans = slow_spans
         self._readings: list[tuple[int, int | None, int]] = []
         self._delay_ns = main_thread_delay_ns() if slow_spans else None
 
@@ -41,7 +43,9 @@ class LaneGauge:
         readings, self._readings = self._readings, self._readings[-1:]
         if all(busy is None for _, busy, _ in readings):
             return
-        before, self._delay_ns = self._delay_ns, None if self._delay_ns is None else main_thread_delay_ns()
+        before = self._delay_ns
+        if before is not None:
+            self._delay_ns = main_thread_delay_ns()
         delay_ns = None if before is None or self._delay_ns is None else self._delay_ns - before
         slow = self._slow_spans() if self._slow_spans else []
         reporter.emit(

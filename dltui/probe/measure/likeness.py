@@ -14,7 +14,9 @@ _DEPTH, _WIDTH = 3, 8
 
 def _of_tensor(samples: int) -> Likeness:
     torch = sys.modules["torch"]
-    tensor, length, has_mode = torch.Tensor, torch.Tensor.__base__.__len__, torch._C._is_torch_function_mode_enabled
+    tensor = torch.Tensor
+    length = torch.Tensor.__base__.__len__
+    has_mode = torch._C._is_torch_function_mode_enabled
     has_mode()  # if it fails, then it does so here and not in every plain call
     return lambda batch: type(batch) is tensor and not has_mode() and length(batch) == samples
 
@@ -42,12 +44,18 @@ def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
     """A test for batches of the same make, which runs none of their code. None if nothing in it shows the count."""
     kind: Any = type(batch)
     if kind in SCALARS:
-        return (lambda other: type(other) is kind) if samples == 1 else None
+        if samples != 1:
+            return None
+        return lambda other: type(other) is kind
     if kind is getattr(sys.modules.get("torch"), "Tensor", None):
-        return _of_tensor(samples) if length_of(batch) == samples else None
+        if length_of(batch) != samples:
+            return None
+        return _of_tensor(samples)
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
         is_telling = length_of(batch) == samples
-        return (lambda other: type(other) is kind and other.ndim > 0 and len(other) == samples) if is_telling else None
+        if not is_telling:
+            return None
+        return lambda other: type(other) is kind and other.ndim > 0 and len(other) == samples
     by_field = _of_container(batch, samples, depth) if depth < _DEPTH else None
     if kind not in (list, tuple) or len(batch) != samples:
         return by_field

@@ -60,7 +60,9 @@ class LoaderMeter:
         self.epochs_begun = self.calls_in_epoch = 0
         self.has_delivered = False
         """Whether this epoch has given a sample."""
-        self._on_fault, self._source, self._budget = on_fault, source, budget
+        self._on_fault = on_fault
+        self._source = source
+        self._budget = budget
         self._sampling = None if source else Sampling(budget, _LONGEST_STRIDE)
         self._weigher = Weigher(reporter, budget / 2)
         self.samplings = [self._weigher.sampling, *filter(None, [self._sampling])]
@@ -121,16 +123,20 @@ class LoaderMeter:
 
     def report(self, reporter: Reporter) -> None:
         self.plain_until = 0  # the calls may have become far slower since these were allowed
-        epoch, calls, ended = position = self.epochs_begun, self.calls_in_epoch, self.epoch_is_over
+        position = self.epochs_begun, self.calls_in_epoch, self.epoch_is_over
+        epoch, calls, ended = position
         told, is_still = self._told_position, calls == self._calls_at_last_report
         self._calls_at_last_report = calls
         if epoch and told != position and (told is None or is_still or told[::2] != (epoch, ended)):
-            self._told_position, length = position, calls if ended else self.last_length
+            self._told_position = position
+            length = calls if ended else self.last_length
             reporter.emit({"type": "position", "epoch": epoch, "calls": calls, "ended": ended, "length": length})
 
     def stepping_since(self) -> int | None:
         """When the consumer's step began, if it is in one and this loader was the last that it called."""
-        return self.last_end if turn.meter is self and self.in_call_since is None and self.epochs_begun else None
+        if turn.meter is self and self.in_call_since is None and self.epochs_begun:
+            return self.last_end
+        return None
 
     def take_turn(self, now: int) -> None:
         """The consumer comes from another loader. One that is called inside another's call takes no time from it."""
@@ -140,7 +146,8 @@ class LoaderMeter:
         last.plain_until = self._turns_kept = 0
         if self._turn_lost_at is not None:
             self._away_ns += max(0, last.last_end - self._turn_lost_at)
-        self._turn_lost_at, last._turn_lost_at = None, now if last.in_call_since is None else None
+        self._turn_lost_at = None
+        last._turn_lost_at = now if last.in_call_since is None else None
 
     def note_workers_stopped(self, began: int) -> None:
         """The job has dropped an iterator in mid-epoch, and has waited since `began` for its workers to end."""
@@ -166,7 +173,8 @@ class LoaderMeter:
         self._count_epoch_at_last_call()
         self._tell_opening()
         self._left_early_in_a_row = 0 if self.epoch_is_over else self._left_early_in_a_row + 1
-        self.last_length = self.calls_in_epoch if self.epochs_begun and self.epoch_is_over else self.last_length
+        if self.epochs_begun and self.epoch_is_over:
+            self.last_length = self.calls_in_epoch
         if self._left_early_in_a_row and not self.reporter.measuring:
             self.skip_to(began)  # a script may look at one batch long before it starts to train
         if not self.between_epochs:
@@ -183,7 +191,10 @@ class LoaderMeter:
         """What a job does between epochs is not this loader's time, unless it begins one for every step or few."""
         ledger, count = self.reporter.calls, self.reporter.add_count
         gap = max(0, began - (ledger.last_end or began))
-        away, stopping, self._away_ns, self._stopping_ns = min(self._away_ns, gap), min(self._stopping_ns, gap), 0, 0
+        away = min(self._away_ns, gap)
+        stopping = min(self._stopping_ns, gap)
+        self._away_ns = 0
+        self._stopping_ns = 0
         count("epoch.left_early", bool(self._left_early_in_a_row))
         if self._left_early_in_a_row > 1 and (self.calls_in_epoch == 1 or not away):
             ledger.waited(began - stopping, opened)
@@ -211,7 +222,9 @@ class LoaderMeter:
         self._enter_epoch(None, calls_made, perf_counter_ns())
 
     def _enter_epoch(self, began: int | None, calls_made: int, now: int) -> None:
-        self._epoch_began, self.calls_in_epoch, self.last_end = began, calls_made, now
+        self._epoch_began = began
+        self.calls_in_epoch = calls_made
+        self.last_end = now
         self.epochs_begun += 1
         self._order = None
         self.between_epochs = self.has_delivered = self._epoch_is_whole = False
@@ -353,7 +366,9 @@ class LoaderMeter:
         self._plain_from, self.plain_until = self.calls_in_epoch, self.calls_in_epoch + calls
 
     def _end_plain_calls(self) -> None:
-        first, self._plain_from, self.plain_until = self._plain_from, None, 0
+        first = self._plain_from
+        self._plain_from = None
+        self.plain_until = 0
         if first is not None and (calls := self.calls_in_epoch - first) > 0:
             self.reporter.skip_arrivals(calls)
             for sampling in self.samplings:
@@ -365,7 +380,9 @@ class LoaderMeter:
         A caller that does this itself measures calls of well under a microsecond.
         """
         is_plain = self.reporter.measuring and self.has_delivered and not self._order
-        return self._sampling.untimed_ahead if self._sampling and is_plain else 0
+        if self._sampling and is_plain:
+            return self._sampling.untimed_ahead
+        return 0
 
     def note_plain_calls(self, calls: int) -> None:
         assert self._sampling

@@ -11,14 +11,18 @@ from dltui.probe.measure.batches import leaves_of
 from dltui.probe.safety.inspecting import numbers_in
 from dltui.protocol.events import Opening
 
-_ENOUGH_INDICES, _MOST_BATCHES, _BATCHES_READ = 32, 16, 2
+_ENOUGH_INDICES = 32
+_MOST_BATCHES = 16
+_BATCHES_READ = 2
 _VALUES_OF_A_FIELD = 61  # a prime, so that they do not all come from one column
 _VARIED = 8
 _SHUFFLED_TURNS = 0.25
 
 
 def _checksum(values: Sequence[Any], least_different: int = _VARIED) -> int | None:
-    return zlib.crc32(ascii(values).encode()) if len(set(map(ascii, values))) >= least_different else None
+    if len(set(map(ascii, values))) >= least_different:
+        return zlib.crc32(ascii(values).encode())
+    return None
 
 
 class EpochOpening:

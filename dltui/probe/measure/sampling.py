@@ -24,7 +24,9 @@ class Sampling:
     def next_weight(self, must_be_timed: bool = False) -> int:
         """How many calls the one that begins now stands for; 0 if it goes untimed."""
         self.calls += 1
-        return self.calls - self._last_timed if must_be_timed or self.calls >= self._next_timed else 0
+        if must_be_timed or self.calls >= self._next_timed:
+            return self.calls - self._last_timed
+        return 0
 
     def take_back(self) -> None:
         """The last call only found the end of the data. If it was timed, the next one is timed in its place."""

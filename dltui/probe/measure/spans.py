@@ -39,7 +39,7 @@ _fallback: Reporter | None = None
 
 
 def set_process_reporter(reporter: Reporter | None) -> None:
-    """Where stages go that are timed outside any loader's fetch."""
+    """Choose the reporter for stages that are timed outside any loader's fetch."""
     global _fallback
     _fallback = reporter
 
@@ -88,7 +88,9 @@ def span(name: str) -> AbstractContextManager[None]:
     if compiler.is_tracing():  # a compiled graph cannot read the clock
         return _IDLE
     reporter = current.reporter or _fallback
-    return _IDLE if reporter is None else Span(reporter, str(name))
+    if reporter is None:
+        return _IDLE
+    return Span(reporter, str(name))
 
 
 class _Mark(Span):
@@ -120,7 +122,9 @@ class _Wait(Span):
 def waiting() -> AbstractContextManager[None]:
     """Time spent waiting for other threads, whose own stages account for it."""
     reporter = active_reporter()
-    return _IDLE if reporter is None else _Wait(reporter, "")
+    if reporter is None:
+        return _IDLE
+    return _Wait(reporter, "")
 
 
 def carried(work: Callable[..., T]) -> Callable[..., T]:

@@ -114,14 +114,18 @@ def _line_at_work(inward: list[Frame]) -> int | None:
     packages = [frame.module.partition(".")[0] for frame in inward]
     outermost = next((package for package in packages if package != "torch"), "torch")
     installed = [at for at, package in enumerate(packages) if package == outermost and package not in _BUILDING_BLOCKS]
-    return (own or installed)[-1] if own or installed else None
+    if own or installed:
+        return (own or installed)[-1]
+    return None
 
 
 def _stage_of_loading(inward: list[Frame]) -> str:
     """Most fetches of a fast loader go untimed, so no span says where they are."""
     if inward[1:] and inward[0].is_collating:
         return COLLATE
-    return TRANSFORM if any(frame.is_compose for frame in inward[:-1]) else FETCH
+    if not any(frame.is_compose for frame in inward[:-1]):
+        return FETCH
+    return TRANSFORM
 
 
 def _area_of_step(inward: list[Frame], line_at: int) -> str:
@@ -129,7 +133,9 @@ def _area_of_step(inward: list[Frame], line_at: int) -> str:
     if any(module.startswith(_LEARNING) for module in modules[line_at:]):
         return BACKWARD
     is_transform = any(module.startswith(_TRANSFORM_LIBRARIES) for module in modules)
-    return FORWARD if _MODULE_CALL in modules and not is_transform else STEP
+    if _MODULE_CALL in modules and not is_transform:
+        return FORWARD
+    return STEP
 
 
 def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, list[SourceLine]]:
@@ -138,17 +144,22 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
     The lines are those that the sample names, with the one at work first.
     """
     at = _line_at_work(inward)
-    area = _area_of_step(inward, at or 0) if area == STEP else area
+    if area == STEP:
+        area = _area_of_step(inward, at or 0)
     if area == LOADING:
         by_frames = _stage_of_loading(inward)
-        stage = by_frames if by_frames == TRANSFORM or stage in ("", FETCH) else stage
+        if by_frames == TRANSFORM or stage in ("", FETCH):
+            stage = by_frames
     if at is None:
         readers = [each for each in inward if each.module.startswith("dltui.")]
         calls = _calls(inward[inward.index(readers[-1]) :] if readers else inward)
         return StackSample(area, "", calls, stage, False), []
     # A model's many paths would crowd the loading's out of the samples that are kept.
-    frame, callers = inward[at], [] if area in STEP_AREAS else [each for each in inward[:at] if each.is_users]
-    callers = callers if len(callers) <= _MOST_CALLERS else [*callers[:1], *callers[1 - _MOST_CALLERS :]]
+    frame, callers = inward[at], []
+    if area not in STEP_AREAS:
+        callers = [each for each in inward[:at] if each.is_users]
+    if len(callers) > _MOST_CALLERS:
+        callers = [*callers[:1], *callers[1 - _MOST_CALLERS :]]
     calls, places = _calls(inward[at + 1 :]), tuple(each.place for each in callers)
     return StackSample(area, frame.place, calls, stage, frame.is_users, places), [
         each.line for each in (frame, *callers)

@@ -35,7 +35,7 @@ def _current_frames() -> dict[int, FrameType]:
 
 
 def stacks_are_safe() -> bool:
-    """Without the GIL, reading the frames of a running thread can crash the interpreter."""
+    """Whether the GIL is on. Without it, reading the frames of a running thread can crash the interpreter."""
     return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
@@ -93,15 +93,19 @@ class StackGauge:
                 reporter.tell_of(*lines)
 
     def report(self, reporter: Reporter) -> None:
-        now, since, step_since = perf_counter_ns(), self._waiting_since(), self._stepping_since()
+        now = perf_counter_ns()
+        since = self._waiting_since()
+        step_since = self._stepping_since()
         since = since if since is not None and now - since > _STUCK_NS else None
         # A step may last for hours, so it is reported ever more rarely.
         is_long_step = step_since is not None and now - max(self._reported, step_since) > max(
             _STUCK_NS, (now - step_since) / 4
         )
-        step_since = step_since if is_long_step else None
+        if not is_long_step:
+            step_since = None
         stuck = {thread: name for thread, (name, began) in tuple(reporter.busy.items()) if now - began > _STUCK_NS}
-        stuck = {self.consumer: CONSUMER} | stuck if since or step_since else stuck
+        if since or step_since:
+            stuck = {self.consumer: CONSUMER} | stuck
         if stuck and now - self._reported > _STUCK_NS:
             self._reported, current = now, _others_frames()
             stacks = {name: frames.stack(current[thread]) for thread, name in stuck.items() if thread in current}

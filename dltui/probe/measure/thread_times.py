@@ -45,7 +45,9 @@ def main_thread_delay_ns() -> int | None:
 
 def anonymous_bytes() -> int | None:
     pages = _numbers("/proc/self/statm")
-    return (pages[1] - pages[2]) * resource.getpagesize() if pages else None
+    if not pages:
+        return None
+    return (pages[1] - pages[2]) * resource.getpagesize()
 
 
 class PipelineThreads:

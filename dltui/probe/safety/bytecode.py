@@ -95,7 +95,9 @@ def names_for_result(frame: FrameType) -> list[str]:
     names: list[str] = []
     for at, step in enumerate(steps):
         if step.name.startswith(_STORES):
-            return names + _target(steps[: at + 1]) if step.line == frame.f_lineno else names
+            if step.line != frame.f_lineno:
+                return names
+            return names + _target(steps[: at + 1])
         is_of_names = step.name == "KW_NAMES" or any(each.name in _TAKES_NAMES for each in steps[at + 1 : at + 2])
         if is_of_names and above < len(step.words):
             names.append(step.words[-1 - above])

@@ -74,14 +74,18 @@ def _family(kind: type) -> str:
     if tensor in bases:
         # A subclass that dispatches for itself may work its size out in Python.
         dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(tensor, "__torch_dispatch__")
-        return "other" if dispatches and library != "torch" else "tensor"
+        if dispatches and library != "torch":
+            return "other"
+        return "tensor"
     if getattr(sys.modules.get("numpy"), "ndarray", None) in bases:
         return "ndarray"
     if library in _ARRAY_LIBRARIES and class_attribute(kind, "shape") is not None:
         return "array"
     if built_in := next((each for each in (dict, list, tuple) if each in bases), None):
         return built_in.__name__
-    return "record" if Mapping in bases or class_attribute(kind, "__dataclass_fields__") else "other"
+    if Mapping in bases or class_attribute(kind, "__dataclass_fields__"):
+        return "record"
+    return "other"
 
 
 def family_of(value: object) -> str:
@@ -98,20 +102,26 @@ def _tensor_field(tensor: Any, name: str) -> Any:
 def shape_of(value: Any) -> tuple[int, ...] | None:
     family = family_of(value)
     if family == "tensor":
-        return None if _tensor_field(value, "is_nested") else _tensor_field(value, "shape")
+        if _tensor_field(value, "is_nested"):
+            return None
+        return _tensor_field(value, "shape")
     if family == "ndarray":
         return vars(sys.modules["numpy"].ndarray)["shape"].__get__(value)
     if family == "array":
         return tuple(value.shape)
     shape = attributes(value).get("shape") if family in ("record", "other") else None
-    return shape if type(shape) is tuple and all(type(each) is int for each in shape) else None
+    if type(shape) is tuple and all(type(each) is int for each in shape):
+        return shape
+    return None
 
 
 def dtype_of(value: Any) -> Any:
     family = family_of(value)
     if family == "ndarray":
         return vars(sys.modules["numpy"].ndarray)["dtype"].__get__(value)
-    return _tensor_field(value, "dtype") if family == "tensor" else None
+    if family != "tensor":
+        return None
+    return _tensor_field(value, "dtype")
 
 
 def is_sequence(value: object) -> bool:
@@ -147,7 +157,9 @@ def fields_of(value: Any, most: int) -> list[tuple[Any, Any]] | None:
     if is_sequence(value):
         return list(enumerate(entries_of(value, slice(most))))
     mapping = mapping_of(value)
-    return None if mapping is None else list(islice(dict.items(mapping), most))
+    if mapping is None:
+        return None
+    return list(islice(dict.items(mapping), most))
 
 
 def _is_plain_ndarray(array: Any) -> bool:
@@ -163,7 +175,7 @@ def _may_be_dispatched(torch: Any) -> bool:
 
 
 def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
-    """Only a plain tensor in main memory: reading one on a GPU would synchronise it."""
+    """Read a part of a plain tensor in main memory. Reading one on a GPU would synchronise it."""
     torch = sys.modules.get("torch")
     if not torch or type(array) is not torch.Tensor or _may_be_dispatched(torch):
         return None
@@ -181,11 +193,13 @@ def _spread(count: int, most: int, shift: int = 0) -> slice:
 def numbers_in(array: Any, most: int, shift: int = 0, row: int | None = None) -> list[Any] | None:
     """Evenly spread values of a plain array, or of one row. Another `shift` gives others. Nothing large is copied."""
     if _is_plain_ndarray(array):
-        array = array if row is None else array[row : row + 1]
+        if row is not None:
+            array = array[row : row + 1]
         return array.flat[_spread(array.size, most, shift)].tolist()
 
     def spread(tensor: Any) -> Any:
-        tensor = tensor if row is None else tensor.detach()[row : row + 1]
+        if row is not None:
+            tensor = tensor.detach()[row : row + 1]
         if tensor.dim() != 1:
             tensor = tensor.detach()
             if not tensor.is_contiguous():
@@ -193,7 +207,9 @@ def numbers_in(array: Any, most: int, shift: int = 0, row: int | None = None) ->
             while not tensor.is_contiguous() and tensor.dim() > 1:
                 tensor = tensor.select(-1, shift % tensor.shape[-1])
             tensor = tensor.reshape(-1)
-        return tensor if tensor.numel() <= most else tensor[_spread(tensor.numel(), most, shift)]
+        if tensor.numel() <= most:
+            return tensor
+        return tensor[_spread(tensor.numel(), most, shift)]
 
     return _read_tensor(array, spread)
 
@@ -204,7 +220,9 @@ def rows_of(table: Any, most_rows: int, most_columns: int) -> list[list[Any]] | 
     def spread(array: Any) -> Any:
         return array[_spread(array.shape[0], most_rows), _spread(array.shape[1], most_columns)]
 
-    return spread(table).tolist() if _is_plain_ndarray(table) else _read_tensor(table, spread)
+    if _is_plain_ndarray(table):
+        return spread(table).tolist()
+    return _read_tensor(table, spread)
 
 
 def nonzero_in(array: Any) -> int | None:
@@ -221,8 +239,11 @@ def nonzero_in(array: Any) -> int | None:
 
 
 def whole_number(value: Any) -> int | None:
-    is_numpys = type(value).__module__ == "numpy" and is_a(value, "numpy", "integer")
-    return value if type(value) is int else int(value) if is_numpys else None
+    if type(value) is int:
+        return value
+    if type(value).__module__ == "numpy" and is_a(value, "numpy", "integer"):
+        return int(value)
+    return None
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:
@@ -233,7 +254,9 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 
 def text_of(value: Any) -> str:
     """`str(value)` of plain data, and otherwise its class's name."""
-    return str(value) if _is_plain(value) else f"<{type(value).__name__}>"
+    if _is_plain(value):
+        return str(value)
+    return f"<{type(value).__name__}>"
 
 
 def describe_error(error: BaseException) -> str:
@@ -248,7 +271,9 @@ def as_path(value: Any, must_look_like_one: bool = True) -> str | None:
     if type(value).__module__.startswith("pathlib") and is_a(value, "pathlib", "PurePath"):
         return str(value)
     text = str.__str__(value) if issubclass(type(value), str) else None
-    return text if text and (not must_look_like_one or _looks_like_path(text)) else None
+    if text and (not must_look_like_one or _looks_like_path(text)):
+        return text
+    return None
 
 
 def _looks_like_path(text: str) -> bool:

@@ -43,7 +43,8 @@ def hide_hooks(error: BaseException) -> None:
     """Take the frames of transparent functions out of a traceback."""
     kept, traceback = [], error.__traceback__
     while traceback is not None:
-        kept += [traceback] * (traceback.tb_frame.f_code.co_filename != HOOK_FILE)
+        if traceback.tb_frame.f_code.co_filename != HOOK_FILE:
+            kept.append(traceback)
         traceback = traceback.tb_next
     first, following = error.__traceback__, None
     for traceback in reversed(kept):
@@ -64,8 +65,11 @@ def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
     # Arguments that `around` cannot take are refused here, and not in the job's call.
     bind = inspect.signature(around).bind_partial if rest else inspect.signature(around).bind
     bind(original, *positional, **dict.fromkeys(keywords))
-    only = code.co_posonlyargcount
-    parameters = [*positional[:only], *["/"] * bool(only), *positional[only:], *(rest or ["*"] * bool(keywords))]
+    parameters = [*positional, *rest]
+    if code.co_posonlyargcount:
+        parameters.insert(code.co_posonlyargcount, "/")
+    if keywords and not rest:
+        parameters.append("*")
     source = _REPLACEMENT.format(
         parameters=", ".join([*parameters, *keywords, *options]),
         arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords), *options]),

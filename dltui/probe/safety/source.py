@@ -57,7 +57,9 @@ def _view() -> SourceView:
 def _cell(file: str) -> list[str]:
     """A notebook keeps its cells in `linecache`, without the time of change that a file has there."""
     kept = getattr(sys.modules.get("linecache"), "cache", {}).get(file, ())
-    return list(kept[2]) if len(kept) > 2 and kept[1] is None else []
+    if len(kept) > 2 and kept[1] is None:
+        return list(kept[2])
+    return []
 
 
 def query(
@@ -80,8 +82,11 @@ def users_code(function: Any) -> CodeType | None:
         return users_code(function.func)
     if type(function) is MethodType:
         return users_code(function.__func__)
-    function = function if type(function) is FunctionType else class_attribute(type(function), "__call__")
-    return function.__code__ if type(function) is FunctionType and is_users(function.__code__.co_filename) else None
+    if type(function) is not FunctionType:
+        function = class_attribute(type(function), "__call__")
+    if type(function) is FunctionType and is_users(function.__code__.co_filename):
+        return function.__code__
+    return None
 
 
 def first_line(code: CodeType | None) -> SourceLine | None:
@@ -93,7 +98,7 @@ def body_of(code: CodeType | None) -> Body | None:
 
 
 def assignment_of(kind: type, attribute: str) -> SourceLine | None:
-    """Where a class of the user's sets this attribute, in `__init__` if it does so there."""
+    """The line at which a class of the user's sets this attribute, in `__init__` if it does so there."""
     methods = (class_attribute(kind, "__init__"), *(each for base in kind.__mro__ for each in vars(base).values()))
     for code in filter(None, map(users_code, methods)):
         stores = [

@@ -24,7 +24,9 @@ from dltui.protocol.wire import encode
 MAX_BACKLOG_BYTES = 8 << 20
 # A young trial is sampled 20 times a second and reports twice, so that its verdict comes soon. Later it is sampled
 # after every second pause, 5 times a second, and reports once.
-_PAUSE_S, _YOUNG_PAUSE_S, _YOUNG_NS = 0.1, 0.05, 15 * 10**9
+_PAUSE_S = 0.1
+_YOUNG_PAUSE_S = 0.05
+_YOUNG_NS = 15 * 10**9
 _MOST_PERIODS = 100
 _EAGER_SAMPLES = 24  # a new process reports sooner, so that a change of settings shows at once
 _GOLDEN = 0.6180339887
@@ -64,7 +66,10 @@ class _Socket(socket.socket):
         return False
 
     def release(self) -> None:
-        self.close() if self.is_ours() else self.detach()
+        if self.is_ours():
+            self.close()
+        else:
+            self.detach()
 
     def __del__(self) -> None:
         """A plain socket would close its number, whoever has it by now."""
@@ -80,6 +85,12 @@ class Periodic(Protocol):
     def flush(self) -> None: ...
 
     def forget(self) -> None: ...
+
+
+def _ticks_between_reports(tick: int, is_young: bool) -> int:
+    if tick <= _EAGER_SAMPLES:
+        return 3
+    return 10 if is_young else 5
 
 
 class Connection:
@@ -154,7 +165,7 @@ class Connection:
                 self.guarded(reporter.sample)
             switch_interval.restore()
             self._read_lanes()
-            if tick % (3 if tick <= _EAGER_SAMPLES else 10 if is_young else 5) == 0:
+            if tick % _ticks_between_reports(tick, is_young) == 0:
                 self.guarded(self.flush)
             if tick % 3 == 0:
                 self.guarded(self._take_changes)
@@ -243,7 +254,9 @@ class Connection:
     def _connect(self) -> None:
         if self._in_mid_line:
             del self._backlog[: self._backlog.find(b"\n") + 1]
-        self._socket, self._heard, self._in_mid_line = None, b"", False
+        self._socket = None
+        self._heard = b""
+        self._in_mid_line = False
         self._socket = _Socket(self.address)
 
     def is_alive(self) -> bool:

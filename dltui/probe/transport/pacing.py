@@ -17,7 +17,6 @@ from time import perf_counter, sleep  # by name, as a job may replace them in `t
 _SHORT_INTERVAL_S = 53.5e-6  # an odd value, so that it is never taken for one of the job's
 _LEAD_S, _LONG_CALL_S = 0.0056, 0.018
 _LEAST_LEAD_S = 0.0005
-_OF_THIS_THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
 
 
 class _SwitchInterval:
@@ -36,7 +35,7 @@ class _SwitchInterval:
         sys.setswitchinterval(_SHORT_INTERVAL_S)
 
     def restore(self) -> None:
-        """Unless the job has set its own in the meantime. Python rounds the value down to microseconds."""
+        """Put the job's interval back, unless it has set another since. Python rounds it down to microseconds."""
         if self._is_ours():
             sys.setswitchinterval(self._own + 0.5e-6)
         self.is_short = False
@@ -47,7 +46,7 @@ os.register_at_fork(after_in_child=switch_interval.restore)
 
 
 def _times_put_to_sleep() -> int:
-    return resource.getrusage(_OF_THIS_THREAD).ru_nvcsw
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 def pause(seconds: float, is_loading: Callable[[], bool]) -> None:

@@ -19,7 +19,9 @@ class QueueReadings:
         self._readings.setdefault(name, []).append((items, capacity))
 
     def take(self) -> list[QueueReading]:
-        now, readings, self._readings = perf_counter_ns(), self._readings, {}
+        now = perf_counter_ns()
+        readings = self._readings
+        self._readings = {}
         seconds, self._since = (now - self._since) / 1e9, now
         return [
             {

@@ -147,7 +147,8 @@ class Reporter:
 
     def add_arrivals(self, indices: Sequence[int] | None, are_labels: bool = False) -> None:
         """The indices of a batch as it arrives, or failing those its labels; None starts an epoch."""
-        self._has_labels = are_labels if indices else self._has_labels
+        if indices:
+            self._has_labels = are_labels
         if len(self._arrivals) < _MAX_PENDING:
             self._arrivals.append(indices)
 
@@ -206,7 +207,9 @@ class Reporter:
     def flush_work(self) -> None:
         """Report stages, counts and failures up to now, as one slice of time."""
         with self.lock:
-            spans, counts, failures = _take(self._spans), _take(self._counts), _take(self._failures)
+            spans = _take(self._spans)
+            counts = _take(self._counts)
+            failures = _take(self._failures)
             if drawn := self.drawing_ns - self._drawing_told_ns:
                 self._drawing_told_ns += drawn
                 counts.append(("sampler.wall", drawn))
@@ -238,7 +241,11 @@ class Reporter:
             self.emit({"type": "setup", "traits": {"stage_order": order}, "sites": {}, "code": {}})
 
     def _flush_order(self) -> None:
-        sums, points, ups, downs, steps = OrderSums(), [], 0, 0, 0
+        sums = OrderSums()
+        points = []
+        ups = 0
+        downs = 0
+        steps = 0
         for indices in _take(self._arrivals):
             if indices is None:
                 self._position = 0

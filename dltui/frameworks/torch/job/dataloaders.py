@@ -29,7 +29,9 @@ from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.events import Spelling
 
-_WATCHED, _LIKENESS, _MET = "_dltui_watched", "_dltui_loader", "_dltui_met"
+_WATCHED = "_dltui_watched"
+_LIKENESS = "_dltui_loader"
+_MET = "_dltui_met"
 
 
 @dataclass
@@ -177,7 +179,9 @@ class JobDataLoaders:
 
     def name_of(self, loader: Any) -> str:
         """Call where it is first used."""
-        known, used, settings = self.known(loader), Origin.here("torch"), attributes(loader)
+        known = self.known(loader)
+        used = Origin.here("torch")
+        settings = attributes(loader)
         sampler, dataset = settings.get("sampler"), innermost(settings.get("dataset"))
         shuffles = "Random" in type(sampler).__name__ or attributes(sampler).get("shuffle") is True
         # A line that starts a trainer may name other loaders.
@@ -189,7 +193,9 @@ class JobDataLoaders:
                 of_data = self.known(dataset)
                 of_data.origin, of_data.was_met_late = of_data.origin or known.origin, True
         origin, in_use = known.origin, used.role or used.setting
-        role = origin.role or (in_use if in_use != "train" else None) or ("train" if shuffles else in_use) or "loader"
+        if shuffles and not in_use:
+            in_use = "train"
+        role = origin.role or in_use or "loader"
         return known.name or f"{role} ({type(dataset).__name__}, {origin.site})"
 
     def _register(self, loader: Any, known: _Known) -> None:
@@ -204,7 +210,8 @@ class JobDataLoaders:
             return watched.owner() is None or (idle and (watched.reporter.calls.last_end or 0) < origin.at)
 
         of_dataset = self.known(dataset)
-        of_dataset.size_hint = size_hint(dataset) if of_dataset.size_hint is None else of_dataset.size_hint
+        if of_dataset.size_hint is None:
+            of_dataset.size_hint = size_hint(dataset)
         key = (origin.chain, name, settings.get("batch_size"), type(sampler).__name__, of_dataset.size_hint)
         identity = Identity(name, f"{what} at {origin.site}", "dataloader")
         known.watched = self._registry.find_or_add(WatchedDataLoader, key, is_free, identity)

@@ -190,7 +190,9 @@ class LiveChange:
             self.host.tell_of_settings(iterator)
 
     def _grant(self, request: Request, hiring: Hiring, promise: Promise) -> None:
-        self._granted, self._hiring, self.settings = request, hiring, hiring.settings
+        self._granted = request
+        self._hiring = hiring
+        self.settings = hiring.settings
         self.promise = weakest([promise, self.promise or promise])
         self._examiner.forget()
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from dltui.frameworks.torch.live.parts import container_of, items_of, named_values_of
 from dltui.probe.safety.inspecting import SCALARS, family_of, is_a, text_of
 
-_MOST_FIELDS, _MOST_ITEMS, _MOST_DEPTH = 4000, 1 << 20, 8
+_MOST_FIELDS = 4000
+_MOST_ITEMS = 1 << 20
+_MOST_DEPTH = 8
 _SAMPLED_NUMBERS = 256
 _ROUNDING = 1e-4
 

@@ -17,7 +17,9 @@ from dltui.probe.safety.patching import Patches
 class EpochStart:
     def __init__(self, hiring: Hiring, iterator: Any, loader: Any, patches: Patches) -> None:
         """The iterator's `__init__` is about to run. Undo the patches when it has."""
-        self._hiring, self._iterator, self._loader = hiring, iterator, loader
+        self._hiring = hiring
+        self._iterator = iterator
+        self._loader = loader
         self._tasks_held_back = 0
         self._resting: RestingWorkers | None = None
         if type(iterator) is not sys.modules[TORCH_MODULE]._MultiProcessingDataLoaderIter:

@@ -25,7 +25,7 @@ _SAMPLER_BATCHES, _SAMPLER_S = 128, 0.3
 
 
 class Role(NamedTuple):
-    """As which worker a copy loads. With 0 `workers`, it loads as the training's own process would."""
+    """The worker that a copy stands for. With 0 `workers`, it loads as the training's own process would."""
 
     number: int
     workers: int
@@ -68,9 +68,13 @@ def load_on_request(cell: Cell, recipe: Recipe, role: Role, training_moves: list
         index, seed = cell.channel.receive()
         generators.seed_all(found, seed)
         generators.seed_entropy(seed)
-        before, threads, began = generators.checksums(found), _count_threads(), monotonic()
+        before = generators.checksums(found)
+        threads = _count_threads()
+        began = monotonic()
         last, batch = batch, fetcher.fetch(index)
-        seconds, changes, files = monotonic() - began, snapshot.moves(), opened.take()
+        seconds = monotonic() - began
+        changes = snapshot.moves()
+        files = opened.take()
         cell.check()
         drawn = generators.drawn_from(before, generators.checksums(found))
         unread = reads.unread_ways_to(training_moves, recipe.roots)
@@ -121,7 +125,9 @@ class SamplerDraws(NamedTuple):
 
 def run_sampler(cell: Cell, indices: Iterator[Any]) -> None:
     found, deadline = generators.global_generators(), monotonic() + _SAMPLER_S
-    before, draws, batches = generators.checksums(found), Counter[str](), 0
+    before = generators.checksums(found)
+    draws = Counter[str]()
+    batches = 0
     for _ in islice(indices, _SAMPLER_BATCHES):
         after = generators.checksums(found)
         draws.update(generators.drawn_from(before, after))

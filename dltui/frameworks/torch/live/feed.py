@@ -36,13 +36,17 @@ class Feed:
 
     @property
     def workers(self) -> Workers | None:
-        return self._lookahead.workers if self._lookahead else None
+        if not self._lookahead:
+            return None
+        return self._lookahead.workers
 
     def start(
         self, workers: Workers, settings: Settings, own: Settings, on_obstacle: OnObstacle, may_miss: bool = True
     ) -> None:
         """Batches that were asked of earlier workers still come from them."""
-        self.settings, self._on_obstacle, self.has_served = settings, on_obstacle, True
+        self.settings = settings
+        self._on_obstacle = on_obstacle
+        self.has_served = True
         foresees = settings.window > own.window
         if self._lookahead is None:
             self._lookahead = Lookahead(workers, settings.window, foresees, may_miss)
@@ -52,7 +56,9 @@ class Feed:
 
     def stop(self, at_once: bool = False) -> None:
         """The job loads for itself from now on."""
-        lookahead, self._lookahead, self.settings = self._lookahead, None, None
+        lookahead = self._lookahead
+        self._lookahead = None
+        self.settings = None
         try:
             if lookahead:
                 lookahead.dismiss(at_once)

@@ -40,7 +40,9 @@ class Hiring:
     """For one change, across the job's epochs."""
 
     def __init__(self, own: Settings, settings: Settings, verdict: Verdict, measure: Measure) -> None:
-        self.own, self.settings, self.verdict = own, settings, verdict
+        self.own = own
+        self.settings = settings
+        self.verdict = verdict
         self.keeps_workers = settings.persistent and not own.persistent
         self.repeats_the_jobs_workers = verdict.can_repeat_the_jobs_workers(own, settings)
         self._measure = measure
@@ -96,7 +98,9 @@ class Hiring:
         is_in_use = user is not None and user.workers is crew
         if crew is None or is_in_use or not crew.terms.recipe.is_same(recipe):
             return None
-        return crew if crew.is_as_new(self.repeats_the_jobs_workers) else None
+        if crew.is_as_new(self.repeats_the_jobs_workers):
+            return crew
+        return None
 
     def _started_crew(self, iterator: Any, recipe: Recipe) -> Crew:
         crew = self._new_crew(iterator, recipe)

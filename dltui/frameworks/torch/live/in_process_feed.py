@@ -58,7 +58,7 @@ class InProcessFeed(Feed):
         return batch
 
     def _check_dataset(self, lookahead: Lookahead) -> None:
-        """Without workers, the job expects an edit of its dataset to show in the very next batch."""
+        """A job without workers expects an edit of its dataset to show in the very next batch."""
         crew = lookahead.workers
         assert isinstance(crew, Crew) and self.new_crew
         edits = crew.edits()

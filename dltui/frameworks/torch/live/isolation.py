@@ -163,7 +163,7 @@ def name_process(name: str) -> None:
 
 
 def isolate(own: int, is_quiet: bool) -> Descriptors:
-    """Only the descriptor `own` stays as it is."""
+    """Cut this fork off from the job. The descriptor `own` stays as it is."""
     _allow_more_descriptors()
     descriptors = Descriptors(open_descriptors() - _STANDARD_STREAMS - {own})
     _renew_output(is_quiet)

@@ -67,7 +67,7 @@ class _Scout:
 
 class Lookahead:
     def __init__(self, workers: Workers, window: int, foresees: bool, may_miss: bool) -> None:
-        """Unless it `foresees`, the job itself draws far enough ahead."""
+        """It `foresees` the indices where the job itself does not draw far enough ahead."""
         self.workers, self.window = workers, window
         self.foresees, self.may_miss = foresees, may_miss
         self.drawn: deque[Ticket] = deque()

@@ -135,7 +135,9 @@ def memory_of(array: Any) -> tuple[int, int]:
             return 0, 0
         return array.__array_interface__["data"][0], array.nbytes
     with memoryview(array) as view:
-        return (ctypes.addressof(ctypes.c_char.from_buffer(view)), view.nbytes) if view.nbytes else (0, 0)
+        if not view.nbytes:
+            return (0, 0)
+        return (ctypes.addressof(ctypes.c_char.from_buffer(view)), view.nbytes)
 
 
 def _piece_of_array(array: Any, start: int) -> tuple[int]:

@@ -18,7 +18,9 @@ from dltui.probe.safety.patching import transparent
 
 class _IndexQueue:
     def __init__(self, own: Any, worker: int, put: Callable[[int, Any], None]) -> None:
-        self._own, self._worker, self._put = own, worker, put
+        self._own = own
+        self._worker = worker
+        self._put = put
 
     def put(self, message: Any) -> None:
         self._put(self._worker, message)
@@ -122,7 +124,9 @@ class WorkersFeed(Feed):
             self._queues[worker].put(message)
 
     def _batch_in(self, payload: Any) -> Any:
-        return payload[0] if self._is_stateful else payload
+        if not self._is_stateful:
+            return payload
+        return payload[0]
 
     @transparent
     def _receive(self) -> Any:

@@ -19,7 +19,9 @@ from dltui.frameworks.obstacles import Obstacle
 from dltui.frameworks.torch.live.isolation import libc
 
 # These are from linux/landlock.h and linux/prctl.h. The calls have the same numbers on every architecture.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
 _PATH_BENEATH = 1
 _CHANGING = 0b1_1111_1111_0010  # These are the rights to write to a file, and to make or remove anything.
 _SET_NO_NEW_PRIVILEGES = 38

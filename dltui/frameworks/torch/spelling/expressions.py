@@ -72,7 +72,9 @@ class Reading:
 
 
 def name_of(expression: Expression) -> str:
-    return expression.name if isinstance(expression, (Variable, Field)) else ""
+    if not isinstance(expression, (Variable, Field)):
+        return ""
+    return expression.name
 
 
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
@@ -92,7 +94,9 @@ _SCOPES = ("FAST", "DEREF", "GLOBAL", "NAME")
 
 
 def _text(expression: Expression) -> str | None:
-    return expression.value if isinstance(expression, Literal) and type(expression.value) is str else None
+    if isinstance(expression, Literal) and type(expression.value) is str:
+        return expression.value
+    return None
 
 
 def _field(owner: Expression, key: Expression) -> Expression:
@@ -103,7 +107,9 @@ def _field(owner: Expression, key: Expression) -> Expression:
 def _items(expression: Expression) -> list[Expression] | None:
     if isinstance(expression, Literal) and type(expression.value) is tuple:
         return [Literal(each, expression.line) for each in expression.value]
-    return expression.items if isinstance(expression, Items) else None
+    if not isinstance(expression, Items):
+        return None
+    return expression.items
 
 
 def _table(keys: list[Expression], values: list[Expression]) -> Table:
@@ -118,7 +124,9 @@ def _table(keys: list[Expression], values: list[Expression]) -> Table:
 
 def _either(*options: Expression) -> Expression:
     distinct = list(dict.fromkeys(options))
-    return distinct[0] if len(distinct) == 1 else Either(distinct)
+    if len(distinct) == 1:
+        return distinct[0]
+    return Either(distinct)
 
 
 def _absorb(call: Call, copy: Call) -> None:

@@ -90,7 +90,9 @@ def _plain_function(value: Any) -> FunctionType | None:
             value = value.fget
         elif type(value) is FunctionType:
             value = vars(value).get("__wrapped__", value)
-    return value if type(value) is FunctionType else None
+    if type(value) is not FunctionType:
+        return None
+    return value
 
 
 def function_of(value: Any, owner: type | None = None) -> Function | None:

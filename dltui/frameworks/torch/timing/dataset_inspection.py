@@ -69,12 +69,16 @@ def size_hint(dataset: object) -> int:
 def _entry(entries: Any, index: int) -> Any:
     """`entries[index]` of a plain list or array, or None."""
     if type(entries).__module__.startswith("dltui."):
-        return entries[index] if index < len(entries) else None
+        if index < len(entries):
+            return entries[index]
+        return None
     if not 0 <= index < (length_of(entries) or 0):
         return None
     if is_sequence(entries):
         return entries_of(entries, index)
-    return entries[index] if type(entries) is range or type(entries).__module__ == "numpy" else None
+    if type(entries) is range or type(entries).__module__ == "numpy":
+        return entries[index]
+    return None
 
 
 def path_of(dataset: object, index: Any, depth: int = 0) -> str | None:

@@ -90,10 +90,14 @@ class FetchMeter:
     def _slow_ns(self) -> float:
         """A fetch is slow beside the others, once there are a few."""
         calls = self.sampling.calls
-        return max(_SLOW_NS, _SLOW_TIMES * self.fetched_ns / calls) if calls > _SLOW_TIMES else math.inf
+        if calls > _SLOW_TIMES:
+            return max(_SLOW_NS, _SLOW_TIMES * self.fetched_ns / calls)
+        return math.inf
 
     def _take_slow(self) -> list[tuple[int, int]]:
-        now, slow, self._slow = perf_counter_ns(), self._slow, []
+        now = perf_counter_ns()
+        slow = self._slow
+        self._slow = []
         return slow + [(began, now) for _, began in tuple(self.reporter.busy.values()) if now - began > self._slow_ns]
 
     def next_weight(self) -> int:
@@ -106,7 +110,7 @@ class FetchMeter:
         return self.stage_sampling.next_weight(must_be_timed=is_wanted)
 
     def allow_quick_fetches(self) -> None:
-        """Where the consumer fetches for itself in microseconds, most fetches are only marked for the stack samples."""
+        """Let most fetches go untimed, if the consumer makes them in microseconds. Stacks still show them."""
         if self.worker is None and not self.sampling.can_afford(_NOTE_COST_NS):
             self.quick_fetches = min(self.sampling.untimed_ahead, _MOST_QUICK)
             self.sampling.calls += self.quick_fetches
@@ -117,7 +121,9 @@ class FetchMeter:
 
     def _path_of(self, index: int | str) -> str | None:
         _, slowest, path = self.slowest
-        return path if index == slowest else path_of(self.find_dataset(), index)
+        if index == slowest:
+            return path
+        return path_of(self.find_dataset(), index)
 
     def sample(self) -> None:
         pass
@@ -160,7 +166,9 @@ class FetchMeter:
 
 def _plain(index: Any) -> int | str:
     number = whole_number(index)
-    return text_of(index)[:_LONGEST_INDEX] if number is None else number
+    if number is not None:
+        return number
+    return text_of(index)[:_LONGEST_INDEX]
 
 
 def _passes_batches_on(dataset: Any) -> bool:
@@ -183,7 +191,9 @@ class _TimedItems:
     @property
     @transparent
     def __getitems__(self) -> Any:
-        return None if _passes_batches_on(self._dataset) else self._dataset.__getitems__
+        if _passes_batches_on(self._dataset):
+            return None
+        return self._dataset.__getitems__
 
     @transparent
     def __getitem__(self, idx: Any) -> Any:
@@ -220,7 +230,10 @@ class _TimedFetch:
     def fetch(self, *args: Any, **kwargs: Any) -> Any:
         meter, fetcher = self._meter, self._fetcher()
         index = args[0] if args else None
-        outer, began, thread, is_quick = current.reporter, perf_counter_ns(), get_ident(), meter.quick_fetches > 0
+        outer = current.reporter
+        began = perf_counter_ns()
+        thread = get_ident()
+        is_quick = meter.quick_fetches > 0
         outer_weight = current.weight
         try:
             current.reporter, current.weight = meter.reporter, meter.usual_weight
@@ -288,7 +301,9 @@ class _TimedFetch:
 
     @transparent
     def _fetch_by_stages(self, fetcher: Any, index: Any, weight: int) -> Any:
-        meter, batched, began = self._meter, fetcher.auto_collation, perf_counter_ns()
+        meter = self._meter
+        batched = fetcher.auto_collation
+        began = perf_counter_ns()
         fetch = Span(meter.reporter, "fetch", calls=0, weight=weight)
 
         @transparent

@@ -84,7 +84,9 @@ def _generators(dataset: Any) -> dict[str, Any]:
 class Fingerprints:
     def __init__(self, reporter: Reporter, dataset: Any, worker: int, generation: int) -> None:
         self._generation = generation
-        self._reporter, self._dataset, self._worker = reporter, dataset, worker
+        self._reporter = reporter
+        self._dataset = dataset
+        self._worker = worker
         self._iterable = is_a(dataset, "torch.utils.data", "IterableDataset")
         self._first_states = {name: _state(each) for name, each in _generators(dataset).items()}
         self._states: dict[str, list[tuple[int, int]]] = {}
@@ -97,7 +99,7 @@ class Fingerprints:
         return bool(self._due) or self._batches < _GENERATOR_BATCHES
 
     def end_epoch(self) -> None:
-        """Only the first epoch is compared, as later ones are meant to repeat its samples."""
+        """Finish the comparison. It covers the first epoch alone, as later ones are meant to repeat its samples."""
         if self._samples and self._due:
             self._report_samples()
             self._due = []

@@ -21,8 +21,9 @@ from dltui.frameworks.torch.timing.loader_traits import tell_of_loader
 from dltui.frameworks.torch.timing.marks import mark_frames
 from dltui.frameworks.torch.timing.prefetch import PrefetchGauge, time_receiving
 from dltui.frameworks.torch.timing.running import untime
-from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices, tensors_in
+from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices
 from dltui.probe.measure.likeness import Likeness
+from dltui.probe.measure.sizes import size_of
 from dltui.probe.safety import insides, this_process
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.faults import ignoring
@@ -87,18 +88,19 @@ class LoaderTap:
             self._count = self._count_custom
 
     def join_epoch(self, outstanding: int) -> None:
-        """So many batches have been asked of workers that have no probe. Their indices are unknown."""
+        """Note that `outstanding` batches, of unknown indices, have been asked of workers that have no probe."""
         self._dispatched.extend([None] * outstanding)
         self._has_drawn, self._batches_to_weigh = True, _WEIGHED_BATCHES
 
     def _weigh(self, batch: Any) -> None:
         """In the workers' place. Each tensor is taken to have cost a descriptor."""
         self._batches_to_weigh -= 1
-        tensors, size = tensors_in(batch)
+        size = size_of(batch)
+        tensors = round(size.tensors)
         self.reporter.add_count("handoff.batches", 1)
         self.reporter.add_count("handoff.tensors", tensors)
         self.reporter.add_count("handoff.descriptors", tensors)
-        self.reporter.add_count("handoff.bytes", size)
+        self.reporter.add_count("handoff.bytes", round(size.tensor_bytes))
 
     def count(self, batch: Any) -> int:
         if self._batches_to_weigh:
@@ -148,7 +150,9 @@ class LoaderTap:
 
     def outstanding_indices(self) -> list[Any]:
         """Those of each batch that has been asked of the workers and not delivered. None stands for unknown ones."""
-        return [] if self.reporter.connection.lost else list(self._dispatched)
+        if self.reporter.connection.lost:
+            return []
+        return list(self._dispatched)
 
     def setup_for_new_workers(self, users_own: Callable[..., None] | None) -> worker.WorkerSetup:
         address = self.reporter.connection.address
@@ -158,7 +162,9 @@ class LoaderTap:
         """The sampler's indices for the batch that has just been counted."""
         asked = self._dispatched.popleft() if self._dispatched else None
         self._asked = len(asked) if type(asked) is list else None
-        return None if asked is None else some_indices(asked)
+        if asked is None:
+            return None
+        return some_indices(asked)
 
     def attach_in_process(self, iterator: Any) -> None:
         with insides.needed_for(losses.FETCHES):
@@ -205,12 +211,16 @@ def batches_in(loader: Any) -> int | None:
     """For a trial alone, as it runs the dataset's `__len__`. Only torch's own samplers are asked."""
     samplers = (loader.sampler, loader.sampler if loader.batch_sampler is None else loader.batch_sampler)
     with ignoring(TypeError):
-        return len(samplers[1]) if all(type(each).__module__.startswith("torch.") for each in samplers) else None
+        if not all(type(each).__module__.startswith("torch.") for each in samplers):
+            return None
+        return len(samplers[1])
     return None
 
 
 def tap_of(iterator: Any) -> LoaderTap | None:
-    return None if this_process.is_worker else vars(iterator).get(_TAP)
+    if this_process.is_worker:
+        return None
+    return vars(iterator).get(_TAP)
 
 
 def _init_fn_of(iterator: Any) -> Any:
@@ -321,7 +331,9 @@ def hook_iterators(patches: Patches, tap_for: TapFinder, is_trial: bool = True) 
     @transparent
     def next_index(original: Any, iterator: Any) -> Any:
         tap = None if this_process.is_worker else iterator.__dict__.get(_TAP)
-        return original(iterator) if tap is None else tap.next_index(original, iterator)
+        if tap is None:
+            return original(iterator)
+        return tap.next_index(original, iterator)
 
     with insides.needed_for(losses.FETCHES):
         _hook_start_in_process(patches, module._SingleProcessDataLoaderIter, tap_for)

@@ -17,7 +17,9 @@ from dltui.probe.transport.queue_readings import QueueReadings
 from dltui.probe.transport.reporter import Reporter
 
 # That is what timing a batch costs a consumer whose step has just emptied the caches.
-_COST_NS, _BUDGET, _LONGEST_STRIDE = 100_000, 0.0007, 16
+_COST_NS = 100_000
+_BUDGET = 0.0007
+_LONGEST_STRIDE = 16
 _STATES = ("loading", "held", "ready")
 _FIELDS = (
     *("_task_info", "_workers_status", "_worker_result_queue", "_data_queue"),
@@ -101,8 +103,12 @@ def time_receiving(queue: Any, reporter: Reporter, pins: bool) -> None:
     With `pins`, torch's pin thread does the reading. All that it does between two reads is to pin the batch.
     Once a trial is no longer young, a fast loader has only some of its batches timed.
     """
-    poll, get, owner = queue._poll, type(queue).get, weakref.ref(queue)
-    began, received, sampling = [0, 0], [0, 0], Sampling(_BUDGET, _LONGEST_STRIDE)
+    poll = queue._poll
+    get = type(queue).get
+    owner = weakref.ref(queue)
+    began = [0, 0]
+    received = [0, 0]
+    sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
     untimed = weight = 0
 
     def add_span(name: str, since: list[int]) -> None:

@@ -35,7 +35,9 @@ def _loader_among(values: Any, iterator: Any) -> Any:
     loaders = {id(each): each for each in values if is_a(each, TORCH_MODULE, "DataLoader")}.values()
     found = [each for each in loaders if _has_settings_of(attributes(each), iterator)]
     alike = [each for each in found if attributes(each).get("num_workers") == vars(iterator)["_num_workers"]]
-    return (alike or found)[0] if len(alike or found) == 1 else None
+    if len(alike or found) != 1:
+        return None
+    return (alike or found)[0]
 
 
 def loader_of(iterator: Any) -> Any:

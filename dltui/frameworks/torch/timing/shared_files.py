@@ -18,14 +18,20 @@ from dltui.probe.safety.source import SourceLine, assignment_of
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import HazardFacts
 
-_MOST_HOLDERS, _MOST_INSIDE, _MOST_NAMES = 12, 24, 200
+_MOST_HOLDERS = 12
+_MOST_INSIDE = 24
+_MOST_NAMES = 200
 _CHECKS = 6
 
 
 def _raw_file(value: Any) -> io.FileIO | None:
-    value = value.buffer if type(value) is io.TextIOWrapper else value
-    value = value.raw if type(value) in (io.BufferedReader, io.BufferedRandom) else value
-    return value if type(value) is io.FileIO and not value.closed and value.readable() else None
+    if type(value) is io.TextIOWrapper:
+        value = value.buffer
+    if type(value) in (io.BufferedReader, io.BufferedRandom):
+        value = value.raw
+    if type(value) is io.FileIO and not value.closed and value.readable():
+        return value
+    return None
 
 
 def _position(file: io.FileIO | None) -> int | None:
@@ -51,7 +57,9 @@ class InheritedFiles:
     """Make it as a forked worker starts. Reads that do not move the position, as through a memory map, are safe."""
 
     def __init__(self, reporter: Reporter, dataset: Any, worker: int) -> None:
-        self._reporter, self._worker, self._checks_left = reporter, worker, _CHECKS
+        self._reporter = reporter
+        self._worker = worker
+        self._checks_left = _CHECKS
         self._files = [
             (weakref.ref(file), _position(file), type(holder), name) for holder, name, file in _held_files(dataset)
         ]

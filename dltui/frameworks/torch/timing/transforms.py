@@ -53,7 +53,9 @@ def _read(compose: Any) -> Any:
     if compiler.is_tracing() or (timer := _timing.timer) is None or id(compose) not in timer.composes:
         return transforms
     reader = sys._getframe(1)
-    return timer.timed(transforms) if reader.f_lasti in _loops_in(reader.f_code) else transforms
+    if reader.f_lasti not in _loops_in(reader.f_code):
+        return transforms
+    return timer.timed(transforms)
 
 
 def _write(compose: Any, transforms: Any) -> None:
@@ -108,7 +110,9 @@ class TransformTimer:
         self._classes = list({id(kind): kind for kind in classes.values()}.values())
 
     def start(self, weight: int) -> None:
-        _timing.timer, self._weight, self.calls = self, weight, 0
+        _timing.timer = self
+        self._weight = weight
+        self.calls = 0
         for kind in self._classes if self._classes and not _compiler_could_fail() else ():
             type.__setattr__(kind, _NAME, _PROPERTY)
 
@@ -119,7 +123,9 @@ class TransformTimer:
                 type.__delattr__(kind, _NAME)
 
     def timed(self, transforms: Any) -> Any:
-        return self._turns(transforms) if type(transforms) in (list, tuple) else transforms
+        if type(transforms) not in (list, tuple):
+            return transforms
+        return self._turns(transforms)
 
     def _turns(self, transforms: Any) -> Iterator[Any]:
         for transform in transforms:

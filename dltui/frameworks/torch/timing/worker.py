@@ -14,8 +14,8 @@ from dltui.frameworks.torch.timing.fetch import FetchMeter, time_fetches
 from dltui.frameworks.torch.timing.fingerprints import Fingerprints
 from dltui.frameworks.torch.timing.marks import mark_frames
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
-from dltui.probe.measure.batches import tensors_in
 from dltui.probe.measure.collector import CollectorGauge
+from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.spans import Span, current, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.measure.thread_times import anonymous_bytes
@@ -88,7 +88,9 @@ class WorkerSetup:
         own_dataset, worker = data.get_worker_info().dataset, data.get_worker_info().id
         meter = FetchMeter(reporter, own_dataset, self.budget, worker, self.is_added)
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
-        meter.fingerprints, meter.memory_at_fork, meter.inherited_files = prints, inherited, files
+        meter.fingerprints = prints
+        meter.memory_at_fork = inherited
+        meter.inherited_files = files
         create = data._DatasetKind.create_fetcher
 
         @transparent
@@ -140,11 +142,11 @@ def _descriptors_shared() -> int:
 
 
 def _count_handoff(reporter: Reporter, batch: Any, pickled_bytes: int, descriptors_before: int) -> None:
-    tensors, shared_bytes = tensors_in(batch)
+    size = size_of(batch)
     counts: Counts = {
         "handoff.batches": 1,
-        "handoff.tensors": tensors,
-        "handoff.bytes": shared_bytes,
+        "handoff.tensors": round(size.tensors),
+        "handoff.bytes": round(size.tensor_bytes),
         "handoff.pickled": pickled_bytes,
         "handoff.descriptors": _descriptors_shared() - descriptors_before,
     }
