@@ -24,7 +24,7 @@ _HOMES = {"profile": "dltui.api", "span": "dltui.probe.measure.spans", "watch": 
 # By this, a session that goes inside a job tells whether the dltui that the job has imported is of its own release.
 try:
     _written_at: int | None = os.stat(__file__).st_mtime_ns
-except OSError:  # it lies in an archive
+except OSError:  # It lies in an archive.
     _written_at = None
 
 

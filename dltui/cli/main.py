@@ -76,8 +76,10 @@ class Parser(argparse.ArgumentParser):
 
 def command_parser(name: str, parser: argparse.ArgumentParser | None = None) -> argparse.ArgumentParser:
     parser = parser or Parser(prog=f"dltui {name}")
-    parser.description, parser.epilog = COMMANDS[name].__doc__, f"examples:\n{COMMANDS[name].EXAMPLES}"
-    COMMANDS[name].configure(parser)
+    command = COMMANDS[name]
+    parser.description = command.__doc__
+    parser.epilog = f"examples:\n{command.EXAMPLES}"
+    command.configure(parser)
     return parser
 
 
@@ -105,24 +107,30 @@ def _all_parsers(top: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
 
 def _split_off_command(arguments: list[str]) -> tuple[list[str], list[str]]:
     """What follows `--` is a training command, unless it is one word that names no program."""
-    takes_one = not arguments or arguments[0] in ("bench", "tune") or arguments[0] not in COMMANDS
-    words = arguments[arguments.index("--") + 1 :] if takes_one and "--" in arguments else []
-    if len(words) < 2 and not (words and shutil.which(words[0])):
+    takes_command = not arguments or arguments[0] in ("bench", "tune") or arguments[0] not in COMMANDS
+    if not takes_command or "--" not in arguments:
         return arguments, []
-    if not shutil.which(words[0]):
-        raise UsageError(f"{words[0]}: command not found")
-    return arguments[: arguments.index("--")], words
+    split = arguments.index("--")
+    words = arguments[split + 1 :]
+    if words and shutil.which(words[0]):
+        return arguments[:split], words
+    if len(words) < 2:
+        return arguments, []
+    raise UsageError(f"{words[0]}: command not found")
 
 
 def _dispatch(arguments: list[str]) -> int:
     arguments, words = _split_off_command(arguments)
     given = argparse.Namespace(training_command=words)
-    if arguments and arguments[0] in COMMANDS:
-        parser = command_parser(arguments[0])
-        parsed = (parser.parse_intermixed_args if arguments[0] == "bench" else parser.parse_args)(arguments[1:], given)
-        parsed.all_parsers = _all_parsers  # for `completion`, which cannot import this module back
-        return COMMANDS[arguments[0]].run(parsed)
     first = arguments[0] if arguments else ""
+    if first in COMMANDS:
+        parser = command_parser(first)
+        if first == "bench":  # Its sources may stand on both sides of an option.
+            parsed = parser.parse_intermixed_args(arguments[1:], given)
+        else:
+            parsed = parser.parse_args(arguments[1:], given)
+        parsed.all_parsers = _all_parsers  # `completion` needs them, and cannot import this module back.
+        return COMMANDS[first].run(parsed)
     if first.isalpha() and not os.path.exists(first) and nearest_name(first, COMMANDS):
         raise UsageError.unknown("command", first, COMMANDS)
     return dashboard.run(dashboard_parser().parse_args(arguments, given))
@@ -137,20 +145,23 @@ def _complain(error: Exception, words: list[str]) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a terminal that is not UTF-8 still gets its figures
+            stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 still gets its figures.
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with handing_over():
             return _dispatch(words)
-    except (UsageError, EngineLost) as error:
+    except UsageError as error:
         _complain(error, words)
-        return 2 if isinstance(error, UsageError) else 1
+        return 2
+    except EngineLost as error:
+        _complain(error, words)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:  # a path that the system refuses, which no command has put in its own words
+    except OSError as error:  # The system refuses a path, and no command has put that in its own words.
         _complain(error, words)
         return 2

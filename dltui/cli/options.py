@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import shlex
 import shutil
@@ -23,6 +24,8 @@ SOURCE_HELP = (
     "a file or folder of images, videos, audio, tar shards, tables or arrays, a LeRobot folder, "
     "hf://OWNER/NAME, paimon:WAREHOUSE/TABLE, replay, FILE.py:NAME, MODULE:NAME, or sample:NAME"
 )
+DEMO_WITHOUT_TORCH = "sample:gil_bound"
+"""An SPDL pipeline, which the light install can run by itself."""
 
 
 def add_workload(parser: argparse.ArgumentParser, set_help: str, several: bool = False) -> None:
@@ -36,7 +39,7 @@ def add_workload(parser: argparse.ArgumentParser, set_help: str, several: bool =
 
 def add_trial_options(parser: argparse.ArgumentParser, set_help: str) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=set_help)
-    parser.add_argument("--python", metavar="PATH", help="run the workload under this interpreter; it needs no dltui")
+    add_python(parser, "run the workload")
     parser.add_argument(
         "--nice", type=int, nargs="?", const=10, default=0, metavar="N", help="lower the workload's priority (by 10)"
     )
@@ -51,12 +54,38 @@ def add_trial_options(parser: argparse.ArgumentParser, set_help: str) -> None:
     )
 
 
+def add_python(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--python", metavar="PATH", help=f"{purpose} under this interpreter; it needs no dltui")
+
+
+def chosen_python(arguments: argparse.Namespace) -> str | None:
+    """The absolute path of the interpreter after --python, if there is one."""
+    if not arguments.python:
+        return None
+    python = shutil.which(os.path.expanduser(arguments.python))
+    if python is None:
+        raise UsageError(f"--python {arguments.python} is not a program that can be run")
+    return os.path.abspath(python)
+
+
+def demo_source(arguments: argparse.Namespace) -> str:
+    """The sample to open when no source is named. Settings and --kind are always meant for the images."""
+    from dltui.sources.resolving import DEFAULT_SOURCE
+
+    if arguments.python or arguments.set or getattr(arguments, "kind", None):
+        return DEFAULT_SOURCE
+    if importlib.util.find_spec("torch") and importlib.util.find_spec("PIL"):
+        return DEFAULT_SOURCE
+    return DEMO_WITHOUT_TORCH
+
+
 def command_source(arguments: argparse.Namespace) -> Source | None:
     """The training command after `--`, if there is one."""
     from dltui.sources.command import KIND, Command
     from dltui.sources.resolving import Source
 
-    if not (words := arguments.training_command):
+    words = arguments.training_command
+    if not words:
         if getattr(arguments, "loader", None):
             raise UsageError("--loader chooses among the loaders of a command, which follows --")
         return None
@@ -66,20 +95,18 @@ def command_source(arguments: argparse.Namespace) -> Source | None:
 
 
 def trial_options(arguments: argparse.Namespace) -> TrialOptions:
-    python = arguments.python and shutil.which(os.path.expanduser(arguments.python))
-    if arguments.python and not python:
-        raise UsageError(f"--python {arguments.python} is not a program that can be run")
+    python = chosen_python(arguments)
     if not 0 <= arguments.nice <= 19:
         raise UsageError(f"--nice must be from 0 to 19, not {arguments.nice}")
     limits = {"max_memory": arguments.max_memory, "timeout": arguments.timeout}
     for name, limit in limits.items():
         if limit is not None and not limit > 0:
             raise UsageError(f"--{name.replace('_', '-')} must be more than 0, not {limit:g}")
-    if "" in arguments.allow_writes:  # as from a shell variable that is not set
+    if "" in arguments.allow_writes:  # A shell variable that is not set gives this.
         raise UsageError("the path after --allow-writes is empty")
     return {
         "allow_writes": [os.path.abspath(os.path.expanduser(path)) for path in arguments.allow_writes],
-        "python": python and os.path.abspath(python),
+        "python": python,
         "nice": arguments.nice,
         "max_memory": arguments.max_memory,
         "timeout": arguments.timeout,

@@ -24,20 +24,26 @@ _NOT_DATA = frozenset({"node_modules", "site-packages", "wandb", "lightning_logs
 
 def _peek(folder: str) -> tuple[list[str], list[str]]:
     """Some of a folder's subfolders and files: it may hold millions."""
-    folders, files = list[str](), list[str]()
+    folders: list[str] = []
+    files: list[str] = []
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in itertools.islice(entries, _MOST_ENTRIES):
-            if not is_junk(entry.name):
-                (folders if entry.is_dir() else files).append(entry.name)
+            if is_junk(entry.name):
+                continue
+            if entry.is_dir():
+                folders.append(entry.name)
+            else:
+                files.append(entry.name)
     return sorted(folders), files
 
 
 def _media_kind(files: list[str]) -> str | None:
+    """The kind of most of these files. Labels and notes beside them do not count."""
+    suffixes = [suffix for suffix in map(suffix_of, files) if suffix not in ("json", "txt")]
     for kind, formats in FORMATS.items():
-        suffixes = frozenset().union(*formats.values()) - {"json", "bin", "txt"}  # most such files are no data
-        if 2 * sum(suffix_of(name) in suffixes for name in files) > sum(
-            suffix_of(name) not in ("json", "txt") for name in files
-        ):
+        own = frozenset().union(*formats.values()) - {"bin"}  # Most .bin files are no data.
+        matching = sum(suffix in own for suffix in suffixes)
+        if matching > len(suffixes) / 2:
             return kind
     return None
 
@@ -49,19 +55,26 @@ def _kind_of(folder: str, folders: list[str], files: list[str]) -> str | None:
         return kind
     classes = {_media_kind(_peek(os.path.join(folder, name))[1]) for name in folders[:3]}
     splits = {"train", "val", "valid", "validation", "test"} & set(folders)
-    return classes.pop() if len(folders) > 1 and len(classes) == 1 and not splits else None
+    if len(folders) > 1 and len(classes) == 1 and not splits:
+        return classes.pop()
+    return None
 
 
 def find_datasets(cancelled: Callable[[], bool] = lambda: False, root: str = ".") -> Iterator[tuple[str, str]]:
     """Each dataset's path and kind, the nearest first."""
-    pending, deadline, found = deque([(root, 0)]), time.monotonic() + _PATIENCE_S, 0
+    pending = deque([(root, 0)])
+    deadline = time.monotonic() + _PATIENCE_S
+    found = 0
     while pending and found < _MOST_FOUND and time.monotonic() < deadline and not cancelled():
         folder, depth = pending.popleft()
         folders, files = _peek(folder)
         if kind := _kind_of(folder, folders, files):
             found += 1
             yield os.path.normpath(folder), kind
-        if (not kind or (depth == 0 and kind != "lerobot")) and depth < _DEPTH and "pyvenv.cfg" not in files:
+        # Only the starting folder can be a dataset and hold others too.
+        may_hold_more = not kind or (depth == 0 and kind != "lerobot")
+        is_environment = "pyvenv.cfg" in files
+        if may_hold_more and depth < _DEPTH and not is_environment:
             pending += ((os.path.join(folder, name), depth + 1) for name in folders if name not in _NOT_DATA)
 
 
@@ -70,8 +83,10 @@ def _names_in(file: str) -> list[str]:
     with contextlib.suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source:
         statements = ast.parse(source.read(1 << 20)).body
         names = [each.name for each in statements if isinstance(each, (ast.FunctionDef, ast.ClassDef))]
-        targets = (target for each in statements if isinstance(each, ast.Assign) for target in each.targets)
-        return [name for name in (*names, *(getattr(target, "id", "_") for target in targets)) if name[0] != "_"]
+        for statement in statements:
+            if isinstance(statement, ast.Assign):
+                names += [target.id for target in statement.targets if isinstance(target, ast.Name)]
+        return [name for name in names if not name.startswith("_")]
     return []
 
 
@@ -79,8 +94,10 @@ def _defined_in(node: ast.AST, prefix: str = "") -> Iterator[str]:
     for each in ast.iter_child_nodes(node):
         if isinstance(each, ast.FunctionDef):
             yield prefix + each.name
+        elif isinstance(each, ast.ClassDef):
+            yield from _defined_in(each, f"{prefix}{each.name}.")
         else:
-            yield from _defined_in(each, f"{prefix}{each.name}." if isinstance(each, ast.ClassDef) else prefix)
+            yield from _defined_in(each, prefix)
 
 
 def functions_in(file: str) -> list[str] | None:
@@ -90,24 +107,35 @@ def functions_in(file: str) -> list[str] | None:
     return None
 
 
+def _paths_starting_with(typed: str) -> list[str]:
+    """Folders, Python files and files that are a dataset, each with the character that would follow it."""
+    folder = typed[: typed.rfind(os.sep) + 1]
+    paths = []
+    with contextlib.suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder) or ".") as entries:
+        for entry in itertools.islice(entries, 20_000):
+            path = folder + entry.name
+            if not path.startswith(typed) or is_junk(entry.name):
+                continue
+            if entry.is_dir():
+                paths.append(path + os.sep)
+            elif entry.name.endswith(".py"):
+                paths.append(path + ":")
+            elif suffix_of(entry.name) in _SINGLE_FILES:
+                paths.append(path)
+    return paths
+
+
 def completions(typed: str) -> list[str]:
+    if not typed:
+        return []
     file, colon, _ = typed.rpartition(":")
     if colon and file.endswith(".py"):
         candidates = [f"{file}:{name}" for name in _names_in(os.path.expanduser(file))]
     else:
-        stem, candidates = typed[: typed.rfind(os.sep) + 1], []
-        with contextlib.suppress(OSError, ValueError), os.scandir(os.path.expanduser(stem) or ".") as entries:
-            for entry in itertools.islice(entries, 20_000):
-                if (stem + entry.name).startswith(typed) and not is_junk(entry.name):
-                    ending = os.sep if entry.is_dir() else ":" if entry.name.endswith(".py") else ""
-                    candidates += (
-                        [stem + entry.name + ending] if ending or suffix_of(entry.name) in _SINGLE_FILES else []
-                    )
-    return sorted(each for each in candidates if typed and each.startswith(typed))[:_MOST_FOUND]
+        candidates = _paths_starting_with(typed)
+    return sorted(each for each in candidates if each.startswith(typed))[:_MOST_FOUND]
 
 
 def common_start(typed: str, candidates: Iterable[str]) -> str:
-    return (
-        os.path.commonprefix([each for each in candidates if each.startswith(typed) and each + os.sep != typed])
-        or typed
-    )
+    matching = [each for each in candidates if each.startswith(typed) and each + os.sep != typed]
+    return os.path.commonprefix(matching) or typed

@@ -14,6 +14,7 @@ import re
 import socket
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from dltui.frameworks.torch.job.dataloaders import JobDataLoaders
@@ -36,33 +37,42 @@ from dltui.workloads.contract import Context, Workload
 _FOR_STATISTICS = re.compile(r"(?i)(^|_)(mean|std|stats|statistics|calibrate|calibration)(_|$)")
 
 
+def _epoch_setter(loader: Any) -> Callable[[int], object] | None:
+    for sampler in (loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None), loader.sampler):
+        if set_epoch := getattr(sampler, "set_epoch", None):
+            return set_epoch
+    return None
+
+
 def _with_epochs(loader: Any, context: Context) -> Workload:
     """The script's loop would tell its sampler of each epoch."""
-    workload, epochs = adopt(loader, context), itertools.count(1)
-    samplers = (loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None), loader.sampler)
-    if set_epoch := next(
-        (each.set_epoch for each in samplers if each is not None and hasattr(each, "set_epoch")), None
-    ):
+    workload = adopt(loader, context)
+    set_epoch = _epoch_setter(loader)
+    if set_epoch is None:
+        return workload
+    epochs = itertools.count(1)
 
-        def renew() -> Any:
-            set_epoch(next(epochs))
-            return workload.iterable
+    def renew() -> Any:
+        set_epoch(next(epochs))
+        return workload.iterable
 
-        workload.renew = renew
+    workload.renew = renew
     return workload
 
 
 def _serve(address: str, loader: Any, name: str, spell: Speller) -> NoReturn:
-    """The first rank does. The others wait to be ended, so that none trains."""
-    is_first, guard = rank_of_this_process() == 0, Guard.of_this_process()
+    """Runs the engine's trials in the first rank. The others wait to be ended, so that none trains."""
+    if rank_of_this_process() != 0:
+        address = os.path.join(os.path.dirname(address), "probe")  # No trial ever comes from this socket.
+    guard = Guard.of_this_process()
     guard.hold()
     gc.collect()  # A forked worker would otherwise free the trainer's garbage, which may hold a device.
     try:
         with socket.socket(socket.AF_UNIX) as engine, contextlib.suppress(OSError):
-            engine.connect(address if is_first else os.path.join(os.path.dirname(address), "probe"))
+            engine.connect(address)
             for number, line in enumerate(engine.makefile("rb")):
                 spec: TrialSpec = json.loads(line)
-                if not number:
+                if number == 0:
                     print(f"dltui measures {name}; --loader NAME takes another", flush=True)
                 run_trial(
                     spec,
@@ -78,7 +88,8 @@ def _serve(address: str, loader: Any, name: str, spell: Speller) -> NoReturn:
 class LoaderCatcher:
     def __init__(self) -> None:
         self._address, _, self._wanted = os.environ[SERVE_VARIABLE].partition("\n")
-        self._loaders, self._patches = JobDataLoaders(Registry("")), Patches()
+        self._loaders = JobDataLoaders(Registry(""))
+        self._patches = Patches()
         self._passed: dict[str, None] = {}
         self._has_caught = False
         self._loader_of: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -107,7 +118,9 @@ class LoaderCatcher:
         iterator = self._last_read and self._last_read()
         if not self._wanted and iterator is not None and (loader := self._loader_of[iterator]()) is not None:
             self._catch(loader, f"the loader that {users_place()} trains on")
-        wanted = f"a DataLoader named like '{self._wanted}'" if self._wanted else "a training DataLoader"
+        wanted = "a training DataLoader"
+        if self._wanted:
+            wanted = f"a DataLoader named like '{self._wanted}'"
         others = "FILE.py:FUNCTION measures a function that returns batches"
         if self._passed:
             others = f"--loader can name {' or '.join(self._passed)}"

@@ -20,6 +20,7 @@ from typing import NoReturn
 from dltui.guard.client import Guard
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import encode
+from dltui.trial.missing_packages import advice
 from dltui.trial.preloading import preload
 from dltui.trial.process_group import end_group
 from dltui.trial.running import run_trial
@@ -27,8 +28,10 @@ from dltui.workloads.contract import Context, UsageError, Workload
 
 
 def main() -> None:
-    descriptor, runtime, nice = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-    sys.argv = ["dltui"]  # a user's module may parse its arguments as it is imported
+    descriptor = int(sys.argv[1])
+    runtime = sys.argv[2]
+    nice = int(sys.argv[3])
+    sys.argv = ["dltui"]  # A user's module may parse its arguments as it is imported.
     os.nice(nice)
     faulthandler.enable()
     engine = socket.socket(fileno=descriptor)
@@ -65,7 +68,8 @@ def _wait(pid: int, engine: socket.socket) -> int:
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 return os.waitstatus_to_exitcode(status)
-            if engine.fileno() in select.select([engine.fileno(), waker], [], [])[0]:
+            readable, _, _ = select.select([engine.fileno(), waker], [], [])
+            if engine.fileno() in readable:
                 raise ConnectionError("the engine has gone")
             os.read(waker, 64)
     finally:
@@ -79,9 +83,7 @@ def _build(spec: TrialSpec, context: Context) -> Workload:
     try:
         body = importlib.import_module(spec["body"])
     except ModuleNotFoundError as error:
-        raise UsageError(
-            f"this source needs the module '{error.name}', which {sys.executable} lacks; --python PATH uses another"
-        ) from None
+        raise UsageError(advice("this source", [str(error.name)])) from None
     return body.build(context)
 
 
@@ -91,7 +93,8 @@ def _be_trial(spec: TrialSpec) -> NoReturn:
         if tempfile := sys.modules.get("tempfile"):
             vars(tempfile)["tempdir"] = None
         run_trial(spec, lambda context: _build(spec, context))
-        if (guard := Guard.of_this_process()).has_written():
+        guard = Guard.of_this_process()
+        if guard.has_written():
             guard.end_group(os.getpid())  # To exit now would cut short the files that are still open.
     finally:
         os._exit(0)

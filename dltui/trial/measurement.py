@@ -33,6 +33,7 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import TrialSpec
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import Described, End, ObstacleToWorkers, Spelling
+from dltui.trial.missing_packages import PROFILING_PACKAGES, advice
 from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, Stop, TimingLoop
 from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
 
@@ -59,7 +60,9 @@ class Measurement:
         spell: Speller | None = None,
     ) -> None:
         """A process that is the caller's, and not the trial's own, keeps its seeds and its threads."""
-        self._spec, self._build, self._owns_process = spec, build, owns_process
+        self._spec = spec
+        self._build = build
+        self._owns_process = owns_process
         self._spell = spell
         self._reporter = Reporter(connection, spec["reporter"])
         self._tap: LoaderTap | None = None
@@ -88,12 +91,19 @@ class Measurement:
             return _failed(one_line(error).partition(": ")[2])
         except NothingMeasured as error:
             return _failed(str(error), error.code)
+        except ModuleNotFoundError as error:
+            return self._missing_module(error)
         except (Exception, SystemExit) as error:
-            hint = f"; {sys.executable} lacks it, and --python PATH uses another" * isinstance(
-                error, ModuleNotFoundError
-            )
-            return {**_failed(one_line(error) + hint * self._owns_process), "traceback": _users_traceback(error)}
+            return {**_failed(one_line(error)), "traceback": _users_traceback(error)}
         return {"type": "end", "status": "done"}
+
+    def _missing_module(self, error: ModuleNotFoundError) -> End:
+        message = one_line(error)
+        if self._owns_process:
+            if error.name in PROFILING_PACKAGES:  # The code is not at fault, so a traceback would not help.
+                return {**_failed(advice("this source", [error.name])), "refused": self._loop is None}
+            message += f"; {sys.executable} lacks it, and --python PATH uses another"
+        return {**_failed(message), "traceback": _users_traceback(error)}
 
     def stop_between_calls(self) -> None:
         self._is_ending = True
@@ -107,7 +117,8 @@ class Measurement:
         self._reporter.connection.drain()
 
     def close(self) -> None:
-        loop, workload, self._loop, self._workload = self._loop, self._workload, None, None
+        loop, workload = self._loop, self._workload
+        self._loop = self._workload = None
         if loop is not None:
             loop.release()
         if self._hooks:
@@ -136,7 +147,8 @@ class Measurement:
         self._tap = LoaderTap(self._reporter, TIMING_BUDGET)
         self._prepare_libraries(context.knobs)
         self._reporter.connection.start()
-        opened, step_ns = time.perf_counter_ns(), int(context.knobs["step_ms"] * 1e6)
+        opened = time.perf_counter_ns()
+        step_ns = int(context.knobs["step_ms"] * 1e6)
         StackGauge(lambda: (self._reporter.calls.last_end or opened) + step_ns).watch(self._reporter)
 
         began = time.perf_counter()
@@ -146,8 +158,10 @@ class Measurement:
         self._workload = workload
         setup_s = time.perf_counter() - began
         context.check_names()
-        own_tap = self._tap if is_a(workload.iterable, TORCH_MODULE, "DataLoader") else None
-        epoch_calls = batches_in(workload.iterable) if own_tap else None
+        own_tap = epoch_calls = None
+        if is_a(workload.iterable, TORCH_MODULE, "DataLoader"):
+            own_tap = self._tap
+            epoch_calls = batches_in(workload.iterable)
         described = _described(context)
         described.update({"detail": workload.detail, "data": context.described})
         self._reporter.emit({**described, "setup_s": setup_s, "epoch_calls": epoch_calls})
@@ -167,7 +181,9 @@ class Measurement:
         """A WebLoader is a pipeline that begins with a DataLoader."""
         isolation.left_alone.update(presence.descriptors)
         stages = attributes(workload.iterable).get("pipeline")
-        loader = stages[0] if type(stages) is list and stages else workload.iterable
+        loader = workload.iterable
+        if type(stages) is list and stages:
+            loader = stages[0]
         if is_a(loader, TORCH_MODULE, "DataLoader") and (obstacle := obstacle_to_workers(loader)):
             from dltui.workloads.dataloaders import BUILT
 
@@ -212,7 +228,7 @@ def _described(context: Context) -> Described:
 
 
 def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:
-    warnings.filterwarnings("ignore", "This DataLoader will create")  # the findings say whether there are too many
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # The findings say if there are too many.
     torch.manual_seed(knobs["seed"])
     torch.set_num_threads(knobs["torch_threads"])
 
@@ -220,8 +236,9 @@ def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:
 def _users_traceback(error: BaseException) -> str:
     """The traceback from the first frame that is not dltui's or the import system's."""
     frames = error.__traceback__
-    while (
-        frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith(("dltui.", "importlib"))
-    ):
+    while frames and frames.tb_next:
+        module = frames.tb_frame.f_globals.get("__name__", "")
+        if not module.startswith(("dltui.", "importlib")):
+            break
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

@@ -22,14 +22,16 @@ class _StartsCuda(BaseException):
 @contextlib.contextmanager
 def _without_cuda() -> Iterator[None]:
     """`torch.cuda.is_available()` starts the driver too, unless that variable has it ask NVML."""
-    given, patches, imports = os.environ.get(_ASK_NVML), Patches(), ImportWatcher()
+    given = os.environ.get(_ASK_NVML)
+    patches = Patches()
+    imports = ImportWatcher()
     os.environ[_ASK_NVML] = "1"
     server = os.getpid()
 
     def guard() -> None:
         start = sys.modules["torch.cuda"]._lazy_init
 
-        def start_unless_in_server() -> None:  # a library may keep this function, and call it in a trial
+        def start_unless_in_server() -> None:  # A library may keep this function, and call it in a trial.
             if os.getpid() == server:
                 raise _StartsCuda
             start()
@@ -42,8 +44,10 @@ def _without_cuda() -> Iterator[None]:
     finally:
         imports.stop()
         patches.undo()
-        del os.environ[_ASK_NVML]
-        os.environ.update({} if given is None else {_ASK_NVML: given})
+        if given is None:
+            del os.environ[_ASK_NVML]
+        else:
+            os.environ[_ASK_NVML] = given
 
 
 def preload(spec: TrialSpec) -> None:

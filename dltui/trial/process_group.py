@@ -18,7 +18,9 @@ def _members(group: int) -> list[int]:
     found = []
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            found += [int(entry.name)] if os.getpgid(int(entry.name)) == group else []
+            pid = int(entry.name)
+            if os.getpgid(pid) == group:
+                found.append(pid)
     return found
 
 

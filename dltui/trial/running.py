@@ -23,7 +23,7 @@ _SERVERS_TURN_S = 0.5
 
 
 def _end_own_group() -> None:
-    time.sleep(_SERVERS_TURN_S)  # if the fork server is alive, it ends the group first and also clears up
+    time.sleep(_SERVERS_TURN_S)  # If the fork server is alive, it ends the group first and also clears up.
     Guard.of_this_process().end_group(os.getpgid(0))
     os.killpg(0, signal.SIGKILL)
 
@@ -35,16 +35,22 @@ def run_trial(
     spell: Speller | None = None,
 ) -> None:
     """`ready` is called once the engine's signal would be understood."""
-    with contextlib.suppress(PermissionError):  # it leads a session, and so its group
+    with contextlib.suppress(PermissionError):  # It may lead a session, and so its group, already.
         os.setpgid(0, 0)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # if memory runs out, the kernel takes this profile and not somebody's training
-    pid, released, interruptible = os.getpid(), threading.Event(), [True]
+        score.write("1000")  # If memory runs out, the kernel takes this profile and not somebody's training.
+    pid = os.getpid()
+    released = threading.Event()
+    is_measuring = True
 
     def stop(*_: object) -> None:
-        if not (os.getpid() == pid and interruptible and interruptible.pop()):
+        """The first signal stops the measuring. A later one lets the trial end."""
+        nonlocal is_measuring
+        if os.getpid() != pid or not is_measuring:  # Workers inherit this handler.
             released.set()
-        elif guard.has_written():  # An exception in the middle of a sample would close its file half-written.
+            return
+        is_measuring = False
+        if guard.has_written():  # An exception in the middle of a sample would close its file half-written.
             trial.stop_between_calls()
         else:
             raise Stop
@@ -56,7 +62,7 @@ def run_trial(
         signal.signal(STOP_SIGNAL, stop)
     ready()
     outcome = trial.measure()
-    interruptible.clear()
+    is_measuring = False
     trial.report(outcome)
     # The engine takes its last reading of memory while the workers still live.
     released.wait(_RELEASE_PATIENCE_S)

@@ -19,7 +19,7 @@ from dltui.protocol.errors import ErrorCode
 from dltui.workloads.contract import Workload
 
 TIMING_BUDGET = 0.01
-_CALLS_PER_SETTLE = 2048  # summed up between calls, so that the probe's thread never holds the GIL for long
+_CALLS_PER_SETTLE = 2048  # They are summed between calls, so the probe's thread never holds the GIL for long.
 _SETTLE_PATIENCE_S = 30
 _NEVER = 2**62
 
@@ -53,7 +53,7 @@ class TimingLoop:
         self._workload = workload
         self._tap = tap
         self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, tap, workload.count)
-        self._meter.on_warm = lambda: None  # `run` decides when to begin
+        self._meter.on_warm = lambda: None  # `run` decides when to begin.
         self._step_s = step_ms / 1000
         self._pause = self._step if step_ms or workload.between_calls else None
         self._iterator: Iterator[Any] | None = None
@@ -80,19 +80,25 @@ class TimingLoop:
             self._abandon_epoch()
         meter.begin_measuring()
         meter.skip_to_now()
-        deadline = perf_counter_ns() + int(limits.seconds * 1e9) if limits.seconds else _NEVER
-        calls, epochs = limits.calls or math.inf, limits.epochs or math.inf
-        while calls > 0 and epochs > 0 and not self._exhausted:
-            made, ended = self._call(int(min(calls, _CALLS_PER_SETTLE)), deadline)
-            calls, epochs = calls - made, epochs - ended
+        deadline = _NEVER
+        if limits.seconds:
+            deadline = perf_counter_ns() + int(limits.seconds * 1e9)
+        calls_left = limits.calls or math.inf
+        epochs_left = limits.epochs or math.inf
+        while calls_left > 0 and epochs_left > 0 and not self._exhausted:
+            calls_left -= self._call(int(min(calls_left, _CALLS_PER_SETTLE)), deadline)
+            if meter.between_epochs:
+                epochs_left -= 1
             if perf_counter_ns() >= deadline:
                 return
 
     def release(self) -> None:
         """Workers that are asked to end send their last figures."""
-        workers = self._tap and self._tap.prefetched.iterator and self._tap.prefetched.iterator()
+        workers = None
+        if self._tap and self._tap.prefetched.iterator:
+            workers = self._tap.prefetched.iterator()
         if workers is not None and hasattr(workers, "_shutdown_workers"):
-            with contextlib.suppress(Exception):  # one of them may have died, and the trial has said so
+            with contextlib.suppress(Exception):  # One of them may have died, and the trial has said so.
                 workers._shutdown_workers()
         self._drop_iterator()
 
@@ -104,15 +110,23 @@ class TimingLoop:
             return Warmup(max(limits.warmup, min(1, workload.warmup)))
         if self._single_use or workload.warmup:
             return Warmup(workload.warmup)
+        if not self._tap:
+            return Warmup.usual(0)
         loader: Any = workload.iterable
-        return Warmup.usual(loader.num_workers * (loader.prefetch_factor or 0) if self._tap else 0)
+        return Warmup.usual(loader.num_workers * (loader.prefetch_factor or 0))
 
     def _abandon_epoch(self) -> None:
         """Let the workers finish the warm-up's batches, so that whole epochs start clean."""
         deadline = time.monotonic() + _SETTLE_PATIENCE_S
-        while self._tap and (self._tap.prefetched.read() or (0,))[0] and time.monotonic() < deadline:
+        while self._is_prefetching() and time.monotonic() < deadline:
             time.sleep(0.005)
         self._drop_iterator()
+
+    def _is_prefetching(self) -> bool:
+        if not self._tap:
+            return False
+        reading = self._tap.prefetched.read()
+        return bool(reading and reading[0])
 
     def _drop_iterator(self) -> None:
         if self._workload.renew and isinstance(self._iterator, Generator):
@@ -121,17 +135,23 @@ class TimingLoop:
 
     def _iter(self) -> Iterator[Any]:
         workload = self._workload
-        iterator = iter(workload.renew() if workload.renew and self._epochs_opened else workload.iterable)
+        iterable = workload.iterable
+        if workload.renew and self._epochs_opened:
+            iterable = workload.renew()
+        iterator = iter(iterable)
         self._epochs_opened += 1
-        return map(workload.deliver, iterator) if workload.deliver else iterator
+        if workload.deliver:
+            return map(workload.deliver, iterator)
+        return iterator
 
-    def _call(self, most: int, deadline: int) -> tuple[int, bool]:
-        """Makes at least one call and at most `most`. Returns how many gave an item, and whether the epoch ended."""
+    def _call(self, most: int, deadline: int) -> int:
+        """Makes at least one call and at most `most`. Returns how many gave an item."""
         if self._is_ending():
             raise Stop
         meter = self._meter
         if self._iterator is None:
-            began, self._iterator = perf_counter_ns(), self._iter()
+            began = perf_counter_ns()
+            self._iterator = self._iter()
             meter.begin_epoch(began, perf_counter_ns())
         before = meter.calls_in_epoch
         try:
@@ -143,13 +163,17 @@ class TimingLoop:
                     self._pause()
         except StopIteration:
             self._close_epoch()
-        return meter.calls_in_epoch - before, meter.between_epochs
+        return meter.calls_in_epoch - before
 
     def _call_plainly(self, advance: Callable[[], Any], calls: int, deadline: int) -> None:
         """This loop does nothing that it can avoid, as a call may take less than a microsecond."""
-        meter, pause, clock = self._meter, self._pause, perf_counter_ns
-        ledger, count = meter.reporter.calls, meter.count
-        record, start, before = ledger.buffer.extend, 0, self._settled_calls()
+        meter = self._meter
+        pause = self._pause
+        clock = perf_counter_ns
+        count = meter.count
+        record = meter.reporter.calls.buffer.extend
+        before = self._settled_calls()
+        start = 0
         try:
             for _ in itertools.repeat(None, calls):
                 start = meter.in_call_since = clock()
@@ -183,10 +207,13 @@ class TimingLoop:
             time.sleep(self._step_s)
 
     def _close_epoch(self) -> None:
-        meter, self._iterator = self._meter, None
+        meter = self._meter
+        self._iterator = None
         if meter.has_delivered:
             self._exhausted = self._single_use
         elif self._epochs_opened > 1 and not meter.calls_in_epoch:
-            self._exhausted = True  # it can be iterated again, but only ever gives its items once
+            self._exhausted = True  # It can be iterated again, but only ever gives its items once.
+        elif meter.calls_in_epoch:
+            raise NothingMeasured("every sample failed")
         else:
-            raise NothingMeasured("every sample failed" if meter.calls_in_epoch else "the source gave no items")
+            raise NothingMeasured("the source gave no items")

@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dltui.engine.client.connection import Lease
 from dltui.frameworks import finding
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 EARLY_ERRORS = "errors"
 """In the engine's private folder: its standard error until it has opened the session."""
-_LONGEST_ROOT = 36  # a socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder
+_LONGEST_ROOT = 36  # A socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder.
 
 
 @dataclass
@@ -95,10 +95,23 @@ def _listener(path: Path) -> socket.socket:
     return listener
 
 
-def _start_engine(task: Task, runtime: Path) -> tuple[subprocess.Popen[bytes], Lease, int, int]:
-    """Returns the engine, a lease on it, and its descriptors for the control socket and the probes' socket."""
-    options = {} if task["mode"] == "run" or task["mode"] == "attach" else task["options"]
-    inherited = [options["caller_fd"]] if "caller_fd" in options else []
+class _StartedEngine(NamedTuple):
+    process: subprocess.Popen[bytes]
+    lease: Lease
+    control_fd: int
+    probe_fd: int
+
+
+def _inherited_descriptors(task: Task) -> list[int]:
+    """The engine of `dltui.profile` keeps a socket to its caller."""
+    if task["mode"] == "run" or task["mode"] == "attach":
+        return []
+    if "caller_fd" in task["options"]:
+        return [task["options"]["caller_fd"]]
+    return []
+
+
+def _start_engine(task: Task, runtime: Path) -> _StartedEngine:
     with (
         _listener(runtime / "control") as control,
         _listener(runtime / "probe") as probe,
@@ -111,11 +124,11 @@ def _start_engine(task: Task, runtime: Path) -> tuple[subprocess.Popen[bytes], L
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            pass_fds=[control.fileno(), probe.fileno(), *inherited],
+            pass_fds=[control.fileno(), probe.fileno(), *_inherited_descriptors(task)],
             env=with_dltui(os.environ),
             start_new_session=True,
         )
-        return process, Lease(str(runtime / "control")), control.fileno(), probe.fileno()
+        return _StartedEngine(process, Lease(str(runtime / "control")), control.fileno(), probe.fileno())
 
 
 def _write_json(path: Path, content: object) -> None:
@@ -150,15 +163,19 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
         opening = functools.partial(_open_session, task, label, folder, engine)
         if task["mode"] in ("run", "attach", "live"):
             log, warning = unless_it_hangs(opening, folder or home())
-        else:  # `dltui.profile` runs in the user's process, which may not be safe to fork
+        else:  # `dltui.profile` runs in the user's process, which may not be safe to fork.
             log, warning = opening()
         undo.pop_all()
-    warnings = [warning] if warning else []
+    warnings = []
+    if warning:
+        warnings.append(warning)
     if task["mode"] in ("run", "attach"):
         warnings += finding.problems()
+    if command is None:
+        command = sys.argv[1:]
     start: EngineStart = {
         "task": task,
-        "command": list(sys.argv[1:] if command is None else command),
+        "command": list(command),
         "log": str(log),
         "runtime": str(runtime),
         "control_fd": control_fd,

@@ -51,11 +51,15 @@ class ForkClient:
 
     @property
     def guard(self) -> Guard:
-        return self._guarded.guard if self._guarded else Guard(None)
+        if self._guarded:
+            return self._guarded.guard
+        return Guard(None)
 
     def prepare_for(self, source: Source) -> None:
         """A command serves only its own loader, and a guard cannot be put on or taken off."""
-        command = self._guarded.command if isinstance(self._guarded, CommandProcess) else None
+        command = None
+        if isinstance(self._guarded, CommandProcess):
+            command = self._guarded.command
         is_guarded = self._guarded is not None
         if self.process and (Command.at(source.location) != command or source.is_users_code != is_guarded):
             self.close()
@@ -63,13 +67,15 @@ class ForkClient:
     async def start_trial(self, source: Source, spec: TrialSpec) -> int | None:
         """Returns the trial's pid, or None if the server ends first."""
         if self._streams is None:
-            line = await self._connect(source)
-            if line is None:
+            connection = await self._connect(source)
+            if connection is None:
                 return None
-            self._streams = await asyncio.open_unix_connection(sock=line)
+            self._streams = await asyncio.open_unix_connection(sock=connection)
         self.send(spec)
         started: TrialStarted | None = await self._receive()
-        return None if started is None else started["pid"]
+        if started is None:
+            return None
+        return started["pid"]
 
     def send(self, message: TrialSpec | Released) -> None:
         if self._streams is not None:
@@ -77,7 +83,9 @@ class ForkClient:
 
     async def exit_status(self) -> int | None:
         exited: TrialExited | None = await self._receive()
-        return None if exited is None else exited["status"]
+        if exited is None:
+            return None
+        return exited["status"]
 
     async def _receive(self) -> Any:
         """None if the server has gone."""
@@ -98,18 +106,19 @@ class ForkClient:
             self._follow(self._start_server(theirs.fileno(), source.is_users_code))
         return ours
 
-    def _start_server(self, line: int, is_guarded: bool) -> subprocess.Popen[bytes]:
-        python, runtime = self.options.get("python") or sys.executable, self._engine.runtime
+    def _start_server(self, descriptor: int, is_guarded: bool) -> subprocess.Popen[bytes]:
+        python = self.options.get("python") or sys.executable
+        runtime = self._engine.runtime
         nice = 0 if is_guarded else self.options.get("nice", 0)  # The guard lowers its child's priority itself.
-        command = python_command(python, "dltui.trial.fork_server", line, runtime, nice)
+        command = python_command(python, "dltui.trial.fork_server", descriptor, runtime, nice)
         environment = with_dltui(os.environ) | {"PYTHONUNBUFFERED": "1"}
         if is_guarded:
-            self._guarded = GuardedProcess(command, environment, runtime, self.options, os.getcwd(), [line])
+            self._guarded = GuardedProcess(command, environment, runtime, self.options, os.getcwd(), [descriptor])
             return self._guarded.process
         try:
             return subprocess.Popen(
                 command,
-                pass_fds=[line],
+                pass_fds=[descriptor],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
