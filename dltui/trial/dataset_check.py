@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import json
 import os
 import subprocess
@@ -14,7 +13,7 @@ from typing import Any
 
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import python_command, with_dltui
-from dltui.trial.missing_packages import PROFILING_PACKAGES, advice
+from dltui.trial.missing_packages import PROFILING_PACKAGES, advice, missing_among
 
 Tell = Callable[[str], object]
 
@@ -25,15 +24,15 @@ def check_dataset(location: str, python: str | None, notice: Tell, progress: Tel
     """Returns the dataset's problems, as they are written to JSON."""
     if python:
         return _check_with(python, location, notice, progress)
-    missing = [module for module in _NEEDED_MODULES if importlib.util.find_spec(module) is None]
+    missing = missing_among(_NEEDED_MODULES)
     if missing:
-        raise UsageError(advice("checking a dataset", missing))
+        raise UsageError(advice("checking a dataset", missing[0], missing))
     try:
         return _check_here(location, notice, progress)
     except ModuleNotFoundError as error:  # Only some datasets need the Hub's library.
         if error.name not in PROFILING_PACKAGES:
             raise
-        raise UsageError(advice("checking this dataset", [error.name])) from None
+        raise UsageError(advice("checking this dataset", error.name)) from None
 
 
 def _check_here(location: str, notice: Tell, progress: Tell) -> list[dict[str, Any]]:

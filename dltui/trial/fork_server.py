@@ -20,7 +20,7 @@ from typing import NoReturn
 from dltui.guard.client import Guard
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import encode
-from dltui.trial.missing_packages import advice
+from dltui.trial.missing_packages import advice_for_source
 from dltui.trial.preloading import preload
 from dltui.trial.process_group import end_group
 from dltui.trial.running import run_trial
@@ -83,7 +83,7 @@ def _build(spec: TrialSpec, context: Context) -> Workload:
     try:
         body = importlib.import_module(spec["body"])
     except ModuleNotFoundError as error:
-        raise UsageError(advice("this source", [str(error.name)])) from None
+        raise UsageError(advice_for_source(str(error.name))) from None
     return body.build(context)
 
 

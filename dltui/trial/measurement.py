@@ -33,7 +33,7 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import TrialSpec
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import Described, End, ObstacleToWorkers, Spelling
-from dltui.trial.missing_packages import PROFILING_PACKAGES, advice
+from dltui.trial.missing_packages import PROFILING_PACKAGES, advice_for_source
 from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, Stop, TimingLoop
 from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
 
@@ -101,7 +101,7 @@ class Measurement:
         message = one_line(error)
         if self._owns_process:
             if error.name in PROFILING_PACKAGES:  # The code is not at fault, so a traceback would not help.
-                return {**_failed(advice("this source", [error.name])), "refused": self._loop is None}
+                return {**_failed(advice_for_source(error.name)), "refused": self._loop is None}
             message += f"; {sys.executable} lacks it, and --python PATH uses another"
         return {**_failed(message), "traceback": _users_traceback(error)}
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.util
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 PROFILING_PACKAGES = {
     "PIL": "pillow",
@@ -23,12 +24,21 @@ PROFILING_PACKAGES = {
 """pip's name for each module. The light install lacks most of them, and a borrowed environment may lack any."""
 
 
-def advice(needed_by: str, modules: Sequence[str]) -> str:
-    """One line on the modules that this Python lacks. pip is only named for packages that are known."""
-    noun = "module" if len(modules) == 1 else "modules"
-    names = ", ".join(f"'{module}'" for module in modules)
-    line = f"{needed_by} needs the {noun} {names}: borrow an environment with --python ENV/bin/python"
-    if not all(module in PROFILING_PACKAGES for module in modules):
+def missing_among(modules: Iterable[str]) -> list[str]:
+    return [module for module in modules if module not in sys.modules and importlib.util.find_spec(module) is None]
+
+
+def advice(needed_by: str, module: str, likely_needed: Iterable[str] = ()) -> str:
+    """One line on a module that this Python lacks. Its pip command also brings what would be missed next."""
+    line = f"{needed_by} needs the module '{module}': borrow an environment with --python ENV/bin/python"
+    if module not in PROFILING_PACKAGES:  # Its package may have another name.
         return f"{line}, or install it for {sys.executable}"
-    packages = [PROFILING_PACKAGES[module] for module in modules]
+    packages = sorted({PROFILING_PACKAGES[each] for each in (module, *missing_among(likely_needed))})
     return f"{line}, or run {shlex.join([sys.executable, '-m', 'pip', 'install', *packages])}"
+
+
+def advice_for_source(module: str) -> str:
+    """Nearly every source needs torch, and the other packages are small beside it. So without torch, all are named."""
+    if missing_among(["torch"]):
+        return advice("this source", module, PROFILING_PACKAGES)
+    return advice("this source", module)
