@@ -3,7 +3,9 @@
 import argparse
 import inspect
 import textwrap
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from dltui.cli.main import COMMANDS, command_parser, dashboard_parser
 
@@ -28,29 +30,68 @@ OPENING = """\
 """
 
 
-def spelling(action):
-    """Not argparse's own, which differs between releases of Python."""
-    value = action.metavar or ("|".join(map(str, action.choices)) if action.choices else action.dest.upper())
-    value += "..." * (action.nargs in ("+", "*", argparse.REMAINDER) and not value.endswith("..."))
+class Argument(NamedTuple):
+    spelling: str
+    meaning: str
+
+
+class Command(NamedTuple):
+    parser: argparse.ArgumentParser
+    about: str
+    examples: str
+
+
+def spelling(action: argparse.Action) -> str:
+    """Spells an argument alike on every release of Python, which argparse does not."""
+    if action.metavar:
+        value = str(action.metavar)
+    elif action.choices:
+        value = "|".join(map(str, action.choices))
+    else:
+        value = action.dest.upper()
+    if action.nargs in ("+", "*", argparse.REMAINDER) and not value.endswith("..."):
+        value += "..."
+
     if not action.option_strings:
         return f"`[{value}]`" if action.nargs in ("?", "*") else f"`{value}`"
-    return ", ".join(f"`{flag}{f' {value}' * (action.nargs != 0)}`" for flag in action.option_strings)
+    if action.nargs == 0:
+        return ", ".join(f"`{flag}`" for flag in action.option_strings)
+    return ", ".join(f"`{flag} {value}`" for flag in action.option_strings)
 
 
-def section(parser, about, examples):
+def arguments(parser: argparse.ArgumentParser) -> list[Argument]:
     shown = [each for each in parser._actions if each.dest != "help" and each.help != argparse.SUPPRESS]
-    cells = [(spelling(each), (each.help or "") % vars(each)) for each in shown]
-    rows = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in cells]
-    table = ["| Argument | Meaning |", "|---|---|", *rows, ""] * bool(rows)
-    return "\n".join([f"## {parser.prog}", "", inspect.cleandoc(about), "", *table, "```sh", examples, "```", ""])
+    return [Argument(spelling(each), (each.help or "") % vars(each)) for each in shown]
 
 
-def page():
+def table(rows: list[Argument]) -> str:
+    lines = ["| Argument | Meaning |", "|---|---|"]
+    for row in rows:
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |")
+    return "\n".join(lines)
+
+
+def section(command: Command, shared: list[Argument]) -> str:
+    rows = arguments(command.parser)
+    parts = [f"## {command.parser.prog}", inspect.cleandoc(command.about)]
+    if own := [row for row in rows if row not in shared]:
+        parts.append(table(own))
+    if names := [row.spelling for row in rows if row in shared]:
+        parts.append(f"[Shared](#shared-arguments): {', '.join(names)}.")
+    parts.append(f"```sh\n{textwrap.dedent(command.examples)}\n```")
+    return "\n\n".join(parts)
+
+
+def page() -> str:
     about = "Without a command, dltui lists the running jobs, or opens the dashboard on a source."
-    sections = [section(dashboard_parser(), about, "dltui\ndltui data/train --set workers=8\ndltui -- python train.py")]
-    for name, module in COMMANDS.items():
-        sections.append(section(command_parser(name), module.__doc__, textwrap.dedent(module.EXAMPLES)))
-    return "\n".join([OPENING, *sections])
+    examples = "dltui\ndltui data/train --set workers=8\ndltui -- python train.py"
+    commands = [Command(dashboard_parser(), about, examples)]
+    commands += [Command(command_parser(name), module.__doc__, module.EXAMPLES) for name, module in COMMANDS.items()]
+
+    uses = Counter(row for command in commands for row in arguments(command.parser))
+    shared = [row for row, count in uses.items() if count > 1]
+    sections = [section(command, shared) for command in commands]
+    return "\n\n".join([OPENING.rstrip(), *sections, "## Shared arguments", table(shared)]) + "\n"
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from dltui.analysis.findings.causes import all_causes
 from dltui.cli.main import COMMANDS, command_parser, dashboard_parser
 
 ROOT = TESTS.parent
-PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PATHS = (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
+PAGES = {path: path.read_text(encoding="utf-8") for path in PATHS}
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 
 
@@ -32,6 +33,12 @@ def test_the_command_reference_is_what_the_parsers_give():
 
 def test_each_cause_has_its_section():
     assert {cause.name for cause in all_causes()} <= anchors(ROOT / "docs/causes.md")
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = (path.read_text(encoding="utf-8") for path in ROOT.glob("dltui/**/*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w-]+\.md", source)}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
 
 
 @each_page
