@@ -8,14 +8,13 @@ import os
 import tarfile
 from collections import Counter
 
-from dltui.datasets.detection import FORMATS, MEDIA_KINDS
-from dltui.datasets.folders import first_few, is_junk
+from dltui.datasets.folders import MEDIA_SUFFIXES, first_few, is_junk
 from dltui.datasets.shards import ending_of, is_parsed
 from dltui.datasets.splits import by_split
 from dltui.model.errors import UsageError
 
 _MOST_MEMBERS, _MOST_BYTES = 400, 32 << 20
-_MEDIA_OF = {suffix: kind for kind in MEDIA_KINDS for own in FORMATS[kind].values() for suffix in own}
+_MEDIA_OF = {suffix: kind for kind, suffixes in MEDIA_SUFFIXES.items() for suffix in suffixes}
 _WHOLE_SETS = frozenset({"tar", "tgz", "zip", "csv", "tsv", "jsonl", "parquet", "arrow", "h5", "hdf5", "tfrecord"})
 _SAMPLES_OF_THEIR_OWN = frozenset({"pth", "pt", "pyd", "pickle", "pkl", "ten", "tb", "mp", "msg", "msgpack", "cbor"})
 _A_TENTH = 0.1
@@ -47,7 +46,7 @@ def _why_no_shard(members: list[tarfile.TarInfo]) -> str | None:
     if len(common) != 1 or len(set(keys)) < (1 - _A_TENTH) * samples:
         return "the files of a sample do not lie side by side under one name"
     is_in_folders = any(os.path.normpath(folder) != "." for folder, _ in places)
-    is_read = common[0] in MEDIA_KINDS or is_parsed(common[0]) or common[0] in _SAMPLES_OF_THEIR_OWN
+    is_read = common[0] in MEDIA_SUFFIXES or is_parsed(common[0]) or common[0] in _SAMPLES_OF_THEIR_OWN
     if common[0] in _WHOLE_SETS or (is_in_folders and not is_read):
         return f"it begins with .{common[0]} files, which are no samples"
     if len(by_split([each.name for each in named], may_be_classes=True)) > 1:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from dltui.datasets.array_layouts import are_classes
 from dltui.datasets.array_names import NUMBER
 from dltui.datasets.arrays import Stored
+from dltui.datasets.lining_up import Roles, group_by_role, whole_samples
 from dltui.datasets.masks import identity
 
-_MOST_ROLES = 8
 _PAIRED = 0.8
 
 
@@ -32,24 +33,23 @@ def _affix(name: str) -> str:
     return os.path.splitext(os.path.basename(name))[0].replace(identity(name), "", 1).strip("_.-")
 
 
-def _paired(names: Sequence[str], role_and_key: Callable[[str], tuple[str, str]]) -> dict[str, list[str]] | None:
-    """None unless most files have a partner in each role."""
-    roles: dict[str, dict[str, str]] = {}
+def _with_roles(names: Sequence[str], role_and_key: Callable[[str], tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
     for name in names:
         role, key = role_and_key(name)
-        roles.setdefault(role or "values", {})[key] = name
-        if len(roles) > _MOST_ROLES:
-            break
-    roles = {role: files for role, files in roles.items() if len(files) > 1}  # A lone `mean.npy` is no field.
-    if not 1 < len(roles) <= _MOST_ROLES or sum(map(len, roles.values())) < _PAIRED * len(names):
-        return None
-    keys = sorted(set.intersection(*map(set, roles.values())))
-    if len(keys) < _PAIRED * max(map(len, roles.values())):
-        return None
-    return {role: [files[key] for key in keys] for role, files in roles.items()}
+        yield role or "values", key, name
 
 
-def paired_files(names: Sequence[str], header_of: Callable[[str], Stored]) -> dict[str, list[str]]:
+def _paired(names: Sequence[str], role_and_key: Callable[[str], tuple[str, str]]) -> Roles | None:
+    """None unless most files have a partner in each role."""
+    grouped = group_by_role(_with_roles(names, role_and_key))
+    fields = {role: files for role, files in grouped.items() if len(files) > 1}  # A lone `mean.npy` is no field.
+    counts = [len(files) for files in fields.values()]
+    if len(fields) < 2 or sum(counts) < _PAIRED * len(names):
+        return None
+    return whole_samples(fields, math.ceil(_PAIRED * max(counts)) * len(fields))
+
+
+def paired_files(names: Sequence[str], header_of: Callable[[str], Stored]) -> Roles:
     """By field, the files of each sample in the same order."""
     for role_and_key in (_by_number, _by_top_folder, _by_file):
         roles = _paired(names, role_and_key)

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from dltui.datasets.cards import CARD, configuration_of
 from dltui.datasets.delta import newest_version
-from dltui.datasets.detection import FORMATS, MEDIA_KINDS, TEXT, TEXT_OUTWEIGHS, type_of
+from dltui.datasets.detection import TEXT_OUTWEIGHS, type_of
 from dltui.datasets.file_words import counted, in_words
-from dltui.datasets.folders import suffix_of
+from dltui.datasets.folders import MEDIA_SUFFIXES, suffix_of
+from dltui.datasets.formats import TEXT, Format
 from dltui.datasets.lining_up import Roles, roles_to_join
 from dltui.datasets.masks import Pairs, chosen_masks, mask_sets, without_masks
 from dltui.datasets.split_lists import by_lists
@@ -66,23 +67,24 @@ def bytes_of(root: str, names: Sequence[str]) -> float:
     return sum(os.path.getsize(path) for path in some if os.path.isfile(path)) * len(names) / max(len(some), 1)
 
 
-def _by_format(root: str, names: Sequence[str], kind: str) -> dict[str, list[str]]:
-    format_of = {suffix: form for form, suffixes in FORMATS[kind].items() for suffix in suffixes}
-    formats: dict[str, list[str]] = {}
+def _by_format(root: str, names: Sequence[str], kind: str, formats: Sequence[Format]) -> dict[str, list[str]]:
+    format_of = {suffix: form.name for form in formats for suffix in form.suffixes}
+    is_media = kind in MEDIA_SUFFIXES
+    by_format: dict[str, list[str]] = {}
     for name in names:
-        suffix = suffix_of(name) if kind in MEDIA_KINDS else type_of(f"{root}/{name}")
+        suffix = suffix_of(name) if is_media else type_of(f"{root}/{name}")
         if suffix in format_of:
-            formats.setdefault(format_of[suffix], []).append(name)
-    return formats
+            by_format.setdefault(format_of[suffix], []).append(name)
+    return by_format
 
 
-def _readable(root: str, names: Sequence[str], kind: str) -> list[str]:
-    formats = _by_format(root, names, kind)
-    if TEXT in formats:
-        others = sum(bytes_of(root, own) for form, own in formats.items() if form != TEXT)
-        if bytes_of(root, formats[TEXT]) < TEXT_OUTWEIGHS * others:
-            del formats[TEXT]
-    readable = sorted(name for own in formats.values() for name in own)
+def _readable(root: str, names: Sequence[str], kind: str, formats: Sequence[Format]) -> list[str]:
+    by_format = _by_format(root, names, kind, formats)
+    if TEXT in by_format:
+        others = sum(bytes_of(root, own) for form, own in by_format.items() if form != TEXT)
+        if bytes_of(root, by_format[TEXT]) < TEXT_OUTWEIGHS * others:
+            del by_format[TEXT]
+    readable = sorted(name for own in by_format.values() for name in own)
     if kind == "table":
         return [name for name in readable if not _NOT_DATA.search(name)] or readable
     return readable
@@ -98,7 +100,7 @@ def matching(names: Sequence[str], pattern: str) -> list[str]:
 
 
 def _documents(names: list[str]) -> list[str]:
-    """Where nearly all text files lie equally deep, the few above them are lists and vocabularies."""
+    """Leaves out the few text files that lie above nearly all others, which are lists and vocabularies."""
     [(depth, count)] = Counter(name.count("/") for name in names).most_common(1)
     if count < _MOST_DOCUMENTS * len(names):
         return names
@@ -123,14 +125,14 @@ def _of_listed_split(chosen: Chosen, every: Sequence[str], wishes: Wishes) -> Ch
 
 
 def _of_named_split(chosen: Chosen, every: Sequence[str], kind: str, wishes: Wishes) -> Chosen:
-    splits = by_split(chosen.names, may_be_classes=kind in MEDIA_KINDS)
+    splits = by_split(chosen.names, may_be_classes=kind in MEDIA_SUFFIXES)
     if splits.keys() == {""}:
         if kind in ("arrays", "table"):
             return chosen  # Their splits may lie inside the files.
         is_in_a_split = mark_of(os.path.dirname(chosen.names[0]) + "/") is not None
-        if kind in MEDIA_KINDS and not is_in_a_split:
+        if kind in MEDIA_SUFFIXES and not is_in_a_split:
             return _of_listed_split(chosen, every, wishes)
-    if kind not in MEDIA_KINDS and wishes.split == "auto" and {"", TRAINING} <= splits.keys():
+    if kind not in MEDIA_SUFFIXES and wishes.split == "auto" and {"", TRAINING} <= splits.keys():
         _refuse_small_splits(chosen.root, splits)
     split = split_to_read(splits, wishes.split)
     return replace(chosen, names=splits[split], split=split)
@@ -152,10 +154,13 @@ def _of_split(chosen: Chosen, every: Sequence[str], kind: str, wishes: Wishes) -
     return replace(chosen, names=declared[split], split=split, split_by=[CARD])
 
 
-def _of_leading_format(chosen: Chosen, kind: str) -> Chosen:
-    formats = _by_format(chosen.root, chosen.names, kind)
-    form = max(formats, key=lambda each: bytes_of(chosen.root, formats[each]))
-    return replace(chosen, names=_documents(formats[form]) if form == TEXT else formats[form], format=form)
+def _of_leading_format(chosen: Chosen, kind: str, formats: Sequence[Format]) -> Chosen:
+    by_format = _by_format(chosen.root, chosen.names, kind, formats)
+    form = max(by_format, key=lambda each: bytes_of(chosen.root, by_format[each]))
+    names = by_format[form]
+    if form == TEXT:
+        names = _documents(names)
+    return replace(chosen, names=names, format=form)
 
 
 def _masked_role(roles: Roles, sets: dict[str, Pairs]) -> str | None:
@@ -188,16 +193,18 @@ def _with_masks(chosen: Chosen, sets: dict[str, Pairs], wanted: str) -> Chosen:
     return replace(chosen, names=list(pairs), masks=pairs, mask_pattern=pattern, roles=roles)
 
 
-def _of_images(chosen: Chosen, every: Sequence[str], wishes: Wishes) -> Chosen:
+def _of_images(chosen: Chosen, every: Sequence[str], formats: Sequence[Format], wishes: Wishes) -> Chosen:
     """The masks may lie outside the files that the user named."""
-    images = chosen.names if wishes.files == "auto" else _readable(chosen.root, every, "images")
+    images = chosen.names
+    if wishes.files != "auto":
+        images = _readable(chosen.root, every, "images", formats)
     sets = mask_sets(chosen.root, images)
     chosen = replace(chosen, names=without_masks(chosen.names, sets) or chosen.names, format="image")
     chosen = _of_split(chosen, every, "images", wishes)
     return _with_masks(_with_roles(chosen, sets, wishes.together), sets, wishes.masks)
 
 
-def choose(root: str, every: Sequence[str], kind: str, wishes: Wishes) -> Chosen:
+def choose(root: str, every: Sequence[str], kind: str, formats: Sequence[Format], wishes: Wishes) -> Chosen:
     """Of `every` name in a folder, the kind's leading format in the training split."""
     remarks = []
     if wishes.files != "auto":
@@ -208,10 +215,10 @@ def choose(root: str, every: Sequence[str], kind: str, wishes: Wishes) -> Chosen
             remarks.append(f"with {counted(deleted, 'row')} that Delta's deletion vectors mark as deleted")
     else:
         names = list(every)
-    chosen = Chosen(root, _readable(root, names, kind), remarks=remarks)
+    chosen = Chosen(root, _readable(root, names, kind, formats), remarks=remarks)
     if not chosen.names:
         wanted = {"images": "images", "video": "videos"}.get(kind, f"files of the kind {kind}")
         raise UsageError(f"no {wanted} in {root}")
     if kind == "images":
-        return _of_images(chosen, every, wishes)
-    return _of_leading_format(_of_split(chosen, every, kind, wishes), kind)
+        return _of_images(chosen, every, formats, wishes)
+    return _of_leading_format(_of_split(chosen, every, kind, wishes), kind, formats)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import os
@@ -14,15 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dltui.datasets.audio import is_audio
-from dltui.datasets.detection import FORMATS
-from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
+from dltui.datasets.folders import MEDIA_SUFFIXES, peek, suffix_of
 from dltui.datasets.images import is_image
 from dltui.datasets.tokens import TEXT_COLUMNS, TOKEN_COLUMNS
 from dltui.datasets.videos import is_video
 from dltui.model.errors import UsageError
 
 Sample = dict[str, Any]
-_ENDINGS_ALIKE = (IMAGE_SUFFIXES, FORMATS["audio"]["audio"], VIDEO_SUFFIXES)
+_ENDINGS_ALIKE = tuple(MEDIA_SUFFIXES.values())
 _MEDIA_SUFFIXES = frozenset().union(*_ENDINGS_ALIKE)
 _BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "special_tokens_mask", "position_ids")
 _SEVERAL_WORDS = re.compile(r"[^\W\d]\W? | \W?[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}")
@@ -74,11 +72,12 @@ def under_another_ending(name: str, fields: Sample) -> Any:
 @functools.lru_cache(64)
 def _folders_near(folder: str) -> list[str]:
     """A table's own, the working directory, its parent, and the folders in both. `file_near` reorders the list."""
-    found = [folder, "", os.path.dirname(folder)]
-    for each in found[::2]:
-        with contextlib.suppress(OSError), os.scandir(each) as entries:
-            inside = sorted(entry.path for entry in itertools.islice(entries, _ENTRIES_LOOKED_AT) if entry.is_dir())
-            found += sorted(inside, key=lambda path: "train" not in os.path.basename(path))
+    parent = os.path.dirname(folder)
+    found = [folder, "", parent]
+    for each in (folder, parent):
+        subfolders, _ = peek(each, _ENTRIES_LOOKED_AT, skips_junk=False)
+        subfolders.sort(key=lambda name: "train" not in name)
+        found += [os.path.join(each, name) for name in subfolders]
     return found
 
 

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
+import math
 import os
 import re
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from dltui.datasets.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, first_few, is_junk, suffix_of
+from dltui.datasets.folders import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES, FolderWalk, first_few, suffix_of
+from dltui.datasets.formats import TEXT, Format, also_compressed, suffixes_of
 from dltui.datasets.places import expanded
 from dltui.model.units import size
 
-
-def _also_compressed(*suffixes: str) -> frozenset[str]:
-    return frozenset(suffix + packed for suffix in suffixes for packed in ("", ".gz", ".zst"))
-
-
-TEXT = "text"
 FORMATS: dict[str, dict[str, frozenset[str]]] = {
     "images": {"image": IMAGE_SUFFIXES},
     "video": {"video": VIDEO_SUFFIXES},
@@ -30,9 +26,9 @@ FORMATS: dict[str, dict[str, frozenset[str]]] = {
     "table": {
         "parquet": frozenset({"parquet", "pq"}),
         "Arrow": frozenset({"arrow", "feather"}),
-        "JSON Lines": _also_compressed("jsonl", "ndjson", "json"),
-        "CSV": _also_compressed("csv", "tsv"),
-        TEXT: _also_compressed("txt"),
+        "JSON Lines": frozenset(also_compressed("jsonl", "ndjson", "json")),
+        "CSV": frozenset(also_compressed("csv", "tsv")),
+        TEXT: frozenset(also_compressed("txt")),
     },
     "arrays": {
         "npy": frozenset({"npy"}),
@@ -41,18 +37,21 @@ FORMATS: dict[str, dict[str, frozenset[str]]] = {
         "token": frozenset({"bin"}),
     },
 }
-"""By kind, the formats that it reads, and their suffixes."""
-MEDIA_KINDS = ("images", "video", "audio")
 TEXT_OUTWEIGHS = 20
 """Plain text lies beside all kinds of data. It is the data only if it has so many times the bytes of the rest."""
-_OF_SUFFIX = {suffix: (kind, name) for kind, own in FORMATS.items() for name, each in own.items() for suffix in each}
 # These lie beside datasets, and say nothing of what the dataset is.
 _BESIDE = frozenset(
     {"zip", "7z", "rar", "ckpt", "safetensors", "pth", "onnx", "pdf", "md", "log", "other json", "weights", "notes"}
 )
-_SIZED_IN_A_FOLDER, _COUNTED_IN_A_FOLDER, _MOST_SIZED = 64, 20_000, 4000
-_PATIENCE_S, _MANY_FILES = 1.5, 8
+_SIZED_IN_A_FOLDER = 64
+_COUNTED_IN_A_FOLDER = 20_000
+_MOST_SIZED = 4000
+_PATIENCE_S = 1.5
+_MANY_FILES = 8
+_MOST_STRAY_CLIPS = 2
 _AS_LARGE = 0.8
+_NO_CLAIM = -1
+"""The weight of a kind that has no files here. Empty files weigh 0."""
 _LANGUAGES = (
     "af ar bg bn ca cs cy da de el en es et eu fa fi fr ga gl gu ha he hi hr hu hy id is it ja ka kk km ko lt lv mk mr "
     "ms mt my ne nl no pl pt ro ru si sk sl sq sr sv sw ta te th tr uk ur vi xh yo zh zu "
@@ -100,85 +99,56 @@ def type_of(path: str) -> str:
     return "weights" if suffix == "bin" and _is_archive(path) else suffix
 
 
-def _files_in(root: str) -> Iterator[tuple[str, int, float]]:
-    """Some files with their bytes, and how many each stands for. A folder may hold millions."""
-    pending, seen, sized, deadline = deque([root]), set[tuple[int, int]](), 0, time.monotonic() + _PATIENCE_S
-    while pending and (not sized or (sized < _MOST_SIZED and time.monotonic() < deadline)):
-        folder, by_suffix = pending.popleft(), dict[str, list[str]]()
-        with contextlib.suppress(*[OSError] * (folder != root)):
-            found = os.stat(folder)
-            if found.st_ino and (found.st_dev, found.st_ino) in seen:
-                continue
-            seen.add((found.st_dev, found.st_ino))
-            with os.scandir(folder) as entries:
-                for entry in itertools.islice(entries, _COUNTED_IN_A_FOLDER):
-                    if not is_junk(entry.name):
-                        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-                        (pending if is_folder else by_suffix.setdefault(suffix_of(entry.name), [])).append(entry.path)
+class _SizedFile(NamedTuple):
+    path: str
+    bytes: int
+    stands_for: float = 1.0
+    """How many files, itself among them."""
+
+
+def _size_of(path: str) -> int:
+    if os.path.isfile(path):
+        return os.path.getsize(path)
+    return 0
+
+
+def _some_files_in(root: str) -> Iterator[_SizedFile]:
+    """A folder may hold millions, so it is read breadth first and only for a while."""
+    walk = FolderWalk(root, _COUNTED_IN_A_FOLDER)
+    pending = deque([root])
+    sized = 0
+    deadline = time.monotonic() + _PATIENCE_S
+    while pending:
+        by_suffix: dict[str, list[str]] = {}
+        for entry in walk.enter(pending.popleft(), lambda subfolder: pending.append(subfolder.path)):
+            by_suffix.setdefault(suffix_of(entry.name), []).append(entry.path)
         for paths in by_suffix.values():
-            some = paths[:: -(-len(paths) // _SIZED_IN_A_FOLDER)]
+            some = paths[:: math.ceil(len(paths) / _SIZED_IN_A_FOLDER)]
             sized += len(some)
             for path in some:
-                yield path, os.path.getsize(path) if os.path.isfile(path) else 0, len(paths) / len(some)
-        if sized and len(pending) > 1:  # both ends in turn, so that a huge branch does not hide the others
-            pending.reverse()
+                yield _SizedFile(path, _size_of(path), len(paths) / len(some))
+        if not sized:
+            continue
+        if sized >= _MOST_SIZED or time.monotonic() >= deadline:
+            return
+        pending.reverse()  # Both ends take turns, so that a huge branch does not hide the others.
 
 
 @dataclass(frozen=True)
 class Contents:
-    """In a large folder these are estimates."""
+    """The numbers of files and of bytes in a source, by `type_of`. In a large folder these are estimates."""
 
     files: Counter[str]
     bytes: Counter[str]
-    """Both are by `type_of`."""
 
-    def _sum(self, amounts: Counter[str], kind: str, form: str | None = None) -> float:
-        return sum(amounts[suffix] for name, each in FORMATS[kind].items() if form in (None, name) for suffix in each)
+    def files_of(self, types: Iterable[str]) -> float:
+        return sum(self.files[each] for each in types)
 
-    def _weight(self, kind: str) -> float:
-        """The bytes that speak for a kind. A table of labels and a stray clip only go with the files beside them."""
-        files, amount = self._sum(self.files, kind), self._sum(self.bytes, kind)
-        if kind == "table" and not self._is_mostly_text():
-            files -= self._sum(self.files, kind, TEXT)
-            amount -= self._sum(self.bytes, kind, TEXT)
-        if kind == "table" and self.format_of(kind) not in ("parquet", "Arrow"):
-            others: tuple[str, ...] = MEDIA_KINDS
-        elif kind == "video" and files <= 2:
-            others = ("images",)
-        else:
-            others = ()
-        for other in others:
-            are_many = self._sum(self.files, other) >= _MANY_FILES * min(files, 2 + files / _MANY_FILES)
-            if are_many and self._sum(self.bytes, other) >= amount / 100:
-                return -1
-        return amount if files else -1
+    def bytes_of(self, types: Iterable[str]) -> float:
+        return sum(self.bytes[each] for each in types)
 
-    def _is_mostly_text(self) -> bool:
-        text = self._sum(self.bytes, "table", TEXT)
-        readable = sum(self._sum(self.bytes, kind) for kind in FORMATS) - text
-        media = sum(self._sum(self.files, kind) for kind in MEDIA_KINDS)
-        unread = sum(self.bytes[name] for name in self.bytes if name not in _OF_SUFFIX and name not in ("md", "notes"))
-        return text >= TEXT_OUTWEIGHS * readable and text >= unread and media < _MANY_FILES
-
-    @functools.cached_property
-    def kind(self) -> str | None:
-        """The one that reads most of the bytes. Files that no kind reads can outweigh only a few."""
-        kind = max(FORMATS, key=lambda each: (self._weight(each), self._sum(self.files, each)))
-        files = self._sum(self.files, kind)
-        unread = [name for name in self.files if name not in _OF_SUFFIX and name not in _BESIDE]
-        is_most = self._sum(self.bytes, kind) >= sum(self.bytes[name] for name in unread)
-        is_many = files >= _MANY_FILES and 3 * files >= sum(self.files[name] for name in unread)
-        return kind if self._weight(kind) >= 0 and (is_most or is_many) else None
-
-    def likeliest_kinds(self) -> list[str]:
-        """More than one where the bytes do not decide."""
-        most = max(map(self._weight, FORMATS))
-        return [kind for kind in FORMATS if self._weight(kind) >= _AS_LARGE * most > 0]
-
-    def format_of(self, kind: str) -> str:
-        return max(
-            FORMATS[kind], key=lambda each: (self._sum(self.bytes, kind, each), self._sum(self.files, kind, each))
-        )
+    def leading_format(self, formats: Sequence[Format]) -> Format:
+        return max(formats, key=lambda form: (self.bytes_of(form.suffixes), self.files_of(form.suffixes)))
 
     def listed(self) -> str:
         """Such as `8 .tfrecord (3.1 GiB), 1 .png (20 KiB)`."""
@@ -190,14 +160,79 @@ class Contents:
 
 @functools.lru_cache(8)
 def contents_of(source: str) -> Contents:
-    files, amounts = Counter[str](), Counter[str]()
-    named = expanded(source)[:_SIZED_IN_A_FOLDER] or [source]
-    single = [(path, os.path.getsize(path), 1.0) for path in named if os.path.isfile(path)]
-    for path, length, weight in _files_in(source) if os.path.isdir(source) else single:
-        files.update({(name := type_of(path)): weight})
-        amounts.update({name: length * weight})
-    return Contents(files, amounts)
+    some: Iterable[_SizedFile]
+    if os.path.isdir(source):
+        some = _some_files_in(source)
+    else:
+        named = expanded(source)[:_SIZED_IN_A_FOLDER] or [source]
+        some = [_SizedFile(path, os.path.getsize(path)) for path in named if os.path.isfile(path)]
+    contents = Contents(Counter(), Counter())
+    for file in some:
+        name = type_of(file.path)
+        contents.files.update({name: file.stands_for})
+        contents.bytes.update({name: file.bytes * file.stands_for})
+    return contents
 
 
-def holds(source: str, kind: str) -> bool:
-    return contents_of(source).kind == kind
+class Detection:
+    """Weighs a source's contents against the formats of each kind. Of two that weigh the same, the earlier wins."""
+
+    def __init__(self, contents: Contents, formats_by_kind: Mapping[str, Sequence[Format]]) -> None:
+        self._contents = contents
+        self._formats = formats_by_kind
+        self._suffixes = {kind: suffixes_of(formats) for kind, formats in formats_by_kind.items()}
+        every = [form for formats in formats_by_kind.values() for form in formats]
+        self._readable = suffixes_of(every)
+        self._text = suffixes_of(form for form in every if form.name == TEXT)
+        self._weights = {kind: self._weight(kind) for kind in formats_by_kind}
+
+    def _is_mostly_text(self) -> bool:
+        contents = self._contents
+        text = contents.bytes_of(self._text)
+        other_readable = contents.bytes_of(self._readable - self._text)
+        unreadable = contents.bytes_of(contents.bytes.keys() - self._readable - {"md", "notes"})
+        media_files = sum(map(contents.files_of, MEDIA_SUFFIXES.values()))
+        return text >= TEXT_OUTWEIGHS * other_readable and text >= unreadable and media_files < _MANY_FILES
+
+    def _media_it_may_go_with(self, kind: str, files: float) -> list[frozenset[str]]:
+        """A table of labels and a stray clip only go with the files beside them."""
+        if self._contents.leading_format(self._formats[kind]).may_be_labels:
+            return list(MEDIA_SUFFIXES.values())
+        if kind == "video" and files <= _MOST_STRAY_CLIPS:
+            return [MEDIA_SUFFIXES["images"]]
+        return []
+
+    def _weight(self, kind: str) -> float:
+        """The bytes that speak for a kind."""
+        contents = self._contents
+        suffixes = self._suffixes[kind]
+        if not self._is_mostly_text():
+            suffixes -= self._text
+        files = contents.files_of(suffixes)
+        amount = contents.bytes_of(suffixes)
+        if not files:
+            return _NO_CLAIM
+        for media in self._media_it_may_go_with(kind, files):
+            are_many = contents.files_of(media) >= _MANY_FILES * min(files, 2 + files / _MANY_FILES)
+            if are_many and contents.bytes_of(media) >= amount / 100:
+                return _NO_CLAIM
+        return amount
+
+    def kind(self) -> str | None:
+        """The one that reads most of the bytes. Files that no kind reads can outweigh only a few."""
+        contents = self._contents
+        kind = max(self._weights, key=lambda each: (self._weights[each], contents.files_of(self._suffixes[each])))
+        if self._weights[kind] == _NO_CLAIM:
+            return None
+        files = contents.files_of(self._suffixes[kind])
+        unreadable = contents.files.keys() - self._readable - _BESIDE
+        is_most = contents.bytes_of(self._suffixes[kind]) >= contents.bytes_of(unreadable)
+        is_many = files >= _MANY_FILES and 3 * files >= contents.files_of(unreadable)
+        if is_most or is_many:
+            return kind
+        return None
+
+    def likeliest_kinds(self) -> list[str]:
+        """More than one where the bytes do not decide."""
+        most = max(self._weights.values())
+        return [kind for kind, weight in self._weights.items() if weight >= _AS_LARGE * most > 0]

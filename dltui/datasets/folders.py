@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "avif"})
 VIDEO_SUFFIXES = frozenset({"mp4", "m4v", "mov", "mkv", "webm", "avi"})
+AUDIO_SUFFIXES = frozenset({"wav", "flac", "mp3", "ogg", "opus", "sph", "aif", "aiff", "au"})
+MEDIA_SUFFIXES = {"images": IMAGE_SUFFIXES, "video": VIDEO_SUFFIXES, "audio": AUDIO_SUFFIXES}
+"""By kind. Tables and shards hold such files too."""
 _JUNK_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"})
 
 
 def first_few(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + ", and more" * (len(names) > most)
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed}, and more"
+    return listed
 
 
 def suffix_of(name: str) -> str:
@@ -31,38 +37,82 @@ def is_junk(name: str) -> bool:
     return name.startswith(".") or name in _JUNK_FOLDERS
 
 
-def walk_files(root: str, suffixes: frozenset[str] | None = None, deadline: float | None = None) -> Iterator[str]:
-    """Files with these suffixes, or all, at any depth, relative to `root`, unsorted.
+class FolderWalk:
+    """Reads the folders of a tree in the order that its caller chooses.
 
-    Links are followed last, and no folder is entered twice, so links that lead to each other cost nothing.
+    It enters none twice, so links that lead to each other cost nothing. Only a root that cannot be read is an error.
     """
-    pending, links, seen = [""], list[str](), set[tuple[int, int]]()
-    while (pending or links) and (deadline is None or time.monotonic() < deadline):
-        prefix = pending.pop() if pending else heapq.heappop(links)
+
+    def __init__(self, root: str, most_entries: int | None = None, skips_junk: bool = True) -> None:
+        self._root = root
+        self._most_entries = most_entries
+        self._skips_junk = skips_junk
+        self._entered: set[tuple[int, int]] = set()
+
+    def _is_new(self, folder: str) -> bool:
+        status = os.stat(folder)
+        identity = (status.st_dev, status.st_ino)
+        if identity in self._entered:
+            return False
+        if status.st_ino:  # Some network file systems number nothing.
+            self._entered.add(identity)
+        return True
+
+    def enter(self, folder: str, on_subfolder: Callable[[os.DirEntry[str]], None]) -> Iterator[os.DirEntry[str]]:
+        """Yields the folder's files, and passes its subfolders to `on_subfolder`."""
         try:
-            status = os.stat(os.path.join(root, prefix))
-            if (identity := (status.st_dev, status.st_ino)) in seen:
-                continue
-            seen.update([identity] * bool(status.st_ino))  # some network file systems number nothing
-            with os.scandir(os.path.join(root, prefix)) as entries:
-                for entry in entries:
-                    if is_junk(entry.name):
+            if not self._is_new(folder):
+                return
+            with os.scandir(folder) as entries:
+                for entry in itertools.islice(entries, self._most_entries):
+                    if is_junk(entry.name) and self._skips_junk:
                         continue
-                    if _is_folder(entry):
-                        folder = prefix + entry.name + os.sep
-                        heapq.heappush(links, folder) if entry.is_symlink() else pending.append(folder)
-                    # A broken link is listed, so that it is named as a failure; a pipe would hang its reader.
-                    elif not (entry.is_symlink() or entry.is_file()):
-                        continue
-                    elif suffixes is None or suffix_of(entry.name) in suffixes:
-                        yield prefix + entry.name
+                    try:
+                        is_folder = entry.is_dir()
+                    except OSError:  # It is a link that leads to itself, or that may not be followed.
+                        is_folder = False
+                    if is_folder:
+                        on_subfolder(entry)
+                    else:
+                        yield entry
         except OSError:
-            if not prefix:
+            if folder == self._root:
                 raise
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def peek(folder: str, most_entries: int, skips_junk: bool = True) -> tuple[list[str], list[str]]:
+    """The names of some subfolders, sorted, and of some files. A folder that cannot be read has none."""
+    subfolders: list[os.DirEntry[str]] = []
     try:
-        return entry.is_dir()
+        files = [entry.name for entry in FolderWalk(folder, most_entries, skips_junk).enter(folder, subfolders.append)]
     except OSError:
-        return False
+        return [], []
+    return sorted(entry.name for entry in subfolders), files
+
+
+def walk_files(root: str, suffixes: frozenset[str] | None = None) -> Iterator[str]:
+    """Files with these suffixes, or all, at any depth, relative to `root`, unsorted. Links are followed last."""
+    root = os.path.join(root, "")
+    walk = FolderWalk(root)
+    pending = [root]
+    links: list[str] = []
+
+    def put_off(subfolder: os.DirEntry[str]) -> None:
+        if subfolder.is_symlink():
+            heapq.heappush(links, subfolder.path + os.sep)
+        else:
+            pending.append(subfolder.path + os.sep)
+
+    while pending or links:
+        if not pending:
+            pending.append(heapq.heappop(links))
+        folder = pending.pop()
+        prefix = folder[len(root) :]
+        for entry in walk.enter(folder, put_off):
+            try:
+                # A broken link is listed, so that it is named as a failure. A pipe would hang its reader.
+                is_listed = entry.is_symlink() or entry.is_file()
+            except OSError:
+                continue
+            if is_listed and (suffixes is None or suffix_of(entry.name) in suffixes):
+                yield prefix + entry.name

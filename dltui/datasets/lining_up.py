@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dltui.datasets.folders import first_few
 from dltui.datasets.splits import mark_of, shared_folder
@@ -11,7 +11,9 @@ from dltui.model.errors import UsageError
 
 Roles = dict[str, list[str]]
 """For each role, such as `A` and `B`, the files of the samples in the same order."""
-_MOST_ROLES = 8
+KeyedFiles = dict[str, dict[str, str]]
+"""For each role, its files by the key of their sample."""
+MOST_ROLES = 8
 _MOST_REMARKED = 4
 """More roles than these, with nothing to tie them together, are classes whose files are numbered alike."""
 _NEARLY_ALL = 0.9
@@ -33,21 +35,34 @@ _PLACES = tuple(
 def _has_few_roles(names: Sequence[str], start: int, place: re.Pattern[str]) -> bool:
     """A look at some names, which spares most folders a pass over all of them."""
     some = [*names[:_LOOKED_AT], *names[:: len(names) // _LOOKED_AT + 1]]
-    return 1 < len({found[1] for name in some if (found := place.fullmatch(name, start))}) <= _MOST_ROLES
+    return 1 < len({found[1] for name in some if (found := place.fullmatch(name, start))}) <= MOST_ROLES
 
 
-def _by_role(names: Sequence[str], start: int, place: re.Pattern[str]) -> Roles | None:
-    files: dict[str, dict[str, str]] = {}
+def group_by_role(files: Iterable[tuple[str, str, str]]) -> KeyedFiles:
+    """Each file is a role, a key and a name. It stops at the first role beyond `MOST_ROLES`."""
+    grouped: KeyedFiles = {}
+    for role, key, name in files:
+        grouped.setdefault(role, {})[key] = name
+        if len(grouped) > MOST_ROLES:
+            break
+    return grouped
+
+
+def whole_samples(grouped: KeyedFiles, least_files: float) -> Roles | None:
+    """The samples that have a file in every role. None if there are too many roles, or too few such files."""
+    if len(grouped) > MOST_ROLES:
+        return None
+    keys = sorted(set.intersection(*map(set, grouped.values())))
+    if len(keys) * len(grouped) < least_files:
+        return None
+    return {role: [files[key] for key in keys] for role, files in grouped.items()}
+
+
+def _with_role_at(names: Sequence[str], start: int, place: re.Pattern[str]) -> Iterator[tuple[str, str, str]]:
     for name in names:
         if found := place.fullmatch(name, start):
             rest = name[: found.start(1)] + name[found.end(1) :]
-            files.setdefault(found[1], {})[rest.rpartition(".")[0]] = name
-        if len(files) > _MOST_ROLES:
-            return None
-    keys = sorted(set.intersection(*map(set, files.values())))
-    if len(keys) * len(files) < _NEARLY_ALL * len(names):
-        return None
-    return {role: [files[role][key] for key in keys] for role in sorted(files)}
+            yield found[1], rest.rpartition(".")[0], name
 
 
 def _are_of_several_splits(roles: Roles) -> bool:
@@ -59,8 +74,10 @@ def line_ups(names: Sequence[str]) -> Iterator[Roles]:
     for place in _PLACES:
         if not _has_few_roles(names, start, place):
             continue
-        if (roles := _by_role(names, start, place)) and not _are_of_several_splits(roles):
-            yield roles
+        grouped = group_by_role(_with_role_at(names, start, place))
+        roles = whole_samples(grouped, _NEARLY_ALL * len(names))
+        if roles and not _are_of_several_splits(roles):
+            yield {role: roles[role] for role in sorted(roles)}
 
 
 def samples_of(roles: Roles) -> list[tuple[str, ...]]:

@@ -19,7 +19,7 @@ from dltui.datasets.listing import keep, list_files
 from dltui.datasets.one_table import of_one_table
 from dltui.datasets.places import expanded
 from dltui.datasets.splits import by_split, shared_folder, split_in_words
-from dltui.workloads import Context, UsageError
+from dltui.workloads import Context, Kind, UsageError
 
 ColumnsOf = Callable[[Chosen], set[str]]
 _WORTH_KEEPING = 20_000
@@ -58,7 +58,7 @@ def kept(context: Context, paths: Sequence[str], question: object, work_out: Cal
     return answer
 
 
-def _named(context: Context, kind: str, paths: list[str]) -> Chosen:
+def _named(context: Context, kind: Kind, paths: list[str]) -> Chosen:
     """Files that the user has named are all read."""
     if absent := [path for path in paths if not os.path.isfile(path)]:
         raise UsageError(f"{len(absent):,} of the {len(paths):,} files are absent: {first_few(absent)}")
@@ -67,7 +67,7 @@ def _named(context: Context, kind: str, paths: list[str]) -> Chosen:
     names = [path[len(root) :] for path in paths]
     splits = by_split(names, may_be_classes=False)
     split = next(iter(splits)) if len(splits) == 1 else ""
-    return Chosen(os.path.dirname(root), names, contents_of(context.source).format_of(kind), split)
+    return Chosen(os.path.dirname(root), names, contents_of(context.source).leading_format(kind.formats).name, split)
 
 
 def _files_in(chosen: Chosen) -> list[str]:
@@ -89,10 +89,10 @@ def _where(chosen: Chosen) -> list[str]:
     return phrases + chosen.remarks
 
 
-def _choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
+def _choice(context: Context, kind: Kind, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
     """The files to read, and what is passed over, in words."""
     every = list_files(context.source, context.cache, context.progress)
-    found = choose(context.source, every, kind, _wishes(context.knobs))
+    found = choose(context.source, every, kind.name, kind.formats, _wishes(context.knobs))
     chosen = found
     if columns_of:
         chosen = of_one_table(found, lambda name: columns_of(replace(found, names=[name])))
@@ -101,9 +101,9 @@ def _choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[
     return chosen, [in_words(left, list(read))] if left else []
 
 
-def _kept_choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
+def _kept_choice(context: Context, kind: Kind, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:
     """Choosing among a million files takes seconds, which a change of other settings need not repeat."""
-    file = _kept_path(context, (context.source, kind, _wishes(context.knobs)))
+    file = _kept_path(context, (context.source, kind.name, _wishes(context.knobs)))
     if file and file.exists():
         stored, passed_over = json.loads(file.read_bytes())
         return Chosen(**stored), passed_over
@@ -113,7 +113,7 @@ def _kept_choice(context: Context, kind: str, columns_of: ColumnsOf | None) -> t
     return chosen, passed_over
 
 
-def files_of(context: Context, kind: str, columns_of: ColumnsOf | None = None) -> Chosen:
+def files_of(context: Context, kind: Kind, columns_of: ColumnsOf | None = None) -> Chosen:
     """`columns_of` gives those of one file, where a folder may hold several tables."""
     if not os.path.isdir(context.source):
         return _named(context, kind, expanded(context.source) or [context.source])

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
-from dltui.datasets.detection import FORMATS, contents_of
+from dltui.datasets.detection import Detection, contents_of
 from dltui.datasets.lerobot_names import hub_name
 from dltui.datasets.places import expanded, snapshot_in
-from dltui.kinds.arrays.spec import KIND as ARRAYS
-from dltui.kinds.audio.spec import KIND as AUDIO
 from dltui.kinds.custom.spec import KIND as CUSTOM
 from dltui.kinds.images.spec import KIND as IMAGES
 from dltui.kinds.lerobot.spec import KIND as LEROBOT
 from dltui.kinds.lerobot.spec import PAIMON
 from dltui.kinds.replay.spec import KIND as REPLAY
-from dltui.kinds.shards.spec import KIND as SHARDS
-from dltui.kinds.table.spec import KIND as TABLE
 from dltui.kinds.video.spec import KIND as VIDEO
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.knobs import Knob, parse_settings
 from dltui.protocol.commands import SourceSpec
+from dltui.sources.built_in import BUILT_IN
 from dltui.sources.command import KIND as COMMAND
 from dltui.sources.samples import PREFIX, locate_sample
 from dltui.workloads.contract import COMMON_KNOBS, Kind
@@ -42,7 +39,8 @@ To measure your own way of reading it, put this into loaders.py and run `dltui l
             return len(self.files)
         def __getitem__(self, index):
             return self.files[index].read_bytes()  # decode it here"""
-BUILT_IN = (REPLAY, COMMAND, LEROBOT, CUSTOM, VIDEO, IMAGES, SHARDS, TABLE, AUDIO, ARRAYS)
+_BEFORE_PLUGINS = (REPLAY, COMMAND, LEROBOT, IMAGES, VIDEO)
+"""Plug-ins are not asked about a source of these kinds, which spares the commonest ones the time that takes."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +122,44 @@ def locate(text: str) -> str:
         return snapshot_in(os.path.abspath(path)) if on_disk else text
 
 
+def _named_kind(name: str, location: str) -> Kind | None:
+    """None if a built-in kind would find nothing to read there."""
+    kind = kind_named(name)
+    if kind not in BUILT_IN or os.path.exists(location) or expanded(location) or kind.claims(location):
+        return kind
+    return None
+
+
+def _detection(location: str, kinds: Sequence[Kind]) -> Detection:
+    return Detection(contents_of(location), {kind.name: kind.formats for kind in kinds if kind.formats})
+
+
+def _best_of(kinds: Sequence[Kind], location: str, rivals: Sequence[Kind] = ()) -> Kind | None:
+    """The first that claims the source, or else the one that reads most of it, unless a rival reads more."""
+    for kind in kinds:
+        if kind.claims(location):
+            return kind
+    with_formats = {kind.name: kind for kind in kinds if kind.formats}
+    if with_formats and (name := _detection(location, [*kinds, *rivals]).kind()):
+        return with_formats.get(name)
+    return None
+
+
+def _detected_kind(text: str, location: str) -> Kind | None:
+    built_in = _best_of(BUILT_IN, location)
+    # `MODULE:NAME` may be a plug-in's `scheme:name` as well, and `FILE.py:NAME` may not.
+    is_python_file = built_in is CUSTOM and os.path.isabs(location)
+    if built_in not in _BEFORE_PLUGINS and not is_python_file:
+        plugins, note = _plugins()
+        if plugin := _best_of(plugins, location, rivals=BUILT_IN):
+            return plugin
+        if built_in is CUSTOM and note and not _names_a_module(location):
+            raise UsageError(f"no module or plug-in gives {text}{note}")
+    if built_in is not None and built_in.formats:
+        _refuse_if_unclear(text, location)
+    return built_in
+
+
 def resolve(text: str, kind: str | None = None) -> Source:
     location = locate(text)
     contents_of.cache_clear()
@@ -131,25 +167,11 @@ def resolve(text: str, kind: str | None = None) -> Source:
         # A slip in a path is likelier than an owner who is named like a folder here.
         raise UsageError(f"no such file or folder: {text}; for a dataset on the Hub, write hf://{text}")
     try:
-        if kind is not None:
-            named = kind_named(kind)
-            if named not in BUILT_IN or os.path.exists(location) or expanded(location) or named.claims(location):
-                return Source(text, location, named)
-        else:
-            claimed = next((each for each in BUILT_IN if each.claims(location)), None)
-            # `scheme:name` may be a plug-in's as well as a module's.
-            # So may a file that one of the later built-in kinds reads too.
-            if claimed in (None, SHARDS, TABLE, AUDIO, ARRAYS) or (claimed is CUSTOM and not os.path.isabs(location)):
-                plugins, note = _plugins()
-                claimed = next((each for each in plugins if each.claims(location)), claimed)
-                if claimed is CUSTOM and note and not _names_a_module(location):
-                    raise UsageError(f"no module or plug-in gives {text}{note}")
-            if claimed in BUILT_IN and claimed.name in FORMATS:
-                _refuse_if_unclear(text, location)
-            if claimed is not None:
-                return Source(text, location, claimed)
+        found = _detected_kind(text, location) if kind is None else _named_kind(kind, location)
     except OSError as error:
         raise UsageError(f"cannot read {text}: {error.strerror}") from None
+    if found is not None:
+        return Source(text, location, found)
     refusal = UsageError(_why_unclaimed(text, location) + _plugins()[1])
     if os.path.exists(location) and not text.endswith(".py") and contents_of(location).files:
         refusal.help = _STARTER.format(path=text)
@@ -158,7 +180,7 @@ def resolve(text: str, kind: str | None = None) -> Source:
 
 def _refuse_if_unclear(text: str, location: str) -> None:
     contents = contents_of(location)
-    if len(kinds := contents.likeliest_kinds()) > 1:
+    if len(kinds := _detection(location, BUILT_IN).likeliest_kinds()) > 1:
         options = " or ".join(f"--kind {kind}" for kind in kinds)
         raise UsageError(f"{text} holds as much of one kind as of another: {contents.listed()}; choose with {options}")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dltui.workloads.contract import Context, Kind, Knob, UsageError, Workload
+from dltui.workloads.contract import Context, Format, Kind, Knob, UsageError, Workload
 from dltui.workloads.dataloader_knobs import loader_knobs
 
 if TYPE_CHECKING:
@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from dltui.workloads.adoption import adopt
     from dltui.workloads.dataloaders import load
 
-__all__ = ["Context", "Kind", "Knob", "UsageError", "Workload", "adopt", "load", "loader_knobs", "note_failure"]
+__all__ = [
+    "Context",
+    "Format",
+    "Kind",
+    "Knob",
+    "UsageError",
+    "Workload",
+    "adopt",
+    "load",
+    "loader_knobs",
+    "note_failure",
+]
 
 # A kind's declaration is imported by the command line, which must not wait for torch. These load on first use.
 _HOMES = {

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dltui.datasets.formats import Format
 from dltui.model.cgroup import memory_available
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob, parse_settings
 from dltui.model.units import size
 
-__all__ = ["Context", "Kind", "Knob", "UsageError", "Workload"]
+__all__ = ["Context", "Format", "Kind", "Knob", "UsageError", "Workload"]
 
 _USABLE = 0.9
 COMMON_KNOBS = (
@@ -30,6 +31,10 @@ COMMON_KNOBS = (
 )
 
 
+def _claims_nothing(source: str) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Kind:
     """A kind of workload, declared without importing anything heavy."""
@@ -37,11 +42,13 @@ class Kind:
     name: str
     body: str
     """The module whose `build(context)` returns a `Workload`. Only the measured process imports it."""
-    claims: Callable[[str], bool]
-    """Whether a source is of this kind."""
+    claims: Callable[[str], bool] = _claims_nothing
+    """Whether a source is of this kind, whatever `formats` say."""
     knobs: tuple[Knob, ...] = ()
     declares_later: bool = False
     """The body adds knobs through `Context.declare`, so names cannot be checked before it runs."""
+    formats: tuple[Format, ...] = ()
+    """The files that it reads. A source that no kind claims goes to the one that reads most of its bytes."""
 
 
 @dataclass

@@ -18,6 +18,7 @@ from PIL import Image
 from support import cli
 
 from dltui.kinds.files import files_of
+from dltui.kinds.images.spec import KIND as IMAGES
 from dltui.model.errors import UsageError
 from dltui.sources.resolving import resolve
 from dltui.workloads import Context
@@ -171,7 +172,7 @@ def test_a_kept_choice_is_the_same_and_holds_only_for_its_split(monkeypatch):
     def choice(split):
         context = Context(str(source), Path(), Path(), print, print, {"split": split})
         context.declare(*resolve("data").knobs)
-        return files_of(context, "images"), context.described
+        return files_of(context, IMAGES), context.described
 
     first = choice("auto")
     Path("data/JPEGImages/2007_0.jpg").unlink()

@@ -58,7 +58,7 @@ def window_rows(row: int, steps: Any, length: int) -> tuple[Any, Any]:
 
 def _clip_reader(threads: int | None, cameras: int, depth_tables: Mapping[str, Any]) -> ClipReader:
     """By default a thread for each camera, as far as this worker's share of the cores goes."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
     worker = torch.utils.data.get_worker_info()
     share = math.ceil(cores / (worker.num_workers if worker else 1))
     return ClipReader(threads or max(1, min(cameras, _DEFAULT_THREADS_AT_MOST, share)), depth_tables)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from dltui.datasets.columns import Row, Sample
 from dltui.datasets.mapping import MappedFile
 from dltui.datasets.streams import Turn
+from dltui.datasets.tables.options import ReadOptions
 from dltui.probe.measure.spans import note_failure, span
 
 _BYTES_AT_ONCE, _MOST_ROWS_AT_ONCE = 2 << 20, 1024
@@ -49,6 +50,8 @@ def only(batch: Any, columns: Sequence[str] | None) -> Any:
 
 @dataclass(frozen=True)
 class ArrowFile:
+    """An Arrow file. Another columnar format overrides `read_batches`, and is copied for reading by index."""
+
     path: str
     columns: tuple[str, ...] | None = None
     first_row: int = 0
@@ -64,7 +67,7 @@ class ArrowFile:
         reader = pa.ipc.open_file(buffer)
         return map(reader.get_batch, range(reader.num_record_batches))
 
-    def _batches(self) -> Iterator[Any]:
+    def read_batches(self) -> Iterator[Any]:
         mapped = MappedFile(self.path)
         for batch in self.batches_in(mapped):
             rows = max(1, min(_MOST_ROWS_AT_ONCE, batch.num_rows * _BYTES_AT_ONCE // max(batch.nbytes, 1)))
@@ -74,7 +77,7 @@ class ArrowFile:
 
     def batches(self) -> Iterator[Any]:
         try:
-            yield from self._batches()
+            yield from self.read_batches()
         except (pa.ArrowException, OSError, ValueError) as error:
             note_failure("read", OSError(f"the rest of this file is skipped: {error}"), path=self.path)
 
@@ -107,7 +110,7 @@ class ParquetGroups(ArrowFile):
         groups = map(about.row_group, self.groups)
         return sum(group.column(at).total_uncompressed_size for group in groups for at in kept)
 
-    def _batches(self) -> Iterator[Any]:
+    def read_batches(self) -> Iterator[Any]:
         """Through a buffer, as one group of rows may take gigabytes."""
         with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
             names = set(self.columns or ())
@@ -118,8 +121,8 @@ class ParquetGroups(ArrowFile):
                 yield from file.iter_batches(rows, [group], wanted, use_threads=False)
 
 
-def parquet_pieces(path: str, least: int) -> list[ParquetGroups]:
-    """At least so many, if it has as many groups of rows. With 0, the file is one piece."""
+def open_parquet(path: str, options: ReadOptions) -> list[ParquetGroups]:
+    """Cuts the file between its groups of rows."""
     try:
         about = pq.read_metadata(path)
     except (pa.ArrowException, OSError) as error:
@@ -127,5 +130,11 @@ def parquet_pieces(path: str, least: int) -> list[ParquetGroups]:
         return []
     count = about.num_row_groups
     starts = list(itertools.accumulate((about.row_group(at).num_rows for at in range(count)), initial=0))
-    each = max(1, min(_GROUPS_IN_A_PIECE, count // least) if least else count)
+    each = max(1, count)
+    if options.least_pieces:
+        each = max(1, min(_GROUPS_IN_A_PIECE, count // options.least_pieces))
     return [ParquetGroups(path, None, starts[at], range(at, min(at + each, count))) for at in range(0, count, each)]
+
+
+def open_arrow(path: str, options: ReadOptions) -> list[ArrowFile]:
+    return [ArrowFile(path)]

@@ -11,7 +11,9 @@ from dltui.datasets.columns import Row, Sample
 from dltui.datasets.streams import Turn
 from dltui.datasets.tables.cell_types import odd_cell_note
 from dltui.datasets.tables.layout import Choices, Layout, find_layout, total_note
+from dltui.datasets.tables.options import ReadOptions
 from dltui.datasets.tables.text import Record, TextFile
+from dltui.model.errors import UsageError
 from dltui.model.units import plural
 from dltui.probe.measure.spans import notice
 
@@ -98,3 +100,11 @@ class CsvFile(TextFile):
                 fields[name] = cell
                 self._tell_of_cell(line, name, cell)
         return fields
+
+
+def open_csv(path: str, options: ReadOptions) -> list[CsvFile]:
+    knobs = options.knobs
+    header = knobs["header"].lower()
+    if header not in ("auto", "none") and not (header.isdecimal() and int(header) > 0):
+        raise UsageError(f"header must be the number of a line, such as 1, or none or auto, not '{header}'")
+    return [CsvFile(path, options.encoding, Choices(knobs["separator"], header, knobs["decimal"]))]

@@ -21,7 +21,7 @@ from dltui.datasets.caching import Lru, PerProcess
 from dltui.datasets.columns import Row
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.mapping import MappedFile
-from dltui.datasets.tables.arrow import ArrowFile, ParquetGroups, fields_in, only
+from dltui.datasets.tables.arrow import ArrowFile, fields_in, only
 from dltui.datasets.tables.text import TextFile, first_records, utf8_length
 from dltui.model.units import size
 from dltui.probe.measure.spans import note_failure, span
@@ -89,7 +89,9 @@ class Workshop:
 class _ArrowPart:
     def __init__(self, piece: ArrowFile, workshop: Workshop) -> None:
         self._piece, self._path = piece, piece.path
-        self.rows = 0 if isinstance(piece, ParquetGroups) else self._count_in_place()
+        self.rows = 0
+        if type(piece) is ArrowFile:  # Its subclasses read other formats, which cannot be mapped.
+            self.rows = self._count_in_place()
         if not self.rows:
             self._path, self.rows = workshop.made(piece, self._copy)
 

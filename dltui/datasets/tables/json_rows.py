@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dltui.datasets.columns import Sample
 from dltui.datasets.folders import first_few
 from dltui.datasets.tables.numbers import POINT
+from dltui.datasets.tables.options import ReadOptions
 from dltui.datasets.tables.text import LONGEST_ROW, Record, TextFile, first_records, utf8_length
 from dltui.model.text import BYTE_ORDER_MARK
 
@@ -138,3 +139,7 @@ class JsonFile(TextFile):
 
 def _is_quoted_number(value: object) -> bool:
     return isinstance(value, str) and POINT.fits(value)
+
+
+def open_json(path: str, options: ReadOptions) -> list[JsonFile]:
+    return [JsonFile(path, options.encoding)]

@@ -14,6 +14,7 @@ import pyarrow as pa
 from dltui.datasets.columns import Row, Sample
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.streams import Turn
+from dltui.datasets.tables.options import ReadOptions
 from dltui.model.text import BYTE_ORDER_MARK, GIVE_ENCODING, undecodable
 from dltui.probe.measure.spans import note_failure, span
 
@@ -148,3 +149,7 @@ class TextFile:
             if not rows:
                 return
             yield from filter(None, rows)
+
+
+def open_text(path: str, options: ReadOptions) -> list[TextFile]:
+    return [TextFile(path, options.encoding)]

@@ -23,6 +23,7 @@ from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
 from dltui.datasets.splits import shared_folder, split_in_words, split_to_read
 from dltui.kinds.arrays.fields import Found, as_samples, read_fields
+from dltui.kinds.arrays.spec import KIND
 from dltui.kinds.files import files_of
 from dltui.kinds.image_recipes import compose
 from dltui.kinds.records import load_samples
@@ -157,7 +158,7 @@ def _of_fields(found: Found, chosen: Chosen, context: Context) -> Workload:
 
 
 def build(context: Context) -> Workload:
-    chosen, sample = files_of(context, "arrays"), context.knobs["sample"]
+    chosen, sample = files_of(context, KIND), context.knobs["sample"]
     if chosen.format == "HDF5":
         library("h5py", "HDF5", "hdf5")
     may_be_samples = sample == "array" or (sample == "auto" and _are_many_and_small(chosen))

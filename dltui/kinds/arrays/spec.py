@@ -1,13 +1,17 @@
 """Arrays: .npy, .npz, HDF5, and flat files of tokens."""
 
-from dltui.datasets.detection import holds
 from dltui.kinds.media_knobs import COLUMNS, FILE_KNOBS, IMAGE_KNOBS, MAX_LENGTH
-from dltui.workloads import Kind, Knob, loader_knobs
+from dltui.workloads import Format, Kind, Knob, loader_knobs
 
 KIND = Kind(
     name="arrays",
     body="dltui.kinds.arrays.body",
-    claims=lambda source: holds(source, "arrays"),
+    formats=(
+        Format("npy", ("npy",)),
+        Format("npz", ("npz",)),
+        Format("HDF5", ("h5", "hdf5", "hdf")),
+        Format("token", ("bin",)),
+    ),
     knobs=(
         *loader_knobs(),
         Knob(

@@ -15,6 +15,7 @@ from dltui.datasets.libraries import library
 from dltui.datasets.lining_up import roles_to_join, samples_of
 from dltui.datasets.listing import PathList
 from dltui.datasets.records import Collator
+from dltui.kinds.audio.spec import KIND
 from dltui.kinds.files import files_of
 from dltui.kinds.records import load_samples
 from dltui.workloads import Context, Workload, note_failure
@@ -49,7 +50,7 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
 def build(context: Context) -> Workload:
     for name in _LIBRARIES:
         library(name, "audio")
-    knobs, chosen = context.knobs, files_of(context, "audio")
+    knobs, chosen = context.knobs, files_of(context, KIND)
     roles, remarks = roles_to_join(chosen.names, knobs["together"], functools.partial(are_stems, chosen.root))
     context.describe(read=remarks, decoded=["sound"])
     detail = counted(len(chosen.names), "file")

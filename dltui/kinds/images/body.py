@@ -15,6 +15,7 @@ from dltui.datasets.masks import TARGET_WORD
 from dltui.datasets.splits import shared_folder
 from dltui.kinds.files import files_of
 from dltui.kinds.image_recipes import compose, mask_framing
+from dltui.kinds.images.spec import KIND
 from dltui.workloads import Context, UsageError, Workload, load
 
 
@@ -50,7 +51,7 @@ def _describe_pairs(chosen: Chosen, context: Context) -> str:
 def build(context: Context) -> Workload:
     knobs = context.knobs
     folder, library = _backend(knobs["backend"])
-    chosen = files_of(context, "images")
+    chosen = files_of(context, KIND)
     transform = compose(library, knobs["transforms"], knobs["image_size"])
     if chosen.masks or chosen.roles:
         framing = mask_framing(library, knobs["transforms"], knobs["image_size"])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dltui.datasets.detection import holds
+from dltui.datasets.folders import IMAGE_SUFFIXES
 from dltui.kinds.media_knobs import FILE_KNOBS, IMAGE_KNOBS, TEXT_ENCODING, TOGETHER
-from dltui.workloads import Kind, Knob, loader_knobs
+from dltui.workloads import Format, Kind, Knob, loader_knobs
 
 KIND = Kind(
     name="images",
     body="dltui.kinds.images.body",
-    claims=lambda source: holds(source, "images"),
+    formats=(Format("image", IMAGE_SUFFIXES),),
     knobs=(
         *loader_knobs(),
         *IMAGE_KNOBS,

@@ -46,8 +46,6 @@ def lerobot(context: Context, catalog: Any, options: dict[str, Any]) -> Any:
         # lerobot would fetch whatever it misses from a repository of this name.
         vars(importlib.import_module("huggingface_hub.constants"))["HF_HUB_OFFLINE"] = True
         place = {"repo_id": f"local/{os.path.basename(store.name)}", "root": store.name}
-    if not options["return_uint8"]:
-        del options["return_uint8"]  # older releases lack it
     if knobs["mode"] == "streaming":
         return streaming.StreamingLeRobotDataset(
             **place, **options, buffer_size=knobs["buffer_size"], seed=knobs["seed"]

@@ -10,6 +10,7 @@ from dltui.datasets.libraries import library
 from dltui.datasets.shards import Shard, WebDatasetShard
 from dltui.kinds.files import encoding_of, files_of
 from dltui.kinds.records import RowStream, first_rows, load_samples, plan
+from dltui.kinds.shards.spec import KIND
 from dltui.workloads import Context, Workload
 
 
@@ -21,7 +22,7 @@ def build(context: Context) -> Workload:
     is_builtin = context.knobs["backend"] == "builtin"
     if not is_builtin:
         library("webdataset", "backend=webdataset")
-    paths = files_of(context, "shards").paths
+    paths = files_of(context, KIND).paths
     refuse_plain_archive(paths[0])
     reader = Shard if is_builtin else WebDatasetShard
     shards = [reader(path, encoding_of(context.knobs)) for path in paths]

@@ -1,13 +1,12 @@
 """WebDataset tar shards."""
 
-from dltui.datasets.detection import holds
 from dltui.kinds.media_knobs import RECORD_KNOBS
-from dltui.workloads import Kind, Knob, loader_knobs
+from dltui.workloads import Format, Kind, Knob, loader_knobs
 
 KIND = Kind(
     name="shards",
     body="dltui.kinds.shards.body",
-    claims=lambda source: holds(source, "shards"),
+    formats=(Format("tar", ("tar", "tar.gz", "tgz")),),
     knobs=(
         *(knob for knob in loader_knobs() if knob.name != "shuffle"),
         *RECORD_KNOBS,

@@ -4,59 +4,50 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
+import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from dltui.datasets.choosing import Chosen
 from dltui.datasets.columns import Columns, Row
-from dltui.datasets.detection import TEXT
 from dltui.datasets.file_words import counted
 from dltui.datasets.folders import first_few
+from dltui.datasets.formats import TEXT
 from dltui.datasets.streams import Turn
-from dltui.datasets.tables.arrow import ArrowFile, parquet_pieces
-from dltui.datasets.tables.csv_rows import CsvFile
+from dltui.datasets.tables.arrow import ArrowFile
 from dltui.datasets.tables.indexed import IndexedTable, Workshop
-from dltui.datasets.tables.json_rows import JsonFile
-from dltui.datasets.tables.layout import Choices
+from dltui.datasets.tables.options import ReadOptions
 from dltui.datasets.tables.partitions import Partitioned, partition_columns
 from dltui.datasets.tables.preview import Preview
 from dltui.datasets.tables.text import TextFile
 from dltui.kinds.files import encoding_of, files_of
 from dltui.kinds.records import IndexedRows, Rows, RowStream, first_rows, load_samples, plan
-from dltui.kinds.table.datasets_backend import IndexedFiles, StreamedFile
+from dltui.kinds.table.datasets_backend import DatasetsLoader, IndexedFiles, StreamedFile
 from dltui.kinds.table.sides import parallel_pieces
+from dltui.kinds.table.spec import FORMATS, KIND
 from dltui.kinds.table.split_column import SplitPiece, SplitRows, split_column
 from dltui.workloads import Context, UsageError, Workload
 
 _ROWS_COMPARED = 32
 _FILES_TOLD_OF = 16
+_FORMATS = {form.name: form for form in FORMATS}
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["datasets"] if settings.get("backend") == "datasets" else []
-
-
-def _choices(knobs: Mapping[str, Any]) -> Choices:
-    header = knobs["header"].lower()
-    if header not in ("auto", "none") and not (header.isdecimal() and int(header) > 0):
-        raise UsageError(f"header must be the number of a line, such as 1, or none or auto, not '{header}'")
-    return Choices(knobs["separator"], header, knobs["decimal"])
+    modules = [form.reader.partition(":")[0] for form in FORMATS]
+    if settings.get("backend") == "datasets":
+        modules.append("datasets")
+    return modules
 
 
 def _pieces(chosen: Chosen, knobs: Mapping[str, Any], readers: int = 0) -> list[Any]:
-    """A parquet file is cut into pieces, so that there are enough for this many readers."""
-    if chosen.format == "parquet":
-        return [piece for path in chosen.paths for piece in parquet_pieces(path, -(-readers // len(chosen.names)))]
-    if chosen.format == "Arrow":
-        return [ArrowFile(path) for path in chosen.paths]
-    encoding = encoding_of(knobs)
-    if chosen.format == "CSV":
-        return [CsvFile(path, encoding, _choices(knobs)) for path in chosen.paths]
-    if chosen.format == "JSON Lines":
-        return [JsonFile(path, encoding) for path in chosen.paths]
-    return [TextFile(path, encoding) for path in chosen.paths]
+    """Files are cut into pieces where their format allows, so that there are enough for this many readers."""
+    open_file = pkgutil.resolve_name(_FORMATS[chosen.format].reader)
+    options = ReadOptions(encoding_of(knobs), math.ceil(readers / len(chosen.names)), knobs)
+    return [piece for path in chosen.paths for piece in open_file(path, options)]
 
 
 def _columns_of(file: Chosen, knobs: Mapping[str, Any]) -> set[str]:
@@ -93,16 +84,34 @@ class _Table:
 
     def __init__(self, chosen: Chosen, context: Context) -> None:
         knobs = context.knobs
-        self._chosen, self._context, self._folder = chosen, context, context.cache or context.scratch
-        self._is_builtin, self._is_text = knobs["backend"] == "builtin", chosen.format not in ("parquet", "Arrow")
-        self._partitions = partition_columns(chosen.root, chosen.names) if self._is_builtin else {}
-        readers = max(4 * knobs["workers"], 1) if knobs["mode"] == "streaming" else 0
-        parallel = parallel_pieces(chosen, context) if chosen.format == TEXT else None
-        if parallel and not self._is_builtin:
-            raise UsageError("backend=datasets cannot read text side by side; add --set together=no")
-        self._pieces: list[Any] = parallel or _pieces(chosen, knobs, readers)
+        self._chosen = chosen
+        self._context = context
+        self._folder = context.cache or context.scratch
+        self._is_builtin = knobs["backend"] == "builtin"
+        self._partitions = {}
+        if self._is_builtin:
+            self._partitions = partition_columns(chosen.root, chosen.names)
+        self._pieces = self._open()
+        self._is_text = any(isinstance(piece, TextFile) for piece in self._pieces)
         if self._is_text and self._is_builtin:
             _tell_of_layouts(self._pieces, chosen.root, context)
+
+    def _open(self) -> list[Any]:
+        knobs = self._context.knobs
+        if self._chosen.format == TEXT and (parallel := parallel_pieces(self._chosen, self._context)):
+            if not self._is_builtin:
+                raise UsageError("backend=datasets cannot read text side by side; add --set together=no")
+            return parallel
+        if knobs["mode"] == "streaming":
+            return _pieces(self._chosen, knobs, readers=max(4 * knobs["workers"], 1))
+        return _pieces(self._chosen, knobs)
+
+    def _datasets_loader(self) -> DatasetsLoader:
+        builder = _FORMATS[self._chosen.format].datasets_builder
+        if builder is None:
+            raise UsageError(f"backend=datasets cannot read {self._chosen.format} files; use backend=builtin")
+        encoding = encoding_of(self._context.knobs) if self._is_text else None
+        return DatasetsLoader(builder, self._folder, encoding)
 
     def _with_partitions(self, source: Any) -> Any:
         return Partitioned(source, self._partitions) if self._partitions else source
@@ -117,11 +126,13 @@ class _Table:
     def stream(self, first: list[Row], columns: Columns) -> list[Any]:
         chosen, context = self._chosen, self._context
         split = split_column(chosen, first, self._column, context)
-        if self._is_builtin:
-            pieces = _narrowed(self._pieces, columns, *([split.name] if split else []))
+        if not self._is_builtin:
+            loader = self._datasets_loader()
+            pieces: list[Any] = [StreamedFile(loader, path) for path in chosen.paths]
+        elif split:
+            pieces = _narrowed(self._pieces, columns, split.name)
         else:
-            encoding = encoding_of(context.knobs)
-            pieces = [StreamedFile(chosen.format, path, self._folder, encoding) for path in chosen.paths]
+            pieces = _narrowed(self._pieces, columns)
         if split:
             pieces = [SplitPiece(piece, split) for piece in pieces]
         return list(map(self._with_partitions, pieces))
@@ -135,20 +146,19 @@ class _Table:
                 context.describe(passed_over=[counted(table.empty_rows, "empty row")])
             rows = self._with_partitions(table)
         else:
-            rows = IndexedFiles(chosen, self._folder, encoding_of(context.knobs))
+            rows = IndexedFiles(self._datasets_loader(), chosen.paths)
             split = split_column(chosen, first, rows.column, context)
         return SplitRows(rows, split.numbers()) if split else rows
 
 
 def build(context: Context) -> Workload:
     knobs = context.knobs
-    chosen = files_of(context, "table", lambda file: _columns_of(file, knobs))
+    chosen = files_of(context, KIND, lambda file: _columns_of(file, knobs))
     table = _Table(chosen, context)
     first = table.first_rows()
     decoder, collator = plan(first, context)
     decoder = replace(decoder, is_of_table=True)
-    form = "JSON" if chosen.format == "JSON Lines" else chosen.format  # The files may be arrays too.
-    detail = counted(len(chosen.names), f"{form} file")
+    detail = counted(len(chosen.names), f"{chosen.format} file")
     if knobs["mode"] == "streaming":
         stream = RowStream(table.stream(first, decoder.columns), decoder, knobs["buffer_size"])
         return load_samples(stream, collator, context, detail)

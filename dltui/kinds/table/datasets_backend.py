@@ -5,35 +5,40 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from dltui.datasets.choosing import Chosen
 from dltui.datasets.columns import Row
 from dltui.datasets.libraries import library
 from dltui.datasets.streams import Turn
 
 
-def _opened(form: str, paths: list[str], folder: Path, encoding: str, streams: bool) -> Any:
-    """Its own decoding is off, so that both backends do the same with a row."""
-    datasets = library("datasets", "backend=datasets")
-    datasets.disable_progress_bars()
-    options = {"sep": "\t"} if form == "CSV" and ".tsv" in paths[0] else {}
-    if form not in ("parquet", "Arrow"):
-        options["encoding"] = encoding
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # local files are nothing for the Hub to hear of
-    builder, cache = form.split()[0].lower(), str(folder / "datasets")
-    rows = datasets.load_dataset(
-        builder, data_files=paths, split="train", streaming=streams, cache_dir=cache, **options
-    )
-    for name, feature in (rows.features or {}).items():
-        if isinstance(feature, (datasets.Image, datasets.Audio)):
-            rows = rows.cast_column(name, type(feature)(decode=False))
-    return rows
+class DatasetsLoader(NamedTuple):
+    builder: str
+    folder: Path
+    encoding: str | None
+    """None for a binary format."""
+
+    def load(self, paths: list[str], streams: bool) -> Any:
+        """The library's own decoding is off, so that both backends do the same with a row."""
+        datasets = library("datasets", "backend=datasets")
+        datasets.disable_progress_bars()
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Local files are nothing for the Hub to hear of.
+        options = {"cache_dir": str(self.folder / "datasets")}
+        if self.builder == "csv" and ".tsv" in paths[0]:
+            options["sep"] = "\t"
+        if self.encoding:
+            options["encoding"] = self.encoding
+        rows = datasets.load_dataset(self.builder, data_files=paths, split="train", streaming=streams, **options)
+        for name, feature in (rows.features or {}).items():
+            if isinstance(feature, (datasets.Image, datasets.Audio)):
+                rows = rows.cast_column(name, type(feature)(decode=False))
+        return rows
 
 
 class StreamedFile:
-    def __init__(self, form: str, path: str, folder: Path, encoding: str) -> None:
-        self._rows, self._path = _opened(form, [path], folder, encoding, streams=True), path
+    def __init__(self, loader: DatasetsLoader, path: str) -> None:
+        self._rows = loader.load([path], streams=True)
+        self._path = path
 
     def rows(self, turn: Turn) -> Iterator[Row]:
         # Iterated plainly, the library would share the file out among the workers once more.
@@ -46,8 +51,9 @@ class StreamedFile:
 
 
 class IndexedFiles:
-    def __init__(self, chosen: Chosen, folder: Path, encoding: str) -> None:
-        self._rows, self._path = _opened(chosen.format, chosen.paths, folder, encoding, streams=False), chosen.paths[0]
+    def __init__(self, loader: DatasetsLoader, paths: list[str]) -> None:
+        self._rows = loader.load(paths, streams=False)
+        self._path = paths[0]
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -10,6 +10,7 @@ from dltui.datasets.video.spdl_support import import_spdl_pipeline
 from dltui.kinds.files import files_of
 from dltui.kinds.video.decoders import PyAvStages, SpdlStages
 from dltui.kinds.video.epochs import Epochs
+from dltui.kinds.video.spec import KIND
 from dltui.workloads import Context, Workload
 
 _SPDL = import_spdl_pipeline()
@@ -32,7 +33,7 @@ def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size:
 def build(context: Context) -> Workload:
     knobs = context.knobs
     stages = (SpdlStages if knobs["decoder"] == "spdl" else PyAvStages)(knobs["image_size"], knobs["max_frames"])
-    paths = files_of(context, "video").paths
+    paths = files_of(context, KIND).paths
     context.describe(decoded=[f"up to {knobs['max_frames']:,} frames of each"])
     logging.getLogger("spdl").setLevel(logging.CRITICAL)  # dltui names each failure once; SPDL would at every epoch
     epochs = Epochs(paths, lambda source: video_pipeline(source, stages, knobs["threads"], knobs["buffer_size"]))

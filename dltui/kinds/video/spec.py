@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dltui.datasets.detection import holds
+from dltui.datasets.folders import VIDEO_SUFFIXES
 from dltui.kinds.knob_steps import COUNT_STEPS, IMAGE_SIZES
 from dltui.kinds.media_knobs import FILE_KNOBS, TEXT_ENCODING
-from dltui.workloads import Kind, Knob
+from dltui.workloads import Format, Kind, Knob
 
 KIND = Kind(
     name="video",
     body="dltui.kinds.video.body",
-    claims=lambda source: holds(source, "video"),
+    formats=(Format("video", VIDEO_SUFFIXES),),
     knobs=(
         Knob("threads", 2, "Threads that demux and decode.", low=1, high=256, steps=COUNT_STEPS),
         Knob("buffer_size", 8, "Finished clips that the sink holds.", low=1, high=4096),
