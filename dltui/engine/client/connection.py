@@ -59,7 +59,7 @@ class Lease:
                 room = select.poll()
                 room.register(self._socket, select.POLLOUT)
                 if room.poll(0):
-                    self._socket.send(b"\n", getattr(socket, "MSG_NOSIGNAL", 0))
+                    self._socket.send(b"\n", socket.MSG_NOSIGNAL)
 
     def poll(self, patience_s: float = 0) -> bool:
         """Whether the engine still runs."""

@@ -1,1 +1,1 @@
-"""What /proc alone shows of a DataLoader. Nothing here traces, signals or writes to the job."""
+"""What /proc alone shows of a loader with workers. Nothing here traces, signals or writes to the job."""

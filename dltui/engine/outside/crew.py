@@ -14,14 +14,25 @@ from dltui.protocol.counters import CounterName
 Tally = Counter[CounterName]
 
 
-def _sleeps_in(pid: int) -> bytes:
-    """The kernel's function. It is `0` for a thread that runs."""
-    return procfs.read(f"/proc/{pid}/wchan")
+def _work_of(pid: int) -> dict[CounterName, float] | None:
+    """All that a worker has done so far, under the names that a probe gives it."""
+    schedule = procfs.schedule(pid)
+    stat = procfs.stat(pid)
+    io = procfs.io(pid)
+    if not (schedule and stat and io):
+        return None
+    return {
+        "fetch.cpu": stat.cpu_s * 1e9,
+        "fetch.own_cpu": schedule.running_ns,
+        "fetch.delay": schedule.delayed_ns,
+        "fetch.disk": io.from_disk,
+    }
 
 
-def _times_of(pid: int) -> tuple[float, ...] | None:
-    schedule, stat, io = procfs.schedule(pid), procfs.stat(pid), procfs.io(pid)
-    return (stat.cpu_s * 1e9, *schedule[:2], io.from_disk) if schedule and stat and io else None
+def _is_at_work(pid: int) -> bool:
+    """An idle worker polls for its next indices."""
+    place = procfs.sleeps_in(pid)
+    return bool(place) and b"poll" not in place
 
 
 class Crew:
@@ -39,7 +50,7 @@ class Crew:
         self._results: Pipe | None = None
         self._indices: dict[int, Pipe] = {}
         self._shows_sleep = False
-        self._times: dict[int, tuple[float, ...]] = {}
+        self._work: dict[int, dict[CounterName, float]] = {}
         self._batches = self._looks = self._busy_looks = 0
 
     @property
@@ -52,11 +63,13 @@ class Crew:
 
     def find_pipes(self, earlier: Sequence[Pipe]) -> None:
         self._results, self._indices = pipes_of(self._trainer, self.pids, earlier)
-        asleep = (procfs.read(f"/proc/{self._trainer}/task/{each.thread.pid}/wchan") for each in self.feeders)
-        self._shows_sleep = any(len(name) > 1 for name in (*asleep, *map(_sleeps_in, self.pids)))
+        asleep = (procfs.sleeps_in(self._trainer, each.thread.pid) for each in self.feeders)
+        self._shows_sleep = any(len(name) > 1 for name in (*asleep, *map(procfs.sleeps_in, self.pids)))
 
     def count(self) -> int:
-        batches = count_batches(self.feeders) if self.feeders else 0
+        if not self.feeders:
+            return 0
+        batches = count_batches(self.feeders)
         self._batches += batches
         return batches
 
@@ -71,31 +84,33 @@ class Crew:
             tally["seen.unread"] += bool(self._results.backlog())
         if not self._shows_sleep:
             return
-        places = {pid: None if backlogs.get(pid) else _sleeps_in(pid) for pid in self.pids}
-        self.busy = {pid for pid, place in places.items() if place is None or (place and b"poll" not in place)}
+        pids = self.pids
+        self.busy = {pid for pid in pids if backlogs.get(pid) or _is_at_work(pid)}
         self.has_looked = True
-        self._looks, self._busy_looks = self._looks + 1, self._busy_looks + len(self.busy)
+        self._looks += 1
+        self._busy_looks += len(self.busy)
         tally["seen.idle_looks"] += 1
-        tally["seen.idle"] += 1 - len(self.busy) / max(len(places), 1)  # type: ignore[assignment]
+        tally["seen.idle"] += 1 - len(self.busy) / max(len(pids), 1)  # type: ignore[assignment]
         if self._results and not self.is_pinned:
-            place, is_ready = _sleeps_in(self._trainer), bool(self._results.backlog())
+            place = procfs.sleeps_in(self._trainer)
+            is_ready = bool(self._results.backlog())
             tally["seen.unpinned"] += 1
             tally["seen.ready"] += is_ready
             tally["seen.waiting"] += (b"poll" in place and not is_ready and bool(self.busy)) or b"unix_stream" in place
 
     def take_work(self, seconds: float, is_in_use: bool) -> Tally:
         """What the workers have done in that time, as a probe's counters. Their busy time is that of the looks."""
-        before, self._times = self._times, {pid: times for pid in self.pids if (times := _times_of(pid))}
-        looks, busy, batches = self._looks, self._busy_looks, self._batches
+        before = self._work
+        self._work = {pid: done for pid in self.pids if (done := _work_of(pid))}
+        looks, busy = self._looks, self._busy_looks
+        batches = self._batches
         self._looks = self._busy_looks = self._batches = 0
         if not looks and is_in_use and self.has_looked:  # with many workers, looks come less often than reports
             looks, busy = 1, len(self.busy)
         work = Tally()
         if looks and before:
             work.update({"fetch.wall": round(busy / looks * seconds * 1e9), "fetch.batches": batches})
-            names: tuple[CounterName, ...] = ("fetch.cpu", "fetch.own_cpu", "fetch.delay", "fetch.disk")
-            for pid in before.keys() & self._times.keys():
-                work.update(
-                    {name: round(b - a) for name, a, b in zip(names, before[pid], self._times[pid], strict=True)}
-                )
+            for pid in before.keys() & self._work.keys():
+                for name, amount in self._work[pid].items():
+                    work[name] += round(amount - before[pid][name])
         return work

@@ -16,16 +16,21 @@ _OTHER_THREADS = ("pt_data_pin", "pt_gloo", "pt_nccl", "pt_tcpstore", "pt_autogr
 
 
 def could_be_feeder(pid: int, thread: Stat) -> bool:
-    found = None if thread.name.startswith(_OTHER_THREADS) else procfs.io(pid, thread.pid)
+    if thread.name.startswith(_OTHER_THREADS):
+        return False
+    found = procfs.io(pid, thread.pid)
     return found is not None and found.writes > 0 and found.reads <= _STRAY_READS + found.writes // 10
 
 
 class Feeder:
     def __init__(self, pid: int, thread: Stat, is_new: bool) -> None:
         """The earlier writes of a thread that is not new were made before the watching began."""
-        self._pid, self.thread, self.is_gone = pid, thread, False
-        first = None if is_new else procfs.io(pid, thread.pid)
-        self._writes, self._bytes = (first.writes, first.bytes_written) if first else (0, 0)
+        self._pid = pid
+        self.thread = thread
+        self.is_gone = False
+        self._writes = self._bytes = 0
+        if not is_new and (first := procfs.io(pid, thread.pid)):
+            self._writes, self._bytes = first.writes, first.bytes_written
         self._is_always_even = self._writes % 2 == 0
         self.batches = 0
         self.added = self.added_bytes = 0
@@ -39,9 +44,13 @@ class Feeder:
         mean = found.bytes_written / found.writes
         if self._is_always_even and found.writes % 2 and mean <= _LONGEST_SINGLE_WRITE:
             self._is_always_even = False
-        each = 2 if mean > _LONGEST_SINGLE_WRITE or (self._is_always_even and 2 * mean > _LONGEST_SINGLE_WRITE) else 1
-        self.usual_bytes = self._bytes / self._writes * each if self._writes else 0
-        self.added, self.added_bytes = found.writes // each - self._writes // each, found.bytes_written - self._bytes
+        writes_per_message = 1
+        if mean > _LONGEST_SINGLE_WRITE or (self._is_always_even and 2 * mean > _LONGEST_SINGLE_WRITE):
+            writes_per_message = 2
+        if self._writes:
+            self.usual_bytes = self._bytes / self._writes * writes_per_message
+        self.added = found.writes // writes_per_message - self._writes // writes_per_message
+        self.added_bytes = found.bytes_written - self._bytes
         self._writes, self._bytes = found.writes, found.bytes_written
 
 
@@ -55,11 +64,15 @@ def _each_has_written(feeders: Sequence[Feeder], size: int) -> bool:
 
 
 def count_batches(feeders: Sequence[Feeder]) -> int:
-    """Those that one loader has asked for since the last count."""
+    """The batches that one loader has asked for since the last count."""
     for feeder in feeders:
         feeder.read()
     resumes = _each_has_written(feeders, _RESUME_BYTES)
-    asked = [each.added - (resumes or _each_has_written([each], _STOP_BYTES)) for each in feeders]
-    for feeder, batches in zip(feeders, asked, strict=True):
+    total = 0
+    for feeder in feeders:
+        batches = feeder.added
+        if resumes or _each_has_written([feeder], _STOP_BYTES):
+            batches -= 1
         feeder.batches += batches
-    return sum(asked)
+        total += batches
+    return total

@@ -24,13 +24,14 @@ class Pipe(NamedTuple):
         return f"/proc/{self.pid}/fd/{self.descriptor}"
 
     def backlog(self) -> int | None:
-        """In bytes. The job may have reused the number, so nothing is opened until it is known to be this pipe."""
+        """The unread bytes. The job may have reused the number, so only what is known to be this pipe is opened."""
         try:
             handle = os.open(self.path, os.O_PATH)
             try:
                 if os.fstat(handle).st_ino != self.inode or os.readlink(f"/proc/self/fd/{handle}")[:5] != "pipe:":
                     return None
-                reader, amount = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK), array.array("i", [0])
+                amount = array.array("i", [0])
+                reader = os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK)
                 try:
                     fcntl.ioctl(reader, termios.FIONREAD, amount)
                 finally:
@@ -53,7 +54,7 @@ def _ends_of(pid: int) -> dict[int, int]:
     ends = defaultdict(list)
     for descriptor in procfs.numbered(f"/proc/{pid}/fd"):
         if (target := procfs.link(f"/proc/{pid}/fd/{descriptor}")).startswith("pipe:["):
-            ends[int(target[6:-1])].append(descriptor)
+            ends[int(target.removeprefix("pipe:[").removesuffix("]"))].append(descriptor)
     return {inode: min(found) for inode, found in ends.items() if len(found) > 1 and min(found) > 2}
 
 

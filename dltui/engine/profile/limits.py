@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dltui.analysis.findings.causes.stalled import where_stuck
-from dltui.engine.system import processes
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.sampler import TreeUsage
 from dltui.model.units import seconds, size
 from dltui.session.state import Trial
 
 _MIB = 1 << 20
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S, _FASTEST_BYTES_A_CORE_S = 0.2, 1.0, 8 << 30
+_SHORTEST_PAUSE_S = 0.2
+_LONGEST_PAUSE_S = 1.0
+_FASTEST_BYTES_A_CORE_S = 8 << 30  # No core fills memory faster than this.
 _STEADY_BYTES = 32 * _MIB
 _IDLE_CORES = 0.08
 _IDLE_PATIENCE_S, _BUSY_PATIENCE_S = 20, 600
@@ -41,7 +42,8 @@ class MemoryLimit:
         if available - 2 * falling < self._reserve:  # memory goes on falling until the kill takes effect
             total = size(self._machine.machine.memory)
             return f"stopped before memory ran out: {size(available)} of {total} was left"
-        if self._limit and processes.resident_bytes(self._usage.tree()) > self._limit:
+        # The resident sizes cost next to nothing, and their sum is never too low.
+        if self._limit and sum(process.resident for process in self._usage.tree()) > self._limit:
             self._usage.sweep_memory()
             if (used := self._usage.memory or 0) > self._limit:
                 return f"stopped at {size(used)} of memory, over the limit of {size(self._limit)}"
@@ -52,18 +54,26 @@ class StallLimit:
     """For a trial that is meant to end. One that computes is given more time, as it may be filling a buffer."""
 
     def __init__(self, trial: Trial, usage: TreeUsage, patience_s: float | None) -> None:
-        self._trial, self._usage, self._patience_s = trial, usage, patience_s
+        self._trial = trial
+        self._usage = usage
+        self._patience_s = patience_s
         self._sign: object = None
         self._since = self._idle_since = 0.0
 
     def check(self, now: float) -> str | None:
         trial = self._trial
-        if (sign := (trial.status, trial.progress, trial.last_call, len(trial.first_samples_s))) != self._sign:
-            self._sign, self._since, self._idle_since = sign, now, now
+        sign = (trial.status, trial.progress, trial.last_call, len(trial.first_samples_s))
+        if sign != self._sign:
+            self._sign = sign
+            self._since = self._idle_since = now
         if self._usage.cores_now > _IDLE_CORES or trial.status == "starting":
             self._idle_since = now
-        usual_s = float(trial.knobs.get("step_ms", 0)) / 1000 + 3 * trial.current.latency.high / 1e9
-        hopeless = now - self._idle_since > _IDLE_PATIENCE_S + usual_s or now - self._since > _BUSY_PATIENCE_S + usual_s
-        if not (now - self._since > self._patience_s if self._patience_s else hopeless):
+        if not self._has_run_out(now):
             return None
         return f"stalled: no progress for {seconds(now - self._since)}{where_stuck(trial)} (--timeout allows longer)"
+
+    def _has_run_out(self, now: float) -> bool:
+        if self._patience_s:
+            return now - self._since > self._patience_s
+        usual_s = float(self._trial.knobs.get("step_ms", 0)) / 1000 + 3 * self._trial.current.latency.high / 1e9
+        return now - self._idle_since > _IDLE_PATIENCE_S + usual_s or now - self._since > _BUSY_PATIENCE_S + usual_s

@@ -42,7 +42,9 @@ def _asked(question: Callable[[], T]) -> T | None:
 
 
 def _text(value: bytes | str | None) -> str:
-    return value.decode() if isinstance(value, bytes) else value or ""
+    if isinstance(value, bytes):
+        return value.decode()
+    return value or ""
 
 
 def _read_card(nvml: Any, index: int) -> Card | None:
@@ -67,7 +69,10 @@ def _read_card(nvml: Any, index: int) -> Card | None:
 
 
 def visible_cards(cards: list[Card], choice: GpuChoice) -> list[Card]:
-    """In CUDA's order. It numbers the fastest card first, so its numbers are NVML's only if all are of one model."""
+    """The cards that a process sees, in CUDA's order.
+
+    CUDA numbers the fastest card first, so its numbers are NVML's only if all cards are of one model.
+    """
     if choice["visible"] is None:
         return cards
     numbers_are_known = choice["in_bus_order"] or len({card.model for card in cards}) == 1
@@ -80,9 +85,8 @@ def busy_share(cards: list[Card], pid: int, choice: GpuChoice) -> float | None:
     visible = visible_cards(cards, choice)
     own = [card for card in cards if pid in card.pids]
     # In a container NVML gives the host's pids, which mean nothing here. A pid that does exist is another job's.
-    if not own:
-        own = [card for card in visible if not any(os.path.exists(f"/proc/{each}") for each in card.pids)]
-        own = own if own == visible else []
+    if not own and not any(os.path.exists(f"/proc/{each}") for card in visible for each in card.pids):
+        own = visible
     if len(own) > 1 and choice["local_rank"] is not None and choice["local_rank"] < len(visible):
         own = [card for card in own if card is visible[choice["local_rank"]]] or own
     shares = [card.reading.get("utilisation") for card in own]
@@ -90,12 +94,15 @@ def busy_share(cards: list[Card], pid: int, choice: GpuChoice) -> float | None:
     if not shares or is_shared or None in shares:
         return None
     least, most = (extreme(share or 0 for share in shares) for extreme in (min, max))
-    # A card that never works is most likely not in use at all.
-    return most if most > 0 and (most - least <= _ALIKE or all(pid in card.pids for card in own)) else None
+    if most == 0:  # A card that never works is most likely not in use at all.
+        return None
+    if most - least <= _ALIKE or all(pid in card.pids for card in own):
+        return most
+    return None
 
 
 class GpuReader:
-    """On a thread of its own: a driver in trouble can block for minutes."""
+    """It reads on a thread of its own, since a driver in trouble can block for minutes."""
 
     def __init__(self) -> None:
         self._latest: tuple[float, list[Card]] = (0, [])
@@ -104,7 +111,9 @@ class GpuReader:
 
     def _cards(self) -> list[Card]:
         at, cards = self._latest
-        return cards if time.monotonic() - at < 5 * _EVERY_S else []
+        if time.monotonic() - at >= 5 * _EVERY_S:
+            return []
+        return cards
 
     def of_process(self, pid: int, choice: GpuChoice) -> Callable[[], float | None]:
         """From now on its cards are among those shown. Returns what gives their utilisation."""
@@ -113,7 +122,7 @@ class GpuReader:
         return lambda: busy_share(self._cards(), pid, choice)
 
     def readings(self) -> list[GpuReading]:
-        """Of the job's cards. Until it has said which, of those that dltui's own environment leaves."""
+        """The readings of the job's cards. Until it has said which those are, dltui's own environment decides."""
         own: GpuChoice = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": True, "local_rank": None}
         cards = self._cards()
         shown = {card.reading["index"] for choice in self._choices or [own] for card in visible_cards(cards, choice)}

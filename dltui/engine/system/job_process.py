@@ -1,4 +1,7 @@
-"""The process of a watched command: starting it, and knowing it again from any other process of the machine."""
+"""The process of a watched command: starting it, and knowing it again from any other process of the machine.
+
+The job's supervisor imports this, so it uses no library that an upgrade could take away.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dltui.engine.system import procfs
+from dltui.engine.system.procfs import Stat
 from dltui.model.ownership import is_ours
 from dltui.protocol.records import JobIdentity
 from dltui.session.log import open_private
@@ -25,31 +30,11 @@ CANNOT_RUN = 126
 UNKNOWN_STATUS = 125
 """What dltui exits with when it cannot tell how the command ended."""
 
-# Positions in /proc/PID/stat, after the process's name.
-_STATE, _PARENT, _GROUP, _SESSION, _THREADS, _START, _EXIT_CODE = 0, 1, 2, 3, 17, 19, 49
 _PASS_ON_SIGPIPE = ("sh", "bash", "dash", "zsh", "ksh", "systemd")
 
 
-def _stat(pid: int) -> list[str]:
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-    return []
-
-
-def _living() -> dict[int, list[str]]:
-    stats = {int(path.name): _stat(int(path.name)) for path in Path("/proc").glob("[0-9]*")}
-    return {pid: stat for pid, stat in stats.items() if stat and stat[_STATE] not in "ZX"}
-
-
-def _status(pid: int) -> dict[str, str]:
-    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
-    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
-
-
 def _is_own(pid: int) -> bool:
-    with contextlib.suppress(OSError):
-        return os.getuid() == 0 or set(_status(pid)["Uid"].split()) == {str(os.getuid())}
-    return False
+    return os.getuid() == 0 or set(procfs.users(pid)) == {os.getuid()}
 
 
 @dataclass(frozen=True)
@@ -61,8 +46,8 @@ class JobProcess:
 
     @classmethod
     def of(cls, pid: int) -> JobProcess:
-        stat = _stat(pid)
-        return cls(socket.gethostname(), pid, stat[_START] if stat else None)
+        process = procfs.stat(pid)
+        return cls(socket.gethostname(), pid, str(process.start) if process else None)
 
     @classmethod
     def recorded(cls, log: Path) -> JobProcess | None:
@@ -73,8 +58,9 @@ class JobProcess:
     def read(cls, file: Path) -> JobProcess | None:
         with contextlib.suppress(OSError, ValueError, TypeError):
             job = cls(**json.loads(file.read_bytes()))
-            if is_ours(file.lstat().st_uid) and job.host == socket.gethostname() and type(job.pid) is int:
-                return job if job.pid > 1 else None
+            has_valid_pid = type(job.pid) is int and job.pid > 1
+            if has_valid_pid and is_ours(file.lstat().st_uid) and job.host == socket.gethostname():
+                return job
         return None
 
     def identity(self) -> JobIdentity:
@@ -87,66 +73,71 @@ class JobProcess:
         with contextlib.suppress(OSError), open(path, "w", opener=open_private) as file:
             json.dump(self.identity(), file)
 
-    def _own_stat(self) -> list[str]:
-        stat = _stat(self.pid)
-        return stat if stat and stat[_START] == self.start else []
+    def _stat(self) -> Stat | None:
+        """None if it has gone, even if a later process has its pid."""
+        process = procfs.stat(self.pid)
+        if process and str(process.start) == self.start:
+            return process
+        return None
 
     def is_running(self) -> bool:
-        if not os.path.isdir("/proc/self"):
-            import psutil
-
-            return psutil.pid_exists(self.pid)
-        stat = self._own_stat()
-        return bool(stat) and (stat[_STATE] not in "ZX" or int(stat[_THREADS]) > 1)
+        process = self._stat()
+        return process is not None and process.is_alive
 
     def uncollected_status(self) -> int | None:
         """How it ended, for as long as its parent has not asked. The kernel shows 0 for another user's process."""
-        stat = self._own_stat() if not self.is_running() and _is_own(self.pid) else []
-        return os.waitstatus_to_exitcode(int(stat[_EXIT_CODE])) if len(stat) > _EXIT_CODE else None
+        process = self._stat()
+        if process is None or process.is_alive or process.wait_status is None or not _is_own(self.pid):
+            return None
+        return os.waitstatus_to_exitcode(process.wait_status)
 
     def others(self) -> dict[int, int]:
         """The processes that it has started and that still run, each with its process group."""
-        stat, living = _stat(self.pid), _living()
-        if stat and stat[_START] != self.start:  # the pid is another process's by now
+        holder = procfs.stat(self.pid)
+        if holder and str(holder.start) != self.start:  # The pid is another process's by now.
             return {}
-        found = {self.pid} | {pid for pid, stat in living.items() if int(stat[_SESSION]) == self.pid}
-        while children := {pid for pid, stat in living.items() if int(stat[_PARENT]) in found} - found:
+        living = {process.pid: process for process in procfs.stats(procfs.pids()) if process.is_alive}
+        found = {self.pid} | {pid for pid, process in living.items() if process.session == self.pid}
+        while children := {pid for pid, process in living.items() if process.parent in found} - found:
             found |= children
-        return {pid: int(living[pid][_GROUP]) for pid in sorted(found - {self.pid})}
+        return {pid: living[pid].group for pid in sorted(found - {self.pid})}
 
     def send(self, number: int) -> bool:
-        """Once to each process of the job. Returns whether the job was still there.
+        """Sends the signal once to each process of the job. Returns whether the job was still there.
 
         One that has a session of its own, as torchrun's ranks do, gets only SIGKILL: its parent passes the others on.
         """
-        if not (self._own_stat() and self.is_running()):
+        others = self.others()
+        job = self._stat()  # It is read last, so that the pid has no time to go to another process.
+        if job is None or not job.is_alive:
             return False
-        others, own = self.others(), self._own_stat()
+        leads_group = job.group == self.pid
         try:
-            leads_group = os.getpgid(self.pid) == self.pid
-            (os.killpg if leads_group else os.kill)(self.pid, number)
+            if leads_group:
+                os.killpg(self.pid, number)
+            else:
+                os.kill(self.pid, number)
         except ProcessLookupError:
             return False
         for pid, group in others.items():
-            with contextlib.suppress(OSError, IndexError):
-                is_reached = leads_group and group == self.pid
-                if not is_reached and (number == signal.SIGKILL or os.getsid(pid) == int(own[_SESSION])):
+            if leads_group and group == self.pid:
+                continue
+            with contextlib.suppress(OSError):
+                if number == signal.SIGKILL or os.getsid(pid) == job.session:
                     os.kill(pid, number)
         return True
 
 
 def take_over_ignored_signals() -> list[int]:
-    """Those that this process inherited as ignored, and that its child would not inherit from it."""
+    """Returns the signals that this process inherited as ignored, and that its child would not inherit from it."""
     ignored: list[int] = []
-    if (
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
-    ):  # if ignored, the command's status is thrown away
+    # While SIGCHLD is ignored, the kernel throws the command's status away.
+    if signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN:
         ignored.append(signal.SIGCHLD)
     # Python ignores SIGPIPE itself, which hides whether it was ignored before. A shell passes its own choice on.
-    with contextlib.suppress(OSError, LookupError):
-        parent = _status(os.getppid())
-        if parent["Name"] in _PASS_ON_SIGPIPE and int(parent["SigIgn"], 16) >> (signal.SIGPIPE - 1) & 1:
-            ignored.append(signal.SIGPIPE)
+    parent = procfs.stat(os.getppid())
+    if parent and parent.name in _PASS_ON_SIGPIPE and parent.ignores(signal.SIGPIPE):
+        ignored.append(signal.SIGPIPE)
     return ignored
 
 
@@ -158,7 +149,7 @@ def start_command(
     ignored: Iterable[int],
     **options: Any,
 ) -> subprocess.Popen[bytes]:
-    """As a shell would. It starts with these signals blocked and ignored, as dltui itself did."""
+    """Starts the command as a shell would, with these signals blocked and ignored, as dltui itself did."""
 
     def prepare() -> None:
         if runtime is not None:  # by the child itself, so that the job is known even if its parent is killed at once

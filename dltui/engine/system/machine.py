@@ -42,9 +42,10 @@ class MachineReader:
         theirs = f"/proc/{pid}/root{_SHARED_MEMORY}"
         self._shared_memory = theirs if pid and os.access(theirs, os.F_OK) else _SHARED_MEMORY
         host_cores = os.cpu_count() or 1
-        self._cpus = set(range(host_cores))
-        with contextlib.suppress(OSError, AttributeError):
+        try:
             self._cpus = os.sched_getaffinity(pid or 0)
+        except OSError:  # The process has ended.
+            self._cpus = set(range(host_cores))
         quota, total = self.cgroup.quota, psutil.virtual_memory().total
         self.machine = Machine(
             host=socket.gethostname(),
@@ -58,14 +59,15 @@ class MachineReader:
 
     def available(self) -> int:
         in_group, on_host = self.cgroup.memory_available(), psutil.virtual_memory().available
-        return on_host if in_group is None else min(in_group, on_host)
+        if in_group is None:
+            return on_host
+        return min(in_group, on_host)
 
     def times(self) -> MachineTimes:
         cpus = [times for cpu, times in enumerate(psutil.cpu_times(percpu=True)) if cpu in self._cpus]
-        busy = ("user", "nice", "system", "irq", "softirq", "steal")
         return MachineTimes(
-            busy_s=sum(getattr(times, name, 0) for times in cpus for name in busy),
-            stolen_s=sum(getattr(times, "steal", 0) for times in cpus),
+            busy_s=sum(cpu.user + cpu.nice + cpu.system + cpu.irq + cpu.softirq + cpu.steal for cpu in cpus),
+            stolen_s=sum(cpu.steal for cpu in cpus),
             throttled_s=self.cgroup.throttled_s(),
         )
 

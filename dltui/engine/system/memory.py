@@ -16,8 +16,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dltui.engine.system import procfs
+from dltui.engine.system.procfs import PAGE_BYTES
 
-_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _WINDOW_PAGES = 16
 _MOST_WINDOWS = 4096
 _LEAST_STRIDE = 9
@@ -36,7 +36,7 @@ class Memory(NamedTuple):
 
 
 class _Mapping(NamedTuple):
-    """In pages."""
+    """A range of a process's addresses, in pages."""
 
     address: int
     length: int
@@ -57,13 +57,13 @@ def _parts_of(pid: int) -> tuple[_Part, _Part]:
     anonymous, files = [], []
     for line in procfs.read_whole(f"/proc/{pid}/maps").split(b"\n")[:-1]:
         addresses, rights, offset, device, inode = line.split(maxsplit=5)[:5]
-        first, end = (int(each, 16) // _PAGE_BYTES for each in addresses.split(b"-"))
+        first, end = (int(each, 16) // PAGE_BYTES for each in addresses.split(b"-"))
         if rights.startswith(b"rw") and rights.endswith(b"p"):
             anonymous.append(_Mapping(first, end - first, b"", first))
         if rights.startswith(b"r") and inode != b"0":
-            files.append(_Mapping(first, end - first, device + b" " + inode, int(offset, 16) // _PAGE_BYTES))
-    resident, of_files = map(int, procfs.read(f"/proc/{pid}/statm").split()[1:3] or (0, 0))
-    return _Part((resident - of_files) * _PAGE_BYTES, anonymous), _Part(of_files * _PAGE_BYTES, files)
+            files.append(_Mapping(first, end - first, device + b" " + inode, int(offset, 16) // PAGE_BYTES))
+    resident = procfs.resident(pid)
+    return _Part(resident.anonymous, anonymous), _Part(resident.of_files, files)
 
 
 def _marking(flags: int) -> bytes:
@@ -107,7 +107,7 @@ def _measure(parts: dict[int, _Part], kind: int) -> Memory:
     stride = _stride_for(parts.values())
     as_own, as_shared = _marking(_PRESENT | kind | _EXCLUSIVE), _marking(_PRESENT | kind)
     met: dict[tuple[bytes, int], int] = defaultdict(int)  # a bit for each shared page of a window
-    scale = stride * _PAGE_BYTES  # Each page of the sample stands for so many bytes.
+    scale = stride * PAGE_BYTES  # Each page of the sample stands for so many bytes.
     total, private = 0, {}
     for pid, part in parts.items():
         own = shared = met_before = 0

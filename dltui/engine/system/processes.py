@@ -9,106 +9,100 @@ from collections.abc import Iterable
 
 import psutil
 
+from dltui.engine.system import procfs
+from dltui.engine.system.procfs import Stat
 from dltui.protocol.events import ProcessRow
 
-GONE = (psutil.Error, OSError)
-_STATES = {"running": "running", "disk-sleep": "on disk", "stopped": "stopped", "zombie": "dead"}
-_EXIT_CODE_FIELD = 49  # of those after the name
+_STATES = {"R": "running", "D": "on disk", "T": "stopped", "Z": "dead"}
 
 
 class ProcessTable:
     """Parents are noted when a process is first seen, so that each tick only lists pids."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[psutil.Process, int]] = {}
+        self._first_seen: dict[int, Stat] = {}
         self._children: dict[int, list[int]] = {}
 
     def refresh(self) -> None:
-        pids = set(psutil.pids())
-        if pids == self._known.keys():
+        pids = set(procfs.pids())
+        if pids == self._first_seen.keys():
             return
-        self._known = {pid: known for pid, known in self._known.items() if pid in pids}
-        for pid in pids - self._known.keys():
-            with contextlib.suppress(*GONE):
-                process = psutil.Process(pid)
-                self._known[pid] = process, process.ppid()
-        self._children = defaultdict(list)
-        for pid, (_, parent) in self._known.items():
-            self._children[parent].append(pid)
+        known = {pid: process for pid, process in self._first_seen.items() if pid in pids}
+        for process in procfs.stats(pids - known.keys()):
+            known[process.pid] = process
+        children = defaultdict(list)
+        for process in known.values():
+            children[process.parent].append(process.pid)
+        self._first_seen, self._children = known, children
 
-    def get(self, pid: int) -> psutil.Process | None:
-        return self._known[pid][0] if pid in self._known else None
+    def get(self, pid: int) -> Stat | None:
+        """The process as it is now. None if it has gone, or has started since the last refresh."""
+        first_seen = self._first_seen.get(pid)
+        if first_seen is None:
+            return None
+        current = procfs.stat(pid)
+        if current and current.start != first_seen.start:
+            self._forget(first_seen)
+            return None
+        return current
+
+    def _forget(self, process: Stat) -> None:
+        """Its pid is another process's by now. The next refresh notes that one's parent."""
+        del self._first_seen[process.pid]
+        self._children[process.parent] = [pid for pid in self.children(process.parent) if pid != process.pid]
 
     def children(self, pid: int) -> list[int]:
         return self._children.get(pid, [])
 
-    def tree(self, root: int, without: Iterable[int] = ()) -> list[psutil.Process]:
-        seen, pending, found = {os.getpid(), *without} - {root}, [root], []
+    def tree(self, root: int, without: Iterable[int] = ()) -> list[Stat]:
+        """The root and then its descendants, as they are now. This process and the trees `without` are left out."""
+        seen = {os.getpid(), *without} - {root}
+        pending = [root]
+        found = []
         while pending:
             pid = pending.pop()
-            if pid in self._known and pid not in seen:
+            if pid not in seen and (process := self.get(pid)):
                 seen.add(pid)
-                found.append(self._known[pid][0])
-                pending += self._children.get(pid, ())
+                found.append(process)
+                pending += self.children(pid)
         return found
 
 
 def is_alive(pid: int) -> bool:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
+    process = procfs.stat(pid)
+    return process is not None and process.is_alive
 
 
-def cpu_seconds(processes: Iterable[psutil.Process]) -> dict[int, tuple[float, float]]:
-    """Each process's own CPU time, and that of the children that it has reaped."""
-    found = {}
-    for process in processes:
-        with contextlib.suppress(*GONE):
-            times = process.cpu_times()
-            found[process.pid] = times.user + times.system, times.children_user + times.children_system
-    return found
+def _state_of(process: Stat) -> str:
+    # A loader may end a worker whose data has run out, and collect it only when the epoch ends.
+    if process.state == "Z" and process.wait_status == 0:
+        return "ended"
+    return _STATES.get(process.state, "waiting")
 
 
-def resident_bytes(processes: Iterable[psutil.Process]) -> int:
-    """An upper bound on the tree's memory that costs next to nothing."""
-    total = 0
-    for process in processes:
-        with contextlib.suppress(*GONE):
-            total += process.memory_info().rss
-    return total
-
-
-def allocated_bytes(process: psutil.Process) -> int:
-    """Resident memory that is no file's and not in /dev/shm."""
-    with contextlib.suppress(*GONE):
-        memory = process.memory_info()
-        return memory.rss - getattr(memory, "shared", 0)
-    return 0
-
-
-def _exited_cleanly(pid: int) -> bool:
-    """torch ends a worker whose data has run out, and collects it only when the epoch ends."""
-    with open(f"/proc/{pid}/stat", "rb") as stat:
-        return stat.read().rpartition(b")")[2].split()[_EXIT_CODE_FIELD:][:1] == [b"0"]
-
-
-def describe(process: psutil.Process) -> ProcessRow:
-    """A row of the Workers tab. What the platform does not tell is left out."""
-    row: ProcessRow = {"pid": process.pid}
-    with contextlib.suppress(*GONE, AttributeError), process.oneshot():
-        row["state"] = _STATES.get(process.status(), "waiting")
-        if row["state"] == "dead" and _exited_cleanly(process.pid):
-            row["state"] = "ended"
-        row["threads"] = process.num_threads()
-        row["files"] = process.num_fds()
-        row["files_limit"] = process.rlimit(psutil.RLIMIT_NOFILE)[0]
-        cpus = process.cpu_affinity()
-        row["cpus"], row["affinity"] = len(cpus), _ranges(cpus)
-        row["read"] = process.io_counters().read_chars
+def describe(process: Stat) -> ProcessRow:
+    """A row of the Workers tab. What this user may not read is left out."""
+    row: ProcessRow = {"pid": process.pid, "state": _state_of(process), "threads": process.threads}
+    with contextlib.suppress(psutil.Error, OSError):
+        details = psutil.Process(process.pid)
+        row["files"] = details.num_fds()
+        row["files_limit"] = details.rlimit(psutil.RLIMIT_NOFILE)[0]
+        cpus = details.cpu_affinity()
+        row["cpus"] = len(cpus)
+        row["affinity"] = _ranges(cpus)
+        if hasattr(details, "io_counters"):  # A kernel may be built without these counters.
+            row["read"] = details.io_counters().read_chars
     return row
 
 
 def _ranges(cpus: list[int]) -> str:
     present = set(cpus)
-    firsts, lasts = [cpu for cpu in cpus if cpu - 1 not in present], [cpu for cpu in cpus if cpu + 1 not in present]
-    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+    firsts = [cpu for cpu in cpus if cpu - 1 not in present]
+    lasts = [cpu for cpu in cpus if cpu + 1 not in present]
+    ranges = []
+    for first, last in zip(firsts, lasts, strict=True):
+        if first == last:
+            ranges.append(str(first))
+        else:
+            ranges.append(f"{first}-{last}")
+    return ",".join(ranges)

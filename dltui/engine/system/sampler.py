@@ -6,9 +6,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from typing import TypedDict
-
-import psutil
 
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.recorder import Recorder
@@ -17,26 +14,41 @@ from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.memory import Memory, memory_of
+from dltui.engine.system.procfs import Stat
 from dltui.protocol.events import CONSUMER, Levels, ProcessRow, System, Usage
 
 # Reading memory maps is slow, so it gets this share of one core. A new trial gets more, so that a leak shows soon.
-_SWEEP_SHARE, _EARLY_SWEEP_SHARE, _EARLY_S = 0.004, 0.05, 12
+_SWEEP_SHARE = 0.004
+_EARLY_SWEEP_SHARE = 0.05
+_EARLY_S = 12
 _ROWS_EVERY_S = 1.9
-_CALM_SWEEP_S, _MOVED_BY = 20, 0.02  # a calm session's memory is swept this seldom, unless a cheaper figure moves
-_ALLOCATED_FOR_S = 600  # by then there have been enough sweeps
+_EARLY_ROWS_EVERY_S = 0.4
+# A calm session's memory is swept this seldom, unless a cheaper figure moves by this share.
+_CALM_SWEEP_S = 20
+_MOVED_BY = 0.02
+_ALLOCATED_FOR_S = 600  # By then there have been enough sweeps.
 _FRUGAL_SHARE = 0.002
 _ACTIVE_S = 1.0
 _MOSTLY = 0.75
 _MOST_PIDS = 1024
 
 
-class _Rows(TypedDict, total=False):
-    processes: list[ProcessRow]
+def _total_cpu_s(tree: dict[int, Stat]) -> float:
+    return sum(process.cpu_s + process.reaped_cpu_s for process in tree.values())
 
 
-class _SharedMemory(TypedDict, total=False):
-    shm_used: int
-    shm_size: int
+def _cpu_s_since(earlier: dict[int, Stat], process: Stat) -> float:
+    if process.pid in earlier:
+        return process.cpu_s - earlier[process.pid].cpu_s
+    return process.cpu_s
+
+
+def _state_of_sleeper(row: ProcessRow, has_work: bool) -> str:
+    if not has_work:
+        return "idle"
+    if (row.get("cpu") or 0) > _MOSTLY:  # It was only seen at a brief pause.
+        return "running"
+    return "blocked"
 
 
 class TreeUsage:
@@ -57,72 +69,93 @@ class TreeUsage:
         self._began = self._since = self._rows_at = sampler.recorder.now()
         self._sweep_due, self._allocated = 0.0, 0
         self._last_sweep = 0.0, 0
-        self._cpu = self._rows_cpu = processes.cpu_seconds(self.tree())
+        self._last_tree = self._tree_at_rows = self._tree_by_pid()
         self._machine = sampler.machine_times
 
-    def tree(self) -> list[psutil.Process]:
+    def tree(self) -> list[Stat]:
         return self._sampler.table.tree(self.root, without=(usage.root for usage in self._sampler.trees))
+
+    def _tree_by_pid(self) -> dict[int, Stat]:
+        return {process.pid: process for process in self.tree()}
 
     def ended_pids(self) -> list[int]:
         """The tree's latest processes that have ended, and whose numbers no other process has got since."""
         return [pid for pid in self._pids_seen if not processes.is_alive(pid)]
 
+    def _is_early(self, now: float) -> bool:
+        return now - self._began < _EARLY_S
+
     def read(self, counted: bool = True) -> None:
-        now, tree = self._sampler.recorder.now(), self.tree()
-        cpu, machine = processes.cpu_seconds(tree), self._sampler.machine_times
-        self._pids_seen = dict.fromkeys([*self._pids_seen, *cpu][-_MOST_PIDS:])
-        if self.root not in cpu:
+        now = self._sampler.recorder.now()
+        tree = self._tree_by_pid()
+        machine = self._sampler.machine_times
+        self._pids_seen = dict.fromkeys([*self._pids_seen, *tree][-_MOST_PIDS:])
+        if self.root not in tree:
             return
-        cpu_s = round(max(0, sum(map(sum, cpu.values())) - sum(map(sum, self._cpu.values()))), 3)
+        cpu_s = round(max(0, _total_cpu_s(tree) - _total_cpu_s(self._last_tree)), 3)
         if now - self._since > 0.2:
             self.cores_now = cpu_s / (now - self._since)
         levels, self._swept = self._swept, {}
-        rows = None
-        if now - self._rows_at >= (_ROWS_EVERY_S if now - self._began > _EARLY_S else 0.4):
-            rows = {process.pid: self._row(process, cpu, now) for process in tree}
-            self._rows_at, self._rows_cpu = now, cpu
-            levels["files"] = max(row.get("files", 0) for row in rows.values())
-            allocated = list(map(processes.allocated_bytes, tree))
-            self._allocated = sum(allocated)
-            if now - self._began < _ALLOCATED_FOR_S or self.memory is None:
-                levels["allocated"], levels["consumer_allocated"] = sum(allocated), allocated[0]
-            levels["shm"] = (self._sampler.machine.shared_memory() or (0,))[0]
+        rows = self._rows_if_due(tree, now)
+        if rows:
+            self._add_levels(levels, rows, now)
         for ingest in filter(self._is_active, self.ingests):
-            shown: _Rows = {} if rows is None else {"processes": self._rows_of(ingest, rows)}
             usage: Usage = {
                 "type": "usage",
                 "since": self._since,
                 "cpu_s": cpu_s,
-                "consumer_cpu_s": round(cpu[self.root][0] - self._cpu.get(self.root, (0,))[0], 3),
+                "consumer_cpu_s": round(_cpu_s_since(self._last_tree, tree[self.root]), 3),
                 "machine_cpu_s": round(machine.busy_s - self._machine.busy_s, 3),
                 "stolen_s": round(machine.stolen_s - self._machine.stolen_s, 3),
                 "throttled_s": round(machine.throttled_s - self._machine.throttled_s, 3),
                 "memory": self.memory,
-                **shown,
                 "counted": counted and ingest.trial.status == "measuring",
                 "levels": levels,
             }
+            if rows:
+                usage["processes"] = self._rows_of(ingest, rows)
             if (busy := self.gpus()) is not None:
                 usage["gpu_busy"] = busy
             ingest.record(usage, now)
-        self._since, self._cpu, self._machine = now, cpu, machine
+        self._since = now
+        self._last_tree = tree
+        self._machine = machine
+        if self._is_sweep_due(now):
+            self.sweep_memory()
+
+    def _rows_if_due(self, tree: dict[int, Stat], now: float) -> dict[int, ProcessRow]:
+        every_s = _EARLY_ROWS_EVERY_S if self._is_early(now) else _ROWS_EVERY_S
+        if now - self._rows_at < every_s:
+            return {}
+        rows = {pid: self._row(process, now) for pid, process in tree.items()}
+        self._rows_at, self._tree_at_rows = now, tree
+        return rows
+
+    def _add_levels(self, levels: Levels, rows: dict[int, ProcessRow], now: float) -> None:
+        levels["files"] = max(row.get("files", 0) for row in rows.values())
+        allocated = {pid: procfs.resident(pid).anonymous for pid in rows}
+        self._allocated = sum(allocated.values())
+        if now - self._began < _ALLOCATED_FOR_S or self.memory is None:
+            levels["allocated"] = self._allocated
+            levels["consumer_allocated"] = allocated[self.root]
+        levels["shm"], _ = self._sampler.machine.shared_memory() or (0, 0)
+
+    def _is_sweep_due(self, now: float) -> bool:
         swept_at, allocated_then = self._last_sweep
         is_as_it_was = abs(self._allocated - allocated_then) < _MOVED_BY * allocated_then
         can_wait = is_as_it_was and now - swept_at < _CALM_SWEEP_S and self._sampler.recorder.node.is_calm
-        if now >= self._sweep_due and not can_wait:
-            self.sweep_memory()
+        return now >= self._sweep_due and not can_wait
 
     def _is_active(self, ingest: TrialIngest) -> bool:
         """While one loader of a process runs, its others (validation, say) are not charged."""
         latest = max(each.trial.last_call or 0 for each in self.ingests)
         return not ingest.trial.is_over and (ingest.trial.last_call or latest) >= latest - _ACTIVE_S
 
-    def _row(self, process: psutil.Process, cpu: dict[int, tuple[float, float]], now: float) -> ProcessRow:
-        row, pid = processes.describe(process), process.pid
-        if pid in cpu:
-            row["cpu"] = round((cpu[pid][0] - self._rows_cpu.get(pid, (0,))[0]) / (now - self._rows_at), 3)
-        if pid in self._private:
-            row["private"] = self._private[pid]
+    def _row(self, process: Stat, now: float) -> ProcessRow:
+        row = processes.describe(process)
+        row["cpu"] = round(_cpu_s_since(self._tree_at_rows, process) / (now - self._rows_at), 3)
+        if process.pid in self._private:
+            row["private"] = self._private[process.pid]
         return row
 
     def _rows_of(self, ingest: TrialIngest, rows: dict[int, ProcessRow]) -> list[ProcessRow]:
@@ -133,8 +166,7 @@ class TreeUsage:
             if worker["batches"] is not None:
                 row["batches"] = worker["batches"]
             if row.get("state") == "waiting" and worker["busy"] is not None:
-                computes = (row.get("cpu") or 0) > _MOSTLY  # it was only seen at a brief pause
-                row["state"] = "idle" if not worker["busy"] else "running" if computes else "blocked"
+                row["state"] = _state_of_sleeper(row, has_work=worker["busy"])
             if worker["allocated"] is not None and "private" in row:
                 row["copied"] = max(0, row["private"] - max(0, worker["allocated"]))
             shown.append(row)
@@ -154,7 +186,7 @@ class TreeUsage:
 
         found, cost_s = await asyncio.to_thread(timed)
         now = self._sampler.recorder.now()
-        share = _EARLY_SWEEP_SHARE if now - self._began < _EARLY_S and not self._sampler.is_frugal else _SWEEP_SHARE
+        share = _EARLY_SWEEP_SHARE if self._is_early(now) and not self._sampler.is_frugal else _SWEEP_SHARE
         self._sweep_due = now + cost_s / share * len(self._sampler.trees)
         self._sampler.table.refresh()
         # A fork or an exit in mid-sweep moves shared pages between processes, and would be counted twice.
@@ -163,8 +195,8 @@ class TreeUsage:
             self.memory, self._private = found
             self._last_sweep = now, self._allocated
             self._swept = {"memory": self.memory, "consumer_private": self._private[self.root]}
-        else:
-            self._sweep_due = self._sweep_due if self._sampler.is_frugal else now + cost_s / _EARLY_SWEEP_SHARE
+        elif not self._sampler.is_frugal:
+            self._sweep_due = now + cost_s / _EARLY_SWEEP_SHARE
 
 
 class Sampler:
@@ -195,21 +227,25 @@ class Sampler:
 
     def tick(self) -> None:
         now, began = self.recorder.now(), time.thread_time()
-        if now >= self._due:
-            self._read()
-            self._due = now + (time.thread_time() - began) / _FRUGAL_SHARE * self.is_frugal
+        if now < self._due:
+            return
+        self._read()
+        if self.is_frugal:
+            self._due = now + (time.thread_time() - began) / _FRUGAL_SHARE
 
     def _read(self) -> None:
         self.refresh()
         now = self.recorder.now()
         if now - self._system_at >= 0.9 or not self._system_at:
-            shm = self.machine.shared_memory()
-            shared: _SharedMemory = {"shm_used": shm[0], "shm_size": shm[1]} if shm else {}
-            available, gpus = self.machine.available(), self.gpus.readings()
-            self.recorder.record(
-                System({"type": "system", "since": self._system_at, "available": available, **shared, "gpus": gpus}),
-                now,
-            )
+            system: System = {
+                "type": "system",
+                "since": self._system_at,
+                "available": self.machine.available(),
+                "gpus": self.gpus.readings(),
+            }
+            if shm := self.machine.shared_memory():
+                system["shm_used"], system["shm_size"] = shm
+            self.recorder.record(system, now)
             self._system_at = now
         for usage in self.trees:
             usage.read()

@@ -61,7 +61,7 @@ def _maps_a_framework(maps: bytes) -> bool:
 
 
 def is_fork_server(process: Stat, parent: Stat | None) -> bool:
-    """Its forks have the same command line."""
+    """A fork server's forks have its command line too, so only a parent with another tells it from them."""
 
     def says_so(pid: int) -> bool:
         return b"from multiprocessing.forkserver import" in procfs.read(f"/proc/{pid}/cmdline")
@@ -73,7 +73,9 @@ def is_fork_server(process: Stat, parent: Stat | None) -> bool:
 
 class _Process:
     def __init__(self, stat: Stat, others: dict[int, _Process]) -> None:
-        self.stat, self.pid, self._others = stat, stat.pid, others
+        self.stat = stat
+        self.pid = stat.pid
+        self._others = others
         self.workers = 0
 
     @property
@@ -102,7 +104,9 @@ class _Process:
     def starter(self) -> _Process | None:
         """Its parent, or the process for which a fork server made it."""
         parent = self.parent
-        return parent.parent if parent and parent.is_fork_server else parent
+        if parent and parent.is_fork_server:
+            return parent.parent
+        return parent
 
     @cached_property
     def is_fork_server(self) -> bool:
@@ -126,24 +130,32 @@ class _Process:
 
     @property
     def is_offspring(self) -> bool:
-        """Made by multiprocessing, or by a plain fork."""
+        """Whether multiprocessing or a plain fork made it."""
         return bool(_OF_MULTIPROCESSING.search(self.command) or (self.parent and self.parent.command == self.command))
 
     @cached_property
     def given_rank(self) -> int | None:
-        return next(
-            (int(value) for name in RANK_VARIABLES if (value := self.environment.get(name, "")).isdecimal()), None
-        )
+        for name in RANK_VARIABLES:
+            value = self.environment.get(name, "")
+            if value.isdecimal():
+                return int(value)
+        return None
 
     @cached_property
     def is_distributed(self) -> bool:
-        names = (
-            procfs.read(f"/proc/{self.pid}/task/{each}/comm") for each in procfs.numbered(f"/proc/{self.pid}/task")
-        )
+        names = (procfs.read(f"/proc/{self.pid}/task/{each}/comm") for each in procfs.threads(self.pid))
         return any(_RANKS_THREADS.match(name.decode(errors="replace")) for name in names)
 
+    @property
+    def is_dltuis(self) -> bool:
+        """Whether it is one of dltui's own processes, or descends from one."""
+        return any(_OWN.search(each.command) for each in (self, *self.ancestors()))
+
     def is_part_of(self, other: _Process) -> bool:
-        """Of an ancestor's job. Lightning's first rank starts the others; a sweep's driver starts whole jobs."""
+        """Whether it belongs to this ancestor's job.
+
+        Lightning's first rank starts the other ranks, but a sweep's driver starts whole jobs.
+        """
         if other.is_launcher or (self.is_offspring and other is self.starter):
             return True
         same_script = self.command.split()[2:] == other.command.split()[2:]
@@ -151,7 +163,7 @@ class _Process:
         return has_another_rank or (same_script and self.is_distributed and other.is_distributed)
 
 
-def _candidates(processes: dict[int, _Process]) -> list[_Process]:
+def _count_workers(processes: dict[int, _Process]) -> None:
     for process in processes.values():
         if process.is_worker and process.stat.is_alive and (starter := process.starter) and starter.could_have_workers:
             starter.workers += 1
@@ -160,16 +172,15 @@ def _candidates(processes: dict[int, _Process]) -> list[_Process]:
         if trainer:
             trainer.workers = added  # Its own are idle.
 
-    def may_train(process: _Process) -> bool:
-        if process.stat.name in (KEEPER_NAME, ADDED_WORKER_NAME):
-            return False
-        if process.is_worker or not (process.workers or process.has_framework) or process.is_fork_server:
-            return False
-        if any(each.is_worker or _OWN.search(each.command) for each in (process, *process.ancestors())):
-            return False
-        return bool(process.workers) or not _OTHER_TOOLS.search(f"{process.command} ")
 
-    return [each for each in processes.values() if each.stat.is_alive and may_train(each)]
+def _may_train(process: _Process) -> bool:
+    if not process.stat.is_alive or process.stat.name in (KEEPER_NAME, ADDED_WORKER_NAME):
+        return False
+    if process.is_worker or not (process.workers or process.has_framework) or process.is_fork_server:
+        return False
+    if process.is_dltuis or any(each.is_worker for each in process.ancestors()):
+        return False
+    return bool(process.workers) or not _OTHER_TOOLS.search(f"{process.command} ")
 
 
 def _head_of(process: _Process, candidates: set[_Process]) -> _Process:
@@ -179,7 +190,9 @@ def _head_of(process: _Process, candidates: set[_Process]) -> _Process:
         return _head_of(nearest, candidates)
     # torch.multiprocessing.spawn's ranks belong together, even if their parent is no job.
     starter = process.starter
-    return starter if starter and process.is_offspring and process.is_distributed else process
+    if starter and process.is_offspring and process.is_distributed:
+        return starter
+    return process
 
 
 def _ranks_of(head: _Process, members: list[_Process]) -> list[Rank]:
@@ -189,36 +202,48 @@ def _ranks_of(head: _Process, members: list[_Process]) -> list[Rank]:
 
     found = sorted(filter(is_rank, members), key=lambda each: each.stat.birth)
     found = found or [each for each in members if each is head and not each.is_launcher]
-    given = [each.given_rank or 0 for each in found]
-    numbers = given if len(set(given)) == len(found) else range(len(found))
+    numbers = [each.given_rank or 0 for each in found]
+    if len(set(numbers)) < len(found):
+        numbers = list(range(len(found)))
     ranks = (Rank(each.stat, number, each.workers) for each, number in zip(found, numbers, strict=True))
     return sorted(ranks, key=lambda rank: rank.number)
 
 
+def _group_into_jobs(candidates: set[_Process]) -> list[list[_Process]]:
+    """Processes belong together if they have one head, or if their heads are sibling ranks, as under srun."""
+    groups: dict[object, list[_Process]] = defaultdict(list)
+    heads_by_rank: dict[object, list[_Process]] = defaultdict(list)
+    for process in sorted(candidates, key=lambda each: each.stat.birth):
+        head = _head_of(process, candidates)
+        rendezvous = tuple(map(head.environment.get, _RENDEZVOUS))
+        # The jobs of one allocation all inherit rank 0, so the second head with a rank belongs to the second job.
+        same_rank = heads_by_rank[head.stat.parent, rendezvous, head.given_rank]
+        if head not in same_rank:
+            same_rank.append(head)
+        if head.given_rank is not None and any(rendezvous) and not head.is_launcher:
+            groups[head.stat.parent, rendezvous, same_rank.index(head)].append(process)
+        else:
+            groups[head].append(process)
+    return list(groups.values())
+
+
 def _look(pids: Iterable[int] | None, named: int | None = None) -> tuple[list[TrainingJob], dict[int, _Process]]:
+    if pids is None:
+        pids = procfs.pids()
     processes: dict[int, _Process] = {}
-    for pid in procfs.numbered("/proc") if pids is None else pids:
-        if stat := procfs.stat(pid):
-            processes[pid] = _Process(stat, processes)
-    candidates = set(_candidates(processes))
+    for stat in procfs.stats(pids):
+        processes[stat.pid] = _Process(stat, processes)
+    _count_workers(processes)
+    candidates = set(filter(_may_train, processes.values()))
     if own := processes.get(os.getpid()):
         candidates -= {each for each in own.ancestors() if not each.workers}
     if named in processes and processes[named].has_framework:
         candidates.add(processes[named])
-    groups: dict[object, list[_Process]] = defaultdict(list)
-    same_rank: dict[object, list[_Process]] = defaultdict(list)
-    for process in sorted(candidates, key=lambda each: each.stat.birth):
-        head = _head_of(process, candidates)
-        meeting = tuple(map(head.environment.get, _RENDEZVOUS))
-        are_siblings = head.given_rank is not None and any(meeting) and not head.is_launcher  # as under srun
-        alike = same_rank[head.stat.parent, meeting, head.given_rank]  # jobs of one allocation all inherit rank 0
-        alike += [head] * (head not in alike)
-        groups[(head.stat.parent, meeting, alike.index(head)) if are_siblings else head].append(process)
     children = defaultdict(list)
     for process in processes.values():
         children[process.stat.parent].append(process.pid)
     jobs, taken = [], {each.pid for each in candidates}
-    for members in groups.values():
+    for members in _group_into_jobs(candidates):
         head = _head_of(members[0], candidates)
         family = list({head.pid, *(each.pid for each in members)})
         for pid in family:
@@ -237,24 +262,24 @@ def find_jobs(pids: Iterable[int] | None = None) -> list[TrainingJob]:
 
 def job_of(pid: int, start: str | None = None) -> TrainingJob:
     """The job of a trainer, a worker, a launcher or a wrapper. `start` tells that process from a later one."""
-    if not os.path.isdir("/proc/self"):
-        raise UsageError("attaching needs Linux's /proc")
     jobs, processes = _look(None)
-    if (process := processes.get(pid)) is None or not process.stat.is_alive:
-        raise UsageError(
-            f"the job with pid {pid} has ended" if start else f"no process has pid {pid}; it may have ended"
-        )
+    process = processes.get(pid)
+    if process is None or not process.stat.is_alive:
+        if start:
+            raise UsageError(f"the job with pid {pid} has ended")
+        raise UsageError(f"no process has pid {pid}; it may have ended")
     if start not in (None, str(process.stat.start)):
         raise UsageError(f"the job with pid {pid} has ended, and that pid is now another process's")
     found = [job for job in jobs if pid in job.pids]
-    if not found and not any(_OWN.search(each.command) for each in (process, *process.ancestors())):
+    if not found and not process.is_dltuis:
         found = [job for job in _look(None, pid)[0] if pid in job.pids]
     found = found or [job for job in jobs if process in processes[job.process.pid].ancestors()]
     if len(found) > 1:
         raise UsageError(f"pid {pid} has started {len(found)} training jobs; `dltui ps` lists them")
     if not found:
-        why = "has no DataLoader workers"
+        visible = [each for each in installed() if each.mapped_files]
+        why = f"has no {' or '.join(each.loader for each in visible)} workers"
         if procfs.link(f"/proc/{pid}/exe") and not process.has_framework:
-            why = f"has not loaded {' or '.join(each.name for each in installed() if each.mapped_files)}"
+            why = f"has not loaded {' or '.join(each.name for each in visible)}"
         raise UsageError(f"pid {pid} ({process.stat.name}) is not a training job: it {why}. `dltui ps` lists the jobs")
     return found[0]
