@@ -116,7 +116,11 @@ class Samples(Dataset):
 
     def __getitem__(self, index):
         setup = self.setup
-        scale = (setup.tail if index % 50 == 0 else 1) * (setup.last_rank if self.rank == setup.ranks - 1 else 1)
+        scale = 1
+        if index % 50 == 0:
+            scale *= setup.tail
+        if self.rank == setup.ranks - 1:
+            scale *= setup.last_rank
         for stage, amount in setup.stages.items():
             with dltui.span(stage.__name__):
                 stage(amount * scale / setup.faster.get(stage.__name__, 1))
@@ -136,7 +140,10 @@ def train(rank, setup, seconds, folder):
         prefetch_factor=setup.prefetch if setup.workers else None,
         worker_init_fn=lambda _: read(setup.start_ms),
     )
-    began, warm, samples, over = time.perf_counter(), None, 0, False
+    began = time.perf_counter()
+    warm = None
+    samples = 0
+    over = False
     while not over:
         for number, batch in enumerate(loader, 1):
             read(setup.step_ms)

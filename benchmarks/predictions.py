@@ -35,7 +35,8 @@ def dltui(*words):
 
 def predictions(arguments):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    errors, held, withheld = [], [], 0
+    errors, held = [], []
+    withheld = 0
     print(f"{'loader':<14}{'change':<24}{'before':>8}{'true':>8}{'predicted':>11}{'error':>7}  interval, limit")
     for name in arguments.only or CHANGES:
         baseline = dltui("run", "--headless", "--json", "-", "--", sys.executable, f"{HERE}/predicted_job.py", name)
@@ -51,7 +52,9 @@ def predictions(arguments):
             error, (low, high) = answer["samples_per_s"] / truth - 1, answer["interval"]
             errors.append(100 * abs(error))
             held.append(low <= truth <= high)
-            interval = f"{low:.0f} to {high:.0f}{'' if held[-1] else ' (outside)'}"
+            interval = f"{low:.0f} to {high:.0f}"
+            if not held[-1]:
+                interval += " (outside)"
             print(f"{row}{answer['samples_per_s']:>11.1f}{error:>+7.0%}  {interval}, {answer['limit']}", flush=True)
     if errors:
         report("median error of a prediction, %", np.median(errors), ("<=", 10))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from dltui.analysis.job import Job
-from dltui.analysis.measures import Measures
+from dltui.analysis.measures import Measures, fraction
 from dltui.session.reading import Entry
 
 _LEAST_SHARE = 0.0005
@@ -15,16 +17,16 @@ class _Split:
     def __init__(self, parts: dict[str, float], ns: float) -> None:
         self._parts, self.left = parts, max(0.0, ns)
 
-    def give(self, name: str, ns: float | None = None) -> None:
+    def give(self, name: str, ns: float = math.inf) -> None:
         """By default, all that is left."""
-        ns = self.left if ns is None else min(max(ns, 0), self.left)
+        ns = min(max(ns, 0), self.left)
         self._parts[name] = self._parts.get(name, 0) + ns
         self.left -= ns
 
     def share_out(self, weights: dict[str, float]) -> None:
         whole, total = self.left, sum(weights.values())
         for name, weight in weights.items():
-            self.give(name, whole * weight / total if total else 0)
+            self.give(name, fraction(whole * weight, total))
 
 
 def _split_wait(facts: Measures, wait: _Split) -> None:
@@ -32,21 +34,22 @@ def _split_wait(facts: Measures, wait: _Split) -> None:
     collate, receive, pin = (facts.stage(name).wall_ns for name in ("collate", "receive", "pin"))
     gc = min(count("gc.loading"), facts.wall - collate)
     loading = {"fetch": facts.wall - collate - gc, "collate": collate, "garbage collection": gc}
-    first_batches = totals.epoch_starts.ns + count("epoch.ending") - count("sampler.starts") if facts.workers else 0
     wait.give("sampler", count("sampler.wall") + count("sampler.starts"))
-    wait.give("epoch starts", first_batches if totals.epoch_starts.count and facts.workers else facts.between_epochs_ns)
+    if totals.epoch_starts.count and facts.workers:
+        wait.give("epoch starts", totals.epoch_starts.ns + count("epoch.ending") - count("sampler.starts"))
+    else:
+        wait.give("epoch starts", facts.between_epochs_ns)
     wait.give("copying to the GPU", facts.stage("to_device").wall_ns)
     if not facts.workers:
         for name, ns in loading.items():
             wait.give(name, ns)
-        is_dataloader = count("fetch.wall") > 0
-        wait.give(
-            "fetch" if not is_dataloader else "pinning" if facts.number("pin_memory") else "the DataLoader itself"
-        )
+        if count("fetch.wall") > 0:  # Only a DataLoader's fetches are timed.
+            wait.give("pinning" if facts.number("pin_memory") else "the DataLoader itself")
     elif facts.is_pinned and (receive + pin) / totals.ns > facts.worker_load:
         wait.share_out({"receiving": receive, "pinning": pin})
     else:
-        wait.give("receiving", 0 if facts.is_pinned else facts.receiving_ns)
+        if not facts.is_pinned:
+            wait.give("receiving", facts.receiving_ns)
         wait.share_out(loading | {"hand-off": facts.stage("handoff").wall_ns})
     wait.give("fetch")
 
@@ -54,11 +57,9 @@ def _split_wait(facts: Measures, wait: _Split) -> None:
 def _unfinished(job: Job, facts: Measures) -> dict[str, float]:
     """A call or a step is measured when it ends, so one that hangs is in no other figure."""
     trial = facts.trial
-    name, since = (
-        ("unfinished step", trial.stepping_since)
-        if trial.waiting_since is None
-        else ("unfinished call", trial.waiting_since)
-    )
+    name, since = "unfinished call", trial.waiting_since
+    if since is None:
+        name, since = "unfinished step", trial.stepping_since
     has_gone_on = any((each.trial.last_call or 0) > (since or 0) for each in job.other_loaders(facts.entry))
     if since is None or has_gone_on or not facts.is_job:
         return {}
@@ -83,11 +84,14 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
         computing, delayed = (share * facts.step_ns for share in facts.step_shares)
         step.give("step on the CPU", computing - count("gc.step"))
         step.give("step waiting for a core", delayed)
-    step.give("step blocked" if facts.step_shares else "step")
+        step.give("step blocked")
+    else:
+        step.give("step")
 
-    gaps = _Split(parts, count("gap.wall") if facts.is_job else 0)
-    gaps.give(elsewhere, count("gap.away"))
-    gaps.give("between epochs")
+    if facts.is_job:
+        gaps = _Split(parts, count("gap.wall"))
+        gaps.give(elsewhere, count("gap.away"))
+        gaps.give("between epochs")
     parts |= _unfinished(job, facts)
     whole = sum(parts.values())
     kept = {name: ns for name, ns in parts.items() if ns >= _LEAST_SHARE * whole}

@@ -224,4 +224,6 @@ def activity_of(calls: tuple[str, ...], code: str) -> Activity | None:
     found = next(by_calls, None) or next(by_code, None)
     if found and found.nature == "needless" and any(call.startswith(_OWN_READERS) for call in calls):
         return None  # its cure is a change of code, and this code is not the user's
-    return _SEARCHING if found and found.name == "pandas" and re.search(_SEARCHING.code, code) else found
+    if found and found.name == "pandas" and re.search(_SEARCHING.code, code):
+        return _SEARCHING
+    return found

@@ -14,7 +14,7 @@ _ROUNDING_SLACK = 0.1
 
 
 def advised_workers(workers: int, lost: float, most: float = MOST_WORKERS, most_growth: float = MOST_WORKERS) -> int:
-    """As many workers as would keep up with the training: at most `most`, but always more than there are now.
+    """The number of workers that would keep up with the training: at most `most`, but more than there are now.
 
     `lost` is the share of its time that the job loses to waiting for data.
     """
@@ -23,7 +23,7 @@ def advised_workers(workers: int, lost: float, most: float = MOST_WORKERS, most_
 
 
 def workers_to_keep_up(workers: int, lost: float, most_growth: float = MOST_WORKERS) -> float:
-    """As many workers as would keep up at their present pace, if there were cores for all of them.
+    """The number of workers that would keep up at their present pace, if there were cores for all of them.
 
     The number has no bound as `lost` nears 1, so it aims at a speed-up of at most `most_growth`.
     """
@@ -35,7 +35,7 @@ def workers_to_keep_up(workers: int, lost: float, most_growth: float = MOST_WORK
 
 
 def most_useful_workers(workers: int, computing: float, cores: float, most_growth: float) -> int:
-    """As many workers as fit on `cores`, if each is on a core for the share `computing` of its time.
+    """The number of workers that fit on `cores`, if each is on a core for the share `computing` of its time.
 
     Storage may not serve more readers, so workers that mostly wait for it grow by at most `most_growth` times.
     """

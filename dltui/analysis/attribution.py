@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from dltui.analysis import activities
 from dltui.analysis.activities import Activity, activity_of
-from dltui.analysis.measures import Measures
+from dltui.analysis.measures import Measures, fraction
 from dltui.analysis.stages import stages_of
 from dltui.model.stack_samples import COLLATE, FETCH, LOADING, STEP_AREAS, TRANSFORM, StackSample
 from dltui.session.state import Trial
@@ -53,7 +53,9 @@ def _name(sample: StackSample, activity: Activity | None, code: str) -> str:
         path = sample.calls[0].split(".")
         named = [word for word in path[1:] if not word.startswith(("_", "<")) and word != "forward"]
         return " ".join([path[0], *named[-1:]])
-    return sample.line if re.fullmatch(r"__\w+__|<.*>", sample.function) else sample.function or FETCH
+    if re.fullmatch(r"__\w+__|<.*>", sample.function):
+        return sample.line
+    return sample.function or FETCH
 
 
 @functools.lru_cache(4096)
@@ -65,8 +67,10 @@ def _sample_of(key: str) -> StackSample | None:
 def _recognised(sample: StackSample, code: str) -> tuple[Activity | None, str]:
     if re.match(activities.LEROBOT_PLACES, sample.place):
         return activities.LEROBOT, activities.LEROBOT.name
-    calls = sample.calls if sample.is_users else (*sample.calls, sample.function)
-    activity = activity_of(calls, code) or (activity_of((), sample.function) if sample.is_users else None)
+    if sample.is_users:
+        activity = activity_of(sample.calls, code) or activity_of((), sample.function)
+    else:
+        activity = activity_of((*sample.calls, sample.function), code)
     return activity, _name(sample, activity, code)
 
 
@@ -82,8 +86,9 @@ def count_of(seen: Iterable[Sighting]) -> float:
 def hottest_line(seen: Iterable[Sighting]) -> str | None:
     lines: dict[str, float] = defaultdict(float)
     for each in seen:
-        lines[each.sample.line] += each.weight * bool(each.sample.line)
-    return max(lines, key=lines.__getitem__) or None if lines else None
+        if each.sample.line and each.weight > 0:
+            lines[each.sample.line] += each.weight
+    return max(lines, key=lines.__getitem__, default=None)
 
 
 def by_name(seen: Iterable[Sighting]) -> dict[str, list[Sighting]]:
@@ -98,8 +103,11 @@ def step_stages(totals: Totals) -> set[str]:
     """The user's spans that lie in the training step."""
     balance = Counter[str]()
     for key, count in totals.stacks.items():
-        if (sample := _sample_of(key)) and sample.area in (LOADING, *STEP_AREAS):
-            balance[sample.stage] += round(count) * (-1 if sample.area == LOADING else 1)
+        sample = _sample_of(key)
+        if sample and sample.area == LOADING:
+            balance[sample.stage] -= round(count)
+        elif sample and sample.area in STEP_AREAS:
+            balance[sample.stage] += round(count)
     return {name for name, more in balance.items() if name and more > 0}
 
 
@@ -108,9 +116,16 @@ def _loading_stages(facts: Measures) -> dict[str, StageTotals]:
     stages = {each.name: each.totals for each in stages_of(facts.trial, facts.totals) if each.name not in elsewhere}
     if FETCH in stages or facts.trial.flow or not facts.wall:
         return stages
-    wall, cpu = (sum(getattr(each, name) for each in stages.values()) for name in ("wall_ns", "cpu_ns"))
+    wall, cpu = sum(each.wall_ns for each in stages.values()), sum(each.cpu_ns for each in stages.values())
     rest = StageTotals(facts.totals.calls, 0, facts.wall - wall, max(0.0, min(facts.own_cpu - cpu, facts.wall - wall)))
-    return {FETCH: rest, **stages} if rest.wall_ns > 0.05 * facts.wall else stages
+    if rest.wall_ns > 0.05 * facts.wall:
+        return {FETCH: rest, **stages}
+    return stages
+
+
+def _even_part(stage: str, share: float) -> Part:
+    """A stage that is taken to have the same share of the computing and of the blocked time."""
+    return Part(stage, stage, share, of_computing=share, of_blocked=share)
 
 
 def _whole_stages(facts: Measures, stages: Mapping[str, StageTotals]) -> list[Part]:
@@ -118,7 +133,7 @@ def _whole_stages(facts: Measures, stages: Mapping[str, StageTotals]) -> list[Pa
     blocked = {name: max(0.0, each.wall_ns - each.cpu_ns * stretch) for name, each in stages.items()}
     wall, cpu = sum(each.wall_ns for each in stages.values()), sum(each.cpu_ns for each in stages.values())
     if facts.helpers_share > 0.3:  # a stage that waits for its own threads is computing
-        return [Part(name, name, *[each.wall_ns / max(wall, 1)] * 3) for name, each in stages.items()]  # type: ignore[arg-type]
+        return [_even_part(name, each.wall_ns / max(wall, 1)) for name, each in stages.items()]
     return [
         Part(
             name,
@@ -137,13 +152,15 @@ def _split(whole: Part, seen: Sequence[Sighting], blocked_share: float) -> list[
     shares = {name: count_of(group) / count_of(seen) for name, group in groups.items()}
     waits = {name for name, group in groups.items() if group[0].activity and group[0].activity.nature == "waiting"}
     waiting = sum(shares[name] for name in waits)
-    of_waits = min(1.0, blocked_share / waiting) if waiting else 0
+    of_waits = min(1.0, fraction(blocked_share, waiting))
     of_others = max(0.0, blocked_share - waiting) / max(1 - waiting, 1e-9)
     parts = []
     for name, share in shares.items():
         blocked = share * (of_waits if name in waits else of_others)
         of_computing = whole.of_computing * (share - blocked) / max(1 - blocked_share, 1e-9)
-        of_blocked = whole.of_blocked * (blocked / blocked_share if blocked_share else share)
+        of_blocked = whole.of_blocked * share
+        if blocked_share:
+            of_blocked = whole.of_blocked * blocked / blocked_share
         parts.append(
             Part(
                 name,
@@ -166,34 +183,39 @@ def _scaled(part: Part, factor: float) -> Part:
 
 def _with_samples(whole: Part, seen: Sequence[Sighting]) -> Part:
     leading = next(iter(by_name(seen).values()), [])
-    by_samples = leading[0].activity if count_of(leading) > count_of(seen) / 2 else None
-    return replace(whole, line=hottest_line(seen), activity=by_samples or activity_of((), whole.name))
+    activity = None
+    if count_of(leading) > count_of(seen) / 2:
+        activity = leading[0].activity
+    return replace(whole, line=hottest_line(seen), activity=activity or activity_of((), whole.name))
 
 
 def _of_transforms(transforms: Sequence[Part], seen: Sequence[Sighting]) -> list[Part]:
+    """The decoding that happens inside the transforms is taken out of the longest one."""
     decoding = [each for each in seen if each.activity in _LAZY]
-    line, longest = (
-        hottest_line(each for each in seen if each.activity not in _LAZY),
-        max(transforms, key=lambda each: each.share),
-    )
+    line = hottest_line(each for each in seen if each.activity not in _LAZY)
+    longest = max(transforms, key=lambda each: each.share)
     decoded = sum(each.share for each in transforms) * count_of(decoding) / count_of(seen)
-    taken = min(1.0, decoded / longest.share) if longest.share else 0
-    parts = [
-        replace(_scaled(each, 1 - taken * (each is longest)), line=line, activity=activity_of((), each.name))
-        for each in transforms
-    ]
-    return (_split(_scaled(longest, taken), decoding, 0) if decoding else []) + parts
+    taken = min(1.0, fraction(decoded, longest.share))
+    parts = []
+    if decoding:
+        parts += _split(_scaled(longest, taken), decoding, 0)
+    for part in transforms:
+        if part is longest:
+            part = _scaled(part, 1 - taken)
+        parts.append(replace(part, line=line, activity=activity_of((), part.name)))
+    return parts
 
 
 def _stages_by_samples(seen: Mapping[str, Sequence[Sighting]]) -> list[Part]:
-    """Where no probe times them."""
+    """The stages' shares by stack samples alone, for where no probe times them."""
     counts = {
         FETCH: count_of([*seen.get(FETCH, ()), *seen.get(TRANSFORM, ())]),
         COLLATE: count_of(seen.get(COLLATE, ())),
     }
     whole = sum(counts.values())
-    shares = {name: count / whole for name, count in counts.items()} if whole >= _LEAST_SAMPLES else {}
-    return [Part(name, name, share, share, share) for name, share in shares.items()]
+    if whole < _LEAST_SAMPLES:
+        return []
+    return [_even_part(name, count / whole) for name, count in counts.items()]
 
 
 def loading_parts(facts: Measures) -> list[Part]:
@@ -202,10 +224,14 @@ def loading_parts(facts: Measures) -> list[Part]:
     for each in sightings(facts.trial, facts.totals, LOADING):
         seen[each.sample.stage].append(each)
     is_spied = facts.entry.node.attached is not None and FETCH not in facts.totals.stages
-    wholes = (_stages_by_samples(seen) if is_spied else []) or (
-        _whole_stages(facts, stages) if facts.trial.is_probed else []
-    )
-    transforms = [each for each in wholes if each.name not in (FETCH, COLLATE, *seen)] if TRANSFORM in seen else []
+    wholes = []
+    if is_spied:
+        wholes = _stages_by_samples(seen)
+    if not wholes and facts.trial.is_probed:
+        wholes = _whole_stages(facts, stages)
+    transforms = []
+    if TRANSFORM in seen:
+        transforms = [each for each in wholes if each.name not in (FETCH, COLLATE, *seen)]
     if not transforms:
         seen[FETCH] += seen.pop(TRANSFORM, [])
     parts: list[Part] = []
@@ -223,10 +249,12 @@ def loading_parts(facts: Measures) -> list[Part]:
 def merged(parts: Sequence[Part]) -> Part:
     """Several parts as one, under the name and line of the largest."""
     largest = max(parts, key=lambda part: part.share)
-    share, computing, blocked = (
-        sum(getattr(part, name) for part in parts) for name in ("share", "of_computing", "of_blocked")
+    return replace(
+        largest,
+        share=sum(part.share for part in parts),
+        of_computing=sum(part.of_computing for part in parts),
+        of_blocked=sum(part.of_blocked for part in parts),
     )
-    return replace(largest, share=share, of_computing=computing, of_blocked=blocked)
 
 
 def work_shares(facts: Measures) -> list[tuple[str, float, str | None]]:
@@ -234,7 +262,9 @@ def work_shares(facts: Measures) -> list[tuple[str, float, str | None]]:
     parts, own = loading_parts(facts), _loading_stages(facts)
     later = {name: stage.wall_ns for name, stage in facts.totals.stages.items() if name not in own}
     later["receive"] = facts.receiving_ns
-    loading = sum(each.wall_ns for each in own.values()) or (0 if facts.trial.is_probed else 1)
+    loading = sum(each.wall_ns for each in own.values())
+    if not loading and not facts.trial.is_probed:  # Nothing is timed, so the parts are all of the work.
+        loading = 1
     whole = max(loading + sum(later.values()), 1)
     of_parts = [(part.name, part.share * loading / whole, part.line) for part in parts]
     return of_parts + [(name, ns / whole, None) for name, ns in later.items() if ns]

@@ -44,9 +44,14 @@ def _at(place: str, code: Mapping[str, str]) -> Call:
 
 
 def _path_of(sample: StackSample, code: Mapping[str, str]) -> Path:
-    is_step = sample.area in STEP_AREAS
-    stages = [sample.area] * (is_step and sample.area != STEP) + [sample.stage] * (sample.area != SAMPLER)
-    names = [AREAS.get(STEP if is_step else sample.area, sample.area), *filter(None, stages)]
+    if sample.area in STEP_AREAS:
+        names = [AREAS[STEP]]
+        if sample.area != STEP:
+            names.append(sample.area)
+    else:
+        names = [AREAS.get(sample.area, sample.area)]
+    if sample.stage and sample.area != SAMPLER:
+        names.append(sample.stage)
     places = filter(None, (*sample.callers, sample.place))
     return *map(Call, names), *(_at(place, code) for place in places), *map(Call, sample.calls)
 
@@ -57,8 +62,9 @@ def sampled_paths(trial: Trial, totals: Totals) -> dict[Path, float]:
     for key, count in totals.stacks.items():
         if sample := StackSample.of_key(key):
             paths[_path_of(sample, trial.code)] += count
-    for place, count in () if paths else totals.lines.items():
-        paths[Call(AREAS[LOADING]), _at(place, trial.code)] += count
+    if not paths:
+        for place, count in totals.lines.items():
+            paths[Call(AREAS[LOADING]), _at(place, trial.code)] += count
     return {path: count for path, count in paths.items() if count > 0}
 
 

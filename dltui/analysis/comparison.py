@@ -11,7 +11,10 @@ from typing import Any
 from dltui.analysis.intervals import Estimate, pooled, ratio
 from dltui.model.errors import UsageError
 
-_MOVED_BY, _OF_THE_WORK = 0.1, 0.03
+# A stage is named if its time moved by this share of itself,
+_MOVED_BY = 0.1
+# and by this share of all the work.
+_OF_THE_WORK = 0.03
 _MACHINE = ("host", "cpu_model", "cores", "memory")
 
 
@@ -39,23 +42,23 @@ class Side:
     """If it is not that of its repeats alone, as when they were chosen from others that lack records."""
 
     def whole_leeway(self) -> float:
-        return leeway_of(self.repeats) if self.leeway is None else self.leeway
+        if self.leeway is None:
+            return leeway_of(self.repeats)
+        return self.leeway
 
     @property
     def has_tokens(self) -> bool:
         return all(each.get("tokens_per_s") for each in self.repeats)
 
     def estimate(self, by_tokens: bool = False) -> Estimate:
-        found = pooled(
-            [
-                replace(
-                    Estimate.from_interval(rate, each["samples_per_s_interval"], each.get("stolen_share") or 0),
-                    value=each["tokens_per_s"] if by_tokens else rate,
-                )
-                for each in self.repeats
-                if (rate := each["samples_per_s"])
-            ]
-        )
+        estimates = []
+        for trial in self.repeats:
+            if rate := trial["samples_per_s"]:
+                estimate = Estimate.from_interval(rate, trial["samples_per_s_interval"], trial.get("stolen_share") or 0)
+                if by_tokens:
+                    estimate = replace(estimate, value=trial["tokens_per_s"])
+                estimates.append(estimate)
+        found = pooled(estimates)
         if found is None:
             raise UsageError(f"{self.name} has no measured trial")
         return found
@@ -96,6 +99,16 @@ def _refuse_if_in_doubt(gain: Estimate, a: Side, b: Side) -> None:
         raise TooMuchMissing(" ".join(said).removesuffix("."))
 
 
+def _moved_stages(old: Mapping[str, float], new: Mapping[str, float]) -> list[str]:
+    """The stages whose time has clearly changed, the largest change first."""
+    if not (old and new):
+        return []
+    work = max(sum(old.values()), sum(new.values()))
+    moves = {name: abs(new.get(name, 0) - old.get(name, 0)) for name in {**old, **new}}
+    moved = [name for name, ms in moves.items() if ms > max(_MOVED_BY * old.get(name, 0), _OF_THE_WORK * work)]
+    return sorted(moved, key=lambda name: -moves[name])
+
+
 def compare(a: Side, b: Side) -> dict[str, Any]:
     by_tokens = a.has_tokens and b.has_tokens
     gain = ratio(a.estimate(by_tokens), b.estimate(by_tokens))
@@ -103,9 +116,6 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
     _refuse_if_in_doubt(gain, a, b)
     if any(gap["what"] == "measurements" for side in (a, b) for gap in side.gaps):
         old, new = {}, {}  # a stage's time and its samples are on different lines, and either may be missing
-    work = max(sum(old.values()), sum(new.values()))
-    moves = {name: abs(new.get(name, 0) - old.get(name, 0)) for name in {**old, **new}} if old and new else {}
-    moved = [name for name, ms in moves.items() if ms > max(_MOVED_BY * old.get(name, 0), _OF_THE_WORK * work)]
     settings = ({"source": side.repeats[0]["source"], **side.repeats[0]["knobs"]} for side in (a, b))
     return {
         "ratio": gain.value,
@@ -114,10 +124,7 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
         "unit": "tokens_per_s" if by_tokens else "samples_per_s",
         "a": a.described(),
         "b": b.described(),
-        "stages": [
-            {"name": name, "a_ms": old.get(name), "b_ms": new.get(name)}
-            for name in sorted(moved, key=lambda name: -moves[name])
-        ],
+        "stages": [{"name": name, "a_ms": old.get(name), "b_ms": new.get(name)} for name in _moved_stages(old, new)],
         "settings": _differences(*settings),
         "machine": _differences(*({name: side.machine.get(name) for name in _MACHINE} for side in (a, b))),
         "gaps": _gaps(a, b),

@@ -21,7 +21,9 @@ _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 
 
 def _t_95(degrees: float) -> float:
-    return _T_95[max(1, int(degrees)) - 1] if degrees <= len(_T_95) else 1.96 + 2.6 / degrees
+    if degrees > len(_T_95):
+        return 1.96 + 2.6 / degrees
+    return _T_95[max(1, int(degrees)) - 1]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Estimate:
     @property
     def margin(self) -> float | None:
         """Half of the 95% interval, as a share of the value."""
-        return None if self.error is None else self.error * _t_95(self.degrees)
+        if self.error is None:
+            return None
+        return self.error * _t_95(self.degrees)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -55,7 +59,11 @@ class Estimate:
     def verdict(self) -> str:
         """For a ratio of two throughputs: whether its interval lies wholly on one side of 1."""
         low, high = self.interval or (0, math.inf)
-        return "faster" if low > 1 else "slower" if high < 1 else "unclear"
+        if low > 1:
+            return "faster"
+        if high < 1:
+            return "slower"
+        return "unclear"
 
 
 def rate_of_blocks(blocks: Sequence[tuple[float, float]]) -> Estimate | None:
@@ -76,8 +84,10 @@ def rate_of_blocks(blocks: Sequence[tuple[float, float]]) -> Estimate | None:
     residuals = [group_samples - rate * group_ns for group_samples, group_ns in groups]
     squares = sum(residual**2 for residual in residuals)
     # Stretches that resemble their neighbours, as in a drift, hold less evidence than their number suggests.
-    alike = sum(a * b for a, b in pairwise(residuals)) / squares + 1 / count if squares else 0
-    alike = min(max(alike, 0), _MOST_CORRELATION)
+    alike = 0.0
+    if squares:
+        correlation = sum(a * b for a, b in pairwise(residuals)) / squares + 1 / count
+        alike = min(max(correlation, 0), _MOST_CORRELATION)
     variance = squares * count / (count - 1) * (1 + alike) / (1 - alike)
     return Estimate(rate * 1e9, math.sqrt(variance) / samples, count - 1)
 
@@ -91,9 +101,21 @@ def _rate_of(trial: Trial) -> Estimate | None:
     return replace(estimate, error=estimate.error * (1 + computing), stolen=totals.usage.stolen_share or 0)
 
 
-def throughput(*repeats: Trial) -> Estimate | None:
-    """Samples a second over trials of the same settings."""
-    return pooled([estimate for trial in repeats if (estimate := _rate_of(trial))])
+def throughput(*repeats: Trial, by_tokens: bool = False) -> Estimate | None:
+    """The pooled rate of trials with the same settings: samples a second, or tokens without padding if `by_tokens`."""
+    rates = []
+    for trial in repeats:
+        rate = _rate_of(trial)
+        if rate is None:
+            continue
+        if not by_tokens:
+            rates.append(rate)
+        elif tokens := trial.totals().tokens_per_sample:
+            rates.append(replace(rate, value=rate.value * tokens))
+    return pooled(rates)
+
+
+merit = throughput
 
 
 def in_tokens(trials: Iterable[Trial]) -> bool:
@@ -102,15 +124,11 @@ def in_tokens(trials: Iterable[Trial]) -> bool:
     return bool(measured) and all(trial.tokens_per_s for trial in measured)
 
 
-def merit(*repeats: Trial, by_tokens: bool) -> Estimate | None:
-    """Tokens a second without padding, or else samples a second."""
-    found = ((_rate_of(trial), trial.totals().tokens_per_sample if by_tokens else 1) for trial in repeats)
-    return pooled([replace(estimate, value=estimate.value * each) for estimate, each in found if estimate and each])
-
-
 def pooled(found: Sequence[Estimate]) -> Estimate | None:
-    if len(found) < 2:
-        return found[0] if found else None
+    if not found:
+        return None
+    if len(found) == 1:
+        return found[0]
     mean = fmean(estimate.value for estimate in found)
     between = Estimate(mean, stdev(estimate.value for estimate in found) / mean / math.sqrt(len(found)), len(found) - 1)
     errors = [estimate.error for estimate in found if estimate.error is not None]
@@ -120,8 +138,10 @@ def pooled(found: Sequence[Estimate]) -> Estimate | None:
     # If repeats differ by more than their own errors predict, their spread is used as the error.
     # It is also used where they agree far better: a short trial's own error is mostly the waves of its workers.
     agree = len(found) >= _TELLING_REPEATS and _FAR_BETTER * (between.margin or 0) < (within.margin or 0)
-    chosen = between if agree or (between.error or 0) > (within.margin or 0) else within
-    return replace(chosen, stolen=fmean(estimate.stolen for estimate in found))
+    stolen = fmean(estimate.stolen for estimate in found)
+    if agree or (between.error or 0) > (within.margin or 0):
+        return replace(between, stolen=stolen)
+    return replace(within, stolen=stolen)
 
 
 def ratio(before: Estimate, after: Estimate) -> Estimate:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class Pool:
 
 
 def _cpu_cores(entry: Entry) -> float:
-    """As `Measures.cpu`, but cheap enough for thousands of ranks."""
+    """The same as `Measures.cpu`, but cheap enough for thousands of ranks."""
     periods = entry.trial.previous.usage, entry.trial.current.usage
     return sum(each.cpu_s for each in periods) / max(sum(each.seconds for each in periods), 0.1)
 
@@ -60,7 +61,8 @@ class Ranks:
     def studied(self) -> list[Measures]:
         """The rank that waits longest, and a spread of the others."""
         by_wait = sorted((each for each in self.entries if each.trial.rate), key=wait_per_call_ns, reverse=True)
-        return [self._job.measures(each) for each in by_wait[:: -(-len(by_wait) // _MOST_STUDIED) or 1]]
+        stride = max(1, math.ceil(len(by_wait) / _MOST_STUDIED))
+        return [self._job.measures(each) for each in by_wait[::stride]]
 
     @cached_property
     def are_in_step(self) -> bool:
@@ -73,7 +75,8 @@ class Ranks:
 
         That is most if no two ever wait long at once. It cannot be more than a step without any waiting would save.
         """
-        latency, steps, ranks = Histogram(), Histogram(), len(self.entries)
+        latency, steps = Histogram(), Histogram()
+        ranks = len(self.entries)
         for each in self.studied:
             latency.merge(each.totals.latency)
             steps.merge(each.totals.step_times)
@@ -108,9 +111,10 @@ class Job:
             self._trials[trial.loader_key].append(entry)
             groups[trial.loader, len(self._trials[trial.loader_key])].append(entry)
             self._lanes[id(entry.node), trial.rank, trial.is_probed][trial.loader] = entry
-        self._ranks = {
-            id(each.trial): ranks for group in groups.values() for ranks in [Ranks(group, self)] for each in group
-        }
+        self._ranks: dict[int, Ranks] = {}
+        for group in groups.values():
+            ranks = Ranks(group, self)
+            self._ranks.update((id(entry.trial), ranks) for entry in group)
 
     def measures(self, entry: Entry) -> Measures:
         if id(entry.trial) not in self._measures:
@@ -150,8 +154,9 @@ class Job:
 
     def loss(self, entry: Entry) -> Loss:
         own, ranks = self.measures(entry), self.ranks(entry)
-        together = ranks.studied if ranks.are_in_step else [own]
-        on_host = ranks.wait_of_slowest if ranks.are_in_step else own.wait
+        together, on_host = [own], own.wait
+        if ranks.are_in_step:
+            together, on_host = ranks.studied, ranks.wait_of_slowest
         idles = [idle for each in together if (idle := each.gpu_idle) is not None]
         if len(idles) < len(together) or not on_host:
             return Loss(on_host, on_host, own.gpu_idle)

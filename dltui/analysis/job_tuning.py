@@ -1,4 +1,4 @@
-"""Which change to try next in a running job, and whether one has helped."""
+"""Which change to try next in a running job, and when it has been measured."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dltui.analysis.findings.capacity import shortage, wanted_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.intervals import Estimate, pooled, ratio, throughput
+from dltui.analysis.judging import could_hide_a_large_gain, has_helped, is_as_good, is_worth_having
 from dltui.protocol.promises import Promise
 from dltui.session.state import Trial
 
@@ -20,9 +21,6 @@ Settings = dict[str, int]
 _LOSES_NOTHING = 0.04
 _WORTH_TRYING = 0.05  # by the model
 _WORTH_A_BLIND_TRY = 0.08  # The job must lose this much before a change is tried that the model does not back.
-_WORTH_KEEPING = 0.03
-_ALWAYS_KEPT = 0.2  # however noisy the measurement
-_LARGE_GAIN = 1.5  # A measurement that could hide this factor rules nothing out.
 
 # These say when a rate has been measured.
 _LEAST_S, _LONGEST_S = 3.0, 8.0
@@ -34,7 +32,7 @@ _MOST_GROWTH = 8  # of the number of workers in one step
 _MOST_PREFETCH = 32
 _KEPT_BUSY = 0.75  # Workers that are busy for less of the time are held back by the prefetch.
 _CROWDED = 0.3  # of the cores, taken by other processes
-_UNLESS_TOLD: Settings = {"prefetch": 2, "persistent": False}
+_DEFAULTS: Settings = {"prefetch": 2, "persistent": False}
 _SLOW_STARTS = 0.04  # of the loader's time
 _FEW_WORKERS = 3  # so many are worth a try on any machine
 
@@ -51,14 +49,12 @@ class Step:
     @property
     def is_in_doubt(self) -> bool:
         """It was undone on a measurement that could hide a large gain, as one with a checkpoint in it does."""
-        if self.is_kept or self.gain is None:
-            return False
-        return self.gain.interval is None or self.gain.interval[1] > _LARGE_GAIN
+        return not self.is_kept and self.gain is not None and could_hide_a_large_gain(self.gain)
 
     @property
     def is_promising(self) -> bool:
         """It was undone because its gain, though worth having, could have been noise."""
-        return not self.is_kept and self.gain is not None and self.gain.value - 1 > _WORTH_KEEPING
+        return not self.is_kept and self.gain is not None and is_worth_having(self.gain.value)
 
 
 @dataclass
@@ -86,7 +82,7 @@ def settings_in(knobs: Mapping[str, int]) -> Settings:
     """Those that can change, without any that mean nothing: `persistent` is there only while it is on."""
     if not knobs.get("workers"):
         return {"workers": 0}
-    settings = {"workers": knobs["workers"], "prefetch": knobs.get("prefetch") or _UNLESS_TOLD["prefetch"]}
+    settings = {"workers": knobs["workers"], "prefetch": knobs.get("prefetch") or _DEFAULTS["prefetch"]}
     if knobs.get("persistent"):
         settings["persistent"] = True
     return settings
@@ -96,24 +92,29 @@ def differences(now: Settings, wanted: Settings) -> Settings:
     """What has to be asked for, to get from the first settings to the second."""
     if not wanted.get("workers"):
         return {"workers": 0} if now.get("workers") else {}
-    now = _UNLESS_TOLD | now
-    in_full = {"workers": wanted["workers"]} | _UNLESS_TOLD | wanted
+    now = _DEFAULTS | now
+    in_full = {"workers": wanted["workers"]} | _DEFAULTS | wanted
     return {name: value for name, value in in_full.items() if value != now.get(name)}
 
 
 def first_question(trials: Sequence[Trial]) -> Settings:
     """A change that stands for a tuning's, from all trials of a loader. It must not be to the job's own settings."""
-    name = "prefetch" if trials[-1].traits.get("iterable") and trials[-1].knobs.get("workers") else "workers"
+    name = "workers"
+    if trials[-1].traits.get("iterable") and trials[-1].knobs.get("workers"):
+        name = "prefetch"
     return {name: 1 + max(trial.knobs.get(name, 0) for trial in trials)}
 
 
 def is_measured(trial: Trial) -> bool:
     """Workers deliver in rounds, so a rate needs several of them."""
-    totals, estimate = trial.recent(), throughput(trial)
-    has_enough = totals.seconds >= _LEAST_S and totals.calls >= max(
-        _LEAST_CALLS, _ROUNDS * trial.knobs.get("workers", 0)
-    )
-    return has_enough and (totals.seconds >= _LONGEST_S or ((estimate and estimate.margin) or math.inf) <= _PRECISE)
+    totals = trial.recent()
+    least_calls = max(_LEAST_CALLS, _ROUNDS * trial.knobs.get("workers", 0))
+    if totals.seconds < _LEAST_S or totals.calls < least_calls:
+        return False
+    if totals.seconds >= _LONGEST_S:
+        return True
+    estimate = throughput(trial)
+    return estimate is not None and 0 < (estimate.margin or 0) <= _PRECISE
 
 
 def rate_of(trials: Sequence[Trial]) -> Estimate | None:
@@ -132,31 +133,27 @@ def is_rough(gain: Estimate) -> bool:
 
 
 def judge(settings: Settings, before: Estimate, after: Estimate, earlier: Sequence[Step] = ()) -> Step:
-    """More workers cost memory, so a small gain must be clear of most of the noise, or else show twice."""
+    has_shown_before = any(step.settings == settings and step.is_promising for step in earlier)
     gain = ratio(before, after)
-    if any(step.settings == settings and step.is_promising for step in earlier):
-        needed = _WORTH_KEEPING
-    else:
-        needed = min(max(_WORTH_KEEPING, 1.5 * (gain.error or _WORTH_TRYING)), _ALWAYS_KEPT)
-    return Step(settings, gain, gain.value - 1 > needed)
+    return Step(settings, gain, has_helped(gain, has_shown_before))
 
 
 def _was_tried(wanted: Settings, steps: Sequence[Step]) -> bool:
-    """The first doubtful failure is forgiven."""
     return any(wanted == step.settings for step in _trusted(steps))
 
 
 def _trusted(steps: Sequence[Step]) -> list[Step]:
+    """All steps but the first doubtful failure, which may be tried again."""
     forgiven = next((step for step in steps if step.is_in_doubt or step.is_promising), None)
     return [step for step in steps if step is not forgiven]
 
 
 def _is_ruled_out(wanted: Settings, now: Settings, steps: Sequence[Step]) -> bool:
     """Going further in a direction that has failed would not help either."""
-    before, after = _UNLESS_TOLD | now, _UNLESS_TOLD | wanted
+    before, after = _DEFAULTS | now, _DEFAULTS | wanted
 
     def is_beyond(step: Step) -> bool:
-        tried = _UNLESS_TOLD | step.settings
+        tried = _DEFAULTS | step.settings
         moved = [name for name in before if tried[name] != before[name]]
         return bool(moved) and all((after[name] - tried[name]) * (tried[name] - before[name]) >= 0 for name in moved)
 
@@ -164,7 +161,7 @@ def _is_ruled_out(wanted: Settings, now: Settings, steps: Sequence[Step]) -> boo
 
 
 def _can_change(facts: Evidence, name: str) -> bool:
-    """Only a loader that has workers has their settings."""
+    """A loader without workers has none of their settings to change."""
     return name in facts.trial.traits.get("changeable", ()) and (name == "workers" or facts.workers > 0)
 
 
@@ -176,11 +173,15 @@ def _most_that_may_fit(now: Settings, steps: Sequence[Step]) -> int:
     return min(((now["workers"] + each) // 2 for each in too_many), default=MOST_WORKERS)
 
 
+def _cores_of_a_rank(facts: Evidence) -> int:
+    return max(1, int(facts.pool.cores / facts.pool.ranks))
+
+
 def _candidates(facts: Evidence, now: Settings, steps: Sequence[Step]) -> list[Settings]:
     changes = []
     if _can_change(facts, "workers"):
         most = min(wanted_workers(facts, _MOST_GROWTH), _most_that_may_fit(now, steps))
-        changes += [{"workers": most}, {"workers": max(1, int(facts.pool.cores / facts.pool.ranks))}]
+        changes += [{"workers": most}, {"workers": _cores_of_a_rank(facts)}]
     if _can_change(facts, "prefetch"):
         changes += [{"prefetch": min(now["prefetch"] * times, _MOST_PREFETCH)} for times in (2, 4)]
     found = [settings_in(now | change) for change in changes]
@@ -197,7 +198,7 @@ def _by_the_model(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Sett
     best = max(map(speed_up, candidates), default=1)
     if best < 1 + _WORTH_TRYING:
         return None
-    return next(each for each in candidates if speed_up(each) >= (1 - _WORTH_KEEPING) * best)
+    return next(each for each in candidates if is_as_good(speed_up(each), best))
 
 
 def _computes(facts: Evidence) -> bool:
@@ -205,50 +206,52 @@ def _computes(facts: Evidence) -> bool:
 
 
 def _by_the_wait(facts: Evidence, now: Settings, steps: Sequence[Step], short_of: str | None) -> Settings | None:
-    """Without the model: as many workers as would keep up, or else a longer prefetch."""
+    """A step that needs no model: a longer prefetch if the workers idle, or as many workers as would keep up."""
     wanted = {}
     if short_of in ("workers", "storage", None) and facts.workers and facts.wall and facts.worker_load < _KEPT_BUSY:
         wanted["prefetch"] = min(4 * now["prefetch"], _MOST_PREFETCH)
     if short_of in ("workers", "storage"):
-        most = max(now["workers"], 1) + max(1.0, facts.free_cores) if _computes(facts) else MOST_WORKERS
+        most: float = MOST_WORKERS
+        if _computes(facts):
+            most = max(now["workers"], 1) + max(1.0, facts.free_cores)
         advised = advised_workers(facts.workers, facts.loss.lost, most, _MOST_GROWTH)
         wanted["workers"] = min(advised, _most_that_may_fit(now, steps))
-    found = (
-        settings_in(now | {name: value})
-        for name, value in wanted.items()
-        if _can_change(facts, name) and value > now[name]
-    )
-    return next((each for each in found if not _is_ruled_out(each, now, steps)), None)
+    for name, value in wanted.items():
+        if _can_change(facts, name) and value > now[name]:
+            settings = settings_in(now | {name: value})
+            if not _is_ruled_out(settings, now, steps):
+                return settings
+    return None
 
 
 def _by_the_cores(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
     """A trainer's threads spin while they wait for work, so cores that look busy may have time for workers."""
     if not (_can_change(facts, "workers") and _computes(facts)):
         return None
-    share = max(1, int(facts.pool.cores / facts.pool.ranks))
+    share = _cores_of_a_rank(facts)
     keeping_up = workers_to_keep_up(facts.workers, facts.loss.lost, _MOST_GROWTH)
     most = min(max(_FEW_WORKERS, math.ceil(2 * keeping_up)), _most_that_may_fit(now, steps))
     more, fewer = math.ceil(1.5 * share), math.ceil(share / 2)
-    order = (share, more, fewer) if now["workers"] >= share else (share, fewer, more)
-    counts = [min(count, most) for count in order]
-    found = (settings_in(now | {"workers": count}) for count in counts)
-    return next((each for each in found if each != now and not _was_tried(each, steps)), None)
+    counts = (share, fewer, more)
+    if now["workers"] >= share:
+        counts = (share, more, fewer)
+    for count in counts:
+        settings = settings_in(now | {"workers": min(count, most)})
+        if settings != now and not _was_tried(settings, steps):
+            return settings
+    return None
 
 
 def _with_fewer_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
     """On full cores, workers that more than keep up may slow the training's threads, which wait for each other."""
+    if not (_can_change(facts, "workers") and _computes(facts) and facts.saturated):
+        return None
     fewer = math.ceil(now["workers"] / 2)
-    is_new = all(entry.trial.knobs.get("workers") != fewer for entry in facts.job.trials_of(facts.entry))
+    has_run = any(entry.trial.knobs.get("workers") == fewer for entry in facts.job.trials_of(facts.entry))
     wanted = settings_in(now | {"workers": fewer})
-    if (
-        is_new
-        and _can_change(facts, "workers")
-        and _computes(facts)
-        and facts.saturated
-        and not _was_tried(wanted, steps)
-    ):
-        return wanted
-    return None
+    if has_run or _was_tried(wanted, steps):
+        return None
+    return wanted
 
 
 def _share_of_epoch_starts(facts: Evidence) -> float:
@@ -256,12 +259,20 @@ def _share_of_epoch_starts(facts: Evidence) -> float:
     return (totals.epoch_starts.ns + totals.count("epoch.ending")) / max(totals.ns, 1)
 
 
-def _lasting_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
+def _with_persistent_workers(facts: Evidence, now: Settings, steps: Sequence[Step]) -> Settings | None:
     wanted = now | {"persistent": True}
     is_worth_it = _can_change(facts, "persistent") and _share_of_epoch_starts(facts) >= _SLOW_STARTS
     has_failed = any(step.settings.get("persistent") and not step.is_kept for step in _trusted(steps))
     if is_worth_it and wanted != now and not has_failed:
         return wanted
+    return None
+
+
+def _why_the_model_cannot_say(facts: Evidence, short_of: str | None) -> str | None:
+    if facts.model.withheld:
+        return facts.model.withheld
+    if short_of == "storage" and facts.pool.others > _CROWDED * facts.pool.cores:
+        return "other processes fill the cores"
     return None
 
 
@@ -274,18 +285,21 @@ def propose(facts: Evidence, steps: Sequence[Step]) -> Settings | str:
         return _with_fewer_workers(facts, now, steps) or "The job no longer waits for data."
     if not facts.trial.traits.get("changeable"):
         return "This loader cannot be changed while it runs; `dltui set` says why."
-    lasting = _lasting_workers(facts, now, steps)
-    if lasting and _share_of_epoch_starts(facts) > facts.loss.lost / 2:
-        return lasting
-    short_of = shortage(facts).of if facts.wall else "workers"
+    persistent = _with_persistent_workers(facts, now, steps)
+    if persistent and _share_of_epoch_starts(facts) > facts.loss.lost / 2:
+        return persistent
+    short_of: str | None = "workers"
+    if facts.wall:
+        short_of = shortage(facts).of
     if short_of in ("workers", "storage") and not _can_change(facts, "workers"):
         return "It needs more workers, and their number cannot change while this dataset is read."
-    is_crowded = facts.pool.others > _CROWDED * facts.pool.cores and short_of == "storage"
-    doubt = facts.model.withheld or ("other processes fill the cores" if is_crowded else None)
-    proposal = None if doubt else _by_the_model(facts, now, steps)
+    doubt = _why_the_model_cannot_say(facts, short_of)
+    proposal = None
+    if not doubt:
+        proposal = _by_the_model(facts, now, steps)
     if not proposal and facts.loss.lost >= _WORTH_A_BLIND_TRY:  # the model cannot say, and the measurement will
         proposal = _by_the_wait(facts, now, steps, short_of) or _by_the_cores(facts, now, steps)
-    if proposal := proposal or lasting:
+    if proposal := proposal or persistent:
         return proposal
     if steps and facts.loss.lost < _WORTH_A_BLIND_TRY:
         return "The job hardly waits for data now."

@@ -16,6 +16,11 @@ RECEIVE_OVER_ITS_CPU = 3
 _LEAST_GPU_S = 1.0
 
 
+def fraction(part: float, whole: float) -> float:
+    """`part / whole`, or 0 where there is no whole."""
+    return part / whole if whole else 0.0
+
+
 @functools.lru_cache(256)
 def _cpus_in(ranges: str) -> frozenset[int]:
     spans = re.findall(r"(\d{1,4})(?:-(\d{1,4}))?", ranges)
@@ -47,7 +52,9 @@ def lacks_records(entry: Entry) -> bool:
 
 class Measures:
     def __init__(self, entry: Entry) -> None:
-        self.entry, self.trial, self.machine = entry, entry.trial, entry.node.machine
+        self.entry = entry
+        self.trial = entry.trial
+        self.machine = entry.node.machine
         self.is_job = entry.node.mode == "run"
         self.now = entry.trial.ended or entry.node.t
         totals = self.totals = entry.trial.recent()
@@ -62,11 +69,12 @@ class Measures:
         """The rows of the processes that do the loading."""
         self.cores = min(entry.trial.cores or self.machine.cores, len(cpus_of(entry)) or self.machine.cores)
         self.cpu = totals.cpu_cores or 0.0
-        self.machine_cpu = totals.usage.machine_cpu_s / totals.usage.seconds if totals.usage.seconds else 0.0
+        self.machine_cpu = fraction(totals.usage.machine_cpu_s, totals.usage.seconds)
 
         # What the loading took, in nanoseconds over all workers.
         count = totals.count
-        self.wall, self.delay, self.disk_bytes = count("fetch.wall"), count("fetch.delay"), count("fetch.disk")
+        self.wall, self.delay = count("fetch.wall"), count("fetch.delay")
+        self.disk_bytes = count("fetch.disk")
         self.own_cpu, self.all_cpu = count("fetch.own_cpu"), count("fetch.cpu")
         if not self.wall and count("call.wall"):
             self._take_times_of_calls()
@@ -76,10 +84,11 @@ class Measures:
             self.delay = min(count("consumer.delay"), self.wall)
 
     def _take_times_of_calls(self) -> None:
-        """Without a DataLoader, the loading is what happens in the consumer's calls, and in its child processes."""
-        totals, count, usage = self.totals, self.totals.count, self.totals.usage
+        """A loader that is no DataLoader loads in the consumer's calls, and in its child processes."""
+        totals, usage = self.totals, self.totals.usage
+        count = totals.count
         scale = totals.wait_ns / count("call.wall")
-        children = max(0.0, usage.cpu_s - usage.consumer_cpu_s) / usage.seconds if usage.seconds else 0
+        children = fraction(max(0.0, usage.cpu_s - usage.consumer_cpu_s), usage.seconds)
         self.wall, self.delay = totals.wait_ns, min(count("call.delay") * scale, totals.wait_ns)
         self.own_cpu, self.all_cpu = count("call.own_cpu") * scale, count("call.cpu") * scale + children * totals.ns
         self.disk_bytes = count("call.disk")
@@ -156,24 +165,24 @@ class Measures:
     @property
     def active_workers(self) -> float:
         """How many still have data, on average. An iterable dataset's workers each end when their own runs out."""
-        readings = self.totals.count("workers.readings")
-        return self.totals.count("workers.active") / readings if readings else self.workers
+        if readings := self.totals.count("workers.readings"):
+            return self.totals.count("workers.active") / readings
+        return self.workers
 
     @property
     def worker_load(self) -> float:
         """The share of their time that workers with data spend fetching."""
-        measured = self.workers and self.totals.count("fetch.wall") and self.totals.ns
-        return min(1.0, self.wall / (max(self.active_workers, 1) * self.totals.ns)) if measured else 1.0
+        if not (self.workers and self.totals.count("fetch.wall") and self.totals.span_ns):
+            return 1.0
+        return min(1.0, self.wall / (max(self.active_workers, 1) * self.totals.span_ns))
 
     @property
     def receiving_ns(self) -> float:
         """Receiving from a busy worker mostly waits for that worker's GIL, which is the loading's time."""
         received = self.stage("receive")
-        return (
-            received.wall_ns
-            if self.worker_load < BUSY
-            else min(received.wall_ns, RECEIVE_OVER_ITS_CPU * received.cpu_ns)
-        )
+        if self.worker_load < BUSY:
+            return received.wall_ns
+        return min(received.wall_ns, RECEIVE_OVER_ITS_CPU * received.cpu_ns)
 
     @property
     def extra_threads(self) -> float:
@@ -184,7 +193,7 @@ class Measures:
     @property
     def helpers_share(self) -> float:
         """The part of the fetches' CPU time that went to other threads than the fetching one."""
-        return max(0.0, 1 - self.own_cpu / self.all_cpu) if self.all_cpu else 0.0
+        return fraction(max(0.0, self.all_cpu - self.own_cpu), self.all_cpu)
 
     @property
     def step_ns(self) -> float:
@@ -207,4 +216,6 @@ class Measures:
         if count("gpu.wait"):
             in_calls = self.totals.latency.total * count("gpu.idle") / count("gpu.wait")
             return min(1.0, (in_calls + self.between_epochs_ns) / max(self.totals.ns, 1))
-        return max(0.0, 1 - usage.gpu_busy_s / usage.gpu_seconds) if usage.gpu_seconds >= _LEAST_GPU_S else None
+        if usage.gpu_seconds < _LEAST_GPU_S:
+            return None
+        return max(0.0, 1 - usage.gpu_busy_s / usage.gpu_seconds)

@@ -41,9 +41,8 @@ class Footprint:
         batches = max(1, count("handoff.batches"))
         batch = BatchCost(count("handoff.bytes") / batches, count("handoff.descriptors") / batches)
         files = max((row["files"] for row in rows if row.get("files")), default=None)
-        return cls(
-            trial, batch, files, min((row["files_limit"] for row in rows if row.get("files_limit")), default=None)
-        )
+        files_limit = min((row["files_limit"] for row in rows if row.get("files_limit")), default=None)
+        return cls(trial, batch, files, files_limit)
 
 
 def _why_too_many_files(loader: Footprint, workers: int, prefetch: int) -> str | None:
@@ -70,9 +69,12 @@ def why_too_big(loaders: Iterable[Footprint], settings: Mapping[str, Any], syste
         if reason := _why_too_many_files(loader, workers, prefetch):
             return reason
         each = max((float(row.get("private") or 0) for row in trial.processes[1:]), default=0) or _UNSEEN_WORKER_BYTES
-        private += each * workers * (not same_workers)
+        if not same_workers:
+            private += each * workers
         batches += loader.batch.bytes * scale * workers * prefetch
-    shm_free = system["shm_size"] - system["shm_used"] if system.get("shm_size") else None
+    shm_free = None
+    if system.get("shm_size"):
+        shm_free = system["shm_size"] - system["shm_used"]
     for what, needed, free in (("memory", private + batches, system.get("available")), ("/dev/shm", batches, shm_free)):
         if free is not None and needed > _USABLE * free:
             return f"that would take about {size(needed)} of {what}, and {size(free)} is free"

@@ -13,6 +13,10 @@ _FIRST = ("fetch",)
 _LAST = ("collate", "handoff", "receive", "pin", "to_device")
 
 
+def _divided(amount: float, by: float) -> float | None:
+    return amount / by if by else None
+
+
 @dataclass(frozen=True)
 class Stage:
     name: str
@@ -23,15 +27,19 @@ class Stage:
 
     @property
     def mean_ns(self) -> float | None:
-        return self.totals.wall_ns / self.totals.calls if self.totals.calls else None
+        return _divided(self.totals.wall_ns, self.totals.calls)
 
     @property
     def cpu_ns(self) -> float | None:
-        return self.totals.cpu_ns / self.totals.calls if self.totals.calls and self.totals.cpu_slices else None
+        if not self.totals.cpu_slices:
+            return None
+        return _divided(self.totals.cpu_ns, self.totals.calls)
 
     @property
     def p99_ns(self) -> float | None:
-        return self.totals.times.quantiles(0.99)[0] if self.totals.times.count else None
+        if not self.totals.times.count:
+            return None
+        return self.totals.times.quantiles(0.99)[0]
 
 
 def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
@@ -39,13 +47,18 @@ def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
     leading += [name for name in trial.traits.get("stage_order", ()) if name not in (*leading, *_LAST)]
 
     def position(name: str) -> int:
-        return leading.index(name) - len(leading) if name in leading else _LAST.index(name) + 1 if name in _LAST else 0
+        """The stages whose place is not known lie between the leading and the last ones."""
+        if name in leading:
+            return leading.index(name) - len(leading)
+        if name in _LAST:
+            return _LAST.index(name) + 1
+        return 0
 
     # Where workers have no probe, only the receiving is timed, and it is not all of the work.
     has_only_the_end = "receive" in totals.stages and totals.stages.keys() <= {"receive", "pin", "to_device"}
     whole = 0 if has_only_the_end else sum(stage.wall_ns for stage in totals.stages.values())
     return [
-        Stage(name, stage, stage.wall_ns / whole if whole else None, stage.wall_ns / totals.ns if totals.ns else None)
+        Stage(name, stage, _divided(stage.wall_ns, whole), _divided(stage.wall_ns, totals.ns))
         for name, stage in sorted(totals.stages.items(), key=lambda named: position(named[0]))
     ]
 
@@ -53,4 +66,6 @@ def stages_of(trial: Trial, totals: Totals) -> list[Stage]:
 def bottleneck(flow: Mapping[str, int], busy: Mapping[str, float | None], wait_share: float | None) -> str | None:
     """The stage of a pipeline whose threads are the busiest, if the consumer waits for the pipeline at all."""
     loads = {name: (busy.get(name) or 0) / threads for name, threads in flow.items()}
-    return max(loads, key=loads.__getitem__) if any(loads.values()) and (wait_share or 0) >= HARDLY_WAITS else None
+    if not any(loads.values()) or (wait_share or 0) < HARDLY_WAITS:
+        return None
+    return max(loads, key=loads.__getitem__)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dltui.analysis.intervals import Estimate, in_tokens, merit, ratio, throughput
+from dltui.analysis.intervals import Estimate, in_tokens, ratio, throughput
 from dltui.analysis.measures import lacks_records
 from dltui.session.reading import Entry
 
@@ -50,17 +50,17 @@ def cases_of(entries: Iterable[Entry]) -> list[Case]:
         grouped.setdefault(key, Case([])).entries.append(entry)
     by_tokens = in_tokens(entry.trial for case in grouped.values() for entry in case.measured)
     for case in grouped.values():
-        case.merit = merit(*(entry.trial for entry in case.measured), by_tokens=by_tokens)
-        case.estimate = throughput(*(entry.trial for entry in case.measured))
+        trials = [entry.trial for entry in case.measured]
+        case.merit = throughput(*trials, by_tokens=by_tokens)
+        case.estimate = throughput(*trials)
     return list(grouped.values())
 
 
 def mixes_orders(cases: Iterable[Case]) -> bool:
     """Whether shuffled streams stand beside reads in order, which are an easier task."""
-    streams, in_order = False, False
-    for knobs in (case.knobs for case in cases):
-        streams = streams or (knobs.get("mode") == "streaming" and knobs.get("buffer_size") != 1)
-        in_order = in_order or (knobs.get("mode") == "indexed" and knobs.get("shuffle") is False)
+    settings = [case.knobs for case in cases]
+    streams = any(knobs.get("mode") == "streaming" and knobs.get("buffer_size") != 1 for knobs in settings)
+    in_order = any(knobs.get("mode") == "indexed" and knobs.get("shuffle") is False for knobs in settings)
     return streams and in_order
 
 
@@ -74,9 +74,11 @@ def ranked(entries: Iterable[Entry]) -> list[Case]:
         if case.merit is None:
             break
         if head and head.merit and ratio(head.merit, case.merit).verdict == "unclear":
-            case.place, case.tied, head.tied = head.place, True, True
+            case.place = head.place
+            case.tied = head.tied = True
         else:
-            case.place, head = place, case
+            case.place = place
+            head = case
     return cases
 
 

@@ -7,12 +7,15 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dltui.analysis.advice import MOST_WORKERS, advised_workers, most_useful_workers
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
-from dltui.analysis.intervals import Estimate, in_tokens, merit, ratio
+from dltui.analysis.intervals import Estimate, in_tokens, ratio, throughput
+from dltui.analysis.judging import HOPELESS, has_helped, is_as_good, is_decisive
 from dltui.analysis.resource_fit import Footprint, why_too_big
 from dltui.model.errors import UsageError
+from dltui.model.knobs import Knob
 from dltui.model.text import sentence
 from dltui.model.units import seconds
 from dltui.session.reading import Entry
@@ -27,12 +30,15 @@ _ROLES = {
     "pin_memory": ("pin_memory",),
     "torch_threads": ("torch_threads",),
 }
-_PROBE_S, _PROBE_BATCH_TIMES = 1.0, 5
+_TRIAL_S = 1.0
+# Workers finish their batches together, so a trial must span several such waves.
+_WAVES_A_TRIAL = 5
 _CONFIRM_ROUNDS = 2
-_BETTER, _AS_GOOD, _HOPELESS = 1.06, 0.97, 0.7
-_DECISIVE = 1.2
+# Workers that are busy for less of the time are not what the consumer waits for.
 _KEPT_BUSY = 0.85
-_MOST_PARALLEL, _MOST_GROWTH = 128, 16
+# One step multiplies the workers by at most this.
+_MOST_GROWTH = 16
+# Workers are kept between epochs if starting them takes this share of one.
 _WORTH_PERSISTING = 0.02
 _ENDED_EARLY = "The budget ended the search early; a larger one may find more."
 
@@ -60,7 +66,9 @@ class Result:
 
     @property
     def gain(self) -> Estimate | None:
-        return ratio(self.start, self.best) if self.start and self.best and self.changes else None
+        if not (self.start and self.best and self.changes):
+            return None
+        return ratio(self.start, self.best)
 
 
 @dataclass(frozen=True)
@@ -72,11 +80,13 @@ class _Tried:
     def rate(self) -> float:
         """Settings under which the model would see other data do not count."""
         trial = self.entry.trial
-        return (
-            0
-            if trial.status == "failed" or (self.changes and trial.sample_faults.get("duplicate_samples"))
-            else trial.tokens_per_s or trial.rate or 0
-        )
+        if trial.status == "failed" or (self.changes and trial.sample_faults.get("duplicate_samples")):
+            return 0
+        return trial.tokens_per_s or trial.rate or 0
+
+    def beats(self, other: _Tried) -> bool:
+        """One short trial says little about its own error, so only the rates count."""
+        return has_helped(Estimate(self.rate / other.rate))
 
 
 class OutOfTime(Exception):
@@ -84,6 +94,21 @@ class OutOfTime(Exception):
 
 
 Steps = Generator[Proposal, Entry, Any]
+
+
+def _within_limits(value: int, knob: Knob) -> int:
+    if isinstance(value, bool):
+        return value
+    return int(min(max(value, knob.low or 0), knob.high or math.inf))
+
+
+def _more_workers(facts: Evidence, now: int, is_blocked: bool) -> int:
+    """Enough workers or threads to keep up with the training step, as far as the cores allow."""
+    computing = facts.cpu / max(now, 1)
+    most = min(most_useful_workers(now, computing, facts.cores, _MOST_GROWTH), max(now, 1) * _MOST_GROWTH)
+    if not is_blocked:
+        most = min(most, math.ceil(facts.cores))
+    return min(advised_workers(now, facts.wait, most), MOST_WORKERS)
 
 
 class Search:
@@ -94,10 +119,10 @@ class Search:
         self._remarks: dict[str, str] = {}
         self._held: tuple[str, ...] = ()
         """The roles whose settings stay as they are."""
-        self._probe_s = min(_PROBE_S, budget_s / 8)
+        self._trial_s = min(_TRIAL_S, budget_s / 8)
 
     def run(self) -> Generator[Proposal, Entry, Result]:
-        start = _Tried({}, (yield Proposal({}, self._probe_s)))
+        start = _Tried({}, (yield Proposal({}, self._trial_s)))
         if not start.rate:
             raise UsageError(start.entry.trial.error or "the starting settings gave no samples")
         self._begin(start)
@@ -105,25 +130,36 @@ class Search:
             return (yield from self._search(start))
         except OutOfTime:
             best = max(self._tried, key=lambda each: each.rate)
-            best = best if best.rate > _BETTER * start.rate else start
+            if not best.beats(start):
+                best = start
             self._remarks["budget"] = _ENDED_EARLY
-            return self._result(best, self._merit(start.entry.trial), self._merit(best.entry.trial), is_confirmed=False)
+            before, after = self._throughput(start.entry.trial), self._throughput(best.entry.trial)
+            return self._result(best, before, after, is_confirmed=False)
 
-    def _merit(self, *repeats: Trial) -> Estimate | None:
-        return merit(*repeats, by_tokens=in_tokens([self._tried[0].entry.trial]))
+    @property
+    def _by_tokens(self) -> bool:
+        return in_tokens([self._tried[0].entry.trial])
+
+    @property
+    def _parallel(self) -> str:
+        """The role of the setting that says how much is loaded side by side."""
+        return "workers" if "workers" in self._names else "threads"
+
+    def _throughput(self, *repeats: Trial) -> Estimate | None:
+        return throughput(*repeats, by_tokens=self._by_tokens)
 
     def _result(self, winner: _Tried, before: Estimate | None, after: Estimate | None, is_confirmed: bool) -> Result:
         searched = (*(name for role, name in self._names.items() if role not in self._held), *self._also)
         knobs = winner.entry.trial.knobs | winner.changes
-        unit = "tokens" if in_tokens([self._tried[0].entry.trial]) else "samples"
+        unit = "tokens" if self._by_tokens else "samples"
         return Result(knobs, winner.changes, searched, before, after, tuple(self._remarks.values()), unit, is_confirmed)
 
     def _search(self, start: _Tried) -> Generator[Proposal, Entry, Result]:
         fastest = yield from self._climb(start)
         cheapest = yield from self._descend(fastest)
         saves = cheapest is not fastest or self._cost(cheapest) < self._cost(start)
-        lasting = self._persisting(cheapest)
-        return (yield from self._confirm(start, lasting or cheapest, saves or lasting is not None))
+        persistent = self._persisting(cheapest)
+        return (yield from self._confirm(start, persistent or cheapest, saves or persistent is not None))
 
     def _begin(self, start: _Tried) -> None:
         knobs = start.entry.trial.knobs
@@ -138,9 +174,8 @@ class Search:
             self._held = ("workers", "persistent")
             said = [f"The workers were left alone: {obstacle['reason']}", obstacle["remedy"]]
             self._remarks["workers"] = " ".join(map(sentence, filter(None, said)))
-        # Workers finish their batches together, so a trial must span several such waves.
         batch_s = Evidence(start.entry).batch_s
-        self._probe_s = min(max(self._probe_s, _PROBE_BATCH_TIMES * batch_s), self._budget_s / 8)
+        self._trial_s = min(max(self._trial_s, _WAVES_A_TRIAL * batch_s), self._budget_s / 8)
 
     def _has_time(self, trials: float) -> bool:
         first, last = self._tried[0].entry.trial, self._tried[-1].entry
@@ -150,7 +185,7 @@ class Search:
         else:
             around_s = (trial.ended or last.node.t) - trial.began - totals.seconds
         began = (first.measuring_since or 0) - sum(first.setups_s + first.first_samples_s)
-        return last.node.t - began + trials * (around_s + self._probe_s) <= self._budget_s
+        return last.node.t - began + trials * (around_s + self._trial_s) <= self._budget_s
 
     def _value(self, tried: _Tried, role: str) -> Any:
         return tried.entry.trial.knobs.get(self._names.get(role, role))
@@ -161,8 +196,7 @@ class Search:
         wanted = dict(base.changes)
         for role, value in moves.items():
             if role not in self._held and (knob := declared.get(self._names.get(role, role))):
-                within = min(max(value, 0 if knob.low is None else knob.low), knob.high or math.inf)
-                wanted[knob.name] = value if isinstance(value, bool) else int(within)
+                wanted[knob.name] = _within_limits(value, knob)
         changes = {name: value for name, value in wanted.items() if value != start.knobs[name]}
         if known := next((each for each in self._tried if each.changes == changes), None):
             return known
@@ -171,93 +205,103 @@ class Search:
         if not self._has_time(3):  # leave time for this trial, and for measuring the winner again
             self._remarks["budget"] = _ENDED_EARLY
             return None
-        self._tried.append(_Tried(changes, (yield Proposal(changes, self._probe_s, _HOPELESS * base.rate))))
+        self._tried.append(_Tried(changes, (yield Proposal(changes, self._trial_s, HOPELESS * base.rate))))
         return self._tried[-1]
 
     def _moves(self, best: _Tried) -> Iterator[Settings]:
         """The settings to try: first what the findings and the model advise, then nearby values that might help."""
-        facts, causes = Evidence(best.entry), [finding.cause for finding in findings_of(best.entry)]
-        parallel = "workers" if "workers" in self._names else "threads"
-        now, cores = self._value(best, parallel) or 0, math.ceil(facts.cores)
-        lasting = {"persistent": True} if facts.totals.epoch_starts.count else {}
-        full = bool({"cpu_saturated", "cpu_limited", "oversubscribed"} & set(causes))
-        # A slow trial may be too short for a finding.
-        blocked = "io_wait" in causes or 0 < facts.all_cpu + facts.delay < 0.5 * facts.wall
-        receiving = facts.stage("receive").wall_ns / max(facts.totals.ns, 1)
+        facts, causes = Evidence(best.entry), {finding.cause for finding in findings_of(best.entry)}
         if "healthy" in causes and facts.wait < 0.03:
             return
+        persistent = {}
+        if facts.totals.epoch_starts.count:
+            persistent = {"persistent": True}
+        are_cores_full = bool(causes & {"cpu_saturated", "cpu_limited", "oversubscribed"})
+        yield from self._advised_moves(best, facts, causes, are_cores_full, persistent)
+        yield from self._nearby_moves(best, facts, are_cores_full, persistent)
+
+    def _advised_moves(
+        self, best: _Tried, facts: Evidence, causes: set[str], are_cores_full: bool, persistent: Settings
+    ) -> Iterator[Settings]:
+        parallel, cores = self._parallel, math.ceil(facts.cores)
+        threads = 1 if parallel == "workers" else cores
+        # A slow trial may be too short for a finding.
+        is_blocked = "io_wait" in causes or 0 < facts.all_cpu + facts.delay < 0.5 * facts.wall
         if "epoch_restart" in causes:
             yield {"persistent": True}
         if "oversubscribed" in causes:
-            yield {"torch_threads": 1, **({"threads": 1} if parallel == "workers" else {parallel: cores})}
-        if full:
-            yield {parallel: cores, **lasting, **({"threads": 1} if parallel == "workers" else {})}
+            yield {"torch_threads": 1, "threads": threads}
+        if are_cores_full:
+            yield {parallel: cores, **persistent, "threads": threads}
         elif facts.worker_load >= _KEPT_BUSY:
-            # Enough to fill the cores, or to keep up with the training step.
-            needed = max(now, 1) * min(
-                facts.cores / max(facts.cpu, 0.01), 1.3 / max(1 - facts.wait, 0.01), _MOST_GROWTH
-            )
-            wanted = min(_MOST_PARALLEL, max(now + 1, math.ceil(needed if blocked else min(needed, cores))))
-            predicted = (
-                facts.model.enough_workers(wanted, Change(persistent=bool(lasting))) if parallel == "workers" else None
-            )
-            yield {parallel: predicted or wanted, **lasting}
-        if {"slow_samples", "short_prefetch"} & set(causes) or (
-            not full and facts.worker_load < _KEPT_BUSY and facts.wait - receiving > 0.05
-        ):
+            wanted = _more_workers(facts, self._value(best, parallel) or 0, is_blocked)
+            if parallel == "workers":
+                wanted = facts.model.enough_workers(wanted, Change(persistent=bool(persistent))) or wanted
+            yield {parallel: wanted, **persistent}
+
+        receiving = facts.stage("receive").wall_ns / max(facts.totals.ns, 1)
+        waits_for_idle_workers = not are_cores_full and facts.worker_load < _KEPT_BUSY and facts.wait - receiving > 0.05
+        if causes & {"slow_samples", "short_prefetch"} or waits_for_idle_workers:
             yield {"prefetch": 4 * (self._value(best, "prefetch") or 2)}
         moving = facts.stage("receive").cpu_ns + facts.stage("collate").cpu_ns
-        if not blocked and ("handoff" in causes or moving > 0.25 * facts.all_cpu > 0):
+        if not is_blocked and ("handoff" in causes or moving > 0.25 * facts.all_cpu > 0):
             yield {parallel: 0, "threads": cores}
-        if now and lasting:
-            yield lasting
-        if 0 < now < _MOST_PARALLEL and facts.cpu < 0.93 * facts.cores and facts.worker_load >= _KEPT_BUSY:
-            yield {parallel: min(_MOST_PARALLEL, math.ceil(now * 1.5)), **lasting}
-        if parallel == "workers" and not full:
-            yield {"threads": max(cores, 2 * (self._value(best, "threads") or 1))}
-        if best.entry.trial.knobs.get("device") == "cuda":
+
+    def _nearby_moves(
+        self, best: _Tried, facts: Evidence, are_cores_full: bool, persistent: Settings
+    ) -> Iterator[Settings]:
+        parallel, knobs = self._parallel, best.entry.trial.knobs
+        now = self._value(best, parallel) or 0
+        if now and persistent:
+            yield persistent
+        if 0 < now < MOST_WORKERS and facts.cpu < 0.93 * facts.cores and facts.worker_load >= _KEPT_BUSY:
+            yield {parallel: min(MOST_WORKERS, math.ceil(now * 1.5)), **persistent}
+        if parallel == "workers" and not are_cores_full:
+            yield {"threads": max(math.ceil(facts.cores), 2 * (self._value(best, "threads") or 1))}
+        if knobs.get("device") == "cuda":
             yield {"pin_memory": True}
         for name in self._also:
-            yield from (
-                {name: max(1, value)} for value in (best.entry.trial.knobs[name] * 2, best.entry.trial.knobs[name] // 2)
-            )
+            yield {name: max(1, knobs[name] * 2)}
+            yield {name: max(1, knobs[name] // 2)}
 
     def _climb(self, best: _Tried) -> Steps:
-        improved = True
-        while improved:
-            improved = False
+        """Takes the first move that helps and starts again from there, until none does."""
+        while True:
             for moves in self._moves(best):
                 tried = yield from self._try(best, moves)
-                if improved := tried is not None and tried.rate > _BETTER * best.rate:
-                    best = tried or best
+                if tried is not None and tried.beats(best):
+                    best = tried
                     break
-        return best
+            else:
+                return best
 
     def _descend(self, fastest: _Tried) -> Steps:
-        """Try fewer workers or threads while the speed holds. Counts too low for the measured work are skipped."""
-        parallel, cheapest = "workers" if "workers" in self._names else "threads", fastest
-        while (now := self._value(cheapest, parallel) or 0) > 1:
-            facts = Evidence(cheapest.entry)
-            computing = (facts.wall - facts.delay) / max(facts.wall, 1)
-            needed = (
-                now * facts.worker_load * computing
-                if parallel == "workers"
-                else min(now, facts.cores if facts.saturated else now / 2)
-            )
-            fewer = max(1, math.ceil(needed * 1.1), math.ceil(facts.cpu))
-            while (
-                fewer < now
-                and parallel == "workers"
-                and (facts.model.predict(Change(workers=fewer)).gain or 0) < _HOPELESS - 1
-            ):
-                fewer += 1
-            if fewer >= now or parallel in self._held:
+        """Tries fewer workers or threads while the speed holds."""
+        parallel, cheapest = self._parallel, fastest
+        while parallel not in self._held and (now := self._value(cheapest, parallel) or 0) > 1:
+            fewer = self._fewest_for_the_work(Evidence(cheapest.entry), now)
+            if fewer >= now:
                 break
             tried = yield from self._try(cheapest, {parallel: fewer})
-            if tried is None or tried is cheapest or tried.rate < _AS_GOOD * fastest.rate:
+            if tried is None or tried is cheapest or not is_as_good(tried.rate, fastest.rate):
                 break
             cheapest = tried
         return cheapest
+
+    def _fewest_for_the_work(self, facts: Evidence, now: int) -> int:
+        """The fewest workers or threads that could do the work that `now` of them were measured to do."""
+        has_workers = self._parallel == "workers"
+        if has_workers:
+            not_delayed = (facts.wall - facts.delay) / max(facts.wall, 1)
+            needed = now * facts.worker_load * not_delayed
+        elif facts.saturated:
+            needed = min(now, facts.cores)
+        else:
+            needed = now / 2
+        fewest = max(1, math.ceil(needed * 1.1), math.ceil(facts.cpu))
+        while has_workers and fewest < now and 1 + (facts.model.predict(Change(workers=fewest)).gain or 0) < HOPELESS:
+            fewest += 1
+        return fewest
 
     def _persisting(self, pick: _Tried) -> _Tried | None:
         """In a trial shorter than an epoch, the workers' start is measured but is not part of the throughput."""
@@ -278,19 +322,25 @@ class Search:
 
     def _confirm(self, start: _Tried, winner: _Tried, saves: bool) -> Steps:
         """The best of many noisy trials was partly lucky, so the verdict rests on new trials, run in turns."""
-        again = {id(start): list[Any](), id(winner): []}
-        before = after = self._merit(start.entry.trial)
-        gain = None
-        for round_number in range(_CONFIRM_ROUNDS if winner is not start else 0):
-            for each in (winner, start) if round_number % 2 else (start, winner):
-                again[id(each)].append((yield Proposal(each.changes, self._probe_s)).trial)
-            before, after = (self._merit(*again[id(each)]) for each in (start, winner))
+        if winner is start:
+            rate = self._throughput(start.entry.trial)
+            return self._result(start, rate, rate, is_confirmed=True)
+        of_start: list[Trial] = []
+        of_winner: list[Trial] = []
+        turns = [(start, of_start), (winner, of_winner)]
+        before = after = gain = None
+        for _ in range(_CONFIRM_ROUNDS):
+            for tried, trials in turns:
+                entry = yield Proposal(tried.changes, self._trial_s)
+                trials.append(entry.trial)
+            turns.reverse()
+            before, after = self._throughput(*of_start), self._throughput(*of_winner)
             gain = ratio(before, after) if before and after else None
-            if not self._has_time(2) or (gain and gain.interval and gain.interval[0] > _DECISIVE):
+            if not self._has_time(2) or (gain and is_decisive(gain)):
                 break
-        if not (gain and (gain.verdict == "faster" or gain.value > _BETTER or (saves and gain.value >= _AS_GOOD))):
-            winner, after = start, before
-        return self._result(winner, before, after, is_confirmed=True)
+        if gain and (has_helped(gain) or (saves and is_as_good(gain.value, 1))):
+            return self._result(winner, before, after, is_confirmed=True)
+        return self._result(start, before, before, is_confirmed=True)
 
     def _cost(self, tried: _Tried) -> tuple[float, ...]:
         return tuple(self._value(tried, role) or 0 for role in ("workers", "threads", "prefetch"))

@@ -5,11 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dltui.analysis.job import Job
+from dltui.analysis.measures import Measures
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
 
-_QUIET_S, _TRAINING_QUIET_S, _QUIET_CALLS = 2, 10, 3
+# A loader counts as left once it has had no call for this long,
+_QUIET_S = 2
+# or, if it is the training's, for this long,
+_TRAINING_QUIET_S = 10
+# and for the time of this many of its calls.
+_QUIET_CALLS = 3
+# Ranks take turns if the job loses this many times what the worst of them waits.
 _IN_TURNS = 1.2
 
 
@@ -31,18 +38,26 @@ class Waiting:
         return self.lost >= HARDLY_WAITS
 
 
+def _from_outside(facts: Measures, is_alone: bool) -> Waiting | None:
+    wait = facts.totals.wait_share
+    if wait is None:
+        return None
+    # A GPU that waits for another rank's looks busy, so only that of a lone rank tells anything.
+    if is_alone and facts.gpu_idle is not None:
+        return Waiting(wait, min(wait, facts.gpu_idle), is_gpu_known=True)
+    return Waiting(wait, wait, is_gpu_known=False)
+
+
 def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     """For the job that this loader feeds. None until enough has been measured."""
     main = job.main_loader(entry)
-    entry = main if is_training(main.trial.loader) and not is_training(entry.trial.loader) else entry
+    if is_training(main.trial.loader) and not is_training(entry.trial.loader):
+        entry = main
     facts = job.measures(entry)
     if facts.lacks_records:
         return None
     if not entry.trial.is_probed:
-        if (wait := facts.totals.wait_share) is None:
-            return None
-        idle = facts.gpu_idle if len(job.ranks(entry).entries) == 1 else None  # waiting for a rank looks busy
-        return Waiting(wait, wait if idle is None else min(wait, idle), idle is not None)
+        return _from_outside(facts, is_alone=len(job.ranks(entry).entries) == 1)
     if not facts.is_enough:
         return None
     totals, loss = facts.totals, job.loss(entry)
@@ -55,12 +70,16 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     }
     # A loader that is called inside this one's calls takes no time away from it, and so is not counted twice.
     elsewhere = min(sum(others.values()), (totals.count("step.away") + totals.count("gap.away")) / whole_ns)
+    mostly_for = None
+    if elsewhere > loss.lost * own:
+        mostly_for = max(others, key=others.__getitem__)
+    longest_wait = max((each.wait for each in job.ranks(entry).studied), default=1)
     return Waiting(
-        min(1.0, loss.on_host * own + elsewhere),
-        min(1.0, loss.lost * own + elsewhere),
-        loss.gpu_idle is not None,
-        max(others, key=others.__getitem__) if elsewhere > loss.lost * own else None,
-        loss.on_host > _IN_TURNS * max((each.wait for each in job.ranks(entry).studied), default=1),
+        on_host=min(1.0, loss.on_host * own + elsewhere),
+        lost=min(1.0, loss.lost * own + elsewhere),
+        is_gpu_known=loss.gpu_idle is not None,
+        mostly_for=mostly_for,
+        ranks_take_turns=loss.on_host > _IN_TURNS * longest_wait,
     )
 
 

@@ -19,7 +19,8 @@ from dltui.session.store import claim_log
 
 class Rank:
     def __init__(self, promise="identical", refusal="", remedy="", batch_bytes=100, is_silent=False):
-        self.promise, self.refusal, self.remedy = promise, refusal, remedy
+        self.promise = promise
+        self.refusal, self.remedy = refusal, remedy
         self.batch_bytes, self.is_silent = batch_bytes, is_silent
         self.workers, self.requests = 0, []
 
@@ -75,12 +76,12 @@ def asking(words=None):
 def job_of():
     engines = []
 
-    def make(*ranks, changes=False, reorder=False, door=None):
+    def make(*ranks, changes=False, reorder=False, attachment=None):
         Path("session").mkdir()
         task = {"mode": "run", "allow_changes": changes, "allow_reorder": reorder}
         engine = Engine({"task": task, "command": ["train"], "log": str(claim_log(Path("session"))), "runtime": "."})
         engines.append(engine)
-        retuner = Retuner(Job(engine), task, door)
+        retuner = Retuner(Job(engine), task, attachment)
         for number, rank in enumerate(ranks):
             rank.join(engine, number)
         return engine, retuner
@@ -124,13 +125,13 @@ async def test_what_the_options_allow(job_of, promise, reorder):
 
 @asynchronous
 async def test_from_outside_one_question_allows_no_reordering(job_of):
-    class Door:
+    class Attachment:
         is_inside, question = False, " A probe goes in."
 
         async def enter(self):
             self.is_inside = True
 
-    engine, _ = job_of(rank := Rank("same_data"), door=Door())
+    engine, _ = job_of(rank := Rank("same_data"), attachment=Attachment())
     with asking(r"A probe goes in.*only if it is identical .* or same_order"):
         await change(engine)
     assert not rank.requests

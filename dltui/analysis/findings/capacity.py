@@ -10,8 +10,13 @@ from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.stages import bottleneck, stages_of
 
-_FAR_PAST, _PAST_IF_DELAYED = 3, 1.9
+# There are far too many threads with this many for each core.
+_FAR_PAST = 3
+# Fewer are too many if the loading already waits for cores.
+_PAST_IF_DELAYED = 1.9
+# Threads that keep about one core busy between them are taking turns with the GIL.
 _ONE_CORE = (0.7, 1.25)
+# Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
 
 
@@ -29,24 +34,44 @@ def shortage(facts: Evidence) -> Shortage:
         return _of_a_pipeline(facts)
     if not facts.wall or facts.worker_load < 0.4:
         return Shortage(None)
-    collate, working, blocked = facts.stage("collate"), facts.working, facts.blocked
-    threaded = facts.helpers_share >= 0.4 and facts.extra_threads >= 2
-    of_cores = Shortage("cores", threads=facts.extra_threads * facts.pool.ranks if threaded else 0)
-    computes_much = facts.all_cpu > 0.4 * facts.cores * facts.totals.ns / facts.pool.ranks
-    if facts.saturated and (threaded or blocked < 0.5 * working or computes_much):
+    is_threaded = facts.helpers_share >= 0.4 and facts.extra_threads >= 2
+    of_cores = Shortage("cores")
+    if is_threaded:
+        of_cores = Shortage("cores", threads=facts.extra_threads * facts.pool.ranks)
+    if facts.saturated and (is_threaded or _computes_much(facts)):
         return of_cores
     if has_far_too_many(facts, of_cores.threads) and facts.pool.cpu >= 0.75 * facts.pool.cores:
         return of_cores
-    uses_one_core = _ONE_CORE[0] <= facts.all_cpu / working <= _ONE_CORE[1]
-    if threaded and facts.helpers_share >= 0.6 and uses_one_core and facts.cores >= 2:
+    if is_threaded and facts.helpers_share >= 0.6 and _is_held_to_one_core(facts, facts.all_cpu / facts.working):
         return Shortage("the GIL", threads=facts.extra_threads)
-    collating = collate.wall_ns * working / facts.wall
-    if blocked - max(0.0, collating - collate.cpu_ns) >= 0.5 * max(working - collating, 1):
-        return Shortage("storage", blocked_share=blocked / working)
-    wanted = facts.active_workers * (1 - blocked / working)
-    if wanted * facts.pool.ranks > facts.pool.cores - 0.3 or wanted > facts.cores - 0.3:
-        return of_cores if facts.worker_load >= 0.7 else Shortage(None)
-    return of_cores if facts.cores < 2 and facts.wait > 0.9 else Shortage("workers")
+    if _mostly_waits_for_storage(facts):
+        return Shortage("storage", blocked_share=facts.blocked / facts.working)
+    cores_wanted = facts.active_workers * (1 - facts.blocked / facts.working)
+    if cores_wanted * facts.pool.ranks > facts.pool.cores - 0.3 or cores_wanted > facts.cores - 0.3:
+        if facts.worker_load < 0.7:
+            return Shortage(None)
+        return of_cores
+    if facts.cores < 2 and facts.wait > 0.9:
+        return of_cores
+    return Shortage("workers")
+
+
+def _computes_much(facts: Evidence) -> bool:
+    """Whether the loading computes for most of its own time, or takes much of its rank's share of the cores."""
+    offered_ns = facts.cores * facts.totals.span_ns / facts.pool.ranks
+    return facts.blocked < 0.5 * facts.working or facts.all_cpu > 0.4 * offered_ns
+
+
+def _is_held_to_one_core(facts: Evidence, cores_used: float) -> bool:
+    return facts.cores >= 2 and _ONE_CORE[0] <= cores_used <= _ONE_CORE[1]
+
+
+def _mostly_waits_for_storage(facts: Evidence) -> bool:
+    """Collating reads no data, so its time is left out."""
+    collate = facts.stage("collate")
+    collating = collate.wall_ns * facts.working / facts.wall
+    blocked = facts.blocked - max(0.0, collating - collate.cpu_ns)
+    return blocked >= 0.5 * max(facts.working - collating, 1)
 
 
 def _of_a_pipeline(facts: Evidence) -> Shortage:
@@ -54,40 +79,55 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
     name = bottleneck(facts.trial.flow, {name: stage.busy_threads for name, stage in stages.items()}, facts.wait)
     if name is None:
         return Shortage(None)
-    stage, threads, delay_ns = stages[name], facts.trial.flow[name], facts.totals.count("pipeline.delay")
+    stage, threads = stages[name], facts.trial.flow[name]
     # Time spent waiting for a core counts as computing. Otherwise it would look like waiting for storage.
+    delay_ns = facts.totals.count("pipeline.delay")
     delayed = delay_ns / max(facts.totals.count("pipeline.own_cpu"), 1)
-    busy, computing = stage.busy_threads or 0, (1 + delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
+    computing = (1 + delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
+    busy = stage.busy_threads or 0
     all_busy = sum(each.busy_threads or 0 for each in stages.values() if each.totals.cpu_slices)
     running_ns = max(0.1 * facts.totals.ns, facts.totals.ns - facts.between_epochs_ns)
     cores_wanted = (facts.cpu * facts.totals.ns + delay_ns) / running_ns
     if cores_wanted >= 0.85 * facts.cores or (facts.pool.free < 0.08 * facts.pool.cores and computing > 0.15):
         return Shortage("cores", name, all_busy * facts.pool.ranks)
-    if (all_busy >= 1.7 or busy > 1.1) and _ONE_CORE[0] <= cores_wanted <= _ONE_CORE[1] and facts.cores >= 2:
+    if (all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, cores_wanted):
         return Shortage("the GIL", name, max(all_busy, threads))
-    if busy < 0.25 * threads and threads == 1:
+    if threads == 1 and busy < 0.25:
         return Shortage(None)
-    return Shortage("storage" if computing < 0.5 else "workers", name, blocked_share=1 - computing)
+    if computing < 0.5:
+        return Shortage("storage", name, blocked_share=1 - computing)
+    return Shortage("workers", name, blocked_share=1 - computing)
 
 
 def has_far_too_many(facts: Evidence, threads: float) -> bool:
-    """`threads` are those of all ranks on the machine."""
-    is_delayed = facts.delay > 0.25 * facts.wall > 0
-    return threads >= (_PAST_IF_DELAYED * facts.pool.cores if is_delayed else _FAR_PAST * facts.pool.cores + 2)
+    """Whether these threads, those of all ranks on the machine, are far more than its cores."""
+    if facts.delay > 0.25 * facts.wall > 0:
+        return threads >= _PAST_IF_DELAYED * facts.pool.cores
+    return threads >= _FAR_PAST * facts.pool.cores + 2
 
 
 def most_speed_up_from_cores(facts: Evidence) -> float | None:
-    """If the loading also had the free ones."""
-    loading = facts.all_cpu / facts.totals.ns if facts.workers and facts.all_cpu else facts.cpu
-    return 1 + facts.free_cores / loading if loading > 0.05 else None
+    """How many times as fast the loading could be with the free cores too. None if it hardly computes."""
+    cores = facts.cpu
+    if facts.workers and facts.all_cpu:
+        cores = _cores_of_the_loading(facts)
+    if cores <= 0.05:
+        return None
+    return 1 + facts.free_cores / cores
+
+
+def _cores_of_the_loading(facts: Evidence) -> float:
+    return facts.all_cpu / max(facts.totals.span_ns, 1)
 
 
 def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
-    """As many workers as are predicted to help, or, where nothing is predicted, as many as would keep up."""
+    """The number of workers that is predicted to help, or, where nothing is predicted, that would keep up."""
     computing = min(1.0, facts.all_cpu / facts.working)
     more_cores = max(facts.free_cores, facts.cores_to_win / facts.pool.ranks)
-    cores = facts.all_cpu / max(facts.totals.ns or facts.totals.span_ns, 1) + more_cores
+    cores = _cores_of_the_loading(facts) + more_cores
     most = most_useful_workers(facts.workers, computing, cores, most_growth)
+    if facts.totals.wait_share is None:  # The wait is unknown, so only the cores set a bound.
+        return max(facts.workers + 1, most)
     predicted = facts.model.enough_workers(most, Change(persistent=not facts.workers))
     return predicted or advised_workers(facts.workers, facts.loss.lost, most)
 
@@ -101,8 +141,11 @@ def more_workers(facts: Evidence, short: Shortage) -> tuple[str, tuple[Change, .
             (),
         )
     if not knobs.keys() & {"workers", "num_workers"}:
-        on = "threads." if short.of == "storage" else "processes, as a DataLoader's workers do."
-        return f"Raise threads from {knobs['threads']}." if "threads" in knobs else f"Load ahead on several {on}", ()
+        if "threads" in knobs:
+            return f"Raise threads from {knobs['threads']}.", ()
+        if short.of == "storage":
+            return "Load ahead on several threads.", ()
+        return "Load ahead on several processes, as a DataLoader's workers do.", ()
     workers = wanted_workers(facts)
     advice = facts.how_to_set("workers", workers)
     if not facts.workers and facts.totals.epoch_starts.count:

@@ -15,10 +15,17 @@ from dltui.model.errors import UsageError
 from dltui.model.units import seconds
 
 # For a loader that has had no workers yet, and so no hand-off to measure.
-_RECEIVE_S_A_TENSOR, _HANDOFF_BYTES_PER_S, _START_S_A_WORKER = 0.0005, 2e9, 0.015
+_RECEIVE_S_A_TENSOR = 0.0005
+_HANDOFF_BYTES_PER_S = 2e9
+_START_S_A_WORKER = 0.015
+
 _PERSISTENT_START_S = 0.002
 _ANY_LOADERS = ("sampler", "epoch starts", "garbage collection", "validation")
 _ALSO_CALLED = {"receiving": "receive", "hand-off": "handoff", "pinning": "pin"}
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace(" ", "_")
 
 
 def _without_tail(shape: tuple[float, ...], share: float) -> tuple[float, ...]:
@@ -48,8 +55,10 @@ class Alteration:
             self._set_step(lambda _: (change.step_ms or 0) / 1000 + away)
         elif change.step_share_removed:
             self._shorten_step(change.step_share_removed * facts.step_ns)
-        if change.workers is not None or change.all_workers_active:
-            self._set_workers(facts.workers if change.workers is None else change.workers, change.all_workers_active)
+        if change.workers is not None:
+            self._set_workers(change.workers, change.all_workers_active)
+        elif change.all_workers_active:
+            self._set_workers(facts.workers, all_active=True)
         if change.prefetch is not None:
             self._each(lambda rank: replace(rank, prefetch=change.prefetch or 1))
         if change.cores is not None:
@@ -83,23 +92,34 @@ class Alteration:
         names = dict.fromkeys([*(part.name for part in parts), *(part.stage for part in parts)])
         return {name: merged([part for part in parts if name in (part.name, part.stage)]) for name in names}
 
+    @cached_property
+    def _spans_in_step(self) -> set[str]:
+        return step_stages(self._facts.totals) & self._facts.totals.stages.keys()
+
+    def _stage_named(self, typed: str) -> str:
+        """Case does not matter, and an underscore may stand for a space."""
+        later = [name for name in AFTER_LOADING if self._facts.stage(name).calls]
+        known = [*self._parts, "step", *self._spans_in_step, *later, *_ANY_LOADERS]
+        if typed in known:
+            return typed
+        wanted = _folded(_ALSO_CALLED.get(typed, typed))
+        for name in known:
+            if _folded(name) == wanted:
+                return name
+        raise UsageError.unknown("stage", typed, known)
+
     def _speed_up(self, stage: str | Part, removed: float) -> None:
-        facts, kept = self._facts, 1 - removed
         if isinstance(stage, Part):
-            return self._shorten_loading(stage, removed)
-        in_step = step_stages(facts.totals) & facts.totals.stages.keys()
-        others = ["step", *in_step, *(name for name in AFTER_LOADING if facts.stage(name).calls)]
-        known = [*self._parts, *others, *_ANY_LOADERS]
-        wanted = _ALSO_CALLED.get(stage, stage)
-        name = next((each for each in known if each == stage), None) or next(
-            (each for each in known if each.lower().replace(" ", "_") == wanted.lower().replace(" ", "_")), None
-        )
-        if name is None:
-            raise UsageError.unknown("stage", stage, known)
+            self._shorten_loading(stage, removed)
+            return
+        facts, kept = self._facts, 1 - removed
+        name = self._stage_named(stage)
         if name in self._parts:
             self._shorten_loading(self._parts[name], removed)
-        elif name == "step" or name in in_step:
-            self._shorten_step(removed * (facts.step_ns if name == "step" else facts.stage(name).wall_ns))
+        elif name == "step":
+            self._shorten_step(removed * facts.step_ns)
+        elif name in self._spans_in_step:
+            self._shorten_step(removed * facts.stage(name).wall_ns)
         elif name == "epoch starts":
             self._shorten_starts(removed)
         elif name == "validation":
@@ -119,23 +139,24 @@ class Alteration:
             self._each(lambda rank: replace(rank, pin=rank.pin and rank.pin * kept))
         else:
             self._each(lambda rank: replace(rank, to_device=rank.to_device * kept))
-        return None
 
     def _shorten_loading(self, part: Part, removed: float) -> None:
         computing, blocked = (max(0.0, 1 - share * removed) for share in (part.of_computing, part.of_blocked))
         self._scale_floor("storage", blocked)
         if self._facts.trial.flow:
             self._scale_floor(part.stage, 1 - removed)
-        self._each(
-            lambda rank: replace(
+
+        def shortened(rank: Rank) -> Rank:
+            # The CPU time of the hand-off stays, where it can be told from that of the loading.
+            of_loading = min(rank.loading_cpu, rank.computing * self._facts.computing_threads or rank.loading_cpu)
+            return replace(
                 rank,
                 computing=rank.computing * computing,
                 blocked=rank.blocked * blocked,
-                loading_cpu=rank.loading_cpu
-                - min(rank.loading_cpu, rank.computing * self._facts.computing_threads or rank.loading_cpu)
-                * (1 - computing),
+                loading_cpu=rank.loading_cpu - of_loading * (1 - computing),
             )
-        )
+
+        self._each(shortened)
 
     def _shorten_handoff(self, removed: float) -> None:
         """Sending a batch and receiving it are two ends of one thing."""

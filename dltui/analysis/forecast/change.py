@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,11 +41,15 @@ class Change:
 
 
 def _number(name: str, text: str, low: float, high: float, whole: bool) -> float:
+    parse: Callable[[str], float]
+    parse, kind = float, "number"
+    if whole:
+        parse, kind = int, "whole number"
     with contextlib.suppress(ValueError):
-        if low <= (value := int(text) if whole else float(text)) <= high:
+        if low <= (value := parse(text)) <= high:
             return value
     limits = "above 0, or inf" if math.isinf(high) else f"from {low:g} to {high:,.0f}"
-    raise UsageError(f"{name} must be a {'whole ' * whole}number {limits}, not '{text}'")
+    raise UsageError(f"{name} must be a {kind} {limits}, not '{text}'")
 
 
 def parse_changes(assignments: Iterable[str]) -> Change:

@@ -15,10 +15,24 @@ from dltui.analysis.resource_fit import Footprint, why_too_big
 from dltui.model.units import number, percent, plural, seconds
 from dltui.session.reading import Entry
 
-_MOST_MISS, _MOST_WANDER, _MOST_STOLEN = 0.15, 0.35, 0.2
-_WANDER_OF_WAVES, _BURST = 6, 3  # workers deliver in waves, which a short trial has few of
-_CROWDED_BY, _CROWDED_DELAY = 0.3, 0.12
-_OWN_ERROR, _ERROR_PER_E_FOLD = 0.05, 0.1
+# Nothing is predicted if the model misses the measured rate by more than this share,
+_MOST_MISS = 0.15
+# or if that rate is known no better than this,
+_MOST_WANDER = 0.35
+# or if a hypervisor takes more than this share of the time.
+_MOST_STOLEN = 0.2
+# Workers deliver in waves, which a short trial has few of, so its rate may wander this much more for one wave.
+_WANDER_OF_WAVES = 6
+# A batch that takes this many times the mean is a burst, and not noise.
+_BURST = 3
+# The machine is crowded if other processes take this share of the cores,
+_CROWDED_BY = 0.3
+# and the loading waits for a core for this share of its time.
+_CROWDED_DELAY = 0.12
+# A prediction has this error of its own,
+_OWN_ERROR = 0.05
+# and this much more for each factor of e between it and the measured rate.
+_ERROR_PER_E_FOLD = 0.1
 _NEARLY_BEST = 0.97
 _MOSTLY_BLOCKED = 0.3
 _RECENT_BLOCKS_NS = 240e9
@@ -49,19 +63,26 @@ def _wander(entry: Entry) -> float:
     return (estimate and estimate.margin) or 0.0
 
 
+def _step_floor(plan: Plan) -> float:
+    """The time from one call to the next if nothing waited for data."""
+    return max(plan.floors.get("gpu", 0), *(rank.step for rank in plan.ranks))
+
+
 class Model:
     """One loader of a job, with all of its ranks, as it was measured when this was made."""
 
     def __init__(self, job: Job, entry: Entry) -> None:
-        self._job, self._entry, self._facts = job, entry, job.measures(entry)
+        self._job, self._entry = job, entry
+        self._facts = facts = job.measures(entry)
         self._predictions: dict[Change, Prediction] = {}
         self._fitted: tuple[Plan, Outcome] | None = None
-        facts = self._facts
         self.withheld = self._why_unmeasured()
         if not self.withheld:
             self._fitted = fit(job, entry)
             self._cycle, self._rate = facts.cycle_ns / 1e9, facts.totals.samples / facts.totals.seconds
-            self._presence, self._loss, self._wander = job.presence(entry), job.loss(entry), _wander(entry)
+            self._presence = job.presence(entry)
+            self._loss = job.loss(entry)
+            self._wander = _wander(entry)
             self._miss = self._cycle / self._fitted[1].cycle - 1
             self.withheld = self._why_unsure()
 
@@ -75,10 +96,10 @@ class Model:
             return (
                 f"too little has been measured: {plural(facts.totals.calls, 'call')} in {seconds(facts.totals.seconds)}"
             )
-        is_timed = facts.trial.flow or (facts.totals.count("fetch.wall") if facts.workers else facts.wall)
-        return (
-            None if is_timed and facts.totals.cpu_cores is not None else "what the loading costs has not been measured"
-        )
+        timed_ns = facts.totals.count("fetch.wall") if facts.workers else facts.wall
+        if not (facts.trial.flow or timed_ns) or facts.totals.cpu_cores is None:
+            return "what the loading costs has not been measured"
+        return None
 
     def _why_unsure(self) -> str | None:
         facts, pool = self._facts, self._job.ranks(self._entry).pool(self._facts)
@@ -112,44 +133,48 @@ class Model:
             or not facts.trial.knobs.keys() & {"workers", "num_workers"}
         ):
             return "workers and prefetch are a DataLoader's settings, and this loader does not have them"
-        if change.prefetch is not None and not (facts.workers if change.workers is None else change.workers):
-            return "prefetch needs at least one worker"
         settings = {name: value for name in ("workers", "prefetch") if (value := getattr(change, name)) is not None}
+        if "prefetch" in settings and not settings.get("workers", facts.workers):
+            return "prefetch needs at least one worker"
         local = self._job.ranks(self._entry).on_machine_of(self._entry)
         return why_too_big([Footprint.recorded(facts.trial)] * len(local), settings, self._entry.node.system)
 
     def predict(self, change: Change) -> Prediction:
         """Raises UsageError for a stage that the loader does not have."""
         if change not in self._predictions:
-            altered = Alteration(self._facts, self._fitted[0], change) if self._fitted else None
-            reason = self.withheld or self._why_not(change)
-            self._predictions[change] = (
-                Prediction(withheld=reason) if reason or not altered else self._of(altered, change)
-            )
+            self._predictions[change] = self._predict(change)
         return self._predictions[change]
+
+    def _predict(self, change: Change) -> Prediction:
+        if self._fitted is None:
+            return Prediction(withheld=self.withheld)
+        # This comes first, so that a misspelt stage is named even where the prediction is withheld.
+        altered = Alteration(self._facts, self._fitted[0], change)
+        if reason := self.withheld or self._why_not(change):
+            return Prediction(withheld=reason)
+        return self._of(altered)
 
     def _corrected(self, outcome: Outcome, plan: Plan) -> float:
         """What the model missed of the baseline belongs to the waiting, and shrinks or grows with it."""
         assert self._fitted
         before, base = self._fitted
-        floor, old_floor = (
-            max(each.floors.get("gpu", 0), *(rank.step for rank in each.ranks)) for each in (plan, before)
-        )
-        waits = (outcome.cycle - floor) / max(base.cycle - old_floor, 1e-9)
-        is_step_bound = base.cycle < 1.1 * old_floor
-        weight = outcome.cycle / base.cycle if is_step_bound else min(waits, max(1.0, outcome.cycle / base.cycle))
+        floor, old_floor = _step_floor(plan), _step_floor(before)
+        weight = outcome.cycle / base.cycle
+        if base.cycle >= 1.1 * old_floor:  # The step does not set the pace.
+            waits = (outcome.cycle - floor) / max(base.cycle - old_floor, 1e-9)
+            weight = min(waits, max(1.0, weight))
         return max(
             outcome.cycle + (self._cycle - base.cycle) * weight, min(floor, outcome.cycle * (1 + self._miss)), 1e-9
         )
 
-    def _may_fill_storage(self, plan: Plan, change: Change) -> bool:
+    def _may_fill_storage(self, plan: Plan) -> bool:
         """One count of workers cannot show whether the storage would serve more."""
         facts, workers = self._facts, plan.ranks[0].workers
         is_blocked = plan.ranks[0].blocked > _MOSTLY_BLOCKED * (plan.ranks[0].blocked + plan.ranks[0].computing)
         most_seen = max((max(each.active_workers, 1) for each in storage_trials(self._job, facts)), default=1)
         return is_blocked and workers > round(most_seen) and "storage" not in plan.floors
 
-    def _of(self, altered: Alteration, change: Change) -> Prediction:
+    def _of(self, altered: Alteration) -> Prediction:
         outcome, assumes = simulate(altered.plan), list(altered.assumes)
         speed_up = self._cycle / self._corrected(outcome, altered.plan)
         size = abs(math.log(speed_up))
@@ -157,24 +182,25 @@ class Model:
             self._miss, min(self._wander, _MOST_WANDER) / 2, _OWN_ERROR + _ERROR_PER_E_FOLD * size
         ) * min(1.0, 0.3 + 3 * size)
         low, high = speed_up / (1 + error), speed_up * (1 + error)
-        if self._may_fill_storage(altered.plan, change):
+        if self._may_fill_storage(altered.plan):
             assumes.append("storage keeps up with more readers, which a trial with more workers would show")
             low = min(low, 1.0)
         if not altered.touches_the_step:
-            most = self._cycle / max(
-                altered.plan.floors.get("gpu", 0), *(rank.step for rank in altered.plan.ranks), 1e-9
-            )
+            most = self._cycle / max(_step_floor(altered.plan), 1e-9)
             low, speed_up, high = (min(each, max(most, 1.0)) for each in (low, speed_up, high))
         if self._facts.is_job and self._loss.gpu_idle is None:
             assumes.append("all of the wait is lost time, although a GPU may be busy during part of it")
         is_away = self._facts.totals.count("step.away") / self._facts.totals.calls > 0.5e9 * altered.plan.ranks[0].step
+        limit = outcome.limit
+        if limit == "step" and is_away:
+            limit = "other loaders"
         spread = 1 + math.hypot(min(self._wander, _MOST_WANDER) / 2, 0.02)
         return Prediction(
             self._rate * speed_up,
             (self._rate * low / spread, self._rate * high * spread),
             self.job_gain(speed_up),
             (self.job_gain(low), self.job_gain(high)),
-            "other loaders" if outcome.limit == "step" and is_away else outcome.limit,
+            limit,
             tuple(assumes),
         )
 
@@ -195,11 +221,16 @@ class Model:
         low = self._facts.workers + 1
         while most > low and not self.withheld and not rate(most):  # so many would not fit in memory
             most = max(low, most * 2 // 3)
-        if not (wanted := _NEARLY_BEST * rate(high := max(most, low))):
+        high = max(most, low)
+        wanted = _NEARLY_BEST * rate(high)
+        if not wanted:
             return None
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if rate(middle) >= wanted else (middle + 1, high)
+            if rate(middle) >= wanted:
+                high = middle
+            else:
+                low = middle + 1
         return low
 
 
@@ -211,7 +242,8 @@ class Forecasts:
 
     def model(self, job: Job, entry: Entry) -> Model:
         ranks = job.ranks(entry)
-        entry = ranks.studied[0].entry if ranks.are_in_step else entry
+        if ranks.are_in_step:
+            entry = ranks.studied[0].entry
         if id(entry.trial) not in self._models:
             self._models[id(entry.trial)] = Model(job, entry), entry  # the entry keeps that id from being used again
         return self._models[id(entry.trial)][0]

@@ -8,7 +8,7 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from typing import Literal
+from typing import Literal, NamedTuple
 
 DRAWS = 240
 _KNEE = 24  # cores that are nearly full already slow things a little
@@ -77,8 +77,11 @@ class _Loader:
     """Workers get their batches in turn, up to a window ahead, and the consumer takes them in order."""
 
     def __init__(self, rank: Rank, number: int, plan: Plan) -> None:
-        seed = number if plan.timing == "independent" else 0
-        shift = number * DRAWS // len(plan.ranks) if plan.timing == "in turns" else 0
+        seed = shift = 0
+        if plan.timing == "independent":
+            seed = number
+        elif plan.timing == "in turns":
+            shift = number * DRAWS // len(plan.ranks)
         self._rank = rank
         self._batches = [each * (rank.computing + rank.blocked) for each in _dealt(rank.batch_shape, seed, shift)]
         self.steps = [each * rank.step for each in _dealt(rank.step_shape, 99)]
@@ -87,7 +90,9 @@ class _Loader:
 
     def begin_epoch(self, now: float, calls: int) -> float:
         rank = self._rank
-        self._unasked, self._asked, self._pinner_free = calls, 0, now
+        self._unasked = calls
+        self._asked = 0
+        self._pinner_free = now
         self._free = [now + self._crowding] * rank.workers  # all begin at once, on the cores that there are
         self._ahead: list[tuple[float, float, int]] = []
         for _ in range(rank.workers * rank.prefetch):
@@ -103,7 +108,9 @@ class _Loader:
             return now
         rank, free = self._rank, self._free
         worker = self._asked % rank.workers if rank.in_order else free.index(min(free))
-        self._unasked, self._asked, now = self._unasked - 1, self._asked + 1, now + rank.sampler
+        self._unasked -= 1
+        self._asked += 1
+        now += rank.sampler
         ready = free[worker] = max(now, free[worker]) + self._next_time()
         heappush(self._ahead, (self._asked if rank.in_order else ready, ready, worker))
         return now
@@ -115,34 +122,54 @@ class _Loader:
             return now + rank.sampler + self._next_time() + (rank.pin or 0) + rank.to_device
         _, ready, worker = heappop(self._ahead)
         begins = max(ready, now if rank.pin is None else self._pinner_free)
-        is_busy = self._free[worker] > begins
-        self.from_busy_workers += is_busy
-        self._pinner_free = begins + rank.receive + is_busy * rank.receive_if_busy + (rank.pin or 0)
+        received = begins + rank.receive
+        if self._free[worker] > begins:
+            self.from_busy_workers += 1
+            received += rank.receive_if_busy
+        self._pinner_free = received + (rank.pin or 0)
         return self._ask(max(now, self._pinner_free)) + rank.to_device
 
 
-def _play(plan: Plan) -> tuple[float, float, float]:
-    """The time for a call in the long run, that for an epoch's first batch, and the share from busy workers."""
+class _Played(NamedTuple):
+    cycle: float
+    """The time from one call to the next, in the long run."""
+    first_batch: float
+    """The time to an epoch's first batch."""
+    from_busy_workers: float
+
+
+def _play(plan: Plan) -> _Played:
     loaders = [_Loader(rank, number, plan) for number, rank in enumerate(plan.ranks)]
     window = min(max(rank.workers * rank.prefetch for rank in plan.ranks), 4 * DRAWS)
     counted = DRAWS * math.ceil(2 * window / DRAWS or 1)
     is_short = plan.epoch_calls <= counted
-    # Of a long epoch, a stretch from the middle is played.
-    length, skipped = (max(1, round(plan.epoch_calls)), 0) if is_short else (counted + 2 * window, 2 * window)
-    epochs, now, began, first_batches, calls = -(-counted // length) if is_short else 1, 0.0, 0.0, 0.0, 0
+    if is_short:
+        skipped = 0
+        length = asked = max(1, round(plan.epoch_calls))
+        epochs = math.ceil(counted / length)
+    else:  # Of a long epoch, a stretch from the middle is played.
+        skipped = 2 * window
+        length, asked = counted + skipped, 10**9
+        epochs = 1
+    now = began = first_batches = 0.0
+    calls = 0
     for _ in range(epochs):
-        start, asked = now, length if is_short else 10**9
+        start = now
         now = max(loader.begin_epoch(start, asked) for loader in loaders)
         for call in range(length):
-            began = now if skipped and call == skipped else began
+            if skipped and call == skipped:
+                began = now
             taken = [loader.take(now) for loader in loaders]
-            first_batches += 0 if call else max(taken) - start
+            if call == 0:
+                first_batches += max(taken) - start
             now = max(at + loader.steps[calls % DRAWS] for at, loader in zip(taken, loaders, strict=True))
             calls += 1
     first_batch, cycle = first_batches / epochs, (now - began) / (calls - skipped)
-    unplayed = 0 if is_short or not window else first_batch
+    unplayed = plan.epoch_start
+    if skipped:
+        unplayed += first_batch
     busy = sum(loader.from_busy_workers for loader in loaders) / calls / len(loaders)
-    return cycle + (plan.epoch_start + unplayed) / plan.epoch_calls, first_batch, busy
+    return _Played(cycle + unplayed / plan.epoch_calls, first_batch, busy)
 
 
 def _cores_floor(plan: Plan) -> float:
@@ -158,15 +185,22 @@ def _cores_floor(plan: Plan) -> float:
 def _limit(plan: Plan, played: float, first_batch: float) -> str:
     """What holds the job back most, of all that was played through."""
     rank = max(plan.ranks, key=lambda rank: (rank.computing + rank.blocked) / max(rank.workers, 1))
-    loading, own = rank.computing + rank.blocked, {"step": rank.step, "sampler": rank.sampler}
+    loading = rank.computing + rank.blocked
+    # The consumer does its own parts one after another, while the others run beside it.
+    own = {"step": rank.step, "sampler": rank.sampler}
+    beside = {}
+    start = plan.epoch_start
     if rank.workers:
-        own |= {"receiving": rank.receive} if rank.pin is None else {}
-        beside = {"storage" if rank.blocked > rank.computing else "workers": loading / rank.workers}
-        beside |= {} if rank.pin is None else {"pinning": rank.pin + rank.receive}
+        start += first_batch
+        beside["storage" if rank.blocked > rank.computing else "workers"] = loading / rank.workers
+        if rank.pin is None:
+            own["receiving"] = rank.receive
+        else:
+            beside["pinning"] = rank.pin + rank.receive
     else:
-        own, beside = own | {"loading": loading, "pinning": rank.pin or 0}, {}
+        own |= {"loading": loading, "pinning": rank.pin or 0}
     loads = beside | {max(own, key=own.__getitem__): sum(own.values())}
-    starts = (plan.epoch_start + first_batch * bool(rank.workers)) / plan.epoch_calls
+    starts = start / plan.epoch_calls
     loads |= {"epoch starts": starts, "uneven batches": 2 * (played - max(loads.values()) - starts)}
     return max(loads, key=loads.__getitem__)
 
@@ -178,6 +212,8 @@ def simulate(plan: Plan) -> Outcome:
     cycle = longer * ((played / longer) ** _KNEE + (cores / longer) ** _KNEE) ** (1 / _KNEE)
     limit = "cores" if cores > 0.95 * played else _limit(plan, played, first_batch)
     for name, floor in plan.floors.items():
-        floor += plan.epoch_start / plan.epoch_calls * (name != "gpu")
-        cycle, limit = (floor, name) if floor >= cycle else (cycle, limit)
+        if name != "gpu":
+            floor += plan.epoch_start / plan.epoch_calls
+        if floor >= cycle:
+            cycle, limit = floor, name
     return Outcome(max(cycle, 1e-12), limit, first_batch, busy)

@@ -106,12 +106,14 @@ class Changer:
 
     def _note_verdict(self, name: str, refusal: Answer | None) -> None:
         """The findings must not go on offering what the job has refused."""
-        traits = LoaderTraits(were_workers_refused=bool(refusal), remedy=refusal["remedy"] if refusal else "")
+        traits = LoaderTraits(were_workers_refused=False, remedy="")
+        if refusal:
+            traits = LoaderTraits(were_workers_refused=True, remedy=refusal["remedy"])
         for watched in self._job.named(name):
             watched.ingest.record_setup({"type": "setup", "traits": traits, "sites": {}, "code": {}})
 
     async def promise_of(self, name: str, settings: Settings) -> Offer:
-        """Whether or not they would fit."""
+        """What the ranks would promise for these settings, whether or not they would fit."""
         return _offer_of(list((await self._ask(name, settings)).values()))
 
     async def offer(self, name: str, settings: Settings) -> Offer:
@@ -139,7 +141,7 @@ class Changer:
         )
 
     async def make(self, name: str, settings: Settings, allowed: Sequence[Promise]) -> str:
-        """On every machine. It returns what has happened on this one."""
+        """Makes the change on every machine, and returns what has happened on this one."""
         text = await self.make_here(name, settings, allowed)
         self.shared.announce(ChangeFile(loader=name, settings=settings, allowed=list(allowed)))
         return text
@@ -167,8 +169,9 @@ class Changer:
         return text
 
     def _made_words(self, name: str, settings: Settings, taken: Sequence[Answer]) -> str:
-        later = next((answer for answer in taken if answer["when"] == "next epoch"), None)
-        when = f"epoch, as {later['reason']}" if later else "batch"
+        when = "batch"
+        if later := next((answer for answer in taken if answer["when"] == "next epoch"), None):
+            when = f"epoch, as {later['reason']}"
         text = f"{name} runs with {show_settings(settings)} from its next {when}."
         if not any(watched.changes.is_in_force for watched in self._job.named(name)):
             return f"{text} These are the job's own settings."

@@ -57,7 +57,8 @@ class RelayedOutput:
 
     async def finish(self) -> None:
         """Waits for the rest, for as long as it flows into the file. Processes that outlive the job may print on."""
-        deadline = self._recorder.now() + (_PATIENCE_S if self._relays else _FIRST_RELAYS_PATIENCE_S)
+        patience_s = _PATIENCE_S if self._relays else _FIRST_RELAYS_PATIENCE_S
+        deadline = self._recorder.now() + patience_s
         stored = None
         while self._is_expected and not self._is_over and self._recorder.now() < deadline:
             await asyncio.sleep(0.02)

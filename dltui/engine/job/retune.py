@@ -27,8 +27,8 @@ def _parsed(given: Mapping[str, object]) -> Settings:
     return {name: value for name, value in parse_settings(LIVE_KNOBS, given).items() if isinstance(value, int)}
 
 
-class Door(Protocol):
-    """The way into a job that dltui has attached to."""
+class Attachment(Protocol):
+    """dltui's hold on a job that it did not start, through which the probe can be put in."""
 
     @property
     def is_inside(self) -> bool: ...
@@ -41,9 +41,9 @@ class Door(Protocol):
 
 
 class Retuner:
-    def __init__(self, job: Job, task: RunTask | AttachTask, door: Door | None = None) -> None:
+    def __init__(self, job: Job, task: RunTask | AttachTask, attachment: Attachment | None = None) -> None:
         self._job, self._engine = job, job.engine
-        self._task, self._door = task, door
+        self._task, self._attachment = task, attachment
         self._changer = Changer(job)
         self.tuner = JobTuner(job, self._changer)
         self._relayed: set[asyncio.Future[Any]] = set()
@@ -58,14 +58,16 @@ class Retuner:
             granted.append("same_data" if self._task["allow_reorder"] else "same_order")
         if request.get("consent"):
             granted.append(request.get("promise") or "same_order")
-        return at_least(weakest(granted)) if granted else []
+        if not granted:
+            return []
+        return at_least(weakest(granted))
 
     async def _go_in(self, request: Set | Tune, question: str) -> None:
         """From outside the loader cannot be tried, so this question covers both the probe and a safe change."""
-        if self._door and not self._door.is_inside:
+        if self._attachment and not self._attachment.is_inside:
             if not self._allowed(request):
-                raise UsageError.question(f"{question}{self._door.question} {BEFORE_TRYING}")
-            await self._door.enter()
+                raise UsageError.question(f"{question}{self._attachment.question} {BEFORE_TRYING}")
+            await self._attachment.enter()
 
     def _check_consent(self, request: Set | Tune, question: str, offer: Offer) -> None:
         if offer.promise not in self._allowed(request):
@@ -98,9 +100,9 @@ class Retuner:
         trials = [trial for trial in in_use if trial.kind == "dataloader" or trial.traits.get("changeable")]
         if not trials:
             raise UsageError("the job is not using a DataLoader yet")
-        matching = [each for each in trials if each.loader == wanted] or [
-            each for each in trials if (wanted or "") in each.loader
-        ]
+        matching = [each for each in trials if each.loader == wanted]
+        if not matching:
+            matching = [each for each in trials if (wanted or "") in each.loader]
         if not matching:
             raise UsageError.unknown("loader", wanted or "", sorted({trial.loader for trial in trials}))
         return max(matching, key=lambda trial: (is_training(trial.loader), trial.totals().ns)).loader

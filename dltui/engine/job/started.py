@@ -11,7 +11,6 @@ from dltui.engine.job.watch import GONE_FOR_S, Job
 from dltui.engine.server import Engine
 from dltui.engine.system.job_process import STARTED_JOB, JobProcess
 from dltui.model.waiting import in_thread
-from dltui.protocol.events import Ending
 from dltui.protocol.records import Envelope
 
 _LAST_RECORDS_S = 0.15
@@ -45,23 +44,31 @@ class StartedJob(Job):
     def _notice_end(self) -> None:
         """For when the command's parent has been killed or stopped, and does not report its end."""
         self._note(self._process or JobProcess.read(self.engine.runtime / STARTED_JOB))
-        process = self._process
-        if process.is_running() if process else self.engine.viewers:
+        if self._may_be_running():
             self._gone_since = None
             return
-        now, status = self.engine.recorder.now(), process.uncollected_status() if process else None
+        now = self.engine.recorder.now()
         self._gone_since = self._gone_since or now
+        status = self._process.uncollected_status() if self._process else None
         if status is not None or now - self._gone_since > GONE_FOR_S:
             settle(self._status, status)
+
+    def _may_be_running(self) -> bool:
+        """While a viewer is there, a job whose process is not known yet may still be starting."""
+        if self._process:
+            return self._process.is_running()
+        return bool(self.engine.viewers)
 
     async def run(self) -> int | None:
         """Returns the command's exit status, if it is known."""
         await first_of(self._status)
         await asyncio.sleep(_LAST_RECORDS_S)
         status = self._status.result()
-        outcome: Ending = (
-            "done" if status == 0 else "stopped" if status is None or status in _SIGNALS_THAT_STOP else "failed"
-        )
-        self.end_all(outcome, f"the command ended with status {status}" if outcome == "failed" else None)
+        if status == 0:
+            self.end_all("done")
+        elif status is None or status in _SIGNALS_THAT_STOP:
+            self.end_all("stopped")
+        else:
+            self.end_all("failed", f"the command ended with status {status}")
         await self._output.finish()
         return status

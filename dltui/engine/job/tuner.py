@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 from dltui.analysis import job as analysis
-from dltui.analysis.findings import findings_of
+from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate
 from dltui.analysis.job_tuning import (
@@ -51,9 +51,12 @@ class _Over(Exception):
 
 class JobTuner:
     def __init__(self, job: Job, changer: Changer) -> None:
-        self._job, self._changer, self._recorder = job, changer, job.engine.recorder
+        self._job = job
+        self._changer = changer
+        self._recorder = job.engine.recorder
         self._task: asyncio.Future[None] | None = None
-        self._name, self._patience_s = "", 0.0
+        self._name = ""
+        self._patience_s = 0.0
         self._allowed: list[Promise] = []
         self._tuning = JobTuning()
         self._asked: Settings = {}
@@ -150,17 +153,20 @@ class JobTuner:
     async def _change_to(self, settings: Settings) -> None:
         """Raises UsageError if only these settings are ruled out."""
         changes, allowed = differences(self._tuning.best, settings), self._allowed
+        # Persistent workers are an extra: the search goes on without them, and they may not weaken the promise.
         is_extra = "persistent" in changes
         try:
             offer = await self._changer.offer(self._name, changes)
         except Refused as refusal:
             self._check_it_holds()
-            raise UsageError(refusal.reason) if is_extra else self._refused(changes, refusal) from None
+            if is_extra:
+                raise UsageError(refusal.reason) from None
+            raise self._refused(changes, refusal) from None
         if is_extra:
             allowed = [each for each in at_least(self._promise_in_force()) if each in allowed]
-        if offer.promise not in allowed:
-            if is_extra:
+            if offer.promise not in allowed:
                 raise UsageError(f"it would be only {offer.promise}, which is weaker than what is in force")
+        elif offer.promise not in allowed:
             self._tuning.refused, self._tuning.remedy = changes, offer.remedy
             words = promise_words(offer.promise, offer.reason)
             raise _Over(f"{show_settings(changes)} needs {options_for(offer.promise)}, or a yes. {words}")
@@ -181,7 +187,7 @@ class JobTuner:
 
     async def _search(self, deadline: float, refusal: Refused | None) -> None:
         tuning = self._tuning
-        self._trials()
+        self._trials()  # This ends the search if the loader is no longer in use.
         for watched in self._job.named(self._name):
             watched.changes.gone_back = None
             tuning.start = tuning.best = self._asked = watched.changes.expected
@@ -195,7 +201,8 @@ class JobTuner:
             step, after = await self._try(proposal, rate)
             tuning.steps.append(step)
             if step.is_kept:
-                tuning.best, tuning.best_rate, rate = proposal, after, after
+                tuning.best = proposal
+                tuning.best_rate = rate = after
                 tuning.remedy = self._asked_remedy
             else:
                 await self._restore()
@@ -220,14 +227,21 @@ class JobTuner:
             if not tuning.changes and any(step.gain for step in tuning.steps):
                 tuning.ending += f" What was tried meanwhile was {tuning.promise}: {MEANINGS[tuning.promise]}."
 
+    def _remaining_advice(self) -> Finding | None:
+        """The leading finding, of those whose cure the tuning has not just tried."""
+        facts, settled = self._evidence(), ["healthy"]
+        if "workers" in facts.trial.traits.get("changeable", ()):
+            settled += _OF_SETTINGS
+        for finding in findings_of(facts.entry, facts.job):
+            if finding.cause not in settled and "workers" not in dict(finding.settings):
+                return finding
+        return None
+
     async def _run(self, deadline: float, refusal: Refused | None) -> None:
         tuning, advice = self._tuning, None
         try:
             await self._search(deadline, refusal)
-            facts = self._evidence()
-            settled = _OF_SETTINGS if "workers" in facts.trial.traits.get("changeable", ()) else ()
-            others = (each for each in findings_of(facts.entry, facts.job) if each.cause not in ("healthy", *settled))
-            advice = next((each for each in others if "workers" not in dict(each.settings)), None)
+            advice = self._remaining_advice()
         except asyncio.CancelledError:
             tuning.ending = "It was stopped."
         except _Over as over:
@@ -237,6 +251,10 @@ class JobTuner:
         except Exception as error:
             tuning.ending = f"It gave up: the engine met {one_line(error)}."
         await self._settle()
+        self._report(advice)
+
+    def _report(self, advice: Finding | None) -> None:
+        tuning = self._tuning
         trial = next((each for each in reversed(self._recorder.node.trials) if each.loader == self._name), None)
         report = job_tuning_lines(tuning, trial, advice)
         best = dict(trial.knobs) if trial else {}
@@ -244,4 +262,4 @@ class JobTuner:
             best.pop("prefetch", None)
             best |= {"persistent": False, **tuning.best}
         self._recorder.record({"type": "activity", "activity": "", "tuning": {"best": best, "report": report}})
-        self._recorder.notice(f"{report[0]} Tab 5 has the rest.")
+        self._recorder.dashboard_notice(f"{report[0]} Tab 5 has the rest.")

@@ -14,7 +14,8 @@ from dltui.workloads.dataloader_knobs import live_knobs
 
 GONE_FOR_S = 2
 _SANITY_CALLS, _SANITY_S = 8, 45  # past either, it is an evaluation or it hangs
-_KEPT_IF_EARLY, _MOST_EARLY = ("setup", "hazard", "failures", "unprobed"), 10_000
+_KEPT_IF_EARLY = ("setup", "hazard", "failures", "unprobed")
+_MOST_EARLY = 10_000
 
 
 @dataclass
@@ -56,7 +57,8 @@ class Job:
             self._announce(envelope["reporter"], record, probe)
         elif held := self._held.get(envelope["reporter"]):
             held.envelopes.append(envelope)
-            held.calls += sum(record["latency"][-1]) if record["type"] == "calls" else 0
+            if record["type"] == "calls":
+                held.calls += sum(record["latency"][-1])
             if held.calls > _SANITY_CALLS or record["type"] == "failures":
                 self._release(envelope["reporter"])
         elif record["type"] in _KEPT_IF_EARLY and len(self._early) < _MOST_EARLY:
@@ -108,8 +110,12 @@ class Job:
             engine.recorder, trial, lambda later: self._on_record(reporter, later)
         )
         ingest.record({"type": "described", "detail": ""})
-        ingest.consumer, ingest.batch_cost = probe, earlier.ingest.batch_cost if earlier else None
-        self.loaders[reporter] = replace(earlier, ingest=ingest) if earlier else Watched(ingest, pid)
+        ingest.consumer = probe
+        if earlier:
+            ingest.batch_cost = earlier.ingest.batch_cost
+            self.loaders[reporter] = replace(earlier, ingest=ingest)
+        else:
+            self.loaders[reporter] = Watched(ingest, pid)
         self.loaders[reporter].changes.note_settings(record)
         self.sample_usage(ingest, pid, record["gpus"])
         if earlier:

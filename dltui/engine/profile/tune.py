@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dltui.analysis.intervals import in_tokens, merit
+from dltui.analysis.intervals import in_tokens, throughput
 from dltui.analysis.tuning import OutOfTime, Proposal, Search
 from dltui.engine.futures import first_of
 from dltui.engine.profile.runner import TrialRunner
@@ -14,6 +14,7 @@ from dltui.model.errors import UsageError
 from dltui.model.plan import Limits
 from dltui.report.verdicts import tuning_lines
 from dltui.session.reading import Entry
+from dltui.session.state import Trial
 from dltui.sources.resolving import Source
 
 _LOOK_EVERY_S = 0.1
@@ -21,11 +22,20 @@ _LEAST_SHARE = 0.35
 _OF_USERS_CODE = ("custom", "command")
 
 
+def _is_hopeless(trial: Trial, proposal: Proposal) -> bool:
+    if trial.totals().seconds < _LEAST_SHARE * proposal.seconds:
+        return False
+    rate = throughput(trial, by_tokens=in_tokens([trial]))
+    return rate is not None and rate.interval is not None and rate.interval[1] < proposal.drop_below
+
+
 class _Trials:
     """The budget counts from when the first trial's libraries have been imported."""
 
     def __init__(self, runner: TrialRunner, source: Source, given: Mapping[str, Any], budget_s: float) -> None:
-        self._runner, self._source, self._budget_s = runner, source, budget_s
+        self._runner = runner
+        self._source = source
+        self._budget_s = budget_s
         self.given = dict(given)
         self._began: float | None = None
 
@@ -52,9 +62,7 @@ class _Trials:
         while not run.finished.done():
             await first_of(run.finished, timeout=_LOOK_EVERY_S)
             self._began = self._began or run.started_at
-            can_tell = run.trial.totals().seconds >= _LEAST_SHARE * proposal.seconds
-            estimate = merit(run.trial, by_tokens=in_tokens([run.trial])) if can_tell else None
-            if self.are_out_of_time or (estimate and estimate.interval and estimate.interval[1] < proposal.drop_below):
+            if self.are_out_of_time or _is_hopeless(run.trial, proposal):
                 run.stop()
         runner.check_interrupted()
         if run.trial.refused and not proposal.changes:
@@ -66,30 +74,29 @@ async def tune(
     runner: TrialRunner, source: Source, given: Mapping[str, Any], budget_s: float, also: Sequence[str]
 ) -> dict[str, Any]:
     """Returns the settings to go on with."""
-    recorder, steps, trials = (
-        runner.engine.recorder,
-        Search(budget_s, also).run(),
-        _Trials(runner, source, given, budget_s),
-    )
+    recorder = runner.engine.recorder
+    steps = Search(budget_s, also).run()
+    trials = _Trials(runner, source, given, budget_s)
     recorder.record({"type": "activity", "tuning": {"best": None}})
     with contextlib.closing(steps):
         first = entry = await trials.measure_start(next(steps))
-        if not entry.trial.rate or entry.trial.status == "failed":
-            if entry.trial.status != "failed":
-                recorder.notice(
-                    f"The budget of {budget_s:g} s ran out before the first batches were measured.", error=True
-                )
+        if entry.trial.status == "failed":
+            return trials.given
+        if not entry.trial.rate:
+            recorder.notice(f"The budget of {budget_s:g} s ran out before the first batches were measured.", error=True)
             return trials.given
         try:
             proposal = steps.send(entry)
             while not trials.are_out_of_time:
                 entry = await trials.measure(proposal)
-                proposal = proposal if trials.are_out_of_time and entry.trial.status == "stopped" else steps.send(entry)
+                if trials.are_out_of_time and entry.trial.status == "stopped":
+                    break
+                proposal = steps.send(entry)
             steps.throw(OutOfTime())
         except StopIteration as finished:
             result = finished.value
     report = tuning_lines(result, source.kind.name, first.trial)
     recorder.record({"type": "activity", "activity": "", "tuning": {"best": result.knobs, "report": report}})
     if recorder.node.mode == "live":
-        recorder.notice(f"Tab 5 has the tuner's result. {report[0]}")
+        recorder.dashboard_notice(f"Tab 5 has the tuner's result. {report[0]}")
     return trials.given | result.changes
