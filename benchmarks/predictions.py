@@ -60,7 +60,8 @@ def predictions(arguments):
         report("median error of a prediction, %", np.median(errors), ("<=", 10))
         report("90th percentile of the error, %", np.percentile(errors, 90), ("<=", 25))
         report("the interval holds the truth, %", 100 * np.mean(held), note=f"{sum(held)} of {len(held)}")
-    report("predictions withheld", withheld, note=f"of {withheld + len(errors)}")
+    asked = withheld + len(errors)
+    report("predictions withheld", withheld, ("<=", asked // 10), note=f"of {asked}")
 
 
 def configure(parser):

@@ -101,7 +101,9 @@ def test_what_if_on_a_box_of_64_cores(changes, speed_up, limit):
 
 
 def test_a_prediction_is_withheld_with_its_reason():
-    wandering, stolen, young = box(ranks=1), box(), measured()
+    wandering = box(ranks=1)
+    stolen = box()
+    young = measured()
     wandering[0].trial.blocks = [(samples, S) for samples in (100, 100, 100, 100, 1200, 1200, 1200, 1200)]
     for entry in stolen:
         entry.trial.current.usage.stolen_s = 2000
@@ -142,9 +144,26 @@ def test_an_unknown_stage_is_refused_with_the_nearest_one():
         predict(box(), "faster.decod=2")
 
 
-@pytest.mark.parametrize("fixture", ["format-1", "format-1-job", "format-1-pipeline"])
-def test_sessions_of_the_first_release_get_a_prediction_or_a_reason(fixture):
-    entries = Session.load(TESTS / "data" / fixture).entries()
+def stored(name):
+    return Session.load(TESTS / "data" / name).entries()
+
+
+def test_a_session_of_the_first_release_gets_a_prediction():
+    prediction = predict(stored("format-1"), "step_ms=5")
+    assert (prediction.samples_per_s, prediction.limit) == (pytest.approx(821, rel=0.05), "loading")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("format-1-job", "other processes take 1.5 of 2 cores"), ("format-1-pipeline", "misses its own baseline")],
+)
+def test_a_session_of_the_first_release_says_why_it_gets_none(name, reason):
+    assert reason in predict(stored(name), "step_ms=5").withheld
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-1-job", "format-1-pipeline"])
+def test_no_trial_of_the_first_release_is_left_without_an_answer(name):
+    entries = stored(name)
     for entry in entries:
         prediction = Forecasts().model(Job(entries), entry).predict(parse_changes(["step_ms=5"]))
         assert bool(prediction.withheld) != bool(prediction.samples_per_s)
@@ -153,10 +172,14 @@ def test_sessions_of_the_first_release_get_a_prediction_or_a_reason(fixture):
 @pytest.mark.slow
 def test_whatif_on_a_real_session():
     [trial] = bench(f"{write('sleeper.py', SLEEPER)}:loader", "--set", "step_ms=100", "--calls", 12)
-    answer = json.loads(cli("whatif", "faster.read=inf", "--json", "-").stdout)
-    assert answer["withheld"] or (answer["limit"], answer["samples_per_s"] > trial["samples_per_s"]) == ("step", True)
     assert "unknown stage" in refusal("whatif", "faster.nothing=2")
     assert "say what would change" in refusal("whatif", "some-session")
+    answer = json.loads(cli("whatif", "faster.read=inf", "--json", "-").stdout)
+    if "hypervisor" in (answer["withheld"] or ""):
+        pytest.skip(answer["withheld"])
+    # The read and the step each sleep for 100 ms, so only half of the time is left.
+    assert (answer["withheld"], answer["limit"]) == (None, "step")
+    assert answer["samples_per_s"] == pytest.approx(2 * trial["samples_per_s"], rel=0.2)
 
 
 @asynchronous
@@ -166,4 +189,6 @@ async def test_w_asks_the_model_and_changes_nothing():
         await user.until(lambda: user.app.snapshot.focus and user.app.snapshot.focus.findings)
         await user.press("w", "ctrl+shift+a", *"faster.raed=2", "enter")
         await user.expect("What if", "did you mean 'read'")
+        await user.press("ctrl+shift+a", *"faster.read=2", "enter")
+        await user.expect("The job would")
         assert len(user.app.snapshot.trials) == 1
