@@ -32,9 +32,14 @@ from dltui.sources.resolving import Source
 
 
 async def _profile(engine: Engine, task: ProfileTask) -> None:
-    source, runner = Source.unpack(task["source"]), TrialRunner(engine, task["options"])
-    live = LiveProfile(runner, source, task["lists"]) if task["mode"] == "live" else None
-    engine.on_stop = end = live.end if live else runner.end
+    source = Source.unpack(task["source"])
+    runner = TrialRunner(engine, task["options"])
+    live = None
+    end = runner.end
+    if task["mode"] == "live":
+        live = LiveProfile(runner, source, task["lists"])
+        end = live.end
+    engine.on_stop = end
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, end)
     try:
         if live:

@@ -30,7 +30,9 @@ from dltui.protocol.wire import encode
 from dltui.session.fold import MALFORMED
 from dltui.version import VERSION
 
-_TICK_S, _EAGER_TICK_S, _CALM_TICK_S = 0.5, 0.125, 2.0
+_TICK_S = 0.5
+_EAGER_TICK_S = 0.125  # Just after a change, so that it shows at once.
+_CALM_TICK_S = 2.0
 _ATTENTIVE_S = 3
 _MAX_RECORD_BYTES = 64 << 20
 
@@ -66,7 +68,7 @@ class Engine:
         self.sampler = Sampler(self.recorder, self.machine, is_frugal=bool(attached))
         self.output = OutputLog(self.recorder)
         self.last_lines: list[str] = []
-        """Of the output of a job that has ended."""
+        """The end of the output of a job that has ended."""
         self.ingests: dict[str, TrialIngest] = {}
         self._secrets: list[Secrets] = []
         self._wanting_secrets: set[asyncio.StreamWriter] = set()
@@ -170,7 +172,8 @@ class Engine:
         elif record["type"] == "secrets":
             self._learn(record)
         elif ingest and record["type"] != "loader":
-            ingest.consumer = probe if record["type"] == "calls" else ingest.consumer
+            if record["type"] == "calls":
+                ingest.consumer = probe
             ingest.take(record, envelope["at"])
         else:
             self.on_other_record(envelope, probe)

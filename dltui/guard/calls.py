@@ -102,7 +102,9 @@ class Request(NamedTuple):
 
     @property
     def flags(self) -> int:
-        return 0 if self.call.flags is None else self.arguments[self.call.flags]
+        if self.call.flags is None:
+            return 0
+        return self.arguments[self.call.flags]
 
     def typed_path(self, operand: Operand) -> str:
         """The path as the program gave it. It is empty if a descriptor alone names the file."""

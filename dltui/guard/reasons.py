@@ -48,7 +48,9 @@ def _users_line(stack: str) -> str | None:
 def shown_command(process: psutil.Process) -> str:
     program, *arguments = processes.command_of(process) or [f"process {process.pid}"]
     command = shlex.join([os.path.basename(program), *arguments])
-    return f"`{command}`" if len(command) <= _LONGEST_COMMAND else f"`{os.path.basename(program)}`"
+    if len(command) > _LONGEST_COMMAND:
+        command = os.path.basename(program)
+    return f"`{command}`"
 
 
 def _culprit(thread: int, stacks: Path) -> str:
@@ -57,12 +59,16 @@ def _culprit(thread: int, stacks: Path) -> str:
     for process in lineage:
         if str(stacks) not in processes.written_by(process.pid):
             continue
-        is_caller = process is lineage[0]
-        if line := _users_line(_stack_of(process.pid, thread if is_caller else process.pid, stacks)):
-            return line if is_caller else f"{shown_command(lineage[0])}, run by {line},"
-    if len(lineage) > 1:
-        return f"{shown_command(lineage[0])}, run by {shown_command(lineage[1])},"
-    return shown_command(lineage[0]) if lineage else "the command"
+        if process is lineage[0]:
+            if line := _users_line(_stack_of(process.pid, thread, stacks)):
+                return line
+        elif line := _users_line(_stack_of(process.pid, process.pid, stacks)):
+            return f"{shown_command(lineage[0])}, run by {line},"
+    if not lineage:
+        return "the command"
+    if len(lineage) == 1:
+        return shown_command(lineage[0])
+    return f"{shown_command(lineage[0])}, run by {shown_command(lineage[1])},"
 
 
 def _folder_being_cleared(thread: int, path: str) -> str:
@@ -84,7 +90,9 @@ def why_stopped(stop: Stop, thread: int, stacks: Path, working_folder: str) -> s
             f"{_culprit(thread, stacks)} was about to {stop.act}, and was stopped, as dltui guards only what it starts "
             "on this machine; run dltui where the training itself starts, or lift the guard with --allow-writes /"
         )
-    allowed = _folder_being_cleared(thread, stop.path) if stop.act == "delete" else stop.path
+    allowed = stop.path
+    if stop.act == "delete":
+        allowed = _folder_being_cleared(thread, stop.path)
     return (
         f"{_culprit(thread, stacks)} was about to {stop.act} {_shown_path(stop.path, working_folder)}, and was "
         f"stopped; write to a new place, or pass "

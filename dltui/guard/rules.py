@@ -103,7 +103,9 @@ class Rules:
             return Allow()
         found = _found(path)
         if found is None:
-            return self._make(request, path) if call.act in ("open", "truncate", "make") else Allow()
+            if call.act in ("open", "truncate", "make"):
+                return self._make(request, path)
+            return Allow()
         if call.act in ("remove", "remove_folder"):
             return self._remove(request, path, found)
         if call.act == "make" or (call.act == "open" and request.flags & os.O_EXCL and request.flags & os.O_CREAT):
@@ -154,7 +156,9 @@ class Rules:
             return Stop("overwrite", path)
         if flags & os.O_APPEND and not also_reads:
             # A log may lose its new lines. Other files may hold offsets into a file of records.
-            return OpenInstead(self._stand_ins.sink_for(path)) if is_text(path) else Stop("add to", path)
+            if is_text(path):
+                return OpenInstead(self._stand_ins.sink_for(path))
+            return Stop("add to", path)
         if size > LARGEST_COPY_BYTES:
             # SQLite and LMDB then open it for reading alone.
             print(f"dltui: {TOO_LARGE_TO_COPY}: {path}", flush=True)

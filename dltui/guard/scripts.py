@@ -105,7 +105,9 @@ class ScriptImport:
 
     def _allowed_passes(self) -> int:
         """Once the wanted name is set, no more of the script is needed, so its first backward pass stops it."""
-        return 0 if self._final_target() is not None else ALLOWED_PASSES
+        if self._final_target() is None:
+            return ALLOWED_PASSES
+        return 0
 
     @transparent
     def _opened(self, original: Any, loader: Any) -> Any:

@@ -25,8 +25,9 @@ def start_guarded(start: GuardStart) -> tuple[int, Listener | None]:
     """Returns the child's pid. There is no listener if the user has allowed every write."""
     program = start["command"][0]
     if not shutil.which(program, path=start["environment"].get("PATH")):
-        cause = "Permission denied" if os.sep in program and os.path.exists(program) else "No such file or directory"
-        raise CannotStart(f"cannot run {program}: {cause}")
+        if os.sep in program and os.path.exists(program):
+            raise CannotStart(f"cannot run {program}: Permission denied")
+        raise CannotStart(f"cannot run {program}: No such file or directory")
     prctl(_ADOPT_ORPHANS, 1)
     ours, theirs = socket.socketpair()
     child = os.fork()

@@ -18,7 +18,10 @@ def _number(file: Path) -> int | None:
 
 
 def _statistic(file: Path, name: str) -> int | None:
-    return next((int(line.split()[1]) for line in _read(file).splitlines() if line.startswith(f"{name} ")), None)
+    for line in _read(file).splitlines():
+        if line.startswith(f"{name} "):
+            return int(line.split()[1])
+    return None
 
 
 class Cgroup:
@@ -38,14 +41,20 @@ class Cgroup:
         """This process's group and those above it."""
         lines = (line.split(":", 2) for line in _read(self._root / f"proc/{self._process}/cgroup").splitlines())
         groups = {name: path for _, names, path in lines for name in names.split(",")}
-        v1 = controller in groups
+        is_v1 = controller in groups
+        if is_v1:
+            file_system, group = "cgroup", Path(groups[controller])
+        else:
+            file_system, group = "cgroup2", Path(groups.get("", "/"))
         for line in _read(self._root / "proc/self/mountinfo").splitlines():
             mount, _, about = (part.split() for part in line.partition(" - "))
-            if about[0] == ("cgroup" if v1 else "cgroup2") and (not v1 or controller in about[-1].split(",")):
-                group, top = Path(groups.get(controller if v1 else "", "/")), self._root / mount[4].lstrip("/")
-                # In a container the mount often is the group itself.
-                below = group.relative_to(mount[3]) if group.is_relative_to(mount[3]) else Path()
-                return [top / each for each in (below, *below.parents)]
+            if about[0] != file_system or (is_v1 and controller not in about[-1].split(",")):
+                continue
+            mounted_group, top = mount[3], self._root / mount[4].lstrip("/")
+            if not group.is_relative_to(mounted_group):  # In a container the mount often is the group itself.
+                return [top]
+            below = group.relative_to(mounted_group)
+            return [top / each for each in (below, *below.parents)]
         return []
 
     @staticmethod
@@ -54,7 +63,9 @@ class Cgroup:
         if allowed.isdigit() and period.isdigit():
             return int(allowed) / int(period)
         allowed_us, period_us = _number(folder / "cpu.cfs_quota_us"), _number(folder / "cpu.cfs_period_us")
-        return allowed_us / period_us if allowed_us and period_us else None
+        if allowed_us and period_us:
+            return allowed_us / period_us
+        return None
 
     @staticmethod
     def _limit(folder: Path) -> int | None:

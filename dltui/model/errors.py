@@ -35,7 +35,10 @@ class UsageError(ValueError):
         names = list(known)
         if nearest := nearest_name(name, names):
             return cls(f"unknown {what} '{name}'; did you mean '{nearest}'?", code=code)
-        return cls(f"unknown {what} '{name}'" + (f"; choose from {', '.join(names)}" if names else ""), code=code)
+        message = f"unknown {what} '{name}'"
+        if names:
+            message += f"; choose from {', '.join(names)}"
+        return cls(message, code=code)
 
 
 class EngineLost(RuntimeError):
@@ -56,4 +59,6 @@ def one_line(error: BaseException) -> str:
     name = type(error).__name__
     if any(line.startswith("Original Traceback") for line in lines):
         return next((line for line in reversed(lines) if name in line.split(":")[0]), lines[-1]).strip()
-    return f"{name}: {lines[0].strip()}" if lines else name
+    if not lines:
+        return name
+    return f"{name}: {lines[0].strip()}"

@@ -78,13 +78,19 @@ class Histogram:
 
     def strata(self, number: int) -> list[float]:
         """The means of that many equal parts of the durations, rising. A rare long one keeps its weight."""
-        means, size, held, total = list[float](), self.count / number, 0.0, 0.0
+        means: list[float] = []
+        size = self.count / number
+        # These are the count and the sum of the durations in the part that is being filled.
+        held = total = 0.0
         for bucket in sorted(self.buckets):
-            left, value = float(self.buckets[bucket]), min(max(bucket_value(bucket), self.low), self.high)
+            left = float(self.buckets[bucket])
+            value = min(max(bucket_value(bucket), self.low), self.high)
             while held + left >= size * (1 - 1e-9) and len(means) < number:
                 means.append((total + (size - held) * value) / size)
-                left, held, total = left - (size - held), 0.0, 0.0
-            held, total = held + left, total + left * value
+                left -= size - held
+                held = total = 0.0
+            held += left
+            total += left * value
         return means
 
     def pack(self) -> PackedHistogram:

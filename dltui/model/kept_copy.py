@@ -85,7 +85,10 @@ def _complete(copy: Path, package: Path, files: list[str]) -> None:
         if not os.path.exists(os.path.join(copy, file)):
             _copy_file(package / file, copy / file)
     with contextlib.suppress(FileExistsError):
-        (copy / _LINKED).symlink_to(package / _LINKED if (package / _LINKED).is_dir() else package.parent)
+        linked = package / _LINKED
+        if not linked.is_dir():
+            linked = package.parent
+        (copy / _LINKED).symlink_to(linked)
 
 
 @functools.cache

@@ -54,7 +54,8 @@ class Knob:
             if not math.isfinite(number) or (whole and number != int(number)):
                 raise ValueError(text)
         except (ValueError, OverflowError):
-            raise UsageError(f"{self.name} must be a {'whole ' if whole else ''}number, not '{text}'") from None
+            wanted = "a whole number" if whole else "a number"
+            raise UsageError(f"{self.name} must be {wanted}, not '{text}'") from None
         if self.low is not None and number < self.low:
             raise UsageError(f"{self.name} must be at least {self.low:,}, not {text}")
         if self.high is not None and number > self.high:
@@ -66,13 +67,17 @@ class Knob:
         if isinstance(value, bool):
             return not value
         if isinstance(value, str):
+            if not self.choices:
+                return value
             if value not in self.choices:
-                return self.choices[0] if self.choices else value
+                return self.choices[0]
             return self.choices[(self.choices.index(value) + direction) % len(self.choices)]
         low = -math.inf if self.low is None else self.low
         high = math.inf if self.high is None else self.high
         ahead = [step for step in self._ladder(value) if (step - value) * direction > 0 and low <= step <= high]
-        return type(self.default)(min(ahead, key=lambda step: abs(step - value))) if ahead else value
+        if not ahead:
+            return value
+        return type(self.default)(min(ahead, key=lambda step: abs(step - value)))
 
     def _ladder(self, value: float) -> Iterable[float]:
         if self.steps:
@@ -122,4 +127,6 @@ def show_value(value: object) -> str:
     """A value as the user would type it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value)

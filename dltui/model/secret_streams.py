@@ -56,7 +56,9 @@ class RedactedStream:
         if KEY_BEGINS.search(line) and "-----END" not in line:
             self._key_lines_left = _MOST_KEY_LINES
         elif self._key_lines_left:
-            self._key_lines_left = 0 if "-----END" in line else self._key_lines_left - 1
+            self._key_lines_left -= 1
+            if "-----END" in line:
+                self._key_lines_left = 0
             may_be_last, self._was_key_line = self._was_key_line, bool(_FULL_KEY_LINE.search(line))
             if self._was_key_line or may_be_last:
                 return _KEY_TEXT.sub(HIDDEN, line)

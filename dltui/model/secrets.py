@@ -48,7 +48,9 @@ def _secret_in_word(word: str, before: str) -> str | None:
         return word
     name, _, value = word.partition("=")
     is_one_word = name.split() == [name]
-    return value if value and is_one_word and is_secret_name(name) else None
+    if value and is_one_word and is_secret_name(name):
+        return value
+    return None
 
 
 class Redactor:
@@ -64,7 +66,8 @@ class Redactor:
     def learn(self, settings: Mapping[str, Any]) -> None:
         """The values of secret names, and the secrets within other values, are from now on hidden everywhere."""
         for name, value in settings.items():
-            texts = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+            items = value if isinstance(value, list) else [value]
+            texts = [each for each in items if isinstance(each, str)]
             for text in texts:
                 if is_secret_name(name) or is_random_key(name, text):
                     self._remember([text])
@@ -99,7 +102,9 @@ class Redactor:
         return self(line)
 
     def __call__(self, text: str) -> str:
-        return self._hide(text) if len(text) < _LONGEST_CACHED else self._hide_afresh(text)
+        if len(text) < _LONGEST_CACHED:
+            return self._hide(text)
+        return self._hide_afresh(text)
 
     def _hide_afresh(self, text: str) -> str:
         if "\x1b[" in text and (plain := _COLOUR.sub("", text)) != text:
@@ -130,7 +135,9 @@ class Redactor:
         if isinstance(value, str):
             if name == "code":
                 return self.source_line(value)
-            return HIDDEN if value and is_secret_name(name) else self(value)
+            if value and is_secret_name(name):
+                return HIDDEN
+            return self(value)
         if isinstance(value, (list, tuple)):
             if _NUMBERS.issuperset(map(type, value)):
                 return value
@@ -141,9 +148,15 @@ class Redactor:
         for key, each in value.items():
             if name == "code":  # these are lines, by their places
                 each = self.everything_in(each, name)
-            elif type(each) not in _NUMBERS:  # a packed knob's default goes by the knob's name
-                each = self.everything_in(each, str(value.get("name", "") if key == "default" else key))
-            key = self(key) if isinstance(key, str) else key
-            # Two counts whose names differ only in a secret become one.
-            cleaned[key] = cleaned[key] + each if key in cleaned and type(each) in (int, float) else each
+            elif type(each) not in _NUMBERS:
+                inner_name = key
+                if key == "default":  # A packed knob's default goes by the knob's name.
+                    inner_name = value.get("name", "")
+                each = self.everything_in(each, str(inner_name))
+            if isinstance(key, str):
+                key = self(key)
+            if key in cleaned and type(each) in (int, float):
+                cleaned[key] += each  # Two counts whose names differ only in a secret become one.
+            else:
+                cleaned[key] = each
         return cleaned

@@ -8,7 +8,9 @@ LOADING, SAMPLER = "loading", "sampler"
 STEP_AREAS = STEP, FORWARD, BACKWARD = "step", "forward", "backward"
 """The areas: making a batch, drawing its indices, and the step, of which the model's passes are told apart."""
 
-FETCH, COLLATE, TRANSFORM = "fetch", "collate", "transform"
+FETCH = "fetch"
+COLLATE = "collate"
+TRANSFORM = "transform"
 
 
 class StackSample(NamedTuple):

@@ -55,11 +55,18 @@ def read_at_most(file: Path, most_bytes: int) -> bytes:
 
 def script_of(command: Sequence[str]) -> str:
     """The name that a command is known by: its script's, its module's or its program's."""
-    scripts = [word for word in command if word.endswith((".py", ".sh"))]
-    modules = [word for before, word in pairwise(command) if before == "-m"]
-    programs = [word for word in command[:2] if not word.startswith("-")]
-    is_python = programs and os.path.basename(programs[0]).startswith("python")
-    return os.path.basename((scripts or modules or programs[-1 if is_python else 0 :] or ["job"])[0])
+    for word in command:
+        if word.endswith((".py", ".sh")):
+            return os.path.basename(word)
+    for before, word in pairwise(command):
+        if before == "-m":
+            return os.path.basename(word)
+    programs = [os.path.basename(word) for word in command[:2] if not word.startswith("-")]
+    if not programs:
+        return "job"
+    if programs[0].startswith("python"):
+        return programs[-1]
+    return programs[0]
 
 
 def sentence(text: str) -> str:

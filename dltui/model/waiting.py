@@ -77,7 +77,10 @@ class Child:
 
             process = psutil.Process(self.pid)
             activity = process.cpu_times(), process.num_ctx_switches()
-            self._still_s = self._still_s + _LOOK_EVERY_S if activity == self._activity else 0
+            if activity == self._activity:
+                self._still_s += _LOOK_EVERY_S
+            else:
+                self._still_s = 0
             self._activity = activity
             if self._still_s >= PATIENCE_S - _LOOK_EVERY_S:
                 return False

@@ -32,7 +32,7 @@ def test_the_hook_is_installed_in_the_jobs_environment_only_after_a_yes():
             terminal.press("i")
             terminal.expect("Go inside")
             terminal.press("y")
-            terminal.expect("Run that now?")
+            terminal.expect("has no hook", "Please confirm")  # Its lines break wherever the path ends.
             assert hook.status() == "not installed"
             terminal.press("y")
             terminal.expect("The hook is installed")

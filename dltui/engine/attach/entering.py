@@ -63,7 +63,7 @@ class Claims:
         self._descriptors: dict[int, int] = {}
 
     def take(self, pids: Iterable[int]) -> bool:
-        """All or none. Every session begins with the same process, so two never end up with a part each."""
+        """Claims all or none. Every session begins with the same process, so two never end up with a part each."""
         new = sorted(set(pids) - self._descriptors.keys())
         for pid in new:
             with contextlib.suppress(OSError):  # a call says what is wrong with a process that cannot be claimed
@@ -112,8 +112,8 @@ class Call:
 
     def _run_hook_once(self, hook: Path) -> None:
         """Ask the job to run the hook. Only the same Python can ask this of a process, so the job's own does."""
-        pid, now = self._process.pid, procfs.stat(self._process.pid)
-        if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and now and now.start == self._process.start:
+        pid = self._process.pid
+        if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and procfs.reread(self._process):
             libraries = {
                 name: value
                 for name, value in procfs.environment(pid).items()
@@ -134,7 +134,7 @@ class Call:
 
     @property
     def is_unheard(self) -> bool:
-        """As it stays in a job that has no hook."""
+        """Whether nothing has come of the call, as always in a job that has no hook."""
         return not (self.was_heard or self.is_sure_to_be_heard or self.problem)
 
     @property

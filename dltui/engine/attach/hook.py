@@ -64,7 +64,7 @@ class Hook:
 
 
 def _interpreter_of(pid: int) -> str | None:
-    """By the name that it was started with, since only that tells a virtual environment from its base."""
+    """The job's Python, by the name that it was started with. Only that tells a virtual environment from its base."""
     name = next(iter(procfs.command(pid)), "")
     if os.sep in name:
         python = os.path.join(procfs.link(f"/proc/{pid}/cwd"), name)

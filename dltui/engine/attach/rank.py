@@ -33,9 +33,13 @@ def _is_probes_and_measuring(ingest: TrialIngest) -> bool:
 
 class AttachedRank:
     def __init__(self, job: Job, rank: Rank, source: str) -> None:
-        self.pid, self.number, self.process = rank.process.pid, rank.number, rank.process
+        self.process = rank.process
+        self.pid = rank.process.pid
+        self.number = rank.number
         self.observer = Observer(rank.process, job.engine.sampler.table)
-        self._job, self._engine, self._source = job, job.engine, source
+        self._job = job
+        self._engine = job.engine
+        self._source = source
         self._key = f"outside/{self.pid}"
         self._own: TrialIngest | None = None
         self._reader = StackReader(rank.process)
@@ -43,7 +47,7 @@ class AttachedRank:
         self._told_at = self._read_at = 0.0
         self._is_in_call: bool | None = None
         self._earlier_stacks: deque[tuple[int, Reading]] = deque(maxlen=_CARRIED_TURNS)
-        """Of workers, by pid. They go on to the probe's trial, so that it starts with the line at fault."""
+        """Workers' stacks, by pid. They go on to the probe's trial, so that it starts with the line at fault."""
         self._reading_stall: asyncio.Future[None] | None = None
 
     @property
@@ -60,13 +64,17 @@ class AttachedRank:
 
     @property
     def state(self) -> State:
-        return state_from_outside(self._own.trial.recent()) if self._own else "unclear"
+        if self._own is None:
+            return "unclear"
+        return state_from_outside(self._own.trial.recent())
 
     @property
     def unprobed_workers(self) -> list[int]:
-        """Those of the loader that is in use."""
+        """The workers without a probe, of the loader that is in use."""
         crew = self.observer.crew
-        return crew.pids if crew and self._ingest_of(crew) else []
+        if crew and self._ingest_of(crew):
+            return crew.pids
+        return []
 
     def _ingest_of(self, crew: Crew) -> TrialIngest | None:
         loaders = (each for each in self._job.loaders.values() if each.unprobed.intersection(crew.pids))
@@ -127,9 +135,10 @@ class AttachedRank:
             for earlier in [each for each in self._earlier_stacks if each[0] in crew.pids]:
                 self._earlier_stacks.remove(earlier)
                 self._log(ingest, earlier[1])
-        first = sum(len(each.workers) for each in self.observer.crews[: self.observer.crews.index(crew)]) * (
-            ingest is self._own
-        )
+        first = 0
+        if ingest is self._own:  # This trial has the workers of all loaders, so their numbers run on.
+            crews = self.observer.crews
+            first = sum(len(each.workers) for each in crews[: crews.index(crew)])
         for at, worker in enumerate(crew.workers):
             ingest.workers[worker.pid] = {
                 "type": "worker",
@@ -144,7 +153,8 @@ class AttachedRank:
     def _log(ingest: TrialIngest, reading: Reading) -> None:
         if ingest.trial.is_over:
             return
-        now, counts = time.perf_counter_ns(), Tally({name: amount for name, amount in reading.counts.items() if amount})
+        now = time.perf_counter_ns()
+        counts = Tally({name: amount for name, amount in reading.counts.items() if amount})
         reading.setup["sites"] = {
             name: line for name, line in reading.setup["sites"].items() if name not in ingest.trial.sites
         }
@@ -180,29 +190,37 @@ class AttachedRank:
                 own.record({"type": "batches", "since": self._engine.recorder.now(), "count": 0})
             return
         if trial.level == "stacks" and now - self._read_at > _STALL_READ_EVERY_S:
-            self._read_at, self._reading_stall = now, asyncio.ensure_future(self._read_stall(own, since))
+            self._read_at = now
+            self._reading_stall = asyncio.ensure_future(self._read_stall(own, since))
         elif now - self._told_at > _STALL_TOLD_EVERY_S:
             self._tell_stall(own, since, {})
 
     def _tell_stall(self, own: TrialIngest, since: float, stacks: dict[str, list[str]]) -> None:
         crew = self.observer.crew
-        is_in_call = bool(crew.busy) if self._is_in_call is None and crew and crew.has_looked else self._is_in_call
-        if is_in_call is not None:
-            self._told_at, began = time.perf_counter(), round(since * 1e9)
-            call, step = (began, None) if is_in_call else (None, began)
-            own.take({"type": "waiting", "since": call, "step_since": step, "stacks": stacks}, time.perf_counter_ns())
+        is_in_call = self._is_in_call
+        if is_in_call is None and crew and crew.has_looked:
+            is_in_call = bool(crew.busy)
+        if is_in_call is None:
+            return
+        self._told_at = time.perf_counter()
+        call = step = None
+        if is_in_call:
+            call = round(since * 1e9)
+        else:
+            step = round(since * 1e9)
+        own.take({"type": "waiting", "since": call, "step_since": step, "stacks": stacks}, time.perf_counter_ns())
 
     async def _read_stall(self, own: TrialIngest, since: float) -> None:
-        crew, reading, stacks = self.observer.crew, Reading(), {}
-        workers = (
-            [(f"worker {at}", each.pid) for at, each in enumerate(crew.workers) if each.pid in crew.busy]
-            if crew
-            else []
-        )
+        reading = Reading()
+        stacks = {}
+        workers = []
+        if crew := self.observer.crew:
+            workers = [(f"worker {at}", each.pid) for at, each in enumerate(crew.workers) if each.pid in crew.busy]
         for name, pid in [(CONSUMER, self.pid), *workers[:_MOST_STUCK_WORKERS]]:
             with contextlib.suppress(spy.SpyFailed, IndexError):
                 stacks[name], is_in_call = await asyncio.to_thread(self._reader.standing, await spy.dump(pid), reading)
-                self._is_in_call = is_in_call if name == CONSUMER else self._is_in_call
+                if name == CONSUMER:
+                    self._is_in_call = is_in_call
         if own is self._own and self._stillness.since(time.perf_counter()) == since:
             self._log(own, reading)
             self._tell_stall(own, since, stacks)

@@ -11,11 +11,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from dltui.engine.attach import spy
 from dltui.engine.attach.rank import AttachedRank
 
-_CONSUMERS_SHARE, _WORKERS_SHARE = 0.019, 0.008
-_TURNS_S, _LONGEST_TURN_S = (3, 6), 8
-_LEAST_RATE, _MOST_RATE = 4, 100
-_FIRST_COST_S, _START_COST_S = 0.0006, 0.04
-_WHEN_FED, _MOST_FAILURES = 0.3, 3
+# Sampling may take these shares of one core.
+_CONSUMERS_SHARE = 0.019
+_WORKERS_SHARE = 0.008
+_WHEN_FED = 0.3  # The workers of a job that keeps up get this part of their share.
+_TURNS_S = (3, 6)  # The first turns are short, so that a first answer comes soon.
+_LONGEST_TURN_S = 8
+_LEAST_RATE = 4
+_LEAST_RATE_OF_SHORT_TURN = 16
+_MOST_RATE = 100
+_FIRST_COST_S = 0.0006
+_START_COST_S = 0.04
+_MOST_FAILURES = 3
 
 
 class _Lane:
@@ -33,16 +40,18 @@ class _Lane:
 
     async def record(self, pid: int, share: float) -> Counter[spy.Stack]:
         length_s, left_s = next(self._lengths), self._ends_at - time.perf_counter()
-        length_s = max(1, round(left_s)) if left_s < length_s + _TURNS_S[0] else length_s
+        if left_s < length_s + _TURNS_S[0]:  # No further turn would fit.
+            length_s = max(1, round(left_s))
         affordable = (share * length_s - _START_COST_S) / self._sample_cost_s / length_s
-        rate = round(min(max(affordable, _LEAST_RATE * (4 if length_s <= _TURNS_S[0] else 1)), _MOST_RATE))
+        least_rate = _LEAST_RATE_OF_SHORT_TURN if length_s <= _TURNS_S[0] else _LEAST_RATE
+        rate = round(min(max(affordable, least_rate), _MOST_RATE))
         stacks, cost_s = await spy.record(pid, length_s, rate)
         self._sample_cost_s = max(cost_s - _START_COST_S, cost_s / 4) / (rate * length_s)
         self._spent_share_s += cost_s / share
         return stacks
 
     async def rest(self) -> None:
-        """Until what has been spent is within the share again. Time that was saved long ago does not count."""
+        """Waits until what was spent is within the share again. Time that was saved long ago does not count."""
         now = time.perf_counter()
         self._began = max(self._began, now - self._spent_share_s - _LONGEST_TURN_S)
         owed_s = self._began + self._spent_share_s - now - _TURNS_S[0]
@@ -53,7 +62,9 @@ class StackSampling:
     def __init__(
         self, ranks: Callable[[], Sequence[AttachedRank]], ends_at: float, failed: Callable[[str], None]
     ) -> None:
-        self._ranks, self._ends_at, self._failed = ranks, ends_at, failed
+        self._ranks = ranks
+        self._ends_at = ends_at
+        self._failed = failed
 
     async def run(self) -> None:
         """It returns at about `ends_at`."""
@@ -75,19 +86,27 @@ class StackSampling:
             await lane.rest()
 
     async def _sample_consumer(self, lane: _Lane, turn: int) -> None:
-        if not (ranks := [each for each in self._ranks() if each.is_seen_from_outside]):
-            return await asyncio.sleep(0.5)
+        ranks = [each for each in self._ranks() if each.is_seen_from_outside]
+        if not ranks:
+            await asyncio.sleep(0.5)
+            return
         rank = ranks[turn % len(ranks)]
-        alone = not any(each.unprobed_workers for each in ranks)
-        await rank.take_consumers_stacks(await lane.record(rank.pid, _CONSUMERS_SHARE + _WORKERS_SHARE * alone))
-        return None
+        share = _CONSUMERS_SHARE
+        if not any(each.unprobed_workers for each in ranks):
+            share += _WORKERS_SHARE
+        await rank.take_consumers_stacks(await lane.record(rank.pid, share))
 
     async def _sample_worker(self, lane: _Lane, turn: int) -> None:
-        if not (ranks := [each for each in self._ranks() if each.unprobed_workers]):
-            return await asyncio.sleep(0.2)
-        starved = [each for each in ranks if each.state != "keeping_up"]
-        rank = (starved or ranks)[turn % len(starved or ranks)]
+        ranks = [each for each in self._ranks() if each.unprobed_workers]
+        if not ranks:
+            await asyncio.sleep(0.2)
+            return
+        share = _WORKERS_SHARE
+        candidates = [each for each in ranks if each.state != "keeping_up"]
+        if not candidates:
+            candidates = ranks
+            share *= _WHEN_FED
+        rank = candidates[turn % len(candidates)]
         pid = rank.unprobed_workers[turn // len(ranks) % len(rank.unprobed_workers)]
         take = rank.taker_of_stacks(pid)
-        await take(await lane.record(pid, _WORKERS_SHARE * (1 if starved else _WHEN_FED)))
-        return None
+        await take(await lane.record(pid, share))

@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dltui.engine.attach.spy import SpiedFrame, Stack
 from dltui.engine.outside.crew import Tally
@@ -36,12 +37,14 @@ def _is_marked(frame: Frame, places_of: Callable[[Framework], tuple[str, ...]]) 
 
 def _frame(spied: SpiedFrame) -> Frame:
     library = _LIBRARY.fullmatch(spied.file)
-    module = (library[1] if library else os.path.basename(spied.file).removesuffix(".py")).replace("/", ".")
-    module = module.removesuffix(".__init__")
+    path = library[1] if library else os.path.basename(spied.file).removesuffix(".py")
+    module = path.replace("/", ".").removesuffix(".__init__")
     is_probes = "/dltui/probe/" in spied.file or "/dltui/frameworks/" in spied.file
     is_users = not (library or spied.file.startswith(("<frozen", HOOK_FILE)) or is_probes)
     is_compose = spied.function.endswith(("Compose.__call__", "Compose.forward"))
-    image_class = "ImageFile" * (module == "PIL.ImageFile" and spied.function.rpartition(".")[2] == "load")
+    image_class = ""
+    if module == "PIL.ImageFile" and spied.function.rpartition(".")[2] == "load":
+        image_class = "ImageFile"
     frame = Frame(SourceLine(spied.file, spied.number), module, spied.function, is_users, is_compose, image_class)
     return frame._replace(is_fetcher=_is_marked(frame, lambda framework: framework.loads_in))
 
@@ -51,23 +54,30 @@ def _frames(stack: Stack) -> list[Frame]:
 
 
 def _loader_at(frames: Sequence[Frame]) -> int | None:
-    """Where the stack enters a loader. A forked worker's begins with its parent's frames, so this is for consumers."""
+    """The index of the frame at which a consumer's stack enters a loader."""
     waits = (at for at, frame in enumerate(frames) if _is_marked(frame, lambda framework: framework.waits_in))
     return next(waits, None)
 
 
 def _after_last(frames: list[Frame], places_of: Callable[[Framework], tuple[str, ...]]) -> list[Frame]:
-    at = max((at for at, frame in enumerate(frames) if _is_marked(frame, places_of)), default=None)
-    return [] if at is None else frames[at + 1 :]
+    for at in reversed(range(len(frames))):
+        if _is_marked(frames[at], places_of):
+            return frames[at + 1 :]
+    return []
 
 
 def _own_frames(frames: list[Frame]) -> list[Frame]:
-    """Without those that a forked worker has from its parent."""
+    """Drops the frames that a forked worker has from its parent."""
     return _after_last(frames, lambda framework: framework.worker_starts_in) or frames
 
 
 def _in_fetch(frames: list[Frame]) -> list[Frame]:
     return next((frames[at:] for at, frame in enumerate(frames) if frame.is_fetcher), [])
+
+
+class _Thread(NamedTuple):
+    id: str
+    is_main: bool
 
 
 @dataclass
@@ -78,7 +88,7 @@ class Reading:
 
 
 class StackReader:
-    """For one rank and its workers. It may wait a moment for a source file, so it is used off the engine's loop."""
+    """Reads the stacks of one rank and its workers. It may wait for a source file, so it runs on a thread."""
 
     def __init__(self, process: Stat) -> None:
         self.has_seen_a_loader = False
@@ -122,15 +132,15 @@ class StackReader:
 
     def of_consumer(self, stacks: Counter[Stack], has_workers: bool) -> Reading:
         """The wait is given only where it is the training's own: a thread that only loads ahead waits at no cost."""
-        threads: dict[tuple[str, bool], list[tuple[list[Frame], int]]] = defaultdict(list)
+        threads: dict[_Thread, list[tuple[list[Frame], int]]] = defaultdict(list)
         for stack, count in stacks.most_common():
-            threads[stack.thread, stack.is_main].append((_frames(stack), count))
+            threads[_Thread(stack.thread, stack.is_main)].append((_frames(stack), count))
         loading = [thread for thread, seen in threads.items() if any(_loader_at(each) is not None for each, _ in seen)]
         self.has_seen_a_loader = self.has_seen_a_loader or bool(loading)
         reading = Reading()
-        for thread in loading or [thread for thread in threads if thread[1]]:
+        for thread in loading or [thread for thread in threads if thread.is_main]:
             counts = self._read_calls(reading, threads[thread])
-            trains = thread[1] or _trains(frames for frames, _ in threads[thread])
+            trains = thread.is_main or _trains(frames for frames, _ in threads[thread])
             if trains and not reading.counts and (has_workers or self.has_seen_a_loader):
                 reading.counts = counts
         return reading
@@ -149,7 +159,7 @@ class StackReader:
         return counts
 
     def standing(self, stacks: Sequence[Stack], reading: Reading) -> tuple[list[str], bool]:
-        """Where the main thread stands and the user's frames that led there, and whether it is in a loader."""
+        """Names the main thread's frame and the user's frames that led there, and says if it is in a loader."""
         frames = _frames(next((each for each in stacks if each.is_main), stacks[0]))
         outward = _own_frames(frames)[::-1]
         shown = [*outward[:1], *([each for each in outward[1:] if each.is_users] or outward[1:])][:_STACK_DEPTH]

@@ -49,16 +49,19 @@ def _program() -> str:
 
 def _why(pid: int, errors: str) -> str:
     if not re.search(r"(?i)permission|not permitted", errors):
-        return f"py-spy says: {errors.strip().removeprefix('Error: ').partition(chr(10))[0] or 'nothing'}"
+        first_line = errors.strip().removeprefix("Error: ").partition("\n")[0]
+        return f"py-spy says: {first_line or 'nothing'}"
     if os.geteuid() and procfs.owner(pid) != os.geteuid():
         return "the job is another user's"
     if scope := int(procfs.read("/proc/sys/kernel/yama/ptrace_scope") or 0):
-        return f"kernel.yama.ptrace_scope is {scope}" + ", so only root may" * (scope < 3)
+        if scope < 3:
+            return f"kernel.yama.ptrace_scope is {scope}, so only root may"
+        return f"kernel.yama.ptrace_scope is {scope}"
     return "the system forbids it; a container needs SYS_PTRACE"
 
 
 async def _run(pid: int, seconds: float, *arguments: str) -> tuple[str, float]:
-    """Its output, and the CPU time that it took."""
+    """Returns py-spy's output, and the CPU time that it took."""
     command = [_program(), *arguments, "--nonblocking", "--full-filenames", "--pid", str(pid)]
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -82,7 +85,8 @@ async def _run(pid: int, seconds: float, *arguments: str) -> tuple[str, float]:
             with contextlib.suppress(OSError):
                 os.kill(process.pid, signal.SIGKILL)
     if process.returncode:
-        raise SpyFailed(_why(pid, "\n".join(line for line in output.splitlines() if line and line[:7] != "py-spy>")))
+        errors = [line for line in output.splitlines() if line and not line.startswith("py-spy>")]
+        raise SpyFailed(_why(pid, "\n".join(errors)))
     return output, cost_s
 
 

@@ -31,21 +31,34 @@ from dltui.session.reading import Session
 from dltui.session.totals import Totals
 
 _MIB = 1 << 20
-_WINDOW_S, _LEAST_S, _PLENTY = 12, 0.9, 150
-_SEARCH_SHARE, _LEAST_SEARCH_S, _MEMORY_SHARE = 0.003, 2, 0.003
-_READ_PATIENCE_S, _LEAST_QUIET_S = 0.5, 4
+_WINDOW_S = 12
+_LEAST_S = 0.9  # No rate is given for a shorter time.
+_PLENTY = 150  # After this many batches, looking on tells little more.
+# Searching for jobs and reading their memory may each take this share of one core.
+_SEARCH_SHARE = 0.003
+_MEMORY_SHARE = 0.003
+_LEAST_SEARCH_S = 2
+_READ_PATIENCE_S = 0.5
+_LEAST_QUIET_S = 4
 
 
 def _user(pid: int) -> str:
     uid = procfs.owner(pid)
-    with contextlib.suppress(KeyError):
-        return "" if uid is None else pwd.getpwuid(uid).pw_name
-    return str(uid)
+    if uid is None:
+        return ""
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 def _worst(states: list[State]) -> State:
     """Ranks wait for each other, so one that is starved starves the job."""
-    return "starved" if "starved" in states else "keeping_up" if set(states) == {"keeping_up"} else "unclear"
+    if "starved" in states:
+        return "starved"
+    if set(states) == {"keeping_up"}:
+        return "keeping_up"
+    return "unclear"
 
 
 class _RankWindow:
@@ -58,13 +71,15 @@ class _RankWindow:
 
     def update(self) -> None:
         now = time.perf_counter()
-        self._spans += filter(None, [self.observer.take_span(final=True)])
+        if span := self.observer.take_span(final=True):
+            self._spans.append(span)
         self._tallies.append((now, self.observer.take_tally()[1]))
         while len(self._spans) > 1 and self._spans[0].until < now - _WINDOW_S:
             self._spans.popleft()
         while self._tallies[0][0] < now - _WINDOW_S:
             self._tallies.popleft()
-        self.workers = len(crew.workers) if (crew := self.observer.crew) else self.workers
+        if crew := self.observer.crew:
+            self.workers = len(crew.workers)
 
     @property
     def batches(self) -> int:
@@ -77,13 +92,17 @@ class _RankWindow:
         quiet_s = time.perf_counter() - (observer.asked_at or observer.began)
         if observer.can_count and quiet_s > max(3 * observer.longest_gap_s, _LEAST_QUIET_S):
             return 0
-        return self.batches / sum(span.until - span.since for span in self._spans) if self._spans else None
+        if not self._spans:
+            return None
+        return self.batches / sum(span.until - span.since for span in self._spans)
 
     @property
     def state(self) -> State:
         counts = sum((tally for _, tally in self._tallies), Tally())
         state = state_from_outside(Totals(counts={str(name): amount for name, amount in counts.items()}))
-        return "unclear" if state == "keeping_up" and self.rate == 0 else state
+        if state == "keeping_up" and self.rate == 0:
+            return "unclear"
+        return state
 
 
 class _Used(NamedTuple):
@@ -103,7 +122,7 @@ class _JobWindow:
         self._memory_due = 0.0
 
     def _family(self) -> set[int]:
-        """With the workers that have been started since the job was last searched for."""
+        """The job's processes, with the workers that have been started since the job was last searched for."""
         workers = (pid for rank in self.ranks.values() for crew in rank.observer.crews for pid in crew.pids)
         return {*self.job.pids, *workers}
 
@@ -115,21 +134,37 @@ class _JobWindow:
         self._memory = found.total if found else sum(resident)
         self._memory_due = time.perf_counter() + (time.thread_time() - began) / _MEMORY_SHARE
 
-    def row(self) -> JobRow:
-        now, family, ranks = time.perf_counter(), self._family(), list(self.ranks.values())
-        stats, reads = list(filter(None, map(procfs.stat, family))), list(filter(None, map(procfs.io, family)))
-        disk = sum(each.from_disk for each in reads) if reads else None
-        self._used.append(_Used(now, sum(each.cpu_s + each.reaped_cpu_s for each in stats), disk))
+    def _note_usage(self, family: set[int], now: float) -> None:
+        cpu_s = sum(each.cpu_s + each.reaped_cpu_s for each in procfs.stats(family))
+        reads = [io.from_disk for io in map(procfs.io, family) if io]
+        self._used.append(_Used(now, cpu_s, sum(reads) if reads else None))
         while len(self._used) > 2 and self._used[0].at < now - _WINDOW_S / 2:
             self._used.popleft()
+
+    def _cpu_cores(self) -> float | None:
+        first, last = self._used[0], self._used[-1]
+        if last.at - first.at < _LEAST_S:
+            return None
+        return max(0.0, last.cpu_s - first.cpu_s) / (last.at - first.at)
+
+    def _disk_mb_per_s(self) -> float | None:
+        first, last = self._used[0], self._used[-1]
+        if last.at - first.at < _LEAST_S or first.from_disk is None or last.from_disk is None:
+            return None
+        return max(0, last.from_disk - first.from_disk) / _MIB / (last.at - first.at)
+
+    def row(self) -> JobRow:
+        now = time.perf_counter()
+        family = self._family()
+        self._note_usage(family, now)
         if now >= self._memory_due:
             self._read_memory(family)
+        ranks = list(self.ranks.values())
         for rank in ranks:
             rank.update()
-        first, last, head = self._used[0], self._used[-1], self.job.process
-        seconds, rates = last.at - first.at, [rank.rate for rank in ranks]
+        head = self.job.process
+        rates = [rank.rate for rank in ranks]
         gpus = [busy for rank in ranks if (busy := rank.gpu()) is not None]
-        read = None if disk is None or first.from_disk is None else max(0, disk - first.from_disk) / _MIB
         return JobRow(
             pid=head.pid,
             start=str(head.start),
@@ -140,9 +175,9 @@ class _JobWindow:
             workers=sum(rank.workers for rank in ranks),
             batches_per_s=None if None in rates else sum(filter(None, rates)),
             state=_worst([rank.state for rank in ranks]),
-            cpu_cores=max(0.0, last.cpu_s - first.cpu_s) / seconds if seconds >= _LEAST_S else None,
+            cpu_cores=self._cpu_cores(),
             memory_mb=self._memory and self._memory / _MIB,
-            disk_mb_per_s=read / seconds if read is not None and seconds >= _LEAST_S else None,
+            disk_mb_per_s=self._disk_mb_per_s(),
             gpu_busy=fmean(gpus) if gpus else None,
         )
 
@@ -156,13 +191,14 @@ def _with_figures_of(row: JobRow, session: Session) -> JobRow:
     if not (mains := [each for each in live if job.main_loader(each).trial is each.trial]):
         return row
     recents = [each.trial.recent() for each in mains]
+    batches_per_s = row.batches_per_s
+    if batches_per_s is None:
+        batches_per_s = sum(each.batches_per_s or 0 for each in recents)
     return replace(
         row,
         ranks=row.ranks or len(mains),
         workers=row.workers or sum(job.measures(each).workers for each in mains),
-        batches_per_s=sum(each.batches_per_s or 0 for each in recents)
-        if row.batches_per_s is None
-        else row.batches_per_s,
+        batches_per_s=batches_per_s,
         state=_worst([state_of(job, each) for each in mains]),
         cpu_cores=row.cpu_cores or sum(each.cpu_cores or 0 for each in recents) or None,
         memory_mb=row.memory_mb or sum(each.trial.memory_peak or 0 for each in mains) / _MIB or None,
@@ -172,19 +208,23 @@ def _with_figures_of(row: JobRow, session: Session) -> JobRow:
 class Survey:
     def __init__(self, reads_sessions: bool = True) -> None:
         self._reads_sessions = reads_sessions
-        self._table, self._gpus, self._rounds = processes.ProcessTable(), GpuReader(), Rounds()
+        self._table = processes.ProcessTable()
+        self._gpus = GpuReader()
+        self._rounds = Rounds()
         self._jobs: dict[tuple[int, int], _JobWindow] = {}
         self._sessions: dict[Path, tuple[RunningSession, Session]] = {}
         self._search_due = 0.0
 
     def _search(self) -> None:
-        began, known, self._jobs = time.thread_time(), self._jobs, {}
+        began = time.thread_time()
+        known, self._jobs = self._jobs, {}
         found = find_jobs()
         self._search_due = time.perf_counter() + max(_LEAST_SEARCH_S, (time.thread_time() - began) / _SEARCH_SHARE)
         self._table.refresh()
         for job in found:
             window = self._jobs[job.process.birth] = known.get(job.process.birth) or _JobWindow(job)
-            window.job, ranks = job, {rank.process.pid: rank for rank in job.ranks}
+            window.job = job
+            ranks = {rank.process.pid: rank for rank in job.ranks}
             window.ranks = {
                 pid: window.ranks.get(pid) or _RankWindow(rank, self._table, self._gpus) for pid, rank in ranks.items()
             }

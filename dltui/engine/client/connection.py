@@ -46,7 +46,7 @@ class Lease:
         self.is_ending = False
         """Whether the engine has nothing left to do but to write."""
         self.last_lines: list[str] = []
-        """Of the output of a job that has ended."""
+        """The end of the output of a job that has ended."""
         self._storing_at = 0.0
         self._socket = _connect(address)
         self._socket.sendall(encode(Attach(type="attach")))

@@ -62,9 +62,9 @@ class JobTracker:
             return None
         status = process.uncollected_status() if process else None
         self._gone_since = self._gone_since or time.monotonic()
-        return (
-            Ending(status) if status is not None or time.monotonic() - self._gone_since > _REPORT_PATIENCE_S else None
-        )
+        if status is None and time.monotonic() - self._gone_since <= _REPORT_PATIENCE_S:
+            return None
+        return Ending(status)
 
     def stop_question(self) -> str:
         return _STOP_STEPS[self._stops][1]

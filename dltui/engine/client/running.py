@@ -19,7 +19,7 @@ class RunningSession:
     command: str
     engine_pid: int
     job_pid: int | None
-    """Of the command that it started, or of the job that it attached to."""
+    """The pid of the command that it started, or of the job that it attached to."""
     is_attached: bool
 
     def has(self, job: TrainingJob) -> bool:
@@ -39,9 +39,13 @@ def running_sessions() -> list[RunningSession]:
     found = []
     for folder in filter(local_address, sessions_with_an_engine()):
         with contextlib.suppress(OSError, IndexError):
-            log, seen, started = event_logs(folder)[-1], glance(folder), local_job(folder)
+            log = event_logs(folder)[-1]
+            seen = glance(folder)
+            started = local_job(folder)
             attached = _pid_in(attached_file(log))
-            command = f"{'' if seen.mode == 'run' else 'dltui '}{seen.command or ''}".strip()
+            command = (seen.command or "").strip()
+            if seen.mode != "run":
+                command = f"dltui {command}".strip()
             job = started.pid if started else attached
             found.append(RunningSession(folder, command, _pid_in(address_file(log)) or 0, job, attached is not None))
     return found

@@ -75,7 +75,8 @@ class LiveProfile:
             self._runner.check_interrupted()
             by_tokens = in_tokens(trials)
             rates = [(trial.tokens_per_s if by_tokens else trial.rate) or 0 for trial in trials]
-            best, case = trials[rates.index(max(rates))], cases[rates.index(max(rates))]
+            fastest = rates.index(max(rates))
+            best, case = trials[fastest], cases[fastest]
             swept = show_settings({name: case[name] for name in lists if len(lists[name]) > 1})
             node = self.engine.recorder.node
             tied = ranked(Entry(trial.id, trial, node) for trial in trials)[0].tied
@@ -83,7 +84,9 @@ class LiveProfile:
             self.engine.recorder.notice(f"The sweep is done. Its fastest was trial {best.id}: {swept}.{tie}")
             return case
 
-        return Change(source, cases[0], sweep if len(cases) > 1 else None)
+        if len(cases) == 1:
+            return Change(source, cases[0])
+        return Change(source, cases[0], sweep)
 
     async def request(self, change: Change) -> str:
         settle(self._wanted.answer, UsageError("a later change took its place", code="superseded"))
@@ -91,7 +94,9 @@ class LiveProfile:
         self._wake()
         if refusal := await asyncio.shield(change.answer):
             raise refusal
-        return "Started." if change.search else f"Trial {len(self.engine.recorder.node.trials)} has started."
+        if change.search:
+            return "Started."
+        return f"Trial {len(self.engine.recorder.node.trials)} has started."
 
     async def _set(self, request: Set) -> str:
         source, kept = self._wanted.source, self._wanted.given
@@ -123,7 +128,8 @@ class LiveProfile:
         self._wanted.reply("the session has ended")
 
     async def _search(self, change: Change) -> None:
-        search, change.search, self._searching = change.search, None, True
+        search, change.search = change.search, None
+        self._searching = True
         assert search is not None
         change.reply(None)
         try:

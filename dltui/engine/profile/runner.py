@@ -55,13 +55,12 @@ class TrialRunner:
         return self.running
 
     async def sweep(self, sources: Sequence[Source], cases: list[dict[str, Any]], limits: Limits) -> list[Trial]:
-        """Each case on each source. A failed trial does not end it. Bad usage does, as soon as it is known."""
+        """Runs each case on each source. A failed trial does not end it. Bad usage does, as soon as it is known."""
         trials: list[Trial] = []
         planned = [(source, case) for case in cases for source in sources]
         for number, (source, case) in enumerate(planned, 1):
-            self.engine.recorder.record(
-                {"type": "activity", "activity": f"sweep {number} of {len(planned)}" * (len(planned) > 1)}
-            )
+            activity = f"sweep {number} of {len(planned)}" if len(planned) > 1 else ""
+            self.engine.recorder.record({"type": "activity", "activity": activity})
             run = self.start(source, case, limits)
             await first_of(run.built, run.finished)
             if number <= len(sources) and run.built.done():

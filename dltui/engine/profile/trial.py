@@ -35,7 +35,9 @@ _WRITERS_PATIENCE_S = 4.5
 # torch reports these in words alone, often from a worker that has since died. They only add an explanation.
 _CAUSES = {
     "/dev/shm is too small for these batches: lower workers, prefetch or batch_size, or enlarge it": (
-        *("shared memory", "(shm)", "unable to write to file </torch_"),
+        "shared memory",
+        "(shm)",
+        "unable to write to file </torch_",
     ),
     "the limit on open files was reached: raise it with ulimit -n, or lower workers or prefetch": (
         "Too many open files",
@@ -66,7 +68,9 @@ class TrialRun:
         limits: Limits,
         begins_tuning: bool = False,
     ) -> None:
-        self._engine, self._forks, self._has_end = engine, forks, not limits.open_ended
+        self._engine = engine
+        self._forks = forks
+        self._has_end = not limits.open_ended
         self._source = source
         engine.recorder.redact.learn(given)
         known = {knob.name: knob.parse(given.get(knob.name, knob.default)) for knob in source.knobs}
@@ -160,7 +164,9 @@ class TrialRun:
                 forks.close()
                 return _STOPPED
             ending = await forks.ending()
-            return self._no_loader(ending) if is_command else self._crash(ending)
+            if is_command:
+                return self._no_loader(ending)
+            return self._crash(ending)
         self.started_at = self._engine.recorder.now()
         self._ingest.record({"type": "progress", "text": "Building the source"})
         self._usage = self._engine.sampler.watch(pid)
@@ -205,10 +211,27 @@ class TrialRun:
         if self._stopping.done():
             return _STOPPED
         status = exited.result()
-        return self._crash(await self._forks.ending() if status is None else {"status": status})
+        if status is None:
+            return self._crash(await self._forks.ending())
+        return self._crash({"status": status})
 
     async def _patience(self, usual_s: float) -> float:
-        return _WRITERS_PATIENCE_S if await asyncio.to_thread(self._forks.guard.has_written) else usual_s
+        if await asyncio.to_thread(self._forks.guard.has_written):
+            return _WRITERS_PATIENCE_S
+        return usual_s
+
+    def _exit_patience_s(self) -> float:
+        if self._forks.is_command:
+            return _COMMANDS_PATIENCE_S
+        if self._stopping.done():
+            return _HURRIED_EXIT_PATIENCE_S
+        return _EXIT_PATIENCE_S
+
+    def _last_words(self) -> str:
+        """The last line of output, to go after an error."""
+        if not self._engine.output.tail:
+            return ""
+        return f": {self._engine.output.tail[-1]}"
 
     async def _release(self, pid: int, exited: asyncio.Future[int | None]) -> None:
         if self._forks.is_caller:
@@ -217,8 +240,7 @@ class TrialRun:
             return
         pids = [pid, *self._ingest.workers]
         if not exited.done():
-            patience_s = _HURRIED_EXIT_PATIENCE_S if self._stopping.done() else _EXIT_PATIENCE_S
-            patience_s = await self._patience(_COMMANDS_PATIENCE_S if self._forks.is_command else patience_s)
+            patience_s = await self._patience(self._exit_patience_s())
             self._signal(pid, STOP_SIGNAL)
             await first_of(exited, timeout=patience_s)
         if (not exited.done() or exited.result() is None) and not self._forks.is_command:
@@ -227,7 +249,9 @@ class TrialRun:
         if not exited.done() or exited.result() is None:  # stuck in the kernel, or the fork server itself was killed
             exited.cancel()
             self._forks.close()
-        remove_shared_files(pids + (self._usage.ended_pids() if self._usage else []))
+        if self._usage:
+            pids += self._usage.ended_pids()
+        remove_shared_files(pids)
 
     def _signal(self, pid: int, number: int) -> None:
         if not self._forks.is_caller:
@@ -239,8 +263,9 @@ class TrialRun:
             return _stopped_by_guard(ending)
         status = ending.get("status")
         self._engine.output.flush(final=True)
-        last_words = "".join(f": {line}" for line in self._engine.output.tail[-1:] if status)
-        error = f"the command ended with status {status} before it iterated a training DataLoader{last_words}"
+        error = f"the command ended with status {status} before it iterated a training DataLoader"
+        if status:
+            error += self._last_words()
         if status == 0:
             error += "; --loader names another, and FILE.py:FUNCTION measures a function that returns batches"
         return {**_failed(error), "code": "no_loader"}
@@ -253,10 +278,11 @@ class TrialRun:
         self._engine.output.flush(final=True)
         if status is not None and status < 0:
             name = {number.value: number.name for number in signal.Signals}.get(-status, f"signal {-status}")
-            hint = ", which is also how the kernel ends a process for want of memory" * (name == "SIGKILL")
-            return _failed(f"the workload was killed by {name}{hint}")
-        last_words = "".join(f": {line}" for line in self._engine.output.tail[-1:])
-        return _failed(f"the workload's process ended with status {status}{last_words}")
+            error = f"the workload was killed by {name}"
+            if name == "SIGKILL":
+                error += ", which is also how the kernel ends a process for want of memory"
+            return _failed(error)
+        return _failed(f"the workload's process ended with status {status}{self._last_words()}")
 
     def _explained(self, outcome: End) -> End:
         """The outcome as it is logged, with the likely cause of an error put first."""
@@ -271,5 +297,6 @@ class TrialRun:
         if error := outcome.get("error"):
             said = " ".join([error, *self._engine.output.tail])
             cause = next((cause for cause, signs in _CAUSES.items() if any(sign in said for sign in signs)), None)
-            outcome["error"] = f"{cause} ({error})" if cause else error
+            if cause:
+                outcome["error"] = f"{cause} ({error})"
         return outcome
