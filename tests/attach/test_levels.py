@@ -54,7 +54,9 @@ def test_a_job_that_keeps_up_and_then_hangs():
         with screen("attach", job.pid) as terminal:
             terminal.expect("batches/s", f"pid {job.pid}")
             Path("hang").touch()
-            terminal.expect("No batch has come", *[line_of("threading.Event().wait")] * may_trace(job.pid))
+            terminal.expect("No batch has come")
+            if may_trace(job.pid):
+                terminal.expect(line_of("threading.Event().wait"))
             for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children()]:
                 process.kill()
             terminal.expect(f"The job (pid {job.pid}) has ended")

@@ -13,6 +13,8 @@ from dltui.engine.outside import feeders
 from dltui.engine.outside.crew import Crew, Tally
 from dltui.engine.outside.stillness import Stillness
 from dltui.engine.system import procfs
+from dltui.frameworks import Framework
+from dltui.frameworks.torch.spec import Torch
 from dltui.model.stack_samples import StackSample
 from dltui.session.totals import Totals
 
@@ -22,14 +24,14 @@ UTILS = f"{TORCH}/utils/data/_utils"
 FETCH = f"_worker_loop ({UTILS}/worker.py:3);_MapDatasetFetcher.fetch ({UTILS}/fetch.py:5)"
 
 
-def counted(monkeypatch, *polls):
+def counted(monkeypatch, *polls, framework=Torch):
     """Each poll has the sizes of the messages that one feeder has written since the last."""
     writes = []
     monkeypatch.setattr(procfs, "io", lambda *_: procfs.Io(sum(writes), 0, len(writes), 0))
     feeder, total = feeders.Feeder(1, procfs.stat(os.getpid()), is_new=True), 0
     for sizes in polls:
         writes += [part for size in sizes for part in ((4, size - 4) if size > 16388 else (size,))]
-        total += feeders.count_batches([feeder])
+        total += feeders.count_batches([feeder], framework())
     return total
 
 
@@ -40,6 +42,10 @@ def test_each_batch_counts_once_however_long_its_indices_are(monkeypatch, size):
 
 def test_the_messages_that_end_a_worker_or_begin_its_epoch_are_no_batches(monkeypatch):
     assert counted(monkeypatch, [53, 53], [54], [], [85, 53, 52], [53], [8]) == 6
+
+
+def test_every_message_is_a_batch_for_a_framework_that_declares_no_others(monkeypatch):
+    assert counted(monkeypatch, [53, 53], [54], [], [85, 53, 52], [53], [8], framework=Framework) == 8
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,7 @@ def test_a_workers_stack_names_the_users_line_and_not_its_parents_frames():
 
 
 def test_a_busy_worker_stays_busy_between_rare_looks():
-    crew = Crew(os.getpid())
+    crew = Crew(os.getpid(), Torch())
     crew.workers = [procfs.stat(os.getpid())]
     crew._indices, crew._shows_sleep = {os.getpid(): SimpleNamespace(backlog=lambda: 53)}, True
     crew.take_work(0.5, is_in_use=True)

@@ -26,7 +26,6 @@ from dltui.protocol.events import Setup, SiteName
 from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
-_TRAINING = ("torch.nn.", "torch.autograd.graph", "torch.optim.")
 _STACK_DEPTH = 8
 _CLOCK_SLACK_S = 1
 
@@ -162,7 +161,8 @@ class StackReader:
         """Names the main thread's frame and the user's frames that led there, and says if it is in a loader."""
         frames = _frames(next((each for each in stacks if each.is_main), stacks[0]))
         outward = _own_frames(frames)[::-1]
-        shown = [*outward[:1], *([each for each in outward[1:] if each.is_users] or outward[1:])][:_STACK_DEPTH]
+        callers = [each for each in outward[1:] if each.is_users] or outward[1:]
+        shown = [*outward[:1], *callers][:_STACK_DEPTH]
         for frame in shown:
             self._note_line(reading, frame.line if frame.is_users else None)
         named = [f"{os.path.basename(each.line.file)}:{each.line.number} in {each.function}" for each in shown]
@@ -170,4 +170,5 @@ class StackReader:
 
 
 def _trains(stacks: Iterable[list[Frame]]) -> bool:
-    return any(frame.module.startswith(_TRAINING) for frames in stacks for frame in frames[: _loader_at(frames)])
+    outside_loaders = (frame for frames in stacks for frame in frames[: _loader_at(frames)])
+    return any(_is_marked(frame, lambda framework: framework.trains_in) for frame in outside_loaders)

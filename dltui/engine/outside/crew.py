@@ -9,6 +9,7 @@ from dltui.engine.outside.feeders import Feeder, count_batches
 from dltui.engine.outside.pipes import Pipe, pipes_of
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.contract import Framework
 from dltui.protocol.counters import CounterName
 
 Tally = Counter[CounterName]
@@ -36,7 +37,8 @@ def _is_at_work(pid: int) -> bool:
 
 
 class Crew:
-    def __init__(self, trainer: int) -> None:
+    def __init__(self, trainer: int, framework: Framework) -> None:
+        self._framework = framework
         self.workers: list[Stat] = []
         self.feeders: list[Feeder] = []
         self.is_pinned = False
@@ -69,7 +71,7 @@ class Crew:
     def count(self) -> int:
         if not self.feeders:
             return 0
-        batches = count_batches(self.feeders)
+        batches = count_batches(self.feeders, self._framework)
         self._batches += batches
         return batches
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.contract import Framework
 
-_STOP_BYTES, _RESUME_BYTES = 8, 85
-"""The messages that end a worker, and that tell a persistent one of a new epoch."""
 _LONGEST_SINGLE_WRITE = 16388  # multiprocessing writes the header of a longer message on its own
-_TELLING_DIFFERENCE, _TOLERANCE = 10, 0.3
+_TELLING_DIFFERENCE = 10  # Sizes that differ by fewer bytes cannot be told apart.
+_TOLERANCE = 0.3
 _STRAY_READS = 4  # the allocator reads a few of the kernel's settings, on whichever thread first needs them
-_OTHER_THREADS = ("pt_data_pin", "pt_gloo", "pt_nccl", "pt_tcpstore", "pt_autograd", "gloo", "cuda", "NCCL")
+_LIBRARY_THREADS = ("gloo", "cuda", "NCCL")  # Any framework may have these.
 
 
-def could_be_feeder(pid: int, thread: Stat) -> bool:
-    if thread.name.startswith(_OTHER_THREADS):
+def could_be_feeder(pid: int, thread: Stat, framework: Framework) -> bool:
+    if thread.name.startswith((*_LIBRARY_THREADS, *framework.helper_threads)):
         return False
     found = procfs.io(pid, thread.pid)
     return found is not None and found.writes > 0 and found.reads <= _STRAY_READS + found.writes // 10
@@ -54,24 +54,24 @@ class Feeder:
         self._writes, self._bytes = found.writes, found.bytes_written
 
 
-def _each_has_written(feeders: Sequence[Feeder], size: int) -> bool:
+def _each_has_written(feeders: Sequence[Feeder], size: int | None) -> bool:
     """Whether one of each feeder's latest messages had this size, as far as their bytes can tell."""
-    if not all(each.added and each.usual_bytes for each in feeders):
+    if size is None or not all(each.added and each.usual_bytes for each in feeders):
         return False
     expected = sum(size - each.usual_bytes for each in feeders)
     found = sum(each.added_bytes - each.added * each.usual_bytes for each in feeders)
     return abs(expected) >= _TELLING_DIFFERENCE * len(feeders) and abs(found - expected) < _TOLERANCE * abs(expected)
 
 
-def count_batches(feeders: Sequence[Feeder]) -> int:
+def count_batches(feeders: Sequence[Feeder], framework: Framework) -> int:
     """The batches that one loader has asked for since the last count."""
     for feeder in feeders:
         feeder.read()
-    resumes = _each_has_written(feeders, _RESUME_BYTES)
+    resumes = _each_has_written(feeders, framework.resume_message_bytes)
     total = 0
     for feeder in feeders:
         batches = feeder.added
-        if resumes or _each_has_written([feeder], _STOP_BYTES):
+        if resumes or _each_has_written([feeder], framework.stop_message_bytes):
             batches -= 1
         feeder.batches += batches
         total += batches

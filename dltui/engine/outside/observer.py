@@ -11,7 +11,8 @@ from dltui.engine.outside.feeders import Feeder, could_be_feeder
 from dltui.engine.system import procfs
 from dltui.engine.system.processes import ProcessTable
 from dltui.engine.system.procfs import Stat
-from dltui.engine.system.training_jobs import is_fork_server, is_worker
+from dltui.engine.system.training_jobs import framework_of, is_fork_server, is_worker
+from dltui.frameworks.contract import Framework
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME
 
 _RESCAN_S = 2.0
@@ -38,6 +39,7 @@ class Span(NamedTuple):
 class _Started(NamedTuple):
     """What one loader has started."""
 
+    framework: Framework
     workers: list[Stat]
     feeders: list[Stat]
     other_threads: list[Stat]
@@ -138,12 +140,12 @@ class Observer:
         """A loader starts its workers, then its pin thread, and then a feeder for each worker."""
         loaders: list[_Started] = []
         for each in sorted([*workers, *self._threads.values()], key=lambda each: each.birth):
-            if each.pid not in self._threads:
+            if each.pid not in self._threads and (framework := framework_of(each)):
                 if not loaders or loaders[-1].feeders:
-                    loaders.append(_Started([], [], []))
+                    loaders.append(_Started(framework, [], [], []))
                 loaders[-1].workers.append(each)
             elif loaders and len(loaders[-1].feeders) < len(loaders[-1].workers):
-                if each.pid in self._feeders or could_be_feeder(self.pid, each):
+                if each.pid in self._feeders or could_be_feeder(self.pid, each, loaders[-1].framework):
                     loaders[-1].feeders.append(each)
                 else:
                     loaders[-1].other_threads.append(each)
@@ -151,7 +153,7 @@ class Observer:
 
     def _updated(self, crew: Crew | None, started: _Started, now: float) -> Crew:
         if crew is None or crew in self.crews:
-            crew = Crew(self.pid)
+            crew = Crew(self.pid, started.framework)
             crew.has_delivered = started.workers[0].age_s > now - self.began
         for thread in started.feeders:
             if thread.pid not in self._feeders:
@@ -163,7 +165,8 @@ class Observer:
             crew.find_pipes([pipe for each in self.crews for pipe in each.pipes])
         # A thread names itself a little late, so the names are read again.
         threads = (procfs.stat(self.pid, each.pid) for each in started.other_threads[:_MOST_BETWEEN])
-        crew.is_pinned = crew.is_pinned or any(each and each.name == "pt_data_pin" for each in threads)
+        if not crew.is_pinned:
+            crew.is_pinned = any(each and each.name == started.framework.pin_thread for each in threads)
         return crew
 
     def look(self) -> None:

@@ -12,18 +12,18 @@ from functools import cached_property
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
+from dltui.frameworks.contract import Framework
 from dltui.frameworks.finding import installed
 from dltui.model.errors import UsageError
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES
 
-_RANKS_THREADS = re.compile(r"pt_gloo|pt_nccl|gloo_tcp")
 _LAUNCHER = re.compile(
     r"(^|/| -m )(torchrun|torch\.distributed\.(run|launch)|accelerate(-launch| launch|\.commands\.launch)"
     r"|deepspeed(\.launcher\.\w+)?|mpirun|mpiexec\S*|orterun|prterun)( |$)"
 )
 _OWN = re.compile(r"from dltui\.(engine\.main|trial\.\w+) import main")
-# These import torch and train nothing, unless they have workers.
+# These import a framework and train nothing, unless they have workers.
 _OTHER_TOOLS = re.compile(
     r"ipykernel|pytest|exec\(eval\(sys\.stdin|compile_worker|tensorboard(\.main)? |vllm|sglang|/dltui |-m dltui"
 )
@@ -45,15 +45,20 @@ class TrainingJob:
     command: list[str]
     ranks: list[Rank]
     pids: frozenset[int]
-    """Of all of its processes."""
+    """The pids of all of its processes."""
 
     @property
     def identity(self) -> JobIdentity:
         return {"host": socket.gethostname(), "pid": self.process.pid, "start": str(self.process.start)}
 
 
+def framework_of(worker: Stat) -> Framework | None:
+    """None for a process that is no loader's worker."""
+    return next((framework for framework in installed() if framework.is_worker(worker)), None)
+
+
 def is_worker(process: Stat) -> bool:
-    return any(framework.is_worker(process) for framework in installed())
+    return framework_of(process) is not None
 
 
 def _maps_a_framework(maps: bytes) -> bool:
@@ -122,7 +127,8 @@ class _Process:
         """Workers that outlive their trainer are handed to init, or to some other process that is no job."""
         if maps := procfs.read_whole(f"/proc/{self.pid}/maps"):
             return _maps_a_framework(maps)
-        return self.pid != 1 and (self.stat.name.startswith("pt_") or "python" in self.command.partition(" ")[0])
+        has_frameworks_name = any(self.stat.name.startswith(each.process_names) for each in installed())
+        return self.pid != 1 and (has_frameworks_name or "python" in self.command.partition(" ")[0])
 
     @cached_property
     def is_launcher(self) -> bool:
@@ -143,8 +149,9 @@ class _Process:
 
     @cached_property
     def is_distributed(self) -> bool:
+        prefixes = tuple(os.fsencode(name) for framework in installed() for name in framework.rank_threads)
         names = (procfs.read(f"/proc/{self.pid}/task/{each}/comm") for each in procfs.threads(self.pid))
-        return any(_RANKS_THREADS.match(name.decode(errors="replace")) for name in names)
+        return any(name.startswith(prefixes) for name in names)
 
     @property
     def is_dltuis(self) -> bool:
