@@ -10,14 +10,17 @@ from mypy.types import FunctionLike, TypedDictType
 
 class DeclaredFields(Plugin):
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
-        usual = DefaultPlugin(self.options).get_method_signature_hook(fullname) if fullname.endswith(".get") else None
+        if not fullname.endswith(".get"):
+            return None
+        usual = DefaultPlugin(self.options).get_method_signature_hook(fullname)
         if usual is None:
             return None
 
         def check(context: MethodSigContext) -> FunctionLike:
-            field = context.args[0][0] if context.args and context.args[0] else None
-            declared = context.type.items if isinstance(context.type, TypedDictType) else None
-            if declared is not None and isinstance(field, StrExpr) and field.value not in declared:
+            if not (isinstance(context.type, TypedDictType) and context.args and context.args[0]):
+                return usual(context)
+            field = context.args[0][0]
+            if isinstance(field, StrExpr) and field.value not in context.type.items:
                 context.api.fail(f'No field "{field.value}" is declared', field)
             return usual(context)
 

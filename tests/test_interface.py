@@ -106,7 +106,7 @@ def test_summary_fields():
     assert set(FIELDS.split()) <= set(bench(ticker(), "--calls", 2)[0])
 
 
-def test_the_manual_names_every_knob():
+def test_the_manual_names_every_setting():
     pages = [TESTS.parent / "README.md", *(TESTS.parent / "docs").glob("*.md")]
     manual = " ".join(page.read_text(encoding="utf-8") for page in pages)
     assert [knob.name for kind in BUILT_IN for knob in kind.knobs if f"`{knob.name}`" not in manual] == []
