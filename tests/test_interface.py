@@ -101,6 +101,13 @@ def test_python_names():
         assert set(parameters.split()) <= set(inspect.signature(name).parameters), name
 
 
+def test_another_system_gets_one_line(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        assert main.main(["ps"]) == 2
+    assert capsys.readouterr().err == "dltui: it runs only on Linux, and this is darwin\n"
+
+
 @pytest.mark.slow
 def test_summary_fields():
     assert set(FIELDS.split()) <= set(bench(ticker(), "--calls", 2)[0])

@@ -143,6 +143,9 @@ def _complain(error: Exception, words: list[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.platform != "linux":
+        print(f"dltui: it runs only on Linux, and this is {sys.platform}", file=sys.stderr)
+        return 2
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A terminal that is not UTF-8 still gets its figures.

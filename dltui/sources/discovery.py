@@ -10,11 +10,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from dltui.datasets.detection import FORMATS
-from dltui.datasets.folders import is_junk, suffix_of
+from dltui.datasets.folders import is_junk, peek, suffix_of
 from dltui.datasets.lerobot_names import is_dataset_folder
+from dltui.sources.built_in import SUFFIXES
 
-_SINGLE_FILES = {each for kind in ("shards", "table", "arrays") for own in FORMATS[kind].values() for each in own}
+_SINGLE_FILES = SUFFIXES["shards"] | SUFFIXES["table"] | SUFFIXES["arrays"]
 _MOST_FOUND = 60
 _MOST_ENTRIES = 300
 _DEPTH = 5
@@ -22,27 +22,11 @@ _PATIENCE_S = 20
 _NOT_DATA = frozenset({"node_modules", "site-packages", "wandb", "lightning_logs", "docs"})
 
 
-def _peek(folder: str) -> tuple[list[str], list[str]]:
-    """Some of a folder's subfolders and files: it may hold millions."""
-    folders: list[str] = []
-    files: list[str] = []
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in itertools.islice(entries, _MOST_ENTRIES):
-            if is_junk(entry.name):
-                continue
-            if entry.is_dir():
-                folders.append(entry.name)
-            else:
-                files.append(entry.name)
-    return sorted(folders), files
-
-
 def _media_kind(files: list[str]) -> str | None:
     """The kind of most of these files. Labels and notes beside them do not count."""
     suffixes = [suffix for suffix in map(suffix_of, files) if suffix not in ("json", "txt")]
-    for kind, formats in FORMATS.items():
-        own = frozenset().union(*formats.values()) - {"bin"}  # Most .bin files are no data.
-        matching = sum(suffix in own for suffix in suffixes)
+    for kind, own in SUFFIXES.items():
+        matching = sum(suffix in own and suffix != "bin" for suffix in suffixes)  # Most .bin files are no data.
         if matching > len(suffixes) / 2:
             return kind
     return None
@@ -53,7 +37,7 @@ def _kind_of(folder: str, folders: list[str], files: list[str]) -> str | None:
         return "lerobot"
     if kind := _media_kind(files):
         return kind
-    classes = {_media_kind(_peek(os.path.join(folder, name))[1]) for name in folders[:3]}
+    classes = {_media_kind(peek(os.path.join(folder, name), _MOST_ENTRIES)[1]) for name in folders[:3]}
     splits = {"train", "val", "valid", "validation", "test"} & set(folders)
     if len(folders) > 1 and len(classes) == 1 and not splits:
         return classes.pop()
@@ -67,7 +51,7 @@ def find_datasets(cancelled: Callable[[], bool] = lambda: False, root: str = "."
     found = 0
     while pending and found < _MOST_FOUND and time.monotonic() < deadline and not cancelled():
         folder, depth = pending.popleft()
-        folders, files = _peek(folder)
+        folders, files = peek(folder, _MOST_ENTRIES)
         if kind := _kind_of(folder, folders, files):
             found += 1
             yield os.path.normpath(folder), kind
