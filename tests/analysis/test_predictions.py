@@ -190,5 +190,5 @@ async def test_w_asks_the_model_and_changes_nothing():
         await user.press("w", "ctrl+shift+a", *"faster.raed=2", "enter")
         await user.expect("What if", "did you mean 'read'")
         await user.press("ctrl+shift+a", *"faster.read=2", "enter")
-        await user.expect("The job would")
+        await user.expect("This loader would give")
         assert len(user.app.snapshot.trials) == 1
