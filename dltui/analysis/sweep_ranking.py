@@ -25,10 +25,14 @@ class Case:
     entries: list[Entry]
     estimate: Estimate | None = None
     """In samples a second."""
-    merit: Estimate | None = None
+    ranked_rate: Estimate | None = None
     """What it is ranked by: tokens a second, if every case has tokens."""
     place: int | None = None
     tied: bool = False
+
+    @property
+    def merit(self) -> Estimate | None:
+        return self.ranked_rate
 
     @property
     def knobs(self) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def cases_of(entries: Iterable[Entry]) -> list[Case]:
     by_tokens = in_tokens(entry.trial for case in grouped.values() for entry in case.measured)
     for case in grouped.values():
         trials = [entry.trial for entry in case.measured]
-        case.merit = throughput(*trials, by_tokens=by_tokens)
+        case.ranked_rate = throughput(*trials, by_tokens=by_tokens)
         case.estimate = throughput(*trials)
     return list(grouped.values())
 
@@ -66,14 +70,14 @@ def mixes_orders(cases: Iterable[Case]) -> bool:
 
 def ranked(entries: Iterable[Entry]) -> list[Case]:
     """Fastest first. A case that cannot be told from the head of its group shares that one's place."""
-    cases = sorted(cases_of(entries), key=lambda case: -case.merit.value if case.merit else 0)
+    cases = sorted(cases_of(entries), key=lambda case: -case.ranked_rate.value if case.ranked_rate else 0)
     if mixes_orders(cases) or any(lacks_records(entry) for case in cases for entry in case.entries):
         return cases
     head: Case | None = None
     for place, case in enumerate(cases, 1):
-        if case.merit is None:
+        if case.ranked_rate is None:
             break
-        if head and head.merit and ratio(head.merit, case.merit).verdict == "unclear":
+        if head and head.ranked_rate and ratio(head.ranked_rate, case.ranked_rate).verdict == "unclear":
             case.place = head.place
             case.tied = head.tied = True
         else:
