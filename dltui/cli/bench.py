@@ -28,7 +28,7 @@ EXAMPLES = """\
   dltui bench data/jpegs data/shards
   dltui bench --set workers=2,4,8 -- python train.py"""
 
-_KNOB_FLAGS = {
+_SETTING_FLAGS = {
     "batch_sizes": "batch_size",
     "workers": "workers",
     "image_size": "image_size",
@@ -82,7 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _lists(arguments: argparse.Namespace) -> dict[str, list[Any]]:
-    flagged = {knob: getattr(arguments, flag) for flag, knob in _KNOB_FLAGS.items() if getattr(arguments, flag)}
+    flagged = {name: getattr(arguments, flag) for flag, name in _SETTING_FLAGS.items() if getattr(arguments, flag)}
     if arguments.matrix:
         from dltui.kinds.replay.spec import MATRIX
 
@@ -98,7 +98,9 @@ def _limits(arguments: argparse.Namespace) -> Limits:
     limits = Limits(**{name: getattr(arguments, name) for name in asdict(Limits())})
     if arguments.repo_id and limits.init_runs is None:
         limits = replace(limits, init_runs=3)
-    return replace(limits, seconds=1 if arguments.matrix else DEFAULT_SECONDS) if limits.open_ended else limits
+    if not limits.open_ended:
+        return limits
+    return replace(limits, seconds=1 if arguments.matrix else DEFAULT_SECONDS)
 
 
 def _sources(arguments: argparse.Namespace) -> list[Source]:
@@ -106,7 +108,8 @@ def _sources(arguments: argparse.Namespace) -> list[Source]:
 
     ways = [(text, arguments.kind) for text in (*arguments.source, arguments.dataset_dir)]
     sources = [resolve(text, kind) for text, kind in (*ways, (arguments.repo_id, "lerobot")) if text]
-    sources += filter(None, [options.command_source(arguments)])
+    if command := options.command_source(arguments):
+        sources.append(command)
     if not sources or (len(sources) > 1 and (arguments.repo_id or arguments.dataset_dir)):
         raise UsageError("name one source to measure, or several, such as sample:images (see dltui bench --help)")
     return sources
@@ -133,7 +136,7 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
 
 
 def _allows_download(session: Session) -> bool:
-    """If a trial only lacked consent to a download, ask for it."""
+    """Asks for consent to a download, if a trial lacked only that."""
     question = next((each.trial.error for each in session.entries() if each.trial.needs_download), None)
     if question is None or not (sys.stdin and sys.stdin.isatty()):
         return False
@@ -153,7 +156,8 @@ def _measure(arguments: argparse.Namespace, sources: list[Source], cases: list[d
         "cases": cases,
         "limits": _limits(arguments).pack(),
     }
-    progress = Progress(trials := len(cases) * len(sources))
+    trials = len(cases) * len(sources)
+    progress = Progress(trials)
     if arguments.log_dir:
         from dltui.report.exports.tensorboard import LiveLog
 
@@ -161,10 +165,21 @@ def _measure(arguments: argparse.Namespace, sources: list[Source], cases: list[d
     return progress.follow(launch(task, sources[0].text))
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _is_matrix(sources: list[Source], cases: list[dict[str, Any]]) -> bool:
+    """Whether the sweep is of one replay buffer's ops against its storages or samplers, and of nothing else."""
     from dltui.analysis.sweep_ranking import varying_knobs
+    from dltui.report.matrix import AXES
+
+    if [source.kind.name for source in sources] != ["replay"]:
+        return False
+    varying = set(varying_knobs(cases))
+    others = varying - {"op"}
+    return "op" in varying and bool(others) and others.issubset(AXES)
+
+
+def run(arguments: argparse.Namespace) -> int:
     from dltui.report.exports import export
-    from dltui.report.matrix import AXES, print_matrix
+    from dltui.report.matrix import print_matrix
     from dltui.report.summary import summary
     from dltui.report.tables import Printer, print_sweep
 
@@ -180,17 +195,20 @@ def run(arguments: argparse.Namespace) -> int:
 
     out, entries = Printer(options.report_stream(arguments)), session.entries()
     options.write_json(arguments.json, summary(session))
-    is_matrix = [each.kind.name for each in sources] == ["replay"] and {"op"} < set(varying_knobs(cases)) <= {
-        "op",
-        *AXES,
-    }
-    (print_matrix if is_matrix else print_sweep)(out, entries)
-    for folder, form in (
-        (arguments.out, "csv"),
-        (any(each.trial.rate for each in entries) and arguments.outdir, "lerobot"),
-    ):
-        if folder:
-            out.line(f"{len(export(session, folder, form, arguments.force))} files are in {folder}")
+    if _is_matrix(sources, cases):
+        print_matrix(out, entries)
+    else:
+        print_sweep(out, entries)
+    exports = []
+    if arguments.out:
+        exports.append((arguments.out, "csv"))
+    if arguments.outdir and any(each.trial.rate for each in entries):
+        exports.append((arguments.outdir, "lerobot"))
+    for folder, form in exports:
+        out.line(f"{len(export(session, folder, form, arguments.force))} files are in {folder}")
     out.line(f"Session: {session.folder.name}", "dim")
-    failed = len(entries) < len(cases) * len(sources) or any(entry.trial.status == "failed" for entry in entries)
-    return 130 if interrupted else int(failed)
+    if interrupted:
+        return 130
+    if len(entries) < len(cases) * len(sources) or any(entry.trial.status == "failed" for entry in entries):
+        return 1
+    return 0

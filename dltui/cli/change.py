@@ -33,7 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.sources.resolving import resolve
 
     settings = options.value_lists(arguments.settings)
-    source = resolve(",".join(settings.pop("dataset"))).portable if "dataset" in settings else None
+    source = None
+    if "dataset" in settings:
+        source = resolve(",".join(settings.pop("dataset"))).portable
     folder, address = running_session(arguments.session)
     request = Set(type="set", settings=settings, source=source, loader=arguments.loader)
     answer = send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run")

@@ -25,7 +25,10 @@ EXAMPLES = """\
   dltui compare 20261225-1015:1 20261225-1015:3
   dltui compare baseline.json new.json --fail-under 0.95 --only-if-clear"""
 
-_MOST_BYTES, _MOST_DEPTH = 64 << 20, 100
+_MOST_BYTES = 64 << 20
+_MOST_DEPTH = 100
+_UNDER = 3  # exit statuses
+_CANNOT_TELL = 4
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,6 +79,7 @@ def _summary(name: str) -> dict[str, Any]:
 
 def _counts(trial: dict[str, Any]) -> bool:
     """A job that is killed, or fails later on, has still measured its loader."""
+    # Stored summaries have only these words to tell that by.
     return bool(trial["status"] != "failed" or str(trial.get("error")).startswith("the command ended with"))
 
 
@@ -104,7 +108,22 @@ def _leeway_of_named(trial: dict[str, Any], is_gate: bool) -> float:
     """Whoever names a trial that was cut off asks about the part that was recorded. No gate passes on that."""
     from dltui.analysis.comparison import leeway_of
 
-    return 1 if trial.get("missing_s", 0) is None and not is_gate else leeway_of([trial])
+    was_cut_off = trial.get("missing_s", 0) is None
+    if was_cut_off and not is_gate:
+        return 1
+    return leeway_of([trial])
+
+
+def _repeats(trials: list[dict[str, Any]], number: str) -> dict[str, list[dict[str, Any]]]:
+    """Groups the measured trials that had the same settings. If a trial's number is given, only that one counts."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for trial in trials:
+        if not trial["samples_per_s"]:
+            continue
+        is_wanted = str(trial["trial"]) == number if number else _counts(trial)
+        if is_wanted:
+            groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
+    return groups
 
 
 def _side(text: str, is_gate: bool) -> Side:
@@ -113,12 +132,11 @@ def _side(text: str, is_gate: bool) -> Side:
     from dltui.session.state import is_training
 
     name, _, number = text.rpartition(":")
-    name, number = (name, number) if number.isdecimal() and not os.path.exists(text) else (text, "")
+    if not number.isdecimal() or os.path.exists(text):
+        name, number = text, ""
     try:
-        whole, groups = _summary(name), dict[str, list[dict[str, Any]]]()
-        for trial in whole["trials"]:
-            if trial["samples_per_s"] and (str(trial["trial"]) == number if number else _counts(trial)):
-                groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
+        whole = _summary(name)
+        groups = _repeats(whole["trials"], number)
         gaps = [{**gap, "what": str(gap["what"]), "text": str(gap["text"])} for gap in whole.get("gaps", [])]
         if not groups:
             said = [f"{name} has no measured trial {number}".strip(), *(gap["text"].rstrip(".") for gap in gaps)]
@@ -135,7 +153,9 @@ def _side(text: str, is_gate: bool) -> Side:
         chosen = max(groups.values(), key=preference)
         leeway = _leeway_of_named(chosen[0], is_gate) if number else _leeway_of_choice(whole, chosen, unit)
         side = Side(text, chosen, whole.get("machine") or {}, gaps, leeway)
-        side.described(), side.stage_ms()
+        # A malformed file must fail here, where it can still be named.
+        side.described()
+        side.stage_ms()
     except UsageError:
         raise
     except MALFORMED:
@@ -164,16 +184,21 @@ def run(arguments: argparse.Namespace) -> int:
         if not is_gate:
             raise
         out.line(f"These runs cannot tell whether it is under {arguments.fail_under:g}: {error}.", "yellow")
-        return 4
+        return _CANNOT_TELL
     options.write_json(arguments.json, {"format": FORMAT, **result})
-    for at, line in enumerate(comparison_lines(result)):
-        out.line(line, "bold" * (at == 0))
+    verdict, *details = comparison_lines(result)
+    out.line(verdict, "bold")
+    for line in details:
+        out.line(line)
     least = arguments.fail_under or 0
-    low, high = (result["interval"] or (0, math.inf)) if arguments.only_if_clear else (result["ratio"],) * 2
+    low = high = result["ratio"]
+    if arguments.only_if_clear:
+        low, high = result["interval"] or (0, math.inf)
     leeway = a.whole_leeway() * b.whole_leeway()
-    low, high = low / leeway, high * leeway
-    if high < least:
+    if high * leeway < least:
         out.line(f"That is under {least:g}.", "red")
-    elif low < least:
+        return _UNDER
+    if low / leeway < least:
         out.line(f"These runs cannot tell whether it is under {least:g}. Longer ones, or --repeat, would.", "yellow")
-    return 3 if high < least else 4 if low < least else 0
+        return _CANNOT_TELL
+    return 0

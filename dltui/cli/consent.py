@@ -24,10 +24,13 @@ _QUIET_S = 0.5
 
 def running_session(name: str | None) -> tuple[Path, str]:
     """Its folder and its address. By default the newest that runs."""
-    for folder in [find_session(name)] if name is not None else reversed(list_sessions()):
+    folders = list_sessions() if name is None else [find_session(name)]
+    for folder in reversed(folders):
         if address := client.local_address(folder):
             return folder, address
-    raise UsageError(f"{f'session {name} is not' if name else 'no session is'} running on this machine")
+    if name:
+        raise UsageError(f"session {name} is not running on this machine")
+    raise UsageError("no session is running on this machine")
 
 
 def _send(address: str, request: Request, is_for_a_job: bool) -> str:

@@ -144,10 +144,11 @@ def _tell_of_leaving(folder: Path) -> None:
 
     def read() -> tuple[list[str], str]:
         node = Session.load(folder).nodes[0]
-        fate = (
-            f"The job (pid {node.attached}) {'has ended' if node.job_ended else 'goes on'}. {node.what_stays}".strip()
-        )
-        return (node.tuning or {"best": None}).get("report", []), fate
+        state = "has ended" if node.job_ended else "goes on"
+        fate = f"The job (pid {node.attached}) {state}. {node.what_stays}".strip()
+        if not node.tuning:
+            return [], fate
+        return node.tuning.get("report", []), fate
 
     out = Printer(sys.stderr)
     try:

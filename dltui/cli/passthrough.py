@@ -26,7 +26,7 @@ _RELAYED = signal.valid_signals() - _FAULTS - {signal.SIGKILL, signal.SIGSTOP, s
 _JOB_CONTROL = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _SENDERS_TURN_S = 0.1  # a scheduler signals one process after another
 _LOOK_EVERY_S = 0.1
-_STOP_EXPECTED_S = 5
+_STOP_EXPECTED_S = 5.0
 
 
 def _do_nothing(*_: object) -> None:
@@ -102,17 +102,25 @@ class _Relay:
         to_group, to_all = (Counter(witness.seen_around(began, received)) for witness in self._witnesses)
         self._follow_job_control()
         for number, times in Counter(received).items():
-            if number in (*_JOB_CONTROL, signal.SIGCONT):
-                self._stop_asked_at = -_STOP_EXPECTED_S if number == signal.SIGCONT else began  # type: ignore[assignment]
+            if number == signal.SIGCONT:
+                self._stop_asked_at = -_STOP_EXPECTED_S
+            elif number in _JOB_CONTROL:
+                self._stop_asked_at = began
             with contextlib.suppress(OSError):
                 self._pass_on(number, times, to_group[number], to_all[number])
 
     def _pass_on(self, number: int, times: int, to_group: int, to_all: int) -> None:
         if to_all or (to_group and not self._has_own_group()):
             return
-        send, times = (os.killpg, times) if to_group and self._leads else (os.kill, times - to_group)
-        for again in range(times):
-            time.sleep(_SENDERS_TURN_S * bool(again))  # otherwise the kernel would merge the signals into one
+        send: Callable[[int, int], None]
+        if to_group and self._leads:
+            send = os.killpg
+        else:
+            send = os.kill
+            times -= to_group
+        for sent in range(times):
+            if sent:
+                time.sleep(_SENDERS_TURN_S)  # Otherwise the kernel would merge the signals into one.
             send(self._pid, number)
 
     def _move_terminal(self, holder: int, to: int) -> bool:

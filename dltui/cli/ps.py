@@ -15,11 +15,19 @@ from dltui.protocol.events import FORMAT
 EXAMPLES = """\
   dltui ps
   dltui ps --json -"""
-_LEAST_S, _MOST_S, _WIDEST_COMMAND = 2, 5, 48
+_LEAST_S = 2  # of watching the jobs
+_MOST_S = 5
+_WIDEST_COMMAND = 48
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _WIDEST_COMMAND:
+        return text
+    return f"{text[: _WIDEST_COMMAND - 3]}..."
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -40,10 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not rows:
         out.line("No training job is running. `dltui demo` shows the dashboard on a sample.")
         return 0
-    table = [
-        [cell if len(cell) <= _WIDEST_COMMAND else f"{cell[: _WIDEST_COMMAND - 3]}..." for cell in cells(row)]
-        for row in rows
-    ]
+    table = [[_shortened(cell) for cell in cells(row)] for row in rows]
     out.table(HEADERS, table, left=(1, 2, 7))
     for row in rows:
         if row.session:

@@ -123,9 +123,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("say what to run, such as: dltui run -- python train.py")
     try:
         if shutil.which(command[0]) is None:
-            exists = os.sep in command[0] and os.path.exists(command[0])
-            _say(f"dltui: {printable(command[0])}: {'cannot be run' if exists else 'command not found'}")
-            return 126 if exists else 127
+            if os.sep in command[0] and os.path.exists(command[0]):
+                _say(f"dltui: {printable(command[0])}: cannot be run")
+                return 126
+            _say(f"dltui: {printable(command[0])}: command not found")
+            return 127
         options.check_json(arguments.json)
         options.check_permissions(arguments)
         if arguments.watch:

@@ -16,7 +16,6 @@ from dltui.engine.client.launch import signals_blocked
 
 _REMEMBERED_S = 0.5
 _ANSWER_PATIENCE_S = 1.0
-_NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 # It writes the number of each signal that it gets. It answers a byte with a zero, to show that it has caught up.
 _PROGRAM = """import os, select, signal, sys
 os.set_blocking(0, False)
@@ -71,7 +70,7 @@ class SignalWitness:
             with contextlib.suppress(OSError):
                 if os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG):
                     self._process.send_signal(signal.SIGCONT)
-                self._unanswered += self.socket.send(b"?", _NO_SIGNAL)
+                self._unanswered += self.socket.send(b"?", socket.MSG_NOSIGNAL)
 
     def seen_around(self, moment: float, numbers: Container[int]) -> list[int]:
         """Those of these signals that it has had since just before `moment`. Others are kept. Call `ask` first."""

@@ -9,10 +9,14 @@ from __future__ import annotations
 import argparse
 import contextlib
 import sys
+from typing import TYPE_CHECKING
 
 from dltui.cli import options
 from dltui.model.errors import EngineLost, UsageError
 from dltui.protocol.commands import Tune, TuneTask
+
+if TYPE_CHECKING:
+    from dltui.session.state import Node
 
 EXAMPLES = """\
   dltui tune data/train
@@ -39,6 +43,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def _report_of(node: Node) -> list[str]:
+    """The tuner's result, which is empty until it has ended."""
+    if not node.tuning:
+        return []
+    return node.tuning.get("report", [])
+
+
 def _tune_session(arguments: argparse.Namespace) -> int:
     from dltui.cli.consent import running_session, send_with_consent
     from dltui.engine.client import connection as client
@@ -50,21 +61,23 @@ def _tune_session(arguments: argparse.Namespace) -> int:
     if arguments.source or arguments.training_command or arguments.set or arguments.also:
         raise UsageError("--session tunes a job's workers and prefetch, and takes no source, --set or --also")
     options.check_json(arguments.json)
-    (folder, address), interrupted, said = running_session(arguments.session), False, ""
+    folder, address = running_session(arguments.session)
+    interrupted, said = False, ""
     if glance(folder).mode not in ("run", None):
         raise UsageError(f"session {folder.name} has no training job; press t in its dashboard")
     with contextlib.closing(client.Lease(address)) as lease:
         send_with_consent(address, Tune(type="tune", only="start", loader=arguments.loader, budget=arguments.budget))
         session = Session.load(folder)
-        node = next((each for each in session.nodes if each.activity), None) or max(
-            session.nodes, key=lambda each: bool(each.tuning)
-        )
-        while not (report := (node.tuning or {"best": None}).get("report", [])) and lease.alive:
+        node = next((each for each in session.nodes if each.activity), None)
+        if node is None:  # The tuning is over already.
+            node = max(session.nodes, key=lambda each: bool(each.tuning))
+        while not (report := _report_of(node)) and lease.alive:
             try:
                 lease.poll(_LOOK_EVERY_S)
                 session.read()
                 if node.activity not in (said, ""):
-                    print(f"{(said := node.activity).capitalize()}", file=sys.stderr, flush=True)
+                    said = node.activity
+                    print(said.capitalize(), file=sys.stderr, flush=True)
             except KeyboardInterrupt:
                 interrupted = True
                 client.send(address, {"type": "tune", "only": "stop"})
@@ -88,7 +101,8 @@ def run(arguments: argparse.Namespace) -> int:
         return _tune_session(arguments)
     if (command := options.command_source(arguments)) is None and arguments.source is None:
         raise UsageError("name a source to tune, such as sample:images, or a job's --session (see dltui tune --help)")
-    source, lists = command or resolve(arguments.source, arguments.kind), options.value_lists(arguments.set)
+    source = command or resolve(arguments.source, arguments.kind)
+    lists = options.value_lists(arguments.set)
     if any(len(values) > 1 for values in lists.values()):
         raise UsageError("tune starts from one value for each setting; dltui bench sweeps lists")
     given = {name: values[0] for name, values in lists.items()}
@@ -105,12 +119,14 @@ def run(arguments: argparse.Namespace) -> int:
     session, interrupted = Progress(None).follow(launch(task, source.text))
 
     options.write_json(arguments.json, {"best": None, **summary(session)})
-    out, report = (
-        Printer(options.report_stream(arguments)),
-        tuning.get("report", []) if (tuning := session.nodes[0].tuning) else [],
-    )
+    out = Printer(options.report_stream(arguments))
+    report = _report_of(session.nodes[0])
     print_subjects(out, session.entries())
     print_failures(out, session.entries(), [])
     print_tuning(out, report)
     out.line(f"Session: {session.folder.name}", "dim")
-    return 130 if interrupted else int(not report)
+    if interrupted:
+        return 130
+    if not report:
+        return 1
+    return 0

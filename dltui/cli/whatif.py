@@ -33,10 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _chosen(job: Job, number: str, loader: str | None) -> Entry:
-    """By default the latest trial that has measured something."""
-    entries = [
-        each for each in job.entries if (str(each.number) == number if number else (loader or "") in each.trial.loader)
-    ]
+    """The trial with that number, or else the loader's latest trial that has measured something."""
+    if number:
+        entries = [each for each in job.entries if str(each.number) == number]
+    else:
+        entries = [each for each in job.entries if (loader or "") in each.trial.loader]
     if not entries and job.entries and not number:
         raise UsageError.unknown("loader", loader or "", sorted({each.trial.loader for each in job.entries}))
     if not entries:
@@ -63,14 +64,16 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.report.summary import gap_fields
     from dltui.report.tables import Printer, print_gaps
 
-    first, *rest = arguments.words
-    text, words = (first, rest) if "=" not in first or os.path.isdir(first) else ("", arguments.words)
+    text, *words = arguments.words
+    if "=" in text and not os.path.isdir(text):  # It is a change, so no session is named.
+        text, words = "", arguments.words
     if not words:
         raise UsageError("say what would change, such as: dltui whatif workers=8")
     change = parse_changes(words)
     options.check_json(arguments.json)
     name, _, trial = text.rpartition(":")
-    name, trial = (name, trial) if name and trial.isdecimal() and not os.path.exists(text) else (text, "")
+    if not (name and trial.isdecimal()) or os.path.exists(text):
+        name, trial = text, ""
     session = open_session(name or None)
     job, gaps = Job(session.entries()), session.gaps()
     entry = _chosen(job, trial, arguments.loader)
@@ -80,10 +83,14 @@ def run(arguments: argparse.Namespace) -> int:
     options.write_json(arguments.json, fields)
     out, knobs = Printer(options.report_stream(arguments)), entry.trial.knobs
     now = show_settings({name: knobs[name] for name in ("workers", "prefetch", "step_ms") if name in knobs})
-    rate = f"{number(totals.samples / totals.seconds)} samples/s" if totals.calls and totals.ns else ""
+    rate = ""
+    if totals.calls and totals.ns:
+        rate = f"{number(totals.samples / totals.seconds)} samples/s"
     whose = entry.trial.loader if entry.node.mode == "run" else entry.trial.source
     out.line(" · ".join(filter(None, (f"Trial {entry.number}", whose, now, rate))), "dim")
-    for at, line in enumerate(prediction_lines(prediction)):
-        out.line(line, "bold" * (at == 0))
+    headline, *details = prediction_lines(prediction)
+    out.line(headline, "bold")
+    for line in details:
+        out.line(line)
     print_gaps(out, gaps)
     return 0

@@ -109,7 +109,9 @@ class Dashboard(Shell):
 
     def _reload_edited_theme(self) -> None:
         file = self.palette.theme.file
-        before, self._theme_seen = self._theme_seen, (file, file.stat().st_mtime if file.exists() else None)
+        modified = file.stat().st_mtime if file.exists() else None
+        before = self._theme_seen
+        self._theme_seen = file, modified
         if before and before[0] == file and before != self._theme_seen:
             self.call_later(self.choose_theme, str(file), False)
 
@@ -178,8 +180,10 @@ class Dashboard(Shell):
 
     def action_next_theme(self) -> None:
         names = self._known_themes()
-        current = self._theme_asked
-        self.choose_theme(names[(names.index(current) + 1) % len(names) if current in names else 0])
+        position = 0
+        if self._theme_asked in names:
+            position = (names.index(self._theme_asked) + 1) % len(names)
+        self.choose_theme(names[position])
 
     def action_show_tab(self, key: int) -> None:
         if not any(key == tab.KEY for tab in self.tabs):
@@ -216,7 +220,11 @@ class Dashboard(Shell):
         focus = self.snapshot.focus
         if not (self.changes.possible() and focus):
             return
-        finding = focus.applicable if place is None else next(iter(focus.findings[place:]), None)
+        finding = None
+        if place is None:
+            finding = focus.applicable
+        elif place < len(focus.findings):
+            finding = focus.findings[place]
         if finding and finding.settings:
             loader = self.snapshot.trials[(finding.trial or focus.row.number) - 1].loader
             self.changes.send({name: [value] for name, value in finding.settings}, loader=loader)
@@ -226,9 +234,12 @@ class Dashboard(Shell):
             self.say("No finding advises a setting that can be changed from here.", "warn")
 
     def action_tune(self) -> None:
-        if self.changes.possible():
-            focus = self.snapshot.focus
-            self.request({"type": "tune", "loader": focus.row.loader if focus and focus.row.is_probed else None})
+        if not self.changes.possible():
+            return
+        focus, loader = self.snapshot.focus, None
+        if focus and focus.row.is_probed:
+            loader = focus.row.loader
+        self.request({"type": "tune", "loader": loader})
 
     def action_go_inside(self) -> None:
         if self.snapshot.attached is None:
@@ -279,10 +290,12 @@ class Dashboard(Shell):
         self.redraw()
 
     def action_zoom(self) -> None:
-        self.reader.choices.whole_session ^= True
-        self.say(
-            "Charts show the whole session." if self.reader.choices.whole_session else "Charts show the last minutes."
-        )
+        choices = self.reader.choices
+        choices.whole_session = not choices.whole_session
+        if choices.whole_session:
+            self.say("Charts show the whole session.")
+        else:
+            self.say("Charts show the last minutes.")
         self.reader.wake()
 
     def action_show_loader(self, trial: int) -> None:
@@ -290,12 +303,14 @@ class Dashboard(Shell):
         self.reader.wake()
 
     def action_step_loader(self, direction: int) -> None:
-        loaders, focus = [row.loader_key for row in self.snapshot.loaders], self.snapshot.focus
-        if focus:
-            current = (
-                self.reader.choices.loader_key if self.reader.choices.loader_key in loaders else focus.row.loader_key
-            )
-            self.action_show_loader(self.snapshot.loaders[(loaders.index(current) + direction) % len(loaders)].number)
+        focus, loaders = self.snapshot.focus, self.snapshot.loaders
+        if focus is None:
+            return
+        keys = [row.loader_key for row in loaders]
+        current = self.reader.choices.loader_key
+        if current is None or current not in keys:
+            current = focus.row.loader_key
+        self.action_show_loader(loaders[(keys.index(current) + direction) % len(keys)].number)
 
     def _playhead(self) -> Playhead | None:
         if self.reader.playhead is None and not self.snapshot.running:

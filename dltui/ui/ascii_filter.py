@@ -32,7 +32,7 @@ _TABLE |= dict.fromkeys(range(0x2800, 0x2900), "*") | {0x1F50E: "> "}
 
 
 def to_ascii(text: str) -> str:
-    """As many cells as before."""
+    """Replaces each glyph with an ASCII likeness that takes as many cells."""
     if text.isascii():
         return text
     return "".join(glyph if glyph.isascii() else "?" * cell_len(glyph) for glyph in text.translate(_TABLE))

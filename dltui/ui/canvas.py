@@ -67,13 +67,16 @@ class Canvas(Widget):
         self.redraw()
 
     def _styler(self) -> Callable[[Line], list[Segment]]:
-        palette, filters, background = self.dashboard.palette, self.get_line_filters(), self.background_colors[1]
+        palette = self.dashboard.palette
+        filters = self.get_line_filters()
+        background = self.background_colors[1]
 
         def styled(line: Line) -> list[Segment]:
             segments = []
             for text, role, _ in line:
-                shaded = not palette.blends and "soft" in role.partition(" on ")[0]
-                segments.append(Segment(text.translate(_SHADED) if shaded else text, palette.style(role)))
+                if not palette.blends and "soft" in role.partition(" on ")[0]:
+                    text = text.translate(_SHADED)
+                segments.append(Segment(text, palette.style(role)))
             for each in filters:
                 segments = each.apply(segments, background)
             return segments
@@ -81,7 +84,7 @@ class Canvas(Widget):
         return styled
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """Without Textual's cache of lines, which does not learn of what is written straight to the terminal."""
+        """Bypasses Textual's cache of lines, which does not learn of what is written straight to the terminal."""
         if not self._drawn:
             self.redraw()
         styled, blank = self._styler(), [Span(" " * self.size.width)]
@@ -89,8 +92,10 @@ class Canvas(Widget):
         return [Strip(Segment.simplify(styled(line))).crop_extend(*crop.column_span, None) for line in lines]
 
     async def on_click(self, event: events.Click) -> None:
+        if event.y >= len(self._drawn):
+            return
         x = event.x
-        for span in self._drawn[event.y] if event.y < len(self._drawn) else ():
+        for span in self._drawn[event.y]:
             x -= cells(span.text)
             if x < 0:
                 if span.action:

@@ -44,9 +44,10 @@ class Changes:
 
     def possible(self) -> bool:
         snapshot = self._dashboard.snapshot
-        if not snapshot.running:
-            again = "" if snapshot.mode == "run" else " Enter on a row of tab 4 starts again from it."
-            self._dashboard.say(f"This session has ended.{again}", "warn")
+        if not snapshot.running and snapshot.mode == "run":
+            self._dashboard.say("This session has ended.", "warn")
+        elif not snapshot.running:
+            self._dashboard.say("This session has ended. Enter on a row of tab 4 starts again from it.", "warn")
         elif snapshot.mode not in ("live", "run"):
             self._dashboard.say(f"A {snapshot.mode} session can be watched, but not changed.", "warn")
         return snapshot.can_change
@@ -55,7 +56,9 @@ class Changes:
         if not self.possible():
             return
         value = self.value_of(knob)
-        self._unsent[knob.name] = knob.stepped(value if type(value) is type(knob.default) else knob.default, direction)
+        if type(value) is not type(knob.default):
+            value = knob.default
+        self._unsent[knob.name] = knob.stepped(value, direction)
         if self._timer:
             self._timer.stop()
         self._timer = self._dashboard.set_timer(_QUIET_S, self._send_gathered)
@@ -82,8 +85,10 @@ class Changes:
             self._dashboard.say("A training job cannot be swept.", "warn")
         elif self.possible():
             value = self.value_of(knob)
-            around = (knob.stepped(value, -1), value, knob.stepped(value, 1)) if sweep else (value,)
-            text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in around))
+            offered = [value]
+            if sweep:
+                offered = [knob.stepped(value, -1), value, knob.stepped(value, 1)]
+            text = ",".join(dict.fromkeys(show_value(each).replace(",", "\\,") for each in offered))
             self._dashboard.push_screen(ValuePrompt(knob, text, can_sweep), answered)
 
     def pick_dataset(self) -> None:
@@ -102,8 +107,10 @@ class Changes:
 
     def offer_download(self) -> None:
         snapshot = self._dashboard.snapshot
-        row = snapshot.focus.row if snapshot.focus and snapshot.running else None
-        if row and row.needs_download and row.number > self._offered:
+        if not (snapshot.focus and snapshot.running):
+            return
+        row = snapshot.focus.row
+        if row.needs_download and row.number > self._offered:
             self._offered = row.number
             question = f"{(row.error or '').partition(';')[0]}. Download it? If not, set mode to streaming."
             self._dashboard.confirm(question, lambda: self.send({"download": [True]}))
@@ -139,13 +146,19 @@ class Changes:
         exactly: bool = False,
     ) -> None:
         focus = self._dashboard.snapshot.focus
-        loader = loader or (focus.row.loader if focus else None)
+        if focus and not loader:
+            loader = focus.row.loader
         self._send({"type": "set", "settings": settings, "source": source, "loader": loader, "exactly": exactly})
 
     def _outlook(self, settings: dict[str, Any]) -> str:
+        """What the change is predicted to give, if it is of one setting and that is known."""
         focus = self._dashboard.snapshot.focus
-        known = [focus.outlooks.get(name, {}).get(value) for name, value in settings.items()] if focus else []
-        return prediction_lines(known[0])[0] if len(known) == 1 and known[0] else ""
+        if focus is None or len(settings) != 1:
+            return ""
+        [(name, value)] = settings.items()
+        if prediction := focus.outlooks.get(name, {}).get(value):
+            return prediction_lines(prediction)[0]
+        return ""
 
     def _send(self, command: Set) -> None:
         dashboard = self._dashboard

@@ -18,7 +18,7 @@ from dltui.report.job_list import HEADERS, JobRow, cells
 from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas
-from dltui.ui.drawing.lines import Line, Span, box, fit, joined, safe, spread, wrapped
+from dltui.ui.drawing.lines import Line, Span, box, clickable, fit, joined, key_hint, padded, safe, spread, wrapped
 from dltui.ui.drawing.tables import Column, selected, table
 from dltui.ui.palette import Palette
 from dltui.ui.snapshot import Snapshot
@@ -37,6 +37,15 @@ def _about(row: JobRow) -> str:
     if row.batches_per_s is None and not row.workers:
         return "It has no DataLoader workers now, so only its stacks can tell more. Enter attaches."
     return "Enter attaches, and only reads: the job is neither paused nor changed."
+
+
+def _count(rows: Sequence[JobRow]) -> str:
+    if not rows:
+        return ""
+    jobs = units.plural(len(rows), "job")
+    if starved := sum(row.state == "starved" for row in rows):
+        return f"{jobs}, {starved} starved "
+    return f"{jobs} "
 
 
 class JobList(Canvas, can_focus=True):
@@ -65,18 +74,23 @@ class JobList(Canvas, can_focus=True):
         columns = [
             Column(name, _DROPPED_FIRST.get(name, 0), name in ("user", "command", "state"), 18) for name in HEADERS
         ]
-        is_one_user, contents = len({row.user for row in rows}) == 1, []
+        is_one_user = len({row.user for row in rows}) == 1
+        contents = []
         for row in rows:
-            texts = dict(zip(HEADERS, cells(row), strict=True)) | ({"user": ""} if is_one_user else {})
+            texts = dict(zip(HEADERS, cells(row), strict=True))
+            if is_one_user:
+                texts["user"] = ""
             roles = {"pid": "muted", "batches/s": "throughput bold", "state": STATE_ROLES.get(row.state, "muted")}
             contents.append([safe(text, roles.get(name, "text")) for name, text in texts.items()])
         header, *lines = table(columns, contents, width - 2)
         body = [[Span("  "), *header]]
-        for at, line in list(enumerate(lines))[max(0, self.position - room + 1) :][:room]:
-            is_chosen = at == self.position
-            line = fit([Span("▸ " if is_chosen else "  ", "accent bold"), *line], width)
-            line = [span._replace(action="watch" if is_chosen else f"move({at - self.position})") for span in line]
-            body.append(selected(line) if is_chosen else line)
+        position = self.position
+        first = max(0, position - room + 1)
+        for at, line in enumerate(lines[first : first + room], first):
+            if at == position:
+                body.append(selected(clickable(fit([Span("▸ ", "accent bold"), *line], width), "watch")))
+            else:
+                body.append(clickable(fit([Span("  "), *line], width), f"move({at - position})"))
         return body
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -88,26 +102,19 @@ class JobList(Canvas, can_focus=True):
             about += wrapped(_about(self._chosen), width - 2, "text bold", " ")
         if self._lacks_sessions:
             about = wrapped(_STORAGE_HANGS, width - 2, "warn", " ") + about
-        starved = sum(row.state == "starved" for row in rows or ())
-        count = f"{units.plural(len(rows), 'job')}{f', {starved} starved' * bool(starved)} " if rows else ""
         title = spread(
             [Span(" dltui ", "background bold on accent"), safe(f" {os.uname().nodename}", "text bold")],
-            [Span(count, "muted")],
+            [Span(_count(rows or ()), "muted")],
             width,
         )
         hints = [
-            ("↑↓", "job", ""),
-            ("enter", "attach", "watch"),
-            ("d", "demo on a sample", "app.sample"),
-            ("q", "quit", "app.quit"),
+            key_hint("↑↓", "job"),
+            key_hint("enter", "attach", "watch"),
+            key_hint("d", "demo on a sample", "app.sample"),
+            key_hint("q", "quit", "app.quit"),
         ]
-        keys = joined(
-            ([Span(key, "accent bold", action), Span(f" {word}", "muted", action)] for key, word, action in hints),
-            width - 1,
-        )
         listing = box("Training jobs", body, width, max(4, min(len(body) + 2, height - _ABOUT_ROWS - 2)), focused=True)
-        lines = [title, *listing, *about][: height - 1]
-        return [*lines, *[[]] * (height - 1 - len(lines)), [Span(" "), *keys]]
+        return [*padded([title, *listing, *about], height - 1), [Span(" "), *joined(hints, width - 1)]]
 
     def action_move(self, rows: int) -> None:
         if self.rows:
@@ -127,11 +134,13 @@ class JobChooser(App[Choice]):
 
     def __init__(self, theme: themes.Theme, ascii_only: bool) -> None:
         self._ascii = [AsciiFilter()] if ascii_only else []
-        self.palette, self.snapshot = Palette(theme, colourless=bool(os.environ.get("NO_COLOR"))), Snapshot()
+        self.palette = Palette(theme, colourless=bool(os.environ.get("NO_COLOR")))
+        self.snapshot = Snapshot()
         super().__init__(ansi_color=True if self.palette.colourless else None)
         self.register_theme(self.palette.for_textual("dltui"))
         self.theme = "dltui"
-        self._list, self._left = JobList(), threading.Event()
+        self._list = JobList()
+        self._left = threading.Event()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]

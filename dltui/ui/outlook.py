@@ -19,8 +19,24 @@ from dltui.report.predictions import prediction_lines
 from dltui.session.reading import Entry
 
 _PREDICTED = ("workers", "prefetch", "step_ms")
-_FIRST_REFIT_S, _LAST_REFIT_S = 1.5, 30
+_FIRST_REFIT_S = 1.5
+_LAST_REFIT_S = 30
 _WORTH_SUGGESTING = 0.05
+
+
+def _suggestion(setting: str, facts: Evidence) -> int | None:
+    """The value that a finding would advise, if it is predicted to gain enough."""
+    if setting == "step_ms" or not facts.wall:
+        return None
+    if setting == "workers":
+        value = wanted_workers(facts)
+        change = Change(workers=value)
+    else:
+        value = TIMES_THE_PREFETCH * int(facts.number("prefetch"))
+        change = Change(prefetch=value)
+    if (facts.model.predict(change).gain or 0) < _WORTH_SUGGESTING:
+        return None
+    return value
 
 
 class Outlook:
@@ -33,30 +49,29 @@ class Outlook:
         """A model is kept for some seconds, and for longer as its trial gets older."""
         trial, t = entry.trial, entry.node.t
         age_s = t - (trial.measuring_since or t)
-        lasts_s = min(_LAST_REFIT_S, max(_FIRST_REFIT_S, age_s / 2)) if age_s > _FIRST_REFIT_S else 0
+        lasts_s = 0.0
+        if age_s > _FIRST_REFIT_S:
+            lasts_s = min(_LAST_REFIT_S, max(_FIRST_REFIT_S, age_s / 2))
         about = id(trial), trial.is_over
         if about != self._fitted or not 0 <= t - self._fitted_at <= lasts_s:
-            self._forecasts, self._fitted, self._fitted_at = Forecasts(), about, t
+            self._forecasts = Forecasts()
+            self._fitted, self._fitted_at = about, t
         return self._forecasts
 
     def of_settings(
         self, job: Job, entry: Entry, declared: Sequence[Knob], pending: Mapping[str, Any]
     ) -> dict[str, dict[Any, Prediction]]:
-        """For the value that is most worth trying, and for one that the user has just chosen."""
+        """Predicts by setting the value most worth trying, the next steps, and one just chosen."""
         facts, outlooks = Evidence(entry, job, self._forecasts), {}
-        for knob in (each for each in declared if each.name in _PREDICTED and not facts.model.withheld):
+        for knob in declared:
+            if knob.name not in _PREDICTED or facts.model.withheld:
+                continue
             now = entry.trial.knobs.get(knob.name)
             if type(now) not in (int, float):
                 continue
             values = [knob.stepped(now, 1), knob.stepped(now, -1), pending.get(knob.name, now)]  # type: ignore[arg-type]
-            if knob.name != "step_ms" and facts.wall:
-                bold = (
-                    wanted_workers(facts)
-                    if knob.name == "workers"
-                    else TIMES_THE_PREFETCH * int(facts.number("prefetch"))
-                )
-                change = Change(workers=bold) if knob.name == "workers" else Change(prefetch=bold)
-                values = [bold] * ((facts.model.predict(change).gain or 0) >= _WORTH_SUGGESTING) + values
+            if (suggested := _suggestion(knob.name, facts)) is not None:
+                values.insert(0, suggested)
             with contextlib.suppress(UsageError):
                 asked = {each: parse_changes([f"{knob.name}={each}"]) for each in values if each != now}
                 outlooks[knob.name] = {value: facts.model.predict(change) for value, change in asked.items()}

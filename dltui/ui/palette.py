@@ -38,15 +38,19 @@ class Palette:
             return Style(bold=bold, dim=front[0] in ("muted", "border") or None, reverse=back == ["accent"] or None)
         if not self.blends and back == ["accent"]:
             return Style(color=self._colour(back), bold=bold, reverse=True)
-        behind = self._colour(back if back and self.blends else ["background"])
+        if not (back and self.blends):
+            back = ["background"]
+        behind = self._colour(back)
         colour = self._colour(front)
         return Style(color=colour, bgcolor=behind, bold=bold, dim=(front[0] == "muted" and colour == "default") or None)
 
     def for_textual(self, name: str) -> TextualTheme:
-        """For the stock widgets: dialogs and the command palette."""
+        """The theme for the stock widgets: dialogs and the command palette."""
         theme = self.theme
         colors = {role: own if own.startswith("#") else f"ansi_{own}" for role, own in theme.colors.items()}
-        variables = {} if self.blends else BUILTIN_THEMES["ansi-dark" if theme.dark else "ansi-light"].variables
+        variables = {}
+        if not self.blends:
+            variables = BUILTIN_THEMES["ansi-dark" if theme.dark else "ansi-light"].variables
         return TextualTheme(
             name=name,
             primary=colors["accent"],

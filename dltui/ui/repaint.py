@@ -17,20 +17,18 @@ Pen = tuple[str, str, str]
 """The terminal's codes for emphasis, the text's colour and its background."""
 
 
-def _after(line: Line, other: Line) -> int:
+def _common_start(line: Line, other: Line) -> int:
     """How many spans both lines begin with."""
     return next((at for at, (a, b) in enumerate(zip(line, other, strict=False)) if a != b), min(len(line), len(other)))
 
 
 def changed_parts(old: Line, new: Line) -> Iterator[tuple[int, Line]]:
     """Each stretch that differs, with its column. Both lines are equally wide."""
-    start = _after(old, new)
-    end = _after(old[start:][::-1], new[start:][::-1])
-    x, old, new = (
-        sum(cells(span.text) for span in new[:start]),
-        old[start : len(old) - end],
-        new[start : len(new) - end],
-    )
+    start = _common_start(old, new)
+    end = _common_start(old[start:][::-1], new[start:][::-1])
+    x = sum(cells(span.text) for span in new[:start])
+    old = old[start : len(old) - end]
+    new = new[start : len(new) - end]
     before, after = ([(glyph, span.role) for span in line for glyph in span.text] for line in (old, new))
     if any(not span.text.isascii() and any(cells(glyph) != 1 for glyph in set(span.text)) for span in (*old, *new)):
         yield x, new
@@ -71,7 +69,7 @@ def _change_of_pen(old: Pen | None, new: Pen) -> str:
 def escapes(
     parts: list[tuple[int, int, Line]], styled: Callable[[Line], list[Segment]], system: ColorSystem | None
 ) -> str:
-    """For stretches at a column and a row of the terminal."""
+    """The text that draws these stretches, each at its column and row of the terminal."""
     text, pen = [], None
     for x, y, line in parts:
         text.append(f"\x1b[{y + 1};{x + 1}H")

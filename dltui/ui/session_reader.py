@@ -26,16 +26,20 @@ from dltui.ui.outlook import what_if
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
 
-_BEAT_S, _EAGER_BEAT_S, _CALM_BEAT_S = 0.5, 0.125, 2.0
+_BEAT_S = 0.5  # from one snapshot to the next
+_EAGER_BEAT_S = 0.125  # while there is more to read, or a trial's first figures are due
+_CALM_BEAT_S = 2.0
 _READ_PATIENCE_S = 0.3
-_SILENT_S, _WATCHFUL_S = 6, 10
+_SILENT_S = 6  # An engine that records nothing for this long is reported.
+_WATCHFUL_S = 10  # The full rate lasts this long after a key press.
 _HANGING_S = 3
+_YOUNG_S = 3
 _RECENT_GAP_S = 60
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
 
 
 class Playhead:
-    """Where a replay stands."""
+    """The position and the speed of a replay."""
 
     def __init__(self, end: float) -> None:
         self.end = self.t = end
@@ -57,6 +61,13 @@ class Playhead:
 
     def change_speed(self, direction: int) -> None:
         self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + direction, 0), len(SPEEDS) - 1)]
+
+
+def _going_on(snapshot: Snapshot) -> str:
+    """A reassurance to add to bad news about the session."""
+    if snapshot.command_runs_here:
+        return " The training goes on."
+    return ""
 
 
 class SessionReader:
@@ -122,25 +133,33 @@ class SessionReader:
                     yield self._while_waiting(snapshot, time.monotonic() - since)
             snapshot, caught_up = reading.result()
             yield snapshot
-            focus, began = snapshot.focus, time.monotonic()
-            starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
-            young = snapshot.t - (snapshot.marks[-1][0] if snapshot.marks else 0) < 3
+            began = time.monotonic()
             is_in_use = began < self._watchful_until or self.choices.is_live
             if is_in_use and self.lease:
                 self.lease.nudge()
-            nodes, is_stalled = self._session.nodes, focus and focus.is_stalled
-            is_calm = nodes and all(node.is_calm for node in nodes) and not (self.playhead or is_in_use or is_stalled)
-            usual_s = _CALM_BEAT_S if is_calm else _BEAT_S
             if not self._is_opening_replay:
-                self._woken.wait(_EAGER_BEAT_S if not caught_up or (starting and young) else usual_s)
+                self._woken.wait(self._pause_s(snapshot, caught_up, is_in_use))
             if self.playhead:
                 self.playhead.advance(time.monotonic() - began)
+
+    def _pause_s(self, snapshot: Snapshot, caught_up: bool, is_in_use: bool) -> float:
+        """How long to wait before the next snapshot."""
+        focus, nodes = snapshot.focus, self._session.nodes
+        is_starting = snapshot.running and snapshot.mode != "run" and not (focus and focus.row.estimate)
+        trial_began = snapshot.marks[-1][0] if snapshot.marks else 0
+        if not caught_up or (is_starting and snapshot.t - trial_began < _YOUNG_S):
+            return _EAGER_BEAT_S
+        if self.playhead or is_in_use or (focus and focus.is_stalled):
+            return _BEAT_S
+        if nodes and all(node.is_calm for node in nodes):
+            return _CALM_BEAT_S
+        return _BEAT_S
 
     def _while_waiting(self, last: Snapshot, waited_s: float) -> Snapshot:
         snapshot = last if self.playhead else self._with_command(last)
         if self.lease and (not self.lease.poll() or self.lease.is_ending) and last.mode == "run":
             snapshot = replace(snapshot, running=False, command_ended=snapshot.command_ended or bool(last.attached))
-        going_on = " The training goes on." if snapshot.command_runs_here else ""
+        going_on = _going_on(snapshot)
         alert = f"Waiting for the session's storage, silent for {units.clock(waited_s)}.{going_on} It is {self.folder}"
         return replace(snapshot, alert=alert)
 
@@ -156,7 +175,9 @@ class SessionReader:
                     return Snapshot(name=self.folder.name, running=False, refusal=str(error)), True
             if self._is_opening_replay:
                 return Snapshot(name=self.folder.name, running=False, share_read=self._session.share_read), False
-            return self._replayed(self.playhead) if self.playhead else self._followed()
+            if self.playhead:
+                return self._replayed(self.playhead)
+            return self._followed()
 
     def _read(self, until: float) -> tuple[bool, str | None]:
         """Whether it got there, and what kept it from reading."""
@@ -180,10 +201,11 @@ class SessionReader:
             caught_up, problem = self._read(math.inf)
             self.job.find()
         snapshot, gaps = self._with_command(self._builder.build(session, self.choices)), session.gaps(running=True)
-        alert = problem or (self.lease.problem if self.lease else None)
+        alert = problem
+        if self.lease and not alert:
+            alert = self.lease.problem
         if not alive and caught_up and not session.closed:
-            going_on = " The training goes on." if snapshot.command_runs_here else ""
-            alert = alert or f"The engine has died, and nothing more is recorded.{going_on}"
+            alert = alert or f"The engine has died, and nothing more is recorded.{_going_on(snapshot)}"
         # An old gap must not take the verdict's place for the rest of a long job.
         recent = (gap for gap in reversed(gaps) if gap.end_s is None or snapshot.t - gap.end_s < _RECENT_GAP_S)
         alert = alert or self._silence() or next((str(gap) for gap in recent if gap.touches_figures), None)
@@ -193,7 +215,9 @@ class SessionReader:
     def _with_command(self, snapshot: Snapshot) -> Snapshot:
         """The job's own process is asked, as the engine may be dead."""
         ending = self.job.ending()
-        status = ending.status if ending and ending.status is not None else snapshot.exit_status
+        status = snapshot.exit_status
+        if ending and ending.status is not None:
+            status = ending.status
         ended = ending is not None or (snapshot.mode == "run" and self._session.closed)
         return replace(snapshot, exit_status=status, command_ended=ended, command_runs_here=self.job.runs_here)
 

@@ -146,5 +146,9 @@ class Snapshot:
     comparison: tuple[str, ...] = ()
 
     @property
+    def ranks(self) -> int:
+        return len({row.rank for row in self.loaders})
+
+    @property
     def can_change(self) -> bool:
         return self.running and self.mode in ("live", "run")

@@ -47,7 +47,9 @@ class Theme:
 
 
 def user_folder() -> Path:
-    return (home() if os.environ.get("DLTUI_HOME") else user_config_path("dltui")) / "themes"
+    if os.environ.get("DLTUI_HOME"):
+        return home() / "themes"
+    return user_config_path("dltui") / "themes"
 
 
 def theme_files() -> dict[str, Path]:
@@ -86,10 +88,9 @@ def load_theme(file: Path) -> Theme:
         return UsageError(f"{file}, line {number}: {reason}")
 
     for key in content.keys() - {"dark", "colors"}:
-        raise refuse(
-            key,
-            f"'{key}' belongs under [colors]" if key in ROLES else UsageError.unknown("key", key, ["dark", "colors"]),
-        )
+        if key in ROLES:
+            raise refuse(key, f"'{key}' belongs under [colors]")
+        raise refuse(key, UsageError.unknown("key", key, ["dark", "colors"]))
     dark, colors = content.get("dark", True), content.get("colors", {})
     if not isinstance(dark, bool):
         raise refuse("dark", "dark must be true or false")
@@ -101,11 +102,10 @@ def load_theme(file: Path) -> Theme:
         if not (isinstance(colour, str) and _COLOUR.fullmatch(colour.lower())):
             wanted = 'like "#4fa3ff" or a terminal colour like "bright_blue"'
             raise refuse(role, f"{role} must be {wanted}, not {reprlib.repr(colour)}")
-    base = (
-        {}
-        if len(colors) == len(ROLES)
-        else load_theme(bundled("themes") / f"{DEFAULT_THEME if dark else 'light'}.toml").colors
-    )
+    base: dict[str, str] = {}
+    if len(colors) < len(ROLES):
+        base_name = DEFAULT_THEME if dark else "light"
+        base |= load_theme(bundled("themes") / f"{base_name}.toml").colors
     return Theme(file.stem, dark, base | {role: colour.lower() for role, colour in colors.items()}, file)
 
 

@@ -70,9 +70,10 @@ class Picker(Dialog[str | Watch]):
     def _search(self) -> None:
         worker, add = get_current_worker(), self.app.call_from_thread
         for source, about in samples().items():
-            self._groups["Samples" if source.partition(":")[2] in ("", *SAMPLE_DATASETS) else "A tour of faults"][
-                source
-            ] = about
+            if source.partition(":")[2] in ("", *SAMPLE_DATASETS):
+                self._groups["Samples"][source] = about
+            else:
+                self._groups["A tour of faults"][source] = about
         in_thread(lambda: add(self._offer, "Recent", dict.fromkeys(preferences.recent_sources(), "")))
         jobs = {f"{script_of(job.command)}, pid {job.process.pid}": job for job in find_jobs()}
         self._jobs = {name: Watch(job.process.pid, str(job.process.start)) for name, job in jobs.items()}
@@ -84,7 +85,9 @@ class Picker(Dialog[str | Watch]):
         if not self.is_attached:
             return
         self._groups[group] = sources
-        typed, listing, chosen = self.query_one(Input).value.lower(), self.query_one(OptionList), self._highlighted()
+        typed = self.query_one(Input).value.lower()
+        listing = self.query_one(OptionList)
+        chosen = self._highlighted()
         options: list[Option] = []
         self._offered = []
         for name, members in self._groups.items():
@@ -111,7 +114,10 @@ class Picker(Dialog[str | Watch]):
 
     def action_move(self, direction: int) -> None:
         listing = self.query_one(OptionList)
-        (listing.action_cursor_down if direction > 0 else listing.action_cursor_up)()
+        if direction > 0:
+            listing.action_cursor_down()
+        else:
+            listing.action_cursor_up()
 
     def action_complete(self) -> None:
         field = self.query_one(Input)

@@ -25,11 +25,13 @@ def plain(text: str, style: str = "") -> Text:
 
 
 class ClosesOnce:
-    """For a screen. A second Enter or click can be in its queue as it closes, and would close the one beneath it."""
+    """A mixin for screens. A second Enter or click in a closing screen's queue would close the one beneath it."""
 
     def dismiss(self, result: Any = None) -> AwaitComplete:
         screen = cast("Screen[Any]", self)
-        return Screen.dismiss(screen, result) if screen in screen.app.screen_stack[-1:] else AwaitComplete.nothing()
+        if screen not in screen.app.screen_stack[-1:]:
+            return AwaitComplete.nothing()
+        return Screen.dismiss(screen, result)
 
 
 class Dialog(ClosesOnce, ModalScreen[Answer | None], Generic[Answer]):
@@ -56,14 +58,19 @@ class Dialog(ClosesOnce, ModalScreen[Answer | None], Generic[Answer]):
 class ValuePrompt(Dialog[str]):
     def __init__(self, knob: Knob, text: str, can_sweep: bool) -> None:
         super().__init__()
-        self._knob, self._text, self._can_sweep = knob, text, can_sweep
+        self._knob = knob
+        self._text = text
+        self._can_sweep = can_sweep
 
     def compose(self) -> ComposeResult:
         knob = self._knob
-        choices = f" One of {', '.join(knob.choices)}." if knob.choices else ""
-        sweep = " Several values, with commas, make a sweep." if self._can_sweep else ""
+        about = knob.help
+        if knob.choices:
+            about += f" One of {', '.join(knob.choices)}."
+        if self._can_sweep:
+            about += " Several values, with commas, make a sweep."
         with self.frame(knob.name, "enter applies · esc cancels"):
-            yield Static(plain(f"{knob.help}{choices}{sweep}"))
+            yield Static(plain(about))
             yield Input(printable(self._text), compact=True)
             yield Static(classes="problem")
 

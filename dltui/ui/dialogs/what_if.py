@@ -45,9 +45,13 @@ class WhatIf(Dialog[None]):
         self._asked = text
 
         def show(lines: list[str], is_problem: bool) -> None:
-            if self._asked == text:
-                for answer in self.query("#answer").results(Static):
-                    answer.set_class(is_problem, "problem")
-                    answer.update(Text("\n").join(plain(line, "bold" * (at == 0)) for at, line in enumerate(lines)))
+            if self._asked != text:
+                return
+            texts = [plain(line) for line in lines]
+            if texts:
+                texts[0].stylize("bold")
+            for answer in self.query("#answer").results(Static):
+                answer.set_class(is_problem, "problem")
+                answer.update(Text("\n").join(texts))
 
         self._predict(text, show)

@@ -14,6 +14,7 @@ from dltui.ui.drawing.lines import Line, Span
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 _STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
+_LEAST_BUCKETS = 70  # A narrower axis would make calls that take alike look scattered.
 _BRAILLE = ((1, 2, 4, 64), (8, 16, 32, 128))
 
 Values = tuple[float, ...]
@@ -33,7 +34,10 @@ class Timeline:
     def _first(self, width: int) -> int:
         # Columns stand at fixed multiples of the step, so bars do not shimmer as time passes.
         step = self.step(width)
-        return math.floor(self.end / step) - width + (1 if step > 1 else 0)
+        first = math.floor(self.end / step) - width
+        if step > 1:  # A long step would otherwise hide the latest readings until it is complete.
+            first += 1
+        return first
 
     def columns(self, points: Iterable[Point], width: int) -> list[Values | None]:
         """The least of each column's first values and the most of the others, so dips and spikes both show."""
@@ -89,7 +93,8 @@ def bars(
             filled, role = min(8, tops[layer] - floor), roles[layer]
             if filled < 8:
                 behind = next((each for each, reach in zip(roles, tops, strict=True) if reach >= floor + 7), None)
-                role = f"{role} on {behind}" if behind and behind != role else role
+                if behind and behind != role:
+                    role = f"{role} on {behind}"
             grid[row][at] = (BLOCKS[filled], role)
     for at, number in (marks or {}).items():
         label = str(number)
@@ -115,7 +120,9 @@ def time_chart(
     label: Callable[[float], str] = units.number,
     top: Callable[[float], float] = round_up,
 ) -> list[Line]:
-    (width, height), gutter = size, 8 if size[0] > 40 else 7
+    width, height = size
+    is_narrow = width <= 40
+    gutter = 7 if is_narrow else 8
     if height < 1 or width <= gutter:
         return []
     columns = timeline.columns(points, width - gutter)
@@ -123,11 +130,13 @@ def time_chart(
         return []
     scale = top(max(values[-1] for values in columns if values))
     rows = bars(columns, scale, height, roles, timeline.marked(width - gutter))
-    return _with_scale(rows, scale, lambda value: label(value).replace(" ", "" if gutter < 8 else " "), gutter)
+    if is_narrow:
+        return _with_scale(rows, scale, lambda value: label(value).replace(" ", ""), gutter)
+    return _with_scale(rows, scale, label, gutter)
 
 
 def sparkline(points: Sequence[Point], timeline: Timeline, width: int, top: float, role: str) -> Line:
-    """For a quantity whose top is stated beside it."""
+    """A chart of one row, for a quantity whose top is stated beside it."""
     if width < 2:
         return []
     columns = [values and values[-1:] for values in timeline.columns(points, width)]
@@ -135,7 +144,9 @@ def sparkline(points: Sequence[Point], timeline: Timeline, width: int, top: floa
 
 
 def gauge(share: float | None, width: int, role: str) -> Line:
-    filled = 0 if not share else max(1, min(width, round(share * width)))
+    filled = 0
+    if share:
+        filled = max(1, min(width, round(share * width)))
     return [Span("━" * filled, f"{role} bold"), Span("─" * (width - filled), "border")]
 
 
@@ -144,9 +155,13 @@ def histogram(buckets: Sequence[tuple[int, int]], width: int, height: int, role:
     if not buckets or width < 20 or height < 1:
         return []
     low, high = min(buckets)[0], max(buckets)[0]
-    low, high = (low, high) if high - low >= 70 else ((low + high) // 2 - 35, (low + high) // 2 + 36)
+    if high - low < _LEAST_BUCKETS:
+        centre = (low + high) // 2
+        low, high = centre - _LEAST_BUCKETS // 2, centre + _LEAST_BUCKETS // 2 + 1
     ends = [units.duration(bucket_value(bucket)) for bucket in (low, high)]
-    room = width - len(ends[0]) - len(ends[1]) - 2 if height == 1 else width
+    room = width
+    if height == 1:  # The ends of the axis then stand beside the bars.
+        room -= len(ends[0]) + len(ends[1]) + 2
     counts = [0] * room
     for bucket, count in buckets:
         counts[min(room - 1, (bucket - low) * room // (high - low))] += count

@@ -12,14 +12,17 @@ from dltui.model.lanes import CELL_S, EIGHTHS, UNSEEN
 from dltui.protocol.events import CONSUMER
 from dltui.session.lanes import KEPT_CELLS, Lane
 from dltui.ui.drawing.charts import BLOCKS, runs
-from dltui.ui.drawing.lines import Line, Span, fit, joined, safe, spread
+from dltui.ui.drawing.lines import Line, Span, clickable, fit, joined, safe, spread
 from dltui.ui.palette import Palette
 
 _CELLS_A_COLUMN = (1, 2, 3, 5, 10)
 _CYCLES_SHOWN = 12
 _LATE_CELLS = 25  # processes report at their own moments, about once a second
-_LABELS, _FIGURES, _TALLEST = 10, 11, 7
-_IDLE, _BUSY = 0.05, 0.5
+_LABELS = 10  # cells to the left of a lane
+_FIGURES = 11  # cells to its right
+_TALLEST = 7  # rows
+_IDLE = 0.05  # A worker below this share is called idle, provided that another is busy.
+_BUSY = 0.5
 _HEAT = ((0.05, "·", "good"), (0.25, "░", "warn"), (0.5, "▒", "warn"), (0.75, "▓", "warn"), (math.inf, "█", "bad"))
 
 Cell = tuple[str, str]
@@ -65,8 +68,10 @@ class Window:
 
     def axis(self, is_now: bool) -> Line:
         span = units.seconds(self.width * self.step * CELL_S)
-        ends = (f"{span} ago", "now") if is_now else (f"{span} before", "its last use")
-        return [Span(" " * _LABELS), *spread([Span(ends[0], "muted")], [Span(ends[1], "muted")], self.width)]
+        left, right = f"{span} before", "its last use"
+        if is_now:
+            left, right = f"{span} ago", "now"
+        return [Span(" " * _LABELS), *spread([Span(left, "muted")], [Span(right, "muted")], self.width)]
 
 
 def common_end(lanes: Iterable[Lane]) -> int:
@@ -77,12 +82,16 @@ def common_end(lanes: Iterable[Lane]) -> int:
 
 def mean_busy(columns: Iterable[Column | None]) -> float | None:
     shares = [column.busy for column in columns if column]
-    return sum(shares) / len(shares) if shares else None
+    if not shares:
+        return None
+    return sum(shares) / len(shares)
 
 
 def _eighths(share: float, row: int, height: int) -> int:
     """How much of a row a bar fills. Row 0 is the lowest. It stops short of the top, which keeps lanes apart."""
-    reach = 0 if share < 1 / (2 * EIGHTHS) else max(1, round(share * (8 * height - 1)))
+    if share < 1 / (2 * EIGHTHS):
+        return 0
+    reach = max(1, round(share * (8 * height - 1)))
     return min(8, max(0, reach - 8 * row))
 
 
@@ -90,7 +99,9 @@ def _of_consumer(column: Column, row: int, height: int, palette: Palette) -> Cel
     filled = _eighths(column.busy, row, height)
     if palette.blends:
         return BLOCKS[filled], "warn on good soft"
-    return (BLOCKS[filled], "warn") if filled or row else ("━", "good")
+    if filled or row:
+        return BLOCKS[filled], "warn"
+    return "━", "good"
 
 
 def _of_worker(column: Column, row: int, height: int, palette: Palette) -> Cell:
@@ -108,7 +119,11 @@ def _of_worker(column: Column, row: int, height: int, palette: Palette) -> Cell:
 
 
 def _legend(palette: Palette, has_workers: bool, width: int) -> Line:
-    keys = [("▇", "warn", "waiting"), ("▇", "good soft", "stepping") if palette.blends else ("━", "good", "stepping")]
+    keys = [("▇", "warn", "waiting")]
+    if palette.blends:
+        keys.append(("▇", "good soft", "stepping"))
+    else:
+        keys.append(("━", "good", "stepping"))
     if has_workers:
         blocked, slow = "▒!" if palette.colourless else "▇▇"
         keys += [("▇", "cpu", "loading"), (blocked, "memory", "blocked"), ("·", "muted", "idle")]
@@ -137,22 +152,31 @@ def timeline(
     drawn |= {name: _idle_after_its_last(drawn[name]) for name in gone}
     means = {name: mean for name, columns in drawn.items() if (mean := mean_busy(columns)) is not None}
     busiest = max((mean for name, mean in means.items() if name != CONSUMER), default=0)
-    height, lines = max(1, min(_TALLEST, (room - 2) // max(len(means), 1))), []
+    height = max(1, min(_TALLEST, (room - 2) // max(len(means), 1)))
+    lines = []
     for name, mean in means.items():
-        is_consumer = name == CONSUMER
-        draw = _of_consumer if is_consumer else _of_worker
-        is_idle = name in gone or (not is_consumer and mean < _IDLE and busiest >= _BUSY)
-        words = gone.get(name, "idle") if is_idle else f"{'waits' if is_consumer else 'busy'} {units.percent(mean)}"
+        draw = _of_worker
+        label_role, verb = "text", "busy"
+        if name == CONSUMER:
+            draw = _of_consumer
+            label_role, verb = "text bold", "waits"
+        words = Span(f" {verb} {units.percent(mean)}", "muted")
+        if name in gone or (name != CONSUMER and mean < _IDLE and busiest >= _BUSY):
+            words = Span(f" {gone.get(name, 'idle')}", "warn bold")
         for row in reversed(range(height)):
-            label = fit([] if row else [safe(name, "text bold" if is_consumer else "text")], _LABELS)
             bars = runs(draw(column, row, height, palette) if column else _NOTHING for column in drawn[name])
-            lines.append([*label, *bars, Span("" if row else f" {words}", "warn bold" if is_idle else "muted")])
+            if row == 0:
+                lines.append([*fit([safe(name, label_role)], _LABELS), *bars, words])
+            else:
+                lines.append([Span(" " * _LABELS), *bars])
     width = _LABELS + window.width + _FIGURES
     return [*lines, window.axis(is_now), _legend(palette, bool(means.keys() - {CONSUMER}), width)]
 
 
 def _heat(share: float | None) -> Cell:
-    return _NOTHING if share is None else next((glyph, role) for limit, glyph, role in _HEAT if share < limit)
+    if share is None:
+        return _NOTHING
+    return next((glyph, role) for limit, glyph, role in _HEAT if share < limit)
 
 
 def _heat_legend(width: int) -> Line:
@@ -182,11 +206,14 @@ def heat_map(ranks: Sequence[RankLane], window: Window, room: int, is_now: bool)
             lines.append([*fit([Span(f"{part[0].rank}-{part[-1].rank}")], _LABELS), *cells])
         worst = sorted(timed, key=lambda each: -(each.wait_share or 0))[: max(2, room - len(lines) - 3)]
         timed = sorted(worst, key=lambda each: each.rank)
-        lines += [[]] * bool(timed)
+        if timed:
+            lines.append([])
     for each in timed:
         columns = window.columns(each.lane or Lane(), each.end)
         cells = runs(_heat(column.busy if column else None) for column in columns)
         line = [*fit([Span(f"rank {each.rank}")], _LABELS), *cells]
         line.append(Span(f" waits {units.percent(mean_busy(columns))}", "muted"))
-        lines.append([span._replace(action=f"app.show_loader({each.trial})") for span in line])
-    return [*lines, *[window.axis(is_now)] * bool(timed), _heat_legend(_LABELS + window.width + _FIGURES)]
+        lines.append(clickable(line, f"app.show_loader({each.trial})"))
+    if timed:
+        lines.append(window.axis(is_now))
+    return [*lines, _heat_legend(_LABELS + window.width + _FIGURES)]

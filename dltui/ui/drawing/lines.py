@@ -45,14 +45,18 @@ def shorten(text: str, width: int, keep_end: bool = False) -> str:
         return text
     if width < 1:
         return ""
-    return "…" + set_cell_size(text[::-1], width - 1)[::-1] if keep_end else set_cell_size(text, width - 1) + "…"
+    if keep_end:
+        return "…" + set_cell_size(text[::-1], width - 1)[::-1]
+    return set_cell_size(text, width - 1) + "…"
 
 
 def fit(line: Line, width: int) -> Line:
-    """Exactly `width` cells."""
+    """Pads or cuts the line to exactly `width` cells."""
     spare = width - width_of(line)
-    if spare >= 0:
-        return [*line, Span(" " * spare)] if spare else line
+    if spare == 0:
+        return line
+    if spare > 0:
+        return [*line, Span(" " * spare)]
     fitted: Line = []
     for span in line:
         if cells(span.text) >= width:
@@ -63,8 +67,10 @@ def fit(line: Line, width: int) -> Line:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """One part at each end. The left one gives way."""
-    return [*fit(left, max(0, width - width_of(right) - 1)), Span(" "), *right] if right else left
+    """Puts one part at each end of the line. The left one gives way."""
+    if not right:
+        return left
+    return [*fit(left, max(0, width - width_of(right) - 1)), Span(" "), *right]
 
 
 def first_fitting(width: int, *choices: Line) -> Line:
@@ -72,17 +78,40 @@ def first_fitting(width: int, *choices: Line) -> Line:
 
 
 def joined(parts: Iterable[Line], width: int, gap: str = "  ") -> Line:
-    """As many of the parts as fit whole, in order."""
+    """Joins as many of the parts as fit whole, in order. The first is always taken."""
     line: Line = []
     for part in parts:
-        longer = [*line, Span(gap, "muted"), *part] if line else part
-        if part and (not line or width_of(longer) <= width):
-            line = longer
+        if not line:
+            line = part
+        elif part:
+            longer = [*line, Span(gap, "muted"), *part]
+            if width_of(longer) <= width:
+                line = longer
     return line
 
 
 def figure(label: str, value: str, role: str = "text bold") -> Line:
     return [Span(f"{label} ", "muted"), Span(value, role)]
+
+
+def key_hint(key: str, word: str, action: str = "") -> Line:
+    return [Span(key, "accent bold", action), Span(f" {word}", "muted", action)]
+
+
+def clickable(line: Line, action: str) -> Line:
+    return [Span(text, role, action) for text, role, _ in line]
+
+
+def padded(lines: Sequence[Line], height: int) -> list[Line]:
+    """Cuts the lines to `height`, or adds empty ones."""
+    return [*lines[:height], *([] for _ in range(height - len(lines)))]
+
+
+def more_below(count: int) -> str:
+    """The note for a box that hides this many rows."""
+    if count > 0:
+        return f"↓ {count} more"
+    return ""
 
 
 def heading(text: str) -> list[Line]:
@@ -102,15 +131,18 @@ def wrapped(text: str, width: int, role: str = "text", indent: str = "") -> list
 
 def box(title: str, body: Sequence[Line], width: int, height: int, note: str = "", focused: bool = False) -> list[Line]:
     """`body` has `width - 4` cells and `height - 2` rows. `note` stands in the lower edge."""
-    edge = "accent" if focused else "border"
+    edge, title_role = "border", "text bold"
+    if focused:
+        edge, title_role = "accent", "accent bold"
     name = shorten(f" {printable(title)} ", width - 2)
-    note = f" {shorten(printable(note), width - 6)} " if note else ""
+    if note:
+        note = f" {shorten(printable(note), width - 6)} "
     left, right = Span("│ ", edge), Span(" │", edge)
-    rows = [*body[: height - 2], *([] for _ in range(height - 2 - len(body)))]
+    rows = padded(body, height - 2)
     return [
         [
             Span("╭", edge),
-            Span(name, "accent bold" if focused else "text bold"),
+            Span(name, title_role),
             Span("─" * (width - 2 - cells(name)) + "╮", edge),
         ],
         *([left, *fit(row, width - 4), right] for row in rows),

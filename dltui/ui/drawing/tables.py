@@ -29,23 +29,37 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str | Span]], width
     }
 
     def excess(shortened: bool) -> int:
-        needs = (min(own, columns[at].least) if shortened and columns[at].text else own for at, own in widths.items())
-        return sum(needs) + 2 * (len(widths) - 1) - width
+        """By how many cells the table is too wide, with its texts whole or as short as they may be."""
+        needed = 2 * (len(widths) - 1)
+        for at, own in widths.items():
+            if shortened and columns[at].text:
+                own = min(own, columns[at].least)
+            needed += own
+        return needed - width
 
-    while excess(True) > 0 and columns[least := max(widths, key=lambda at: columns[at].optional)].optional:
-        del widths[least]
+    while excess(shortened=True) > 0:
+        least_needed = max(widths, key=lambda at: columns[at].optional)
+        if not columns[least_needed].optional:
+            break
+        del widths[least_needed]
     texts = [at for at in widths if columns[at].text]
-    for _ in range(excess(False) if texts else 0):
-        widths[max(texts, key=lambda at: widths[at])] -= 1
-    gap = " " * (3 if excess(False) + 2 * len(widths) < 0 else 2)
+    if texts:
+        for _ in range(excess(shortened=False)):
+            widths[max(texts, key=lambda at: widths[at])] -= 1
+    gap = "  "
+    if excess(shortened=False) + 2 * len(widths) < 0:
+        gap = "   "
 
     def line(row: Sequence[Span]) -> Line:
         placed: Line = []
         for at, room in widths.items():
-            text = shorten(row[at].text, room)
+            text, role, action = row[at]
+            text = shorten(text, room)
             padding = " " * (room - cells(text))
             text = text + padding if columns[at].text else padding + text
-            placed.append(row[at]._replace(text=gap + text if placed else text))
+            if placed:
+                text = gap + text
+            placed.append(Span(text, role, action))
         return placed
 
     return [line([Span(column.title, "muted") for column in columns]), *map(line, spans)]

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dltui.analysis.call_tree import Branch, Path
 from dltui.model import units
 from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, box, fit, safe, width_of, wrapped
+from dltui.ui.drawing.lines import Line, Span, box, clickable, fit, more_below, safe, width_of, wrapped
 from dltui.ui.drawing.tables import selected
 
-_LEAST_SHOWN, _OPEN_FROM = 0.005, 0.25
+_LEAST_SHOWN = 0.005
+_OPEN_FROM = 0.25
 
 
 def _leads_to_a_line(branch: Branch) -> bool:
@@ -32,18 +33,20 @@ class CallTree:
 
     def _walk(self, branch: Branch, is_first_root: bool) -> Iterator[Branch]:
         yield branch
-        for child in branch.children if self._is_open(branch, is_first_root) else ():
+        if not self._is_open(branch, is_first_root):
+            return
+        for child in branch.children:
             if child.share >= _LEAST_SHOWN:
                 yield from self._walk(child, is_first_root)
 
     def take(self, roots: Sequence[Branch]) -> int:
-        """Returns how many rows it has."""
+        """Shows these trees from now on, and returns how many rows they take."""
         self._rows = [row for at, root in enumerate(roots) for row in self._walk(root, at == 0)]
         return len(self._rows)
 
     @property
     def position(self) -> int:
-        """At first the costliest line."""
+        """The row of the cursor. Until the user moves it, that is the costliest line."""
         paths = [row.path for row in self._rows]
         if self._chosen in paths:
             return paths.index(self._chosen)
@@ -77,23 +80,36 @@ class CallTree:
         elif not wanted:
             self._chosen = row.path[:-1] or row.path
 
+    def _mark(self, at: int) -> str:
+        if self._shows_children(at):
+            return "▾"
+        if self._rows[at].children:
+            return "▸"
+        return " "
+
     def _line(self, at: int, width: int) -> Line:
-        row, call = self._rows[at], self._rows[at].call
-        mark = "▾" if self._shows_children(at) else "▸" if row.children else " "
-        is_root, gauge = len(row.path) == 1, 12 if width > 70 else 6
-        share = [Span(f"{units.percent(row.share):>4} "), *charts.gauge(row.share, gauge, "accent")]
-        line = [Span(" " * (gauge + 5))] if is_root else share
-        line.append(Span(" " * len(row.path) + f"{mark} ", "accent"))
+        row = self._rows[at]
+        call, depth = row.call, len(row.path)
+        gauge = 12 if width > 70 else 6
+        if depth == 1:
+            line = [Span(" " * (gauge + 5))]
+        else:
+            line = [Span(f"{units.percent(row.share):>4} "), *charts.gauge(row.share, gauge, "accent")]
+        line.append(Span(" " * depth + f"{self._mark(at)} ", "accent"))
         if call.line:
             return [*line, safe(call.line, "cpu bold"), safe(f" {call.name}  ", "muted"), safe(call.code)]
-        count = f"  {units.plural(round(row.samples), 'stack sample')}" * is_root
-        return [*line, safe(call.name, "text bold" if len(row.path) <= 2 else "text"), Span(count, "muted")]
+        line.append(safe(call.name, "text bold" if depth <= 2 else "text"))
+        if depth == 1:
+            line.append(Span(f"  {units.plural(round(row.samples), 'stack sample')}", "muted"))
+        return line
 
     def source(self, width: int) -> list[Line]:
         """The chosen line's text, where its row has no room for it."""
         at = self.position
-        is_cut = self._rows[at].call.code and width_of(self._line(at, width - 5)) > width - 5
-        return wrapped(self._rows[at].call.code, width - 4, "text bold")[:2] if is_cut else []
+        code = self._rows[at].call.code
+        if code and width_of(self._line(at, width - 5)) > width - 5:
+            return wrapped(code, width - 4, "text bold")[:2]
+        return []
 
     def draw(self, width: int, height: int) -> list[Line]:
         position, source = self.position, self.source(width)
@@ -101,7 +117,10 @@ class CallTree:
         self._top = max(0, min(max(self._top, position - room + 1), position, len(self._rows) - room))
         body = []
         for at in range(self._top, min(self._top + room, len(self._rows))):
-            line = [span._replace(action=f"click_row({at})") for span in fit(self._line(at, width - 5), width - 5)]
-            body.append(selected([Span("▌", "accent"), *line]) if at == position else [Span(" "), *line])
+            line = clickable(fit(self._line(at, width - 5), width - 5), f"click_row({at})")
+            if at == position:
+                body.append(selected([Span("▌", "accent"), *line]))
+            else:
+                body.append([Span(" "), *line])
         hidden = len(self._rows) - self._top - room
-        return box("Call tree", body + source, width, height, f"↓ {hidden} more" if hidden > 0 else "", focused=True)
+        return box("Call tree", body + source, width, height, more_below(hidden), focused=True)

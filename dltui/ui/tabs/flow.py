@@ -12,10 +12,13 @@ from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe
 from dltui.ui.snapshot import Focus
 
 _CONSUMER = "consumer"
+_BOTTLENECK = "◂ bottleneck  "
 
 
 def milliseconds(ms: float | None) -> str:
-    return units.duration(None if ms is None else ms * 1e6)
+    if ms is None:
+        return units.ABSENT
+    return units.duration(ms * 1e6)
 
 
 def _figures(width: int, **values: str) -> Line:
@@ -23,36 +26,45 @@ def _figures(width: int, **values: str) -> Line:
 
 
 def draw_flow(focus: Focus, width: int) -> list[Line]:
-    stages, queues = ({each["name"]: each for each in focus.summary[part]} for part in ("stages", "queues"))
+    stages = {stage["name"]: stage for stage in focus.summary["stages"]}
+    queues = {queue["name"]: queue for queue in focus.summary["queues"]}
     busy = {name: stage["busy_threads"] for name, stage in stages.items()}
-    limiting = bottleneck(focus.flow, busy, focus.row.wait_share) or (_CONSUMER if focus.row.estimate else None)
-    names, gauge = (
-        min(max(len(_CONSUMER), *map(len, focus.flow)), width // (3 if width > 110 else 5)),
-        min(24, width // 7),
-    )
+    limiting = bottleneck(focus.flow, busy, focus.row.wait_share)
+    if not limiting and focus.row.estimate:
+        limiting = _CONSUMER
+    widest_name = width // 3 if width > 110 else width // 5
+    names = min(max(len(_CONSUMER), *map(len, focus.flow)), widest_name)
+    gauge = min(24, width // 7)
     rest = width - names - gauge - 17
 
     def stage_line(name: str, share: float | None, amount: str, figures: Line) -> Line:
-        role = "accent" if name != limiting else "good" if name == _CONSUMER else "warn"
-        mark = [Span("◂ bottleneck  ", f"{role} bold")] if name == limiting else []
-        bar = charts.gauge(share, gauge, role) if share is not None else [Span(" " * gauge)]
+        role = "accent"
+        if name == limiting:
+            role = "good" if name == _CONSUMER else "warn"
+            figures = [Span(_BOTTLENECK, f"{role} bold"), *figures]
+        bar = [Span(" " * gauge)]
+        if share is not None:
+            bar = charts.gauge(share, gauge, role)
         head = [*fit([Span("◆ ", role), safe(name, f"{role} bold")], names + 2), Span(" ")]
-        return [*head, *bar, Span(f" {amount:<12} "), *mark, *figures]
+        return [*head, *bar, Span(f" {amount:<12} "), *figures]
 
     def queue_line(queue: Mapping[str, Any]) -> Line:
         level = focus.levels[queue["name"]]
         amount = f"{level.level:.1f} of {level.capacity:,.0f}"
         times = {side: milliseconds(queue[f"{side}_ms"]) for side in ("put", "get")}
-        rate = [] if queue["qps"] is None else [Span(f"{units.number(queue['qps'])}/s  ", "muted")]
         figures = _figures(rest - 8, occupied=units.percent(queue["occupancy_rate"]), **times)
+        if queue["qps"] is not None:
+            figures = [Span(f"{units.number(queue['qps'])}/s  ", "muted"), *figures]
         bar = charts.gauge(level.level / (level.capacity or 1), gauge, "queue")
-        return [*fit([Span("↓ queue", "muted")], names + 3), *bar, Span(f" {amount:<12} ", "muted"), *rate, *figures]
+        return [*fit([Span("↓ queue", "muted")], names + 3), *bar, Span(f" {amount:<12} ", "muted"), *figures]
 
     lines = []
     for name, threads in focus.flow.items():
         stage = stages.get(name)
         if stage and stage["busy_threads"] is not None:
-            room = rest - 14 * (name == limiting)
+            room = rest
+            if name == limiting:
+                room -= len(_BOTTLENECK)
             failed = units.number(stage["failures"] or None)
             figures = _figures(
                 room, failed=failed, mean=milliseconds(stage["mean_ms"]), p99=milliseconds(stage["p99_ms"])
@@ -62,7 +74,8 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
             )
         else:
             lines.append(stage_line(name, None, "", []))
-        lines += [queue_line(queues[f"{name}_queue"])] if f"{name}_queue" in queues else []
+        if queue := queues.get(f"{name}_queue"):
+            lines.append(queue_line(queue))
     waited = focus.row.wait_share
     lines.append(stage_line(_CONSUMER, None if waited is None else 1 - waited, f"waits {units.percent(waited)}", []))
     return [[Span("Busy threads of each stage, and the items in each queue", "muted")], *lines]

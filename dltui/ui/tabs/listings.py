@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dltui.analysis.sweep_ranking import varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings
-from dltui.ui.drawing.lines import Line, Span, safe
+from dltui.ui.drawing.lines import Line, Span, clickable, safe
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Snapshot, TrialRow
-from dltui.ui.tabs.panels import certainty, gain, state_span
+from dltui.ui.tabs.panels import certainty, gain, order_correlation, state_span
 
 
 def _rate(row: TrialRow, is_a_job: bool) -> Span:
@@ -20,29 +20,42 @@ def _rate(row: TrialRow, is_a_job: bool) -> Span:
     return Span(units.number(row.estimate.value if row.estimate else None), "throughput bold")
 
 
+def _cores(row: TrialRow) -> str:
+    if row.cpu_cores is None:
+        return units.ABSENT
+    return f"{row.cpu_cores:.1f}"
+
+
+def _whose(snapshot: Snapshot, row: TrialRow, before: TrialRow) -> str:
+    """Names a job's loader, or a source that is not the obvious one."""
+    if snapshot.mode == "run":
+        loader = row.loader.partition(" (")[0]
+        if snapshot.ranks > 1:
+            return f"rank {row.rank} {loader}"
+        return loader
+    if before.source != row.source or (before is row and snapshot.trials[-1].source != row.source):
+        return row.source
+    return ""
+
+
 def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> list[Line]:
-    trials = snapshot.trials
-    shown = varying_knobs(row.knobs for row in trials)
-    ranks = len({row.rank for row in snapshot.loaders}) > 1
+    trials, is_a_job = snapshot.trials, snapshot.mode == "run"
+    varying = varying_knobs(row.knobs for row in trials)
     robots = any(row.kind == "lerobot" for row in trials)
 
     def settings(row: TrialRow) -> str:
         """What changed comes first, as the rest may not fit."""
         before = trials[row.baseline - 1] if row.baseline else row
-        names = [name for name in shown or [*row.given] or [*row.knobs][:2] if name in row.knobs]
+        wanted = varying or list(row.given) or list(row.knobs)[:2]
+        names = [name for name in wanted if name in row.knobs]
         names.sort(key=lambda name: before.knobs.get(name) == row.knobs[name])
-        is_new = before.source != row.source or (before is row and trials[-1].source != row.source)
-        whose = (
-            f"rank {row.rank} " * ranks + row.loader.partition(" (")[0]
-            if snapshot.mode == "run"
-            else row.source * is_new
-        )
-        return f"{whose} {show_settings({name: row.knobs[name] for name in names})}".strip()
+        return f"{_whose(snapshot, row, before)} {show_settings({name: row.knobs[name] for name in names})}".strip()
 
     has_rows_from_outside = not all(row.is_probed for row in rows)
+    settings_width = width // 2 if is_a_job else width // 3
     columns = [
         Column("#"),
-        Column("settings", text=True, least=max(20, width // (2 if snapshot.mode == "run" else 3))),
+        Column("settings", text=True, least=max(20, settings_width)),
         Column("samples/s", 0 if any(row.is_probed for row in rows) else 1),
         Column("batches/s", 1),
         Column("tokens/s", 1),
@@ -64,8 +77,8 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
         [
             Span(str(row.number), "muted"),
             settings(row),
-            _rate(row, snapshot.mode == "run"),
-            units.number(row.batches_per_s) * has_rows_from_outside,
+            _rate(row, is_a_job),
+            units.number(row.batches_per_s) if has_rows_from_outside else "",
             units.number(row.tokens_per_s),
             units.percent(row.padding_share),
             units.number(row.bytes_per_s and row.bytes_per_s / 1e6),
@@ -75,10 +88,10 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
             units.duration(row.p50_ns),
             units.duration(row.p99_ns),
             units.percent(row.wait_share),
-            units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
+            _cores(row),
             units.size(row.memory),
             units.seconds(row.first_sample_s),
-            units.ABSENT if row.order_correlation is None else f"{row.order_correlation:+.2f}",
+            order_correlation(row),
             units.clock(row.seconds),
         ]
         for row in rows
@@ -86,18 +99,25 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
     return table(columns, cells, width)
 
 
+def _loader_name(snapshot: Snapshot, row: TrialRow, focused: str | None) -> Span:
+    if row.loader_key in snapshot.slowest_loaders:
+        return safe(f"▲ slowest {row.loader}", "warn bold")
+    if row.loader_key == focused:
+        return safe(row.loader, "accent bold")
+    return safe(row.loader)
+
+
 def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[Line]:
-    """Where not all fit, the slowest and the one in focus come first."""
+    """A row for each rank and loader. If not all fit, the slowest and the one in focus come first."""
     focused = snapshot.focus.row.loader_key if snapshot.focus else None
     rows = list(snapshot.loaders)
     if most is not None and len(rows) > most:
-        rows = sorted(
-            rows, key=lambda row: (row.loader_key not in snapshot.slowest_loaders, row.loader_key != focused)
-        )[:most]
-    ranks = len({row.rank for row in snapshot.loaders}) > 1
+        rows.sort(key=lambda row: (row.loader_key not in snapshot.slowest_loaders, row.loader_key != focused))
+        rows = rows[:most]
+    has_ranks = snapshot.ranks > 1
     is_probed = any(row.is_probed for row in rows)
     columns = [
-        Column("rank", 0 if ranks else 1),
+        Column("rank", 0 if has_ranks else 1),
         Column("loader", 0 if is_probed else 7, text=True),
         Column("samples/s", 2),
         Column("batches/s", 2),
@@ -110,29 +130,19 @@ def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> lis
     ]
     cells: list[list[str | Span]] = [
         [
-            str(row.rank) * ranks,
-            safe(
-                f"▲ slowest {row.loader}" if row.loader_key in snapshot.slowest_loaders else row.loader,
-                "warn bold"
-                if row.loader_key in snapshot.slowest_loaders
-                else "accent bold"
-                if row.loader_key == focused
-                else "text",
-            ),
+            str(row.rank) if has_ranks else "",
+            _loader_name(snapshot, row, focused),
             _rate(row, snapshot.mode == "run"),
             "" if row.is_probed else units.number(row.batches_per_s),
             state_span(row.state),
             units.percent(row.wait_share),
             units.duration(row.p50_ns),
             units.duration(row.p99_ns),
-            units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
+            _cores(row),
             units.size(row.memory),
         ]
         for row in rows
     ]
     header, *lines = table(columns, cells, width)
-    clickable = (
-        [span._replace(action=f"app.show_loader({row.number})") for span in line]
-        for row, line in zip(rows, lines, strict=True)
-    )
-    return [header, *clickable]
+    lines = [clickable(line, f"app.show_loader({row.number})") for row, line in zip(rows, lines, strict=True)]
+    return [header, *lines]

@@ -8,6 +8,7 @@ from rich.cells import chop_cells
 
 from dltui.model import units
 from dltui.model.text import printable
+from dltui.session.state import LogLine
 from dltui.ui.canvas import Tab
 from dltui.ui.drawing.lines import Line, Span, box
 from dltui.ui.snapshot import Snapshot
@@ -23,6 +24,18 @@ def _gap_rows(gaps: tuple[str, ...], columns: int, most: int) -> list[Line]:
     return [[Span(text, "warn")] for text in texts]
 
 
+def _entry_rows(entry: LogLine, width: int) -> list[Line]:
+    """dltui's notes are wrapped by words. The workload's output is only cut at the edge, which keeps its columns."""
+    stamp = f"{units.clock(entry.t):>7} "
+    columns = max(8, width - len(stamp))
+    texts = [printable(entry.text)]
+    if entry.level == "note":
+        texts = textwrap.wrap(texts[0], columns)
+    first, *rest = [part for text in texts for part in chop_cells(text, columns)] or [""]
+    role, indent = _ROLES.get(entry.level, "text"), Span(" " * len(stamp))
+    return [[Span(stamp, "muted"), Span(first, role)], *([indent, Span(part, role)] for part in rest)]
+
+
 class Log(Tab):
     KEY = 6
     TITLE = "Log"
@@ -33,21 +46,14 @@ class Log(Tab):
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         gaps = _gap_rows(snapshot.gaps, width - 4, (height - 2) // 2)
-        room, rows = height - 2 - len(gaps), list[Line]()
+        room = height - 2 - len(gaps)
         entries = snapshot.log[: self._last]
-        for entry in reversed(entries[-room:]):
-            stamp = f"{units.clock(entry.t):>7} "
-            text, columns = printable(entry.text), max(8, width - 4 - len(stamp))
-            by_words = textwrap.wrap(text, columns) if entry.level == "note" else [text]
-            parts = [part for line in by_words for part in chop_cells(line, columns)] or [""]
-            role = _ROLES.get(entry.level, "text")
-            rows[:0] = [
-                [Span(" " * len(stamp) if at else stamp, "muted"), Span(part, role)] for at, part in enumerate(parts)
-            ]
-        note = "" if self._last is None else f"↓ {len(snapshot.log) - len(entries)} more"
+        rows = [row for entry in entries[-room:] for row in _entry_rows(entry, width - 4)]
+        note, nothing = "", "The workload has printed nothing."
         if snapshot.attached:
-            note = note or "the job's own output is not seen"
-        nothing = "dltui has nothing to say yet." if snapshot.attached else "The workload has printed nothing."
+            note, nothing = "the job's own output is not seen", "dltui has nothing to say yet."
+        if self._last is not None:
+            note = f"↓ {len(snapshot.log) - len(entries)} more"
         return box(self.TITLE, gaps + (rows[-room:] or [[Span(nothing, "muted")]]), width, height, note)
 
     def action_move(self, rows: int) -> None:

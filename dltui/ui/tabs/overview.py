@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from textual.binding import Binding, BindingType
 
@@ -12,7 +12,20 @@ from dltui.model import units
 from dltui.model.knobs import Knob, show_value
 from dltui.model.text import printable
 from dltui.ui.canvas import Tab
-from dltui.ui.drawing.lines import Line, Span, beside, box, fit, safe, shares, shorten, width_of, wrapped
+from dltui.ui.drawing.lines import (
+    Line,
+    Span,
+    beside,
+    box,
+    clickable,
+    fit,
+    more_below,
+    safe,
+    shares,
+    shorten,
+    width_of,
+    wrapped,
+)
 from dltui.ui.drawing.tables import selected
 from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
@@ -23,7 +36,25 @@ from dltui.ui.tabs.workers import process_table, timeline
 
 _DATASET = Knob("dataset", "", "Press enter to choose another.")
 _CLEAR_GAIN = 0.05
-_ROOMY = (120, 32)
+_LEAST_GAIN = 0.005  # Anything less is shown as +0%.
+_ROOMY_WIDTH = 120
+_ROOMY_HEIGHT = 32
+
+
+class _Row(NamedTuple):
+    """Panels side by side."""
+
+    height: int
+    panels: Sequence[Panel]
+    weights: Sequence[float] = ()
+    """How they share the width. By default they share it equally."""
+
+
+def _where_the_rest_is(count: int, height: int) -> str:
+    """The note for a table whose rows may not all fit in its box."""
+    if count > height - 3:
+        return f"{count} in all, in tab 3"
+    return ""
 
 
 def _trials(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -31,7 +62,7 @@ def _trials(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
 
 def _loaders(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    note = f"{len(snapshot.loaders)} in all, in tab 3" if len(snapshot.loaders) > height - 3 else ""
+    note = _where_the_rest_is(len(snapshot.loaders), height)
     return box("Loaders", loader_table(snapshot, width - 4, height - 3), width, height, note)
 
 
@@ -45,31 +76,43 @@ def _stacked(upper: Panel, lower: Panel, upper_height: int | None = None) -> Pan
     return draw
 
 
-def _rows_for(gpus: int, height: int) -> int:
-    """At 80x24, a job's overview has 18 rows, and one of them can go to a GPU."""
-    return max(0, min(gpus, height - 17, 4))
+def _machine_height(gpus: int, height: int) -> int:
+    """The height of the machine's panel. At 80x24 a job's overview has 18 rows, and one of them can go to a GPU."""
+    without_gpus = 5 if height >= 15 else 4
+    return without_gpus + max(0, min(gpus, height - 17, 4))
 
 
-def _from_outside(snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
-    """Without the panels that only a probe could fill."""
-    gpus, is_tall = len(snapshot.system.get("gpus", ())), height >= _ROOMY[1]
-    middle = height // 4 if is_tall else (5 if height >= 15 else 4) + _rows_for(gpus - 1, height)
+def _from_outside(snapshot: Snapshot, height: int) -> list[_Row]:
+    """The layout for an attached job, which leaves out the panels that only a probe could fill."""
+    gpus = len(snapshot.system.get("gpus", ()))
+    resources: list[Panel]
+    if height >= _ROOMY_HEIGHT:
+        middle = height // 4
+        resources = [panels.cpu, panels.memory]
+        if gpus:
+            resources.append(panels.gpus)
+    else:
+        middle = _machine_height(gpus - 1, height)  # The first GPU takes the row of the wait.
+        resources = [panels.machine]
+    lower: list[Panel] = [_processes_or_ranks]
+    if snapshot.level != "outside":
+        lower.insert(0, panels.time_shares)
     top = max(3, (height - middle) // 2)
-    charted: list[Panel] = [panels.cpu, panels.memory, *[panels.gpus] * bool(gpus)]
-    lower: list[Panel] = [*[panels.time_shares] * (snapshot.level != "outside"), _processes_or_ranks]
     return [
-        (top, [(1, panels.throughput), (1, panels.feeding)]),
-        (middle, [(1, panel) for panel in (*(charted if is_tall else [panels.machine]), panels.reach)]),
-        (height - top - middle, [(1, panel) for panel in lower]),
+        _Row(top, [panels.throughput, panels.feeding]),
+        _Row(middle, [*resources, panels.reach]),
+        _Row(height - top - middle, lower),
     ]
 
 
 def _processes_or_ranks(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     if len(snapshot.loaders) > 1:
         return _loaders(snapshot, width, height)
-    processes = snapshot.focus.processes if snapshot.focus else ()
-    note = f"{len(processes)} in all, in tab 3" if len(processes) > height - 3 else ""
-    return box("Processes", process_table(processes, width - 4) if processes else [], width, height, note)
+    if not (snapshot.focus and snapshot.focus.processes):
+        return box("Processes", [], width, height)
+    processes = snapshot.focus.processes
+    note = _where_the_rest_is(len(processes), height)
+    return box("Processes", process_table(processes, width - 4), width, height, note)
 
 
 class Overview(Tab):
@@ -102,43 +145,65 @@ class Overview(Tab):
         if width < 40 or height < 10:
             return wrapped("The overview needs at least 40 columns and 15 rows.", width)
         lines: list[Line] = []
-        roomy = width >= _ROOMY[0] and height >= _ROOMY[1]
-        is_outside = snapshot.attached and not (snapshot.focus and snapshot.focus.row.is_probed)
-        layout = _from_outside if is_outside else self._roomy if roomy else self._compact
-        for row_height, row in (each for each in layout(snapshot, height) if each[1]):
-            widths = shares(width, *(weight for weight, _ in row))
-            lines += beside(*(panel(snapshot, own, row_height) for (_, panel), own in zip(row, widths, strict=True)))
+        for row in self._layout(snapshot, width, height):
+            widths = shares(width, *(row.weights or [1] * len(row.panels)))
+            lines += beside(*(panel(snapshot, own, row.height) for panel, own in zip(row.panels, widths, strict=True)))
         return lines
 
-    def _compact(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
-        middle = (5 if height >= 15 else 4) + _rows_for(len(snapshot.system.get("gpus", ())), height)
-        several = len(snapshot.loaders) > 1
-        top = max(3, (height - middle - several) // 2)
-        left: Panel = self._settings
-        right: Panel = panels.shuffle if _shows_order(snapshot) else panels.time_shares
-        if several:
-            left, right = _stacked(left, right, 4), _loaders
+    def _layout(self, snapshot: Snapshot, width: int, height: int) -> list[_Row]:
+        if snapshot.attached and not (snapshot.focus and snapshot.focus.row.is_probed):
+            return _from_outside(snapshot, height)
+        if width >= _ROOMY_WIDTH and height >= _ROOMY_HEIGHT:
+            return self._roomy(snapshot, height)
+        return self._compact(snapshot, height)
+
+    def _compact(self, snapshot: Snapshot, height: int) -> list[_Row]:
+        middle = _machine_height(len(snapshot.system.get("gpus", ())), height)
+        spare = height - middle
+        work: Panel = panels.time_shares
+        if _shows_order(snapshot):
+            work = panels.shuffle
+        lower: list[Panel] = [self._settings, work]
+        if len(snapshot.loaders) > 1:
+            lower = [_stacked(self._settings, work, 4), _loaders]
+            spare -= 1  # The stacked panels need a row more than the charts do.
+        top = max(3, spare // 2)
         return [
-            (top, [(1, panels.throughput), (1, panels.latency)]),
-            (middle, [(1, panels.machine), (1, panels.queues)]),
-            (height - top - middle, [(1, left), (1, right)]),
+            _Row(top, [panels.throughput, panels.latency]),
+            _Row(middle, [panels.machine, panels.queues]),
+            _Row(height - top - middle, lower),
         ]
 
-    def _roomy(self, snapshot: Snapshot, height: int) -> list[tuple[int, list[tuple[float, Panel]]]]:
-        lowest: list[Panel] = [self._timeline] * bool(snapshot.focus and snapshot.focus.lanes)
-        lowest += [_loaders] if len(snapshot.loaders) > 1 else [_trials] * (len(snapshot.trials) > 1)
+    def _roomy(self, snapshot: Snapshot, height: int) -> list[_Row]:
         lanes = len(snapshot.focus.lanes) if snapshot.focus else 0
-        last = min(max(lanes + 4, height // 5, 7), height // 3) if lowest else 0
-        top, middle, bottom = shares(height - last, 38, 28, 34)
+        lowest: list[Panel] = []
+        if lanes:
+            lowest.append(self._timeline)
+        if len(snapshot.loaders) > 1:
+            lowest.append(_loaders)
+        elif len(snapshot.trials) > 1:
+            lowest.append(_trials)
         resources: list[Panel] = [panels.cpu, panels.memory, panels.queues, panels.histogram]
-        resources += [panels.gpus] * bool(snapshot.system.get("gpus"))
-        work: list[tuple[float, Panel]] = [(2, panels.time_shares), *[(1, panels.shuffle)] * _shows_order(snapshot)]
-        return [
-            (top, [(1, panels.throughput), (1, functools.partial(panels.latency, with_histogram=False))]),
-            (middle, [(1, panel) for panel in resources]),
-            (bottom, [(1, self._settings), *work]),
-            (last, [(1, panel) for panel in lowest]),
+        if snapshot.system.get("gpus"):
+            resources.append(panels.gpus)
+        work: list[Panel] = [self._settings, panels.time_shares]
+        work_weights = [1, 2]
+        if _shows_order(snapshot):
+            work.append(panels.shuffle)
+            work_weights.append(1)
+
+        last = 0
+        if lowest:
+            last = min(max(lanes + 4, height // 5, 7), height // 3)
+        top, middle, bottom = shares(height - last, 38, 28, 34)
+        rows = [
+            _Row(top, [panels.throughput, functools.partial(panels.latency, with_histogram=False)]),
+            _Row(middle, resources),
+            _Row(bottom, work, work_weights),
         ]
+        if lowest:
+            rows.append(_Row(last, lowest))
+        return rows
 
     def _timeline(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         lines = timeline(snapshot, width - 4, height - 2, self.dashboard.palette)
@@ -150,53 +215,87 @@ class Overview(Tab):
     @property
     def knobs(self) -> Sequence[Knob]:
         snapshot = self.dashboard.snapshot
-        declared = snapshot.focus.declared if snapshot.focus else ()
-        return declared if snapshot.mode == "run" or not declared else (_DATASET, *declared)
+        if not (snapshot.focus and snapshot.focus.declared):
+            return ()
+        if snapshot.mode == "run":
+            return snapshot.focus.declared
+        return (_DATASET, *snapshot.focus.declared)
 
     @property
     def position(self) -> int:
+        """The row of the cursor. Until the user moves it, that is the first setting after the dataset."""
         names = [knob.name for knob in self.knobs]
-        return names.index(self._chosen) if self._chosen in names else int(names[:1] == [_DATASET.name])
+        if self._chosen in names:
+            return names.index(self._chosen)
+        if names and names[0] == _DATASET.name:
+            return 1
+        return 0
 
     def _settings(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        knobs, position, inner, room = self.knobs, self.position, width - 4, height - 2
-        if not (knobs and snapshot.focus):
-            return box("Settings", [[Span("none to change", "muted")]] * bool(snapshot.focus), width, height)
+        focus, knobs = snapshot.focus, self.knobs
+        if focus is None:
+            return box("Settings", [], width, height)
+        if not knobs:
+            return box("Settings", [[Span("none to change", "muted")]], width, height)
+        inner, room = width - 4, height - 2
+        position = self.position
         names = min(max(len(knob.name) for knob in knobs) + 1, inner // 2)
         rows = []
         for at, knob in enumerate(knobs):
-            current, choose = at == position, f"choose({at})"
-            value = snapshot.focus.row.source if knob is _DATASET else show_value(self.changes.value_of(knob))
-            waiting = knob.name in self.changes
-            role = "warn bold" if waiting else "accent bold" if current else "text"
-            arrows = ("◂ ", " ▸") if current else ("  ", "  ")
-            row = [
-                *fit([safe(knob.name, "text bold" if current else "muted", choose)], names),
-                Span(arrows[0], "accent", "step(-1)" if current else choose),
-                Span(shorten(printable(value), inner - names - 4, keep_end=True), role, "edit" if current else choose),
-                Span(arrows[1], "accent", "step(1)" if current else choose),
-            ]
-            if current or snapshot.mode == "run":
-                row += self._outlook(snapshot.focus, knob, inner - width_of(row))
-            rows.append(selected(fit(row, inner)) if current else row)
+            if at == position:
+                row = self._chosen_row(focus, knob, names, inner)
+                row += self._outlook(focus, knob, inner - width_of(row))
+                row = selected(fit(row, inner))
+            else:
+                row = clickable(self._other_row(focus, knob, names, inner), f"choose({at})")
+                if snapshot.mode == "run":
+                    row += self._outlook(focus, knob, inner - width_of(row))
+            rows.append(row)
         self.top = max(0, min(max(self.top, position - room + 1), position, len(rows) - room))
-        hidden = len(rows) - self.top - room
+        body = rows[self.top :]
         explanation = wrapped(knobs[position].help, inner, "muted")
-        body = [*rows[self.top :], [], *explanation] if len(rows) + len(explanation) < room else rows[self.top :]
-        return box("Settings", body, width, height, f"↓ {hidden} more" if hidden > 0 else "", focused=True)
+        if len(rows) + len(explanation) < room:
+            body += [[], *explanation]
+        return box("Settings", body, width, height, more_below(len(rows) - self.top - room), focused=True)
+
+    def _chosen_row(self, focus: Focus, knob: Knob, names: int, width: int) -> Line:
+        return [
+            *fit([safe(knob.name, "text bold")], names),
+            Span("◂ ", "accent", "step(-1)"),
+            self._value(focus, knob, "accent bold", width - names - 4)._replace(action="edit"),
+            Span(" ▸", "accent", "step(1)"),
+        ]
+
+    def _other_row(self, focus: Focus, knob: Knob, names: int, width: int) -> Line:
+        value = self._value(focus, knob, "text", width - names - 4)
+        return [*fit([safe(knob.name, "muted")], names), Span("  "), value, Span("  ")]
+
+    def _value(self, focus: Focus, knob: Knob, role: str, width: int) -> Span:
+        text = focus.row.source if knob is _DATASET else show_value(self.changes.value_of(knob))
+        if knob.name in self.changes:  # It is not in force yet.
+            role = "warn bold"
+        return Span(shorten(printable(text), width, keep_end=True), role)
 
     def _outlook(self, focus: Focus, knob: Knob, room: int) -> Line:
         """What the value that has just been chosen would give, or else the one most worth trying."""
-        outlooks, chosen = focus.outlooks.get(knob.name, {}), self.changes.value_of(knob)
-        value = chosen if knob.name in self.changes else next(iter(outlooks), None)
+        outlooks = focus.outlooks.get(knob.name, {})
+        value = next(iter(outlooks), None)
+        if knob.name in self.changes:
+            value = self.changes.value_of(knob)
         if value not in outlooks or (gain := outlooks[value].gain) is None:
             return []
-        is_clear = gain >= _CLEAR_GAIN and (outlooks[value].gain_interval or (0,))[0] >= 0.005
-        role, change = "good" if is_clear else "muted", units.change(1 + gain)
-        texts = (f"  {show_value(value)} would give {change}", f" {show_value(value)}: {change}", "")
+        interval = outlooks[value].gain_interval
+        role = "muted"
+        if gain >= _CLEAR_GAIN and interval and interval[0] >= _LEAST_GAIN:
+            role = "good"
+        shown, change = show_value(value), units.change(1 + gain)
+        in_full = f"  {shown} would give {change}"
         if change == "+0%":
-            texts = (f"  {show_value(value)} would not help", *texts[1:])
-        return [Span(next(text for text in texts if len(text) <= max(room, 0)), role, "app.what_if")]
+            in_full = f"  {shown} would not help"
+        for text in (in_full, f" {shown}: {change}"):
+            if len(text) <= room:
+                return [Span(text, role, "app.what_if")]
+        return []
 
     def action_choose(self, position: int) -> None:
         if self.knobs:

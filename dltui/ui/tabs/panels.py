@@ -4,19 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from dltui.analysis.attribution import AFTER_LOADING
 from dltui.analysis.starvation import WORDS
 from dltui.model import units
 from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, box, figure, first_fitting, fit, joined, safe, spread, width_of, wrapped
-from dltui.ui.snapshot import Snapshot, TrialRow
+from dltui.ui.drawing.lines import (
+    Line,
+    Span,
+    box,
+    clickable,
+    figure,
+    first_fitting,
+    fit,
+    joined,
+    padded,
+    safe,
+    spread,
+    width_of,
+    wrapped,
+)
+from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 
 Panel = Callable[[Snapshot, int, int], list[Line]]
+Meter = tuple[str, str, Callable[[int], Line]]
+"""A label, a figure, and what draws a small chart of a given width."""
 STATE_ROLES = {"starved": "warn bold", "keeping_up": "good bold"}
-_WIDE_MARGIN, _SETTLED_S = 0.2, 60
+_WIDE_MARGIN = 0.2
+_SETTLED_S = 60
 _NOTABLE = 0.05
-_ROOM_FOR_LINES, _GAUGE_BESIDE_LINES = 56, 12
+_ROOM_FOR_LINES = 56
+_GAUGE_BESIDE_LINES = 12
 _GAIN_ROLES = {"faster": "good bold", "slower": "bad bold", "unclear": "muted"}
 
 
@@ -26,7 +45,9 @@ def timeline(snapshot: Snapshot) -> charts.Timeline:
 
 def _latest(snapshot: Snapshot, name: str) -> float | None:
     points = snapshot.series.get(name)
-    return points[-1][-1] if points else None
+    if not points:
+        return None
+    return points[-1][-1]
 
 
 def _span_note(snapshot: Snapshot, width: int) -> str:
@@ -36,27 +57,45 @@ def _span_note(snapshot: Snapshot, width: int) -> str:
 
 def certainty(row: TrialRow) -> Span:
     """A wide margin says only that the figure cannot be trusted yet, so a word says that instead."""
-    margin = row.estimate.margin if row.estimate else None
-    if row.estimate is None or (margin is not None and margin < _WIDE_MARGIN):
+    if row.estimate is None:
+        return Span(units.margin(None), "muted")
+    margin = row.estimate.margin
+    if margin is not None and margin < _WIDE_MARGIN:
         return Span(units.margin(margin), "muted")
-    return Span("settling" if row.status == "measuring" and row.seconds < _SETTLED_S else "rough", "muted")
+    if row.status == "measuring" and row.seconds < _SETTLED_S:
+        return Span("settling", "muted")
+    return Span("rough", "muted")
 
 
 def gain(row: TrialRow) -> Span:
     if row.gain is None:
         return Span("")
-    share = row.gain.margin if (row.gain.margin or 1) < _WIDE_MARGIN else None
-    margin = units.margin(share and share * (row.gain.value if row.gain.value < 3 else 1))
-    return Span(f"{units.change(row.gain.value)} {margin}".rstrip(), _GAIN_ROLES[row.gain.verdict])
+    margin = None
+    if row.gain.margin and row.gain.margin < _WIDE_MARGIN:
+        margin = row.gain.margin
+        if row.gain.value < 3:  # Such a gain is shown in percent, so its margin is in points of that.
+            margin *= row.gain.value
+    return Span(f"{units.change(row.gain.value)} {units.margin(margin)}".rstrip(), _GAIN_ROLES[row.gain.verdict])
+
+
+def order_correlation(row: TrialRow) -> str:
+    if row.order_correlation is None:
+        return units.ABSENT
+    return f"{row.order_correlation:+.2f}"
 
 
 def _batch_rate(row: TrialRow, is_stalled: bool) -> Line:
     rate = units.number(row.batches_per_s)
     if is_stalled:
-        return [Span("stalled", "bad bold"), Span(f"  was {rate} batches/s" * bool(row.batches_per_s), "muted")]
-    if row.batches_per_s is None:
-        return [Span("no batch counted yet" if row.knobs.get("workers") else "no workers, so no count", "muted")]
-    return [Span(rate, "throughput bold"), Span(" batches/s")]
+        line = [Span("stalled", "bad bold")]
+        if row.batches_per_s:
+            line.append(Span(f"  was {rate} batches/s", "muted"))
+        return line
+    if row.batches_per_s is not None:
+        return [Span(rate, "throughput bold"), Span(" batches/s")]
+    if row.knobs.get("workers"):
+        return [Span("no batch counted yet", "muted")]
+    return [Span("no workers, so no count", "muted")]
 
 
 def state_span(state: str | None) -> Span:
@@ -64,66 +103,80 @@ def state_span(state: str | None) -> Span:
 
 
 def feeding(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    """In place of the latency, where no probe times the calls."""
-    body: list[Line] = []
-    if focus := snapshot.focus:
-        wait = focus.wait_share
-        waits = [] if wait is None else [Span(f"  waits {units.percent(wait)} of the time")]
-        body = [[state_span(focus.row.state), *waits], charts.gauge(wait, width - 4, "warn") if waits else []]
-        body = [[Span("no batch comes", "bad bold")]] if focus.is_stalled else body
-        body += [figure("workers", units.number(focus.row.knobs.get("workers")))]
+    """Stands in place of the latency where no probe times the calls."""
+    focus = snapshot.focus
+    if focus is None:
+        return box("Data supply", [], width, height)
+    state = state_span(focus.row.state)
+    body: list[Line]
+    if focus.is_stalled:
+        body = [[Span("no batch comes", "bad bold")]]
+    elif focus.wait_share is None:
+        body = [[state], []]
+    else:
+        waits = Span(f"  waits {units.percent(focus.wait_share)} of the time")
+        body = [[state, waits], charts.gauge(focus.wait_share, width - 4, "warn")]
+    body.append(figure("workers", units.number(focus.row.knobs.get("workers"))))
     return box("Data supply", body, width, height)
 
 
 def reach(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     lines = wrapped(snapshot.how_to_see_more, width - 4, "muted")
-    return box(
-        "To see more", [[span._replace(action="app.go_inside") for span in line] for line in lines], width, height
-    )
+    return box("To see more", [clickable(line, "app.go_inside") for line in lines], width, height)
 
 
-def _amounts(row: TrialRow, width: int) -> list[Line]:
-    """What the samples come to."""
+def _amounts(row: TrialRow, width: int) -> Line:
+    """What the samples come to, in tokens and in bytes."""
     parts: list[Line] = []
     if row.tokens_per_s:
         parts.append([Span(units.number(row.tokens_per_s), "throughput bold"), Span(" tokens/s")])
         parts.append([Span(f"{units.percent(row.padding_share)} padding", "muted")])
     if row.bytes_per_s:
         parts.append([Span(units.megabytes_per_s(row.bytes_per_s), "muted")])
-    return [joined(parts, width, " · ")] if parts else []
+    return joined(parts, width, " · ")
+
+
+class _Headline(NamedTuple):
+    line: Line
+    note: str = ""
+    """What found no room in the line, for the box's lower edge."""
+
+
+def _rate_headline(focus: Focus | None, width: int) -> _Headline:
+    if focus and not focus.row.is_probed:
+        return _Headline(_batch_rate(focus.row, focus.is_stalled))
+    if focus is None or focus.row.estimate is None:
+        return _Headline([Span("no samples measured yet", "muted")])
+    row, number = focus.row, units.number(focus.row.estimate.value)
+    if focus.is_stalled:
+        return _Headline([Span("stalled", "bad bold"), Span(f"  was {number} samples/s", "muted")])
+    rate = [Span(number, "throughput bold"), Span(" samples/s ")]
+    whole = [*rate, certainty(row)]
+    if not row.gain:
+        return _Headline(whole)
+    right, note = [gain(row), Span(f" on trial {row.baseline}", "muted")], ""
+    if width_of(whole + right) + 2 > width:
+        right, note = [gain(row)], f"against trial {row.baseline}"
+    left = first_fitting(width - width_of(right) - 2, whole, rate, [rate[0], Span("/s")])
+    return _Headline(spread(left, right, width), note)
 
 
 def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    row, inner = snapshot.focus and snapshot.focus.row, width - 4
-    headline, note = [Span("no samples measured yet", "muted")], ""
-    if row and snapshot.focus and not row.is_probed:
-        headline = _batch_rate(row, snapshot.focus.is_stalled)
-    elif row and row.estimate and snapshot.focus and snapshot.focus.is_stalled:
-        headline = [Span("stalled", "bad bold"), Span(f"  was {units.number(row.estimate.value)} samples/s", "muted")]
-    elif row and row.estimate:
-        rate = [Span(units.number(row.estimate.value), "throughput bold"), Span(" samples/s ")]
-        headline = [*rate, certainty(row)]
-        if row.gain:
-            against = [gain(row), Span(f" on trial {row.baseline}", "muted")]
-            note = f"against trial {row.baseline}" if width_of(headline + against) + 2 > inner else ""
-            brief = [gain(row)] if note else against
-            left = first_fitting(inner - width_of(brief) - 2, headline, rate, [rate[0], Span("/s")])
-            headline = spread(left, brief, inner)
-    amounts = _amounts(row, inner) if row and height > 4 else []
-    if amounts and width_of(together := [*headline, Span(" · ", "muted"), *amounts[0]]) <= inner:
-        headline, amounts = together, []
-    points, roles = (
-        snapshot.series.get("batches" if row and not row.is_probed else "throughput", ()),
-        ("throughput", "throughput soft"),
-    )
-    chart = charts.time_chart(points, timeline(snapshot), (inner, height - 3 - len(amounts)), roles)
-    return box(
-        "Throughput",
-        [headline, *amounts, *chart],
-        width,
-        height,
-        note or (_span_note(snapshot, width) if chart else ""),
-    )
+    focus, inner = snapshot.focus, width - 4
+    headline, note = _rate_headline(focus, inner)
+    body = [headline]
+    if focus and height > 4 and (amounts := _amounts(focus.row, inner)):
+        together = [*headline, Span(" · ", "muted"), *amounts]
+        body = [together] if width_of(together) <= inner else [headline, amounts]
+    series = "throughput"
+    if focus and not focus.row.is_probed:
+        series = "batches"
+    size = inner, height - 2 - len(body)
+    roles = ("throughput", "throughput soft")
+    chart = charts.time_chart(snapshot.series.get(series, ()), timeline(snapshot), size, roles)
+    if chart and not note:
+        note = _span_note(snapshot, width)
+    return box("Throughput", body + chart, width, height, note)
 
 
 def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = True) -> list[Line]:
@@ -137,28 +190,34 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
         headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, 1000, " "))
         if width_of(headline) > inner:
             title, headline = "Latency p50 p99 max", joined((part[1:] for part in tight), inner)
-    spread_row = charts.histogram(focus.buckets, inner, 1, "accent") if focus and with_histogram else []
-    size = inner, height - 3 - with_histogram
+    chart_height = height - 3
+    histogram_row: list[Line] = []
+    if with_histogram:
+        chart_height -= 1
+        if focus:
+            histogram_row = charts.histogram(focus.buckets, inner, 1, "accent")
+    points = snapshot.series.get("latency", ())
     roles = ("latency", "latency soft", "muted soft")
-    chart = charts.time_chart(snapshot.series.get("latency", ()), timeline(snapshot), size, roles, units.duration)
-    note = "histogram" if spread_row else "p50 solid, p99 and max behind it" if chart else ""
-    return box(title, [headline, *(chart or [[]] * size[1]), *spread_row], width, height, note)
+    chart = charts.time_chart(points, timeline(snapshot), (inner, chart_height), roles, units.duration)
+    note = ""
+    if histogram_row:
+        note = "histogram"
+    elif chart:
+        note = "p50 solid, p99 and max behind it"
+    return box(title, [headline, *padded(chart, chart_height), *histogram_row], width, height, note)
 
 
 def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    focus = snapshot.focus
-    rows = charts.histogram(focus.buckets, width - 4, height - 2, "accent") if focus else []
-    return box(
-        "Calls by latency",
-        rows,
-        width,
-        height,
-        units.plural(sum(n for _, n in focus.buckets), "call") if focus and rows else "",
-    )
+    buckets = snapshot.focus.buckets if snapshot.focus else ()
+    rows = charts.histogram(buckets, width - 4, height - 2, "accent")
+    note = ""
+    if rows:
+        note = units.plural(sum(count for _, count in buckets), "call")
+    return box("Calls by latency", rows, width, height, note)
 
 
-def _meters(rows: list[tuple[str, str, Callable[[int], Line]]], width: int) -> list[Line]:
-    """Label, figure and a small chart, in aligned columns."""
+def _meters(rows: list[Meter], width: int) -> list[Line]:
+    """Draws the meters in aligned columns."""
     labels = min(max((len(row[0]) for row in rows), default=0), width // 3)
     figures = max((len(row[1]) for row in rows), default=0)
     return [
@@ -173,19 +232,23 @@ def _spark(snapshot: Snapshot, name: str, top: float, role: str) -> Callable[[in
 
 def _cpu_text(snapshot: Snapshot) -> str:
     used = _latest(snapshot, "cpu")
-    cores = snapshot.focus.cores if snapshot.focus else 0
-    return units.ABSENT if used is None else f"{used:.1f} of {units.plural(cores, 'core')}"
+    if used is None or snapshot.focus is None:
+        return units.ABSENT
+    return f"{used:.1f} of {units.plural(snapshot.focus.cores, 'core')}"
 
 
 def _memory_text(snapshot: Snapshot) -> str:
     used = _latest(snapshot, "memory")
     if used is None or snapshot.machine is None:
         return units.ABSENT
-    (amount, unit), total = units.size(used).split(), units.size(snapshot.machine.memory)
-    return f"{amount} of {total}" if total.endswith(unit) else f"{amount} {unit} of {total}"
+    amount, unit = units.size(used).split()
+    total = units.size(snapshot.machine.memory)
+    if total.endswith(unit):
+        return f"{amount} of {total}"
+    return f"{amount} {unit} of {total}"
 
 
-def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]]:
+def _gpu_rows(snapshot: Snapshot) -> list[Meter]:
     return [
         (
             f"GPU{gpu['index']}",
@@ -198,23 +261,30 @@ def _gpu_rows(snapshot: Snapshot) -> list[tuple[str, str, Callable[[int], Line]]
 
 def _wait_share(snapshot: Snapshot) -> float | None:
     focus = snapshot.focus
-    return None if focus is None else 1 if focus.is_stalled and focus.row.is_probed else focus.wait_share
+    if focus is None:
+        return None
+    if focus.is_stalled and focus.row.is_probed:
+        return 1
+    return focus.wait_share
+
+
+def _wait_meter(snapshot: Snapshot) -> Meter:
+    waited = _wait_share(snapshot)
+    text = units.percent(waited)
+    if waited:
+        text += " of the time"
+    return "Wait", text, lambda width: charts.gauge(waited, width, "warn")
 
 
 def machine(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    focus, rows = snapshot.focus, []
+    focus = snapshot.focus
+    rows: list[Meter] = []
     if focus and snapshot.machine:
-        waited = _wait_share(snapshot)
-        rows = [
-            ("CPU", _cpu_text(snapshot), _spark(snapshot, "cpu", focus.cores, "cpu")),
-            ("Mem", _memory_text(snapshot), _spark(snapshot, "memory", snapshot.machine.memory, "memory")),
-            (
-                "Wait",
-                units.percent(waited) + " of the time" * bool(waited),
-                lambda room: charts.gauge(waited, room, "warn"),
-            ),
-        ]
-        rows = rows[: 3 if focus.row.is_probed else 2] + _gpu_rows(snapshot)
+        rows.append(("CPU", _cpu_text(snapshot), _spark(snapshot, "cpu", focus.cores, "cpu")))
+        rows.append(("Mem", _memory_text(snapshot), _spark(snapshot, "memory", snapshot.machine.memory, "memory")))
+        if focus.row.is_probed:
+            rows.append(_wait_meter(snapshot))
+        rows += _gpu_rows(snapshot)
     return box("Machine", _meters(rows, width - 4), width, height)
 
 
@@ -223,16 +293,13 @@ def gpus(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
 
 def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    cores, size = snapshot.focus.cores if snapshot.focus else 1, (width - 4, height - 3)
-    points = snapshot.series.get("cpu", ())
+    cores = snapshot.focus.cores if snapshot.focus else 1
+    points, size = snapshot.series.get("cpu", ()), (width - 4, height - 3)
     chart = charts.time_chart(points, timeline(snapshot), size, ("cpu", "cpu soft"), top=lambda _: cores)
-    waited = _wait_share(snapshot)
-    headline = joined(
-        [[Span(_cpu_text(snapshot), "cpu bold")], [] if waited is None else figure("wait", units.percent(waited))],
-        width - 4,
-        "   ",
-    )
-    return box("CPU", [headline, *chart], width, height)
+    parts = [[Span(_cpu_text(snapshot), "cpu bold")]]
+    if (waited := _wait_share(snapshot)) is not None:
+        parts.append(figure("wait", units.percent(waited)))
+    return box("CPU", [joined(parts, width - 4, "   "), *chart], width, height)
 
 
 def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -241,8 +308,10 @@ def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
     points, size = snapshot.series.get("memory", ()), (width - 4, height - 3)
     chart = charts.time_chart(points, timeline(snapshot), size, ("memory", "memory soft"), units.size, top)
-    of = Span(f" of {units.size(snapshot.machine.memory)}" if snapshot.machine else "", "muted")
-    return box("Memory", [[Span(units.size(_latest(snapshot, "memory")), "memory bold"), of], *chart], width, height)
+    headline = [Span(units.size(_latest(snapshot, "memory")), "memory bold")]
+    if snapshot.machine:
+        headline.append(Span(f" of {units.size(snapshot.machine.memory)}", "muted"))
+    return box("Memory", [headline, *chart], width, height)
 
 
 def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -266,42 +335,45 @@ def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     return box("Queue", body, width, height)
 
 
+def _why_no_shares(snapshot: Snapshot) -> str:
+    if snapshot.focus and snapshot.focus.row.estimate:
+        return "dltui.span() names stages"
+    return {"outside": "not seen from outside", "stacks": "no loading seen yet"}.get(snapshot.level, "")
+
+
 def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-    shares = sorted(snapshot.focus.work_shares if snapshot.focus else (), key=lambda each: -each[1])[: height - 2]
+    title, focus = "Where the time goes", snapshot.focus
+    if not (focus and focus.work_shares):
+        return box(title, [[Span(_why_no_shares(snapshot), "muted")]], width, height)
+    shares = sorted(focus.work_shares, key=lambda each: -each[1])[: height - 2]
     names = min(max((len(name) for name, *_ in shares), default=0), width - 14)
-    code = snapshot.focus.code if snapshot.focus else {}
     has_lines = width - names >= _ROOM_FOR_LINES and any(line for *_, line in shares)
     gauge = _GAUGE_BESIDE_LINES if has_lines else width - 10 - names
-    body = [
-        [
-            *fit([safe(name)], names),
-            Span(" "),
-            *charts.gauge(share, gauge, "accent"),
-            Span(f"{units.percent(share):>5}"),
-            *([safe(f"  {line}", "cpu"), safe(f"  {code.get(line, '')}", "muted")] if line and has_lines else []),
-        ]
-        for name, share, line in shares
-    ]
-    if not shares and snapshot.focus and snapshot.focus.row.estimate:
-        body = [[Span("dltui.span() names stages", "muted")]]
-    elif not shares and snapshot.level in ("outside", "stacks"):
-        body = [[Span("not seen from outside" if snapshot.level == "outside" else "no loading seen yet", "muted")]]
-    after_loading = sum(share for name, share, _ in shares if name in AFTER_LOADING)
-    return box("Where the time goes", body, width, height, "loading and hand-off" * (after_loading >= _NOTABLE))
+    body = []
+    for name, share, line in shares:
+        row = [*fit([safe(name)], names), Span(" "), *charts.gauge(share, gauge, "accent")]
+        row.append(Span(f"{units.percent(share):>5}"))
+        if line and has_lines:
+            row += [safe(f"  {line}", "cpu"), safe(f"  {focus.code.get(line, '')}", "muted")]
+        body.append(row)
+    note = ""
+    if sum(share for name, share, _ in shares if name in AFTER_LOADING) >= _NOTABLE:
+        note = "loading and hand-off"
+    return box(title, body, width, height, note)
+
+
+def _order_headline(focus: Focus, width: int) -> Line:
+    parts = [figure("r", order_correlation(focus.row)), figure("first", units.seconds(focus.row.first_sample_s))]
+    episodes = focus.summary["episodes_per_batch"]
+    if episodes is None:
+        return joined(parts, width)
+    count = Span(f"{episodes:.1f}", "text bold")
+    in_full = joined([*parts, [count, Span(" episodes a batch", "muted")]], 1000)
+    return first_fitting(width, in_full, joined([*parts, [count, Span(" ep/batch", "muted")]], width))
 
 
 def shuffle(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     body: list[Line] = []
     if focus := snapshot.focus:
-        correlation, episodes = focus.row.order_correlation, focus.summary["episodes_per_batch"]
-        parts = [
-            figure("r", units.ABSENT if correlation is None else f"{correlation:+.2f}"),
-            figure("first", units.seconds(focus.row.first_sample_s)),
-        ]
-        mixes = [
-            [] if episodes is None else [Span(f"{episodes:.1f}", "text bold"), Span(f" {unit}", "muted")]
-            for unit in ("episodes a batch", "ep/batch")
-        ]
-        headline = first_fitting(width - 4, joined([*parts, mixes[0]], 1000), joined([*parts, mixes[1]], width - 4))
-        body = [headline, *charts.scatter(focus.order_points, width - 4, height - 3, "accent")]
+        body = [_order_headline(focus, width - 4), *charts.scatter(focus.order_points, width - 4, height - 3, "accent")]
     return box("Shuffle", body, width, height, "index by arrival")

@@ -83,7 +83,8 @@ class Stages(Tab):
 
     def action_move(self, rows: int) -> None:
         """Past the end of the tree, the tables scroll."""
-        if abs(rows) > 1 or (self._tree.is_at_end if rows > 0 else self.top > 0):
+        is_below_the_tree = (rows > 0 and self._tree.is_at_end) or (rows < 0 and self.top > 0)
+        if abs(rows) > 1 or is_below_the_tree:
             super().action_move(rows)
         else:
             self._tree.choose(self._tree.position + rows)
@@ -104,11 +105,9 @@ class Stages(Tab):
         focus = snapshot.focus
         if focus and not focus.row.is_probed:
             seen = _loading(focus, width)[1:]
-            return [
-                *seen,
-                *[[]] * bool(seen),
-                *wrapped(f"No stage is timed at this level. {snapshot.how_to_see_more}", width, "muted"),
-            ]
+            if seen:
+                seen.append([])
+            return seen + wrapped(f"No stage is timed at this level. {snapshot.how_to_see_more}", width, "muted")
         if focus is None or not (focus.summary["stages"] or focus.summary["queues"] or focus.summary["hot_lines"]):
             return wrapped(
                 "No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", width, "muted"
@@ -119,7 +118,8 @@ class Stages(Tab):
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
         lines += _counters(focus, width) + _loading(focus, width)
-        lines += _wall_time(focus, width) if snapshot.mode == "run" else []
+        if snapshot.mode == "run":
+            lines += _wall_time(focus, width)
         return lines + _slowest(focus, width)
 
 
@@ -188,16 +188,24 @@ def _loading(focus: Focus, width: int) -> list[Line]:
     parts = focus.summary["loading"]
     if not any(part["line"] or part["name"] != part["stage"] for part in parts):
         return []
-    notes = ((part["line"] if part["line"] != part["name"] else None, part["code"]) for part in parts)
-    rows = [
-        (part["name"], part["share"], "  ".join(filter(None, note))) for part, note in zip(parts, notes, strict=True)
-    ]
+    rows = []
+    for part in parts:
+        notes = [part["code"]]
+        if part["line"] != part["name"]:
+            notes.insert(0, part["line"])
+        rows.append((part["name"], part["share"], "  ".join(filter(None, notes))))
     return heading("Inside the loading") + _share_rows(rows, width)
+
+
+def _section(title: str, rows: list[Line]) -> list[Line]:
+    if not rows:
+        return []
+    return heading(title) + rows
 
 
 def _wall_time(focus: Focus, width: int) -> list[Line]:
     rows = _share_rows([(each["name"], each["share"], "") for each in focus.summary["time_shares"]], width)
-    return heading("The job's time") + rows if rows else []
+    return _section("The job's time", rows)
 
 
 def _slowest(focus: Focus, width: int) -> list[Line]:
@@ -206,4 +214,4 @@ def _slowest(focus: Focus, width: int) -> list[Line]:
         place = safe(f"  index {sample.index}  ")
         path = shorten(safe(sample.path or "").text, width - 8 - len(place.text), keep_end=True)
         rows.append([Span(f"{units.duration(sample.ns):>8}", "latency"), place, Span(path, "muted")])
-    return heading("Slowest samples") + rows if rows else []
+    return _section("Slowest samples", rows)

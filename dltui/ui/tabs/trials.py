@@ -8,14 +8,15 @@ from textual.binding import Binding, BindingType
 
 from dltui.model.knobs import show_settings
 from dltui.ui.canvas import Tab
-from dltui.ui.drawing.lines import Line, Span, box, fit, wrapped
+from dltui.ui.drawing.lines import Line, Span, box, clickable, fit, wrapped
 from dltui.ui.drawing.tables import selected
 from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Snapshot, TrialRow
 from dltui.ui.tabs import panels
 from dltui.ui.tabs.listings import trial_table
 
-_LEAST_TABLE, _LEAST_CHART = 7, 7
+_LEAST_TABLE = 7  # rows
+_LEAST_CHART = 7
 
 
 class Trials(Tab):
@@ -38,14 +39,15 @@ class Trials(Tab):
     @property
     def row(self) -> TrialRow | None:
         trials = self.dashboard.snapshot.trials
-        return trials[min(self._number or len(trials), len(trials)) - 1] if trials else None
+        if not trials:
+            return None
+        return trials[min(self._number or len(trials), len(trials)) - 1]
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         chosen, inner = self.row, width - 4
         if chosen is None:
             return box(self.TITLE, [[Span("No trial has begun yet.", "muted")]], width, height)
-        about = self._about(snapshot, chosen, width)
-        about = about[: max(0, height - 6)] if len(about) > height - 6 else about
+        about = self._about(snapshot, chosen, width)[: max(0, height - 6)]
         if (spare := height - len(about) - max(len(snapshot.trials) + 3, _LEAST_TABLE)) >= _LEAST_CHART:
             about += panels.throughput(snapshot, width, spare)
         room = height - len(about) - 3
@@ -55,10 +57,16 @@ class Trials(Tab):
         body = [[Span("  "), *header]]
         marked = self.dashboard.reader.choices.compared
         for row, line in zip(rows, lines, strict=True):
-            mark = "AB"[marked.index(row.number)] if row.number in marked else "▸" if row is chosen else " "
-            action = "restore" if row is chosen else f"choose({row.number})"
-            line = [span._replace(action=action) for span in fit([Span(f"{mark} ", "accent bold"), *line], inner)]
-            body.append(selected(line) if row is chosen else line)
+            mark = " "
+            if row.number in marked:
+                mark = "AB"[marked.index(row.number)]
+            elif row is chosen:
+                mark = "▸"
+            line = fit([Span(f"{mark} ", "accent bold"), *line], inner)
+            if row is chosen:
+                body.append(selected(clickable(line, "restore")))
+            else:
+                body.append(clickable(line, f"choose({row.number})"))
         return box(self.TITLE, body, width, height - len(about), f"{chosen.number} of {len(snapshot.trials)}") + about
 
     @staticmethod
@@ -69,9 +77,8 @@ class Trials(Tab):
             title = f"Trial {row.number} · {row.source} · {row.status}"
             if row.promise:
                 title += f" · {row.promise}"
-            body = wrapped(row.error or "", width - 4, "bad")[:3] + wrapped(
-                show_settings(row.knobs), width - 4, "muted"
-            )
+            body = wrapped(row.error or "", width - 4, "bad")[:3]
+            body += wrapped(show_settings(row.knobs), width - 4, "muted")
         return box(title, body, width, min(len(body), 9) + 2)
 
     def action_choose(self, number: int) -> None:
@@ -80,7 +87,8 @@ class Trials(Tab):
         self.redraw()
 
     def action_move(self, rows: int) -> None:
-        self.action_choose(self.row.number + rows if self.row else 1)
+        if self.row:
+            self.action_choose(self.row.number + rows)
 
     def action_restore(self) -> None:
         if self.row:
@@ -89,8 +97,10 @@ class Trials(Tab):
     def action_mark(self) -> None:
         if self.row:
             choices, number = self.dashboard.reader.choices, self.row.number
-            others = tuple(each for each in choices.compared if each != number)
-            choices.compared = others if number in choices.compared else (*others[:1], number)
+            if number in choices.compared:
+                choices.compared = tuple(each for each in choices.compared if each != number)
+            else:
+                choices.compared = (*choices.compared[:1], number)
             if len(choices.compared) == 1:
                 self.dashboard.say("Mark a second trial with m to compare the two.")
             else:

@@ -84,7 +84,9 @@ def _why_lanes_are_missing(snapshot: Snapshot, focus: Focus) -> str:
     if not focus.lanes:
         return "No timeline yet." if snapshot.running else "This session has no timeline."
     has_older_workers = snapshot.attached and len(focus.lanes) == 1 and focus.row.knobs.get("workers")
-    return "Workers that started before dltui went inside have no lane." if has_older_workers else ""
+    if has_older_workers:
+        return "Workers that started before dltui went inside have no lane."
+    return ""
 
 
 def _rank_lanes(subject: Subject) -> tuple[lanes.RankLane, ...]:
@@ -123,7 +125,9 @@ class Workers(Tab):
         if rank_lanes := _RANK_LANES.of(snapshot):
             ranks = lanes.heat_map(rank_lanes, _window(focus, width), max(10, height // 2), _is_in_use(snapshot, focus))
             lines = [*heading(f"All {len(rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
-        below = [[], *process_table(focus.processes, width)] if focus.processes else []
+        below: list[Line] = []
+        if focus.processes:
+            below += [[], *process_table(focus.processes, width)]
         if focus.processes and snapshot.mode == "run" and snapshot.running:
             below.append([safe(f"The training runs as pid {focus.processes[0].get('pid')}.", "muted")])
         if snapshot.system.get("shm_size"):
