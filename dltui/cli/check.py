@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from dataclasses import asdict
 
 from dltui.cli import options
 from dltui.model.units import plural
@@ -36,29 +35,20 @@ class _Progress:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a dataset's folder, or hf://OWNER/NAME")
+    options.add_python(parser, "read the dataset")
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.datasets.lerobot.checking import problems_of
-    from dltui.datasets.lerobot.fixes import KINDS
-    from dltui.datasets.lerobot.opening import store_in_use
     from dltui.datasets.lerobot.problems import episodes_in_words
-    from dltui.datasets.lerobot_names import hub_name
-    from dltui.datasets.stores import LocalStore
     from dltui.report.tables import Printer
     from dltui.sources.resolving import locate
+    from dltui.trial.dataset_check import check_dataset
 
     options.check_json(arguments.json)
     progress, out = _Progress(), Printer(options.report_stream(arguments))
-    store = store_in_use(source := locate(arguments.source))
-    if isinstance(store, LocalStore) and hub_name(source):
-        out.line(f"Checking the copy in {store.name}", "dim")
-    found = problems_of(store, progress.show)
-    problems = [
-        {"severity": KINDS[each.kind].severity, **asdict(each), "fix": each.fix or KINDS[each.kind].fix}
-        for each in found
-    ]
+    python = options.chosen_python(arguments)
+    problems = check_dataset(locate(arguments.source), python, lambda text: out.line(text, "dim"), progress.show)
     progress.clear()
     options.write_json(arguments.json, {"format": FORMAT, "problems": problems})
     for each in problems:

@@ -101,7 +101,7 @@ def _watch(arguments: argparse.Namespace, choice: Watch) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.sources.resolving import DEFAULT_SOURCE, resolve
+    from dltui.sources.resolving import resolve
 
     command = options.command_source(arguments)
     if (
@@ -116,7 +116,7 @@ def run(arguments: argparse.Namespace) -> int:
             return 0
         if choice != "sample":
             return _watch(arguments, choice)
-    source = command or resolve(arguments.source or DEFAULT_SOURCE, arguments.kind)
+    source = command or resolve(arguments.source or options.demo_source(arguments), arguments.kind)
     return _profile(arguments, source, options.value_lists(arguments.set), options.trial_options(arguments))
 
 

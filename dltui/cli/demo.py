@@ -1,6 +1,6 @@
 """Open the dashboard on the bundled sample.
 
-It loads images on this machine, also while a training job runs.
+It loads images on this machine, also while a training job runs. Without torch, it runs a small SPDL pipeline.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.sources.resolving import DEFAULT_SOURCE
-
-    arguments.source, arguments.kind = DEFAULT_SOURCE, None
+    arguments.source = options.demo_source(arguments)
+    arguments.kind = None
     return dashboard.run(arguments)
