@@ -12,6 +12,7 @@ from dltui.analysis.intervals import Estimate
 from dltui.model.knobs import Knob
 from dltui.model.reading import Reading
 from dltui.report.answer import Answer
+from dltui.report.figures import Figures
 from dltui.session.lanes import Lane
 from dltui.session.series import Point
 from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
@@ -37,23 +38,14 @@ class TrialRow:
     gain: Estimate | None
     """Over `baseline`, the last trial of the same loader that measured anything."""
     baseline: int | None
-    p50_ns: float | None
-    p99_ns: float | None
-    wait_share: float | None
-    cpu_cores: float | None
-    memory: float | None
-    first_sample_s: float | None
-    order_correlation: float | None
-    max_ns: float | None = None
-    merit: Estimate | None = None
-    """What the gain is judged by: tokens a second where it has tokens."""
-    tokens_per_s: float | None = None
-    padding_share: float | None = None
-    bytes_per_s: float | None = None
+    figures: Figures
+    cells: Mapping[str, str]
+    """The figures as text, by the header of their column."""
+    judged_rate: Estimate | None = None
+    """What the gain is judged by: tokens a second if it has tokens, and otherwise samples a second."""
     is_probed: bool = True
-    batches_per_s: float | None = None
     state: str | None = None
-    """Where no probe times the wait."""
+    """Whether it is starved, as seen from outside. None if a probe times the wait."""
     promise: str | None = None
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from statistics import fmean
 from typing import Any
 
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.comparison import Side, compare
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.intervals import Estimate, merit, ratio, throughput
+from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import state_from_outside
@@ -19,16 +18,19 @@ from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
 from dltui.report.answer import answer_of
+from dltui.report.figures import cells_of, figures_of
 from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
+from dltui.session.series import Series
 from dltui.ui.evidence import Chart, background_of, chart_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 from dltui.ui.tab_data import Subject, TabData
 
 _WINDOW_S = 120
-_STEADY_S, _CALM_VERDICT_S = 2.0, 5.0
+_STEADY_S = 2.0
+_CALM_VERDICT_S = 5.0
 
 
 @dataclass
@@ -71,12 +73,17 @@ class SnapshotBuilder:
         loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
         entry = entry or loader_in_use(latest)
-        row = rows[entry.number - 1] if entry else None
-        node = entry.node if entry else session.nodes[0]
+        node = session.nodes[0]
+        focus = None
+        charted: dict[str, Series] = {}
+        own: list[Entry] = []
+        if entry:
+            node, loader_key = entry.node, entry.trial.loader_key
+            focus = self._focus(entry, rows[entry.number - 1], Job(entries), choices)
+            charted |= node.charts.get(loader_key, {})
+            own = [each for each in entries if each.trial.loader_key == loader_key]
+        charted |= {f"gpu/{index}": series for index, series in node.gpu_series.items()}
         window_s = node.t if choices.whole_session else min(node.t, _WINDOW_S)
-        charted = node.charts.get(row.loader_key, {}) if row else {}
-        charted = charted | {f"gpu/{index}": series for index, series in node.gpu_series.items()}
-        own = [each for each in entries if row and each.trial.loader_key == row.loader_key]
         return Snapshot(
             name=session.folder.name,
             mode=node.mode,
@@ -97,7 +104,7 @@ class SnapshotBuilder:
             trials=tuple(rows),
             loaders=tuple(loaders),
             slowest_loaders=frozenset(each.trial.loader_key for each in slowest(entries)),
-            focus=self._focus(entry, row, Job(entries), choices) if entry and row else None,
+            focus=focus,
             series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
             window_s=window_s,
             comparison=_comparison([entries[number - 1] for number in choices.compared if number <= len(entries)]),
@@ -122,7 +129,7 @@ class SnapshotBuilder:
         trial, node = entry.trial, entry.node
         trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
-        needed = choices.tab_data  # the drawing thread may change it meanwhile
+        needed = choices.tab_data  # The drawing thread may change it meanwhile.
         about = id(trial), choices.tab, needed, dict(choices.pending), trouble, is_stuck
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
         is_due = is_stuck or not (is_fresh and node.is_calm)
@@ -174,10 +181,13 @@ class SnapshotBuilder:
 
     def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
         """The leading finding changes only once another has led for a while, so that the verdict does not flicker."""
-        t, agrees = entry.node.t, [each.cause for each in found[:1]] == [each.cause for each in self._shown[:1]]
+        t = entry.node.t
+        agrees = [each.cause for each in found[:1]] == [each.cause for each in self._shown[:1]]
         afresh = entry.number != self._shown_for or entry.trial.is_over or not self._shown
         if afresh or agrees or not 0 <= t - self._confirmed_at < _STEADY_S:
-            self._shown, self._shown_for, self._confirmed_at = found, entry.number, t
+            self._shown = found
+            self._shown_for = entry.number
+            self._confirmed_at = t
         return self._shown
 
 
@@ -201,15 +211,24 @@ def _as_in_a_summary(estimate: Estimate) -> Estimate:
     return Estimate.from_interval(estimate.value, estimate.interval, estimate.stolen)
 
 
+def _gain(row: TrialRow, baseline: TrialRow) -> Estimate | None:
+    """None if the trial failed, or if the two do not count the same thing."""
+    if row.status == "failed" or row.kind != baseline.kind:
+        return None
+    if bool(row.figures.tokens_per_s) != bool(baseline.figures.tokens_per_s):
+        return None
+    if not (baseline.judged_rate and row.judged_rate):
+        return None
+    return ratio(_as_in_a_summary(baseline.judged_rate), _as_in_a_summary(row.judged_rate))
+
+
 def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
     trial = entry.trial
-    totals, estimate = trial.totals(), throughput(trial)
-    p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
-    tokens_per_s = trial.tokens_per_s
-    own = merit(trial, by_tokens=True) if tokens_per_s else estimate
-    is_alike = baseline and baseline.kind == trial.kind and bool(baseline.tokens_per_s) == bool(tokens_per_s)
-    before = baseline.merit if baseline and is_alike and trial.status != "failed" else None
-    return TrialRow(
+    figures = figures_of(trial)
+    estimate = judged_rate = throughput(trial)
+    if figures.tokens_per_s:
+        judged_rate = throughput(trial, by_tokens=True)
+    row = TrialRow(
         number=entry.number,
         loader_key=trial.loader_key,
         rank=trial.rank,
@@ -223,23 +242,16 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         knobs=trial.knobs,
         given=trial.given,
         promise=trial.promise,
-        seconds=totals.span_ns / 1e9,
+        seconds=figures.seconds,
         estimate=estimate,
-        gain=ratio(_as_in_a_summary(before), _as_in_a_summary(own)) if before and own else None,
-        baseline=baseline.number if baseline else None,
-        p50_ns=p50,
-        p99_ns=p99,
-        wait_share=totals.wait_share,
-        cpu_cores=totals.cpu_cores,
-        memory=trial.memory_peak,
-        first_sample_s=fmean(trial.first_samples_s) if trial.first_samples_s else None,
-        order_correlation=totals.order.correlation(),
-        max_ns=totals.latency.high if totals.calls else None,
-        merit=own,
-        tokens_per_s=tokens_per_s,
-        padding_share=totals.padding_share if tokens_per_s else None,
-        bytes_per_s=trial.bytes_per_s,
+        gain=None,
+        baseline=None,
+        figures=figures,
+        cells=cells_of(figures),
+        judged_rate=judged_rate,
         is_probed=trial.is_probed,
-        batches_per_s=totals.batches_per_s,
         state=None if trial.is_probed else state_from_outside(trial.recent()),
     )
+    if baseline is None:
+        return row
+    return replace(row, baseline=baseline.number, gain=_gain(row, baseline))

@@ -29,7 +29,7 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
     stages = {stage["name"]: stage for stage in focus.summary["stages"]}
     queues = {queue["name"]: queue for queue in focus.summary["queues"]}
     busy = {name: stage["busy_threads"] for name, stage in stages.items()}
-    limiting = bottleneck(focus.flow, busy, focus.row.wait_share)
+    limiting = bottleneck(focus.flow, busy, focus.row.figures.wait_share)
     if not limiting and focus.row.estimate:
         limiting = _CONSUMER
     widest_name = width // 3 if width > 110 else width // 5
@@ -76,6 +76,6 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
             lines.append(stage_line(name, None, "", []))
         if queue := queues.get(f"{name}_queue"):
             lines.append(queue_line(queue))
-    waited = focus.row.wait_share
+    waited = focus.row.figures.wait_share
     lines.append(stage_line(_CONSUMER, None if waited is None else 1 - waited, f"waits {units.percent(waited)}", []))
     return [[Span("Busy threads of each stage, and the items in each queue", "muted")], *lines]

@@ -10,7 +10,7 @@ from dltui.model.knobs import show_settings
 from dltui.ui.drawing.lines import Line, Span, clickable, safe
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Snapshot, TrialRow
-from dltui.ui.tabs.panels import certainty, gain, order_correlation, state_span
+from dltui.ui.tabs.panels import certainty, gain, state_span
 
 
 def _rate(row: TrialRow, is_a_job: bool) -> Span:
@@ -21,9 +21,9 @@ def _rate(row: TrialRow, is_a_job: bool) -> Span:
 
 
 def _cores(row: TrialRow) -> str:
-    if row.cpu_cores is None:
+    if row.figures.cpu_cores is None:
         return units.ABSENT
-    return f"{row.cpu_cores:.1f}"
+    return f"{row.figures.cpu_cores:.1f}"
 
 
 def _whose(snapshot: Snapshot, row: TrialRow, before: TrialRow) -> str:
@@ -78,21 +78,21 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
             Span(str(row.number), "muted"),
             settings(row),
             _rate(row, is_a_job),
-            units.number(row.batches_per_s) if has_rows_from_outside else "",
-            units.number(row.tokens_per_s),
-            units.percent(row.padding_share),
-            units.number(row.bytes_per_s and row.bytes_per_s / 1e6),
+            row.cells["batches/s"] if has_rows_from_outside else "",
+            row.cells["tokens/s"],
+            row.cells["padding"],
+            row.cells["MB/s"],
             certainty(row),
             gain(row),
             row.promise or "",
-            units.duration(row.p50_ns),
-            units.duration(row.p99_ns),
-            units.percent(row.wait_share),
+            row.cells["p50"],
+            row.cells["p99"],
+            row.cells["wait"],
             _cores(row),
-            units.size(row.memory),
-            units.seconds(row.first_sample_s),
-            order_correlation(row),
-            units.clock(row.seconds),
+            row.cells["memory"],
+            row.cells["first"],
+            row.cells["order r"],
+            row.cells["time"],
         ]
         for row in rows
     ]
@@ -133,13 +133,13 @@ def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> lis
             str(row.rank) if has_ranks else "",
             _loader_name(snapshot, row, focused),
             _rate(row, snapshot.mode == "run"),
-            "" if row.is_probed else units.number(row.batches_per_s),
+            "" if row.is_probed else row.cells["batches/s"],
             state_span(row.state),
-            units.percent(row.wait_share),
-            units.duration(row.p50_ns),
-            units.duration(row.p99_ns),
+            row.cells["wait"],
+            row.cells["p50"],
+            row.cells["p99"],
             _cores(row),
-            units.size(row.memory),
+            row.cells["memory"],
         ]
         for row in rows
     ]

@@ -78,20 +78,14 @@ def gain(row: TrialRow) -> Span:
     return Span(f"{units.change(row.gain.value)} {units.margin(margin)}".rstrip(), _GAIN_ROLES[row.gain.verdict])
 
 
-def order_correlation(row: TrialRow) -> str:
-    if row.order_correlation is None:
-        return units.ABSENT
-    return f"{row.order_correlation:+.2f}"
-
-
 def _batch_rate(row: TrialRow, is_stalled: bool) -> Line:
-    rate = units.number(row.batches_per_s)
+    rate = row.cells["batches/s"]
     if is_stalled:
         line = [Span("stalled", "bad bold")]
-        if row.batches_per_s:
+        if row.figures.batches_per_s:
             line.append(Span(f"  was {rate} batches/s", "muted"))
         return line
-    if row.batches_per_s is not None:
+    if row.figures.batches_per_s is not None:
         return [Span(rate, "throughput bold"), Span(" batches/s")]
     if row.knobs.get("workers"):
         return [Span("no batch counted yet", "muted")]
@@ -128,11 +122,11 @@ def reach(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 def _amounts(row: TrialRow, width: int) -> Line:
     """What the samples come to, in tokens and in bytes."""
     parts: list[Line] = []
-    if row.tokens_per_s:
-        parts.append([Span(units.number(row.tokens_per_s), "throughput bold"), Span(" tokens/s")])
-        parts.append([Span(f"{units.percent(row.padding_share)} padding", "muted")])
-    if row.bytes_per_s:
-        parts.append([Span(units.megabytes_per_s(row.bytes_per_s), "muted")])
+    if row.figures.tokens_per_s:
+        parts.append([Span(row.cells["tokens/s"], "throughput bold"), Span(" tokens/s")])
+        parts.append([Span(f"{row.cells['padding']} padding", "muted")])
+    if row.figures.bytes_per_s:
+        parts.append([Span(units.megabytes_per_s(row.figures.bytes_per_s), "muted")])
     return joined(parts, width, " · ")
 
 
@@ -183,8 +177,8 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
     focus, inner = snapshot.focus, width - 4
     headline: Line = []
     title = "Latency per call"
-    if focus and focus.row.p50_ns is not None:
-        values = {"p50": focus.row.p50_ns, "p99": focus.row.p99_ns, "max": focus.row.max_ns}
+    if focus and focus.row.figures.p50_ns is not None:
+        values = {"p50": focus.row.figures.p50_ns, "p99": focus.row.figures.p99_ns, "max": focus.row.figures.max_ns}
         parts = [figure(name, units.duration(ns), "latency bold") for name, ns in values.items()]
         tight = [[label, value._replace(text=value.text.replace(" ", ""))] for label, value in parts]
         headline = first_fitting(inner, joined(parts, 1000, "   "), joined(parts, 1000), joined(tight, 1000, " "))
@@ -363,8 +357,8 @@ def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
 
 
 def _order_headline(focus: Focus, width: int) -> Line:
-    parts = [figure("r", order_correlation(focus.row)), figure("first", units.seconds(focus.row.first_sample_s))]
-    episodes = focus.summary["episodes_per_batch"]
+    parts = [figure("r", focus.row.cells["order r"]), figure("first", focus.row.cells["first"])]
+    episodes = focus.row.figures.episodes_per_batch
     if episodes is None:
         return joined(parts, width)
     count = Span(f"{episodes:.1f}", "text bold")

@@ -47,7 +47,7 @@ def _call_tree(subject: Subject) -> tuple[Branch, ...]:
     return call_tree(subject.entry.trial, subject.job.measures(subject.entry).totals)
 
 
-_CALL_TREE = TabData(_call_tree, empty=())
+_CALL_TREE = TabData[tuple[Branch, ...]](_call_tree, empty=())
 
 
 class Stages(Tab):

@@ -61,7 +61,7 @@ def process_table(processes: Sequence[Mapping[str, Any]], width: int) -> list[Li
 
 
 def _window(focus: Focus, width: int) -> lanes.Window:
-    rate, workers = focus.row.batches_per_s, max(1, len(focus.lanes) - 1)
+    rate, workers = focus.row.figures.batches_per_s, max(1, len(focus.lanes) - 1)
     return lanes.Window.fitting(width, workers / rate if rate else None)
 
 
@@ -108,7 +108,7 @@ def _rank_lanes(subject: Subject) -> tuple[lanes.RankLane, ...]:
     )
 
 
-_RANK_LANES = TabData(_rank_lanes, empty=(), is_live=True)
+_RANK_LANES = TabData[tuple[lanes.RankLane, ...]](_rank_lanes, empty=(), is_live=True)
 
 
 class Workers(Tab):
