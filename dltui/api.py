@@ -6,6 +6,7 @@ import contextlib
 import gc
 import json
 import os
+import shutil
 import socket
 from collections.abc import Iterable
 from dataclasses import replace
@@ -42,6 +43,12 @@ class _Result(dict[str, Any]):
         return None
 
 
+def _values_to_try(value: Any) -> list[Any]:
+    if isinstance(value, (list, tuple, range)):
+        return list(value)
+    return [value]
+
+
 @handing_over()
 def profile(
     loader: Any,
@@ -53,6 +60,7 @@ def profile(
     warmup_epochs: int | None = None,
     repeat: int = 1,
     allow_writes: Iterable[str | os.PathLike[str]] = (),
+    python: str | os.PathLike[str] | None = None,
     **knobs: Any,
 ) -> dict[str, Any]:
     """Measure a loader, for 10 seconds unless told otherwise, and return the summary of its trial.
@@ -61,21 +69,28 @@ def profile(
     process; or a source as the command line takes it, which runs in its own. Other keywords are knobs, and lists of
     values make a sweep. The result is the fastest trial's, with `session` (its folder) and `trials` (every trial's).
     Code that is named as a source changes no existing file outside the paths in `allow_writes`.
+    A source runs under the interpreter `python`, if one is given, which needs no dltui.
 
     A loader that fails gives the status "failed". A bad source or setting raises ValueError.
     """
     limits = Limits(seconds, calls, epochs, warmup, warmup_epochs)
     if limits.open_ended:
         limits = replace(limits, seconds=DEFAULT_SECONDS)
-    lists = {name: list(value) if isinstance(value, (list, tuple, range)) else [value] for name, value in knobs.items()}
-    cases = sweep_cases(lists, repeat)
+    cases = sweep_cases({name: _values_to_try(value) for name, value in knobs.items()}, repeat)
     by_name = isinstance(loader, (str, os.PathLike))
     name = getattr(loader, "__name__", type(loader).__name__)
-    source = resolve(os.fspath(loader)) if by_name else Source(name, name, kind_named("custom"))
+    if by_name:
+        source = resolve(os.fspath(loader))
+    else:
+        source = Source(name, name, kind_named("custom"))
     for case in cases:
         source.check(case)
 
     task: BenchTask = {"mode": "bench", "source": source.pack(), "options": {}, "cases": cases, "limits": limits.pack()}
+    if python is not None:
+        if not by_name:
+            raise UsageError("python= is for a source that is named; an object runs in this process")
+        task["options"]["python"] = _interpreter(python)
     if by_name:
         paths = [allow_writes] if isinstance(allow_writes, (str, os.PathLike)) else allow_writes
         task["options"]["allow_writes"] = [os.path.abspath(os.path.expanduser(path)) for path in paths]
@@ -95,6 +110,13 @@ def profile(
         raise KeyboardInterrupt
     whole, best = summary(session), ranked(session.entries())[0]
     return _Result({**whole["trials"][(best.measured or best.entries)[0].number - 1], **whole})
+
+
+def _interpreter(python: str | os.PathLike[str]) -> str:
+    found = shutil.which(os.path.expanduser(python))
+    if found is None:
+        raise UsageError(f"python={python} is not a program that can be run")
+    return os.path.abspath(found)
 
 
 def _run_trials_here(engine: socket.socket, loader: Any) -> None:

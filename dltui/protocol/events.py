@@ -484,7 +484,7 @@ class Opening(TypedDict):
 
 
 class Position(TypedDict):
-    """Where the consumer is, when an epoch begins or ends and when calls stop coming."""
+    """The consumer's place in its epoch. It is sent when one begins or ends, and when calls stop coming."""
 
     type: Literal["position"]
     epoch: int

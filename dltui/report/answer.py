@@ -18,20 +18,34 @@ class Answer(NamedTuple):
     detail: str = ""
 
     def __str__(self) -> str:
-        return f"{self.headline}: {self.detail}." if self.detail else f"{self.headline}."
+        if self.detail:
+            return f"{self.headline}: {self.detail}."
+        return f"{self.headline}."
 
 
 def _of_every_hour(share: float) -> str:
-    minutes = round(share * 60)
-    return f"{units.plural(minutes, 'minute') if minutes else 'under a minute'} of every hour"
+    if minutes := round(share * 60):
+        return f"{units.plural(minutes, 'minute')} of every hour"
+    return "under a minute of every hour"
+
+
+def _starved(waiting: Waiting, is_over: bool) -> Answer:
+    verb = "Waited" if is_over else "Waiting"
+    data = "data"
+    if waiting.mostly_for:
+        data = f"{waiting.mostly_for.partition(' ')[0]} data"
+    headline = f"{verb} for {data} {units.percent(waiting.lost)} of the time"
+    if waiting.ranks_take_turns:
+        headline += " (any rank)"
+    cost = _of_every_hour(waiting.lost)
+    if not waiting.is_gpu_known:
+        cost = f"up to {cost}"
+    return Answer("starved", headline, cost)
 
 
 def _of_waiting(waiting: Waiting, is_over: bool) -> Answer:
     if waiting.matters:
-        whose = f"{waiting.mostly_for.partition(' ')[0]} " if waiting.mostly_for else ""
-        headline = f"{'Waited' if is_over else 'Waiting'} for {whose}data {units.percent(waiting.lost)} of the time"
-        headline += " (any rank)" * waiting.ranks_take_turns
-        return Answer("starved", headline, "up to " * (not waiting.is_gpu_known) + _of_every_hour(waiting.lost))
+        return _starved(waiting, is_over)
     if waiting.on_host >= HARDLY_WAITS:
         detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of the time"
     else:
@@ -43,8 +57,9 @@ def _of_a_stall(job: Job, entry: Entry) -> Answer:
     trial, now = entry.trial, job.measures(entry).now
     stuck = [each.trial for each in job.ranks(entry).entries if each.trial.waiting_since is not None]
     if stuck:
-        first = trial if trial.waiting_since is not None else stuck[0]
-        whose = "" if first is trial else f" to rank {first.rank}"
+        first, whose = trial, ""
+        if trial.waiting_since is None:
+            first, whose = stuck[0], f" to rank {stuck[0].rank}"
         seconds = units.clock(now - (first.waiting_since or now))
         return Answer("stalled", "Stuck waiting for data", f"no batch has come{whose} for {seconds}")
     seconds = units.clock(now - (trial.stepping_since or trial.last_call or now))

@@ -13,7 +13,7 @@ from dltui.session.totals import Totals, added
 
 @dataclass(frozen=True)
 class Figures:
-    """What was measured since the warm-up. None is what was not measured. docs/exports.md defines them."""
+    """What was measured since the warm-up. None is what was not measured. docs/sessions.md defines them."""
 
     seconds: float
     calls: int

@@ -46,19 +46,22 @@ class JobRow:
 
 
 def short_command(command: str) -> str:
-    """Without the folders of the program and its script, which would crowd out the arguments."""
+    """The command without the folders of its program and its script, which would crowd out the arguments."""
     words = command.split(" ")
-    return " ".join(
-        word.rpartition("/")[2] if not at or word.endswith(".py") or "/bin/" in word else word
-        for at, word in enumerate(words)
-    )
+    for at, word in enumerate(words):
+        if at == 0 or word.endswith(".py") or "/bin/" in word:
+            words[at] = word.rpartition("/")[2]
+    return " ".join(words)
 
 
 def cells(row: JobRow) -> list[str]:
+    command = short_command(row.command)
+    if row.session:
+        command = f"● {command}"
     return [
         str(row.pid),
         row.user,
-        "● " * bool(row.session) + short_command(row.command),
+        command,
         units.seconds(max(1, round(row.age_s))).replace(".0 s", " s"),
         units.number(row.ranks),
         units.number(row.workers),

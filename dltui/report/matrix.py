@@ -6,17 +6,25 @@ from collections.abc import Sequence
 
 from dltui.analysis.sweep_ranking import Case, ranked
 from dltui.model import units
-from dltui.report.tables import Printer, mean_over, print_best, print_failures
+from dltui.report.tables import Printer, figures_of_case, place_of, print_best, print_failures
 from dltui.session.reading import Entry
 
 AXES = ("storage", "sampler")
 
 
 def _cell(case: Case | None) -> str:
-    if case is None or case.estimate is None:
-        return case.entries[-1].trial.status if case else ""
-    place = f"#{case.place}{'=' * case.tied}"
+    if case is None:
+        return ""
+    if case.estimate is None:
+        return case.entries[-1].trial.status
+    place = f"#{place_of(case)}"
     return f"{units.number(case.estimate.value)} {units.margin(case.estimate.margin):>5} {place:<3}"
+
+
+def _first_extend(case: Case | None) -> str:
+    if case and (figures := figures_of_case(case)):
+        return units.seconds(figures.first_sample_s)
+    return units.ABSENT
 
 
 def print_matrix(out: Printer, entries: Sequence[Entry]) -> None:
@@ -31,9 +39,8 @@ def print_matrix(out: Printer, entries: Sequence[Entry]) -> None:
         )
         print_best(out, cases, list(AXES))
         if op == "extend":
-            firsts = {place: mean_over(case, lambda trial: trial.first_samples_s) for place, case in grid.items()}
             out.line()
-            rows = [[row, *(units.seconds(firsts.get((row, column))) for column in samplers)] for row in storages]
+            rows = [[row, *(_first_extend(grid.get((row, column))) for column in samplers)] for row in storages]
             out.table(["first extend", *samplers], rows)
     out.line()
     print_failures(out, entries, ["op", *AXES])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.findings import Finding, findings_of, undecided
@@ -14,12 +14,16 @@ from dltui.analysis.sweep_ranking import Case, cases_of, ranked, varying_knobs
 from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
+from dltui.report.figures import cells_of, figures_of
 from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
-from dltui.session.state import Trial
+from dltui.session.state import Node, Trial
 
-_MOST_ROWS, _MOST_PARTS = 40, 8
+_MOST_ROWS = 40
+_MOST_PARTS = 8
+_LEAST_SHARE = 0.005
+_COLUMNS = ("samples/s", "batches/s", "tokens/s", "padding", "MB/s", "wait", "p50", "p99", "cores", "memory", "promise")
 
 
 @dataclass(frozen=True)
@@ -56,35 +60,31 @@ class Page:
     tuning: list[str]
 
 
-def _figures(case: Case) -> dict[str, str]:
+def _cells(case: Case) -> dict[str, str]:
+    """The rates are the mean of the repeats, and the other figures are those of the last."""
     trial = (case.measured or case.entries)[-1].trial
-    totals, estimate = trial.totals(), case.estimate
-    scale = estimate.value / trial.rate if estimate and trial.rate else 1  # from the last repeat to their mean
-    p50, p99 = totals.latency.quantiles(0.5, 0.99) if totals.calls else (None, None)
-    return {
-        "samples/s": f"{units.number(estimate.value)} {units.margin(estimate.margin)}".strip()
-        if estimate
-        else "failed" * bool(trial.error),
-        "batches/s": "" if trial.is_probed else units.number(totals.batches_per_s),
-        "tokens/s": units.number(trial.tokens_per_s and trial.tokens_per_s * scale),
-        "padding": units.percent(totals.padding_share if trial.tokens_per_s else None),
-        "MB/s": units.number(trial.bytes_per_s and trial.bytes_per_s * scale / 1e6),
-        "wait": units.percent(totals.wait_share),
-        "p50": units.duration(p50),
-        "p99": units.duration(p99),
-        "cores": units.number(totals.cpu_cores),
-        "memory": units.size(trial.memory_peak),
-        "promise": trial.promise or "",
-    }
+    figures, estimate = figures_of(trial), case.estimate
+    if estimate and figures.samples_per_s:
+        scale = estimate.value / figures.samples_per_s
+        figures = replace(
+            figures,
+            tokens_per_s=figures.tokens_per_s and figures.tokens_per_s * scale,
+            bytes_per_s=figures.bytes_per_s and figures.bytes_per_s * scale,
+        )
+    cells = cells_of(figures) | {"samples/s": "", "promise": trial.promise or ""}
+    if estimate:
+        cells["samples/s"] = f"{units.number(estimate.value)} {units.margin(estimate.margin)}".strip()
+    elif trial.error:
+        cells["samples/s"] = "failed"
+    if trial.is_probed:
+        cells["batches/s"] = ""
+    return cells
 
 
 def _table(first: str, rows: list[tuple[str, Case]]) -> Table:
-    figures = [_figures(case) for _, case in rows]
-    shown = [name for name in figures[0] if any(each[name] not in ("", units.ABSENT) for each in figures)]
-    return Table(
-        [first, *shown],
-        [[label, *(each[name] for name in shown)] for (label, _), each in zip(rows, figures, strict=True)],
-    )
+    labelled = [(label, _cells(case)) for label, case in rows]
+    shown = [name for name in _COLUMNS if any(cells[name] not in ("", units.ABSENT) for _, cells in labelled)]
+    return Table([first, *shown], [[label, *(cells[name] for name in shown)] for label, cells in labelled])
 
 
 def _samples_in_an_epoch(trial: Trial) -> float | None:
@@ -100,10 +100,14 @@ def _change(before: Case, after: Case) -> list[str]:
         return []
     gain, changed = ratio(before.merit, after.merit), varying_knobs([before.settings, after.settings])
     what = show_settings({name: after.settings[name] for name in changed if name in after.settings})
-    spread = " (95% interval {:.2f} to {:.2f})".format(*gain.interval) if gain.interval else ""
-    by_tokens = before.merit.value != before.estimate.value
-    does = f"gives {gain.value:.2f} times the tokens a second" if by_tokens else f"runs {gain.value:.2f} times as fast"
-    lines = [f"With {what} it {does}{spread}."]
+    is_by_tokens = before.merit.value != before.estimate.value
+    if is_by_tokens:
+        does = f"gives {gain.value:.2f} times the tokens a second"
+    else:
+        does = f"runs {gain.value:.2f} times as fast"
+    if gain.interval:
+        does += " (95% interval {:.2f} to {:.2f})".format(*gain.interval)
+    lines = [f"With {what} it {does}."]
     if gain.verdict == "unclear":
         return [*lines, "That is within the noise."]
     sizes = [
@@ -124,8 +128,10 @@ def _after(cases: list[Case]) -> Case:
     node = cases[0].entries[0].node
     best = node.tuning and node.tuning.get("best")
     picked = [case for case in cases if case.knobs == best and node.mode == "tune"]
-    if picked or node.mode in ("bench", "tune"):
-        return (picked or sorted(cases, key=lambda case: -case.merit.value if case.merit else 0))[0]
+    if picked:
+        return picked[0]
+    if node.mode in ("bench", "tune"):
+        return max(cases, key=lambda case: case.merit.value if case.merit else 0)
     return max(cases, key=lambda case: case.measured[-1].number)
 
 
@@ -142,53 +148,87 @@ def _charts(entry: Entry) -> list[Chart]:
     return charts
 
 
+def _label(case: Case, swept: list[str], is_job: bool, has_ranks: bool) -> str:
+    trial = case.entries[0].trial
+    known = case.knobs if is_job else case.settings
+    words = []
+    if has_ranks:
+        words.append(f"rank {trial.rank}")
+    if is_job:
+        words.append(trial.loader)
+    words.append(show_settings({name: case.settings[name] for name in swept if name in known}))
+    return " ".join(words).strip() or trial.source
+
+
+def _trials(entries: list[Entry], mode: str) -> Table:
+    cases = ranked(entries) if mode == "bench" else cases_of(entries)
+    swept = varying_knobs(case.settings for case in cases)
+    has_ranks = len({each.trial.rank for each in entries}) > 1
+    return _table("trial", [(_label(case, swept, mode == "run", has_ranks), case) for case in cases[:_MOST_ROWS]])
+
+
+def _about(node: Node, session_name: str) -> str:
+    if node.lost_its_header:
+        return session_name
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(node.started))
+    cores, memory = units.plural(node.machine.cores, "core"), units.size(node.machine.memory)
+    return " · ".join((started, node.machine.host, cores, memory, session_name))
+
+
+def _shares(job: Job, entry: Entry) -> list[tuple[str, float]]:
+    shares = [(name, share) for name, share, _ in work_shares(job.measures(entry)) if share >= _LEAST_SHARE]
+    return sorted(shares, key=lambda each: -each[1])[:_MOST_PARTS]
+
+
+def _main_loader(job: Job, entries: list[Entry]) -> Entry:
+    """In a profile, that is the loader which was measured last."""
+    measured = [each for each in entries if each.trial.rate]
+    if measured and entries[0].node.mode != "run":
+        return job.main_loader(measured[-1])
+    return job.main_loader()
+
+
+def _can_be_ordered(job: Job, main: Entry, gaps: list[Gap]) -> bool:
+    """Which trial came first, last or fastest cannot be told unless all are known well."""
+    if any(gap.touches_figures and gap.end_s is None for gap in gaps):
+        return False
+    if any(each.trial.lost_its_start or each.trial.lost_its_end for each in job.entries):
+        return False
+    return not any(map(lacks_records, job.trials_of(main)))
+
+
 def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
-    gaps = session.gaps() if gaps is None else gaps
+    if gaps is None:
+        gaps = session.gaps()
     if not (entries := session.entries()):
         raise UsageError(f"{session.folder.name} has no trial to report on")
     job = Job(entries)
-    probed = [each for each in entries if each.trial.rate]
-    main = job.main_loader(probed[-1] if probed and entries[0].node.mode != "run" else None)
-    own = [case for case in cases_of(job.trials_of(main)) if case.measured]
-    after = _after(own) if own else None
-    focus, node = after.measured[-1] if after else main, main.node
-    # Which trial came first, last or fastest cannot be told unless all are known well.
-    is_cut_off = any(gap.touches_figures and gap.end_s is None for gap in gaps)
-    is_known = not (is_cut_off or any(map(lacks_records, job.trials_of(main))))
-    is_known = is_known and not any(each.trial.lost_its_start or each.trial.lost_its_end for each in entries)
-    change = _change(own[0], after) if after and is_known else []
-    cases = ranked(entries) if node.mode == "bench" else cases_of(entries)
-    swept, ranks = varying_knobs(case.settings for case in cases), len({each.trial.rank for each in entries}) > 1
-
-    def label(case: Case) -> str:
-        trial = case.entries[0].trial
-        settings = show_settings(
-            {
-                name: case.settings[name]
-                for name in swept
-                if name in case.settings and (name in case.knobs or node.mode != "run")
-            }
-        )
-        return (
-            f"{f'rank {trial.rank} ' * ranks}{trial.loader * (node.mode == 'run')} {settings}".strip() or trial.source
-        )
-
-    machine, findings = node.machine, findings_of(focus, job)
-    facts = (machine.host, units.plural(machine.cores, "core"), units.size(machine.memory), session.folder.name)
-    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(node.started))
-    shares = sorted(((name, share) for name, share, _ in work_shares(job.measures(focus))), key=lambda each: -each[1])
+    focus = main = _main_loader(job, entries)
+    node = main.node
+    change: list[str] = []
+    before_and_after = None
+    if cases := [case for case in cases_of(job.trials_of(main)) if case.measured]:
+        before, after = cases[0], _after(cases)
+        focus = after.measured[-1]
+        if _can_be_ordered(job, main, gaps) and (change := _change(before, after)):
+            before_and_after = _table("", [("before", before), ("after", after)])
+    tuning = []
+    if node.tuning:
+        tuning = [str(line) for line in node.tuning.get("report", [])]
+    if change:
+        del tuning[:1]  # That line gives the gain once more, from fewer of the trials.
+    findings = findings_of(focus, job)
     return Page(
         title=node.command if node.mode == "run" and node.command else focus.trial.source,
         subjects=subjects(entries, only_told=True),
-        about=session.folder.name if node.lost_its_header else " · ".join((started, *facts)),
+        about=_about(node, session.folder.name),
         gaps=list(map(str, gaps)),
         findings=findings,
         undecided="" if findings else focus.trial.error or undecided(focus),
         change=change,
-        before_and_after=_table("", [("before", own[0]), ("after", after)]) if change and after else None,
+        before_and_after=before_and_after,
         charts=_charts(focus),
-        shares=[each for each in shares[:_MOST_PARTS] if each[1] >= 0.005],
-        trials=_table("trial", [(label(case), case) for case in cases[:_MOST_ROWS]]),
-        # Its first line gives the gain once more, from fewer of the trials.
-        tuning=[str(line) for line in (node.tuning or {"best": None}).get("report", [])][bool(change) :],
+        shares=_shares(job, focus),
+        trials=_trials(entries, node.mode),
+        tuning=tuning,
     )

@@ -10,7 +10,8 @@ from dltui.analysis.forecast import Prediction
 from dltui.model import units
 from dltui.protocol.events import FORMAT
 
-_NO_CHANGE, _TIMES_FROM = 0.04, 2
+_NO_CHANGE = 0.04
+_TIMES_FROM = 2
 _LIMITS = {
     "step": "the training step",
     "gpu": "the GPU",
@@ -23,11 +24,12 @@ _LIMITS = {
 
 
 def _gain_range(gain: float, interval: Sequence[float]) -> str:
-    """All three in one unit."""
-    usual, low, high = (
-        f"{1 + each:,.1f}x" if gain >= _TIMES_FROM else f"{each:+,.0%}".replace("-0%", "+0%")
-        for each in (gain, *interval)
-    )
+    """A gain and its interval, all as factors or all as percentages."""
+    gains = (gain, *interval)
+    if gain >= _TIMES_FROM:
+        usual, low, high = (f"{1 + each:,.1f}x" for each in gains)
+    else:
+        usual, low, high = (f"{each:+,.0%}".replace("-0%", "+0%") for each in gains)
     return f"about {usual} ({low} to {high})"
 
 
@@ -35,27 +37,36 @@ def gain_words(finding: Finding) -> str:
     """Empty if the finding is not about speed."""
     if finding.predicted_gain is not None and finding.predicted_interval:
         return _gain_range(finding.predicted_gain, finding.predicted_interval)
-    return f"at most {units.change(1 + finding.gain)}" if finding.gain else ""
+    if finding.gain:
+        return f"at most {units.change(1 + finding.gain)}"
+    return ""
+
+
+def advice_words(finding: Finding) -> str:
+    """The advice, and what it would gain."""
+    if gain := gain_words(finding):
+        return f"{finding.advice} Gain: {gain}."
+    return finding.advice
 
 
 def line_words(finding: Finding) -> str:
     return "  ".join(filter(None, (finding.line, finding.code)))
 
 
+def _change_of_speed(gain: float, interval: Sequence[float]) -> str:
+    if max(map(abs, interval)) < _NO_CHANGE:
+        return "The job would run about as fast as now."
+    if gain >= _TIMES_FROM:
+        return f"The job's speed would be {_gain_range(gain, interval)} of what it is now."
+    return f"The job's speed would change by {_gain_range(gain, interval)}."
+
+
 def prediction_lines(prediction: Prediction) -> list[str]:
-    rate, interval, gain, gains = (
-        prediction.samples_per_s,
-        prediction.interval,
-        prediction.gain,
-        prediction.gain_interval,
-    )
-    if rate is None or interval is None or gain is None or gains is None:
+    rate, interval = prediction.samples_per_s, prediction.interval
+    if rate is None or interval is None or prediction.gain is None or prediction.gain_interval is None:
         return [f"No prediction: {prediction.withheld}."]
-    change = f"{'be' if gain >= _TIMES_FROM else 'change by'} {_gain_range(gain, gains)}"
     lines = [
-        "The job would run about as fast as now."
-        if max(map(abs, gains)) < _NO_CHANGE
-        else f"The job's speed would {change}{' of what it is now' * (gain >= _TIMES_FROM)}.",
+        _change_of_speed(prediction.gain, prediction.gain_interval),
         f"This loader would give {units.number(rate)} samples/s "
         f"({units.number(interval[0])} to {units.number(interval[1])}), "
         f"and the limit would then be {_LIMITS.get(prediction.limit or '', prediction.limit)}.",

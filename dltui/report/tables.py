@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from statistics import fmean
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from typing import IO
 
 from rich.box import Box
 from rich.cells import cell_len
@@ -21,16 +20,17 @@ from dltui.analysis.sweep_ranking import Case, mixes_orders, ranked, settings_of
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
 from dltui.model.text import printable
-from dltui.report.predictions import gain_words, line_words
+from dltui.report.figures import Figures, cells_of, figures_of
+from dltui.report.predictions import advice_words, line_words
 from dltui.report.subjects import subjects
-from dltui.report.summary import reading_figures
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry
-from dltui.session.totals import Totals, added
 
 _RULED = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
-_WIDEST_TEXT, _GAP = 110, 2
-_NAMED_TIES, _NAMED_SHARES = 4, 6
+_WIDEST_TEXT = 110
+_GAP = 2
+_NAMED_TIES = 4
+_NAMED_SHARES = 6
 
 
 class Printer:
@@ -38,8 +38,11 @@ class Printer:
 
     def __init__(self, file: IO[str]) -> None:
         self._console = Console(file=file, markup=False, highlight=False, emoji=False)
-        self._width = min(self._console.width, _WIDEST_TEXT) if self._console.is_terminal else _WIDEST_TEXT
-        self._columns, self._console.width = self._console.width, 1000
+        self._columns = self._console.width
+        self._console.width = 1000  # Otherwise rich would squeeze a table to fit.
+        self._width = _WIDEST_TEXT
+        if self._console.is_terminal:
+            self._width = min(self._columns, _WIDEST_TEXT)
 
     def line(self, text: str = "", style: str = "", indent: str = "") -> None:
         wrapped = textwrap.fill(
@@ -70,8 +73,8 @@ class Printer:
         rows, on_left = list(rows), set(left)
         shown = [at for at in range(len(headers)) if any(row[at] not in ("", units.ABSENT) for row in rows)]
         widths = {at: max(cell_len(row[at]) for row in (headers, *rows)) + _GAP for at in shown}
-        for header in spare if self._console.is_terminal else ():
-            if sum(widths[at] for at in shown) - _GAP > self._columns:
+        for header in spare:
+            if self._console.is_terminal and sum(widths[at] for at in shown) - _GAP > self._columns:
                 shown = [at for at in shown if headers[at] != header]
         table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
         for at in shown:
@@ -82,51 +85,44 @@ class Printer:
             self._console.print(table)
 
 
-def mean_over(case: Case, figure: Callable[[Any], Iterable[float | None]]) -> float | None:
-    values = [value for entry in case.measured for value in figure(entry.trial) if value is not None]
-    return fmean(values) if values else None
+def figures_of_case(case: Case) -> Figures | None:
+    """The figures of its repeats together, if any of them was measured."""
+    if not case.measured:
+        return None
+    return figures_of(*(entry.trial for entry in case.measured))
 
 
-def _pooled(case: Case) -> Totals:
-    return added(*(entry.trial.totals() for entry in case.measured))
+def _cells(case: Case) -> dict[str, str]:
+    figures = figures_of_case(case)
+    if figures is None or case.estimate is None:
+        return {"samples/s": case.entries[-1].trial.status}
+    cells = cells_of(figures)
+    cells["samples/s"] = units.number(case.estimate.value)
+    cells["spread"] = units.margin(case.estimate.margin)
+    if not figures.psnr_db:
+        del cells["PSNR"]
+    if case.entries[0].trial.kind != "lerobot" or figures.order_correlation is None:
+        del cells["order r"]
+    return cells
 
 
-def _speed(case: Case) -> list[str]:
-    if case.estimate is None:
-        return [case.entries[-1].trial.status, *[""] * (len(_SPEED) - 1)]
-    totals, traits = _pooled(case), case.measured[0].trial.traits
-    return [
-        units.number(case.estimate.value),
-        units.margin(case.estimate.margin),
-        units.number(mean_over(case, lambda trial: [trial.tokens_per_s])),
-        units.percent(totals.padding_share if totals.tokens_per_sample else None),
-        units.number(mean_over(case, lambda trial: [trial.bytes_per_s and trial.bytes_per_s / 1e6])),
-        units.number(totals.calls / totals.seconds),
-        units.duration(totals.ns / totals.calls),
-        units.seconds(totals.epochs.mean_s),
-        units.size(traits.get("stored_bytes_per_frame")),
-        f"{psnr:.1f} dB" if (psnr := traits.get("psnr_db")) else "",
-    ]
+def place_of(case: Case) -> str:
+    """Its rank in a sweep. A tie is marked with =."""
+    place = str(case.place or "")
+    if case.tied:
+        place += "="
+    return place
 
 
-def _costs(case: Case) -> list[str]:
-    totals = _pooled(case)
-    latency = totals.latency.quantiles(0.5, 0.99) if totals.calls else [None, None]
-    reading, correlation = reading_figures(totals), totals.order.correlation()
-    robots = case.entries[0].trial.kind == "lerobot"
-    return [
-        *map(units.duration, latency),
-        units.percent(totals.wait_share),
-        units.seconds(mean_over(case, lambda trial: trial.setups_s)),
-        units.seconds(mean_over(case, lambda trial: trial.first_samples_s)),
-        units.number(totals.cpu_cores),
-        units.size(mean_over(case, lambda trial: [trial.memory_peak])),
-        f"{correlation:+.2f}" if robots and correlation is not None else "",
-        units.number(reading["episodes_per_batch"]),
-        units.number(reading["decoded_per_frame"]),
-        units.size(reading["bytes_fetched"]),
-        units.number(totals.failures or None),
-    ]
+def _print_cases(out: Printer, cases: list[Case], swept: list[str], headers: Sequence[str], has_places: bool) -> None:
+    rows = []
+    for case in cases:
+        place = place_of(case) if has_places else ""
+        settings = [show_value(case.settings.get(name, "")) for name in swept]
+        cells = _cells(case)
+        rows.append([place, *settings, *(cells.get(header, "") for header in headers)])
+    out.line()
+    out.table(["#", *swept, *headers], rows, left=range(len(swept) + 1))
 
 
 _SPEED = (
@@ -173,14 +169,12 @@ def print_sweep(out: Printer, entries: Sequence[Entry]) -> None:
     }
     print_subjects(out, entries)
     out.line(show_settings(shared), "dim")
-    places = [f"{case.place or ''}{'=' * case.tied}" if len(cases) > 1 else "" for case in cases]
-    settings = [[show_value(case.settings.get(name, "")) for name in swept] for case in cases]
-    for headers, figures in ((_SPEED, _speed), (_COSTS, _costs)):
-        rows = [[place, *own, *figures(case)] for place, own, case in zip(places, settings, cases, strict=True)]
-        rows = [row for row, case in zip(rows, cases, strict=True) if figures is _speed or case.estimate]
-        if rows and (len(cases) > 1 or cases[0].estimate):
-            out.line()
-            out.table(["#", *swept, *headers], rows, left=range(len(swept) + 1))
+    is_sweep = len(cases) > 1
+    measured = [case for case in cases if case.estimate]
+    if is_sweep or measured:
+        _print_cases(out, cases, swept, _SPEED, has_places=is_sweep)
+    if measured:
+        _print_cases(out, measured, swept, _COSTS, has_places=is_sweep)
     out.line()
     print_best(out, cases, swept)
     if mixes_orders(cases):
@@ -202,7 +196,10 @@ def print_failures(out: Printer, entries: Sequence[Entry], swept: list[str]) -> 
     for entry in entries:
         if entry.trial.error:
             own = show_settings({name: settings_of(entry).get(name, "") for name in swept})
-            out.line(f"Trial {entry.number}{f' ({own})' if own else ''} failed: {entry.trial.error}", "red")
+            name = f"Trial {entry.number}"
+            if own:
+                name += f" ({own})"
+            out.line(f"{name} failed: {entry.trial.error}", "red")
 
 
 def print_tuning(out: Printer, report: Sequence[str]) -> None:
@@ -215,10 +212,10 @@ def print_tuning(out: Printer, report: Sequence[str]) -> None:
 def print_best(out: Printer, cases: list[Case], swept: list[str]) -> None:
     best = [show_settings({name: case.settings.get(name, "") for name in swept}) for case in cases if case.place == 1]
     if len(best) > 1:
-        out.line(
-            f"The top {len(best)} rows tie: {'; '.join(best[:_NAMED_TIES])}{'; ...' * (len(best) > _NAMED_TIES)}",
-            "bold",
-        )
+        named = best[:_NAMED_TIES]
+        if len(best) > _NAMED_TIES:
+            named.append("...")
+        out.line(f"The top {len(best)} rows tie: {'; '.join(named)}", "bold")
     elif best and len(cases) > 1:
         out.line(f"Best: {best[0]}", "bold")
 
@@ -229,20 +226,26 @@ def _leading_shares(shares: Iterable[tuple[str, float]]) -> str:
 
 
 def _title(finding: Finding) -> str:
-    return finding.cause + f" ({finding.where})" * (finding.where != finding.cause)
+    if finding.where == finding.cause:
+        return finding.cause
+    return f"{finding.cause} ({finding.where})"
 
 
 def print_finding(out: Printer, finding: Finding) -> None:
     out.line(f"{_title(finding)}: {finding.evidence}")
     if finding.line:
         out.line(line_words(finding), "cyan", "  ")
-    gain = f" Gain: {gain_words(finding)}." if gain_words(finding) else ""
-    out.line(finding.advice + gain + f" No prediction: {finding.withheld}." * bool(finding.withheld), indent="  ")
+    advice = advice_words(finding)
+    if finding.withheld:
+        advice += f" No prediction: {finding.withheld}."
+    out.line(advice, indent="  ")
 
 
 def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str, str | None]] | None = None) -> None:
     """`printed` holds the causes and lines that another loader's diagnosis has given, and gains this one's."""
-    facts, printed = job.measures(entry), set() if printed is None else printed
+    if printed is None:
+        printed = set()
+    facts = job.measures(entry)
     if (
         facts.is_job
         and job.main_loader(entry) is entry
@@ -250,7 +253,8 @@ def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str
     ):
         out.line(f"The job's time: {shares}")
     if shares := _leading_shares((name, share) for name, share, _ in work_shares(facts)):
-        out.line(f"Where the time goes{' in loading' * facts.is_job}: {shares}")
+        title = "Where the time goes in loading" if facts.is_job else "Where the time goes"
+        out.line(f"{title}: {shares}")
     found = findings_of(entry, job)
     for finding in found:
         if finding.line and (finding.cause, finding.line) in printed:

@@ -14,19 +14,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from dltui.model.ownership import is_ours
 from dltui.model.secrets import Redactor
 from dltui.session import fold, losses
 from dltui.session.budget import Budget, free_bytes
 from dltui.session.log import learn_secrets, open_private
-from dltui.session.packing import unpack
 from dltui.session.state import Node
 from dltui.session.store import beside, event_logs, home, make_private_folder
 
 EVERY_BYTES = 4 << 20
 EDITION = "3"
 """Change it only when the same log must give another state than before. A new field with a default needs no change."""
-_FIRST_EDITION, _SECOND_EDITION = "4b719f63", "f3080450"
+_FIRST_EDITION = "4b719f63"
+_SECOND_EDITION = "f3080450"
 _READABLE = (EDITION, _SECOND_EDITION, _FIRST_EDITION)
 _MOST_BYTES = 1 << 30
 _TAIL_BYTES = 32
@@ -54,6 +56,7 @@ def _fields_of(state: object) -> dict[str, object]:
 
 def freeze(node: Node) -> str:
     """A copy that another thread may save while the state goes on changing."""
+    # msgspec's own JSON has no NaN or infinity, and refuses the lone surrogates of undecodable file names.
     return json.dumps(node, default=_fields_of, separators=(",", ":"))
 
 
@@ -61,8 +64,7 @@ def thaw(state: dict[str, Any], redact: Redactor) -> Node:
     """Whatever is known to be a secret by now is hidden in it."""
     for named in (state, *state["trials"]):
         learn_secrets(named, redact)
-    node: Node = unpack(Node, redact.everything_in(state))
-    return node
+    return msgspec.convert(redact.everything_in(state), Node, str_keys=True)
 
 
 def bytes_until_next(frozen: str) -> int:
@@ -171,7 +173,7 @@ def _read(log: Path, file: _File, redact: Redactor) -> Checkpoint:
     was_damaged = any(gap.cause == "damage" for gap in node.gaps)
     if was_damaged and log.stat().st_mtime > file.path.stat().st_mtime:
         raise ValueError("the log may have been restored")
-    return Checkpoint(file.offset, unpack(int | None, whole["number"]), node)
+    return Checkpoint(file.offset, msgspec.convert(whole["number"], int | None), node)
 
 
 def load(log: Path, until: float, offsets: range, redact: Redactor) -> Checkpoint | None:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
+from msgspec import ValidationError, convert
+
 from dltui.model.errors import UsageError
 from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob
@@ -18,7 +20,6 @@ from dltui.session import losses
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.log import Line
-from dltui.session.packing import unpack
 from dltui.session.series import Series, Trend
 from dltui.session.state import (
     ENDED,
@@ -32,20 +33,23 @@ from dltui.session.state import (
     SlowSample,
     Trial,
 )
-from dltui.session.totals import QueueTotals, StageTotals, Tally, add_into
+from dltui.session.totals import Amount, QueueTotals, StageTotals, Tally, add_into
 
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+MALFORMED = (ValidationError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 """What folding raises for an event that is not as the format says."""
 
 _LOG_LINES = 2000
 _NAMED_FAILURES = 50
-_SLOWEST, _ALIKE_TIMES = 12, 3
+_SLOWEST = 12
+_ALIKE_TIMES = 3
 _ORDER_POINTS = 1200
 _BLOCKS = 240
 _LEAST_CHARTED_NS = 0.3e9
 _OPENINGS = 8
 _MOST_STACKS = 600
 _MOST_NAMES = 200  # a span named after each sample must not grow the state
+
+_Readings = dict[str, Amount | str | None]
 
 
 class NewerFormat(UsageError):
@@ -69,19 +73,20 @@ def apply(node: Node, line: Line) -> None:
         case "system":
             _system(node, event, t)
         case "activity":
-            node.activity = unpack(str, event.get("activity", node.activity))
-            node.tuning = unpack(dict[str, Any] | None, event.get("tuning", node.tuning))
+            node.activity = convert(event.get("activity", node.activity), str)
+            node.tuning = convert(event.get("tuning", node.tuning), dict | None)
         case "reach":
-            node.level, node.how_to_see_more = unpack(str, event["level"]), unpack(str, event["more"])
-            node.option_to_see_more = unpack(str, event.get("more_by_option", ""))
+            node.level = convert(event["level"], str)
+            node.how_to_see_more = convert(event["more"], str)
+            node.option_to_see_more = convert(event.get("more_by_option", ""), str)
         case "gap":
-            since, records = float(event["since"]), unpack(int | None, event["records"])
+            since, records = float(event["since"]), convert(event["records"], int | None)
             losses.note_recorded_gap(node, Gap(str(event["what"]), str(event["cause"]), since, t, records), since, t)
         case "closed":
-            node.job_ended = unpack(bool, event.get("job_ended", False))
-            node.what_stays = unpack(str, event.get("what_stays", ""))
-            node.refusal = unpack(str | None, event.get("refusal"))
-            node.exit_status = unpack(int | None, event.get("exit_status"))
+            node.job_ended = convert(event.get("job_ended", False), bool)
+            node.what_stays = convert(event.get("what_stays", ""), str)
+            node.refusal = convert(event.get("refusal"), str | None)
+            node.exit_status = convert(event.get("exit_status"), int | None)
             node.closed, node.activity = True, ""
             losses.end_lost_trials(node)
         case _:
@@ -120,22 +125,25 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
         case "described":
             _described(trial, event)
         case "flow":
-            trial.flow = unpack(dict[str, int], event["flow"])
+            trial.flow = convert(event["flow"], dict[str, int])
         case "first_sample":
             trial.first_samples_s.append(float(event["seconds"]))
         case "measuring":
-            trial.status, trial.measuring_since, trial.progress = "measuring", t, ""
+            trial.status = "measuring"
+            trial.measuring_since = t
+            trial.progress = ""
         case "waiting":
             _waiting(trial, event, t)
         case "setup":
             _setup(trial, event)
         case "opening":
-            trial.openings = [*trial.openings[1 - _OPENINGS :], unpack(EpochOpening, event)]
+            trial.openings = [*trial.openings[1 - _OPENINGS :], convert(event, EpochOpening)]
         case "position":
-            trial.position = unpack(EpochPosition, event)
-            trial.waiting_since = None if event["ended"] else trial.waiting_since
+            trial.position = convert(event, EpochPosition)
+            if event["ended"]:
+                trial.waiting_since = None
         case "hazard":
-            trial.sample_faults[str(event["cause"])] = unpack(events.HazardFacts, event["facts"])
+            trial.sample_faults[str(event["cause"])] = cast(events.HazardFacts, convert(event["facts"], dict))
         case "end":
             _end(node, trial, event, t)
 
@@ -143,12 +151,12 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
 def _session(node: Node, event: events.Session) -> None:
     if event["format"] > FORMAT:
         raise NewerFormat(f"this session has format {event['format']}, and this dltui reads {FORMAT}; upgrade dltui")
-    node.machine = unpack(Machine, event["machine"])
-    node.started = unpack(float, event.get("started", 0))
-    node.command = unpack(str, event.get("command", ""))
-    node.allows_changes = unpack(bool, event.get("allows_changes", False))
-    node.attached = unpack(int | None, event.get("attached"))
-    node.mode = unpack(str, event["mode"])
+    node.machine = convert(event["machine"], Machine)
+    node.started = convert(event.get("started", 0), float)
+    node.command = convert(event.get("command", ""), str)
+    node.allows_changes = convert(event.get("allows_changes", False), bool)
+    node.attached = convert(event.get("attached"), int | None)
+    node.mode = convert(event["mode"], str)
 
 
 def _trial(node: Node, event: events.Trial, t: float) -> None:
@@ -158,26 +166,27 @@ def _trial(node: Node, event: events.Trial, t: float) -> None:
     trial = Trial(
         id=len(node.trials) + 1,
         began=t,
-        source=unpack(str, event["source"]),
-        portable=unpack(str, event.get("portable", "")),
-        kind=unpack(str, event["kind"]),
-        rank=unpack(int, event.get("rank", 0)),
-        loader=unpack(str, event.get("loader", "train")),
-        given=unpack(dict[str, Any], event.get("given", {})),
-        promise=unpack(Promise | None, event.get("promise")),
-        level=unpack(str, event.get("level", "inside")),
-        cores=unpack(float | None, event.get("cores")),
+        source=convert(event["source"], str),
+        portable=convert(event.get("portable", ""), str),
+        kind=convert(event["kind"], str),
+        rank=convert(event.get("rank", 0), int),
+        loader=convert(event.get("loader", "train"), str),
+        given=convert(event.get("given", {}), dict[str, Any]),
+        promise=convert(event.get("promise"), Promise | None),
+        level=convert(event.get("level", "inside"), str),
+        cores=convert(event.get("cores"), Amount | None),
     )
     _declare(trial, event)
     node.trials.append(trial)
 
 
 def _declare(trial: Trial, event: events.Trial | events.Described) -> None:
-    declared = unpack(list[events.PackedKnob], event.get("declared", trial.declared))
-    for packed in declared:
-        Knob.unpack(packed)
-    trial.declared = declared if "declared" in event else trial.declared
-    trial.knobs = unpack(dict[str, Any], event.get("knobs", trial.knobs))
+    if "declared" in event:
+        declared = convert(event["declared"], list[dict[str, Any]])
+        for packed in declared:
+            Knob.unpack(packed)  # It raises for a knob that the screen could not show.
+        trial.declared = cast(list[events.PackedKnob], declared)
+    trial.knobs = convert(event.get("knobs", trial.knobs), dict[str, Any])
 
 
 def _add_lines(node: Node, t: float, level: str, texts: list[str], **flags: bool) -> None:
@@ -194,7 +203,7 @@ def _notice(node: Node, event: events.Notice, t: float) -> None:
 
 
 def _system(node: Node, event: events.System, t: float) -> None:
-    gpus = [unpack(dict[str, float | str | None], gpu) for gpu in event.get("gpus", ())]
+    gpus = cast(list[events.GpuReading], convert(event.get("gpus", []), list[_Readings]))
     amounts = {"available": event["available"], "shm_used": event.get("shm_used"), "shm_size": event.get("shm_size")}
     node.system = {name: float(amount) for name, amount in amounts.items() if amount is not None}
     node.system["gpus"] = gpus
@@ -210,13 +219,32 @@ def _series(node: Node, trial: Trial, name: str) -> Series:
 
 def _described(trial: Trial, event: events.Described) -> None:
     _declare(trial, event)
-    trial.detail = unpack(str, event.get("detail", trial.detail))
-    trial.data = unpack(dict[str, list[str]], event.get("data", trial.data))
-    trial.epoch_calls = unpack(int | None, event.get("epoch_calls", trial.epoch_calls))
+    trial.detail = convert(event.get("detail", trial.detail), str)
+    trial.data = convert(event.get("data", trial.data), dict[str, list[str]])
+    trial.epoch_calls = convert(event.get("epoch_calls", trial.epoch_calls), int | None)
     if event.get("setup_s") is not None:
         trial.setups_s.append(float(event["setup_s"]))
     if "detail" in event and trial.status == "starting":
         trial.status, trial.progress = "warming", ""
+
+
+def _end_stall(trial: Trial) -> None:
+    trial.waiting_since = None
+    trial.stepping_since = None
+    trial.stacks = {}
+
+
+def _chart_throughput(node: Node, trial: Trial, since: float, t: float, samples: int, ns: float) -> None:
+    """A young trial reports so often that one burst of batches would set the scale, so short stretches are joined."""
+    if trial.uncharted:
+        since, held_samples, held_ns = trial.uncharted
+        samples += int(held_samples)
+        ns += held_ns
+    if ns < _LEAST_CHARTED_NS:
+        trial.uncharted = (since, samples, ns)
+    else:
+        trial.uncharted = ()
+        _series(node, trial, "throughput").add(since, t, samples / ns * 1e9)
 
 
 def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
@@ -225,7 +253,8 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     losses.settle_lost_calls(trial, event["since"], event["warmup"])
     trial.report_s = float(event["ns"]) / 1e9
     if latency.count:
-        trial.last_call, trial.waiting_since, trial.stepping_since, trial.stacks = t, None, None, {}
+        trial.last_call = t
+        _end_stall(trial)
     if event["warmup"]:
         trial.warmup_calls += latency.count
         return
@@ -242,12 +271,7 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
         _add_block(trial, part_samples, part_ns)
     if latency.count and ns > 0:
         p50, p99 = latency.quantiles(0.5, 0.99)
-        # A young trial reports so often that one burst of batches would set the chart's scale.
-        since, held_samples, held_ns = trial.uncharted or (event["since"], 0, 0)
-        samples, ns = samples + int(held_samples), ns + held_ns
-        trial.uncharted = () if ns >= _LEAST_CHARTED_NS else (since, samples, ns)
-        if not trial.uncharted:
-            _series(node, trial, "throughput").add(since, t, samples / ns * 1e9)
+        _chart_throughput(node, trial, event["since"], t, samples, ns)
         _series(node, trial, "latency").add(event["since"], t, p50, p99, latency.high)
 
 
@@ -256,7 +280,7 @@ def _batches(node: Node, trial: Trial, event: events.Batches, t: float) -> None:
     losses.settle_lost_calls(trial, event["since"], is_warmup=False)
     trial.last_call = t
     if not count or t > (trial.waiting_since or trial.stepping_since or 0):  # the last ones before a stall come late
-        trial.waiting_since, trial.stepping_since, trial.stacks = None, None, {}
+        _end_stall(trial)
     if count:
         _add_amounts(trial.current.counts, {"seen.batches": count, "seen.ns": seconds * 1e9})
         _series(node, trial, "batches").add(event["since"], t, count / seconds)
@@ -274,7 +298,10 @@ def _add_block(trial: Trial, samples: float, ns: float) -> None:
 
 
 def _bounded(names: dict[str, Any], name: object, most: int = _MOST_NAMES) -> str:
-    return str(name) if name in names or len(names) < most else "other"
+    """The name to count under. Once there are too many, the new ones share one."""
+    if name in names or len(names) < most:
+        return str(name)
+    return "other"
 
 
 def _stage(trial: Trial, name: object) -> StageTotals:
@@ -315,19 +342,20 @@ def _note_slow(trial: Trial, found: list[SlowSample]) -> None:
     for sample in found:
         if known := by_index.get(sample.index):
             faster, slower = sorted((known, sample), key=lambda each: each.ns)
-            is_alike = faster.ns > slower.ns / _ALIKE_TIMES
-            sample = replace(slower, visits=known.visits + 1 if is_alike else slower.visits)
+            sample = slower
+            if faster.ns > slower.ns / _ALIKE_TIMES:
+                sample = replace(slower, visits=known.visits + 1)
         by_index[sample.index] = sample
     trial.slowest = heapq.nlargest(_SLOWEST, by_index.values(), key=lambda sample: sample.ns)
 
 
 def _setup(trial: Trial, event: events.Setup) -> None:
-    traits = unpack(events.LoaderTraits, event["traits"])
-    unpack(list[list[str]], [traits.get("stage_order", []), traits.get("changeable", [])])
+    traits = cast(events.LoaderTraits, convert(event["traits"], dict))
+    convert([traits.get("stage_order", []), traits.get("changeable", [])], list[list[str]])
     trial.traits = {**trial.traits, **traits}
-    for name, line in unpack(dict[str, str], event["sites"]).items():
+    for name, line in convert(event["sites"], dict[str, str]).items():
         trial.sites[_bounded(trial.sites, name)] = line
-    for line, text in unpack(dict[str, str], event["code"]).items():
+    for line, text in convert(event["code"], dict[str, str]).items():
         trial.code[_bounded(trial.code, line, _MOST_STACKS)] = text
 
 
@@ -336,14 +364,15 @@ def _failures(node: Node, trial: Trial, event: events.Failures, t: float) -> Non
     for name, count in event["counted"].items():
         _stage(trial, name).failures += int(count)
         trial.current.failures += int(count)
-    for failure in unpack(list[Failure], event["named"]):
+    for failure in convert(event["named"], list[Failure]):
         if failure not in trial.failures and len(trial.failures) < _NAMED_FAILURES:
             trial.failures.append(failure)
             _add_lines(node, t, "error", [f"{failure.stage} failed: {failure}"])
 
 
 def _order(trial: Trial, event: events.Order) -> None:
-    (trial.current.labels if event["labels"] else trial.current.order).merge(OrderSums(*map(int, event["sums"])))
+    sums = trial.current.labels if event["labels"] else trial.current.order
+    sums.merge(OrderSums(*map(int, event["sums"])))
     _add_amounts(trial.current.counts, event["counts"])
     trial.order_points += [(float(position), float(index)) for position, index in event["points"]]
     if len(trial.order_points) > _ORDER_POINTS:
@@ -373,7 +402,7 @@ def _lanes(node: Node, trial: Trial, event: events.Lanes) -> None:
     lanes = node.lanes.setdefault(trial.loader_key, {})
     for name, (first, cells, slow) in event["lanes"].items():
         name = _bounded(lanes, name)
-        lanes[name] = lanes.get(name, Lane()).with_cells(unpack(int, first), cells, slow)
+        lanes[name] = lanes.get(name, Lane()).with_cells(convert(first, int), cells, slow)
 
 
 def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
@@ -383,7 +412,7 @@ def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
     if (memory := event.get("memory")) is not None:
         _series(node, trial, "memory").add(event["since"], t, memory)
     if "processes" in event:
-        trial.processes = unpack(list[dict[str, float | str | None]], event["processes"])
+        trial.processes = cast(list[events.ProcessRow], convert(event["processes"], list[_Readings]))
         if len(trial.processes) > 1:
             trial.last_with_workers = trial.processes
     if event["counted"]:
@@ -398,7 +427,7 @@ def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
             usage.gpu_seconds += seconds
             usage.gpu_busy_s += event["gpu_busy"] * seconds
     if trial.measuring_since is not None:
-        for name, level in unpack(dict[str, float], event["levels"]).items():
+        for name, level in convert(event["levels"], dict[str, float]).items():
             trial.trends.setdefault(_bounded(trial.trends, name), Trend()).add(t, level)
         if "memory" in event["levels"]:
             trial.memory_peak = max(trial.memory_peak or 0, float(event["levels"]["memory"]))
@@ -409,14 +438,17 @@ def _waiting(trial: Trial, event: events.Waiting, t: float) -> None:
         trial.waiting_since, trial.last_seen_stuck = float(since), t
     if "step_since" in event:
         trial.stepping_since, trial.last_seen_stuck = float(event["step_since"]), t
-    trial.stacks.update(unpack(dict[str, list[str]], event["stacks"]))
+    trial.stacks.update(convert(event["stacks"], dict[str, list[str]]))
 
 
 def _end(node: Node, trial: Trial, event: events.End, t: float) -> None:
     if event["status"] not in ENDED:
         raise ValueError(event["status"])
-    trial.error, trial.refused = unpack(str | None, event.get("error")), unpack(bool, event.get("refused", False))
-    trial.status, trial.ended, trial.progress = event["status"], t, ""
+    trial.error = convert(event.get("error"), str | None)
+    trial.refused = convert(event.get("refused", False), bool)
+    trial.status = event["status"]
+    trial.ended = t
+    trial.progress = ""
     trial.needs_download = event.get("code") == "needs_download"
     if trial.error:
         _add_lines(node, t, "error", [event.get("traceback") or ""])

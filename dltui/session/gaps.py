@@ -27,7 +27,7 @@ _WHY = {
 
 @dataclass
 class Gap:
-    """Records that are missing. docs/exports.md lists the values of `what` and `cause`."""
+    """Records that are missing. docs/sessions.md lists the values of `what` and `cause`."""
 
     what: str
     cause: str
@@ -63,5 +63,8 @@ def add_gap(gaps: list[Gap], new: Gap) -> None:
         gaps.append(new)
         return
     last.start_s, last.end_s = min(last.start_s or 0, new.start_s or 0), new.end_s
-    last.records = last.records + new.records if last.records and new.records else None
+    if last.records and new.records:
+        last.records += new.records
+    else:
+        last.records = None
     last.trials = sorted({*last.trials, *new.trials})

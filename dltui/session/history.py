@@ -49,7 +49,10 @@ def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list
 
 def _lines_read_by(reader: NodeReader, kinds: tuple[str, ...] = ()) -> Iterator[tuple[Line, LogReader]]:
     """The lines that are in a reader's state once more, each with its source."""
-    offset, recent = _recent_lines(reader, kinds) if reader.part else (reader.log_offset, [])
+    offset = reader.log_offset
+    recent: list[tuple[Line, LogReader]] = []
+    if reader.part:
+        offset, recent = _recent_lines(reader, kinds)
     log = LogReader(reader.path)
     for lines in (((line, log) for line in log.read(kinds, offset)), recent):
         for line, source in lines:
@@ -78,7 +81,10 @@ def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial | None]
             continue
         if len(again.node.trials) > len(node.trials):
             return
-        yield again.node, again.node.trials[line["trial"] - 1] if "trial" in line else None
+        trial = None
+        if "trial" in line:
+            trial = again.node.trials[line["trial"] - 1]
+        yield again.node, trial
 
 
 def _calls_log(reader: NodeReader) -> LogReader:
@@ -86,7 +92,8 @@ def _calls_log(reader: NodeReader) -> LogReader:
 
 
 def _lines_of(log: LogReader, *kinds: str) -> Iterator[Line]:
-    return log.read(kinds) if log.path.is_file() else iter(())
+    if log.path.is_file():
+        yield from log.read(kinds)
 
 
 def _calls_in(log: LogReader, reader: NodeReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
@@ -136,7 +143,8 @@ def _gaps_in_calls(reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
             return [Gap("calls", "damage", records=lost, file=log.path.name)]
         return [Gap("trace", "damage", file=log.path.name)]
     if lost > 0:
-        return [Gap("calls", "cut_off" if log.path.is_file() else "missing", records=lost, file=log.path.name)]
+        cause = "cut_off" if log.path.is_file() else "missing"
+        return [Gap("calls", cause, records=lost, file=log.path.name)]
     return []
 
 

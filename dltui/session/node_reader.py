@@ -110,9 +110,10 @@ class NodeReader:
             ahead, self._ahead = self._ahead, None
             yield ahead
         if self.part is None:
-            yield from self._source.read(until_offset=parts[0].offset if parts else math.inf)
             if not parts:
+                yield from self._source.read()
                 return
+            yield from self._source.read(until_offset=parts[0].offset)
             self._turn_to(parts[0], LogReader(parts[0].path))
         while self.part:
             yield from self._source.read()
@@ -152,5 +153,6 @@ class NodeReader:
             source.bad_lines = source.skipped_numbers = 0
         if lacks_header:
             is_job = beside(self.path, "job", ".json").exists() or attached_file(self.path).exists()
-            self.node.mode, self.node.lost_its_header = "run" if is_job else "bench", True
+            self.node.mode = "run" if is_job else "bench"
+            self.node.lost_its_header = True
         fold.apply(self.node, without_secrets(line, self._redact))

@@ -15,6 +15,7 @@ from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.session import checkpoints
 from dltui.session.engines import full_disk_mark, is_being_written
+from dltui.session.fold import MALFORMED
 from dltui.session.gaps import Gap
 from dltui.session.node_reader import NodeReader
 from dltui.session.recent import Part, parts_by_log
@@ -92,7 +93,13 @@ class Session:
     def redact_again(self) -> None:
         """A later line may have shown that a value in an earlier one is a secret."""
         for reader in self.readers:
-            reader.node = checkpoints.thaw(json.loads(checkpoints.freeze(reader.node)), self.redact)
+            try:
+                reader.node = checkpoints.thaw(json.loads(checkpoints.freeze(reader.node)), self.redact)
+            except MALFORMED as error:
+                raise self.malformed(error) from error
+
+    def malformed(self, error: Exception) -> UsageError:
+        return UsageError(f"{self.folder} holds a record that is not as the format says: {error!r}")
 
     @property
     def nodes(self) -> list[Node]:
@@ -106,7 +113,9 @@ class Session:
     def share_read(self) -> float:
         """How much of the logs has been read, as of the last `read`."""
         size = sum(reader.size for reader in self.readers)
-        return min(1.0, sum(reader.log_offset for reader in self.readers) / size) if size else 1.0
+        if not size:
+            return 1.0
+        return min(1.0, sum(reader.log_offset for reader in self.readers) / size)
 
     def entries(self) -> list[Entry]:
         pairs = [(trial, node) for node in self.nodes for trial in node.trials]
@@ -128,13 +137,21 @@ class Session:
         before = 0
         for reader in self.readers:
             own = list(reader.node.gaps)
-            if not reader.node.closed and not (is_being_written(reader.path) if running is None else running):
+            if _is_cut_off(reader, running):
                 own.append(_cut_off(reader, self._full_disks))
             for gap in own:
                 numbers = [before + number for number in gap.trials]
                 found.append(replace(gap, trials=numbers, file=gap.file or reader.path.name))
             before += len(reader.node.trials)
         return found
+
+
+def _is_cut_off(reader: NodeReader, running: bool | None) -> bool:
+    if reader.node.closed:
+        return False
+    if running is None:
+        return not is_being_written(reader.path)
+    return not running
 
 
 def _cut_off(reader: NodeReader, full_disks: set[str]) -> Gap:

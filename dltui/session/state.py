@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dltui.model.knobs import Knob
 from dltui.model.reading import Reading
-from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
 from dltui.protocol.promises import Promise
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
-from dltui.session.totals import Totals, added
+from dltui.session.totals import Amount, Totals, added
+
+if TYPE_CHECKING:
+    from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
+else:
+    # A saved state must keep these as the log had them. Given the declarations, msgspec would drop the keys of other
+    # releases, and refuse the None that stands for NaN.
+    HazardFacts = LoaderTraits = PackedKnob = ProcessRow = TuningResult = dict
 
 ENDED = ("done", "stopped", "failed")
 _PERIOD_NS = 120 * 10**9
@@ -31,11 +37,11 @@ class Machine:
 
     host: str = ""
     cpu_model: str = ""
-    cores: float = 1
+    cores: Amount = 1
     host_cores: int = 1
     affinity: int = 1
-    quota: float | None = None
-    memory: float = 0
+    quota: Amount | None = None
+    memory: Amount = 0
 
 
 @dataclass
@@ -46,8 +52,11 @@ class Failure:
     path: str | None = None
 
     def __str__(self) -> str:
-        place = self.path or (None if self.index is None else f"index {self.index}")
-        return f"{place}: {self.error}" if place else self.error
+        if self.path:
+            return f"{self.path}: {self.error}"
+        if self.index is not None:
+            return f"index {self.index}: {self.error}"
+        return self.error
 
 
 @dataclass
@@ -61,7 +70,7 @@ class SlowSample:
 
 @dataclass
 class EpochOpening:
-    """As `events.Opening`."""
+    """Checksums of how an epoch began. `events.Opening` describes them."""
 
     epoch: int
     order: int | None = None
@@ -72,7 +81,7 @@ class EpochOpening:
 
 @dataclass
 class EpochPosition:
-    """As `events.Position`."""
+    """Where the consumer is in its epoch. `events.Position` describes the fields."""
 
     epoch: int
     calls: int
@@ -104,7 +113,7 @@ class Trial:
     level: str = "inside"
     detail: str = ""
     data: dict[str, list[str]] = field(default_factory=dict)
-    cores: float | None = None
+    cores: Amount | None = None
     """The cores that its processes may use, where that is not the machine's figure."""
     epoch_calls: int | None = None
     declared: list[PackedKnob] = field(default_factory=list)
@@ -190,8 +199,9 @@ class Trial:
         """Samples a second."""
         periods = (self.past, self.previous, self.current)
         ns = sum(period.ns for period in periods)
-        counted = ns and any(period.calls for period in periods)
-        return sum(period.samples for period in periods) / ns * 1e9 if counted else None
+        if not (ns and any(period.calls for period in periods)):
+            return None
+        return sum(period.samples for period in periods) / ns * 1e9
 
     @property
     def bytes_per_s(self) -> float | None:
@@ -228,17 +238,21 @@ class Trial:
 
     def totals(self) -> Totals:
         """Everything since the warm-up. Not to be changed."""
-        return self._sum("all", self.past, self.previous, self.current) if self.previous.span_ns else self.current
+        return self._sum("all", self.past, self.previous, self.current)
 
     def recent(self) -> Totals:
         """The last two to four minutes, so that trouble late in a long job is not diluted."""
-        return self._sum("recent", self.previous, self.current) if self.previous.span_ns else self.current
+        return self._sum("recent", self.previous, self.current)
 
     def __post_init__(self) -> None:
         self._sums: dict[str, Totals] = {}
 
     def _sum(self, name: str, *periods: Totals) -> Totals:
-        return self._sums.get(name) or self._sums.setdefault(name, added(*periods))
+        if not self.previous.span_ns:
+            return self.current
+        if name not in self._sums:
+            self._sums[name] = added(*periods)
+        return self._sums[name]
 
     def note_change(self) -> None:
         """Adding the periods up is slow, so their sums are kept until this is called."""
@@ -246,7 +260,9 @@ class Trial:
 
     def roll_period(self) -> None:
         if self.current.span_ns >= _PERIOD_NS:
-            self.past, self.previous, self.current = added(self.past, self.previous), self.current, Totals()
+            self.past = added(self.past, self.previous)
+            self.previous = self.current
+            self.current = Totals()
 
 
 @dataclass
@@ -300,5 +316,7 @@ class Node:
     @property
     def is_calm(self) -> bool:
         """Whether its newest trial has been going for so long that its figures change only slowly."""
-        newest = self.trials[-1] if self.trials else None
-        return newest is not None and not self.activity and self.t - (newest.measuring_since or newest.began) > _YOUNG_S
+        if not self.trials or self.activity:
+            return False
+        newest = self.trials[-1]
+        return self.t - (newest.measuring_since or newest.began) > _YOUNG_S

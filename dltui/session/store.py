@@ -37,7 +37,9 @@ _BESIDE_A_LOG = (
 
 def home() -> Path:
     chosen = os.environ.get("DLTUI_HOME")
-    return Path(os.path.expanduser(chosen)).absolute() if chosen else user_state_path("dltui")
+    if chosen:
+        return Path(os.path.expanduser(chosen)).absolute()
+    return user_state_path("dltui")
 
 
 def _spare_home() -> Path:
@@ -59,7 +61,9 @@ def create_session(label: str) -> tuple[Path, str | None]:
     """A new, private session folder, and a warning if it is not where it should be."""
     last_part = re.split(r"[/:]", Redactor(sys.argv)(label).rstrip("/"))[-1]
     slug = re.sub(r"[^A-Za-z0-9]+", "-", last_part).strip("-")[:24].lower()
-    name = time.strftime("%Y%m%d-%H%M%S") + (f"-{slug}" if slug else "")
+    name = time.strftime("%Y%m%d-%H%M%S")
+    if slug:
+        name += f"-{slug}"
     try:
         return _new_session(home() / "sessions", name), None
     except OSError as error:
@@ -177,7 +181,9 @@ def _header(log: Path) -> Line:
 
 def _started(log: Path) -> float:
     started = _header(log).get("started")
-    return started if isinstance(started, float) else log.stat().st_mtime
+    if isinstance(started, float):
+        return started
+    return log.stat().st_mtime
 
 
 class Glance(NamedTuple):
@@ -190,19 +196,28 @@ class Glance(NamedTuple):
     bytes: int
 
 
+def _state(header: Line, last_lines: list[Line]) -> str:
+    if not isinstance(header.get("format"), int):
+        return "damaged"
+    if header["format"] > FORMAT:
+        return "newer format"
+    if all(line.get("type") == "closed" for line in last_lines):
+        return "ended"
+    return "cut off"
+
+
 def glance(folder: Path) -> Glance:
     """What a session's first and last lines tell."""
     logs = event_logs(folder)
     header, lasts = _header(logs[0]), [last_event(log) for log in logs]
-    state = "ended" if all(last.get("type") == "closed" for last in lasts) else "cut off"
-    if not isinstance(header.get("format"), int) or header["format"] > FORMAT:
-        state = "newer format" if isinstance(header.get("format"), int) else "damaged"
     mode, command = (str(header[name]) if name in header else None for name in ("mode", "command"))
     command = command and Redactor()(command)  # an earlier release hid less
     seconds = max((last["t"] for last in lasts if isinstance(last.get("t"), (int, float))), default=None)
     own = (file for pattern in ("*-[0-9][0-9][0-9].*", "checkpoints-*/*") for file in folder.glob(pattern))
     size = sum(file.lstat().st_size for file in own)
-    return Glance(state, mode, command, _started(logs[0]), max(log.stat().st_mtime for log in logs), seconds, size)
+    return Glance(
+        _state(header, lasts), mode, command, _started(logs[0]), max(log.stat().st_mtime for log in logs), seconds, size
+    )
 
 
 def find_session(name: str | None) -> Path:

@@ -9,15 +9,18 @@ from dltui.model.histogram import Histogram
 from dltui.model.order import OrderSums
 from dltui.protocol.counters import CounterName
 
+Amount = int | float
+"""msgspec would turn a whole number into a plain `float`, and an export would then show 8.0 for 8."""
+
 _LEAST_STACKS = 40
 
 
 @dataclass
 class StageTotals:
-    calls: float = 0
+    calls: Amount = 0
     failures: int = 0
-    wall_ns: float = 0
-    cpu_ns: float = 0
+    wall_ns: Amount = 0
+    cpu_ns: Amount = 0
     cpu_slices: int = 0
     """How often CPU time was reported; 0 where it cannot be measured."""
     times: Histogram = field(default_factory=Histogram)
@@ -31,14 +34,16 @@ class QueueTotals:
     level_s: float = 0
     capacity_s: float = 0
     occupied_s: float = 0
-    puts: float = 0
-    put_ns: float = 0
-    gets: float = 0
-    get_ns: float = 0
+    puts: Amount = 0
+    put_ns: Amount = 0
+    gets: Amount = 0
+    get_ns: Amount = 0
 
     @property
     def mean_fill(self) -> float | None:
-        return min(1.0, self.level_s / self.capacity_s) if self.capacity_s else None
+        if not self.capacity_s:
+            return None
+        return min(1.0, self.level_s / self.capacity_s)
 
 
 @dataclass
@@ -57,23 +62,27 @@ class UsageTotals:
 
     @property
     def stolen_share(self) -> float | None:
-        return self.stolen_s / max(self.seconds, self.machine_cpu_s) if self.seconds else None
+        if not self.seconds:
+            return None
+        return self.stolen_s / max(self.seconds, self.machine_cpu_s)
 
 
 @dataclass
 class Tally:
     count: int = 0
-    ns: float = 0
+    ns: Amount = 0
 
     @property
     def mean_s(self) -> float | None:
-        return self.ns / self.count / 1e9 if self.count else None
+        if not self.count:
+            return None
+        return self.ns / self.count / 1e9
 
 
 @dataclass
 class Totals:
-    ns: float = 0
-    wait_ns: float = 0
+    ns: Amount = 0
+    wait_ns: Amount = 0
     samples: int = 0
     failures: int = 0
     latency: Histogram = field(default_factory=Histogram)
@@ -82,10 +91,10 @@ class Totals:
     step_times: Histogram = field(default_factory=Histogram)
     stages: dict[str, StageTotals] = field(default_factory=dict)
     queues: dict[str, QueueTotals] = field(default_factory=dict)
-    counts: dict[str, float] = field(default_factory=dict)
-    lines: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, Amount] = field(default_factory=dict)
+    lines: dict[str, Amount] = field(default_factory=dict)
     """Stack samples by line of user code."""
-    stacks: dict[str, float] = field(default_factory=dict)
+    stacks: dict[str, Amount] = field(default_factory=dict)
     """Stack samples by `StackSample.key`."""
     usage: UsageTotals = field(default_factory=UsageTotals)
     order: OrderSums = field(default_factory=OrderSums)
@@ -93,9 +102,9 @@ class Totals:
     """In place of `order`, where batches tell no indices."""
     epochs: Tally = field(default_factory=Tally)
     epoch_starts: Tally = field(default_factory=Tally)
-    missing_ns: float = 0
+    missing_ns: Amount = 0
     """The time whose calls were lost. It is no part of `ns`."""
-    doubtful_ns: float = 0
+    doubtful_ns: Amount = 0
     """The time of which any other figure may have been lost."""
 
     def count(self, name: CounterName) -> float:
@@ -116,11 +125,18 @@ class Totals:
 
     @property
     def batches_per_s(self) -> float | None:
-        batches, ns = (self.calls, self.ns) if self.ns else (self.count("seen.batches"), self.count("seen.ns"))
-        return batches / ns * 1e9 if batches and ns else None
+        batches: float = self.calls
+        ns = self.ns
+        if not ns:
+            batches, ns = self.count("seen.batches"), self.count("seen.ns")
+        if not (batches and ns):
+            return None
+        return batches / ns * 1e9
 
     def _per_sample(self, amount: CounterName, samples: CounterName) -> float | None:
-        return self.count(amount) / self.count(samples) if self.count(amount) and self.count(samples) else None
+        if not (self.count(amount) and self.count(samples)):
+            return None
+        return self.count(amount) / self.count(samples)
 
     @property
     def bytes_per_sample(self) -> float | None:
@@ -128,9 +144,10 @@ class Totals:
 
     @property
     def tokens_per_sample(self) -> float | None:
-        """Without padding. A few batches that only looked like tokens do not count."""
-        are_most = 2 * self.count("weighed.token_samples") > self.count("weighed.samples")
-        return self._per_sample("weighed.tokens", "weighed.token_samples") if are_most else None
+        """The tokens in a sample, without padding. A few batches that only looked like tokens do not count."""
+        if 2 * self.count("weighed.token_samples") <= self.count("weighed.samples"):
+            return None
+        return self._per_sample("weighed.tokens", "weighed.token_samples")
 
     @property
     def padding_share(self) -> float | None:
@@ -143,17 +160,23 @@ class Totals:
         if self.ns:
             return min(1.0, self.wait_ns / self.ns)
         stacks = self.count("spied.stacks")
-        return self.count("spied.waiting") / stacks if stacks >= _LEAST_STACKS else None
+        if stacks < _LEAST_STACKS:
+            return None
+        return self.count("spied.waiting") / stacks
 
     @property
     def step_ns(self) -> float | None:
         """The consumer's own time for each call."""
-        return max(0.0, self.ns - self.wait_ns) / self.calls if self.calls else None
+        if not self.calls:
+            return None
+        return max(0.0, self.ns - self.wait_ns) / self.calls
 
     @property
     def cpu_cores(self) -> float | None:
         # The kernel counts CPU time in hundredths of a second.
-        return self.usage.cpu_s / self.usage.seconds if self.usage.seconds >= 0.1 else None
+        if self.usage.seconds < 0.1:
+            return None
+        return self.usage.cpu_s / self.usage.seconds
 
 
 def add_into(total: Any, part: Any, sign: int = 1) -> Any:
@@ -164,7 +187,9 @@ def add_into(total: Any, part: Any, sign: int = 1) -> Any:
         total.merge(part)
     elif isinstance(total, dict):
         for name, value in part.items():
-            total[name] = add_into(total[name] if name in total else type(value)(), value, sign)
+            if name not in total:
+                total[name] = type(value)()
+            total[name] = add_into(total[name], value, sign)
     elif is_dataclass(total):
         for each in fields(total):
             setattr(total, each.name, add_into(getattr(total, each.name), getattr(part, each.name), sign))

@@ -20,7 +20,9 @@ class DuplicateFinder:
         self._streams: dict[tuple[str, int], tuple[int, int]] = {}
 
     def take(self, record: Fingerprints | Generators) -> Hazard | None:
-        return self._samples(record) if record["type"] == "fingerprints" else self._generators(record)
+        if record["type"] == "fingerprints":
+            return self._samples(record)
+        return self._generators(record)
 
     def _samples(self, record: Fingerprints) -> Hazard | None:
         worker = record["worker"]

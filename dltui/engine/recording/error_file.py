@@ -35,7 +35,8 @@ class ErrorFile:
             fcntl.flock(file, fcntl.LOCK_EX)
         is_open = True
         while is_open:
-            is_open = bool(data := os.read(self._pipe, 1 << 16))
+            data = os.read(self._pipe, 1 << 16)
+            is_open = bool(data)
             text = self._stream.feed(data) if is_open else self._stream.finish()
             if file is not None and text and room > 0:
                 with contextlib.suppress(OSError):

@@ -24,7 +24,10 @@ _RETRY_S = 2
 class EventLog:
     def __init__(self, log: Path, redact: Redactor, storage: Storage, node: Node) -> None:
         """`node` is the state of all that has been appended."""
-        self._log, self._redact, self._storage, self._node = log, redact, storage, node
+        self._log = log
+        self._redact = redact
+        self._storage = storage
+        self._node = node
         self._writer = LogWriter(redact)
         self._allowance = Allowance()
         self._held: HeldEvents | None = None

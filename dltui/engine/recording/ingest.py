@@ -23,7 +23,9 @@ from dltui.session.state import Trial
 _SLOWEST_PER_TICK = 4
 _ADDED_WORKERS_REPORT_NS = 3 * 10**9  # They report more often than this.
 _NAMED_PER_TRIAL = 200
-_LONGEST_ERROR, _LONGEST_INDEX, _LONGEST_CODE = 500, 80, 200
+_LONGEST_ERROR = 500
+_LONGEST_INDEX = 80
+_LONGEST_CODE = 200
 
 
 class TrialIngest:
@@ -113,7 +115,10 @@ class TrialIngest:
         # A slice of work that began in the warm-up is left out whole.
         work = [each for each in self._work if self._counts(each["since"])]
         samples = [each for each in self._samples if self._counts(each["since"])]
-        failures, self._work, self._samples, self._failures = self._failures, [], [], []
+        failures = self._failures
+        self._work = []
+        self._samples = []
+        self._failures = []
         if work or samples:
             self.record(self._merged(work, samples))
         if failures:
@@ -126,7 +131,9 @@ class TrialIngest:
 
     def _shortened(self, index: int | str) -> int | str:
         """Secrets are hidden first: one that was cut in two could not be recognised."""
-        return self.recorder.redact(index)[:_LONGEST_INDEX] if isinstance(index, str) else index
+        if isinstance(index, str):
+            return self.recorder.redact(index)[:_LONGEST_INDEX]
+        return index
 
     def _note_batch_cost(self, counts: Counts) -> None:
         if batches := counts.get("handoff.batches"):
@@ -137,8 +144,9 @@ class TrialIngest:
             )
 
     def _record_waiting(self, record: records.Waiting, t: float) -> None:
-        since = None if record["since"] is None else self.recorder.seconds(record["since"])
-        event: events.Waiting = {"type": "waiting", "since": since, "stacks": record["stacks"]}
+        event: events.Waiting = {"type": "waiting", "since": None, "stacks": record["stacks"]}
+        if record["since"] is not None:
+            event["since"] = self.recorder.seconds(record["since"])
         if record["step_since"] is not None:
             event["step_since"] = self.recorder.seconds(record["step_since"])
         self.record(event, t)
@@ -171,7 +179,9 @@ class TrialIngest:
         counted = Counter(failure["stage"] for failure in failures if self._counts(failure["at"]))
         named: list[events.NamedFailure] = []
         for failure in failures:
-            error, index, path = failure["error"], failure["index"], failure["path"]
+            error = failure["error"]
+            index = failure["index"]
+            path = failure["path"]
             if error and (error, str(index), path) not in self._named and len(self._named) < _NAMED_PER_TRIAL:
                 self._named.add((error, str(index), path))
                 error, index = self.recorder.redact(error)[:_LONGEST_ERROR], index and self._shortened(index)
@@ -181,7 +191,9 @@ class TrialIngest:
 
     def _merged(self, work: list[records.Work], samples: list[records.Samples]) -> events.Work:
         merged: events.Work = {"type": "work", "stages": merged_stages(s for each in work for s in each["stages"])}
-        counts, stacks, lines = Counter[CounterName](), Counter[str](), Counter[str]()
+        counts = Counter[CounterName]()
+        stacks = Counter[str]()
+        lines = Counter[str]()
         sample_times, batch_times = Histogram(), Histogram()
         for record in work:
             counts.update(record["counts"])

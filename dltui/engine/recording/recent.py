@@ -20,7 +20,9 @@ _MOST_MERGED_SHARE = 0.75
 
 class RecentLog:
     def __init__(self, log: Path, redact: Redactor, storage: Storage) -> None:
-        self._log, self._redact, self._storage = log, redact, storage
+        self._log = log
+        self._redact = redact
+        self._storage = storage
         self._parts: list[Part] = []
         self._serial = 0
         self._writer: LogWriter | None = None

@@ -64,13 +64,15 @@ class Recorder:
         return round((ns - self._origin_ns) / 1e9, 4)
 
     def record(self, event: events.MachineEvent, t: float | None = None) -> None:
-        self._write(event, {"t": self.now() if t is None else t})
+        self._write(event, t)
 
     def record_of_trial(self, trial: int, event: events.TrialEvent, t: float | None = None) -> None:
-        self._write(event, {"t": self.now() if t is None else t, "trial": trial})
+        self._write(event, t, trial=trial)
 
-    def _write(self, event: events.Event, stamp: dict[str, float]) -> None:
-        line = redacted({"type": event["type"], **stamp, **event}, self.redact)
+    def _write(self, event: events.Event, t: float | None, **whose: int) -> None:
+        if t is None:
+            t = self.now()
+        line = redacted({"type": event["type"], "t": t, **whose, **event}, self.redact)
         fold.apply(self.node, line)
         self._events.append(line)
 

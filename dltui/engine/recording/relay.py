@@ -31,8 +31,10 @@ from dltui.protocol.output import OutputLoss, OutputNews, RelayGreeting, Secrets
 from dltui.protocol.wire import encode
 
 PIPE_BYTES = 1 << 20
-_FILES_BACKLOG_BYTES, _PIECE_BYTES = 32 << 20, 128 << 10
-_TRICKLE_BYTES, _GATHER_S = 16 << 10, 0.05
+_FILES_BACKLOG_BYTES = 32 << 20
+_PIECE_BYTES = 128 << 10
+_TRICKLE_BYTES = 16 << 10
+_GATHER_S = 0.05
 _TELL_EVERY_S = 0.25
 _RETRY_S = 0.5
 _LAST_WORDS_S = 5

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import importlib.util
 import math
 import os
 import signal
@@ -40,6 +41,14 @@ def _is_as_here(process: str) -> bool:
     return all(os.readlink(f"{process}/{link}") == os.readlink(f"/proc/self/{link}") for link in ("ns/mnt", "root"))
 
 
+def _decoded(source: bytes) -> str:
+    try:
+        return importlib.util.decode_source(source)
+    except (SyntaxError, LookupError, UnicodeError):
+        # Python lets stray bytes pass in a comment, and a long file may have been cut within a character.
+        return source.decode(errors="replace")
+
+
 @dataclass
 class SourceFile:
     """One reading of a file. It has no lines until that is done, nor if it has failed."""
@@ -51,7 +60,9 @@ class SourceFile:
     _lines: list[str] = field(default_factory=list)
 
     def lines(self, view: SourceView) -> list[str]:
-        return self._lines if self._modified <= view["loaded_by"] else []
+        if self._modified > view["loaded_by"]:
+            return []
+        return self._lines
 
     def read(self, view: SourceView, path: str) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -65,9 +76,10 @@ class SourceFile:
                     env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
                     start_new_session=True,
                 )
-                *lines, modified, _ = self.reader.communicate()[0].decode("utf-8-sig", "replace").split("\n")
+                source, modified, _ = self.reader.communicate()[0].rsplit(b"\n", 2)
                 if self.reader.returncode == 0:
-                    self._lines, self._modified = lines, float(modified.rstrip("%N"))  # not every `date` knows %N
+                    self._lines = _decoded(source).split("\n")
+                    self._modified = float(modified.rstrip(b"%N"))  # BusyBox's `date` may not know %N.
         self.done.set_result(None)
 
 

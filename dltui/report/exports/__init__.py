@@ -48,7 +48,8 @@ def export(
     writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(session, gaps)
     notes = notes_on(session, gaps, form)
     writers |= notes_file(session, notes, form, folder)
-    refuse_to_replace(folder, [] if force else list(writers))
+    protected = [] if force else list(writers)
+    refuse_to_replace(folder, protected)
     written = []
     try:
         for name, write in writers.items():
@@ -60,7 +61,7 @@ def export(
         if written and written[-1].is_file():  # half a table would read as a whole one
             written[-1].unlink()
         if not isinstance(error, OSError):
-            raise UsageError(f"{session.folder} holds a record that is not as the format says: {error!r}") from error
+            raise session.malformed(error) from error
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
     if on_note:
         for note in notes:

@@ -21,7 +21,9 @@ def stem(source: str, knobs: Mapping[str, Any], started: float) -> str:
     name = hub_name(source)
     label = re.sub(r"[^\w.-]+", "-", name.repo_id if name else re.split("[/:]", source.rstrip("/"))[-1])
     day = time.strftime("%Y-%m-%d", time.localtime(started))
-    return f"{label}_buf{int(knobs['buffer_size'])}_{day}" if knobs["mode"] == "streaming" else f"local_{label}_{day}"
+    if knobs["mode"] == "streaming":
+        return f"{label}_buf{int(knobs['buffer_size'])}_{day}"
+    return f"local_{label}_{day}"
 
 
 def _call_seconds(session: Session, entries: list[Entry]) -> Iterator[list[float]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,18 +10,20 @@ from pathlib import Path
 from dltui.model import units
 from dltui.model.text import printable
 from dltui.report.page import Chart, Page, Table, page_of
-from dltui.report.predictions import gain_words, line_words
+from dltui.report.predictions import advice_words, line_words
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
-_COLUMNS, _ROWS, _BAR = 72, 4, 30
+_COLUMNS = 72
+_ROWS = 4
+_BAR = 30
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 def _text(text: str) -> str:
     """Names stay text, and make no link, picture or tag."""
     escaped = re.sub(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", printable(text))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return html.escape(escaped, quote=False)
 
 
 def _block(lines: list[str]) -> str:
@@ -38,7 +41,8 @@ def _table(table: Table) -> str:
 
 
 def _chart(chart: Chart) -> str:
-    start, end, top = chart.points[0][0], chart.points[-1][1], max(value for *_, value in chart.points) or 1
+    start, end = chart.points[0][0], chart.points[-1][1]
+    top = max(value for *_, value in chart.points) or 1
     moments = (start + (end - start) * (at + 0.5) / _COLUMNS for at in range(_COLUMNS))
     values = [next((value for since, until, value in chart.points if since <= t <= until), 0) for t in moments]
     heights = [round(8 * _ROWS * value / top) for value in values]
@@ -53,9 +57,11 @@ def _paragraphs(page: Page) -> Iterator[str]:
     yield "## Verdict"
     for finding in page.findings:
         yield f"**{_text(finding.cause)}**: {_text(finding.evidence)}"
-        yield from [_block([line_words(finding)])] * bool(finding.line)
-        yield _text(finding.advice + f" Gain: {gain_words(finding)}." * bool(gain_words(finding)))
-    yield from filter(None, [_text(page.undecided)])
+        if finding.line:
+            yield _block([line_words(finding)])
+        yield _text(advice_words(finding))
+    if page.undecided:
+        yield _text(page.undecided)
     if page.before_and_after:
         yield from ("## Before and after", _text(" ".join(page.change)), _table(page.before_and_after))
     if page.tuning:

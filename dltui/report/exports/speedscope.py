@@ -34,7 +34,9 @@ def _document(session: Session) -> dict[str, Any]:
         trial, areas = entry.trial, defaultdict[str, list[tuple[list[int], float]]](list)
         for path, count in sorted(sampled_paths(trial, trial.totals()).items()):
             areas[path[0].name].append(([frames.setdefault(call, len(frames)) for call in path], count))
-        whose = f"rank {trial.rank}, " * has_ranks + (trial.loader if entry.node.mode == "run" else trial.source)
+        whose = trial.loader if entry.node.mode == "run" else trial.source
+        if has_ranks:
+            whose = f"rank {trial.rank}, {whose}"
         for area, stacks in areas.items():
             samples, weights = zip(*stacks, strict=True)
             profile = {"type": "sampled", "name": f"trial {entry.number}: {whose}: {area}", "unit": "none"}

@@ -51,7 +51,9 @@ def cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = printable(value)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + text
+    return text
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], plain_ascii: bool = True) -> None:
@@ -79,7 +81,10 @@ def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[st
                 row[name] = value
         row["warmup_calls"] = entry.trial.warmup_calls
         row["calls_thinned"] = entry.trial.warmup_calls + entry.trial.totals().calls - entry.trial.calls_kept
-        rows.append(row | {f"knob_{name}" if name in row else name: value for name, value in trial["knobs"].items()})
+        for name, value in trial["knobs"].items():
+            column = f"knob_{name}" if name in row else name
+            row[column] = value
+        rows.append(row)
     header = list(dict.fromkeys(name for row in rows for name in row)) or ["trial"]
     return header, [[row.get(name) for name in header] for row in rows]
 
@@ -91,8 +96,26 @@ def _call_rows(session: Session) -> Iterator[Sequence[Any]]:
             yield (*whose, call, f"{start / 1e9:.6f}", f"{ns / 1e6:.6f}", samples, run.warmup)
 
 
-def _mib(amount: float | None) -> float | None:
-    return None if amount is None else round(amount / _MIB, 1)
+def _rounded(amount: float | None, divisor: float, digits: int) -> float | None:
+    if amount is None or not divisor:
+        return None
+    return round(amount / divisor, digits)
+
+
+def _machine_cells(machine: System | None) -> tuple[float | None, ...]:
+    """The shared memory in use, and the GPUs' utilisation and memory."""
+    if machine is None:
+        return None, None, None
+    gpus = machine.get("gpus", [])
+    busy = [gpu["utilisation"] for gpu in gpus if gpu.get("utilisation") is not None]
+    gpu_memory = None
+    if gpus:
+        gpu_memory = sum(gpu.get("memory_used") or 0 for gpu in gpus)
+    return (
+        _rounded(machine.get("shm_used"), _MIB, 1),
+        _rounded(100 * sum(busy), len(busy), 1),
+        _rounded(gpu_memory, _MIB, 1),
+    )
 
 
 def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
@@ -101,16 +124,12 @@ def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
         if event["type"] == "system":
             machine = event
         elif event["type"] == "usage" and entry and (seconds := t - event["since"]) >= 0.1:
-            gpus, shm = (machine.get("gpus", []), machine.get("shm_used")) if machine else ([], None)
-            busy = [gpu["utilisation"] for gpu in gpus if gpu.get("utilisation") is not None]
             yield (
                 *(entry.number, entry.trial.rank, cell(entry.trial.loader), t),
                 round(event["cpu_s"] / seconds, 3),
-                _mib(event.get("memory")),
+                _rounded(event.get("memory"), _MIB, 1),
                 round(event["machine_cpu_s"] / seconds, 3),
-                _mib(shm),
-                round(100 * sum(busy) / len(busy), 1) if busy else None,
-                _mib(sum(gpu.get("memory_used") or 0 for gpu in gpus) if gpus else None),
+                *_machine_cells(machine),
                 not event["counted"],
             )
 
@@ -119,8 +138,8 @@ def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
     for entry, t, event in events_of(session, "queues"):
         assert entry is not None and event["type"] == "queues"
         for queue in event["queues"]:
-            fill = round(queue["fill"] / queue["capacity"], 4) if queue["capacity"] else None
-            qps = round(queue["gets"] / queue["seconds"], 3) if "gets" in queue and queue["seconds"] else None
+            fill = _rounded(queue["fill"], queue["capacity"], 4)
+            qps = _rounded(queue.get("gets"), queue["seconds"], 3)
             figures = (queue["name"], queue["capacity"], queue["fill"], fill, queue["occupied"], qps, event["warmup"])
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 

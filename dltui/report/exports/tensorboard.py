@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dltui.report.figures import quotient
 from dltui.report.summary import queue_figures
 from dltui.session.gaps import Gap
 from dltui.session.history import replayed
@@ -46,7 +47,7 @@ def _scalars(trial: Trial, lap: Totals) -> dict[str, float | None]:
         scalars["loader/wait_share"] = lap.wait_share
         scalars["loader/cpu_cores"] = lap.cpu_cores
     for name, stage in lap.stages.items():
-        scalars[f"pipeline_task/ave_time/{name}"] = stage.wall_ns / stage.calls / 1e9 if stage.calls else None
+        scalars[f"pipeline_task/ave_time/{name}"] = quotient(quotient(stage.wall_ns, stage.calls), 1e9)
         scalars[f"pipeline_task/num_invocations/{name}"] = stage.calls
         scalars[f"pipeline_task/num_failures/{name}"] = stage.failures
     for name in lap.queues:
@@ -54,7 +55,7 @@ def _scalars(trial: Trial, lap: Totals) -> dict[str, float | None]:
         scalars[f"pipeline_queue/qps/{name}"] = queue["qps"]
         scalars[f"pipeline_queue/occupancy_rate/{name}"] = queue["occupancy_rate"]
         for side in ("put", "get"):
-            scalars[f"pipeline_queue/ave_{side}_time/{name}"] = queue[f"{side}_ms"] and queue[f"{side}_ms"] / 1000
+            scalars[f"pipeline_queue/ave_{side}_time/{name}"] = quotient(queue[f"{side}_ms"], 1000)
     return scalars
 
 
@@ -74,7 +75,9 @@ class TrialLog:
     @property
     def due(self) -> float:
         """When its next point is to be written."""
-        return math.inf if self.closed or self._due is None else self._due
+        if self.closed or self._due is None:
+            return math.inf
+        return self._due
 
     def _append(self, event: Any) -> None:
         """The file is opened for each record, as a session may have more trials than a process may have files."""
@@ -102,14 +105,19 @@ class TrialLog:
 
 
 def _name(number: int, node: Node, several: bool) -> str:
-    return f"trial-{number}/" * several + f"events.out.tfevents.{node.started:.6f}.dltui"
+    name = f"events.out.tfevents.{node.started:.6f}.dltui"
+    if several:
+        return f"trial-{number}/{name}"
+    return name
 
 
 class LiveLog:
     """Follows a running session from the command's own process, which is off the measured path."""
 
     def __init__(self, folder: Path, interval_s: float, several: bool) -> None:
-        self._folder, self._interval_s, self._several = folder, interval_s, several
+        self._folder = folder
+        self._interval_s = interval_s
+        self._several = several
         self._logs: dict[int, TrialLog] = {}
 
     def update(self, session: Session) -> None:
@@ -137,11 +145,16 @@ class _Replay:
             logs = [TrialLog(folder / str(each.number), interval_s) for each in entries if each.node is node]
             next_due = math.inf
             for then, trial in replayed(self._session, node):
-                is_due = then.t >= next_due
-                touched = [(logs[each.id - 1], each) for each in (then.trials if is_due else filter(None, [trial]))]
-                for log, each in touched:
+                touched = []
+                if then.t >= next_due:
+                    touched = then.trials
+                    next_due = math.inf
+                elif trial:
+                    touched = [trial]
+                for each in touched:
+                    log = logs[each.id - 1]
                     log.update(each, then)
-                next_due = min([math.inf if is_due else next_due, *(log.due for log, _ in touched)])
+                    next_due = min(next_due, log.due)
             for log, trial in zip(logs, node.trials, strict=True):
                 log.update(trial, node, final=True)
 

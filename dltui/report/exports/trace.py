@@ -58,7 +58,9 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
             other = json.dumps({"gaps": list(map(str, gaps))})
             file.write(f'{{"displayTimeUnit": "ms", "otherData": {other}, "traceEvents": [')
             for number, event in enumerate(_events(session)):
-                file.write(",\n" * bool(number) + json.dumps(event, separators=(",", ":")))
+                if number:
+                    file.write(",\n")
+                file.write(json.dumps(event, separators=(",", ":")))
             file.write("]}\n")
 
     return {"trace.json": write}

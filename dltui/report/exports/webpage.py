@@ -6,6 +6,7 @@ import html
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dltui.analysis.findings import Finding
 from dltui.model import units
 from dltui.model.text import printable
 from dltui.report.page import Chart, Page, Table, page_of
@@ -48,7 +49,8 @@ def table_html(table: Table) -> str:
 
 
 def _chart(chart: Chart) -> str:
-    start, end, top = chart.points[0][0], chart.points[-1][1], max(value for *_, value in chart.points) or 1
+    start, end = chart.points[0][0], chart.points[-1][1]
+    top = max(value for *_, value in chart.points) or 1
     across, up = _WIDTH / max(end - start, 1e-9), _HEIGHT / top
     bars = "".join(
         f"M{(since - start) * across:.1f} {_HEIGHT}v{-value * up:.1f}H{(until - start) * across:.1f}V{_HEIGHT}z"
@@ -64,6 +66,18 @@ def _share(name: str, share: float) -> str:
     return f"<tr><td>{_text(name)}</td><td>{_text(units.percent(share))}</td><td>{bar}</td></tr>"
 
 
+def _finding(finding: Finding) -> Iterator[str]:
+    style = "finding healthy" if finding.cause == "healthy" else "finding"
+    yield f'<div class="{style}">'
+    yield f"<p><b>{_text(finding.cause)}</b>: {_text(finding.evidence)}</p>"
+    if finding.line:
+        yield f"<pre>{_text(line_words(finding))}</pre>"
+    advice = _text(finding.advice)
+    if gain := gain_words(finding):
+        advice += f" <b>Gain: {_text(gain)}.</b>"
+    yield f"<p>{advice}</p></div>"
+
+
 def _parts(page: Page) -> Iterator[str]:
     yield from (_HEAD, f"<title>{_text(page.title)}</title>", f"<h1>{_text(page.title)}</h1>")
     yield from (f"<p>{_text(line)}</p>" for line in page.subjects)
@@ -72,12 +86,9 @@ def _parts(page: Page) -> Iterator[str]:
         yield from ("<h2>Gaps</h2>", *(f"<p>{_text(gap)}</p>" for gap in page.gaps))
     yield "<h2>Verdict</h2>"
     for finding in page.findings:
-        gain = f" <b>Gain: {_text(gain_words(finding))}.</b>" * bool(gain_words(finding))
-        yield f'<div class="finding{" healthy" * (finding.cause == "healthy")}">'
-        yield f"<p><b>{_text(finding.cause)}</b>: {_text(finding.evidence)}</p>"
-        yield f"<pre>{_text(line_words(finding))}</pre>" * bool(finding.line)
-        yield f"<p>{_text(finding.advice)}{gain}</p></div>"
-    yield f"<p>{_text(page.undecided)}</p>" * bool(page.undecided)
+        yield from _finding(finding)
+    if page.undecided:
+        yield f"<p>{_text(page.undecided)}</p>"
     if page.before_and_after:
         yield f"<h2>Before and after</h2><p>{_text(' '.join(page.change))}</p>{table_html(page.before_and_after)}"
     if page.tuning:
@@ -90,13 +101,15 @@ def _parts(page: Page) -> Iterator[str]:
 
 
 def notebook_html(page: Page) -> str:
-    """Without a style, which would reach the whole notebook."""
-    said = [f"{each.evidence} {each.advice}" for each in page.findings[:1]] or [page.undecided]
-    text = " ".join([*page.gaps, said[0]])
+    """The page in brief. It has no style, which would reach the whole notebook."""
+    verdict = page.undecided
+    if page.findings:
+        verdict = f"{page.findings[0].evidence} {page.findings[0].advice}"
+    text = " ".join([*page.gaps, verdict])
     heading = "<br>".join(map(_text, page.subjects or [page.title]))
     return f"<p><b>{heading}</b></p>{table_html(page.trials)}<p>{_text(text)}</p>"
 
 
 def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
-    text = "\n".join(filter(None, _parts(page_of(session, gaps)))) + "\n"
+    text = "\n".join(_parts(page_of(session, gaps))) + "\n"
     return {"report.html": lambda path: path.write_text(text, encoding="utf-8")}
