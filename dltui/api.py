@@ -78,10 +78,10 @@ def profile(
         limits = replace(limits, seconds=DEFAULT_SECONDS)
     cases = sweep_cases({name: _values_to_try(value) for name, value in knobs.items()}, repeat)
     by_name = isinstance(loader, (str, os.PathLike))
-    name = getattr(loader, "__name__", type(loader).__name__)
     if by_name:
         source = resolve(os.fspath(loader))
     else:
+        name = getattr(loader, "__name__", type(loader).__name__)
         source = Source(name, name, kind_named("custom"))
     for case in cases:
         source.check(case)
@@ -99,7 +99,7 @@ def profile(
         ours, theirs = socket.socketpair()
         with theirs:
             task["options"]["caller_fd"] = theirs.fileno()
-            launched = launch(task, name, command=[])
+            launched = launch(task, source.text, command=[])
         try:
             _run_trials_here(ours, loader)
         except BaseException:

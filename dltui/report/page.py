@@ -218,13 +218,16 @@ def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
     if change:
         del tuning[:1]  # That line gives the gain once more, from fewer of the trials.
     findings = findings_of(focus, job)
+    why_undecided = ""
+    if not findings:
+        why_undecided = focus.trial.error or undecided(focus)
     return Page(
         title=node.command if node.mode == "run" and node.command else focus.trial.source,
         subjects=subjects(entries, only_told=True),
         about=_about(node, session.folder.name),
         gaps=list(map(str, gaps)),
         findings=findings,
-        undecided="" if findings else focus.trial.error or undecided(focus),
+        undecided=why_undecided,
         change=change,
         before_and_after=before_and_after,
         charts=_charts(focus),

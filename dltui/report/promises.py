@@ -21,4 +21,6 @@ def promise_words(promise: Promise, reason: str = "") -> str:
 
 def options_for(promise: Promise | None) -> str:
     """Those that allow such a change without a question."""
-    return "--allow-changes --allow-reorder" if promise == "same_data" else "--allow-changes"
+    if promise != "same_data":
+        return "--allow-changes"
+    return "--allow-changes --allow-reorder"

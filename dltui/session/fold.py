@@ -74,7 +74,8 @@ def apply(node: Node, line: Line) -> None:
             _system(node, event, t)
         case "activity":
             node.activity = convert(event.get("activity", node.activity), str)
-            node.tuning = convert(event.get("tuning", node.tuning), dict | None)
+            if "tuning" in event:
+                node.tuning = cast(events.TuningResult | None, convert(event["tuning"], dict | None))
         case "reach":
             node.level = convert(event["level"], str)
             node.how_to_see_more = convert(event["more"], str)

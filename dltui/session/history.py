@@ -150,7 +150,9 @@ def _gaps_in_calls(reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
 
 def _time_of(line: bytes) -> float | None:
     t = (unframe(line) or {}).get("t")
-    return t if isinstance(t, (int, float)) else None
+    if isinstance(t, (int, float)):
+        return t
+    return None
 
 
 def _gaps_behind_checkpoint(reader: NodeReader) -> list[Gap]:

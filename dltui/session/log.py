@@ -37,12 +37,16 @@ def _decoded(line: bytes) -> Line | None:
         event = _DECODER.decode(line[9:].decode())
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) else None
+    if not isinstance(event, dict):
+        return None
+    return event
 
 
 def unframe(line: bytes) -> Line | None:
     """The event on a whole line, or None if the line is damaged."""
-    return _decoded(line) if _is_whole(line) else None
+    if not _is_whole(line):
+        return None
+    return _decoded(line)
 
 
 def last_event(path: Path) -> Line:

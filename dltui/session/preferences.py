@@ -54,7 +54,9 @@ def _without_secrets(sources: list[Any]) -> list[str]:
 
 def recent_sources() -> list[str]:
     sources = _load().get("recent")
-    return _without_secrets(sources) if isinstance(sources, list) else []
+    if not isinstance(sources, list):
+        return []
+    return _without_secrets(sources)
 
 
 def remember_source(source: str) -> None:

@@ -81,7 +81,7 @@ class EpochOpening:
 
 @dataclass
 class EpochPosition:
-    """Where the consumer is in its epoch. `events.Position` describes the fields."""
+    """The consumer's place in its epoch. `events.Position` describes the fields."""
 
     epoch: int
     calls: int

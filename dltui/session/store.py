@@ -215,9 +215,8 @@ def glance(folder: Path) -> Glance:
     seconds = max((last["t"] for last in lasts if isinstance(last.get("t"), (int, float))), default=None)
     own = (file for pattern in ("*-[0-9][0-9][0-9].*", "checkpoints-*/*") for file in folder.glob(pattern))
     size = sum(file.lstat().st_size for file in own)
-    return Glance(
-        _state(header, lasts), mode, command, _started(logs[0]), max(log.stat().st_mtime for log in logs), seconds, size
-    )
+    written = max(log.stat().st_mtime for log in logs)
+    return Glance(_state(header, lasts), mode, command, _started(logs[0]), written, seconds, size)
 
 
 def find_session(name: str | None) -> Path:

@@ -153,7 +153,9 @@ class Totals:
     def padding_share(self) -> float | None:
         if self.tokens_per_sample and self.count("weighed.slots"):  # Sessions of earlier releases have this counter.
             return 1 - self.count("weighed.tokens") / self.count("weighed.slots")
-        return 1 - self.count("tokens.real") / self.count("tokens.slots") if self.count("tokens.slots") else None
+        if self.count("tokens.slots"):
+            return 1 - self.count("tokens.real") / self.count("tokens.slots")
+        return None
 
     @property
     def wait_share(self) -> float | None:

@@ -1,6 +1,8 @@
 """What earlier releases stored opens whole and quickly, and gives away no secret."""
 
 import json
+import math
+import os
 import shutil
 import zlib
 from pathlib import Path
@@ -10,11 +12,13 @@ from simulation import Simulation
 from support import TESTS
 
 from dltui.cli.main import main
+from dltui.model.secrets import Redactor
 from dltui.report.exports import export
 from dltui.report.summary import summary
 from dltui.session import checkpoints
 from dltui.session.log import frame, unframe
 from dltui.session.reading import Session
+from dltui.session.state import Failure
 
 RUN = Path("run")
 EARLIER = sorted((TESTS / "data/checkpoints").glob("*.z"))
@@ -66,9 +70,36 @@ def test_thousands_of_checkpoints_are_thinned_evenly():
 @pytest.mark.parametrize("folder", RECORDED, ids=lambda folder: folder.name)
 def test_redacting_again_changes_nothing_that_is_no_secret(folder):
     session = Session.load(folder)
-    before = summary(session)
+    before = json.dumps(summary(session))  # As text, 8 and 8.0 differ.
     session.redact_again()
-    assert summary(session) == before
+    assert json.dumps(summary(session)) == before
+
+
+def test_a_saved_state_keeps_undecodable_names_and_odd_numbers():
+    name = os.fsdecode(b"caf\xe9.jpg")
+    [node] = Session.load(TESTS / "data/format-1-job").nodes
+    trial = node.trials[0]
+    trial.source = name
+    trial.failures.append(Failure("decode", "unreadable", name, name))
+    trial.knobs[name] = math.nan
+    trial.current.lines[name] = 3
+    trial.memory_peak = math.inf
+    trial.traits = {"stored_bytes_per_frame": None, "of_a_later_release": -math.inf}
+    thawed = checkpoints.thaw(json.loads(checkpoints.freeze(node)), Redactor())
+    assert math.isnan(thawed.trials[0].knobs.pop(name))
+    del trial.knobs[name]
+    assert thawed == node
+
+
+@pytest.mark.parametrize("damage", [{"t": "soon"}, {"machine": []}, {"attached": "\udc80"}, {"log": [{"t": 1}]}])
+def test_a_checkpoint_of_the_wrong_shape_is_passed_over(damage):
+    shutil.copytree(TESTS / "data/format-1-job", RUN)
+    state = json.loads(zlib.decompress(EARLIER[0].read_bytes())) | damage
+    (RUN / "checkpoints-000").mkdir()
+    (RUN / "checkpoints-000" / EARLIER[0].name).write_bytes(zlib.compress(json.dumps(state).encode()))
+    session = Session.load(RUN)
+    assert not session.readers[0].skipped_bytes
+    assert summary(session)["trials"] == summary(Session.load(TESTS / "data/format-1-job"))["trials"]
 
 
 @pytest.mark.parametrize("form", ["csv", "json", "html", "markdown", "tensorboard", "trace", "speedscope"])

@@ -76,7 +76,9 @@ class Attachment:
 
     @property
     def question(self) -> str:
-        return "" if self._may_enter else f" {WHAT_ENTERING_DOES}"
+        if self._may_enter:
+            return ""
+        return f" {WHAT_ENTERING_DOES}"
 
     def _add_ranks(self, found: TrainingJob) -> list[AttachedRank]:
         known, source = {rank.pid for rank in self._ranks}, script_of(found.command)

@@ -72,4 +72,6 @@ class LaneBuilder:
 
     def event(self) -> events.Lanes | None:
         lanes = {name: cells for name, lane in self._lanes.items() if (cells := lane.take())}
-        return {"type": "lanes", "lanes": lanes} if lanes else None
+        if not lanes:
+            return None
+        return {"type": "lanes", "lanes": lanes}

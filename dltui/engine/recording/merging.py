@@ -134,7 +134,9 @@ def _records(counts: list[int | None]) -> int | None:
 
 def _mean(values: Iterable[float], weights: list[float]) -> float:
     total = sum(value * weight for value, weight in zip(values, weights, strict=True))
-    return total / sum(weights) if sum(weights) else 0
+    if not sum(weights):
+        return 0
+    return total / sum(weights)
 
 
 def _queues(lists: list[list[Line]]) -> list[Line]:

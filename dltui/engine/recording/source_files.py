@@ -33,7 +33,9 @@ def _root_of(view: SourceView) -> str | None:
     for process in (f"/proc/{view['pid']}", "/proc/self", *glob.glob("/proc/[0-9]*")):
         with contextlib.suppress(OSError):
             if os.readlink(f"{process}/ns/mnt") == view["mounts"]:
-                return "" if _is_as_here(process) else f"{process}/root"
+                if _is_as_here(process):
+                    return ""
+                return f"{process}/root"
     return None
 
 

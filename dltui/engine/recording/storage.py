@@ -79,7 +79,9 @@ class Storage:
     @property
     def silent_s(self) -> float:
         """For how long the file system has not answered."""
-        return 0 if self.is_idle else time.monotonic() - self._last_sign_of_life
+        if self.is_idle:
+            return 0
+        return time.monotonic() - self._last_sign_of_life
 
     def add(self, task: Callable[[], None], size: int = 0) -> None:
         """`size` is the memory that the task holds while it waits."""
