@@ -24,7 +24,11 @@ def _by_stacks(totals: Totals) -> State:
     if (wait := totals.wait_share) is None:
         return "unclear"
     margin = 1.5 * math.sqrt(HARDLY_WAITS * (1 - HARDLY_WAITS) / totals.count("spied.stacks"))
-    return "starved" if wait >= HARDLY_WAITS + margin else "keeping_up" if wait < HARDLY_WAITS - margin else "unclear"
+    if wait >= HARDLY_WAITS + margin:
+        return "starved"
+    if wait < HARDLY_WAITS - margin:
+        return "keeping_up"
+    return "unclear"
 
 
 def _by_proc(totals: Totals) -> State:
@@ -32,7 +36,9 @@ def _by_proc(totals: Totals) -> State:
 
     At prefetch 1 none ever do, and it is the workers' idle time that tells.
     """
-    count, looks, restarting = totals.count, totals.count("seen.looks"), restart_share(totals)
+    count = totals.count
+    looks = count("seen.looks")
+    restarting = restart_share(totals)
     if restarting >= 0.25:
         return "starved"
     if looks < _LEAST_LOOKS:
@@ -47,13 +53,19 @@ def _by_proc(totals: Totals) -> State:
         unread = count("seen.unread") / looks
         is_starved = behind >= 0.5 or unread >= 0.7 or (idle is not None and idle < 0.05)
         keeps_up = behind <= 0.15 and unread < 0.3 and (idle is None or idle >= 0.2)
-    return "starved" if is_starved else "keeping_up" if keeps_up and restarting < HARDLY_WAITS else "unclear"
+    if is_starved:
+        return "starved"
+    if keeps_up and restarting < HARDLY_WAITS:
+        return "keeping_up"
+    return "unclear"
 
 
 def state_from_outside(totals: Totals) -> State:
     by_stacks = _by_stacks(totals)
     # Where the stacks put the wait near the line, /proc knows no better.
-    return _by_proc(totals) if by_stacks == "unclear" and totals.count("spied.stacks") < 100 else by_stacks
+    if by_stacks != "unclear" or totals.count("spied.stacks") >= 100:
+        return by_stacks
+    return _by_proc(totals)
 
 
 def state_of(job: Job, entry: Entry) -> State:

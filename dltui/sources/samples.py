@@ -22,28 +22,31 @@ SAMPLE_DATASETS = {
 }
 
 
-def _scripts() -> dict[str, str]:
-    from dltui.analysis.findings.causes import all_causes
-
-    return {cause.name: cause.sample for cause in all_causes()}
+def _scripts() -> dict[str, Path]:
+    """The script of each cause. Its `loader` has the fault, and an argument that cures it."""
+    return {path.stem: path for path in sorted((bundled("samples") / "causes").glob("*.py"))}
 
 
 def samples() -> dict[str, str]:
     """Each bundled source, with a few words on it. A script's are its first line."""
     found = {PREFIX + name: about for name, about in SAMPLE_DATASETS.items()}
     found["replay"] = "TorchRL's replay buffers"
-    return found | {PREFIX + name: script.partition("\n")[0].strip('".') for name, script in _scripts().items()}
+    for name, script in _scripts().items():
+        first_line = script.read_text().partition("\n")[0]
+        found[PREFIX + name] = first_line.strip('".')
+    return found
 
 
 def _as_file(name: str, script: str) -> Path:
-    """A sample is run as the user's own script would be, and is left where it can be read."""
+    """A copy outside the package, where it counts as the user's own code and is left to be read."""
     try:
         make_private_folder(folder := home() / "samples")
         partial = folder / f".{name}.{os.getpid()}"
         partial.write_text(script)
     except OSError:
         folder = Path(tempfile.mkdtemp(prefix="dltui-sample-"))
-        (partial := folder / "partial").write_text(script)
+        partial = folder / "partial"
+        partial.write_text(script)
     return partial.replace(folder / f"{name}.py")
 
 
@@ -53,4 +56,4 @@ def locate_sample(text: str) -> str:
         return str(bundled("samples") / name)
     if name not in _scripts():
         raise UsageError.unknown("sample", text, samples())
-    return f"{_as_file(name, _scripts()[name])}:loader"
+    return f"{_as_file(name, _scripts()[name].read_text())}:loader"

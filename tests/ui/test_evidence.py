@@ -72,10 +72,10 @@ async def test_a_worker_without_data_has_an_empty_lane_and_a_rare_stall_still_le
 def test_any_cause_can_be_charted_for_any_trial(name):
     """A finding stays on screen for a moment after its evidence has gone."""
     job = Job(Session.load(RECORDINGS / name).entries())
-    causes = [each.name for each in all_causes() if each.name != "padding"]
-    for entry in (each for each in job.entries if each.trial.is_probed):
+    causes = [each.name for each in all_causes()]
+    for entry in job.entries:
         charts = [chart_of(Evidence(entry, job), Finding(cause, "", "", "")) for cause in causes]
-        assert sum(chart is not None for chart in charts) > 15
+        assert not entry.trial.is_probed or sum(chart is not None for chart in charts) > 15
 
 
 @pytest.mark.parametrize("name", ["tuned", "images"])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from dltui.analysis.attribution import Part
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import ChartMaker
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 
 
@@ -52,6 +53,8 @@ class Claim:
     """Causes that would only be symptoms of this one."""
     yields: bool = False
     """Whether a shortage of capacity leads if that is predicted to gain more."""
+    is_last_resort: bool = False
+    """Whether it is shown only if nothing else explains the wait."""
     stopgap: Change | None = None
     """A setting that the advice also names. It is offered if it is predicted to help."""
     worth_trying: Change | None = None
@@ -63,8 +66,9 @@ class Cause:
     name: str
     harm: Harm
     rule: Callable[[Evidence], Iterable[Claim]]
-    sample: str
-    """What `dltui sample:NAME` runs: a one-line docstring, and a `loader` with this fault and a knob to cure it."""
+    needs: tuple[Figure, ...]
+    """The rule is asked only where all of these are known."""
+    chart: ChartMaker | None = None
     named_however_small: bool = False
 
 

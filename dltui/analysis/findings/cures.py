@@ -11,9 +11,11 @@ from dltui.analysis.findings.cause import faster
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.model.stack_samples import COLLATE, FETCH
+from dltui.model.units import percent
 
 INSTEAD_OF_CYCLE = "Replace it by a generator that iterates the loader anew: while True: yield from loader."
-_TINY_SAMPLE_NS, _MANY_SAMPLES = 40_000, 64
+_TINY_SAMPLE_NS = 40_000
+_MANY_SAMPLES = 64
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
 )
@@ -34,20 +36,37 @@ class Cure:
 
 
 def costliest(facts: Evidence, blocked: bool = False) -> Part | None:
-    """By CPU time, or by time off the CPU. Stages that do one kind of work, such as augmentations, count as one."""
+    """The part with the most CPU time, or time off the CPU. Stages that do one kind of work count as one."""
     groups = defaultdict(list)
     for part in facts.parts:
         groups[part.activity or part.name].append(part)
     wholes = [merged(group) for group in groups.values()]
-    return max(wholes, key=lambda part: (part.of_blocked if blocked else part.of_computing, part.share), default=None)
+    if blocked:
+        return max(wholes, key=lambda part: (part.of_blocked, part.share), default=None)
+    return max(wholes, key=lambda part: (part.of_computing, part.share), default=None)
+
+
+def name_of(part: Part | None) -> str:
+    return part.name if part else "the loader"
+
+
+def share_in_words(part: Part | None) -> str:
+    """A sentence to append to the evidence, or nothing if the part is no more than the fetch."""
+    if part is None or part.name == FETCH:
+        return ""
+    return f" {percent(part.share)} of the loading is {part.name}."
 
 
 def line_of(facts: Evidence, part: Part | None) -> str | None:
-    return (part and part.line) or facts.site("collates" if part and part.stage == COLLATE else "loads", "made")
+    if part and part.line:
+        return part.line
+    if part and part.stage == COLLATE:
+        return facts.site("collates", "made")
+    return facts.site("loads", "made")
 
 
 def of_tiny_samples(facts: Evidence) -> Cure | None:
-    """Where a sample costs next to nothing, the time goes to taking them one by one and stacking them again."""
+    """The cure for samples that cost so little that the time goes to taking them one by one and stacking them."""
     each_batch = facts.totals.samples / max(facts.totals.calls, 1)
     each_batch_ns = (facts.working - facts.totals.count("gc.loading")) / facts.batches
     is_tiny = facts.totals.sample_times.count and each_batch_ns < _TINY_SAMPLE_NS * each_batch

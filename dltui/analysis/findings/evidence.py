@@ -2,29 +2,69 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from functools import cached_property
 
 from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, sightings
 from dltui.analysis.forecast import Change, Forecasts, Model
 from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
+from dltui.analysis.starvation import State, state_of
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.stack_samples import BACKWARD, STEP_AREAS
 from dltui.model.units import percent
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
 
-MANY_TENSORS, MUCH_PICKLED = 16, 1 << 16
-MOSTLY_RECEIVING = 0.5  # from this wait on, even plain receiving is worth naming
-_PLAIN_RECEIVE_NS, _RECEIVE_NS_A_TENSOR, _FEW_TENSORS = 2e6, 1e6, 4
-_WHEN_CROWDED = 4  # each of the exchanges that a receive takes then waits for a core
+MANY_TENSORS = 16
+MUCH_PICKLED = 1 << 16
+MOSTLY_RECEIVING = 0.5  # From this wait on, even plain receiving is worth naming.
+TUNING_DOES_IT = "Tuning (t) does it without a restart."
+_PLAIN_RECEIVE_NS = 2e6
+_RECEIVE_NS_A_TENSOR = 1e6
+_FEW_TENSORS = 4
+_WHEN_CROWDED = 4  # Each of the exchanges that a receive takes then waits for a core.
+_ASSUMED_WAIT = 0.5  # It only orders the causes of a wait whose size is unknown, and is never shown.
+
+
+class Figure(Enum):
+    """What may or may not be known of a loader. Its processes' CPU time, memory and files always are."""
+
+    PROBE = auto()
+    """What a probe sees at once: the batches, their order, the epochs and the errors."""
+    CALLS = auto()
+    """The times of enough calls and stages for a verdict. Predictions rest on these."""
+    WAIT = auto()
+    """Whether the job waits for data: from its calls, its stacks, or its workers' pipes."""
+    WAIT_SHARE = auto()
+    """How much it waits: from its calls or its stacks."""
+    PARTS = auto()
+    """What the loading's time goes to: from its stages or its stacks."""
 
 
 class Evidence(Measures):
     def __init__(self, entry: Entry, job: Job | None = None, forecasts: Forecasts | None = None) -> None:
         super().__init__(entry)
-        self.job, self._forecasts = job or Job([entry]), forecasts or Forecasts()
+        self.job = job or Job([entry])
+        self._forecasts = forecasts or Forecasts()
         self.ranks = self.job.ranks(entry)
+
+    def has(self, figure: Figure) -> bool:
+        match figure:
+            case Figure.PROBE:
+                return self.trial.is_probed
+            case Figure.CALLS:
+                return self.trial.is_probed and self.is_enough
+            case Figure.WAIT:
+                return self.state != "unclear"
+            case Figure.WAIT_SHARE:
+                return self.totals.wait_share is not None
+            case Figure.PARTS:
+                return bool(self.parts)
+
+    @cached_property
+    def state(self) -> State:
+        return state_of(self.job, self.entry)
 
     @cached_property
     def model(self) -> Model:
@@ -36,6 +76,9 @@ class Evidence(Measures):
 
     @cached_property
     def loss(self) -> Loss:
+        if not self.has(Figure.PROBE) and len(self.ranks.entries) > 1:
+            # A GPU that waits for another rank's counts as busy, and only timed calls show whether it does.
+            return Loss(self.wait, self.wait, None)
         return self.job.loss(self.entry)
 
     @cached_property
@@ -76,12 +119,14 @@ class Evidence(Measures):
     @property
     def plain_receiving_ns(self) -> float:
         """What the consumer spends on receiving that any batch from a worker would cost, however small."""
-        count, batches = self.totals.count, max(1, self.totals.count("handoff.batches"))
+        count = self.totals.count
+        batches = max(1, count("handoff.batches"))
         tensors = count("handoff.tensors") / batches
         if self.is_pinned or tensors > MANY_TENSORS or count("handoff.pickled") / batches > MUCH_PICKLED:
             return 0
         usual = _PLAIN_RECEIVE_NS + _RECEIVE_NS_A_TENSOR * min(tensors, _FEW_TENSORS)
-        usual *= _WHEN_CROWDED if self.pool.free < 0.5 and self.pool.others > 0.25 * self.pool.cores else 1
+        if self.pool.free < 0.5 and self.pool.others > 0.25 * self.pool.cores:
+            usual *= _WHEN_CROWDED
         return min(self.receiving_ns, usual * self.totals.calls)
 
     @property
@@ -92,16 +137,34 @@ class Evidence(Measures):
         """The first of these lines that is known; `events.SiteName` has the names."""
         return next((self.trial.sites[name] for name in names if name in self.trial.sites), None)
 
+    def share_of_the_wait(self, share_of_the_time: float) -> float:
+        wait = self.wait if self.has(Figure.WAIT_SHARE) else _ASSUMED_WAIT
+        return min(1.0, share_of_the_time / max(wait, 1e-9))
+
+    @property
+    def consumer(self) -> str:
+        """The word for whatever takes the batches."""
+        return "job" if self.is_job else "consumer"
+
     @property
     def waits_in_words(self) -> str:
+        if not self.has(Figure.WAIT_SHARE):
+            return "the job is starved of data"
+        if not self.has(Figure.PROBE):
+            return f"the job waits for data {percent(self.wait)} of the time"
         if self.loss.on_host > self.wait + 0.1:
             return f"some rank waits for data {percent(self.loss.on_host)} of the time, and the others for it"
         return f"the consumer waits {percent(self.wait)} of the time"
 
     def how_to_set(self, setting: str, value: int) -> str:
-        """A live change is offered only where the job would accept it."""
+        """Advice to raise a setting. A live change is offered only where the job would accept it."""
         now = self.workers if setting == "workers" else self.prefetch
-        words = f"Raise {Torch.arguments[setting] if self.is_job else setting} from {now:.0f} to {value}"
+        name = Torch.arguments[setting] if self.is_job else setting
+        if not self.has(Figure.WAIT_SHARE):
+            return f"Raise {name} from {now}. {TUNING_DOES_IT}"
+        if not self.has(Figure.PROBE):
+            return f"Raise {name} from {now} to about {value}. {TUNING_DOES_IT}"
+        words = f"Raise {name} from {now} to {value}"
         if not self.is_job:
             return f"{words}."
         if self.is_live(setting):
@@ -118,26 +181,34 @@ class Evidence(Measures):
         """Its name here, if it can be changed now."""
         if setting == "workers" and self.trial.traits.get("were_workers_refused"):
             return None
+        if self.trial.is_over:
+            return None
         declared = self.trial.traits.get("changeable", ()) if self.is_job else self.trial.knobs
-        names = (setting, Torch.arguments[setting]) if not self.trial.is_over else ()
-        return next((name for name in names if name in declared), None)
+        return next((name for name in (setting, Torch.arguments[setting]) if name in declared), None)
 
     def settings_for(self, change: Change) -> tuple[tuple[str, int | bool], ...]:
         wanted = {"workers": change.workers, "prefetch": change.prefetch, "persistent": change.persistent or None}
         if self.is_job and change.workers and not self.totals.epoch_starts.count:
-            del wanted["persistent"]  # nothing shows yet that it would help, and it may weaken the promise
+            del wanted["persistent"]  # Nothing shows yet that it would help, and it may weaken the promise.
         named = ((self._knob_for(setting), value) for setting, value in wanted.items())
         return tuple((name, value) for name, value in named if name and value is not None)
 
     def gain(self, speed_up: float | None) -> float | None:
-        """For the whole job. No fix to the loading gains more than the job loses to it."""
-        limits = [1 / max(1 - self.loss.lost, 1e-6)] if self.loss.lost * self.presence < 0.95 else []
-        limits += [speed_up] if speed_up else []
-        return self.job_gain(min(limits)) if limits else None
+        """The most that a faster loading gives the whole job, which is no more than the job loses to it."""
+        limits = []
+        if self.loss.lost * self.presence < 0.95:
+            limits.append(1 / max(1 - self.loss.lost, 1e-6))
+        if speed_up:
+            limits.append(speed_up)
+        if not limits:
+            return None
+        return self.job_gain(min(limits))
 
     def job_gain(self, speed_up: float) -> float | None:
         gain = 1 / (1 - self.presence * (1 - 1 / speed_up)) - 1
         return gain if gain > 0.02 else None
 
     def gain_without(self, share: float) -> float | None:
-        return self.gain(1 / (1 - share) if share < 0.95 else None)
+        if share >= 0.95:
+            return self.gain(None)
+        return self.gain(1 / (1 - share))

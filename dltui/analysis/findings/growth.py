@@ -5,18 +5,21 @@ from __future__ import annotations
 from itertools import pairwise
 from statistics import median
 
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.session.series import Trend
 from dltui.session.state import Trial
 
 HORIZON_S = 14 * 86400
 """What would take longer than this to run out is not reported."""
 LEAST_RISE = 12 << 20
-_LEAST_RISE_FROM_OUTSIDE = 32 << 20
-_LEAST_POINTS, _LEAST_S = 6, 4
+_LEAST_RISE_FOR_UNKNOWN_BATCHES = 32 << 20
+_LEAST_POINTS = 6
+_LEAST_S = 4
 _WHILE_SWEEPS_ARE_FEW = {"memory": "allocated", "consumer_private": "consumer_allocated"}
 _WARM_AFTER_BATCHES = 400
-_SLACK_BATCHES, _SLACK_OF_EACH, _BATCHES_IN_HAND = 8, 0.25, 3
+_SLACK_BATCHES = 8
+_SLACK_OF_EACH = 0.25
+_BATCHES_IN_HAND = 3
 
 
 def steady_slope(points: list[tuple[float, float]], least: float) -> float | None:
@@ -34,7 +37,9 @@ def steady_slope(points: list[tuple[float, float]], least: float) -> float | Non
     noise = median(abs(b[1] - a[1] - slope * (b[0] - a[0])) for a, b in pairwise(points))
     (t, level), earlier = points[-1], (points[-2], points[-max(3, len(points) // 4)])
     still = min((level - then + 3 * noise) / max(t - at, 1e-9) for at, then in earlier)
-    return slope if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.5 * slope else None
+    if risen >= max(least, 6 * noise) and min(first, second, still) >= 0.5 * slope:
+        return slope
+    return None
 
 
 def trend_slope(trial: Trial, level: str, least: float = LEAST_RISE) -> float | None:
@@ -55,11 +60,13 @@ def memory_slope(facts: Evidence) -> float | None:
     """A heap fragments by a part of each batch, up to several batches. So early growth counts only beyond that."""
     if not (slope := slope_of(facts, "memory")):
         return None
-    if not facts.trial.is_probed:  # the size of a batch is unknown
-        return slope_of(facts, "memory", _LEAST_RISE_FROM_OUTSIDE)
-    totals, batch, processes = facts.totals, facts.batch_bytes, facts.workers + 1
+    if not facts.has(Figure.PROBE):
+        return slope_of(facts, "memory", _LEAST_RISE_FOR_UNKNOWN_BATCHES)
+    totals, batch = facts.totals, facts.batch_bytes
+    processes = facts.workers + 1
     if facts.trial.totals().calls > _WARM_AFTER_BATCHES * processes:
         return slope
     is_slow = slope * totals.seconds < _SLACK_OF_EACH * batch * totals.calls
     window = facts.workers * facts.prefetch
-    return slope_of(facts, "memory", batch * (window + processes * (_SLACK_BATCHES if is_slow else _BATCHES_IN_HAND)))
+    slack = _SLACK_BATCHES if is_slow else _BATCHES_IN_HAND
+    return slope_of(facts, "memory", batch * (window + processes * slack))

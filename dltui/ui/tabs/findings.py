@@ -5,30 +5,30 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from dltui.analysis.findings import Finding
+from dltui.analysis.findings.charts import Bars, Chart, Curve
 from dltui.model.knobs import show_settings
 from dltui.report.predictions import gain_words, line_words
 from dltui.ui.canvas import Tab
 from dltui.ui.chrome import CAUSE_ROLES
 from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread, wrapped
-from dltui.ui.evidence import Bars, Chart, Curve
 from dltui.ui.snapshot import Focus, Snapshot
 
-_WIDEST, _SIDE_BY_SIDE, _INDENT = 100, 116, "   "
+_WIDEST = 100
+_SIDE_BY_SIDE = 116
+_INDENT = "   "
 
 
 def _bars(chart: Bars, width: int) -> list[Line]:
     labels = min(max((cells(bar.label) for bar in chart.bars), default=0), width // 2)
     figures = max((len(bar.text) for bar in chart.bars), default=0)
     top = chart.top or max((bar.value for bar in chart.bars), default=0) or 1
-    return [
-        [
-            *fit([safe(bar.label, "text bold" if bar.is_at_fault else "text")], labels),
-            Span(f" {bar.text:>{figures}} ", "text bold" if bar.is_at_fault else "text"),
-            *charts.gauge(bar.value / top, width - labels - figures - 2, "warn" if bar.is_at_fault else "accent"),
-        ]
-        for bar in chart.bars
-    ]
+    lines: list[Line] = []
+    for bar in chart.bars:
+        style, colour = ("text bold", "warn") if bar.is_at_fault else ("text", "accent")
+        gauge = charts.gauge(bar.value / top, width - labels - figures - 2, colour)
+        lines.append([*fit([safe(bar.label, style)], labels), Span(f" {bar.text:>{figures}} ", style), *gauge])
+    return lines
 
 
 def _chart(chart: Chart, width: int, height: int) -> list[Line]:
@@ -43,7 +43,8 @@ def _chart(chart: Chart, width: int, height: int) -> list[Line]:
 
 def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_the_key: bool) -> list[Line]:
     lines = wrapped(finding.advice, width, "accent")
-    lines += wrapped(f"No prediction: {finding.withheld}.", width, "muted") if finding.withheld else []
+    if finding.withheld:
+        lines += wrapped(f"No prediction: {finding.withheld}.", width, "muted")
     if finding.settings and can_apply:
         action = f"app.apply({place})"
         key = Span(" a " if has_the_key else " click ", "background bold on accent", action)
@@ -51,19 +52,25 @@ def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_t
     return lines
 
 
+def _title(finding: Finding, place: int, width: int) -> Line:
+    name = [Span(f"{place + 1}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
+    if finding.where != finding.cause:
+        name.append(safe(f"  in {finding.where}", "muted"))
+    is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
+    return spread(name, [Span(gain_words(finding), "good" if is_clear else "muted")], width)
+
+
 def _findings(focus: Focus, width: int, can_apply: bool) -> list[Line]:
     lines: list[Line] = []
     is_wide = width >= _SIDE_BY_SIDE
     words_width = min(width // 2 if is_wide else width - len(_INDENT), _WIDEST)
     for place, finding in enumerate(focus.findings):
-        name = [Span(f"{place + 1}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
-        is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
-        gain = [Span(gain_words(finding), "good" if is_clear else "muted")]
-        lines += [[]] * (place > 0) + [
-            spread([*name, safe(f"  in {finding.where}" * (finding.where != finding.cause), "muted")], gain, width)
-        ]
+        if place:
+            lines.append([])
+        lines.append(_title(finding, place, width))
         body = wrapped(finding.evidence, words_width)
-        body += wrapped(line_words(finding), words_width, "text bold") if finding.line else []
+        if finding.line:
+            body += wrapped(line_words(finding), words_width, "text bold")
         body += _what_to_do(finding, place, words_width, can_apply, finding is focus.applicable)
         chart = focus.charts[place] if place < len(focus.charts) else None
         if chart and is_wide:
@@ -80,7 +87,9 @@ def _background(focus: Focus, width: int) -> list[Line]:
     shown, own_width = {chart.title for chart in focus.charts if chart}, min(width - len(_INDENT), _WIDEST)
     others = [[[], *_chart(chart, own_width, 5)] for chart in focus.background if chart.title not in shown]
     lines = [[Span(_INDENT), *line] for chart in others for line in chart]
-    return heading("Also measured") + lines[1:] if lines else []
+    if not lines:
+        return []
+    return heading("Also measured") + lines[1:]
 
 
 class Findings(Tab):
@@ -101,4 +110,6 @@ class Findings(Tab):
             lines += [line for failure in focus.failures for line in wrapped(str(failure), width, "muted", _INDENT)]
         for whose, stack in focus.stacks.items():
             lines += heading(f"Where {safe(whose).text} stands") + [[safe(_INDENT + each, "muted")] for each in stack]
-        return lines + background if len(lines) + len(background) <= height else lines
+        if len(lines) + len(background) <= height:
+            lines += background
+        return lines

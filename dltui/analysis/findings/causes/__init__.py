@@ -1,4 +1,4 @@
-"""One file for each cause, with its rule, its words and its sample. A new file here needs no other change."""
+"""One file for each cause, with its rule, its words and its chart. A new file here is found by itself."""
 
 from __future__ import annotations
 

@@ -8,14 +8,18 @@ from collections.abc import Iterator
 from dltui.analysis import activities
 from dltui.analysis.attribution import Sighting, by_name, count_of, hottest_line
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    time_chart,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.stack_samples import STEP
 from dltui.model.units import duration, percent
 from dltui.protocol.events import CONSUMER
 
 _LEAST_SAMPLES = 20
-_KNOWN_WORK, _ANY_WORK = 0.2, 0.3
+_KNOWN_WORK = 0.2
+_ANY_WORK = 0.3
 _DEVICE_WAITS = 0.15
 _MOVE_IT = "Move it into the dataset or collate_fn, where workers do it ahead, or do it on the GPU."
 
@@ -31,7 +35,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     idle = facts.loss.gpu_idle if facts.totals.usage.gpu_seconds else None
     # A model that is trained on the CPU computes too. So unknown work counts only beside a device that waits for it.
     has_device = 1 - computing >= _DEVICE_WAITS if idle is None else idle >= _ANY_WORK
-    for seen, least in ((working if has_device else [], _ANY_WORK), (known, _KNOWN_WORK)):
+    suspects = [(known, _KNOWN_WORK)]
+    if has_device:
+        suspects.insert(0, (working, _ANY_WORK))
+    for seen, least in suspects:
         of_step = min(computing, count_of(seen) / count_of(facts.in_step))
         if of_step * of_job >= least and (idle is None or idle >= least):
             name, leading = next(iter(by_name(seen).items()))
@@ -53,31 +60,4 @@ def _may_spin(facts: Evidence, seen: Sighting) -> bool:
     )
 
 
-SAMPLE = '''\
-"""The training loop augments each batch itself. It takes a job to see this: the manual says how to run it."""
-
-import sys
-import time
-
-from PIL import Image, ImageFilter
-from torch.utils.data import DataLoader
-
-PICTURE = Image.effect_noise((256, 256), 50)
-
-
-def blur(indices):
-    return [PICTURE.filter(ImageFilter.GaussianBlur(3)).getpixel((0, 0)) for _ in indices]
-
-
-def loader(in_workers=False):
-    return DataLoader(range(3200), batch_size=16, shuffle=True, num_workers=2, collate_fn=blur if in_workers else list)
-
-
-# dltui run -- python THIS_FILE [cured]
-if __name__ == "__main__":
-    for batch in loader(in_workers=bool(sys.argv[1:])):
-        batch = batch if sys.argv[1:] else blur(batch)
-        time.sleep(0.02)
-'''
-
-CAUSE = Cause("consumer_work", Harm.SLOWS_THE_STEP, rule, SAMPLE)
+CAUSE = Cause("consumer_work", Harm.SLOWS_THE_STEP, rule, needs=(Figure.CALLS,), chart=time_chart("step on the CPU"))

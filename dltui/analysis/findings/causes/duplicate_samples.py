@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
-from dltui.session.state import Trial
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.session.state import EpochOpening, Trial
 
 _RANKS_COMPARED = 16
 
@@ -21,8 +21,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     others = [each.trial for each in facts.ranks.entries[:_RANKS_COMPARED] if each.trial.rank != trial.rank]
     if others and facts.trains and all(_load_alike(trial, other) for other in others):
         who = f"Ranks {trial.rank} and {others[0].rank}" if len(others) == 1 else "All ranks"
-        advice = "Give the loader a DistributedSampler."
-        advice = "Shard the dataset by rank, as well as by worker." if trial.traits.get("iterable") else advice
+        if trial.traits.get("iterable"):
+            advice = "Shard the dataset by rank, as well as by worker."
+        else:
+            advice = "Give the loader a DistributedSampler."
         yield Claim(
             "sampler", f"{who} load the same samples in the same order.", advice, weight=1, line=facts.site("made")
         )
@@ -31,32 +33,15 @@ def rule(facts: Evidence) -> Iterator[Claim]:
 def _load_alike(one: Trial, other: Trial) -> bool:
     """The same indices are no proof, as each rank may hold data of its own."""
     pairs = [(a, b) for a in one.openings for b in other.openings if a.epoch == b.epoch]
-    return bool(pairs) and all(
-        a.order == b.order
-        and (a.paths == b.paths if a.paths and b.paths else a.contents is not None and a.contents == b.contents)
-        for a, b in pairs
-    )
+    return bool(pairs) and all(_begin_alike(a, b) for a, b in pairs)
 
 
-SAMPLE = '''\
-"""Every worker streams the whole dataset."""
-
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
-
-
-class Stream(IterableDataset):
-    def __init__(self, sharded):
-        self.sharded = sharded
-
-    def __iter__(self):
-        info = get_worker_info()
-        first, step = (info.id, info.num_workers) if info and self.sharded else (0, 1)
-        return ({"index": index} for index in range(first, 100_000, step))
+def _begin_alike(one: EpochOpening, other: EpochOpening) -> bool:
+    if one.order != other.order:
+        return False
+    if one.paths and other.paths:
+        return one.paths == other.paths
+    return one.contents is not None and one.contents == other.contents
 
 
-def loader(sharded=False, step_ms=30.0):
-    """Cure: sharded=true."""
-    return DataLoader(Stream(sharded), batch_size=16, num_workers=2)
-'''
-
-CAUSE = Cause("duplicate_samples", Harm.SPOILS_THE_DATA, rule, SAMPLE)
+CAUSE = Cause("duplicate_samples", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))

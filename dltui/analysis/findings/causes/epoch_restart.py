@@ -3,45 +3,80 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    time_chart,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
+from dltui.analysis.starvation import restart_share
 from dltui.model.units import duration, percent
 
 
+class _Starts(NamedTuple):
+    """What starting the workers costs."""
+
+    each_ns: float
+    """The time to the first batch."""
+    each_ending_ns: float
+    share: float
+    """The share of the consumer's time that is lost."""
+
+
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if facts.totals.epoch_starts.count and facts.totals.wait_ns:
-        yield from _of_a_pipeline(facts) if facts.trial.flow else _of_workers(facts)
-
-
-def _of_workers(facts: Evidence) -> Iterator[Claim]:
-    totals, starts, persistent = facts.totals, facts.totals.epoch_starts, bool(facts.number("persistent"))
-    starting = starts.ns + totals.count("epoch.ending")
-    keeping_up = facts.wait < 0.6 and starting > 0.7 * totals.wait_ns
-    if not facts.workers or (persistent and not keeping_up):
+    if facts.trial.flow:
+        yield from _of_a_pipeline(facts)
         return
+    starts = _timed_starts(facts) if facts.has(Figure.CALLS) else _seen_starts(facts)
+    if starts is None:
+        return
+    evidence = f"Each epoch takes {duration(starts.each_ns)} to give its first batch"
+    if starts.each_ending_ns > 0.1 * starts.each_ns:
+        evidence += f", and {duration(starts.each_ending_ns)} to stop its workers"
+    evidence += f"; that costs {percent(starts.share * facts.presence)} of the {facts.consumer}'s time."
+    cure, line = Change(persistent=True), facts.site("made")
+    if not facts.has(Figure.PROBE):  # New workers look the same for a new epoch as for a new iterator.
+        advice = "Set persistent_workers=True, and keep one iterator for each epoch."
+        line = facts.site("iterated")
+    elif facts.number("persistent"):
+        advice, cure = "Make epochs longer, with a sampler that repeats.", Change(one_epoch=True)
+    elif facts.is_live("persistent"):
+        advice = "Set persistent_workers=True; `dltui set persistent=true` does it now."
+    else:
+        advice = "Set persistent_workers=True."
+    weight = facts.share_of_the_wait(starts.share)
+    yield Claim("epoch start", evidence, advice, facts.gain_without(starts.share), weight, line, (cure,))
+
+
+def _timed_starts(facts: Evidence) -> _Starts | None:
+    totals, starts = facts.totals, facts.totals.epoch_starts
+    ending_ns = totals.count("epoch.ending")
+    starting = starts.ns + ending_ns
+    keeping_up = facts.wait < 0.6 and starting > 0.7 * totals.wait_ns
+    if not (starts.count and totals.wait_ns and facts.workers) or (facts.number("persistent") and not keeping_up):
+        return None
     # If the workers keep up during an epoch, loading its first batch is also a cost of starting it. If they do not,
     # the consumer would have waited for that batch anyway.
-    first_batches = 0 if keeping_up else starts.count * facts.batch_s * 1e9
-    lost_ns = max(facts.between_epochs_ns, starting - first_batches) - totals.count("sampler.starts")
-    share = min(1.0, max(0.0, lost_ns) / totals.wait_ns)
-    ending_ns = totals.count("epoch.ending")
-    ending = f", and {duration(ending_ns / starts.count)} to stop its workers" * (ending_ns > 0.1 * starts.ns)
-    evidence = (
-        f"Each epoch takes {duration(starts.ns / starts.count)} to give its first batch{ending}; that costs "
-        f"{percent(share * facts.wait * facts.presence)} of the {'job' if facts.is_job else 'consumer'}'s time."
-    )
-    advice = "Make epochs longer, with a sampler that repeats." if persistent else "Set persistent_workers=True."
-    if not persistent and facts.is_live("persistent"):
-        advice = "Set persistent_workers=True; `dltui set persistent=true` does it now."
-    cure = (Change(one_epoch=True) if persistent else Change(persistent=True),)
-    yield Claim(
-        "epoch start", evidence, advice, facts.gain_without(share * facts.wait), share, facts.site("made"), cure
-    )
+    if not keeping_up:
+        starting -= starts.count * facts.batch_s * 1e9
+    lost_ns = max(facts.between_epochs_ns, starting) - totals.count("sampler.starts")
+    of_the_wait = min(1.0, max(0.0, lost_ns) / totals.wait_ns)
+    return _Starts(starts.ns / starts.count, ending_ns / starts.count, of_the_wait * facts.wait)
+
+
+def _seen_starts(facts: Evidence) -> _Starts | None:
+    """The starts that /proc shows. A single one may be the job's own."""
+    count = facts.totals.count
+    if count("seen.starts") < 2:
+        return None
+    return _Starts(count("seen.starting") / count("seen.starts"), 0, restart_share(facts.totals))
 
 
 def _of_a_pipeline(facts: Evidence) -> Iterator[Claim]:
+    if not (facts.totals.epoch_starts.count and facts.totals.wait_ns):
+        return
     share = facts.between_epochs_ns / facts.totals.wait_ns
     each = duration(facts.between_epochs_ns / facts.totals.epoch_starts.count)
     evidence = (
@@ -51,21 +86,4 @@ def _of_a_pipeline(facts: Evidence) -> Iterator[Claim]:
     yield Claim("epoch start", evidence, advice, gain, share, cure=(Change(one_epoch=True),))
 
 
-SAMPLE = '''\
-"""Workers start afresh for every short epoch."""
-
-import time
-
-from torch.utils.data import DataLoader
-
-
-def connect(worker):
-    time.sleep(0.5)  # opening a database
-
-
-def loader(step_ms=30.0):
-    """Cure: persistent=true."""
-    return DataLoader(range(320), batch_size=16, num_workers=2, worker_init_fn=connect)
-'''
-
-CAUSE = Cause("epoch_restart", Harm.WAIT_IN_THE_CONSUMER, rule, SAMPLE)
+CAUSE = Cause("epoch_restart", Harm.WAIT_IN_THE_CONSUMER, rule, needs=(Figure.WAIT,), chart=time_chart("epoch starts"))

@@ -6,8 +6,13 @@ import math
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
-from dltui.model.units import percent, plural
+from dltui.analysis.findings.charts import (
+    Bar,
+    Bars,
+    Chart,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.units import number, percent, plural
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -25,28 +30,11 @@ def _came_after_the_training(facts: Evidence) -> bool:
     return bool(is_untouched and trial.status == "done" and (trial.first_failure or 0) > (trial.last_call or math.inf))
 
 
-SAMPLE = '''\
-"""One file of many is corrupt."""
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Records(Dataset):
-    def __init__(self, skip_corrupt):
-        self.paths = [f"records/{index}.json" for index in range(5000) if not (skip_corrupt and index == 666)]
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, index):
-        if "/666." in self.paths[index]:
-            raise ValueError("the record has no label")
-        return index
+def chart(facts: Evidence, where: str) -> Chart | None:
+    totals = facts.trial.totals()
+    failed = max(totals.failures, len(facts.trial.failures))
+    bars = Bar("loaded", totals.samples, number(totals.samples)), Bar("failed", failed, number(failed), True)
+    return Bars("Samples", bars)
 
 
-def loader(skip_corrupt=False, step_ms=30.0):
-    """Cure: skip_corrupt=true."""
-    return DataLoader(Records(skip_corrupt), batch_size=16, num_workers=1)
-'''
-
-CAUSE = Cause("failing_samples", Harm.LOSES_SAMPLES, rule, SAMPLE)
+CAUSE = Cause("failing_samples", Harm.LOSES_SAMPLES, rule, needs=(Figure.PROBE,), chart=chart)

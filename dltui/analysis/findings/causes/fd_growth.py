@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.charts import (
+    growth_chart,
+)
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.findings.growth import HORIZON_S, slope_of
 from dltui.model.units import number, seconds
@@ -16,9 +19,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         return
     row = max(facts.trial.last_with_workers or facts.trial.processes, key=lambda row: float(row.get("files") or 0))
     open_now, limit = float(row.get("files") or 0), float(row.get("files_limit") or 0)
-    left_s = max(0, limit - open_now) / slope if limit > 0 else HORIZON_S - 1
     evidence = f"Open files grow by {number(slope)} a second in {row.get('name')}"
-    evidence += f", and will reach the limit of {number(limit)} in {seconds(left_s)}." if limit > 0 else "."
+    if limit > 0:
+        left_s = max(0, limit - open_now) / slope
+        evidence += f", and will reach the limit of {number(limit)} in {seconds(left_s)}."
+    else:
+        left_s = HORIZON_S - 1
+        evidence += "."
     if facts.workers and row.get("name") == CONSUMER:
         advice = "Each tensor that is kept from a worker's batch holds one: keep a .clone() of it. Close what you open."
         line = facts.site("iterated")
@@ -28,31 +35,4 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         yield Claim(str(row.get("name")), evidence, advice, weight=-left_s, line=line)
 
 
-SAMPLE = '''\
-"""Every sample opens a file that nobody closes."""
-
-import os
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Careless(Dataset):
-    def __init__(self, close):
-        self.close = close
-
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        descriptor = os.open(__file__, os.O_RDONLY)
-        if self.close:
-            os.close(descriptor)
-        return index
-
-
-def loader(close=False, step_ms=100.0):
-    """Cure: close=true."""
-    return DataLoader(Careless(close), batch_size=2, num_workers=1)
-'''
-
-CAUSE = Cause("fd_growth", Harm.WILL_END_IT, rule, SAMPLE)
+CAUSE = Cause("fd_growth", Harm.WILL_END_IT, rule, needs=(), chart=growth_chart("Open files", number, "files"))

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dltui.analysis import activities
 from dltui.analysis.attribution import Part, hottest_line, sightings
 from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    time_chart,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.stack_samples import FETCH, LOADING, STEP_AREAS
 from dltui.model.units import percent
 
-_WORTH_NAMING, _MOSTLY = 0.08, 0.6
+_WORTH_NAMING = 0.08
+_MOSTLY = 0.6
+_SYMPTOMS = ("slow_samples", "cpu_saturated", "slow_call")
+
+
+class _Place(NamedTuple):
+    line: str | None
+    is_called: bool
+    """Whether that line calls the collector, or only sets it off."""
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     totals = facts.totals
     if facts.wall and (share := min(1.0, totals.count("gc.loading") / facts.wall)):
-        line, is_called = _line(facts, LOADING)
+        line, is_called = _place(facts, LOADING)
         where = "as each worker starts (worker_init_fn)" if facts.workers else "once the dataset is built"
         computing = min(1.0, share * facts.working / max(facts.working - facts.blocked, 1))
         yield Claim(
@@ -30,10 +42,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             line or facts.site("loads"),
             faster(Part("garbage collection", FETCH, share, computing, 0), 5, 200),
             # Collections that start by themselves may only follow from other work, which makes the objects.
-            explains=("slow_samples", "cpu_saturated", "slow_call") if is_called or share > _MOSTLY else (),
+            explains=_SYMPTOMS if is_called or share > _MOSTLY else (),
         )
     if (share := totals.count("gc.step") / totals.ns) >= _WORTH_NAMING:
-        line, is_called = _line(facts, *STEP_AREAS)
+        line, is_called = _place(facts, *STEP_AREAS)
         removed = min(1.0, totals.count("gc.step") / max(facts.step_ns, 1))
         yield Claim(
             "garbage collection",
@@ -46,15 +58,15 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         )
 
 
-def _line(facts: Evidence, *areas: str) -> tuple[str | None, bool]:
-    """Where it runs, and whether that is because it is called."""
+def _place(facts: Evidence, *areas: str) -> _Place:
+    """The place where the collector runs."""
     seen = [
         each
         for each in sightings(facts.trial, facts.totals, *areas)
         if not (each.activity and each.activity.nature == "waiting")
     ]
     calls = [each for each in seen if each.activity is activities.COLLECTING]
-    return hottest_line(calls or seen), bool(calls)
+    return _Place(hottest_line(calls or seen), bool(calls))
 
 
 def _advice(is_called: bool, where: str) -> str:
@@ -64,31 +76,4 @@ def _advice(is_called: bool, where: str) -> str:
     return f"Call {freeze}. Make fewer Python objects, or raise gc.set_threshold()."
 
 
-SAMPLE = '''\
-"""Workers run a full garbage collection for every batch."""
-
-import gc
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Tidy(Dataset):
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        if index % 16 == 0:
-            gc.collect()
-        return index
-
-
-def freeze(worker):
-    gc.freeze()
-
-
-def loader(frozen=False, step_ms=10.0):
-    """Cure: frozen=true."""
-    return DataLoader(Tidy(), batch_size=16, num_workers=1, worker_init_fn=freeze if frozen else None)
-'''
-
-CAUSE = Cause("gc_pauses", Harm.WAIT_FOR_ONE_STAGE, rule, SAMPLE)
+CAUSE = Cause("gc_pauses", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=time_chart("garbage collection"))

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 
 from dltui.analysis import activities
 from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
-from dltui.analysis.findings.evidence import MANY_TENSORS, MOSTLY_RECEIVING, MUCH_PICKLED, Evidence
+from dltui.analysis.findings.charts import (
+    work_chart,
+)
+from dltui.analysis.findings.evidence import MANY_TENSORS, MOSTLY_RECEIVING, MUCH_PICKLED, Evidence, Figure
 from dltui.model.units import duration, number, size
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    count, sent, received = facts.totals.count, facts.stage("handoff"), facts.stage("receive")
+    count = facts.totals.count
+    sent, received = facts.stage("handoff"), facts.stage("receive")
     if not ((batches := count("handoff.batches")) and received.calls and facts.totals.wait_ns):
         return
     if facts.plain_receiving_ns >= 0.8 * received.wall_ns and facts.wait < MOSTLY_RECEIVING:
@@ -22,39 +26,24 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.worker_load < 0.7 and not facts.saturated and received.wall_ns > facts.stage("pin").wall_ns:
         share = max(share, min(1.0, received.wall_ns / facts.totals.wait_ns) * (1 - facts.worker_load / 2))
     tensors, pickled = count("handoff.tensors") / batches, count("handoff.pickled") / batches
-    line, speed_up = facts.site("collates", "returns", "made"), (3.0, 20.0)
+    line = facts.site("collates", "returns", "made")
+    what, cure = size(facts.batch_bytes), faster("receive", 3, 20)
     if tensors > MANY_TENSORS:
         what, advice = f"{number(tensors)} tensors", "Stack them into a few large tensors in collate."
     elif pickled > MUCH_PICKLED:
         what = f"{size(pickled)} that is pickled"
         advice = "Return torch tensors, which go through shared memory, and not numpy arrays or Python objects."
     elif facts.batch_bytes < 1 << 20:
-        what, advice, speed_up = size(facts.batch_bytes), "Use larger batches, or no workers at all.", (2, 8)
+        advice, cure = "Use larger batches, or no workers at all.", faster("receive", 2, 8)
     else:
-        what, advice, speed_up = size(facts.batch_bytes), "Send less: smaller types, or crop before collating.", (2, 6)
-    if facts.sends_float_images:
-        advice = f"{advice} {activities.TO_FLOAT.cure}" if pickled > MUCH_PICKLED else activities.TO_FLOAT.cure
+        advice, cure = "Send less: smaller types, or crop before collating.", faster("receive", 2, 6)
+    if facts.sends_float_images and pickled > MUCH_PICKLED:
+        advice = f"{advice} {activities.TO_FLOAT.cure}"
+    elif facts.sends_float_images:
+        advice = activities.TO_FLOAT.cure
     who = "the pin thread" if facts.is_pinned else "the consumer"
     evidence = f"Receiving a batch of {what} takes {who} {duration(received.wall_ns / received.calls)}."
-    yield Claim("receive", evidence, advice, facts.gain_without(share), share, line, faster("receive", *speed_up))
+    yield Claim("receive", evidence, advice, facts.gain_without(share), share, line, cure)
 
 
-SAMPLE = '''\
-"""Each batch crosses between processes as hundreds of tensors."""
-
-import torch
-from torch.utils.data import DataLoader
-
-ROWS = torch.randn(100_000, 8)
-
-
-def separate(rows):
-    return [row.clone() for row in rows]
-
-
-def loader(stacked=False):
-    """Cure: stacked=true."""
-    return DataLoader(ROWS, batch_size=128, num_workers=1, collate_fn=torch.stack if stacked else separate)
-'''
-
-CAUSE = Cause("handoff", Harm.WAIT_FOR_ONE_STAGE, rule, SAMPLE)
+CAUSE = Cause("handoff", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=work_chart)

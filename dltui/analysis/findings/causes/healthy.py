@@ -5,24 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import MOSTLY_RECEIVING, Evidence
+from dltui.analysis.findings.charts import (
+    time_chart,
+)
+from dltui.analysis.findings.evidence import MOSTLY_RECEIVING, Evidence, Figure
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.model.units import percent
 from dltui.protocol.events import CONSUMER
 
 _NOT_THIS_ONE = "This loader is not the problem."
-_ADVICE = "The loader is not the problem; look at the training step."
+_NOT_THE_LOADER = "The loader is not the problem; look at the training step."
+_NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    loss, unavoidable = facts.loss, facts.plain_receiving_ns / facts.totals.ns
-    waits = f"The consumer waits {percent(facts.wait)} of the time"
-    advice = _ADVICE if facts.is_main else _NOT_THIS_ONE
-    if loss.on_host < HARDLY_WAITS:
+    loss = facts.loss
+    advice = _NOT_THE_LOADER if facts.is_main else _NOT_THIS_ONE
+    if not facts.has(Figure.WAIT_SHARE):
+        if facts.state == "keeping_up":
+            yield Claim(CONSUMER, "The workers keep ahead of the training.", _NOT_THE_WORKERS)
+        elif loss.gpu_idle is not None and loss.gpu_idle < HARDLY_WAITS:
+            yield Claim(CONSUMER, f"The job waits for data, but {_gpu_is_busy(loss.gpu_idle)}.", advice)
+        return
+
+    who = "The consumer waits" if facts.has(Figure.PROBE) else "The job waits for data"
+    waits = f"{who} {percent(facts.wait)} of the time"
+    unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
+    # A few stacks give only a rough wait, and the workers' pipes may then show better that it matters.
+    if facts.state == "starved" and loss.on_host < HARDLY_WAITS:
+        return
+    if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
         yield Claim(CONSUMER, f"{waits}.", advice)
     elif loss.lost < HARDLY_WAITS:
-        idle = f"its GPU is idle for only {percent(loss.lost)}: it runs queued kernels meanwhile"
-        yield Claim(CONSUMER, f"{waits}, but {idle}.", advice, facts.gain(None))
+        yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice, facts.gain(None))
     elif loss.lost * (1 - unavoidable / max(facts.wait, 1e-9)) < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
         yield Claim(CONSUMER, f"{waits}, {percent(unavoidable)} just to receive batches.", advice)
     elif loss.lost * facts.presence < HARDLY_WAITS:
@@ -30,27 +45,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         yield Claim(CONSUMER, evidence, _NOT_THIS_ONE)
 
 
-SAMPLE = '''\
-"""A loader that keeps up with its training step."""
-
-import time
-
-import torch
-from torch.utils.data import DataLoader, Dataset
+def _gpu_is_busy(idle: float) -> str:
+    return f"its GPU is idle for only {percent(idle)}: it runs queued kernels meanwhile"
 
 
-class Vectors(Dataset):
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        time.sleep(0.0005)
-        return torch.randn(256), index % 10
-
-
-def loader(step_ms=50.0):
-    """Lower step_ms until the training step has to wait."""
-    return DataLoader(Vectors(), batch_size=32, shuffle=True, num_workers=2, persistent_workers=True)
-'''
-
-CAUSE = Cause("healthy", Harm.NOTHING, rule, SAMPLE)
+CAUSE = Cause("healthy", Harm.NOTHING, rule, needs=(Figure.WAIT,), chart=time_chart())

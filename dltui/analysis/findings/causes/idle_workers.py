@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Bar,
+    Bars,
+    Chart,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.analysis.forecast.fitting import is_short_of_data
 from dltui.model.units import number
@@ -26,29 +31,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     yield Claim("workers", evidence, advice, gain, 1, facts.site("made", "loads"), cure, explains=symptoms)
 
 
-SAMPLE = '''\
-"""A stream has one shard, and four workers."""
-
-import time
-
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+def chart(facts: Evidence, where: str) -> Chart | None:
+    counts = {"with data": facts.active_workers, "without": facts.workers - facts.active_workers}
+    bars = (Bar(name, count, f"{count:.1f}", name == "without") for name, count in counts.items())
+    return Bars("Workers, on average", tuple(bars), facts.workers)
 
 
-class Stream(IterableDataset):
-    def __init__(self, shards):
-        self.shards = shards
-
-    def __iter__(self):
-        info = get_worker_info()
-        for shard in range(info.id, self.shards, info.num_workers) if info else range(self.shards):
-            for row in range(100_000):
-                time.sleep(0.003)
-                yield shard * 100_000 + row
-
-
-def loader(shards=1, step_ms=10.0):
-    """Cure: shards=4."""
-    return DataLoader(Stream(shards), batch_size=8, num_workers=4)
-'''
-
-CAUSE = Cause("idle_workers", Harm.WAIT_FOR_ONE_STAGE, rule, SAMPLE)
+CAUSE = Cause("idle_workers", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=chart)

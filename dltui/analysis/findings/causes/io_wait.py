@@ -6,8 +6,13 @@ from collections.abc import Iterator
 
 from dltui.analysis.findings.capacity import more_workers, most_speed_up_from_cores, shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
-from dltui.analysis.findings.cures import costliest, line_of
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Chart,
+    share_bars,
+    work_chart,
+)
+from dltui.analysis.findings.cures import costliest, line_of, name_of, share_in_words
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast.fitting import storage_trials
 from dltui.model.units import number, percent, plural, seconds, size
 
@@ -19,8 +24,12 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if (short := shortage(facts)).of != "storage":
         return
     part = costliest(facts, blocked=True)
-    where, line = short.stage or (part.name if part else "the loader"), line_of(facts, part)
-    evidence = f"Loading is off the CPU {percent(short.blocked_share)} of the time, mostly in {where}."
+    where, line = short.stage or name_of(part), line_of(facts, part)
+    evidence = f"Loading is off the CPU {percent(short.blocked_share)} of the time"
+    if facts.has(Figure.CALLS):
+        evidence += f", mostly in {where}."
+    else:  # Stacks alone do not show which part is off the CPU.
+        evidence += f", and {facts.waits_in_words}.{share_in_words(part)}"
     if part and facts.model.is_storage_full:
         fewest, *_, most = storage_trials(facts.job, facts)
         evidence += (
@@ -33,7 +42,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     advice, cure = more_workers(facts, short)
     advice += f" That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"
     gain = facts.gain(most_speed_up_from_cores(facts))
-    yield Claim(where, f"{evidence} {_what_it_waits_for(facts)}".strip(), advice, gain, 0, line, cure)
+    if facts.has(Figure.CALLS):
+        evidence += f" {_what_it_waits_for(facts)}"
+    yield Claim(where, evidence, advice, gain, 0, line, cure)
 
 
 def _what_it_waits_for(facts: Evidence) -> str:
@@ -52,26 +63,11 @@ def _what_it_waits_for(facts: Evidence) -> str:
     return "Next to nothing comes from a local disk, so it waits for a network, a lock or a sleep."
 
 
-SAMPLE = '''\
-"""Workers wait for slow storage."""
-
-import time
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Remote(Dataset):
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        time.sleep(0.01)  # a request to an object store
-        return index
+def chart(facts: Evidence, where: str) -> Chart | None:
+    if not facts.wall:
+        return work_chart(facts, where)
+    blocked = facts.blocked / facts.working
+    return share_bars("What the loading does", {"off the CPU": blocked, "computing": 1 - blocked}, ["off the CPU"])
 
 
-def loader():
-    """Cure: raise workers, well past the number of cores."""
-    return DataLoader(Remote(), batch_size=8, num_workers=2)
-'''
-
-CAUSE = Cause("io_wait", Harm.WAIT_FOR_CAPACITY, rule, SAMPLE)
+CAUSE = Cause("io_wait", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=chart)

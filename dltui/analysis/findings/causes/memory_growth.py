@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from statistics import median
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.charts import (
+    growth_chart,
+)
 from dltui.analysis.findings.cures import INSTEAD_OF_CYCLE
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.findings.growth import HORIZON_S, memory_slope, slope_of, trend_slope
@@ -49,36 +52,14 @@ def _of_a_leak(facts: Evidence, slope: float) -> Iterator[Claim]:
     else:
         where, line = "the workers", facts.site("loads")
         advice = "Bound what the dataset keeps, and hold large Python lists as numpy arrays."
-    together = f", {size(of_all)}/s over {len(local)} ranks" * (of_all > 1.2 * slope)
-    evidence = f"Memory grows by {size(slope)}/s in {where}{together}, and at that rate runs out in {seconds(left_s)}."
+    evidence = f"Memory grows by {size(slope)}/s in {where}"
+    if of_all > 1.2 * slope:
+        evidence += f", {size(of_all)}/s over {len(local)} ranks"
+    evidence += f", and at that rate runs out in {seconds(left_s)}."
     if left_s < HORIZON_S:
         yield Claim(where, evidence, advice, weight=-left_s, line=line)
 
 
-SAMPLE = '''\
-"""A cache in each worker that never forgets."""
-
-import time
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Cached(Dataset):
-    def __init__(self, bounded):
-        self.bounded, self.cache = bounded, {}
-
-    def __len__(self):
-        return 10_000_000
-
-    def __getitem__(self, index):
-        time.sleep(0.002)
-        self.cache[index % 100 if self.bounded else index] = b"x" * 20_000
-        return index
-
-
-def loader(bounded=False, step_ms=25.0):
-    """Cure: bounded=true."""
-    return DataLoader(Cached(bounded), batch_size=8, num_workers=2)
-'''
-
-CAUSE = Cause("memory_growth", Harm.WILL_END_IT, rule, SAMPLE)
+CAUSE = Cause(
+    "memory_growth", Harm.WILL_END_IT, rule, needs=(), chart=growth_chart("Memory", size, "memory", "allocated")
+)

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Chart,
+    share_bars,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.units import percent
 
-_PAST_THE_LONGEST, _MOSTLY_PADDING = 0.3, 0.65
+_PAST_THE_LONGEST = 0.3
+_MOSTLY_PADDING = 0.65
 _LEAST_BATCHES = 3
 _AFTER_GROUPING = 0.85
 
@@ -22,16 +27,12 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     evidence = f"{percent(padded)} of the tokens in a batch are padding"
     if past_longest >= _PAST_THE_LONGEST:
         evidence += f", and {percent(past_longest)} lie beyond its longest row."
-        advice, saved = (
-            "Pad each batch only to its longest row (padding='longest', DataCollatorWithPadding).",
-            past_longest,
-        )
+        advice = "Pad each batch only to its longest row (padding='longest', DataCollatorWithPadding)."
+        saved = past_longest
     elif padded >= _MOSTLY_PADDING:
         evidence += ": a few long rows set each batch's width."
-        advice, saved = (
-            "Batch rows of like length together (group_by_length), or pack them.",
-            1 - (1 - padded) / _AFTER_GROUPING,
-        )
+        advice = "Batch rows of like length together (group_by_length), or pack them."
+        saved = 1 - (1 - padded) / _AFTER_GROUPING
     else:
         return
     evidence += " The gain assumes that a step takes longer for each token."
@@ -46,28 +47,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     )
 
 
-SAMPLE = '''\
-"""Short sentences are padded to the model's full length."""
-
-import torch
-from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader
-
-SENTENCES = [torch.randint(1, 30_000, (30 + index % 30,)) for index in range(5000)]
-
-
-def to_longest(sentences):
-    return pad_sequence(sentences, batch_first=True)
+def chart(facts: Evidence, where: str) -> Chart | None:
+    count = facts.totals.count
+    if not (slots := count("tokens.slots")):
+        return None
+    real, needed = count("tokens.real") / slots, count("tokens.needed") / slots
+    padding = {"padding to the longest row": needed - real, "padding beyond it": 1 - needed}
+    return share_bars("What a batch holds", {"tokens": real, **padding}, padding)
 
 
-def to_full_length(sentences):
-    rows = to_longest(sentences)
-    return torch.nn.functional.pad(rows, (0, 512 - rows.shape[1]))
-
-
-def loader(longest=False, step_ms=30.0):
-    """Cure: longest=true."""
-    return DataLoader(SENTENCES, batch_size=32, shuffle=True, collate_fn=to_longest if longest else to_full_length)
-'''
-
-CAUSE = Cause("padding", Harm.SLOWS_THE_STEP, rule, SAMPLE)
+CAUSE = Cause("padding", Harm.SLOWS_THE_STEP, rule, needs=(Figure.CALLS,), chart=chart)

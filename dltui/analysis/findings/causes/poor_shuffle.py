@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Chart,
+    Curve,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.units import number
 
 _BARELY_MIXED = 0.7
 _LEAST_SAMPLES = 200
@@ -17,9 +22,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     sums = totals.order if by_index else totals.labels
     correlation = sums.correlation()
     # Unshuffled data, as for validation, only goes up within a batch. Shuffled data goes both up and down.
-    is_shuffled = min(totals.count("order.ups"), totals.count("order.downs")) > _LEAST_TURNS * totals.count(
-        "order.steps"
-    )
+    turns = min(totals.count("order.ups"), totals.count("order.downs"))
+    is_shuffled = turns > _LEAST_TURNS * totals.count("order.steps")
     if is_shuffled and correlation is not None and sums.n >= _LEAST_SAMPLES and abs(correlation) >= _BARELY_MIXED:
         what = "indices" if by_index else "labels"
         evidence = f"Samples are shuffled, but their {what} still follow their arrival (r = {correlation:.2f})."
@@ -31,30 +35,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         )
 
 
-SAMPLE = '''\
-"""A shuffle buffer far smaller than the data."""
-
-import random
-
-from torch.utils.data import DataLoader, IterableDataset
+def chart(facts: Evidence, where: str) -> Chart | None:
+    if not facts.trial.order_points:
+        return None
+    return Curve("Each sample's index, in order of arrival", tuple(facts.trial.order_points), number)
 
 
-class Buffered(IterableDataset):
-    def __init__(self, size):
-        self.size = size
-
-    def __iter__(self):
-        held = []
-        for index in range(20_000):
-            held.append({"index": index})
-            if len(held) >= self.size:
-                yield held.pop(random.randrange(len(held)))
-        yield from random.sample(held, len(held))
-
-
-def loader(buffer_size=16, step_ms=20.0):
-    """Cure: buffer_size=20000."""
-    return DataLoader(Buffered(buffer_size), batch_size=32)
-'''
-
-CAUSE = Cause("poor_shuffle", Harm.SPOILS_THE_DATA, rule, SAMPLE)
+CAUSE = Cause("poor_shuffle", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), chart=chart)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.cures import INSTEAD_OF_CYCLE
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.session.state import EpochOpening
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    traits, position, openings = facts.trial.traits, facts.trial.position, facts.trial.openings
+    traits, position = facts.trial.traits, facts.trial.position
+    openings = facts.trial.openings
     if not (facts.trains and facts.is_main):
         return
     if traits.get("cycled") and position and position.ended:
@@ -27,9 +28,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             "The training loader is not shuffled, so every epoch has the same batches in the dataset's own order."
         )
         advice = "Set shuffle=True on the DataLoader or its DistributedSampler, unless that order is meant."
-        harm = (
-            None if position and position.epoch > 1 else Harm.MAY_BE_MEANT
-        )  # for one pass, the data may be shuffled already
+        # For one pass, the data may be shuffled already.
+        harm = Harm.SPOILS_THE_DATA if position and position.epoch > 1 else Harm.MAY_BE_MEANT
         yield Claim("sampler", evidence, advice, line=facts.site("made"), harm=harm)
     elif len(openings) > 1 and _repeats(
         openings[-2], openings[-1], is_reseeded=bool(traits.get("has_set_epoch") and traits.get("iterable"))
@@ -37,15 +37,20 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence = (
             f"Epochs {openings[-2].epoch} and {openings[-1].epoch} begin with the same samples in the same order."
         )
-        if traits.get("has_set_epoch"):
-            whose = "dataset" if traits.get("iterable") else "sampler"
-            advice = f"Call {whose}.set_epoch(epoch) before each epoch."
-            advice += " Persistent workers keep their own copy of the dataset." * bool(
-                whose == "dataset" and facts.number("persistent")
-            )
-        else:
-            advice = "Shuffle with another seed in each epoch, such as seed + epoch."
+        advice = _how_to_reshuffle(facts)
         yield Claim("sampler", evidence, advice, line=facts.site("epochs", "iterated", "samples", "loads"))
+
+
+def _how_to_reshuffle(facts: Evidence) -> str:
+    traits = facts.trial.traits
+    if not traits.get("has_set_epoch"):
+        return "Shuffle with another seed in each epoch, such as seed + epoch."
+    if not traits.get("iterable"):
+        return "Call sampler.set_epoch(epoch) before each epoch."
+    advice = "Call dataset.set_epoch(epoch) before each epoch."
+    if facts.number("persistent"):
+        advice += " Persistent workers keep their own copy of the dataset."
+    return advice
 
 
 def _repeats(earlier: EpochOpening, later: EpochOpening, is_reseeded: bool) -> bool:
@@ -55,26 +60,4 @@ def _repeats(earlier: EpochOpening, later: EpochOpening, is_reseeded: bool) -> b
     return bool(earlier.shuffled) and earlier.order == later.order
 
 
-SAMPLE = '''\
-"""Nobody calls set_epoch, so every epoch is shuffled alike."""
-
-from torch.utils.data import DataLoader, DistributedSampler
-
-
-def loader(set_epoch=False, step_ms=30.0):
-    """Cure: set_epoch=true."""
-    data = range(320)
-    sampler = DistributedSampler(data, num_replicas=1, rank=0)
-    return Epochs(DataLoader(data, batch_size=16, sampler=sampler), set_epoch)
-
-
-class Epochs:
-    def __init__(self, batches, set_epoch):
-        self.batches, self.set_epoch = batches, set_epoch
-
-    def __iter__(self):
-        self.batches.sampler.set_epoch(self.batches.sampler.epoch + self.set_epoch)
-        return iter(self.batches)
-'''
-
-CAUSE = Cause("repeated_order", Harm.SPOILS_THE_DATA, rule, SAMPLE)
+CAUSE = Cause("repeated_order", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))

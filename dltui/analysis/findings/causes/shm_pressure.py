@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.charts import (
+    growth_chart,
+)
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.findings.growth import memory_slope, slope_of
 from dltui.model.units import percent, seconds, size
@@ -29,23 +32,4 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         yield Claim("/dev/shm", evidence, "Enlarge it (docker --shm-size), or lower prefetch.", line=facts.site("made"))
 
 
-SAMPLE = '''\
-"""The consumer keeps every batch, and each one holds shared memory."""
-
-import torch
-from torch.utils.data import DataLoader
-
-
-def pictures(indices):
-    return torch.ones(len(indices), 3, 128, 128)
-
-
-def loader(keep_batches=True, step_ms=100.0):
-    """Cure: keep_batches=false."""
-    kept = []
-    for batch in DataLoader(range(4000), batch_size=8, num_workers=1, collate_fn=pictures):
-        kept.append(batch if keep_batches else batch.mean())
-        yield batch
-'''
-
-CAUSE = Cause("shm_pressure", Harm.WILL_END_IT, rule, SAMPLE)
+CAUSE = Cause("shm_pressure", Harm.WILL_END_IT, rule, needs=(), chart=growth_chart("/dev/shm", size, "shm"))

@@ -5,60 +5,61 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Bar,
+    Bars,
+    Chart,
+)
+from dltui.analysis.findings.cures import costliest, line_of
+from dltui.analysis.findings.evidence import TUNING_DOES_IT, Evidence, Figure
 from dltui.analysis.forecast import Change
+from dltui.analysis.measures import BUSY
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.model.units import duration, percent
 
 _KEPT_BUSY = 0.9
 TIMES_THE_PREFETCH = 4
 _WORTH_IT = 0.06
+_USUAL_REASON = (
+    f"The usual reason is a few slow batches that hold up those behind them: raise prefetch_factor. {TUNING_DOES_IT}"
+)
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    times, prefetch = facts.totals.batch_times, int(facts.number("prefetch", "prefetch_factor"))
-    if not (
-        facts.workers
-        and prefetch
-        and times.count
-        and facts.worker_load < _KEPT_BUSY
-        and facts.loss.lost >= HARDLY_WAITS
-    ):
+    if not facts.workers or facts.worker_load >= _KEPT_BUSY or facts.loss.lost < HARDLY_WAITS:
         return
-    change = Change(prefetch=TIMES_THE_PREFETCH * prefetch)
-    if (facts.model.predict(change).gain or 0) >= max(_WORTH_IT, 0.4 * (facts.gain(None) or 0) * (1 - facts.loss.lost)):
-        usual, slow = times.quantiles(0.5, 0.99)
-        slow = slow if slow > 2 * usual else times.high  # the slow ones are rarer than one in a hundred
-        evidence = (
-            f"The workers are busy only {percent(facts.worker_load)} of the time, yet {facts.waits_in_words}: a batch "
-            f"takes {duration(usual)} as a rule, and {duration(slow)} now and then."
-        )
-        advice, gain = facts.how_to_set("prefetch", TIMES_THE_PREFETCH * prefetch), facts.gain(None)
-        yield Claim(
-            "prefetch", evidence, advice, gain, 1 if facts.worker_load < 0.7 else -2, facts.site("made"), (change,)
-        )
+    evidence = f"The workers are busy only {percent(facts.worker_load)} of the time, yet {facts.waits_in_words}"
+    has_idle_workers = facts.worker_load < BUSY
+    if not facts.has(Figure.CALLS):
+        # No batch is timed, so this is only what is left once the stacks have ruled the sampler out.
+        if facts.wall and has_idle_workers:
+            line = line_of(facts, costliest(facts))
+            yield Claim("prefetch", f"{evidence}.", _USUAL_REASON, facts.gain(None), line=line, is_last_resort=True)
+        return
+
+    times, prefetch = facts.totals.batch_times, int(facts.number("prefetch", "prefetch_factor"))
+    if not (prefetch and times.count):
+        return
+    change, gain = Change(prefetch=TIMES_THE_PREFETCH * prefetch), facts.gain(None)
+    if (facts.model.predict(change).gain or 0) < max(_WORTH_IT, 0.4 * (gain or 0) * (1 - facts.loss.lost)):
+        return
+    usual, slow = times.quantiles(0.5, 0.99)
+    if slow <= 2 * usual:  # The slow ones are rarer than one in a hundred.
+        slow = times.high
+    evidence += f": a batch takes {duration(usual)} as a rule, and {duration(slow)} now and then."
+    advice = facts.how_to_set("prefetch", TIMES_THE_PREFETCH * prefetch)
+    weight = 1 if has_idle_workers else -2
+    yield Claim("prefetch", evidence, advice, gain, weight, facts.site("made"), (change,))
 
 
-SAMPLE = '''\
-"""A stream pauses to fetch each shard, and little is loaded ahead."""
-
-import itertools
-import time
-
-from torch.utils.data import DataLoader, IterableDataset
-
-
-class Shards(IterableDataset):
-    def __iter__(self):
-        for row in itertools.count():
-            if row % 80 == 0:
-                time.sleep(0.15)  # fetching the next shard
-            yield row
+def chart(facts: Evidence, where: str) -> Chart | None:
+    times = facts.totals.batch_times
+    if not times.count:
+        return None
+    usual, rare, rarer = times.quantiles(0.5, 0.9, 0.99)
+    named = {"usual": usual, "1 in 10": rare, "1 in 100": rarer, "slowest": times.high}
+    bars = (Bar(name, ns, duration(ns), ns > 2 * usual) for name, ns in named.items())
+    return Bars("Time to load one batch", tuple(bars))
 
 
-def loader(step_ms=20.0):
-    """Cure: prefetch=8."""
-    return DataLoader(Shards(), batch_size=8, num_workers=1)
-'''
-
-CAUSE = Cause("short_prefetch", Harm.WAIT_FOR_CAPACITY, rule, SAMPLE)
+CAUSE = Cause("short_prefetch", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT, Figure.WAIT_SHARE), chart=chart)

@@ -7,15 +7,22 @@ from functools import partial
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.causes.short_prefetch import TIMES_THE_PREFETCH
+from dltui.analysis.findings.charts import (
+    Bar,
+    Bars,
+    Chart,
+)
 from dltui.analysis.findings.cures import costliest, line_of
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.histogram import bucket_value
 from dltui.model.stack_samples import FETCH
 from dltui.model.units import duration, percent, plural
+from dltui.session.state import SlowSample
 
 _SLOW_TIMES_USUAL = 8
-_FEW, _NEARLY_ALL = 0.2, 0.9
+_FEW = 0.2
+_NEARLY_ALL = 0.9
 _NAMED = 3
 _LEAST_SLOW = 2
 _HELD_UP_BATCHES = 2
@@ -45,7 +52,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     part = costliest(facts, blocked=is_blocked)
     weight = share * min(1.0, 1.25 * facts.worker_load * max(facts.workers, 1))
     weight = max(weight, _share_of_the_wait(facts, share * facts.wall))
-    gain, line, cure = facts.gain_without(share), line_of(facts, part), (Change(slow_share_removed=share),)
+    gain, line = facts.gain_without(share), line_of(facts, part)
+    cure = (Change(slow_share_removed=share),)
     advise = partial(Claim, gain=gain, weight=weight, line=line, cure=cure, stopgap=_more_prefetch(facts))
     slowest = [each for each in facts.trial.slowest if each.ns > threshold] or facts.trial.slowest[:1]
     repeated = [each for each in slowest if each.visits > 1]
@@ -55,9 +63,12 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         yield advise(part.name if part else FETCH, evidence, advice + _riding_out(facts))
         return
     named = (repeated or slowest)[:_NAMED]
-    places = ", ".join(f"index {each.index}" + (f" ({each.path})" if each.path else "") for each in named)
-    if repeated or not is_blocked:
-        evidence += f" {'Slow at each visit' if repeated else 'The slowest'}: {places}."
+    places = ", ".join(map(_place, named))
+    if repeated:
+        evidence += f" Slow at each visit: {places}."
+        advice = "Shrink or drop them."
+    elif not is_blocked:
+        evidence += f" The slowest: {places}."
         advice = "Shrink or drop them."
     else:
         evidence += f" They wait for something, and none has been loaded a second time yet. The slowest: {places}."
@@ -65,9 +76,16 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     yield advise(f"index {named[0].index}", evidence, advice + _riding_out(facts))
 
 
+def _place(sample: SlowSample) -> str:
+    if sample.path:
+        return f"index {sample.index} ({sample.path})"
+    return f"index {sample.index}"
+
+
 def _worst_of(slow: Mapping[float, int]) -> tuple[int, float]:
     """How many loads take nearly all of the slow ones' time, and what part of it. The rest only just count as slow."""
-    whole, loads, spent = sum(ns * count for ns, count in slow.items()), 0, 0.0
+    whole = sum(ns * count for ns, count in slow.items())
+    loads, spent = 0, 0.0
     for ns, count in sorted(slow.items(), reverse=True):
         loads, spent = loads + count, spent + ns * count
         if spent >= _NEARLY_ALL * whole:
@@ -91,36 +109,19 @@ def _share_of_the_wait(facts: Evidence, slow_ns: float) -> float:
 
 
 def _riding_out(facts: Evidence) -> str:
-    if not facts.workers:
-        return " Workers that load ahead would hide them." * ("workers" in facts.trial.knobs)
-    any_order = ", and in_order=False keeps them from holding others back" * (facts.workers > 1)
-    return f" A larger prefetch_factor rides them out{any_order}."
+    if facts.workers > 1:
+        return " A larger prefetch_factor rides them out, and in_order=False keeps them from holding others back."
+    if facts.workers:
+        return " A larger prefetch_factor rides them out."
+    if "workers" in facts.trial.knobs:
+        return " Workers that load ahead would hide them."
+    return ""
 
 
-SAMPLE = '''\
-"""A few huge files hold every batch behind them back."""
-
-import time
-
-from torch.utils.data import DataLoader, Dataset
+def chart(facts: Evidence, where: str) -> Chart | None:
+    [usual] = facts.totals.sample_times.quantiles(0.5)
+    slow = [Bar(f"index {each.index}", each.ns, duration(each.ns), True) for each in facts.trial.slowest[:_NAMED]]
+    return Bars("Time to load one sample", (Bar("usual", usual, duration(usual)), *slow))
 
 
-class Uneven(Dataset):
-    def __init__(self, drop_huge):
-        self.paths = [f"scans/{index}{'-huge' * (index % 97 == 40)}.tif" for index in range(20_000)]
-        self.paths = [path for path in self.paths if not (drop_huge and "huge" in path)]
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, index):
-        time.sleep(0.3 if "huge" in self.paths[index] else 0.0005)
-        return index
-
-
-def loader(drop_huge=False, step_ms=10.0):
-    """Cure: drop_huge=true. in_order=false helps too."""
-    return DataLoader(Uneven(drop_huge), batch_size=8, num_workers=2)
-'''
-
-CAUSE = Cause("slow_samples", Harm.WAIT_FOR_ONE_STAGE, rule, SAMPLE)
+CAUSE = Cause("slow_samples", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=chart)

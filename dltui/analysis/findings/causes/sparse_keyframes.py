@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.findings.charts import (
+    work_chart,
+)
 from dltui.analysis.findings.cures import line_of
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.units import percent
 
 _TOO_MANY = 4
@@ -16,10 +19,9 @@ _COST_OF_A_KEYFRAME = 4  # in frames between keyframes, which hold only differen
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     count, part = facts.totals.count, next((each for each in facts.parts if each.stage == "decode"), None)
-    if (
-        not (part and count("frames_delivered"))
-        or (each := count("frames_decoded") / count("frames_delivered")) < _TOO_MANY
-    ):
+    if not (part and count("frames_delivered")):
+        return
+    if (each := count("frames_decoded") / count("frames_delivered")) < _TOO_MANY:
         return
     evidence = (
         f"{each:.1f} frames are decoded for each one delivered, and that is {percent(part.share)} of the loading."
@@ -42,27 +44,4 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     )
 
 
-SAMPLE = '''\
-"""Random frames come from a video with one keyframe."""
-
-import tempfile
-from pathlib import Path
-
-from torch.utils.data import DataLoader
-
-from dltui.datasets import LeRobotReader
-from dltui.datasets.lerobot.encoding import narrow_and_encode
-from dltui.datasets.lerobot.opening import open_catalog
-from dltui.model.resources import bundled
-
-SCRATCH = tempfile.TemporaryDirectory()
-
-
-def loader(keyframe_every=250):
-    """Cure: keyframe_every=2."""
-    catalog = open_catalog(bundled("samples") / "robot", [0])
-    narrow_and_encode(catalog, f"h264-g{keyframe_every}-crf10", Path(SCRATCH.name), lambda text: None)
-    return DataLoader(LeRobotReader(catalog), batch_size=2, shuffle=True)
-'''
-
-CAUSE = Cause("sparse_keyframes", Harm.WAIT_FOR_ONE_STAGE, rule, SAMPLE)
+CAUSE = Cause("sparse_keyframes", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS, Figure.PARTS), chart=work_chart)

@@ -11,8 +11,10 @@ from dltui.model.units import seconds
 from dltui.protocol.events import CONSUMER
 from dltui.session.state import Trial
 
-_LEAST_STALL_S, _LEAST_FIRST_STALL_S = 3, 8
-_LEAST_HUNG_STEP_S, _LEAST_AFTER_AN_EPOCH_S = 4, 30
+_LEAST_STALL_S = 3
+_LEAST_FIRST_STALL_S = 8
+_LEAST_HUNG_STEP_S = 4
+_LEAST_AFTER_AN_EPOCH_S = 30
 _TIMES_THE_LONGEST = 3
 _NAMED_STACKS = 4
 _REPORTED_EVERY_S = 3
@@ -85,30 +87,4 @@ def where_stuck(trial: Trial) -> str:
     return "".join(f"; {name} is at {', called from '.join(stack[:2])}" for name, stack in named)
 
 
-SAMPLE = '''\
-"""A worker waits for an answer that never comes."""
-
-import threading
-
-from torch.utils.data import DataLoader, Dataset
-
-
-class Hanging(Dataset):
-    def __init__(self, timeout):
-        self.timeout = timeout
-
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        if index == 300:
-            threading.Event().wait(0.05 if self.timeout else None)
-        return index
-
-
-def loader(timeout=False, step_ms=30.0):
-    """Cure: timeout=true."""
-    return DataLoader(Hanging(timeout), batch_size=8, num_workers=2)
-'''
-
-CAUSE = Cause("stalled", Harm.STOPS_IT, rule, SAMPLE)
+CAUSE = Cause("stalled", Harm.STOPS_IT, rule, needs=())

@@ -6,44 +6,36 @@ from collections.abc import Iterator
 
 from dltui.analysis.findings.capacity import more_workers, most_speed_up_from_cores, shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.cures import costliest, line_of
-from dltui.analysis.findings.evidence import Evidence
-from dltui.model.stack_samples import FETCH
-from dltui.model.units import percent, plural
+from dltui.analysis.findings.charts import (
+    Chart,
+    cores_chart,
+)
+from dltui.analysis.findings.cures import costliest, line_of, name_of, share_in_words
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.units import plural
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if (short := shortage(facts)).of != "workers":
+    short, part = shortage(facts), costliest(facts)
+    if short.of == "workers":
+        pool = facts.pool
+        whose = f"the job's {pool.ranks} ranks keep" if pool.ranks > 1 else "it keeps"
+        evidence = f"Loading is CPU work, but {whose} only {pool.cpu:.1f} of {plural(pool.cores, 'core')} busy"
+        advice, cure = more_workers(facts, short)
+        gain = facts.gain(most_speed_up_from_cores(facts))
+    elif part and not (facts.workers or facts.wall or facts.has(Figure.CALLS)):
+        # Stacks show loading in the training process, but not whether it computes or waits. Workers help with both.
+        evidence = "Batches are made in the training process itself"
+        advice, cure = "Give the DataLoader num_workers, and persistent_workers=True.", ()
+        gain = facts.gain(None)
+    else:
         return
-    pool, part = facts.pool, costliest(facts)
-    whose = f"the job's {pool.ranks} ranks keep" if pool.ranks > 1 else "it keeps"
-    evidence = (
-        f"Loading is CPU work, but {whose} only {pool.cpu:.1f} of {plural(pool.cores, 'core')} busy, and "
-        f"{facts.waits_in_words}."
-    )
-    evidence += f" {percent(part.share)} of the loading is {part.name}." if part and part.name != FETCH else ""
-    advice, cure = more_workers(facts, short)
-    where, gain = short.stage or (part.name if part else "the loader"), facts.gain(most_speed_up_from_cores(facts))
-    yield Claim(where, evidence, advice, gain, 0, line_of(facts, part), cure)
+    evidence += f", and {facts.waits_in_words}.{share_in_words(part)}"
+    yield Claim(short.stage or name_of(part), evidence, advice, gain, 0, line_of(facts, part), cure)
 
 
-SAMPLE = '''\
-"""One worker computes while other cores idle."""
-
-from torch.utils.data import DataLoader, Dataset
+def chart(facts: Evidence, where: str) -> Chart | None:
+    return cores_chart(facts, "idle")
 
 
-class Computed(Dataset):
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        return sum(number * number % 7 for number in range(40_000))
-
-
-def loader():
-    """Cure: raise workers."""
-    return DataLoader(Computed(), batch_size=16, num_workers=1)
-'''
-
-CAUSE = Cause("too_few_workers", Harm.WAIT_FOR_CAPACITY, rule, SAMPLE)
+CAUSE = Cause("too_few_workers", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=chart)

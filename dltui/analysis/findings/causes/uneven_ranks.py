@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.charts import (
+    Chart,
+    rank_bars,
+)
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.units import number
 
 _LEAST_STUCK_S = 2
 
@@ -34,32 +39,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             return
 
 
-SAMPLE = '''\
-"""One rank has more batches than the other. It takes two ranks to see this: the manual says how to run them."""
-
-import os
-import sys
-import time
-from datetime import timedelta
-
-import torch.distributed as distributed
-from torch.utils.data import DataLoader
+def chart(facts: Evidence, where: str) -> Chart | None:
+    places = ((each.trial.rank, each.trial.position) for each in facts.ranks.entries)
+    counts = {rank: float(max(place.calls, place.length or 0)) for rank, place in places if place}
+    return rank_bars("Batches in this epoch", counts, number, where)
 
 
-def loader(first=0, rows=800):
-    return DataLoader(range(first, first + rows), batch_size=8, shuffle=True)
-
-
-# dltui run -- torchrun --nproc-per-node 2 THIS_FILE [cured]
-if __name__ == "__main__":
-    distributed.init_process_group("gloo", timeout=timedelta(seconds=30))
-    rank = int(os.environ["RANK"])
-    train_loader = loader(1000 * rank, 800 if sys.argv[1:] else 800 + 80 * rank)
-    for _ in train_loader:
-        time.sleep(0.02)
-        distributed.barrier()
-    time.sleep(5)  # saving the model
-    distributed.destroy_process_group()
-'''
-
-CAUSE = Cause("uneven_ranks", Harm.STOPS_IT, rule, SAMPLE)
+CAUSE = Cause("uneven_ranks", Harm.STOPS_IT, rule, needs=(Figure.PROBE,), chart=chart)

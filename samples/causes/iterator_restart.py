@@ -1,0 +1,19 @@
+"""A new iterator is made for every step. It takes a job to see this: the manual says how to run it."""
+
+import sys
+import time
+
+from torch.utils.data import DataLoader
+
+
+def loader():
+    return DataLoader(range(50_000), batch_size=32, shuffle=True, num_workers=2)
+
+
+# dltui run -- python THIS_FILE [cured]
+if __name__ == "__main__":
+    train_loader = loader()
+    batches = iter(train_loader) if sys.argv[1:] else None
+    for _ in range(100):
+        batch = next(batches or iter(train_loader))
+        time.sleep(0.03)
