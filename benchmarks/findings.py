@@ -5,6 +5,7 @@ import os
 from benchmarks.harness import HERE, main, report
 from tests.helpers.support import bench
 
+# The cause, then a function of planted.py or that cause's own sample, then settings.
 CASES = """
 too_few_workers      indexed work=python ms=3 workers=1
 too_few_workers      indexed work=hash ms=2 workers=0 step_ms=20
@@ -29,32 +30,32 @@ handoff              indexed work=none collate=numpy floats=400000 workers=1 ste
 slow_samples         indexed slow_every=101 slow_ms=400 step_ms=8
 slow_samples         indexed work=python slow_every=150 slow_ms=250 shuffle=true
 slow_samples         indexed ms=1 slow_every=400 slow_ms=1500 workers=4 step_ms=15
-epoch_restart        indexed length=300 start_ms=600 step_ms=20
+epoch_restart        sample step_ms=20
 epoch_restart        indexed work=none length=64 workers=4 step_ms=5
-oversubscribed       indexed work=hash ms=1 pool=16 batch_size=4
+oversubscribed       sample
 oversubscribed       indexed work=matmul ms=2 start=threads batch_size=4
-cpu_limited          indexed work=python ms=2 start=pin
-cpu_limited          indexed work=hash ms=2 start=pin workers=4 step_ms=5
-gil_bound            piped work=python ms=10 threads=4
+cpu_limited          sample
+cpu_limited          sample workers=4 step_ms=5
+gil_bound            sample
 gil_bound            plain work=python ms=8 pool=4
 gil_bound            indexed work=python ms=8 pool=4 workers=1 batch_size=4
-memory_growth        indexed keep_kb=10 step_ms=25
+memory_growth        sample
 memory_growth        indexed work=python ms=3 keep_kb=60
 memory_growth        indexed python_rows=3000000 step_ms=60
 memory_growth        plain keep_kb=50 step_ms=8
-shm_pressure         hoarded step_ms=80
-fd_growth            indexed open_every=20 step_ms=25
-duplicate_samples    streamed sharded=false step_ms=20
+shm_pressure         sample
+fd_growth            sample
+duplicate_samples    sample
 duplicate_samples    streamed sharded=false form=id augmented=true buffer=300 step_ms=20
 duplicate_samples    streamed sharded=false form=constant
-repeated_randomness  indexed noise=own step_ms=30
+repeated_randomness  sample
 repeated_randomness  indexed noise=module ms=4
 repeated_randomness  indexed noise=global start=seed step_ms=30
-poor_shuffle         streamed buffer=20 step_ms=20
+poor_shuffle         sample
 poor_shuffle         streamed buffer=50 form=sorted workers=0 step_ms=20
-failing_samples      indexed fail_at=900 step_ms=20
-stalled              indexed hang_at=700 step_ms=20
-stalled              indexed hang_at=300 workers=0
+failing_samples      sample
+stalled              sample
+stalled              sample workers=0 step_ms=0
 healthy              indexed step_ms=40 shuffle=true noise=global
 healthy              indexed step_ms=40 constant=true
 healthy              indexed step_ms=40 shuffle=false length=1600 persistent=true
@@ -78,9 +79,8 @@ def planted(arguments):
         if arguments.only and cause not in arguments.only:
             continue
         options = [word for setting in settings for word in ("--set", setting)]
-        [trial] = bench(
-            f"{HERE}/planted.py:{factory}", *options, "--seconds", arguments.seconds, "--timeout", 7, status=None
-        )
+        source = f"sample:{cause}" if factory == "sample" else f"{HERE}/planted.py:{factory}"
+        [trial] = bench(source, *options, "--seconds", arguments.seconds, "--timeout", 7, status=None)
         found = [finding["cause"] for finding in trial["findings"]]
         right.append(found[:1] == [cause])
         false_alarms += cause == "healthy" and bool(set(found) - {"healthy"})

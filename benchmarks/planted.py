@@ -1,9 +1,8 @@
-"""Loaders with planted faults, and healthy ones that look like them. Each knob plants something."""
+"""Mixtures of faults that no cause's sample has, and healthy loaders that look like them. Each setting plants one."""
 
 import hashlib
 import os
 import random
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,8 +28,9 @@ def spend(kind, ms):
 
 class Planted(Dataset):
     def __init__(self, knobs):
-        self.knobs, self.kept, self.pool = knobs, {}, None
-        self.generator = np.random.RandomState(3)
+        self.knobs = knobs
+        self.kept = {}
+        self.pool = None
         self.table = [[str(row)] for row in range(knobs["python_rows"])]
 
     def __len__(self):
@@ -38,30 +38,26 @@ class Planted(Dataset):
 
     def __getitem__(self, index):
         k = self.knobs
-        if index == k["fail_at"]:
-            raise OSError("unreadable")
-        if index == k["hang_at"]:
-            threading.Event().wait()
         if k["pool"]:
             self.pool = self.pool or ThreadPoolExecutor(k["pool"])
             list(self.pool.map(spend, [k["work"]] * k["pool"], [k["ms"]] * k["pool"]))
+        elif k["slow_every"] and index % k["slow_every"] == 7:
+            spend(k["work"], k["slow_ms"])
         else:
-            spend(k["work"], k["slow_ms"] if k["slow_every"] and index % k["slow_every"] == 7 else k["ms"])
-        spend("sleep", k["sleep_ms"]) if k["sleep_ms"] else None
+            spend(k["work"], k["ms"])
+        if k["sleep_ms"]:
+            spend("sleep", k["sleep_ms"])
         if k["keep_kb"] and index % k["keep_most"] not in self.kept:
             self.kept[index % k["keep_most"]] = b"x" * (1000 * k["keep_kb"])
-        if k["open_every"] and index % k["open_every"] == 0:
-            os.open(os.devnull, os.O_RDONLY)
         for _ in range(k["python_rows"] // 2000):
             random.choice(self.table)[0]
-        draw = {"own": self.generator.rand, "module": SHARED_GENERATOR.random, "global": np.random.rand, "none": float}
+        draw = {"module": SHARED_GENERATOR.random, "global": np.random.rand, "none": float}
         return torch.zeros(k["floats"]) + draw[k["noise"]](), 0 if k["constant"] else index % 10
 
 
 def indexed(
     work="sleep", ms=0.2, sleep_ms=0.0, length=200_000, slow_every=0, slow_ms=0.0, pool=0, keep_kb=0, keep_most=10**9,
-    open_every=0, fail_at=-1, hang_at=-1, python_rows=0, noise="none", floats=16, constant=False, collate="default",
-    collate_ms=0.0, start="", start_ms=0.0,
+    python_rows=0, noise="none", floats=16, constant=False, collate="default", collate_ms=0.0, start="",
 ):  # fmt: skip
     knobs = dict(locals())
 
@@ -73,12 +69,10 @@ def indexed(
         return [sample[0] for sample in samples] if collate == "list" else default_collate(samples)
 
     def begin(worker):
-        time.sleep(start_ms / 1000)
-        {
-            "pin": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
-            "seed": lambda: np.random.seed(0),
-            "threads": lambda: torch.set_num_threads(8 * os.cpu_count()),
-        }.get(start, int)()
+        if start == "seed":
+            np.random.seed(0)
+        elif start == "threads":
+            torch.set_num_threads(8 * os.cpu_count())
 
     return DataLoader(Planted(knobs), 16, num_workers=2, collate_fn=collated, worker_init_fn=begin)
 
@@ -108,7 +102,10 @@ def plain(work="sleep", ms=2.0, pool=0, keep_kb=0):
     kept = []
     with ThreadPoolExecutor(pool or 1) as threads:
         while True:
-            list(threads.map(spend, [work] * pool, [ms] * pool)) if pool else spend(work, ms)
+            if pool:
+                list(threads.map(spend, [work] * pool, [ms] * pool))
+            else:
+                spend(work, ms)
             kept.append(b"x" * (1000 * keep_kb))
             yield 0
 
@@ -122,10 +119,3 @@ def piped(work="sleep", ms=5.0, threads=1):
         .pipe(lambda _: spend(work, ms) or 0, concurrency=threads, name="work")
     )
     return builder.add_sink(4).build(num_threads=threads)
-
-
-def hoarded(floats=60_000):
-    kept = []
-    for batch in indexed(floats=floats):
-        kept.append(batch)
-        yield batch

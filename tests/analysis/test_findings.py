@@ -1,24 +1,24 @@
 """Causes from exact, made-up measurements; then the tour's real loaders, where timing cannot change the answer."""
 
 import itertools
+import json
 import math
 import random
-import runpy
-from collections.abc import Iterable
+import subprocess
+import sys
 
 import pytest
 from measurements import S, measured
-from support import bench
+from support import TESTS, bench
 
 from dltui.analysis.findings import findings_of, undecided
 from dltui.analysis.findings.causes import all_causes
 from dltui.analysis.findings.growth import steady_slope
-from dltui.datasets.video.spdl_support import import_spdl_pipeline
 from dltui.model.histogram import Histogram
+from dltui.model.resources import bundled
 from dltui.session.series import Trend
 from dltui.session.state import SlowSample
 from dltui.session.totals import StageTotals, Tally, UsageTotals
-from dltui.sources.resolving import resolve
 from dltui.sources.samples import samples
 
 CAUSES = (
@@ -157,15 +157,16 @@ def test_too_little_evidence_is_said():
     assert causes(entry) == [] and undecided(entry).startswith("Too little evidence")
 
 
-def test_the_tour_has_a_loader_for_each_cause():
-    assert {f"sample:{cause}" for cause in CAUSES.split()} <= set(samples())
+def test_each_cause_has_a_sample_and_each_script_a_cause():
+    causes = {cause.name for cause in all_causes()}
+    assert causes >= set(CAUSES.split()) and {f"sample:{name}" for name in causes} <= set(samples())
+    assert causes == {path.stem for path in (bundled("samples") / "causes").glob("*.py")}
 
 
-@pytest.mark.parametrize("cause", all_causes(), ids=lambda cause: cause.name)
-def test_each_causes_sample_builds(cause):
-    import_spdl_pipeline()
-    made = runpy.run_path(resolve(f"sample:{cause.name}").location.removesuffix(":loader"))["loader"]()
-    assert isinstance(made, Iterable)
+@pytest.mark.slow
+def test_each_sample_gives_batches_with_and_without_its_cure():
+    done = subprocess.run([sys.executable, TESTS / "helpers/every_sample.py"], capture_output=True, text=True)
+    assert json.loads(done.stdout or "{}") == {cause.name: 0 for cause in all_causes()}, done.stderr
 
 
 def test_an_iterables_calls_are_judged_alike_in_a_trial_and_in_a_job():

@@ -1,18 +1,22 @@
-"""Small jobs with one fault each, and sound ones that look like them. All run at once, each as a rank of its own."""
+"""Small jobs with one fault each, and sound ones that look like them. All run at once, each as a rank of its own.
 
-import gc
+A fault that a cause's sample has is taken from there. Only other forms of it are written here.
+"""
+
 import itertools
 import multiprocessing
 import os
-import random
+import runpy
 import sys
 import time
 import zipfile
+from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, get_worker_info
 
 FORK = {"multiprocessing_context": "fork"}
+SAMPLES = Path(__file__).parents[2] / "samples/causes"
 JOBS = {}
 
 
@@ -26,15 +30,19 @@ def train(batches, steps=30, step_s=0.04):
         time.sleep(step_s)
 
 
+def sample(cause, **settings):
+    return runpy.run_path(str(SAMPLES / f"{cause}.py"))["loader"](**settings)
+
+
 class Rows:
-    def __init__(self, load=float, length=4000):
-        self.load, self.length = load, length
+    def __init__(self, length=4000):
+        self.length = length
 
     def __len__(self):
         return self.length
 
     def __getitem__(self, index):
-        return self.load(index)  # returns
+        return float(index)
 
 
 @job
@@ -63,7 +71,8 @@ def epochs(set_epoch):
     sampler = DistributedSampler(range(80), num_replicas=1, rank=0)
     train_loader = DataLoader(range(80), 8, sampler=sampler)
     for epoch in range(3):  # epochs
-        sampler.set_epoch(epoch * set_epoch)
+        if set_epoch:
+            sampler.set_epoch(epoch)
         for _ in train_loader:
             time.sleep(0.04)
 
@@ -84,21 +93,13 @@ def validation():
         train(val_loader)
 
 
-@job
-def not_a_number():
-    train(DataLoader(Rows(lambda index: torch.ones(16) / (index % 2)), 8, shuffle=True))
-
-
-def padded(width):
-    def collate(rows):
-        ids = torch.zeros(len(rows), width, dtype=torch.long)
-        ids[:, :32] = torch.randint(1, 9999, (len(rows), 32))
-        return {"input_ids": ids}
-
-    train(DataLoader(Rows(), 8, shuffle=True, collate_fn=collate), 60)
-
-
-JOBS |= {"padded": lambda: padded(128), "packed": lambda: padded(32)}
+JOBS["not_a_number"] = lambda: train(sample("bad_values"))
+JOBS["guarded"] = lambda: train(sample("bad_values", guarded=True))
+JOBS["padded"] = lambda: train(sample("padding"), 60)
+JOBS["to_the_longest"] = lambda: train(sample("padding", longest=True), 60)
+JOBS["one_shard"] = lambda: train(sample("idle_workers"), 120, 0.002)
+JOBS["searching"] = lambda: train(sample("slow_sampler"), 80, 0.002)
+JOBS["collecting"] = lambda: train(sample("gc_pauses"), 20, 0.01)
 
 
 class Archive:
@@ -127,14 +128,14 @@ JOBS["own_zip"] = lambda: train(DataLoader(Archive(True), 8, shuffle=True, num_w
 
 
 class Shards(IterableDataset):
-    def __init__(self, count, rows, read_s=0):
-        self.count, self.rows, self.read_s, self.epoch = count, rows, read_s, 0
+    def __init__(self, count, rows):
+        self.count, self.rows = count, rows
+        self.epoch = 0
 
     def __iter__(self):
         worker, order = get_worker_info(), list(range(self.count))
         for shard in (order[::-1] if self.epoch % 2 else order)[worker.id :: worker.num_workers]:
             for row in range(self.rows):
-                time.sleep(self.read_s)
                 yield {"id": shard * self.rows + row}
 
 
@@ -143,32 +144,6 @@ def reshuffled_shards():
     shards = Shards(2, 80)
     for shards.epoch in range(2):
         train(DataLoader(shards, 8, num_workers=2, **FORK))
-
-
-@job
-def one_shard():
-    train(DataLoader(Shards(1, 1000, 0.1), 1, num_workers=3, **FORK), step_s=0.01)
-
-
-class Searching:
-    def __iter__(self):
-        while True:
-            time.sleep(0.1)  # searches
-            yield random.sample(range(4000), 8)
-
-
-@job
-def searching():
-    train(DataLoader(Rows(), batch_sampler=Searching()), step_s=0.01)
-
-
-@job
-def collecting():
-    def load(index):
-        gc.collect()  # collects
-        return index
-
-    train(DataLoader(Rows(load), 1, shuffle=True), 16, 0.05)
 
 
 @job
@@ -188,7 +163,8 @@ def run(rank, name):
 
 
 if __name__ == "__main__":
-    context = multiprocessing.get_context("fork")
+    multiprocessing.set_start_method("fork")  # The samples' classes cannot be imported by name.
+    context = multiprocessing.get_context()
     processes = [context.Process(target=run, args=each) for each in enumerate(JOBS)]
     for process in processes:
         process.start()

@@ -12,12 +12,12 @@ FOUND = {
     "cycled": ("memory_growth", "# cycles"),
     "same_epoch": ("repeated_order", "# epochs"),
     "unshuffled": ("repeated_order", "# unshuffled"),
-    "not_a_number": ("bad_values", "# returns"),
+    "not_a_number": ("bad_values", "self.epsilon)"),
     "padded": ("padding", ""),
     "shared_zip": ("shared_handle", "# opens"),
     "one_shard": ("idle_workers", ""),
-    "searching": ("slow_sampler", "# searches"),
-    "collecting": ("gc_pauses", "# collects"),
+    "searching": ("slow_sampler", "if own == label]"),
+    "collecting": ("gc_pauses", "gc.collect()"),
     "pinning": ("slow_pinning", ""),
 }
 
@@ -33,7 +33,9 @@ def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one():
         assert cause is None or found[cause].endswith(code), (name, found)
         assert sum(each["share"] for each in trials[name]["time_shares"]) == pytest.approx(1)
     assert trials["restarted"]["samples_per_s"] < 8 / 0.09  # the steps count, although each has an epoch of its own
-    assert (trials["padded"]["padding_share"], trials["packed"]["padding_share"]) == (0.75, 0)
+    # The sentences have 30 to 59 tokens, and are padded to 512 or to the longest.
+    assert trials["padded"]["padding_share"] == pytest.approx(1 - 44.5 / 512, abs=0.01)
+    assert trials["to_the_longest"]["padding_share"] == pytest.approx(1 - 44.5 / 59, abs=0.05)
 
 
 @pytest.mark.slow

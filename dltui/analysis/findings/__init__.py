@@ -11,7 +11,7 @@ from dltui.analysis.findings.ranking import Claims, Found, in_order_of_gain, rea
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
-from dltui.model.units import percent, plural, seconds
+from dltui.model.units import plural, seconds
 from dltui.protocol.events import DISPATCHED
 from dltui.session.reading import Entry
 

@@ -3,20 +3,43 @@
 from __future__ import annotations
 
 from itertools import zip_longest
+from typing import NamedTuple
 
 from dltui.analysis.findings import Finding
 from dltui.analysis.findings.charts import Bars, Chart, Curve
+from dltui.analysis.findings.evidence import Evidence
 from dltui.model.knobs import show_settings
 from dltui.report.predictions import gain_words, line_words
 from dltui.ui.canvas import Tab
 from dltui.ui.chrome import CAUSE_ROLES
 from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread, wrapped
+from dltui.ui.evidence import background_of, chart_of
 from dltui.ui.snapshot import Focus, Snapshot
+from dltui.ui.tab_data import Subject, TabData
 
 _WIDEST = 100
 _SIDE_BY_SIDE = 116
 _INDENT = "   "
+
+
+class _Charts(NamedTuple):
+    of_findings: tuple[Chart | None, ...] = ()
+    background: tuple[Chart, ...] = ()
+
+
+def _charts(subject: Subject) -> _Charts:
+    entry, job = subject.entry, subject.job
+    drawn = []
+    for finding in subject.findings:
+        about = entry
+        if finding.trial and finding.trial <= len(job.entries):
+            about = job.entries[finding.trial - 1]
+        drawn.append(chart_of(Evidence(about, job), finding))
+    return _Charts(tuple(drawn), background_of(Evidence(entry, job)))
+
+
+_CHARTS = TabData(_charts, empty=_Charts())
 
 
 def _bars(chart: Bars, width: int) -> list[Line]:
@@ -60,7 +83,7 @@ def _title(finding: Finding, place: int, width: int) -> Line:
     return spread(name, [Span(gain_words(finding), "good" if is_clear else "muted")], width)
 
 
-def _findings(focus: Focus, width: int, can_apply: bool) -> list[Line]:
+def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list[Line]:
     lines: list[Line] = []
     is_wide = width >= _SIDE_BY_SIDE
     words_width = min(width // 2 if is_wide else width - len(_INDENT), _WIDEST)
@@ -72,20 +95,20 @@ def _findings(focus: Focus, width: int, can_apply: bool) -> list[Line]:
         if finding.line:
             body += wrapped(line_words(finding), words_width, "text bold")
         body += _what_to_do(finding, place, words_width, can_apply, finding is focus.applicable)
-        chart = focus.charts[place] if place < len(focus.charts) else None
+        chart = drawn.of_findings[place] if place < len(drawn.of_findings) else None
         if chart and is_wide:
-            drawn = _chart(chart, width - words_width - 2 * len(_INDENT), 8)
-            body = [[*fit(a, words_width + len(_INDENT)), *b] for a, b in zip_longest(body, drawn, fillvalue=Line())]
+            beside = _chart(chart, width - words_width - 2 * len(_INDENT), 8)
+            body = [[*fit(a, words_width + len(_INDENT)), *b] for a, b in zip_longest(body, beside, fillvalue=Line())]
         elif chart:
             body += [[], *_chart(chart, words_width, 5)]
         lines += [[Span(_INDENT), *line] for line in body]
     return lines
 
 
-def _background(focus: Focus, width: int) -> list[Line]:
+def _background(drawn: _Charts, width: int) -> list[Line]:
     """The other measurements, for a screen with room to spare."""
-    shown, own_width = {chart.title for chart in focus.charts if chart}, min(width - len(_INDENT), _WIDEST)
-    others = [[[], *_chart(chart, own_width, 5)] for chart in focus.background if chart.title not in shown]
+    shown, own_width = {chart.title for chart in drawn.of_findings if chart}, min(width - len(_INDENT), _WIDEST)
+    others = [[[], *_chart(chart, own_width, 5)] for chart in drawn.background if chart.title not in shown]
     lines = [[Span(_INDENT), *line] for chart in others for line in chart]
     if not lines:
         return []
@@ -93,14 +116,24 @@ def _background(focus: Focus, width: int) -> list[Line]:
 
 
 class Findings(Tab):
+    KEY = 5
     TITLE = "Findings"
+    ABOUT = "What holds the loader back, the evidence, and what to do"
+    DATA = _CHARTS
+
+    def badge(self, snapshot: Snapshot) -> str:
+        if snapshot.focus is None:
+            return ""
+        troubles = sum(each.cause != "healthy" for each in snapshot.focus.findings)
+        return str(troubles) if troubles else ""
 
     def content(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         focus = snapshot.focus
         if focus is None:
             return [[Span("Nothing has been measured yet.", "muted")]]
-        lines = _findings(focus, width, snapshot.can_change) or wrapped(focus.undecided, width, "muted")
-        background, width = _background(focus, width), min(width, _WIDEST)
+        drawn = _CHARTS.of(snapshot)
+        lines = _findings(focus, drawn, width, snapshot.can_change) or wrapped(focus.undecided, width, "muted")
+        background, width = _background(drawn, width), min(width, _WIDEST)
         if snapshot.tuning and snapshot.tuning.get("report"):
             lines += heading("The tuner's result")
             for text in map(str, snapshot.tuning["report"]):

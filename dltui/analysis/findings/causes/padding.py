@@ -21,7 +21,8 @@ _AFTER_GROUPING = 0.85
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     count = facts.totals.count
-    if not (slots := count("tokens.slots")) or count("contents.batches") < _LEAST_BATCHES or facts.presence < 0.25:
+    slots = count("tokens.slots")
+    if not (slots and count("tokens.needed")) or count("contents.batches") < _LEAST_BATCHES or facts.presence < 0.25:
         return
     padded, past_longest = 1 - count("tokens.real") / slots, 1 - count("tokens.needed") / slots
     evidence = f"{percent(padded)} of the tokens in a batch are padding"
@@ -49,7 +50,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
 
 def chart(facts: Evidence, where: str) -> Chart | None:
     count = facts.totals.count
-    if not (slots := count("tokens.slots")):
+    slots = count("tokens.slots")
+    if not (slots and count("tokens.needed")):
         return None
     real, needed = count("tokens.real") / slots, count("tokens.needed") / slots
     padding = {"padding to the longest row": needed - real, "padding beyond it": 1 - needed}

@@ -30,7 +30,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence = f"Collating takes {percent(share)} of the loading, and {facts.waits_in_words}."
     elif collate.calls and facts.wall:
         share = min(1.0, collate.wall_ns / facts.wall)
-        evidence = f"Collating takes {duration(collate.wall_ns / collate.calls)} a batch, {percent(part.share)} of the loading."
+        each = duration(collate.wall_ns / collate.calls)
+        evidence = f"Collating takes {each} a batch, {percent(part.share)} of the loading."
     else:
         return
 
