@@ -28,7 +28,11 @@ from pathlib import Path
 from benchmarks.harness import HERE, end_tree, main, report
 
 FAULTS = HERE / "faults"
-LEADS, VAGUE, SILENT, MISLEADS, FAILED = "leads to the cure", "vague", "silent", "misleads", "failed"
+LEADS = "leads to the cure"
+VAGUE = "vague"
+SILENT = "silent"
+MISLEADS = "misleads"
+FAILED = "failed"
 
 
 @dataclass
@@ -135,6 +139,12 @@ def alarms_in(trials):
     ]
 
 
+def outcome_of(healthy_trials):
+    if healthy_trials is None:
+        return FAILED
+    return "alarm" if alarms_in(healthy_trials) else "no alarm"
+
+
 def percent(gain):
     return "-" if gain is None else f"{gain:+.0%}"
 
@@ -144,13 +154,16 @@ def reported(arguments):
     scripts = {path.stem: path for path in sorted(arguments.folder.glob("[!_]*.py"))}
     if unknown := set(arguments.only or []) - set(scripts):
         sys.exit(f"Not in {arguments.folder}: {', '.join(sorted(unknown))}")
-    verdicts, alarms, failures, advised = Counter(), 0, 0, 0
+    verdicts = Counter()
+    alarms = 0
+    failures = 0
+    advised = 0
     print(f"{'script':<30}{'class':<19}{'leading cause':<22}{'predicted gain':>14}{'true gain':>11}")
     for name in arguments.only or scripts:
         script, notes = scripts[name], []
         if name.startswith("healthy_"):
             sound, _ = watch(script, [], arguments.keep)
-            print(f"{name:<30}{FAILED if sound is None else 'alarm' if alarms_in(sound) else 'no alarm'}")
+            print(f"{name:<30}{outcome_of(sound)}")
         else:
             fault = Fault.read(script)
             faulty, before = watch(script, [], arguments.keep)

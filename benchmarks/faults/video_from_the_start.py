@@ -15,7 +15,9 @@ CURE = r"seek|key.?frame|extract.*frames"
 
 job = Job()
 
-FRAMES, RATE, CLIP = 1200, 25, 4
+FRAMES = 1200
+RATE = 25
+CLIP = 4
 path = str(job.folder / "video.mp4")
 with av.open(path, "w") as output:
     track = output.add_stream("mpeg4", RATE, width=192, height=144, gop_size=10, bit_rate=800_000)

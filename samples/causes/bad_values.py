@@ -18,4 +18,4 @@ class Signals(Dataset):
 
 def loader(guarded=False, step_ms=30.0):
     """Cure: guarded=true."""
-    return DataLoader(Signals(1e-6 if guarded else 0), batch_size=32)
+    return DataLoader(Signals(1e-6 if guarded else 0), batch_size=32, shuffle=True)

@@ -21,4 +21,4 @@ def freeze(worker):
 
 def loader(frozen=False, step_ms=10.0):
     """Cure: frozen=true."""
-    return DataLoader(Tidy(), batch_size=16, num_workers=1, worker_init_fn=freeze if frozen else None)
+    return DataLoader(Tidy(), batch_size=16, shuffle=True, num_workers=1, worker_init_fn=freeze if frozen else None)

@@ -15,7 +15,8 @@ def measured(
     trial = Trial(1, 0, knobs={"workers": workers, "persistent": False}, status="measuring", last_call=10)
     totals, wall = trial.current, workers * 10 * S
     cpu = wall * computing
-    totals.ns, totals.wait_ns, totals.samples = 10 * S, wait * 10 * S, 3200
+    totals.ns, totals.wait_ns = 10 * S, wait * 10 * S
+    totals.samples = 3200
     totals.latency = Histogram.of([int(wait * S / 10)] * 100)
     totals.usage = UsageTotals(10, cpu / S, 0, cpu / S)
     totals.counts = {

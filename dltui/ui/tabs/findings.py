@@ -86,7 +86,10 @@ def _title(finding: Finding, place: int, width: int) -> Line:
 def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list[Line]:
     lines: list[Line] = []
     is_wide = width >= _SIDE_BY_SIDE
-    words_width = min(width // 2 if is_wide else width - len(_INDENT), _WIDEST)
+    if is_wide:
+        words_width = min(width // 2, _WIDEST)
+    else:
+        words_width = min(width - len(_INDENT), _WIDEST)
     for place, finding in enumerate(focus.findings):
         if place:
             lines.append([])

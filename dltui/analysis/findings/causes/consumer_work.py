@@ -34,7 +34,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     computing, of_job = sum(facts.step_shares), facts.step_ns / facts.totals.ns * facts.presence
     idle = facts.loss.gpu_idle if facts.totals.usage.gpu_seconds else None
     # A model that is trained on the CPU computes too. So unknown work counts only beside a device that waits for it.
-    has_device = 1 - computing >= _DEVICE_WAITS if idle is None else idle >= _ANY_WORK
+    if idle is None:
+        has_device = 1 - computing >= _DEVICE_WAITS
+    else:
+        has_device = idle >= _ANY_WORK
     suspects = [(known, _KNOWN_WORK)]
     if has_device:
         suspects.insert(0, (working, _ANY_WORK))

@@ -33,12 +33,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f", and other processes {pool.others:.1f}"
     evidence += "."
     cure, cheaper = None, "Make the loading cheaper."
+    line = line_of(facts, None)
     if part and part.of_computing:
         cure = cure_for(facts, part)
         part, cheaper = cure.part, cure.advice
+        line = line_of(facts, part)
         whole = "the loader's CPU time" if facts.has(Figure.CALLS) else "the loading"
         evidence += f" {percent(part.of_computing)} of {whole} is {part.name}."
-    line = line_of(facts, part if cure else None)
 
     if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall and not (cure and cure.is_needless):
         evidence += f" The loading waits for a core {percent(facts.delay / facts.wall)} of its time."

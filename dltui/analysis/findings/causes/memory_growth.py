@@ -31,8 +31,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
 
 
 def _of_cycle(facts: Evidence) -> Claim:
-    each = f", {size(facts.batch_bytes)} each," if facts.batch_bytes else ""
-    evidence = f"itertools.cycle keeps every batch of the first pass{each} and then plays those same batches again."
+    evidence = "itertools.cycle keeps every batch of the first pass"
+    if facts.batch_bytes:
+        evidence += f", {size(facts.batch_bytes)} each,"
+    evidence += " and then plays those same batches again."
     symptoms = ("shm_pressure", "fd_growth")
     return Claim(
         "itertools.cycle", evidence, INSTEAD_OF_CYCLE, weight=1, line=facts.site("iterated"), explains=symptoms
@@ -41,9 +43,8 @@ def _of_cycle(facts: Evidence) -> Claim:
 
 def _of_a_leak(facts: Evidence, slope: float) -> Iterator[Claim]:
     local = facts.ranks.on_machine_of(facts.entry)
-    read = [
-        slope if each.trial is facts.trial else trend_slope(each.trial, "memory") or 0 for each in local[:_RANKS_READ]
-    ]
+    others = [each.trial for each in local[:_RANKS_READ] if each.trial is not facts.trial]
+    read = [slope, *(trend_slope(trial, "memory") or 0 for trial in others)]
     of_all = max(slope, sum(read) / len(read) * len(local))
     left_s = facts.entry.node.system.get("available", facts.machine.memory) / of_all
     if not facts.workers or (slope_of(facts, "consumer_private", 0) or 0) > 0.5 * slope:

@@ -18,14 +18,16 @@ _LEAST_TURNS = 0.01
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    totals, by_index = facts.totals, facts.totals.order.n > 0
-    sums = totals.order if by_index else totals.labels
+    totals = facts.totals
+    if totals.order.n:
+        what, sums = "indices", totals.order
+    else:
+        what, sums = "labels", totals.labels
     correlation = sums.correlation()
     # Unshuffled data, as for validation, only goes up within a batch. Shuffled data goes both up and down.
     turns = min(totals.count("order.ups"), totals.count("order.downs"))
     is_shuffled = turns > _LEAST_TURNS * totals.count("order.steps")
     if is_shuffled and correlation is not None and sums.n >= _LEAST_SAMPLES and abs(correlation) >= _BARELY_MIXED:
-        what = "indices" if by_index else "labels"
         evidence = f"Samples are shuffled, but their {what} still follow their arrival (r = {correlation:.2f})."
         yield Claim(
             "shuffle",

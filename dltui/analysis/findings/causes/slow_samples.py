@@ -94,7 +94,9 @@ def _worst_of(slow: Mapping[float, int]) -> tuple[int, float]:
 
 
 def _more_prefetch(facts: Evidence) -> Change | None:
-    return Change(prefetch=TIMES_THE_PREFETCH * facts.prefetch) if facts.workers else None
+    if not facts.workers:
+        return None
+    return Change(prefetch=TIMES_THE_PREFETCH * facts.prefetch)
 
 
 def _share_of_the_wait(facts: Evidence, slow_ns: float) -> float:

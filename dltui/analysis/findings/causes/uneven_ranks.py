@@ -34,7 +34,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
                 "ranks that step together wait there until a timeout."
             )
             advice = "Give every rank the same number of batches: cut each epoch to the shortest, or use DDP's Join."
-            line = facts.site("loads" if facts.trial.traits.get("iterable") else "made", "made")
+            if facts.trial.traits.get("iterable"):
+                line = facts.site("loads", "made")
+            else:
+                line = facts.site("made")
             yield Claim(f"rank {short}", evidence, advice, weight=1, line=line, explains=("stalled",))
             return
 
