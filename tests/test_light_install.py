@@ -105,6 +105,18 @@ def test_a_borrowed_python_checks_a_dataset_as_this_one_does():
         problems(dataset, "false")
 
 
+@pytest.mark.slow
+def test_what_runs_in_a_borrowed_environment_imports_none_of_the_monitors_libraries():
+    code = """
+        import sys
+        sys.modules.update(dict.fromkeys(["msgspec", "platformdirs", "psutil", "rich", "textual"]))
+        import dltui.trial.command, dltui.trial.fork_server
+        from dltui.trial.dataset_check import check_dataset
+        check_dataset(sys.argv[1], None, print, print)
+    """
+    subprocess.run([sys.executable, write("borrowed.py", code), locate("sample:robot")], check=True)
+
+
 @pytest.fixture
 def installed():
     if "DLTUI_MONITOR" not in os.environ:

@@ -15,7 +15,7 @@ from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import python_command, with_dltui
 from dltui.trial.missing_packages import PROFILING_PACKAGES, advice, missing_among
 
-Tell = Callable[[str], object]
+Tell = Callable[[str], None]
 
 _NEEDED_MODULES = ("numpy", "pyarrow", "av", "PIL")
 
@@ -67,15 +67,15 @@ def _check_with(python: str, location: str, notice: Tell, progress: Tell) -> lis
         with process:
             try:
                 for line in answers:
-                    match json.loads(line):
-                        case ["notice", text]:
-                            notice(text)
-                        case ["progress", text]:
-                            progress(text)
-                        case ["refusal", text]:
-                            raise UsageError(text)
-                        case ["problems", problems]:
-                            return problems
+                    kind, content = json.loads(line)
+                    if kind == "problems":
+                        return content
+                    if kind == "refusal":
+                        raise UsageError(content)
+                    if kind == "notice":
+                        notice(content)
+                    else:
+                        progress(content)
             except BaseException:
                 process.kill()
                 raise
