@@ -69,10 +69,10 @@ def _headless(arguments: argparse.Namespace, launched: Launched) -> None:
     from dltui.engine.client.wait import wait_for_end
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    until = "" if arguments.seconds else " Ctrl-C leaves, and the job goes on."
-    print(
-        f"dltui: attached to pid {arguments.pid} as session {launched.folder.name}.{until}", file=sys.stderr, flush=True
-    )
+    greeting = f"dltui: attached to pid {arguments.pid} as session {launched.folder.name}."
+    if not arguments.seconds:
+        greeting += " Ctrl-C leaves, and the job goes on."
+    print(greeting, file=sys.stderr, flush=True)
     wait_for_end(launched)
     report(arguments, launched, options.report_stream(arguments), must_end=True)
 
@@ -88,7 +88,9 @@ def _offer_hook(pid: int, launched: Launched) -> None:
     if not (can_ask() and sys.stderr.isatty()):
         return
     was_inside = unless_it_hangs(lambda: Session.load(launched.folder).nodes[0].level == "inside", launched.folder)
-    hook = None if was_inside else missing_hook(pid)
+    if was_inside:
+        return
+    hook = missing_hook(pid)
     if hook and says_yes(f"The job has no hook. {how_to_install(hook.python)}. {OFFER}"):
         hook.install()
         print(printable(installed_in(hook.folder)), file=sys.stderr)

@@ -100,7 +100,9 @@ def _limits(arguments: argparse.Namespace) -> Limits:
         limits = replace(limits, init_runs=3)
     if not limits.open_ended:
         return limits
-    return replace(limits, seconds=1 if arguments.matrix else DEFAULT_SECONDS)
+    if arguments.matrix:
+        return replace(limits, seconds=1)
+    return replace(limits, seconds=DEFAULT_SECONDS)
 
 
 def _sources(arguments: argparse.Namespace) -> list[Source]:

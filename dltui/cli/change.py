@@ -39,5 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder, address = running_session(arguments.session)
     request = Set(type="set", settings=settings, source=source, loader=arguments.loader)
     answer = send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run")
-    print(for_terminal(answer) if sys.stdout.isatty() else answer)
+    if sys.stdout.isatty():
+        answer = for_terminal(answer)
+    print(answer)
     return 0

@@ -24,9 +24,13 @@ class _Progress:
         self._is_terminal, self._shown = sys.stderr.isatty(), time.monotonic()
 
     def show(self, text: str) -> None:
-        if time.monotonic() - self._shown > (_ON_A_TERMINAL_S if self._is_terminal else _IN_A_LOG_S):
+        every_s = _ON_A_TERMINAL_S if self._is_terminal else _IN_A_LOG_S
+        if time.monotonic() - self._shown > every_s:
             self._shown = time.monotonic()
-            print(f"\r{text}\x1b[K" if self._is_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
+            if self._is_terminal:
+                print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
+            else:
+                print(text, file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._is_terminal:
@@ -52,11 +56,16 @@ def run(arguments: argparse.Namespace) -> int:
     progress.clear()
     options.write_json(arguments.json, {"format": FORMAT, "problems": problems})
     for each in problems:
-        where = f" ({episodes_in_words(each['episodes'])})" if each["episodes"] else ""
-        out.line(f"{each['severity']}: {each['kind']}{where}", "red" if each["severity"] == "error" else "yellow")
+        title = f"{each['severity']}: {each['kind']}"
+        if each["episodes"]:
+            title += f" ({episodes_in_words(each['episodes'])})"
+        out.line(title, "red" if each["severity"] == "error" else "yellow")
         out.line(f"  {each['message']}")
         out.whole_line(f"  Fix: {each['fix']}", "dim")
     errors = sum(each["severity"] == "error" for each in problems)
     counted = f"{plural(errors, 'error')} and {plural(len(problems) - errors, 'warning')}."
-    out.line(counted if problems else "No problem was found. The pictures themselves were not checked.", "bold")
+    if problems:
+        out.line(counted, "bold")
+    else:
+        out.line("No problem was found. The pictures themselves were not checked.", "bold")
     return int(errors > 0)

@@ -100,7 +100,9 @@ def _leeway_of_choice(whole: dict[str, Any], chosen: list[dict[str, Any]], unit:
     for rival in filter(_counts, whole["trials"]):
         is_alike = (rival["rank"], rival["loader"]) == (chosen[0]["rank"], chosen[0]["loader"])
         if is_alike and (own := leeway_of([rival])) > 1:
-            leeway = max(leeway, rival[unit] * own / rate if rival[unit] else math.inf)
+            if not rival[unit]:
+                return math.inf
+            leeway = max(leeway, rival[unit] * own / rate)
     return leeway
 
 

@@ -32,8 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
         print(installed_in(folder))
     elif arguments.action == "remove":
         hook.remove()
-        removed = f"The hook was removed from {folder}. Jobs that already run keep theirs."
-        print(f"The hook is not installed in {folder}." if before == "not installed" else removed)
+        if before == "not installed":
+            print(f"The hook is not installed in {folder}.")
+        else:
+            print(f"The hook was removed from {folder}. Jobs that already run keep theirs.")
     elif before == "from another release":
         print(f"The hook is installed in {folder}, from another release; `dltui hook install` renews it.")
     else:

@@ -34,9 +34,10 @@ class Progress:
 
     def _write(self, text: str, stays: bool = False) -> None:
         text = printable(text)
-        if self._redraws:
-            shown = text + "\n" if stays else text[: shutil.get_terminal_size().columns - 1]
-            sys.stderr.write(f"\r\x1b[K{shown}")
+        if self._redraws and stays:
+            sys.stderr.write(f"\r\x1b[K{text}\n")
+        elif self._redraws:
+            sys.stderr.write(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}")
         elif stays:
             sys.stderr.write(text + "\n")
         sys.stderr.flush()

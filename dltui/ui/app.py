@@ -23,12 +23,13 @@ from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
-from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar, Verdict
+from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar
 from dltui.ui.keys import COMMANDS, TAB_KEYS
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import Playhead, SessionReader
 from dltui.ui.shell import Shell
 from dltui.ui.tabs import find_tabs
+from dltui.ui.verdict import Verdict
 
 _THEMES_PATIENCE_S = 0.3
 _ONE_LINE_VERDICT_FROM = 190  # columns
@@ -328,9 +329,11 @@ class Dashboard(Shell):
             self.say(f"Replay speed: {playhead.speed:g}x")
 
     def action_help(self) -> None:
-        from dltui.ui.dialogs.help import Help
+        from dltui.ui.dialogs.help import Help, TabHelp
 
-        self.push_screen(Help(self.tabs, self.snapshot.focus.declared if self.snapshot.focus else ()))
+        tabs = [TabHelp(tab.KEY, tab.TITLE, tab.ABOUT, tab.COMMANDS) for tab in self.tabs]
+        settings = self.snapshot.focus.declared if self.snapshot.focus else ()
+        self.push_screen(Help(tabs, settings))
 
     async def action_quit(self) -> None:
         self.left_by_choice = True

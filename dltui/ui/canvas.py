@@ -144,7 +144,9 @@ class Tab(Canvas, can_focus=True):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         lines, room = self.content(snapshot, width - 4, height - 2), height - 2
         self.top = max(0, min(self.top, len(lines) - room))
-        note = f"↓ {self.top + 1}-{self.top + room} of {len(lines)}" if len(lines) > room else ""
+        note = ""
+        if len(lines) > room:
+            note = f"↓ {self.top + 1}-{self.top + room} of {len(lines)}"
         return box(self.TITLE, lines[self.top :], width, height, note)
 
     def action_move(self, rows: int) -> None:

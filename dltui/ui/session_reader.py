@@ -187,8 +187,11 @@ class SessionReader:
             return True, str(error)
 
     def _replayed(self, playhead: Playhead) -> tuple[Snapshot, bool]:
+        until = playhead.t
+        if until >= playhead.end:
+            until = math.inf
         with self._in_storage():
-            caught_up, problem = self._read(playhead.t if playhead.t < playhead.end else math.inf)
+            caught_up, problem = self._read(until)
         snapshot, gaps = self._builder.build(self._session, self.choices), self._replays_gaps
         alert = problem or next((str(gap) for gap in gaps if gap.touches_figures), None)
         snapshot = replace(snapshot, running=False, alert=alert, gaps=tuple(map(str, gaps)), replay_end=playhead.end)

@@ -46,7 +46,9 @@ class Shell(App[StartAgain | Watch | None]):
         if self._message_timer:
             self._message_timer.stop()
         self.message = role, text
-        self._message_timer = self.set_timer(seconds, clear) if seconds else None
+        self._message_timer = None
+        if seconds:
+            self._message_timer = self.set_timer(seconds, clear)
         self.redraw()
 
     def in_background(
@@ -114,7 +116,7 @@ class Shell(App[StartAgain | Watch | None]):
             self.in_background(lambda: self.reader.send(command), self.say, refused)
 
     def explain(self, title: str, text: str) -> None:
-        """For what is too long for the verdict's place, and too important to vanish."""
+        """Opens a dialog, for what is too long for the verdict's place, and too important to vanish."""
         from dltui.ui.dialogs.prompts import Explanation
 
         self.push_screen(Explanation(title, text))

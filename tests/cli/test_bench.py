@@ -126,7 +126,7 @@ def test_init_runs_build_the_source_afresh():
     assert len(newest_session().entries()[0].trial.first_samples_s) == 3
 
 
-def test_an_infinite_default_is_a_knob_and_a_timeout_needs_no_workers():
+def test_an_infinite_default_is_a_setting_and_a_timeout_needs_no_workers():
     code = """
         from torch.utils.data import DataLoader
         def make(limit=float("inf")):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.table import Table
 from textual.app import ComposeResult
@@ -12,9 +12,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from dltui.model.knobs import Knob
-from dltui.ui.canvas import Tab
 from dltui.ui.dialogs.prompts import Dialog, plain
-from dltui.ui.keys import COMMANDS
+from dltui.ui.keys import COMMANDS, TabCommand
 
 _FIGURES = {
     "samples/s ±": "The trial's mean since its warm-up, and its 95% interval.",
@@ -31,6 +30,13 @@ _FIGURES = {
 }
 
 
+class TabHelp(NamedTuple):
+    key: int
+    title: str
+    about: str
+    commands: Sequence[TabCommand]
+
+
 class Help(Dialog[None]):
     DEFAULT_CSS = """
     Help > .frame { height: 100%; max-height: 56; width: 90; }
@@ -38,21 +44,21 @@ class Help(Dialog[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "dismiss(None)")]
 
-    def __init__(self, tabs: Sequence[Tab], settings: Iterable[Knob]) -> None:
+    def __init__(self, tabs: Sequence[TabHelp], settings: Iterable[Knob]) -> None:
         super().__init__()
         self._tabs = tabs
         self._settings = {setting.name: setting.help for setting in settings}
 
     def _keys(self) -> dict[str, str]:
-        keys = {f"{self._tabs[0].KEY}-{self._tabs[-1].KEY}, tab": "Show a tab"}
+        keys = {f"{self._tabs[0].key}-{self._tabs[-1].key}, tab": "Show a tab"}
         for tab in self._tabs:
-            keys |= {f"{command.label} in tab {tab.KEY}": command.about for command in tab.COMMANDS}
+            keys |= {f"{command.label} in tab {tab.key}": command.about for command in tab.commands}
         return keys | {command.label: command.about for command in COMMANDS}
 
     def compose(self) -> ComposeResult:
         sections = {
             "Keys": self._keys(),
-            "Tabs": {f"{tab.KEY} {tab.TITLE}": tab.ABOUT for tab in self._tabs},
+            "Tabs": {f"{tab.key} {tab.title}": tab.about for tab in self._tabs},
             "Figures": _FIGURES,
             "Settings": self._settings,
         }

@@ -99,7 +99,9 @@ class Picker(Dialog[str | Watch]):
                 ]
                 self._offered += [None, *matching]
         listing.clear_options().add_options(options)
-        listing.highlighted = self._offered.index(chosen) if chosen and chosen in self._offered else None
+        listing.highlighted = None
+        if chosen and chosen in self._offered:
+            listing.highlighted = self._offered.index(chosen)
 
     def _highlighted(self) -> str | None:
         at = self.query_one(OptionList).highlighted

@@ -77,5 +77,8 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
         if queue := queues.get(f"{name}_queue"):
             lines.append(queue_line(queue))
     waited = focus.row.figures.wait_share
-    lines.append(stage_line(_CONSUMER, None if waited is None else 1 - waited, f"waits {units.percent(waited)}", []))
+    stepping = None
+    if waited is not None:
+        stepping = 1 - waited
+    lines.append(stage_line(_CONSUMER, stepping, f"waits {units.percent(waited)}", []))
     return [[Span("Busy threads of each stage, and the items in each queue", "muted")], *lines]

@@ -17,7 +17,9 @@ def _rate(row: TrialRow, is_a_job: bool) -> Span:
     """A job that fails in the end, as torchrun does at Ctrl-C, was still measured until then."""
     if row.status == "failed" and not (is_a_job and row.estimate):
         return Span("failed", "bad bold")
-    return Span(units.number(row.estimate.value if row.estimate else None), "throughput bold")
+    if row.estimate is None:
+        return Span(units.ABSENT, "throughput bold")
+    return Span(units.number(row.estimate.value), "throughput bold")
 
 
 def _cores(row: TrialRow) -> str:

@@ -58,6 +58,7 @@ class Log(Tab):
 
     def action_move(self, rows: int) -> None:
         count = len(self.dashboard.snapshot.log)
-        last = max(1, (count if self._last is None else self._last) + rows)
-        self._last = None if last >= count else last
+        self._last = max(1, (self._last or count) + rows)
+        if self._last >= count:
+            self._last = None
         self.redraw()

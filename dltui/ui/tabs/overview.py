@@ -210,7 +210,10 @@ class Overview(Tab):
         hidden = len(lines) - (height - 2)
         if hidden > 0:  # the axis gives way first, and the legend stays
             lines = [*lines[: height - 3], lines[-1]]
-        return box("Workers", lines, width, height, f"{hidden - 1} more in tab 3" if hidden > 1 else "")
+        note = ""
+        if hidden > 1:
+            note = f"{hidden - 1} more in tab 3"
+        return box("Workers", lines, width, height, note)
 
     @property
     def knobs(self) -> Sequence[Knob]:

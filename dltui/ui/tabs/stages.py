@@ -139,7 +139,9 @@ def _stage_table(stages: list[Mapping[str, Any]], width: int) -> list[Line]:
         ]
         for stage in stages
     ]
-    room = min(40, width // 10 if width < 90 else width // 4)
+    room = min(40, width // 4)
+    if width < 90:
+        room = width // 10
     header, *lines = table(_STAGE_COLUMNS, rows, width - room - 2)
     gauges = (charts.gauge(stage["share"], room, "accent") for stage in stages)
     return [header, *([*line, Span("  "), *bar] for line, bar in zip(lines, gauges, strict=True))]

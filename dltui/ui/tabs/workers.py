@@ -82,7 +82,9 @@ def _why_lanes_are_missing(snapshot: Snapshot, focus: Focus) -> str:
     if not focus.row.is_probed:
         return f"A timeline needs the inside level. {snapshot.how_to_see_more}"
     if not focus.lanes:
-        return "No timeline yet." if snapshot.running else "This session has no timeline."
+        if snapshot.running:
+            return "No timeline yet."
+        return "This session has no timeline."
     has_older_workers = snapshot.attached and len(focus.lanes) == 1 and focus.row.knobs.get("workers")
     if has_older_workers:
         return "Workers that started before dltui went inside have no lane."
