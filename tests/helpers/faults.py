@@ -98,8 +98,8 @@ JOBS["guarded"] = lambda: train(sample("bad_values", guarded=True))
 JOBS["padded"] = lambda: train(sample("padding"), 60)
 JOBS["to_the_longest"] = lambda: train(sample("padding", longest=True), 60)
 JOBS["one_shard"] = lambda: train(sample("idle_workers"), 120, 0.002)
-JOBS["searching"] = lambda: train(sample("slow_sampler"), 80, 0.002)
-JOBS["collecting"] = lambda: train(sample("gc_pauses"), 20, 0.01)
+JOBS["searching"] = lambda: train(sample("slow_sampler"), 160, 0.002)
+JOBS["collecting"] = lambda: train(sample("gc_pauses"), 20, 0.04)
 
 
 class Archive:
