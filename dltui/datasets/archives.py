@@ -13,7 +13,8 @@ from dltui.datasets.shards import ending_of, is_parsed
 from dltui.datasets.splits import by_split
 from dltui.model.errors import UsageError
 
-_MOST_MEMBERS, _MOST_BYTES = 400, 32 << 20
+_MOST_MEMBERS = 400
+_MOST_BYTES = 32 << 20
 _MEDIA_OF = {suffix: kind for kind, suffixes in MEDIA_SUFFIXES.items() for suffix in suffixes}
 _WHOLE_SETS = frozenset({"tar", "tgz", "zip", "csv", "tsv", "jsonl", "parquet", "arrow", "h5", "hdf5", "tfrecord"})
 _SAMPLES_OF_THEIR_OWN = frozenset({"pth", "pt", "pyd", "pickle", "pkl", "ten", "tb", "mp", "msg", "msgpack", "cbor"})

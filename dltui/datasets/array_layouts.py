@@ -14,7 +14,8 @@ Fields = dict[str, list[Stored]]
 _CHANNELS = (1, 3, 4)
 _LEAST_SIDE = 8
 _WIDEST_PICTURE = 4
-_ROWS_OF_A_CHUNK, _MOST_COORDINATES = 4096, 4
+_ROWS_OF_A_CHUNK = 4096
+_MOST_COORDINATES = 4
 _ROLE = re.compile(r"(?i)(?<![a-z])(x|y|outputs?|noisy|clean|left|right)(?![a-z])")
 
 
@@ -52,10 +53,14 @@ def _sample_of_few(fields: Fields) -> str | None:
     if len(first.shape) > 3 or share_rows(fields):
         return "row"
     if _has_colour_picture([first, *beside]):
-        return "array" if len(arrays) > 1 or len(fields) > 1 else None
+        if len(arrays) > 1 or len(fields) > 1:
+            return "array"
+        return None
     may_be_pictures = _is_picture(first) and len(arrays) > 1
     may_be_vectors = len(fields) >= MANY and len({(each.shape, each.dtype) for each in (first, *beside)}) == 1
-    return None if may_be_pictures or may_be_vectors else "row"
+    if may_be_pictures or may_be_vectors:
+        return None
+    return "row"
 
 
 def _sample_of_many(fields: Fields) -> str | None:
@@ -65,13 +70,17 @@ def _sample_of_many(fields: Fields) -> str | None:
     axes = len(first.shape)
     if axes > 3:
         starts_with_channels = max(each.shape[0] for each in arrays) <= max(_CHANNELS)
-        return "array" if starts_with_channels else "row"
+        if starts_with_channels:
+            return "array"
+        return "row"
     has_one_label_each = any(not each.shape for each in beside)
     if has_one_label_each:
         return "array"
     if share_rows(fields):
         may_be_points = axes == 2 and first.shape[1] <= _MOST_COORDINATES
-        return None if may_be_points else "row"
+        if may_be_points:
+            return None
+        return "row"
     if _is_picture(first) or _has_colour_picture(beside):
         return "array"
     are_episodes = axes < 3 and any(each.shape[:1] == first.shape[:1] for each in beside)
@@ -79,7 +88,9 @@ def _sample_of_many(fields: Fields) -> str | None:
         return "row"
     if axes == 1:
         return "array"
-    return "row" if first.shape[0] >= _ROWS_OF_A_CHUNK else None
+    if first.shape[0] >= _ROWS_OF_A_CHUNK:
+        return "row"
+    return None
 
 
 def sample_of(fields: Fields) -> str | None:
@@ -89,7 +100,9 @@ def sample_of(fields: Fields) -> str | None:
         return arrays[0].encoded
     if is_named_as_image(arrays[0]) or not arrays[0].shape:
         return "array"
-    return _sample_of_many(fields) if len(arrays) >= MANY else _sample_of_few(fields)
+    if len(arrays) >= MANY:
+        return _sample_of_many(fields)
+    return _sample_of_few(fields)
 
 
 def _has_role(name: str) -> bool:

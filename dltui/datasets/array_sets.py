@@ -26,7 +26,8 @@ class Field:
     """Each of its arrays gives so many samples, and `place` says where one lies."""
 
     def __init__(self, arrays: Sequence[Stored], samples: Callable[[Stored], int], window: int | None) -> None:
-        self.arrays, self._window = arrays, window
+        self.arrays = arrays
+        self._window = window
         self._starts = list(itertools.accumulate(map(samples, arrays), initial=0))
 
     def __len__(self) -> int:
@@ -37,7 +38,9 @@ class Field:
         number, window = index - self._starts[at], self._window
         if window is None:
             return self.arrays[at], number
-        return self.arrays[at], slice(number * window, (number + 1) * window) if window else ()
+        if window == 0:  # The sample is the whole array.
+            return self.arrays[at], ()
+        return self.arrays[at], slice(number * window, (number + 1) * window)
 
     @classmethod
     def of_rows(cls, arrays: Sequence[Stored]) -> Field:
@@ -58,12 +61,16 @@ class ArrayFields(Dataset):
     def __init__(
         self, fields: dict[str, Field], transform: Callable[[Any], Any] | None = None, numbers: Any = None
     ) -> None:
-        self._fields, self.transform, self._numbers = fields, transform, numbers
+        self._fields = fields
+        self.transform = transform
+        self._numbers = numbers
         self._encoded = [name for name, field in fields.items() if field.arrays[0].encoded]
         self._opened: PerProcess[Lru[OpenFile]] = PerProcess(functools.partial(Lru, _OPEN_FILES))
 
     def __len__(self) -> int:
-        return len(next(iter(self._fields.values())) if self._numbers is None else self._numbers)
+        if self._numbers is not None:
+            return len(self._numbers)
+        return len(next(iter(self._fields.values())))
 
     def _sample(self, index: int, opened: dict[str, OpenFile]) -> Sample | None:
         sample = {}
@@ -72,7 +79,8 @@ class ArrayFields(Dataset):
             try:
                 if (file := opened.get(stored.path)) is None:
                     file = self._opened().get(stored.path, functools.partial(OpenFile, stored))
-                    opened |= {stored.path: file} if len(opened) < _OPEN_FILES else {}
+                    if len(opened) < _OPEN_FILES:
+                        opened[stored.path] = file
                 values: Any = file.read(stored, part)
             except (OSError, ValueError, KeyError) as error:
                 note_failure("read", error, index, stored.path)
@@ -97,18 +105,24 @@ class ArrayFields(Dataset):
         with span("read"):
             opened: dict[str, OpenFile] = {}
             samples = [self._sample(index, opened) for index in indices]
-        return list(map(self._decoded, samples, indices)) if self._encoded else samples
+        if self._encoded:
+            return list(map(self._decoded, samples, indices))
+        return samples
 
 
 def _plain(values: Any) -> Any:
-    return values if values.ndim else values.item()
+    if values.ndim:
+        return values
+    return values.item()
 
 
 class ArrayFiles(Dataset):
     """A sample is one file of each list. `names` are the arrays to take from an .npz file."""
 
     def __init__(self, files: dict[str, PathList], names: tuple[str, ...] = ()) -> None:
-        self._files, self._names, self.paths = files, names, next(iter(files.values()))
+        self._files = files
+        self._names = names
+        self.paths = next(iter(files.values()))
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -51,7 +51,9 @@ def _is_of_words(stored: Stored) -> bool:
 
 def _word(value: object) -> str:
     """HDF5 declares its text to be ASCII or UTF-8. Other bytes then match no name."""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)
 
 
 def _plainest_by_split(arrays: Sequence[Stored]) -> dict[str, Stored]:
@@ -64,7 +66,7 @@ def _plainest_by_split(arrays: Sequence[Stored]) -> dict[str, Stored]:
 
 
 def _by_listed_groups(arrays: Sequence[Stored], wanted: str) -> Part | None:
-    """Such as `mask/train`, whose words are the names of episodes."""
+    """Splits by arrays such as `mask/train`, whose words are the names of episodes."""
     parts = {part for each in arrays for part in each.name.split("/")}
     lists = {}
     for split, each in _plainest_by_split(list(filter(_is_of_words, arrays))).items():
@@ -84,7 +86,7 @@ def _by_listed_groups(arrays: Sequence[Stored], wanted: str) -> Part | None:
 
 
 def _selects_rows(stored: Stored) -> bool:
-    """Such as `train_idx`, `train_mask` or `is_train`."""
+    """Whether it is an array such as `train_idx`, `train_mask` or `is_train`."""
     if len(stored.shape) != 1 or not mark_of(stored.name):
         return False
     if stored.dtype.kind == "b" or is_named_for_splits(_last_name(stored)):
@@ -93,7 +95,7 @@ def _selects_rows(stored: Stored) -> bool:
 
 
 def _by_names(arrays: list[Stored], wanted: str) -> Part:
-    """Such as `x_train` of `x_train` and `x_test`."""
+    """Splits by the arrays' names, such as `x_train` of `x_train` and `x_test`."""
     splits = by_split([each.name for each in arrays], may_be_classes=False)
     if splits.keys() == {""}:
         return Part(arrays)
@@ -105,14 +107,16 @@ def _by_names(arrays: list[Stored], wanted: str) -> Part:
     if rest and all(map(_selects_rows, marked)):
         return Part(rest)
     if wanted == "auto" and bytes_of_arrays(rest) >= OUTWEIGHS_INDICES * bytes_of_arrays(marked):
-        return Part(rest if TRAINING in splits else arrays)
+        if TRAINING in splits:
+            return Part(rest)
+        return Part(arrays)
     split = split_to_read(splits, wanted)
     names = set(splits[split])
     return Part([each for each in arrays if each.name in names], split)
 
 
 def arrays_of_split(arrays: list[Stored], wanted: str) -> Part:
-    """Of one file. `wanted` is the knob `split`."""
+    """The arrays that a split has of one file. `wanted` is the knob `split`."""
     if wanted == "all" or not (arrays and arrays[0].name):
         return Part(arrays)
     return _by_listed_groups(arrays, wanted) or _by_names(arrays, wanted)
@@ -136,12 +140,16 @@ def _numbers_in(stored: Stored, rows: int) -> Any:
     """The rows that it picks, or None unless it is a mask or a list of indices for so many rows."""
     values = values_of(stored)
     if stored.dtype.kind == "b":
-        return np.flatnonzero(values) if len(values) == rows else None
-    return values if len(values) and values.min() >= 0 and values.max() < rows else None
+        if len(values) != rows:
+            return None
+        return np.flatnonzero(values)
+    if len(values) and values.min() >= 0 and values.max() < rows:
+        return values
+    return None
 
 
 def rows_of_split(arrays: Sequence[Stored], rows: int, wanted: str) -> Part | None:
-    """Where one of a file's arrays says which of its `rows` are in a split."""
+    """The rows of a split, if one of a file's arrays says which of its `rows` those are."""
     for each in arrays:
         is_readable = each.holds_numbers or _is_of_words(each)
         if is_readable and each.shape == (rows,) and (part := _by_labels(each, wanted)):

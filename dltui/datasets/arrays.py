@@ -127,7 +127,7 @@ def hdf5_arrays(path: str) -> list[Stored]:
 
 
 def values_of(stored: Stored, part: slice = slice(None)) -> Any:
-    """Of a small array in an HDF5 or .npz file."""
+    """The values of a small array in an HDF5 or .npz file."""
     if stored.is_hdf5:
         return OpenFile(stored).read(stored, part)
     with np.load(stored.path, allow_pickle=False) as file:
@@ -135,7 +135,9 @@ def values_of(stored: Stored, part: slice = slice(None)) -> Any:
 
 
 def bytes_in(value: Any) -> bytes:
-    return value if isinstance(value, bytes) else np.asarray(value).tobytes()
+    if isinstance(value, bytes):
+        return value
+    return np.asarray(value).tobytes()
 
 
 def marked_if_images(arrays: list[Stored]) -> list[Stored]:
@@ -157,8 +159,12 @@ def marked_if_images(arrays: list[Stored]) -> list[Stored]:
 class OpenFile:
     def __init__(self, stored: Stored) -> None:
         self._arrays: dict[str, Any] = {}
-        self._mapped = None if stored.is_hdf5 else MappedFile(stored.path)
-        self._hdf5 = library("h5py", "HDF5", "hdf5").File(stored.path, "r") if stored.is_hdf5 else None
+        self._mapped: MappedFile | None = None
+        self._hdf5: Any = None
+        if stored.is_hdf5:
+            self._hdf5 = library("h5py", "HDF5", "hdf5").File(stored.path, "r")
+        else:
+            self._mapped = MappedFile(stored.path)
 
     def _array(self, stored: Stored) -> Any:
         if self._hdf5 is not None:

@@ -28,7 +28,8 @@ def is_audio(data: bytes) -> bool:
 
 def are_stems(root: str, roles: Roles) -> bool:
     """Whether the files of a sample are equally long, and either one is a mixture or each sample has its own folder."""
-    samples, lengths = samples_of(roles)[:_SAMPLES_LOOKED_AT], []
+    samples = samples_of(roles)[:_SAMPLES_LOOKED_AT]
+    lengths = []
     for names in samples:
         with contextlib.suppress(RuntimeError, OSError):  # A broken file is named when it is loaded.
             lengths.append({library("soundfile", "audio").info(os.path.join(root, name)).frames for name in names})
@@ -49,19 +50,20 @@ class AudioDecoder:
         """Of a longer recording only a stretch is decoded: at this `position` from 0 to 1, or at a random one."""
         soundfile = library("soundfile", "audio")
         with span("decode"), soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
-            rate, most = file.samplerate, max(1, int(self.max_seconds * file.samplerate))
+            rate = file.samplerate
+            most = max(1, int(self.max_seconds * file.samplerate))
             if file.frames > most and file.seekable():
-                position = random.random() if position is None else position
+                if position is None:
+                    position = random.random()
                 file.seek(int(position * (file.frames - most + 1)))
             channels = file.read(most, dtype="float32", always_2d=True)
             if not len(channels):
                 raise ValueError("it holds no sound")
-            # A product is many times faster than a mean along so short an axis.
-            mono = (
-                channels[:, 0]
-                if file.channels == 1
-                else channels @ np.full(file.channels, 1 / file.channels, "float32")
-            )
+            if file.channels == 1:
+                mono = channels[:, 0]
+            else:
+                # A product is many times faster than a mean along so short an axis.
+                mono = channels @ np.full(file.channels, 1 / file.channels, "float32")
         return self.resampled(mono, rate)
 
     def resampled(self, mono: Any, rate: int) -> Any:

@@ -15,7 +15,8 @@ class Lru(Generic[T]):
     """The newest entry always stays, whatever it weighs."""
 
     def __init__(self, capacity: float, weigh: Callable[[T], float] = lambda _: 1) -> None:
-        self._capacity, self._weigh = capacity, weigh
+        self._capacity = capacity
+        self._weigh = weigh
         self._entries: OrderedDict[Hashable, T] = OrderedDict()
         self._weight = 0.0
         self._lock = threading.Lock()
@@ -48,7 +49,9 @@ class PerProcess(Generic[T]):
     def __call__(self) -> T:
         # A parent's objects stay referenced, since freeing them could wait on threads that are not here.
         pid = os.getpid()
-        return self._made[pid] if pid in self._made else self._made.setdefault(pid, self._make())
+        if pid in self._made:
+            return self._made[pid]
+        return self._made.setdefault(pid, self._make())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PerProcess, (self._make,)

@@ -57,7 +57,9 @@ def _matches(parts: Sequence[str], glob: Sequence[str]) -> bool:
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def _patterns(data_files: Any) -> dict[str, list[str]]:
@@ -95,7 +97,9 @@ def _configurations(path: Path) -> list[Configuration]:
 def configuration_of(root: str, names: Sequence[str], wanted: str) -> Configuration | None:
     """`wanted` is the knob `config`. A download may be partial, so only those with a file among `names` count."""
     card = Path(root, CARD)
-    present = {each.name: each for each in (_configurations(card) if card.is_file() else ()) if each.files(names)}
+    present = {}
+    if card.is_file():
+        present = {each.name: each for each in _configurations(card) if each.files(names)}
     if wanted != "auto":
         if wanted not in present:
             raise UsageError(f"{card} declares no config {wanted} whose files are here; {_options(list(present))}")
@@ -103,7 +107,9 @@ def configuration_of(root: str, names: Sequence[str], wanted: str) -> Configurat
     likeliest = [each for each in present.values() if each.is_default] or list(present.values())
     if len(likeliest) > 1:
         raise UsageError(f"{card} declares {len(present):,} configs, and no one default; {_options(list(present))}")
-    return likeliest[0] if likeliest else None
+    if not likeliest:
+        return None
+    return likeliest[0]
 
 
 def _options(names: Sequence[str]) -> str:

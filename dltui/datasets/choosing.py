@@ -62,7 +62,7 @@ class Chosen:
 
 
 def bytes_of(root: str, names: Sequence[str]) -> float:
-    """Of many files, an estimate."""
+    """The files' total size, which is an estimate if they are many."""
     some = [os.path.join(root, name) for name in names[:: len(names) // _SIZED + 1]]
     return sum(os.path.getsize(path) for path in some if os.path.isfile(path)) * len(names) / max(len(some), 1)
 

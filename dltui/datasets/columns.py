@@ -25,7 +25,9 @@ _MEDIA_SUFFIXES = frozenset().union(*_ENDINGS_ALIKE)
 _BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "special_tokens_mask", "position_ids")
 _SEVERAL_WORDS = re.compile(r"[^\W\d]\W? | \W?[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}")
 _CHATS = ("messages", "conversations", "conversation", "chosen", "rejected")
-_ROWS_TRIED, _ENTRIES_LOOKED_AT, _LONGEST_NAME = 8, 200, 1024
+_ROWS_TRIED = 8
+_ENTRIES_LOOKED_AT = 200
+_LONGEST_NAME = 1024
 
 
 class Row(NamedTuple):
@@ -46,21 +48,27 @@ def numbers_of(value: Any) -> Any:
         array = np.asarray(value)
     except ValueError:
         return None
-    return array if array.dtype.kind in "biuf" else None
+    if array.dtype.kind not in "biuf":
+        return None
+    return array
 
 
 def _is_of_tokens(value: Any) -> bool:
-    array = numbers_of(value) if isinstance(value, (list, np.ndarray)) else None
+    array = None
+    if isinstance(value, (list, np.ndarray)):
+        array = numbers_of(value)
     return array is not None and array.ndim == 1 and array.dtype.kind in "iu"
 
 
 def text_of(value: Any) -> str:
-    """Also of a chat: a list of messages."""
+    """The text of a string, or of a chat, which is a list of messages."""
     if isinstance(value, list):
         return "\n".join(filter(None, map(text_of, value)))
     if isinstance(value, dict):
         return text_of(next((value[name] for name in ("content", "value", "text") if name in value), ""))
-    return value if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return value
 
 
 def under_another_ending(name: str, fields: Sample) -> Any:
@@ -122,18 +130,22 @@ def is_prose(text: str) -> bool:
 
 def _texts(rows: Sequence[Row], names: Sequence[str], are_chosen: bool) -> tuple[str, ...]:
     """The column that is named as the text, or else all that hold more than a word."""
-    texts = {
-        name: own for name in names if (own := list(filter(None, (text_of(row.fields.get(name)) for row in rows))))
-    }
-    named = [name for usual in TEXT_COLUMNS for name in texts if name.lower() == usual][:1]
-    prose = [name for name, own in texts.items() if 2 * sum(map(is_prose, own)) > len(own)]
-    prose = [
-        name for name in texts if any(isinstance(row.fields.get(name), list) for row in rows) and name in _CHATS
-    ] or prose
-    longest = sorted(texts, key=lambda name: -sum(map(len, texts[name])))[:1]
+    texts = {}
+    for name in names:
+        filled = [text for row in rows if (text := text_of(row.fields.get(name)))]
+        if filled:
+            texts[name] = filled
     if not texts:
         raise UsageError(f"a tokenizer needs a column of text, and none of these is one: {', '.join(names)}")
-    return tuple((prose if are_chosen else named) or prose or longest)
+    if not are_chosen and (named := [name for usual in TEXT_COLUMNS for name in texts if name.lower() == usual]):
+        return (named[0],)
+    chats = [name for name in texts if name in _CHATS and any(isinstance(row.fields.get(name), list) for row in rows)]
+    if chats:
+        return tuple(chats)
+    if prose := [name for name, own in texts.items() if 2 * sum(map(is_prose, own)) > len(own)]:
+        return tuple(prose)
+    longest = max(texts, key=lambda name: sum(map(len, texts[name])))
+    return (longest,)
 
 
 def _without_other_endings(names: list[str], rows: Sequence[Row]) -> list[str]:
@@ -163,15 +175,24 @@ class Columns:
     def of(cls, rows: Sequence[Row], wanted: str, tokenizes: bool) -> Columns:
         first = {name: value for row in reversed(rows) for name, value in row.fields.items() if value is not None}
         names = list(dict.fromkeys(name for row in rows for name in row.fields))
-        known = frozenset(names)
-        if unknown := [name for name in wanted.split("+") if name not in known and wanted != "all"]:
+        known = None
+        if wanted == "all":
+            known = frozenset(names)
+            names = _without_other_endings(names, rows)
+        elif unknown := [name for name in wanted.split("+") if name not in names]:
             raise UsageError.unknown("column", unknown[0], names)
-        names = _without_other_endings(names, rows) if wanted == "all" else wanted.split("+")
+        else:
+            names = wanted.split("+")
         media = frozenset(name for name in names if _holds_media(name, rows))
         unfound = tuple(name for name in names if not media and _names_media(first.get(name)))
-        texts = _texts(rows, [name for name in names if name not in media], wanted != "all") if tokenizes else ()
-        named = (name for name in names if name.partition(".")[0] in TOKEN_COLUMNS and _is_of_tokens(first.get(name)))
-        if (tokens := None if texts else next(named, None)) or texts:
+        texts: tuple[str, ...] = ()
+        tokens = None
+        if tokenizes:
+            texts = _texts(rows, [name for name in names if name not in media], are_chosen=wanted != "all")
+        else:
+            named = (name for name in names if name.partition(".")[0] in TOKEN_COLUMNS)
+            tokens = next((name for name in named if _is_of_tokens(first.get(name))), None)
+        if tokens or texts:
             of_tokens = [name for name in (*TOKEN_COLUMNS, *_BESIDE_TOKENS) if _is_of_tokens(first.get(name))]
             names = [name for name in names if name == tokens or name not in of_tokens]
-        return cls(tuple(names), tokens, texts, media, unfound, known if wanted == "all" else None)
+        return cls(tuple(names), tokens, texts, media, unfound, known)

@@ -96,7 +96,9 @@ def type_of(path: str) -> str:
         return "other json"
     if suffix == "txt" and _NOTES.match(os.path.basename(path)):
         return "notes"
-    return "weights" if suffix == "bin" and _is_archive(path) else suffix
+    if suffix == "bin" and _is_archive(path):
+        return "weights"
+    return suffix
 
 
 class _SizedFile(NamedTuple):

@@ -52,7 +52,8 @@ class Writer:
     """It appends to a new file, for as long as the disk has room to spare."""
 
     def __init__(self, file: BinaryIO, check_room: Callable[[int], None], progress: Progress) -> None:
-        self._file, self._check_room = file, check_room
+        self._file = file
+        self._check_room = check_room
         self.progress = progress
         self._length = self._allowed = 0
 
@@ -147,7 +148,8 @@ class CachedFile:
             start, mark = _ENDING.unpack_from(memory, size - _ENDING.size)
             if mark != _MARK:
                 return False
-            self.memory, self.contents = memory, marshal.loads(memory[start : -_ENDING.size])
+            self.memory = memory
+            self.contents = marshal.loads(memory[start : -_ENDING.size])
             memory.madvise(mmap.MADV_RANDOM)
             with contextlib.suppress(OSError):  # The time only decides which files are removed first.
                 os.utime(self._path)

@@ -11,12 +11,18 @@ _MOST_PLACES = 8
 
 
 def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def _by_type(names: Sequence[str]) -> str:
     counts = Counter(map(suffix_of, names)).most_common()
-    return first_few([f"{count:,} {f'.{suffix}' if suffix else 'plain'}" for suffix, count in counts], 3)
+    phrases = []
+    for suffix, count in counts:
+        sort = f".{suffix}" if suffix else "plain"
+        phrases.append(f"{count:,} {sort}")
+    return first_few(phrases, 3)
 
 
 def in_words(names: Sequence[str], beside: Sequence[str] = ()) -> str:
@@ -41,6 +47,8 @@ def in_words(names: Sequence[str], beside: Sequence[str] = ()) -> str:
     for folder, own in by_size:
         if len(own) <= (1 if folder else 6):
             phrases += own
+        elif folder:
+            phrases.append(f"{_by_type(own)} in {folder}/")
         else:
-            phrases.append(f"{_by_type(own)} in {folder}/" if folder else f"{_by_type(own)} files")
+            phrases.append(f"{_by_type(own)} files")
     return ", ".join(phrases)

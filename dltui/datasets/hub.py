@@ -58,7 +58,9 @@ def _get(url: str, start: int, end: int) -> Any:
 
 def _cached(repo_id: str, path: str, revision: str, cache: str | None = None) -> str | None:
     copy = hub.try_to_load_from_cache(repo_id, path, cache, revision=revision, repo_type="dataset")
-    return copy if isinstance(copy, str) else None
+    if not isinstance(copy, str):
+        return None
+    return copy
 
 
 class Snapshot(LocalStore):
@@ -67,7 +69,8 @@ class Snapshot(LocalStore):
     def __init__(self, repo_id: str, info_file: str) -> None:
         folder = Path(info_file).parent.parent
         super().__init__(str(folder))
-        self.repo_id, self.sha = repo_id, folder.name
+        self.repo_id = repo_id
+        self.sha = folder.name
 
 
 def cached_copy(name: HubName, cache: str | None = None) -> Snapshot | None:
@@ -99,7 +102,8 @@ class HubStore(Store):
 
     def __init__(self, commit: Commit, listing: Listing, prefers_cache: bool) -> None:
         super().__init__(str(commit.name), set(listing))
-        self.repo_id, self.revision = commit.name.repo_id, commit.revision
+        self.repo_id = commit.name.repo_id
+        self.revision = commit.revision
         self._commit = commit
         self._sizes = listing
         self._prefers_cache = prefers_cache
@@ -135,10 +139,12 @@ class HubStore(Store):
 
     def _fetch(self, path: str, start: int, end: int) -> bytes:
         """Takes only an answer that is to this request, as other bytes might well decode to a wrong frame."""
-        response, size = self._get_range(path, start, end), self.size(path)
+        response = self._get_range(path, start, end)
+        size = self.size(path)
         if response.status_code == 200 and len(response.content) == size:  # The server knows no ranges.
             return bytes(response.content[start:end])
-        wanted, sent = f"bytes {start}-{end - 1}", response.headers.get("Content-Range")
+        wanted = f"bytes {start}-{end - 1}"
+        sent = response.headers.get("Content-Range")
         if response.status_code != 206 or sent not in (f"{wanted}/{size}", f"{wanted}/*"):
             sent = sent or f"{len(response.content):,} bytes without a Content-Range"
             raise DatasetError(f"{self.locate(path)}: the Hub sent {sent} in place of {wanted}/{size}")
@@ -154,7 +160,8 @@ class HubStore(Store):
             raise DatasetError(f"cannot read {copy}: {error.strerror}") from None
 
     def _read(self, path: str, start: int, length: int) -> bytes:
-        what, end = self.locate(path), min(start + length, self.size(path))
+        what = self.locate(path)
+        end = min(start + length, self.size(path))
         if end <= start:
             return b""
 
@@ -169,7 +176,9 @@ class HubStore(Store):
                     warn(f"Reading from the Hub's cache from now on: {error}")
                 return cached
 
-        data = self._read_cached(path, start, end) if self._prefers_cache else None
+        data = None
+        if self._prefers_cache:
+            data = self._read_cached(path, start, end)
         if data is None:
             data = patiently(what, fetch_or_read, is_open=True)
         if len(data) != end - start:

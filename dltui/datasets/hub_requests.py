@@ -68,7 +68,8 @@ def _asked_wait_s(response: Any) -> int:
 
 
 def _from_answer(what: str, error: Any) -> DatasetError:
-    status, code = error.response.status_code, error.response.headers.get("X-Error-Code", "")
+    status = error.response.status_code
+    code = error.response.headers.get("X-Error-Code", "")
     explanation = " ".join(_without_signatures(getattr(error, "server_message", None) or "").split())
     if explanation == _NOT_LOGGED_IN:
         code = "RepoNotFound"
@@ -78,7 +79,8 @@ def _from_answer(what: str, error: Any) -> DatasetError:
     if code in _REFUSALS or (status < 500 and status not in (408, 429)):
         return Refused(message)
     unreachable = Unreachable(message)
-    unreachable.is_connected, unreachable.asked_wait_s = True, _asked_wait_s(error.response)
+    unreachable.is_connected = True
+    unreachable.asked_wait_s = _asked_wait_s(error.response)
     return unreachable
 
 

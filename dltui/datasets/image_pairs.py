@@ -27,8 +27,11 @@ class ImagePairs(Dataset):
         transform: Callable[[Any], Any],
         framing: Sequence[Any],
     ) -> None:
-        self._images, self._masks = [PathList(root, names) for names in images], PathList(root, masks)
-        self.paths, self.transform, self._framing = self._images[0], transform, framing
+        self._images = [PathList(root, names) for names in images]
+        self._masks = PathList(root, masks)
+        self.paths = self._images[0]
+        self.transform = transform
+        self._framing = framing
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -65,7 +68,9 @@ class ImagePairs(Dataset):
 
 
 def _stacked_if_alike(tensors: list[Any]) -> Any:
-    return default_collate(tensors) if len({(each.shape, each.dtype) for each in tensors}) == 1 else tensors
+    if len({(each.shape, each.dtype) for each in tensors}) == 1:
+        return default_collate(tensors)
+    return tensors
 
 
 def collate_pairs(samples: list[tuple[Any, ...] | None]) -> tuple[Any, ...]:

@@ -20,7 +20,9 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"BM", b"II*\0", b"MM\0*", 
 
 def class_of(name: str) -> str:
     """A file's class is its top folder; files outside any share one class."""
-    return name.partition(os.sep)[0] if os.sep in name else ""
+    if os.sep not in name:
+        return ""
+    return name.partition(os.sep)[0]
 
 
 def is_image(data: bytes) -> bool:
@@ -37,7 +39,9 @@ def decode_image(data: bytes) -> Image.Image:
         image.load()
         if image.mode == "P":  # by way of RGBA, which a palette with transparency needs
             image = image.convert("RGBA")
-        return image if image.mode == "RGB" else image.convert("RGB")
+        if image.mode == "RGB":
+            return image
+        return image.convert("RGB")
 
 
 def load_image(path: str, index: int | None = None) -> Image.Image | None:
@@ -66,11 +70,16 @@ class ImageFiles(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Any, int] | None:
         image = load_image(self.paths[index], index)
-        return None if image is None else (self.transform(image), int(self.labels[index]))
+        if image is None:
+            return None
+        return (self.transform(image), int(self.labels[index]))
 
 
 def collate_loaded(samples: list[tuple[Any, int] | None]) -> tuple[Any, Any]:
     """Images and labels, without the failures. Images of different sizes stay a list."""
     loaded = [sample for sample in samples if sample is not None]
-    images, labels = [image for image, _ in loaded], torch.tensor([label for _, label in loaded], dtype=torch.int64)
-    return default_collate(images) if len({image.shape for image in images}) == 1 else images, labels
+    images = [image for image, _ in loaded]
+    labels = torch.tensor([label for _, label in loaded], dtype=torch.int64)
+    if len({image.shape for image in images}) == 1:
+        return default_collate(images), labels
+    return images, labels

@@ -7,7 +7,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-INFO, V1_INFO = "meta/info.json", "meta_data/info.json"
+INFO = "meta/info.json"
+V1_INFO = "meta_data/info.json"
 _HUB_NAME = re.compile(r"(hf://(?:datasets/)?)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+?))?/?", re.ASCII)
 
 

@@ -12,5 +12,7 @@ def library(name: str, needed_for: str, extra: str | None = None) -> Any:
     try:
         return importlib.import_module(name)
     except (ImportError, OSError) as error:
-        also = f", or install dltui with its '{extra}' extra" if extra else ""
+        also = ""
+        if extra:
+            also = f", or install dltui with its '{extra}' extra"
         raise UsageError(f"{needed_for} needs {name}: pip install {name}{also} ({error})") from None

@@ -40,7 +40,8 @@ _STRAY = 0.02
 """So few masks are examples that lie beside the data."""
 _PAIRS_LOOKED_AT = 3
 _FEWEST_MASKS = 0.001
-_MOST_COLOURS_IF_NAMED, _MOST_COLOURS = 256, 32
+_MOST_COLOURS_IF_NAMED = 256
+_MOST_COLOURS = 32
 
 
 def identity(name: str) -> str:
@@ -56,11 +57,13 @@ def _without_roles(folder: str) -> tuple[str, ...]:
 
 def _split_of(name: str) -> str:
     mark = mark_of(name)
-    return mark.split if mark else ""
+    if not mark:
+        return ""
+    return mark.split
 
 
 def _parted(group: list[str], key: Callable[[str], object]) -> list[list[str]]:
-    """Only a group that is too large for one scene is parted."""
+    """Parts a group by `key`, if it is too large for one scene."""
     if len(group) <= _MOST_ALIKE:
         return [group]
     parts: dict[object, list[str]] = {}
@@ -171,13 +174,17 @@ def chosen_masks(names: Sequence[str], sets: dict[str, Pairs], wanted: str) -> s
         raise UsageError(f"only {covered[ranked[0]]:,} of {len(images):,} images have a mask; choose with {options}")
     if wanted != "auto" and wanted not in covered:
         raise UsageError(f"there are no masks {wanted}; choose with {options}")
-    return ranked[0] if wanted == "auto" else wanted
+    if wanted == "auto":
+        return ranked[0]
+    return wanted
 
 
 def _without(word: re.Pattern[str], folder: str) -> tuple[str, str] | None:
     """A folder's parent, and its name without the word. None if it does not have the word."""
     parent, name = os.path.split(folder)
-    return (parent, word.sub("", name)) if word.search(name) else None
+    if not word.search(name):
+        return None
+    return (parent, word.sub("", name))
 
 
 def _without_unpaired_masks(names: list[str]) -> list[str]:
@@ -185,7 +192,9 @@ def _without_unpaired_masks(names: list[str]) -> list[str]:
     folders = {name.rpartition("/")[0] for name in names}
     of_images = {_without(IMAGE_WORD, folder) for folder in folders} - {None}
     masks = {folder for folder in folders if _without(MASK_WORD, folder) in of_images}
-    return [name for name in names if name.rpartition("/")[0] not in masks] if masks else names
+    if masks:
+        return [name for name in names if name.rpartition("/")[0] not in masks]
+    return names
 
 
 def without_masks(names: list[str], sets: dict[str, Pairs]) -> list[str]:

@@ -32,7 +32,9 @@ class _Sorted:
 def _glob_of(names: Sequence[str], others: Sequence[str]) -> str:
     """A value of the knob `files` that gives these names and none of the others."""
     glob = os.path.commonprefix(list(names)) + "*"
-    return glob if len(names) > 1 and not fnmatch.filter(others, glob) else "+".join(names)
+    if len(names) > 1 and not fnmatch.filter(others, glob):
+        return glob
+    return "+".join(names)
 
 
 def is_clearly_larger(amount: float, other: float) -> bool:

@@ -41,4 +41,6 @@ def expanded(source: str) -> list[str]:
         return []
     if len(paths) > _MOST_NAMES:
         raise UsageError(f"{source} stands for more than {_MOST_NAMES:,} files")
-    return paths if any(map(os.path.isfile, paths)) else []
+    if not any(map(os.path.isfile, paths)):
+        return []
+    return paths

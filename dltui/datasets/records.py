@@ -48,13 +48,16 @@ class Decoder:
             return [self._media(each, file) for each in value]
         if isinstance(value, dict) and value.get("array") is not None:
             return self.audio.resampled(np.asarray(value["array"], np.float32), value["sampling_rate"])
-        value = value.get("bytes") or value.get("path") if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            value = value.get("bytes") or value.get("path")
         if isinstance(value, str):
             with span("read"), open(file_near(value, file) or value, "rb", buffering=0) as stream:
                 value = stream.read()
         if is_video(value):
             return self.video.decode(value)
-        return self.audio.decode(value) if is_audio(value) else self.transform(decode_image(value))
+        if is_audio(value):
+            return self.audio.decode(value)
+        return self.transform(decode_image(value))
 
     def _sample(self, row: Row) -> Sample:
         columns, fields = self.columns, row.fields
@@ -84,7 +87,9 @@ class Decoder:
     def __call__(self, row: Row | None) -> Sample | None:
         """None, after naming the row, if it is broken."""
         try:
-            return None if row is None else self._sample(row)
+            if row is None:
+                return None
+            return self._sample(row)
         except Exception as error:  # decoders raise many types
             note_failure("decode", error, path=str(row))
             return None
@@ -108,14 +113,22 @@ def as_tensor(array: Any) -> Any:
 def _stacked(values: list[Any]) -> Any:
     """A tensor where the values allow one. Sequences of different lengths are padded."""
     if all(isinstance(each, torch.Tensor) for each in values):
-        return torch.utils.data.default_collate(values) if len({each.shape for each in values}) == 1 else values
+        if len({each.shape for each in values}) == 1:
+            return torch.utils.data.default_collate(values)
+        return values
     if all(isinstance(each, (complex, np.ndarray)) and np.iscomplexobj(each) for each in values):
-        return np.array(values) if len(set(map(np.shape, values))) == 1 else values
+        if len(set(map(np.shape, values))) == 1:
+            return np.array(values)
+        return values
     if not isinstance(values[0], (list, np.ndarray)):
         array = numbers_of(values)
-        return values if array is None else array
+        if array is None:
+            return values
+        return array
     if all(type(each) is np.ndarray for each in values) and len({(each.shape, each.dtype) for each in values}) == 1:
-        return values if (array := numbers_of(np.array(values))) is None else array
+        if (array := numbers_of(np.array(values))) is None:
+            return values
+        return array
     arrays = list(map(numbers_of, values))
     if any(each is None or not each.ndim or each.shape[1:] != arrays[0].shape[1:] for each in arrays):
         return values

@@ -26,8 +26,10 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
     "npy": lambda data: np.load(io.BytesIO(data), allow_pickle=False),
 }
 """Nothing is unpickled: a shard may come from anywhere."""
-_TEXT, _JSON = ("txt", "text", "transcript", "caption"), ("json", "jsn")
-_MOST_UNZIPPED_BYTES, _PIECE_BYTES = 2 << 30, 64 << 10
+_TEXT = ("txt", "text", "transcript", "caption")
+_JSON = ("json", "jsn")
+_MOST_UNZIPPED_BYTES = 2 << 30
+_PIECE_BYTES = 64 << 10
 Files = tuple[str, dict[str, bytes]]
 
 
@@ -87,13 +89,17 @@ class Shard:
                 raise tarfile.ReadError("it is damaged" if len(end) == tarfile.BLOCKSIZE else "it is cut off")
 
     def _files(self, turn: Turn) -> Iterator[Files]:
-        key, files, number = "", dict[str, bytes](), -1
+        key = ""
+        files: dict[str, bytes] = {}
+        number = -1
         with tarfile.open(self.path) as archive:
             for own_key, extension, member in self._members(archive):
                 if own_key != key:
                     if files:
                         yield key, files
-                    key, files, number = own_key, {}, number + 1
+                    key = own_key
+                    files = {}
+                    number = number + 1
                 if turn.has(number):
                     archive.fileobj.seek(member.offset_data)
                     files[extension] = archive.fileobj.read(member.size)

@@ -32,7 +32,9 @@ _SEPARATORS = ",;\t "
 _ABOUT_SPLITS = re.compile(r"(?i)split|partition")
 _MOST_LISTS = 16
 _MOST_LIST_BYTES = 256 << 20
-_LINES_LOOKED_AT, _LONGEST_LINE, _CELLS_LOOKED_AT = 500, 1 << 16, 32
+_LINES_LOOKED_AT = 500
+_LONGEST_LINE = 1 << 16
+_CELLS_LOOKED_AT = 32
 _MOST_LINES_A_FILE = 50
 """A list may have a line for each box. A field with fewer values than that holds classes."""
 _MOST_CODES = 3
@@ -50,7 +52,7 @@ class Listed:
 
 
 class _Place(NamedTuple):
-    """Where a list's lines name the files."""
+    """The column in which a list's lines name the files."""
 
     separator: str
     column: int
@@ -69,12 +71,16 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _at(cells: Sequence[str], column: int) -> str:
-    return cells[column] if column < len(cells) else ""
+    if column < len(cells):
+        return cells[column]
+    return ""
 
 
 class _List:
     def __init__(self, root: str, name: str, encoding: str) -> None:
-        self.name, self._path, self._encoding = name, os.path.join(root, name), encoding
+        self.name = name
+        self._path = os.path.join(root, name)
+        self._encoding = encoding
 
     def _lines(self) -> Iterator[str]:
         fix = f"{GIVE_ENCODING}; {_OR_READ_ALL}"
@@ -129,7 +135,9 @@ def _key_in(cell: str, keys: dict[str, str]) -> str | None:
 
 class _Search:
     def __init__(self, names: Sequence[str], lists: Sequence[_List], wanted: str) -> None:
-        self._names, self._lists, self._wanted = names, lists, wanted
+        self._names = names
+        self._lists = lists
+        self._wanted = wanted
         self.unsearched: list[str] = []
 
     @functools.cached_property

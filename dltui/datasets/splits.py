@@ -115,14 +115,20 @@ def by_split(names: Sequence[str], may_be_classes: bool) -> dict[str, list[str]]
 
 def split_named(label: str) -> str:
     """Such as `test` for `PublicTest`. Empty if the label names no split."""
-    mark = _mark_of_part(label, True) if _LABEL.fullmatch(label) else None
-    return mark.split if mark and mark.split != _FORM else ""
+    mark = None
+    if _LABEL.fullmatch(label):
+        mark = _mark_of_part(label, True)
+    if mark and mark.split != _FORM:
+        return mark.split
+    return ""
 
 
 def split_of_cell(column: str, label: str) -> str:
     """A column such as `is_train` names the split itself, and its cells say whether a row is in it."""
     if flag := _FLAG_COLUMN.fullmatch(column):
-        return flag[1].lower() if _FLAGS.get(label.lower()) else ""
+        if not _FLAGS.get(label.lower()):
+            return ""
+        return flag[1].lower()
     return split_named(label)
 
 
@@ -146,11 +152,15 @@ def _meant_by_default(splits: Collection[str]) -> str | None:
     if TRAINING in splits:
         return TRAINING
     if trainings := [split for split in splits if split_named(split) == TRAINING]:
-        return trainings[0] if len(trainings) == 1 else None
+        if len(trainings) != 1:
+            return None
+        return trainings[0]
     if "" in splits:
         return ""
     present = [split for split in splits if split != _FORM] or [_FORM]
-    return present[0] if len(present) == 1 else None
+    if len(present) != 1:
+        return None
+    return present[0]
 
 
 def split_options(splits: Collection[str]) -> str:
@@ -178,4 +188,6 @@ def split_to_read(splits: Collection[str], wanted: str) -> str:
 def split_in_words(split: str) -> str:
     if split in _WORDS:
         return f"{'training' if split == TRAINING else split} split"
-    return f"split {split}" if split else "what is in no split"
+    if split:
+        return f"split {split}"
+    return "what is in no split"

@@ -11,7 +11,8 @@ from dltui.datasets.folders import VIDEO_SUFFIXES, walk_files
 from dltui.probe.measure.spans import count, span
 
 DATASET_SUFFIXES = VIDEO_SUFFIXES | {"parquet", "json", "jsonl"}
-LFS_MARK, _LONGEST_POINTER = b"version https://git-lfs", 1024
+LFS_MARK = b"version https://git-lfs"
+_LONGEST_POINTER = 1024
 
 
 class Store:
@@ -85,7 +86,10 @@ def _unreadable(path: str, error: OSError) -> DatasetError:
 
 class _RangedFile(io.RawIOBase):
     def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path, self._size, self._position = store, path, store.size(path), 0
+        self._store = store
+        self._path = path
+        self._size = store.size(path)
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -100,7 +104,9 @@ class _RangedFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         left = max(0, self._size - self._position)
         length = left if size < 0 else min(size, left)
-        data = self._store.read(self._path, self._position, length) if length else b""
+        data = b""
+        if length:
+            data = self._store.read(self._path, self._position, length)
         self._position += len(data)
         return data
 

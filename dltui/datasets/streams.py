@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Turn(NamedTuple):
-    """Where there are fewer pieces than workers, several read one, and each keeps every so many of its parts."""
+    """A worker's share of a piece: every so many of its parts. Workers share pieces if there are too few."""
 
     first: int
     every: int
@@ -24,7 +24,10 @@ class Turn(NamedTuple):
 
 def own_pieces(pieces: Sequence[T], shuffler: random.Random | None) -> list[tuple[T, Turn]]:
     info = get_worker_info()
-    worker, workers, count = (info.id, info.num_workers, len(pieces)) if info else (0, 1, len(pieces))
+    count = len(pieces)
+    worker, workers = 0, 1
+    if info:
+        worker, workers = info.id, info.num_workers
     if count >= workers:
         own = [(piece, Turn(0, 1)) for piece in pieces[worker::workers]]
     else:
@@ -36,7 +39,9 @@ def own_pieces(pieces: Sequence[T], shuffler: random.Random | None) -> list[tupl
 
 def new_shuffler(buffer_size: int) -> random.Random | None:
     """For one epoch of one worker. A buffer of 1 keeps the order."""
-    return random.Random(int(torch.randint(2**62, ()))) if buffer_size > 1 else None
+    if buffer_size > 1:
+        return random.Random(int(torch.randint(2**62, ())))
+    return None
 
 
 def shuffled(items: Iterable[T], buffer_size: int, shuffler: random.Random | None) -> Iterator[T]:

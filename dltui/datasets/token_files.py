@@ -10,8 +10,10 @@ import numpy as np
 from dltui.datasets.arrays import Stored
 from dltui.model.errors import UsageError
 
-_LLM_C_MARKS, _LLM_C_HEADER_BYTES = (20240520, 20240801), 1024
-_LARGEST_VOCABULARY, _LOOKED_AT_BYTES = 1 << 20, 1 << 16
+_LLM_C_MARKS = (20240520, 20240801)
+_LLM_C_HEADER_BYTES = 1024
+_LARGEST_VOCABULARY = 1 << 20
+_LOOKED_AT_BYTES = 1 << 16
 _NEARLY_ALL = 0.97
 _HIGHEST_TOKENS = 65536 - 2048
 """Random bytes put 3% of their pairs above this, and no vocabulary uses its last tokens so often."""
@@ -30,7 +32,9 @@ def _other_content(start: bytes, chosen: str) -> str | None:
     if chosen in ("int64", "uint32"):
         return None
     if chosen == "uint8":
-        return None if np.mean(np.frombuffer(start, "uint8") < 128) >= _NEARLY_ALL else "bytes that are no text"
+        if np.mean(np.frombuffer(start, "uint8") < 128) >= _NEARLY_ALL:
+            return None
+        return "bytes that are no text"
     for dtype in ("float32", "float64", "float16"):
         if _are_floats(start, dtype):
             return f"{dtype} numbers"
@@ -51,9 +55,12 @@ def _refuse_litdata(path: str) -> None:
 def token_array(path: str, dtype: str, is_checked: bool) -> Stored:
     """No such file says its type. It is the widest under which all tokens are within a vocabulary."""
     with open(path, "rb") as file:
-        offset = _LLM_C_HEADER_BYTES if int.from_bytes(file.read(4), "little") in _LLM_C_MARKS else 0
+        offset = 0
+        if int.from_bytes(file.read(4), "little") in _LLM_C_MARKS:
+            offset = _LLM_C_HEADER_BYTES
         file.seek(offset)
-        start, length = file.read(_LOOKED_AT_BYTES), os.path.getsize(path) - offset
+        start = file.read(_LOOKED_AT_BYTES)
+        length = os.path.getsize(path) - offset
 
     def fits(name: str) -> bool:
         tokens = np.frombuffer(start, name) if length % np.dtype(name).itemsize == 0 else np.empty(0)

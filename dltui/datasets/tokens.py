@@ -28,7 +28,9 @@ def _encoder(tokenizers: Any, path: str, max_length: int | None) -> Any:
         if os.environ.get("TOKENIZERS_PARALLELISM") == "false":
             tokenizers.set_max_threads(1)
         tokenizer.padding = None
-        tokenizer.truncation = tokenizers.Truncation(max_length) if max_length else None
+        tokenizer.truncation = None
+        if max_length:
+            tokenizer.truncation = tokenizers.Truncation(max_length)
         return tokenizer.compile()
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -41,7 +43,8 @@ class _Pretrained:
     def __init__(self, name: str, max_length: int | None) -> None:
         tokenizers = library("tokenizers", f"tokenizer={name}", "text")
         path = os.path.expanduser(name)
-        path = os.path.join(path, "tokenizer.json") if os.path.isdir(path) else path
+        if os.path.isdir(path):
+            path = os.path.join(path, "tokenizer.json")
         try:
             if not os.path.isfile(path):
                 if path.endswith(".json"):
@@ -65,7 +68,11 @@ class _Pretrained:
 
 def tokenizer_named(name: str, max_length: int | None) -> Tokenizer | None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # the workers are the parallelism
-    return None if name in ("none", "") else _by_bytes if name == "bytes" else _Pretrained(name, max_length)
+    if name in ("none", ""):
+        return None
+    if name == "bytes":
+        return _by_bytes
+    return _Pretrained(name, max_length)
 
 
 def token_batch(rows: Sequence[Any], padding: str, max_length: int) -> dict[str, Any]:
@@ -74,7 +81,8 @@ def token_batch(rows: Sequence[Any], padding: str, max_length: int) -> dict[str,
         joined = np.concatenate([np.asarray(row, np.int64) for row in rows])
         rows = [joined[at : at + max_length] for at in range(0, max(len(joined), 1), max_length)]
     lengths = np.minimum([len(row) for row in rows], max_length)
-    ids = np.zeros((len(rows), max_length if padding == "max_length" else max(lengths.max(), 1)), np.int64)
+    width = max_length if padding == "max_length" else max(lengths.max(), 1)
+    ids = np.zeros((len(rows), width), np.int64)
     for at, row in enumerate(rows):
         ids[at, : lengths[at]] = row[:max_length]
     return {

@@ -38,22 +38,28 @@ class RandomResizedCrop:
     @staticmethod
     def _box(width: int, height: int) -> tuple[int, int, int, int]:
         for _ in range(10):
-            area, aspect = width * height * random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
-            across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+            area = width * height * random.uniform(0.08, 1)
+            aspect = (4 / 3) ** random.uniform(-1, 1)
+            across = round(math.sqrt(area * aspect))
+            down = round(math.sqrt(area / aspect))
             if 0 < across <= width and 0 < down <= height:
-                left, top = random.randint(0, width - across), random.randint(0, height - down)
+                left = random.randint(0, width - across)
+                top = random.randint(0, height - down)
                 return left, top, left + across, top + down
         return _centred(width, height, min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3)))
 
 
 def _centred(width: int, height: int, across: int, down: int) -> tuple[int, int, int, int]:
-    left, top = round((width - across) / 2), round((height - down) / 2)
+    left = round((width - across) / 2)
+    top = round((height - down) / 2)
     return left, top, left + across, top + down
 
 
 class RandomHorizontalFlip:
     def __call__(self, image: Image.Image) -> Image.Image:
-        return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else image
+        if random.random() < 0.5:
+            return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return image
 
 
 @dataclass

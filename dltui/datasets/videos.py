@@ -37,7 +37,9 @@ class VideoDecoder:
         with span("decode"), open_video(io.BytesIO(data)) as container:
             if not container.streams.video:
                 raise ValueError("there is no video stream")
-            stream, scaler, frames = container.streams.video[0], VideoReformatter(), []
+            stream = container.streams.video[0]
+            scaler = VideoReformatter()
+            frames = []
             stream.codec_context.thread_count = 1
             for frame in itertools.islice(container.decode(stream), self.max_frames):
                 scaled = scaler.reformat(frame, self.size, self.size, "gbrp", interpolation="BICUBIC", **ONE_THREAD)

@@ -98,7 +98,9 @@ def _choice(context: Context, kind: Kind, columns_of: ColumnsOf | None) -> tuple
         chosen = of_one_table(found, lambda name: columns_of(replace(found, names=[name])))
     read = {*_files_in(chosen), *chosen.masks.values(), *chosen.split_by}
     left = [name for name in every if name not in read]
-    return chosen, [in_words(left, list(read))] if left else []
+    if not left:
+        return chosen, []
+    return chosen, [in_words(left, list(read))]
 
 
 def _kept_choice(context: Context, kind: Kind, columns_of: ColumnsOf | None) -> tuple[Chosen, list[str]]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from PIL import Image
 
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def _framing(library: Any, recipe: str, size: int, **options: Any) -> list[Any]:

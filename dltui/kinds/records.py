@@ -19,7 +19,8 @@ from dltui.datasets.videos import VideoDecoder, is_video
 from dltui.kinds.image_recipes import compose
 from dltui.workloads import Context, UsageError, Workload, load
 
-_ROWS_LOOKED_AT, _PIECES_LOOKED_AT = 32, 16
+_ROWS_LOOKED_AT = 32
+_PIECES_LOOKED_AT = 16
 
 
 class Piece(Protocol):
@@ -36,7 +37,9 @@ class Rows(Protocol):
 
 class RowStream(IterableDataset):
     def __init__(self, pieces: Sequence[Piece], decoder: Decoder, buffer_size: int) -> None:
-        self._pieces, self._decoder, self._buffer_size = pieces, decoder, buffer_size
+        self._pieces = pieces
+        self._decoder = decoder
+        self._buffer_size = buffer_size
         self.transform = decoder.transform
 
     def __iter__(self) -> Iterator[Sample]:
@@ -48,7 +51,9 @@ class RowStream(IterableDataset):
 
 class IndexedRows(Dataset):
     def __init__(self, rows: Rows, decoder: Decoder) -> None:
-        self._rows, self._decoder, self.transform = rows, decoder, decoder.transform
+        self._rows = rows
+        self._decoder = decoder
+        self.transform = decoder.transform
 
     def __len__(self) -> int:
         return len(self._rows)

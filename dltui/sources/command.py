@@ -25,7 +25,9 @@ class Command(NamedTuple):
 
     @classmethod
     def at(cls, location: str) -> Command | None:
-        return cls(*json.loads(location.removeprefix(PREFIX))) if KIND.claims(location) else None
+        if not KIND.claims(location):
+            return None
+        return cls(*json.loads(location.removeprefix(PREFIX)))
 
     @property
     def location(self) -> str:

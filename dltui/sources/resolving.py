@@ -59,7 +59,9 @@ class Source:
     @property
     def portable(self) -> str:
         """Names the same source from any working directory."""
-        return self.text if self.text.startswith(PREFIX) else self.location
+        if self.text.startswith(PREFIX):
+            return self.text
+        return self.location
 
     @property
     def is_users_code(self) -> bool:
@@ -119,7 +121,9 @@ def locate(text: str) -> str:
     path = os.path.expanduser(text)
     on_disk = os.path.exists(path) or path.rpartition(":")[0].endswith(".py") or expanded(path)
     with os_errors_as_usage(f"cannot read {text}"):
-        return snapshot_in(os.path.abspath(path)) if on_disk else text
+        if on_disk:
+            return snapshot_in(os.path.abspath(path))
+        return text
 
 
 def _named_kind(name: str, location: str) -> Kind | None:
@@ -199,5 +203,7 @@ def _why_unclaimed(text: str, location: str) -> str:
         return f"no kind reads {text}: {contents_of(location).listed() or 'it is no plain file'}{cause}"
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
-        return f"'{name}' is not a Python name" if os.path.isfile(file) else f"no such file: {file}"
+        if os.path.isfile(file):
+            return f"'{name}' is not a Python name"
+        return f"no such file: {file}"
     return f"no such file or folder: {text}"

@@ -20,7 +20,9 @@ _MOST_IN_A_TUPLE = 8
 def adopt(target: Any, context: Context) -> Workload:
     """It declares the knobs that suit the object, so its kind needs `declares_later`."""
     if not _is_factory(target):
-        return flowing(target, None, context) if _is_pipeline(target) else _wrap(target, context)
+        if _is_pipeline(target):
+            return flowing(target, None, context)
+        return _wrap(target, context)
     make = with_arguments(target, context)
     if _is_pipeline(made := make()):
         return flowing(made, make, context)
@@ -57,12 +59,22 @@ def _is_a_batch(made: Any, depth: int = 0) -> bool:
     if hasattr(made, "shape") and not _is_torch(made, "Dataset"):
         return hasattr(made, "dtype") or hasattr(made, "batch_size")
     is_record = dataclasses.is_dataclass(made) and not (hasattr(made, "__iter__") or hasattr(made, "__getitem__"))
-    fields = list((vars(made) if is_record else made).values()) if is_record or isinstance(made, Mapping) else made
-    if type(fields) is not list and not isinstance(fields, tuple):
+    if is_record:
+        fields = list(vars(made).values())
+    elif isinstance(made, Mapping):
+        fields = list(made.values())
+    elif _are_fields(made):
+        fields = list(made)
+    else:
         return False
-    is_few = fields is not made or len(fields) <= (_MOST_IN_A_TUPLE if isinstance(made, tuple) else 2)
-    is_of_batches = fields is made and any(isinstance(each, (tuple, Mapping)) for each in fields) and type(made) is list
-    return is_few and not is_of_batches and depth < 2 and any(_is_a_batch(each, depth + 1) for each in fields)
+    return depth < 2 and any(_is_a_batch(each, depth + 1) for each in fields)
+
+
+def _are_fields(made: Any) -> bool:
+    """Whether it is a tuple or a list that is short enough to be one batch, and is no list of batches."""
+    if isinstance(made, tuple):
+        return len(made) <= _MOST_IN_A_TUPLE
+    return type(made) is list and len(made) <= 2 and not any(isinstance(each, (tuple, Mapping)) for each in made)
 
 
 class _Calls:
@@ -76,7 +88,9 @@ class _Calls:
 def _stages_of(made: Any) -> list[Any]:
     """Of a WebDataset or a WebLoader."""
     stages = getattr(made, "__dict__", {}).get("pipeline")
-    return stages if type(stages) is list and _is_torch(made, "IterableDataset") else []
+    if type(stages) is list and _is_torch(made, "IterableDataset"):
+        return stages
+    return []
 
 
 def _is_batched(made: Any) -> bool:
@@ -86,7 +100,8 @@ def _is_batched(made: Any) -> bool:
 
 def _round_a_loader(made: Any, context: Context) -> Workload:
     """A WebLoader. The knobs are those of the DataLoader that it begins with."""
-    inner, changed = _behind_a_loader(_stages_of(made)[0], context), copy.copy(made)
+    inner = _behind_a_loader(_stages_of(made)[0], context)
+    changed = copy.copy(made)
     changed.pipeline = [inner.iterable, *_stages_of(made)[1:]]
     return Workload(changed, type(made).__name__, deliver=inner.deliver)
 
@@ -125,4 +140,6 @@ def _behind_a_loader(made: Any, context: Context) -> Workload:
 
 def _describe(dataset: Any) -> str:
     sized = hasattr(dataset, "__len__") and not _is_torch(dataset, "IterableDataset")
-    return type(dataset).__name__ + (f" of {len(dataset):,}" if sized else "")
+    if sized:
+        return f"{type(dataset).__name__} of {len(dataset):,}"
+    return type(dataset).__name__

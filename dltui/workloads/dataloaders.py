@@ -66,12 +66,15 @@ def _process_options(knobs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _delivery(context: Context) -> Callable[[Any], Any] | None:
-    wants_gpu, pinned = context.knobs["device"] == "cuda", context.knobs["pin_memory"]
+    wants_gpu = context.knobs["device"] == "cuda"
+    pinned = context.knobs["pin_memory"]
     if (wants_gpu or pinned) and not torch.cuda.is_available():
         if wants_gpu:
             raise UsageError("device=cuda needs a CUDA GPU, and torch finds none on this machine")
         context.warn("pin_memory has no effect: torch finds no GPU.")
-    return copy_to_gpu if wants_gpu else None
+    if not wants_gpu:
+        return None
+    return copy_to_gpu
 
 
 def _on_gpu(value: Any) -> Any:
@@ -80,7 +83,9 @@ def _on_gpu(value: Any) -> Any:
         return value.to("cuda", non_blocking=True)
     if isinstance(value, tuple):
         parts = map(_on_gpu, value)
-        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+        if hasattr(value, "_fields"):
+            return type(value)(*parts)
+        return tuple(parts)
     if isinstance(value, list):
         return list(map(_on_gpu, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, (type, Mapping)):
@@ -95,7 +100,9 @@ def _on_gpu(value: Any) -> Any:
         return mapping
     if callable(getattr(value, "to", None)):  # a TensorDict, a graph or a class of the user's
         return value.to("cuda")
-    return {name: _on_gpu(each) for name, each in value.items()} if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return {name: _on_gpu(each) for name, each in value.items()}
+    return value
 
 
 def copy_to_gpu(batch: Any) -> Any:
@@ -110,7 +117,9 @@ def _batching(loader: Any) -> Any:
     """torch's plain BatchSampler, also within accelerate's share of it for one rank. None for any other."""
     outer = loader.batch_sampler
     inner = outer.batch_sampler if type(outer).__name__ == "BatchSamplerShard" else outer
-    return inner if type(inner) is BatchSampler else None
+    if type(inner) is not BatchSampler:
+        return None
+    return inner
 
 
 def knobs_of(loader: Any) -> tuple[Knob, ...]:
@@ -149,13 +158,16 @@ def reload(loader: Any, context: Context, knobs: tuple[Knob, ...], detail: str) 
         fields["timeout"] = 0  # it is how long to wait for a worker, and torch refuses it without any
     if chosen.get("shuffle") != own.get("shuffle"):
         dataset = loader.dataset
-        shuffled = RandomSampler(dataset, generator=loader.generator) if chosen["shuffle"] else None
+        shuffled = None
+        if chosen["shuffle"]:
+            shuffled = RandomSampler(dataset, generator=loader.generator)
         fields["sampler"] = shuffled or SequentialSampler(dataset)
     if "batch_size" in chosen and loader.batch_size is None:
         inner = copy.copy(_batching(loader))
-        outer = fields["batch_sampler"] = (
-            inner if loader.batch_sampler is _batching(loader) else copy.copy(loader.batch_sampler)
-        )
+        outer = inner
+        if loader.batch_sampler is not _batching(loader):
+            outer = copy.copy(loader.batch_sampler)
+        fields["batch_sampler"] = outer
         inner.batch_size = outer.batch_size = chosen["batch_size"]
         if outer is not inner:
             outer.batch_sampler = inner

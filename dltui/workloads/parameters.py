@@ -32,20 +32,27 @@ def _as_typed(given: object) -> Value:
         with contextlib.suppress(ValueError):
             if math.isfinite(number := kind(text)) and not re.match(r"0\d", text):
                 return number
-    return text.lower() == "true" if text.lower() in ("true", "false") else text
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return text
 
 
 def _knob(parameter: inspect.Parameter, factory: str, context: Context) -> Knob | None:
-    name, default, about = parameter.name, parameter.default, f"A parameter of {factory}"
+    name = parameter.name
+    default = parameter.default
+    about = f"A parameter of {factory}"
     if type(default) in (int, float, bool, str):
         # `delay: float = 0` takes fractions too.
-        default = float(default) if type(default) is int and parameter.annotation in (float, "float") else default
+        if type(default) is int and parameter.annotation in (float, "float"):
+            default = float(default)
         if type(default) is float and not math.isfinite(default):  # JSON has no such number
             return Knob(name, str(default), f"{about}: a number, or {default}.")
         return Knob(name, default, f"{about}.")
     if name in context.given and (default is parameter.empty or default is None or isinstance(default, Path)):
         given, kind = context.given[name], _annotated(parameter)
-        return Knob(name, Knob(name, _EXAMPLES[kind]).parse(given) if kind else _as_typed(given), f"{about}.")
+        if kind is None:
+            return Knob(name, _as_typed(given), f"{about}.")
+        return Knob(name, Knob(name, _EXAMPLES[kind]).parse(given), f"{about}.")
     return None
 
 
@@ -58,7 +65,9 @@ def _argument(parameter: inspect.Parameter, value: Value) -> Any:
     is_path = type(parameter.default) is not str and (
         _annotated(parameter) == "Path" or isinstance(parameter.default, Path)
     )
-    return Path(str(value)).expanduser() if is_path else value
+    if is_path:
+        return Path(str(value)).expanduser()
+    return value
 
 
 def with_arguments(factory: Callable[..., Any], context: Context) -> Callable[[], Any]:
@@ -67,17 +76,23 @@ def with_arguments(factory: Callable[..., Any], context: Context) -> Callable[[]
         parameters = list(inspect.signature(factory).parameters.values())
     except ValueError:  # a built-in without a signature
         parameters = []
-    positional, keywords, name = list[Any](), dict[str, Any](), getattr(factory, "__name__", type(factory).__name__)
+    positional: list[Any] = []
+    keywords: dict[str, Any] = {}
+    name = getattr(factory, "__name__", type(factory).__name__)
     needed = (each for each in parameters if each.default is each.empty and each.kind not in _VARIABLE)
     if missing := [each.name for each in needed if each.name not in context.given]:
-        flags, named = " ".join(f"--set {each}=VALUE" for each in missing), ", ".join(map(repr, missing))
-        raise UsageError(f"{name} needs the argument{'s' * (len(missing) > 1)} {named}; give {flags}, or a default")
+        flags = " ".join(f"--set {each}=VALUE" for each in missing)
+        named = ", ".join(map(repr, missing))
+        noun = "argument" if len(missing) == 1 else "arguments"
+        raise UsageError(f"{name} needs the {noun} {named}; give {flags}, or a default")
     for each in parameters:
         is_positional = each.kind is each.POSITIONAL_ONLY
         is_open = each.kind in _VARIABLE or (is_positional and each.default is not each.empty)
         if not is_open and (knob := _knob(each, name, context)):
             context.declare(knob)
             value = _argument(each, context.knobs[each.name])
-            positional += [value] * is_positional
-            keywords |= {} if is_positional else {each.name: value}
+            if is_positional:
+                positional.append(value)
+            else:
+                keywords[each.name] = value
     return functools.partial(factory, *positional, **keywords)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-_AT_ONCE, _ROUNDS = 4096, 4
+_AT_ONCE = 4096
+_ROUNDS = 4
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -21,8 +22,11 @@ class PermutedSampler:
         return self._length
 
     def __iter__(self) -> Iterator[int]:
-        bits, keys = max(1, -(-(self._length - 1).bit_length() // 2)), torch.randint(2**62, (_ROUNDS,)).tolist()
-        half, mask, whole = np.uint64(bits), np.uint64((1 << bits) - 1), 1 << 2 * bits
+        bits = max(1, ((self._length - 1).bit_length() + 1) // 2)  # Each half of a number has so many.
+        keys = torch.randint(2**62, (_ROUNDS,)).tolist()
+        half = np.uint64(bits)
+        mask = np.uint64((1 << bits) - 1)
+        whole = 1 << 2 * bits
         for start in range(0, whole, _AT_ONCE):
             numbers = np.arange(start, min(start + _AT_ONCE, whole), dtype=np.uint64)
             left, right = numbers >> half, numbers & mask

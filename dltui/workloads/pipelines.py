@@ -29,4 +29,6 @@ def flowing(
         context.warn("This pipeline was built too early for its stages to be seen. Pass a function that builds it.")
     if tap and tap.repeats:
         return Workload(pipeline, detail, close=pipeline.stop)
-    return Workload(_epoch(pipeline), detail, renew=(lambda: _epoch(rebuild())) if rebuild else None)
+    if rebuild is None:
+        return Workload(_epoch(pipeline), detail)
+    return Workload(_epoch(pipeline), detail, renew=lambda: _epoch(rebuild()))

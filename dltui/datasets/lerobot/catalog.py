@@ -22,7 +22,8 @@ from dltui.datasets.stores import Store
 from dltui.model.errors import UsageError
 
 # Up to this many data files are checked on opening. Past it, sound-looking metadata is checked as files are read.
-_CHECKED_LOCAL_FILES, _CHECKED_REMOTE_FILES = 2000, 32
+_CHECKED_LOCAL_FILES = 2000
+_CHECKED_REMOTE_FILES = 32
 _CHECKS_AT_ONCE = 8
 
 
@@ -51,7 +52,9 @@ class Sharing(NamedTuple):
 
 def _episode_runs(file: Any) -> list[tuple[int, int, int]]:
     """Each stretch of rows with one episode_index: that number, its first row and its length."""
-    numbers, starts, rows = list[int](), list[int](), 0
+    numbers: list[int] = []
+    starts: list[int] = []
+    rows = 0
     for batch in file.iter_batches(columns=["episode_index"], use_threads=False):
         column = batch.column(0).to_numpy(zero_copy_only=False)
         for at in (0, *(np.flatnonzero(np.diff(column)) + 1).tolist()):
@@ -121,14 +124,16 @@ class Catalog:
         self.episodes = self._present(declared, placed, numbers, skip_missing)
         self.absent_episodes = set(numbers) - {each.number for each in self.episodes}
         named = (path for each in episodes for path in (each.data, *(at[0] for at in each.videos.values())))
-        self.named_files = set(named if self._is_thorough else ())
+        self.named_files = set(named) if self._is_thorough else set()
         """Those that the episodes point at. Only a check needs them."""
 
     @property
     def _most_checked(self) -> int:
         if self._is_thorough:
             return sys.maxsize
-        return _CHECKED_REMOTE_FILES if self.store.remote else _CHECKED_LOCAL_FILES
+        if self.store.remote:
+            return _CHECKED_REMOTE_FILES
+        return _CHECKED_LOCAL_FILES
 
     def _declared(self, listed: list[Episode]) -> dict[int, Episode]:
         if twice := [number for number, times in Counter(each.number for each in listed).items() if times > 1]:
@@ -184,7 +189,8 @@ class Catalog:
 
     def _place(self, declared: dict[int, Episode], numbers: list[int]) -> dict[int, Placed]:
         rows_before: dict[str, int] = defaultdict(int)
-        stated, episodes = {}, [declared[number] for number in sorted(declared)]
+        stated = {}
+        episodes = [declared[number] for number in sorted(declared)]
         for episode in episodes:
             if episode.data in self.store.files:
                 stated[episode.number] = Placed(

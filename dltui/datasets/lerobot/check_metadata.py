@@ -60,7 +60,9 @@ def _faults_of_info(info: dict[str, Any], metadata: Metadata) -> Iterator[str]:
 
 
 def _faults_of_feature(key: str, feature: dict[str, Any]) -> Iterator[str]:
-    dtype, shape, names = feature.get("dtype"), feature.get("shape"), feature.get("names")
+    dtype = feature.get("dtype")
+    shape = feature.get("shape")
+    names = feature.get("names")
     if dtype not in DTYPES and not _is_arrow_type(dtype):
         yield f"the dtype of {key} is {json.dumps(dtype)}, which lerobot does not know"
     if not (shape and len(shape) <= _MOST_AXES):

@@ -40,7 +40,8 @@ def tables_in(store: Store, folder: str) -> list[str]:
 
 def faults_of_picture(catalog: Catalog, key: str, where: str, true: tuple[int, int, int]) -> Iterator[Fault]:
     """`true` is the channels, height and width of a picture that is stored."""
-    shape, names = list(catalog.features[key].get("shape") or ()), catalog.features[key].get("names")
+    shape = list(catalog.features[key].get("shape") or ())
+    names = catalog.features[key].get("names")
     if len(shape) != 3:
         return
     channels_last = (*true[1:], true[0])
@@ -54,7 +55,10 @@ def faults_of_picture(catalog: Catalog, key: str, where: str, true: tuple[int, i
 
 class RowCheck:
     def __init__(self, catalog: Catalog, stated: dict[int, dict[str, Any]], note: Listener) -> None:
-        self._catalog, self._stated, self._note, self._rows = catalog, stated, note, Rows(catalog)
+        self._catalog = catalog
+        self._stated = stated
+        self._note = note
+        self._rows = Rows(catalog)
         self._tasks_by_place = dict(enumerate(text for _, text in catalog.metadata.tasks()))
         self._task_words = set(catalog.tasks.values())
         self._first_rows: dict[str, int] = {}
@@ -62,7 +66,9 @@ class RowCheck:
 
     def files(self, is_whole: bool) -> None:
         """lerobot joins a v3 dataset's data files by their names, whatever the episodes table says."""
-        store, total, first_rows = self._catalog.store, 0, {}
+        store = self._catalog.store
+        total = 0
+        first_rows = {}
         used = {episode.data for episode in self._catalog.episodes}
         joined = tables_in(store, "data")
         for path in sorted(used - set(joined)):
@@ -139,7 +145,8 @@ class RowCheck:
             yield "index", "index does not rise by 1 from row to row."
         if episode.data not in self._first_rows:
             return
-        first, stated = self._first_rows[episode.data] + episode.first_row, self._stated[episode.number]
+        first = self._first_rows[episode.data] + episode.first_row
+        stated = self._stated[episode.number]
         if is_numbered and columns["index"].min() != first:
             yield "index", "index is not the row's place in the whole dataset, so windows come from other rows."
         if (stated.get("dataset_from_index"), stated.get("dataset_to_index")) != (first, first + episode.length):
@@ -166,7 +173,8 @@ class RowCheck:
 
         if "task_index" not in columns or columns["task_index"].dtype == object:
             return
-        tasks, numbers = self._catalog.tasks, set(columns["task_index"].ravel().tolist())
+        tasks = self._catalog.tasks
+        numbers = set(columns["task_index"].ravel().tolist())
         if not numbers <= tasks.keys():
             note("tasks", "Rows name a task_index that the tasks table lacks.")
             return

@@ -182,7 +182,9 @@ def _middle(low: Any, high: Any) -> tuple[Any, Any]:
 
 def _compared(what: str, centre: Any, spread: Any, true_centre: Any, true_spread: Any) -> Iterator[Fault]:
     rounding = _ROUNDING * np.abs(true_centre) + _EPSILON
-    varies, moved, divisor = true_spread > rounding, np.abs(centre - true_centre), spread + _EPSILON
+    varies = true_spread > rounding
+    moved = np.abs(centre - true_centre)
+    divisor = spread + _EPSILON
     too_large = np.maximum(moved, true_spread) > _WRONG * divisor
     too_small = varies & (divisor > _WRONG * true_spread)
     # A value that never changes may be given any spread.

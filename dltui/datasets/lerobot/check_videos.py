@@ -28,7 +28,9 @@ _OTHER_RATE = 0.05
 
 class VideoCheck:
     def __init__(self, catalog: Catalog, note: Listener) -> None:
-        self._catalog, self._note, self._footage = catalog, note, Footage(catalog)
+        self._catalog = catalog
+        self._note = note
+        self._footage = Footage(catalog)
         self._rates: dict[str, float] = {}
         self._episodes: dict[str, list[int]] = defaultdict(list)
         self._guessed_rates: dict[str, float] = {}
@@ -36,7 +38,8 @@ class VideoCheck:
         self._untimely = set[int]()
 
     def episode(self, episode: Placed, columns: Columns) -> None:
-        timestamps, frame_index = columns.get("timestamp"), columns["frame_index"]
+        timestamps = columns.get("timestamp")
+        frame_index = columns["frame_index"]
         if timestamps is not None and (timestamps.dtype == object or not np.isfinite(timestamps).all()):
             timestamps = None  # The check of the rows names that.
         for camera in self._catalog.cameras:
@@ -98,7 +101,8 @@ class VideoCheck:
         for path, rate in odd.items():
             whose, fix = "the videos have", None
             if len(odd) < len(self._rates):
-                whose, fix = f"{path} has", f"Restore that video, or encode it at {fps:g} fps in a copy."
+                whose = f"{path} has"
+                fix = f"Restore that video, or encode it at {fps:g} fps in a copy."
             self._note(Problem("fps", f"fps is {fps:g}, and {whose} {rate:.3g}.", path, self._episodes[path], fix))
         if self._untimely:
             message = f"Rows are up to {self._farthest_s:.2g} s from their frames, and lerobot allows {_TOLERANCE_S} s."

@@ -25,7 +25,8 @@ _INCOMPLETE = {"lfs_pointer", "missing", "unreadable"}
 
 class _Check:
     def __init__(self, store: Store, progress: Callable[[str], None]) -> None:
-        self._store, self._progress = store, progress
+        self._store = store
+        self._progress = progress
         self._problems: dict[tuple[str, str], Problem] = {}
         self._episodes: dict[tuple[str, str], set[int]] = defaultdict(set)
         self._choice: list[int] = []
@@ -71,7 +72,8 @@ class _Check:
         if catalog.packed:
             self._choice = list(stated)
         self._order(catalog, stated)
-        rows, videos = RowCheck(catalog, stated, self.note), VideoCheck(catalog, self.note)
+        rows = RowCheck(catalog, stated, self.note)
+        videos = VideoCheck(catalog, self.note)
         statistics = StatisticsCheck(catalog)
         if catalog.packed:
             rows.files(is_whole=not self._has(_INCOMPLETE))
@@ -124,7 +126,9 @@ class _Check:
     def _spare_files(self, catalog: Catalog, is_whole: bool) -> None:
         used = {each.data for each in catalog.episodes}
         unnamed = self._store.files - catalog.named_files - used
-        joined = tables_in(self._store, "data") if catalog.packed and is_whole else []
+        joined = []
+        if catalog.packed and is_whole:
+            joined = tables_in(self._store, "data")
         last = max((place for place, path in enumerate(joined) if path in used), default=0)
         if stray := [path for path in joined[:last] if path in unnamed]:
             message = f"{_files(stray)} named by no episode, and its rows shift the others."
@@ -156,7 +160,9 @@ def _partial_list(metadata: Metadata) -> Problem | None:
 
 
 def _files(paths: list[str]) -> str:
-    return f"{paths[0]} is" if len(paths) == 1 else f"Each of {len(paths):,} files, such as {paths[0]}, is"
+    if len(paths) == 1:
+        return f"{paths[0]} is"
+    return f"Each of {len(paths):,} files, such as {paths[0]}, is"
 
 
 def problems_of(store: Store, progress: Callable[[str], None]) -> list[Problem]:

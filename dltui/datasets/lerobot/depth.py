@@ -13,7 +13,9 @@ _LEVELS = 4096
 
 def _info(feature: dict[str, Any]) -> dict[str, Any]:
     info = feature.get("info") or feature.get("video_info")
-    return info if isinstance(info, dict) else {}
+    if not isinstance(info, dict):
+        return {}
+    return info
 
 
 def is_depth(feature: dict[str, Any]) -> bool:
@@ -24,15 +26,25 @@ def to_unit(values: Any, feature: dict[str, Any], unit: str) -> Any:
     """From the unit in which they were stored, if the feature says which."""
     if _info(feature).get("depth_unit", unit) in (unit, None):
         return values
-    return values * 1000 if unit == "mm" else values / 1000
+    if unit == "mm":
+        return values * 1000
+    return values / 1000
 
 
 def depth_table(feature: dict[str, Any], unit: str) -> Any:
     """Metres or whole millimetres for each level. float32 throughout, so that halves round as lerobot's do."""
     info = _info(feature)
-    near, far = info.get("video.depth_min", 0.01), info.get("video.depth_max", 10.0)
-    shift, logarithmic = info.get("video.shift", 3.5), info.get("video.use_log", True)
-    low, high = (math.log(near + shift), math.log(far + shift)) if logarithmic else (near, far)
+    near = info.get("video.depth_min", 0.01)
+    far = info.get("video.depth_max", 10.0)
+    shift = info.get("video.shift", 3.5)
+    logarithmic = info.get("video.use_log", True)
+    low, high = near, far
+    if logarithmic:
+        low, high = math.log(near + shift), math.log(far + shift)
     scaled = np.arange(_LEVELS, dtype=np.float32) * np.float32((high - low) / (_LEVELS - 1)) + np.float32(low)
-    metres = np.clip(np.exp(scaled) - np.float32(shift) if logarithmic else scaled, near, far)
-    return metres if unit == "m" else np.rint(metres * np.float32(1000)).clip(0, 65535)
+    if logarithmic:
+        scaled = np.exp(scaled) - np.float32(shift)
+    metres = np.clip(scaled, near, far)
+    if unit == "m":
+        return metres
+    return np.rint(metres * np.float32(1000)).clip(0, 65535)

@@ -28,7 +28,8 @@ from dltui.probe.measure.spans import active_reporter
 ORIGINAL = "original"
 ENCODERS = {"av1": ("libsvtav1", "12"), "h264": ("libx264", "veryfast"), "hevc": ("libx265", "veryfast")}
 """With presets. lerobot's own for AV1 is 12."""
-_STRETCH_ROWS, _COMPARED_EVERY = 600, 10
+_STRETCH_ROWS = 600
+_COMPARED_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,14 @@ class _WithCopies(Store):
 
     def __init__(self, store: Store, copies: Store) -> None:
         super().__init__(store.name, store.files | copies.files)
-        self._store, self._copies, self.remote = store, copies, store.remote
+        self._store = store
+        self._copies = copies
+        self.remote = store.remote
 
     def _holder(self, path: str) -> Store:
-        return self._copies if path in self._copies.files else self._store
+        if path in self._copies.files:
+            return self._copies
+        return self._store
 
     def locate(self, path: str) -> str:
         return self._holder(path).locate(path)
@@ -84,7 +89,8 @@ def _frames(video: Any, numbers: Any) -> Iterator[Any]:
 
 
 def _write(frames: Iterator[Any], path: Path, fps: float, encoding: Encoding) -> None:
-    (encoder, preset), rate = ENCODERS[encoding.codec], Fraction(fps).limit_denominator(1001)
+    (encoder, preset) = ENCODERS[encoding.codec]
+    rate = Fraction(fps).limit_denominator(1001)
     options = {"g": str(encoding.keyframes), "crf": str(encoding.quality), "preset": preset}
     os.environ.setdefault("SVT_LOG", "1")  # errors only
     with av.open(str(path), "w", format="mp4") as file:
@@ -92,7 +98,8 @@ def _write(frames: Iterator[Any], path: Path, fps: float, encoding: Encoding) ->
         for number, frame in enumerate(frames):
             if not number:
                 height = min(encoding.height or frame.height, frame.height)
-                stream.height, stream.width = height // 2 * 2, round(frame.width * height / frame.height / 2) * 2
+                stream.height = height // 2 * 2
+                stream.width = round(frame.width * height / frame.height / 2) * 2
             own = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"), format="rgb24")
             own = own.reformat(stream.width, stream.height, "yuv420p", interpolation="AREA")
             own.pts, own.time_base = number, 1 / rate
@@ -128,8 +135,12 @@ def narrow_and_encode(catalog: Catalog, text: str, folder: Path, progress: Calla
     encoding = None if text == ORIGINAL else Encoding.parse(text)
     if not (cameras := [key for key in catalog.cameras if not is_depth(catalog.features[key])]):
         raise UsageError("encoding needs a colour video, and this dataset has none")
-    footage, rows, episodes = Footage(catalog), Rows(catalog), _stretch(catalog.episodes)
-    size, errors, moved = 0, list[float](), []
+    footage = Footage(catalog)
+    rows = Rows(catalog)
+    episodes = _stretch(catalog.episodes)
+    size = 0
+    errors: list[float] = []
+    moved = []
     folder.mkdir(parents=True, exist_ok=True)
     for done, episode in enumerate(episodes):
         places = dict(episode.videos)
@@ -147,12 +158,16 @@ def narrow_and_encode(catalog: Catalog, text: str, folder: Path, progress: Calla
             if not (folder / name).exists():
                 _write(_frames(video, numbers), folder / "unfinished", catalog.fps, encoding)
                 (folder / "unfinished").rename(folder / name)
-            copy, own = index_video(LocalStore(str(folder)), name), np.arange(episode.length)
+            copy = index_video(LocalStore(str(folder)), name)
+            own = np.arange(episode.length)
             size += copy.bytes_of(own)
             errors += _squared_errors(_frames(video, numbers[::_COMPARED_EVERY]), _frames(copy, own[::_COMPARED_EVERY]))
             places[key] = name, 0.0, math.inf
         moved.append(replace(episode, videos=places))
     catalog.episodes = moved
-    catalog.store = _WithCopies(catalog.store, LocalStore(str(folder))) if encoding else catalog.store
-    psnr = 10 * math.log10(255**2 / np.mean(errors)) if any(errors) else None
+    if encoding:
+        catalog.store = _WithCopies(catalog.store, LocalStore(str(folder)))
+    psnr = None
+    if any(errors):
+        psnr = 10 * math.log10(255**2 / np.mean(errors))
     return Encoded(size / len(cameras) / sum(each.length for each in episodes), psnr)

@@ -21,7 +21,9 @@ def _videos(store: Store) -> list[str]:
 
 def _camera_folder(path: str) -> str:
     names = [name for name in path.split("/")[:-1] if name != "videos" and not name.startswith("chunk")]
-    return names[-1] if names else ""
+    if not names:
+        return ""
+    return names[-1]
 
 
 def camera_folders(store: Store, cameras: Sequence[str]) -> dict[str, str]:
@@ -101,7 +103,8 @@ def mend_video_pointers(
     for episode, (first, end) in zip(filmed, pairwise(firsts), strict=True):
         while end > borders[at + 1]:
             at += 1
-        start_s, end_s = (first - borders[at]) / fps, (end - borders[at]) / fps
+        start_s = (first - borders[at]) / fps
+        end_s = (end - borders[at]) / fps
         stated_path, stated_start_s, _ = episode.videos[key]
         if stated_path != files[at] or not abs(stated_start_s - start_s) < 0.5 / fps:
             moved.append(episode.number)

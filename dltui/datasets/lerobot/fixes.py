@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from dltui.datasets.lerobot.problems import IN_DOUBT
 
-ERROR, WARNING = "error", "warning"
+ERROR = "error"
+WARNING = "warning"
 
 
 class Kind(NamedTuple):

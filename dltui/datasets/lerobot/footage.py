@@ -42,13 +42,16 @@ def _row_after_a_gap(timestamps: Any) -> int | None:
         return None
     usual = np.quantile(steps[steps != 0], 0.5, method="lower")
     gaps = np.flatnonzero(steps >= _GAP * usual)
-    return int(gaps[0]) + 1 if len(gaps) else None
+    if not len(gaps):
+        return None
+    return int(gaps[0]) + 1
 
 
 class Footage:
     def __init__(self, catalog: Catalog, tolerance_s: float = 0, indexes: UnpackedIndexes | None = None) -> None:
         self._near_s = max(_NEAR_A_FRAME / catalog.fps, tolerance_s)
-        self._catalog, self._indexes = catalog, indexes
+        self._catalog = catalog
+        self._indexes = indexes
         self._videos: Lru[VideoIndex] = Lru(INDEX_BYTES, lambda video: video.nbytes)
         self._mapped_videos: Lru[VideoIndex] = Lru(_MAPPED_VIDEOS)
         self._bounds: Lru[Any] = Lru(_BOUNDS_BYTES, lambda frames: 300 + frames.nbytes)
@@ -103,7 +106,8 @@ class Footage:
         self, episode: Placed, camera: str, video: VideoIndex, first: int, timestamps: Any, frame_index: Any
     ) -> None:
         """A frame for each row proves nothing unless the video's clock follows the timestamps or the frame rate."""
-        shown, steady = self._shown_at(episode, camera, video, first), self._steady_times(episode)
+        shown = self._shown_at(episode, camera, video, first)
+        steady = self._steady_times(episode)
         follows_timestamps = self._agree(shown, timestamps).all()
         is_steady = self._agree(shown, steady)
         skips_rows = not np.array_equal(frame_index, np.arange(episode.length))
@@ -166,7 +170,9 @@ class Footage:
         """None unless the episode has a frame for each row."""
         catalog, path = self._catalog, episode.videos[camera][0]
         if (sharing := catalog.sharing.get(path)) is None:
-            return 0 if len(video) == episode.length else None
+            if len(video) == episode.length:
+                return 0
+            return None
         at = int(np.flatnonzero(sharing.numbers == episode.number)[0])
         firsts, ends, gaps, ends_with_it, needs_counting = self._stated_frames(video, sharing)
         if needs_counting:
@@ -178,7 +184,9 @@ class Footage:
             if (gaps < 0).any():
                 fault += ", and their offsets overlap"
             self._doubt(fault, path, sharing.numbers.tolist())
-        return int(firsts[at]) if ends[at] - firsts[at] == episode.length else None
+        if ends[at] - firsts[at] != episode.length:
+            return None
+        return int(firsts[at])
 
     def _first_by_counting(self, video: VideoIndex, sharing: Sharing, at: int, stated_firsts: Any) -> int:
         """The file has just one frame for each row, so the rows of the episodes before this one give its place."""
@@ -207,7 +215,8 @@ class Footage:
 
     def _by_time(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
         """Frames and rows differ in number. Timestamps prove which belong together if they end with the frames."""
-        (path, start, end), period = episode.videos[camera], 1 / self._catalog.fps
+        (path, start, end) = episode.videos[camera]
+        period = 1 / self._catalog.fps
         wanted = start + timestamps.astype(np.float64) - video.delay_s
         first, after = self._frames_before(video, np.array([start, end]))
         frames = video.nearest(wanted)

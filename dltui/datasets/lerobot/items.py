@@ -32,7 +32,8 @@ _DEFAULT_THREADS_AT_MOST = 8
 TOLERANCE_S = 1e-4
 _FRAMES_HELD_BYTES = 64 << 20
 # Up to this size, all episodes are matched with their frames on opening. Past it, each is as it is read.
-_SURVEYED_FRAMES, _SURVEYED_VIDEOS = 1_000_000, 1000
+_SURVEYED_FRAMES = 1_000_000
+_SURVEYED_VIDEOS = 1000
 
 Item = dict[str, Any]
 
@@ -60,7 +61,9 @@ def _clip_reader(threads: int | None, cameras: int, depth_tables: Mapping[str, A
     """By default a thread for each camera, as far as this worker's share of the cores goes."""
     cores = len(os.sched_getaffinity(0))
     worker = torch.utils.data.get_worker_info()
-    share = math.ceil(cores / (worker.num_workers if worker else 1))
+    share = cores
+    if worker:
+        share = math.ceil(cores / worker.num_workers)
     return ClipReader(threads or max(1, min(cameras, _DEFAULT_THREADS_AT_MOST, share)), depth_tables)
 
 
@@ -90,7 +93,8 @@ class Items:
             raise UsageError(f"threads must be at least 1, not {threads}")
         if depth_unit not in UNITS:
             raise UsageError(f"depth_output_unit must be mm or m, not {depth_unit!r}")
-        self.catalog, self._depth_unit = catalog, depth_unit
+        self.catalog = catalog
+        self._depth_unit = depth_unit
         self.steps = window_steps(delta_timestamps or {}, catalog.fps, tolerance_s)
         for key in self.steps.keys() - catalog.features.keys():
             raise UsageError.unknown("feature", key, catalog.features)
@@ -123,7 +127,8 @@ class Items:
             raise self._refusal(doubts)
 
     def _surveyed_episodes(self) -> Sequence[Placed]:
-        episodes, cameras = self.catalog.episodes, self.catalog.cameras
+        episodes = self.catalog.episodes
+        cameras = self.catalog.cameras
         if self.catalog.store.remote or not (cameras or self.catalog.ambiguous_tasks):
             return episodes[:1]
         if sum(each.length for each in episodes) * max(1, len(cameras)) > _SURVEYED_FRAMES:
@@ -172,7 +177,9 @@ class Items:
         return sample
 
     def _task(self, columns: Columns, row: int, episode: Placed) -> str:
-        number = columns["task_index"].item(row) if "task_index" in columns else 0
+        number = 0
+        if "task_index" in columns:
+            number = columns["task_index"].item(row)
         if number not in self.catalog.tasks:
             raise DatasetError(f"{self.catalog.store.locate(episode.data)} names task {number}, which is not declared")
         if number in self.catalog.ambiguous_tasks:
@@ -192,7 +199,8 @@ class Items:
 
     def _one_at_a_time(self, samples: Sequence[Sample]) -> Iterator[Any]:
         """Each window is made when it is asked for, from a bounded stretch of frames that are decoded once."""
-        reader, clips = self._clips(), [clip for sample in samples for clip in sample.clips]
+        reader = self._clips()
+        clips = [clip for sample in samples for clip in sample.clips]
         while clips:
             wanted: dict[tuple[str, int], Clip] = {}
             taken = 0
@@ -208,9 +216,8 @@ class Items:
             frames = dict(zip(wanted, reader.read(list(wanted.values()), np.uint8), strict=True))
             for clip in clips[:taken]:
                 own = [frames[clip.video.path, at][0] for at in clip.frames]
-                window = np.empty(
-                    (len(own), *own[0].shape), own[0].dtype if clip.camera in self._depth else self._dtype
-                )
+                dtype = own[0].dtype if clip.camera in self._depth else self._dtype
+                window = np.empty((len(own), *own[0].shape), dtype)
                 for frame, place in zip(own, window, strict=True):
                     copy_pixels(frame, place)
                 yield window
@@ -242,11 +249,18 @@ class Items:
         floats = np.ascontiguousarray(pixels, np.float32).copy()
         if pixels.dtype == np.uint8:
             floats /= np.float32(255)
-        return to_unit(floats, self.catalog.features[key], self._depth_unit) if key in self._depth else floats
+        if key in self._depth:
+            return to_unit(floats, self.catalog.features[key], self._depth_unit)
+        return floats
 
 
 def _tensor(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value)
-    is_number = isinstance(value[0] if isinstance(value, list) and value else value, (int, float))
-    return torch.tensor(value) if is_number else value
+    first = value
+    if isinstance(value, list) and value:
+        first = value[0]
+    is_number = isinstance(first, (int, float))
+    if is_number:
+        return torch.tensor(value)
+    return value

@@ -32,7 +32,9 @@ class EpisodeTable:
         return iter(self._rows)
 
     def __getitem__(self, key: int | str) -> Any:
-        return [row[key] for row in self._rows] if isinstance(key, str) else self._rows[key]
+        if isinstance(key, str):
+            return [row[key] for row in self._rows]
+        return self._rows[key]
 
 
 class RowIndices(Mapping[int, int]):
@@ -68,13 +70,18 @@ class Meta:
     """It describes the whole dataset, whichever episodes are read. Lengths and bounds are those of the files."""
 
     def __init__(self, catalog: Catalog, depth_output_unit: str) -> None:
-        self._catalog, self._depth_unit = catalog, depth_output_unit
-        self.info, self.fps, self.root = catalog.metadata.info, catalog.fps, Path(catalog.store.name)
-        self.robot_type, self.repo_id = self.info.get("robot_type"), catalog.repo_id
+        self._catalog = catalog
+        self._depth_unit = depth_output_unit
+        self.info = catalog.metadata.info
+        self.fps = catalog.fps
+        self.root = Path(catalog.store.name)
+        self.robot_type = self.info.get("robot_type")
+        self.repo_id = catalog.repo_id
         self.features = {
             key: {**each, "shape": tuple(each.get("shape") or ())} for key, each in catalog.features.items()
         }
-        self.total_episodes, self.total_frames = len(catalog.lengths), sum(catalog.lengths.values())
+        self.total_episodes = len(catalog.lengths)
+        self.total_frames = sum(catalog.lengths.values())
         self.total_tasks = len(catalog.tasks)
 
     def _keys(self, *types: str) -> list[str]:
@@ -110,7 +117,9 @@ class Meta:
 
     @cached_property
     def episodes(self) -> EpisodeTable:
-        stated, rows, first = self._catalog.metadata.episode_rows(), [], 0
+        stated = self._catalog.metadata.episode_rows()
+        rows = []
+        first = 0
         for number, length in self._catalog.lengths.items():
             rows.append(
                 stated[number] | {"length": length, "dataset_from_index": first, "dataset_to_index": first + length}

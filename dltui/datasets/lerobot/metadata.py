@@ -26,8 +26,10 @@ from dltui.model.text import decode_text
 MAX_METADATA_BYTES = 256 << 20
 _MAX_OBJECT_BYTES = 16 << 20
 """Of a JSON file, or of one line of JSON Lines. Parsed, it may take thirty times as much."""
-_MAX_DEPTH, _SHOWN_CHARACTERS = 32, 20
-STATISTICS, TASKS = "meta/stats.json", "meta/tasks.parquet"
+_MAX_DEPTH = 32
+_SHOWN_CHARACTERS = 20
+STATISTICS = "meta/stats.json"
+TASKS = "meta/tasks.parquet"
 NUMBER_DTYPES = (
     *("bool", "float", "double", "float16", "float32", "float64"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -36,7 +38,8 @@ DTYPES = (*NUMBER_DTYPES, "video", "image", "string", "large_string", "binary", 
 _DEPTH_NUMBERS = ("video.depth_min", "video.depth_max", "video.shift")
 _DEPTH_SWITCHES = ("is_depth_map", "video.is_depth_map", "video.use_log")
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
-_EPISODE_LINES, _TASK_LINES = "meta/episodes.jsonl", "meta/tasks.jsonl"
+_EPISODE_LINES = "meta/episodes.jsonl"
+_TASK_LINES = "meta/tasks.jsonl"
 _TEMPLATES = {
     False: (
         "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
@@ -56,7 +59,9 @@ class Mistake(DatasetError):
 def _number(text: str) -> float:
     """A table library writes 47 as 47.0."""
     number = float(text)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    if number.is_integer() and abs(number) < 2**53:
+        return int(number)
+    return number
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -240,7 +245,9 @@ class Metadata:
         template = str(self.info.get(key) or _TEMPLATES[self.packed][key == "video_path"])
         if not self.packed:  # other tools spell the chunk in other ways
             template = re.sub(r"\{\w*chunk\w*(?=[:}])", "{episode_chunk", template)
-        known = {"video_key", *(("chunk_index", "file_index") if self.packed else ("episode_chunk", "episode_index"))}
+        known = {"video_key", "episode_chunk", "episode_index"}
+        if self.packed:
+            known = {"video_key", "chunk_index", "file_index"}
         try:
             fields = [part[1:3] for part in string.Formatter().parse(template) if part[1] is not None]
             if not all(name in known and re.fullmatch(r"(0?\d{1,2})?d?", spec or "") for name, spec in fields):
@@ -254,7 +261,8 @@ class Metadata:
         return template.removeprefix("./").format
 
     def episodes(self) -> list[Episode]:
-        data, video = self._template("data_path"), self._template("video_path")
+        data = self._template("data_path")
+        video = self._template("video_path")
         if self.packed:
             return [episode for path in self.episode_tables() for episode in self._packed_episodes(path, data, video)]
         chunk, episodes = self.info.get("chunks_size") or 1000, []
@@ -308,7 +316,9 @@ class Metadata:
 
     def statistics(self) -> tuple[str, Iterator[Any]]:
         """Their file, and the whole dataset's or else each episode's."""
-        store, whole, each = self._store, STATISTICS, "meta/episodes_stats.jsonl"
+        store = self._store
+        whole = STATISTICS
+        each = "meta/episodes_stats.jsonl"
         if each in store.files and self.version == "v2.1":
             return each, (record["stats"] for record in _objects(store, each, stats=dict))
         return whole, iter([_parse(read_text(store, whole), store.locate(whole))])
@@ -317,8 +327,11 @@ class Metadata:
         if not self.packed:
             return list(_json_lines(self._store, _TASK_LINES, task_index=int, task=str))
         with parquet_file(self._store, TASKS) as file:
-            columns, index = file.read(use_threads=False).to_pydict(), pandas_index(file.schema_arrow)
+            columns = file.read(use_threads=False).to_pydict()
+            index = pandas_index(file.schema_arrow)
         texts = list(map(str, columns.get(index) or columns.get("task") or columns.get("__index_level_0__", ())))
         numbers = columns.get("task_index", ())
         are_usable = len(numbers) == len(texts) and all(isinstance(each, int) for each in numbers)
-        return list(zip(numbers if are_usable else range(len(texts)), texts, strict=False))
+        if not are_usable:
+            return list(enumerate(texts))
+        return list(zip(numbers, texts, strict=True))

@@ -37,7 +37,9 @@ class Refuses(Enum):
 
     @classmethod
     def in_training(cls, strict: bool) -> Refuses:
-        return cls.EVERYTHING if strict else cls.DOUBTS
+        if strict:
+            return cls.EVERYTHING
+        return cls.DOUBTS
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ class Warner:
     """Raises at the problems that it refuses. It warns once of each other kind, and of each doubt about frames."""
 
     def __init__(self, dataset: str, refuses: Refuses) -> None:
-        self._dataset, self._refuses = dataset, refuses
+        self._dataset = dataset
+        self._refuses = refuses
         self._said: set[str] = set()
         self._counts = Counter[str]()
 

@@ -30,7 +30,9 @@ def _samples_dealt_at_once(reader: Any) -> int | None:
         if isinstance(processes, int) and processes > 1 and hasattr(holder, "process_index"):
             batch = getattr(reader, "batch_size", None) or 1
             # A loader deals out whole batches. A dataset gathers a batch for every process before it picks its own.
-            return batch if isinstance(reader, DataLoader) else batch * processes
+            if isinstance(reader, DataLoader):
+                return batch
+            return batch * processes
     return None
 
 

@@ -76,8 +76,11 @@ class LeRobotReader(Dataset):
         self._starts = list(accumulate((episode.length for episode in catalog.episodes), initial=0))
         numbers = [episode.number for episode in catalog.episodes]
         self.episodes = None if episodes is None and episode_filter is None else numbers
-        self.num_frames, self.num_episodes = len(self), len(numbers)
-        self.root, self.repo_id, self.depth_output_unit = self.meta.root, self.meta.repo_id, depth_output_unit
+        self.num_frames = len(self)
+        self.num_episodes = len(numbers)
+        self.root = self.meta.root
+        self.repo_id = self.meta.repo_id
+        self.depth_output_unit = depth_output_unit
 
     @property
     def image_transforms(self) -> Callable[[Any], Any] | None:

@@ -14,7 +14,8 @@ from dltui.datasets.lerobot.footage import Footage
 def _by_lerobot(catalog: Catalog, encoding: Encoding) -> str:
     root = catalog.store.name.rstrip("/")
     local = ["--repo_id", f"local/{os.path.basename(root)}", "--root", root, "--new_root", f"{root}_{encoding.codec}"]
-    codec, preset = "libsvtav1" if encoding.codec == "av1" else encoding.codec, ENCODERS[encoding.codec][1]
+    codec = "libsvtav1" if encoding.codec == "av1" else encoding.codec
+    preset = ENCODERS[encoding.codec][1]
     settings = {"vcodec": codec, "g": encoding.keyframes, "crf": encoding.quality, "preset": preset}
     flags = [word for name, value in settings.items() for word in (f"--operation.rgb_encoder.{name}", str(value))]
     source = ["--repo_id", catalog.repo_id] if catalog.repo_id else local
@@ -22,7 +23,10 @@ def _by_lerobot(catalog: Catalog, encoding: Encoding) -> str:
 
 
 def _by_ffmpeg(encoding: Encoding, resizes: bool) -> str:
-    (encoder, preset), scale = ENCODERS[encoding.codec], f" -vf scale=-2:{encoding.height}:flags=area" * resizes
+    encoder, preset = ENCODERS[encoding.codec]
+    scale = ""
+    if resizes:
+        scale = f" -vf scale=-2:{encoding.height}:flags=area"
     settings = f"-c:v {encoder} -g {encoding.keyframes} -crf {encoding.quality} -preset {preset}"
     return f"ffmpeg -i IN.mp4{scale} {settings} -pix_fmt yuv420p -fps_mode passthrough OUT.mp4"
 

@@ -17,10 +17,13 @@ from dltui.datasets.lerobot.metadata import parquet_file
 from dltui.datasets.lerobot.problems import Listener, Problem
 from dltui.probe.measure.spans import count
 
-_NUMBER_BYTES, _IMAGE_BYTES = 128 << 20, 256 << 20
-_FOOTER_CHUNKS, _CHUNKS_A_FOOTER = 50_000, 20
+_NUMBER_BYTES = 128 << 20
+_IMAGE_BYTES = 256 << 20
+_FOOTER_CHUNKS = 50_000
+_CHUNKS_A_FOOTER = 20
 _ARRAY_OVERHEAD = 200
-_PIECE_BYTES, _PIECE_IMAGES = 16 << 20, 64
+_PIECE_BYTES = 16 << 20
+_PIECE_IMAGES = 64
 _NEEDED = ("timestamp", "episode_index", "task_index")
 
 Columns = dict[str, Any]
@@ -50,7 +53,9 @@ def _converted(column: Any, feature: dict[str, Any]) -> Any:
     array = getattr(column, "storage", column)
     numbers = _as_numbers(array)
     if numbers is not None:
-        return numbers[:, 0] if numbers.shape[1:] == (1,) and feature.get("shape") == [1] else numbers
+        if numbers.shape[1:] == (1,) and feature.get("shape") == [1]:
+            return numbers[:, 0]
+        return numbers
     values = np.empty(len(array), object)
     for row, value in enumerate(array.to_pylist()):
         values[row] = value.get("bytes") if feature.get("dtype") == "image" and isinstance(value, dict) else value
@@ -59,11 +64,9 @@ def _converted(column: Any, feature: dict[str, Any]) -> Any:
 
 def weight(columns: Columns) -> int:
     def of(column: Any) -> int:
-        held = (
-            sum(len(each) if isinstance(each, (bytes, str)) else 500 for each in column)
-            if column.dtype == object
-            else 0
-        )
+        held = 0
+        if column.dtype == object:
+            held = sum(len(each) if isinstance(each, (bytes, str)) else 500 for each in column)
         return column.nbytes + held + _ARRAY_OVERHEAD
 
     return sum(map(of, columns.values()))
@@ -98,7 +101,8 @@ class Rows:
 
     def _columns(self, episode: Placed) -> Columns:
         path, (_, starts) = episode.data, self._footer(episode.data)
-        first, end = episode.first_row, episode.first_row + episode.length
+        first = episode.first_row
+        end = episode.first_row + episode.length
         if end > starts[-1] or (not self._catalog.packed and end != starts[-1]):
             raise self._contradiction(episode)
         parts = []
@@ -117,7 +121,8 @@ class Rows:
         return columns
 
     def image(self, episode: Placed, key: str, row: int) -> bytes:
-        starts, row = self._footer(episode.data)[1], episode.first_row + row
+        starts = self._footer(episode.data)[1]
+        row = episode.first_row + row
         group = bisect_right(starts, row) - 1
         column = self._group(self._images, episode.data, group, [key]).get(key)
         if column is None or not isinstance(data := column[row - starts[group]], bytes):

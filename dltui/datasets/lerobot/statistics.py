@@ -22,7 +22,8 @@ class Moments:
     def joined(self, other: Moments | None) -> Moments:
         if other is None or np.shape(other.mean) != np.shape(self.mean):
             return self
-        share, step = other.count / (self.count + other.count), other.mean - self.mean
+        share = other.count / (self.count + other.count)
+        step = other.mean - self.mean
         variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * step**2
         return Moments(self.count + other.count, self.mean + share * step, variance)
 

@@ -106,8 +106,11 @@ class LeRobotStream(IterableDataset):
             for_streaming,
         )
         self.meta = Meta(catalog, depth_output_unit)
-        self._buffer_size, self._seed = buffer_size, seed
-        self._given = Share(rank, world_size) if rank is not None and world_size else None
+        self._buffer_size = buffer_size
+        self._seed = seed
+        self._given = None
+        if rank is not None and world_size:
+            self._given = Share(rank, world_size)
         self._inherited: Share | None = None
         # The epoch that was set, then each worker's passes since. Shared, as workers are copies that may not last.
         self._clock = torch.zeros(1 + _COUNTED_WORKERS, dtype=torch.int64).share_memory_()

@@ -19,12 +19,14 @@ INDEX_BYTES = 64 << 20
 """How much of its own indexes a process keeps."""
 _FORMAT = 1
 """It must go up with each change to the file, or to what a `VideoIndex` holds."""
-_BYTES_A_FRAME, _BYTES_A_FILE = 33, 2000
+_BYTES_A_FRAME = 33
+_BYTES_A_FILE = 2000
 
 
 class UnpackedIndexes:
     def __init__(self, file: CachedFile, store: Store) -> None:
-        self._file, self._store = file, store
+        self._file = file
+        self._store = store
 
     def __contains__(self, path: str) -> bool:
         return path in self._file.contents
@@ -54,7 +56,9 @@ def _plain(value: Any) -> Any:
     """marshal would store one of NumPy's numbers as bytes."""
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        return value.item()
+    return value
 
 
 def _write(store: Store, paths: list[str], writer: Writer) -> dict[str, tuple[int, int]]:

@@ -42,7 +42,8 @@ class _Values:
     dtype = np.dtype(object)
 
     def __init__(self, file: CachedFile, places: Any) -> None:
-        self._file, self._places = file, places
+        self._file = file
+        self._places = places
 
     def item(self, row: int) -> Any:
         return marshal.loads(self._file.read(*self._places.item(row)))
@@ -56,7 +57,8 @@ class _Values:
 class _UnpackedRows(Rows):
     def __init__(self, catalog: Catalog, file: CachedFile, has_images: bool) -> None:
         super().__init__(catalog)
-        self._file, self._has_images = file, has_images
+        self._file = file
+        self._has_images = has_images
         start, count = file.contents["episodes"]
         table = memoryview(file.memory)[start : start + 3 * 8 * count].cast("q")
         self._episodes = table[:count]
@@ -142,7 +144,9 @@ def _bytes_to_unpack(catalog: Catalog, image_keys: list[str]) -> int:
     columns = rows.columns(first)
     frames = sum(each.length for each in catalog.episodes)
     image_bytes = frames * sum(len(rows.image(first, key, first.length // 2)) for key in image_keys)
-    file_bytes = sum(map(catalog.store.size, {each.data for each in catalog.episodes})) if image_keys else 0
+    file_bytes = 0
+    if image_keys:
+        file_bytes = sum(map(catalog.store.size, {each.data for each in catalog.episodes}))
     if fit_in_memory(catalog, weight(columns) / first.length, max(image_bytes, file_bytes)):
         return 0
     return image_bytes + frames * sum(column.nbytes for column in columns.values()) // first.length

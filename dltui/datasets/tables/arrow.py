@@ -16,7 +16,8 @@ from dltui.datasets.streams import Turn
 from dltui.datasets.tables.options import ReadOptions
 from dltui.probe.measure.spans import note_failure, span
 
-_BYTES_AT_ONCE, _MOST_ROWS_AT_ONCE = 2 << 20, 1024
+_BYTES_AT_ONCE = 2 << 20
+_MOST_ROWS_AT_ONCE = 1024
 _GROUPS_IN_A_PIECE = 16
 
 

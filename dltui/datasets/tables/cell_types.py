@@ -35,7 +35,9 @@ class CellTypes:
     """`decimal` is that knob. `notes` gathers the readings that may surprise."""
 
     def __init__(self, file: TextFile, separator: str, decimal: str) -> None:
-        self._file, self._separator, self._decimal = file, separator, decimal
+        self._file = file
+        self._separator = separator
+        self._decimal = decimal
         self.notes: list[str] = []
 
     def _notation(self, columns: dict[str, Column]) -> numbers.Notation:
@@ -62,11 +64,14 @@ class CellTypes:
                 "if that is wrong, set decimal=comma"
             )
             return numbers.POINT
-        return numbers.POINT if self._separator == "," else numbers.PLAIN
+        if self._separator == ",":
+            return numbers.POINT
+        return numbers.PLAIN
 
     def _number_parsers(self, columns: dict[str, Column]) -> dict[str, Parser]:
         numeric = {name: [each for each in cells if numbers.is_number(each[1])] for name, cells in columns.items()}
-        usual, is_chosen = self._notation(numeric), self._decimal != "auto"
+        usual = self._notation(numeric)
+        is_chosen = self._decimal != "auto"
         parsers: dict[str, Parser] = {}
         odd, with_commas = [], []
         for name, cells in columns.items():

@@ -86,7 +86,8 @@ class CsvFile(TextFile):
 
     def fields(self, line: int, text: str) -> Sample:
         layout = self._layout
-        cells, width = layout.splitter.cells(text), len(layout.names)
+        cells = layout.splitter.cells(text)
+        width = len(layout.names)
         if len(cells) < width or any(cells[width:]):
             raise ValueError(
                 f"it has {len(cells):,} cells, and the table {width:,} columns; "

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from dltui.datasets.tables.numbers import is_missing, is_number, resembles_number
 
-_ROWS_ABOVE_DATA, _ROWS_JUDGED = 30, 20
-_LEAST_WORDS, _LONGEST_NAME = 5, 40
+_ROWS_ABOVE_DATA = 30
+_ROWS_JUDGED = 20
+_LEAST_WORDS = 5
+_LONGEST_NAME = 40
 _YEARS = range(1800, 2101)
 _FILE_ENDING = re.compile(r"\w\.([a-z][a-z0-9]{1,3})\Z", re.IGNORECASE)
 
@@ -27,7 +29,9 @@ class Cells(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
     def at(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
+        if column < len(self.cells):
+            return self.cells[column]
+        return ""
 
 
 class Start(NamedTuple):
@@ -87,7 +91,9 @@ def _form(cell: str) -> str:
         return ""
     if ending := _FILE_ENDING.search(cell):
         return ending[1].lower()
-    return re.sub(r"\d+", "9", cell) if re.search(r"\d", cell) else ""
+    if not re.search(r"\d", cell):
+        return ""
+    return re.sub(r"\d+", "9", cell)
 
 
 def _reads_like_the_rest(row: Cells, below: Sequence[Cells]) -> bool:
@@ -142,11 +148,13 @@ def _repeats_names(row: Cells) -> bool:
 
 
 def joined_header(rows: Sequence[Cells], start: Start) -> Cells | None:
-    """Where the top level repeats its names, those below are added to them, as in `Close AAPL`."""
+    """The header as one row. If its top level repeats names, those below are added, as in `Close AAPL`."""
     if start.header is None:
         return None
     top, *levels = rows[start.header : start.data]
-    index = levels.pop().at(0) if len(levels) > 1 and _names_index(levels[-1], ()) else ""
+    index = ""
+    if len(levels) > 1 and _names_index(levels[-1], ()):
+        index = levels.pop().at(0)
     names = list(top.cells)
     if _repeats_names(top):
         names = [" ".join(filter(None, (row.at(column) for row in (top, *levels)))) for column in range(len(names))]

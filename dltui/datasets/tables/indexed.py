@@ -28,7 +28,8 @@ from dltui.probe.measure.spans import note_failure, span
 
 _MOST_OPEN_PARTS = 4096
 _ENTRY_BYTES = 24
-_ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE = 1 << 14, 16 << 20
+_ENTRIES_AT_ONCE = 1 << 14
+_CHARACTERS_AT_ONCE = 16 << 20
 _USUAL_PACKING = 3  # Text unpacks to about this many times its packed size.
 
 
@@ -45,7 +46,8 @@ class Workshop:
     """The folder for copies and indices. They may take half of the disk that is free."""
 
     def __init__(self, folder: Path, progress: Callable[[str], None]) -> None:
-        self._folder, self._progress = folder, progress
+        self._folder = folder
+        self._progress = progress
         self._room = shutil.disk_usage(folder).free // 2
         self._rows = self._written = self._files_to_make = 0
         self._stems: list[Path] = []
@@ -68,7 +70,8 @@ class Workshop:
             raise self._no_room(f"about {size(needed)}")
 
     def _spend(self, rows: int, written: int) -> None:
-        self._rows, self._written = self._rows + rows, self._written + written
+        self._rows = self._rows + rows
+        self._written = self._written + written
         if self._written > self._room:
             for stem in self._stems:
                 for ending in (".done", "", ".index", ".text", ".empty"):
@@ -88,7 +91,8 @@ class Workshop:
 
 class _ArrowPart:
     def __init__(self, piece: ArrowFile, workshop: Workshop) -> None:
-        self._piece, self._path = piece, piece.path
+        self._piece = piece
+        self._path = piece.path
         self.rows = 0
         if type(piece) is ArrowFile:  # Its subclasses read other formats, which cannot be mapped.
             self.rows = self._count_in_place()
@@ -98,7 +102,9 @@ class _ArrowPart:
     def _count_in_place(self) -> int:
         """0 for a file that is compressed or broken."""
         try:
-            rows, before, mapped = 0, pa.total_allocated_bytes(), MappedFile(self._path)
+            rows = 0
+            before = pa.total_allocated_bytes()
+            mapped = MappedFile(self._path)
             for batch in self._piece.batches_in(mapped):
                 if pa.total_allocated_bytes() > before + batch.nbytes // 2:
                     return 0
@@ -147,7 +153,8 @@ class _TextPart:
 
     def _index(self, stem: str, spend: Callable[[int, int], None]) -> int:
         """Each row's entry is its line, its offset and its length."""
-        records, is_in_place = self._file.readable_records(), self._file.can_be_read_in_place
+        records = self._file.readable_records()
+        is_in_place = self._file.can_be_read_in_place
         rows = 0
         with open(f"{stem}.index", "wb") as index, open(f"{stem}.text", "wb") as copy:
             while some := first_records(records, _ENTRIES_AT_ONCE, _CHARACTERS_AT_ONCE):
@@ -192,7 +199,9 @@ def _is_there(piece: Any) -> bool:
 def _most_open_parts() -> int:
     """Each holds up to two descriptors, and half of them are left to the loader."""
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return _MOST_OPEN_PARTS if descriptors == resource.RLIM_INFINITY else min(_MOST_OPEN_PARTS, descriptors // 4)
+    if descriptors == resource.RLIM_INFINITY:
+        return _MOST_OPEN_PARTS
+    return min(_MOST_OPEN_PARTS, descriptors // 4)
 
 
 class IndexedTable:
@@ -216,6 +225,7 @@ class IndexedTable:
             wanted.setdefault(bisect.bisect_right(self._starts, index) - 1, []).append(index)
         found: dict[int, Row | None] = {}
         for at, own in wanted.items():
-            part, numbers = self._parts[at], [index - self._starts[at] for index in own]
+            part = self._parts[at]
+            numbers = [index - self._starts[at] for index in own]
             found.update(zip(own, part.take(self._opened().get(at, part.open), numbers), strict=True))
         return [found[index] for index in indices]

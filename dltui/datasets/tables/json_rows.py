@@ -18,7 +18,8 @@ from dltui.model.text import BYTE_ORDER_MARK
 _DECODER = json.JSONDecoder()
 _BLANK = re.compile(r"[ \t\r\n]*")
 _AFTER_ITEM = re.compile(r"[ \t\r\n]*([,\]])")
-_PART, _ROWS_LOOKED_AT = 1 << 18, 32
+_PART = 1 << 18
+_ROWS_LOOKED_AT = 32
 
 
 def _line_ends(text: str, start: int, end: int) -> int:
@@ -29,9 +30,12 @@ class _Array:
     """The items of an array that may be larger than memory. The library finds where each of them ends."""
 
     def __init__(self, file: TextFile) -> None:
-        self._file, self._parts = file, file.lines(_PART)
-        self._text, self._at = "", 0
-        self._line, self._offset = 1, 0
+        self._file = file
+        self._parts = file.lines(_PART)
+        self._text = ""
+        self._at = 0
+        self._line = 1
+        self._offset = 0
 
     def _read_more(self) -> bool:
         """At least doubles the text that is left, so that a long item is not parsed too often."""
@@ -42,7 +46,8 @@ class _Array:
             return False
         if not self._text:
             self._offset = parts[0][1]
-        self._text, self._at = left + "".join(text for _, _, text in parts), 0
+        self._text = left + "".join(text for _, _, text in parts)
+        self._at = 0
         return True
 
     def _move_to(self, end: int) -> None:
@@ -108,7 +113,9 @@ class JsonFile(TextFile):
         return first.startswith("[") and not (first.endswith("]") and second.startswith("["))
 
     def records(self) -> Iterator[Record]:
-        return iter(_Array(self)) if self._is_array else super().records()
+        if self._is_array:
+            return iter(_Array(self))
+        return super().records()
 
     def fields(self, line: int, text: str) -> Sample:
         try:
@@ -118,7 +125,9 @@ class JsonFile(TextFile):
             raise ValueError(f"{reason}; each line must be one JSON value, so mend it or remove it") from None
         if isinstance(value, dict):
             return value
-        return {"text" if isinstance(value, str) else "value": value}
+        if isinstance(value, str):
+            return {"text": value}
+        return {"value": value}
 
     def notes(self) -> list[str]:
         rows = []

@@ -76,7 +76,8 @@ def _line_after(row: Cells) -> int:
 
 class _Survey:
     def __init__(self, file: TextFile, choices: Choices) -> None:
-        self._file, self._choices = file, choices
+        self._file = file
+        self._choices = choices
         self._notes: list[str] = []
         self._passed_over: list[str] = []
         self._top = int(choices.header) if choices.header.isdecimal() else 1

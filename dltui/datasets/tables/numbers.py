@@ -10,7 +10,8 @@ _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none"})
 _LIST = re.compile(r"\[[-+\d\s,.eE]*\]")
 # Such as $5, 12 kg, 40%, (3.5) and 3.5-.
 _NUMBER_WITH_SIGNS = re.compile(r"[^\w\s]{0,2}\s?\d{1,18}([.,'\s]\d{3}){0,6}([.,]\d{1,18})?\s?[^\d\s]{0,4}")
-_LONGEST_NUMBER, _LONGEST_WHOLE = 64, 18
+_LONGEST_NUMBER = 64
+_LONGEST_WHOLE = 18
 
 
 def is_missing(cell: str) -> bool:
@@ -21,7 +22,8 @@ class Notation:
     """A way to write numbers: with a decimal point or a decimal comma, and the other mark between thousands."""
 
     def __init__(self, decimal: str, thousands: str) -> None:
-        self.decimal, self.thousands = decimal, thousands
+        self.decimal = decimal
+        self.thousands = thousands
         marks = thousands + "'\u2019 \u00a0\u202f"
         # More digits than fit 64 bits, or a leading zero, make a code and no number.
         whole = rf"0|[1-9]\d{{0,{_LONGEST_WHOLE - 1}}}|[1-9]\d{{0,2}}(?:[{marks}]\d{{3}}){{1,5}}"
@@ -38,7 +40,9 @@ class Notation:
         if not self.fits(cell):
             raise ValueError(cell)
         plain = cell.translate(self._to_plain)
-        return int(plain) if plain.lstrip("+-").isdecimal() else float(plain)
+        if plain.lstrip("+-").isdecimal():
+            return int(plain)
+        return float(plain)
 
     def parse(self, cell: str) -> float:
         """Raises ValueError if the cell holds neither a number nor a word for a missing one."""
@@ -52,7 +56,8 @@ class Notation:
         return self._parse_unusual(cell)
 
 
-POINT, COMMA = Notation(".", ","), Notation(",", ".")
+POINT = Notation(".", ",")
+COMMA = Notation(",", ".")
 PLAIN = Notation(".", "")
 """The notation for a file that does not show what a comma means. A cell that has one stays text."""
 
@@ -82,7 +87,10 @@ def list_of_numbers(cell: str) -> list[float]:
 def proven_notation(cells: Sequence[str]) -> Notation | None:
     """The one that more of these cells need. 1,200 proves neither."""
     marked = [cell for cell in cells if not cell.isdecimal()]
-    points, commas = sum(map(POINT.fits, marked)), sum(map(COMMA.fits, marked))
+    points = sum(map(POINT.fits, marked))
+    commas = sum(map(COMMA.fits, marked))
     if points == commas:
         return None
-    return POINT if points > commas else COMMA
+    if points > commas:
+        return POINT
+    return COMMA

@@ -11,7 +11,8 @@ from dltui.datasets.streams import Turn
 from dltui.datasets.tables.text import TextFile, first_records
 
 _FILES = 16
-_ROWS_OF_A_FILE, _CHARACTERS_OF_A_FILE = 1000, 1 << 20
+_ROWS_OF_A_FILE = 1000
+_CHARACTERS_OF_A_FILE = 1 << 20
 _ROWS_AS_THEY_COME = 16
 
 

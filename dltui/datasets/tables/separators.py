@@ -11,7 +11,8 @@ from dltui.datasets.tables.header import Cells
 from dltui.datasets.tables.splitting import SEPARATORS, Splitter
 from dltui.datasets.tables.text import Record, first_records
 
-_ROWS_LOOKED_AT, _CHARACTERS_LOOKED_AT = 200, 1 << 20
+_ROWS_LOOKED_AT = 200
+_CHARACTERS_LOOKED_AT = 1 << 20
 _LEAST_ROWS = 4  # So many are looked at, however long they are.
 _MOSTLY = 0.9
 
@@ -51,7 +52,9 @@ def _fit_of(separator: str, rows: Sequence[Cells]) -> _Fit | None:
     first_width = len(rows[0].cells)
     if width == 1:
         # If only the header is cut, that still counts for more than having no separator.
-        return _Fit(width=2) if first_width > 1 and separator != "," else None
+        if first_width > 1 and separator != ",":
+            return _Fit(width=2)
+        return None
     is_like_first = first_width > 1 and abs(first_width - width) <= 1
     # A title may stand above the table, and totals in its last row.
     _, later_share = usual_width(rows[len(rows) // 2 : -1] or rows)

@@ -49,7 +49,9 @@ class Splitter:
         if '"' not in text:
             return [cell.rstrip(" ") for cell in cells]
         ends_quoted = ' "' + self.separator in text or text.rstrip("\r\n").endswith(' "')
-        return cells if ends_quoted else [cell.rstrip(" ") for cell in cells]
+        if ends_quoted:
+            return cells
+        return [cell.rstrip(" ") for cell in cells]
 
     def _are_one_row(self, parts: list[Record], cells: list[str]) -> bool:
         """Files with tabs often have no quoting. A mark that opens one sentence may then be closed rows later."""

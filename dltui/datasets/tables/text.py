@@ -20,7 +20,8 @@ from dltui.probe.measure.spans import note_failure, span
 
 LONGEST_ROW = 128_000_000
 """In characters."""
-_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 64, 2 << 20
+_ROWS_AT_ONCE = 64
+_CHARACTERS_AT_ONCE = 2 << 20
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
 
 Record = tuple[int, int, str]
@@ -28,7 +29,9 @@ Record = tuple[int, int, str]
 
 
 def utf8_length(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+    if text.isascii():
+        return len(text)
+    return len(text.encode())
 
 
 def first_records(records: Iterator[Record], most: int, characters: int, least: int = 1) -> list[Record]:

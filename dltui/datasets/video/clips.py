@@ -92,7 +92,8 @@ class ClipReader:
 
     def _distinct_frames(self, clips: Sequence[Clip]) -> dict[tuple[str, str, int], _Frame]:
         frames: dict[tuple[str, str, int], _Frame] = {}
-        kept, last_windows = self._kept, {clip.camera: window for window, clip in enumerate(clips)}
+        kept = self._kept
+        last_windows = {clip.camera: window for window, clip in enumerate(clips)}
         for window, clip in enumerate(clips):
             keeps = window == last_windows[clip.camera] and 1 < len(clip.frames) <= _LONGEST_KEPT_WINDOW
             for place, number in enumerate(clip.frames):
@@ -136,10 +137,15 @@ class ClipReader:
     def _place(
         self, frame: Any, wanted: _Frame, converter: Converter, clips: Sequence[Clip], windows: list[Any], dtype: Any
     ) -> None:
-        video, table = wanted.clip.video, self._depth_tables.get(wanted.clip.camera)
-        channels, dtype = (3, dtype) if table is None else (1, np.float32)
+        video = wanted.clip.video
+        table = self._depth_tables.get(wanted.clip.camera)
+        channels = 3
+        if table is not None:
+            channels, dtype = 1, np.float32
         turns = video.quarter_turns
-        shape = channels, *(frame.height, frame.width)[:: -1 if turns % 2 else 1]
+        shape = channels, frame.height, frame.width
+        if turns % 2:
+            shape = channels, frame.width, frame.height
         with self._lock:
             for window, _ in wanted.places:
                 if windows[window] is None:
@@ -147,7 +153,9 @@ class ClipReader:
         places = [windows[window][place] for window, place in wanted.places]
         if any(each.shape != shape for each in places):
             raise DatasetError(f"{video.name} changes its size at frame {wanted.number}")
-        first, *copies = (np.rot90(each, -turns, (1, 2)) for each in places) if turns else places
+        if turns:
+            places = [np.rot90(each, -turns, (1, 2)) for each in places]
+        first, *copies = places
         converter.write(frame, first, table)
         for copy in copies:
             np.copyto(copy, first)

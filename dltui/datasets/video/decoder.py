@@ -11,7 +11,8 @@ import av
 from dltui.datasets.errors import DatasetError
 from dltui.datasets.video.index import VideoIndex
 
-_READ_AHEAD, _UNSPECIFIED = 32, 2
+_READ_AHEAD = 32
+_UNSPECIFIED = 2
 
 
 class Decoder:
@@ -21,7 +22,9 @@ class Decoder:
         name, extradata, width, height = video.codec
         # FFmpeg's own "av1" only drives hardware.
         self._context = av.CodecContext.create("libdav1d" if name == "av1" else name, "r")
-        self._context.extradata, self._context.width, self._context.height = extradata or None, width, height
+        self._context.extradata = extradata or None
+        self._context.width = width
+        self._context.height = height
         self._context.thread_count = 1
         if video.colours:
             self._context.colorspace, self._context.color_range = video.colours
@@ -44,13 +47,15 @@ class Decoder:
             raise
 
     def _decode(self, video: VideoIndex, number: int, held: Mapping[int, bytes] | None) -> Any:
-        start, last = video.start_of.item(number), video.packet_of.item(number)
+        start = video.start_of.item(number)
+        last = video.packet_of.item(number)
         waiting = any(frame.pts == number for frame in self._ready)
         continues = self._next_packet is not None and self._next_packet >= start and number >= self._first_frame
         if video is not self._video or not (waiting or continues):
             self._context.flush_buffers()
             self._ready.clear()
-            self._video, self._next_packet = video, start
+            self._video = video
+            self._next_packet = start
         self._first_frame = number + 1
         packets = held or {}
         while True:

@@ -42,11 +42,15 @@ class VideoIndex:
     """Frames are numbered in the order in which they are shown."""
 
     def __init__(self, store: Store, path: str, packets: Packets) -> None:
-        self.store, self.path = store, path
+        self.store = store
+        self.path = path
         self.name = store.locate(path)
         self.codec = packets.codec, packets.extradata, packets.width, packets.height
-        self._offsets, self._sizes = packets.offsets.astype(np.int64), packets.sizes.astype(np.uint32)
-        self.keys, self.colours, self.quarter_turns = packets.keys, packets.colours, packets.quarter_turns
+        self._offsets = packets.offsets.astype(np.int64)
+        self._sizes = packets.sizes.astype(np.uint32)
+        self.keys = packets.keys
+        self.colours = packets.colours
+        self.quarter_turns = packets.quarter_turns
         order = np.argsort(packets.seconds, kind="stable")
         hidden = int(np.count_nonzero(packets.seconds < -1e-6))
         self.packet_of = order[hidden : np.count_nonzero(packets.seconds < packets.end_s - 1e-6)].astype(np.int32)

@@ -44,7 +44,12 @@ def index_video(store: Store, path: str) -> VideoIndex:
 def _header(data: Any, at: int, room: int) -> tuple[bytes, int, int]:
     """A box's type, the length of its header, and its whole length."""
     length, kind = struct.unpack_from(">I4s", data, at)
-    header, length = (16, struct.unpack_from(">Q", data, at + 8)[0]) if length == 1 else (8, length or room)
+    header = 8
+    if length == 1:  # The true length follows, in 64 bits.
+        header = 16
+        length = struct.unpack_from(">Q", data, at + 8)[0]
+    elif length == 0:  # The box reaches to the end.
+        length = room
     if length < header:
         raise _Unfamiliar
     return kind, header, length
@@ -59,14 +64,19 @@ def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def _movie_box(store: Store, path: str) -> memoryview:
-    size, at, ahead = store.size(path), 0, b""
+    size = store.size(path)
+    at = 0
+    ahead = b""
     while at + 8 <= size:
-        ahead = ahead if len(ahead) >= 16 else store.read(path, at, _FIRST_READ)
+        if len(ahead) < 16:
+            ahead = store.read(path, at, _FIRST_READ)
         kind, header, length = _header(ahead, 0, size - at)
         if not at and kind != b"ftyp":
             raise _Unfamiliar
         if kind == b"moov" and at + length <= size and length < _MOST_TABLE_BYTES:
-            rest = store.read(path, at + len(ahead), length - len(ahead)) if length > len(ahead) else b""
+            rest = b""
+            if length > len(ahead):
+                rest = store.read(path, at + len(ahead), length - len(ahead))
             return memoryview(ahead + rest)[header:length]
         at, ahead = at + length, ahead[length:]
     raise DatasetError(f"{store.locate(path)} is cut off: its index of frames is missing")
@@ -99,12 +109,15 @@ def _from_tables(movie: memoryview) -> Packets:
     common_size, count = struct.unpack_from(">II", tables[b"stsz"], 4)
     if not 0 < count < _MOST_TABLE_BYTES // 4:
         raise _Unfamiliar
-    sizes = (
-        np.full(count, common_size)
-        if common_size
-        else np.frombuffer(tables[b"stsz"], ">u4", count, 12).astype(np.int64)
-    )
-    chunks = (_table(tables[b"stco"]) if b"stco" in tables else _table(tables[b"co64"], 1, ">u8"))[:, 0]
+    sizes: Any
+    if common_size:
+        sizes = np.full(count, common_size)
+    else:
+        sizes = np.frombuffer(tables[b"stsz"], ">u4", count, 12).astype(np.int64)
+    if b"stco" in tables:
+        chunks = _table(tables[b"stco"])[:, 0]
+    else:
+        chunks = _table(tables[b"co64"], 1, ">u8")[:, 0]
     layout = _table(tables[b"stsc"], 3)
     per_chunk = _expanded(np.stack([np.diff([*layout[:, 0], len(chunks) + 1]), layout[:, 1]], 1), len(chunks))
     before = np.cumsum(sizes) - sizes
@@ -129,14 +142,19 @@ def _from_tables(movie: memoryview) -> Packets:
 
 def _edit(track: dict[bytes, memoryview], times: Any) -> tuple[int, int, int]:
     """The first time that is shown. Then, in the movie's units, for how long (0 is to the end) and after what delay."""
-    edits = dict(_boxes(track[b"edts"])).get(b"elst") if b"edts" in track else None
+    edits = None
+    if b"edts" in track:
+        edits = dict(_boxes(track[b"edts"])).get(b"elst")
     if edits is None:
         return int(times.min()), 0, 0
     entries = list(struct.iter_unpack(">Qqi" if edits[0] else ">Iii", edits[8:]))
     shown = [(start, length) for length, start, _ in entries if start >= 0]
     if len(shown) != 1:
         raise _Unfamiliar
-    return *shown[0], entries[0][0] if entries[0][1] < 0 else 0
+    first_length, first_start, _ = entries[0]
+    if first_start < 0:  # An empty edit delays the track.
+        return *shown[0], first_length
+    return *shown[0], 0
 
 
 def _turns(header: memoryview) -> int:
@@ -148,7 +166,10 @@ def _turns(header: memoryview) -> int:
 def _colours(entry: memoryview) -> tuple[int, int] | None:
     for name, box in _boxes(entry[_VISUAL_ENTRY_BYTES:]):
         if name == b"colr" and bytes(box[:4]) in (b"nclx", b"nclc"):
-            return struct.unpack_from(">H", box, 8)[0], 1 + (box[10] >> 7) if bytes(box[:4]) == b"nclx" else 0
+            colour_range = 0
+            if bytes(box[:4]) == b"nclx":
+                colour_range = 1 + (box[10] >> 7)
+            return struct.unpack_from(">H", box, 8)[0], colour_range
     return None
 
 
@@ -169,7 +190,8 @@ def _mpeg4_configuration(box: memoryview) -> bytes:
         length, more = 0, True
         while more:
             at += 1
-            length, more = length << 7 | box[at] & 0x7F, bool(box[at] & 0x80)
+            length = length << 7 | box[at] & 0x7F
+            more = bool(box[at] & 0x80)
         if tag == 4 and box[at + 1] != 0x20:  # another codec in the same wrapping
             raise _Unfamiliar
         at += 1 + own_fields
@@ -179,7 +201,9 @@ def _mpeg4_configuration(box: memoryview) -> bytes:
 def _demuxed(store: Store, path: str) -> Packets:
     try:
         with open_video(store.open(path), buffer_size=1 << 20) as container:
-            stream, found, end_s = container.streams.video[0], list[Any](), math.inf
+            stream = container.streams.video[0]
+            found: list[Any] = []
+            end_s = math.inf
             starts_late = False
             for packet in container.demux(stream):
                 if packet.size and not found:
@@ -188,7 +212,8 @@ def _demuxed(store: Store, path: str) -> Packets:
                     raise DatasetError(f"{store.locate(path)} is not an MP4 file, which LeRobot's videos are")
                 if packet.size:
                     found.append((packet.pos, packet.size, float(packet.pts * stream.time_base), packet.is_keyframe))
-                    end_s = min(end_s, found[-1][2]) if packet.is_discard and packet.pts > 0 else end_s
+                    if packet.is_discard and packet.pts > 0:
+                        end_s = min(end_s, found[-1][2])
             context = stream.codec_context
             codec = context.name, context.extradata or b"", context.width, context.height
             colours = int(context.colorspace), int(context.color_range)

@@ -45,9 +45,12 @@ def _planar_is_exact(form: str, width: int, height: int) -> bool:
 
 def _colours_of(frame: Any) -> dict[str, Any]:
     """Older PyAV, which has no threads either, ignores what a frame says of its colours."""
-    matrix = {"src_colorspace": frame.colorspace, "dst_colorspace": "ITU601"}
-    is_full = frame.color_range == _FULL_RANGE
-    return (matrix if frame.colorspace in _OTHER_MATRICES else {}) | ({"src_color_range": "JPEG"} if is_full else {})
+    colours: dict[str, Any] = {}
+    if frame.colorspace in _OTHER_MATRICES:
+        colours = {"src_colorspace": frame.colorspace, "dst_colorspace": "ITU601"}
+    if frame.color_range == _FULL_RANGE:
+        colours["src_color_range"] = "JPEG"
+    return colours
 
 
 class Converter:

@@ -44,7 +44,9 @@ def _are_many_and_small(chosen: Chosen) -> bool:
 
 
 def _pass_over(names: list[str], context: Context) -> None:
-    context.describe(passed_over=[first_few(names, _MOST_NAMED)] if names else [])
+    context.describe(passed_over=[])
+    if names:
+        context.describe(passed_over=[first_few(names, _MOST_NAMED)])
 
 
 def _tell_of_split(part: Part, chosen: Chosen, context: Context) -> None:
@@ -58,7 +60,8 @@ def _tell_of_split(part: Part, chosen: Chosen, context: Context) -> None:
 def _of_npy_files(chosen: Chosen, context: Context) -> Workload:
     _tell_of_split(Part([]), chosen, context)
     shared = shared_folder(chosen.names)
-    root, names = os.path.join(chosen.root, shared), [name[len(shared) :] for name in chosen.names]
+    root = os.path.join(chosen.root, shared)
+    names = [name[len(shared) :] for name in chosen.names]
     try:
         fields = paired_files(names, lambda name: npy_array(os.path.join(root, name)))
     except (OSError, ValueError) as error:
@@ -101,7 +104,8 @@ def _mappable(arrays: list[Stored], context: Context) -> list[Stored]:
 
 
 def _of_tokens(arrays: list[Stored], context: Context) -> Workload:
-    length, tokens = context.knobs["max_length"], sum(each.shape[0] for each in arrays)
+    length = context.knobs["max_length"]
+    tokens = sum(each.shape[0] for each in arrays)
     if not len(field := Field.of_windows(_mappable(arrays, context), length)):
         raise UsageError(f"no file has {length:,} tokens; lower max_length")
     if arrays[0].path.lower().endswith(".bin") and not arrays[0].offset and context.knobs["dtype"] == "auto":
@@ -122,7 +126,7 @@ def _sample(fields: Fields, context: Context) -> str:
 
 
 def _rows_of_split(found: Found, chosen: Chosen, rows: int, context: Context) -> Part | None:
-    """Only a single file's arrays can number all the rows."""
+    """The rows of the wanted split. Only a single file's arrays can number all the rows."""
     wanted = context.knobs["split"]
     if wanted == "all" or found.part.split or len(chosen.names) > 1 or not found.every[0].name:
         return None
@@ -139,7 +143,9 @@ def _of_fields(found: Found, chosen: Chosen, context: Context) -> Workload:
         stored = with_classes_joined(stored)
     fields = as_samples(stored, sample)
     name, leading = next(iter(fields.items()))
-    rows = _rows_of_split(found, chosen, len(leading), context) if sample == "row" else None
+    rows = None
+    if sample == "row":
+        rows = _rows_of_split(found, chosen, len(leading), context)
     _tell_of_split(rows or found.part, chosen, context)
     left = [*(name for name in stored if name not in fields), *found.left]
     _pass_over([name for name in left if not (rows and name == rows.listed_in)], context)
@@ -150,7 +156,9 @@ def _of_fields(found: Found, chosen: Chosen, context: Context) -> Workload:
     context.describe(decoded=[f"images in {name}" for name, field in fields.items() if field.arrays[0].encoded])
     transform = compose(transforms, knobs["transforms"], knobs["image_size"])
     dataset = ArrayFields(fields, transform, rows.members if rows else None)
-    shape = leading.arrays[0].shape[1:] if sample == "row" else leading.arrays[0].shape
+    shape = leading.arrays[0].shape
+    if sample == "row":
+        shape = shape[1:]
     if len(shape) > 1:
         context.describe(read=[f"{name} of shape {list(shape)}"])
     detail = f"{len(dataset):,} {'arrays' if sample == 'array' else 'rows'} of {first_few(list(fields), _MOST_NAMED)}"
@@ -158,7 +166,8 @@ def _of_fields(found: Found, chosen: Chosen, context: Context) -> Workload:
 
 
 def build(context: Context) -> Workload:
-    chosen, sample = files_of(context, KIND), context.knobs["sample"]
+    chosen = files_of(context, KIND)
+    sample = context.knobs["sample"]
     if chosen.format == "HDF5":
         library("h5py", "HDF5", "hdf5")
     may_be_samples = sample == "array" or (sample == "auto" and _are_many_and_small(chosen))

@@ -24,7 +24,9 @@ def _arrays_in(path: str, form: str, dtype: str, is_first: bool) -> list[Stored]
         return hdf5_arrays(path)
     if form == "npz":
         return npz_arrays(path)
-    return [npy_array(path) if form == "npy" else token_array(path, dtype, is_first)]
+    if form == "npy":
+        return [npy_array(path)]
+    return [token_array(path, dtype, is_first)]
 
 
 class Found(NamedTuple):

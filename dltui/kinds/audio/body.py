@@ -27,7 +27,9 @@ class AudioFiles(Dataset):
     """A sample has one file of each list, and the same stretch of them all."""
 
     def __init__(self, files: dict[str, PathList], decoder: AudioDecoder) -> None:
-        self._files, self._decoder, self.paths = files, decoder, next(iter(files.values()))
+        self._files = files
+        self._decoder = decoder
+        self.paths = next(iter(files.values()))
 
     def __len__(self) -> int:
         return len(self.paths)

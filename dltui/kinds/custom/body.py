@@ -10,7 +10,9 @@ from dltui.workloads import Context, UsageError, Workload, adopt
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["torch.utils.data"] * may_need_torch(source) + leading_libraries(source)
+    if may_need_torch(source):
+        return ["torch.utils.data", *leading_libraries(source)]
+    return leading_libraries(source)
 
 
 def build(context: Context) -> Workload:

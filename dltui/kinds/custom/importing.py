@@ -37,9 +37,12 @@ def _import_name(where: str) -> str:
     root, name = _place(where)
     if not where.endswith(".py"):
         return name
-    taken, stem = sys.modules.get(name.partition(".")[0]), Path(where).stem
+    taken = sys.modules.get(name.partition(".")[0])
+    stem = Path(where).stem
     is_free = taken is None or str(getattr(taken, "__file__", "")).startswith(str(root))
-    return name if is_free and "." not in stem else f"user_{stem.replace('.', '_')}"
+    if is_free and "." not in stem:
+        return name
+    return f"user_{stem.replace('.', '_')}"
 
 
 def _spec_of(where: str, script: ScriptImport) -> ModuleSpec:

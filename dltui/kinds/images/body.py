@@ -20,7 +20,9 @@ from dltui.workloads import Context, UsageError, Workload, load
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["torchvision"] if settings.get("backend") == "torchvision" else []
+    if settings.get("backend") != "torchvision":
+        return []
+    return ["torchvision"]
 
 
 def _backend(name: str) -> tuple[Any, Any]:

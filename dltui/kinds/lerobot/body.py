@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from dltui.datasets.file_words import counted
 from dltui.datasets.lerobot.batches import count_frames
 from dltui.kinds.lerobot import other_readers
 from dltui.kinds.lerobot.options import delta_timestamps, episodes_of
@@ -17,7 +18,9 @@ def preload(source: str, settings: Mapping[str, object]) -> list[str]:
     if source.startswith(PAIMON):
         return ["pypaimon.multimodal.lerobot"]
     own = ["dltui.datasets.lerobot.reader", "dltui.datasets.lerobot.stream", "pandas"]  # pyarrow imports pandas late
-    return own + list(other_readers.LEROBOT_MODULES) * (settings.get("reader") == "lerobot")
+    if settings.get("reader") == "lerobot":
+        own += other_readers.LEROBOT_MODULES
+    return own
 
 
 def build(context: Context) -> Workload:
@@ -64,7 +67,8 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
     from dltui.datasets.lerobot.recipes import recipe
     from dltui.datasets.lerobot.unpacked import for_random_access, for_streaming
 
-    knobs, wanted = context.knobs, episodes_of(context.knobs["episodes"])
+    knobs = context.knobs
+    wanted = episodes_of(context.knobs["episodes"])
     streaming = knobs["mode"] == "streaming"
     catalog: Any = open_catalog(context.source, wanted, skip_missing=wanted is None, prefers_a_copy=not streaming)
     if not streaming:
@@ -86,7 +90,7 @@ def _from_catalog(context: Context) -> tuple[Any, str]:
         "return_uint8": knobs["uint8"],
     }
     frames = sum(episode.length for episode in catalog.episodes)
-    detail = f"{len(catalog.episodes):,} episode{'s' * (len(catalog.episodes) != 1)}, {frames:,} frames"
+    detail = f"{counted(len(catalog.episodes), 'episode')}, {frames:,} frames"
     context.describe(decoded=_cameras(catalog.features), passed_over=_passed_over(catalog, wanted))
     if knobs["reader"] == "lerobot":
         return other_readers.lerobot(context, catalog, options | {"episodes": wanted}), detail

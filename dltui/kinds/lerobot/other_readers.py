@@ -71,7 +71,8 @@ def paimon(context: Context) -> tuple[Any, str]:
     except Exception as error:
         raise UsageError(f"cannot open the Paimon table {name} in {warehouse}: {error}") from None
     options = {"episodes": episodes_of(knobs["episodes"]), "return_uint8": knobs["uint8"]}
-    options |= {"image_transforms": transforms} if (transforms := augmentation(context)) else {}
+    if transforms := augmentation(context):
+        options["image_transforms"] = transforms
     dataset = module.PaimonLeRobotDataset(table, **options)
     if windows := delta_timestamps(knobs, dataset.meta.features, dataset.meta.fps):
         dataset = module.PaimonLeRobotDataset(table, delta_timestamps=windows, **options)

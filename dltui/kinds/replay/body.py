@@ -59,14 +59,22 @@ def _prioritized(data: Any, size: int) -> Any:
 
 def _check_room(context: Context, record_bytes: int) -> None:
     knobs = context.knobs
-    size, on_disk = knobs["buffer_size"], knobs["storage"] == "memmap"
-    overhead = _LIST_RECORD_OVERHEAD * (knobs["storage"] == "list") + _PRIORITY_BYTES * (knobs["sampler"] != "random")
-    in_flight = knobs["batch_size"] * (2 + knobs["threads"]) * record_bytes
+    size = knobs["buffer_size"]
+    memory = knobs["batch_size"] * (2 + knobs["threads"]) * record_bytes  # These batches are in flight.
+    disk = 0
+    if knobs["storage"] == "memmap":
+        disk = size * record_bytes
+    else:
+        memory += size * record_bytes
+    if knobs["storage"] == "list":
+        memory += size * _LIST_RECORD_OVERHEAD
+    if knobs["sampler"] != "random":
+        memory += size * _PRIORITY_BYTES
     context.require_room(
         f"{size:,} records of {record_bytes:,} bytes",
         "lower buffer_size or image_size",
-        memory=size * (record_bytes * (not on_disk) + overhead) + in_flight,
-        disk=size * record_bytes * on_disk,
+        memory=memory,
+        disk=disk,
     )
 
 
@@ -77,7 +85,9 @@ def _repeated(call: Callable[[], Any]) -> Iterator[Any]:
 
 def build(context: Context) -> Workload:
     knobs = context.knobs
-    size, batch, image_size = knobs["buffer_size"], knobs["batch_size"], knobs["image_size"]
+    size = knobs["buffer_size"]
+    batch = knobs["batch_size"]
+    image_size = knobs["image_size"]
     record_bytes = 4 * _VECTOR + 3 * image_size**2
     if batch > size and (knobs["op"] == "extend" or knobs["sampler"] == "without_replacement"):
         raise UsageError(f"a batch of {batch:,} does not fit a buffer of {size:,}")

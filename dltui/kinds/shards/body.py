@@ -15,7 +15,9 @@ from dltui.workloads import Context, Workload
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["webdataset"] if settings.get("backend") == "webdataset" else []
+    if settings.get("backend") != "webdataset":
+        return []
+    return ["webdataset"]
 
 
 def build(context: Context) -> Workload:

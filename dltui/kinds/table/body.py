@@ -110,11 +110,15 @@ class _Table:
         builder = _FORMATS[self._chosen.format].datasets_builder
         if builder is None:
             raise UsageError(f"backend=datasets cannot read {self._chosen.format} files; use backend=builtin")
-        encoding = encoding_of(self._context.knobs) if self._is_text else None
+        encoding = None
+        if self._is_text:
+            encoding = encoding_of(self._context.knobs)
         return DatasetsLoader(builder, self._folder, encoding)
 
     def _with_partitions(self, source: Any) -> Any:
-        return Partitioned(source, self._partitions) if self._partitions else source
+        if self._partitions:
+            return Partitioned(source, self._partitions)
+        return source
 
     def _column(self, name: str) -> Iterator[object]:
         return itertools.chain.from_iterable(piece.column(name) for piece in self._pieces)
@@ -148,7 +152,9 @@ class _Table:
         else:
             rows = IndexedFiles(self._datasets_loader(), chosen.paths)
             split = split_column(chosen, first, rows.column, context)
-        return SplitRows(rows, split.numbers()) if split else rows
+        if split:
+            return SplitRows(rows, split.numbers())
+        return rows
 
 
 def build(context: Context) -> Workload:

@@ -31,7 +31,9 @@ def _joined(chosen: Chosen, roles: Roles, context: Context) -> list[ParallelText
         line_up = kept(context, chosen.paths, pieces, lambda: all(each.lines_up() for each in pieces))
     except OSError:  # The file is named when its rows are read.
         return None
-    return pieces if line_up else None
+    if not line_up:
+        return None
+    return pieces
 
 
 def parallel_pieces(chosen: Chosen, context: Context) -> list[ParallelText] | None:

@@ -34,7 +34,9 @@ _FIRST_CODE = ord("A")
 
 
 def _label(value: object) -> str:
-    return "" if value is None else str(value).strip()
+    if value is None:
+        return ""
+    return str(value).strip()
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,9 @@ def split_column(
     wanted = context.knobs["split"]
     if wanted == "all" or chosen.split not in ("", TRAINING):
         return None
-    most = ROWS_BEFORE_A_STREAM if context.knobs["mode"] == "streaming" else None
+    most = None
+    if context.knobs["mode"] == "streaming":
+        most = ROWS_BEFORE_A_STREAM
     reading = [context.knobs[knob] for knob in ("backend", "text_encoding", "separator", "header")]
 
     def coded(name: str) -> tuple[list[str], str]:
@@ -126,7 +130,8 @@ def split_column(
         labels, letters = coded(name)
         if not holds_splits(name, labels):
             continue
-        splits, is_whole = {split_of_cell(name, label) for label in labels}, len(letters) != most
+        splits = {split_of_cell(name, label) for label in labels}
+        is_whole = len(letters) != most
         if not is_whole:  # Any split may come further down.
             splits.add(TRAINING if wanted == "auto" else split_named(wanted))
         codes = np.frombuffer(letters.encode(), np.uint8) - _FIRST_CODE

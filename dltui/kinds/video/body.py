@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dltui.datasets.file_words import counted
 from dltui.datasets.video.spdl_support import import_spdl_pipeline
 from dltui.kinds.files import files_of
 from dltui.kinds.video.decoders import PyAvStages, SpdlStages
@@ -17,7 +18,9 @@ _SPDL = import_spdl_pipeline()
 
 
 def preload(source: str, settings: Mapping[str, object]) -> list[str]:
-    return ["spdl.io"] if settings.get("decoder") == "spdl" else []
+    if settings.get("decoder") != "spdl":
+        return []
+    return ["spdl.io"]
 
 
 def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size: int) -> Any:
@@ -32,14 +35,15 @@ def video_pipeline(paths: Iterable[str], stages: Any, threads: int, buffer_size:
 
 def build(context: Context) -> Workload:
     knobs = context.knobs
-    stages = (SpdlStages if knobs["decoder"] == "spdl" else PyAvStages)(knobs["image_size"], knobs["max_frames"])
+    stages_class = SpdlStages if knobs["decoder"] == "spdl" else PyAvStages
+    stages = stages_class(knobs["image_size"], knobs["max_frames"])
     paths = files_of(context, KIND).paths
     context.describe(decoded=[f"up to {knobs['max_frames']:,} frames of each"])
     logging.getLogger("spdl").setLevel(logging.CRITICAL)  # dltui names each failure once; SPDL would at every epoch
     epochs = Epochs(paths, lambda source: video_pipeline(source, stages, knobs["threads"], knobs["buffer_size"]))
     return Workload(
         epochs.run(),
-        f"{len(paths):,} video{'s' * (len(paths) != 1)}",
+        counted(len(paths), "video"),
         renew=epochs.run,
         count=lambda clip: 1,
         close=epochs.close,

@@ -28,9 +28,11 @@ class Demuxed:
 
 class PyAvStages:
     def __init__(self, size: int, max_frames: int) -> None:
-        self._size, self._max_frames = size, max_frames
+        self._size = size
+        self._max_frames = max_frames
         self._own = threading.local()
-        self._buffers, self._taking = Buffers(), threading.Lock()
+        self._buffers = Buffers()
+        self._taking = threading.Lock()
 
     def _room_for(self, frames: int) -> Any:
         """In a few sizes only, so that clips of different lengths can take over each other's memory."""
@@ -80,16 +82,18 @@ class SpdlStages:
             raise UsageError(
                 f"decoder=spdl needs {needs}, which do not load: {' '.join(str(error).split())[:160]}"
             ) from None
-        self._io, self._max_frames = spdl.io, max_frames
+        self._io = spdl.io
+        self._max_frames = max_frames
         scale = spdl.io.get_video_filter_desc(scale_width=size, scale_height=size, scale_mode=None, pix_fmt="rgb24")
         self._filter = f"trim=end_frame={max_frames},{scale}"
 
     def demux(self, path: str) -> Demuxed:
         with self._io.Demuxer(path) as demuxer:
             frames, seconds = demuxer.video_codec.frame_rate
-            return Demuxed(
-                path, demuxer.demux_video((0, (self._max_frames + 1) * seconds / frames) if frames else None)
-            )
+            window = None
+            if frames:
+                window = (0, (self._max_frames + 1) * seconds / frames)
+            return Demuxed(path, demuxer.demux_video(window))
 
     def decode(self, video: Demuxed) -> Any:
         frames = self._io.decode_packets(video.packets, filter_desc=self._filter)

@@ -19,7 +19,8 @@ class _Source:
 
 class Epochs:
     def __init__(self, paths: Sequence[str], build: Callable[[Iterable[str]], Any]) -> None:
-        self._paths, self._build = paths, build
+        self._paths = paths
+        self._build = build
         self._source = _Source()
         self._pipeline = build(self._source)
 
