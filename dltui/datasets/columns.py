@@ -54,9 +54,9 @@ def numbers_of(value: Any) -> Any:
 
 
 def _is_of_tokens(value: Any) -> bool:
-    array = None
-    if isinstance(value, (list, np.ndarray)):
-        array = numbers_of(value)
+    if not isinstance(value, (list, np.ndarray)):
+        return False
+    array = numbers_of(value)
     return array is not None and array.ndim == 1 and array.dtype.kind in "iu"
 
 

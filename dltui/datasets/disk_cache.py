@@ -148,8 +148,8 @@ class CachedFile:
             start, mark = _ENDING.unpack_from(memory, size - _ENDING.size)
             if mark != _MARK:
                 return False
-            self.memory = memory
             self.contents = marshal.loads(memory[start : -_ENDING.size])
+            self.memory = memory
             memory.madvise(mmap.MADV_RANDOM)
             with contextlib.suppress(OSError):  # The time only decides which files are removed first.
                 os.utime(self._path)

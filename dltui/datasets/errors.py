@@ -13,5 +13,9 @@ class MissingFile(DatasetError, FileNotFoundError):
     pass
 
 
+class LfsPointer(DatasetError):
+    """A file is only a Git LFS pointer to its content."""
+
+
 class DatasetWarning(UserWarning):
     """Something was wrong with a dataset, and was worked round."""

@@ -72,7 +72,7 @@ class ImageFiles(Dataset):
         image = load_image(self.paths[index], index)
         if image is None:
             return None
-        return (self.transform(image), int(self.labels[index]))
+        return self.transform(image), int(self.labels[index])
 
 
 def collate_loaded(samples: list[tuple[Any, int] | None]) -> tuple[Any, Any]:

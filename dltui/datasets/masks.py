@@ -184,7 +184,7 @@ def _without(word: re.Pattern[str], folder: str) -> tuple[str, str] | None:
     parent, name = os.path.split(folder)
     if not word.search(name):
         return None
-    return (parent, word.sub("", name))
+    return parent, word.sub("", name)
 
 
 def _without_unpaired_masks(names: list[str]) -> list[str]:

@@ -99,7 +99,7 @@ class Shard:
                         yield key, files
                     key = own_key
                     files = {}
-                    number = number + 1
+                    number += 1
                 if turn.has(number):
                     archive.fileobj.seek(member.offset_data)
                     files[extension] = archive.fileobj.read(member.size)

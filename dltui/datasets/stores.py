@@ -6,7 +6,7 @@ import io
 import os
 from typing import Any
 
-from dltui.datasets.errors import DatasetError, MissingFile
+from dltui.datasets.errors import DatasetError, LfsPointer, MissingFile
 from dltui.datasets.folders import VIDEO_SUFFIXES, walk_files
 from dltui.probe.measure.spans import count, span
 
@@ -48,7 +48,7 @@ class Store:
 
     def refuse_pointer(self, path: str) -> None:
         if self.is_pointer(path):
-            raise DatasetError(f"{self.locate(path)} is only a Git LFS pointer; run `git lfs pull` in the dataset")
+            raise LfsPointer(f"{self.locate(path)} is only a Git LFS pointer; run `git lfs pull` in the dataset")
 
     def open(self, path: str) -> io.RawIOBase:
         return _RangedFile(self, path)

@@ -28,9 +28,7 @@ def _encoder(tokenizers: Any, path: str, max_length: int | None) -> Any:
         if os.environ.get("TOKENIZERS_PARALLELISM") == "false":
             tokenizers.set_max_threads(1)
         tokenizer.padding = None
-        tokenizer.truncation = None
-        if max_length:
-            tokenizer.truncation = tokenizers.Truncation(max_length)
+        tokenizer.truncation = tokenizers.Truncation(max_length) if max_length else None
         return tokenizer.compile()
     tokenizer.no_padding()
     tokenizer.no_truncation()

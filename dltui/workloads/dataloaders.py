@@ -158,10 +158,10 @@ def reload(loader: Any, context: Context, knobs: tuple[Knob, ...], detail: str) 
         fields["timeout"] = 0  # it is how long to wait for a worker, and torch refuses it without any
     if chosen.get("shuffle") != own.get("shuffle"):
         dataset = loader.dataset
-        shuffled = None
         if chosen["shuffle"]:
-            shuffled = RandomSampler(dataset, generator=loader.generator)
-        fields["sampler"] = shuffled or SequentialSampler(dataset)
+            fields["sampler"] = RandomSampler(dataset, generator=loader.generator)
+        else:
+            fields["sampler"] = SequentialSampler(dataset)
     if "batch_size" in chosen and loader.batch_size is None:
         inner = copy.copy(_batching(loader))
         outer = inner

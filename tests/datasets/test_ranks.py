@@ -52,7 +52,7 @@ JOB = """
 @pytest.mark.slow
 def test_no_sample_is_lost_under_accelerate(monkeypatch):
     pytest.importorskip("accelerate")
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     write_robot(Path("arm"), [31, 27], ["front"], g=2)
     launcher = "torch.distributed.run --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
     subprocess.run([sys.executable, "-m", *launcher.split(), "--nproc-per-node=2", write("job.py", JOB)], check=True)

@@ -92,7 +92,6 @@ def test_every_start_method_times_stages_inside_its_workers():
     assert [named(trial["stages"])["decode"]["calls"] for trial in trials] == [512, 512]
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs affinity")
 @pytest.mark.slow
 def test_cores_follow_affinity():
     from support import newest_session, ticker

@@ -17,7 +17,15 @@ import numpy as np
 from dltui.datasets.errors import DatasetError, MissingFile
 from dltui.datasets.lerobot.finding import mend_camera_folders, mend_v2_paths, mend_video_pointers
 from dltui.datasets.lerobot.metadata import Episode, Metadata, parquet_file
-from dltui.datasets.lerobot.problems import Listener, Problem, Refuses, Warner, episodes_in_words, how_to_leave_out
+from dltui.datasets.lerobot.problems import (
+    Listener,
+    Problem,
+    Refuses,
+    Warner,
+    episodes_in_words,
+    how_to_leave_out,
+    unreadable,
+)
 from dltui.datasets.stores import Store
 from dltui.model.errors import UsageError
 
@@ -232,7 +240,7 @@ class Catalog:
                 lost = [number for number in numbers if declared[number].data == path]
                 if self._is_thorough:
                     self._unreadable_episodes.update(lost)
-                    self.note(Problem("unreadable", f"{error}.", path, lost))
+                    self.note(unreadable(error, path, lost))
                 elif path in needed and self.store.remote:  # The fault may be the connection's.
                     raise
                 elif path in needed:

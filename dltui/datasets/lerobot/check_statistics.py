@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dltui.datasets.errors import DatasetError, MissingFile
+from dltui.datasets.errors import DatasetError, LfsPointer, MissingFile
 from dltui.datasets.lerobot.catalog import Catalog
 from dltui.datasets.lerobot.check_rows import Fault, is_normalised
 from dltui.datasets.lerobot.depth import is_depth
 from dltui.datasets.lerobot.footage import Footage
-from dltui.datasets.lerobot.problems import Problem
+from dltui.datasets.lerobot.problems import DueToPointer, Problem
 from dltui.datasets.lerobot.rows import Columns, Rows
 from dltui.datasets.lerobot.statistics import Moments, pooled_statistics
 from dltui.datasets.video.clips import Clip, ClipReader
@@ -76,6 +76,9 @@ class StatisticsCheck:
             stored = pooled_statistics(parts)
         except MissingFile as error:
             yield Problem("no_statistics", f"{error}.")
+            return
+        except LfsPointer as error:
+            yield DueToPointer("bad_statistics", f"{error}.")
             return
         except DatasetError as error:
             yield Problem("bad_statistics", f"The statistics cannot be used: {error}.")

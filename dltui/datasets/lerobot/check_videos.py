@@ -15,7 +15,7 @@ from dltui.datasets.lerobot.catalog import Catalog, Placed
 from dltui.datasets.lerobot.check_rows import Fault, faults_of_picture
 from dltui.datasets.lerobot.depth import is_depth
 from dltui.datasets.lerobot.footage import Footage
-from dltui.datasets.lerobot.problems import IN_DOUBT, Listener, Problem
+from dltui.datasets.lerobot.problems import IN_DOUBT, Listener, Problem, unreadable
 from dltui.datasets.lerobot.rows import Columns
 from dltui.datasets.video.containers import open_video
 from dltui.datasets.video.index import VideoIndex
@@ -47,7 +47,8 @@ class VideoCheck:
             try:
                 faults = list(self._faults(episode, camera, self._footage.video(path), timestamps, frame_index))
             except DatasetError as error:
-                faults = [("unreadable", f"{error}.")]
+                self._note(unreadable(error, path, [episode.number]))
+                continue
             for kind, message in faults:
                 self._note(Problem(kind, message, path, [episode.number]))
 

@@ -16,7 +16,7 @@ from dltui.datasets.lerobot.check_videos import VideoCheck
 from dltui.datasets.lerobot.commands import conversion, with_ways_round
 from dltui.datasets.lerobot.fixes import FETCH, KINDS
 from dltui.datasets.lerobot.metadata import Metadata, Mistake
-from dltui.datasets.lerobot.problems import Problem
+from dltui.datasets.lerobot.problems import DueToPointer, Problem, unreadable
 from dltui.datasets.lerobot_names import INFO
 from dltui.datasets.stores import Store
 
@@ -45,7 +45,7 @@ class _Check:
     def found(self) -> list[Problem]:
         listed = [replace(each, episodes=sorted(self._episodes[key])) for key, each in self._problems.items()]
         if self._has({"lfs_pointer"}):
-            listed = [each for each in listed if "git lfs pull" not in each.message]
+            listed = [each for each in listed if not isinstance(each, DueToPointer)]
         if self._has({"lfs_pointer", "missing"}):
             listed = [each if each.kind in _INCOMPLETE else _after_fetching(each) for each in listed]
         else:
@@ -82,7 +82,7 @@ class _Check:
             try:
                 columns = rows.episode(episode)
             except DatasetError as error:
-                self.note(Problem("unreadable", f"{error}.", episode.data, [episode.number]))
+                self.note(unreadable(error, episode.data, [episode.number]))
                 continue
             statistics.add(columns)
             videos.episode(episode, columns)
@@ -176,5 +176,5 @@ def problems_of(store: Store, progress: Callable[[str], None]) -> list[Problem]:
     except Mistake as error:
         check.note(Problem("metadata", f"{error}."))
     except DatasetError as error:
-        check.note(Problem("unreadable", f"{error}."))
+        check.note(unreadable(error))
     return check.found()

@@ -13,7 +13,7 @@ import weakref
 from typing import Any
 
 from dltui.datasets.lerobot.comparing import Item, Read, transformed_keys
-from dltui.datasets.lerobot.problems import BECAUSE_STRICT
+from dltui.datasets.lerobot.problems import RefusedAsStrict
 from dltui.model.errors import one_line
 from dltui.probe.measure.spans import notice
 from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
@@ -101,7 +101,9 @@ def _fast_items(read: Read, theirs: Any, indices: Any) -> list[Item] | None:
         raise_if_the_jobs(error)
         _left_to_lerobot.add(theirs)
         _stand_ins.pop(theirs, None)
-        reason = one_line(error).replace(f" {BECAUSE_STRICT}", "")
+        reason = one_line(error)
+        if isinstance(error, RefusedAsStrict):  # The script has not asked for strict=True.
+            reason = error.fault
         _say(f"--fast-lerobot leaves {_name(theirs)} to lerobot: {reason}")
         return None
 

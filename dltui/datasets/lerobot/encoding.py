@@ -89,7 +89,7 @@ def _frames(video: Any, numbers: Any) -> Iterator[Any]:
 
 
 def _write(frames: Iterator[Any], path: Path, fps: float, encoding: Encoding) -> None:
-    (encoder, preset) = ENCODERS[encoding.codec]
+    encoder, preset = ENCODERS[encoding.codec]
     rate = Fraction(fps).limit_denominator(1001)
     options = {"g": str(encoding.keyframes), "crf": str(encoding.quality), "preset": preset}
     os.environ.setdefault("SVT_LOG", "1")  # errors only

@@ -215,7 +215,7 @@ class Footage:
 
     def _by_time(self, episode: Placed, camera: str, video: VideoIndex, timestamps: Any) -> Any:
         """Frames and rows differ in number. Timestamps prove which belong together if they end with the frames."""
-        (path, start, end) = episode.videos[camera]
+        path, start, end = episode.videos[camera]
         period = 1 / self._catalog.fps
         wanted = start + timestamps.astype(np.float64) - video.delay_s
         first, after = self._frames_before(video, np.array([start, end]))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from dltui.datasets.errors import DatasetError
+from dltui.datasets.errors import DatasetError, LfsPointer
 from dltui.datasets.notices import warn
 
 _NAMED_RUNS = 8
@@ -19,7 +19,6 @@ _LISTED_NUMBERS = 8
 _MOST_WARNINGS = 20
 _SAID_FOR_ALL = ("pointers", "offsets", "timestamps")
 """The kinds whose one warning stands for all episodes."""
-BECAUSE_STRICT = "This is an error because of strict=True."
 IN_DOUBT = "frames"
 """The kind of problem for which a frame may be wrong. All others are worked round, or left out."""
 _SAID_FOR_EACH = (IN_DOUBT, "camera", "feature")
@@ -52,6 +51,16 @@ class Problem:
     """Where its kind's usual one does not fit."""
 
 
+class DueToPointer(Problem):
+    """It follows from a Git LFS pointer. A check names all pointers at once, and leaves this out."""
+
+
+def unreadable(error: DatasetError, path: str | None = None, episodes: Sequence[int] = ()) -> Problem:
+    if isinstance(error, LfsPointer):
+        return DueToPointer("unreadable", f"{error}.", path, episodes)
+    return Problem("unreadable", f"{error}.", path, episodes)
+
+
 Listener = Callable[[Problem], None]
 
 
@@ -65,6 +74,11 @@ class InDoubt(DatasetError):
 
 class RefusedAsStrict(DatasetError):
     """The fault could be worked round, but the user has asked for an error."""
+
+    def __init__(self, message: str, fault: str = "") -> None:
+        super().__init__(message)
+        self.fault = fault or message
+        """The message without its mention of `strict`."""
 
 
 def runs_of(numbers: Iterable[int]) -> list[list[int]]:
@@ -119,7 +133,8 @@ class Warner:
         if problem.kind == IN_DOUBT and self._refuses is not Refuses.NOTHING:
             raise InDoubt(f"{self._dataset}: {problem.message}", problem.episodes)
         if self._refuses is Refuses.EVERYTHING:
-            raise RefusedAsStrict(f"{self._dataset}: {problem.message} {BECAUSE_STRICT}")
+            fault = f"{self._dataset}: {problem.message}"
+            raise RefusedAsStrict(f"{fault} This is an error because of strict=True.", fault)
         most = _MOST_WARNINGS if problem.kind in _SAID_FOR_EACH else 1
         if problem.message in self._said or self._counts[problem.kind] >= most:
             return

@@ -122,7 +122,7 @@ class Rows:
 
     def image(self, episode: Placed, key: str, row: int) -> bytes:
         starts = self._footer(episode.data)[1]
-        row = episode.first_row + row
+        row += episode.first_row
         group = bisect_right(starts, row) - 1
         column = self._group(self._images, episode.data, group, [key]).get(key)
         if column is None or not isinstance(data := column[row - starts[group]], bytes):

@@ -70,8 +70,8 @@ class Workshop:
             raise self._no_room(f"about {size(needed)}")
 
     def _spend(self, rows: int, written: int) -> None:
-        self._rows = self._rows + rows
-        self._written = self._written + written
+        self._rows += rows
+        self._written += written
         if self._written > self._room:
             for stem in self._stems:
                 for ending in (".done", "", ".index", ".text", ".empty"):

@@ -94,6 +94,12 @@ def _expanded(table: Any, count: int) -> Any:
     return np.repeat(table[:, 1], table[:, 0])
 
 
+def _chunk_offsets(tables: dict[bytes, memoryview]) -> Any:
+    if b"stco" in tables:
+        return _table(tables[b"stco"])[:, 0]
+    return _table(tables[b"co64"], 1, ">u8")[:, 0]
+
+
 def _timescale(header: memoryview) -> int:
     return struct.unpack_from(">I", header, 20 if header[0] else 12)[0]
 
@@ -114,10 +120,7 @@ def _from_tables(movie: memoryview) -> Packets:
         sizes = np.full(count, common_size)
     else:
         sizes = np.frombuffer(tables[b"stsz"], ">u4", count, 12).astype(np.int64)
-    if b"stco" in tables:
-        chunks = _table(tables[b"stco"])[:, 0]
-    else:
-        chunks = _table(tables[b"co64"], 1, ">u8")[:, 0]
+    chunks = _chunk_offsets(tables)
     layout = _table(tables[b"stsc"], 3)
     per_chunk = _expanded(np.stack([np.diff([*layout[:, 0], len(chunks) + 1]), layout[:, 1]], 1), len(chunks))
     before = np.cumsum(sizes) - sizes

@@ -44,9 +44,10 @@ def _are_many_and_small(chosen: Chosen) -> bool:
 
 
 def _pass_over(names: list[str], context: Context) -> None:
-    context.describe(passed_over=[])
     if names:
         context.describe(passed_over=[first_few(names, _MOST_NAMED)])
+    else:
+        context.describe(passed_over=[])
 
 
 def _tell_of_split(part: Part, chosen: Chosen, context: Context) -> None:
