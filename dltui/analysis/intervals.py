@@ -115,9 +115,6 @@ def throughput(*repeats: Trial, by_tokens: bool = False) -> Estimate | None:
     return pooled(rates)
 
 
-merit = throughput
-
-
 def in_tokens(trials: Iterable[Trial]) -> bool:
     """Whether these are to be judged by their tokens: a sample may hold any number of them."""
     measured = [trial for trial in trials if trial.rate]
