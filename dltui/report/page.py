@@ -96,11 +96,11 @@ def _samples_in_an_epoch(trial: Trial) -> float | None:
 
 
 def _change(before: Case, after: Case) -> list[str]:
-    if before is after or not (before.merit and after.merit and before.estimate and after.estimate):
+    if before is after or not (before.ranked_rate and after.ranked_rate and before.estimate and after.estimate):
         return []
-    gain, changed = ratio(before.merit, after.merit), varying_knobs([before.settings, after.settings])
+    gain, changed = ratio(before.ranked_rate, after.ranked_rate), varying_knobs([before.settings, after.settings])
     what = show_settings({name: after.settings[name] for name in changed if name in after.settings})
-    is_by_tokens = before.merit.value != before.estimate.value
+    is_by_tokens = before.ranked_rate.value != before.estimate.value
     if is_by_tokens:
         does = f"gives {gain.value:.2f} times the tokens a second"
     else:
@@ -131,7 +131,7 @@ def _after(cases: list[Case]) -> Case:
     if picked:
         return picked[0]
     if node.mode in ("bench", "tune"):
-        return max(cases, key=lambda case: case.merit.value if case.merit else 0)
+        return max(cases, key=lambda case: case.ranked_rate.value if case.ranked_rate else 0)
     return max(cases, key=lambda case: case.measured[-1].number)
 
 

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -78,14 +79,29 @@ def test_damage_is_read_past_and_said(at, junk):
         assert session.closed or at + len(junk) > len(LOG) - len(LINES[-1])
 
 
+def a_few_of_each_sort(lines):
+    """A shorter log that still has every sort of line, of every trial."""
+    seen, kept = Counter(), []
+    for line in lines:
+        event = unframe(line)
+        sort = tuple(event), event["type"], event.get("trial"), event.get("warmup")
+        seen[sort] += 1
+        if seen[sort] <= 2:
+            kept.append(line)
+    return kept
+
+
+FEW_LINES = a_few_of_each_sort(LINES)
+
+
 @settings(max_examples=300)
-@given(st.integers(0, len(LINES) - 1), st.data(), json_values)
+@given(st.integers(0, len(FEW_LINES) - 1), st.data(), json_values)
 @pytest.mark.slow
 def test_a_sound_line_with_unsound_content_never_crashes_a_reader(number, data, value):
-    event = unframe(LINES[number])
+    event = unframe(FEW_LINES[number])
     event[data.draw(st.sampled_from(sorted(event)))] = value
     with (
-        session_with(b"".join([*LINES[:number], frame(event), *LINES[number + 1 :]])) as folder,
+        session_with(b"".join([*FEW_LINES[:number], frame(event), *FEW_LINES[number + 1 :]])) as folder,
         contextlib.suppress(UsageError),
     ):
         session = Session.load(folder)
