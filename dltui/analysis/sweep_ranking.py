@@ -31,10 +31,6 @@ class Case:
     tied: bool = False
 
     @property
-    def merit(self) -> Estimate | None:
-        return self.ranked_rate
-
-    @property
     def knobs(self) -> dict[str, Any]:
         return self.entries[0].trial.knobs
 
