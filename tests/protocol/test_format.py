@@ -117,6 +117,7 @@ def test_this_release_writes_its_fields_as_the_first_did():
     bench(f"{write('slow.py', code)}:loader", "--epochs", 3)
     watched(sys.executable, "slow.py")
     assert_as_declared(list_sessions())
-    first_release = {tuple(line) for line in lines_of(FIXTURES)}
+    # The format fixes the order of only the first fields, which `assert_as_declared` has checked.
+    first_release = {frozenset(line) for line in lines_of(FIXTURES)}
     known = [line for line in lines_of(list_sessions()) if line["type"] not in ("work", *ADDED_LATER)]
-    assert {tuple(name for name in line if name not in ADDED_FIELDS) for line in known} <= first_release
+    assert {frozenset(line) - ADDED_FIELDS for line in known} <= first_release
