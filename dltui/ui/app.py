@@ -192,7 +192,6 @@ class Dashboard(Shell):
         for tab in self.tabs:
             tab.display = key == tab.KEY
         self.screen_stack[0].set_focus(self.current_tab)
-        self.reader.choices.tab = self.current_tab.TITLE
         self.reader.choices.tab_data = self.current_tab.DATA
         self.reader.wake()
         self.redraw()

@@ -106,10 +106,10 @@ class Canvas(Widget):
 class Tab(Canvas, can_focus=True):
     """A tab: what it declares, and its body. It gives `content` for a box that scrolls, or else its own `draw`."""
 
-    KEY: ClassVar[int] = 5
+    KEY: ClassVar[int]
     """The digit that shows it, and so its place in the bar."""
     TITLE: ClassVar[str]
-    ABOUT: ClassVar[str] = ""
+    ABOUT: ClassVar[str]
     """What it shows, in a line for the help."""
     DATA: ClassVar[TabData[Any] | None] = None
     """What it needs beyond the figures that every snapshot has."""

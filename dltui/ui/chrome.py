@@ -141,12 +141,6 @@ class ReadingBar(Canvas):
         return [[Span(f" {line}", "muted")] for line in _reading_lines(snapshot.focus.reading, width - 1, height)]
 
 
-def _troubles(tab: Tab, snapshot: Snapshot) -> str:
-    if tab.TITLE != "Findings" or snapshot.focus is None:
-        return ""
-    return str(sum(each.cause != "healthy" for each in snapshot.focus.findings) or "")
-
-
 class TabBar(Canvas):
     def __init__(self, tabs: list[Tab]) -> None:
         super().__init__("tabs")
@@ -159,7 +153,7 @@ class TabBar(Canvas):
         for tab in self._tabs:
             action = f"app.show_tab({tab.KEY})"
             title = tab.TITLE
-            if has_badges and (badge := tab.badge(snapshot) or _troubles(tab, snapshot)):
+            if has_badges and (badge := tab.badge(snapshot)):
                 title += f" ({badge})"
             if tab is current:
                 opening, closing = "  " if self.dashboard.palette.blends else "[]"

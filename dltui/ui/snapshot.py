@@ -16,7 +16,6 @@ from dltui.report.figures import Figures
 from dltui.session.lanes import Lane
 from dltui.session.series import Point
 from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
-from dltui.ui.evidence import Chart
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,6 @@ class Focus:
     """By setting, what other values would give. The first is the one most worth showing."""
     answer: Answer | None = None
     """For a job."""
-    charts: tuple[Chart | None, ...] = ()
-    """One for each finding."""
-    background: tuple[Chart, ...] = ()
     wait_share: float | None = None
     """Over the same minutes as the findings, so that the screen has one figure for it."""
     buckets: tuple[tuple[int, int], ...] = ()

@@ -9,7 +9,6 @@ from typing import Any
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.comparison import Side, compare
 from dltui.analysis.findings import Finding, findings_of, undecided
-from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
@@ -23,7 +22,6 @@ from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
 from dltui.session.series import Series
-from dltui.ui.evidence import Chart, background_of, chart_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 from dltui.ui.tab_data import Subject, TabData
@@ -38,7 +36,6 @@ class Choices:
     """What the user has asked to see."""
 
     loader_key: str | None = None
-    tab: str = "Overview"
     tab_data: TabData[Any] | None = None
     """What the shown tab needs. That of the other tabs is not worked out."""
     whole_session: bool = False
@@ -130,7 +127,7 @@ class SnapshotBuilder:
         trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
         needed = choices.tab_data  # The drawing thread may change it meanwhile.
-        about = id(trial), choices.tab, needed, dict(choices.pending), trouble, is_stuck
+        about = id(trial), needed, dict(choices.pending), trouble, is_stuck
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
         is_due = is_stuck or not (is_fresh and node.is_calm)
         if self._analysed is None or is_due:
@@ -175,8 +172,6 @@ class SnapshotBuilder:
             code=dict(trial.code),
             outlooks=self._outlook.of_settings(job, entry, self._declared[1], choices.pending),
             answer=answer_of(job, entry, is_stalled) if entry.node.mode == "run" else None,
-            charts=tuple(_chart(job, entry, each) for each in shown) if choices.tab == "Findings" else (),
-            background=background_of(Evidence(entry, job)) if choices.tab == "Findings" else (),
         )
 
     def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
@@ -199,11 +194,6 @@ def _comparison(marked: list[Entry]) -> tuple[str, ...]:
         return tuple(comparison_lines(compare(*sides)))
     except UsageError as error:
         return (f"{error}.",)
-
-
-def _chart(job: Job, entry: Entry, finding: Finding) -> Chart | None:
-    about = job.entries[finding.trial - 1] if finding.trial and finding.trial <= len(job.entries) else entry
-    return chart_of(Evidence(about, job), finding)
 
 
 def _as_in_a_summary(estimate: Estimate) -> Estimate:

@@ -84,9 +84,12 @@ async def test_one_file_gives_a_tab_its_key_its_data_and_its_help(add_tab):
         await user.expect("Hello from the tally", "Counted")
 
 
-@pytest.mark.parametrize(("key", "said"), [("4", "both have the key 4"), ("'7'", "a number from 1 to 9")])
-def test_a_key_that_cannot_work_is_refused(add_tab, key, said):
-    add_tab(MADE_UP.replace("KEY = 7", f"KEY = {key}"))
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [("KEY = 4", "both have the key 4"), ("KEY = '7'", "a number from 1 to 9"), ("", "must declare its KEY")],
+)
+def test_a_key_that_cannot_work_is_refused(add_tab, line, said):
+    add_tab(MADE_UP.replace("KEY = 7", line))
     with pytest.raises(ValueError, match=said):
         tabs.find_tabs()
 

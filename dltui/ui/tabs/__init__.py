@@ -20,6 +20,9 @@ def find_tabs() -> list[type[Tab]]:
         for tab in vars(module).values():
             if not (isinstance(tab, type) and issubclass(tab, Tab) and tab.__module__ == module.__name__):
                 continue
+            for name in ("KEY", "TITLE", "ABOUT"):
+                if not hasattr(tab, name):
+                    raise ValueError(f"the tab {tab.__name__} in {module.__name__} must declare its {name}")
             if tab.KEY not in TAB_KEYS:
                 raise ValueError(f"the KEY of the tab {tab.TITLE} must be a number from 1 to 9, not {tab.KEY!r}")
             if tab.KEY in by_key:
