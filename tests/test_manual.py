@@ -35,6 +35,12 @@ def test_each_cause_has_its_section():
     assert {cause.name for cause in all_causes()} <= anchors(ROOT / "docs/causes.md")
 
 
+def test_the_pages_that_the_code_names_exist():
+    sources = (path.read_text(encoding="utf-8") for path in ROOT.glob("dltui/**/*.py"))
+    named = {page for source in sources for page in re.findall(r"docs/[\w-]+\.md", source)}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
 @each_page
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[path]):
