@@ -24,7 +24,7 @@ FLAGS = {
     "tune": f"{WORKLOAD} --budget --also --json --session --loader",
     "run": "--headless --allow-changes --gpu-events --fast-lerobot --watch --session --json --theme --ascii",
     "ps": "--json",
-    "check": "--json",
+    "check": "--json --python",
     "attach": "--headless --seconds --level --allow-changes --json --theme --ascii",
     "hook": "--python",
     "demo": "--set --theme --ascii",
@@ -52,7 +52,7 @@ KNOBS = {
 READER = "source delta_timestamps episodes return_uint8 image_transforms threads"
 READER += " strict exclude_cameras episode_filter revision depth_output_unit tolerance_s"
 SIGNATURES = {
-    dltui.profile: "loader seconds calls epochs warmup warmup_epochs repeat",
+    dltui.profile: "loader seconds calls epochs warmup warmup_epochs repeat python",
     dltui.watch: "iterable name",
     dltui.span: "name",
     datasets.LeRobotReader: f"{READER} window_read download",
