@@ -13,30 +13,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dltui.datasets.folders import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES, FolderWalk, first_few, suffix_of
-from dltui.datasets.formats import TEXT, Format, also_compressed, suffixes_of
+from dltui.datasets.folders import MEDIA_SUFFIXES, FolderWalk, first_few, suffix_of
+from dltui.datasets.formats import TEXT, Format, suffixes_of
 from dltui.datasets.places import expanded
 from dltui.model.units import size
 
-FORMATS: dict[str, dict[str, frozenset[str]]] = {
-    "images": {"image": IMAGE_SUFFIXES},
-    "video": {"video": VIDEO_SUFFIXES},
-    "audio": {"audio": frozenset({"wav", "flac", "mp3", "ogg", "opus", "sph", "aif", "aiff", "au"})},
-    "shards": {"tar": frozenset({"tar", "tar.gz", "tgz"})},
-    "table": {
-        "parquet": frozenset({"parquet", "pq"}),
-        "Arrow": frozenset({"arrow", "feather"}),
-        "JSON Lines": frozenset(also_compressed("jsonl", "ndjson", "json")),
-        "CSV": frozenset(also_compressed("csv", "tsv")),
-        TEXT: frozenset(also_compressed("txt")),
-    },
-    "arrays": {
-        "npy": frozenset({"npy"}),
-        "npz": frozenset({"npz"}),
-        "HDF5": frozenset({"h5", "hdf5", "hdf"}),
-        "token": frozenset({"bin"}),
-    },
-}
 TEXT_OUTWEIGHS = 20
 """Plain text lies beside all kinds of data. It is the data only if it has so many times the bytes of the rest."""
 # These lie beside datasets, and say nothing of what the dataset is.
