@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ OPENING = """\
 
 <!-- docs/reference.py writes this page from the parsers. Change those, and run it again. -->
 
-`dltui COMMAND --help` shows the same as this page. These are the exit statuses:
+`dltui COMMAND --help` shows the same as this page, with examples. These are the exit statuses:
 
 | Status | Meaning |
 |---|---|
@@ -38,7 +37,6 @@ class Argument(NamedTuple):
 class Command(NamedTuple):
     parser: argparse.ArgumentParser
     about: str
-    examples: str
 
 
 def spelling(action: argparse.Action) -> str:
@@ -78,15 +76,13 @@ def section(command: Command, shared: list[Argument]) -> str:
         parts.append(table(own))
     if names := [row.spelling for row in rows if row in shared]:
         parts.append(f"[Shared](#shared-arguments): {', '.join(names)}.")
-    parts.append(f"```sh\n{textwrap.dedent(command.examples)}\n```")
     return "\n\n".join(parts)
 
 
 def page() -> str:
     about = "Without a command, dltui lists the running jobs, or opens the dashboard on a source."
-    examples = "dltui\ndltui data/train --set workers=8\ndltui -- python train.py"
-    commands = [Command(dashboard_parser(), about, examples)]
-    commands += [Command(command_parser(name), module.__doc__, module.EXAMPLES) for name, module in COMMANDS.items()]
+    commands = [Command(dashboard_parser(), about)]
+    commands += [Command(command_parser(name), module.__doc__) for name, module in COMMANDS.items()]
 
     uses = Counter(row for command in commands for row in arguments(command.parser))
     shared = [row for row, count in uses.items() if count > 1]
