@@ -17,7 +17,6 @@ from dltui.ui.drawing.lines import (
     Span,
     beside,
     box,
-    clickable,
     fit,
     more_below,
     safe,
@@ -250,7 +249,7 @@ class Overview(Tab):
                 row += self._outlook(focus, knob, inner - width_of(row))
                 row = selected(fit(row, inner))
             else:
-                row = clickable(self._other_row(focus, knob, names, inner), f"choose({at})")
+                row = self._other_row(focus, knob, names, inner, f"choose({at})")
                 if snapshot.mode == "run":
                     row += self._outlook(focus, knob, inner - width_of(row))
             rows.append(row)
@@ -265,19 +264,20 @@ class Overview(Tab):
         return [
             *fit([safe(knob.name, "text bold")], names),
             Span("◂ ", "accent", "step(-1)"),
-            self._value(focus, knob, "accent bold", width - names - 4)._replace(action="edit"),
+            self._value(focus, knob, "accent bold", width - names - 4, "edit"),
             Span(" ▸", "accent", "step(1)"),
         ]
 
-    def _other_row(self, focus: Focus, knob: Knob, names: int, width: int) -> Line:
-        value = self._value(focus, knob, "text", width - names - 4)
-        return [*fit([safe(knob.name, "muted")], names), Span("  "), value, Span("  ")]
+    def _other_row(self, focus: Focus, knob: Knob, names: int, width: int, action: str) -> Line:
+        gap = Span("  ", "text", action)
+        value = self._value(focus, knob, "text", width - names - 4, action)
+        return [*fit([safe(knob.name, "muted", action)], names), gap, value, gap]
 
-    def _value(self, focus: Focus, knob: Knob, role: str, width: int) -> Span:
+    def _value(self, focus: Focus, knob: Knob, role: str, width: int, action: str) -> Span:
         text = focus.row.source if knob is _DATASET else show_value(self.changes.value_of(knob))
         if knob.name in self.changes:  # It is not in force yet.
             role = "warn bold"
-        return Span(shorten(printable(text), width, keep_end=True), role)
+        return Span(shorten(printable(text), width, keep_end=True), role, action)
 
     def _outlook(self, focus: Focus, knob: Knob, room: int) -> Line:
         """What the value that has just been chosen would give, or else the one most worth trying."""
