@@ -173,7 +173,7 @@ def _unwatched(arguments: argparse.Namespace, command: list[str], reason: UsageE
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     from dltui.cli import passthrough
     from dltui.engine.system.job_process import JobProcess
-    from dltui.frameworks.finding import plug_ins_environment
+    from dltui.frameworks.discovery import plug_ins_environment
     from dltui.model.resources import watched_environment
     from dltui.probe.transport.connection import Connection
 

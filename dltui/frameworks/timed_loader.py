@@ -36,7 +36,8 @@ class TimedLoader(WatchedLoader):
         self._promise: Promise | None = None
 
     def is_free(self) -> bool:
-        return self.owner() is None or self.meter.epoch_is_over
+        """One line may take turns with several loaders, so the end of an epoch does not free it."""
+        return self.owner() is None
 
     def take_up(self, loader: Any, framework: Framework, hooks: Changing) -> None:
         """One that the job makes anew in the same place gets the change of the one before, under the same promise."""
@@ -46,7 +47,8 @@ class TimedLoader(WatchedLoader):
         spellings = {
             name: Spelling(before=f"{framework.arguments[name]}=", takes_value=True, place=place) for name in self._own
         }
-        self.reporter.tell_of(traits={"changeable": list(self._own), "spellings": spellings})
+        arguments = dict(framework.arguments)
+        self.reporter.tell_of(traits={"changeable": list(self._own), "spellings": spellings, "arguments": arguments})
         self.meter.expect_epoch()
         if self._changes and self._promise:
             self._carry_change_over(loader, self._promise)

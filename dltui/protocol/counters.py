@@ -58,10 +58,11 @@ CounterName = Literal[
     # Of those that hold tokens: their samples, and their tokens without padding.
     "weighed.token_samples",
     "weighed.tokens",
-    # Their padding. Only the ratios of these three are meaningful.
+    # Their padding. Only the ratios of these are meaningful.
     "tokens.slots",
     "tokens.real",
-    "tokens.needed",  # the slots, had each batch been padded only to its longest row; 0 for captions beside images
+    "tokens.needed",  # the slots, had each batch been padded only to its longest row
+    "tokens.beside_images",  # the slots of captions and boxes
     "weighed.slots",  # only in sessions of earlier releases: `weighed.tokens` with their padding
     # The threads of an SPDL pipeline.
     "pipeline.own_cpu",

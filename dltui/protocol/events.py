@@ -180,6 +180,8 @@ class LoaderTraits(TypedDict, total=False):
     """What its code then needed before it could be given them."""
     spellings: dict[str, Spelling]
     """For those settings whose origin could be told."""
+    arguments: dict[str, str]
+    """Its framework's names for dltui's settings, if it is no DataLoader."""
     obstacle_to_workers: ObstacleToWorkers
 
 

@@ -8,7 +8,7 @@ from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import WORDS, state_of
-from dltui.frameworks.finding import installed
+from dltui.frameworks.discovery import installed
 from dltui.report.answer import answer_of
 from dltui.report.figures import cells_of, figures_of
 from dltui.report.tables import Printer, print_diagnosis, print_gaps, print_tuning

@@ -205,13 +205,18 @@ class Trial:
 
     @property
     def bytes_per_s(self) -> float | None:
-        each = self.totals().bytes_per_sample
-        return each and self.rate and each * self.rate
+        return self._per_second(self.totals().bytes_per_sample)
 
     @property
     def tokens_per_s(self) -> float | None:
-        each = self.totals().tokens_per_sample
-        return each and self.rate and each * self.rate
+        return self._per_second(self.totals().tokens_per_sample)
+
+    def _per_second(self, per_sample: float | None) -> float | None:
+        if not per_sample:
+            return per_sample
+        if self.rate is None:
+            return None
+        return per_sample * self.rate
 
     @property
     def unsettled_s(self) -> float:

@@ -14,7 +14,7 @@ from running_jobs import started
 from support import DLTUI, TESTS, cli, newest_session, refusal, until, write
 
 from dltui.frameworks.contract import is_at
-from dltui.frameworks.finding import BUILT_IN, ENTRY_POINT_GROUP
+from dltui.frameworks.discovery import BUILT_IN, ENTRY_POINT_GROUP
 
 LIBRARY = """
     import mmap, os
@@ -86,6 +86,18 @@ def test_its_loader_is_timed_and_diagnosed(python):
     assert trial["loader"] == "train (Reel, job.py:11)" and trial["knobs"] == {"workers": 1}
     assert trial["calls"] == 147 and trial["latency_ms"]["p50"] >= 20
     assert SLOW_LINE in json.dumps(trial["findings"][0])
+
+
+@pytest.mark.slow
+def test_two_loaders_that_take_turns_on_one_line_stay_apart(python):
+    code = """
+        import reels
+        both = [reels.Reel(abs, 9, n_readers=1), reels.Reel(abs, 6, n_readers=2)]
+        for reel in both:
+            list(reel)
+    """
+    _, trials = watched(python, write("turns.py", code))
+    assert [trial["knobs"]["workers"] for trial in trials] == [1, 2] and trials[0]["loader"] != trials[1]["loader"]
 
 
 @pytest.mark.slow

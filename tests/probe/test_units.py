@@ -60,6 +60,9 @@ def test_only_batches_of_tokens_have_tokens():
     left = torch.arange(1, 257).view(4, 64) * (torch.arange(64) >= torch.tensor([[0], [32], [32], [32]]))
     assert tokens_in({"input_ids": left}) == tokens_in({"input_ids": left.flip(1)}) == (160, 256, 256)
     assert tokens_in({"input_ids": left[1:]}) == (96, 192, 96)
+    assert tokens_in({"query": batch, "document": batch})[:2] == (12, 16)
+    assert tokens_in({"input_ids": left, "attention_mask": (left == 0) * -1e9})[:2] == (160, 256)
+    assert tokens_in({"input_ids": ids, "attention_mask": (ids > 0).float()})[:2] == (6, 8)
     captioned = {"input_ids": left, "pixel_values": torch.zeros(8, 3, 32, 32)}
     assert are_beside_images(captioned, tokens_in(captioned)) and not are_beside_images(batch, tokens_in(batch))
     assert tokens_in((torch.zeros(4, 3, 8, 8), torch.arange(4))) is None

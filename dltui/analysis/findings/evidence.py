@@ -159,7 +159,9 @@ class Evidence(Measures):
     def how_to_set(self, setting: str, value: int) -> str:
         """Advice to raise a setting. A live change is offered only where the job would accept it."""
         now = self.workers if setting == "workers" else self.prefetch
-        name = Torch.arguments[setting] if self.is_job else setting
+        name = setting
+        if self.is_job:
+            name = self.trial.traits.get("arguments", Torch.arguments).get(setting, setting)
         if not self.has(Figure.WAIT_SHARE):
             return f"Raise {name} from {now}. {TUNING_DOES_IT}"
         if not self.has(Figure.PROBE):

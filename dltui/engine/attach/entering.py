@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
-from dltui.frameworks.finding import plug_ins_for_job
+from dltui.frameworks.discovery import plug_ins_for_job
 from dltui.model.resources import HOOK_SOURCE, PACKAGE, package_for_jobs
 from dltui.protocol.wire import WATCH_VARIABLE
 

@@ -17,7 +17,7 @@ from dltui.engine.recording.source_text import text_of
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework, is_at
-from dltui.frameworks.finding import installed
+from dltui.frameworks.discovery import installed
 from dltui.model.stack_samples import LOADING, SAMPLER
 from dltui.probe.measure.stack_reading import Frame, sample_of
 from dltui.probe.safety.compiling import HOOK_FILE

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dltui.engine.client.connection import Lease
-from dltui.frameworks import finding
+from dltui.frameworks import discovery
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.ownership import is_ours
 from dltui.model.resources import python_command, with_dltui
@@ -170,7 +170,7 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
     if warning:
         warnings.append(warning)
     if task["mode"] in ("run", "attach"):
-        warnings += finding.problems()
+        warnings += discovery.problems()
     if command is None:
         command = sys.argv[1:]
     start: EngineStart = {

@@ -22,7 +22,7 @@ from dltui.engine.client.connection import announce_relay
 from dltui.engine.client.launch import Launched, signals_blocked
 from dltui.engine.recording import relay
 from dltui.engine.system.job_process import CANNOT_RUN, JobProcess, start_command, take_over_ignored_signals
-from dltui.frameworks.finding import plug_ins_environment
+from dltui.frameworks.discovery import plug_ins_environment
 from dltui.model.errors import os_errors_as_usage
 from dltui.model.resources import package_for_jobs, python_command, watched_environment, with_dltui
 from dltui.probe.job.relay_keeper import RelayKeeper

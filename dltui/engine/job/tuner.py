@@ -262,4 +262,4 @@ class JobTuner:
             best.pop("prefetch", None)
             best |= {"persistent": False, **tuning.best}
         self._recorder.record({"type": "activity", "activity": "", "tuning": {"best": best, "report": report}})
-        self._recorder.dashboard_notice(f"{report[0]} Tab 5 has the rest.")
+        self._recorder.dashboard_notice(f"{report[0]} The Findings tab has the rest.")

@@ -98,5 +98,5 @@ async def tune(
     report = tuning_lines(result, source.kind.name, first.trial)
     recorder.record({"type": "activity", "activity": "", "tuning": {"best": result.knobs, "report": report}})
     if recorder.node.mode == "live":
-        recorder.dashboard_notice(f"Tab 5 has the tuner's result. {report[0]}")
+        recorder.dashboard_notice(f"The Findings tab has the tuner's result. {report[0]}")
     return trials.given | result.changes

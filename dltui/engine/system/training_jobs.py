@@ -13,7 +13,7 @@ from functools import cached_property
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework
-from dltui.frameworks.finding import installed
+from dltui.frameworks.discovery import installed
 from dltui.model.errors import UsageError
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES

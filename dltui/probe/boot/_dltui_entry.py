@@ -75,7 +75,7 @@ def _attach(package, address, started, plug_ins):  # type: (str, str, float, str
     probe = module_of(package, "dltui.probe.job.attaching")
     if probe is None:
         return "it has imported another dltui: attach with that one"
-    frameworks = module_of(package, "dltui.frameworks.finding").frameworks_in_job(plug_ins)  # type: ignore[attr-defined]
+    frameworks = module_of(package, "dltui.frameworks.discovery").frameworks_in_job(plug_ins)  # type: ignore[attr-defined]
     return probe.attach(address, started, frameworks)  # type: ignore[attr-defined]
 
 

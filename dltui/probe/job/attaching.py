@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from dltui.probe.job.job_probe import JobProbe
 from dltui.probe.measure import collector
 from dltui.probe.safety import this_process
+from dltui.probe.safety.faults import raise_if_the_jobs
+from dltui.probe.safety.inspecting import describe_error
 from dltui.probe.safety.patching import Patches
 from dltui.probe.safety.source import note_fresh_start
 from dltui.protocol.wire import WATCH_VARIABLE
@@ -22,7 +24,9 @@ class _Guest:
     """One for each process, however often it is attached to."""
 
     def __init__(self, address: str) -> None:
-        self.probe, self._patches = JobProbe(address), Patches()
+        self.probe = JobProbe(address)
+        self._patches: list[Patches] = []
+        """Those of each framework."""
         self._is_hooked = False
 
     def enter(self, address: str, frameworks: Iterable[Hookable]) -> None:
@@ -35,16 +39,33 @@ class _Guest:
             try:
                 self._hook(frameworks)
             except BaseException:
-                self._patches.undo()
+                self._unhook()
                 registry.connection.lost = True
                 raise
             self._is_hooked = True
 
     def _hook(self, frameworks: Iterable[Hookable]) -> None:
+        """A framework whose hooks fail is left out, unless it is the only one."""
+        failure = None
         for framework in frameworks:
-            for module in framework.modules:
-                if framework.can_join_late and module in sys.modules:
-                    self.probe.hook(framework, module, self._patches)
+            modules = [module for module in framework.modules if module in sys.modules]
+            if not (framework.can_join_late and modules):
+                continue
+            self._patches.append(patches := Patches())
+            try:
+                for module in modules:
+                    self.probe.hook(framework, module, patches)
+            except Exception as error:
+                raise_if_the_jobs(error)
+                self._patches.pop().undo()
+                self.probe.report_fault(error)
+                failure = describe_error(error)
+        if failure and not self._patches:
+            raise RuntimeError(failure)
+
+    def _unhook(self) -> None:
+        while self._patches:
+            self._patches.pop().undo()
 
     def leave(self) -> None:
         """A changed loader needs the hooks to go on, and so does code that has wrapped them since."""
@@ -52,8 +73,9 @@ class _Guest:
         registry.on_lost = None
         collector.stop_timing_collections()
         registry.connection.close()
-        if self._patches.are_outermost and not any(hooks.are_needed for hooks in self.probe.hooks):
-            self._patches.undo()
+        are_outermost = all(patches.are_outermost for patches in self._patches)
+        if are_outermost and not any(hooks.are_needed for hooks in self.probe.hooks):
+            self._unhook()
             self._is_hooked = False
             for hooks in self.probe.hooks:
                 hooks.let_go()

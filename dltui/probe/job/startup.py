@@ -25,8 +25,8 @@ def _serve_lerobot() -> None:
 
 
 def _frameworks() -> list[Hookable]:
-    finding = import_apart_from_project("dltui.frameworks.finding")
-    return finding.frameworks_in_job(os.environ.get(finding.PLUG_INS_VARIABLE, ""))
+    discovery = import_apart_from_project("dltui.frameworks.discovery")
+    return discovery.frameworks_in_job(os.environ.get(discovery.PLUG_INS_VARIABLE, ""))
 
 
 def _probe() -> HookOwner | None:

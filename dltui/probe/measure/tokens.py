@@ -7,13 +7,15 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from dltui.probe.measure.batches import leaves_of, token_fields
-from dltui.probe.safety.inspecting import dtype_of, nonzero_in, rows_of, shape_of
+from dltui.probe.safety.inspecting import dtype_of, fields_of, mapping_of, nonzero_in, numbers_in, rows_of, shape_of
 
 _MOST_COUNTED = 1 << 22
 _MOST_ROWS, _MOST_COLUMNS = 64, 128
 _LEAST_COLUMNS = 16
 _LEAST_VOCABULARY = 20
 _FAR_LARGER = 16
+_MOST_FIELDS = 32
+_VALUES_OF_A_MASK = 1021
 
 
 class Tokens(NamedTuple):
@@ -48,6 +50,11 @@ def _lengths_by_padding(rows: list[list[int]]) -> list[int]:
     return [len(row) for row in rows]
 
 
+def _is_additive(mask: Any) -> bool:
+    """Such a mask has 0 for a real token, and a large negative number for padding."""
+    return "float" in str(dtype_of(mask)) and max(numbers_in(mask, _VALUES_OF_A_MASK) or [1]) <= 0
+
+
 def _by_mask(mask: Any) -> Tokens | None:
     slots = _count(mask)
     if slots > _MOST_COUNTED or (real := nonzero_in(mask)) is None:
@@ -70,7 +77,7 @@ def _by_values(ids: Any) -> Tokens | None:
 
 
 def _tokens_of(ids: Any, mask: Any, is_named: bool) -> Tokens | None:
-    if mask is not None and shape_of(mask) == shape_of(ids):
+    if mask is not None and shape_of(mask) == shape_of(ids) and not _is_additive(mask):
         return _by_mask(mask)
     slots = _count(ids)
     is_one_row = math.prod((shape_of(ids) or ())[:-1]) == 1
@@ -83,12 +90,17 @@ def _tokens_of(ids: Any, mask: Any, is_named: bool) -> Tokens | None:
     return None
 
 
-def _of_answers(fields: dict[Any, Any]) -> list[Tokens | None]:
-    """Pairs of answers have fields such as `chosen_input_ids` and `rejected_input_ids`."""
+def _tokens_of_parts(fields: dict[Any, Any]) -> list[Tokens | None]:
+    """A batch of pairs has fields such as `chosen_input_ids`, or a mapping with `input_ids` for each side."""
     found = []
-    for name, ids in fields.items():
-        if type(name) is str and name.endswith("_input_ids") and shape_of(ids):
-            mask = fields.get(name.removesuffix("input_ids") + "attention_mask")
+    for name, value in fields.items():
+        ids = mask = None
+        if type(name) is str and name.endswith("_input_ids"):
+            ids, mask = value, fields.get(name.removesuffix("input_ids") + "attention_mask")
+        elif mapping_of(value) is not None:
+            inner = {key: each for key, each in fields_of(value, _MOST_FIELDS) or () if type(key) is str}
+            ids, mask = inner.get("input_ids"), inner.get("attention_mask")
+        if shape_of(ids):
             found.append(_tokens_of(ids, mask, is_named=True))
     return found
 
@@ -97,9 +109,9 @@ def tokens_in(batch: Any) -> Tokens | None:
     """A mask is counted. Where there is none, the padding is told by its value."""
     found, fields = token_fields(batch)
     name, ids = found or (None, None)
-    if name is None and any(answers := _of_answers(fields)):
-        counted = [each for each in answers if each]
-        if len(counted) < len(answers):
+    if name is None and any(parts := _tokens_of_parts(fields)):
+        counted = [each for each in parts if each]
+        if len(counted) < len(parts):
             return None
         return Tokens(*map(sum, zip(*counted, strict=True)))
     if not found:

@@ -30,6 +30,7 @@ class Weigher:
             count("weighed.tokens", tokens.real * weight)
             count("tokens.real", tokens.real * weight)
             count("tokens.slots", tokens.slots * weight)
-            if not are_beside_images(batch, tokens):
-                count("tokens.needed", tokens.needed * weight)
+            count("tokens.needed", tokens.needed * weight)
+            if are_beside_images(batch, tokens):
+                count("tokens.beside_images", tokens.slots * weight)
         self.sampling.note_cost(weight, perf_counter_ns() - began)

@@ -33,6 +33,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if starts is None:
         return
     evidence = f"Each epoch takes {duration(starts.each_ns)} to give its first batch"
+    if not facts.has(Figure.PROBE):
+        evidence = f"Workers are started again and again, and each time take {duration(starts.each_ns)} to give a batch"
     if starts.each_ending_ns > 0.1 * starts.each_ns:
         evidence += f", and {duration(starts.each_ending_ns)} to stop its workers"
     evidence += f"; that costs {percent(starts.share * facts.presence)} of the {facts.consumer}'s time."

@@ -34,11 +34,12 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     # A few stacks give only a rough wait, and the workers' pipes may then show better that it matters.
     if facts.state == "starved" and loss.on_host < HARDLY_WAITS:
         return
+    avoidable_loss = loss.lost * (1 - unavoidable / max(facts.wait, 1e-9))
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
         yield Claim(CONSUMER, f"{waits}.", advice)
     elif loss.lost < HARDLY_WAITS:
         yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice, facts.gain(None))
-    elif loss.lost * (1 - unavoidable / max(facts.wait, 1e-9)) < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
+    elif avoidable_loss < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
         yield Claim(CONSUMER, f"{waits}, {percent(unavoidable)} just to receive batches.", advice)
     elif loss.lost * facts.presence < HARDLY_WAITS:
         evidence = f"{waits} while it uses this loader, which is {percent(loss.lost * facts.presence)} of the job's."

@@ -22,7 +22,9 @@ _AFTER_GROUPING = 0.85
 def rule(facts: Evidence) -> Iterator[Claim]:
     count = facts.totals.count
     slots = count("tokens.slots")
-    if not (slots and count("tokens.needed")) or count("contents.batches") < _LEAST_BATCHES or facts.presence < 0.25:
+    if not slots or count("contents.batches") < _LEAST_BATCHES or facts.presence < 0.25:
+        return
+    if count("tokens.beside_images"):  # The step's time does not follow their number.
         return
     padded, past_longest = 1 - count("tokens.real") / slots, 1 - count("tokens.needed") / slots
     evidence = f"{percent(padded)} of the tokens in a batch are padding"

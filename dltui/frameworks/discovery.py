@@ -9,6 +9,7 @@ import os
 import sys
 
 from dltui.frameworks.contract import Framework
+from dltui.probe.safety.faults import raise_if_the_jobs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,5 +106,6 @@ def frameworks_in_job(plug_ins: str) -> list[Framework]:
         try:
             found.append(_load(reference))
         except Exception as error:
+            raise_if_the_jobs(error)
             os.write(2, f"dltui: {_problem(reference, error)!a}\n".encode())
     return found
