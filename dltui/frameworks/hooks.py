@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from dltui.frameworks.contract import Framework
@@ -29,6 +30,9 @@ class Hooks:
 
     def time_calls(self, patches: Patches, kind: type, method: str = "__next__") -> None:
         """Each object of this class is a loader. The method gives a batch, or raises StopIteration after an epoch."""
+        if type(vars(kind).get(method)) is not FunctionType:
+            plug_in = f"the {self.framework.name} plug-in"
+            raise TypeError(f"{plug_in} cannot time {kind.__name__}, which defines no Python method {method}")
         if not kind.__weakrefoffset__:
             raise TypeError(f"{kind.__name__} cannot be timed, as its objects take no weak references")
         patches.wrap(kind, method, self._call)

@@ -20,6 +20,8 @@ _CROWDED_BY = 0.25
 _MOSTLY_DELAYED = 0.35
 _MOVE_AWAY = "Move the other processes away, or run the job where it has the cores to itself."
 _ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while they wait for a batch."
+_MAY_NOT_HELP = "That may not help while the cores are full."
+_SEVERAL_THREADS = 1.1  # cores, which one thread cannot keep busy
 _FIRST_WORKERS = 8
 
 
@@ -50,7 +52,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     first_workers = min(int(pool.cores / pool.ranks), _FIRST_WORKERS)
     if facts.is_job and facts.trial.knobs.get("workers") == 0 and first_workers >= 2:
         workers = Change(workers=first_workers)
-        advice = f"{facts.how_to_set('workers', first_workers)} {_ONLY_LOOK_BUSY} {cheaper}"
+        why = _ONLY_LOOK_BUSY if facts.cpu > _SEVERAL_THREADS else _MAY_NOT_HELP
+        advice = f"{facts.how_to_set('workers', first_workers)} {why} {cheaper}"
     elif is_crowded:
         advice = f"{cheaper} {_MOVE_AWAY}"
     else:
