@@ -28,6 +28,8 @@ WORD_VARIABLE = "DLTUI_WORD_"
 _LOOK_EVERY_S = 1
 _LOOKS_BEFORE_REPLACING = 3
 """The shell has the first turn, and a new relay needs a moment to take the lock."""
+_LAST_LOOKS = 100
+_BETWEEN_LAST_LOOKS_S = 0.01
 _HIGH_DESCRIPTOR = 900
 _LOCK_BYTES, _LOCKS_PID = 32, slice(24, 28)  # of `struct flock`
 # It does not name dltui, so `pkill -f dltui` leaves it. If the relay cannot run any more, the output is thrown away.
@@ -102,8 +104,16 @@ class RelayKeeper:
     def look_a_last_time(self) -> None:
         """Unread output vanishes with the job. In a process's first second, the first relay may still be starting."""
         with ignoring(Exception):
-            if self._has_looked and os.path.samestat(os.fstat(self._pipe), self._identity) and self._is_abandoned():
-                self.start_relay()
+            if not (self._has_looked and os.path.samestat(os.fstat(self._pipe), self._identity)):
+                return
+            # A relay that has just been killed holds its lock until it gets a core to die on.
+            for _ in range(_LAST_LOOKS):
+                if not self._has_unread_output():
+                    return
+                if self._is_abandoned():
+                    self.start_relay()
+                    return
+                sleep(_BETWEEN_LAST_LOOKS_S)
 
 
 def _open_pipe(device: int, inode: int) -> int | None:
