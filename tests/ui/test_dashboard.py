@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from driving import asynchronous, live
 from PIL import Image
-from support import cli, refusal, ticker, write
+from support import TESTS, cli, refusal, ticker, write
 
 from dltui.session import preferences
 from dltui.ui import changes
@@ -40,7 +40,10 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 @asynchronous
 @pytest.mark.slow
 async def test_one_key_applies_the_advice():
-    async with live("sample:short_prefetch") as user:
+    """The sample is slowed threefold, since on a busy machine receiving a batch would be a large part of its wait."""
+    sample = (TESTS.parent / "samples/causes/short_prefetch.py").read_text()
+    slower = write("slower.py", sample.replace("sleep(0.15)", "sleep(0.45)").replace("step_ms=20.0", "step_ms=60.0"))
+    async with live(f"{slower}:loader") as user:
         await user.expect("a apply prefetch=8")
         await user.press("a")
         assert (await user.measured(2)).knobs["prefetch"] == 8
