@@ -81,6 +81,12 @@ def test_the_wait_is_the_training_threads():
     assert reading.setup["sites"] == {"iterated": "train.py:9"}
 
 
+def test_a_lone_thread_without_a_name_is_the_trainings():
+    main = "thread (0x7F00);main (/job/train.py:9)"
+    reading = reader().of_consumer(parse_record(5, f"{main};{NEXT} 30\n{main} 70"), has_workers=False)
+    assert reading.counts == {"spied.stacks": 100, "spied.waiting": 30}
+
+
 def test_no_wait_is_given_for_a_thread_that_loads_ahead_or_where_no_loader_shows():
     main = "thread (5): MainThread;main (/job/train.py:9) 100"
     ahead = parse_record(5, f"{main}\nthread (6): Thread-1;run (/job/ahead.py:2);{NEXT} 100")

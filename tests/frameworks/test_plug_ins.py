@@ -13,6 +13,7 @@ from jobs import watched
 from running_jobs import started
 from support import DLTUI, TESTS, cli, newest_session, refusal, until, write
 
+from dltui.analysis.findings import findings_of
 from dltui.frameworks.contract import is_at
 from dltui.frameworks.discovery import BUILT_IN, ENTRY_POINT_GROUP
 
@@ -53,6 +54,7 @@ JOB = """
     print(total)
 """
 SLOW_LINE = "job.py:6"
+SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 def in_the_manual(file):
@@ -106,10 +108,11 @@ def test_its_job_is_listed_and_its_stacks_are_read(python):
     with started(os.path.relpath(python), "job.py", 10**6) as job:  # A command that names pytest is taken for no job.
         until(Path("readers").exists)
         assert job.pid in [each["pid"] for each in json.loads(cli("ps", "--json", "-").stdout)["jobs"]]
-        said = cli("attach", job.pid, "--headless", "--seconds", 6)
-    if "No stacks" in said.stdout + said.stderr:
-        pytest.skip("this user may not trace processes")
-    assert SLOW_LINE in said.stdout
+        if os.geteuid() and SCOPE.exists() and int(SCOPE.read_text()):
+            pytest.skip("this user may not trace processes")
+        with started(*DLTUI, "attach", job.pid, "--headless"):
+            found = until(lambda: [each for entry in newest_session().entries() for each in findings_of(entry)])
+    assert SLOW_LINE in str(found[0].line)
 
 
 @pytest.mark.slow

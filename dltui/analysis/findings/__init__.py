@@ -116,6 +116,8 @@ def undecided(entry: Entry) -> str:
         return f"{waits}, which is too near the line to call."
     if totals.span_ns < _FIRST_LOOKS_NS:
         return "It was watched too briefly for a verdict." if trial.is_over else "Looking at the job…"
+    if totals.count("spied.stacks"):
+        return "Too few stacks have been seen for a verdict."
     if not facts.workers:
         return "No DataLoader worker has been seen, and without one, /proc shows no batches."
     return "It is unclear whether the job waits for data."

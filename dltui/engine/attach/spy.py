@@ -122,6 +122,8 @@ def parse_record(pid: int, output: str) -> Counter[Stack]:
         if (thread := _THREAD.fullmatch(head)) and count.isdecimal():
             found = (SpiedFrame(each[1], each[2], int(each[3])) for each in map(_FRAME.fullmatch, frames) if each)
             stacks[Stack(thread[1], _is_main(pid, thread[1], thread[2]), tuple(found))] += int(count)
+    if len({stack.thread for stack in stacks}) == 1:  # Without `threading`, Python 3.10 gives it no name or number.
+        return Counter({stack._replace(is_main=True): count for stack, count in stacks.items()})
     return stacks
 
 
