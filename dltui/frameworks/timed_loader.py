@@ -15,8 +15,8 @@ from dltui.probe.safety.patching import transparent
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
 from dltui.protocol.events import Spelling
-from dltui.protocol.promises import Promise, weakest
-from dltui.protocol.records import When
+from dltui.protocol.promises import Promise, at_least, weakest
+from dltui.protocol.records import When, answer_to
 
 
 class Changing(Protocol):
@@ -58,7 +58,7 @@ class TimedLoader(WatchedLoader):
     def _carry_change_over(self, loader: Any, promised: Promise) -> None:
         try:
             promise = self._hooks.judge(loader, self._changes)
-            if weakest([promise, promised]) == promised:
+            if promise in at_least(promised):
                 self._hooks.apply(loader, self._changes)
                 return
             reason = f"the job's new loader could only be promised {promise}"
@@ -102,15 +102,4 @@ class TimedLoader(WatchedLoader):
     def _answer(
         self, change: LoaderChange, when: When, promise: Promise | None = None, reason: str = "", remedy: str = ""
     ) -> None:
-        self.reporter.emit(
-            {
-                "type": "answer",
-                "request": change["request"],
-                "when": when,
-                "promise": promise,
-                "reason": reason,
-                "remedy": remedy,
-                "batch_bytes": 0,
-                "batch_descriptors": 0,
-            }
-        )
+        self.reporter.emit(answer_to(change["request"], when, promise, reason, remedy))

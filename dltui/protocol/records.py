@@ -212,6 +212,20 @@ class Answer(TypedDict):
     """What one batch takes on its way from a worker. Both are 0 if none was loaded."""
 
 
+def answer_to(request: int, when: When, promise: Promise | None = None, reason: str = "", remedy: str = "") -> Answer:
+    """An answer for which no batch was loaded."""
+    return {
+        "type": "answer",
+        "request": request,
+        "when": when,
+        "promise": promise,
+        "reason": reason,
+        "remedy": remedy,
+        "batch_bytes": 0,
+        "batch_descriptors": 0,
+    }
+
+
 class Notice(TypedDict):
     type: Literal["notice"]
     text: str

@@ -18,7 +18,7 @@ from dltui.frameworks.torch.live.verdict import Verdict
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.promises import Promise, at_least, weakest
-from dltui.protocol.records import Answer, When
+from dltui.protocol.records import Answer, When, answer_to
 
 
 class Request(NamedTuple):
@@ -67,16 +67,7 @@ class LiveChange:
         remedy: str = "",
         hiring: Hiring | None = None,
     ) -> None:
-        answer: Answer = {
-            "type": "answer",
-            "request": request.number or 0,
-            "when": when,
-            "promise": promise,
-            "reason": reason,
-            "remedy": remedy,
-            "batch_bytes": 0,
-            "batch_descriptors": 0,
-        }
+        answer = answer_to(request.number or 0, when, promise, reason, remedy)
         if hiring:
             answer["remedy"] = hiring.remedy
             answer["batch_bytes"] = hiring.verdict.batch_bytes
