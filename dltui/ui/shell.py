@@ -90,7 +90,7 @@ class Shell(App[StartAgain | Watch | None]):
                 self.redraw()
             react(outcome)
             if isinstance(outcome, UsageError) and outcome.code == "no_hook":
-                self.confirm(f"{sentence(str(outcome))}\n\n{OFFER}", self._install_hook)
+                self.confirm(f"{sentence(str(outcome))} {OFFER}", self._install_hook)
 
         telling = self.set_timer(_QUIET_S, show)
         self.in_background(lambda: self.reader.send(command), partial(then, done), partial(then, failed))

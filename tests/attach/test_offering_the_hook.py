@@ -33,6 +33,7 @@ def test_the_hook_is_installed_in_the_jobs_environment_only_after_a_yes():
             terminal.expect("Go inside")
             terminal.press("y")
             terminal.expect("has no hook", "Please confirm")  # Its lines break wherever the path ends.
+            assert "??" not in terminal.read()  # A dialog prints control characters so.
             assert hook.status() == "not installed"
             terminal.press("y")
             terminal.expect("The hook is installed")
