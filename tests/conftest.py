@@ -13,6 +13,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in ("NO_COLOR", "HF_TOKEN", "RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_PROCID"):
     os.environ.pop(name, None)
 
+# The tests start hundreds of interpreters, and each would compile torch anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Idle threads of numpy and torch would spin on the cores that other tests need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -69,11 +69,15 @@ def named(items):
 
 
 def until(condition, patience_s=PATIENCE_S):
+    """A costly condition is asked less often, which leaves the cores to what it waits for."""
     deadline = time.monotonic() + patience_s
-    while not (result := condition()):
+    while True:
+        began_s = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return result
+        cost_s = time.thread_time() - began_s
+        time.sleep(min(0.03 + 10 * cost_s, 0.25))
 
 
 def newest_session():
@@ -118,6 +122,7 @@ class Terminal:
         self.screen = pyte.Screen(columns, rows)
         self.raw = b""
         self._stream = pyte.ByteStream(self.screen)
+        self._text = ""
 
     @staticmethod
     def _take_over(controlling):
@@ -142,7 +147,10 @@ class Terminal:
                 self.raw += data
                 self._stream.feed(data)
                 patience_s = 0
-        return "\n".join(self.screen.display)
+        if self.screen.dirty:
+            self.screen.dirty.clear()
+            self._text = "\n".join(self.screen.display)
+        return self._text
 
     def expect(self, *texts):
         deadline = time.monotonic() + PATIENCE_S
