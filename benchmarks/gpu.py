@@ -51,6 +51,12 @@ def starved(case):
     case.claim_near("NVML gives its idle time", trial["gpu_idle_share"], case.truth()["idle_share"], 5)
 
 
+def stalls(case):
+    trial = case.watch("--gpu-ms 50 --stall-s 3 --epoch 60 --seconds 13 --sync")
+    case.claim("a GPU that stands still for seconds at a time is starved", trial["state"] == "starved", trial["state"])
+    case.claim_near("NVML gives its idle time", trial["gpu_idle_share"], case.truth()["idle_share"], 10)
+
+
 def events(case):
     for name, options in ("partly covered", "--load-ms 50 --gpu-ms 30"), ("bare", "--load-ms 30 --gpu-ms 30 --sync"):
         trial = case.watch(f"{options} --profile --seconds 5", "--gpu-events")
@@ -64,6 +70,8 @@ def loop(case):
     trial = case.watch("--workers 2 --load-ms 10 --loop-ms 40 --gpu-ms 50 --sync")
     lines = [finding["line"] for finding in trial["findings"] if finding["cause"] == "consumer_work"]
     case.claim("the loop's work is blamed, and not its wait for CUDA", lines == [marked_line("loop")], lines)
+    shares = {part["name"]: part["share"] for part in trial["time_shares"]}
+    case.claim_near("the step's idle GPU is accounted for", shares.get("step, GPU idle"), case.truth()["idle_share"], 5)
 
 
 def neighbour(case):
@@ -168,10 +176,11 @@ def change(case, name):
 def refusal(case, part):
     answer, is_the_same = _changed(case, f"--on-gpu {part}")
     seen = (answer.stdout + answer.stderr).strip()
-    case.claim(f"asking for workers does no harm where the {part} is on the GPU", is_the_same, seen)
+    case.claim(f"asking for workers does no harm where the {part} is on the GPU", is_the_same)
+    case.claim("  and they are not advised as they are", "not safe by itself" in seen, seen)
 
 
-ALONE = [fed, covered, starved, events, loop, neighbour, attached, ranks, pinning, copying]
+ALONE = [fed, covered, starved, stalls, events, loop, neighbour, attached, ranks, pinning, copying]
 """These judge by time, so each has the card to itself."""
 TOGETHER = [
     (command,),

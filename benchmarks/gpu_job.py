@@ -25,6 +25,7 @@ def options():
     add("--load-ms", type=float, default=0, help="what each batch takes to load")
     add("--gpu-ms", type=float, default=0, help="the kernels that each step adds")
     add("--loop-ms", type=float, default=0, help="work on the CPU in the training loop")
+    add("--stall-s", type=float, default=0, help="what one sample of each epoch takes besides")
     add("--workers", type=int, default=0)
     add("--seconds", type=float, default=8)
     add("--steps", type=int, help="end after this many, in place of --seconds")
@@ -42,6 +43,7 @@ def options():
 class Rows(torch.utils.data.Dataset):
     def __init__(self, arguments):
         self.length, self.read_s = arguments.epoch * BATCH, arguments.load_ms / 1000 / BATCH
+        self.stall_s = arguments.stall_s
         self.rows = torch.randn(64, _WIDTH)
         if arguments.on_gpu == "data":
             self.rows = self.rows.to(arguments.device)
@@ -51,6 +53,8 @@ class Rows(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         time.sleep(self.read_s)  # line: read
+        if index == 0:
+            time.sleep(self.stall_s)
         for _ in range(1000):  # These make a worker collect garbage.
             cycle = []
             cycle.append(cycle)
@@ -84,8 +88,12 @@ class Kernels:
         else:
             time.sleep(self._ms / 1000)
 
-    def busy_s(self):
-        return sum(began.elapsed_time(ended) for began, ended in self._spans) / 1000
+    def idle_share(self):
+        """From the second step on, as the first one waits for the workers to start."""
+        if len(spans := self._spans[1:]) < 2:
+            return None
+        spans[-1][1].synchronize()
+        return 1 - sum(began.elapsed_time(ended) for began, ended in spans) / spans[0][0].elapsed_time(spans[-1][1])
 
 
 def loader_of(arguments):
@@ -137,19 +145,18 @@ def build_model(arguments):
 
 
 def train(arguments, model, kernels):
-    """Returns the seconds that each batch was waited for, and how many batches were pinned."""
+    """Returns the number of steps, and how many of their batches were pinned."""
     optimizer, values = torch.optim.SGD(model.parameters(), 0.01), np.random.default_rng(0).random(100_000)
-    batches, waits, pinned = forever(loader_of(arguments)), [], 0
+    batches, steps, pinned = forever(loader_of(arguments)), 0, 0
     end = time.perf_counter() + arguments.seconds
-    while len(waits) < (arguments.steps or 0) or (not arguments.steps and time.perf_counter() < end):
-        asked = time.perf_counter()
+    while steps < (arguments.steps or 0) or (not arguments.steps and time.perf_counter() < end):
         with record_function("next batch"):
             batch = next(batches)
-        waits.append(time.perf_counter() - asked)
+        steps += 1
         pinned += arguments.pin and batch.is_pinned()
         work_on_the_cpu(arguments.loop_ms, values)
         batch = batch.to(arguments.device)
-        if arguments.graphs and batch.is_cuda and len(waits) % 10 == 0:
+        if arguments.graphs and batch.is_cuda and steps % 10 == 0:
             capture_graph(batch)
         loss = model(batch).square().mean()
         optimizer.zero_grad()
@@ -161,7 +168,7 @@ def train(arguments, model, kernels):
         if arguments.garbage:
             leave_garbage(batch)
         print("STEP", flush=True)
-    return waits, pinned
+    return steps, pinned
 
 
 def main():
@@ -175,16 +182,13 @@ def main():
     if arguments.profile:
         profiler = profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA])
     with profiler:
-        began = time.perf_counter()
-        waits, pinned = train(arguments, model, kernels)
-        weights = b"".join(each.detach().cpu().numpy().tobytes() for each in model.parameters())
-        seconds = time.perf_counter() - began
+        steps, pinned = train(arguments, model, kernels)
+    weights = b"".join(each.detach().cpu().numpy().tobytes() for each in model.parameters())
     if arguments.profile:
         profiler.export_chrome_trace("trace.json")
     truth = {
-        "steps": len(waits),
-        "wait_share": sum(waits) / seconds,
-        "idle_share": 1 - kernels.busy_s() / seconds,
+        "steps": steps,
+        "idle_share": kernels.idle_share(),
         "pinned": pinned,
         "weights": hashlib.sha256(weights).hexdigest(),
         "has_context": torch.cuda.is_initialized(),

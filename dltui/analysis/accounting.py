@@ -80,7 +80,10 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     step.give(elsewhere, count("step.away"))
     step.give("garbage collection", count("gc.step"))
     step.give("other ranks", (job.loss(entry).on_host - facts.wait) * totals.ns)
-    if facts.step_shares:
+    if facts.gpu_idle_in_step is not None:  # CPU time says nothing here, as CUDA waits by spinning.
+        step.give("step, GPU idle", facts.gpu_idle_in_step * totals.ns - count("gc.step"))
+        step.give("step, GPU busy")
+    elif facts.step_shares:
         computing, delayed = (share * facts.step_ns for share in facts.step_shares)
         step.give("step on the CPU", computing - count("gc.step"))
         step.give("step waiting for a core", delayed)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dltui.model.stack_samples import LOADING, SAMPLER, STEP, STEP_AREAS, StackSample
+from dltui.model.stack_samples import LOADING, SAMPLER, STEP, STEP_AREAS, STEP_OR_GPU, StackSample
 from dltui.session.state import Trial
 from dltui.session.totals import Totals
 
@@ -46,7 +46,7 @@ def _at(place: str, code: Mapping[str, str]) -> Call:
 def _path_of(sample: StackSample, code: Mapping[str, str]) -> Path:
     if sample.area in STEP_AREAS:
         names = [AREAS[STEP]]
-        if sample.area != STEP:
+        if sample.area not in (STEP, STEP_OR_GPU):
             names.append(sample.area)
     else:
         names = [AREAS.get(sample.area, sample.area)]

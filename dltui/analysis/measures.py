@@ -212,10 +212,25 @@ class Measures:
     @property
     def gpu_idle(self) -> float | None:
         """The share of the time in which its GPU stood idle: in its calls if events timed that, or else at all."""
-        count, usage = self.totals.count, self.totals.usage
+        count = self.totals.count
         if count("gpu.wait"):
             in_calls = self.totals.latency.total * count("gpu.idle") / count("gpu.wait")
             return min(1.0, (in_calls + self.between_epochs_ns) / max(self.totals.ns, 1))
+        if self.gpu_busy is None:
+            return None
+        return 1 - self.gpu_busy
+
+    @property
+    def gpu_busy(self) -> float | None:
+        """The share of the time in which its GPU worked for it, by NVML."""
+        usage = self.totals.usage
         if usage.gpu_seconds < _LEAST_GPU_S:
             return None
-        return max(0.0, 1 - usage.gpu_busy_s / usage.gpu_seconds)
+        return min(1.0, usage.gpu_busy_s / usage.gpu_seconds)
+
+    @property
+    def gpu_idle_in_step(self) -> float | None:
+        """The share of the time in which the GPU is idle although the job has its batch. It is the least it can be."""
+        if self.gpu_busy is None or self.gpu_idle is None:
+            return None
+        return max(0.0, 1 - self.gpu_busy - min(self.wait, self.gpu_idle))

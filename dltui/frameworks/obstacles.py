@@ -7,6 +7,8 @@ from typing import Any
 from dltui.probe.safety.faults import raise_if_the_jobs
 from dltui.probe.safety.inspecting import describe_error
 
+MEND_IT_FIRST = "The job's own workers may fail in the same way, so mend that first."
+
 
 class Obstacle(Exception):
     """`reason` says what was observed, and `remedy` what the user's code needs before it can have more workers."""

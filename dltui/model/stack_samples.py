@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 LOADING, SAMPLER = "loading", "sampler"
-STEP_AREAS = STEP, FORWARD, BACKWARD = "step", "forward", "backward"
-"""The areas: making a batch, drawing its indices, and the step, of which the model's passes are told apart."""
+STEP_AREAS = STEP, STEP_OR_GPU, FORWARD, BACKWARD = "step", "step or GPU", "forward", "backward"
+"""The areas: making a batch, drawing its indices, and the step, of which the model's passes are told apart.
+
+So are the operations that may be waiting for a GPU. CUDA waits by spinning, which looks like computing.
+"""
 
 FETCH = "fetch"
 COLLATE = "collate"

@@ -52,6 +52,7 @@ CounterName = Literal[
     "contents.tensors",
     "contents.bytes",
     "contents.float_image_bytes",
+    "contents.on_gpu",  # those that hold a tensor on a GPU
     # The batches that the consumer has weighed as they arrived: their samples and bytes.
     "weighed.samples",
     "weighed.bytes",

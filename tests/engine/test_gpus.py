@@ -9,14 +9,14 @@ import pytest
 import torch
 from support import bench, write
 
-from dltui.engine.system.gpus import Card, _read_card, busy_share, visible_cards
-from dltui.probe.job.gpu_events import GpuEvents
+from dltui.engine.system.gpus import Card, GpuReader, _read_card, busy_share, visible_cards
+from dltui.probe.job.gpu_events import GpuEvents, gpu_choice
 from dltui.workloads.dataloaders import copy_to_gpu
 
 ANOTHER_NAMESPACE = 2**22 + 1
 
 
-def cards(busy=(1, 0, 0.5, 0), models="aaaa", pids=None):
+def cards(busy=(1, 0, 0.5, 0), models="aaaa", pids=None, shares=None):
     return [
         Card(
             {"index": at, "utilisation": busy[at]},
@@ -24,6 +24,7 @@ def cards(busy=(1, 0, 0.5, 0), models="aaaa", pids=None):
             models[at],
             ("MIG-77",) * (at == 3),
             frozenset((pids or {}).get(at, ())),
+            (shares or {}).get(at),
         )
         for at in range(4)
     ]
@@ -61,10 +62,47 @@ def test_the_jobs_own_cards_are_shown(visible, shown):
         (cards(models="abbb"), choice("2"), None),
         (cards(models="abbb"), choice("2", in_bus_order=True), 0.5),
         (cards(busy=(1, 1, 1, 1)), choice("MIG-77"), None),
+        (cards(pids={0: [7, 1]}), choice(), None),
+        (cards(pids={0: [7, 1]}, shares={0: {7: 0.2, 1: 0.8}}), choice(), None),
+        (cards(pids={0: [7, 1]}, shares={0: {7: 1}}), choice(), 1),
+        (cards(pids={0: [ANOTHER_NAMESPACE, ANOTHER_NAMESPACE + 1]}), choice("0"), None),
+        (cards(pids={0: [7, 1], 2: [7]}, shares={0: {1: 1}, 2: {7: 0.5}}), choice(), 0.5),
     ],
 )
 def test_utilisation_counts_only_where_the_card_is_known_to_be_the_jobs(machine, chosen, expected):
     assert busy_share(machine, 7, chosen) == expected
+
+
+def test_a_card_that_stands_still_counts_once_it_has_worked(monkeypatch):
+    readings = iter([cards(busy=(busy, 0, 0, 0), pids={0: [7]}) for busy in (0, 1, 0)])
+    monkeypatch.setattr(GpuReader, "_cards", lambda _: next(readings))
+    utilisation = GpuReader().of_process(7, choice())
+    assert [utilisation() for _ in range(3)] == [None, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("environment", "local_rank"),
+    [
+        ({"SLURM_LOCALID": "2", "SLURM_TASK_PID": "7"}, 2),
+        ({"SLURM_LOCALID": "0", "SLURM_TASK_PID": "6"}, None),
+        ({"SLURM_LOCALID": "0", "SLURM_TASK_PID": "7", "OMPI_COMM_WORLD_LOCAL_RANK": "3"}, 3),
+    ],
+)
+def test_a_local_rank_is_not_inherited_from_slurms_task(environment, local_rank):
+    assert gpu_choice(environment, 7)["local_rank"] == local_rank
+
+
+def test_a_reading_has_the_whole_second_and_leaves_out_reserved_memory():
+    record = types.SimpleNamespace
+    nvml = record(
+        nvmlMemory_v2=2,
+        NVML_GPU_UTILIZATION_SAMPLES=1,
+        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetSamples=lambda *_: (1, [record(sampleValue=record(uiVal=each)) for each in (100, 100, 0, 0, 0)]),
+        nvmlDeviceGetUtilizationRates=lambda _: record(gpu=0),
+        nvmlDeviceGetMemoryInfo=lambda _, version=1: record(used={1: 1560, 2: 945}[version], total=8000),
+    )
+    assert _read_card(nvml, 0).reading == {"index": 0, "utilisation": 0.4, "memory_used": 945, "memory_total": 8000}
 
 
 def test_a_denied_card_costs_only_itself():

@@ -20,6 +20,7 @@ MANY_TENSORS = 16
 MUCH_PICKLED = 1 << 16
 MOSTLY_RECEIVING = 0.5  # From this wait on, even plain receiving is worth naming.
 TUNING_DOES_IT = "Tuning (t) does it without a restart."
+_KEEP_OFF_THE_GPU = "Its batches are on the GPU, which a forked worker cannot use: move them there in the loop instead."
 _PLAIN_RECEIVE_NS = 2e6
 _RECEIVE_NS_A_TENSOR = 1e6
 _FEW_TENSORS = 4
@@ -171,9 +172,20 @@ class Evidence(Measures):
             return f"{words}."
         if self.is_live(setting):
             return f"{words}; `dltui set {setting}={value}` does it now."
-        if setting == "workers" and (remedy := self.trial.traits.get("remedy")):
+        if setting == "workers" and (remedy := self._needed_for_workers):
             return f"{words} in the code, which is not safe by itself. {remedy}"
         return f"{words} in the code."
+
+    @property
+    def _loads_on_gpu(self) -> bool:
+        return not self.workers and self.totals.count("contents.on_gpu") > 0
+
+    @property
+    def _needed_for_workers(self) -> str:
+        """What the user's code needs before it can have more workers."""
+        if self._loads_on_gpu:
+            return _KEEP_OFF_THE_GPU
+        return self.trial.traits.get("remedy", "")
 
     def is_live(self, setting: str) -> bool:
         """Whether `dltui set` would change it in this loader of a job."""
@@ -181,7 +193,7 @@ class Evidence(Measures):
 
     def _knob_for(self, setting: str) -> str | None:
         """Its name here, if it can be changed now."""
-        if setting == "workers" and self.trial.traits.get("were_workers_refused"):
+        if setting == "workers" and (self.trial.traits.get("were_workers_refused") or self._loads_on_gpu):
             return None
         if self.trial.is_over:
             return None

@@ -99,7 +99,7 @@ class AttachedRank:
         )
         self._own = engine.ingests[self._key] = TrialIngest(engine.recorder, trial, lambda record: None)
         self._own.take({"type": "measuring"}, time.perf_counter_ns())
-        self._job.sample_usage(self._own, self.pid, gpu_choice(procfs.environment(self.pid)))
+        self._job.sample_usage(self._own, self.pid, gpu_choice(procfs.environment(self.pid), self.pid))
 
     def end(self, status: Ending) -> None:
         if own := self._own:

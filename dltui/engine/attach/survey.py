@@ -64,7 +64,8 @@ def _worst(states: list[State]) -> State:
 class _RankWindow:
     def __init__(self, rank: Rank, table: processes.ProcessTable, gpus: GpuReader) -> None:
         self.observer = Observer(rank.process, table)
-        self.gpu = gpus.of_process(rank.process.pid, gpu_choice(procfs.environment(rank.process.pid)))
+        pid = rank.process.pid
+        self.gpu = gpus.of_process(pid, gpu_choice(procfs.environment(pid), pid))
         self.workers = rank.workers
         self._spans: deque[Span] = deque()
         self._tallies: deque[tuple[float, Tally]] = deque()

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, TypeVar
 
 from dltui.protocol.events import GpuReading
@@ -16,6 +17,7 @@ from dltui.protocol.records import GpuChoice
 T = TypeVar("T")
 _EVERY_S = 1
 _ALIKE = 0.1
+_BUSY_NEIGHBOURS = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Card:
     slices: tuple[str, ...] = ()
     """The UUIDs of its MIG devices."""
     pids: frozenset[int] = field(default_factory=frozenset)
+    shares: dict[int, float] | None = None
+    """The share of the time in which it worked for each process, where the driver tells."""
+
+    def may_work_for_others(self, pid: int) -> bool:
+        """Its utilisation is that of all its processes together."""
+        if self.shares is None or pid not in self.pids:  # In a container, none of its pids is known to be this one.
+            return len(self.pids) > 1
+        return sum(share for each, share in self.shares.items() if each != pid) > _BUSY_NEIGHBOURS
 
     def is_named(self, name: str, numbers_are_known: bool) -> bool:
         if name.isdecimal():
@@ -47,6 +57,23 @@ def _text(value: bytes | str | None) -> str:
     return value or ""
 
 
+def _utilisation(nvml: Any, handle: Any, since_us: int) -> float | None:
+    """The driver measures five times a second. Its latest figure alone could always meet the same part of a step."""
+    if found := _asked(lambda: nvml.nvmlDeviceGetSamples(handle, nvml.NVML_GPU_UTILIZATION_SAMPLES, since_us)[1]):
+        return fmean(each.sampleValue.uiVal for each in found) / 100
+    return _asked(lambda: nvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100)
+
+
+def _memory(nvml: Any, handle: Any) -> Any:
+    """The first form of the call counts the driver's reserve as used. Drivers before 510 have no other."""
+    second = _asked(lambda: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2))
+    return second or _asked(lambda: nvml.nvmlDeviceGetMemoryInfo(handle))
+
+
+def _shares(nvml: Any, handle: Any, since_us: int) -> dict[int, float]:
+    return {each.pid: each.smUtil / 100 for each in nvml.nvmlDeviceGetProcessUtilization(handle, since_us)}
+
+
 def _read_card(nvml: Any, index: int) -> Card | None:
     if (handle := _asked(lambda: nvml.nvmlDeviceGetHandleByIndex(index))) is None:
         return None
@@ -55,9 +82,10 @@ def _read_card(nvml: Any, index: int) -> Card | None:
         return _text(_asked(lambda: nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, number))))
 
     reading: GpuReading = {"index": index}
-    if rates := _asked(lambda: nvml.nvmlDeviceGetUtilizationRates(handle)):
-        reading["utilisation"] = rates.gpu / 100
-    if memory := _asked(lambda: nvml.nvmlDeviceGetMemoryInfo(handle)):
+    since_us = round((time.time() - _EVERY_S) * 1e6)
+    if (utilisation := _utilisation(nvml, handle, since_us)) is not None:
+        reading["utilisation"] = utilisation
+    if memory := _memory(nvml, handle):
         reading["memory_used"], reading["memory_total"] = memory.used, memory.total
     return Card(
         reading,
@@ -65,6 +93,7 @@ def _read_card(nvml: Any, index: int) -> Card | None:
         _text(_asked(lambda: nvml.nvmlDeviceGetName(handle))),
         tuple(filter(None, map(slice_uuid, range(_asked(lambda: nvml.nvmlDeviceGetMaxMigDeviceCount(handle)) or 0)))),
         frozenset(each.pid for each in _asked(lambda: nvml.nvmlDeviceGetComputeRunningProcesses(handle)) or ()),
+        _asked(lambda: _shares(nvml, handle, since_us)),
     )
 
 
@@ -87,14 +116,16 @@ def busy_share(cards: list[Card], pid: int, choice: GpuChoice) -> float | None:
     # In a container NVML gives the host's pids, which mean nothing here. A pid that does exist is another job's.
     if not own and not any(os.path.exists(f"/proc/{each}") for card in visible for each in card.pids):
         own = visible
+    # A rank often holds a context on the first card too, and never computes there.
+    own = [card for card in own if card.shares and card.shares.get(pid)] or own
     if len(own) > 1 and choice["local_rank"] is not None and choice["local_rank"] < len(visible):
         own = [card for card in own if card is visible[choice["local_rank"]]] or own
     shares = [card.reading.get("utilisation") for card in own]
-    is_shared = "MIG-" in (choice["visible"] or "") or any(card.slices for card in own)
-    if not shares or is_shared or None in shares:
+    is_sliced = "MIG-" in (choice["visible"] or "") or any(card.slices for card in own)
+    if not shares or is_sliced or None in shares:
         return None
     least, most = (extreme(share or 0 for share in shares) for extreme in (min, max))
-    if most == 0:  # A card that never works is most likely not in use at all.
+    if most and any(card.may_work_for_others(pid) for card in own):
         return None
     if most - least <= _ALIKE or all(pid in card.pids for card in own):
         return most
@@ -119,7 +150,16 @@ class GpuReader:
         """From now on its cards are among those shown. Returns what gives their utilisation."""
         if choice not in self._choices:
             self._choices.append(choice)
-        return lambda: busy_share(self._cards(), pid, choice)
+        has_worked = False
+
+        def utilisation() -> float | None:
+            """A card that has never worked is most likely not in use at all. Once it has, its idle time counts."""
+            nonlocal has_worked
+            share = busy_share(self._cards(), pid, choice)
+            has_worked = has_worked or bool(share)
+            return share if has_worked else None
+
+        return utilisation
 
     def readings(self) -> list[GpuReading]:
         """The readings of the job's cards. Until it has said which those are, dltui's own environment decides."""

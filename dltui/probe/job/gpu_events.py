@@ -23,12 +23,14 @@ from dltui.protocol.records import GpuChoice
 
 _MOST_PENDING = 16
 _CALLS_BETWEEN_SEARCHES = 8
-_LOCAL_RANK_VARIABLES = ("LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK")
 
 
-def gpu_choice(environment: Mapping[str, str]) -> GpuChoice:
+def gpu_choice(environment: Mapping[str, str], pid: int) -> GpuChoice:
     """A script may set these itself, so the engine cannot read them from outside."""
-    local = next((int(value) for name in _LOCAL_RANK_VARIABLES if (value := environment.get(name, "")).isdigit()), None)
+    names = ["LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"]
+    if environment.get("SLURM_TASK_PID") == str(pid):  # All the ranks that one task starts inherit its number.
+        names.append("SLURM_LOCALID")
+    local = next((int(value) for name in names if (value := environment.get(name, "")).isdigit()), None)
     in_bus_order = environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
     return {"visible": environment.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": in_bus_order, "local_rank": local}
 

@@ -87,7 +87,7 @@ class WatchedLoader:
                     "rank": rank_of_this_process(),
                     "knobs": knobs,
                     "cores": len(os.sched_getaffinity(0)),
-                    "gpus": gpu_choice(os.environ),
+                    "gpus": gpu_choice(os.environ, os.getpid()),
                     "own": own or knobs,
                     "promise": promise,
                 }

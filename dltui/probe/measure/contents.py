@@ -9,7 +9,7 @@ from typing import Any
 from dltui.probe.measure.batches import leaves_of, some_indices
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.sizes import array_bytes, size_of
-from dltui.probe.safety.inspecting import dtype_of, family_of, length_of, numbers_in, shape_of
+from dltui.probe.safety.inspecting import dtype_of, family_of, is_on_a_gpu, length_of, numbers_in, shape_of
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import Counts
 from dltui.protocol.events import HazardFacts
@@ -58,6 +58,7 @@ class ContentsReader:
             "contents.tensors": round(size.tensors),
             "contents.bytes": round(size.bytes),
             "contents.float_image_bytes": sum(map(array_bytes, images)),
+            "contents.on_gpu": int(any(map(is_on_a_gpu, arrays.values()))),
         }
         for counter, amount in counts.items():
             self._reporter.add_count(counter, amount)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import takewhile
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -14,12 +15,14 @@ from dltui.model.stack_samples import (
     LOADING,
     STEP,
     STEP_AREAS,
+    STEP_OR_GPU,
     TRANSFORM,
     StackSample,
 )
 from dltui.probe.measure import stack_marks
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
+from dltui.probe.safety.callees import compiled_callee, is_between_operations
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
@@ -31,6 +34,7 @@ _MODULE_CALL = "torch.nn.modules.module"
 _ONLY_PASSES_ON = (_MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
 _TRANSFORM_LIBRARIES = ("torchvision.transforms", "torchaudio.transforms", "kornia.augmentation")
 _LEARNING = ("torch.autograd.graph", "torch.optim.")
+_MAY_TAKE_TENSORS = ("", "torch", "builtins")  # `float(loss)` waits for the GPU too.
 
 
 class Frame(NamedTuple):
@@ -57,15 +61,20 @@ class Frame(NamedTuple):
         return f"{self.line.name} in {self.function}"
 
 
-LiveFrame = tuple[CodeType, int | None, FrameType]
-"""Code and line as they were. The frame itself moves on as soon as its thread has the GIL again."""
+class LiveFrame(NamedTuple):
+    """Code, line and instruction as they were. The frame itself moves on as soon as its thread has the GIL again."""
+
+    code: CodeType
+    number: int | None
+    offset: int
+    frame: FrameType
 
 
 def copy_stack(frame: FrameType | None) -> list[LiveFrame]:
     """Innermost first. It does as little as it can."""
     copied = []
     while frame is not None:
-        copied.append((frame.f_code, frame.f_lineno, frame))
+        copied.append(LiveFrame(frame.f_code, frame.f_lineno, frame.f_lasti, frame))
         frame = frame.f_back
     return copied
 
@@ -75,7 +84,8 @@ def _module(frame: FrameType) -> str:
     return name if type(name) is str else ""
 
 
-def _described(code: CodeType, number: int | None, live: FrameType) -> Frame:
+def _described(seen: LiveFrame) -> Frame:
+    code, number, _, live = seen
     module, names = _module(live), code.co_names
     return Frame(
         SourceLine(code.co_filename, number or code.co_firstlineno),
@@ -91,9 +101,18 @@ def _described(code: CodeType, number: int | None, live: FrameType) -> Frame:
 
 def _is_inside_loading(frame: LiveFrame) -> bool:
     """What called the loader is not part of it."""
-    code, _, live = frame
-    begins = code.co_filename == HOOK_FILE and code.co_name in _HOOKS_THAT_BEGIN_LOADING
-    return not begins and _module(live) != _TRIAL_LOOP
+    begins = frame.code.co_filename == HOOK_FILE and frame.code.co_name in _HOOKS_THAT_BEGIN_LOADING
+    return not begins and _module(frame.frame) != _TRIAL_LOOP
+
+
+def _may_wait_for_a_gpu(innermost: LiveFrame) -> bool:
+    """Whether the process has started CUDA, and code that handles tensors is in an operation which may take one."""
+    code, _, offset, live = innermost
+    has_started = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
+    if not (has_started and has_started()) or is_between_operations(code, offset):
+        return False
+    handles_tensors = frames.is_users(code.co_filename) or "torch" in live.f_globals
+    return handles_tensors and compiled_callee(code, offset, live.f_globals).partition(".")[0] in _MAY_TAKE_TENSORS
 
 
 def _calls(inward: list[Frame]) -> tuple[str, ...]:
@@ -171,8 +190,11 @@ def read_stack(
 ) -> tuple[StackSample, list[SourceLine]] | None:
     """None if the thread is at work for the probe, or has just left the loading."""
     outward = stack if area == STEP else list(takewhile(_is_inside_loading, stack))
-    inward = [_described(*each) for each in reversed(outward) if each[0].co_filename != HOOK_FILE]
+    inward = [_described(each) for each in reversed(outward) if each.code.co_filename != HOOK_FILE]
     has_left = area != STEP and len(outward) == len(stack)
     if has_left or not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
         return None
-    return sample_of(inward, area, open_stage or "")
+    sample, lines = sample_of(inward, area, open_stage or "")
+    if sample.area == STEP and _may_wait_for_a_gpu(stack[0]):
+        sample = sample._replace(area=STEP_OR_GPU)
+    return sample, lines

@@ -17,7 +17,7 @@ _LOOKS_UP = ("LOAD_ATTR", "LOAD_METHOD")
 _NAMING = frozenset((*dis.hasname, *dis.haslocal, *dis.hasfree))
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     name: str
     words: tuple[str, ...]
     """The names or strings that it uses."""
@@ -41,10 +41,10 @@ def _words(code: CodeType, instruction: dis.Instruction) -> tuple[str, ...]:
 
 
 @functools.lru_cache(64)
-def _steps(code: CodeType) -> list[_Step]:
+def steps_of(code: CodeType) -> list[Step]:
     lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
     return [
-        _Step(
+        Step(
             each.opname,
             _words(code, each),
             each.offset,
@@ -58,8 +58,8 @@ def _steps(code: CodeType) -> list[_Step]:
 
 
 @functools.lru_cache(256)
-def _steps_on(code: CodeType, line: int | None) -> list[_Step]:
-    return [step for step in _steps(code) if step.line == line]
+def _steps_on(code: CodeType, line: int | None) -> list[Step]:
+    return [step for step in steps_of(code) if step.line == line]
 
 
 def words_on(code: CodeType, line: int | None) -> list[str]:
@@ -74,16 +74,16 @@ def lookups_on(code: CodeType, line: int | None) -> list[tuple[str, str]]:
     return [(owner.words[-1], step.words[0]) for owner, step in pairs if owner.words and step.name in _LOOKS_UP]
 
 
-def _steps_after(frame: FrameType) -> Iterator[_Step]:
+def _steps_after(frame: FrameType) -> Iterator[Step]:
     """Those that take its call's result further. They skip the other branch of a conditional expression."""
-    later, resumes_at = [step for step in _steps(frame.f_code) if step.offset > frame.f_lasti], 0
+    later, resumes_at = [step for step in steps_of(frame.f_code) if step.offset > frame.f_lasti], 0
     for step in takewhile(lambda step: not step.name.startswith(_ENDS_A_VALUE), later[:_MOST_STEPS]):
         if step.offset >= resumes_at:
             resumes_at = step.skips_to
             yield step
 
 
-def _target(steps: Sequence[_Step]) -> list[str]:
+def _target(steps: Sequence[Step]) -> list[str]:
     """The words of the assignment that ends these steps. An attribute or an item is named with its owner."""
     count = {"STORE_ATTR": 2, "STORE_SUBSCR": 3}.get(steps[-1].name, 1)
     return [*(word for step in steps[-count:-1] for word in step.words), *steps[-1].words[:1]]

@@ -99,6 +99,10 @@ def _tensor_field(tensor: Any, name: str) -> Any:
         return vars(torch.Tensor.__base__)[name].__get__(tensor)
 
 
+def is_on_a_gpu(value: Any) -> bool:
+    return family_of(value) == "tensor" and _tensor_field(value, "is_cuda")
+
+
 def shape_of(value: Any) -> tuple[int, ...] | None:
     family = family_of(value)
     if family == "tensor":

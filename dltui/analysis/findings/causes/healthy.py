@@ -13,6 +13,7 @@ from dltui.analysis.stages import HARDLY_WAITS
 from dltui.model.units import percent
 from dltui.protocol.events import CONSUMER
 
+_OFTEN_IDLE = 0.2
 _NOT_THIS_ONE = "This loader is not the problem."
 _NOT_THE_LOADER = "The loader is not the problem; look at the training step."
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
@@ -21,6 +22,8 @@ _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receivin
 def rule(facts: Evidence) -> Iterator[Claim]:
     loss = facts.loss
     advice = _NOT_THE_LOADER if facts.is_main else _NOT_THIS_ONE
+    if facts.is_main and facts.has(Figure.PROBE) and (idle := facts.gpu_idle_in_step or 0) >= _OFTEN_IDLE:
+        advice += f" The GPU is idle within it for {percent(idle)} of the time."
     if not facts.has(Figure.WAIT_SHARE):
         if facts.state == "keeping_up":
             yield Claim(CONSUMER, "The workers keep ahead of the training.", _NOT_THE_WORKERS)

@@ -14,7 +14,7 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Any
 
-from dltui.frameworks.obstacles import Obstacle
+from dltui.frameworks.obstacles import MEND_IT_FIRST, Obstacle
 from dltui.frameworks.torch.live import isolation
 from dltui.frameworks.torch.live.channel import Channel, send_tensors_with_messages
 from dltui.frameworks.torch.live.write_ban import WriteBan
@@ -52,7 +52,7 @@ class Cell:
         reason = f"in a worker, the loading raised {describe_error(error)}"
         if edited := self._descriptors.edited_files:
             reason += f" (no worker may use {edited[-1]}, which the job has open for writing)"
-        return Obstacle(reason)
+        return Obstacle(reason, MEND_IT_FIRST)
 
 
 Work = Callable[[Cell], None]

@@ -15,7 +15,7 @@ from functools import partial
 from time import clock_gettime
 from typing import Any
 
-from dltui.frameworks.obstacles import Hang, Obstacle
+from dltui.frameworks.obstacles import MEND_IT_FIRST, Hang, Obstacle
 from dltui.frameworks.torch.live.cells import GRACE_S, Work, end_children, fork, keep, live_as_copy
 from dltui.frameworks.torch.live.channel import Channel
 from dltui.probe.safety.faults import ignoring
@@ -70,7 +70,8 @@ class Copy:
         except (EOFError, ConnectionError):
             raise Obstacle(
                 "a worker died: it crashed, was killed, or wrote to memory that the job's processes share, "
-                "such as a multiprocessing lock"
+                "such as a multiprocessing lock",
+                MEND_IT_FIRST,
             ) from None
         if type(message) in (Obstacle, Hang):
             raise message

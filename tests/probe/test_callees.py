@@ -1,0 +1,70 @@
+"""Telling which compiled function a frame is in, and whether that may be a wait for a GPU."""
+
+import operator
+import sys
+import types
+
+import pytest
+
+from dltui.model.stack_samples import STEP, STEP_OR_GPU
+from dltui.probe.measure.stack_reading import copy_stack, read_stack
+from dltui.probe.safety.callees import compiled_callee
+
+
+def innermost_in(expression):
+    """The stack of a frame that evaluates the expression, at the moment when compiled code looks at `loss`."""
+    seen = []
+
+    class Tensor:
+        def look(self, *_):
+            seen.append(copy_stack(sys._getframe(1)))
+            return 1.0
+
+        __float__ = __neg__ = item = look
+
+        def __bool__(self):
+            seen.append(copy_stack(sys._getframe(1)))
+            return True
+
+    outer = types.ModuleType("outer")
+    outer.inner = operator
+    names = {"operator": operator, "outer": outer, "neg": operator.neg, "loss": Tensor(), "Tensor": Tensor}
+    exec(compile(f"def step():\n    return {expression}", "train.py", "exec"), names)
+    names["step"]()
+    return seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("expression", "callee"),
+    [
+        ("operator.neg(loss)", "operator.neg"),
+        ("outer.inner.neg(loss)", "operator.neg"),
+        ("neg(loss)", "_operator.neg"),
+        ("str(operator.neg([loss, len('')][0]))", "operator.neg"),
+        ("operator.neg(*[loss])", "operator.neg"),
+        ("sum([1], start=0) + operator.neg(loss)", "operator.neg"),
+        ("operator.getitem([loss], 0).item()", ""),
+        ("Tensor().item()", ""),
+        ("loss.item()", ""),
+        ("not loss", ""),
+    ],
+)
+def test_a_callee_is_named_only_where_it_can_be_looked_up(expression, callee):
+    code, _, offset, frame = innermost_in(expression)[0]
+    assert compiled_callee(code, offset, frame.f_globals) == callee
+
+
+@pytest.mark.parametrize(
+    ("expression", "has_cuda", "area"),
+    [
+        ("not loss", True, STEP_OR_GPU),
+        ("float(loss)", True, STEP_OR_GPU),
+        ("loss.item()", True, STEP_OR_GPU),
+        ("operator.neg(loss)", True, STEP),
+        ("loss.item()", False, STEP),
+    ],
+)
+def test_what_may_wait_for_cuda_is_told_apart(monkeypatch, expression, has_cuda, area):
+    monkeypatch.setitem(sys.modules, "torch.cuda", types.SimpleNamespace(is_initialized=lambda: has_cuda))
+    sample, _ = read_stack(innermost_in(expression)[:1], STEP, None)
+    assert sample.area == area
