@@ -9,6 +9,7 @@ from box import S, box
 from driving import asynchronous, live
 from measurements import measured
 from support import TESTS, bench, cli, refusal, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.analysis.forecast import Forecasts, parse_changes
 from dltui.analysis.forecast.simulation import DRAWS, Plan, Rank, simulate

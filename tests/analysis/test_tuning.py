@@ -9,6 +9,7 @@ import pytest
 from driving import asynchronous, live
 from measurements import measured
 from support import bench, cli, refusal, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.intervals import Estimate, rate_of_blocks, ratio

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support import DLTUI, bench, cli, measured_trial, newest_session, refusal, ticker, write
+from warm import cold, warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +27,7 @@ MOODY = """
 """
 
 
+@cold
 def test_a_sweep_is_ranked_and_names_the_best():
     out = cli("bench", ticker(), "--set", "delay_ms=60,1", "--calls", 24).stdout
     assert all(title in out for title in ("samples/s", "spread", "batches/s", "batch time"))
@@ -112,6 +114,7 @@ def test_ctrl_c_keeps_what_was_measured():
     assert (process.returncode, trial["status"]) == (130, "stopped") and trial["calls"]
 
 
+@cold
 def test_another_interpreter_needs_no_dltui():
     venv.create("bare")
     source = write("where.py", "import sys\ndef loader():\n    assert 'bare' in sys.prefix\n    return range(9)")

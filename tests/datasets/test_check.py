@@ -13,6 +13,7 @@ import pytest
 from alterations import CAMERA, FAULTY, SOUND, STATE, Draft, cameras_for, change_all, gap_between_episodes, statistics
 from robots import DATA, EPISODES, FRONT, copy_of, edit_info, edit_table
 from support import cli
+from warm import warm_processes  # noqa: F401
 
 from dltui.datasets import LeRobotReader
 from dltui.datasets.lerobot.checking import problems_of

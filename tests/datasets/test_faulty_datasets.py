@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from robots import EPISODES, FRONT, assert_all_frames_right, assert_same, code, copy_of, edit_info, edit_table
 from support import TESTS, cli
+from warm import warm_processes  # noqa: F401
 
 from dltui.datasets import LeRobotReader, LeRobotStream
 from dltui.datasets.lerobot import catalog, metadata

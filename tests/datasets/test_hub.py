@@ -20,6 +20,7 @@ from huggingface_hub.utils import _http
 from robots import DATA, FRONT, assert_all_frames_right, code
 from small_disks import with_small
 from support import cli, named, refusal
+from warm import warm_processes  # noqa: F401
 
 from dltui.datasets import LeRobotReader, LeRobotStream, hub_requests
 from dltui.datasets.lerobot import opening

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from formats import Epoch, numbered_pictures, picture, put, shard, tone
 from support import bench, cli, named
+from warm import warm_processes  # noqa: F401
 
 from dltui.model.errors import UsageError
 from dltui.sources.resolving import resolve

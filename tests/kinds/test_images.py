@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 from support import bench, cli, named, refusal, write
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.datasets import transforms
 from dltui.datasets.folders import IMAGE_SUFFIXES, walk_files
@@ -79,12 +80,15 @@ def test_cuda_is_refused_without_a_gpu():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.slow
+@cold
 def test_the_copy_to_the_gpu_is_a_stage():
     [trial] = bench("sample:images", "--use-gpu", "--pin-memory", "--calls", 8)
     assert named(trial["stages"])["to_device"]["calls"] == 8
 
 
 @pytest.mark.slow
+@cold
 def test_every_start_method_times_stages_inside_its_workers():
     trials = bench(
         "sample:images", "--set", "start_method=spawn,forkserver", "--workers", 1, "--epochs", 1, "--image-size", 32

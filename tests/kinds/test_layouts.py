@@ -16,6 +16,7 @@ import pytest
 from formats import Epoch, numbered_pictures, picture, put, shard, tone
 from PIL import Image
 from support import cli
+from warm import warm_processes  # noqa: F401
 
 from dltui.kinds.files import files_of
 from dltui.kinds.images.spec import KIND as IMAGES

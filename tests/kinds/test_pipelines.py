@@ -13,6 +13,7 @@ from driving import asynchronous, live
 from robots import code
 from support import bench, cli, named, until, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from warm import warm_processes  # noqa: F401
 
 import dltui
 from dltui.datasets.video.spdl_support import import_spdl_pipeline

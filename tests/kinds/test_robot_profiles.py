@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from robots import copy_of
 from support import bench, cli, named, refusal
+from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

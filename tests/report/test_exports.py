@@ -14,6 +14,7 @@ from support import (
     cli,
     write,
 )
+from warm import warm_processes  # noqa: F401
 
 from dltui.model.units import plural
 from dltui.session.log import unframe

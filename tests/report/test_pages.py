@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 from support import TESTS, bench, cli, write
+from warm import warm_processes  # noqa: F401
 
 import dltui
 

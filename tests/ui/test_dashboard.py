@@ -6,6 +6,7 @@ import pytest
 from driving import asynchronous, live
 from PIL import Image
 from support import TESTS, cli, refusal, ticker, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.session import preferences
 from dltui.ui import changes

@@ -2,6 +2,7 @@
 
 import pytest
 from support import bench, named, refusal, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.workloads import Context, UsageError, load
 
@@ -13,12 +14,13 @@ def install(monkeypatch):
     def install(code):
         write("site/beeps-1.dist-info/METADATA", "Name: beeps\nVersion: 1")
         write("site/beeps-1.dist-info/entry_points.txt", "[dltui.workloads]\nbeeps = beeps:KIND")
-        monkeypatch.setenv("PYTHONPATH", str(write("site/beeps.py", code).parent))
+        monkeypatch.syspath_prepend(write("site/beeps.py", code).parent)
 
     return install
 
 
-def test_a_plug_in_adds_a_kind(install):
+def test_a_plug_in_adds_a_kind(install, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))  # Here new interpreters find it.
     install("""
         from dltui.workloads import Kind, Knob, Workload
         KIND = Kind("beeps", "beeps", lambda source: source.startswith("beep:"), (Knob("width", 2),))
