@@ -139,10 +139,10 @@ def _check_exports(arguments: argparse.Namespace, source: Source, cases: list[di
 
 def _allows_download(session: Session) -> bool:
     """Asks for consent to a download, if a trial lacked only that."""
-    question = next((each.trial.error for each in session.entries() if each.trial.needs_download), None)
-    if question is None or not (sys.stdin and sys.stdin.isatty()):
+    download = next((each.trial.download for each in session.entries() if each.trial.download), None)
+    if download is None or not (sys.stdin and sys.stdin.isatty()):
         return False
-    print(f"{question.partition(';')[0]}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{download}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().lower().startswith("y")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.obstacles import Obstacle
 from dltui.frameworks.timed_loader import TimedLoader
+from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import Identity
@@ -82,7 +83,7 @@ class Hooks:
     def _register(self, loader: Any) -> TimedLoader | None:
         origin = Origin.here(self.framework.modules[0].partition(".")[0])
         label = self.framework.loader
-        name = f"{origin.role or origin.setting or 'loader'} ({label}, {origin.site})"
+        name = str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{label}, {origin.site}"))
         identity = Identity(name, f"{label} at {origin.site}", "iterable")
         timed = self.registry.find_or_add(TimedLoader, origin.chain, TimedLoader.is_free, identity)
         if timed:

@@ -19,6 +19,8 @@ class UsageError(ValueError):
 
     help = ""
     """Lines that the command line prints below it, as they are."""
+    download = ""
+    """With the code `needs_download`: a statement of what is needed, for the question that the user is asked."""
 
     def __init__(self, *message: object, code: ErrorCode | None = None, promise: Promise | None = None) -> None:
         super().__init__(*message)
@@ -28,6 +30,12 @@ class UsageError(ValueError):
     def question(cls, text: str, promise: Promise | None = None) -> UsageError:
         """A refusal that a yes would lift. `promise` is the one that it names, and a yes allows nothing weaker."""
         return cls(text, code="needs_consent", promise=promise)
+
+    @classmethod
+    def needs_download(cls, statement: str, advice: str) -> UsageError:
+        error = cls(f"{statement}; {advice}", code="needs_download")
+        error.download = statement
+        return error
 
     @classmethod
     def unknown(cls, what: str, name: str, known: Iterable[str], code: ErrorCode | None = None) -> UsageError:
@@ -53,12 +61,26 @@ def os_errors_as_usage(what: str) -> Iterator[None]:
         raise UsageError(f"{what}: {error.strerror}") from None
 
 
+def _forwarded(error: BaseException) -> str | None:
+    """The line `TYPE: MESSAGE` of a worker's error, whose traceback DataLoader has folded into its own message."""
+    lines = [line for line in str(error).splitlines() if line.strip()]
+    if not any(line.startswith("Original Traceback") for line in lines):
+        return None
+    name = type(error).__name__
+    return next((line for line in reversed(lines) if name in line.split(":")[0]), lines[-1]).strip()
+
+
+def message_of(error: BaseException) -> str:
+    """The first line of what an exception said where it was raised."""
+    if forwarded := _forwarded(error):
+        return forwarded.partition(": ")[2]  # Python has formatted this line, and only its text has come.
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), "")
+
+
 def one_line(error: BaseException) -> str:
     """An exception's type and cause, without the traceback that DataLoader folds into its message."""
-    lines = [line for line in str(error).splitlines() if line.strip()]
-    name = type(error).__name__
-    if any(line.startswith("Original Traceback") for line in lines):
-        return next((line for line in reversed(lines) if name in line.split(":")[0]), lines[-1]).strip()
-    if not lines:
-        return name
-    return f"{name}: {lines[0].strip()}"
+    if forwarded := _forwarded(error):
+        return forwarded
+    if message := message_of(error):
+        return f"{type(error).__name__}: {message}"
+    return type(error).__name__

@@ -510,6 +510,8 @@ class End(TypedDict):
     """The source or a setting was bad usage."""
     traceback: NotRequired[str]
     code: NotRequired[ErrorCode]
+    download: NotRequired[str]
+    """With the code `needs_download`: a statement of what is needed."""
 
 
 MachineEvent = Session | Trial | Output | Notice | System | Activity | Reach | Gap | Closed

@@ -450,7 +450,8 @@ def _end(node: Node, trial: Trial, event: events.End, t: float) -> None:
     trial.status = event["status"]
     trial.ended = t
     trial.progress = ""
-    trial.needs_download = event.get("code") == "needs_download"
+    if event.get("code") == "needs_download":
+        trial.download = convert(event.get("download", trial.error), str | None)
     if trial.error:
         _add_lines(node, t, "error", [event.get("traceback") or ""])
         _add_lines(node, t, "error", [f"Trial {trial.id} failed: {trial.error}"], is_trials_error=True)

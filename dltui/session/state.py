@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from dltui.model.knobs import Knob
+from dltui.model.loader_names import TRAINING
 from dltui.model.reading import Reading
 from dltui.protocol.promises import Promise
 from dltui.session.gaps import Gap
@@ -28,7 +29,7 @@ _MOST_UNKNOWN = 0.1
 
 def is_training(loader_name: str) -> bool:
     """A job's loader has its role at the start of its name."""
-    return loader_name.startswith("train")
+    return loader_name.startswith(TRAINING)
 
 
 @dataclass
@@ -126,7 +127,8 @@ class Trial:
     progress: str = ""
     error: str | None = None
     refused: bool = False
-    needs_download: bool = False
+    download: str | None = None
+    """A statement of what it would have to download, if it failed only for lack of consent to that."""
     measuring_since: float | None = None
     ended: float | None = None
     last_call: float | None = None

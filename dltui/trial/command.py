@@ -21,6 +21,7 @@ from dltui.frameworks.torch.job.dataloaders import JobDataLoaders
 from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE
 from dltui.guard.client import Guard
 from dltui.guard.training import TrainingWatch, users_place
+from dltui.model.loader_names import TRAINING, UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import role_in
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import rank_of_this_process
@@ -134,7 +135,8 @@ class LoaderCatcher:
             return self._wanted in name
         if any(_FOR_STATISTICS.search(each.f_code.co_name) for each in outward(sys._getframe())):
             return False
-        return is_training(name) or (name.startswith("loader") and not self._loaders.has_one_made_for("train"))
+        has_no_role = LoaderName.parse(name).role == UNKNOWN_ROLE
+        return is_training(name) or (has_no_role and not self._loaders.has_one_made_for(TRAINING))
 
     @transparent
     def _opened(self, original: Any, loader: Any) -> Any:

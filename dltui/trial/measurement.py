@@ -18,7 +18,7 @@ from dltui.frameworks.torch.live.advising import obstacle_to_workers
 from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE, Torch
 from dltui.frameworks.torch.timing.hooks import LoaderTap, batches_in, hook_iterators, hook_stateful_iterators
 from dltui.guard import presence
-from dltui.model.errors import UsageError, one_line
+from dltui.model.errors import UsageError, message_of, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
@@ -85,10 +85,10 @@ class Measurement:
             return {"type": "end", "status": "stopped"}
         except UsageError as error:
             if error.code == "needs_download":
-                return _failed(str(error), error.code)
+                return {**_failed(str(error), error.code), "download": error.download}
             if self._loop is None:
                 return {**_failed(str(error), error.code), "refused": True}
-            return _failed(one_line(error).partition(": ")[2])
+            return _failed(message_of(error))
         except NothingMeasured as error:
             return _failed(str(error), error.code)
         except ModuleNotFoundError as error:

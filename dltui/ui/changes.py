@@ -110,9 +110,9 @@ class Changes:
         if not (snapshot.focus and snapshot.running):
             return
         row = snapshot.focus.row
-        if row.needs_download and row.number > self._offered:
+        if row.download and row.number > self._offered:
             self._offered = row.number
-            question = f"{(row.error or '').partition(';')[0]}. Download it? If not, set mode to streaming."
+            question = f"{row.download}. Download it? If not, set mode to streaming."
             self._dashboard.confirm(question, lambda: self.send({"download": [True]}))
 
     def restore(self, row: TrialRow) -> None:

@@ -106,7 +106,7 @@ class TitleBar(Canvas):
                 doing = parts.pop()
             mark = Span(f"● {doing or 'session'}", f"{_STATUS_ROLES.get(status, 'warn')} bold")
             if focus and status == "measuring":
-                parts.append(units.clock(focus.row.seconds))
+                parts.append(units.clock(focus.row.figures.seconds))
             else:
                 parts.append(STATUS_WORDS.get(status, status))
         if snapshot.machine and width >= _WIDE:

@@ -29,10 +29,9 @@ class TrialRow:
     kind: str
     status: str
     error: str | None
-    needs_download: bool
+    download: str | None
     knobs: Mapping[str, Any]
     given: Mapping[str, Any]
-    seconds: float
     estimate: Estimate | None
     gain: Estimate | None
     """Over `baseline`, the last trial of the same loader that measured anything."""

@@ -54,9 +54,7 @@ def downloaded(
     if not allowed and (size := store.bytes_to_download(files)) > LARGE_DOWNLOAD_BYTES:
         what = f"{store.name} needs a download of {units.size(size)}"
         if not (ask and sys.stdin and sys.stdin.isatty() and input(f"{what}. Go on? [y/N] ").lower().startswith("y")):
-            raise UsageError(
-                f"{what}; allow it with download=True, choose fewer episodes, or stream it", code="needs_download"
-            )
+            raise UsageError.needs_download(what, "allow it with download=True, choose fewer episodes, or stream it")
     catalog.store = store.download(files, progress)
     return catalog
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from dltui.engine.job.ledger import ChangeLedger
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.server import Engine
+from dltui.model.loader_names import VALIDATION, LoaderName
 from dltui.protocol.events import Ending
 from dltui.protocol.records import Envelope, GpuChoice, Loader, Record
 from dltui.workloads.dataloader_knobs import live_knobs
@@ -70,7 +71,8 @@ class Job:
         if reporter in self._held:
             self._release(reporter)
         is_first = node.attached is None and all(each.pid != pid for each in self.loaders.values())
-        if is_first and record["name"].startswith("val ("):
+        name = LoaderName.parse(record["name"])
+        if is_first and name.label == VALIDATION and name.details:
             self._held[reporter] = _Held(record, probe, self.engine.recorder.now())
             return
         self._begin(reporter, record, probe)

@@ -8,6 +8,7 @@ from typing import Any
 from dltui.frameworks.hooks import Hooks
 from dltui.frameworks.spdl.spec import SPDL_MODULE
 from dltui.frameworks.spdl.timing import hook_pipelines, tap_of
+from dltui.model.loader_names import LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
@@ -37,7 +38,7 @@ class SpdlHooks(Hooks):
 
     def _register_pipeline(self) -> Reporter | None:
         origin = Origin.here("spdl")
-        name = f"{origin.role or origin.setting or 'pipeline'} (SPDL, {origin.site})"
+        name = str(LoaderName(origin.role or origin.setting or "pipeline", f"SPDL, {origin.site}"))
         identity = Identity(name, f"SPDL pipeline at {origin.site}", "pipeline")
         loader = self.registry.find_or_add(WatchedLoader, origin.chain, _is_free, identity)
         if loader is None:

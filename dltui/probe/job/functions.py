@@ -16,6 +16,7 @@ from time import monotonic, perf_counter_ns, sleep
 from types import FunctionType
 from typing import Any
 
+from dltui.model.loader_names import TRAINING, LoaderName
 from dltui.probe.job.job_probe import probe_of_this_process
 from dltui.probe.job.naming import role_in
 from dltui.probe.job.stand_in import stand_in, timed_call
@@ -66,10 +67,10 @@ class _Function:
         if role is None and "." in self._name:  # each instance is a loader, and the caller's line says which
             caller = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
             role = caller and role_in(owner for owner, _ in lookups_on(caller.f_code, caller.f_lineno))
-        role = role or "train"
+        role = role or TRAINING
         if (key := (os.getpid(), role)) not in self._loaders and (probe := probe_of_this_process()):
             place = f"{self._name}, {os.path.basename(self.file)}"
-            identity = Identity(f"{role} ({place})", place, "function")
+            identity = Identity(str(LoaderName(role, place)), place, "function")
             loader = self._loaders[key] = probe.registry.find_or_add(
                 WatchedLoader, identity.name, lambda _: True, identity
             )

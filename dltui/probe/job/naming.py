@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 from types import FrameType
 
+from dltui.model.loader_names import TEST, TRAINING, VALIDATION
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import lookups_on, names_for_result, words_on
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine
 
-_ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test", "predict": "predict"}
-_ROLES |= dict.fromkeys(("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation", "dev"), "val")
+_ROLES = {"train": TRAINING, "training": TRAINING, "test": TEST, "testing": TEST, "predict": "predict"}
+_ROLES |= dict.fromkeys(("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation", "dev"), VALIDATION)
 _FRAMES = 4
 
 

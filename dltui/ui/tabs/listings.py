@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dltui.analysis.sweep_ranking import varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings
+from dltui.model.loader_names import LoaderName
 from dltui.ui.drawing.lines import Line, Span, clickable, safe
 from dltui.ui.drawing.tables import Column, table
 from dltui.ui.snapshot import Snapshot, TrialRow
@@ -31,7 +32,7 @@ def _cores(row: TrialRow) -> str:
 def _whose(snapshot: Snapshot, row: TrialRow, before: TrialRow) -> str:
     """Names a job's loader, or a source that is not the obvious one."""
     if snapshot.mode == "run":
-        loader = row.loader.partition(" (")[0]
+        loader = LoaderName.parse(row.loader).label
         if snapshot.ranks > 1:
             return f"rank {row.rank} {loader}"
         return loader

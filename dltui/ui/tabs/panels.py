@@ -62,7 +62,7 @@ def certainty(row: TrialRow) -> Span:
     margin = row.estimate.margin
     if margin is not None and margin < _WIDE_MARGIN:
         return Span(units.margin(margin), "muted")
-    if row.status == "measuring" and row.seconds < _SETTLED_S:
+    if row.status == "measuring" and row.figures.seconds < _SETTLED_S:
         return Span("settling", "muted")
     return Span("rough", "muted")
 

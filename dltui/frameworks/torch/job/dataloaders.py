@@ -20,6 +20,7 @@ from dltui.frameworks.torch.spelling.tracing import spellings_of
 from dltui.frameworks.torch.timing import running
 from dltui.frameworks.torch.timing.dataset_inspection import innermost, size_hint
 from dltui.frameworks.torch.timing.hooks import LoaderTap, hook_iterators, hook_stateful_iterators, tap_of, untap
+from dltui.model.loader_names import TRAINING, UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import Identity
@@ -194,9 +195,9 @@ class JobDataLoaders:
                 of_data.origin, of_data.was_met_late = of_data.origin or known.origin, True
         origin, in_use = known.origin, used.role or used.setting
         if shuffles and not in_use:
-            in_use = "train"
-        role = origin.role or in_use or "loader"
-        return known.name or f"{role} ({type(dataset).__name__}, {origin.site})"
+            in_use = TRAINING
+        role = origin.role or in_use or UNKNOWN_ROLE
+        return known.name or str(LoaderName(role, f"{type(dataset).__name__}, {origin.site}"))
 
     def _register(self, loader: Any, known: _Known) -> None:
         name, settings = self.name_of(loader), attributes(loader)

@@ -17,6 +17,7 @@ from dltui.frameworks.torch.timing import hooks
 from dltui.frameworks.torch.timing.dataset_inspection import innermost
 from dltui.frameworks.torch.timing.hooks import LoaderTap
 from dltui.frameworks.torch.timing.prefetch import Buffer
+from dltui.model.loader_names import VALIDATION
 from dltui.probe.job.naming import role_in
 from dltui.probe.job.watched_loader import TIMING_BUDGET, Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
@@ -66,7 +67,7 @@ class WatchedDataLoader(WatchedLoader):
             self._unspelled = stack
             settings = attributes(loader)
             kinds = map(type, (innermost(settings.get("dataset")), settings.get("sampler"), settings.get("collate_fn")))
-            is_for_validation = self.identity.name.startswith("val")
+            is_for_validation = self.identity.name.startswith(VALIDATION)
             self._traits = (*map(id, kinds), _batch_size_of(loader), Settings.of_loader(loader), is_for_validation)
             self.reporter.tell_of(sites={"made": made_at}, traits={"changeable": changeable(loader)})
 
