@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             print(f"The hook was removed from {folder}. Jobs that already run keep theirs.")
     elif before == "from another release":
-        print(f"The hook is installed in {folder}, from another release; `dltui hook install` renews it.")
+        why = "from another release or for other plug-ins"
+        print(f"The hook is installed in {folder}, {why}; `dltui hook install` renews it.")
     else:
         print(f"The hook is {before} in {folder}.")
     return 0

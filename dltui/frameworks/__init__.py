@@ -10,11 +10,16 @@ if TYPE_CHECKING:
 
     from dltui.frameworks.hooks import Hooks
     from dltui.frameworks.obstacles import Obstacle
+    from dltui.frameworks.trial_hooks import TrialHooks
 
-__all__ = ["Framework", "Hooks", "Obstacle"]
+__all__ = ["Framework", "Hooks", "Obstacle", "TrialHooks"]
 
 # Every process of a job imports the declarations as it starts, so the rest loads on first use.
-_HOMES = {"Hooks": "dltui.frameworks.hooks", "Obstacle": "dltui.frameworks.obstacles"}
+_HOMES = {
+    "Hooks": "dltui.frameworks.hooks",
+    "Obstacle": "dltui.frameworks.obstacles",
+    "TrialHooks": "dltui.frameworks.trial_hooks",
+}
 
 
 def __getattr__(name: str) -> Any:

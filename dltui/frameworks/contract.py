@@ -31,6 +31,14 @@ class Framework:
     """Its subclass of `Hooks`, as `MODULE:CLASS`. Only a job that uses the framework imports it."""
     can_join_late = True
     """Whether the hooks work on loaders that were made before they went in."""
+    entered_at = ""
+    """`MODULE:CLASS.FIELD`, by which `dltui hook install` lets dltui into a job that already runs.
+
+    The field is a private one in each loader's own `__dict__`. Only the method that gives a batch may read it, and must
+    do so at every call. torch needs none, as the hook knows the DataLoader.
+    """
+    trial_hooks = ""
+    """Its subclass of `TrialHooks`, as `MODULE:CLASS`. Without one, a profile times its loaders as any iterable."""
 
     mapped_files: tuple[str, ...] = ()
     """A Python process is listed as a job if it has mapped a file with one of these in its path."""

@@ -26,6 +26,15 @@ _installed: dict[str, Framework] = {}
 _problems: list[str] = []
 
 
+def entry_field(framework: Framework) -> tuple[str, str, str]:
+    """The module, the class and the field of its `entered_at`."""
+    module, _, rest = framework.entered_at.partition(":")
+    kind, _, field = rest.partition(".")
+    if not all(part.isidentifier() for part in (*module.split("."), kind, field)):
+        raise ValueError(f"entered_at must be MODULE:CLASS.FIELD, and is {framework.entered_at!r}")
+    return module, kind, field
+
+
 def _load(reference: str) -> Framework:
     module, _, name = reference.partition(":")
     framework = getattr(__import__(module, fromlist=[name]), name)()
@@ -33,6 +42,8 @@ def _load(reference: str) -> Framework:
         raise TypeError(f"{name} is no subclass of Framework")
     for needed in ("name", "loader", "modules", "hooks"):
         getattr(framework, needed)
+    if framework.entered_at:
+        entry_field(framework)
     return framework
 
 

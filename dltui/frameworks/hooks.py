@@ -73,19 +73,30 @@ class Hooks:
         return timed.next_batch(partial(original, loader, *args, **kwargs))
 
     def _timed(self, loader: Any) -> TimedLoader | None:
-        if self.registry.connection.lost:
+        registry = self.registry
+        if registry.connection.lost:
+            if registry.on_lost:
+                registry.connection.guarded(registry.on_lost)
             return None
-        found = [each for each in self.registry.loaders if each.owner() is loader]
-        if not found:
-            self.registry.connection.guarded(lambda: found.append(self._register(loader)))
-        return found[0] if found else None
+        if (timed := self._known(loader)) is None:
+            registry.connection.guarded(partial(self._register, loader))
+            timed = self._known(loader)
+        return timed
 
-    def _register(self, loader: Any) -> TimedLoader | None:
+    def _known(self, loader: Any) -> TimedLoader | None:
+        timed = self.registry.by_owner.get(id(loader))
+        return timed if timed is not None and timed.owner() is loader else None
+
+    def _register(self, loader: Any) -> None:
         origin = Origin.here(self.framework.modules[0].partition(".")[0])
         label = self.framework.loader
         name = str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{label}, {origin.site}"))
         identity = Identity(name, f"{label} at {origin.site}", "iterable")
         timed = self.registry.find_or_add(TimedLoader, origin.chain, TimedLoader.is_free, identity)
         if timed:
+            by_owner = self.registry.by_owner
+            former_id = timed.owner_id
+            if by_owner.get(former_id) is timed:
+                del by_owner[former_id]
+            by_owner[id(loader)] = timed
             timed.take_up(loader, self.framework, self)
-        return timed

@@ -31,6 +31,7 @@ class TimedLoader(WatchedLoader):
     def __init__(self, reporter: Reporter, identity: Identity) -> None:
         super().__init__(reporter, identity)
         self._requests: deque[LoaderChange] = deque(maxlen=1)
+        self.owner_id = 0
         self._own: dict[str, int] = {}
         self._changes: dict[str, int] = {}
         self._promise: Promise | None = None
@@ -42,6 +43,7 @@ class TimedLoader(WatchedLoader):
     def take_up(self, loader: Any, framework: Framework, hooks: Changing) -> None:
         """One that the job makes anew in the same place gets the change of the one before, under the same promise."""
         self.belongs_to(loader)
+        self.owner_id = id(loader)
         self._hooks, self._own = hooks, hooks.settings(loader)
         place = f"Where the {framework.loader} is made"
         spellings = {

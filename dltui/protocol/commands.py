@@ -202,6 +202,8 @@ class TrialSpec(TypedDict):
     limits: LimitsSpec
     scratch: str
     cache: str
+    plug_ins: str
+    """The frameworks that are not built in, as a job is told of them."""
     begins_tuning: NotRequired[bool]
     """The trial is also to find out whether its loader may have other workers, and how its user spells that."""
 

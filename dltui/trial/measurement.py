@@ -8,23 +8,20 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dltui.frameworks.spdl.spec import SPDL_MODULE, Spdl
-from dltui.frameworks.spdl.timing import hook_pipelines
-from dltui.frameworks.torch.live import isolation
-from dltui.frameworks.torch.live.advising import obstacle_to_workers
-from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE, Torch
-from dltui.frameworks.torch.timing.hooks import LoaderTap, batches_in, hook_iterators, hook_stateful_iterators
+from dltui.frameworks.contract import Framework
+from dltui.frameworks.discovery import frameworks_in_job
+from dltui.frameworks.trial_hooks import TrialHooks, trial_hooks_of
 from dltui.guard import presence
 from dltui.model.errors import UsageError, message_of, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
-from dltui.probe.measure.spans import active_reporter, set_process_reporter
+from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
-from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.probe.safety.installing import LibraryHooks
 from dltui.probe.safety.patching import Patches
 from dltui.probe.safety.source import note_fresh_start
@@ -36,6 +33,9 @@ from dltui.protocol.events import Described, End, ObstacleToWorkers, Spelling
 from dltui.trial.missing_packages import PROFILING_PACKAGES, advice_for_source
 from dltui.trial.timing_loop import TIMING_BUDGET, NothingMeasured, Stop, TimingLoop
 from dltui.workloads.contract import COMMON_KNOBS, Context, Workload
+
+if TYPE_CHECKING:
+    from dltui.probe.safety.installing import Hookable
 
 _PROGRESS_EVERY_S = 0.2
 
@@ -65,7 +65,8 @@ class Measurement:
         self._owns_process = owns_process
         self._spell = spell
         self._reporter = Reporter(connection, spec["reporter"])
-        self._tap: LoaderTap | None = None
+        self._frameworks = [each for each in frameworks_in_job(spec["plug_ins"]) if each.trial_hooks]
+        self._trial_hooks: dict[Hookable, TrialHooks] = {}
         self._hooks: LibraryHooks | None = None
         self._context: Context | None = None
         self._workload: Workload | None = None
@@ -144,7 +145,6 @@ class Measurement:
         note_fresh_start()
         context.declare(*map(Knob.unpack, spec["knobs"]))
         set_process_reporter(self._reporter)
-        self._tap = LoaderTap(self._reporter, TIMING_BUDGET)
         self._prepare_libraries(context.knobs)
         self._reporter.connection.start()
         opened = time.perf_counter_ns()
@@ -158,19 +158,17 @@ class Measurement:
         self._workload = workload
         setup_s = time.perf_counter() - began
         context.check_names()
-        own_tap = epoch_calls = None
-        if is_a(workload.iterable, TORCH_MODULE, "DataLoader"):
-            own_tap = self._tap
-            epoch_calls = batches_in(workload.iterable)
+        loader = next(filter(None, (hooks.take_up(workload.iterable) for hooks in self._trial_hooks.values())), None)
+        epoch_calls = loader.batches_in_epoch() if loader else None
         described = _described(context)
         described.update({"detail": workload.detail, "data": context.described})
         self._reporter.emit({**described, "setup_s": setup_s, "epoch_calls": epoch_calls})
         if spec.get("begins_tuning"):
             self._judge(workload)
             self._reporter.connection.guarded(self._tell_of_spellings)
-        self._reporter.loads_in_consumer = not own_tap
+        self._reporter.loads_in_consumer = loader is None
         CollectorGauge(self._reporter, lambda: True)
-        self._loop = TimingLoop(workload, self._reporter, own_tap, context.knobs["step_ms"], lambda: self._is_ending)
+        self._loop = TimingLoop(workload, self._reporter, loader, context.knobs["step_ms"], lambda: self._is_ending)
         return self._loop
 
     def _tell_of_spellings(self) -> None:
@@ -178,33 +176,28 @@ class Measurement:
             self._reporter.tell_of(traits={"spellings": self._spell()})
 
     def _judge(self, workload: Workload) -> None:
-        """A WebLoader is a pipeline that begins with a DataLoader."""
-        isolation.left_alone.update(presence.descriptors)
-        stages = attributes(workload.iterable).get("pipeline")
-        loader = workload.iterable
-        if type(stages) is list and stages:
-            loader = stages[0]
-        if is_a(loader, TORCH_MODULE, "DataLoader") and (obstacle := obstacle_to_workers(loader)):
-            from dltui.workloads.dataloaders import BUILT
+        for hooks in self._trial_hooks.values():
+            loader = hooks.loader_in(workload.iterable)
+            if loader is not None and (obstacle := hooks.obstacle_to_workers(loader, presence.descriptors)):
+                found = ObstacleToWorkers(
+                    reason=obstacle.reason, remedy=obstacle.remedy, is_users_loader=not _is_built_by_dltui(loader)
+                )
+                self._reporter.tell_of(traits={"obstacle_to_workers": found})
 
-            found = ObstacleToWorkers(
-                reason=obstacle.reason, remedy=obstacle.remedy, is_users_loader=loader not in BUILT
-            )
-            self._reporter.tell_of(traits={"obstacle_to_workers": found})
-
-    def hook(self, framework: object, module: str, patches: Patches) -> None:
-        if module == TORCH_MODULE:
-            hook_iterators(patches, lambda _: self._tap)
-        elif module == STATEFUL_MODULE:
-            hook_stateful_iterators(patches, lambda _: self._tap)
-        elif module == SPDL_MODULE:
-            hook_pipelines(patches, lambda _: active_reporter())
+    def hook(self, framework: Hookable, module: str, patches: Patches) -> None:
+        self._trial_hooks[framework].install(module, patches)
 
     def report_fault(self, error: BaseException) -> None:
         self._reporter.connection.report_fault(error)
 
+    def _make_hooks(self, framework: Framework) -> None:
+        self._trial_hooks[framework] = trial_hooks_of(framework)(self._reporter, TIMING_BUDGET)
+
     def _prepare_libraries(self, knobs: dict[str, Any]) -> None:
-        hooks = self._hooks = LibraryHooks([Torch(), Spdl()], lambda: self)
+        self._trial_hooks = {}
+        for framework in self._frameworks:
+            self._reporter.connection.guarded(partial(self._make_hooks, framework))
+        hooks = self._hooks = LibraryHooks(self._trial_hooks, lambda: self)
 
         def on_import(module: str, action: Callable[[Any], object]) -> None:
             guarded = self._reporter.connection.guarded
@@ -225,6 +218,11 @@ def _described(context: Context) -> Described:
     common = {knob.name for knob in COMMON_KNOBS}
     own_first = sorted(context.declared.values(), key=lambda knob: knob.name in common)
     return {"type": "described", "declared": [knob.pack() for knob in own_first], "knobs": context.knobs}
+
+
+def _is_built_by_dltui(loader: Any) -> bool:
+    builder = sys.modules.get("dltui.workloads.dataloaders")  # Importing it would import torch.
+    return builder is not None and loader in builder.BUILT
 
 
 def _prepare_torch(torch: Any, knobs: dict[str, Any]) -> None:

@@ -8,6 +8,8 @@ import os
 import sys
 from collections.abc import Iterator
 
+from dltui.frameworks.discovery import frameworks_in_job
+from dltui.frameworks.trial_hooks import trial_hooks_of
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.patching import Patches
 from dltui.protocol.commands import TrialSpec
@@ -54,6 +56,10 @@ def preload(spec: TrialSpec) -> None:
     """What fails here, or would start CUDA, is imported again in the trial."""
     libraries = []
     with _without_cuda():
+        for framework in frameworks_in_job(spec["plug_ins"]):
+            if framework.trial_hooks:
+                with contextlib.suppress(Exception, _StartsCuda):
+                    trial_hooks_of(framework)
         with contextlib.suppress(Exception, _StartsCuda):
             libraries = importlib.import_module(spec["body"]).preload(spec["location"], spec["settings"])
         for library in libraries:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 import time
@@ -10,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from time import perf_counter_ns
 from typing import Any
 
-from dltui.frameworks.torch.timing.hooks import LoaderTap
+from dltui.frameworks.trial_hooks import TrialLoader
 from dltui.model.plan import Limits
 from dltui.probe.measure.loader_meter import LoaderMeter
 from dltui.probe.measure.warmup import Warmup
@@ -45,14 +44,15 @@ class TimingLoop:
         self,
         workload: Workload,
         reporter: Reporter,
-        tap: LoaderTap | None,
+        loader: TrialLoader | None,
         step_ms: float,
         is_ending: Callable[[], bool] = lambda: False,
     ) -> None:
         self._is_ending = is_ending
         self._workload = workload
-        self._tap = tap
-        self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, tap, workload.count)
+        self._loader = loader
+        source = loader.source if loader else None
+        self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, source, workload.count)
         self._meter.on_warm = lambda: None  # `run` decides when to begin.
         self._step_s = step_ms / 1000
         self._pause = self._step if step_ms or workload.between_calls else None
@@ -94,12 +94,8 @@ class TimingLoop:
 
     def release(self) -> None:
         """Workers that are asked to end send their last figures."""
-        workers = None
-        if self._tap and self._tap.prefetched.iterator:
-            workers = self._tap.prefetched.iterator()
-        if workers is not None and hasattr(workers, "_shutdown_workers"):
-            with contextlib.suppress(Exception):  # One of them may have died, and the trial has said so.
-                workers._shutdown_workers()
+        if self._loader:
+            self._loader.stop_workers()
         self._drop_iterator()
 
     def _warmup(self, limits: Limits) -> Warmup:
@@ -110,23 +106,14 @@ class TimingLoop:
             return Warmup(max(limits.warmup, min(1, workload.warmup)))
         if self._single_use or workload.warmup:
             return Warmup(workload.warmup)
-        if not self._tap:
-            return Warmup.usual(0)
-        loader: Any = workload.iterable
-        return Warmup.usual(loader.num_workers * (loader.prefetch_factor or 0))
+        return Warmup.usual(self._loader.batches_ahead() if self._loader else 0)
 
     def _abandon_epoch(self) -> None:
         """Let the workers finish the warm-up's batches, so that whole epochs start clean."""
         deadline = time.monotonic() + _SETTLE_PATIENCE_S
-        while self._is_prefetching() and time.monotonic() < deadline:
+        while self._loader and self._loader.is_prefetching() and time.monotonic() < deadline:
             time.sleep(0.005)
         self._drop_iterator()
-
-    def _is_prefetching(self) -> bool:
-        if not self._tap:
-            return False
-        reading = self._tap.prefetched.read()
-        return bool(reading and reading[0])
 
     def _drop_iterator(self) -> None:
         if self._workload.renew and isinstance(self._iterator, Generator):

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 from typing import Literal
 
 from dltui.engine.system import procfs
+from dltui.frameworks.discovery import entry_field, installed
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import HOOK_SOURCE
 
 _ASK = "import sys, sysconfig; print(sys.version_info >= (3, 10)); print(sysconfig.get_path('purelib'))"
 # Python prints a traceback for a line of such a file that raises.
 _STARTER = f'import sys; exec("try:\\n import {HOOK_SOURCE.stem}\\nexcept Exception:\\n pass")\n'
+_BELLS = re.compile(rb"^_BELLS = .*\n", re.MULTILINE)
+
+
+def _source() -> bytes:
+    """The hook needs no dltui, so what it must know of the plug-ins is written into it."""
+    source = HOOK_SOURCE.read_bytes()
+    bells = sorted({entry_field(each) for each in installed() if each.entered_at and each.can_join_late})
+    if not bells:
+        return source
+    return _BELLS.sub(lambda line: line[0] + f"_BELLS += {bells!a}\n".encode(), source)
 
 
 class Hook:
@@ -41,7 +53,7 @@ class Hook:
 
     def status(self) -> Literal["installed", "from another release", "not installed"]:
         with contextlib.suppress(OSError):
-            is_same = (self._starter.read_text(), self._module.read_bytes()) == (_STARTER, HOOK_SOURCE.read_bytes())
+            is_same = (self._starter.read_text(), self._module.read_bytes()) == (_STARTER, _source())
             return "installed" if is_same else "from another release"
         return "not installed"
 
@@ -49,7 +61,7 @@ class Hook:
         """A Python that starts meanwhile finds each file whole or not at all."""
         with os_errors_as_usage(f"cannot write to {self.folder}"):
             self.folder.mkdir(parents=True, exist_ok=True)
-            for file, content in ((self._module, HOOK_SOURCE.read_bytes()), (self._starter, _STARTER.encode())):
+            for file, content in ((self._module, _source()), (self._starter, _STARTER.encode())):
                 draft = file.with_name(f".{file.stem}-{os.getpid()}")
                 draft.unlink(missing_ok=True)  # a link by that name would be written through
                 draft.write_bytes(content)

@@ -15,6 +15,7 @@ from dltui.engine.profile.limits import MemoryLimit, StallLimit
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.server import Engine
 from dltui.engine.system.sampler import TreeUsage
+from dltui.frameworks.discovery import plug_ins_for_job
 from dltui.model.errors import UsageError
 from dltui.model.plan import Limits
 from dltui.protocol.commands import TrialSpec
@@ -99,6 +100,7 @@ class TrialRun:
             "limits": limits.pack(),
             "scratch": str(engine.runtime / f"t{self.trial.id}"),
             "cache": str(engine.runtime / "cache"),
+            "plug_ins": plug_ins_for_job(),
             "begins_tuning": begins_tuning,
         }
         self._ingest = TrialIngest(engine.recorder, self.trial, self._on_record)

@@ -10,5 +10,6 @@ class Spdl(Framework):
     loader = "SPDL pipeline"
     modules = (SPDL_MODULE,)
     hooks = "dltui.frameworks.spdl.hooks:SpdlHooks"
+    trial_hooks = "dltui.frameworks.spdl.trial:SpdlTrialHooks"
     can_join_late = False  # Its stages are timed by hooks that go in as a pipeline is built.
     waits_in = (f"{SPDL_MODULE}:get_item",)

@@ -1,6 +1,6 @@
 """Lets the owner of a running job attach dltui to it. `dltui hook install` put this file here; `remove` takes it out.
 
-It needs no dltui. Until it is woken, a DataLoader that is asked for a batch looks for one file twice a second.
+It needs no dltui. Until it is woken, a loader that is asked for a batch looks for one file twice a second.
 Any Python may run it, so its syntax is old. `sys.remote_exec` runs it too, and it then looks only once.
 """
 
@@ -8,7 +8,8 @@ import os
 import sys
 from time import monotonic
 
-_LOADERS, _FIELD = "torch.utils.data.dataloader", "_profile_name"
+# A module, a class in it, and a field that its objects read at each call. Installing adds those of the plug-ins.
+_BELLS = [("torch.utils.data.dataloader", "_BaseDataLoaderIter", "_profile_name")]
 _EVERY_S = 0.5
 _IS_INSTALLED = globals().get("__name__") == "_dltui_hook"
 
@@ -41,7 +42,8 @@ def _take_call(path):  # type: (str) -> bytes
 class _Bell:
     """Stands for a field that every call of `next()` reads. Unlike a wrapper, it is in no traceback or warning."""
 
-    due = 0.0
+    def __init__(self, owner, field):  # type: (type, str) -> None
+        self.owner, self.field, self.due = owner, field, 0.0
 
     def __get__(self, iterator, kind=None):  # type: (object, object) -> object
         if iterator is None:
@@ -49,17 +51,21 @@ class _Bell:
         if monotonic() >= self.due:
             self.due = monotonic() + _EVERY_S
             self._listen()
-        if _FIELD not in vars(iterator):
-            raise AttributeError(_FIELD)
-        return vars(iterator)[_FIELD]
+        if self.field not in vars(iterator):
+            raise AttributeError(self.field)
+        return vars(iterator)[self.field]
 
     def __set__(self, iterator, value):  # type: (object, object) -> None
-        vars(iterator)[_FIELD] = value
+        vars(iterator)[self.field] = value
+
+    def __delete__(self, iterator):  # type: (object) -> None
+        if self.field not in vars(iterator):
+            raise AttributeError(self.field)
+        del vars(iterator)[self.field]
 
     def _listen(self):  # type: () -> None
-        owner = sys.modules[_LOADERS]._BaseDataLoaderIter
-        if not _IS_INSTALLED and vars(owner).get(_FIELD) is self:
-            delattr(owner, _FIELD)
+        if not _IS_INSTALLED and vars(self.owner).get(self.field) is self:
+            delattr(self.owner, self.field)
         path = "/tmp/dltui-wake-" + str(os.geteuid()) + "-" + str(os.getpid())
         if os.access(path, os.R_OK):
             switch = _compiler().get("set_eval_frame")
@@ -81,9 +87,10 @@ def _answer(path):  # type: (str) -> None
         exec(source, {"__name__": "_dltui_entry"})
 
 
-def _hang_bell():  # type: () -> None
-    owner = getattr(sys.modules.get(_LOADERS), "_BaseDataLoaderIter", None)
-    if owner is None or _FIELD in vars(owner):
+def _hang_bell(module, name, field):  # type: (str, str, str) -> None
+    """A class that keeps the field anywhere but in its objects' dictionaries is left as it is."""
+    owner = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    if not isinstance(owner, type) or not owner.__dictoffset__ or any(field in vars(base) for base in owner.__mro__):
         return
     frames = _compiler()
     try:
@@ -93,9 +100,9 @@ def _hang_bell():  # type: () -> None
                 frames["set_code_exec_strategy"](function.__code__, frames["_FrameExecStrategy"](skip, skip))
             elif frames:
                 frames["skip_code"](function.__code__)
-    except (AttributeError, KeyError, TypeError):  # another release of torch: the job cannot be entered
-        return
-    setattr(owner, _FIELD, _Bell())
+        type.__setattr__(owner, field, _Bell(owner, field))
+    except (AttributeError, KeyError, TypeError):  # another release of torch, or a class in C: it cannot be entered
+        pass
 
 
 def _leave_no_count(code):  # type: (object) -> None
@@ -107,36 +114,48 @@ def _leave_no_count(code):  # type: (object) -> None
 
 
 class _AfterImport:
-    """Waits for the job to import torch's loaders, and stands in for their module's loader until it has run."""
+    """Waits for the job to import the module of one bell."""
+
+    def __init__(self, bell):  # type: (tuple[str, str, str]) -> None
+        self.bell = bell
 
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
-        if name != _LOADERS or self not in sys.meta_path:
+        if name != self.bell[0] or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
-                self.loader, spec.loader = spec.loader, self
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec.loader, self)
                 return spec
         return None
 
-    def create_module(self, spec):  # type: (object) -> object
-        return self.loader.create_module(spec)
+
+class _Loader:
+    """Stands in for that module's loader until the module has run."""
+
+    def __init__(self, loader, finder):  # type: (object, _AfterImport) -> None
+        self._loader, self._finder = loader, finder
+
+    def __getattr__(self, name):  # type: (str) -> object
+        return getattr(vars(self).get("_loader"), name)
 
     def exec_module(self, module):  # type: (object) -> None
-        module.__loader__ = module.__spec__.loader = self.loader
-        self.loader.exec_module(module)
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-        _hang_bell()
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        if self._finder in sys.meta_path:
+            sys.meta_path.remove(self._finder)
+        _hang_bell(*self._finder.bell)
 
 
 try:
     if callable(_paused):
         _leave_no_count(sys._getframe().f_code)
-    if _LOADERS in sys.modules:
-        _hang_bell()
-    elif _IS_INSTALLED and sys.version_info[:2] >= (3, 10) and sys.platform == "linux":
-        sys.meta_path.insert(0, _AfterImport())
+    for _bell in _BELLS:
+        if _bell[0] in sys.modules:
+            _hang_bell(*_bell)
+        elif _IS_INSTALLED and sys.version_info[:2] >= (3, 10) and sys.platform == "linux":
+            sys.meta_path.insert(0, _AfterImport(_bell))
 finally:
     if _switch and _paused is not None:
         _switch(_paused)

@@ -51,6 +51,8 @@ class Registry:
 
     def forget(self) -> None:
         self.loaders: list[Any] = []
+        self.by_owner: dict[int, Any] = {}
+        """Some of those, by the `id` of the job's object. Another object may have that `id` by now."""
         self._keys: list[Hashable] = []
         self._by_name: dict[str, list[Any]] = {}
         self._lock = threading.RLock()
