@@ -1,85 +1,184 @@
-"""How often the right cause leads, within 10 seconds of measuring. The cases assume two cores, and are held to two."""
+"""How often the findings name a planted fault, and how often a sound loader alarms. All assume two cores.
 
-import os
+    profiles  the cases of faults/planted/profiles.txt, each profiled for 10 seconds
+    jobs      the small jobs of faults/planted/jobs.py, in which timing cannot change the answer
+    reported  the faults from public reports in faults/, each run as a job, with and without its cure
 
-from benchmarks.harness import HERE, main, report
-from tests.helpers.support import bench
+Each script of a reported fault says how it is judged:
 
-# The cause, then a function of planted.py or that cause's own sample, then settings.
-CASES = """
-too_few_workers      indexed work=python ms=3 workers=1
-too_few_workers      indexed work=hash ms=2 workers=0 step_ms=20
-too_few_workers      indexed work=matmul ms=3 workers=1 step_ms=5
-too_few_workers      piped work=hash ms=8
-cpu_saturated        indexed work=python ms=3
-cpu_saturated        indexed work=hash ms=1 workers=6 step_ms=2
-cpu_saturated        indexed work=python ms=3 sleep_ms=1 workers=4 collate=python collate_ms=8
-cpu_saturated        piped work=hash ms=8 threads=3
-io_wait              indexed ms=8
-io_wait              indexed ms=3 workers=0 step_ms=30
-io_wait              indexed work=python ms=1 sleep_ms=12 workers=4
-io_wait              indexed ms=10 collate=python collate_ms=25
-io_wait              indexed ms=20 pool=4 batch_size=4
-io_wait              plain ms=10
-io_wait              piped ms=20 threads=2
-slow_collate         indexed collate=python collate_ms=40 workers=1
-slow_collate         indexed collate=sleep collate_ms=80 step_ms=10
-slow_collate         indexed work=python ms=1 collate=python collate_ms=50
-handoff              indexed work=none collate=list batch_size=200
-handoff              indexed work=none collate=numpy floats=400000 workers=1 step_ms=10
-slow_samples         indexed slow_every=101 slow_ms=400 step_ms=8
-slow_samples         indexed work=python slow_every=150 slow_ms=250 shuffle=true
-slow_samples         indexed ms=1 slow_every=400 slow_ms=1500 workers=4 step_ms=15
-epoch_restart        sample step_ms=20
-epoch_restart        indexed work=none length=64 workers=4 step_ms=5
-oversubscribed       sample
-oversubscribed       indexed work=matmul ms=2 start=threads batch_size=4
-cpu_limited          sample
-cpu_limited          sample workers=4 step_ms=5
-gil_bound            sample
-gil_bound            plain work=python ms=8 pool=4
-gil_bound            indexed work=python ms=8 pool=4 workers=1 batch_size=4
-memory_growth        sample
-memory_growth        indexed work=python ms=3 keep_kb=60
-memory_growth        indexed python_rows=3000000 step_ms=60
-memory_growth        plain keep_kb=50 step_ms=8
-shm_pressure         sample
-fd_growth            sample
-duplicate_samples    sample
-duplicate_samples    streamed sharded=false form=id augmented=true buffer=300 step_ms=20
-duplicate_samples    streamed sharded=false form=constant
-repeated_randomness  sample
-repeated_randomness  indexed noise=module ms=4
-repeated_randomness  indexed noise=global start=seed step_ms=30
-poor_shuffle         sample
-poor_shuffle         streamed buffer=50 form=sorted workers=0 step_ms=20
-failing_samples      sample
-stalled              sample
-stalled              sample workers=0 step_ms=0
-healthy              indexed step_ms=40 shuffle=true noise=global
-healthy              indexed step_ms=40 constant=true
-healthy              indexed step_ms=40 shuffle=false length=1600 persistent=true
-healthy              indexed step_ms=40 keep_kb=100 keep_most=1000
-healthy              indexed step_ms=100 work=python ms=4 collate=python collate_ms=30
-healthy              indexed step_ms=60 ms=10 workers=4
-healthy              indexed step_ms=60 slow_every=300 slow_ms=60
-healthy              indexed step_ms=150 floats=200000
-healthy              streamed form=constant step_ms=40
-healthy              streamed form=sorted step_ms=40
-healthy              streamed buffer=20000 augmented=true step_ms=40
-healthy              piped ms=5 step_ms=30
+    CAUSES        the causes under which a right finding could fairly come
+    CURE          a pattern that advice leading to the cure matches, in either case
+    RANK, LOADER  only for a fault outside rank 0's training loader: its rank, and part of its loader's name
+    # at fault    marks a line at fault
+
+A finding leads to the cure if its cause fits, and it either matches CURE or names a line at fault. Those that match
+CURE are also counted apart.
+
+Scripts named healthy_* have no fault.
 """
 
+import argparse
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
 
-def planted(arguments):
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+from benchmarks.harness import HERE, end_tree, main, report
+from tests.helpers.support import bench, cli
+
+FAULTS = HERE / "faults"
+LEADS = "leads to the cure"
+VAGUE = "vague"
+SILENT = "silent"
+MISLEADS = "misleads"
+FAILED = "failed"
+
+PLANTED = FAULTS / "planted"
+# For each faulty job: its cause, and how the line at fault ends.
+FAULTY_JOBS = {
+    "restarted": ("iterator_restart", "iter(train_loader))"),
+    "cycled": ("memory_growth", "# cycles"),
+    "same_epoch": ("repeated_order", "# epochs"),
+    "unshuffled": ("repeated_order", "# unshuffled"),
+    "not_a_number": ("bad_values", "self.epsilon)"),
+    "padded": ("padding", ""),
+    "shared_zip": ("shared_handle", "# opens"),
+    "one_shard": ("idle_workers", ""),
+    "searching": ("slow_sampler", "if own == label]"),
+    "collecting": ("gc_pauses", "gc.collect()"),
+    "pinning": ("slow_pinning", ""),
+}
+SOUND_JOBS = ("own_cycle", "set_epoch", "validation", "guarded", "to_the_longest", "own_zip", "reshuffled_shards")
+
+
+@dataclass
+class Fault:
+    causes: list
+    cure: str
+    lines: set
+    rank: int
+    loader: str
+
+    @classmethod
+    def read(cls, script):
+        source = script.read_text()
+        constants = {
+            node.targets[0].id: ast.literal_eval(node.value)
+            for node in ast.parse(source).body
+            if isinstance(node, ast.Assign)
+            and getattr(node.targets[0], "id", None) in {"CAUSES", "CURE", "RANK", "LOADER"}
+        }
+        numbered = enumerate(source.splitlines(), 1)
+        lines = {f"{script.name}:{number}" for number, text in numbered if "# at fault" in text}
+        return cls(constants["CAUSES"], constants["CURE"], lines, constants.get("RANK", 0), constants.get("LOADER", ""))
+
+    def classify(self, finding):
+        if finding is None or finding["cause"] == "healthy":
+            return SILENT
+        if finding["cause"] not in self.causes:
+            return MISLEADS
+        return LEADS if self.is_advised_by(finding) or Path(finding.get("line") or "").name in self.lines else VAGUE
+
+    def is_advised_by(self, finding):
+        return bool(re.search(self.cure, finding.get("advice") or "", re.IGNORECASE | re.DOTALL))
+
+    def judge(self, trials):
+        """The class of a faulty run, and the finding that decides it."""
+        finding = leading(trials)
+        if self.rank or self.loader:
+            verdict = self.classify(finding)
+            points_there = verdict == VAGUE or (verdict == MISLEADS and self.is_named_by(finding))
+            there = leading(trials, self.rank, self.loader)
+            if (verdict == SILENT or points_there) and self.classify(there) != SILENT:
+                finding = there
+        return self.classify(finding), finding
+
+    def is_named_by(self, finding):
+        name = re.escape(self.loader) if self.loader else f"rank {self.rank}"
+        return bool(re.search(rf"\b{name}", describe(finding), re.IGNORECASE))
+
+
+def leading(trials, rank=0, loader=""):
+    """The first finding of the rank's longest trial, among the loaders with `loader` in their name."""
+    matching = [trial for trial in trials if (trial["rank"] or 0) == rank and loader in (trial["loader"] or "")]
+    longest = max(matching, key=lambda trial: trial["seconds"] or 0, default=None)
+    return longest["findings"][0] if longest and longest["findings"] else None
+
+
+def describe(finding):
+    place = ", ".join(finding[key] for key in ("where", "line", "code") if finding.get(key))
+    return f"{finding['cause']} ({place}): {finding['evidence']} {finding['advice']}"
+
+
+def watch(script, options, keep):
+    """The run's trials and the script's own samples/s. A run that fails is printed, and gives None for both."""
+    name = script.stem + ("-cured" if options else "")
+    result, log = Path(f"{name}.json"), Path(f"{name}.txt")
+    command = [sys.executable, "-m", "dltui", "run", "--headless", "--json", result, "--", sys.executable, script]
+    # A script in any folder can then import _job.
+    paths = os.pathsep.join(filter(None, [str(FAULTS), os.environ.get("PYTHONPATH")]))
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*command, *options],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, "PYTHONPATH": paths},
+        )
+        try:
+            process.wait(90)
+        except subprocess.TimeoutExpired:
+            end_tree(process.pid)
+            process.wait()
+    text = log.read_text(errors="replace")
+    rate = re.search(r'\{"samples_per_s": ([\d.]+)', text)
+    recorded = json.loads(result.read_text() or "{}") if result.exists() else {}
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+        shutil.copy(log, keep)
+        if recorded:
+            shutil.rmtree(keep / name, ignore_errors=True)
+            shutil.copytree(recorded["session"], keep / name)
+            (keep / result).write_text(json.dumps({**recorded, "session": str(keep / name)}, indent=2))
+    if not rate or not recorded.get("trials"):
+        print(f"{name} failed with status {process.returncode}:\n{text[-1500:]}", flush=True)
+        return None, None
+    return recorded["trials"], float(rate[1])
+
+
+def alarms_in(trials):
+    return [
+        f"ALARM in {trial['loader']} of rank {trial['rank']}: {describe(finding)}"
+        for trial in trials or []
+        for finding in trial["findings"]
+        if finding["cause"] != "healthy"
+    ]
+
+
+def outcome_of(healthy_trials):
+    if healthy_trials is None:
+        return FAILED
+    return "alarm" if alarms_in(healthy_trials) else "no alarm"
+
+
+def percent(gain):
+    return "-" if gain is None else f"{gain:+.0%}"
+
+
+def profiles(arguments):
     right, false_alarms = [], 0
-    for line in CASES.strip().splitlines():
+    for line in (PLANTED / "profiles.txt").read_text().splitlines()[1:]:
         cause, factory, *settings = line.split()
-        if arguments.only and cause not in arguments.only:
+        if arguments.causes and cause not in arguments.causes:
             continue
         options = [word for setting in settings for word in ("--set", setting)]
-        source = f"sample:{cause}" if factory == "sample" else f"{HERE}/planted.py:{factory}"
+        source = f"sample:{cause}" if factory == "sample" else f"{PLANTED}/mixtures.py:{factory}"
         [trial] = bench(source, *options, "--seconds", arguments.seconds, "--timeout", 7, status=None)
         found = [finding["cause"] for finding in trial["findings"]]
         right.append(found[:1] == [cause])
@@ -91,10 +190,90 @@ def planted(arguments):
     report("false alarms on healthy cases", false_alarms, ("<=", 0))
 
 
+def run_jobs():
+    """The trial of each small job, by the job's name."""
+    names = [*FAULTY_JOBS, *SOUND_JOBS]
+    cli("run", "--headless", "--json", "jobs.json", "--", sys.executable, PLANTED / "jobs.py", *names)
+    trials = {trial["rank"]: trial for trial in json.loads(Path("jobs.json").read_text())["trials"]}
+    return {name: trials[rank] for rank, name in enumerate(names)}
+
+
+def misjudged(trials):
+    """The findings of each job whose fault was not found at its line, or that was given a fault which it lacks."""
+    faults = {cause for cause, _ in FAULTY_JOBS.values()} | {"duplicate_samples"}
+    wrong = {}
+    for name, trial in trials.items():
+        found = {each["cause"]: each["code"] for each in trial["findings"] if each["cause"] in faults}
+        if name in FAULTY_JOBS:
+            cause, code = FAULTY_JOBS[name]
+            is_right = set(found) == {cause} and found[cause].endswith(code)
+        else:
+            is_right = not found
+        if not is_right:
+            wrong[name] = [describe(each) for each in trial["findings"]]
+    return wrong
+
+
+def jobs():
+    wrong = misjudged(run_jobs())
+    for name, findings in wrong.items():
+        print(f"WRONG {name}", *findings, sep="\n    ")
+    report("small jobs that are misjudged", len(wrong), ("<=", 0))
+
+
+def reported(arguments):
+    scripts = {path.stem: path for path in sorted(arguments.folder.glob("[!_]*.py"))}
+    if unknown := set(arguments.only or []) - set(scripts):
+        sys.exit(f"Not in {arguments.folder}: {', '.join(sorted(unknown))}")
+    verdicts = Counter()
+    alarms = 0
+    failures = 0
+    advised = 0
+    print(f"{'script':<30}{'class':<19}{'leading cause':<22}{'predicted gain':>14}{'true gain':>11}")
+    for name in arguments.only or scripts:
+        script, notes = scripts[name], []
+        if name.startswith("healthy_"):
+            sound, _ = watch(script, [], arguments.keep)
+            print(f"{name:<30}{outcome_of(sound)}")
+        else:
+            fault = Fault.read(script)
+            faulty, before = watch(script, [], arguments.keep)
+            sound, after = watch(script, ["--cured"], arguments.keep)
+            verdict, finding = fault.judge(faulty) if faulty else (FAILED, None)
+            verdicts[verdict] += 1
+            advised += verdict == LEADS and fault.is_advised_by(finding)
+            failures += faulty is None
+            cause, predicted = (finding["cause"], finding.get("predicted_gain")) if finding else ("-", None)
+            gain = after / before - 1 if before and after else None
+            print(f"{name:<30}{verdict:<19}{cause:<22}{percent(predicted):>14}{percent(gain):>11}")
+            if finding and verdict != LEADS:
+                notes.append(describe(finding))
+        raised = alarms_in(sound)
+        alarms += len(raised)
+        failures += sound is None
+        print("".join(f"    {note}\n" for note in notes + raised), end="", flush=True)
+    if verdicts:
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+        report("the leading finding leads to the cure, %", 100 * verdicts[LEADS] / verdicts.total(), (">=", 90), counts)
+        report("of those, the advice itself names the cure in", advised)
+        report("leading findings that mislead", verdicts[MISLEADS], ("<=", 0))
+    report("alarms on cured and healthy jobs", alarms, ("<=", 0))
+    if failures:
+        report("runs that failed", failures, ("<=", 0))
+
+
 def configure(parser):
-    parser.add_argument("--only", nargs="+", metavar="CAUSE")
-    parser.add_argument("--seconds", type=float, default=10)
+    def absolute(path):
+        return Path(path).resolve()
+
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("--causes", nargs="+", metavar="CAUSE", help="profile only the cases of these")
+    parser.add_argument("--seconds", type=float, default=10, help="the length of a profile")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these reported faults")
+    parser.add_argument("--folder", type=absolute, default=FAULTS)
+    parser.add_argument("--keep", type=absolute, metavar="DIR", help="keep each run's JSON, output and session here")
 
 
 if __name__ == "__main__":
-    main(__doc__, planted, configure=configure)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    main(__doc__, profiles, jobs, reported, configure=configure)

@@ -98,7 +98,7 @@ def train(counter, step_s=0.01):
 
 def jittery(ms=2.0, computes=False):
     """Batches whose cost drifts slowly, through a prefetching DataLoader."""
-    from planted import spend
+    from faults.planted.mixtures import spend
     from torch.utils.data import DataLoader
 
     chance, level = random.Random(), [0.0]

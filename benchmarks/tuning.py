@@ -9,9 +9,10 @@ from benchmarks.harness import HERE, main, report
 from dltui.analysis.comparison import Side, compare
 from tests.helpers.support import bench, cli
 
+INDEXED = f"{HERE}/faults/planted/mixtures.py:indexed"
 WORKLOADS = {
-    "CPU-bound": (f"{HERE}/planted.py:indexed", {"work": "hash", "ms": 2, "length": 640, "workers": 1}),
-    "storage-bound": (f"{HERE}/planted.py:indexed", {"ms": 10, "step_ms": 10, "length": 6400, "workers": 1}),
+    "CPU-bound": (INDEXED, {"work": "hash", "ms": 2, "length": 640, "workers": 1}),
+    "storage-bound": (INDEXED, {"ms": 10, "step_ms": 10, "length": 6400, "workers": 1}),
     "LeRobot": ("sample:robot", {"video_window": 4, "uint8": True}),
 }
 GRID = {"workers": "0,1,2,3,4,8,16,32", "prefetch": "2,4,8", "persistent": "true,false"}

@@ -3,36 +3,20 @@
 import sys
 
 import pytest
-from faults import JOBS
 from jobs import watched
 from support import TESTS, write
 
-FOUND = {
-    "restarted": ("iterator_restart", "# restarts"),
-    "cycled": ("memory_growth", "# cycles"),
-    "same_epoch": ("repeated_order", "# epochs"),
-    "unshuffled": ("repeated_order", "# unshuffled"),
-    "not_a_number": ("bad_values", "self.epsilon)"),
-    "padded": ("padding", ""),
-    "shared_zip": ("shared_handle", "# opens"),
-    "one_shard": ("idle_workers", ""),
-    "searching": ("slow_sampler", "if own == label]"),
-    "collecting": ("gc_pauses", "gc.collect()"),
-    "pinning": ("slow_pinning", ""),
-}
-
 
 @pytest.mark.slow
-def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one():
-    trials = {list(JOBS)[trial["rank"]]: trial for trial in watched(sys.executable, TESTS / "helpers/faults.py")[1]}
-    faults = {cause for cause, _ in FOUND.values()} | {"duplicate_samples"}
-    for name in JOBS:
-        found = {each["cause"]: each["code"] for each in trials[name]["findings"] if each["cause"] in faults}
-        cause, code = FOUND.get(name, (None, None))
-        assert set(found) == {cause} - {None}, (name, trials[name]["findings"])
-        assert cause is None or found[cause].endswith(code), (name, found)
-        assert sum(each["share"] for each in trials[name]["time_shares"]) == pytest.approx(1)
-    assert trials["restarted"]["samples_per_s"] < 8 / 0.09  # the steps count, although each has an epoch of its own
+def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one(monkeypatch):
+    monkeypatch.syspath_prepend(TESTS.parent)
+    from benchmarks.findings import misjudged, run_jobs
+
+    trials = run_jobs()
+    assert misjudged(trials) == {}
+    for trial in trials.values():
+        assert sum(each["share"] for each in trial["time_shares"]) == pytest.approx(1)
+    assert trials["restarted"]["samples_per_s"] < 32 / 0.09  # the steps count, although each has an epoch of its own
     # The sentences have 30 to 59 tokens, and are padded to 512 or to the longest.
     assert trials["padded"]["padding_share"] == pytest.approx(1 - 44.5 / 512, abs=0.01)
     assert trials["to_the_longest"]["padding_share"] == pytest.approx(1 - 44.5 / 59, abs=0.05)

@@ -1,5 +1,6 @@
 """Small jobs with one fault each, and sound ones that look like them. All run at once, each as a rank of its own.
 
+The arguments are the names of the jobs, in the order of the ranks. `benchmarks.findings` says what each should show.
 A fault that a cause's sample has is taken from there. Only other forms of it are written here.
 """
 
@@ -16,7 +17,7 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, get_worker_info
 
 FORK = {"multiprocessing_context": "fork"}
-SAMPLES = Path(__file__).parents[2] / "samples/causes"
+SAMPLES = Path(__file__).parents[3] / "samples/causes"
 JOBS = {}
 
 
@@ -30,8 +31,8 @@ def train(batches, steps=30, step_s=0.04):
         time.sleep(step_s)
 
 
-def sample(cause, **settings):
-    return runpy.run_path(str(SAMPLES / f"{cause}.py"))["loader"](**settings)
+def sample(cause, function="loader", **settings):
+    return runpy.run_path(str(SAMPLES / f"{cause}.py"))[function](**settings)
 
 
 class Rows:
@@ -45,12 +46,7 @@ class Rows:
         return float(index)
 
 
-@job
-def restarted():
-    train_loader = DataLoader(Rows(), 8, shuffle=True)
-    for _ in range(14):
-        next(iter(train_loader))  # restarts
-        time.sleep(0.1)
+JOBS["restarted"] = lambda: sample("iterator_restart", "train", steps=14, step_s=0.1)
 
 
 @job
@@ -163,9 +159,10 @@ def run(rank, name):
 
 
 if __name__ == "__main__":
+    assert set(sys.argv[1:]) == set(JOBS), "every job must be run and judged"
     multiprocessing.set_start_method("fork")  # The samples' classes cannot be imported by name.
     context = multiprocessing.get_context()
-    processes = [context.Process(target=run, args=each) for each in enumerate(JOBS)]
+    processes = [context.Process(target=run, args=each) for each in enumerate(sys.argv[1:])]
     for process in processes:
         process.start()
     for process in processes:

@@ -66,7 +66,7 @@ def indexed(
             spend(collate, collate_ms)
         if collate == "numpy":
             return np.stack([sample[0].numpy() for sample in samples])
-        return [sample[0] for sample in samples] if collate == "list" else default_collate(samples)
+        return default_collate(samples)
 
     def begin(worker):
         if start == "seed":
