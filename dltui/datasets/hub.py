@@ -1,4 +1,9 @@
-"""A dataset on the Hugging Face Hub: read by ranges, or downloaded into the Hub's own cache."""
+"""A dataset on the Hugging Face Hub: read by ranges, or downloaded into the Hub's own cache.
+
+A stream asks for each file's address once in each worker, and again only when that address expires. Where the storage
+wants an address for each range, it must ask at each read. An answer that holds another range than was asked for is an
+error, so that no wrong bytes are used.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Files that line up one to one, such as `A/7.png` and `B/7.png`. They may be parts of one sample, or classes."""
+"""Files that line up one to one, such as `A/7.png` and `B/7.png`. They may be parts of one sample, or classes.
+
+They are one sample only where the files show it:
+
+- Text files are named for languages, or for source and target, and have as many lines each.
+- Sounds are equally long, and one is named as a mixture, or each sample has a folder and a length of its own.
+- Images share one mask, or one is named as a noisy or blurred copy.
+"""
 
 from __future__ import annotations
 

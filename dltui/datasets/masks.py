@@ -1,4 +1,8 @@
-"""Finding the masks among images, and the image that each belongs to."""
+"""Finding the masks among images, and the image that each belongs to.
+
+A mask shares its image's name, apart from folders and words such as `_mask`. It is either named as a mask, or drawn in
+a few colours. The set of masks that covers the most images is taken.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Which split a name stands for: that of a file or an array, or the value in a column."""
+"""Which split a name stands for: that of a file or an array, or the value in a column.
+
+The words are those of the `datasets` library. A class that is called `train` or `test tube` makes no split.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Flat `.bin` files of tokens, and telling them from the other things that are called so."""
+"""Flat `.bin` files of tokens, and telling them from the other things that are called so.
+
+A file's type is the widest under which its first tokens are below about a million. The chunks of litdata are refused,
+and so is what looks like floats, pixels or compressed data.
+"""
 
 from __future__ import annotations
 

@@ -1,1 +1,13 @@
-"""The log on disk, and its events folded into bounded state."""
+"""The log on disk, and its events folded into bounded state.
+
+Beside the files that docs/sessions.md lists, a session's folder holds these, where NNN numbers the machine:
+
+- `recent-*-NNN.log`: the last minutes of a long session in full, while it runs.
+- `job-NNN.json`, `attached-NNN.json`: the host, pid and start time of a job that dltui started, or attached to.
+- `engine-NNN.json`, `engine-NNN.txt`: the engine's address while it runs, and its own errors.
+- `change-*.json`: a change of settings, for the other machines to pick up.
+- `reserve-NNN.bin`: half a MiB of room for the last totals. `disk-full-NNN.txt` marks that they did not fit.
+
+Each machine writes only its own files, so a shared file system is safe. The checkpoints of a read-only or another
+user's session go to `checkpoints`, beside the reader's own sessions folder.
+"""

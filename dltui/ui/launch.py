@@ -1,6 +1,9 @@
 """Running the dashboard in a process of its own.
 
 Its threads read the session. One that is stuck in storage would hold back the exit status of its process.
+
+No loader may run here: one that shares a process with Textual runs far too slowly, and Textual's timers freeze while
+nobody reads the terminal.
 """
 
 from __future__ import annotations

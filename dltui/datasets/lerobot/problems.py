@@ -1,4 +1,21 @@
-"""What is wrong with a dataset, and who hears of it."""
+"""What is wrong with a dataset, and who hears of it.
+
+The reader warns and goes on where the files prove which frame is right:
+
+- The rows' timestamps drift, but the video is steady and has a frame for each row.
+- The table of episodes contradicts the files, and the files prove what is right.
+- A v2 path template is wrong, a camera's folder has another name, or `frame_index` is absent.
+- The list of episodes lacks some. Those are left out.
+
+It raises where they do not:
+
+- A video's own clock is half a frame or more from its rows, as when a camera stalled or began late.
+- A video has more or fewer frames than rows, and the timestamps do not give each row its frame.
+- A row and a frame are both lost, and the clocks do not show that they belonged together.
+- Rows are out of order, an episode is listed at two places, or two tasks have one number.
+- A file that is to be read is absent, cut off or a Git LFS pointer, or its path leaves the folder.
+- The format is v1, or too new.
+"""
 
 from __future__ import annotations
 

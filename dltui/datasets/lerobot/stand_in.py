@@ -1,4 +1,8 @@
-"""dltui's reader in the place of one of lerobot's, for as long as their items are seen to be the same."""
+"""dltui's reader in the place of one of lerobot's, for as long as their items are seen to be the same.
+
+Each process reads a few items both ways, and compares them bit for bit: the first from each file, and the first whose
+window is padded at its start, at its end or at both. lerobot's version number plays no part.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""What of a large dataset is unpacked for each way of reading it."""
+"""What of a large dataset is unpacked for each way of reading it.
+
+The rows are unpacked if they do not fit a process's own caches, or if there are some thousands of episodes. A stream
+unpacks only the numbers of a large local dataset with large row groups. Without room, it warns and reads a whole row
+group for each stretch, as it always does on the Hub.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""CSV files, as people and spreadsheets save them."""
+"""CSV files, as people and spreadsheets save them.
+
+- A header of several levels names the columns by its top level, or by all levels where that repeats: `Close AAPL`.
+- A title, rows of units, a last row such as Total and rows of empty cells are passed over, with a note.
+- Spaces round an unquoted cell, a trailing separator, blank lines and a first line `sep=;` are ignored.
+- Where no other number shows the decimal mark, `1,200` is 1200 if commas separate the cells. Otherwise the user is
+  asked for `decimal`, and with semicolons also for `1.200`. The other mark, a space or an apostrophe may stand between
+  thousands.
+- A word among numbers, or a number such as `5 kg` or `(3.5)`, stays text. An empty cell, `NA` or `null` is NaN.
+- Dates and codes such as `007` stay text. So do quotation marks that make no valid quoting, or that would join whole
+  rows of a file with tabs.
+"""
 
 from __future__ import annotations
 
