@@ -3,6 +3,9 @@
 The command shares this process's group, so what is sent to the group reaches it directly. Passing that on would
 deliver it twice, and many programs take a second interrupt as "do not save". Two witnesses, one in the group and one
 outside it, tell who else was sent each signal.
+
+A command that stops itself with SIGSTOP does not stop dltui. It inherits an ignored SIGPIPE only if a shell or systemd
+started dltui.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Whether a sample of stored arrays is a row or a whole array, by their shapes."""
+"""Whether a sample of stored arrays is a row or a whole array, by their shapes.
+
+A whole array is a sample in a folder of 16 or more small `.npy` files, in as many small `.npz` files whose arrays do
+not share their rows, and in an HDF5 file that has many pictures or vectors under names of their own.
+"""
 
 from __future__ import annotations
 

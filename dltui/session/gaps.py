@@ -1,4 +1,9 @@
-"""What a session lacks, and why."""
+"""What a session lacks, and why.
+
+A gap is left out of counts and of time alike. The verdict, findings about speed, predictions and a sweep's ranking are
+withheld if over a tenth of the recent minutes is missing on any rank, or if waiting all through the gap would make the
+job starved.
+"""
 
 from __future__ import annotations
 
