@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from running_jobs import assert_unharmed, attached, bare_python, enterable_python, goes_on, started, state, training
+from running_jobs import assert_unharmed, attached, bare_python, forked, goes_on, started, state, training
 from support import DLTUI, newest_session, until, write
 
 from dltui.engine.attach.entering import Claims
@@ -51,10 +51,8 @@ COMPILED = """
 
 @pytest.mark.parametrize("way", ["the usual way", "a script within the step"])
 def test_torch_compile_traces_nothing_of_dltuis(way):
-    command = [sys.executable, write("job.py", COMPILED), HOOK_SOURCE]
-    if way == "the usual way":
-        command = [enterable_python(), "job.py"]
-    with started(*command) as job:
+    script = write("job.py", COMPILED)
+    with forked(script) if way == "the usual way" else started(sys.executable, script, HOOK_SOURCE) as job:
         until(lambda: Path("ready").exists() or job.poll() is not None)
         trials, _ = attached(job.pid, "inside")
         Path("finish").touch()

@@ -33,9 +33,10 @@ LOOKS_AT_ITSELF = """
     print(json.dumps([early, frames, status, finders, os.listdir("/proc/self/fd")]))
 """
 IS_CALLED = """
-    import os, time
+    import os, _dltui_hook
     from torch.utils.data import DataLoader
 
+    _dltui_hook._EVERY_S = 0
     path = f"/tmp/dltui-wake-{os.geteuid()}-{os.getpid()}"
     started = open("/proc/self/stat").read().rpartition(")")[2].split()[19]
     batches = iter(DataLoader(range(99)))
@@ -45,7 +46,6 @@ IS_CALLED = """
             file.write(f"{started}\\nprint({name!r})")
         os.chmod(file.name, mode), os.chown(file.name, user, -1)
         link and link(file.name, path)
-        time.sleep(0.6)
         next(batches)
         for each in filter(os.path.lexists, {path, file.name}):
             os.unlink(each)

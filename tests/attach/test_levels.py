@@ -8,7 +8,18 @@ from pathlib import Path
 
 import psutil
 import pytest
-from running_jobs import JOB, attached, bare_python, enterable_python, job_command, may_trace, started, state, training
+from running_jobs import (
+    JOB,
+    attached,
+    bare_python,
+    enterable_python,
+    forked,
+    job_script,
+    may_trace,
+    started,
+    state,
+    training,
+)
 from support import DLTUI, cli, is_gone, newest_session, refusal, screen, until, write
 
 from dltui.analysis.findings import findings_of
@@ -70,7 +81,7 @@ def test_torchruns_ranks_are_one_job_by_any_of_its_pids():
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     launcher = [enterable_python(), "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
-    with started(*launcher, "--master-addr=127.0.0.1", *job_command(workers=1)[1:]) as job:
+    with started(*launcher, "--master-addr=127.0.0.1", *job_script(workers=1)) as job:
         state(0), state(1)
         for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]:
             found = job_of(process.pid)
@@ -85,7 +96,7 @@ def test_torchruns_ranks_are_one_job_by_any_of_its_pids():
 def test_two_jobs_of_one_allocation_stay_apart(monkeypatch):
     for name, value in {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0"}.items():
         monkeypatch.setenv(name, value)
-    with started(*job_command(workers=1)) as first, started(*job_command(workers=1)) as second:
+    with forked(*job_script(workers=1)) as first, forked(*job_script(workers=1)) as second:
         for job in (first, second):
             until(psutil.Process(job.pid).children)
         assert [[rank.process.pid for rank in job_of(job.pid).ranks] for job in (first, second)] == [
@@ -137,7 +148,7 @@ def test_going_inside_keeps_the_line_at_fault():
         entries = newest_session().entries()[number - 1 : number]
         return sum(count for each in entries for count in each.trial.totals().stacks.values())
 
-    with training(enterable_python(), load_ms=50, workers=1) as job:
+    with training(load_ms=50, workers=1) as job:
         if not may_trace(job.pid):
             pytest.skip("this user may not trace")
         with screen("attach", str(job.pid)) as terminal:
@@ -169,7 +180,7 @@ def choose(terminal, pid):
 
 
 def test_from_typing_dltui_to_a_faster_job():
-    with training(enterable_python(), load_ms=100, workers=1) as job, screen() as terminal:
+    with training(load_ms=100, workers=1) as job, screen() as terminal:
         terminal.expect(str(job.pid))
         assert not Path("home/sessions").exists()
         choose(terminal, job.pid)

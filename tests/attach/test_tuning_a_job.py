@@ -3,9 +3,10 @@
 import importlib.util
 import json
 import os
+from pathlib import Path
 
 import pytest
-from running_jobs import assert_unharmed, attached, enterable_python, started, state, training
+from running_jobs import assert_unharmed, attached, forked, goes_on, started, state, training
 from support import DLTUI, cli, measured_trial, newest_session, refusal, until, write
 
 pytestmark = pytest.mark.slow
@@ -19,12 +20,17 @@ ONE_AT_A_TIME = """
             return 10**6
         def __getitem__(self, index):
             with open(__file__) as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:  # Readers that take turns are slower, so no noise can pass for a gain.
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    time.sleep(0.03)
                 time.sleep(0.1)
             return index
 
     for step, batch in enumerate(DataLoader(Locked(), 1, num_workers=1, multiprocessing_context="fork")):
         assert batch.item() == step
+        time.sleep(0.05)
         open("state", "w").write("{}")
 """
 SAVES_ONCE = """
@@ -35,14 +41,14 @@ SAVES_ONCE = """
         def __len__(self):
             return 10**6
         def __getitem__(self, index):
-            time.sleep(0.3)
+            time.sleep(0.2)
             return index
 
     steps_with_more, stepped = 0, 0
     for _ in DataLoader(Remote(), 1, num_workers=1, multiprocessing_context="fork"):
         open("state", "w").write("{}")
         steps_with_more += time.monotonic() - stepped < 0.05
-        time.sleep(20 if steps_with_more == 20 else 0.1)
+        time.sleep(8 if steps_with_more == 20 else 0.1)
         steps_with_more += steps_with_more == 20
         stepped = time.monotonic()
 """
@@ -96,23 +102,24 @@ def inside_session():
 
 
 def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
-    options = {"load_ms": 100, "workers": 0, "noisy": 0, "length": 400}
-    with training(enterable_python(), **options) as job:
+    options = {"load_ms": 50, "workers": 0, "noisy": 0, "length": 400}
+    with training(**options) as job:
         with session_in(job, "--allow-changes") as session:
-            done = cli("tune", "--session", inside_session(), "--budget", 30, "--json", "-")
+            done = cli("tune", "--session", inside_session(), "--budget", 1, "--json", "-")
             session.terminate()
             assert "The change stays in force" in " ".join(session.communicate()[0].split())
         workers = json.loads(done.stdout)["best"]["workers"]
         assert workers > 1 and f"On the command line:\n    --workers={workers}" in done.stderr, done.stderr
-        step = state()["step"]
-        until(lambda: state()["step"] > step + 210)  # into another epoch
+        Path("hurry").touch()
+        goes_on(210)  # into another epoch
+        Path("hurry").unlink()
         trial = attached(job.pid, "inside")[0][-1]
         assert (trial["knobs"]["workers"], trial["promise"]) == (workers, "identical")
         assert_unharmed(job, **options)
 
 
 def test_a_change_that_does_not_help_is_undone():
-    with started(enterable_python(), write("locked.py", ONE_AT_A_TIME)) as job:
+    with forked(write("locked.py", ONE_AT_A_TIME)) as job:
         until(lambda: os.path.exists("state"))
         with session_in(job, "--allow-changes"):
             said = cli("tune", "--session", inside_session(), "--budget", 1).stdout
@@ -122,7 +129,7 @@ def test_a_change_that_does_not_help_is_undone():
 
 
 def test_a_checkpoint_during_the_measurement_does_not_rule_a_change_out():
-    with started(enterable_python(), write("saves.py", SAVES_ONCE)) as job:
+    with forked(write("saves.py", SAVES_ONCE)) as job:
         until(lambda: os.path.exists("state"))
         with session_in(job, "--allow-changes"):
             done = cli("tune", "--session", inside_session(), "--budget", 90, "--json", "-")
@@ -134,7 +141,7 @@ def test_a_checkpoint_during_the_measurement_does_not_rule_a_change_out():
 def test_a_frameworks_loader_is_taken_up_and_changed(library):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is not installed")
-    with started(enterable_python(), write("framework.py", FRAMEWORKS), library) as job:
+    with forked(write("framework.py", FRAMEWORKS), library) as job:
         until(lambda: os.path.exists("state"))
         with session_in(job, "--allow-changes"):
             inside_session()
@@ -145,7 +152,7 @@ def test_a_frameworks_loader_is_taken_up_and_changed(library):
 
 
 def test_without_consent_nothing_goes_inside():
-    with training(enterable_python()) as job, session_in(job):
+    with training() as job, session_in(job):
         until(lambda: newest_session().entries())
         assert "--allow-changes" in refusal("tune", "--session", newest_session().folder)
         assert "--allow-changes" in refusal("set", "workers=4")

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from running_jobs import assert_unharmed, attached, enterable_python, goes_on, started, state, training
+from running_jobs import assert_unharmed, attached, goes_on, started, state, training
 from support import DLTUI, engine_of, is_gone, measured_trial, newest_session, until
 
 pytestmark = pytest.mark.slow
@@ -20,15 +20,15 @@ def traces():
 @pytest.mark.parametrize(
     "options",
     [
-        {"length": 60},
-        {"length": 60, "method": "spawn", "persistent": 1, "workers": 1},
+        {"length": 40},
+        {"length": 40, "method": "spawn", "persistent": 1, "workers": 1},
         {"method": "forkserver", "workers": 1},
-        {"length": 60, "workers": 0},
+        {"length": 40, "workers": 0},
     ],
     ids=["fork, restarting", "spawn, persistent", "forkserver", "no workers"],
 )
 def test_going_inside_leaving_and_being_killed_leave_the_job_as_it_was(options):
-    with training(enterable_python(), **options) as job:
+    with training(**options) as job:
         before = traces()
         trial = attached(job.pid, "inside")[0][-1]
         assert (trial["level"], trial["knobs"]["batch_size"]) == ("inside", 2)
@@ -37,7 +37,7 @@ def test_going_inside_leaving_and_being_killed_leave_the_job_as_it_was(options):
         with started(*DLTUI, "attach", job.pid, "--headless", "--level", "inside"):
             until(lambda: not newest_session().closed and any(each.trial.rate for each in newest_session().entries()))
             assert traces()["hooks"] > before["hooks"]
-            goes_on(35)  # into another epoch
+            goes_on(25)  # into another epoch
             assert {each.trial.loader for each in newest_session().entries()} <= {trial["loader"], "all loaders"}
             engine_of(newest_session()).kill()
             until(lambda: traces() == before)
@@ -47,7 +47,7 @@ def test_going_inside_leaving_and_being_killed_leave_the_job_as_it_was(options):
 
 @pytest.mark.parametrize("level", ["stacks", "inside"])
 def test_a_killed_command_ends_the_session_and_its_helpers(level):
-    with training(enterable_python()) as job:
+    with training() as job:
         before = traces()
         with started(*DLTUI, "attach", job.pid, "--headless", "--level", level) as command:
             measured_trial(1) if level == "inside" else until(lambda: newest_session().entries())

@@ -150,7 +150,7 @@ UNFIT = {
     "being a worker": (lambda: Rows(lambda *_: get_worker_info() is None), "another batch[1]"),
     "one scratch file": (lambda: Rows(by_way_of_one_file), "each other's way"),
     "files that it uses up": (consuming_files, "removes or replaces"),
-    "a process of its own": (lambda: Rows(start_a_process), "daemonic processes"),
+    "a process of its own": (lambda: Rows(start_a_process, size=18), "daemonic processes"),
 }
 """Each with some words of the reason, for a loader that has no workers."""
 

@@ -1,13 +1,18 @@
 """Training jobs that are started without dltui, for it to attach to."""
 
+import atexit
 import contextlib
+import functools
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
 import psutil
+from job_forker import ForkedJob, Forker
 from support import cli, until, write
 
 from dltui.engine.attach.hook import Hook
@@ -18,10 +23,13 @@ JOB = """
     from torch.utils.data import DataLoader, Dataset, dataloader
 
     parser = argparse.ArgumentParser()
-    defaults = dict(workers=2, load_ms=0.0, step_ms=20.0, length=10**6, method="fork", persistent=0, steps=0, noisy=1)
+    defaults = dict(workers=2, load_ms=0.0, step_ms=40.0, length=10**5, method="fork", persistent=0, steps=0, noisy=1)
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     options = parser.parse_args()
+
+    def is_in_a_hurry():
+        return options.steps or os.path.exists("hurry")
 
     class Remote(Dataset):
         def __len__(self):
@@ -29,7 +37,8 @@ JOB = """
         def __getitem__(self, index):
             if os.path.exists("hang"):
                 threading.Event().wait(600 if os.path.exists("hang") else 0)
-            time.sleep(options.load_ms / 1000 * (not options.steps))
+            if not is_in_a_hurry():
+                time.sleep(options.load_ms / 1000)
             return index, torch.rand(()) if options.noisy else torch.zeros(())
 
     def traces():
@@ -54,6 +63,7 @@ JOB = """
                 if not options.steps:
                     pathlib.Path(f"draft{os.getpid()}").write_text(json.dumps({"step": step, **traces()}))
                     os.replace(f"draft{os.getpid()}", f"state{os.environ.get('RANK', '')}")
+                if not is_in_a_hurry():
                     time.sleep(options.step_ms / 1000)
 
     if __name__ == "__main__":
@@ -61,20 +71,19 @@ JOB = """
 """
 
 
-def bare_python():
+def bare_python(folder="env"):
     """An environment of this test's own, which has torch."""
-    venv.create("env", symlinks=True)
-    python = str(Path("env/bin/python").absolute())
-    folders = [folder for folder in sys.path if folder.endswith("-packages")]
-    (Hook(python).folder / "packages.pth").write_text("\n".join(folders))
-    return python
+    venv.create(folder, symlinks=True)
+    [packages] = Path(folder).glob("lib/python*/site-packages")
+    (packages / "packages.pth").write_text("\n".join(each for each in sys.path if each.endswith("-packages")))
+    return str(Path(folder, "bin/python").absolute())
 
 
-def enterable_python():
+def enterable_python(folder="env"):
     """Where `sys.remote_exec` may be used, there is no hook."""
-    python, scope = bare_python(), Path("/proc/sys/kernel/yama/ptrace_scope")
+    python, scope = bare_python(folder), Path("/proc/sys/kernel/yama/ptrace_scope")
     if sys.version_info < (3, 14) or (scope.exists() and int(scope.read_text())):
-        cli("hook", "install", "--python", python)
+        Hook(python).install()
     return python
 
 
@@ -89,8 +98,7 @@ def goes_on(steps=5):
 
 
 @contextlib.contextmanager
-def started(*command):
-    job = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def _ending(job):
     try:
         yield job
     finally:
@@ -102,13 +110,31 @@ def started(*command):
         job.communicate()
 
 
-def job_command(python=sys.executable, **options):
-    return [python, write("train.py", JOB), *(f"--{name}={value}" for name, value in options.items())]
+def started(*command):
+    return _ending(subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
+
+
+@functools.cache
+def _forker():
+    folder = tempfile.mkdtemp(prefix="jobs-python-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Forker(enterable_python(folder))
+
+
+def forked(script, *arguments):
+    """As `started(enterable_python(), script, ...)`, with torch imported already."""
+    return _ending(ForkedJob(_forker(), script, *arguments))
+
+
+def job_script(**options):
+    return [write("train.py", JOB), *(f"--{name}={value}" for name, value in options.items())]
 
 
 @contextlib.contextmanager
-def training(python=sys.executable, **options):
-    with started(*job_command(python, **options)) as job:
+def training(python=None, **options):
+    """Without a Python of its own, it is forked from one that can be entered."""
+    script = job_script(**options)
+    with started(python, *script) if python else forked(*script) as job:
         state()
         yield job
 
@@ -117,10 +143,9 @@ def assert_unharmed(job, **options):
     """It ends as a run of as many steps does that nobody attaches to."""
     Path("finish").touch()
     output, errors = job.communicate()
-    bare = subprocess.run(
-        list(map(str, job_command(steps=output.split()[0], **options))), capture_output=True, text=True
-    )
-    assert (job.returncode, output, errors) == (7, bare.stdout, bare.stderr)
+    options["method"] = "fork"  # Workers draw the same however they start, and these need not import torch.
+    with forked(*job_script(steps=output.split()[0], **options)) as bare:
+        assert (job.returncode, output, errors) == (7, *bare.communicate())
 
 
 def attached(pid, level, seconds=2):
