@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from running_jobs import assert_unharmed, attached, bare_python, forked, goes_on, started, state, training
 from support import DLTUI, newest_session, until, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.engine.attach.entering import Claims
 from dltui.engine.attach.hook import Hook

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from running_jobs import bare_python
 from support import cli, refusal, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.engine.attach.hook import Hook
 

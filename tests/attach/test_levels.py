@@ -21,6 +21,7 @@ from running_jobs import (
     training,
 )
 from support import DLTUI, cli, is_gone, newest_session, refusal, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.stages import stages_of
@@ -179,6 +180,7 @@ def choose(terminal, pid):
     raise AssertionError(terminal.read())
 
 
+@cold
 def test_from_typing_dltui_to_a_faster_job():
     with training(load_ms=100, workers=1) as job, screen() as terminal:
         terminal.expect(str(job.pid))

@@ -5,6 +5,7 @@ import sys
 import pytest
 from running_jobs import bare_python, goes_on, started, training
 from support import DLTUI, newest_session, refusal, screen, until
+from warm import warm_processes  # noqa: F401
 
 from dltui.engine.attach.hook import Hook
 

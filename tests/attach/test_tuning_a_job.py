@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from running_jobs import assert_unharmed, attached, forked, goes_on, started, state, training
 from support import DLTUI, cli, measured_trial, newest_session, refusal, until, write
+from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from running_jobs import assert_unharmed, attached, goes_on, started, state, training
 from support import DLTUI, engine_of, is_gone, measured_trial, newest_session, until
+from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

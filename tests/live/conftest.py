@@ -1,4 +1,4 @@
-"""These tests fork their own process some 2,000 times, and it has imported the libraries of the whole suite."""
+"""These tests fork their own process over and over, and it has imported the libraries of the whole suite."""
 
 import ctypes
 import gc
