@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import named, ticker
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from warm import warm_processes  # noqa: F401
 
 import dltui
 from dltui.probe.measure.batches import count_samples

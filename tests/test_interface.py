@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import TESTS, bench, cli, ticker
+from warm import warm_processes  # noqa: F401
 
 import dltui
 from dltui import datasets, frameworks, workloads

@@ -10,6 +10,7 @@ import sys
 import pytest
 from measurements import S, measured
 from support import TESTS, bench
+from warm import warm_processes  # noqa: F401
 
 from dltui.analysis.findings import findings_of, undecided
 from dltui.analysis.findings.causes import all_causes

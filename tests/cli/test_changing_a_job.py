@@ -8,6 +8,7 @@ import psutil
 import pytest
 from jobs import finishing, in_background
 from support import cli, engine_of, measured_trial, newest_session, refusal, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.analysis.findings import findings_of
 from dltui.engine.outside.observer import Observer
@@ -135,6 +136,7 @@ def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_froze
     assert run.returncode == 0
 
 
+@cold
 def test_the_jobs_idle_workers_are_not_shown_beside_those_of_a_change():
     script = write("own.py", STARVED.replace("Remote(), 2)", "Remote(), 2, num_workers=1)"))
     with in_background("--allow-changes", "--", sys.executable, script, "plain"), finishing():

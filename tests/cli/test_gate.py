@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from jobs import watched
 from support import bench, cli, refusal, ticker, write
+from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -54,5 +55,5 @@ def test_the_budget_ends_a_tuning_whose_first_batch_never_comes():
             def __getitem__(self, index):
                 time.sleep(3600)
     """
-    done = cli("tune", f"{write('stuck.py', code)}:Stuck", "--budget", 3, "--timeout", 3600, status=None)
+    done = cli("tune", f"{write('stuck.py', code)}:Stuck", "--budget", 1, "--timeout", 3600, status=None)
     assert done.returncode and "budget" in done.stdout + done.stderr

@@ -9,6 +9,7 @@ import pytest
 from formats import numbered_pictures, shard
 from jobs import watched
 from support import bench, cli, is_gone, named, refusal, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -170,7 +171,9 @@ def test_a_function_that_returns_a_batch_is_called_again_and_again():
 
 
 def test_such_a_function_is_timed_in_an_unedited_job():
-    done, trials = watched(sys.executable, write("by_hand.py", BY_HAND))
+    # Making an optimizer would import torch's compiler, which takes seconds.
+    without_optimizer = BY_HAND.replace("torch.optim.SGD(model.parameters()).step()", "model(torch.ones(1))")
+    done, trials = watched(sys.executable, write("by_hand.py", without_optimizer))
     assert trials == [] and "--watch" in done.stderr
     cli(
         "run", "--headless", "--json", "run.json", "--watch", "by_hand.py:get_batch", "--", sys.executable, "by_hand.py"
@@ -196,6 +199,7 @@ def test_required_parameters_are_filled_and_sources_are_swept():
     assert [each["samples"] for each in bench(f"{file}:other", f"{file}:third", "--calls", 10)] == [90, 20]
 
 
+@cold
 def test_a_missing_module_points_to_another_python():
     done = cli("bench", f"{write('needs.py', 'import not_installed')}:loader", status=None)
     assert "--python" in done.stdout + done.stderr

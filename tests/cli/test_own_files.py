@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import DLTUI, cli, ticker, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.cli.json_file import check_json, write_json
 from dltui.cli.main import main

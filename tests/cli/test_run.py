@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 from jobs import TRAIN, endless, finishing, goes_on, in_background, watched
 from support import cli, engine_of, measured_trial, named, newest_session, refusal, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 
 @pytest.mark.slow
+@cold
 def test_a_watched_job_is_the_same_job():
     command = [sys.executable, write("train.py", TRAIN), "spawn", "forkserver"]
     done, trials = watched(*command)

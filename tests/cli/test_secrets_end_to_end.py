@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import cli, newest_session, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.report.exports import export
 
@@ -42,6 +43,7 @@ def test_a_secret_that_the_job_sets_itself_is_hidden_in_its_errors(command):
     assert b"data.invalid/***/a.tar" in written and b"OPENSESAME" not in written
 
 
+@cold
 def test_the_variables_of_an_attached_job_are_hidden_in_its_command():
     code = """
         import time, torch

@@ -14,6 +14,7 @@ import psutil
 import pytest
 from jobs import endless, finishing, goes_on, heartbeat, in_background
 from support import DLTUI, Terminal, engine_of, is_gone, measured_trial, newest_session, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.cli.signal_witness import SignalWitness
 
@@ -56,6 +57,7 @@ def senders(run):
 
 @pytest.mark.parametrize("group", ["together", "apart"])
 @pytest.mark.parametrize("way", ["to dltui", "to the group", "to every process", "by the script's name"])
+@cold
 def test_each_signal_arrives_once_and_the_recording_lasts(way, group):
     numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGALRM, signal.SIGXCPU]
     command = [sys.executable, write("counting.py", COUNTING), group]

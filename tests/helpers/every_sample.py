@@ -1,5 +1,6 @@
 """Takes batches from each cause's sample, and from its cure. Each runs in a fork, so that torch is imported once."""
 
+import gc
 import itertools
 import json
 import multiprocessing
@@ -42,6 +43,7 @@ def run(cause):
 if __name__ == "__main__":
     import_spdl_pipeline()
     multiprocessing.set_start_method("fork")
+    gc.freeze()  # A collection in a fork would otherwise copy all of torch's objects.
     statuses = {}
     for cause in all_causes():
         process = multiprocessing.Process(target=run, args=[cause.name], name=cause.name)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support import DLTUI, cli, engine_of, measured_trial, newest_session, refusal, until, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.kinds.replay import body
 from dltui.kinds.replay.spec import KIND, MATRIX

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import bench, cli, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.model.secrets import Redactor
 

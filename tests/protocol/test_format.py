@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from jobs import watched
 from support import TESTS, bench, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.protocol import events
 from dltui.report.exports import export

@@ -31,6 +31,7 @@ from support import (
     until,
     write,
 )
+from warm import warm_processes  # noqa: F401
 
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.errors import UsageError

@@ -85,7 +85,8 @@ async def test_the_mouse_changes_a_setting_and_a_tab():
 
 @asynchronous
 @pytest.mark.slow
-async def test_typed_values_are_checked_and_lists_sweep():
+async def test_typed_values_are_checked_and_lists_sweep(monkeypatch):
+    monkeypatch.setattr("dltui.engine.profile.live._SWEEP_SECONDS", 1.0)
     async with live(ticker()) as user:
         await user.measured(1)
         await choose(user, "size")
