@@ -20,7 +20,7 @@ from loadings import SIZE, Rows
 from support import until
 from torch.utils.data import DataLoader
 
-from dltui.frameworks.torch.live import crew
+from dltui.frameworks.torch.live import attempt, crew
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:This DataLoader will create")]
 
@@ -210,16 +210,19 @@ def in_use():
 
 
 @pytest.mark.parametrize("own", [0, 1])
-def test_sixteen_workers_leave_nothing_behind(own):
+def test_sixteen_workers_leave_nothing_behind(monkeypatch, own):
     def make():
         return DataLoader(Rows(lambda *_: torch.zeros(9), size=120), 2, num_workers=own)
 
+    a_minute_later = threading.Event()  # One thread sleeps until the verdict expires.
+    monkeypatch.setattr(attempt, "sleep", lambda _: a_minute_later.wait())
     train(make, epochs=1), multiprocessing.active_children(), gc.collect()
     before = in_use()
     gc.disable()
     changed = train(make, {2: {"workers": 16}}, step=lambda loader, epoch, number: (epoch, number) == (1, 5))
     assert changed.outcomes == ["identical"]
     del changed
+    a_minute_later.set()
     until(lambda: in_use() <= before)
 
 
