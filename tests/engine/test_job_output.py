@@ -10,6 +10,7 @@ import psutil
 import pytest
 from small_disks import with_small
 from support import Terminal, is_gone, newest_session, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +51,7 @@ def test_secrets_are_hidden_and_every_other_byte_is_kept():
     assert log[-1] == "loss_per_token=2.31 ***" and b"=2.31 ***" in shown and b"made-up" not in shown
 
 
+@cold
 def test_it_is_written_as_to_the_terminal(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     code = """
@@ -83,6 +85,7 @@ def test_looking_after_the_relay_hides_no_module_of_the_project():
     assert output == b"set()\n"
 
 
+@cold
 def test_opening_the_streams_by_name_loses_nothing():
     script = "seq 3000; echo warning > /dev/stderr; echo twice | tee /dev/stdout; exec >/dev/stdout; printf last"
     with screen("run", "--", "sh", "-c", script) as terminal:
@@ -134,6 +137,7 @@ PRINTING = """
 IN_A_SHELL = 'until [ -e go ]; do sleep 0.1; done; seq -f "%g ' + "x" * 90 + ' $VENDOR_KEY" 0 29999'
 
 
+@cold
 def test_last_words_are_stored_when_the_job_ends_just_after_all_of_dltui(home):
     code = """
         import os, time
@@ -157,6 +161,7 @@ def test_last_words_are_stored_when_the_job_ends_just_after_all_of_dltui(home):
 
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.parametrize("job", ["python behind a pipe", "shell"])
+@cold
 def test_the_job_prints_on_when_all_of_dltui_is_gone(job, harm, home):
     """A job without Python has no keeper inside, so there the shell that does not name dltui is spared."""
     work = IN_A_SHELL if job == "shell" else f"{sys.executable} {write('job.py', PRINTING)} 2>&1 | cat"

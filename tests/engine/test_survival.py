@@ -31,6 +31,7 @@ from support import (
     until,
     write,
 )
+from warm import cold, warm_processes  # noqa: F401
 
 HOSTILE = """
     import os, sys, threading, time
@@ -68,6 +69,7 @@ def assert_nothing_left(processes, temporary):
 
 @pytest.mark.parametrize("loss", ["close", "close without a signal", "sighup"])
 @pytest.mark.slow
+@cold
 def test_a_profile_ends_with_its_terminal_and_is_saved(loss, temporary):
     with screen(ticker(), controlling=loss != "close without a signal") as terminal:
         terminal.expect("samples/s")
@@ -130,6 +132,7 @@ def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, tempora
 
 @pytest.mark.parametrize("victims", [["viewer"], ["engine"], ["engine", "viewer"]])
 @pytest.mark.slow
+@cold
 def test_a_watched_job_survives_kills(victims, temporary):
     with finishing(), screen("run", "--", *endless()) as terminal:
         terminal.expect("samples/s")
@@ -215,6 +218,7 @@ def test_a_flood_of_output_is_thinned_and_the_dashboard_answers():
 
 
 @pytest.mark.slow
+@cold
 def test_a_loader_that_eats_memory_is_stopped():
     [trial] = bench(hostile(), "--set", "fault=eat", "--max-memory", 150, "--seconds", 8, status=1)
     assert "over the limit of 150 MiB" in trial["error"]
@@ -246,12 +250,14 @@ def limited(kind, amount):
 
 
 @pytest.mark.slow
+@cold
 def test_a_low_descriptor_limit_is_named():
     done = cli("bench", "sample:images", "--workers", 16, "--calls", 5, status=1, **limited(resource.RLIMIT_NOFILE, 48))
     assert "ulimit -n" in done.stdout
 
 
 @pytest.mark.slow
+@cold
 def test_a_log_that_cannot_grow_stops_the_profile_with_the_cause():
     done = cli("bench", ticker(), "--seconds", 600, status=1, **limited(resource.RLIMIT_FSIZE, 20_000))
     assert "Cannot record to" in done.stdout + done.stderr

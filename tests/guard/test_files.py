@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import DLTUI, bench, cli, engine_of, measured_trial, newest_session, screen, until, write
+from warm import cold, warm_processes  # noqa: F401
 
 import dltui
 from dltui.guard.stand_ins import LARGEST_COPY_BYTES
@@ -75,6 +76,7 @@ def test_a_thread_is_named_by_its_own_line(before):
     assert "train.py:3 was about to delete" in error_of(script(*lines, "__import__('time').sleep(60)"))
 
 
+@cold
 def test_the_option_that_the_message_names_allows_that_and_no_more(before):
     write("other/model.pt", "kept")
     source = script("shutil.rmtree('run')", "os.mkdir('run')")
@@ -184,11 +186,12 @@ def test_a_script_may_ask_git_and_leaves_no_lock():
     assert bench(source, "--calls", 5)[0]["calls"] == 5 and contents() == before
 
 
+@cold
 def test_an_edited_module_is_compiled_anew(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for size in (1, 22):
         write("sizes.py", f"size = {size}")
-        assert bench(script("import sizes"), "--calls", 5)[0]["calls"] == 5
+        assert bench(script("__import__('sizes')"), "--calls", 5)[0]["calls"] == 5  # This way, torch is not loaded.
     assert list(Path("__pycache__").glob("sizes.*.pyc"))
 
 
@@ -258,6 +261,7 @@ def test_a_mapped_cache_is_kept_and_a_file_that_is_still_open_goes_with_its_inde
     assert Path("mapped/rows").read_bytes() == b"12345678" and not list(Path("open").iterdir())
 
 
+@cold
 def test_nothing_runs_where_the_kernel_has_no_guard(before):
     """A filter with a listener cannot be put on another, so a guarded dltui stands for such a kernel."""
     inner = script("open('ran', 'w').close()")

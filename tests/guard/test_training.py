@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support import bench, cli, is_gone, measured_trial, refusal, screen, until, write
+from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

@@ -3,6 +3,7 @@
 For each name it prints a line of JSON. Without names, it takes every private one that the probe mentions.
 """
 
+import gc
 import json
 import os
 import re
@@ -82,6 +83,7 @@ def compare():
 def main(*names):
     warnings.simplefilter("ignore")
     torch.multiprocessing.set_start_method("fork")
+    gc.freeze()  # Each fork would otherwise search all of torch's objects.
     for name in names or private_names():
         if child := os.fork():
             os.waitpid(child, 0)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from support import cli, write
+from warm import warm_processes  # noqa: F401
 
 JOB = """
-import json, os, signal, sys, time
-from torch.utils.data import DataLoader
+import json, os, signal, sys, time, dltui
 
-batches = iter(DataLoader(range(10**6)))
+batches = iter(dltui.watch(range(10**6)))
 for _ in range(10):
     next(batches)
 transport = next(module for name, module in sys.modules.items() if name.endswith("probe.transport.connection"))

@@ -5,6 +5,7 @@ import sys
 import pytest
 from jobs import watched
 from support import newest_session, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.engine.recording.lanes import LaneBuilder
 from dltui.session.lanes import KEPT_CELLS, Lane

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from jobs import watched
 from support import bench, newest_session, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.probe.measure import loader_meter
 from dltui.probe.measure.loader_meter import LoaderMeter
@@ -91,12 +92,17 @@ def test_a_meter_that_starts_in_mid_epoch_claims_nothing_of_that_epochs_start_le
     assert consumer.records("epochs")[0]["whole"] == (1, 41 * MS) and consumer.records("order")[0]["sums"][0] == 10
 
 
-@pytest.mark.parametrize("loader", ["DataLoader(range(80), 2, num_workers=2, prefetch_factor=3)", "[[0, 1]] * 40"])
+@pytest.mark.parametrize(
+    ("imports", "loader"),
+    [
+        ("dltui, torch", "torch.utils.data.DataLoader(range(80), 2, num_workers=2, prefetch_factor=3)"),
+        ("dltui", "[[0, 1]] * 40"),
+    ],
+)
 @pytest.mark.slow
-def test_a_trial_and_a_job_count_the_same_loader_alike(loader):
+def test_a_trial_and_a_job_count_the_same_loader_alike(imports, loader):
     code = f"""
-        import dltui
-        from torch.utils.data import DataLoader
+        import {imports}
         loader = {loader}
         if __name__ == "__main__":
             for epoch in range(3):

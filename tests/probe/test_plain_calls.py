@@ -8,6 +8,7 @@ import pytest
 import torch
 from jobs import watched
 from support import write
+from warm import warm_processes  # noqa: F401
 
 from dltui.probe.measure.likeness import likeness_of
 

@@ -8,6 +8,7 @@ import torch
 from jobs import watched
 from PIL import Image
 from support import bench, cli, write
+from warm import warm_processes  # noqa: F401
 
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.tokens import are_beside_images, tokens_in
