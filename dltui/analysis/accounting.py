@@ -6,6 +6,7 @@ import math
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import Measures, fraction
+from dltui.model.loader_names import TEST, VALIDATION, LoaderName
 from dltui.session.reading import Entry
 
 _LEAST_SHARE = 0.0005
@@ -72,8 +73,8 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     totals, count = facts.totals, facts.totals.count
     if not totals.calls or not totals.ns:
         return {}
-    roles = {each.trial.loader.partition(" ")[0] for each in job.other_loaders(entry)}
-    elsewhere = "validation" if roles <= {"val", "test"} else "other loaders"
+    roles = {LoaderName.parse(each.trial.loader).role for each in job.other_loaders(entry)}
+    elsewhere = "validation" if roles <= {VALIDATION, TEST} else "other loaders"
     _split_wait(facts, _Split(parts, totals.wait_ns))
 
     step = _Split(parts, totals.ns - totals.wait_ns)

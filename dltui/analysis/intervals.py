@@ -1,4 +1,9 @@
-"""How sure a throughput is, and whether two differ."""
+"""How sure a throughput is, and whether two differ.
+
+One call's time depends on the calls before it, so the interval comes from how the rates of eight stretches differ. It
+is widened if neighbouring stretches are alike. It is doubled for loading that computes, because the speed of a core
+drifts more slowly than a short trial can see.
+"""
 
 from __future__ import annotations
 

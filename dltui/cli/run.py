@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gpu-events",
         action="store_true",
-        help="time the GPU's idling with CUDA events (not yet tried on real hardware)",
+        help="time the GPU's idling with CUDA events",
     )
     parser.add_argument(
         "--fast-lerobot", action="store_true", help="serve the job's LeRobotDataset from dltui's faster reader"

@@ -9,6 +9,7 @@ from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.starvation import state_of
 from dltui.analysis.waiting import Waiting, waiting_of
 from dltui.model import units
+from dltui.model.loader_names import LoaderName
 from dltui.session.reading import Entry
 
 
@@ -33,7 +34,7 @@ def _starved(waiting: Waiting, is_over: bool) -> Answer:
     verb = "Waited" if is_over else "Waiting"
     data = "data"
     if waiting.mostly_for:
-        data = f"{waiting.mostly_for.partition(' ')[0]} data"
+        data = f"{LoaderName.parse(waiting.mostly_for).role} data"
     headline = f"{verb} for {data} {units.percent(waiting.lost)} of the time"
     if waiting.ranks_take_turns:
         headline += " (any rank)"

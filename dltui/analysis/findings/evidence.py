@@ -11,6 +11,7 @@ from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
 from dltui.analysis.starvation import State, state_of
 from dltui.frameworks.torch.spec import Torch
+from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.model.stack_samples import BACKWARD, STEP_AREAS
 from dltui.model.units import percent
 from dltui.session.reading import Entry
@@ -101,9 +102,9 @@ class Evidence(Measures):
     @property
     def trains(self) -> bool:
         """By its name, or because the steps that it feeds have a backward pass."""
-        role = self.trial.loader.partition(" ")[0]
+        role = LoaderName.parse(self.trial.loader).role
         learns = count_of(each for each in self.in_step if each.sample.area == BACKWARD) >= 3
-        return is_training(role) or (role == "loader" and learns)
+        return is_training(role) or (role == UNKNOWN_ROLE and learns)
 
     @property
     def free_cores(self) -> float:
