@@ -57,7 +57,8 @@ class MadeFiles:
     def note(self, path: str, writer: int, is_link_to_old: bool = False) -> None:
         self._made[path] = _Made(writer, time.monotonic(), is_link_to_old)
         self._in_use.add(path)
-        self.has_written = True
+        if "__pycache__" not in Path(path).parts:  # An import leaves nothing that a trial needs time to finish.
+            self.has_written = True
 
     def note_move(self, source: str, target: str, writer: int, is_all_new: bool) -> None:
         """`is_all_new` is for a source in the temporary folder, of which no list is kept."""

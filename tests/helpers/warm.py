@@ -141,7 +141,6 @@ def _run(module, arguments, environment, is_kept):
         os.environ.update(environment)
         sys.argv = ["dltui", *arguments]
         if environment.get("DLTUI_GUARD"):
-            sys.dont_write_bytecode = True  # A trial that has written a file is given seconds more to stop.
             sys.modules["dltui.probe.job.startup"].start()  # A new interpreter does this in dltui's sitecustomize.
         status = sys.modules[module].main() or 0
     except SystemExit as ending:
