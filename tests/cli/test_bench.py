@@ -103,6 +103,7 @@ def test_export_keeps_names_as_text_and_replaces_nothing_unasked():
     assert len(pd.read_csv("out/calls.csv")) == 5
 
 
+@cold
 def test_ctrl_c_keeps_what_was_measured():
     command = [*DLTUI, "bench", ticker(), "--seconds", "600", "--json", "-"]
     with subprocess.Popen(

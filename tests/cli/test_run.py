@@ -112,12 +112,14 @@ def test_a_broken_probe_or_an_unknown_torch_costs_only_figures():
 
 @pytest.mark.parametrize(("code", "status"), [("raise SystemExit(7)", 7), ("import os; os.kill(os.getpid(), 15)", -15)])
 @pytest.mark.slow
+@cold
 def test_the_exit_status_is_the_commands(code, status):
     done, trials = watched(sys.executable, "-c", code, status=status)
     assert trials == [] and "No DataLoader" in done.stderr
 
 
 @pytest.mark.slow
+@cold
 def test_input_passes_through_and_json_has_standard_output_to_itself():
     done = cli("run", "--headless", "--json", "-", "--", "cat", input="words\n")
     assert json.loads(done.stdout)["trials"] == [] and done.stderr.startswith("words\n")
@@ -126,6 +128,7 @@ def test_input_passes_through_and_json_has_standard_output_to_itself():
 
 @pytest.mark.parametrize("harm", ["kill", "suspend"])
 @pytest.mark.slow
+@cold
 def test_a_dead_or_frozen_engine_never_stops_training(harm, temporary):
     with in_background("--", *endless(3), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run, finishing():
         measured_trial(1)
@@ -139,6 +142,7 @@ def test_a_dead_or_frozen_engine_never_stops_training(harm, temporary):
 
 
 @pytest.mark.slow
+@cold
 def test_q_leaves_the_training_running_and_says_how_to_come_back():
     with finishing(), screen("run", "--", *endless()) as terminal:
         terminal.expect("steps", "samples/s")
@@ -153,6 +157,7 @@ def test_q_leaves_the_training_running_and_says_how_to_come_back():
 
 
 @pytest.mark.slow
+@cold
 def test_the_dashboard_ends_with_the_command_and_its_status():
     with finishing(), screen("run", "--", *endless(5)) as terminal:
         terminal.expect("samples/s")

@@ -20,7 +20,7 @@ from huggingface_hub.utils import _http
 from robots import DATA, FRONT, assert_all_frames_right, code
 from small_disks import with_small
 from support import cli, named, refusal
-from warm import warm_processes  # noqa: F401
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.datasets import LeRobotReader, LeRobotStream, hub_requests
 from dltui.datasets.lerobot import opening
@@ -319,6 +319,7 @@ def test_a_token_opens_a_gated_dataset(hub, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The Hub does not answer")
+@cold
 def test_a_hub_that_stays_down_or_is_gone_is_one_message(hub, pauses):
     hub.faults = [503] * 50
     with pytest.raises(ValueError, match="status 503"):
@@ -329,6 +330,7 @@ def test_a_hub_that_stays_down_or_is_gone_is_one_message(hub, pauses):
 
 
 @pytest.mark.slow
+@cold
 def test_the_streaming_profiles_flags_and_files(hub):
     flags = "--num-samples 60 --warmup-iters 5 --buffer-size 50 --with-delta-timestamps --compare-with-local"
     done = cli("bench", "--repo-id", "lab/arm", *flags.split(), "--outdir", "out", "--json", "-")

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support import bench, cli, is_gone, measured_trial, refusal, screen, until, write
-from warm import warm_processes  # noqa: F401
+from warm import cold, warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -16,6 +16,7 @@ def error_of(*arguments):
     return " ".join(cli("bench", "--calls", 5, *arguments, status=None).stdout.split())
 
 
+@cold
 def test_a_loop_in_another_module_is_left_without_its_handlers_writing_also_in_spawned_workers():
     write("engine.py", "def train(loader):\n    for batch in loader:\n        open('trained', 'w')\n")
     code = """

@@ -3,7 +3,8 @@
 A test module opts in by importing `warm_processes`. The command line, the engine, the guard and the fork server are
 still separate processes, with their own streams, signals and exit statuses, but none spends seconds on imports.
 A user's job or command is always a new interpreter, and so is everything in a test that is marked `cold` or sets
-PYTHONPATH. A fork inherits what the test has patched.
+PYTHONPATH. A fork inherits what the test has imported and patched. It ends through `os._exit`, so it waits for no
+thread and runs no `atexit` handler.
 """
 
 import gc
@@ -39,7 +40,7 @@ _USUAL_PATH = os.environ.get("PYTHONPATH")
 
 
 def cold(test):
-    """For a test of what a new interpreter does, or of what a process looks like from outside."""
+    """For a test of start-up, imports, the environment or exit, or of what a process looks like from outside."""
     test.is_cold = True
     return test
 

@@ -31,7 +31,7 @@ from support import (
     until,
     write,
 )
-from warm import warm_processes  # noqa: F401
+from warm import cold, warm_processes  # noqa: F401
 
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.errors import UsageError
@@ -194,6 +194,7 @@ def test_sessions_are_listed_and_removed():
 
 
 @pytest.mark.slow
+@cold
 def test_sessions_are_private_and_hold_no_tokens(home, monkeypatch):
     secrets = ["hf_" + "s" * 34, "on-the-command-line", "in-the-environment"]
     monkeypatch.setenv("WANDB_API_KEY", secrets[2])
