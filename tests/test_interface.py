@@ -63,6 +63,7 @@ SIGNATURES = {
     frameworks.Hooks.settings: "loader",
     frameworks.Hooks.judge: "loader settings",
     frameworks.Hooks.apply: "loader settings",
+    frameworks.TrialHooks.install: "module patches",
     frameworks.Framework.is_worker: "process",
     frameworks.Obstacle: "reason remedy",
     workloads.load: "dataset context detail",
