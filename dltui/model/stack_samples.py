@@ -8,7 +8,7 @@ LOADING, SAMPLER = "loading", "sampler"
 STEP_AREAS = STEP, STEP_OR_GPU, FORWARD, BACKWARD = "step", "step or GPU", "forward", "backward"
 """The areas: making a batch, drawing its indices, and the step, of which the model's passes are told apart.
 
-So are the operations that may be waiting for a GPU. CUDA waits by spinning, which looks like computing.
+`STEP_OR_GPU` has the operations that may be waiting for a GPU, since CUDA waits by spinning, which looks like work.
 """
 
 FETCH = "fetch"
