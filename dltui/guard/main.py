@@ -1,8 +1,4 @@
-"""The guard's process. It is the parent of the user's code, answers its system calls, and ends all of it together.
-
-A seccomp filter holds each call that can change a file until the guard has ruled on it. If the guard dies, those calls
-fail.
-"""
+"""The guard's process. It is the parent of the user's code, answers its system calls, and ends all of it together."""
 
 from __future__ import annotations
 
