@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from time import perf_counter_ns
 from types import FunctionType
 from typing import Any
 
@@ -24,19 +25,26 @@ class Hooks:
 
     def __init__(self, framework: Framework, registry: Registry) -> None:
         self.framework, self.registry = framework, registry
+        self._iterators: tuple[type, ...] = ()
 
     def install(self, module: str, patches: Patches) -> None:
         """The job has imported this one of the framework's `modules`."""
         raise NotImplementedError
 
-    def time_calls(self, patches: Patches, kind: type, method: str = "__next__") -> None:
-        """Each object of this class is a loader. The method gives a batch, or raises StopIteration after an epoch."""
+    def time_calls(self, patches: Patches, kind: type, method: str = "__next__", made_by: type | None = None) -> None:
+        """Each object of this class is a loader. The method gives a batch, or raises StopIteration after an epoch.
+
+        The time that `__iter__` takes to return one counts as waiting too. `made_by` is its class, if that is another.
+        """
         if type(vars(kind).get(method)) is not FunctionType:
             plug_in = f"the {self.framework.name} plug-in"
             raise TypeError(f"{plug_in} cannot time {kind.__name__}, which defines no Python method {method}")
         if not kind.__weakrefoffset__:
             raise TypeError(f"{kind.__name__} cannot be timed, as its objects take no weak references")
         patches.wrap(kind, method, self._call)
+        if type(vars(made_by or kind).get("__iter__")) is FunctionType:
+            self._iterators += (kind,)
+            patches.wrap(made_by or kind, "__iter__", self._open)
 
     def settings(self, loader: Any) -> dict[str, int]:
         """A timed loader's values for those of the framework's `arguments` that can change while it runs."""
@@ -71,6 +79,18 @@ class Hooks:
         if timed is None:
             return original(loader, *args, **kwargs)
         return timed.next_batch(partial(original, loader, *args, **kwargs))
+
+    @transparent
+    def _open(self, original: Any, iterable: Any, *args: Any, **kwargs: Any) -> Any:
+        if compiler.is_tracing() or this_process.is_worker:
+            return original(iterable, *args, **kwargs)
+        began = perf_counter_ns()
+        loader = original(iterable, *args, **kwargs)
+        timed = self._timed(loader) if issubclass(type(loader), self._iterators) else None
+        # In mid-epoch, `iter()` on an iterator begins nothing.
+        if timed and timed.meter.between_epochs:
+            self.registry.connection.guarded(partial(timed.opened, began))
+        return loader
 
     def _timed(self, loader: Any) -> TimedLoader | None:
         registry = self.registry

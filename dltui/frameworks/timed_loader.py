@@ -86,6 +86,9 @@ class TimedLoader(WatchedLoader):
         if unknown := settings.keys() - self._own.keys():
             self._answer(change, "refused", reason=f"it has no {' or '.join(sorted(unknown))} that can change")
             return
+        if settings.get("workers") == 0 and self._own["workers"]:
+            self._answer(change, "refused", reason="with no workers, the loading would move into the training")
+            return
         try:
             promise = self._hooks.judge(loader, settings)
             if promise not in change["allowed"]:

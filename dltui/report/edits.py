@@ -38,7 +38,7 @@ def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
     for name, value in settings.items():
         if text := _typed(spellings.get(name), value):
             typed.setdefault(spellings[name]["place"], []).append(text)
-        else:
+        elif not (trial and "arguments" in trial.traits):  # Another framework's loader may have no such setting.
             arguments.append(f"{Torch.arguments[name]}={value}")
     edits = {}
     for place, texts in typed.items():
@@ -76,6 +76,8 @@ def edit_lines(
 def edit_sentence(settings: Mapping[str, Any], trial: Trial | None, remedy: str = "") -> str:
     """The same in one line, to follow a refusal."""
     edits = [f"`{text}` {place[0].lower()}{place[1:]}" for place, text in _edits(settings, trial).items()]
+    if not edits:
+        return ""
     text = f"For the next run, set {' and '.join(edits)}."
     if remedy:
         text += f" {_warning(remedy)}"

@@ -91,6 +91,21 @@ def test_its_loader_is_timed_and_diagnosed(python):
 
 
 @pytest.mark.slow
+def test_a_slow_start_of_each_epoch_is_a_wait(python):
+    library = Path(next(Path("env").rglob("reels.py")))
+    library.write_text(library.read_text().replace("return self\n", "self.at = self.read(0)\n        return self\n"))
+    code = """
+        import time, reels
+        train_reel = reels.Reel(lambda number: number or time.sleep(0.1) or 0, 10)
+        for epoch in range(10):
+            for batch in train_reel:
+                time.sleep(0.002)
+    """
+    _, [trial] = watched(python, write("starts.py", code))
+    assert trial["epoch_start_s"] >= 0.1 and trial["state"] == "starved"
+
+
+@pytest.mark.slow
 def test_two_loaders_that_take_turns_on_one_line_stay_apart(python):
     code = """
         import reels

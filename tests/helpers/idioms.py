@@ -7,7 +7,6 @@ import atexit
 import collections
 import contextlib
 import copy
-import ctypes
 import dataclasses
 import gc
 import hashlib
@@ -870,23 +869,12 @@ def perform(function, output):
     sys.exit(0)
 
 
-def skip_torchs_teardown():
-    """Python still ends in full, but does not take torch apart, which costs more than most idioms do."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(sys.modules)))
-    for name in list(sys.modules):
-        if name.partition(".")[0] in ("torch", "sympy", "mpmath"):
-            del sys.modules[name]
-    libc = ctypes.CDLL(None)
-    libc.on_exit(libc._exit, None)  # It runs before the destructors of C++.
-
-
 def main(folder, *names):
     import torch._dynamo
 
     multiprocessing.set_start_method("fork")
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "This DataLoader will create|This process .* is multi-threaded")
-    atexit.register(skip_torchs_teardown)
     gc.freeze()
     statuses = {}
     for name in names or IDIOMS:

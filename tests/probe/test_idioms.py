@@ -12,7 +12,7 @@ from jobs import watched
 from support import DLTUI, TESTS, write
 
 ENDINGS = {"an_error_ends_the_job": 1, "a_dataset_calls_exit": 7, "the_job_is_terminated": -15}
-GROUPS = 2
+GROUPS = 3
 
 
 def test_there_are_enough_idioms():

@@ -298,7 +298,7 @@ class Attachment:
         if outside and time.perf_counter() - called_at > _ENTRY_PATIENCE_S:
             if all(call.was_heard or call.is_sure_to_be_heard for _, call in outside):
                 return "the job has not asked a DataLoader for a batch yet; dltui goes in when it does"
-            return f"the job has asked no DataLoader for a batch since, or has no hook. {HOW_TO_GET_IN}"
+            return f"the job has not called a loader that the hook knows, or has no hook. {HOW_TO_GET_IN}"
         if outside:
             return None
         return ""

@@ -34,7 +34,7 @@ class Refused(UsageError):
     def __init__(self, trial: Trial, settings: Settings, answer: Answer) -> None:
         self.reason, self.remedy = answer["reason"].removesuffix("."), answer["remedy"]
         edit = edit_sentence(settings, trial, self.remedy)
-        super().__init__(f"{trial.loader} cannot be changed: {self.reason}. {edit}", code="cannot_change")
+        super().__init__(f"{trial.loader} cannot be changed: {self.reason}. {edit}".strip(), code="cannot_change")
 
 
 class Unanswered(UsageError):
