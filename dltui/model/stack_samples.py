@@ -21,7 +21,10 @@ class StackSample(NamedTuple):
     place: str
     """Like `data.py:58 in __getitem__`: the innermost line of the user's code, or else of the dataset's package."""
     calls: tuple[str, ...]
-    """From there inward, the function by which each package was entered."""
+    """From there inward, the function by which each package was entered, and last any compiled one that is running.
+
+    Within a container of transforms, they begin with the transform.
+    """
     stage: str
     """The open stage, or TRANSFORM anywhere in a Compose."""
     is_users: bool = True

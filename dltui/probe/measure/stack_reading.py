@@ -32,6 +32,7 @@ _HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed", "plain_call
 _TRIAL_LOOP = "dltui.trial.timing_loop"
 _MODULE_CALL = "torch.nn.modules.module"
 _ONLY_PASSES_ON = (_MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
+_APPLIES = ("__call__", "forward")
 _TRANSFORM_LIBRARIES = ("torchvision.transforms", "torchaudio.transforms", "kornia.augmentation")
 _LEARNING = ("torch.autograd.graph", "torch.optim.")
 _MAY_TAKE_TENSORS = ("", "torch", "builtins")  # `float(loss)` waits for the GPU too.
@@ -51,10 +52,18 @@ class Frame(NamedTuple):
     """Whether it is the framework's code that calls the user's loading."""
     is_collating: bool = False
     """Whether it is a fetcher, at the line that calls the collate function."""
+    compiled_call: str = ""
+    """The compiled function that the innermost frame is in, such as `cv2.imread`."""
 
     @property
     def function(self) -> str:
         return self.qualified_name.rpartition(".")[2]
+
+    @property
+    def is_container(self) -> bool:
+        """Whether it only hands its input to other transforms."""
+        owner = self.qualified_name.rpartition(".")[0]
+        return self.is_compose or (self.function in _APPLIES and owner.endswith(("Compose", "Sequential")))
 
     @property
     def place(self) -> str:
@@ -92,7 +101,7 @@ def _described(seen: LiveFrame) -> Frame:
         module,
         getattr(code, "co_qualname", code.co_name),
         frames.is_users(code.co_filename),
-        code.co_name in ("__call__", "forward") and "transforms" in names and len(names) < 8,
+        code.co_name in _APPLIES and "transforms" in names and len(names) < 8,
         type(live.f_locals.get("self")).__name__ if (module, code.co_name) == ("PIL.ImageFile", "load") else "",
         module in stack_marks.fetchers,
         module in stack_marks.fetchers and stack_marks.fetchers[module] in words_on(code, number),
@@ -115,9 +124,38 @@ def _may_wait_for_a_gpu(innermost: LiveFrame) -> bool:
     return handles_tensors and compiled_callee(code, offset, live.f_globals).partition(".")[0] in _MAY_TAKE_TENSORS
 
 
+def _with_compiled_call(frame: Frame, seen: LiveFrame) -> Frame:
+    """Functions such as `len` are left out, as they are a part of plain Python."""
+    callee = compiled_callee(seen.code, seen.offset, seen.frame.f_globals)
+    if callee.startswith("builtins."):
+        return frame
+    return frame._replace(compiled_call="io.open" if callee == "_io.open" else callee)
+
+
+def _with_own_class(frame: Frame, seen: LiveFrame) -> Frame:
+    """A library's transforms may all run one method of their base class."""
+    kind = type(seen.frame.f_locals.get("self"))
+    module = vars(kind).get("__module__")
+    if type(module) is not str or module.partition(".")[0] != frame.module.partition(".")[0]:
+        return frame
+    return frame._replace(module=module, qualified_name=f"{kind.__name__}.{frame.function}")
+
+
+def _transform_at(inward: list[Frame]) -> int | None:
+    """The frame of the transform that the outermost containers have called."""
+    first = next((at for at, frame in enumerate(inward) if frame.is_container), None)
+    if first is None:
+        return None
+    inside = [at for at in range(first, len(inward)) if inward[at].module not in _ONLY_PASSES_ON]
+    applied = [at for at in inside if inward[at].function in _APPLIES and not inward[at].is_container]
+    if applied:
+        return applied[0]
+    return next((at for at in inside if not inward[at].is_container), None)
+
+
 def _calls(inward: list[Frame]) -> tuple[str, ...]:
     names, package = list[str](), None
-    for frame in inward:
+    for frame in inward[_transform_at(inward) :]:
         if frame.image_class:
             return (*names[1 - _MOST_CALLS :], f"PIL.{frame.image_class}.load")
         only_passes_on = frame.is_fetcher or frame.module in _ONLY_PASSES_ON
@@ -125,6 +163,13 @@ def _calls(inward: list[Frame]) -> tuple[str, ...]:
             package = frame.module.partition(".")[0]
             names.append(f"{frame.module}.{frame.qualified_name}")
     return tuple(names if len(names) <= _MOST_CALLS else [*names[: _MOST_CALLS - 1], names[-1]])
+
+
+def _calls_from(inward: list[Frame], first: int) -> tuple[str, ...]:
+    calls = _calls(inward[first:])
+    if inward and inward[-1].compiled_call:
+        return (*calls, inward[-1].compiled_call)
+    return calls
 
 
 def _line_at_work(inward: list[Frame]) -> int | None:
@@ -171,7 +216,7 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
             stage = by_frames
     if at is None:
         readers = [each for each in inward if each.module.startswith("dltui.")]
-        calls = _calls(inward[inward.index(readers[-1]) :] if readers else inward)
+        calls = _calls_from(inward, inward.index(readers[-1]) if readers else 0)
         return StackSample(area, "", calls, stage, False), []
     # A model's many paths would crowd the loading's out of the samples that are kept.
     frame, callers = inward[at], []
@@ -179,7 +224,7 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
         callers = [each for each in inward[:at] if each.is_users]
     if len(callers) > _MOST_CALLERS:
         callers = [*callers[:1], *callers[1 - _MOST_CALLERS :]]
-    calls, places = _calls(inward[at + 1 :]), tuple(each.place for each in callers)
+    calls, places = _calls_from(inward, at + 1), tuple(each.place for each in callers)
     return StackSample(area, frame.place, calls, stage, frame.is_users, places), [
         each.line for each in (frame, *callers)
     ]
@@ -190,10 +235,15 @@ def read_stack(
 ) -> tuple[StackSample, list[SourceLine]] | None:
     """None if the thread is at work for the probe, or has just left the loading."""
     outward = stack if area == STEP else list(takewhile(_is_inside_loading, stack))
-    inward = [_described(each) for each in reversed(outward) if each.code.co_filename != HOOK_FILE]
+    live = [each for each in reversed(outward) if each.code.co_filename != HOOK_FILE]
+    inward = [_described(each) for each in live]
     has_left = area != STEP and len(outward) == len(stack)
     if has_left or not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
         return None
+    inward[-1] = _with_compiled_call(inward[-1], live[-1])
+    at = _transform_at(inward) if area == LOADING else None
+    if at is not None and inward[at].function in _APPLIES and not inward[at].is_users:
+        inward[at] = _with_own_class(inward[at], live[at])
     sample, lines = sample_of(inward, area, open_stage or "")
     if sample.area == STEP and _may_wait_for_a_gpu(stack[0]):
         sample = sample._replace(area=STEP_OR_GPU)
