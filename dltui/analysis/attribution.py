@@ -19,6 +19,7 @@ from dltui.session.totals import StageTotals, Totals
 
 AFTER_LOADING = ("handoff", "receive", "pin", "to_device")
 _LEAST_SAMPLES = 8
+_TORCH_COLLATES = "torch.utils.data._utils.collate"
 _LAZY = (activities.JPEG, activities.IMAGE)  # PIL decodes in whichever transform first needs the pixels
 
 
@@ -44,15 +45,15 @@ class Part:
     activity: Activity | None = None
 
 
-def _name(sample: StackSample, activity: Activity | None, code: str) -> str:
-    if activity and activity.name == "pandas":
-        return " ".join(["pandas", *re.findall(r"\.(iloc|loc|query|apply|groupby|sample)\b", code)[:1]])
+def _name(sample: StackSample, activity: Activity | None) -> str:
     if activity:
         return activity.name
     if sample.calls and not sample.calls[0].startswith("torch.utils.data"):
-        path = sample.calls[0].split(".")
-        named = [word for word in path[1:] if not word.startswith(("_", "<")) and word != "forward"]
-        return " ".join([path[0], *named[-1:]])
+        package, *path = sample.calls[0].split(".")
+        named = [word for word in path if not word.startswith(("_", "<")) and word != "forward"]
+        if package == "builtins":
+            return f"{path[-1]}()"
+        return " ".join([package.lstrip("_"), *named[-1:]])
     if re.fullmatch(r"__\w+__|<.*>", sample.function):
         return sample.line
     return sample.function or FETCH
@@ -64,19 +65,16 @@ def _sample_of(key: str) -> StackSample | None:
 
 
 @functools.lru_cache(4096)
-def _recognised(sample: StackSample, code: str) -> tuple[Activity | None, str]:
-    if re.match(activities.LEROBOT_PLACES, sample.place):
-        return activities.LEROBOT, activities.LEROBOT.name
-    if sample.is_users:
-        activity = activity_of(sample.calls, code) or activity_of((), sample.function)
-    else:
-        activity = activity_of((*sample.calls, sample.function), code)
-    return activity, _name(sample, activity, code)
+def _recognised(sample: StackSample) -> tuple[Activity | None, str]:
+    activity = activity_of(sample.calls)
+    if not sample.is_users and re.match(activities.LEROBOT_PLACES, sample.place):
+        activity = activities.LEROBOT
+    return activity, _name(sample, activity)
 
 
 def sightings(trial: Trial, totals: Totals, *areas: str) -> list[Sighting]:
     samples = ((_sample_of(key), count) for key, count in totals.stacks.items() if key.startswith(areas))
-    return [Sighting(each, count, *_recognised(each, trial.code.get(each.line, ""))) for each, count in samples if each]
+    return [Sighting(each, count, *_recognised(each)) for each, count in samples if each]
 
 
 def count_of(seen: Iterable[Sighting]) -> float:
@@ -186,23 +184,32 @@ def _with_samples(whole: Part, seen: Sequence[Sighting]) -> Part:
     activity = None
     if count_of(leading) > count_of(seen) / 2:
         activity = leading[0].activity
-    return replace(whole, line=hottest_line(seen), activity=activity or activity_of((), whole.name))
+    return replace(whole, line=hottest_line(seen), activity=activity)
+
+
+def _without_decoding(whole: Part, seen: Sequence[Sighting], decoded: float) -> list[Part]:
+    """A transform, and the part `decoded` of it in which PIL decodes."""
+    decoding = [each for each in seen if each.activity in _LAZY]
+    parts = _split(_scaled(whole, decoded), decoding, 0) if decoding else []
+    return [*parts, _with_samples(_scaled(whole, 1 - decoded), [each for each in seen if each.activity not in _LAZY])]
 
 
 def _of_transforms(transforms: Sequence[Part], seen: Sequence[Sighting]) -> list[Part]:
-    """The decoding that happens inside the transforms is taken out of the longest one."""
-    decoding = [each for each in seen if each.activity in _LAZY]
-    line = hottest_line(each for each in seen if each.activity not in _LAZY)
-    longest = max(transforms, key=lambda each: each.share)
-    decoded = sum(each.share for each in transforms) * count_of(decoding) / count_of(seen)
-    taken = min(1.0, fraction(decoded, longest.share))
+    """A library's transform is named in its samples. The user's own are not, so they share what is left."""
+    by_stage = defaultdict[str, list[Sighting]](list)
+    names = {each.name for each in transforms}
+    for each in seen:
+        words = each.sample.calls[0].split(".") if each.sample.calls else []
+        by_stage[next((word for word in words if word in names), "")].append(each)
+    unnamed = [each for each in transforms if each.name not in by_stage]
+    longest = max(unnamed, key=lambda each: each.share, default=None)
     parts = []
-    if decoding:
-        parts += _split(_scaled(longest, taken), decoding, 0)
     for part in transforms:
+        own, weight = by_stage[part.name], 1.0
         if part is longest:
-            part = _scaled(part, 1 - taken)
-        parts.append(replace(part, line=line, activity=activity_of((), part.name)))
+            own, weight = by_stage[""], fraction(sum(each.share for each in unnamed), part.share)
+        decoded = fraction(count_of(each for each in own if each.activity in _LAZY), count_of(own))
+        parts += _without_decoding(part, own, min(1.0, decoded * weight))
     return parts
 
 
@@ -216,6 +223,16 @@ def _stages_by_samples(seen: Mapping[str, Sequence[Sighting]]) -> list[Part]:
     if whole < _LEAST_SAMPLES:
         return []
     return [_even_part(name, count / whole) for name, count in counts.items()]
+
+
+def _blocked_share(facts: Measures, whole: Part) -> float:
+    return min(1.0, whole.of_blocked * facts.blocked / max(whole.share * facts.working, 1))
+
+
+def _is_own_work(seen: Sequence[Sighting]) -> bool:
+    """Whether a collate function mostly does something else than have torch collate. It may do all of the loading."""
+    own = [each for each in seen if not any(call.startswith(_TORCH_COLLATES) for call in each.sample.calls)]
+    return count_of(own) >= max(_LEAST_SAMPLES, count_of(seen) / 2)
 
 
 def loading_parts(facts: Measures) -> list[Part]:
@@ -237,13 +254,18 @@ def loading_parts(facts: Measures) -> list[Part]:
     parts: list[Part] = []
     for whole in wholes:
         if whole.name == FETCH and count_of(seen[FETCH]) >= _LEAST_SAMPLES:
-            blocked = min(1.0, whole.of_blocked * facts.blocked / max(whole.share * facts.working, 1))
-            parts += _split(whole, seen[FETCH], blocked)
+            parts += _split(whole, seen[FETCH], _blocked_share(facts, whole))
+        elif whole.name == COLLATE and _is_own_work(seen[COLLATE]):
+            parts += _split(whole, seen[COLLATE], _blocked_share(facts, whole))
         elif whole not in transforms:
             parts.append(_with_samples(whole, seen[whole.name]))
         elif whole is transforms[0]:
             parts += _of_transforms(transforms, seen[TRANSFORM])
-    return [each for each in parts if each.share > 0]
+    alike = defaultdict(list)
+    for part in parts:
+        if part.share > 0:
+            alike[part.name].append(part)
+    return list(map(merged, alike.values()))
 
 
 def merged(parts: Sequence[Part]) -> Part:
@@ -257,14 +279,24 @@ def merged(parts: Sequence[Part]) -> Part:
     )
 
 
-def work_shares(facts: Measures) -> list[tuple[str, float, str | None]]:
-    """The parts of the loading and the stages that follow it, each with its share of all that work and its line."""
-    parts, own = loading_parts(facts), _loading_stages(facts)
+def _loading_and_later_ns(facts: Measures) -> tuple[float, dict[str, float]]:
+    own = _loading_stages(facts)
     later = {name: stage.wall_ns for name, stage in facts.totals.stages.items() if name not in own}
     later["receive"] = facts.receiving_ns
     loading = sum(each.wall_ns for each in own.values())
     if not loading and not facts.trial.is_probed:  # Nothing is timed, so the parts are all of the work.
         loading = 1
+    return loading, later
+
+
+def share_before_hand_off(facts: Measures) -> float:
+    loading, later = _loading_and_later_ns(facts)
+    return fraction(loading, loading + sum(later.values()))
+
+
+def work_shares(facts: Measures) -> list[tuple[str, float, str | None]]:
+    """The parts of the loading and the stages that follow it, each with its share of all that work and its line."""
+    loading, later = _loading_and_later_ns(facts)
     whole = max(loading + sum(later.values()), 1)
-    of_parts = [(part.name, part.share * loading / whole, part.line) for part in parts]
+    of_parts = [(part.name, part.share * loading / whole, part.line) for part in loading_parts(facts)]
     return of_parts + [(name, ns / whole, None) for name, ns in later.items() if ns]

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-TRAINING, VALIDATION, TEST, UNKNOWN_ROLE = "train", "val", "test", "loader"
+TRAINING = "train"
+VALIDATION = "val"
+TEST = "test"
+UNKNOWN_ROLE = "loader"
 
 
 class LoaderName(NamedTuple):

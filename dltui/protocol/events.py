@@ -472,6 +472,8 @@ class Setup(TypedDict):
     sites: dict[SiteName, str]
     code: dict[str, str]
     """The text of lines, which are named like `train.py:58`."""
+    paths: NotRequired[dict[str, str]]
+    """The absolute path of each such line's file."""
 
 
 class Opening(TypedDict):

@@ -5,23 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dltui.analysis.spelling import AS_ARGUMENTS, typed_settings
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.text import sentence
-from dltui.protocol.events import Spelling
 from dltui.session.state import Trial
 
 _INDENT = "    "
 _ANYWHERE = "In your code"
-
-
-def _typed(spelling: Spelling | None, value: Any) -> str | None:
-    if spelling is None:
-        return None
-    if spelling["takes_value"]:
-        return f"{spelling['before']}{value}"
-    if value is True:
-        return spelling["before"].strip()
-    return None
 
 
 def _place_of_loader(trial: Trial | None) -> str:
@@ -32,21 +22,10 @@ def _place_of_loader(trial: Trial | None) -> str:
 
 def _edits(settings: Mapping[str, Any], trial: Trial | None) -> dict[str, str]:
     """For each place, what to type there. A setting of unknown origin is given as the DataLoader's own argument."""
-    spellings = trial.traits.get("spellings", {}) if trial else {}
-    typed: dict[str, list[str]] = {}
-    arguments = []
-    for name, value in settings.items():
-        if text := _typed(spellings.get(name), value):
-            typed.setdefault(spellings[name]["place"], []).append(text)
-        elif not (trial and "arguments" in trial.traits):  # Another framework's loader may have no such setting.
-            arguments.append(f"{Torch.arguments[name]}={value}")
-    edits = {}
-    for place, texts in typed.items():
-        separator = " " if texts[0].startswith("-") else ", "
-        edits[place] = separator.join(texts)
-    if arguments:
+    edits = typed_settings(settings, trial)
+    if arguments := edits.pop(AS_ARGUMENTS, ""):
         place = "Where the loader is made" if edits else _place_of_loader(trial)
-        edits[place] = f"{Torch.loader}(..., {', '.join(arguments)})"
+        edits[place] = f"{Torch.loader}(..., {arguments})"
     return edits
 
 

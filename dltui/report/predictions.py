@@ -34,19 +34,18 @@ def _gain_range(gain: float, interval: Sequence[float]) -> str:
 
 
 def gain_words(finding: Finding) -> str:
-    """Empty if the finding is not about speed."""
+    """A sentence that says what the gain rests on. It is empty if the finding is not about speed."""
     if finding.predicted_gain is not None and finding.predicted_interval:
-        return _gain_range(finding.predicted_gain, finding.predicted_interval)
+        basis = "Measured" if finding.gain_basis == "measured" else "Modelled"
+        return f"{basis} gain: {_gain_range(finding.predicted_gain, finding.predicted_interval)}."
     if finding.gain:
-        return f"at most {units.change(1 + finding.gain)}"
+        return f"Gain unknown (ceiling {units.change(1 + finding.gain)})."
     return ""
 
 
 def advice_words(finding: Finding) -> str:
     """The advice, and what it would gain."""
-    if gain := gain_words(finding):
-        return f"{finding.advice} Gain: {gain}."
-    return finding.advice
+    return f"{finding.advice} {gain_words(finding)}".strip()
 
 
 def line_words(finding: Finding) -> str:

@@ -358,6 +358,8 @@ def _setup(trial: Trial, event: events.Setup) -> None:
         trial.sites[_bounded(trial.sites, name)] = line
     for line, text in convert(event["code"], dict[str, str]).items():
         trial.code[_bounded(trial.code, line, _MOST_STACKS)] = text
+    for line, path in convert(event.get("paths", {}), dict[str, str]).items():
+        trial.paths[_bounded(trial.paths, line, _MOST_STACKS)] = path
 
 
 def _failures(node: Node, trial: Trial, event: events.Failures, t: float) -> None:

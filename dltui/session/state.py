@@ -163,6 +163,7 @@ class Trial:
     traits: LoaderTraits = field(default_factory=lambda: LoaderTraits())
     sites: dict[str, str] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
     openings: list[EpochOpening] = field(default_factory=list)
     position: EpochPosition | None = None
     stacks: dict[str, list[str]] = field(default_factory=dict)

@@ -44,7 +44,7 @@ def _brief(finding: Finding, width: int, height: int) -> str:
     fact, cure = _main_clause(evidence, "."), _main_clause(advice, "…")
     gain = line = place = ""
     if words := gain_words(finding):
-        gain = f" Gain: {words}."
+        gain = f" {words}"
     if finding.line:
         line, place = f"{line_words(finding)}  ", f"{finding.line}: "
     texts = [

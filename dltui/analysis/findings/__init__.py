@@ -7,6 +7,7 @@ from dataclasses import replace
 from dltui.analysis.activities import ANOTHER_LOADER
 from dltui.analysis.findings.cause import Finding, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.gains import Basis
 from dltui.analysis.findings.ranking import Claims, Found, in_order_of_gain, reasons_for_the_wait
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.job import Job
@@ -18,7 +19,7 @@ from dltui.session.reading import Entry
 __all__ = ["Finding", "findings_of", "undecided"]
 
 _ONLY_SPEED = "Its speed needs no work."
-_NO_CURE = "The usual cure is predicted to gain nothing here. Make the loading cheaper, or the batches larger."
+_NO_CURE = "Make the loading cheaper. The usual cure {} to gain nothing here."
 _HOSTS_WAIT = "A GPU may be busy during part of the job's waits."
 _FIRST_LOOKS_NS = 4e9
 _FIRST_STACKS_NS = 15e9
@@ -34,7 +35,9 @@ def _waits(claims: Claims) -> list[Finding]:
         return []
     leader = found[0]
     if leader.predicted_gain is not None and leader.predicted_gain < 0:
-        leader = replace(leader, advice=_NO_CURE, predicted_gain=None, predicted_interval=None)
+        advice = _NO_CURE.format("was measured" if leader.gain_basis == "measured" else "is predicted")
+        basis: Basis | None = "ceiling" if leader.gain else None
+        leader = replace(leader, advice=advice, predicted_gain=None, predicted_interval=None, gain_basis=basis)
     if claims.facts.is_job and claims.facts.loss.gpu_idle is None:
         leader = replace(leader, evidence=f"{leader.evidence} {_HOSTS_WAIT}")
     return [leader, *found[1:]]

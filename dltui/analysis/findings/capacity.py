@@ -128,28 +128,24 @@ def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
     most = most_useful_workers(facts.workers, computing, cores, most_growth)
     if facts.totals.wait_share is None:  # The wait is unknown, so only the cores set a bound.
         return max(facts.workers + 1, most)
-    predicted = facts.model.enough_workers(most, Change(persistent=not facts.workers))
+    predicted = facts.model.enough_workers(most)
     return predicted or advised_workers(facts.workers, facts.loss.lost, most)
 
 
-def more_workers(facts: Evidence, short: Shortage) -> tuple[str, tuple[Change, ...]]:
+def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:
     """Advice on how to get more workers or threads, and the change that it makes."""
     knobs = facts.trial.knobs
     if short.stage:
-        return (
-            f"Raise the concurrency of {short.stage} from {facts.trial.flow[short.stage]}, and num_threads with it.",
-            (),
-        )
+        now = facts.trial.flow[short.stage]
+        return f"Raise the concurrency of {short.stage} from {now}, and num_threads with it.", None
     if not knobs.keys() & {"workers", "num_workers"}:
         if "threads" in knobs:
-            return f"Raise threads from {knobs['threads']}.", ()
+            return f"Raise threads from {knobs['threads']}.", None
         if short.of == "storage":
-            return "Load ahead on several threads.", ()
-        return "Load ahead on several processes, as a DataLoader's workers do.", ()
+            return "Load ahead on several threads.", None
+        return "Load ahead on several processes, as a DataLoader's workers do.", None
     workers = wanted_workers(facts)
     advice = facts.how_to_set("workers", workers)
-    if not facts.workers and facts.totals.epoch_starts.count:
-        advice += " Set persistent_workers=True with it."
     if facts.trial.traits.get("iterable") and facts.workers < 2 <= workers:
         advice += " The dataset must shard itself by get_worker_info(), or each worker gives every sample."
-    return advice, (Change(workers=workers, persistent=not facts.workers),)
+    return advice, Change(workers=workers)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from dltui.analysis.attribution import Part
 from dltui.analysis.findings.charts import ChartMaker
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.gains import Basis
 from dltui.analysis.forecast import Change
 
 
@@ -39,20 +38,21 @@ class Claim:
     evidence: str
     advice: str
     gain: float | None = None
+    """A ceiling: what the job would gain if this cost nothing at all."""
     weight: float = 0
     """Of claims with the same harm, the heaviest leads.
 
     For a wait in the consumer or for one stage it is the share of the wait, and a claim under 0.25 is not shown.
     """
     line: str | None = None
-    cure: tuple[Change, ...] = ()
-    """What following the advice changes, for the model. Three are the least, the usual and the most that it does."""
+    cure: Change | None = None
+    """What the advice changes, if the model needs nothing but measurements to play it. A change of code has none."""
     harm: Harm | None = None
     """If it is not the cause's usual one."""
     explains: tuple[str, ...] = ()
     """Causes that would only be symptoms of this one."""
-    yields: bool = False
-    """Whether a shortage of capacity leads if that is predicted to gain more."""
+    is_waste: bool = False
+    """Whether the work was seen to be needless. It then leads over more workers, if its ceiling is clearly higher."""
     is_last_resort: bool = False
     """Whether it is shown only if nothing else explains the wait."""
     stopgap: Change | None = None
@@ -86,12 +86,13 @@ class Finding:
     predicted_interval: tuple[float, float] | None = None
     withheld: str | None = None
     """Why there is no prediction, where there would usually be one."""
+    gain_basis: Basis | None = None
+    """What `predicted_gain` rests on, or "ceiling" if there is only `gain`."""
+    path: str | None = None
+    """The absolute path of the line's file."""
+    setting: str | None = None
+    """What to type for the next run, where the advice is a setting."""
     settings: tuple[tuple[str, int | bool], ...] = ()
     """Those that follow the advice, where they can be changed as the loader runs."""
     trial: int | None = None
     """The number of the trial that it is about, which may be another loader's."""
-
-
-def faster(stage: str | Part, least: float, most: float) -> tuple[Change, ...]:
-    """The cure for a claim whose advice makes a stage between so many times as fast."""
-    return tuple(Change(faster=((stage, factor),)) for factor in (least, math.sqrt(least * most), most))

@@ -1,15 +1,12 @@
-"""The part of the loading that costs most, and the cure that is known for it."""
+"""The part of the loading that costs most, and the cure for it if one is known."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from dltui.analysis import activities
-from dltui.analysis.attribution import Part, merged
-from dltui.analysis.findings.cause import faster
+from dltui.analysis.attribution import Part
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.forecast import Change
 from dltui.model.stack_samples import COLLATE, FETCH
 from dltui.model.units import percent
 
@@ -30,31 +27,26 @@ _OTHER_ENCODING = (
 class Cure:
     part: Part
     advice: str
-    changes: tuple[Change, ...]
     is_known: bool = True
     is_needless: bool = False
 
 
 def costliest(facts: Evidence, blocked: bool = False) -> Part | None:
-    """The part with the most CPU time, or time off the CPU. Stages that do one kind of work count as one."""
-    groups = defaultdict(list)
-    for part in facts.parts:
-        groups[part.activity or part.name].append(part)
-    wholes = [merged(group) for group in groups.values()]
+    """The part with the most CPU time, or time off the CPU."""
     if blocked:
-        return max(wholes, key=lambda part: (part.of_blocked, part.share), default=None)
-    return max(wholes, key=lambda part: (part.of_computing, part.share), default=None)
+        return max(facts.parts, key=lambda part: (part.of_blocked, part.share), default=None)
+    return max(facts.parts, key=lambda part: (part.of_computing, part.share), default=None)
 
 
 def name_of(part: Part | None) -> str:
     return part.name if part else "the loader"
 
 
-def share_in_words(part: Part | None) -> str:
+def share_in_words(facts: Evidence, part: Part | None) -> str:
     """A sentence to append to the evidence, or nothing if the part is no more than the fetch."""
     if part is None or part.name == FETCH:
         return ""
-    return f" {percent(part.share)} of the loading is {part.name}."
+    return f" {percent(facts.charted(part.share))} of the loading is {part.name}."
 
 
 def line_of(facts: Evidence, part: Part | None) -> str | None:
@@ -73,24 +65,18 @@ def of_tiny_samples(facts: Evidence) -> Cure | None:
     if not (is_tiny and each_batch >= _MANY_SAMPLES and facts.trial.traits.get("default_collate") and facts.parts):
         return None
     line = line_of(facts, max((each for each in facts.parts if each.line), key=lambda each: each.share, default=None))
-    whole = Part("taking samples one by one", FETCH, 1, 1, 1, line)
-    return Cure(whole, _INDEX_AT_ONCE, faster(whole, 3, 30), is_needless=True)
+    return Cure(Part("taking samples one by one", FETCH, 1, 1, 1, line), _INDEX_AT_ONCE, is_needless=True)
 
 
 def cure_for(facts: Evidence, part: Part) -> Cure:
     activity = part.activity
     if not (activity and activity.nature == "needless" and activity.cure) and (tiny := of_tiny_samples(facts)):
         return tiny
-    decoded = [each for each in facts.parts if each.activity is activities.JPEG]
-    if activity in (activities.JPEG, activities.RESIZING) and sum(each.share for each in decoded) >= 0.2:
-        resized = [each for each in facts.parts if each.activity is activities.RESIZING]
-        both, named = merged(decoded + resized), merged(decoded)  # a smaller image is also resized faster
-        return Cure(named, activities.JPEG.cure, faster(both, *activities.JPEG.speed_up))
     if part.stage == "decode" and facts.totals.count("frames_delivered"):
-        return Cure(part, _OTHER_ENCODING, faster(part, 1.3, 4))
+        return Cure(part, _OTHER_ENCODING)
     if activity and activity.cure:
-        return Cure(part, activity.cure, faster(part, *activity.speed_up), is_needless=activity.nature == "needless")
+        return Cure(part, activity.cure, is_needless=activity.nature == "needless")
     if activity is activities.THREADS:
-        return Cure(part, _IN_THREADS, faster(part, 1.5, 6), is_known=False)
-    advice = f"Make {part.name} cheaper: do less of it for each sample, or do it for whole batches, perhaps on the GPU."
-    return Cure(part, advice, faster(part, 1.5, 6), is_known=False)
+        return Cure(part, _IN_THREADS, is_known=False)
+    what = "this line" if part.line else part.name
+    return Cure(part, f"Make {what} cheaper; dltui knows no particular cure for it.", is_known=False)

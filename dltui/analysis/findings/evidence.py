@@ -5,10 +5,11 @@ from __future__ import annotations
 from enum import Enum, auto
 from functools import cached_property
 
-from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, sightings
+from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, share_before_hand_off, sightings
 from dltui.analysis.forecast import Change, Forecasts, Model
 from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
+from dltui.analysis.spelling import name_of_setting, typed_settings
 from dltui.analysis.starvation import State, state_of
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
@@ -91,6 +92,10 @@ class Evidence(Measures):
     def parts(self) -> list[Part]:
         return loading_parts(self)
 
+    def charted(self, share: float) -> float:
+        """A share of the making of a batch, as the charts give it. They count its way to the consumer too."""
+        return share * share_before_hand_off(self)
+
     @cached_property
     def in_step(self) -> list[Sighting]:
         return sightings(self.trial, self.totals, *STEP_AREAS)
@@ -163,7 +168,7 @@ class Evidence(Measures):
         now = self.workers if setting == "workers" else self.prefetch
         name = setting
         if self.is_job:
-            name = self.trial.traits.get("arguments", Torch.arguments).get(setting, setting)
+            name = name_of_setting(setting, self.trial)
         if not self.has(Figure.WAIT_SHARE):
             return f"Raise {name} from {now}. {TUNING_DOES_IT}"
         if not self.has(Figure.PROBE):
@@ -202,11 +207,17 @@ class Evidence(Measures):
         return next((name for name in (setting, Torch.arguments[setting]) if name in declared), None)
 
     def settings_for(self, change: Change) -> tuple[tuple[str, int | bool], ...]:
-        wanted = {"workers": change.workers, "prefetch": change.prefetch, "persistent": change.persistent or None}
-        if self.is_job and change.workers and not self.totals.epoch_starts.count:
-            del wanted["persistent"]  # Nothing shows yet that it would help, and it may weaken the promise.
-        named = ((self._knob_for(setting), value) for setting, value in wanted.items())
-        return tuple((name, value) for name, value in named if name and value is not None)
+        """Those that can be made now, by their names here."""
+        named = ((self._knob_for(setting), value) for setting, value in change.settings.items())
+        return tuple((name, value) for name, value in named if name and self.has(Figure.PROBE))
+
+    def typed(self, change: Change) -> str | None:
+        """As this user would type it. None if the code needs more than that."""
+        if change.workers and self._needed_for_workers:
+            return None
+        if not self.is_job and "spellings" not in self.trial.traits:
+            return " ".join(f"--set {name}={str(value).lower()}" for name, value in change.settings.items())
+        return ", ".join(typed_settings(change.settings, self.trial).values()) or None
 
     def gain(self, speed_up: float | None) -> float | None:
         """The most that a faster loading gives the whole job, which is no more than the job loses to it."""
@@ -219,11 +230,22 @@ class Evidence(Measures):
             return None
         return self.job_gain(min(limits))
 
+    def of_the_job(self, speed_up: float) -> float:
+        """What the job gains if this loader's part of its time goes so many times as fast."""
+        return 1 / (1 - self.presence * (1 - 1 / speed_up)) - 1
+
     def job_gain(self, speed_up: float) -> float | None:
-        gain = 1 / (1 - self.presence * (1 - 1 / speed_up)) - 1
+        gain = self.of_the_job(speed_up)
         return gain if gain > 0.02 else None
 
     def gain_without(self, share: float) -> float | None:
+        """The ceiling for a fix that takes this share of the loading away."""
+        if not (self.workers or self.trial.flow) and self.has(Figure.WAIT_SHARE):
+            share *= self.wait  # The calls do the loading, and the step takes as long as before.
+        return self.gain_without_time(share)
+
+    def gain_without_time(self, share: float) -> float | None:
+        """The ceiling for a fix that takes this share of the loader's whole time away."""
         if share >= 0.95:
             return self.gain(None)
         return self.gain(1 / (1 - share))

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dltui.analysis.findings.cause import Cause, Claim, Finding, Harm
 from dltui.analysis.findings.causes import all_causes
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.gains import Gain, gain_of, measured_gain
+from dltui.analysis.forecast import Change
 
 _WORTH_NAMING = 0.25
 _SPECIFIC_FIRST = 1.25
 _WORTH_DOING = 0.04
+# A setting is little work. It leads over a change of code if it gains this much,
+_WORTH_A_SETTING = 0.15
+# unless the code is wasteful, and ending that could make the job this many times as fast as the setting would.
+_WORTH_CODING = 1.5
 _CLEARLY_MORE = 2.5
 
 
@@ -30,44 +37,66 @@ class Found:
         return self.claim.harm or self.cause.harm
 
     @cached_property
-    def finding(self) -> Finding:
+    def _gain(self) -> Gain:
         claim, facts = self.claim, self.facts
-        code = facts.trial.code.get(claim.line or "")
+        if not facts.has(Figure.PROBE):
+            return Gain()
+        if claim.cure:
+            return gain_of(facts, claim.cure)
+        return (claim.worth_trying and measured_gain(facts, claim.worth_trying)) or Gain()
+
+    @cached_property
+    def _change(self) -> Change | None:
+        """The change of settings that the advice names, unless it would lose."""
+        claim, facts = self.claim, self.facts
+        if claim.stopgap and facts.has(Figure.PROBE) and _surely_helps(gain_of(facts, claim.stopgap).interval):
+            return claim.stopgap
+        change = claim.cure or claim.worth_trying
+        return change if change and change.settings and (self._gain.value or 0) >= 0 else None
+
+    @cached_property
+    def finding(self) -> Finding:
+        claim, facts, gain = self.claim, self.facts, self._gain
+        ceiling, basis = claim.gain, gain.basis
+        if ceiling and gain.interval:
+            ceiling = max(ceiling, *gain.interval)
+        if ceiling and not basis:
+            basis = "ceiling"
         finding = Finding(
             self.cause.name,
             claim.where,
             claim.evidence,
             claim.advice,
-            claim.gain,
-            claim.line,
-            code,
+            gain=ceiling,
+            line=claim.line,
+            code=facts.trial.code.get(claim.line or ""),
+            predicted_gain=gain.value,
+            predicted_interval=gain.interval,
+            withheld=gain.withheld,
+            gain_basis=basis,
+            path=facts.trial.paths.get(claim.line or ""),
             trial=facts.entry.number,
         )
-        if not facts.has(Figure.PROBE):  # Without one, nothing is predicted and no setting can be changed.
+        if self._change is None:
             return finding
-        finding = self._with_prediction(finding)
-        return replace(finding, settings=self._settings(finding.predicted_gain))
+        return replace(finding, setting=facts.typed(self._change), settings=facts.settings_for(self._change))
 
-    def _with_prediction(self, finding: Finding) -> Finding:
-        predictions = [self.facts.model.predict(change) for change in self.claim.cure]
-        if withheld := next((each.withheld for each in predictions if each.withheld), None):
-            return replace(finding, withheld=withheld)
-        bounds = [bound for each in predictions for bound in each.gain_interval or ()]
-        if not bounds:
-            return finding
-        usual = predictions[len(predictions) // 2]
-        ceiling = finding.gain and max(finding.gain, *bounds)
-        return replace(finding, gain=ceiling, predicted_gain=usual.gain, predicted_interval=(min(bounds), max(bounds)))
+    @property
+    def is_a_setting(self) -> bool:
+        return self._change is not None and self._change is not self.claim.stopgap
 
-    def _settings(self, predicted_gain: float | None) -> tuple[tuple[str, int | bool], ...]:
-        claim, facts = self.claim, self.facts
-        if claim.worth_trying:
-            return facts.settings_for(claim.worth_trying)
-        if claim.stopgap and _surely_helps(facts.model.predict(claim.stopgap).gain_interval):
-            return facts.settings_for(claim.stopgap)
-        if len(claim.cure) == 1 and (predicted_gain or 0) >= 0:
-            return facts.settings_for(claim.cure[0])
-        return ()
+    @property
+    def speed_up(self) -> float:
+        """How many times as fast the job would be, or at most could be."""
+        finding, facts = self.finding, self.facts
+        if finding.predicted_gain is not None:
+            return 1 + finding.predicted_gain
+        most = 1 + (finding.gain or 0)
+        if finding.gain is None and (facts.loss.lost > 0.5 or not facts.has(Figure.WAIT_SHARE)):
+            most = math.inf  # No ceiling is given where nearly all of the time is lost.
+        if self._change and self._change.workers:
+            return min(most, self._change.workers / max(facts.workers, 1))
+        return most
 
     @property
     def gains_little(self) -> bool:
@@ -94,6 +123,10 @@ class Claims:
         return sorted(found, key=lambda each: (each.harm.value, -each.claim.weight))
 
 
+def _is_worth_setting(found: Found) -> bool:
+    return found.is_a_setting and found.speed_up >= 1 + _WORTH_A_SETTING
+
+
 def _by_share_of_the_wait(claims: Claims) -> list[Found]:
     """A specific cause claims its share of the wait, and a shortage of capacity gets what is left."""
     own = claims.of(Harm.WAIT_IN_THE_CONSUMER)
@@ -102,10 +135,11 @@ def _by_share_of_the_wait(claims: Claims) -> list[Found]:
     shares += [(for_workers * each.claim.weight, each) for each in claims.of(Harm.WAIT_FOR_ONE_STAGE)]
     shares = [(share, each) for share, each in shares if share >= _WORTH_NAMING]
     left = max(0.0, 1 - sum(share for share, _ in shares))
-    may_lead = any(each.claim.yields for _, each in shares)
     costs = [(share * _SPECIFIC_FIRST, each) for share, each in shares]
     general = claims.of(Harm.WAIT_FOR_CAPACITY)
-    costs += [(left, each) for each in general if left >= _WORTH_NAMING or may_lead or each.cause.named_however_small]
+    for each in general:
+        if left >= _WORTH_NAMING or each.cause.named_however_small or _is_worth_setting(each):
+            costs.append((left, each))
     if not all(each.claim.is_last_resort for _, each in costs):
         costs = [(cost, each) for cost, each in costs if not each.claim.is_last_resort]
     symptoms = {name for _, each in costs for name in each.claim.explains}
@@ -118,21 +152,23 @@ def _clearly_helpful(claims: Claims) -> list[Found]:
     return [each for each in others if _surely_helps(each.finding.predicted_interval)][:1]
 
 
-def _leader(found: list[Found], facts: Evidence) -> Found:
-    """The first of these, unless another one gains clearly more."""
+def _leader(found: list[Found]) -> Found:
+    """What gives the job most for the least work. `found` is in the order of their shares of the wait."""
     first = found[0]
-    general = [each for each in found if each.harm is Harm.WAIT_FOR_CAPACITY]
-    if len(general) == len(found):  # Their rules have set their order.
+    if all(each.harm is Harm.WAIT_FOR_CAPACITY for each in found):  # Their rules have set their order.
         return first
-    if first.claim.yields and general and not facts.has(Figure.CALLS):
-        return general[0]  # No gain is predicted, and changing a setting is less work than changing the code.
-    if (first_gain := first.finding.predicted_gain) is None:
+    setting = max(filter(_is_worth_setting, found), key=lambda each: each.speed_up, default=None)
+    waste = next((each for each in found if each.claim.is_waste), None)
+    if waste and (setting is None or waste.speed_up >= _WORTH_CODING * setting.speed_up):
+        return first if first.harm is Harm.WAIT_IN_THE_CONSUMER else waste
+    if setting is None:
         return first
-    best = max(found, key=lambda each: each.finding.predicted_gain or 0)
-    margin = 1.05 if first.claim.yields else _CLEARLY_MORE
-    if (best.finding.predicted_gain or 0) > margin * first_gain:
-        return best
-    return first
+    # The model has played both of these, so the one that explains the wait keeps its place against a like gain.
+    if first.finding.predicted_gain is not None and setting.speed_up - 1 < _CLEARLY_MORE * (first.speed_up - 1):
+        return first
+    if first.harm is Harm.WAIT_IN_THE_CONSUMER and setting.finding.predicted_gain is None:
+        return first  # No setting of the workers shortens such a wait.
+    return setting
 
 
 def reasons_for_the_wait(claims: Claims) -> list[Found]:
@@ -145,17 +181,19 @@ def reasons_for_the_wait(claims: Claims) -> list[Found]:
         found = _clearly_helpful(claims) + found
     if not found:
         return by_share[:1]
-    leader = _leader(found, claims.facts)
+    leader = _leader(found)
     return [leader, *(each for each in found if each is not leader)]
 
 
 def in_order_of_gain(first: list[Finding], second: list[Finding]) -> list[Finding]:
-    """Two lists that are each in order. The second goes first if its leader gains more, both as a rule and at worst."""
+    """Two lists that are each in order. The second goes first if its leader gains more.
+
+    A ceiling must be well above a gain that was measured or modelled, as it may never be reached.
+    """
     if not (first and second):
         return first + second
     usual, other_usual = (each[0].predicted_gain or each[0].gain or 0 for each in (first, second))
-    interval, other_interval = first[0].predicted_interval, second[0].predicted_interval
-    is_less_sure = interval and other_interval and other_interval[0] < interval[0]
+    is_less_sure = first[0].predicted_gain is not None and 1 + other_usual < _WORTH_CODING * (1 + usual)
     if other_usual > usual > 0 and not is_less_sure:
         return second + first
     return first + second

@@ -43,7 +43,7 @@ class Alteration:
     def __init__(self, facts: Measures, plan: Plan, change: Change) -> None:
         self.plan, self._facts = plan, facts
         self.assumes: list[str] = []
-        self.touches_the_step = not change.leaves_the_step
+        self.touches_the_step = change.step_ms is not None
         if change.like_other_ranks:
             self.plan = replace(plan, ranks=(plan.ranks[len(plan.ranks) // 2], *plan.ranks[1:]))
         for stage, factor in change.faster:
@@ -53,8 +53,6 @@ class Alteration:
         if change.step_ms is not None:
             away = facts.totals.count("step.away") / facts.totals.calls / 1e9
             self._set_step(lambda _: (change.step_ms or 0) / 1000 + away)
-        elif change.step_share_removed:
-            self._shorten_step(change.step_share_removed * facts.step_ns)
         if change.workers is not None:
             self._set_workers(change.workers, change.all_workers_active)
         elif change.all_workers_active:
@@ -108,10 +106,7 @@ class Alteration:
                 return name
         raise UsageError.unknown("stage", typed, known)
 
-    def _speed_up(self, stage: str | Part, removed: float) -> None:
-        if isinstance(stage, Part):
-            self._shorten_loading(stage, removed)
-            return
+    def _speed_up(self, stage: str, removed: float) -> None:
         facts, kept = self._facts, 1 - removed
         name = self._stage_named(stage)
         if name in self._parts:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dltui.analysis.attribution import Part
 from dltui.model.errors import UsageError
 
 _FASTER = "faster."
@@ -21,7 +20,7 @@ class Change:
     prefetch: int | None = None
     cores: float | None = None
     step_ms: float | None = None
-    faster: tuple[tuple[str | Part, float], ...] = ()
+    faster: tuple[tuple[str, float], ...] = ()
     """Stages, each with how many times as fast it gets."""
     persistent: bool = False
 
@@ -31,13 +30,14 @@ class Change:
     all_workers_active: bool = False
     like_other_ranks: bool = False
     """The slowest rank loads as a middling one does."""
-    step_share_removed: float = 0
     slow_share_removed: float = 0
     """The part of the loading that goes when its slowest samples do."""
 
     @property
-    def leaves_the_step(self) -> bool:
-        return self.step_ms is None and not self.step_share_removed
+    def settings(self) -> dict[str, int | bool]:
+        """The loader's settings that it changes."""
+        named = {"workers": self.workers, "prefetch": self.prefetch, "persistent": self.persistent or None}
+        return {name: value for name, value in named.items() if value is not None}
 
 
 def _number(name: str, text: str, low: float, high: float, whole: bool) -> float:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dltui.engine.attach.spy import SpiedFrame, Stack
 from dltui.engine.outside.crew import Tally
 from dltui.engine.recording.source_files import source_files
-from dltui.engine.recording.source_text import text_of
+from dltui.engine.recording.source_text import paths_of, text_of
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework, is_at
@@ -108,6 +108,7 @@ class StackReader:
     def _note_line(self, reading: Reading, line: SourceLine | None, site: SiteName | None = None) -> None:
         if line:
             reading.setup["code"][line.name] = self._text_of(line)
+            reading.setup.setdefault("paths", {}).update(paths_of([line], self._view))
             if site:
                 reading.setup["sites"].setdefault(site, line.name)
 

@@ -158,8 +158,9 @@ class TrialIngest:
         traits = setup["traits"].copy()
         if len(traits.get("stage_order", ())) <= len(self.trial.traits.get("stage_order", ())):
             traits.pop("stage_order", None)
-        if code or setup["sites"] or traits:
-            self.record({"type": "setup", "traits": traits, "sites": setup["sites"], "code": code})
+        paths = {line: path for line, path in setup.get("paths", {}).items() if line not in self.trial.paths}
+        if code or paths or setup["sites"] or traits:
+            self.record({"type": "setup", "traits": traits, "sites": setup["sites"], "code": code, "paths": paths})
 
     def _record_calls(self, record: records.Calls) -> None:
         event: events.Calls = {

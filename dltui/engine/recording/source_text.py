@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from dltui.engine.recording.source_files import source_files
 from dltui.probe.safety.source import SourceLine
 from dltui.protocol.events import Setup, SiteName
-from dltui.protocol.records import Body, SourceQuery
+from dltui.protocol.records import Body, SourceQuery, SourceView
 
 _LONGEST_TEXT = 1000  # it is shortened further once any secrets are hidden
 _LOOP = re.compile(r"\s*(for|while) ")
@@ -24,6 +25,12 @@ _answering: set[asyncio.Future[None]] = set()
 
 def text_of(line: SourceLine, texts: Texts) -> str:
     return "".join(texts[line.file][line.number - 1 : line.number]).strip()[:_LONGEST_TEXT]
+
+
+def paths_of(lines: Iterable[SourceLine], view: SourceView) -> dict[str, str]:
+    """Generated code, such as `<string>`, has no file."""
+    in_files = (line for line in lines if not line.file.startswith("<"))
+    return {line.name: os.path.normpath(os.path.join(view["folder"], line.file)) for line in in_files}
 
 
 def _enclosing_loop(line: SourceLine, texts: Texts) -> SourceLine | None:
@@ -72,8 +79,16 @@ def look_up(query: SourceQuery, known: Container[str], then: Callable[[Setup], N
             await asyncio.wrap_future(file.done)
         texts = {name: file.lines(view) for name, file in files.items()} | cells
         sites = _sites(query, texts)
-        code = {line.name: text_of(line, texts) for line in (*lines, *sites.values())}
-        then({"type": "setup", "traits": {}, "sites": {name: line.name for name, line in sites.items()}, "code": code})
+        told = [*lines, *sites.values()]
+        then(
+            {
+                "type": "setup",
+                "traits": {},
+                "sites": {name: line.name for name, line in sites.items()},
+                "code": {line.name: text_of(line, texts) for line in told},
+                "paths": paths_of([line for line in told if line.file not in cells], view),
+            }
+        )
 
     if names:
         task = asyncio.ensure_future(answer())

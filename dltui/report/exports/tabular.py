@@ -43,6 +43,9 @@ _FINDINGS = (
     "predicted_gain",
     "predicted_low",
     "predicted_high",
+    "gain_basis",
+    "setting",
+    "path",
 )
 
 

@@ -74,7 +74,7 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"<pre>{_text(line_words(finding))}</pre>"
     advice = _text(finding.advice)
     if gain := gain_words(finding):
-        advice += f" <b>Gain: {_text(gain)}.</b>"
+        advice += f" <b>{_text(gain)}</b>"
     yield f"<p>{advice}</p></div>"
 
 

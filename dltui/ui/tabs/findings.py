@@ -80,7 +80,7 @@ def _title(finding: Finding, place: int, width: int) -> Line:
     if finding.where != finding.cause:
         name.append(safe(f"  in {finding.where}", "muted"))
     is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
-    return spread(name, [Span(gain_words(finding), "good" if is_clear else "muted")], width)
+    return spread(name, [Span(gain_words(finding).removesuffix("."), "good" if is_clear else "muted")], width)
 
 
 def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list[Line]:

@@ -11,7 +11,6 @@ from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.analysis.forecast import Change
 from dltui.model.stack_samples import STEP, STEP_OR_GPU
 from dltui.model.units import duration, percent
 from dltui.protocol.events import CONSUMER
@@ -46,9 +45,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
                 f"The training loop spends {duration(share * facts.cycle_ns)} of each step, "
                 f"{percent(share * facts.presence)} of the time, on CPU work outside the model, most of all in {name}."
             )
-            cure = tuple(Change(step_share_removed=lost / step_share * part) for part in (0.4, 0.9, 1))
             gain = facts.job_gain(1 / max(1 - lost, 0.01))
-            yield Claim(CONSUMER, evidence, _MOVE_IT, gain, line=hottest_line(leading), cure=cure)
+            yield Claim(CONSUMER, evidence, _MOVE_IT, gain, line=hottest_line(leading))
             return
 
 

@@ -36,7 +36,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f" It is throttled {percent(min(throttled, 1))} of the time."
     gain, line = facts.gain(machine.host_cores / pool.cores), facts.site("made")
     if max(facts.workers * pool.ranks, short.threads) > pool.cores or pool.cores <= 1:
-        yield Claim(where, evidence, advice, gain, 1, line, (Change(cores=machine.host_cores),))
+        yield Claim(where, evidence, advice, gain, 1, line, Change(cores=machine.host_cores))
     else:
         # The job has no more workers than it was given cores, so the limit is probably meant. `cpu_saturated` leads.
         yield Claim(where, evidence, advice, gain, -1, line)

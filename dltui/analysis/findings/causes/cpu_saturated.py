@@ -11,7 +11,7 @@ from dltui.analysis.findings.charts import (
     cores_chart,
     work_chart,
 )
-from dltui.analysis.findings.cures import costliest, cure_for, line_of
+from dltui.analysis.findings.cures import costliest, cure_for, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.units import percent, plural
@@ -21,6 +21,7 @@ _MOSTLY_DELAYED = 0.35
 _MOVE_AWAY = "Move the other processes away, or run the job where it has the cores to itself."
 _ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while they wait for a batch."
 _MAY_NOT_HELP = "That may not help while the cores are full."
+_NO_MORE_WORKERS = "Adding workers will not help."
 _SEVERAL_THREADS = 1.1  # cores, which one thread cannot keep busy
 _FIRST_WORKERS = 8
 
@@ -34,35 +35,27 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded:
         evidence += f", and other processes {pool.others:.1f}"
     evidence += "."
-    cure, cheaper = None, "Make the loading cheaper."
-    line = line_of(facts, None)
+    cure, cheaper, line = None, "Make the loading cheaper.", line_of(facts, None)
     if part and part.of_computing:
         cure = cure_for(facts, part)
         part, cheaper = cure.part, cure.advice
         line = line_of(facts, part)
-        whole = "the loader's CPU time" if facts.has(Figure.CALLS) else "the loading"
-        evidence += f" {percent(part.of_computing)} of {whole} is {part.name}."
+        evidence += share_in_words(facts, part)
 
-    if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall and not (cure and cure.is_needless):
+    if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall:
         evidence += f" The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
-        yield Claim("other processes", evidence, f"{_MOVE_AWAY} {cheaper}", gain, line=line)
+        yield Claim("other processes", evidence, _MOVE_AWAY, gain, line=line)
         return
-    workers = None
     first_workers = min(int(pool.cores / pool.ranks), _FIRST_WORKERS)
     if facts.is_job and facts.trial.knobs.get("workers") == 0 and first_workers >= 2:
-        workers = Change(workers=first_workers)
         why = _ONLY_LOOK_BUSY if facts.cpu > _SEVERAL_THREADS else _MAY_NOT_HELP
-        advice = f"{facts.how_to_set('workers', first_workers)} {why} {cheaper}"
-    elif is_crowded:
-        advice = f"{cheaper} {_MOVE_AWAY}"
-    else:
-        advice = f"{cheaper} Adding workers will not help."
-    if cure:
-        gain = facts.gain_without(cure.part.of_computing)
-        yield Claim(cure.part.name, evidence, advice, gain, 0, line, cure.changes, worth_trying=workers)
-    else:
-        yield Claim("the loader", evidence, advice, facts.gain(None), line=line, worth_trying=workers)
+        advice, change = f"{facts.how_to_set('workers', first_workers)} {why}", Change(workers=first_workers)
+        yield Claim(name_of(part), evidence, advice, facts.gain(None), line=line, worth_trying=change)
+        return
+    advice = f"{cheaper} {_MOVE_AWAY if is_crowded else _NO_MORE_WORKERS}"
+    gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
+    yield Claim(name_of(part), evidence, advice, gain, line=line)
 
 
 def _who_fills_them(facts: Evidence) -> str:

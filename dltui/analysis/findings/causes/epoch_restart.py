@@ -49,7 +49,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     else:
         advice = "Set persistent_workers=True."
     weight = facts.share_of_the_wait(starts.share)
-    yield Claim("epoch start", evidence, advice, facts.gain_without(starts.share), weight, line, (cure,))
+    yield Claim("epoch start", evidence, advice, facts.gain_without_time(starts.share), weight, line, cure)
 
 
 def _timed_starts(facts: Evidence) -> _Starts | None:
@@ -84,8 +84,11 @@ def _of_a_pipeline(facts: Evidence) -> Iterator[Claim]:
     evidence = (
         f"Ending one pipeline and starting the next takes {each} an epoch, {percent(share * facts.wait)} of the time."
     )
-    advice, gain = "Keep one running, with add_source(..., continuous=True).", facts.gain_without(share * facts.wait)
-    yield Claim("epoch start", evidence, advice, gain, share, cure=(Change(one_epoch=True),))
+    advice, gain = (
+        "Keep one running, with add_source(..., continuous=True).",
+        facts.gain_without_time(share * facts.wait),
+    )
+    yield Claim("epoch start", evidence, advice, gain, share, cure=Change(one_epoch=True))
 
 
 CAUSE = Cause("epoch_restart", Harm.WAIT_IN_THE_CONSUMER, rule, needs=(Figure.WAIT,), chart=time_chart("epoch starts"))

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dltui.analysis import activities
-from dltui.analysis.attribution import Part, hottest_line, sightings
-from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.attribution import hottest_line, sightings
+from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.analysis.forecast import Change
-from dltui.model.stack_samples import FETCH, LOADING, STEP_AREAS
+from dltui.model.stack_samples import LOADING, STEP_AREAS
 from dltui.model.units import percent
 
 _WORTH_NAMING = 0.08
@@ -32,7 +31,6 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.wall and (share := min(1.0, totals.count("gc.loading") / facts.wall)):
         line, is_called = _place(facts, LOADING)
         where = "as each worker starts (worker_init_fn)" if facts.workers else "once the dataset is built"
-        computing = min(1.0, share * facts.working / max(facts.working - facts.blocked, 1))
         yield Claim(
             "garbage collection",
             f"Python's garbage collector takes {percent(share)} of the loading, and {facts.waits_in_words}.",
@@ -40,20 +38,18 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             facts.gain_without(share),
             share * min(1.0, 1.5 * facts.worker_load),
             line or facts.site("loads"),
-            faster(Part("garbage collection", FETCH, share, computing, 0), 5, 200),
+            is_waste=is_called or share > _MOSTLY,
             # Collections that start by themselves may only follow from other work, which makes the objects.
             explains=_SYMPTOMS if is_called or share > _MOSTLY else (),
         )
     if (share := totals.count("gc.step") / totals.ns) >= _WORTH_NAMING:
         line, is_called = _place(facts, *STEP_AREAS)
-        removed = min(1.0, totals.count("gc.step") / max(facts.step_ns, 1))
         yield Claim(
             "garbage collection",
             f"Python's garbage collector stops the training step for {percent(share)} of the time.",
             _advice(is_called, "once the model and the data are built"),
             facts.job_gain(1 / max(1 - share, 0.01)),
             line=line,
-            cure=tuple(Change(step_share_removed=removed * part) for part in (0.7, 0.95, 1)),
             harm=Harm.SLOWS_THE_STEP,
         )
 

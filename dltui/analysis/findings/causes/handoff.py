@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dltui.analysis import activities
-from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.activities import SEND_UINT8
+from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     work_chart,
 )
@@ -27,23 +27,23 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         share = max(share, min(1.0, received.wall_ns / facts.totals.wait_ns) * (1 - facts.worker_load / 2))
     tensors, pickled = count("handoff.tensors") / batches, count("handoff.pickled") / batches
     line = facts.site("collates", "returns", "made")
-    what, cure = size(facts.batch_bytes), faster("receive", 3, 20)
+    what = size(facts.batch_bytes)
     if tensors > MANY_TENSORS:
         what, advice = f"{number(tensors)} tensors", "Stack them into a few large tensors in collate."
     elif pickled > MUCH_PICKLED:
         what = f"{size(pickled)} that is pickled"
         advice = "Return torch tensors, which go through shared memory, and not numpy arrays or Python objects."
     elif facts.batch_bytes < 1 << 20:
-        advice, cure = "Use larger batches, or no workers at all.", faster("receive", 2, 8)
+        advice = "Use larger batches, or no workers at all."
     else:
-        advice, cure = "Send less: smaller types, or crop before collating.", faster("receive", 2, 6)
+        advice = "Send less: smaller types, or crop before collating."
     if facts.sends_float_images and pickled > MUCH_PICKLED:
-        advice = f"{advice} {activities.TO_FLOAT.cure}"
+        advice = f"{advice} {SEND_UINT8}"
     elif facts.sends_float_images:
-        advice = activities.TO_FLOAT.cure
+        advice = SEND_UINT8
     who = "the pin thread" if facts.is_pinned else "the consumer"
     evidence = f"Receiving a batch of {what} takes {who} {duration(received.wall_ns / received.calls)}."
-    yield Claim("receive", evidence, advice, facts.gain_without(share), share, line, cure)
+    yield Claim("receive", evidence, advice, facts.gain_without(share), share, line, is_waste=True)
 
 
 CAUSE = Cause("handoff", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=work_chart)

@@ -14,8 +14,9 @@ from dltui.model.units import percent
 from dltui.protocol.events import CONSUMER
 
 _OFTEN_IDLE = 0.2
-_NOT_THIS_ONE = "This loader is not the problem."
-_NOT_THE_LOADER = "The loader is not the problem; look at the training step."
+_ONLY_SPEED = "Only its speed was judged, and not its data."
+_NOT_THIS_ONE = f"This loader does not slow the job. {_ONLY_SPEED}"
+_NOT_THE_LOADER = f"The loader is fast enough, so look at the training step. {_ONLY_SPEED}"
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 
 
@@ -23,7 +24,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     loss = facts.loss
     advice = _NOT_THE_LOADER if facts.is_main else _NOT_THIS_ONE
     if facts.is_main and facts.has(Figure.PROBE) and (idle := facts.gpu_idle_in_step or 0) >= _OFTEN_IDLE:
-        advice += f" The GPU is idle within it for {percent(idle)} of the time."
+        advice += f" During the step, the GPU is idle for {percent(idle)} of the time."
     if not facts.has(Figure.WAIT_SHARE):
         if facts.state == "keeping_up":
             yield Claim(CONSUMER, "The workers keep ahead of the training.", _NOT_THE_WORKERS)
@@ -41,7 +42,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
         yield Claim(CONSUMER, f"{waits}.", advice)
     elif loss.lost < HARDLY_WAITS:
-        yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice, facts.gain(None))
+        yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice)
     elif avoidable_loss < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
         yield Claim(CONSUMER, f"{waits}, {percent(unavoidable)} just to receive batches.", advice)
     elif loss.lost * facts.presence < HARDLY_WAITS:

@@ -26,7 +26,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     )
     shards = facts.workers * len(facts.ranks.entries)
     advice = f"Split the data into shards of like size, at least one for each worker of each rank: {shards} or more."
-    cure, symptoms = (Change(all_workers_active=True),), ("too_few_workers", "io_wait", "epoch_restart")
+    cure, symptoms = Change(all_workers_active=True), ("too_few_workers", "io_wait", "epoch_restart")
     gain = facts.gain(facts.workers / max(active, 1))
     yield Claim("workers", evidence, advice, gain, 1, facts.site("made", "loads"), cure, explains=symptoms)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.capacity import more_workers, most_speed_up_from_cores, shortage
-from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
     share_bars,
@@ -29,7 +29,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.has(Figure.CALLS):
         evidence += f", mostly in {where}."
     else:  # Stacks alone do not show which part is off the CPU.
-        evidence += f", and {facts.waits_in_words}.{share_in_words(part)}"
+        evidence += f", and {facts.waits_in_words}.{share_in_words(facts, part)}"
     if part and facts.model.is_storage_full:
         fewest, *_, most = storage_trials(facts.job, facts)
         evidence += (
@@ -37,7 +37,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             f"{plural(fewest.workers, 'worker')}, and {seconds(most.batch_s)} with {most.workers}."
         )
         advice = f"{_LESS_STORAGE} Adding workers will not help."
-        yield Claim(where, evidence, advice, facts.gain(None), 0, line, faster(part, 2, 20))
+        yield Claim(where, evidence, advice, facts.gain(None), 0, line)
         return
     advice, cure = more_workers(facts, short)
     advice += f" That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"

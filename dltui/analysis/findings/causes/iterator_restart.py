@@ -41,7 +41,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             evidence += " It is the same batch every time."
         else:
             evidence += " No epoch covers the data."
-    gain, cure = facts.gain_without(share * facts.wait), (Change(one_epoch=True),)
+    gain, cure = facts.gain_without_time(share * facts.wait), Change(one_epoch=True)
     yield Claim("iter()", evidence, _ADVICE, gain, weight, facts.site("iterated"), cure, harm, _SYMPTOMS)
 
 

@@ -10,7 +10,6 @@ from dltui.analysis.findings.charts import (
     share_bars,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.analysis.forecast import Change
 from dltui.model.units import percent
 
 _PAST_THE_LONGEST = 0.3
@@ -39,14 +38,12 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     else:
         return
     evidence += " The gain assumes that a step takes longer for each token."
-    cure = tuple(Change(step_share_removed=saved * part) for part in (0.3, 0.9, 1))
     yield Claim(
         "padding",
         evidence,
         advice,
         facts.job_gain(1 / (1 - saved)),
         line=facts.site("pads", "collates", "made"),
-        cure=cure,
     )
 
 

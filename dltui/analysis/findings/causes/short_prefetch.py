@@ -49,7 +49,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     evidence += f": a batch takes {duration(usual)} as a rule, and {duration(slow)} now and then."
     advice = facts.how_to_set("prefetch", TIMES_THE_PREFETCH * prefetch)
     weight = 1 if has_idle_workers else -2
-    yield Claim("prefetch", evidence, advice, gain, weight, facts.site("made"), (change,))
+    yield Claim("prefetch", evidence, advice, gain, weight, facts.site("made"), change)
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:

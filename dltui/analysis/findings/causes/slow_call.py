@@ -16,20 +16,20 @@ from dltui.model.units import duration, percent
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if shortage(facts).of not in ("workers", "storage", None):
-        return  # Where the cores are full, `cpu_saturated` gives the cure.
     candidates = filter(None, (costliest(facts), costliest(facts, blocked=True)))
     cure = cure_for(facts, max(candidates, key=lambda each: each.share))
     part = cure.part
-    if not cure.is_known or part.stage == COLLATE:
+    if not cure.is_known or part.name == COLLATE:
         return
-    evidence = f"{percent(part.share)} of the loading is {part.name}"
+    if not cure.is_needless and shortage(facts).of not in ("workers", "storage", None):
+        return  # Where the cores are full, `cpu_saturated` gives the cure.
+    evidence = f"{percent(facts.charted(part.share))} of the loading is {part.name}"
     if facts.has(Figure.CALLS):
         evidence += f", {duration(part.share * facts.wall / max(facts.totals.samples, 1))} a sample"
     evidence += f", and {facts.waits_in_words}."
     weight = part.share * min(1.0, 1.5 * facts.worker_load)
     gain, line = facts.gain_without(part.share), line_of(facts, part)
-    yield Claim(part.name, evidence, cure.advice, gain, weight, line, cure.changes, yields=not cure.is_needless)
+    yield Claim(part.name, evidence, cure.advice, gain, weight, line, is_waste=cure.is_needless)
 
 
 CAUSE = Cause("slow_call", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.WAIT, Figure.PARTS), chart=work_chart)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     work_chart,
 )
@@ -32,9 +32,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         less = "Send less"
     advice = f"{less}, so that there is less to pin, or try pin_memory=False. More workers will not help."
     symptoms = ("too_few_workers", "io_wait", "handoff")
-    yield Claim(
-        "pin", evidence, advice, facts.gain(None), load, facts.site("made"), faster("pin", 2, 8), explains=symptoms
-    )
+    yield Claim("pin", evidence, advice, facts.gain(None), load, facts.site("made"), explains=symptoms, is_waste=True)
 
 
 CAUSE = Cause("slow_pinning", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=work_chart)

@@ -36,7 +36,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         advice = f"Look at that rank's own findings, and at its share of the data, storage and cores on {host}."
         gain = facts.job_gain(1 / (1 - share)) if share < 0.95 else None
         line = line_of(facts, costliest(facts, blocked=True))
-        cure = (Change(like_other_ranks=True),) if facts.ranks.are_in_step else ()
+        cure = Change(like_other_ranks=True) if facts.ranks.are_in_step else None
         yield Claim(f"rank {rank}", evidence, advice, gain, line=line, cure=cure)
 
 

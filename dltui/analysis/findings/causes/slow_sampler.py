@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.attribution import count_of, hottest_line, sightings
-from dltui.analysis.findings.cause import Cause, Claim, Harm, faster
+from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     time_chart,
 )
@@ -13,7 +13,7 @@ from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.stack_samples import SAMPLER
 from dltui.model.units import duration, percent
 
-_SEARCH_ONCE = "Do its searching and converting once, in its __init__: keep an array of indices for each class."
+_ONCE = "Take this work out of the drawing of each batch: do it once, or once for each epoch."
 _DRAW_AT_ONCE = "Draw an epoch's indices with one vectorised call, or only as many as the epoch uses."
 
 
@@ -31,7 +31,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if not facts.has(Figure.CALLS):
         when, advice = "", "Work the epoch's indices out at once, with array operations."
     elif for_batches > for_epochs:
-        when, advice = f"{duration(for_batches / totals.calls)} for each batch, ", _SEARCH_ONCE
+        when, advice = f"{duration(for_batches / totals.calls)} for each batch, ", _ONCE
     else:
         each = duration(for_epochs / max(totals.epoch_starts.count, 1))
         when, advice = f"{each} at the start of each epoch, ", _DRAW_AT_ONCE
@@ -41,8 +41,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     )
     weight = facts.share_of_the_wait(share)
     line = hottest_line(seen) or facts.site("samples", "made")
-    gain = facts.gain_without(weight * facts.wait)
-    yield Claim("sampler", evidence, advice, gain, weight, line, faster("sampler", 5, 200))
+    gain = facts.gain_without_time(weight * facts.wait)
+    yield Claim("sampler", evidence, advice, gain, weight, line, is_waste=True)
 
 
 CAUSE = Cause(

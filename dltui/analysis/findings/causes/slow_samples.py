@@ -53,8 +53,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     weight = share * min(1.0, 1.25 * facts.worker_load * max(facts.workers, 1))
     weight = max(weight, _share_of_the_wait(facts, share * facts.wall))
     gain, line = facts.gain_without(share), line_of(facts, part)
-    cure = (Change(slow_share_removed=share),)
-    advise = partial(Claim, gain=gain, weight=weight, line=line, cure=cure, stopgap=_more_prefetch(facts))
+    cure = Change(slow_share_removed=share)
+    advise = partial(
+        Claim, gain=gain, weight=weight, line=line, cure=cure, is_waste=True, stopgap=_more_prefetch(facts)
+    )
     slowest = [each for each in facts.trial.slowest if each.ns > threshold] or facts.trial.slowest[:1]
     repeated = [each for each in slowest if each.visits > 1]
     if not repeated and facts.trial.totals().epoch_starts.count >= 2:

@@ -26,11 +26,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     elif part and not (facts.workers or facts.wall or facts.has(Figure.CALLS)):
         # Stacks show loading in the training process, but not whether it computes or waits. Workers help with both.
         evidence = "Batches are made in the training process itself"
-        advice, cure = "Give the DataLoader num_workers, and persistent_workers=True.", ()
+        advice, cure = "Give the loader workers, so that it loads ahead.", None
         gain = facts.gain(None)
     else:
         return
-    evidence += f", and {facts.waits_in_words}.{share_in_words(part)}"
+    evidence += f", and {facts.waits_in_words}.{share_in_words(facts, part)}"
     yield Claim(short.stage or name_of(part), evidence, advice, gain, 0, line_of(facts, part), cure)
 
 

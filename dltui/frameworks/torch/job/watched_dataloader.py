@@ -27,6 +27,8 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
 from dltui.protocol.records import Answer
 
+_WAIT_BEFORE_SPELLING_NS = 500_000_000
+
 
 def _batch_size_of(loader: Any) -> Any:
     settings = attributes(loader)
@@ -46,6 +48,7 @@ class WatchedDataLoader(WatchedLoader):
         self.change = LiveChange(self)
         self._traits: tuple[Any, ...] | None = None
         self._unspelled: Stack | None = None
+        reporter.gauges.append(self)
 
     @property
     def has_been_used(self) -> bool:
@@ -75,8 +78,18 @@ class WatchedDataLoader(WatchedLoader):
         self.reporter.connection.guarded(self._tell_of_spellings)
         self.change.request(Request(change["settings"], change["allowed"], change["request"]))
 
+    def sample(self) -> None:
+        if self._unspelled and self.reporter.measuring:
+            with self.reporter.lock:
+                waited_ns = self.reporter.calls.waited_so_far()
+            if waited_ns > _WAIT_BEFORE_SPELLING_NS:
+                self._tell_of_spellings()
+
+    def report(self, reporter: Reporter) -> None:
+        pass
+
     def _tell_of_spellings(self) -> None:
-        """Once, in the probe's thread. It reads much code, so it waits until a change is asked for."""
+        """Once, in the probe's thread. It reads much code, so it waits until a setting may matter."""
         loader, stack = self.owner(), self._unspelled
         if loader is not None and stack:
             self._unspelled, role = None, role_in([self.identity.name.partition(" ")[0]])
