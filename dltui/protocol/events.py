@@ -133,9 +133,10 @@ class HazardFacts(TypedDict):
     index: NotRequired[int | str]
 
 
-SiteName = Literal["made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples"]
+SiteName = Literal["made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples", "discards"]
 """The lines at which a loader is made, at which `iter()` is called on it, and of the loop round that; at which its
-dataset's loading begins and returns; at which its collate function begins; that pads; at which its sampler begins."""
+dataset's loading begins and returns; at which its collate function begins; that pads; at which its sampler begins;
+that throws batches away."""
 
 
 class Spelling(TypedDict):
@@ -156,6 +157,17 @@ class ObstacleToWorkers(TypedDict):
     remedy: str
     is_users_loader: bool
     """Otherwise dltui has put a loader of its own round the user's dataset."""
+
+
+class StaleEdits(TypedDict):
+    """What has changed in the job's dataset or collate function since its workers took their copies."""
+
+    lines: dict[str, str]
+    """By name, such as `dataset.size`: the line that changes it, or "" if that cannot be told."""
+    persist: bool
+    """Whether the workers outlast an epoch."""
+    have_restarted: bool
+    """Whether new workers have since been given the edits."""
 
 
 class LoaderTraits(TypedDict, total=False):
@@ -183,6 +195,11 @@ class LoaderTraits(TypedDict, total=False):
     arguments: dict[str, str]
     """Its framework's names for dltui's settings, if it is no DataLoader."""
     obstacle_to_workers: ObstacleToWorkers
+    edited: list[str]
+    """What the loading reads, and has changed in the job's process. It is empty once an epoch has changed nothing."""
+    changed_by_loading: list[str]
+    """What the loading itself changes in a worker's copy of the dataset."""
+    stale: StaleEdits
 
 
 class TuningResult(TypedDict):
