@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from time import perf_counter_ns
 from typing import Any
 
 from dltui.frameworks.hooks import Hooks
@@ -10,11 +11,17 @@ from dltui.frameworks.spdl.spec import SPDL_MODULE
 from dltui.frameworks.spdl.timing import hook_pipelines, tap_of
 from dltui.model.loader_names import LoaderName
 from dltui.probe.job.naming import Origin
+from dltui.probe.job.stand_in import stand_in
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety import this_process
+from dltui.probe.safety.frames import outward
+from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.transport.reporter import Reporter
+
+_SUBPROCESS_MODULE = f"{SPDL_MODULE}._iter_utils._subprocess"
+_OPENERS = (hook_pipelines.__module__, stand_in.__module__)
 
 
 def _is_free(loader: WatchedLoader) -> bool:
@@ -22,10 +29,36 @@ def _is_free(loader: WatchedLoader) -> bool:
     return pipeline is None or loader.meter.between_epochs or not pipeline._finalizer.alive
 
 
+def _is_in_another_loader() -> bool:
+    """Whether a pipeline is opening its source, or a stand-in its iterable."""
+    return any(frame.f_globals.get("__name__") in _OPENERS for frame in outward(sys._getframe()))
+
+
 class SpdlHooks(Hooks):
     def install(self, module: str, patches: Patches) -> None:
         hook_pipelines(patches, self._reporter_for)
         patches.wrap(sys.modules[SPDL_MODULE].Pipeline, "get_item", self._get_item)
+        if results := attributes(sys.modules.get(_SUBPROCESS_MODULE)).get("_SubprocessIterable"):
+            patches.wrap(results, "__iter__", self._open_results)
+
+    @transparent
+    def _open_results(self, original: Any, results: Any) -> Any:
+        """What a subprocess sends is the training's loader, unless it is only the source of another that is timed."""
+        made = [original(results)]
+        if not (this_process.is_worker or self.registry.connection.lost or _is_in_another_loader()):
+            self.registry.connection.guarded(lambda: made.append(self._timed_results(made[0])))
+        return made[-1]
+
+    def _timed_results(self, batches: Any) -> Any:
+        origin = Origin.here("spdl")
+        name = str(LoaderName(origin.role or origin.setting or "pipeline", f"SPDL subprocess, {origin.site}"))
+        identity = Identity(name, f"SPDL subprocess at {origin.site}", "iterable")
+        loader = self.registry.find_or_add(WatchedLoader, name, lambda _: True, identity)
+        if loader is None:
+            return batches
+        loader.announce({}, Warmup.usual())
+        loader.opened(perf_counter_ns())
+        return stand_in(batches, loader)
 
     def _reporter_for(self, config: Any) -> Reporter | None:
         try:

@@ -12,6 +12,7 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
+from dltui.probe.job.aside import AsideGauge
 from dltui.probe.job.gpu_events import GpuEvents, gpu_choice
 from dltui.probe.job.naming import where_opened
 from dltui.probe.job.plain_calls import PlainCalls
@@ -53,6 +54,7 @@ class WatchedLoader:
         """The job's own object, while it lives."""
         self._knobs: dict[str, int] | None = None
         self._stacks = StackGauge(lambda: self.meter.in_call_since, self.meter.stepping_since).watch(reporter)
+        AsideGauge(reporter, self.meter, lambda: self._stacks.consumer)
         self._steps = StepTimer(reporter)
         self.plain = PlainCalls(self.meter, self._steps, source)
         self._gpu = GpuEvents(reporter) if os.environ.get(GPU_EVENTS_VARIABLE) else None

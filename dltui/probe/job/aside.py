@@ -1,0 +1,70 @@
+"""Looking at a consumer that may not be the training, as it is another thread than the main one, or a subprocess."""
+
+from __future__ import annotations
+
+import multiprocessing
+import threading
+from collections.abc import Callable
+from time import perf_counter_ns
+from types import FrameType
+
+from dltui.probe.measure.loader_meter import LoaderMeter
+from dltui.probe.measure.stacks import _others_frames
+from dltui.probe.safety.frames import outward
+from dltui.probe.transport.reporter import Reporter
+from dltui.protocol.counters import CounterName
+
+_WAITING_PACKAGES = ("threading", "queue", "selectors", "concurrent", "multiprocessing")
+_LEARNING = ("torch.autograd.graph", "torch.optim.")
+_LEARNING_DEPTH = 8
+_IN_USE_NS = 2 * 10**9
+
+
+def _module(frame: FrameType) -> str:
+    name = frame.f_globals.get("__name__")
+    return name if type(name) is str else ""
+
+
+def _is_parked(frame: FrameType | None) -> bool:
+    """Whether it stands in a queue, a future or a lock of the standard library."""
+    return frame is not None and _module(frame).partition(".")[0] in _WAITING_PACKAGES
+
+
+def _learns(frame: FrameType | None) -> bool:
+    innermost = zip(range(_LEARNING_DEPTH), outward(frame), strict=False)
+    return any(_module(each).startswith(_LEARNING) for _, each in innermost)
+
+
+class AsideGauge:
+    """It does nothing for a loader that the main thread of the job's first process calls."""
+
+    def __init__(self, reporter: Reporter, meter: LoaderMeter, consumer: Callable[[], int]) -> None:
+        self._reporter, self._meter, self._consumer = reporter, meter, consumer
+        self._main = threading.main_thread().ident or 0
+        self._is_subprocess = multiprocessing.parent_process() is not None
+        reporter.gauges.append(self)
+
+    def sample(self) -> None:
+        meter, consumer = self._meter, self._consumer()
+        is_in_call = meter.in_call_since is not None
+        if not self._reporter.measuring or (consumer == self._main and not self._is_subprocess):
+            return
+        if not is_in_call and (meter.between_epochs or perf_counter_ns() - meter.last_end > _IN_USE_NS):
+            return
+        if not (frames := _others_frames()):
+            return
+        own = None if is_in_call else frames.get(consumer)
+        seen: dict[CounterName, bool] = {"aside.held": _is_parked(own), "aside.learns": _learns(own)}
+        if consumer == self._main:
+            seen["aside.process_looks"] = True
+        else:
+            seen["aside.thread_looks"] = True
+            seen["aside.main_waits"] = _is_parked(frames.get(self._main))
+            seen["aside.main_learns"] = _learns(frames.get(self._main))
+        del frames, own  # They hold batches.
+        for name, is_so in seen.items():
+            if is_so:
+                self._reporter.add_count(name, self._reporter.connection.periods_passed)
+
+    def report(self, reporter: Reporter) -> None:
+        pass
