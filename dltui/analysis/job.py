@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from dltui.analysis.feeding import Feeding, feeding_of
 from dltui.analysis.measures import Measures, cpus_of
 from dltui.analysis.ranks import wait_per_call_ns
 from dltui.model.histogram import Histogram
@@ -133,11 +134,20 @@ class Job:
         loaders = self._lanes[id(entry.node), entry.trial.rank, entry.trial.is_probed]
         return [each for name, each in loaders.items() if name != entry.trial.loader]
 
+    def feeding(self, entry: Entry) -> Feeding | None:
+        """How its batches reach the training, if that does not call it itself."""
+        return feeding_of(entry, self.other_loaders(entry))
+
+    def outer_loader(self, entry: Entry) -> Entry:
+        """The watched loader through which the training gets this one's batches. As a rule that is this one."""
+        feeding = self.feeding(entry)
+        return (feeding and feeding.outer) or entry
+
     def main_loader(self, entry: Entry | None = None) -> Entry:
         """The training loader of that entry's rank, or else the one that is used most. By default the first rank's."""
         entry = entry or min(reversed(self.entries), key=lambda each: (not each.trial.rate, each.trial.rank))
         return max(
-            [entry, *self.other_loaders(entry)],
+            map(self.outer_loader, [entry, *self.other_loaders(entry)]),
             key=lambda each: (bool(each.trial.rate), is_training(each.trial.loader), self.measures(each).totals.ns),
         )
 
@@ -153,6 +163,15 @@ class Job:
         return min(1.0, own.totals.ns / max(whole.ns + whole.count("gap.wall"), 1e9 * (own.now - main.trial.began), 1))
 
     def loss(self, entry: Entry) -> Loss:
+        feeding = self.feeding(entry)
+        if feeding and feeding.outer:
+            return self._loss_in_calls(feeding.outer)
+        loss = self._loss_in_calls(entry)
+        if feeding and feeding.wait is not None:
+            return replace(loss, on_host=feeding.wait, lost=min(feeding.wait, loss.lost))
+        return loss
+
+    def _loss_in_calls(self, entry: Entry) -> Loss:
         own, ranks = self.measures(entry), self.ranks(entry)
         together, on_host = [own], own.wait
         if ranks.are_in_step:

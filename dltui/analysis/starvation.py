@@ -76,4 +76,6 @@ def state_of(job: Job, entry: Entry) -> State:
         return state_from_outside(facts.totals)
     if not facts.is_enough:
         return "unclear"
+    if (feeding := job.feeding(entry)) and not feeding.is_told:
+        return "unclear"
     return "starved" if job.loss(entry).lost >= HARDLY_WAITS else "keeping_up"

@@ -50,6 +50,9 @@ def _from_outside(facts: Measures, is_alone: bool) -> Waiting | None:
 
 def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     """For the job that this loader feeds. None until enough has been measured."""
+    entry = job.outer_loader(entry)
+    if (feeding := job.feeding(entry)) and not feeding.is_told:
+        return None
     main = job.main_loader(entry)
     if is_training(main.trial.loader) and not is_training(entry.trial.loader):
         entry = main
@@ -66,7 +69,7 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     others = {
         each.trial.loader: job.loss(each).lost * job.presence(each)
         for each in job.other_loaders(entry)
-        if job.measures(each).is_enough
+        if job.measures(each).is_enough and job.outer_loader(each) is each
     }
     # A loader that is called inside this one's calls takes no time away from it, and so is not counted twice.
     elsewhere = min(sum(others.values()), (totals.count("step.away") + totals.count("gap.away")) / whole_ns)
@@ -105,4 +108,4 @@ def loader_in_use(loaders: list[Entry]) -> Entry | None:
         span_ns = sum(period.span_ns for period in (trial.past, trial.previous, trial.current))
         return has_ended or not _is_left(entry, latest_call), is_training(trial.loader), span_ns
 
-    return max(own, key=claim, default=None)
+    return max(map(Job(own).outer_loader, own), key=claim, default=None)

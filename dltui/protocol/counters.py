@@ -12,6 +12,8 @@ CounterName = Literal[
     "fetch.own_cpu",  # of the fetching thread
     "fetch.delay",  # the time for which that thread was ready to run, and had no core
     "fetch.disk",  # bytes read from disk
+    "fetch.read",  # bytes that the fetching thread read with system calls, in the fetches whose stages are timed
+    "fetch.read_batches",  # how many fetches that stands for
     # The same for the consumer's calls, where the loader is no DataLoader.
     "call.batches",
     "call.wall",
@@ -30,11 +32,22 @@ CounterName = Literal[
     "step.delay",
     "step.disk",
     "step.away",  # the part of all steps that went to the process's other loaders, such as a validation's
+    # Looks at a consumer that may only hand its batches on: as another thread than the main one, or as a subprocess.
+    "aside.thread_looks",
+    "aside.process_looks",
+    "aside.held",  # those at which it waited for another thread or process, between two calls
+    "aside.learns",  # those at which it was in a backward pass or an optimiser
+    "aside.main_waits",  # the same two for the main thread
+    "aside.main_learns",
     # The time between epochs, which is no part of a loader's own, and the part of it that went to other loaders.
     "gap.wall",
     "gap.away",
     "epoch.ending",  # waiting for epochs to end, and for their workers to stop
     "epoch.left_early",  # how many epochs the job dropped before their end
+    # Batches that a job took and let go of unused, its time in waiting for them, and the steps that it did make.
+    "discarded.batches",
+    "discarded.wall",
+    "discarded.steps",
     # A DataLoader's sampler, which runs in the consumer: the first draw of each epoch, and all others.
     "sampler.starts",
     "sampler.wall",
@@ -85,6 +98,7 @@ CounterName = Literal[
     "seen.starts",  # how often workers were started
     "seen.starting",  # the time from then to their first batch
     "seen.looks",  # how often the workers were looked at
+    "seen.unused",  # the looks at which the job took no batches from these workers, so that they told nothing of it
     "seen.behind",  # the looks at which some worker had yet to begin a batch that it had been asked for
     "seen.idle_looks",  # those at which it showed whether workers were idle
     "seen.idle",  # the sum of the shares of them that were

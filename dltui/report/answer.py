@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from dltui.analysis.feeding import HOW_TO_TELL
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.starvation import state_of
@@ -73,6 +74,8 @@ def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
         return _of_a_stall(job, entry)
     if job.measures(entry).lacks_records:
         return Answer("unclear", "Too much is missing to say whether the job waits for data")
+    if (feeding := job.feeding(entry)) and not feeding.is_told:
+        return Answer("unclear", f"Only {feeding.through} is seen to wait for data", HOW_TO_TELL)
     state, waiting = state_of(job, entry), waiting_of(job, entry)
     if waiting and (entry.trial.is_probed or state != "unclear"):
         answer = _of_waiting(waiting, is_over)
