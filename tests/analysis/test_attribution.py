@@ -1,7 +1,7 @@
 """From stack samples to the line at fault, and to the cure that fits it."""
 
 import pytest
-from measurements import S, measured
+from measurements import S, sampled
 
 from dltui.analysis.activities import activity_of
 from dltui.analysis.attribution import loading_parts
@@ -9,49 +9,34 @@ from dltui.analysis.findings import findings_of
 from dltui.analysis.measures import Measures
 from dltui.analysis.stages import stages_of
 from dltui.model.stack_samples import StackSample
-from dltui.session.totals import StageTotals
-
-
-def sampled(samples, stages=None, area="loading", **facts):
-    """`samples` has a count, a line's text, its calls and its stage for each line."""
-    entry = measured(**facts)
-    totals = entry.trial.current
-    wall, cpu = totals.count("fetch.wall"), totals.count("fetch.own_cpu")
-    totals.stages = {
-        name: StageTotals(3200, 0, wall * share, cpu * share, 1) for name, share in (stages or {"fetch": 1}).items()
-    }
-    for number, (count, code, calls, stage) in enumerate(samples, 1):
-        entry.trial.code[f"data.py:{number}"] = code
-        totals.stacks[StackSample(area, f"data.py:{number} in __getitem__", tuple(calls.split()), stage).key] = count
-    return entry
 
 
 @pytest.mark.parametrize(
-    ("calls", "code", "name"),
+    ("calls", "name"),
     [
-        (
-            "PIL.Image.Image.convert PIL.JpegImageFile.load",
-            "Image.open(path).convert('RGB').resize(size)",
-            "JPEG decode",
-        ),
-        ("PIL.Image.Image.resize", "Image.open(path).convert('RGB').resize(size)", "resizing"),
-        ("h5py._hl.files.File.__init__", "with h5py.File(self.path) as file:", "opening files"),
-        ("h5py._hl.dataset.Dataset.__getitem__", "return self.file['x'][index]", "HDF5 read"),
-        (
-            "lerobot.datasets.LeRobotDataset.__getitem__ torchcodec.decoders.VideoDecoder.get_frames_at",
-            "",
-            "video decode",
-        ),
-        ("transformers.tokenization_utils_base.PreTrainedTokenizerBase.__call__", "self.tok(text)", "tokenising"),
-        ("pandas.core.frame.DataFrame.__getitem__", "rows = table[table.image == name]", "searching a table"),
-        ("", "video.set(cv2.CAP_PROP_POS_FRAMES, frame)", "video decode"),
-        ("", "image = cv2.imread(path)", "image decode"),
-        ("", "total = sum(values)  # then resize", None),
+        ("PIL.Image.Image.convert PIL.JpegImageFile.load", "JPEG decode"),
+        ("PIL.Image.Image.resize", "resizing"),
+        ("lerobot.datasets.LeRobotDataset.__getitem__ torchcodec.decoders.VideoDecoder.get_frames_at", "video decode"),
+        ("transformers.tokenization_utils_base.PreTrainedTokenizerBase.__call__", "tokenising"),
+        ("pandas.core.ops.common._unpack_zerodim_and_defer.<locals>.new_method", "searching a table"),
+        ("cv2.imread", "image decode"),
+        ("monai.transforms.spatial.dictionary.Spacingd.__call__", None),
+        ("chem.tokenizers.Smiles.split", None),
+        ("tokenize.generate_tokens", None),
     ],
 )
-def test_work_is_known_by_its_calls_or_else_by_its_line(calls, code, name):
-    activity = activity_of(tuple(calls.split()), code)
+def test_work_is_known_by_the_library_function_on_its_stack(calls, name):
+    activity = activity_of(tuple(calls.split()))
     assert (activity and activity.name) == name
+
+
+@pytest.mark.parametrize("function", ["resample_points", "random_walk", "tokenize", "blur"])
+def test_the_users_names_and_source_text_suggest_no_cure(function):
+    entry = sampled([], workers=8)
+    entry.trial.code["data.py:1"] = f"return {function}(pickle.load(file).iloc[0].resize(size))"
+    entry.trial.current.stacks[StackSample("loading", f"data.py:1 in {function}", (), "fetch").key] = 100
+    [finding] = findings_of(entry)
+    assert (finding.where, finding.line) == (function, "data.py:1") and "no particular cure" in finding.advice
 
 
 def test_fetch_is_split_by_samples_and_the_finding_shows_the_line():
@@ -63,7 +48,7 @@ def test_fetch_is_split_by_samples_and_the_finding_shows_the_line():
         workers=8,
     )
     assert [(part.name, round(part.share, 2)) for part in loading_parts(Measures(entry))] == [
-        ("pandas iloc", 0.7),
+        ("pandas indexing", 0.7),
         ("data.py:2", 0.3),
     ]
     finding = findings_of(entry)[0]
@@ -72,7 +57,8 @@ def test_fetch_is_split_by_samples_and_the_finding_shows_the_line():
         "row = self.table.iloc[i]",
         True,
     )
-    assert finding.predicted_interval[0] < finding.predicted_gain < finding.predicted_interval[1] <= finding.gain
+    assert (finding.predicted_gain, finding.gain_basis) == (None, "ceiling")
+    assert finding.gain == pytest.approx(1 / 0.3 - 1)
 
 
 def test_blocked_time_goes_to_the_calls_that_wait():
@@ -93,10 +79,28 @@ def test_decoding_is_not_charged_to_the_transform_that_first_needs_the_pixels():
     assert {part.name: round(part.share, 2) for part in parts} == {"JPEG decode": 0.6, "Resize": 0.3, "ToTensor": 0.1}
 
 
+def test_decoding_is_taken_out_of_the_transform_in_which_it_was_seen():
+    seen = [
+        (30, "self.tf(image)", "torchvision.transforms.transforms.Resize.forward PIL.JpegImageFile.load", "transform"),
+        (10, "self.tf(image)", "torchvision.transforms.transforms.Resize.forward", "transform"),
+        (60, "self.tf(image)", "torchvision.transforms.transforms.ColorJitter.forward", "transform"),
+    ]
+    entry = sampled(seen, {"Resize": 0.4, "ColorJitter": 0.6}, workers=8)
+    shares = {part.name: round(part.share, 2) for part in loading_parts(Measures(entry))}
+    assert shares == {"JPEG decode": 0.3, "Resize": 0.1, "ColorJitter": 0.6} and "GPU" in findings_of(entry)[0].advice
+
+
+def test_a_collate_function_that_loads_is_not_told_how_to_collate():
+    entry = sampled([(100, "load(row)", "librosa.core.audio.load", "collate")], {"fetch": 0.05, "collate": 0.95})
+    workers, collating = findings_of(entry)
+    assert (workers.cause, collating.cause, collating.where) == ("too_few_workers", "slow_collate", "librosa load")
+    assert "no particular cure" in collating.advice
+
+
 @pytest.mark.parametrize("stage", ["RandomResizedCrop", "ColorJitter", "my_noise"])
 def test_work_that_may_be_random_is_never_advised_ahead_of_time(stage):
     [finding] = findings_of(sampled([], {stage: 1}, workers=8))
-    assert "GPU" in finding.advice and not any(word in finding.advice for word in ("once", "ahead", "Store", "cache"))
+    assert not any(word in finding.advice for word in ("once", "ahead", "Store", "cache"))
 
 
 @pytest.mark.parametrize(

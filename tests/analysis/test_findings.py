@@ -41,7 +41,7 @@ def causes(entry):
         ({}, ["too_few_workers"]),
         ({"workers": 16, "computing": 0.5, "delayed": 0.5}, ["cpu_saturated"]),
         ({"computing": 0.1}, ["io_wait"]),
-        ({"collate": 0.8}, ["slow_collate"]),
+        ({"collate": 0.8}, ["too_few_workers", "slow_collate"]),
         ({"collate": 0.3, "computing": 0.2}, ["io_wait", "slow_collate"]),
         ({"computing": 2, "helpers": 0.9, "threads": 36}, ["oversubscribed", "cpu_saturated"]),
         ({"workers": 8, "computing": 0.8, "helpers": 0.5, "threads": 36}, ["oversubscribed", "cpu_saturated"]),

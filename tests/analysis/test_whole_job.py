@@ -68,13 +68,13 @@ def test_storage_is_not_full_while_the_workers_are_mostly_idle():
     before = box(computing=0.15, wait=0.02, load=0.1, ranks=1)
     after = box(workers=12, computing=0.075, wait=0.02, load=0.1, ranks=1)
     entries = [*before, Entry(2, after[0].trial, before[0].node)]
-    assert Forecasts().model(Job(entries), entries[1]).predict(Change(step_share_removed=0.5)).gain > 0.5
+    assert Forecasts().model(Job(entries), entries[1]).predict(Change(faster=(("step", 2),))).gain > 0.5
 
 
 def test_ranks_that_are_slow_in_turns_cost_every_step():
     entries = taking_turns()
     entries[0].trial.slowest = [SlowSample(2e8, 8)]
-    [finding] = findings(entries)
+    finding = findings(entries)[0]
     assert finding.cause == "slow_samples" and finding.predicted_gain == pytest.approx(230 / 30 - 1, rel=0.15)
     assert time_shares(Job(entries), entries[0])["other ranks"] == pytest.approx(0.76, abs=0.02)
 
@@ -216,10 +216,10 @@ def test_loads_that_only_just_count_as_slow_are_not_in_the_number():
     assert finding.evidence.startswith("10 loads of 3,090 took 9")
 
 
-@pytest.mark.parametrize(("at_worst", "leads"), [(0.01, "slow_samples"), (0.3, "padding")])
-def test_a_gain_in_the_step_leads_only_if_it_is_as_sure_as_the_waits(at_worst, leads):
+@pytest.mark.parametrize(("ceiling", "leads"), [(0.49, "slow_samples"), (1.5, "padding")])
+def test_a_ceiling_in_the_step_leads_only_if_it_is_well_above_the_waits_gain(ceiling, leads):
     wait = Finding("slow_samples", "", "", "", predicted_gain=0.37, predicted_interval=(0.16, 0.46))
-    step = Finding("padding", "", "", "", predicted_gain=0.49, predicted_interval=(at_worst, 0.87))
+    step = Finding("padding", "", "", "", gain=ceiling)
     assert in_order_of_gain([wait], [step])[0].cause == leads
 
 

@@ -1,6 +1,7 @@
 """Exact, made-up measurements of a trial."""
 
 from dltui.model.histogram import Histogram
+from dltui.model.stack_samples import StackSample
 from dltui.session.reading import Entry
 from dltui.session.state import Machine, Node, Trial
 from dltui.session.totals import StageTotals, UsageTotals
@@ -30,3 +31,17 @@ def measured(
         totals.stages[name] = StageTotals(calls, 0, wall * share, cpu * share, 1)
     trial.processes = [{"name": "process", "threads": threads, "affinity": cpus}] * (workers + 1)
     return Entry(1, trial, Node(mode="run", t=10, machine=Machine(cores=8, host_cores=8, affinity=8, memory=64e9)))
+
+
+def sampled(samples, stages=None, area="loading", **facts):
+    """`samples` has a count, a line's text, its calls and its stage for each line."""
+    entry = measured(**facts)
+    totals = entry.trial.current
+    wall, cpu = totals.count("fetch.wall"), totals.count("fetch.own_cpu")
+    totals.stages = {
+        name: StageTotals(3200, 0, wall * share, cpu * share, 1) for name, share in (stages or {"fetch": 1}).items()
+    }
+    for number, (count, code, calls, stage) in enumerate(samples, 1):
+        entry.trial.code[f"data.py:{number}"] = code
+        totals.stacks[StackSample(area, f"data.py:{number} in __getitem__", tuple(calls.split()), stage).key] = count
+    return entry

@@ -20,6 +20,7 @@ _WORTH_A_SETTING = 0.15
 # unless the code is wasteful, and ending that could make the job this many times as fast as the setting would.
 _WORTH_CODING = 1.5
 _CLEARLY_MORE = 2.5
+_KEPT_BUSY = 0.85
 
 
 def _surely_helps(gain_interval: tuple[float, float] | None) -> bool:
@@ -124,7 +125,9 @@ class Claims:
 
 
 def _is_worth_setting(found: Found) -> bool:
-    return found.is_a_setting and found.speed_up >= 1 + _WORTH_A_SETTING
+    """Without a prediction, it counts only where the workers have their hands full."""
+    is_founded = found.finding.predicted_gain is not None or found.facts.worker_load >= _KEPT_BUSY
+    return found.is_a_setting and is_founded and found.speed_up >= 1 + _WORTH_A_SETTING
 
 
 def _by_share_of_the_wait(claims: Claims) -> list[Found]:

@@ -19,7 +19,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     candidates = filter(None, (costliest(facts), costliest(facts, blocked=True)))
     cure = cure_for(facts, max(candidates, key=lambda each: each.share))
     part = cure.part
-    if not cure.is_known or part.name == COLLATE:
+    if not cure.is_known or part.stage == COLLATE:
         return
     if not cure.is_needless and shortage(facts).of not in ("workers", "storage", None):
         return  # Where the cores are full, `cpu_saturated` gives the cure.

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.activities import SEND_UINT8
+from dltui.analysis.attribution import merged
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import work_chart
-from dltui.analysis.findings.cures import line_of, of_tiny_samples
+from dltui.analysis.findings.cures import cure_for, line_of, of_tiny_samples, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.stack_samples import COLLATE
 from dltui.model.units import duration, percent, size
@@ -20,31 +21,30 @@ _COPYING_BYTES_PER_S = 2e8
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    """Other work that a collate function does is a part of the loading like any other, with its own line."""
-    collate = facts.stage(COLLATE)
-    part = next((each for each in facts.parts if each.name == COLLATE), None)
-    if part is None or of_tiny_samples(facts):
+    parts = [each for each in facts.parts if each.stage == COLLATE]
+    if not parts or of_tiny_samples(facts):
         return
-    share = percent(facts.charted(part.share))
-    line, advice, is_waste = line_of(facts, part), "Give it less to put together: fewer or smaller fields.", False
-    if not facts.has(Figure.CALLS):
-        evidence = f"Collating takes {share} of the loading, and {facts.waits_in_words}."
-    elif collate.calls and facts.wall:
+    whole, largest = merged(parts), max(parts, key=lambda each: each.share)
+    share, collate = percent(facts.charted(whole.share)), facts.stage(COLLATE)
+    line, cure = line_of(facts, largest), cure_for(facts, largest)
+    advice, is_waste = cure.advice, cure.is_needless
+    if largest.name != COLLATE:  # A collate function may do any of the loading.
+        evidence = f"The collate function takes {share} of the loading.{share_in_words(facts, largest)}"
+    elif facts.has(Figure.CALLS) and collate.calls:
         each_ns = collate.wall_ns / collate.calls
-        evidence = (
-            f"Collating takes {duration(each_ns)} for a batch of {size(facts.batch_bytes)}, {share} of the loading."
-        )
-        is_by_torch = facts.trial.traits.get("default_collate")
-        if facts.sends_float_images and facts.batch_bytes > _COPYING_BYTES_PER_S * each_ns / 1e9:
-            advice = SEND_UINT8
-        elif is_by_torch and facts.batch_bytes < _COPYING_BYTES_PER_S * each_ns / 1e9:
-            advice, is_waste = _FEWER_FIELDS, True
-        if is_by_torch:
+        batch = size(facts.batch_bytes)
+        evidence = f"Collating takes {duration(each_ns)} for a batch of {batch}, {share} of the loading."
+        is_copying = facts.batch_bytes > _COPYING_BYTES_PER_S * each_ns / 1e9
+        if facts.trial.traits.get("default_collate"):
             line = facts.site("returns", "made")
+            if not is_copying:
+                advice, is_waste = _FEWER_FIELDS, True
+        if is_copying and facts.sends_float_images:
+            advice = SEND_UINT8
     else:
-        return
-    weight = part.share * min(1.0, 2 * facts.worker_load)
-    yield Claim(COLLATE, evidence, advice, facts.gain_without(part.share), weight, line, is_waste=is_waste)
+        evidence = f"Collating takes {share} of the loading, and {facts.waits_in_words}."
+    weight = whole.share * min(1.0, 2 * facts.worker_load)
+    yield Claim(largest.name, evidence, advice, facts.gain_without(largest.share), weight, line, is_waste=is_waste)
 
 
 CAUSE = Cause("slow_collate", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.WAIT, Figure.PARTS), chart=work_chart)

@@ -51,8 +51,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     is_blocked = facts.blocked > 0.5 * share * facts.working
     part = costliest(facts, blocked=is_blocked)
     weight = share * min(1.0, 1.25 * facts.worker_load * max(facts.workers, 1))
-    weight = max(weight, _share_of_the_wait(facts, share * facts.wall))
     gain, line = facts.gain_without(share), line_of(facts, part)
+    if (held_up := _share_of_the_wait(facts, share * facts.wall)) > weight:
+        weight, gain = held_up, facts.gain_without_time(held_up * facts.wait)
     cure = Change(slow_share_removed=share)
     advise = partial(
         Claim, gain=gain, weight=weight, line=line, cure=cure, is_waste=True, stopgap=_more_prefetch(facts)
