@@ -1,30 +1,26 @@
-"""Each sample parses the whole annotation file."""
+"""Each sample copies all of its annotations, to change one field."""
 
-import json
-import tempfile
-from pathlib import Path
+import copy
+import random
 
 from torch.utils.data import DataLoader, Dataset
 
 
 class Annotated(Dataset):
-    def __init__(self, parse_once):
-        self.folder = tempfile.TemporaryDirectory()
-        self.path = Path(self.folder.name, "annotations.json")
-        self.path.write_text(json.dumps([{"label": index % 10} for index in range(5000)]))
-        self.rows = self.parse() if parse_once else None
-
-    def parse(self):
-        with open(self.path) as file:
-            return json.load(file)
+    def __init__(self, shallow):
+        self.copy = dict if shallow else copy.deepcopy
+        points = [{"x": at, "y": -at} for at in range(1000)]
+        self.records = [{"label": index % 10, "points": points} for index in range(5000)]
 
     def __len__(self):
-        return 5000
+        return len(self.records)
 
     def __getitem__(self, index):
-        return (self.rows or self.parse())[index]["label"]
+        record = self.copy(self.records[index])
+        record["is_flipped"] = random.random() < 0.5
+        return record["label"], record["is_flipped"]
 
 
-def loader(parse_once=False, step_ms=10.0):
-    """Cure: parse_once=true."""
-    return DataLoader(Annotated(parse_once), batch_size=16, shuffle=True)
+def loader(shallow=False, step_ms=10.0):
+    """Cure: shallow=true."""
+    return DataLoader(Annotated(shallow), batch_size=16, shuffle=True)

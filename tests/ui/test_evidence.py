@@ -91,5 +91,6 @@ def test_a_gain_has_the_verdict_that_compare_gives(name):
     ("interval", "seconds", "shown"), [((95, 105), 5, "±5%"), ((29, 171), 5, "settling"), ((29, 171), 90, "rough")]
 )
 def test_a_wide_margin_is_a_word(interval, seconds, shown):
-    row = replace(trial_rows("images")[1][0], status="measuring", seconds=seconds)
+    row = trial_rows("images")[1][0]
+    row = replace(row, status="measuring", figures=replace(row.figures, seconds=seconds))
     assert panels.certainty(replace(row, estimate=Estimate.from_interval(100, interval, 0))).text == shown

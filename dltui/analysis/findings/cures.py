@@ -79,4 +79,4 @@ def cure_for(facts: Evidence, part: Part) -> Cure:
     if activity is activities.THREADS:
         return Cure(part, _IN_THREADS, is_known=False)
     what = "this line" if part.line else part.name
-    return Cure(part, f"Make {what} cheaper; dltui knows no particular cure for it.", is_known=False)
+    return Cure(part, f"Make {what} cheaper. dltui knows no particular cure for it.", is_known=False)
