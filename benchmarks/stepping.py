@@ -18,6 +18,12 @@ DLTUI = [sys.executable, "-m", "dltui"]
 _START_PATIENCE_S = 300
 
 
+class TrainingError(RuntimeError):
+    def __init__(self, training, what):
+        super().__init__(f"{what}:\n{training.output}")
+        self.training = training
+
+
 class Training:
     def __init__(self, command, mark, folder=None, environment=None):
         """`mark` matches once for each step. If it has a group, that is the step's number, as in a progress bar."""
@@ -57,21 +63,21 @@ class Training:
                 if made:
                     self.steps.append(((self._paused_at or time.monotonic()) - self._paused_s, total))
 
-    def _check_it_runs(self):
+    def check_it_runs(self):
         if self.process.poll() is not None:
-            raise RuntimeError(f"it ended with status {self.process.returncode}:\n{self.output}")
+            raise TrainingError(self, f"it ended with status {self.process.returncode}")
 
     def wait_for_marks(self, count):
         deadline = time.monotonic() + _START_PATIENCE_S
         while len(self.steps) < count:
-            self._check_it_runs()
+            self.check_it_runs()
             if time.monotonic() > deadline:
-                raise RuntimeError(f"it printed too few marks:\n{self.output}")
+                raise TrainingError(self, "it printed too few marks")
             time.sleep(0.1)
 
     def pause(self):
         """Its clock stops too."""
-        self._check_it_runs()
+        self.check_it_runs()
         self._paused, self._paused_at = tree_of(self.process.pid), time.monotonic()
         for process in self._paused:
             with contextlib.suppress(psutil.Error):
@@ -85,6 +91,8 @@ class Training:
 
     def rate_since(self, first):
         """Steps a second. Workers deliver in waves, so it is the slope through all the marks."""
+        if len({moment for moment, _ in self.steps[first:]}) < 2:
+            raise TrainingError(self, "it stopped making steps")
         return statistics.linear_regression(*zip(*self.steps[first:], strict=True)).slope
 
     def finish(self):
