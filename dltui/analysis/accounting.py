@@ -69,6 +69,12 @@ def _unfinished(job: Job, facts: Measures) -> dict[str, float]:
 
 def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     """The shares of the wall time since this loader's warm-up. Those of the loading are the consumer's wait for it."""
+    entry = job.outer_loader(entry)
+    if feeding := job.feeding(entry):  # Its consumer's time is not the training's.
+        if feeding.wait is None:
+            return {}
+        shares = {"fetch": feeding.wait, "step": 1 - feeding.wait}
+        return {name: share for name, share in shares.items() if share >= _LEAST_SHARE}
     facts, parts = job.measures(entry), dict[str, float]()
     totals, count = facts.totals, facts.totals.count
     if not totals.calls or not totals.ns:

@@ -135,11 +135,10 @@ def test_a_reading_that_hangs_is_given_up(monkeypatch):
 
 def assert_all_is_known(loader):
     trial = next(each.trial for each in newest_session().entries() if each.trial.loader.startswith(loader))
-    assert {site: trial.code[trial.sites[site]] for site in ("epochs", "iterated", "returns", "pads")} == {
+    assert {site: trial.code[trial.sites[site]] for site in ("epochs", "iterated", "returns")} == {
         "epochs": 'while not os.path.exists("finish"):',
         "iterated": "for batch in val_loader:",
         "returns": "return index",
-        "pads": "max_length = 512",
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dltui.analysis.activities import ANOTHER_LOADER
+from dltui.analysis.feeding import HOW_TO_TELL
 from dltui.analysis.findings.cause import Finding, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Basis
@@ -61,6 +62,7 @@ def _slowness(claims: Claims, forecasts: Forecasts) -> list[Finding]:
     held_up = claims.of(Harm.HOLDS_UP_OTHER_RANKS)
     is_healthy = bool(claims.of(Harm.NOTHING))
     is_wrapper = any(part.activity is ANOTHER_LOADER and part.share > 0.5 for part in facts.parts)
+    is_wrapper |= any(facts.job.outer_loader(each) is facts.entry for each in facts.job.other_loaders(facts.entry))
     of_others = []
     if is_wrapper or (is_healthy and facts.is_main):
         of_others = _of_other_loaders(facts, forecasts)
@@ -107,6 +109,8 @@ def undecided(entry: Entry) -> str:
     waits = facts.waits_in_words.capitalize()
     if facts.lacks_records:
         return "No verdict is given, as records are missing that could change it."
+    if (feeding := facts.job.feeding(entry)) and not feeding.is_told:
+        return f"{waits}, which may cost the training nothing. To tell, {HOW_TO_TELL}."
     if facts.has(Figure.CALLS):
         return f"{waits}, but there is too little evidence for any one cause."
     if facts.has(Figure.PROBE):

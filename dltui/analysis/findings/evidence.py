@@ -159,6 +159,10 @@ class Evidence(Measures):
             return "the job is starved of data"
         if not self.has(Figure.PROBE):
             return f"the job waits for data {percent(self.wait)} of the time"
+        if feeding := self.job.feeding(self.entry):
+            if not feeding.is_told:
+                return f"{feeding.through} waits for it {percent(self.wait)} of the time"
+            return f"the training, which {feeding.through} feeds, waits {percent(self.loss.on_host)} of the time"
         if self.loss.on_host > self.wait + 0.1:
             return f"some rank waits for data {percent(self.loss.on_host)} of the time, and the others for it"
         return f"the consumer waits {percent(self.wait)} of the time"

@@ -96,6 +96,8 @@ class Model:
             return (
                 f"too little has been measured: {plural(facts.totals.calls, 'call')} in {seconds(facts.totals.seconds)}"
             )
+        if feeding := self._job.feeding(self._entry):
+            return f"{feeding.through} calls this loader, so its calls do not show the training's step"
         timed_ns = facts.totals.count("fetch.wall") if facts.workers else facts.wall
         if not (facts.trial.flow or timed_ns) or facts.totals.cpu_cores is None:
             return "what the loading costs has not been measured"

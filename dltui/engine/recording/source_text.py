@@ -16,7 +16,6 @@ _LONGEST_TEXT = 1000  # it is shortened further once any secrets are hidden
 _LOOP = re.compile(r"\s*(for|while) ")
 _DEFINITION = re.compile(r"\s*(def|class|async def) ")
 _RETURNS = r"^(return|yield)\b"
-_PADS = r"(?i)max_?(seq_?)?len|padding *=|\bpad(_\w+)?\(|\b(128|256|384|512|1024|2048|4096)\b"
 
 Texts = Mapping[str, list[str]]
 """The lines of each file."""
@@ -62,8 +61,6 @@ def _sites(query: SourceQuery, texts: Texts) -> dict[SiteName, SourceLine]:
         sites["epochs"] = loop
     if returns := _lines_matching(query["loads"], _RETURNS, texts):
         sites["returns"] = returns[-1]
-    if pads := _lines_matching(query["collates"], _PADS, texts) + _lines_matching(query["loads"], _PADS, texts):
-        sites["pads"] = pads[0]
     return sites
 
 
@@ -71,7 +68,7 @@ def look_up(query: SourceQuery, known: Container[str], then: Callable[[Setup], N
     """It returns at once. `known` has the names of the lines whose text is not needed again."""
     view, cells = query["view"], query["cells"]
     lines = [line for line in map(SourceLine._make, query["lines"]) if line.name not in known]
-    names = {each[0] for each in (*lines, query["iterated"], query["loads"], query["collates"]) if each}
+    names = {each[0] for each in (*lines, query["iterated"], query["loads"]) if each}
     files = {name: source_files.request(view, name) for name in names - cells.keys()}
 
     async def answer() -> None:

@@ -34,6 +34,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
 
     who = "The consumer waits" if facts.has(Figure.PROBE) else "The job waits for data"
     waits = f"{who} {percent(facts.wait)} of the time"
+    if facts.job.feeding(facts.entry):
+        waits = facts.waits_in_words.capitalize()
     unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
     # A few stacks give only a rough wait, and the workers' pipes may then show better that it matters.
     if facts.state == "starved" and loss.on_host < HARDLY_WAITS:
