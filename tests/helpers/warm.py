@@ -19,6 +19,8 @@ import threading
 import traceback
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -36,6 +38,9 @@ _IMPORTED_AHEAD = (
     "torch.utils.data",
 )
 _Popen, _execvpe = subprocess.Popen, os.execvpe
+_TESTS_PID = os.getpid()
+# OpenMP keeps a pool for each thread that has used it, and a fork of such a thread would wait for that pool for ever.
+_forking_thread = ThreadPoolExecutor(1)
 _USUAL_PATH = os.environ.get("PYTHONPATH")
 
 
@@ -80,7 +85,11 @@ class _ForkingPopen(_Popen):
                 _run(*program, environment, lambda descriptor: descriptor in options.get("pass_fds", ()))
 
             options["preexec_fn"] = run_instead_of_exec
-        super().__init__(command, *arguments, **options)
+        start = partial(super().__init__, command, *arguments, **options)
+        if program and os.getpid() == _TESTS_PID:
+            _forking_thread.submit(start).result()
+        else:
+            start()
 
 
 def _exec_in_place(file, command, environment):
