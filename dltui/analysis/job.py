@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dltui.analysis.feeding import Feeding, feeding_of
+from dltui.analysis.from_outside import lost_from_outside
 from dltui.analysis.measures import Measures, cpus_of
 from dltui.analysis.ranks import wait_per_call_ns
 from dltui.model.histogram import Histogram
@@ -70,6 +71,13 @@ class Ranks:
         cycles = [each.cycle_ns for each in self.studied]
         return len(cycles) > 1 and max(cycles) <= _SAME_PACE * min(cycles)
 
+    @property
+    def out_of_step(self) -> list[Measures]:
+        """The studied ranks, if each has a pace of its own, and so a loss of its own."""
+        if len(self.studied) < 2 or self.are_in_step:
+            return []
+        return self.studied
+
     @cached_property
     def wait_of_slowest(self) -> float:
         """The share of the time in which some rank waits, for ranks that are in step. The others then wait for it.
@@ -88,6 +96,17 @@ class Ranks:
         by_steps = 1 - steps.quantiles(0.5 / ranks)[0] / worst.cycle_ns
         return max(worst.wait, min(in_turns, by_steps))
 
+    @cached_property
+    def loss_from_outside(self) -> Loss:
+        """That of the rank which loses most, as the others wait for it.
+
+        A GPU that waits for another rank's counts as busy. That of the rank which they wait for stands idle.
+        """
+        ranks = [self._job.measures(each) for each in self.entries]
+        idles = [each.gpu_idle for each in ranks if each.gpu_idle is not None]
+        gpu_idle = max(idles) if len(idles) == len(ranks) else None
+        return Loss(max(each.wait for each in ranks), max(map(lost_from_outside, ranks)), gpu_idle)
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -98,6 +117,19 @@ class Loss:
     lost: float
     """What of that the GPU does not cover with work that was queued earlier."""
     gpu_idle: float | None
+
+
+@dataclass(frozen=True)
+class World:
+    """The ranks of a job, on all of its machines."""
+
+    seen: int
+    size: int
+    """Where the job does not tell it, the least that the numbers of its ranks allow."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.seen >= self.size
 
 
 class Job:
@@ -124,6 +156,19 @@ class Job:
 
     def ranks(self, entry: Entry) -> Ranks:
         return self._ranks[id(entry.trial)]
+
+    def world(self, entry: Entry) -> World:
+        """A probe's figures and those from outside are not judged together, so each counts only its own ranks."""
+        return self._worlds[entry.trial.is_probed]
+
+    @cached_property
+    def _worlds(self) -> dict[bool, World]:
+        trials = [each.trial for each in self.entries]
+        size = max(max(trial.rank + 1, trial.traits.get("world_size") or 1) for trial in trials)
+        return {
+            is_probed: World(len({trial.rank for trial in trials if trial.is_probed == is_probed}), size)
+            for is_probed in (True, False)
+        }
 
     def trials_of(self, entry: Entry) -> list[Entry]:
         """All of that loader's on that rank."""
@@ -163,6 +208,8 @@ class Job:
         return min(1.0, own.totals.ns / max(whole.ns + whole.count("gap.wall"), 1e9 * (own.now - main.trial.began), 1))
 
     def loss(self, entry: Entry) -> Loss:
+        if not entry.trial.is_probed:
+            return self.ranks(entry).loss_from_outside
         feeding = self.feeding(entry)
         if feeding and feeding.outer:
             return self._loss_in_calls(feeding.outer)

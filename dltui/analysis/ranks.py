@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import median
 
+from dltui.analysis.from_outside import lost_from_outside, state_of_rank
+from dltui.analysis.measures import Measures
 from dltui.session.reading import Entry
 
 _CLEARLY_LONGER = 1.2
+_CLEARLY_MORE_STACKS = 0.25  # Shares of a few dozen stacks can differ by less through chance.
 
 
 def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
@@ -32,7 +36,25 @@ def same_loader_on_all_ranks(entries: Iterable[Entry]) -> dict[str, list[Entry]]
     return {name: group for name, group in groups.items() if len(group) > 1}
 
 
-def slowest(entries: Iterable[Entry]) -> list[Entry]:
+def slowest_from_outside(ranks: Sequence[Measures]) -> Measures | None:
+    """The starved rank that loses most, unless they all starve about as much."""
+    starved = [each for each in ranks if state_of_rank(each) == "starved"]
+    if not starved:
+        return None
+    worst = max(starved, key=lost_from_outside)
+    if any(state_of_rank(each) == "keeping_up" for each in ranks) or 2 * len(starved) <= len(ranks):
+        return worst
+    others = [lost_from_outside(each) for each in ranks if each is not worst and each.totals.wait_share is not None]
+    if others and lost_from_outside(worst) - median(others) >= _CLEARLY_MORE_STACKS:
+        return worst
+    return None
+
+
+def slowest(entries: Sequence[Entry]) -> list[Entry]:
     """For each loader, the rank that waits longest, unless they all wait about as long."""
     by_wait = (sorted(group, key=wait_per_call_ns) for group in same_loader_on_all_ranks(entries).values())
-    return [each[-1] for each in by_wait if wait_per_call_ns(each[-1]) > _CLEARLY_LONGER * wait_per_call_ns(each[0])]
+    found = [each[-1] for each in by_wait if wait_per_call_ns(each[-1]) > _CLEARLY_LONGER * wait_per_call_ns(each[0])]
+    unprobed = [each for each in latest_of_each_lane(entries) if not each.trial.is_probed]
+    if len(unprobed) > 1 and (worst := slowest_from_outside([Measures(each) for each in unprobed])):
+        found.append(worst.entry)
+    return found

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dltui.analysis.job import Job
-from dltui.analysis.measures import Measures
+from dltui.analysis.ranks import slowest_from_outside
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
@@ -32,20 +32,21 @@ class Waiting:
     """Another loader than the training's, if that one costs most."""
     ranks_take_turns: bool = False
     """Whether this is clearly more than any one rank waits, as each holds the others up in its turn."""
+    on_rank: int | None = None
+    """The rank whose wait this is, if the others wait far less."""
 
     @property
     def matters(self) -> bool:
         return self.lost >= HARDLY_WAITS
 
 
-def _from_outside(facts: Measures, is_alone: bool) -> Waiting | None:
-    wait = facts.totals.wait_share
-    if wait is None:
+def _from_outside(job: Job, entry: Entry) -> Waiting | None:
+    ranks = [job.measures(each) for each in job.ranks(entry).entries]
+    if all(each.totals.wait_share is None for each in ranks):
         return None
-    # A GPU that waits for another rank's looks busy, so only that of a lone rank tells anything.
-    if is_alone and facts.gpu_idle is not None:
-        return Waiting(wait, min(wait, facts.gpu_idle), is_gpu_known=True)
-    return Waiting(wait, wait, is_gpu_known=False)
+    loss, worst = job.loss(entry), slowest_from_outside(ranks)
+    rank = worst.trial.rank if worst else None
+    return Waiting(loss.on_host, loss.lost, is_gpu_known=loss.gpu_idle is not None, on_rank=rank)
 
 
 def waiting_of(job: Job, entry: Entry) -> Waiting | None:
@@ -60,7 +61,7 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     if facts.lacks_records:
         return None
     if not entry.trial.is_probed:
-        return _from_outside(facts, is_alone=len(job.ranks(entry).entries) == 1)
+        return _from_outside(job, entry)
     if not facts.is_enough:
         return None
     totals, loss = facts.totals, job.loss(entry)
@@ -84,6 +85,16 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
         mostly_for=mostly_for,
         ranks_take_turns=loss.on_host > _IN_TURNS * longest_wait,
     )
+
+
+def longest_waiting(job: Job, entry: Entry) -> Waiting | None:
+    """As `waiting_of`, but another rank's if this one keeps up, and that one starves at a pace of its own."""
+    own = waiting_of(job, entry)
+    if own is None or own.matters:
+        return own
+    others = ((waiting_of(job, each.entry), each.trial.rank) for each in job.ranks(entry).out_of_step)
+    starved = [replace(waiting, on_rank=rank) for waiting, rank in others if waiting and waiting.matters]
+    return max(starved, key=lambda waiting: waiting.lost, default=own)
 
 
 def _is_left(entry: Entry, latest_call: float) -> bool:

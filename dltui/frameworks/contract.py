@@ -59,6 +59,8 @@ class Framework:
     """The places at which a stack shows that its thread trains a model."""
     waits_in: tuple[str, ...] = ()
     """The places at which a stack shows the training waiting for a batch."""
+    counts_batches_in = ""
+    """The field in which an iterator with methods in `waits_in` counts the batches that it has given."""
     loads_in: tuple[str, ...] = ()
     """The places that call the user's loading code."""
     samples_in: tuple[str, ...] = ()

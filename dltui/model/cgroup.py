@@ -74,6 +74,7 @@ class Cgroup:
         return min((limit for limit in limits if limit and limit < 2**60), default=None)
 
     def throttled_s(self) -> float:
+        """Summed over the CPUs, so that it can grow faster than time passes."""
         if self._cpu_folder is None:
             return 0.0
         stat = self._cpu_folder / "cpu.stat"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from dltui.analysis.feeding import HOW_TO_TELL
+from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.starvation import state_of
-from dltui.analysis.waiting import Waiting, waiting_of
+from dltui.analysis.waiting import Waiting, longest_waiting
 from dltui.model import units
 from dltui.model.loader_names import LoaderName
 from dltui.session.reading import Entry
@@ -39,6 +40,8 @@ def _starved(waiting: Waiting, is_over: bool) -> Answer:
     headline = f"{verb} for {data} {units.percent(waiting.lost)} of the time"
     if waiting.ranks_take_turns:
         headline += " (any rank)"
+    elif waiting.on_rank is not None:
+        headline += f" (rank {waiting.on_rank})"
     cost = _of_every_hour(waiting.lost)
     if not waiting.is_gpu_known:
         cost = f"up to {cost}"
@@ -65,7 +68,39 @@ def _of_a_stall(job: Job, entry: Entry) -> Answer:
         seconds = units.clock(now - (first.waiting_since or now))
         return Answer("stalled", "Stuck waiting for data", f"no batch has come{whose} for {seconds}")
     seconds = units.clock(now - (trial.stepping_since or trial.last_call or now))
+    if not job.world(entry).is_whole:
+        return Answer("stalled", "Stuck, perhaps for an unseen rank", f"it has asked for no batch for {seconds}")
     return Answer("stalled", "Stuck, but not for want of data", f"it has asked for no batch for {seconds}")
+
+
+def _without_a_share(job: Job, entry: Entry) -> Answer:
+    """From outside, /proc may know the state where too few stacks have shown the wait."""
+    if state_of(job, entry) == "starved":
+        return Answer("starved", "Waiting for data", "for how much of the time has not been measured")
+    idle = job.loss(entry).gpu_idle
+    if idle is not None and idle < HARDLY_WAITS:
+        return Answer("keeping_up", "Not held back by data", f"the GPU is busy {units.percent(1 - idle)} of the time")
+    return Answer("keeping_up", "Not held back by its workers", "they load ahead of the training")
+
+
+def _of_the_ranks_seen(job: Job, entry: Entry, is_over: bool) -> Answer:
+    state, waiting = state_of(job, entry), longest_waiting(job, entry)
+    if waiting:
+        answer = _of_waiting(waiting, is_over)
+        if entry.trial.is_probed or answer.state == state:
+            return answer
+    if not entry.trial.is_probed and state != "unclear":
+        return _without_a_share(job, entry)
+    ranks = job.ranks(entry).entries
+    if len(ranks) > 1 and not entry.trial.is_probed:
+        untold = sum(state_of_rank(job.measures(each)) == "unclear" for each in ranks)
+        if untold < len(ranks):
+            return Answer("unclear", f"Not known for {untold} of {len(ranks)} ranks whether they wait for data")
+    if waiting:
+        return Answer("unclear", f"Waiting for data about {units.percent(waiting.lost)} of the time")
+    if is_over:
+        return Answer("unclear", "Too little was measured to say whether the job waits for data")
+    return Answer("unclear", "Not yet known whether the job waits for data")
 
 
 def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
@@ -76,18 +111,7 @@ def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
         return Answer("unclear", "Too much is missing to say whether the job waits for data")
     if (feeding := job.feeding(entry)) and not feeding.is_told:
         return Answer("unclear", f"Only {feeding.through} is seen to wait for data", HOW_TO_TELL)
-    state, waiting = state_of(job, entry), waiting_of(job, entry)
-    if waiting and (entry.trial.is_probed or state != "unclear"):
-        answer = _of_waiting(waiting, is_over)
-        # From outside, /proc may know of starved workers where too few stacks have shown the wait.
-        if entry.trial.is_probed or answer.state == state or waiting.is_gpu_known:
-            return answer
-    if entry.trial.is_probed or state == "unclear":
-        if waiting:
-            return Answer("unclear", f"Waiting for data about {units.percent(waiting.lost)} of the time")
-        if is_over:
-            return Answer("unclear", "Too little was measured to say whether the job waits for data")
-        return Answer("unclear", "Not yet known whether the job waits for data")
-    if state == "starved":
-        return Answer("starved", "Waiting for data", "for how much of the time has not been measured")
-    return Answer("keeping_up", "Not held back by its workers", "they load ahead of the training")
+    answer, world = _of_the_ranks_seen(job, entry, is_over), job.world(entry)
+    if answer.state == "keeping_up" and not world.is_whole:
+        return Answer("unclear", f"Only {world.seen} of {world.size} ranks seen", "any of the others may wait for data")
+    return answer

@@ -34,6 +34,8 @@ class JobRow:
     user: str
     age_s: float
     ranks: int | None = None
+    world_size: int | None = None
+    """The ranks on all machines."""
     workers: int | None = None
     batches_per_s: float | None = None
     state: State = "unclear"
@@ -54,6 +56,12 @@ def short_command(command: str) -> str:
     return " ".join(words)
 
 
+def _ranks(row: JobRow) -> str:
+    if row.ranks and (row.world_size or 0) > row.ranks:
+        return f"{row.ranks} of {row.world_size}"
+    return units.number(row.ranks)
+
+
 def cells(row: JobRow) -> list[str]:
     command = short_command(row.command)
     if row.session:
@@ -63,7 +71,7 @@ def cells(row: JobRow) -> list[str]:
         row.user,
         command,
         units.seconds(max(1, round(row.age_s))).replace(".0 s", " s"),
-        units.number(row.ranks),
+        _ranks(row),
         units.number(row.workers),
         units.number(row.batches_per_s),
         "no batches" if row.batches_per_s == 0 else WORDS[row.state],

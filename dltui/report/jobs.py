@@ -7,7 +7,7 @@ from pathlib import Path
 from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
-from dltui.analysis.starvation import WORDS, state_of
+from dltui.analysis.starvation import WORDS, state_of_job
 from dltui.frameworks.discovery import installed
 from dltui.report.answer import answer_of
 from dltui.report.figures import cells_of, figures_of
@@ -35,7 +35,7 @@ def _row(job: Job, entry: Entry, has_ranks: bool, is_slowest: bool) -> list[str]
         del cells["batches/s"]
     else:
         del cells["calls"]
-        cells["state"] = WORDS[state_of(job, entry)]
+        cells["state"] = WORDS[state_of_job(job, entry)]
     if is_slowest:
         cells[""] = "slowest"
     return [cells.get(header, "") for header in _HEADERS]

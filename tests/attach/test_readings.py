@@ -117,10 +117,10 @@ def test_a_busy_worker_stays_busy_between_rare_looks():
 
 def stalled(monkeypatch, workers):
     """A rank that has stood still from 1 s to 20 s, and has then begun to run."""
-    monkeypatch.setattr(procfs, "schedule", lambda pid: SimpleNamespace(turns=9))
+    monkeypatch.setattr(procfs, "schedule", lambda pid: procfs.Schedule(0, 0, 9))
     observer = SimpleNamespace(pid=1, began=0, longest_gap_s=0.3, process=SimpleNamespace(state="S"))
-    observer.crews, observer.can_count = [SimpleNamespace(pids=workers)] * bool(workers), bool(workers)
-    observer.asked_at = 1 if workers else None
+    observer.crews = [SimpleNamespace(pids=workers, busy=set(), workers=[])] * bool(workers)
+    observer.can_count, observer.asked_at = bool(workers), 1 if workers else None
     stillness = Stillness(observer)
     assert (stillness.since(1), stillness.since(20)) == (None, 1)
     observer.process.state, observer.can_count = "R", False

@@ -10,8 +10,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 
-from dltui.analysis.starvation import State, state_from_outside
+from dltui.analysis.from_outside import State, state_from_outside
 from dltui.engine.attach import spy
+from dltui.engine.attach.counting import CountSearch
 from dltui.engine.attach.spied_stacks import Reading, StackReader
 from dltui.engine.job.watch import Job
 from dltui.engine.outside.crew import Crew, Tally
@@ -20,10 +21,12 @@ from dltui.engine.outside.stillness import Stillness
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.system import procfs
 from dltui.engine.system.training_jobs import Rank
+from dltui.model.stack_samples import LOADING
 from dltui.probe.job.gpu_events import gpu_choice
 from dltui.protocol.events import CONSUMER, Ending, Level
 
 _STALL_TOLD_EVERY_S, _STALL_READ_EVERY_S = 2, 20
+_UNUSED_AFTER_S = 10
 _MOST_STUCK_WORKERS, _CARRIED_TURNS = 3, 4
 
 
@@ -35,7 +38,7 @@ class AttachedRank:
     def __init__(self, job: Job, rank: Rank, source: str) -> None:
         self.process = rank.process
         self.pid = rank.process.pid
-        self.number = rank.number
+        self.number, self._world_size = rank.number, rank.world_size
         self.observer = Observer(rank.process, job.engine.sampler.table)
         self._job = job
         self._engine = job.engine
@@ -44,7 +47,9 @@ class AttachedRank:
         self._own: TrialIngest | None = None
         self._reader = StackReader(rank.process)
         self._stillness = Stillness(self.observer)
+        self._count_search = CountSearch(self.observer)
         self._told_at = self._read_at = 0.0
+        self._loads_by_itself = False
         self._is_in_call: bool | None = None
         self._earlier_stacks: deque[tuple[int, Reading]] = deque(maxlen=_CARRIED_TURNS)
         """Workers' stacks, by pid. They go on to the probe's trial, so that it starts with the line at fault."""
@@ -98,10 +103,12 @@ class AttachedRank:
             }
         )
         self._own = engine.ingests[self._key] = TrialIngest(engine.recorder, trial, lambda record: None)
+        self._own.record_setup({"type": "setup", "traits": {"world_size": self._world_size}, "sites": {}, "code": {}})
         self._own.take({"type": "measuring"}, time.perf_counter_ns())
         self._job.sample_usage(self._own, self.pid, gpu_choice(procfs.environment(self.pid), self.pid))
 
     def end(self, status: Ending) -> None:
+        self._count_search.stop()
         if own := self._own:
             self.report(final=True)
             own.flush()
@@ -124,10 +131,21 @@ class AttachedRank:
         if span:
             since, until = (self._engine.recorder.seconds(round(each * 1e9)) for each in span[:2])
             own.record({"type": "batches", "since": since, "count": span.batches}, until)
-        if (used := observer.crew) and len(used.feeders) == len(used.workers) != own.trial.knobs["workers"]:
-            own.record({"type": "described", "knobs": {"workers": len(used.workers)}})
+        if (workers := self._workers_in_use()) not in (None, own.trial.knobs["workers"]):
+            own.record({"type": "described", "knobs": {"workers": workers}})
         if not (final or observer.is_gone):
             self._notice_stall(own)
+            if own.trial.level == "stacks":
+                self._count_search.go_on()
+
+    def _workers_in_use(self) -> int | None:
+        """None while they are starting, or between two epochs."""
+        crew = self.observer.crew
+        if crew and self._loads_by_itself and time.perf_counter() - crew.asked_at > _UNUSED_AFTER_S:
+            return 0
+        if crew and len(crew.feeders) == len(crew.workers):
+            return len(crew.workers)
+        return None
 
     def _report_crew(self, ingest: TrialIngest, crew: Crew, seconds: float) -> None:
         self._log(ingest, Reading(crew.take_work(seconds, is_in_use=crew is self.observer.crew)))
@@ -165,6 +183,8 @@ class AttachedRank:
 
     async def take_consumers_stacks(self, stacks: Counter[spy.Stack]) -> None:
         reading = await asyncio.to_thread(self._reader.of_consumer, stacks, self.observer.asked_at is not None)
+        if reading.counts["spied.waiting"]:
+            self._loads_by_itself = any(key.startswith(LOADING) for key in reading.stacks)
         if self._own:
             self._log(self._own, reading)
 
@@ -181,9 +201,14 @@ class AttachedRank:
 
         return take
 
+    def _stuck_since(self, own: TrialIngest) -> float | None:
+        """Only a stack tells a rank that spins for the others from one that computes, or loads by itself."""
+        may_spin = self._world_size > 1 and own.trial.level == "stacks" and not self._loads_by_itself
+        return self._stillness.since(time.perf_counter(), may_spin)
+
     def _notice_stall(self, own: TrialIngest) -> None:
         now, trial = time.perf_counter(), own.trial
-        if (since := self._stillness.since(now)) is None:
+        if (since := self._stuck_since(own)) is None:
             self._is_in_call, self._read_at = None, 0
             was_stuck = trial.waiting_since is not None or trial.stepping_since is not None or trial.stacks
             if was_stuck and self._stillness.has_gone_on(now):
@@ -201,6 +226,9 @@ class AttachedRank:
         if is_in_call is None and crew and crew.has_looked:
             is_in_call = bool(crew.busy)
         if is_in_call is None:
+            return
+        if is_in_call and self.observer.process.state == "R" and not any(each.busy for each in self.observer.crews):
+            self._loads_by_itself = True
             return
         self._told_at = time.perf_counter()
         call = step = None
@@ -221,6 +249,6 @@ class AttachedRank:
                 stacks[name], is_in_call = await asyncio.to_thread(self._reader.standing, await spy.dump(pid), reading)
                 if name == CONSUMER:
                     self._is_in_call = is_in_call
-        if own is self._own and self._stillness.since(time.perf_counter()) == since:
+        if own is self._own and self._stuck_since(own) is not None:
             self._log(own, reading)
             self._tell_stall(own, since, stacks)

@@ -36,6 +36,8 @@ _REDISCOVER_EVERY_S = 5
 _SETTLED_AFTER_S = 60
 _TAKEN = "another dltui session is inside it, or on its way in"
 _INSIDE_ADDS = "samples, latency, queues and tuning"
+_RATE_DUE_S = 5
+_NO_RATE = "No batches could be counted."
 _STACKS_ADD = "--level stacks adds the wait and the line at fault"
 
 
@@ -154,6 +156,10 @@ class Attachment:
                 rank.begin(self._outer)
         self._tell_reach()
 
+    def _lacks_a_rate(self) -> bool:
+        observers = [rank.observer for rank in self._ranks if rank.is_seen_from_outside]
+        return any(not each.has_counted and time.perf_counter() - each.began > _RATE_DUE_S for each in observers)
+
     def _hint(self) -> _Hint:
         if self.is_inside:
             return _Hint()
@@ -161,6 +167,8 @@ class Attachment:
             return _Hint(on_dashboard=f"Cannot go inside: {self._why_not_inside}.")
         if self._why_no_stacks:
             return _Hint(f"No stacks: {self._why_no_stacks}. Press i to go inside.", "--level inside goes inside.")
+        if self._outer == "stacks" and self._lacks_a_rate():
+            return _Hint(f"{_NO_RATE} Press i to go inside, and count them.", f"{_NO_RATE} --level inside counts them.")
         if self._outer == "stacks":
             return _Hint(
                 f"Press i to go inside, for {_INSIDE_ADDS}.", f"--level inside goes inside, for {_INSIDE_ADDS}."

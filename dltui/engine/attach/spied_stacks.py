@@ -48,6 +48,12 @@ def _frame(spied: SpiedFrame) -> Frame:
     return frame._replace(is_fetcher=_is_marked(frame, lambda framework: framework.loads_in))
 
 
+def framework_waiting_in(spied: SpiedFrame) -> Framework | None:
+    """The framework of the loader whose own frame this is."""
+    frame = _frame(spied)
+    return next((each for each in installed() if is_at(each.waits_in, frame.module, frame.function)), None)
+
+
 def _frames(stack: Stack) -> list[Frame]:
     return [_frame(each) for each in stack.frames if each.file != HOOK_FILE]
 

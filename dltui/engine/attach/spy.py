@@ -13,7 +13,7 @@ import subprocess
 import sys
 import sysconfig
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dltui.engine.system import procfs
 
@@ -94,16 +94,33 @@ def _is_main(pid: int, thread: object, name: str | None) -> bool:
     return str(thread) == str(pid) or name == "MainThread"
 
 
-async def dump(pid: int) -> list[Stack]:
-    """Where each thread stands now."""
+async def _dumped(pid: int, *options: str) -> list[dict[str, Any]]:
     for left in reversed(range(_TRIES)):
         try:
-            output, _ = await _run(pid, 0, "dump", "--json")
-            threads = json.loads(output[output.index("[") :])
+            output, _ = await _run(pid, 0, "dump", "--json", *options)
+            threads: list[dict[str, Any]] = json.loads(output[output.index("[") :])
             break
         except (SpyFailed, ValueError) as error:
             if not left:
                 raise SpyFailed(str(error)) from None
+    return threads
+
+
+async def receivers(pid: int) -> list[tuple[SpiedFrame, int]]:
+    """The frames under way, each with the address of its first argument. The main thread's outermost come first."""
+    threads = await _dumped(pid, "--locals")
+    threads.sort(key=lambda each: not _is_main(pid, each["os_thread_id"], each["thread_name"]))
+    return [
+        (SpiedFrame(frame["name"], frame["filename"], frame["line"]), frame["locals"][0]["addr"])
+        for thread in threads
+        for frame in reversed(thread["frames"])
+        if frame.get("locals") and frame["locals"][0]["arg"]
+    ]
+
+
+async def dump(pid: int) -> list[Stack]:
+    """Where each thread stands now."""
+    threads = await _dumped(pid)
     return [
         Stack(
             str(each["thread_id"]),

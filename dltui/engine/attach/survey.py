@@ -12,12 +12,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from dltui.analysis.from_outside import State, state_from_outside, worst_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane
-from dltui.analysis.starvation import State, state_from_outside, state_of
+from dltui.analysis.starvation import state_of_job
 from dltui.engine.client.running import RunningSession, running_sessions
 from dltui.engine.outside.crew import Tally
 from dltui.engine.outside.observer import Observer, Rounds, Span
+from dltui.engine.outside.stillness import Stillness
 from dltui.engine.system import processes, procfs
 from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
@@ -52,26 +54,20 @@ def _user(pid: int) -> str:
         return str(uid)
 
 
-def _worst(states: list[State]) -> State:
-    """Ranks wait for each other, so one that is starved starves the job."""
-    if "starved" in states:
-        return "starved"
-    if set(states) == {"keeping_up"}:
-        return "keeping_up"
-    return "unclear"
-
-
 class _RankWindow:
     def __init__(self, rank: Rank, table: processes.ProcessTable, gpus: GpuReader) -> None:
         self.observer = Observer(rank.process, table)
+        self._stillness = Stillness(self.observer)
         pid = rank.process.pid
-        self.gpu = gpus.of_process(pid, gpu_choice(procfs.environment(pid), pid))
-        self.workers = rank.workers
+        self._read_gpu = gpus.of_process(pid, gpu_choice(procfs.environment(pid), pid))
+        self.workers, self.world_size = rank.workers, rank.world_size
+        self._gpu_readings: deque[tuple[float, float]] = deque()
         self._spans: deque[Span] = deque()
         self._tallies: deque[tuple[float, Tally]] = deque()
 
     def update(self) -> None:
         now = time.perf_counter()
+        self._stillness.look(now)
         if span := self.observer.take_span(final=True):
             self._spans.append(span)
         self._tallies.append((now, self.observer.take_tally()[1]))
@@ -81,6 +77,16 @@ class _RankWindow:
             self._tallies.popleft()
         if crew := self.observer.crew:
             self.workers = len(crew.workers)
+        if (busy := self._read_gpu()) is not None:
+            self._gpu_readings.append((now, busy))
+        while self._gpu_readings and self._gpu_readings[0][0] < now - _WINDOW_S:
+            self._gpu_readings.popleft()
+
+    @property
+    def gpu_busy(self) -> float | None:
+        if not self._gpu_readings:
+            return None
+        return fmean(busy for _, busy in self._gpu_readings)
 
     @property
     def batches(self) -> int:
@@ -90,9 +96,11 @@ class _RankWindow:
     def rate(self) -> float | None:
         """0 once none has been asked for in a while, and None while too few batches have come to tell."""
         observer = self.observer
-        quiet_s = time.perf_counter() - (observer.asked_at or observer.began)
-        if observer.can_count and quiet_s > max(3 * observer.longest_gap_s, _LEAST_QUIET_S):
-            return 0
+        now = time.perf_counter()
+        quiet_s = now - (observer.asked_at or observer.began)
+        if quiet_s > max(3 * observer.longest_gap_s, _LEAST_QUIET_S):
+            # A rank that runs on may take its batches from a loader without workers.
+            return 0 if observer.can_count and self._stillness.still_s(now) > _LEAST_QUIET_S / 2 else None
         if not self._spans:
             return None
         return self.batches / sum(span.until - span.since for span in self._spans)
@@ -100,7 +108,10 @@ class _RankWindow:
     @property
     def state(self) -> State:
         counts = sum((tally for _, tally in self._tallies), Tally())
-        state = state_from_outside(Totals(counts={str(name): amount for name, amount in counts.items()}))
+        counts["seen.batches"] = self.batches
+        counts["seen.ns"] = round(sum(span.until - span.since for span in self._spans) * 1e9)
+        gpu_idle = None if self.gpu_busy is None or self.rate == 0 else 1 - self.gpu_busy
+        state = state_from_outside(Totals(counts={str(name): amount for name, amount in counts.items()}), gpu_idle)
         if state == "keeping_up" and self.rate == 0:
             return "unclear"
         return state
@@ -165,7 +176,11 @@ class _JobWindow:
             rank.update()
         head = self.job.process
         rates = [rank.rate for rank in ranks]
-        gpus = [busy for rank in ranks if (busy := rank.gpu()) is not None]
+        gpus = [busy for rank in ranks if (busy := rank.gpu_busy) is not None]
+        world_size = max(rank.world_size for rank in ranks)
+        states = [rank.state for rank in ranks]
+        if world_size > len(ranks):
+            states.append("unclear")
         return JobRow(
             pid=head.pid,
             start=str(head.start),
@@ -173,9 +188,10 @@ class _JobWindow:
             user=_user(head.pid),
             age_s=head.age_s,
             ranks=len(ranks),
+            world_size=world_size,
             workers=sum(rank.workers for rank in ranks),
             batches_per_s=None if None in rates else sum(filter(None, rates)),
-            state=_worst([rank.state for rank in ranks]),
+            state=worst_of(states),
             cpu_cores=self._cpu_cores(),
             memory_mb=self._memory and self._memory / _MIB,
             disk_mb_per_s=self._disk_mb_per_s(),
@@ -183,14 +199,22 @@ class _JobWindow:
         )
 
 
+def _with_state_of(row: JobRow, job: Job) -> JobRow:
+    """A session that reads stacks also sees a slow sampler, and a loader without workers."""
+    entry = next((each for each in job.entries if each.trial.level == "stacks" and not each.trial.is_over), None)
+    if entry is None or row.batches_per_s == 0 or (state := state_of_job(job, entry)) == "unclear":
+        return row
+    return replace(row, state=state)
+
+
 def _with_figures_of(row: JobRow, session: Session) -> JobRow:
-    """A probe knows better than /proc."""
+    """A probe knows better than /proc, and so do stacks."""
     with contextlib.suppress(UsageError):
         session.read(patience_s=_READ_PATIENCE_S)
     job = Job(session.entries())
     live = [each for each in latest_of_each_lane(job.entries) if each.trial.rate and not each.trial.is_over]
     if not (mains := [each for each in live if job.main_loader(each).trial is each.trial]):
-        return row
+        return _with_state_of(row, job)
     recents = [each.trial.recent() for each in mains]
     batches_per_s = row.batches_per_s
     if batches_per_s is None:
@@ -198,9 +222,10 @@ def _with_figures_of(row: JobRow, session: Session) -> JobRow:
     return replace(
         row,
         ranks=row.ranks or len(mains),
+        world_size=max(row.world_size or 1, job.world(mains[0]).size),
         workers=row.workers or sum(job.measures(each).workers for each in mains),
         batches_per_s=batches_per_s,
-        state=_worst([state_of(job, each) for each in mains]),
+        state=worst_of(state_of_job(job, each) for each in mains),
         cpu_cores=row.cpu_cores or sum(each.cpu_cores or 0 for each in recents) or None,
         memory_mb=row.memory_mb or sum(each.trial.memory_peak or 0 for each in mains) / _MIB or None,
     )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
-from dltui.engine.outside.feeders import Feeder, count_batches
+from dltui.engine.outside.feeders import Feeder, could_be_feeder, count_batches
 from dltui.engine.outside.pipes import Pipe, pipes_of
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
@@ -13,6 +14,12 @@ from dltui.frameworks.contract import Framework
 from dltui.protocol.counters import CounterName
 
 Tally = Counter[CounterName]
+
+# Of crews that serve for less, some come and go unseen, and most of the others' requests only fill their window.
+_LEAST_SERVICE_S = 0.25
+# Workers that have no batch to make or to give count as in use for this long after the last request.
+_IN_USE_S = 1
+_IN_USE_IF_PINNED_S = 30  # The pin thread takes the batches out of sight.
 
 
 def _work_of(pid: int) -> dict[CounterName, float] | None:
@@ -45,6 +52,9 @@ class Crew:
         self.asked_at = 0.0
         """When a batch was last asked of it."""
         self.has_delivered = True
+        self.has_served = False
+        """Whether it has been asked for batches for long enough that their count stands for the job's."""
+        self._first_asked_at = 0.0
         self.busy: set[int] = set()
         """The workers that had a batch to make at the last look."""
         self.has_looked = False
@@ -73,7 +83,30 @@ class Crew:
             return 0
         batches = count_batches(self.feeders, self._framework)
         self._batches += batches
+        if batches and not self.has_served:
+            self._first_asked_at = self._first_asked_at or time.perf_counter()
+            self.has_served = time.perf_counter() - self._first_asked_at >= _LEAST_SERVICE_S
         return batches
+
+    def time_to_first_batch_s(self) -> float | None:
+        """None until then. Polls come too seldom to time it, but the kernel notes when each thread starts.
+
+        A worker starts a thread to send its first result, and the trainer one to send each worker its first request.
+        """
+        first = self.workers[0]
+        threads = (procfs.stat(first.pid, each) for each in procfs.threads(first.pid) if each != first.pid)
+        senders = [each.start for each in threads if each and could_be_feeder(first.pid, each, self._framework)]
+        if not senders or len(self.feeders) < len(self.workers):
+            return None
+        return (max(min(senders), self.feeders[-1].thread.start) - first.start) * procfs.TICK_S
+
+    def _is_in_use(self, has_batches_ready: bool) -> bool:
+        if self.busy:
+            return True
+        if not self.asked_at:
+            return False
+        recently_s = _IN_USE_IF_PINNED_S if self.is_pinned else _IN_USE_S
+        return has_batches_ready or time.perf_counter() - self.asked_at < recently_s
 
     def look(self, tally: Tally) -> None:
         """A worker that waits on a socket sleeps just as an idle one does, and only its backlog tells them apart."""
@@ -82,9 +115,12 @@ class Crew:
             return
         tally["seen.looks"] += 1
         tally["seen.behind"] += any(backlogs.values())
-        if self._results and self.is_pinned:
-            tally["seen.unread"] += bool(self._results.backlog())
+        is_ready = bool(self._results and self._results.backlog())
+        tally["seen.unused"] += not (any(backlogs.values()) or self._is_in_use(is_ready))
+        if self.is_pinned:
+            tally["seen.unread"] += is_ready
         if not self._shows_sleep:
+            self.busy = {pid for pid, backlog in backlogs.items() if backlog}
             return
         pids = self.pids
         self.busy = {pid for pid in pids if backlogs.get(pid) or _is_at_work(pid)}
@@ -95,7 +131,6 @@ class Crew:
         tally["seen.idle"] += 1 - len(self.busy) / max(len(pids), 1)  # type: ignore[assignment]
         if self._results and not self.is_pinned:
             place = procfs.sleeps_in(self._trainer)
-            is_ready = bool(self._results.backlog())
             tally["seen.unpinned"] += 1
             tally["seen.ready"] += is_ready
             tally["seen.waiting"] += (b"poll" in place and not is_ready and bool(self.busy)) or b"unix_stream" in place

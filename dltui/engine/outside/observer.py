@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from dltui.engine.outside.crew import Crew, Tally
 from dltui.engine.outside.feeders import Feeder, could_be_feeder
@@ -21,6 +21,7 @@ _UNSETTLED_S = 0.5
 _LEAST_SPAN_S = 0.4
 _LONGEST_SPAN_S = 3.0
 _MANY_ROUNDS = 8
+_QUIET_S = 2.0
 _MOST_BETWEEN = 8  # The pin thread is among the first threads that start after the workers.
 _POLL_S = 0.04
 _LOOK_S = 0.1
@@ -34,6 +35,11 @@ class Span(NamedTuple):
     since: float
     until: float
     batches: int
+
+
+class BatchCounter(Protocol):
+    def take(self) -> int | None:
+        """The batches since the last call. None once it can count no more."""
 
 
 class _Started(NamedTuple):
@@ -54,7 +60,11 @@ class Observer:
         self.is_gone = False
         self.began = self._tallied_at = time.perf_counter()
         self.asked_at: float | None = None
+        self.workers_asked_at: float | None = None
         self.longest_gap_s = 0.0
+        self.counter: BatchCounter | None = None
+        """What counts the batches of a loader without workers."""
+        self.has_counted = False
         self._tally = Tally()
         self._threads: dict[int, Stat] = {}
         self._feeders: dict[int, Feeder] = {}
@@ -65,8 +75,13 @@ class Observer:
 
     @property
     def crew(self) -> Crew | None:
-        """The crew that is in use."""
-        return max(self.crews, key=lambda crew: crew.asked_at, default=None)
+        """The crew that is in use: the last to be asked, or after a pause one that still has work."""
+        is_quiet = self._is_quiet
+        return max(self.crews, key=lambda crew: (is_quiet and bool(crew.busy), crew.asked_at), default=None)
+
+    @property
+    def _is_quiet(self) -> bool:
+        return time.perf_counter() - (self.asked_at or self.began) > _QUIET_S
 
     @property
     def can_count(self) -> bool:
@@ -81,6 +96,9 @@ class Observer:
             self._unsettled_until = now + _UNSETTLED_S
             self._rescan_due = min(self._rescan_due, now)
         batches = self._count(now)
+        if batches and self.counter:
+            self.count_with(None)
+        batches += self._count_without_workers()
         self.process = process
         if now >= self._rescan_due:
             is_unsettled = self._rescan(now) or now < self._unsettled_until
@@ -95,14 +113,25 @@ class Observer:
     def _count(self, now: float) -> int:
         total = 0
         for crew in self.crews:
-            had_work = bool(crew.feeders) and all(each.batches for each in crew.feeders)
             if batches := crew.count():
                 total += batches
-                crew.asked_at = now
-                if had_work and not crew.has_delivered:  # the first writes only fill the window
-                    crew.has_delivered = True
-                    self._tally.update({"seen.starts": 1, "seen.starting": round(crew.workers[0].age_s * 1e9)})
+                crew.asked_at = self.workers_asked_at = now
+            if not crew.has_delivered and (seconds := crew.time_to_first_batch_s()) is not None:
+                crew.has_delivered = True
+                self._tally.update({"seen.starts": 1, "seen.starting": round(seconds * 1e9)})
         return total
+
+    def count_with(self, counter: BatchCounter | None) -> None:
+        """No span reaches across the change, as batches may have gone uncounted."""
+        self.counter = counter
+        self._arrivals.clear()
+
+    def _count_without_workers(self) -> int:
+        if self.counter is None:
+            return 0
+        if (batches := self.counter.take()) is None:
+            self.count_with(None)
+        return batches or 0
 
     def _has_added_workers(self, children: list[Stat]) -> bool:
         copies = (pid for each in children if each.name == KEEPER_NAME for pid in self._table.children(each.pid))
@@ -132,6 +161,9 @@ class Observer:
             pids = {each.pid for each in started.workers}
             crew = next((each for each in known if pids.intersection(worker.pid for worker in each.workers)), None)
             self.crews.append(self._updated(crew, started, now))
+        for crew in known:
+            if crew not in self.crews and not crew.has_served:
+                self._arrivals.clear()  # What was counted is only a part, so no rate rests on it.
         if any(not is_worker(each) and each.age_s < _RESCAN_S for each in children):
             return True
         return any(not crew.feeders and crew.workers[-1].age_s < _RESCAN_S for crew in self.crews)
@@ -170,12 +202,18 @@ class Observer:
         return crew
 
     def look(self) -> None:
-        if crew := self.crew:
-            crew.look(self._tally)
+        in_use = self.crew
+        for crew in self.crews:
+            if crew is in_use:
+                crew.look(self._tally)
+            elif self._is_quiet:
+                crew.look(Tally())
+            else:
+                crew.busy = set()
 
     def take_span(self, final: bool = False) -> Span | None:
         """Workers deliver in rounds, so a span of whole rounds gives the rate best."""
-        if len(self._arrivals) < 2:
+        if len(self._arrivals) < 2 or not (self.counter or self.crew is None or self.crew.has_served):
             return None
         since, first = self._arrivals[0]
         latest, last = self._arrivals[-1]
@@ -187,6 +225,7 @@ class Observer:
         end = max(whole, default=len(self._arrivals) - 1)
         until, reached = self._arrivals[end]
         del self._arrivals[:end]
+        self.has_counted = True
         return Span(since, until, reached - first)
 
     def take_tally(self) -> tuple[float, Tally]:

@@ -7,7 +7,6 @@ import contextlib
 import fcntl
 import os
 import termios
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,24 +48,15 @@ class Pipe(NamedTuple):
         return 0
 
 
-def _ends_of(pid: int) -> dict[int, int]:
-    """By inode, the first descriptor of each pipe of which it holds both ends, as it does of a queue's."""
-    ends = defaultdict(list)
-    for descriptor in procfs.numbered(f"/proc/{pid}/fd"):
-        if (target := procfs.link(f"/proc/{pid}/fd/{descriptor}")).startswith("pipe:["):
-            ends[int(target.removeprefix("pipe:[").removesuffix("]"))].append(descriptor)
-    return {inode: min(found) for inode, found in ends.items() if len(found) > 1 and min(found) > 2}
-
-
 def pipes_of(trainer: int, workers: Sequence[int], earlier: Sequence[Pipe]) -> tuple[Pipe | None, dict[int, Pipe]]:
     """The pipe that brings the results, and each worker's for its indices. `earlier` are other loaders'.
 
     A worker has its own and that of the results. A forked one also has all that were made before it.
     """
-    known, own = {pipe.inode for pipe in earlier}, _ends_of(trainer)
+    known, own = {pipe.inode for pipe in earlier}, procfs.queue_pipes(trainer)
     results, indices = None, dict[int, Pipe]()
     for worker in workers:
-        inodes = (_ends_of(worker).keys() & own.keys()) - known
+        inodes = (procfs.queue_pipes(worker).keys() & own.keys()) - known
         known |= inodes
         new = sorted(
             (Pipe(trainer, own[inode], inode) for inode in inodes), key=lambda pipe: (pipe.last_changed(), pipe)

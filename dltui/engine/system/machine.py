@@ -32,7 +32,7 @@ class MachineTimes(NamedTuple):
     stolen_s: float
     """Taken by a hypervisor."""
     throttled_s: float
-    """Withheld by a quota."""
+    """Withheld by a quota, summed over the CPUs."""
 
 
 class MachineReader:

@@ -187,10 +187,32 @@ class Io(NamedTuple):
 
 
 def io(pid: int, thread: int | None = None) -> Io | None:
+    """A process's figures include those of the children that it has collected. A thread's do not."""
     words = read(_file("io", pid, thread)).split()
     if len(words) < 10:
         return None
     return Io(int(words[3]), int(words[5]), int(words[7]), int(words[9]))
+
+
+def read_by_threads(pid: int) -> int:
+    """The bytes that its living threads have read."""
+    counts = (read(_file("io", pid, thread)).split() for thread in threads(pid))
+    return sum(int(words[1]) for words in counts if words)
+
+
+def sleeps_so_far(pid: int) -> int | None:
+    """How often its main thread has gone to sleep."""
+    words = read(f"/proc/{pid}/status").partition(b"\nvoluntary_ctxt_switches:")[2].split()
+    return int(words[0]) if words else None
+
+
+def queue_pipes(pid: int) -> dict[int, int]:
+    """By inode, the first descriptor of each pipe of which it holds both ends, as it does of a queue's."""
+    ends: dict[int, list[int]] = {}
+    for descriptor in numbered(f"/proc/{pid}/fd"):
+        if (target := link(f"/proc/{pid}/fd/{descriptor}")).startswith("pipe:["):
+            ends.setdefault(int(target.removeprefix("pipe:[").removesuffix("]")), []).append(descriptor)
+    return {inode: min(found) for inode, found in ends.items() if len(found) > 1 and min(found) > 2}
 
 
 class Schedule(NamedTuple):

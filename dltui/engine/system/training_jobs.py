@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.discovery import installed
 from dltui.model.errors import UsageError
+from dltui.model.world import given_world_size
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES
 
@@ -28,6 +30,7 @@ _OTHER_TOOLS = re.compile(
     r"ipykernel|pytest|exec\(eval\(sys\.stdin|compile_worker|tensorboard(\.main)? |vllm|sglang|/dltui |-m dltui"
 )
 _OF_MULTIPROCESSING = re.compile(r"from multiprocessing\.(spawn|forkserver|resource_tracker) import")
+_CRASH_REPORTERS_SIGNAL = 1 << (signal.SIGILL - 1)
 _RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
 
 
@@ -36,6 +39,8 @@ class Rank:
     process: Stat
     number: int
     workers: int
+    world_size: int = 1
+    """How many ranks its job has on all machines, as far as the environments show."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,29 @@ class TrainingJob:
         return {"host": socket.gethostname(), "pid": self.process.pid, "start": str(self.process.start)}
 
 
+def _claiming(process: Stat) -> Framework | None:
+    return next((framework for framework in installed() if framework.is_worker(process)), None)
+
+
+def _under_a_crash_reporter(process: Stat) -> Framework | None:
+    """A crash reporter, such as faulthandler, blurs the signals that tell a worker without a name.
+
+    It is still one if it has set up a handler that its parent lacks, and shares two queues with that parent.
+    """
+    framework = _claiming(process._replace(caught=process.caught & ~_CRASH_REPORTERS_SIGNAL))
+    parent = procfs.stat(process.parent) if framework else None
+    if parent is None or _claiming(parent._replace(caught=parent.caught & ~_CRASH_REPORTERS_SIGNAL)):
+        return None
+    shared = procfs.queue_pipes(process.pid).keys() & procfs.queue_pipes(parent.pid).keys()
+    return framework if len(shared) >= 2 else None
+
+
 def framework_of(worker: Stat) -> Framework | None:
     """None for a process that is no loader's worker."""
-    return next((framework for framework in installed() if framework.is_worker(worker)), None)
+    framework = _claiming(worker)
+    if framework is None and worker.caught & _CRASH_REPORTERS_SIGNAL:
+        return _under_a_crash_reporter(worker)
+    return framework
 
 
 def is_worker(process: Stat) -> bool:
@@ -101,7 +126,7 @@ class _Process:
     def environment(self) -> dict[str, str]:
         return procfs.environment(self.pid)
 
-    @property
+    @cached_property
     def is_worker(self) -> bool:
         return is_worker(self.stat)
 
@@ -210,9 +235,13 @@ def _ranks_of(head: _Process, members: list[_Process]) -> list[Rank]:
     found = sorted(filter(is_rank, members), key=lambda each: each.stat.birth)
     found = found or [each for each in members if each is head and not each.is_launcher]
     numbers = [each.given_rank or 0 for each in found]
+    size = max((given_world_size(each.environment) for each in found), default=1)
     if len(set(numbers)) < len(found):
+        if len(set(numbers)) == 1 and all("WORLD_SIZE" not in each.environment for each in found):
+            size *= len(found)  # They have inherited one task's variables, and each task starts as many.
         numbers = list(range(len(found)))
-    ranks = (Rank(each.stat, number, each.workers) for each, number in zip(found, numbers, strict=True))
+    size = max([size, *(number + 1 for number in numbers)])
+    ranks = (Rank(each.stat, number, each.workers, size) for each, number in zip(found, numbers, strict=True))
     return sorted(ranks, key=lambda rank: rank.number)
 
 

@@ -35,6 +35,7 @@ class Torch(Framework):
     resume_message_bytes = 85
     trains_in = ("torch.nn", "torch.autograd.graph", "torch.optim")
     waits_in = (TORCH_MODULE, STATEFUL_MODULE)
+    counts_batches_in = "_num_yielded"
     loads_in = (FETCHERS,)
     samples_in = (":_next_index",)
     worker_starts_in = (":_worker_loop",)

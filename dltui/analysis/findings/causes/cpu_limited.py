@@ -12,14 +12,16 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
-from dltui.model.units import number, percent
+from dltui.model.units import number
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     short = shortage(facts)
     pool, machine = facts.pool, facts.machine
     usage = facts.totals.usage
-    is_full = pool.cpu >= 0.75 * pool.cores or usage.throttled_s > 0.1 * usage.seconds
+    # The kernel sums throttled time over the CPUs, so it is a number of cores, and no share of the time.
+    held_back = usage.throttled_s / max(usage.seconds, 0.1)
+    is_full = pool.cpu >= 0.75 * pool.cores or held_back > 0.1 * pool.cores
     if short.of != "cores" or has_far_too_many(facts, short.threads) or pool.cores >= machine.host_cores or not is_full:
         return
     if pool.cores == machine.quota:
@@ -32,8 +34,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         f"{limit} holds the loading to {number(pool.cores)} of the host's {machine.host_cores} cores, "
         f"and {min(pool.cpu, pool.cores):.1f} are busy."
     )
-    if (throttled := usage.throttled_s / max(usage.seconds, 0.1)) > 0.01:
-        evidence += f" It is throttled {percent(min(throttled, 1))} of the time."
+    if held_back >= 0.05:
+        evidence += f" On average, {held_back:.1f} more cores have work and are throttled."
     gain, line = facts.gain(machine.host_cores / pool.cores), facts.site("made")
     if max(facts.workers * pool.ranks, short.threads) > pool.cores or pool.cores <= 1:
         yield Claim(where, evidence, advice, gain, 1, line, Change(cores=machine.host_cores))

@@ -13,14 +13,43 @@ from dltui.analysis.findings.charts import (
 from dltui.analysis.findings.cures import costliest, line_of
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
-from dltui.analysis.ranks import wait_per_call_ns
-from dltui.model.units import duration
+from dltui.analysis.from_outside import lost_from_outside, state_of_rank
+from dltui.analysis.ranks import slowest_from_outside, wait_per_call_ns
+from dltui.model.units import duration, percent
 from dltui.protocol.events import DISPATCHED
 
 _WORTH_NAMING = 0.1
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
+    if facts.has(Figure.CALLS):
+        yield from _by_calls(facts)
+    else:
+        yield from _from_outside(facts)
+
+
+def _advice(host: str) -> str:
+    return f"Look at that rank's own findings, and at its share of the data, storage and cores on {host}."
+
+
+def _from_outside(facts: Evidence) -> Iterator[Claim]:
+    ranks = [facts.job.measures(each) for each in facts.ranks.entries]
+    if (worst := slowest_from_outside(ranks)) is None:
+        return
+    name, gain = f"rank {worst.trial.rank}", None
+    evidence = f"{name.capitalize()} is starved of data"
+    if (lost := lost_from_outside(worst)) >= _WORTH_NAMING:
+        evidence = f"{name.capitalize()} waits for data {percent(worst.wait)} of the time"
+        gain = facts.gain_without_time(lost)
+    fed = sum(state_of_rank(each) == "keeping_up" for each in ranks)
+    if fed:
+        evidence += f", while the loading keeps up on {fed} of {len(ranks)} ranks"
+    evidence += ". Ranks that step together all wait for it."
+    line = line_of(facts, costliest(facts, blocked=True)) if worst.trial is facts.trial else None
+    yield Claim(name, evidence, _advice(worst.machine.host), gain, line=line)
+
+
+def _by_calls(facts: Evidence) -> Iterator[Claim]:
     waits = sorted((wait_per_call_ns(each.entry), each.trial.rank, each.machine.host) for each in facts.ranks.studied)
     if any(each.trial.detail == DISPATCHED for each in facts.ranks.studied):
         return
@@ -33,16 +62,19 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     # If ranks take turns at being slow, none of them is the cause.
     if worst >= 1.5 * usual and share >= max(_WORTH_NAMING, facts.loss.on_host / 3):
         evidence = f"Rank {rank} waits {duration(worst)} for each batch, and the others {duration(usual)}."
-        advice = f"Look at that rank's own findings, and at its share of the data, storage and cores on {host}."
         gain = facts.job_gain(1 / (1 - share)) if share < 0.95 else None
         line = line_of(facts, costliest(facts, blocked=True))
         cure = Change(like_other_ranks=True) if facts.ranks.are_in_step else None
-        yield Claim(f"rank {rank}", evidence, advice, gain, line=line, cure=cure)
+        yield Claim(f"rank {rank}", evidence, _advice(host), gain, line=line, cure=cure)
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:
+    if not facts.has(Figure.PROBE):
+        shares = ((each.trial.rank, each.trial.recent().wait_share) for each in facts.ranks.entries)
+        known = dict(sorted((rank, share) for rank, share in shares if share is not None))
+        return rank_bars("Wait for data", known, percent, where) if len(known) > 1 else None
     waits = dict(sorted((each.trial.rank, wait_per_call_ns(each)) for each in facts.ranks.entries))
     return rank_bars("Wait for each batch", waits, duration, where)
 
 
-CAUSE = Cause("slow_rank", Harm.HOLDS_UP_OTHER_RANKS, rule, needs=(Figure.CALLS,), chart=chart)
+CAUSE = Cause("slow_rank", Harm.HOLDS_UP_OTHER_RANKS, rule, needs=(Figure.WAIT,), chart=chart)
