@@ -24,7 +24,7 @@ Read = Callable[[int, int], bytes]
 
 
 class _Key(NamedTuple):
-    index: int
+    number: int
     value_at: int
     """Where the value is in a dictionary that does not share its keys."""
 
@@ -76,7 +76,7 @@ class RemoteField:
                 return
         if self._shared_key is None:
             return
-        offset = self._shared_key.index * _WORD
+        offset = self._shared_key.number * _WORD
         if not self._has_tagged_ints:  # 3.11
             yield self._word(self._address - 4 * _WORD) + offset
         elif before % 2:  # 3.12
@@ -96,7 +96,7 @@ class RemoteField:
         # From 3.13 on the values have a header, which is too small or too odd to be an address.
         first = self._word(values)
         has_header = self._has_tagged_ints and first != 0 and not self._is_an_object(first)
-        yield values + (key.index + has_header) * _WORD
+        yield values + (key.number + has_header) * _WORD
 
     def _is_an_object(self, address: int) -> bool:
         with contextlib.suppress(*_UNREADABLE):
