@@ -63,6 +63,7 @@ class WatchedLoader:
             reporter.is_in_loading_call = lambda: self.meter.in_call_since is not None
         self._opened_at: SourceLine | None = None
         CollectorGauge(reporter, lambda: turn.meter is self.meter)
+        self.meter.watch_for_discards()
 
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from threading import get_ident
 from time import perf_counter_ns
 from typing import Any, Protocol
 
 from dltui.probe.measure import thread_times
 from dltui.probe.measure.batches import OrderReader, count_samples
 from dltui.probe.measure.collector import turn
+from dltui.probe.measure.discards import Discards
 from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.openings import EpochOpening
@@ -53,6 +55,9 @@ class LoaderMeter:
         self.count = count or (source.count if source else count_samples)
         self.warmup = Warmup.usual()
         self.on_warm: Callable[[], None] = self.begin_measuring
+        self.after_call: Callable[[], None] | None = None
+        """It is run in the job's thread, after a call that is not plain. There is one for each report, at least."""
+        self._discards: Discards | None = None
         self.in_call_since: int | None = None
         self.between_epochs = True
         self.epoch_length: int | None = None
@@ -81,6 +86,7 @@ class LoaderMeter:
         self._openings_left = _OPENINGS
         self._left_early_in_a_row = self._stopping_ns = 0
         self._turn_lost_at: int | None = None
+        self._thread = 0
         self._away_ns = 0
         """What other loaders of this process took since this one's last call."""
         self._told_position: tuple[int, int, bool] | None = None
@@ -88,6 +94,11 @@ class LoaderMeter:
         reporter.gauges.append(self)
         LaneGauge(CONSUMER, self._waited_ns).watch(reporter)
         tell_of_secrets(reporter)
+
+    def watch_for_discards(self) -> None:
+        """For a job. A trial's loop throws every batch away."""
+        self._discards = Discards(self.reporter)
+        self.reporter.calls.on_settle = self._discards.tally
 
     def start_again(self, warmup: Warmup) -> None:
         """For a trial with other settings, maybe in mid-epoch."""
@@ -141,9 +152,13 @@ class LoaderMeter:
     def take_turn(self, now: int) -> None:
         """The consumer comes from another loader. One that is called inside another's call takes no time from it."""
         last, turn.meter = turn.meter, self
+        self._thread = get_ident()
         if last is self or not isinstance(last, LoaderMeter):
             return
         last.plain_until = self._turns_kept = 0
+        if last._thread != self._thread:  # Two threads take no time from each other.
+            self._turn_lost_at = None
+            return
         if self._turn_lost_at is not None:
             self._away_ns += max(0, last.last_end - self._turn_lost_at)
         self._turn_lost_at = None
@@ -227,6 +242,8 @@ class LoaderMeter:
         self.last_end = now
         self.epochs_begun += 1
         self._order = None
+        if self._discards:
+            self._discards.begin_epoch()
         self.between_epochs = self.has_delivered = self._epoch_is_whole = False
 
     def end_epoch(self, start: int) -> None:
@@ -334,6 +351,10 @@ class LoaderMeter:
             self._note_order(item, *self._order.read(item, asked), asked)
         if self._away_ns:
             self._count_away()
+        if self._discards:
+            self._discards.note_call(start, end, item, step_ns)
+        if self.after_call:
+            self.after_call()
         if reporter.measuring:
             self._weigher.offer(item, samples)
         else:
@@ -358,7 +379,8 @@ class LoaderMeter:
     @property
     def is_steady(self) -> bool:
         """Whether nothing waits to be learnt from the next calls, and no other loader takes turns with this one."""
-        is_in_epoch = self.has_delivered and not (self.between_epochs or self._opening)
+        is_following = self._discards is not None and bool(self._discards.followed)
+        is_in_epoch = self.has_delivered and not (self.between_epochs or self._opening or is_following)
         return self.reporter.measuring and is_in_epoch and self._turns_kept > 1 and turn.meter is self
 
     def allow_plain_calls(self, calls: int) -> None:

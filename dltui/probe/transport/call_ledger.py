@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import sub
 
 from dltui.model.histogram import Histogram
@@ -23,6 +24,8 @@ class CallLedger:
         self.buffer: list[int] = []
         """Start, end and samples of each call. It is flat, as a tuple for each would set off the garbage collector."""
         self.count = 0
+        self.on_settle: Callable[[list[int], list[int], int | None, float], None] | None = None
+        """It gets the calls' starts and ends, when the step before them began, and the time in them."""
         self._cursor: int | None = None
         self._allowance = float(KEPT_CALLS_BURST)
         self._elapsed_ns = self._waited_before_ns = 0
@@ -82,6 +85,8 @@ class CallLedger:
         latency = Histogram.of(durations)
         self._latency.merge(latency)
         self._wait_ns += latency.total
+        if self.on_settle:
+            self.on_settle(starts, ends, self._step_began, latency.total)
         self._note_steps(starts, ends)
 
         # Even a very short trial needs several parts for its interval.

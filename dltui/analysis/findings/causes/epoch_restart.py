@@ -10,9 +10,13 @@ from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.persistence import edit_between_epochs, is_seen_unedited
 from dltui.analysis.forecast import Change
 from dltui.analysis.starvation import restart_share
+from dltui.frameworks.torch.spec import Torch
 from dltui.model.units import duration, percent
+
+_IF_UNEDITED = "if the loop never changes the dataset"
 
 
 class _Starts(NamedTuple):
@@ -38,18 +42,31 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if starts.each_ending_ns > 0.1 * starts.each_ns:
         evidence += f", and {duration(starts.each_ending_ns)} to stop its workers"
     evidence += f"; that costs {percent(starts.share * facts.presence)} of the {facts.consumer}'s time."
-    cure, line = Change(persistent=True), facts.site("made")
-    if not facts.has(Figure.PROBE):  # New workers look the same for a new epoch as for a new iterator.
-        advice = "Set persistent_workers=True, and keep one iterator for each epoch."
-        line = facts.site("iterated")
-    elif facts.number("persistent"):
-        advice, cure = "Make epochs longer, with a sampler that repeats.", Change(one_epoch=True)
-    elif facts.is_live("persistent"):
-        advice = "Set persistent_workers=True; `dltui set persistent=true` does it now."
-    else:
-        advice = "Set persistent_workers=True."
+    if edited := edit_between_epochs(facts.trial):
+        evidence += f" The job changes `{edited}` between epochs, which workers that were kept would never see."
+    advice, cure = _advice(facts, edited)
+    line = facts.site("made") if facts.has(Figure.PROBE) else facts.site("iterated")
     weight = facts.share_of_the_wait(starts.share)
     yield Claim("epoch start", evidence, advice, facts.gain_without_time(starts.share), weight, line, cure)
+
+
+def _advice(facts: Evidence, edited: str | None) -> tuple[str, Change | None]:
+    """Workers that are kept never see an edit of the dataset."""
+    if facts.number("persistent"):
+        return "Make epochs longer, with a sampler that repeats.", Change(one_epoch=True)
+    if edited:
+        return f"Make the workers start faster. To keep them, first put `{edited}` in shared memory.", None
+    name = facts.trial.traits.get("arguments", Torch.arguments).get("persistent")
+    if name is None:
+        return f"Keep its workers between epochs, {_IF_UNEDITED}. Or make the epochs longer.", None
+    advice, cure = f"Set {name}=True", Change(persistent=True)
+    if not facts.has(Figure.PROBE):  # New workers look the same for a new epoch as for a new iterator.
+        return f"{advice}, {_IF_UNEDITED}. Keep one iterator for each epoch.", cure
+    if not is_seen_unedited(facts.trial):
+        return f"{advice}, {_IF_UNEDITED}. Such workers would never see an edit.", cure
+    if facts.is_live("persistent"):
+        advice += "; `dltui set persistent=true` does it now"
+    return f"{advice}. So far, the dataset has not changed between epochs.", cure
 
 
 def _timed_starts(facts: Evidence) -> _Starts | None:

@@ -10,7 +10,16 @@ from dltui.analysis.findings.charts import (
     work_chart,
 )
 from dltui.analysis.findings.evidence import MANY_TENSORS, MOSTLY_RECEIVING, MUCH_PICKLED, Evidence, Figure
+from dltui.analysis.measures import BUSY, fraction
 from dltui.model.units import duration, number, size
+from dltui.protocol.events import CONSUMER
+
+
+def _are_workers_busy(facts: Evidence) -> bool:
+    """They may compute on threads of their own, outside any fetch. A receive then waits for their GIL."""
+    usage, sending = facts.totals.usage, facts.stage("handoff").cpu_ns / max(facts.totals.span_ns, 1)
+    cores = fraction(usage.cpu_s - usage.consumer_cpu_s, usage.seconds) - sending
+    return max(facts.worker_load, cores / max(facts.active_workers, 1)) >= BUSY
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -18,12 +27,14 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     sent, received = facts.stage("handoff"), facts.stage("receive")
     if not ((batches := count("handoff.batches")) and received.calls and facts.totals.wait_ns):
         return
+    if any(name != CONSUMER for name in facts.trial.stacks):  # A fetch that has not ended is in no other figure.
+        return
     if facts.plain_receiving_ns >= 0.8 * received.wall_ns and facts.wait < MOSTLY_RECEIVING:
         return
     moving = sent.cpu_ns + received.cpu_ns
     share = moving / (moving + facts.working)
     # Receiving is slow whenever the workers or the cores are busy, so its wall time counts only when they are not.
-    if facts.worker_load < 0.7 and not facts.saturated and received.wall_ns > facts.stage("pin").wall_ns:
+    if not _are_workers_busy(facts) and not facts.saturated and received.wall_ns > facts.stage("pin").wall_ns:
         share = max(share, min(1.0, received.wall_ns / facts.totals.wait_ns) * (1 - facts.worker_load / 2))
     tensors, pickled = count("handoff.tensors") / batches, count("handoff.pickled") / batches
     line = facts.site("collates", "returns", "made")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
@@ -13,12 +12,16 @@ from dltui.session.state import Trial
 
 _LEAST_STALL_S = 3
 _LEAST_FIRST_STALL_S = 8
+_LEAST_BUSY_START_S = 5
 _LEAST_HUNG_STEP_S = 4
 _LEAST_AFTER_AN_EPOCH_S = 30
 _TIMES_THE_LONGEST = 3
 _NAMED_STACKS = 4
 _REPORTED_EVERY_S = 3
-_WAITS_FOR_RANKS = r"distributed_c10d|\b(all_reduce|all_gather|barrier|broadcast)\b"
+_COMPUTES = 0.2
+_COLLECTIVES = "distributed_c10d.py:"
+_END_THE_LOOP = "Look there for a loop or a retry that never ends. It computes all this time, and waits for nothing."
+_END_THE_WAIT = "Give that call a timeout, and any retries a limit. If it is a lock, start workers by spawn."
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -34,17 +37,29 @@ def _in_a_call(facts: Evidence) -> Iterator[Claim]:
     trial = facts.trial
     # A call that has ended with an error is no longer reported.
     waited_s = min(facts.now, trial.last_seen_stuck + _REPORTED_EVERY_S) - (trial.waiting_since or 0)
-    if trial.last_call is None:  # a first batch may take long, as long as some process is working on it
-        is_busy = sum(float(row.get("cpu") or 0) for row in trial.processes) > 0.2
-        is_stalled = not is_busy and waited_s >= _LEAST_FIRST_STALL_S
-    else:
+    stuck = [name for name in sorted(trial.stacks) if name != CONSUMER] or [CONSUMER]
+    where = max(stuck, key=lambda name: _cpu_of(trial, name))
+    evidence, line = f"No batch has come for {seconds(waited_s)}{where_stuck(trial)}.", _line_in(trial, where)
+    computes = _cpu_of(trial, where) > _COMPUTES
+    if trial.last_call is None and _cpu_of(trial) > _COMPUTES:  # a first batch may take long, if it is being worked on
+        if computes and line and waited_s >= _LEAST_BUSY_START_S:
+            advice = "If a first batch should not take so long, look there for a loop that never ends."
+            yield Claim(where, evidence, advice, line=line, harm=Harm.MAY_BE_MEANT)
+        return
+    least_s = _LEAST_FIRST_STALL_S
+    if trial.last_call is not None:
         longest_s = max(facts.totals.latency.high / 1e9, *trial.first_samples_s, 0)
-        is_stalled = waited_s >= max(_LEAST_STALL_S, _TIMES_THE_LONGEST * longest_s)
-    if is_stalled:
-        where = next((name for name in sorted(trial.stacks) if name != CONSUMER), CONSUMER)
-        evidence = f"No batch has come for {seconds(waited_s)}{where_stuck(trial)}."
-        advice = "Give that call a timeout; if it is a lock, start workers by spawn."
-        yield Claim(where, evidence, advice, line=_line_in(trial, where))
+        least_s = max(_LEAST_STALL_S, _TIMES_THE_LONGEST * longest_s)
+    if waited_s >= least_s:
+        yield Claim(where, evidence, _END_THE_LOOP if computes else _END_THE_WAIT, line=line)
+
+
+def _cpu_of(trial: Trial, name: str | None = None) -> float:
+    """In cores, by default of all its processes. A job that has ended is judged as it last was with its workers."""
+    rows = trial.processes
+    if name and not any(row.get("name") == name for row in rows):
+        rows = trial.last_with_workers
+    return sum(float(row.get("cpu") or 0) for row in rows if name in (None, row.get("name")))
 
 
 def _in_a_step(facts: Evidence) -> Iterator[Claim]:
@@ -53,11 +68,9 @@ def _in_a_step(facts: Evidence) -> Iterator[Claim]:
     if since is None or any((each.trial.last_call or 0) > since for each in facts.job.other_loaders(facts.entry)):
         return
     line, waited_s = _line_in(trial, CONSUMER), facts.now - since
-    is_collective = re.search(
-        _WAITS_FOR_RANKS, " ".join([*trial.stacks.get(CONSUMER, ()), trial.code.get(line or "", "")])
-    )
+    is_collective = any(frame.startswith(_COLLECTIVES) for frame in trial.stacks.get(CONSUMER, ()))
     stuck_ranks = [each.trial.rank for each in facts.ranks.entries if each.trial.waiting_since is not None]
-    is_idle = sum(float(row.get("cpu") or 0) for row in trial.processes) < 0.2
+    is_idle = _cpu_of(trial) < _COMPUTES
     is_resting = trial.position and trial.position.ended and not is_collective
     least_s = _LEAST_AFTER_AN_EPOCH_S if is_resting else _LEAST_HUNG_STEP_S
     if waited_s < max(least_s, _TIMES_THE_LONGEST * facts.totals.step_times.high / 1e9):

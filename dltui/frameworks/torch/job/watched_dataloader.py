@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from dltui.frameworks.torch.job.edits import EditWatch
 from dltui.frameworks.torch.live.change import LiveChange, Request
 from dltui.frameworks.torch.live.feed import Feed, feed_of
 from dltui.frameworks.torch.live.settings import Settings, changeable
@@ -48,6 +49,8 @@ class WatchedDataLoader(WatchedLoader):
         self.change = LiveChange(self)
         self._traits: tuple[Any, ...] | None = None
         self._unspelled: Stack | None = None
+        self._edits = EditWatch(self.meter)
+        self.meter.after_call = partial(self._edits.look, lambda: self.owner())
         reporter.gauges.append(self)
 
     @property
@@ -67,7 +70,7 @@ class WatchedDataLoader(WatchedLoader):
 
     def tell_of(self, loader: Any, made_at: SourceLine | None, stack: Stack) -> None:
         if self._traits is None:
-            self._unspelled = stack
+            self._unspelled, self._edits.made_at = stack, made_at
             settings = attributes(loader)
             kinds = map(type, (innermost(settings.get("dataset")), settings.get("sampler"), settings.get("collate_fn")))
             is_for_validation = self.identity.name.startswith(VALIDATION)
@@ -112,6 +115,10 @@ class WatchedDataLoader(WatchedLoader):
         self.announce(
             known, warmup or Warmup.usual(in_use.window), Settings.of_loader(loader)._asdict(), self.change.promise
         )
+        if feed or self.change.settings or not in_use.workers:
+            self._edits.stop()
+        else:
+            self.reporter.connection.guarded(lambda: self._edits.begin_epoch(loader, iterator, in_use))
 
     def answer(self, answer: Answer) -> None:
         self.reporter.emit(answer)

@@ -13,6 +13,7 @@ from typing import Any
 from dltui.frameworks.torch.timing.fetch import FetchMeter, time_fetches
 from dltui.frameworks.torch.timing.fingerprints import Fingerprints
 from dltui.frameworks.torch.timing.marks import mark_frames
+from dltui.frameworks.torch.timing.own_changes import OwnChanges
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
 from dltui.probe.measure.collector import CollectorGauge
 from dltui.probe.measure.sizes import size_of
@@ -91,6 +92,8 @@ class WorkerSetup:
         meter.fingerprints = prints
         meter.memory_at_fork = inherited
         meter.inherited_files = files
+        is_first = (worker, self.generation) == (0, 1) and not self.is_added
+        own_changes = OwnChanges(reporter) if is_first else None
         create = data._DatasetKind.create_fetcher
 
         @transparent
@@ -100,6 +103,8 @@ class WorkerSetup:
             fetcher = create(*args, **kwargs)
             if any(each is own_dataset for each in (*args, *kwargs.values())):
                 reporter.connection.guarded(lambda: time_fetches(fetcher, meter))
+                if own_changes:
+                    reporter.connection.guarded(lambda: own_changes.follow(fetcher))
             return fetcher
 
         patches = Patches()

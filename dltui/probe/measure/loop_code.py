@@ -1,0 +1,104 @@
+"""What the code that has asked for a batch can do with it, as its code object tells."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from itertools import groupby, takewhile
+from types import CodeType
+from typing import NamedTuple
+
+from dltui.probe.safety import frames
+from dltui.probe.safety.bytecode import Step, steps_of, words_on
+from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
+from dltui.probe.safety.source import SourceLine
+
+_MOST_STEPS = 400
+_STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
+_LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_FAST_LOAD_FAST")
+_GOES_ROUND = ("JUMP_BACKWARD", "JUMP_ABSOLUTE")
+_YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+class Taker(NamedTuple):
+    line: SourceLine
+    """The condition that skips the rest of the loop, or else the line that asks for the batch."""
+    may_drop: bool
+    """Whether it can go on to the next batch before it has put this one to any use."""
+    holds: bool
+    """Whether its variables keep each batch that reaches them until the next one comes."""
+
+
+def _reads(statement: list[Step], names: set[str]) -> bool:
+    return any(step.name.startswith(_LOADS) and not names.isdisjoint(step.words) for step in statement)
+
+
+def _stored(statement: list[Step]) -> set[str]:
+    return {
+        word
+        for step in statement
+        if step.name.startswith(_STORES)
+        for word in (step.words[:1] if "LOAD" in step.name else step.words)
+    }
+
+
+def _is_condition(statement: list[Step]) -> bool:
+    return any(step.name.startswith("POP_JUMP") for step in statement)
+
+
+def _goes_round(statement: list[Step]) -> bool:
+    return any(step.name in _GOES_ROUND for step in statement)
+
+
+def _skipping_line(body: list[Step], names: set[str], own_line: int) -> int | None:
+    """None if the batch is used before anything can skip it. Making other variables of it is no use yet."""
+    condition = None
+    for line, steps in groupby(body, lambda step: step.line):
+        statement = list(steps)
+        if _is_condition(statement):
+            condition = line
+        elif _reads(statement, names):
+            made = _stored(statement)
+            adds_up = _reads(statement, made - names)
+            if adds_up or not made:
+                return own_line if condition else None
+            names = names | made
+        if _goes_round(statement):
+            return condition or own_line
+    return own_line if condition else None
+
+
+@functools.lru_cache(64)
+def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
+    later = [step for step in steps_of(code) if step.offset > offset][:_MOST_STEPS]
+    if later and later[0].name == "CALL":  # Python 3.11 may make the call from the step before.
+        del later[0]
+    if later and later[0].name == "POP_TOP":
+        return Taker(SourceLine(code.co_filename, line), True, False)
+    targets = list(takewhile(lambda step: step.name.startswith(("UNPACK_", *_STORES)), later))
+    names, body = _stored(targets), later[len(targets) :]
+    if targets and "LOAD" in targets[-1].name:  # Python 3.13 joins a store with the next load.
+        body.insert(0, targets[-1]._replace(name="LOAD_FAST", words=targets[-1].words[1:]))
+    if len(names) > 1 and "enumerate" in words_on(code, line):
+        names.discard(next(step.words[0] for step in targets if step.words))
+    skipping = _skipping_line(body, names, line) if names else None
+    deletes = any(step.name.startswith("DELETE_") for step in body)
+    holds = bool(names) and names.isdisjoint(_stored(body)) and not deletes
+    return Taker(SourceLine(code.co_filename, skipping or line), skipping is not None, holds)
+
+
+def present_taker() -> Taker | None:
+    """Generators and other iterators that only pass the batch on are skipped. They may pass on a copy."""
+    is_direct = True
+    for frame in frames.outward(sys._getframe(1)):
+        code = frame.f_code
+        if code.co_filename == HOOK_FILE or str(frame.f_globals.get("__name__")).startswith(PROBE_PACKAGES):
+            continue
+        passes_on = code.co_flags & _YIELDS or code.co_name == "__next__"
+        if not passes_on or frames.is_users(code.co_filename):
+            taker = _taker_at(code, frame.f_lasti, frame.f_lineno or code.co_firstlineno)
+            if not passes_on or (taker.may_drop and taker.line.number != frame.f_lineno):
+                return taker._replace(holds=taker.holds and is_direct)
+        is_direct = False
+    return None
