@@ -161,12 +161,17 @@ def test_uneven_ranks_are_a_fault_only_if_one_is_left_waiting(place, cause):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "code", "is_hung"), [(0, "lock.acquire()", True), (1, "evaluate()", False), (1, "dist.all_reduce(x)", True)]
+    ("cpu", "code", "inside", "is_hung"),
+    [
+        (0, "lock.acquire()", [], True),
+        (1, "evaluate(broadcast=True)", [], False),
+        (1, "sync(x)", ["distributed_c10d.py:2810 in all_reduce"], True),
+    ],
 )
-def test_a_hang_outside_next_is_told_from_a_long_computation(cpu, code, is_hung):
+def test_a_hang_outside_next_is_told_from_a_long_computation(cpu, code, inside, is_hung):
     entry = measured(wait=0.01)
     entry.node.t, entry.trial.stepping_since, entry.trial.processes = 30, 10, [{"name": "consumer", "cpu": cpu}]
-    entry.trial.stacks, entry.trial.code = {"consumer": ["train.py:9 in main"]}, {"train.py:9": code}
+    entry.trial.stacks, entry.trial.code = {"consumer": [*inside, "train.py:9 in main"]}, {"train.py:9": code}
     finding = findings([entry])[0]
     assert (finding.cause, finding.code) == (("stalled", code) if is_hung else ("healthy", None))
 

@@ -71,9 +71,10 @@ def _skipping_line(body: list[Step], names: set[str], own_line: int) -> int | No
 
 @functools.lru_cache(64)
 def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
-    later = [step for step in steps_of(code) if step.offset > offset][:_MOST_STEPS]
-    if later and later[0].name == "CALL":  # Python 3.11 may make the call from the step before.
-        del later[0]
+    steps = steps_of(code)
+    if any(step.offset == offset and step.name == "PRECALL" for step in steps):  # Python 3.11 may call from this one.
+        offset = next(step.offset for step in steps if step.offset > offset)
+    later = [step for step in steps if step.offset > offset][:_MOST_STEPS]
     if later and later[0].name == "POP_TOP":
         return Taker(SourceLine(code.co_filename, line), True, False)
     targets = list(takewhile(lambda step: step.name.startswith(("UNPACK_", *_STORES)), later))

@@ -1,0 +1,44 @@
+"""Whether a loop can let a batch go unused. It needs no library, so it runs on every Python."""
+
+import textwrap
+
+import pytest
+
+from dltui.probe.measure.loop_code import present_taker
+
+
+class Batches:
+    taker = None
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.taker:
+            raise StopIteration
+        self.taker = present_taker()
+        return 1
+
+
+@pytest.mark.parametrize("is_in_a_function", [False, True])
+@pytest.mark.parametrize(
+    ("loop", "line"),
+    [
+        ("for batch in batches:\n if step < 5:\n  continue\n use(batch)", 2),
+        ("for at, batch in enumerate(batches):\n use(at)\n batch = use(batch)\n if at:\n  continue\n use(batch)", 4),
+        ("for batch in batches:\n if use(batch):\n  continue\n use(batch)", 2),
+        ("for _ in zip(range(3), batches):\n pass\nfor batch in batches:\n use(batch)", 1),
+        ("for _ in range(1):\n next(batches)", 2),
+        ("for batch in (each for each in batches):\n if step:\n  continue\n use(batch)", 2),
+        ("for batch in batches:\n step += use(batch)", None),
+        ("for batch in batches:\n [].append(use(batch))\n if step:\n  use(0)", None),
+        ("[].append(next(batches))", None),
+    ],
+)
+def test_a_loop_that_can_skip_a_batch_is_told_from_one_that_uses_it(loop, line, is_in_a_function):
+    scope = {"batches": Batches(), "use": abs, "step": 0}
+    if is_in_a_function:
+        loop = f"def train(batches, step):\n{textwrap.indent(loop, ' ')}\ntrain(batches, 0)"
+    exec(compile(loop, "train.py", "exec"), scope)
+    taker = scope["batches"].taker
+    assert (taker.line.number - is_in_a_function if taker.may_drop else None) == line
