@@ -42,3 +42,10 @@ def test_a_loop_that_can_skip_a_batch_is_told_from_one_that_uses_it(loop, line, 
     exec(compile(loop, "train.py", "exec"), scope)
     taker = scope["batches"].taker
     assert (taker.line.number - is_in_a_function if taker.may_drop else None) == line
+
+
+@pytest.mark.parametrize(("body", "holds"), [("use(batch)", True), ("batch = use(batch)", False)])
+def test_only_the_loops_own_body_decides_whether_it_holds_its_batch(body, holds):
+    scope = {"batches": Batches(), "use": abs}
+    exec(compile(f"for batch in batches:\n {body}\nbatch = 0", "train.py", "exec"), scope)
+    assert scope["batches"].taker.holds == holds

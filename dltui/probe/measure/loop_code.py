@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 import sys
@@ -69,12 +70,22 @@ def _skipping_line(body: list[Step], names: set[str], own_line: int) -> int | No
     return own_line if condition else None
 
 
+def _end_of_loop(code: CodeType, offset: int) -> int:
+    """Of the `for` loop that asks for its next item there, or else of the whole code."""
+    raw = code.co_code
+    if raw[offset] != dis.opmap["FOR_ITER"]:
+        return len(raw)
+    high = raw[offset - 1] if raw[offset - 2] == dis.EXTENDED_ARG else 0
+    return offset + 4 + 2 * (high << 8 | raw[offset + 1])
+
+
 @functools.lru_cache(64)
 def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
     steps = steps_of(code)
     if any(step.offset == offset and step.name == "PRECALL" for step in steps):  # Python 3.11 may call from this one.
         offset = next(step.offset for step in steps if step.offset > offset)
-    later = [step for step in steps if step.offset > offset][:_MOST_STEPS]
+    end = _end_of_loop(code, offset)
+    later = [step for step in steps if offset < step.offset < end][:_MOST_STEPS]
     if later and later[0].name == "POP_TOP":
         return Taker(SourceLine(code.co_filename, line), True, False)
     targets = list(takewhile(lambda step: step.name.startswith(("UNPACK_", *_STORES)), later))

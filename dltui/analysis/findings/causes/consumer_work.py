@@ -38,7 +38,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     on_line = [each for each in seen if each.sample.line == line]
     of_line = share * count_of(on_line) / count_of(seen)
     name, leading = next(iter(by_name(on_line).items()))
-    where = f"{line}, most of all in {name}" if leading[0].sample.calls else line
+    where = f"{line}, most of all in {name}" if leading[0].activity else line
     evidence = (
         f"The training loop spends {duration(of_line * facts.cycle_ns)} of each step, "
         f"{percent(of_line)} of its time, on the CPU at {where}."

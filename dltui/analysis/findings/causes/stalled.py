@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
+from dltui.analysis.attribution import count_of, sightings
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.evidence import Evidence
+from dltui.model.stack_samples import LOADING
 from dltui.model.units import seconds
 from dltui.protocol.events import CONSUMER
 from dltui.session.state import Trial
@@ -19,6 +22,7 @@ _TIMES_THE_LONGEST = 3
 _NAMED_STACKS = 4
 _REPORTED_EVERY_S = 3
 _COMPUTES = 0.2
+_OFTEN = 0.02
 _COLLECTIVES = "distributed_c10d.py:"
 _END_THE_LOOP = "Look there for a loop or a retry that never ends. It computes all this time, and waits for nothing."
 _END_THE_WAIT = "Give that call a timeout, and any retries a limit. If it is a lock, start workers by spawn."
@@ -41,6 +45,8 @@ def _in_a_call(facts: Evidence) -> Iterator[Claim]:
     where = max(stuck, key=lambda name: _cpu_of(trial, name))
     evidence, line = f"No batch has come for {seconds(waited_s)}{where_stuck(trial)}.", _line_in(trial, where)
     computes = _cpu_of(trial, where) > _COMPUTES
+    if computes:
+        line = _line_that_goes_round(facts, where) or line
     if trial.last_call is None and _cpu_of(trial) > _COMPUTES:  # a first batch may take long, if it is being worked on
         if computes and line and waited_s >= _LEAST_BUSY_START_S:
             advice = "If a first batch should not take so long, look there for a loop that never ends."
@@ -52,6 +58,17 @@ def _in_a_call(facts: Evidence) -> Iterator[Claim]:
         least_s = max(_LEAST_STALL_S, _TIMES_THE_LONGEST * longest_s)
     if waited_s >= least_s:
         yield Claim(where, evidence, _END_THE_LOOP if computes else _END_THE_WAIT, line=line)
+
+
+def _line_that_goes_round(facts: Evidence, whose: str) -> str | None:
+    """A function whose caller is often seen at work keeps returning, so the loop is further out."""
+    seen = sightings(facts.trial, facts.totals, LOADING)
+    places = (frame.rpartition(" in ") for frame in facts.trial.stacks.get(whose, ()))
+    own = [(line, function) for line, _, function in places if line in facts.trial.code]
+    for (line, _), (_, caller) in pairwise(own):
+        if count_of(each for each in seen if each.sample.function == caller) <= _OFTEN * count_of(seen):
+            return line
+    return own[-1][0] if own else None
 
 
 def _cpu_of(trial: Trial, name: str | None = None) -> float:
