@@ -1,5 +1,6 @@
 """Whether a loop can let a batch go unused. It needs no library, so it runs on every Python."""
 
+import itertools
 import textwrap
 
 import pytest
@@ -46,6 +47,7 @@ def test_a_loop_that_can_skip_a_batch_is_told_from_one_that_uses_it(loop, line, 
 
 @pytest.mark.parametrize(("body", "holds"), [("use(batch)", True), ("batch = use(batch)", False)])
 def test_only_the_loops_own_body_decides_whether_it_holds_its_batch(body, holds):
-    scope = {"batches": Batches(), "use": abs}
+    takers = []
+    scope = {"batches": itertools.islice(iter(present_taker, None), 1), "use": takers.append}
     exec(compile(f"for batch in batches:\n {body}\nbatch = 0", "train.py", "exec"), scope)
-    assert scope["batches"].taker.holds == holds
+    assert takers[0].holds == holds
