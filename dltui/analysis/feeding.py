@@ -13,7 +13,7 @@ from dltui.session.reading import Entry
 from dltui.session.totals import Totals
 
 A_THREAD, A_SUBPROCESS = "a background thread", "a subprocess"
-HOW_TO_TELL = "Wrap what the training loop iterates in dltui.watch()"
+HOW_TO_TELL = "wrap what the training loop iterates in dltui.watch()"
 
 _SEEN = 2  # One look can be chance.
 _LEAST_LOOKS = 15
@@ -66,6 +66,8 @@ def _runs_beside(entry: Entry, other: Entry) -> bool:
 def _outer_of(entry: Entry, others: Iterable[Entry]) -> Entry | None:
     for other in others:
         totals = other.trial.recent()
+        if other.trial.traits.get("iterable") is False:  # A DataLoader that loads by index has data of its own.
+            continue
         if not (_is_of_a_thread(totals) or _is_of_a_subprocess(totals)) and _runs_beside(entry, other):
             return other
     return None

@@ -43,7 +43,7 @@ def test_a_loader_that_is_made_anew_on_growing_data_leaves_room_for_others(probe
 
     assert all(watched_epoch(range(size)) for size in range(1, 80)) and watched_epoch([1])
     names = [each.identity.name for each in probe.registry.loaders]
-    assert len(set(names)) == len(names) == 49
+    assert len(set(names)) == len(names) == 17  # The 16 that went last, and the new one.
     assert sum("count as one" in record.get("text", "") for record in probe.sent) == 1
 
 

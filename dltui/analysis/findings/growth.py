@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from dltui.analysis.findings.cause import Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.units import seconds
 from dltui.session.series import Trend
 from dltui.session.state import Trial
 
 HORIZON_S = 14 * 86400
 """What would take longer than this to run out is not reported."""
+_SOON_S = 300
+_LONG_WATCHED_S = 300
+_FURTHEST_GUESS = 10  # times as long as it was watched
 LEAST_RISE = 12 << 20
 _LEAST_RISE_FOR_UNKNOWN_BATCHES = 32 << 20
 _LEAST_POINTS = 6
@@ -20,6 +26,36 @@ _WARM_AFTER_BATCHES = 400
 _SLACK_BATCHES = 8
 _SLACK_OF_EACH = 0.25
 _BATCHES_IN_HAND = 3
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """When a level that rises will run out, and how far that can be trusted."""
+
+    watched_s: float
+    left_s: float
+
+    @classmethod
+    def of(cls, facts: Evidence, level: str, left_s: float) -> Outlook:
+        times = [t for t, _ in _points(facts.trial, level)] or [0]
+        return cls(times[-1] - times[0], left_s)
+
+    @property
+    def is_far_fetched(self) -> bool:
+        """Whether it was seen for a short time, and would take long to matter."""
+        return self.watched_s < _LONG_WATCHED_S and self.left_s > max(_SOON_S, _FURTHEST_GUESS * self.watched_s)
+
+    @property
+    def harm(self) -> Harm:
+        """What is far-fetched comes after a wait, which is measured."""
+        return Harm.MAY_BE_MEANT if self.is_far_fetched else Harm.WILL_END_IT
+
+    @property
+    def caveat(self) -> str:
+        """A sentence to add to the evidence, if one is needed."""
+        if self.is_far_fetched:
+            return f" It was watched for only {seconds(self.watched_s)}, and may yet settle."
+        return ""
 
 
 def steady_slope(points: list[tuple[float, float]], least: float) -> float | None:
@@ -42,14 +78,18 @@ def steady_slope(points: list[tuple[float, float]], least: float) -> float | Non
     return None
 
 
-def trend_slope(trial: Trial, level: str, least: float = LEAST_RISE) -> float | None:
+def _points(trial: Trial, level: str) -> list[tuple[float, float]]:
     """What a job frees as it ends says nothing about how it grew, so readings from its last call on are left out."""
     points = trial.trends.get(level, Trend()).points
     if len(points) < 2 * _LEAST_POINTS and _WHILE_SWEEPS_ARE_FEW.get(level) in trial.trends:
         points = trial.trends[_WHILE_SWEEPS_ARE_FEW[level]].points
     if trial.last_call is not None and (trial.is_over or (trial.position and trial.position.ended)):
         points = [point for point in points if point[0] < trial.last_call]
-    return steady_slope(points, least)
+    return points
+
+
+def trend_slope(trial: Trial, level: str, least: float = LEAST_RISE) -> float | None:
+    return steady_slope(_points(trial, level), least)
 
 
 def slope_of(facts: Evidence, level: str, least: float = LEAST_RISE) -> float | None:

@@ -60,7 +60,7 @@ class Job:
             held.envelopes.append(envelope)
             if record["type"] == "calls":
                 held.calls += sum(record["latency"][-1])
-            if held.calls > _SANITY_CALLS or record["type"] == "failures":
+            if held.calls > _SANITY_CALLS or record["type"] in ("failures", "end"):
                 self._release(envelope["reporter"])
         elif record["type"] in _KEPT_IF_EARLY and len(self._early) < _MOST_EARLY:
             self._early.append(envelope)
@@ -137,6 +137,9 @@ class Job:
         watched = self.loaders[reporter]
         if record["type"] == "answer":
             watched.changes.note_answer(record)
+        elif record["type"] == "end":
+            watched.changes.abandon()
+            self._end(reporter, "done")
         elif record["type"] == "unprobed":
             watched.unprobed = frozenset(record["workers"])
         elif record["type"] == "measuring":

@@ -6,8 +6,10 @@ import atexit
 import multiprocessing.util
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from time import perf_counter_ns
 from typing import Any, TypeVar
 
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
@@ -18,9 +20,19 @@ from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
 
 L = TypeVar("L", bound=WatchedLoader)
-_MOST_LOADERS = 64
-_CROWDED = 48  # the other places are kept for loaders with new names
+_MOST_LOADERS = 64  # at a time
+_CROWDED = 48  # Once so many have been made, one takes the place of an earlier one with its name,
+_MOST_MADE = 1000  # and after so many, of any earlier one.
+_GONE_BUT_KEPT = 16  # The job may make these anew, as it may its validation's for each epoch.
 _EXIT_PATIENCE_S = 0.5
+
+
+@dataclass
+class _Place:
+    key: Hashable
+    name: str
+    """Without the number that tells it from others."""
+    taken_at: int = 0
 
 
 class Registry:
@@ -41,9 +53,6 @@ class Registry:
         self.connection = Connection(address, on_change=self._pass_on)
         self.forget()
 
-    def entries(self) -> list[tuple[Hashable, Any]]:
-        return list(zip(self._keys, self.loaders, strict=False))
-
     def _after_fork(self) -> None:
         """A forked rank has loaders of its own. Its parent's may hold CUDA objects, such as a sampler's indices."""
         keep_forever(self.loaders)
@@ -53,8 +62,9 @@ class Registry:
         self.loaders: list[Any] = []
         self.by_owner: dict[int, Any] = {}
         """Some of those, by the `id` of the job's object. Another object may have that `id` by now."""
-        self._keys: list[Hashable] = []
-        self._by_name: dict[str, list[Any]] = {}
+        self._places: dict[Any, _Place] = {}
+        self._made = Counter[str]()
+        """How many entries there have been with each name."""
         self._lock = threading.RLock()
         self.connection.reporters.clear()
         set_process_reporter(None)
@@ -62,28 +72,57 @@ class Registry:
     def find_or_add(self, kind: type[L], key: Hashable, is_free: Callable[[L], bool], identity: Identity) -> L | None:
         """The entry of an earlier loader with this key that is no longer used, or a new one."""
         with self._lock:
-            known = self.entries()
-            if loader := next((loader for own, loader in known if own == key and is_free(loader)), None):
-                return loader
-            name = identity.name
-            alike = self._by_name.get(name, [])
-            if len(known) >= _CROWDED and (unused := [each for each in alike if type(each) is kind and is_free(each)]):
-                self.connection.notice_once(f"The job makes so many loaders like {name} that later ones count as one.")
-                return unused[-1]
-            if len(known) >= _MOST_LOADERS:
-                self.connection.report_fault(
-                    OverflowError(f"only the first {_MOST_LOADERS} loaders of a process are watched")
-                )
-                return None
-            if not known:  # multiprocessing's children leave without atexit
-                multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
-            if alike:
-                identity = replace(identity, name=f"{name} {len(alike) + 1}")
-            loader = kind(Reporter(self.connection, f"{os.getpid()}/{len(known)}"), identity)
-            self._keys, self.loaders = [*self._keys[: len(known)], key], [*self.loaders, loader]
-            self._by_name[name] = [*alike, loader]
-            self.connection.start()
+            loader = self._earlier(kind, key, is_free, identity.name) or self._add(kind, key, identity)
+            if loader:
+                self._places[loader].taken_at = perf_counter_ns()
             return loader
+
+    def _earlier(self, kind: type[L], key: Hashable, is_free: Callable[[L], bool], name: str) -> L | None:
+        places = [(each, place) for each, place in self._places.items() if type(each) is kind]
+        if loader := next((each for each, place in places if place.key == key and is_free(each)), None):
+            return loader
+        made = self._made.total()
+        if made < _CROWDED:
+            return None
+        if unused := [each for each, place in places if place.name == name and is_free(each)]:
+            self.connection.notice_once(f"The job makes so many loaders like {name} that later ones count as one.")
+            return unused[-1]
+        if made >= _MOST_MADE and (gone := [each for each, _ in places if each.is_gone]):
+            self.connection.notice_once(
+                f"The job makes so many loaders that later ones count as {gone[-1].identity.name}."
+            )
+            return gone[-1]
+        return None
+
+    def _add(self, kind: type[L], key: Hashable, identity: Identity) -> L | None:
+        self._drop_the_long_gone()
+        if len(self.loaders) >= _MOST_LOADERS:
+            self.connection.report_fault(OverflowError(f"only {_MOST_LOADERS} loaders at a time are watched"))
+            return None
+        name, made = identity.name, self._made.total()
+        if not made:  # multiprocessing's children leave without atexit
+            multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
+        self._made[name] += 1
+        if self._made[name] > 1:
+            identity = replace(identity, name=f"{name} {self._made[name]}")
+        loader = kind(Reporter(self.connection, f"{os.getpid()}/{made}"), identity)
+        self._places[loader] = _Place(key, name)
+        self.loaders = list(self._places)
+        self.connection.start()
+        return loader
+
+    def _drop_the_long_gone(self) -> None:
+        """Their trials end, and their places are free again."""
+        if len(self.loaders) < _CROWDED:
+            return
+        gone = [each for each in self.loaders if each.is_gone]
+        gone.sort(key=lambda each: max(each.meter.last_end, self._places[each].taken_at), reverse=True)
+        kept = min(_GONE_BUT_KEPT, _MOST_LOADERS - 1 - (len(self.loaders) - len(gone)))
+        for loader in gone[max(0, kept) :]:
+            del self._places[loader]
+            self.connection.guarded(loader.end)
+        self.loaders = list(self._places)
+        self.by_owner = {owner: each for owner, each in self.by_owner.items() if each in self._places}
 
     def _finish(self) -> None:
         for loader in self.loaders:

@@ -159,4 +159,5 @@ def stand_in(iterable: Any, loader: WatchedLoader) -> _Watched:
     watched = _stand_in_class(type(iterable))()  # type: ignore[arg-type]
     object.__setattr__(watched, "_dltui_iterable", iterable)
     object.__setattr__(watched, "_dltui_loader", loader)
+    loader.is_called_through(watched)
     return watched

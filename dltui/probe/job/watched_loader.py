@@ -52,6 +52,7 @@ class WatchedLoader:
         self.meter = LoaderMeter(reporter, TIMING_BUDGET, reporter.connection.report_fault, source)
         self.owner: Callable[[], Any] = lambda: None
         """The job's own object, while it lives."""
+        self._handles: dict[int, weakref.ref[Any]] = {}
         self._knobs: dict[str, int] | None = None
         self._stacks = StackGauge(lambda: self.meter.in_call_since, self.meter.stepping_since).watch(reporter)
         AsideGauge(reporter, self.meter, lambda: self._stacks.consumer)
@@ -67,6 +68,22 @@ class WatchedLoader:
 
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
+
+    def is_called_through(self, handle: Any) -> None:
+        """A stand-in or an iterator, which may outlive the owner."""
+        # The callback runs no Python code, as Python would discard a signal handler's exception raised in it.
+        self._handles[id(handle)] = weakref.ref(handle, partial(self._handles.pop, id(handle)))
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the job holds nothing that it could call this loader through. A function it always does."""
+        return self.identity.kind != "function" and self.owner() is None and not self._handles
+
+    def end(self) -> None:
+        """Report all that is left, and end its trial."""
+        self.meter.finish()
+        self.reporter.connection.reporters.remove(self.reporter)
+        self.reporter.emit({"type": "end", "status": "done"})
 
     def announce(
         self, knobs: dict[str, int], warmup: Warmup, own: dict[str, int] | None = None, promise: Promise | None = None

@@ -15,10 +15,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         if "index" in hazard:
             evidence += f", in the sample with index {hazard['index']}"
         evidence += ". Only a few batches are looked at, so there may be more."
-        advice = (
-            "Unless it marks a missing value, guard the division or logarithm with an epsilon, use torch.nan_to_num, "
-            "or drop such samples."
-        )
+        advice = "Unless it marks a missing value or a mask, mend or drop such samples. "
+        advice += "Check the stored data first, and then each division or logarithm."
         yield Claim(name, evidence, advice, weight=1, line=facts.site("returns", "loads"))
 
 

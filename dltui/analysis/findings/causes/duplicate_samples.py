@@ -25,6 +25,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             advice = "Shard the dataset by rank, as well as by worker."
         else:
             advice = "Give the loader a DistributedSampler."
+        advice += " Only ranks that split one model between them are meant to load alike."
         yield Claim(
             "sampler", f"{who} load the same samples in the same order.", advice, weight=1, line=facts.site("made")
         )

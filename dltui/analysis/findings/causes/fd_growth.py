@@ -9,7 +9,7 @@ from dltui.analysis.findings.charts import (
     growth_chart,
 )
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.findings.growth import HORIZON_S, slope_of
+from dltui.analysis.findings.growth import HORIZON_S, Outlook, slope_of
 from dltui.model.units import number, seconds
 from dltui.protocol.events import CONSUMER
 
@@ -32,7 +32,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     else:
         advice, line = "Close what each sample opens, or open it once per worker.", facts.site("loads")
     if left_s < HORIZON_S:
-        yield Claim(str(row.get("name")), evidence, advice, weight=-left_s, line=line)
+        outlook = Outlook.of(facts, "files", left_s)
+        yield Claim(
+            str(row.get("name")), evidence + outlook.caveat, advice, weight=-left_s, line=line, harm=outlook.harm
+        )
 
 
 CAUSE = Cause("fd_growth", Harm.WILL_END_IT, rule, needs=(), chart=growth_chart("Open files", number, "files"))

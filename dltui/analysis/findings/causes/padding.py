@@ -10,12 +10,12 @@ from dltui.analysis.findings.charts import (
     share_bars,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.measures import fraction
 from dltui.model.units import percent
 
 _PAST_THE_LONGEST = 0.3
 _MOSTLY_PADDING = 0.65
 _LEAST_BATCHES = 3
-_AFTER_GROUPING = 0.85
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -29,22 +29,24 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     evidence = f"{percent(padded)} of the tokens in a batch are padding"
     if past_longest >= _PAST_THE_LONGEST:
         evidence += f", and {percent(past_longest)} lie beyond its longest row."
-        advice = "Pad each batch only to its longest row (padding='longest', DataCollatorWithPadding)."
+        advice = "Pad each batch only to its longest row, as it is collated."
         saved = past_longest
     elif padded >= _MOSTLY_PADDING:
         evidence += ": a few long rows set each batch's width."
-        advice = "Batch rows of like length together (group_by_length), or pack them."
-        saved = 1 - (1 - padded) / _AFTER_GROUPING
+        advice = "Batch rows of like length together, or pack them."
+        saved = padded
     else:
         return
     evidence += " The gain assumes that a step takes longer for each token."
-    yield Claim(
-        "padding",
-        evidence,
-        advice,
-        facts.job_gain(1 / (1 - saved)),
-        line=facts.site("pads", "collates", "made"),
-    )
+    step_share = fraction(facts.step_ns, facts.totals.ns)
+    yield Claim("padding", evidence, advice, facts.job_gain(1 / max(1 - saved * step_share, 0.01)), line=_line(facts))
+
+
+def _line(facts: Evidence) -> str | None:
+    """The default collate pads nothing, so with it the rows have their width when they leave the dataset."""
+    if facts.trial.traits.get("default_collate"):
+        return facts.site("loads", "made")
+    return facts.site("collates", "made")
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:

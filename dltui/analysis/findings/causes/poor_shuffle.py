@@ -10,6 +10,7 @@ from dltui.analysis.findings.charts import (
     Curve,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.loader_names import TEST, VALIDATION, LoaderName
 from dltui.model.units import number
 
 _BARELY_MIXED = 0.7
@@ -18,7 +19,11 @@ _LEAST_TURNS = 0.01
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    totals = facts.totals
+    totals, traits = facts.totals, facts.trial.traits
+    if LoaderName.parse(facts.trial.loader).role in (VALIDATION, TEST):  # Their order teaches nothing.
+        return
+    if traits.get("sequential") and not totals.order.n:  # Nothing shuffles it, however its labels go up and down.
+        return
     if totals.order.n:
         what, sums = "indices", totals.order
     else:
@@ -29,12 +34,14 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     is_shuffled = turns > _LEAST_TURNS * totals.count("order.steps")
     if is_shuffled and correlation is not None and sums.n >= _LEAST_SAMPLES and abs(correlation) >= _BARELY_MIXED:
         evidence = f"Samples are shuffled, but their {what} still follow their arrival (r = {correlation:.2f})."
-        yield Claim(
-            "shuffle",
-            evidence,
-            "Enlarge the shuffle buffer, and shuffle the shards too.",
-            line=facts.site("loads", "made"),
-        )
+        if traits.get("iterable", True):
+            advice, line = (
+                "Shuffle over more of the data: a larger buffer, and the shards too.",
+                facts.site("loads", "made"),
+            )
+        else:
+            advice, line = "Draw from the whole dataset, unless this order is meant.", facts.site("samples", "made")
+        yield Claim("shuffle", evidence, advice, line=line)
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dltui.analysis.attribution import count_of
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.cures import INSTEAD_OF_CYCLE
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.model.stack_samples import BACKWARD, FORWARD
 from dltui.session.state import EpochOpening
+
+_OFTEN = 30
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     traits, position = facts.trial.traits, facts.trial.position
     openings = facts.trial.openings
-    if not (facts.trains and facts.is_main):
+    if not (facts.trains and _feeds_the_main_loop(facts)) or _only_evaluates(facts):
         return
     if traits.get("cycled") and position and position.ended:
         evidence = "itertools.cycle plays the first pass's batches again, with the same order and augmentation."
@@ -24,13 +28,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         and facts.totals.samples > facts.totals.calls
         and not any(each.shuffled for each in openings)
     ):
-        evidence = (
-            "The training loader is not shuffled, so every epoch has the same batches in the dataset's own order."
-        )
-        advice = "Set shuffle=True on the DataLoader or its DistributedSampler, unless that order is meant."
-        # For one pass, the data may be shuffled already.
-        harm = Harm.SPOILS_THE_DATA if position and position.epoch > 1 else Harm.MAY_BE_MEANT
-        yield Claim("sampler", evidence, advice, line=facts.site("made"), harm=harm)
+        if not (position and position.length == 1):  # The order within a single batch changes nothing.
+            yield _of_no_shuffle(facts)
     elif len(openings) > 1 and _repeats(
         openings[-2], openings[-1], is_reseeded=bool(traits.get("has_set_epoch") and traits.get("iterable"))
     ):
@@ -39,6 +38,29 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         )
         advice = _how_to_reshuffle(facts)
         yield Claim("sampler", evidence, advice, line=facts.site("epochs", "iterated", "samples", "loads"))
+
+
+def _feeds_the_main_loop(facts: Evidence) -> bool:
+    return facts.is_main or facts.job.main_loader(facts.entry) is facts.job.outer_loader(facts.entry)
+
+
+def _only_evaluates(facts: Evidence) -> bool:
+    """Whatever the loader is called, a model that has often been seen to run has never been seen to learn."""
+    forward = count_of(each for each in facts.in_step if each.sample.area == FORWARD)
+    return forward >= _OFTEN and not any(each.sample.area == BACKWARD for each in facts.in_step)
+
+
+def _of_no_shuffle(facts: Evidence) -> Claim:
+    """For one pass, the data may be shuffled already. A dataset may also draw its samples at random by itself."""
+    position = facts.trial.position
+    contents = [each.contents for each in facts.trial.openings if each.contents is not None]
+    evidence = "The training loader is not shuffled: every epoch asks for the samples in the dataset's own order."
+    harm = Harm.SPOILS_THE_DATA if position and position.epoch > 1 else Harm.MAY_BE_MEANT
+    if len(set(contents)) > 1:
+        evidence += " Their values differ between epochs, so the dataset augments them, or draws them itself."
+        harm = Harm.MAY_BE_MEANT
+    advice = "Set shuffle=True on the DataLoader or its DistributedSampler, unless that order is meant."
+    return Claim("sampler", evidence, advice, line=facts.site("made"), harm=harm)
 
 
 def _how_to_reshuffle(facts: Evidence) -> str:

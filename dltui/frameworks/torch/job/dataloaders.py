@@ -245,6 +245,7 @@ class JobDataLoaders:
     def _hold(self, loader: Any, iterator: Any, watched: WatchedDataLoader) -> None:
         held, watched.iterator = vars(iterator), weakref.ref(iterator)
         held[_WATCHED], watched.meter.epoch_length = watched, self.known(loader).length
+        watched.is_called_through(iterator)
         # In `for batch in DataLoader(...)`, only the iterator lives on. A reference to the loader itself would
         # make a cycle that keeps persistent workers running.
         if type(loader) is sys.modules[TORCH_MODULE].DataLoader:
