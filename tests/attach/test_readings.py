@@ -107,7 +107,7 @@ def test_a_workers_stack_names_the_users_line_and_not_its_parents_frames():
 
 def test_a_busy_worker_stays_busy_between_rare_looks():
     crew = Crew(os.getpid(), Torch())
-    crew.workers = [procfs.stat(os.getpid())]
+    crew.workers, crew.has_served = [procfs.stat(os.getpid())], True
     crew._indices, crew._shows_sleep = {os.getpid(): SimpleNamespace(backlog=lambda: 53)}, True
     crew.take_work(0.5, is_in_use=True)
     crew.look(Tally())

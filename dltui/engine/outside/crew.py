@@ -17,6 +17,7 @@ Tally = Counter[CounterName]
 
 # Of crews that serve for less, some come and go unseen, and most of the others' requests only fill their window.
 _LEAST_SERVICE_S = 0.25
+_LONG_LIVED_S = 1.5
 # Workers that have no batch to make or to give count as in use for this long after the last request.
 _IN_USE_S = 1
 _IN_USE_IF_PINNED_S = 30  # The pin thread takes the batches out of sight.
@@ -145,7 +146,8 @@ class Crew:
         if not looks and is_in_use and self.has_looked:  # with many workers, looks come less often than reports
             looks, busy = 1, len(self.busy)
         work = Tally()
-        if looks and before:
+        # What is seen of workers that come and go is too small a part, and would make them look idle.
+        if looks and before and (self.has_served or self.workers[0].age_s > _LONG_LIVED_S):
             work.update({"fetch.wall": round(busy / looks * seconds * 1e9), "fetch.batches": batches})
             for pid in before.keys() & self._work.keys():
                 for name, amount in self._work[pid].items():
