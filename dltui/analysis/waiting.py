@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import slowest_from_outside
 from dltui.analysis.stages import HARDLY_WAITS
+from dltui.analysis.starvation import state_of
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
 
@@ -67,13 +68,14 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     totals, loss = facts.totals, job.loss(entry)
     whole_ns = totals.ns + totals.count("gap.wall")
     own = totals.ns / whole_ns
-    others = {
-        each.trial.loader: job.loss(each).lost * job.presence(each)
-        for each in job.other_loaders(entry)
-        if job.measures(each).is_enough and job.outer_loader(each) is each
-    }
+    counted = [each for each in job.other_loaders(entry) if state_of(job, each) != "unclear"]
+    counted = [each for each in counted if job.outer_loader(each) is each]
+    others = {each.trial.loader: job.loss(each).lost * job.presence(each) for each in counted}
     # A loader that is called inside this one's calls takes no time away from it, and so is not counted twice.
     elsewhere = min(sum(others.values()), (totals.count("step.away") + totals.count("gap.away")) / whole_ns)
+    # Between the loaders of two threads, no turns are timed.
+    apart = [others[each.trial.loader] for each in counted if job.feeding(each) or job.feeding(entry)]
+    elsewhere = max([elsewhere, *apart])
     mostly_for = None
     if elsewhere > loss.lost * own:
         mostly_for = max(others, key=others.__getitem__)

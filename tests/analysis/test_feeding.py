@@ -58,3 +58,11 @@ def test_behind_a_thread_the_main_thread_tells(wait, counts, state, words):
 def test_a_subprocess_is_a_rank_unless_it_is_seen_to_hand_on(wait, held, state):
     entry = measured(wait=wait, aside_process_looks=200, aside_held=held)
     assert answer_of(Job([entry]), entry).state == state
+
+
+def test_a_second_stream_that_keeps_up_does_not_clear_the_first():
+    inner = measured(wait=0.98, aside_thread_looks=200, aside_main_waits=100)
+    second = beside(inner, 0.01, "train (other)")
+    second.trial.traits = {"iterable": False}
+    job = Job([inner, second])
+    assert {answer_of(job, each).state for each in (inner, second)} == {"starved"}
