@@ -142,6 +142,19 @@ def persistent_workers_left_early():
 
 
 @idiom
+def batches_skipped_and_a_dataset_edited():
+    dataset, kept = data.TensorDataset(torch.arange(40.0)), []
+    loader = DataLoader(dataset, 2, True, num_workers=1, persistent_workers=True)
+    for _ in range(3):
+        for step, (batch,) in enumerate(loader):
+            if step < 12:
+                continue
+            kept.append(batch.tolist())
+        dataset.tensors = (dataset.tensors[0] + 1,)
+    return kept
+
+
+@idiom
 def a_fresh_iterator_for_each_step():
     loader = DataLoader(Noisy(), 4, True, generator=torch.Generator().manual_seed(3))
     return digest(next(iter(loader)) for _ in range(9))

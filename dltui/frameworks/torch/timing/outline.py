@@ -20,7 +20,16 @@ from typing import Any
 
 from dltui.probe.safety.bytecode import steps_of
 from dltui.probe.safety.frames import is_users
-from dltui.probe.safety.inspecting import SCALARS, as_path, attributes, class_attribute, family_of, is_a, slots
+from dltui.probe.safety.inspecting import (
+    SCALARS,
+    as_path,
+    attributes,
+    class_attribute,
+    family_of,
+    is_a,
+    length_of,
+    slots,
+)
 
 _MOST_PARTS = 500
 _OPENED_ITEMS, _SAMPLED_ITEMS, _INNER_ITEMS = 64, 256, 12
@@ -203,7 +212,7 @@ class _Walk:
 
     def _open_instance(self, name: str, value: Any) -> None:
         held = self._defaults_of(type(value)) | attributes(value) | slots(value)
-        if is_a(value, "torch.nn", "Module") and held.get("_parameters"):
+        if is_a(value, "torch.nn", "Module") and length_of(held.get("_parameters")):
             del held["_buffers"]  # They follow the training, as its parameters do.
         else:
             self.outline.opened.add(name)
@@ -217,7 +226,8 @@ class _Walk:
         """Where the user's code names some of its keys, the others are taken to be for other code."""
         if self._strings.isdisjoint(table):
             self.outline.marks[name] = hash(tuple(table))
-            self._queue += ((f"{name}[{at}]", each) for at, each in enumerate(table.values()))
+            for at, (key, each) in enumerate(table.items()):  # A key that no code names may be the user's data.
+                self._queue.append((f"{name}[{key!r}]" if key in self._named else f"{name}[{at}]", each))
         else:
             self._queue += ((f"{name}[{key!r}]", each) for key, each in table.items() if key in self._named)
 
@@ -279,8 +289,12 @@ class _Walk:
             return 0
         storage = tensor.untyped_storage()
         contents = storage.data_ptr()
-        if not storage.is_shared():
+        if storage.is_shared():
+            pass  # Its edits reach every worker.
+        elif storage.resizable():
             contents = self._checksum(contents, storage.nbytes())
+        else:  # Another object owns this memory, which may be shared or a file.
+            self.outline.is_whole = False
         return hash((contents, tensor.storage_offset(), *tensor.shape))
 
     def _mark_of_array(self, array: Any) -> int:
