@@ -52,7 +52,7 @@ def _in_a_call(facts: Evidence) -> Iterator[Claim]:
             advice = "If a first batch should not take so long, look there for a loop that never ends."
             yield Claim(where, evidence, advice, line=line, harm=Harm.MAY_BE_MEANT)
         return
-    least_s = _LEAST_FIRST_STALL_S
+    least_s: float = _LEAST_FIRST_STALL_S
     if trial.last_call is not None:
         longest_s = max(facts.totals.latency.high / 1e9, *trial.first_samples_s, 0)
         least_s = max(_LEAST_STALL_S, _TIMES_THE_LONGEST * longest_s)

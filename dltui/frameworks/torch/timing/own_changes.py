@@ -8,7 +8,7 @@ from typing import Any
 
 from dltui.frameworks.torch.timing.outline import Outline, outline_of
 from dltui.probe.safety.inspecting import attributes
-from dltui.probe.safety.patching import transparent
+from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.transport.reporter import Reporter
 
 _GROWTH, _LAST_FETCH, _MOST_NAMES = 4, 1024, 64
@@ -35,7 +35,11 @@ class OwnChanges:
             if self._fetches == self._due <= _LAST_FETCH:
                 self._reporter.connection.guarded(lambda: self._look(attributes(owner())))
             self._fetches += 1
-            return inner(*args, **kwargs)
+            try:
+                return inner(*args, **kwargs)
+            except BaseException as error:
+                hide_hooks(error)
+                raise
 
         fetcher.fetch = fetch
 
