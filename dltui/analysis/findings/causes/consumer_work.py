@@ -45,7 +45,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     )
     if share - of_line >= _SIGN_OF_A_MODEL:
         evidence += f" Other lines outside the model take {percent(share - of_line)}."
-    if facts.loss.lost < HARDLY_WAITS:
+    if facts.loss.lost < HARDLY_WAITS and facts.job.world(facts.entry).is_whole:
         evidence += " The loader is not at fault."
     if facts.gpu_idle_in_step is None:
         evidence += f" {_MAY_BE_FREE}"

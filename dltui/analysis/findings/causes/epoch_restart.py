@@ -90,7 +90,11 @@ def _seen_starts(facts: Evidence) -> _Starts | None:
     count = facts.totals.count
     if count("seen.starts") < 2:
         return None
-    return _Starts(count("seen.starting") / count("seen.starts"), 0, restart_share(facts.totals))
+    each_ns, share = count("seen.starting") / count("seen.starts"), restart_share(facts.totals)
+    # Workers that are busy all through an epoch would have kept the job waiting for its first batch anyway.
+    if facts.wall and facts.worker_load >= 0.9:
+        share *= max(0.0, 1 - facts.batch_s * 1e9 / max(each_ns, 1))
+    return _Starts(each_ns, 0, share)
 
 
 def _of_a_pipeline(facts: Evidence) -> Iterator[Claim]:

@@ -95,6 +95,8 @@ def _in_a_step(facts: Evidence) -> Iterator[Claim]:
     evidence = (
         f"The job has asked for no batch for {seconds(waited_s)}, so the loader is not at fault{where_stuck(trial)}."
     )
+    if not facts.job.world(facts.entry).is_whole:
+        evidence = f"No batch was asked for in {seconds(waited_s)}{where_stuck(trial)}. An unseen rank may lack data."
     if stuck_ranks:
         evidence = f"This rank's step has lasted {seconds(waited_s)}, while rank {stuck_ranks[0]} waits for a batch."
         yield Claim(f"rank {stuck_ranks[0]}", evidence, "Look at that rank's own findings.", line=line)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from dltui.frameworks.torch.job.edit_lines import line_that_edits
@@ -42,13 +42,13 @@ class EditWatch:
         self._spent_ns = self._due = 0
 
     def _outline(self, loader: Any) -> Outline | None:
-        began = perf_counter_ns()
+        began, cpu_before = perf_counter_ns(), thread_time_ns()
         if self._spent_ns > _FREE_NS + _BUDGET * (began - self._began):
             return None
         try:
             return outline_of(attributes(loader).get("dataset"), attributes(loader).get("collate_fn"))
         finally:
-            cost = perf_counter_ns() - began
+            cost = thread_time_ns() - cpu_before
             self._spent_ns += cost
             pause = cost / _BUDGET_IN_AN_EPOCH if self._spent_ns > _FREE_NS / 2 else 0
             self._due = began + max(_LEAST_PAUSE_NS, round(pause))

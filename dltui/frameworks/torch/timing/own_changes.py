@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from dltui.frameworks.torch.timing.outline import Outline, outline_of
@@ -47,8 +47,9 @@ class OwnChanges:
         began, self._due = perf_counter_ns(), max(1, _GROWTH * self._due)
         if self._names is not None and self._spent_ns > _FREE_NS + _BUDGET * (began - self._began):
             return
+        cpu_before = thread_time_ns()
         now = outline_of(fetcher.get("dataset"), fetcher.get("collate_fn"))
-        self._spent_ns += perf_counter_ns() - began
+        self._spent_ns += thread_time_ns() - cpu_before
         if self._first is None:
             self._first = now
             return
