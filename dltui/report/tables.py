@@ -263,4 +263,4 @@ def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str
             print_finding(out, finding)
     printed |= {(finding.cause, finding.line) for finding in found}
     if not found:
-        out.line(undecided(entry))
+        out.line(undecided(entry, job))

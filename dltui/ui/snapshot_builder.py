@@ -12,7 +12,7 @@ from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
-from dltui.analysis.starvation import state_from_outside
+from dltui.analysis.starvation import state_of_job
 from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
@@ -110,10 +110,11 @@ class SnapshotBuilder:
 
     def _rows(self, entries: list[Entry]) -> list[TrialRow]:
         rows, measured = [], dict[str, TrialRow]()
+        job = Job(entry for entry in entries if not entry.trial.is_probed)
         for entry in entries:
             trial, row = self._ended_rows.get(entry.number, (None, None))
             if trial is not entry.trial or row is None:
-                row = _row(entry, measured.get(entry.trial.loader_key))
+                row = _row(entry, measured.get(entry.trial.loader_key), job)
                 if entry.trial.is_over:
                     self._ended_rows[entry.number] = entry.trial, row
             if row.estimate and row.status != "failed":
@@ -166,7 +167,7 @@ class SnapshotBuilder:
             slowest=tuple(trial.slowest),
             stacks=dict(trial.stacks),
             findings=shown,
-            undecided="" if found else undecided(entry),
+            undecided="" if found else undecided(entry, job),
             work_shares=tuple(work_shares(job.measures(entry))),
             wait_share=job.measures(entry).totals.wait_share,
             code=dict(trial.code),
@@ -212,7 +213,8 @@ def _gain(row: TrialRow, baseline: TrialRow) -> Estimate | None:
     return ratio(_as_in_a_summary(baseline.judged_rate), _as_in_a_summary(row.judged_rate))
 
 
-def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
+def _row(entry: Entry, baseline: TrialRow | None, job: Job) -> TrialRow:
+    """`job` holds the trials that are seen from outside."""
     trial = entry.trial
     figures = figures_of(trial)
     estimate = judged_rate = throughput(trial)
@@ -239,7 +241,7 @@ def _row(entry: Entry, baseline: TrialRow | None) -> TrialRow:
         cells=cells_of(figures),
         judged_rate=judged_rate,
         is_probed=trial.is_probed,
-        state=None if trial.is_probed else state_from_outside(trial.recent()),
+        state=None if trial.is_probed else state_of_job(job, entry),
     )
     if baseline is None:
         return row

@@ -88,12 +88,12 @@ def test_without_workers_only_stacks_of_the_loading_show_that_some_would_help():
 
 
 @pytest.mark.parametrize("stacks", [True, False])
-@pytest.mark.parametrize(("ranks", "is_healthy"), [(1, True), (2, False)])
-def test_a_busy_gpu_clears_the_loader_unless_it_may_wait_for_a_rank(stacks, ranks, is_healthy):
-    entries = [seen(stacks, computing=0.1) for _ in range(ranks)]
+@pytest.mark.parametrize(("busy", "is_healthy"), [([9.7], True), ([9.7, 9.6], True), ([9.7, 4], False)])
+def test_a_busy_gpu_clears_the_loader_unless_it_may_wait_for_a_rank(stacks, busy, is_healthy):
+    entries = [seen(stacks, computing=0.1) for _ in busy]
     for rank, entry in enumerate(entries):
         entry.trial.rank = rank
         usage = entry.trial.current.usage
-        usage.gpu_seconds, usage.gpu_busy_s = 10, 9.7
+        usage.gpu_seconds, usage.gpu_busy_s = 10, busy[rank]
     entries = [Entry(at + 1, each.trial, entries[0].node) for at, each in enumerate(entries)]
     assert (findings_of(entries[0], Job(entries))[0].cause == "healthy") == is_healthy

@@ -26,7 +26,7 @@ CAUSES = (
     "healthy too_few_workers cpu_saturated io_wait slow_collate handoff slow_samples epoch_restart oversubscribed "
     "cpu_limited gil_bound slow_rank memory_growth shm_pressure fd_growth duplicate_samples repeated_randomness "
     "poor_shuffle failing_samples stalled iterator_restart slow_sampler idle_workers shared_handle gc_pauses "
-    "slow_pinning consumer_work uneven_ranks repeated_order bad_values padding slow_call short_prefetch"
+    "slow_pinning consumer_work uneven_ranks repeated_order bad_values padding slow_call short_prefetch unseen_ranks"
 )
 
 

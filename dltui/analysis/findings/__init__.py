@@ -11,8 +11,10 @@ from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Basis
 from dltui.analysis.findings.ranking import Claims, Found, in_order_of_gain, reasons_for_the_wait
 from dltui.analysis.forecast import Forecasts
+from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
+from dltui.analysis.starvation import waits_for_a_rank
 from dltui.model.units import plural, seconds
 from dltui.protocol.events import DISPATCHED
 from dltui.session.reading import Entry
@@ -66,9 +68,9 @@ def _slowness(claims: Claims, forecasts: Forecasts) -> list[Finding]:
     of_others = []
     if is_wrapper or (is_healthy and facts.is_main):
         of_others = _of_other_loaders(facts, forecasts)
-    waits_for_a_rank = held_up and facts.wait < facts.loss.on_host / 2
+    is_held_up = held_up and waits_for_a_rank(facts.job, facts.entry)
     own = []
-    if not (is_healthy or waits_for_a_rank or (is_wrapper and of_others)):
+    if not (is_healthy or is_held_up or (is_wrapper and of_others)):
         own = _waits(claims)
     return _findings(held_up) + in_order_of_gain(own + of_others, _findings(claims.of(Harm.SLOWS_THE_STEP)))
 
@@ -102,9 +104,9 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
     return healthy
 
 
-def undecided(entry: Entry) -> str:
+def undecided(entry: Entry, job: Job | None = None) -> str:
     """What to say where there is no finding."""
-    facts = Evidence(entry)
+    facts = Evidence(entry, job)
     totals, trial = facts.totals, facts.trial
     waits = facts.waits_in_words.capitalize()
     if facts.lacks_records:
@@ -119,12 +121,16 @@ def undecided(entry: Entry) -> str:
         if trial.level == "stacks" and totals.span_ns < _FIRST_STACKS_NS and not trial.is_over:
             return f"{waits}. Looking for the reason…"
         return f"{waits}, but this level cannot see why."
+    if not trial.is_probed and len(facts.ranks.entries) > 1 and state_of_rank(facts) == "keeping_up":
+        return "This rank keeps up, but too little is known of another. A longer look, or going inside, would tell."
     if facts.has(Figure.WAIT_SHARE):
         return f"{waits}, which is too near the line to call."
     if totals.span_ns < _FIRST_LOOKS_NS:
         return "It was watched too briefly for a verdict." if trial.is_over else "Looking at the job…"
     if totals.count("spied.stacks"):
         return "Too few stacks have been seen for a verdict."
+    if totals.count("seen.unused") > totals.count("seen.looks") / 2:
+        return "Its workers are hardly used, so it may have a loader without any. Going inside would tell."
     if not facts.workers:
         return "No DataLoader worker has been seen, and without one, /proc shows no batches."
     return "It is unclear whether the job waits for data."

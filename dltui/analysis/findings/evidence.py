@@ -79,9 +79,6 @@ class Evidence(Measures):
 
     @cached_property
     def loss(self) -> Loss:
-        if not self.has(Figure.PROBE) and len(self.ranks.entries) > 1:
-            # A GPU that waits for another rank's counts as busy, and only timed calls show whether it does.
-            return Loss(self.wait, self.wait, None)
         return self.job.loss(self.entry)
 
     @cached_property

@@ -53,9 +53,20 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         advice, change = f"{facts.how_to_set('workers', first_workers)} {why}", Change(workers=first_workers)
         yield Claim(name_of(part), evidence, advice, facts.gain(None), line=line, worth_trying=change)
         return
+    if facts.is_job and 0 < facts.workers < first_workers and _training_spins(facts):
+        advice = f"{facts.how_to_set('workers', facts.workers + 1)} {_ONLY_LOOK_BUSY}"
+        change = Change(workers=facts.workers + 1)
+        yield Claim(name_of(part), evidence, advice, facts.gain(None), line=line, worth_trying=change)
+        return
     advice = f"{cheaper} {_MOVE_AWAY if is_crowded else _NO_MORE_WORKERS}"
     gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
     yield Claim(name_of(part), evidence, advice, gain, line=line)
+
+
+def _training_spins(facts: Evidence) -> bool:
+    """Whether it is the training's threads that fill the cores, and the loading's leave room for another worker."""
+    loading = facts.all_cpu / max(facts.totals.span_ns, 1)
+    return facts.cpu - loading > 0.5 and loading < facts.pool.cores / facts.pool.ranks - 0.7
 
 
 def _who_fills_them(facts: Evidence) -> str:

@@ -25,11 +25,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     advice = _NOT_THE_LOADER if facts.is_main else _NOT_THIS_ONE
     if facts.is_main and facts.has(Figure.PROBE) and (idle := facts.gpu_idle_in_step or 0) >= _OFTEN_IDLE:
         advice += f" During the step, the GPU is idle for {percent(idle)} of the time."
+    if facts.state == "starved" and not facts.has(Figure.PROBE):  # That is of all ranks, and allows for their GPUs.
+        return
     if not facts.has(Figure.WAIT_SHARE):
-        if facts.state == "keeping_up":
+        if loss.gpu_idle is not None and loss.gpu_idle < HARDLY_WAITS:
+            yield Claim(CONSUMER, f"The job's GPU is idle for only {percent(loss.gpu_idle)} of the time.", advice)
+        else:
             yield Claim(CONSUMER, "The workers keep ahead of the training.", _NOT_THE_WORKERS)
-        elif loss.gpu_idle is not None and loss.gpu_idle < HARDLY_WAITS:
-            yield Claim(CONSUMER, f"The job waits for data, but {_gpu_is_busy(loss.gpu_idle)}.", advice)
         return
 
     who = "The consumer waits" if facts.has(Figure.PROBE) else "The job waits for data"
@@ -37,9 +39,6 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.job.feeding(facts.entry):
         waits = facts.waits_in_words.capitalize()
     unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
-    # A few stacks give only a rough wait, and the workers' pipes may then show better that it matters.
-    if facts.state == "starved" and loss.on_host < HARDLY_WAITS:
-        return
     avoidable_loss = loss.lost * (1 - unavoidable / max(facts.wait, 1e-9))
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
         yield Claim(CONSUMER, f"{waits}.", advice)
