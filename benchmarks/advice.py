@@ -24,6 +24,7 @@ from benchmarks.harness import report, tree_of
 from benchmarks.programs import NOISE, TURN_S, Entry, Program, own_home, parser_for, read_programs, started_and_paused
 from benchmarks.stepping import DLTUI, TrainingError, rates_in_turns
 
+_LEAST_MARKS = 15  # dltui leaves the first steps out, so a slow program is watched for longer.
 _ENDING_S = 30
 
 Finding = Mapping[str, Any]
@@ -68,6 +69,7 @@ def watch(program: Program, seconds: float, path: Path) -> dict[str, Any]:
     with replace(program, command=command).start() as training:
         training.wait_for_marks(1)
         time.sleep(seconds)
+        training.wait_for_marks(_LEAST_MARKS)
         training.check_it_runs()
         processes = tree_of(training.process.pid)
         training.process.terminate()
