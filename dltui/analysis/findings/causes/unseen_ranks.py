@@ -8,7 +8,7 @@ from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.causes import healthy
 from dltui.analysis.findings.evidence import Evidence, Figure
 
-_ATTACH = "Attach to the job on each of its other machines too."
+_ATTACH = "Attach to the job on each of its other machines. It keeps up if none of them is starved."
 _RUN = "Start it with `dltui run --session DIR` on each of its machines. DIR must be on a shared file system."
 _NO_LOADER = "A rank that has no loader is not seen."
 
