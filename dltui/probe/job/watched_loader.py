@@ -12,6 +12,7 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
+from dltui.model.world import given_world_size
 from dltui.probe.job.aside import AsideGauge
 from dltui.probe.job.gpu_events import GpuEvents, gpu_choice
 from dltui.probe.job.naming import where_opened
@@ -37,6 +38,13 @@ def rank_of_this_process() -> int:
     if distributed and distributed.is_available() and distributed.is_initialized():
         return int(distributed.get_rank())
     return next((int(value) for name in RANK_VARIABLES if (value := os.environ.get(name, "")).isdigit()), 0)
+
+
+def world_size() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_world_size())
+    return given_world_size(os.environ)
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,8 @@ class WatchedLoader:
                     "promise": promise,
                 }
             )
+            if (ranks := world_size()) > 1:
+                self.reporter.tell_of(traits={"world_size": ranks})
 
     def ask_for(self, change: LoaderChange) -> None:
         """It is called in the probe's thread. The engine asks only a loader that has said what can change."""
