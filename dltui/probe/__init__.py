@@ -6,6 +6,7 @@ A job that looks for the probe can find these traces:
 - Each process that uses a loader has one more socket, and one more thread, which `threading` does not list.
 - Under the dashboard, each Python process has another such thread, a descriptor and an `atexit` handler for the relay.
 - `gc.callbacks` has one more entry, and `sys.getswitchinterval()` is short just before each stack sample.
+- A few batches have a weak reference for a moment.
 - On Python 3.10, a traceback may have a line for a hook.
 - A DataLoader's iterator has attributes that start with `_dltui`, and `inspect` finds no source for the hooked methods.
 - `dltui.watch` returns a stand-in, which `type()`, `is`, `torch.compile` and compiled code can tell from the iterable.

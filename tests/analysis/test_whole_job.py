@@ -126,7 +126,7 @@ def test_a_sample_that_is_fine_on_another_visit_is_not_blamed(visits, is_blamed)
     assert ("big.tif" in finding.evidence, "drop" in finding.advice) == (is_blamed, is_blamed)
 
 
-@pytest.mark.parametrize(("changeable", "words"), [(["workers"], "dltui set workers="), ([], "in the code")])
+@pytest.mark.parametrize(("changeable", "words"), [(["workers"], "dltui set workers="), ([], "for the next run")])
 def test_a_live_change_is_advised_only_where_the_job_would_take_it(changeable, words):
     entry = measured()
     entry.trial.traits = {"changeable": changeable}

@@ -180,8 +180,8 @@ class Evidence(Measures):
         if self.is_live(setting):
             return f"{words}; `dltui set {setting}={value}` does it now."
         if setting == "workers" and (remedy := self._needed_for_workers):
-            return f"{words} in the code, which is not safe by itself. {remedy}"
-        return f"{words} in the code."
+            return f"{words} for the next run, which is not safe by itself. {remedy}"
+        return f"{words} for the next run."
 
     @property
     def _loads_on_gpu(self) -> bool:
