@@ -185,6 +185,52 @@ class Generators(TypedDict):
     global_ones: list[str]
 
 
+class TracedStep(TypedDict):
+    """All visits to one step in a trace. `events.LoadingStep` describes the fields that it shares."""
+
+    key: int
+    parent: int | None
+    name: str
+    is_line: bool
+    start: float
+    """As a share of the trace."""
+    share: float
+    visits: int
+    is_examined: bool
+    """Otherwise its results, draws and reads are unknown."""
+    results: list[int] | None
+    """Checksums of inputs and result together. None if they would tell nothing."""
+    is_object: bool
+    takes_bulk: bool
+    drew: bool
+    follows_draw: bool
+    result_bytes: int
+    decoded: int
+    read: int
+    opens: int
+    files: list[int]
+    """Checksums of their paths."""
+    connections: int
+    table: tuple[str, int] | None
+    classes: list[str]
+    decodes_image: bool
+    busiest: tuple[str, int] | None
+
+
+class Trace(TypedDict):
+    """One call that loads or collates samples, step by step. The engine compares these, and logs no checksum."""
+
+    type: Literal["trace"]
+    unit: Literal["sample", "collate"]
+    index: int | None
+    samples: int
+    length: int
+    """The dataset has about so many samples. It is 0 if that is unknown."""
+    delivered: int
+    image: events.DecodedImage | None
+    steps: list[TracedStep]
+
+
 class Waiting(TypedDict):
     type: Literal["waiting"]
     since: int | None
@@ -289,6 +335,7 @@ Record = (
     | Unprobed
     | Fingerprints
     | Generators
+    | Trace
     | Waiting
     | Answer
     | Notice

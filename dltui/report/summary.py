@@ -16,6 +16,7 @@ from dltui.analysis.job import Job
 from dltui.analysis.measures import Measures
 from dltui.analysis.stages import Stage, stages_of
 from dltui.analysis.starvation import state_of
+from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
 from dltui.report.figures import Figures, figures_of, quotient
 from dltui.session.gaps import Gap
@@ -149,6 +150,8 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "episodes_per_batch": figures.episodes_per_batch,
         "decoded_per_frame": figures.decoded_per_frame,
         "bytes_fetched": figures.bytes_fetched,
+        "repeatable_share": repeatable_share(facts),
+        "read_per_delivered": read_per_delivered(facts),
         "stages": [_stage(stage) for stage in stages_of(trial, totals)] or _sampled_stages(facts),
         "loading": _loading(facts),
         "time_shares": [{"name": name, "share": share} for name, share in time_shares(job, entry).items()],

@@ -34,6 +34,7 @@ from dltui.session.state import (
     Trial,
 )
 from dltui.session.totals import Amount, QueueTotals, StageTotals, Tally, add_into
+from dltui.session.traced import TracedUnit
 
 MALFORMED = (ValidationError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 """What folding raises for an event that is not as the format says."""
@@ -145,6 +146,8 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
                 trial.waiting_since = None
         case "hazard":
             trial.sample_faults[str(event["cause"])] = cast(events.HazardFacts, convert(event["facts"], dict))
+        case "traced":
+            trial.traced = convert(event["units"], dict[str, TracedUnit])
         case "end":
             _end(node, trial, event, t)
 

@@ -13,6 +13,7 @@ from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
 from dltui.session.totals import Amount, Totals, added
+from dltui.session.traced import TracedUnit
 
 if TYPE_CHECKING:
     from dltui.protocol.events import HazardFacts, LoaderTraits, PackedKnob, ProcessRow, TuningResult
@@ -169,6 +170,7 @@ class Trial:
     stacks: dict[str, list[str]] = field(default_factory=dict)
     sample_faults: dict[str, HazardFacts] = field(default_factory=dict)
     """What the probe saw of the samples themselves, such as duplicates."""
+    traced: dict[str, TracedUnit] = field(default_factory=dict)
     report_s: float = 0
     """The time that its last report of calls covered."""
     lost_lines_until: float | None = None

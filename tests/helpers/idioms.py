@@ -865,6 +865,52 @@ if sys.version_info >= (3, 14):
             return first_items(range(-20, 0), count=99, executor=pool)
 
 
+def slowly(index):
+    """Long enough to be traced."""
+    time.sleep(0.001)
+    table = np.arange(5000.0)
+    return torch.tensor([table[index], *draws()])
+
+
+class Slow(Noisy):
+    def __getitem__(self, index):
+        held, freed = Compose([]), []
+        weakref.finalize(held, freed.append, index)
+        sample = slowly(index)
+        held = None
+        if index == 39:
+            raise KeyError(index)
+        return torch.cat([sample, torch.tensor(freed)])
+
+
+@idiom
+def samples_that_are_traced():
+    class SlowStream(IterableDataset):
+        def __iter__(self):
+            yield from map(slowly, range(30))
+
+    def stack(samples):
+        return torch.stack(samples) + random.random()
+
+    loaders = [
+        DataLoader(each, 2, num_workers=n, collate_fn=stack) for each in (Slow(30), SlowStream()) for n in (0, 1)
+    ]
+    print([digest(loader) for loader in loaders], sys.gettrace(), sys.getprofile())
+    try:
+        list(DataLoader(Slow(), 1))
+    except KeyError:
+        return traceback.format_exc(limit=-1), sys.gettrace()
+
+
+@idiom
+def the_job_profiles_its_own_loading():
+    calls = collections.Counter()
+    sys.setprofile(lambda frame, event, _: calls.update([(frame.f_code.co_name, event)]))
+    batches = digest(DataLoader(Slow(20), 2))
+    sys.setprofile(None)
+    return batches, calls["slowly", "call"]
+
+
 def perform(function, output):
     """In a forked process, which ends as a script would."""
     for number in (1, 2):

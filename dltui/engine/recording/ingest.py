@@ -14,6 +14,7 @@ from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.merging import merged_stages
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.recording.source_text import look_up
+from dltui.engine.recording.traces import TraceComparer
 from dltui.model.histogram import Histogram
 from dltui.model.stack_samples import STEP_AREAS, StackSample
 from dltui.protocol import events, records
@@ -48,6 +49,7 @@ class TrialIngest:
         self._counts_from = self._counts_until = math.inf
         self._lanes = LaneBuilder(recorder.seconds)
         self._duplicates = DuplicateFinder()
+        self._traces = TraceComparer()
         self._named: set[tuple[str | None, ...]] = set()
 
     def record(self, event: events.TrialEvent, t: float | None = None) -> None:
@@ -74,6 +76,8 @@ class TrialIngest:
             case "fingerprints" | "generators":
                 if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.sample_faults:
                     self.record(hazard, t)
+            case "trace":
+                self._traces.take(record)
             case "worker":
                 self._take_worker(record, at)
             case "measuring":
@@ -125,6 +129,8 @@ class TrialIngest:
             self._record_failures(failures)
         if lanes := self._lanes.event():
             self.record(lanes)
+        if traced := self._traces.event():
+            self.record(traced)
 
     def _counts(self, at: int) -> bool:
         return self._counts_from <= at < self._counts_until

@@ -192,6 +192,7 @@ _RULES: dict[str, _Rules] = {
     "waiting": {},
     "progress": {},
     "position": {},
+    "traced": {},
     "opening": {},
     "notice": {},
 }

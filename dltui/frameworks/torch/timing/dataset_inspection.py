@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import random
+import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -17,6 +19,7 @@ from dltui.probe.safety.inspecting import (
     length_of,
     whole_number,
 )
+from dltui.probe.tracing.draws import GENERATOR_CLASSES
 
 _MAX_OBJECTS = 200
 _MAX_DEPTH = 5
@@ -49,6 +52,24 @@ def reachable(dataset: object, stops_at: Callable[[Any], bool] = lambda _: False
                 yield value
                 below += [] if stops_at(value) else _holdings(value)
         level = below
+
+
+def global_generators() -> dict[str, Any]:
+    numpy = sys.modules.get("numpy.random")
+    found = {
+        "Python's global generator": vars(random)["_inst"],
+        "torch's global generator": sys.modules["torch"].default_generator,
+    }
+    return found | ({"numpy's global generator": numpy.mtrand._rand} if numpy else {})
+
+
+def generators_of(dataset: Any) -> dict[str, Any]:
+    found = global_generators()
+    for holder in (*reachable(dataset), sys.modules.get(type(dataset).__module__)):
+        owner = "" if type(holder).__name__ == "module" else f"{type(holder).__name__}."
+        held = tuple(attributes(holder).items())
+        found |= {owner + name: each for name, each in held if type(each).__name__ in GENERATOR_CLASSES}
+    return found
 
 
 def innermost(dataset: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+import operator
 import os
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from dltui.frameworks.torch.timing.dataset_inspection import path_of
 from dltui.frameworks.torch.timing.fetcher_copy import can_be_copied, fetch_with_copy
 from dltui.frameworks.torch.timing.fingerprints import Fingerprints
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
+from dltui.frameworks.torch.timing.tracer import TracedStream, Tracer
 from dltui.frameworks.torch.timing.transforms import TransformTimer
 from dltui.model.histogram import Histogram
 from dltui.probe.measure import thread_times
@@ -27,8 +29,9 @@ from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
 from dltui.probe.safety import insides
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
-from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
+from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, length_of, text_of, whole_number
 from dltui.probe.safety.patching import hide_hooks, transparent
+from dltui.probe.tracing.reading import BytesRead
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
@@ -44,6 +47,8 @@ _SEPARATE_SLICES = 24  # a worker's first batches are reported one by one, so th
 _SLOWEST_PER_FLUSH = 4
 _SLOW_NS, _SLOW_TIMES = 50_000_000, 4
 _NONE_SLOW = 1_000_000, None, None  # a sample under a millisecond is not worth a look at its path
+_EAGER_GENERATIONS = 4  # Workers that start anew for each epoch are always young.
+_MOSTLY_LOADING = 0.8  # The time of a traced sample is known only if the tracing added little to it.
 _LONGEST_INDEX = 4000  # the engine shortens it once it has hidden any secrets
 _PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, list, tuple, range, dict)]
 
@@ -70,6 +75,8 @@ class FetchMeter:
         self.slowest: tuple[int, int | str | None, str | None] = _NONE_SLOW
         """Time, index and path of the slowest sample since the last report, as the dataset may be gone by the next."""
         self.transforms = TransformTimer(dataset, reporter)
+        self.tracer = Tracer(reporter, dataset)
+        self.tracer.is_off |= self.transforms.has_compiled_code
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
         self.memory_at_fork: int | None = None
@@ -99,6 +106,22 @@ class FetchMeter:
         slow = self._slow
         self._slow = []
         return slow + [(began, now) for _, began in tuple(self.reporter.busy.values()) if now - began > self._slow_ns]
+
+    def choose_traced(self, indices: Any) -> set[int]:
+        """The positions in the next batch that are to be traced."""
+        calls, chosen = self.sampling.calls, set[int]()
+        if calls:  # The first fetch imports modules and fills caches.
+            is_new = self.fingerprints is None or self.fingerprints.generation < _EAGER_GENERATIONS
+            try:
+                chosen = self.tracer.choose(indices, self.fetched_ns / calls, is_new)
+            except Exception as error:
+                self.tracer.fail(error)
+        return chosen
+
+    def note_sample(self, ns: int, start: int, index: Any) -> None:
+        self.sample_times.append((ns, start, index))
+        if ns > self.slowest[0]:
+            self.reporter.connection.guarded(partial(self.note_slowest, ns, index))
 
     def next_weight(self) -> int:
         return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
@@ -199,10 +222,40 @@ class _TimedItems:
     def __getitem__(self, idx: Any) -> Any:
         start = perf_counter_ns()
         item = self._dataset[idx]
-        ns = perf_counter_ns() - start
-        self._meter.sample_times.append((ns, start, idx))
-        if ns > self._meter.slowest[0]:
-            self._meter.reporter.connection.guarded(partial(self._meter.note_slowest, ns, idx))
+        self._meter.note_sample(perf_counter_ns() - start, start, idx)
+        return item
+
+
+class _TracedItems(_TimedItems):
+    """Likewise, in a fetch of which some samples are traced."""
+
+    def __init__(self, dataset: Any, meter: FetchMeter, positions: set[int]) -> None:
+        super().__init__(dataset, meter)
+        self._positions, self._position = positions, -1
+
+    @property
+    @transparent
+    def __getitems__(self) -> Any:
+        if _passes_batches_on(self._dataset) or not (load := self._dataset.__getitems__):
+            return None
+
+        @transparent
+        def load_traced(indices: Any) -> Any:
+            return self._meter.tracer.follow("sample", load, indices, samples=length_of(indices) or 1)
+
+        return load_traced
+
+    @transparent
+    def __getitem__(self, idx: Any) -> Any:
+        meter, start = self._meter, perf_counter_ns()
+        self._position += 1
+        if self._position not in self._positions:
+            item = self._dataset[idx]
+            meter.note_sample(perf_counter_ns() - start, start, idx)
+            return item
+        item = meter.tracer.follow("sample", partial(operator.getitem, self._dataset), idx, idx)
+        if meter.tracer.untraced_ns > _MOSTLY_LOADING * (perf_counter_ns() - start):
+            meter.note_sample(meter.tracer.untraced_ns, start, idx)
         return item
 
 
@@ -218,6 +271,7 @@ def time_fetches(fetcher: Any, meter: FetchMeter) -> None:
         else:
             holder = weakref.ref(fetcher)
             meter.find_dataset = lambda: attributes(holder()).get("dataset")
+        meter.tracer.find_dataset = meter.find_dataset
 
 
 class _TimedFetch:
@@ -240,15 +294,19 @@ class _TimedFetch:
             meter.reporter.busy[thread] = meter.name, began
             if is_quick or meter.reporter.connection.lost:
                 return type(fetcher).fetch(fetcher, *args, **kwargs)  # type: ignore[union-attr]
+            traced = None
             if kwargs or not self._can_be_copied:
                 batch = self._fetch_in_one_stage(fetcher, args, kwargs)
+            elif traced := meter.choose_traced(index):
+                batch = self._traced_fetch(fetcher, index, traced)
             elif weight := meter.next_weight():
                 batch = self._timed_fetch(fetcher, index, weight)
             elif meter.times_every_sample:  # a rare slow sample may be in a batch that is not timed
                 batch = self._fetch_with(fetcher, index, fetcher.collate_fn)  # type: ignore[union-attr]
             else:
                 batch = type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
-            meter.batch_times.append((perf_counter_ns() - began, began))
+            if not traced:
+                meter.batch_times.append((perf_counter_ns() - began, began))
             if weight := meter.contents.is_due():
                 meter.reporter.connection.guarded(partial(meter.contents.look, batch, index, weight))
             return batch
@@ -279,6 +337,25 @@ class _TimedFetch:
         return fetch_with_copy(fetcher, index, collate, _TimedItems(fetcher.dataset, self._meter))
 
     @transparent
+    def _traced_fetch(self, fetcher: Any, index: Any, positions: set[int]) -> Any:
+        """It is not timed. The next fetch that is stands for it."""
+        meter, tracer = self._meter, self._meter.tracer
+        meter.sampling.calls += 1
+
+        @transparent
+        def collate(samples: Any) -> Any:
+            batch = samples if fetcher.auto_collation else [samples]
+            if (prints := meter.fingerprints) and prints.wanted:
+                meter.reporter.connection.guarded(partial(prints.take, batch))
+            if tracer.wants_collating(fetcher.collate_fn):
+                return tracer.follow("collate", fetcher.collate_fn, samples, samples=length_of(batch) or 1)
+            return fetcher.collate_fn(samples)
+
+        items = _TracedItems(fetcher.dataset, meter, positions)
+        stream = TracedStream(tracer, vars(fetcher).get("dataset_iter"), positions)
+        return fetch_with_copy(fetcher, index, collate, items, stream)
+
+    @transparent
     def _fetch_in_one_stage(self, fetcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         meter, before = self._meter, thread_times.ThreadTimes.now()
         meter.next_weight()  # it counts the fetch
@@ -303,6 +380,8 @@ class _TimedFetch:
     def _fetch_by_stages(self, fetcher: Any, index: Any, weight: int) -> Any:
         meter = self._meter
         batched = fetcher.auto_collation
+        reads = BytesRead()
+        read_before = reads.so_far()
         began = perf_counter_ns()
         fetch = Span(meter.reporter, "fetch", calls=0, weight=weight)
 
@@ -321,13 +400,20 @@ class _TimedFetch:
                 return self._fetch_with(fetcher, index, collate)
         finally:
             meter.transforms.stop()
+            meter.reporter.connection.guarded(partial(self._count_reads, reads, read_before, weight))
             meter.reporter.connection.guarded(partial(self._account_for_stages, began, weight, fetch.calls))
+
+    def _count_reads(self, reads: BytesRead, before: int | None, weight: int) -> None:
+        if before is not None and (after := reads.so_far()) is not None:
+            self._meter.reporter.add_count("fetch.read", (after - before) * weight)
+            self._meter.reporter.add_count("fetch.read_batches", weight)
 
     def _account_for_stages(self, began: int, weight: int, samples: int) -> None:
         meter = self._meter
         meter.samples_in_a_fetch = samples
         cold_ns = (meter.transforms.calls + current.sampled_spans) * _COLD_SPAN_COST_NS
-        meter.stage_sampling.note_cost(weight, round(min(cold_ns, _MOST_SPANS_SHARE * (perf_counter_ns() - began))))
+        spans_ns = round(min(cold_ns, _MOST_SPANS_SHARE * (perf_counter_ns() - began)))
+        meter.stage_sampling.note_cost(weight, spans_ns + thread_times.COST_NS)
         meter.usual_weight = int(meter.reporter.connection.is_young)
 
     def _account(self, before: thread_times.ThreadTimes, weight: int) -> None:

@@ -15,12 +15,14 @@ _STREAMS_FIELDS = {*_FIELDS, "dataset_iter", "ended"}
 
 
 @transparent
-def fetch_with_copy(fetcher: Any, index: Any, collate: Any, items: Any) -> Any:
-    """`items` takes the place of a dataset that is read by index."""
+def fetch_with_copy(fetcher: Any, index: Any, collate: Any, items: Any, stream: Any = None) -> Any:
+    """`items` takes the place of a dataset that is read by index, and any `stream` that of an iterable's iterator."""
     copy: Any = object.__new__(type(fetcher))
     vars(copy).update(vars(fetcher), collate_fn=collate)
     if "dataset_iter" not in vars(fetcher):
         copy.dataset = items
+    elif stream is not None:
+        copy.dataset_iter = stream
     try:
         return type(fetcher).fetch(copy, index)
     finally:

@@ -6,14 +6,13 @@ Only checksums leave the process. Reading a generator's state does not advance i
 from __future__ import annotations
 
 import os
-import random
-import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from dltui.frameworks.torch.timing.dataset_inspection import reachable
-from dltui.probe.safety.inspecting import attributes, family_of, fields_of, is_a, numbers_in, text_of
+from dltui.frameworks.torch.timing.dataset_inspection import generators_of, global_generators
+from dltui.probe.safety.inspecting import family_of, fields_of, is_a, numbers_in, text_of
+from dltui.probe.tracing.draws import state_of
 from dltui.probe.transport.reporter import Reporter
 
 _REPORT_AT = (16, 64, 256, 1024)
@@ -45,50 +44,14 @@ def _checksum(value: Any) -> tuple[bool, int] | None:
     return type(value) in (int, str), zlib.crc32(ascii(value).encode())
 
 
-def _state(generator: Any) -> tuple[int, int] | None:
-    """Checksums of a generator's exact state, and of the block of numbers that it is drawing from."""
-    kind = f"{type(generator).__module__.partition('.')[0]}.{type(generator).__name__}"
-    if type(generator) is random.Random:
-        words = generator.getstate()[1]
-        return hash(words), hash(words[:8])
-    if kind == "numpy.RandomState":
-        _, words, position, *_ = generator.get_state()
-        return hash((*words[:8].tolist(), position)), hash(tuple(words[:8].tolist()))
-    if kind == "numpy.Generator":
-        return (zlib.crc32(repr(generator.bit_generator.state).encode()),) * 2
-    if kind == "torch.Generator" and generator.device.type == "cpu":
-        return zlib.crc32(bytes(numbers_in(generator.get_state(), 1 << 16) or ())[:64]), generator.initial_seed()
-    return None
-
-
-def _global_generators() -> dict[str, Any]:
-    numpy = sys.modules.get("numpy.random")
-    found = {
-        "Python's global generator": vars(random)["_inst"],
-        "torch's global generator": sys.modules["torch"].default_generator,
-    }
-    return found | ({"numpy's global generator": numpy.mtrand._rand} if numpy else {})
-
-
-def _generators(dataset: Any) -> dict[str, Any]:
-    found = _global_generators()
-    for holder in (*reachable(dataset), sys.modules.get(type(dataset).__module__)):
-        owner = "" if type(holder).__name__ == "module" else f"{type(holder).__name__}."
-        held = tuple(attributes(holder).items())
-        found |= {
-            owner + name: each for name, each in held if type(each).__name__ in ("Random", "RandomState", "Generator")
-        }
-    return found
-
-
 class Fingerprints:
     def __init__(self, reporter: Reporter, dataset: Any, worker: int, generation: int) -> None:
-        self._generation = generation
+        self.generation = generation
         self._reporter = reporter
         self._dataset = dataset
         self._worker = worker
         self._iterable = is_a(dataset, "torch.utils.data", "IterableDataset")
-        self._first_states = {name: _state(each) for name, each in _generators(dataset).items()}
+        self._first_states = {name: state_of(each) for name, each in generators_of(dataset).items()}
         self._states: dict[str, list[tuple[int, int]]] = {}
         self._fields: dict[str, tuple[bool, list[int]]] = {}
         self._batches = self._samples = 0
@@ -125,12 +88,12 @@ class Fingerprints:
         }
         if varied:
             self._reporter.emit(
-                {"type": "fingerprints", "worker": self._worker, "generation": self._generation, "fields": varied}
+                {"type": "fingerprints", "worker": self._worker, "generation": self.generation, "fields": varied}
             )
 
     def _take_states(self) -> None:
-        for name, generator in _generators(self._dataset).items():
-            if (state := _state(generator)) and state != self._first_states.get(name):
+        for name, generator in generators_of(self._dataset).items():
+            if (state := state_of(generator)) and state != self._first_states.get(name):
                 self._states.setdefault(name, []).append(state)
         # An iterable dataset is meant to shuffle its shards alike in every worker, so its first draws do not count.
         drawing = {
@@ -143,6 +106,6 @@ class Fingerprints:
                     "pid": os.getpid(),
                     "worker": self._worker,
                     "states": drawing,
-                    "global_ones": list(_global_generators()),
+                    "global_ones": list(global_generators()),
                 }
             )

@@ -102,8 +102,8 @@ class TransformTimer:
         """How many transforms the latest fetch has run."""
         self._reporter, self._weight = reporter, 1
         # A property that comes and goes would make torch.compile compile again.
-        compiles = any(map(_is_compiled, (*reachable(dataset), *vars(type(dataset)).values())))
-        found = () if compiles else filter(_is_compose, reachable(dataset, _is_compose))
+        self.has_compiled_code = any(map(_is_compiled, (*reachable(dataset), *vars(type(dataset)).values())))
+        found = () if self.has_compiled_code else filter(_is_compose, reachable(dataset, _is_compose))
         classes = {id(each): type(each) for each in found if _has_plain_attributes(type(each))}
         self.composes = set(classes)
         """Only their ids are kept, so that the Compose objects are freed with the dataset."""

@@ -1,0 +1,148 @@
+"""Far more is read, decoded, opened or called for a sample than it needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from dltui.analysis.findings.cause import Cause, Harm
+from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.steps import Observation, chart_of, rule_of
+from dltui.analysis.traced import MANY_TURNS, Step, traced_loading
+from dltui.model.units import number, plural, size
+
+_TOO_MANY_TIMES = 5
+_LEAST_BYTES = 48 << 10  # Buffers and headers make small reads look large.
+_LEAST_SHRINK = 2
+_MANY_FILES = 8
+_MANY_CALLS = 1000
+_NEARLY_ALL = 0.8
+
+_IN_GENERAL = "Read only the part that is used, or store that part on its own beforehand."
+_BY_WHAT_READS = (
+    (
+        ("av.", "cv2.VideoCapture", "decord.", "torchcodec."),
+        "Seek once, to the keyframe before the clip, and read its frames in order. "
+        "If it does that already, store the videos smaller, or with closer keyframes.",
+    ),
+    (("h5py.", "zarr."), "Store the array in chunks of the size that one sample reads."),
+    (
+        ("gzip", "bz2", "lzma", "zipfile", "numpy.lib._npyio_impl.NpzFile", "numpy.lib.npyio.NpzFile"),
+        "Unpack the files once beforehand, and read or memory-map only the part used.",
+    ),
+    (
+        ("numpy.lib._npyio_impl", "numpy.lib.npyio"),
+        'Memory-map it, with mmap_mode="r", to read only the part used.',
+    ),
+)
+"""By the modules that were seen at work, and the classes of the objects that the line handles."""
+
+
+def _handles_all_pixels(step: Step) -> bool:
+    """PIL's decoding or resizing, or its method that sets the decoding off."""
+    return step.seen.decodes_image or ("PIL.Image" in step.seen.classes and any(map(_handles_all_pixels, step.inner)))
+
+
+def _shrunk_images(whole: Step) -> Iterator[Observation]:
+    image = whole.unit.image
+    if not (image and image.shrink and image.shrink >= _LEAST_SHRINK):
+        return
+    steps = whole.outermost(_handles_all_pixels)
+    used = math.ceil(image.width / image.shrink), math.ceil(image.height / image.shrink)
+    evidence = (
+        f"Images are decoded at {image.width}x{image.height} and then shrunk, where {used[0]}x{used[1]} would do: "
+        f"{number(image.shrink**2)} pixels for each that is used. That is {{share}} of the loading."
+    )
+    advice = "Resize the files once beforehand, to about the size that is used."
+    if image.can_draft and image.opener == "user":
+        advice = f'Call image.draft("RGB", {used}) right after Image.open. Or resize the files once beforehand.'
+    elif image.can_draft and image.opener == "torchvision.datasets.folder":
+        advice += f' Or give the dataset a loader that calls image.draft("RGB", {used}) before it converts.'
+    if steps:
+        yield Observation("decoding", steps, evidence, advice, line=steps[0].line)
+
+
+def _bytes_of(step: Step) -> float:
+    return max(max(each.seen.read, each.seen.decoded) for each in step.walk())
+
+
+def _readers(step: Step) -> list[Step]:
+    """The innermost steps that take in most of its bytes. None is below the user's lines, if there are any."""
+    inner = [each for each in step.inner if _bytes_of(each) >= _bytes_of(step) / 20]
+    has_lines = any(each.seen.is_line for below in inner for each in below.walk())
+    if sum(map(_bytes_of, inner)) < _bytes_of(step) / 2 or (step.seen.is_line and not has_lines):
+        return step.loop
+    return [each for below in inner for each in _readers(below)]
+
+
+def _needless_bytes(whole: Step) -> Iterator[Observation]:
+    delivered = whole.unit.delivered
+    most = _bytes_of(whole)
+    if not delivered or most < max(_LEAST_BYTES, _TOO_MANY_TIMES * delivered):
+        return
+
+    steps = list(dict.fromkeys(_readers(whole)))
+    costliest = max(steps, key=lambda step: step.share)
+    verb = "reads" if whole.seen.read >= most else "decodes"
+    evidence = f"Each sample {verb} {size(most)} to deliver {size(delivered)}, {number(most / delivered)} times as much"
+    if whole.seen.opens >= 2:
+        evidence += f", from {plural(round(whole.seen.opens), 'file')}"
+    evidence += ". That is {share} of the loading."
+    classes = [name for step in steps for each in step.walk() for name in each.seen.classes]
+    known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in classes))
+    advice = next(known, _IN_GENERAL)
+    if whole.seen.opens >= _MANY_FILES:
+        advice = "Open only the files that are used, and store the small fields together beforehand."
+    if whole.unit.image:
+        advice = "Resize the images once beforehand, or cut them into tiles if crops are used."
+    yield Observation("reading", steps, evidence, advice, line=costliest.line)
+
+
+def _function_round(step: Step) -> Step:
+    """The user's function that does this. The time of a connection or a file is spent on its later lines too."""
+    line = next((each for each in step.outward() if each.seen.is_line), None)
+    return line.parent if line and line.parent else step
+
+
+def _connections(whole: Step) -> Iterator[Observation]:
+    if (count := whole.seen.connections) < _NEARLY_ALL:
+        return
+    step = [each for each in whole.walk() if each.seen.connections >= count / 2][-1]
+    evidence = f"Each sample makes {plural(round(count), 'new connection')}, in code that is {{share}} of the loading."
+    advice = "Keep one client or connection open in each worker, and reuse it."
+    yield Observation("connecting", [_function_round(step)], evidence, advice, line=step.line)
+
+
+def _files(whole: Step) -> Iterator[Observation]:
+    if steps := [each for each in whole.walk() if each.seen.reopens and each.parent]:
+        step = next((each for each in reversed(steps) if each.seen.is_line), steps[-1])
+        evidence = "Every sample opens the same file again, in code that is {share} of the loading."
+        advice = "Open or read it once in each worker, and keep it."
+        yield Observation("opening", [step], evidence, advice, is_waste=step.seen.repeats != "each visit")
+    if (count := whole.seen.opens) >= _MANY_FILES:
+        step = [each for each in whole.walk() if each.seen.opens >= count / 2][-1]
+        evidence = f"Each sample opens {plural(round(count), 'file')}, in code that is {{share}} of the loading."
+        advice = "Pack what one sample needs into one file beforehand."
+        yield Observation("opening", [_function_round(step)], evidence, advice, is_waste=False, line=step.line)
+
+
+def _calls(whole: Step) -> Iterator[Observation]:
+    for step in whole.walk():
+        name, count = step.seen.busiest or ("", 0)
+        if count >= _MANY_CALLS and not whole.is_collating:
+            evidence = f"Each sample calls `{name}` at least {number(count)} times, in {{share}} of the loading."
+            advice = "Do once beforehand what these calls share, or do them as one array operation."
+            steps = step.loop if step.seen.visits >= MANY_TURNS else [step]
+            yield Observation(name, steps, evidence, advice, is_waste=False)
+
+
+def observe(facts: Evidence) -> Iterator[Observation]:
+    for whole in traced_loading(facts):
+        for look in (_connections, _shrunk_images, _needless_bytes, _files, _calls):
+            yield from look(whole)
+
+
+# Where the same work is repeated too, keeping its result ends all of it.
+CAUSE = Cause(
+    "read_amplification", Harm.WAIT_FOR_ONE_STAGE, rule_of(observe, 0.8), (Figure.WAIT, Figure.CALLS), chart_of(observe)
+)

@@ -1,0 +1,175 @@
+"""Choosing which samples of a dataset are traced, within a budget of time, and reporting what they showed."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter_ns, thread_time_ns
+from types import FrameType
+from typing import Any, Literal
+
+from dltui.frameworks.torch.timing.dataset_inspection import generators_of, size_hint
+from dltui.probe.measure.sizes import size_of
+from dltui.probe.safety.patching import transparent
+from dltui.probe.tracing.digests import Digest
+from dltui.probe.tracing.steps import Site
+from dltui.probe.tracing.trace import Trace, is_anyone_tracing
+from dltui.probe.transport.reporter import Reporter
+
+Unit = Literal["sample", "collate"]
+
+_EAGER_NS, _LONGEST_EAGER_NS, _ENOUGH_TRACES = 8 * 10**9, 45 * 10**9, 16
+"""A new trial is traced eagerly for a while, and for longer if its samples are so slow that it has few traces."""
+_EAGER_BUDGET, _CALM_BUDGET = 0.03, 0.002
+_RESERVE_NS = 30_000_000
+"""What may be spent at once as a trial begins, and what second visits may overdraw."""
+_HIDDEN_COST = 0.01  # Python runs its slower loop under a hook, which no clock of the probe's can tell.
+_LEAST_FETCH_NS = 500_000
+_SLOW_FETCH_NS = 25_000_000
+_MOST_IN_A_FETCH = 4
+_REVISITED = 8
+_GOLDEN = 0.6180339887
+_BUILT_IN = ("dltui.kinds.", "dltui.datasets.", "dltui.workloads.")
+
+
+def _is_compiling() -> bool:
+    """Whether this is a call within a function that torch.compile has wrapped."""
+    frames = getattr(getattr(sys.modules["torch"]._C, "_dynamo", None), "eval_frame", None)
+    callback = getattr(frames, "get_eval_frame_callback", None)
+    return callback is not None and callback() is not None
+
+
+class Tracer:
+    """The same few indices are traced in every epoch and by every worker, so that second visits meet."""
+
+    def __init__(self, reporter: Reporter, dataset: Any) -> None:
+        self.is_off = type(dataset).__module__.startswith(_BUILT_IN)  # These time and count their own stages.
+        self.find_dataset: Callable[[], Any] = lambda: None
+        self.untraced_ns = 0
+        """What the last load that was followed would have taken otherwise. It is 0 if that is unknown."""
+        self._reporter = reporter
+        self._roots = {"sample": Site("sample"), "collate": Site("collate")}
+        self._length = 0
+        self._revisited: frozenset[int] = frozenset()
+        self._credit = 0.0
+        self._looked_at = self._turn = self._traces = 0
+        self._eager_since: int | None = None
+        self._has_just_traced = False
+
+    def _earn(self, is_new: bool) -> None:
+        now = perf_counter_ns()
+        if not self._looked_at:
+            is_eager = is_new and self._reporter.connection.is_young
+            self._eager_since = now if is_eager else None
+            self._credit = _RESERVE_NS if is_eager else -1.2 * _RESERVE_NS
+        else:
+            eager_ns = _EAGER_NS if self._traces >= _ENOUGH_TRACES else _LONGEST_EAGER_NS
+            is_eager = self._eager_since is not None and now < self._eager_since + eager_ns
+            budget = _EAGER_BUDGET if is_eager else _CALM_BUDGET
+            self._credit = min(_RESERVE_NS, self._credit + budget * (now - self._looked_at))
+        self._looked_at = now
+
+    def _second_visits(self, indices: Any) -> list[int]:
+        """The positions of those indices that are always traced."""
+        if type(indices) is not list or set(map(type, indices)) != {int}:
+            return []
+        if (length := max(indices) + 1) > self._length:
+            self._length = length
+            stride = 1 << (length // _REVISITED).bit_length()
+            self._revisited = frozenset(range(stride - 1, length, stride))
+        return [indices.index(each) for each in self._revisited.intersection(indices)]
+
+    def choose(self, indices: Any, fetch_ns: float, is_new: bool) -> set[int]:
+        """Positions in the batch. Never are all fetches traced, as those that are go untimed."""
+        if self.is_off or fetch_ns < _LEAST_FETCH_NS:
+            return set()
+        self._earn(is_new)
+        may_follow, self._has_just_traced = not self._has_just_traced, False
+        if self._credit < -_RESERVE_NS or not may_follow:
+            return set()
+        chosen = self._second_visits(indices)[:_MOST_IN_A_FETCH]
+        count = len(indices) if type(indices) is list else 1
+        if self._credit > 0:
+            for _ in range(min(_MOST_IN_A_FETCH, 1 + int(fetch_ns / _SLOW_FETCH_NS))):
+                self._turn += 1
+                chosen.append(int(self._turn * _GOLDEN % 1 * count))
+        if not chosen or is_anyone_tracing() or _is_compiling():
+            return set()
+        self._has_just_traced = True
+        return set(chosen)
+
+    def wants_collating(self, collate: Any) -> bool:
+        """Torch's own function only puts the samples together."""
+        own = sys.modules["torch.utils.data"]
+        return self._credit > 0 and collate is not own.default_collate and collate is not own.default_convert
+
+    def _prepare(self, unit: Unit, traces: list[Trace]) -> None:
+        self.untraced_ns = 0
+        if self._credit > -_RESERVE_NS and not (self.is_off or is_anyone_tracing()):
+            generators = generators_of(self.find_dataset()).values()
+            traces.append(Trace(self._roots[unit], generators, self.fail))
+
+    def fail(self, error: Exception) -> None:
+        self._reporter.connection.report_fault(error)
+        self.is_off = True
+
+    @transparent
+    def follow(self, unit: Unit, load: Callable[[Any], Any], argument: Any, index: Any = None, samples: int = 1) -> Any:
+        """`load` must add no frame of its own."""
+        guarded, began = self._reporter.connection.guarded, (perf_counter_ns(), thread_time_ns())
+        traces: list[Trace] = []
+        guarded(partial(self._prepare, unit, traces))
+        if not traces:
+            return load(argument)
+        [trace] = traces
+        try:
+            trace.start(_caller())
+            result = load(argument)
+        finally:
+            trace.stop()
+            self.is_off |= trace.met_compiler
+        guarded(partial(self._report, trace, unit, result, index, samples, began))
+        return result
+
+    def _report(self, trace: Trace, unit: Unit, result: Any, index: Any, samples: int, began: tuple[int, int]) -> None:
+        steps = trace.finish()
+        delivered = Digest()
+        delivered.add(result)
+        if not self.is_off:
+            self._reporter.tell_of(*(line for _, line in steps if line))
+            self._reporter.emit(
+                {
+                    "type": "trace",
+                    "unit": unit,
+                    "index": index if type(index) is int else None,
+                    "samples": samples,
+                    "length": self._length or size_hint(self.find_dataset()),
+                    "delivered": 0 if delivered.opaque else round(size_of(result).bytes),
+                    "image": trace.images.largest,
+                    "steps": [step for step, _ in steps],
+                }
+            )
+        added, computed = perf_counter_ns() - began[0] - trace.ns, thread_time_ns() - began[1]
+        self._credit -= min(added, computed) + _HIDDEN_COST * computed
+        self._traces += 1
+        self.untraced_ns = trace.ns
+
+
+def _caller() -> FrameType:
+    return sys._getframe(1)
+
+
+class TracedStream:
+    """An iterable dataset's iterator, as a copy of torch's fetcher sees it."""
+
+    def __init__(self, tracer: Tracer, samples: Any, positions: set[int]) -> None:
+        self._tracer, self._samples, self._positions = tracer, samples, positions
+        self._position = -1
+
+    @transparent
+    def __next__(self) -> Any:
+        self._position += 1
+        if self._position in self._positions:
+            return self._tracer.follow("sample", next, self._samples)
+        return next(self._samples)

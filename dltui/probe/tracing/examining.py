@@ -1,0 +1,129 @@
+"""A close look at one visit to a costly step: what goes in, what comes out, what it reads and whether it draws."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from types import FrameType
+from typing import Any
+
+from dltui.probe.safety.inspecting import family_of, length_of
+from dltui.probe.tracing.digests import Digest
+from dltui.probe.tracing.draws import Draws
+from dltui.probe.tracing.operands import Operand, facts_of
+from dltui.probe.tracing.reading import BytesRead
+from dltui.probe.tracing.steps import Step
+
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_LEAST_LOOPED, _LEAST_COMPARED = 200, 5000
+_LEAST_GROWTH = 3
+
+
+def variables_of(frame: FrameType) -> Any:
+    """Before Python 3.13 the frame keeps this copy. A generator's would hold a sample's objects for long."""
+    if frame.f_code.co_flags & _SUSPENDS and sys.version_info < (3, 13):
+        return None
+    return frame.f_locals
+
+
+def _arguments(frame: FrameType, variables: Any) -> list[Any]:
+    code = frame.f_code
+    count = code.co_argcount + code.co_kwonlyargcount
+    count += bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
+    first = 1 if code.co_name == "__init__" else 0
+    return [variables.get(name) for name in (*code.co_varnames[first:count], *code.co_freevars)]
+
+
+def _table(operand: Operand, name: str, value: Any) -> tuple[str, int, bool] | None:
+    """A dictionary is not searched entry by entry, and a list is not compared so."""
+    families = {
+        "loop": ("list", "tuple", "dict", "array", "ndarray", "tensor"),
+        "search": ("list", "tuple", "array", "ndarray"),
+        "compare": ("array", "ndarray", "tensor"),
+    }
+    if family_of(value) not in families.get(operand.use, ()):
+        return None
+    length, in_a_loop = length_of(value) or 0, operand.use == "loop"
+    if length < (_LEAST_LOOPED if in_a_loop else _LEAST_COMPARED):
+        return None
+    return name, length, in_a_loop
+
+
+class Examination:
+    """It holds none of the job's objects."""
+
+    def __init__(self, step: Step, frame: FrameType, draws: Draws, reads: BytesRead, lineage: int) -> None:
+        """`lineage` is a checksum of the files that the sample has opened so far."""
+        self._step, self._draws, self._reads = step, draws, reads
+        self._inputs = Digest()
+        self._takes_bulk = False
+        self._identities: dict[str, int] | None = None
+        self._files_before = len(step.files)
+        variables = variables_of(frame)
+        if variables is None:
+            self._inputs.is_whole = False
+        elif step.site.line:
+            self._take_operands(frame, variables, step.site.line.number)
+        else:
+            for each in _arguments(frame, variables):
+                self._inputs.add_input(each)
+            self._takes_bulk = self._inputs.is_bulk
+        self._lineage = lineage if self._takes_bulk else 0
+        self._drawn, self._read = draws.look(), reads.so_far()
+
+    def _take_operands(self, frame: FrameType, variables: Any, line: int) -> None:
+        facts = facts_of(frame.f_code, line)
+        self._identities = {name: id(value) for name, value in variables.items()}
+        for operand in facts.operands:
+            is_lasting = operand.variable == "self" or operand.variable not in variables
+            for name, value in operand.resolve(variables, frame.f_globals):
+                before = self._inputs.bytes
+                self._inputs.add_input(value)
+                if is_lasting:
+                    self._step.table = self._step.table or _table(operand, name, value)
+                else:
+                    self._takes_bulk |= self._inputs.is_bulk and self._inputs.bytes > 2 * before
+        # The other lines of a statement have inputs too.
+        self._inputs.is_whole &= not facts.iterates and not self._step.visits
+
+    def _results(self, frame: FrameType, returned: Any) -> list[Any]:
+        if returned is not None:
+            return [returned]
+        if (variables := variables_of(frame)) is None:
+            return []
+        if self._identities is not None:
+            return [value for name, value in variables.items() if self._identities.get(name) != id(value)]
+        if frame.f_code.co_name == "__init__" and frame.f_code.co_argcount:
+            return [variables.get(frame.f_code.co_varnames[0])]
+        return []
+
+    def finish(self, frame: FrameType, returned: Any, ns: int) -> None:
+        step, inputs, result = self._step, self._inputs, Digest()
+        read = (self._reads.so_far() or 0) - (self._read or 0)
+        values = self._results(frame, returned)
+        for each in values:
+            result.add(each)
+        step.examined += 1
+        step.read += max(0, read)
+        step.drew |= self._draws.look() != self._drawn
+        step.follows_draw |= self._drawn > 0
+        step.takes_bulk |= self._takes_bulk
+        step.classes |= inputs.opaque | result.opaque
+        if result.has_frames:
+            step.classes.add("av.VideoFrame")
+        step.result_bytes = max(step.result_bytes, result.bytes)
+        has_decoded = read > 0 or (inputs.is_encoded and result.bytes > _LEAST_GROWTH * inputs.bytes)
+        # A decoder reads ahead, so most frames come without a read.
+        has_frames = result.has_frames or "cv2.VideoCapture" in inputs.opaque
+        if has_frames or (has_decoded and not result.opaque and not step.site.loops):
+            step.decoded += result.bytes
+
+        # Copies of one file are different samples, so a result is told apart by the files that it comes from.
+        origin = inputs.checksum, self._lineage, *step.files[self._files_before :]
+        is_built = frame.f_code.co_name == "__init__" and not step.site.line
+        checksum = None
+        if result.is_telling:
+            checksum = hash((result.checksum, *origin))
+        elif result.opaque and inputs.is_whole and (inputs.bytes or is_built):
+            checksum, step.is_object = hash(origin), True
+        step.results.append((ns, checksum and checksum & 0xFFFFFFFFFFFF))

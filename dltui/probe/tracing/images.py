@@ -1,0 +1,57 @@
+"""What PIL decodes during a trace, and how far it then shrinks it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any
+
+from dltui.probe.safety.frames import is_users
+from dltui.probe.safety.inspecting import attributes
+from dltui.protocol.events import DecodedImage
+
+OPEN, LOAD, RESIZE = ("PIL.Image", "open"), ("PIL.ImageFile", "load"), ("PIL.Image", "resize")
+
+
+def _pair(size: Any) -> tuple[int, int] | None:
+    if type(size) in (tuple, list) and len(size) == 2 and all(type(each) is int and each > 0 for each in size):
+        return size[0], size[1]
+    return None
+
+
+class Images:
+    def __init__(self) -> None:
+        self.largest: DecodedImage | None = None
+        self._opener = ""
+
+    def note_opening(self, frame: FrameType) -> None:
+        caller = frame.f_back or frame
+        self._opener = "user" if is_users(caller.f_code.co_filename) else str(caller.f_globals.get("__name__"))
+
+    def note_loading(self, image: Any) -> bool:
+        """Whether this call decodes it."""
+        held = attributes(image)
+        size = _pair(held.get("_size"))
+        if not (size and held.get("tile")):
+            return False
+        if self.largest is None or size[0] * size[1] > self.largest["width"] * self.largest["height"]:
+            self.largest = {
+                "width": size[0],
+                "height": size[1],
+                "can_draft": type(image).__name__ == "JpegImageFile" and not held.get("decoderconfig"),
+                "opener": self._opener,
+                "shrink": None,
+            }
+        return True
+
+    def note_resizing(self, arguments: Mapping[str, Any]) -> None:
+        """Call it as the resizing ends, since that may be what decodes the image."""
+        source, target = _pair(attributes(arguments.get("self")).get("_size")), _pair(arguments.get("size"))
+        if not (self.largest and source and target):
+            return
+        width, height = source
+        box = arguments.get("box")
+        if type(box) is tuple and len(box) == 4 and all(type(each) in (int, float) for each in box):
+            width, height = box[2] - box[0], box[3] - box[1]
+        if self.largest["shrink"] is None:
+            self.largest["shrink"] = min(width / target[0], height / target[1])

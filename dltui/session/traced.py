@@ -1,0 +1,49 @@
+"""What tracing has shown of a trial's loading. `events.TracedUnit` and its parts describe the fields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dltui.session.totals import Amount
+
+
+@dataclass
+class DecodedImage:
+    width: int
+    height: int
+    can_draft: bool = False
+    opener: str = ""
+    shrink: Amount | None = None
+
+
+@dataclass
+class LoadingStep:
+    name: str
+    is_line: bool = False
+    parent: int | None = None
+    share: Amount = 0
+    visits: Amount = 1
+    repeats: str = "unknown"
+    distinct: int | None = None
+    is_object: bool = False
+    takes_bulk: bool = False
+    drew: bool = False
+    result_bytes: Amount = 0
+    read: Amount = 0
+    decoded: Amount = 0
+    opens: Amount = 0
+    reopens: bool = False
+    connections: Amount = 0
+    table: tuple[str, int] | None = None
+    classes: list[str] = field(default_factory=list)
+    decodes_image: bool = False
+    busiest: tuple[str, Amount] | None = None
+
+
+@dataclass
+class TracedUnit:
+    traces: int = 0
+    second_visits: int = 0
+    delivered: Amount = 0
+    image: DecodedImage | None = None
+    steps: list[LoadingStep] = field(default_factory=list)

@@ -1,0 +1,252 @@
+"""From the traces of a few samples to what is said of them."""
+
+import gc
+import json
+import random
+import socket
+import sys
+import weakref
+import zipfile
+from functools import partial
+from operator import getitem
+from types import SimpleNamespace
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from measurements import measured
+from PIL import Image
+
+from dltui.analysis.findings import findings_of
+from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.traced import repeatable_share
+from dltui.engine.recording.traces import TraceComparer
+from dltui.frameworks.torch.timing.tracer import Tracer
+from dltui.probe.tracing.digests import Digest
+from dltui.probe.tracing.trace import is_anyone_tracing
+from dltui.session.traced import TracedUnit
+
+pytestmark = pytest.mark.skipif(is_anyone_tracing(), reason="nothing is traced beside another tracer")
+TWICE = [3, 50, 70, 900] * 3
+ONCE = range(100, 1000, 100)
+
+
+class Samples:
+    def __init__(self, load, length=1000, **held):
+        self.load, self.names = load, range(length)
+        vars(self).update(held)
+
+    def __getitem__(self, index):
+        return self.load(self, index)
+
+
+def fail(error):
+    raise error
+
+
+def traces_of(load, arguments, unit="sample", dataset=None):
+    sent = []
+    connection = SimpleNamespace(guarded=lambda action: action(), report_fault=fail)
+    tracer = Tracer(SimpleNamespace(connection=connection, emit=sent.append, tell_of=lambda *_: None), dataset)
+    tracer.find_dataset = lambda: dataset
+    for argument in arguments:
+        tracer._credit = 0
+        tracer.follow(unit, load, argument, argument)
+    return sent
+
+
+def entry_of(traces):
+    comparer, entry = TraceComparer(), measured(workers=8)
+    for trace in json.loads(json.dumps(traces)):
+        comparer.take(trace)
+    entry.trial.traced = msgspec.convert(comparer.event()["units"], dict[str, TracedUnit])
+    entry.node.machine.memory = 1 << 30
+    return entry
+
+
+def traced(load, indices=ONCE, **held):
+    dataset = Samples(load, **held)
+    dataset[0]
+    return entry_of(traces_of(partial(getitem, dataset), indices, dataset=dataset))
+
+
+def said(entry):
+    found = [each for each in findings_of(entry) if each.cause in ("repeated_work", "read_amplification")]
+    return "\n".join(f"{each.cause}: {each.evidence} {each.advice}" for each in found)
+
+
+def costly(seed):
+    return np.sort(np.sin(np.arange(seed, seed + 100_000.0)))
+
+
+def test_a_result_that_every_sample_computes_is_named_with_its_line_and_size():
+    def load(self, index):
+        table = costly(0)
+        return table[index] + random.random()
+
+    entry = traced(load)
+    assert "same result for every sample" in said(entry) and "781 K" in said(entry).upper()
+    assert repeatable_share(Evidence(entry)) > 0.5
+
+
+@pytest.mark.parametrize(("length", "words"), [(100, "in memory"), (10**6, "on a disk")])
+def test_a_cache_leads_only_if_it_fits(length, words):
+    entry = traced(lambda self, index: costly(index), TWICE, length=length)
+    assert "on each visit" in said(entry) and words in said(entry)
+
+
+def test_nothing_is_said_to_repeat_before_a_second_visit():
+    entry = traced(lambda self, index: costly(index))
+    assert not said(entry) and repeatable_share(Evidence(entry)) is None
+
+
+class RarelyShifts:
+    R = np.random.RandomState(0)
+
+    def __call__(self, index):
+        return costly(index + (self.R.rand() < 1e-9))
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda self, index: costly(index + (random.random() < 1e-9)),
+        lambda self, index: costly(index + (np.random.rand() < 1e-9)),
+        lambda self, index: costly(index + (torch.rand(()).item() < 0)),
+        lambda self, index: costly(index + (self.rng.random() < 1e-9)),
+        lambda self, index: costly(index + (np.random.default_rng().random() < 1e-9)),
+        lambda self, index: RarelyShifts()(index),
+        lambda self, index: costly(random.randrange(2)),
+    ],
+)
+def test_random_work_is_not_repeated_even_if_it_comes_out_the_same(load):
+    entry = traced(load, TWICE, rng=np.random.default_rng(0))
+    assert not said(entry) and repeatable_share(Evidence(entry)) == 0
+
+
+def test_an_archive_that_is_opened_again(tmp_path):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for number in range(1000):
+            archive.writestr(str(number), bytes(100))
+
+    def load(self, index):
+        with zipfile.ZipFile(self.path) as archive:
+            return archive.read(str(index))
+
+    assert "Open it once in each worker" in said(traced(load, ONCE[:5], path=tmp_path / "all.zip"))
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda self, index: [row for row in self.rows if row["id"] == index],
+        lambda self, index: np.flatnonzero(self.ids == index),
+        lambda self, index: self.frame[self.frame["id"] == index].to_numpy(),
+    ],
+)
+def test_a_table_that_is_searched(load):
+    ids = np.arange(2_000_000)
+    tables = {"rows": [{"id": each} for each in range(20_000)], "ids": ids, "frame": pd.DataFrame({"id": ids})}
+    assert "Build an index once" in said(traced(load, ONCE[:5], **tables))
+
+
+def test_a_collate_function_that_does_the_same_for_every_batch():
+    def collate(samples):
+        table = costly(0)
+        return table[samples]
+
+    entry = entry_of(traces_of(collate, [[each] for each in ONCE], "collate"))
+    assert any(step.repeats == "always" for step in entry.trial.traced["collate"].steps)
+
+
+def test_a_connection_for_each_sample():
+    def load(self, index):
+        with socket.create_connection(self.address):
+            return costly(index)
+
+    with socket.create_server(("127.0.0.1", 0), backlog=32) as server:
+        assert "1 new connection" in said(traced(load, address=server.getsockname()))
+
+
+def opened(path):
+    return Image.open(path)
+
+
+def drafted(path):
+    image = Image.open(path)
+    image.draft("RGB", (800, 600))
+    return image
+
+
+@pytest.mark.parametrize(
+    ("size", "suffix", "open_image", "shrink", "is_advised"),
+    [
+        ((1600, 1200), "jpg", opened, lambda image: image.resize((224, 224)), True),
+        ((500, 375), "jpg", opened, lambda image: image.resize((224, 224)), False),
+        ((1600, 1200), "jpg", drafted, lambda image: image.resize((224, 224)), False),
+        ((1600, 1200), "png", opened, lambda image: image.resize((224, 224)), False),
+        ((1600, 1200), "jpg", opened, lambda image: image.crop((0, 0, 300, 300)).resize((224, 224)), False),
+    ],
+)
+def test_draft_is_advised_only_where_it_can_work(tmp_path, size, suffix, open_image, shrink, is_advised):
+    Image.radial_gradient("L").resize(size).convert("RGB").save(path := tmp_path / f"photo.{suffix}", compress_level=1)
+
+    def load(self, index):
+        return np.asarray(shrink(open_image(path).convert("RGB")))
+
+    entry = traced(load, ONCE[:5])
+    for step in entry.trial.traced["sample"].steps:
+        step.repeats = "unknown"
+    assert ("draft" in said(entry)) == is_advised
+
+
+def test_a_trace_keeps_no_object_and_sends_no_data():
+    made = []
+
+    def samples():
+        while True:
+            values = costly(0)
+            made.append(weakref.ref(values))
+            yield "a private text " * 9, values.sum()
+            del values
+            yield None
+
+    stream = samples()
+    gc.disable()
+    try:
+        sent = traces_of(next, [stream] * 6)
+    finally:
+        gc.enable()
+    assert [each() for each in made] == [None] * 3 and "private" not in json.dumps(sent)
+    assert (sys.gettrace(), sys.getprofile(), stream.gi_frame.f_trace) == (None, None, None)
+
+
+def test_the_hooks_go_when_a_sample_fails_and_the_jobs_own_stay():
+    def profiler(*_):
+        pass
+
+    with pytest.raises(ZeroDivisionError):
+        traces_of(lambda index: 1 / index, [0])
+    assert not is_anyone_tracing()
+    try:
+        sent = traces_of(sys.setprofile, [profiler] * 3)
+        assert sys.getprofile() is profiler and len(sent) == 1
+    finally:
+        sys.setprofile(None)
+
+
+def test_a_digest_runs_no_code_of_the_job():
+    class Touchy(dict):
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+        __len__ = __iter__ = __eq__ = __getitem__ = fail
+
+    class Watched(torch.Tensor):
+        __torch_function__ = fail
+
+    digest = Digest()
+    digest.add([Touchy(a=torch.arange(99).as_subclass(Watched))])
+    assert digest.is_telling
