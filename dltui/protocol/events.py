@@ -195,6 +195,8 @@ class LoaderTraits(TypedDict, total=False):
     arguments: dict[str, str]
     """Its framework's names for dltui's settings, if it is no DataLoader."""
     obstacle_to_workers: ObstacleToWorkers
+    world_size: int
+    """How many ranks its job has, on all machines."""
     edited: list[str]
     """What the loading reads, and has changed in the job's process. It is empty once an epoch has changed nothing."""
     changed_by_loading: list[str]

@@ -15,7 +15,7 @@ from dltui.analysis.intervals import throughput
 from dltui.analysis.job import Job
 from dltui.analysis.measures import Measures
 from dltui.analysis.stages import Stage, stages_of
-from dltui.analysis.starvation import state_of
+from dltui.analysis.starvation import state_of_job
 from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
 from dltui.report.figures import Figures, figures_of, quotient
@@ -118,12 +118,14 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         **asdict(trial.reading),
         "knobs": dict(trial.knobs),
         "rank": None if trial.lost_its_start else trial.rank,
+        "ranks_seen": job.world(entry).seen,
+        "world_size": job.world(entry).size,
         "loader": trial.loader,
         "promise": trial.promise,
         "status": trial.status if trial.is_over else "stopped",
         "error": trial.error,
         "level": trial.level,
-        "state": state_of(job, entry),
+        "state": state_of_job(job, entry),
         **_counts(trial, figures),
         "seconds": figures.seconds or None,
         "missing_s": None if trial.lost_its_start or trial.lost_its_end else trial.missing_s,
