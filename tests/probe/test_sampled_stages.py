@@ -52,6 +52,7 @@ def timed_and_counted(spans):
 def test_the_stages_of_a_fetch(is_young):
     (reporter, spans), dataset = reporter_and_spans(is_young), Images()
     meter, fetcher = FetchMeter(reporter, dataset, 1.0), _MapDatasetFetcher(dataset, True, list, False)
+    meter.tracer.is_off = True
     time_fetches(fetcher, meter)
     assert all(fetcher.fetch([-1] * SIZE) == [1] * SIZE for _ in range(BATCHES))
     timed, counted = timed_and_counted(spans)

@@ -13,6 +13,7 @@ from dltui.protocol.records import Trace, TracedStep
 _MOST_TRACES = 200
 _LEAST_TRACES = 3
 _LEAST_RECURRENCES = 2
+_FEW = 6
 _NEARLY_ALL = 0.8
 _USUAL = 0.3  # A step that fewer of the traces have is no part of the usual sample.
 _NEWS = 1.15  # The summary is logged again once there are this many times as many traces.
@@ -56,7 +57,8 @@ def _repetition(seen: list[_Seen]) -> _Repetition:
         return _Repetition("no")
     counts = Counter(result for visits in by_sample.values() for result in visits[0])
     # One result that recurs among many that do not is a stand-in, as for a missing picture.
-    if sum(count > 1 for count in counts.values()) >= _LEAST_RECURRENCES:
+    recurring = sum(count > 1 for count in counts.values())
+    if recurring >= _LEAST_RECURRENCES or (recurring and 1 < len(counts) <= _FEW):
         return _Repetition("few", _population(counts))
     second_visits = sum(len(visits) - len(set(visits)) for visits in by_sample.values())
     if second_visits >= _LEAST_RECURRENCES and not step["is_object"]:

@@ -24,10 +24,10 @@ from dltui.probe.tracing.reading import BytesRead, file_at, next_descriptor
 from dltui.probe.tracing.steps import COSTLY, MANY_TURNS, Site, Step
 from dltui.protocol.records import TracedStep
 
-_MOST_CALLS, _MOST_FOLLOWED, _MOST_LINES, _MOST_BUILT_IN_EVENTS = 150_000, 1500, 4000, 20_000
+_MOST_CALLS, _MOST_FOLLOWED, _MOST_LINES, _MOST_BUILT_IN_EVENTS = 150_000, 2000, 4000, 20_000
 _MOST_VISITS, _MOST_DEEP_VISITS = 200, 16
 _MOST_EXAMINING_NS, _MOST_FOR_DEEP_STEPS_NS = 40_000_000, 6_000_000
-_DEEPEST = 28
+_DEEPEST, _ALWAYS_FOLLOWED_DEPTH = 28, 10
 _MOST_STEPS = 80
 # What Python spends on calling a hook, and a hook on what it does not time.
 _CALL_NS, _EVENT_NS = 500, 250
@@ -195,7 +195,9 @@ class Trace:
 
     def _has_room_for(self, site: Site) -> bool:
         is_a_detail = site.depth > 1 and site in self._steps and self._steps[site].visits >= _MOST_DEEP_VISITS
-        return self._followed < _MOST_FOLLOWED and len(self._open) < _DEEPEST and not is_a_detail
+        # The details of an early step must not crowd out the later steps.
+        deepest = _DEEPEST if site.is_costly or self._followed < _MOST_FOLLOWED / 4 else _ALWAYS_FOLLOWED_DEPTH
+        return self._followed < _MOST_FOLLOWED and len(self._open) < deepest and not is_a_detail
 
     def _begin(self, site: Site, frame: FrameType, now: int) -> Step:
         step = self._steps.get(site) or self._steps.setdefault(site, Step(site, self._open[-1].step, now))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import partial
-from time import perf_counter_ns, thread_time_ns
+from time import perf_counter_ns
 from types import FrameType
 from typing import Any, Literal
 
 from dltui.frameworks.torch.timing.dataset_inspection import generators_of, size_hint
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.measure.thread_times import ThreadTimes
 from dltui.probe.safety.patching import transparent
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.steps import Site
@@ -27,7 +28,7 @@ _RESERVE_NS = 30_000_000
 _HIDDEN_COST = 0.01  # Python runs its slower loop under a hook, which no clock of the probe's can tell.
 _LEAST_FETCH_NS = 500_000
 _SLOW_FETCH_NS = 25_000_000
-_MOST_IN_A_FETCH = 4
+_MOST_IN_A_FETCH, _MOST_IN_A_ROW = 4, 2
 _REVISITED = 8
 _GOLDEN = 0.6180339887
 _BUILT_IN = ("dltui.kinds.", "dltui.datasets.", "dltui.workloads.")
@@ -55,7 +56,7 @@ class Tracer:
         self._credit = 0.0
         self._looked_at = self._turn = self._traces = 0
         self._eager_since: int | None = None
-        self._has_just_traced = False
+        self._in_a_row = 0
 
     def _earn(self, is_new: bool) -> None:
         now = perf_counter_ns()
@@ -85,8 +86,8 @@ class Tracer:
         if self.is_off or fetch_ns < _LEAST_FETCH_NS:
             return set()
         self._earn(is_new)
-        may_follow, self._has_just_traced = not self._has_just_traced, False
-        if self._credit < -_RESERVE_NS or not may_follow:
+        in_a_row, self._in_a_row = self._in_a_row, 0
+        if self._credit < -_RESERVE_NS or in_a_row >= _MOST_IN_A_ROW:
             return set()
         chosen = self._second_visits(indices)[:_MOST_IN_A_FETCH]
         count = len(indices) if type(indices) is list else 1
@@ -96,7 +97,7 @@ class Tracer:
                 chosen.append(int(self._turn * _GOLDEN % 1 * count))
         if not chosen or is_anyone_tracing() or _is_compiling():
             return set()
-        self._has_just_traced = True
+        self._in_a_row = in_a_row + 1
         return set(chosen)
 
     def wants_collating(self, collate: Any) -> bool:
@@ -117,7 +118,7 @@ class Tracer:
     @transparent
     def follow(self, unit: Unit, load: Callable[[Any], Any], argument: Any, index: Any = None, samples: int = 1) -> Any:
         """`load` must add no frame of its own."""
-        guarded, began = self._reporter.connection.guarded, (perf_counter_ns(), thread_time_ns())
+        guarded, began = self._reporter.connection.guarded, ThreadTimes.now()
         traces: list[Trace] = []
         guarded(partial(self._prepare, unit, traces))
         if not traces:
@@ -132,7 +133,7 @@ class Tracer:
         guarded(partial(self._report, trace, unit, result, index, samples, began))
         return result
 
-    def _report(self, trace: Trace, unit: Unit, result: Any, index: Any, samples: int, began: tuple[int, int]) -> None:
+    def _report(self, trace: Trace, unit: Unit, result: Any, index: Any, samples: int, began: ThreadTimes) -> None:
         steps = trace.finish()
         delivered = Digest()
         delivered.add(result)
@@ -150,10 +151,17 @@ class Tracer:
                     "steps": [step for step, _ in steps],
                 }
             )
-        added, computed = perf_counter_ns() - began[0] - trace.ns, thread_time_ns() - began[1]
-        self._credit -= min(added, computed) + _HIDDEN_COST * computed
+        self._credit -= _cost_ns(trace, began)
         self._traces += 1
         self.untraced_ns = trace.ns
+
+
+def _cost_ns(trace: Trace, began: ThreadTimes) -> float:
+    """The time in which the hooks only waited for a core was another process's gain."""
+    now = ThreadTimes.now()
+    computed, delay = now.own_cpu - began.own_cpu, (now.delay or 0) - (began.delay or 0)
+    added = (now.wall - began.wall - trace.ns) * computed / max(computed + delay, 1)
+    return added + _HIDDEN_COST * computed
 
 
 def _caller() -> FrameType:
