@@ -23,17 +23,19 @@ class StackSample(NamedTuple):
     calls: tuple[str, ...]
     """From there inward, the function by which each package was entered, and last any compiled one that is running.
 
-    Within a container of transforms, they begin with the transform.
+    Within a container of transforms, they begin with the transform. The loading's have the innermost function too.
     """
     stage: str
     """The open stage, or TRANSFORM anywhere in a Compose."""
     is_users: bool = True
     callers: tuple[str, ...] = ()
     """The places in the user's code that led there, outermost first."""
+    entering: str = ""
+    """The user's function that the place had only just called. Tiny functions are often seen so."""
 
     @property
     def key(self) -> str:
-        users = "\t".join(("u", *self.callers)).replace("|", " ") if self.is_users else ""
+        users = "\t".join((f"u{self.entering}", *self.callers)).replace("|", " ") if self.is_users else ""
         return "|".join((self.area, users, self.place.replace("|", " "), " ".join(self.calls), self.stage))
 
     @classmethod
@@ -42,7 +44,8 @@ class StackSample(NamedTuple):
         if len(parts := key.split("|", 4)) < 5:
             return None
         area, users, place, calls, stage = parts
-        return cls(area, place, tuple(calls.split()), stage, bool(users), tuple(users.split("\t")[1:]))
+        mark, *callers = users.split("\t")
+        return cls(area, place, tuple(calls.split()), stage, bool(users), tuple(callers), mark[1:])
 
     @property
     def line(self) -> str:

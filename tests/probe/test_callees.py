@@ -7,7 +7,7 @@ import types
 import pytest
 
 from dltui.model.stack_samples import STEP, STEP_OR_GPU
-from dltui.probe.measure.stack_reading import copy_stack, read_stack
+from dltui.probe.measure.stack_reading import live_stack, read_stack
 from dltui.probe.safety.callees import compiled_callee
 
 
@@ -17,13 +17,13 @@ def innermost_in(expression):
 
     class Tensor:
         def look(self, *_):
-            seen.append(copy_stack(sys._getframe(1)))
+            seen.append(live_stack([(sys._getframe(1), sys._getframe(1).f_lasti)]))
             return 1.0
 
         __float__ = __neg__ = item = look
 
         def __bool__(self):
-            seen.append(copy_stack(sys._getframe(1)))
+            seen.append(live_stack([(sys._getframe(1), sys._getframe(1).f_lasti)]))
             return True
 
     outer = types.ModuleType("outer")
@@ -50,7 +50,7 @@ def innermost_in(expression):
     ],
 )
 def test_a_callee_is_named_only_where_it_can_be_looked_up(expression, callee):
-    code, _, offset, frame = innermost_in(expression)[0]
+    code, offset, frame = innermost_in(expression)[0]
     assert compiled_callee(code, offset, frame.f_globals) == callee
 
 

@@ -35,8 +35,8 @@ def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
                 yield 0
         interval = sys.getswitchinterval()
         list(dltui.watch(batches()))
-        time.sleep(0.5)
-        print(sys.getswitchinterval() == interval)
+        readings = [time.sleep(0.01) or sys.getswitchinterval() for _ in range(50)]
+        print(readings.count(interval) > 25)
     """
     done, [trial] = watched(sys.executable, write("mixed.py", code))
     assert (

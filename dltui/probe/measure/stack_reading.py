@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from itertools import takewhile
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -22,11 +23,14 @@ from dltui.model.stack_samples import (
 from dltui.probe.measure import stack_marks
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
-from dltui.probe.safety.callees import compiled_callee, is_between_operations
+from dltui.probe.safety.callees import compiled_callee, is_being_entered, is_between_operations
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
 _MOST_CALLS, _MOST_CALLERS = 3, 4
+_MOST_KNOWN_FRAMES = 2048
+_TYPED_IN = ("<ipython-input", "<python-input", "<stdin>")
+_IMPORTING = "importlib.import_module"
 _BUILDING_BLOCKS = ("torch", "torchvision", "dltui")  # a user changes how these are called, and not their lines
 _HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed", "plain_call")
 _TRIAL_LOOP = "dltui.trial.timing_loop"
@@ -60,6 +64,16 @@ class Frame(NamedTuple):
         return self.qualified_name.rpartition(".")[2]
 
     @property
+    def is_generated(self) -> bool:
+        """Whether it has no source to change, like a dataclass's `__init__` or a compiled model."""
+        file = self.line.file
+        return (file.startswith("<") and not file.startswith(_TYPED_IN)) or "torchinductor_" in file
+
+    @property
+    def is_importing(self) -> bool:
+        return self.line.file.startswith("<frozen importlib")
+
+    @property
     def is_container(self) -> bool:
         """Whether it only hands its input to other transforms."""
         owner = self.qualified_name.rpartition(".")[0]
@@ -71,52 +85,62 @@ class Frame(NamedTuple):
 
 
 class LiveFrame(NamedTuple):
-    """Code, line and instruction as they were. The frame itself moves on as soon as its thread has the GIL again."""
+    """Code and instruction as they were. The frame itself moves on as soon as its thread has the GIL again."""
 
     code: CodeType
-    number: int | None
     offset: int
     frame: FrameType
 
 
-def copy_stack(frame: FrameType | None) -> list[LiveFrame]:
-    """Innermost first. It does as little as it can."""
-    copied = []
-    while frame is not None:
-        copied.append(LiveFrame(frame.f_code, frame.f_lineno, frame.f_lasti, frame))
-        frame = frame.f_back
-    return copied
+def live_stack(stack: Iterable[tuple[FrameType, int]]) -> list[LiveFrame]:
+    return [LiveFrame(frame.f_code, offset, frame) for frame, offset in stack]
 
 
-def _module(frame: FrameType) -> str:
+def module_of(frame: FrameType) -> str:
     name = frame.f_globals.get("__name__")
     return name if type(name) is str else ""
 
 
-def _described(seen: LiveFrame) -> Frame:
-    code, number, _, live = seen
-    module, names = _module(live), code.co_names
+_known_frames: dict[tuple[int, int], tuple[CodeType, Frame]] = {}
+"""By the code's id and the offset. The code is kept too, so that its id is not given to another."""
+
+
+def _newly_described(seen: LiveFrame) -> Frame:
+    code, offset, live = seen
+    module, names = module_of(live), code.co_names
+    number = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
     return Frame(
         SourceLine(code.co_filename, number or code.co_firstlineno),
         module,
         getattr(code, "co_qualname", code.co_name),
         frames.is_users(code.co_filename),
         code.co_name in _APPLIES and "transforms" in names and len(names) < 8,
-        type(live.f_locals.get("self")).__name__ if (module, code.co_name) == ("PIL.ImageFile", "load") else "",
-        module in stack_marks.fetchers,
-        module in stack_marks.fetchers and stack_marks.fetchers[module] in words_on(code, number),
+        is_fetcher=module in stack_marks.fetchers,
+        is_collating=module in stack_marks.fetchers and stack_marks.fetchers[module] in words_on(code, number),
     )
+
+
+def _described(seen: LiveFrame) -> Frame:
+    key = id(seen.code), seen.offset
+    if not (known := _known_frames.get(key)):
+        if len(_known_frames) >= _MOST_KNOWN_FRAMES:
+            _known_frames.clear()
+        known = _known_frames[key] = seen.code, _newly_described(seen)
+    frame = known[1]
+    if frame.module == "PIL.ImageFile" and frame.function == "load":
+        return frame._replace(image_class=type(seen.frame.f_locals.get("self")).__name__)
+    return frame
 
 
 def _is_inside_loading(frame: LiveFrame) -> bool:
     """What called the loader is not part of it."""
     begins = frame.code.co_filename == HOOK_FILE and frame.code.co_name in _HOOKS_THAT_BEGIN_LOADING
-    return not begins and _module(frame.frame) != _TRIAL_LOOP
+    return not begins and module_of(frame.frame) != _TRIAL_LOOP
 
 
 def _may_wait_for_a_gpu(innermost: LiveFrame) -> bool:
     """Whether the process has started CUDA, and code that handles tensors is in an operation which may take one."""
-    code, _, offset, live = innermost
+    code, offset, live = innermost
     has_started = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
     if not (has_started and has_started()) or is_between_operations(code, offset):
         return False
@@ -165,19 +189,26 @@ def _calls(inward: list[Frame]) -> tuple[str, ...]:
     return tuple(names if len(names) <= _MOST_CALLS else [*names[: _MOST_CALLS - 1], names[-1]])
 
 
-def _calls_from(inward: list[Frame], first: int) -> tuple[str, ...]:
-    calls = _calls(inward[first:])
+def _calls_from(inward: list[Frame], first: int, area: str) -> tuple[str, ...]:
+    called = inward[first:]
+    calls = list(_calls(called))
+    if area == LOADING and calls and not any(frame.image_class for frame in called):
+        innermost = called[-1]
+        name = f"{innermost.module}.{innermost.qualified_name}"
+        if name != calls[-1] and innermost.module.partition(".")[0] == calls[-1].partition(".")[0]:
+            calls.append(name)
     if inward and inward[-1].compiled_call:
-        return (*calls, inward[-1].compiled_call)
-    return calls
+        calls.append(inward[-1].compiled_call)
+    return tuple(calls)
 
 
 def _line_at_work(inward: list[Frame]) -> int | None:
     """The user's innermost frame. If the dataset is an installed one, its package's innermost."""
-    own = [at for at, frame in enumerate(inward) if frame.is_users]
-    packages = [frame.module.partition(".")[0] for frame in inward]
-    outermost = next((package for package in packages if package != "torch"), "torch")
-    installed = [at for at, package in enumerate(packages) if package == outermost and package not in _BUILDING_BLOCKS]
+    written = {at: frame for at, frame in enumerate(inward) if not frame.is_generated}
+    own = [at for at, frame in written.items() if frame.is_users]
+    packages = {at: frame.module.partition(".")[0] for at, frame in written.items()}
+    outermost = next((package for package in packages.values() if package != "torch"), "torch")
+    installed = [at for at, package in packages.items() if package == outermost and package not in _BUILDING_BLOCKS]
     if own or installed:
         return (own or installed)[-1]
     return None
@@ -214,17 +245,20 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
         by_frames = _stage_of_loading(inward)
         if by_frames == TRANSFORM or stage in ("", FETCH):
             stage = by_frames
+    # A whole job may run within an import, so in the step only one below the line counts.
+    if any(frame.is_importing for frame in inward[at if area in STEP_AREAS else 0 :]):
+        return StackSample(area, "", (_IMPORTING,), stage, False), []
     if at is None:
         readers = [each for each in inward if each.module.startswith("dltui.")]
-        calls = _calls_from(inward, inward.index(readers[-1]) if readers else 0)
+        calls = _calls_from(inward, inward.index(readers[-1]) if readers else 0, area)
         return StackSample(area, "", calls, stage, False), []
     # A model's many paths would crowd the loading's out of the samples that are kept.
     frame, callers = inward[at], []
     if area not in STEP_AREAS:
-        callers = [each for each in inward[:at] if each.is_users]
+        callers = [each for each in inward[:at] if each.is_users and not each.is_generated]
     if len(callers) > _MOST_CALLERS:
         callers = [*callers[:1], *callers[1 - _MOST_CALLERS :]]
-    calls, places = _calls_from(inward, at + 1), tuple(each.place for each in callers)
+    calls, places = _calls_from(inward, at + 1, area), tuple(each.place for each in callers)
     return StackSample(area, frame.place, calls, stage, frame.is_users, places), [
         each.line for each in (frame, *callers)
     ]
@@ -240,11 +274,17 @@ def read_stack(
     has_left = area != STEP and len(outward) == len(stack)
     if has_left or not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
         return None
-    inward[-1] = _with_compiled_call(inward[-1], live[-1])
+    entering = ""
+    if inward[1:] and inward[-1].is_users and inward[-2].is_users and is_being_entered(live[-1].code, live[-1].offset):
+        entering = inward.pop().function  # The time since Python last looked for a switch was the caller's.
+    else:
+        inward[-1] = _with_compiled_call(inward[-1], live[-1])
     at = _transform_at(inward) if area == LOADING else None
     if at is not None and inward[at].function in _APPLIES and not inward[at].is_users:
         inward[at] = _with_own_class(inward[at], live[at])
     sample, lines = sample_of(inward, area, open_stage or "")
     if sample.area == STEP and _may_wait_for_a_gpu(stack[0]):
         sample = sample._replace(area=STEP_OR_GPU)
+    if entering and sample.area not in STEP_AREAS:
+        sample = sample._replace(entering=entering)
     return sample, lines

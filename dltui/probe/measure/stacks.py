@@ -2,47 +2,27 @@
 
 from __future__ import annotations
 
-import gc
-import operator
-import sys
 import threading
 from collections.abc import Callable
-from itertools import chain
 from time import perf_counter_ns
 from types import FrameType
 
 from dltui.model.stack_samples import LOADING, SAMPLER, STEP
 from dltui.probe.measure import stack_marks
+from dltui.probe.measure.helper_threads import continued, waits_for_threads
 from dltui.probe.measure.spans import open_stage
-from dltui.probe.measure.stack_reading import copy_stack, read_stack
+from dltui.probe.measure.stack_reading import LiveFrame, live_stack, read_stack
 from dltui.probe.safety import frames
-from dltui.probe.transport.pacing import switch_interval
+from dltui.probe.safety.snapshot import stacks_are_safe, take_snapshot
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
 _STUCK_NS = 2 * 10**9
-
-
-def _current_frames() -> dict[int, FrameType]:
-    if sys.version_info[:2] != (3, 11):
-        return sys._current_frames()
-    # On Python 3.11, a collection inside that call can deadlock the interpreter (CPython gh-106883). The collector is
-    # paused and resumed within one call into C, so that the job cannot run, switch it off or fork in between.
-    call = vars(operator)["call"]
-    steps = {True: (gc.disable, sys._current_frames, gc.enable), False: (sys._current_frames,)}
-    results = list(map(call, chain.from_iterable(map(steps.__getitem__, map(call, [gc.isenabled])))))
-    return results.pop(len(results) // 2)
-
-
-def stacks_are_safe() -> bool:
-    """Whether the GIL is on. Without it, reading the frames of a running thread can crash the interpreter."""
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+_MOST_HELPERS = 16
 
 
 def _others_frames() -> dict[int, FrameType]:
-    current = _current_frames() if stacks_are_safe() else {}
-    current.pop(threading.get_ident(), None)  # this frame holds them all, in a cycle that would keep batches alive
-    return current
+    return {thread: stack[0][0] for thread, stack in take_snapshot().items()}
 
 
 def _never() -> None:
@@ -57,7 +37,7 @@ class StackGauge:
         self.consumer = threading.get_ident()
         self._waiting_since, self._stepping_since = waiting_since, stepping_since
         self._reporter: Reporter | None = None
-        self._reported = 0
+        self._reported = self._turn = 0
 
     def watch(self, reporter: Reporter) -> StackGauge:
         self._reporter = reporter
@@ -76,14 +56,23 @@ class StackGauge:
             areas[self.consumer] = STEP
         return areas
 
+    def _stack_at_work(self, reporter: Reporter, thread: int, areas: dict[int, str]) -> list[LiveFrame]:
+        stacks = reporter.connection.stacks
+        stack = live_stack(stacks.get(thread, []))
+        if areas[thread] != LOADING or not waits_for_threads(stack):
+            return stack
+        # The main thread trains, and those in `areas` are sampled by themselves.
+        threads = [each for each in stacks if each not in (*areas, self.consumer, threading.main_thread().ident)]
+        self._turn += 1
+        first = self._turn * _MOST_HELPERS % len(threads) if len(threads) > _MOST_HELPERS else 0
+        others = [live_stack(stacks[each]) for each in (threads[first:] + threads[:first])[:_MOST_HELPERS]]
+        return continued(stack, others, self._turn) or stack
+
     def sample(self) -> None:
-        if not ((reporter := self._reporter) and (areas := self._areas(reporter))):
+        if not ((reporter := self._reporter) and reporter.connection.stacks and (areas := self._areas(reporter))):
             return
-        current = _others_frames()
-        stacks = {thread: (copy_stack(current.get(thread)), open_stage(thread)) for thread in areas}
-        switch_interval.restore()
-        found = [read_stack(stack, areas[thread], stage) for thread, (stack, stage) in stacks.items()]
-        del current, stacks  # the frames hold batches, and reading a source file may take long
+        stages = {thread: open_stage(thread) for thread in areas}
+        found = [read_stack(self._stack_at_work(reporter, each, areas), areas[each], stages[each]) for each in areas]
         elsewhere = tuple(stack_marks.background_loaders)
         for sample, lines in filter(None, found):
             if reporter.loads_in_consumer and any(call.startswith(elsewhere) for call in sample.calls):

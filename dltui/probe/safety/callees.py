@@ -25,6 +25,14 @@ def is_between_operations(code: CodeType, offset: int) -> bool:
     return steps[_position(steps, offset)].name.startswith(_RUNS_NOTHING_ELSE)
 
 
+def is_being_entered(code: CodeType, offset: int) -> bool:
+    """Whether the frame was stopped before its first operation, or as a generator went on."""
+    if offset <= 0:
+        return True
+    steps = steps_of(code)
+    return steps[_position(steps, offset)].name == "RESUME"
+
+
 def _whole_call(steps: list[Step], at: int) -> list[Step]:
     """The steps of the call expression that ends there. Together they leave one value on the stack."""
     if steps[at].name == "PRECALL":  # Python 3.11 may make the call from this one.

@@ -35,9 +35,9 @@ class SourceLine(NamedTuple):
 
     @property
     def name(self) -> str:
-        """An installed file is named with its package."""
-        package = self.file.partition("-packages" + os.sep)[2].rpartition(os.sep)[0].partition(os.sep)[0]
-        return f"{os.path.join(package, os.path.basename(self.file))}:{self.number}"
+        """An installed file is named by its path from its package down."""
+        _, is_installed, within = self.file.rpartition("-packages" + os.sep)
+        return f"{within if is_installed else os.path.basename(self.file)}:{self.number}"
 
 
 def mounts_of(process: int | str) -> str:

@@ -16,20 +16,19 @@ from typing import Protocol
 
 from dltui.model.errors import one_line
 from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
-from dltui.probe.transport.pacing import pause, switch_interval
+from dltui.probe.safety.snapshot import Snapshot
+from dltui.probe.transport.pacing import Pacer
 from dltui.protocol.commands import LoaderChange
 from dltui.protocol.records import Envelope, Record
 from dltui.protocol.wire import encode
 
 MAX_BACKLOG_BYTES = 8 << 20
 # A young trial is sampled 20 times a second and reports twice, so that its verdict comes soon. Later it is sampled
-# after every second pause, 5 times a second, and reports once.
-_PAUSE_S = 0.1
-_YOUNG_PAUSE_S = 0.05
+# 5 times a second, and reports once.
+_PERIOD_S = 0.2
+_YOUNG_PERIOD_S = 0.05
 _YOUNG_NS = 15 * 10**9
-_MOST_PERIODS = 100
 _EAGER_SAMPLES = 24  # a new process reports sooner, so that a change of settings shows at once
-_GOLDEN = 0.6180339887
 _SEND_FLAGS = getattr(
     socket, "MSG_NOSIGNAL", 0
 )  # a job may have restored SIGPIPE's default action, which would kill it
@@ -78,7 +77,6 @@ class _Socket(socket.socket):
 class Periodic(Protocol):
     """What the thread asks of each reporter."""
 
-    def is_loading(self) -> bool: ...
     def sample(self) -> None: ...
     def read_lanes(self) -> None: ...
 
@@ -114,6 +112,8 @@ class Connection:
     def _start_afresh(self) -> None:
         self._socket: _Socket | None = None
         self._backlog = bytearray()
+        self.stacks: Snapshot = {}
+        """Those of the moment that is being sampled."""
         self._heard = b""
         self._in_mid_line = False
         self._dropped = self._dropping_since = 0
@@ -149,33 +149,31 @@ class Connection:
             start_unseen_thread(self._feed)
 
     def _feed(self) -> None:
-        tick = 0
+        tick, pacer = 0, Pacer()
         while not (self._closed or self.lost):
             tick, is_young = tick + 1, self.is_young
-            # The pause varies, or the readings could always fall into the same phase of the training step.
-            period_s, varied = _YOUNG_PAUSE_S if is_young else _PAUSE_S, 0.75 + tick * _GOLDEN % 0.5
             if not is_young:
-                sleep(period_s * varied)
+                pacer.sleep_halfway(_PERIOD_S)
                 self._read_lanes()
-            began = perf_counter_ns()
-            pause(period_s * varied, self._is_loading)
-            periods = (perf_counter_ns() - began) / 1e9 / period_s
-            self.periods_passed = max(1, min(round(periods if is_young else (periods + 1) / 2), _MOST_PERIODS))
-            for reporter in tuple(self.reporters):
-                self.guarded(reporter.sample)
-            switch_interval.restore()
+            self._sample(pacer, _YOUNG_PERIOD_S if is_young else _PERIOD_S)
             self._read_lanes()
             if tick % _ticks_between_reports(tick, is_young) == 0:
                 self.guarded(self.flush)
             if tick % 3 == 0:
                 self.guarded(self._take_changes)
 
+    def _sample(self, pacer: Pacer, period_s: float) -> None:
+        try:
+            self.stacks, self.periods_passed = pacer.look(period_s, is_wanted=bool(self.reporters))
+        except Exception as error:  # An audit hook of the job's may forbid reading frames.
+            self.report_fault(error)
+        for reporter in tuple(self.reporters):
+            self.guarded(reporter.sample)
+        self.stacks = {}
+
     def _read_lanes(self) -> None:
         for reporter in tuple(self.reporters):
             self.guarded(reporter.read_lanes)
-
-    def _is_loading(self) -> bool:
-        return any(reporter.is_loading() for reporter in tuple(self.reporters))
 
     def _take_changes(self) -> None:
         if self._on_change and self._socket and self._socket.is_ours():

@@ -1,8 +1,11 @@
-"""Waking the probe's thread at a moment that does not depend on what the loading is doing.
+"""Looking at the stacks at a moment that does not depend on what the job is doing.
 
 A thread that wants the GIL gets it when its holder lets go, or after the switch interval of 5 ms. Stacks that were
 taken then would nearly all show the next call that lets go, however short it is, and not the Python code before it.
-So while something is loading, the switch interval is made short for the last few milliseconds of each pause.
+So the moment is chosen first, and the thread wakes for it with an interval of a few microseconds.
+
+With such an interval it would spin through any long call that keeps the GIL. So it comes up to the moment in steps,
+each with a shorter interval. If a long call holds it up past the moment, that call's line is the right answer.
 """
 
 from __future__ import annotations
@@ -10,55 +13,154 @@ from __future__ import annotations
 import os
 import resource
 import sys
-from collections.abc import Callable
-from time import perf_counter, sleep  # by name, as a job may replace them in `time`
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from time import perf_counter, sleep, thread_time  # by name, as a job may replace them in `time`
+from typing import NamedTuple
 
-# A longer one favours calls that release the GIL. With a shorter one, the loading moves on before its stack is read.
-_SHORT_INTERVAL_S = 53.5e-6  # an odd value, so that it is never taken for one of the job's
-_LEAD_S, _LONG_CALL_S = 0.0056, 0.018
-_LEAST_LEAD_S = 0.0005
+from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.snapshot import Snapshot, call, take_snapshot
+
+# These are odd values, so that they are never taken for one of the job's.
+_SHORT_INTERVAL_S = 103.5e-6
+_LAST_INTERVAL_S = 12.5e-6  # With a shorter one, the waiting thread leaves a shared core no time to answer.
+_LEAD_S, _LAST_LEAD_S = 0.0056, 0.0006
+_LONG_CALL_S = 0.018
+_LEAST_SLEEP_S = 1e-5
+_CALM_LOOKS = 30  # When so many in a row have found the GIL free, the bias is too small to be worth the steps.
+_ALLOWANCE_S = 0.0007  # This is the CPU time that a look may take on average. Beyond it, looks are left out.
+_MOST_CREDIT_S = _MOST_DEBT_S = 30 * _ALLOWANCE_S
+_MOST_MOMENTS = 100
+_GOLDEN = 0.6180339887
 
 
 class _SwitchInterval:
+    is_short = False
+
     def __init__(self) -> None:
-        self.is_short = False
         self._own = sys.getswitchinterval()
+        self._ours: set[float] = set()
 
-    @staticmethod
-    def _is_ours() -> bool:
-        return abs(sys.getswitchinterval() - _SHORT_INTERVAL_S) < 0.9e-6
+    def shorten(self, seconds: float) -> None:
+        if (interval := sys.getswitchinterval()) not in self._ours:
+            self._own = interval
+        # It is noted first, as the job may fork at once. Python rounds it down to microseconds.
+        self._ours.add(1e-6 * int(1e6 * seconds))
+        sys.setswitchinterval(seconds)
 
-    def shorten(self) -> None:
-        if not self._is_ours():
-            self._own = sys.getswitchinterval()
-        self.is_short = True
-        sys.setswitchinterval(_SHORT_INTERVAL_S)
+    def restoring(self) -> Iterator[Callable[[], object]]:
+        """Lazily gives the compiled call that puts the job's interval back, unless the job has set another since."""
+        calls = dict.fromkeys(self._ours, partial(sys.setswitchinterval, self._own + 0.5e-6))
+        return filter(None, map(calls.get, map(call, [sys.getswitchinterval])))
 
     def restore(self) -> None:
-        """Put the job's interval back, unless it has set another since. Python rounds it down to microseconds."""
-        if self._is_ours():
-            sys.setswitchinterval(self._own + 0.5e-6)
-        self.is_short = False
+        for step in self.restoring():
+            step()
 
 
 switch_interval = _SwitchInterval()
 os.register_at_fork(after_in_child=switch_interval.restore)
 
 
+def _wake_punctually() -> None:
+    """Linux lets a thread's timed waits run 50 microseconds over. This ends that for the calling thread alone."""
+    with ignoring(OSError):
+        thread = os.path.basename(os.readlink("/proc/thread-self"))
+        with open(f"/proc/{thread}/timerslack_ns", "r+b", buffering=0) as slack:
+            slack.write(b"1")
+
+
 def _times_put_to_sleep() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
-def pause(seconds: float, is_loading: Callable[[], bool]) -> None:
-    """It may leave the interval short, as the loading takes the GIL back at once. Restore it after the sample."""
-    due, slept = perf_counter() + seconds, _times_put_to_sleep()
-    sleep(seconds - _LEAD_S)
-    if not is_loading():
-        return
-    late_s = perf_counter() - due
-    # If one long call kept the GIL until well past the moment, its line is still on the stack, and is the right answer.
-    if late_s >= _LONG_CALL_S and _times_put_to_sleep() - slept <= 3 + (late_s + _LEAD_S) / sys.getswitchinterval():
-        return
-    switch_interval.shorten()
-    if is_loading():  # a moment that has been missed gives way to an arbitrary one
-        sleep(max(-late_s if late_s < 0 else seconds * 1e3 % 1 * 2 * _LEAD_S, _LEAST_LEAD_S))
+def _sleep_until(moment: float) -> None:
+    if (seconds := moment - perf_counter()) > 0:
+        sleep(seconds)
+
+
+def _is_held_up(moment: float, lead_s: float) -> bool:
+    """Sleeps until that long before the moment. It is true if the GIL is then kept past it without a break."""
+    if (sleep_s := moment - lead_s - perf_counter()) <= 0:
+        return False
+    interval, slept = sys.getswitchinterval(), _times_put_to_sleep()
+    sleep(sleep_s)
+    if (late_s := perf_counter() - moment) < 0:
+        return False
+    # Each release of the GIL cuts a wait short, so that there are more. A thread that waited for a core has fewer.
+    waits, whole_waits = _times_put_to_sleep() - slept - 1, (late_s + lead_s) / interval
+    if late_s >= _LONG_CALL_S:
+        return waits <= whole_waits + 3
+    return max(2, 0.6 * whole_waits) <= waits <= whole_waits + 1
+
+
+def _look_at(moment: float) -> tuple[Snapshot, bool]:
+    """The stacks, and whether the GIL was free. The interval is put back before the job can take the GIL by it."""
+    slept, restoring = _times_put_to_sleep(), switch_interval.restoring()
+    stacks = take_snapshot(chain([partial(sleep, max(moment - perf_counter(), _LEAST_SLEEP_S))], restoring))
+    return stacks, _times_put_to_sleep() - slept == 1
+
+
+def _come_up_to(moment: float) -> tuple[Snapshot, bool]:
+    for lead_s, next_interval_s in ((_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)):
+        if _is_held_up(moment, lead_s):
+            return take_snapshot(switch_interval.restoring()), False
+        if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
+            moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
+        switch_interval.shorten(next_interval_s)
+    return _look_at(moment)
+
+
+class Look(NamedTuple):
+    stacks: Snapshot
+    moments: int
+    """How many it stands for. More than one pass while a long call keeps the GIL."""
+
+
+class Pacer:
+    """Its moments follow the clock, and not the end of the last look. It belongs to the thread that makes it."""
+
+    def __init__(self) -> None:
+        _wake_punctually()
+        self._last, self._count = perf_counter(), 0
+        self._calm_looks = _CALM_LOOKS
+        self._credit_s = _MOST_CREDIT_S
+
+    def _next_moment(self, period_s: float) -> float:
+        """The pause varies, or the looks could always fall into the same phase of the training step."""
+        return self._last + period_s * (0.75 + self._count * _GOLDEN % 0.5)
+
+    def _pass_moments(self, period_s: float) -> int:
+        for passed in range(1, _MOST_MOMENTS):
+            self._last, self._count = self._next_moment(period_s), self._count + 1
+            if self._next_moment(period_s) > perf_counter():
+                return passed
+        self._last = perf_counter()
+        return _MOST_MOMENTS
+
+    def sleep_halfway(self, period_s: float) -> None:
+        _sleep_until(self._last + period_s / 2)
+
+    def look(self, period_s: float, is_wanted: bool) -> Look:
+        """Sleeps until the next moment, which is about that long after the last."""
+        self._credit_s = min(self._credit_s + _ALLOWANCE_S, _MOST_CREDIT_S)
+        moment, began, stacks = self._next_moment(period_s), thread_time(), Snapshot()
+        try:
+            if is_wanted and self._credit_s > 0:
+                stacks = self._stacks_at(moment)
+            else:
+                _sleep_until(moment)
+        finally:
+            switch_interval.restore()
+            self._credit_s = max(self._credit_s - (thread_time() - began), -_MOST_DEBT_S)
+            moments = self._pass_moments(period_s)
+        return Look(stacks, moments)
+
+    def _stacks_at(self, moment: float) -> Snapshot:
+        if perf_counter() > moment:  # A long call has held up this thread's other work, and has only just ended.
+            return take_snapshot()
+        look = _look_at if self._calm_looks >= _CALM_LOOKS else _come_up_to
+        stacks, was_free = look(moment)
+        self._calm_looks = self._calm_looks + 1 if was_free else 0
+        return stacks

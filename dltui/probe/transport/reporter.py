@@ -114,9 +114,6 @@ class Reporter:
         if len(self._counts) < _MAX_PENDING:
             self._counts.append((name, amount))
 
-    def is_loading(self) -> bool:
-        return bool(self.busy) or self.drawing is not None or self.loads_in_consumer or self.is_in_loading_call()
-
     def add_stack(self, key: str, weight: int) -> None:
         self._stacks.append((key, weight))
 
