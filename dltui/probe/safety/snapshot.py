@@ -1,4 +1,4 @@
-"""Every thread's stack at one instant. It is taken within one call into C, so that no thread can move meanwhile."""
+"""Every other thread's stack at one instant. It is taken within one call into C, so that no thread can move meanwhile."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def take_snapshot(first: Iterable[Callable[[], object]] = ()) -> Snapshot:
     walks: Iterable[Any] = map(accumulate, map(chain, zip(frames), repeat(repeat("f_back"))), repeat(getattr))
     reading: list[Callable[[], object]] = [
         partial(deque, map(innermost.update, map(call, [sys._current_frames])), 0),
+        partial(innermost.pop, get_ident()),  # This frame would hold them all, in a cycle.
         partial(stacks.extend, map(list, map(takewhile, repeat(bool), walks))),
         partial(offsets.extend, map(list, map(map, repeat(attrgetter("f_lasti")), stacks))),
     ]
@@ -46,13 +47,6 @@ def take_snapshot(first: Iterable[Callable[[], object]] = ()) -> Snapshot:
     finally:
         if paused:
             gc.enable()
-    own = get_ident()
-    taken = {
-        thread: list(zip(stack, at, strict=True))
-        for thread, stack, at in zip(innermost, stacks, offsets, strict=True)
-        if thread != own
+    return {
+        thread: list(zip(stack, at, strict=True)) for thread, stack, at in zip(innermost, stacks, offsets, strict=True)
     }
-    # This frame is among them, in a cycle that would keep batches alive.
-    innermost.clear()
-    stacks.clear()
-    return taken
