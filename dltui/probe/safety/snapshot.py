@@ -1,4 +1,4 @@
-"""Every other thread's stack at one instant. It is taken within one call into C, so that no thread can move meanwhile."""
+"""The other threads' stacks at one instant. One call into C takes them all, so that none can move meanwhile."""
 
 from __future__ import annotations
 
