@@ -45,10 +45,11 @@ def test_workers_are_kept_only_for_a_dataset_that_the_loop_leaves_alone():
     assert not (edited.settings or edited.setting or edited.predicted_gain)
 
 
-@pytest.mark.parametrize(("steps", "is_named"), [(50, True), (0, False)])
+@pytest.mark.parametrize(("steps", "is_named"), [(50, True), (0, True), (0, False)])
 def test_discarded_batches_are_a_fault_only_in_a_loop_that_also_trains(steps, is_named):
     entry = measured(wait=0.6, discarded_batches=400, discarded_wall=5 * S, discarded_steps=steps)
-    entry.trial.sites["discards"] = "train.py:9"
+    if is_named:
+        entry.trial.sites["discards"] = "train.py:9"
     finding = findings_of(entry)[0]
     assert (finding.cause == "discarded_batches") == is_named
     if is_named:

@@ -51,3 +51,18 @@ def test_only_the_loops_own_body_decides_whether_it_holds_its_batch(body, holds)
     scope = {"batches": itertools.islice(iter(present_taker, None), 1), "use": takers.append}
     exec(compile(f"for batch in batches:\n {body}\nbatch = 0", "train.py", "exec"), scope)
     assert takers[0].holds == holds
+
+
+@pytest.mark.parametrize(
+    ("body", "skips_a_use"),
+    [
+        ("if step:\n  continue\n loss = use(batch)\n use(loss)", True),
+        ("if step:\n  continue\n step += use(batch)", False),
+        ("if step:\n  use(batch)", False),
+        ("if step:\n  break", False),
+    ],
+)
+def test_a_loop_that_resumes_is_told_from_one_that_times_its_loader(body, skips_a_use):
+    scope = {"batches": Batches(), "use": abs, "step": 0}
+    exec(compile(f"for batch in batches:\n {body}", "train.py", "exec"), scope)
+    assert scope["batches"].taker.skips_a_use == skips_a_use

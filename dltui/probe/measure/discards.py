@@ -28,7 +28,7 @@ _IN_A_ROW = 8
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS = 100_000_000, 10 * 10**9
 _LEAST_STEPS = 0.1  # Fewer may be the moments in which a bare loop had no core.
 _LONG_RUN, _STEADY, _EAGER_EPOCHS = 32, 4, 4
-_STEP_OVER_NO_STEP = 8
+_STEP_OVER_NO_STEP = _ENOUGH_STEPS = 8
 _WIDTH, _DEPTH = 8, 3
 
 
@@ -63,9 +63,10 @@ class Discards:
         self._line: SourceLine | None = None
         self._are_thrown: bool | None = None
         """Of the last that were followed. None if they were freed at once by code that seems to use them."""
-        self._has_looked = self._has_found = False
+        self._has_looked = False
+        self._thrower: Taker | None = None
         self._unjudged = self._unjudged_ns = 0.0
-        self._least_step_ns = self._epochs = self._steps_in_a_row = 0
+        self._least_step_ns = self._epochs = self._steps = self._steps_in_a_row = 0
         self._doubtful: Taker | None = None
         self._has_stepped = False
 
@@ -119,7 +120,9 @@ class Discards:
             self._are_thrown, self._doubtful = None, taker
 
     def _tell_of(self, taker: Taker) -> None:
-        if taker.line != self._line:
+        """Its line is told once the loop is known to be for more than timing its loader."""
+        self._thrower = taker
+        if taker.line != self._line and (taker.skips_a_use or self._steps >= _ENOUGH_STEPS):
             self._line = taker.line
             self._reporter.tell_of(sites={"discards": taker.line})
 
@@ -139,11 +142,12 @@ class Discards:
             self._note_steady_steps()
         if self._has_looked and self._are_thrown is not None:
             if self._are_thrown and self._unjudged:
-                self._has_found = True
                 self._reporter.add_count("discarded.batches", self._unjudged)
                 self._reporter.add_count("discarded.wall", self._unjudged_ns)
             self._unjudged = self._unjudged_ns = 0
-        if steps > _LEAST_STEPS * len(gaps) and self._has_found:
+        if steps > _LEAST_STEPS * len(gaps) and self._thrower:
+            self._steps += steps
+            self._tell_of(self._thrower)
             self._reporter.add_count("discarded.steps", steps)
 
     def _note_steady_steps(self) -> None:

@@ -29,6 +29,8 @@ class Taker(NamedTuple):
     """Whether it can go on to the next batch before it has put this one to any use."""
     holds: bool
     """Whether its variables keep each batch that reaches them until the next one comes."""
+    skips_a_use: bool = False
+    """Whether a `continue` passes over code that hands the batch to something. A loop that only times has none."""
 
 
 def _reads(statement: list[Step], names: set[str]) -> bool:
@@ -52,22 +54,28 @@ def _goes_round(statement: list[Step]) -> bool:
     return any(step.name in _GOES_ROUND for step in statement)
 
 
-def _skipping_line(body: list[Step], names: set[str], own_line: int) -> int | None:
-    """None if the batch is used before anything can skip it. Making other variables of it is no use yet."""
-    condition = None
-    for line, steps in groupby(body, lambda step: step.line):
-        statement = list(steps)
-        if _is_condition(statement):
-            condition = line
-        elif _reads(statement, names):
+def _first_use(statements: list[list[Step]], names: set[str]) -> tuple[int, bool]:
+    """Its position, or the end, and whether it does more than add up. Making other variables of a batch is no use."""
+    for at, statement in enumerate(statements):
+        if _reads(statement, names) and not _is_condition(statement):
             made = _stored(statement)
-            adds_up = _reads(statement, made - names)
-            if adds_up or not made:
-                return own_line if condition else None
+            if not made or _reads(statement, made - names):
+                return at, not made
             names = names | made
+    return len(statements), False
+
+
+def _way_round(body: list[Step], names: set[str], own_line: int) -> tuple[int | None, bool]:
+    """The line that can skip the batch, which is None if it is used first, and `Taker.skips_a_use`."""
+    statements = [list(steps) for _, steps in groupby(body, lambda step: step.line)]
+    used_at, is_handed_on = _first_use(statements, names)
+    condition = None
+    for statement in statements[:used_at]:
+        if _is_condition(statement):
+            condition = statement[0].line
         if _goes_round(statement):
-            return condition or own_line
-    return own_line if condition else None
+            return condition or own_line, bool(condition) and len(statement) == 1 and is_handed_on
+    return own_line if condition else None, False
 
 
 def _end_of_loop(code: CodeType, offset: int) -> int:
@@ -94,10 +102,10 @@ def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
         body.insert(0, targets[-1]._replace(name="LOAD_FAST", words=targets[-1].words[1:]))
     if len(names) > 1 and "enumerate" in words_on(code, line):
         names.discard(next(step.words[0] for step in targets if step.words))
-    skipping = _skipping_line(body, names, line) if names else None
+    skipping, skips_a_use = _way_round(body, names, line) if names else (None, False)
     deletes = any(step.name.startswith("DELETE_") for step in body)
     holds = bool(names) and names.isdisjoint(_stored(body)) and not deletes
-    return Taker(SourceLine(code.co_filename, skipping or line), skipping is not None, holds)
+    return Taker(SourceLine(code.co_filename, skipping or line), skipping is not None, holds, skips_a_use)
 
 
 def present_taker() -> Taker | None:

@@ -11,6 +11,7 @@ from dltui.model.units import duration, percent
 from dltui.protocol.events import CONSUMER
 
 _LEAST_BATCHES, _LEAST_STEPS = 8, 8
+_LONG_NS = 2e9
 _MOSTLY = 0.6
 _MOST_DELAYED = 0.4
 _THROWN = "discarded batches"
@@ -27,13 +28,16 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     batches, steps = totals.count("discarded.batches"), totals.count("discarded.steps")
     # A loop that makes no steps only measures its loader. On a crowded machine, waits for a core look like steps.
     has_steps = steps >= _LEAST_STEPS and (facts.step_shares or (0, 0))[1] < _MOST_DELAYED
-    if not (facts.is_job and has_steps and batches >= _LEAST_BATCHES and totals.wait_ns):
+    is_under_way = steps < _LEAST_STEPS and facts.site("discards") and _lost_ns(facts) >= _LONG_NS
+    if not (facts.is_job and (has_steps or is_under_way) and batches >= _LEAST_BATCHES and totals.wait_ns):
         return
     share, weight = _lost_ns(facts) / totals.ns, _lost_ns(facts) / totals.wait_ns
     evidence = (
         f"About {round(batches):,} batches were loaded and then thrown away, with no step. "
         f"Waiting for them took {duration(_lost_ns(facts))}, {percent(share)} of this loader's time."
     )
+    if is_under_way:
+        evidence += " Hardly any step has been made yet."
     advice = _ADVICE
     if facts.trial.traits.get("iterable"):
         advice = "Have the dataset skip them before it reads or decodes them. To resume, save and restore its position."
