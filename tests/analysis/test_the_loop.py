@@ -45,15 +45,21 @@ def test_workers_are_kept_only_for_a_dataset_that_the_loop_leaves_alone():
     assert not (edited.settings or edited.setting or edited.predicted_gain)
 
 
-@pytest.mark.parametrize(("steps", "is_named"), [(50, True), (0, True), (0, False)])
+@pytest.mark.parametrize(("steps", "is_named"), [(50, True), (0, False)])
 def test_discarded_batches_are_a_fault_only_in_a_loop_that_also_trains(steps, is_named):
     entry = measured(wait=0.6, discarded_batches=400, discarded_wall=5 * S, discarded_steps=steps)
-    if is_named:
-        entry.trial.sites["discards"] = "train.py:9"
+    entry.trial.sites["discards"] = "train.py:9"
     finding = findings_of(entry)[0]
     assert (finding.cause == "discarded_batches") == is_named
     if is_named:
         assert (finding.line, finding.gain, finding.gain_basis) == ("train.py:9", pytest.approx(1), "ceiling")
+
+
+@pytest.mark.parametrize("sites", [{"discards": "train.py:9"}, {}])
+def test_a_resume_is_named_while_it_is_under_way(sites):
+    entry = measured(wait=0.99, discarded_batches=60, discarded_wall=2 * S)
+    entry.trial.sites = sites
+    assert (findings_of(entry)[0].cause == "discarded_batches") == bool(sites)
 
 
 @pytest.mark.parametrize(

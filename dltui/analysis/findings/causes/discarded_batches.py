@@ -11,7 +11,7 @@ from dltui.model.units import duration, percent
 from dltui.protocol.events import CONSUMER
 
 _LEAST_BATCHES, _LEAST_STEPS = 8, 8
-_LONG_NS = 2e9
+_LONG_NS, _NO_STEP_NS = 2e9, 3e6
 _MOSTLY = 0.6
 _MOST_DELAYED = 0.4
 _THROWN = "discarded batches"
@@ -19,17 +19,33 @@ _SYMPTOMS = ("too_few_workers", "cpu_saturated", "io_wait", "slow_call", "slow_c
 _ADVICE = "Skip their indices in the sampler, so that they are never loaded. To resume, start it at the saved position."
 
 
+def _delayed(facts: Evidence) -> float:
+    return (facts.step_shares or (0, 0))[1]
+
+
+def _is_under_way(facts: Evidence) -> bool:
+    """Whether a loop that is for training has yet to make a step. Its waits for a core are none."""
+    totals = facts.totals
+    is_stepless = facts.step_ns * (1 - _delayed(facts)) < _NO_STEP_NS * totals.calls
+    has_no_steps = is_stepless and totals.count("discarded.steps") < _LEAST_STEPS
+    return has_no_steps and facts.site("discards") is not None and totals.wait_ns >= _LONG_NS
+
+
 def _lost_ns(facts: Evidence) -> float:
+    if _is_under_way(facts):
+        return facts.totals.wait_ns
     return min(facts.totals.count("discarded.wall"), facts.totals.wait_ns)
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    totals = facts.totals
-    batches, steps = totals.count("discarded.batches"), totals.count("discarded.steps")
+    totals, batches = facts.totals, facts.totals.count("discarded.batches")
+    if not (facts.is_job and batches >= _LEAST_BATCHES and totals.wait_ns):
+        return
     # A loop that makes no steps only measures its loader. On a crowded machine, waits for a core look like steps.
-    has_steps = steps >= _LEAST_STEPS and (facts.step_shares or (0, 0))[1] < _MOST_DELAYED
-    is_under_way = steps < _LEAST_STEPS and facts.site("discards") and _lost_ns(facts) >= _LONG_NS
-    if not (facts.is_job and (has_steps or is_under_way) and batches >= _LEAST_BATCHES and totals.wait_ns):
+    has_steps = totals.count("discarded.steps") >= _LEAST_STEPS and _delayed(facts) < _MOST_DELAYED
+    if is_under_way := _is_under_way(facts):
+        batches = totals.calls
+    elif not has_steps:
         return
     share, weight = _lost_ns(facts) / totals.ns, _lost_ns(facts) / totals.wait_ns
     evidence = (
