@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter_ns
@@ -33,6 +34,9 @@ _REVISITED = 8
 _GOLDEN = 0.6180339887
 _BUILT_IN = ("dltui.kinds.", "dltui.datasets.", "dltui.workloads.")
 
+_have_been_eager: weakref.WeakSet[Reporter] = weakref.WeakSet()
+"""A loader that is given a new dataset for each epoch is traced eagerly only once."""
+
 
 def _is_compiling() -> bool:
     """Whether this is a call within a function that torch.compile has wrapped."""
@@ -61,7 +65,8 @@ class Tracer:
     def _earn(self, is_new: bool) -> None:
         now = perf_counter_ns()
         if not self._looked_at:
-            is_eager = is_new and self._reporter.connection.is_young
+            is_eager = is_new and self._reporter not in _have_been_eager
+            _have_been_eager.add(self._reporter)
             self._eager_since = now if is_eager else None
             self._credit = _RESERVE_NS if is_eager else -1.2 * _RESERVE_NS
         else:
