@@ -92,9 +92,20 @@ def test_a_result_that_every_sample_computes_is_named_with_its_line_and_size():
 
 
 @pytest.mark.parametrize(("length", "words"), [(100, "in memory"), (10**6, "on a disk")])
-def test_a_cache_leads_only_if_it_fits(length, words):
+def test_a_cache_in_memory_is_advised_only_if_it_fits(length, words):
     entry = traced(lambda self, index: costly(index), TWICE, length=length)
     assert "on each visit" in said(entry) and words in said(entry)
+
+
+def test_no_total_is_given_from_the_start_of_an_ordered_dataset():
+    def load(self, index):
+        part = index // 400
+        return costly(part)[index]
+
+    entry = traced(load)
+    assert "Keeping it all" in said(entry)
+    entry.trial.traits["sequential"] = True
+    assert "Each result takes" in said(entry) and "Keeping it all" not in said(entry)
 
 
 def test_nothing_is_said_to_repeat_before_a_second_visit():

@@ -69,14 +69,19 @@ def _bytes_to_keep(steps: list[Step]) -> float | None:
     return sum(results) * max(filter(None, counts))
 
 
-def _how_to_keep(steps: list[Step], fits: bool) -> str:
-    last = _named(steps[-1])
+def _how_to_keep(last: Step, needed: float | None, fits: bool) -> str:
     if any(name.startswith("monai.transforms") for name in last.seen.classes):
-        if fits:
-            return f"Use MONAI's CacheDataset, to keep what {last.seen.name} gives."
-        return f"Use MONAI's PersistentDataset, to keep on a disk what {last.seen.name} gives."
+        if needed and not fits:
+            return f"Use MONAI's PersistentDataset, to keep on a disk what {last.seen.name} gives."
+        advice = f"Use MONAI's CacheDataset, to keep what {last.seen.name} gives."
+        return advice if fits else f"{advice} If that would not fit in memory, use PersistentDataset."
     if fits:
         return "Compute it once, beforehand or in __init__, and keep the results in memory."
+    if needed is None:
+        return (
+            "Compute it once and keep the results: in memory if they fit, or on a disk. "
+            "If samples in a row share one, keeping the last is enough."
+        )
     return "Compute it once beforehand, and keep the results on a disk."
 
 
@@ -96,7 +101,10 @@ def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observ
         evidence = f"{{share}} of the loading, up to and with {_subject(last)}, gives the same result on each visit."
     else:
         evidence = f"{_subject(last)} gives the same result on each visit, and is {{share}} of the loading."
-    needed = _bytes_to_keep(steps)
+    # Samples that come in order show only the results of the part that has been read so far.
+    is_in_order = facts.trial.traits.get("sequential") or facts.trial.traits.get("iterable")
+    is_uncounted = bool(is_in_order) and costliest.seen.repeats == "few"
+    needed = None if is_uncounted else _bytes_to_keep(steps)
     free = facts.entry.node.system.get("available", facts.machine.memory)
     fits = needed is not None and needed * len(facts.ranks.entries) < _OF_FREE_MEMORY * min(free, facts.machine.memory)
     if needed is None:
@@ -104,8 +112,8 @@ def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observ
     else:
         evidence += f" Keeping it all takes about {size(needed)}"
         evidence += "." if fits else ", which is too much for the memory."
-    is_waste = fits and sum(step.share for step in steps) >= _WORTH_A_CACHE
-    yield Observation(last.seen.name, steps, evidence, _how_to_keep(varied, fits), is_waste, costliest.line)
+    is_waste = (fits or is_uncounted) and sum(step.share for step in steps) >= _WORTH_A_CACHE
+    yield Observation(last.seen.name, steps, evidence, _how_to_keep(last, needed, fits), is_waste, costliest.line)
 
 
 def observe(facts: Evidence) -> Iterator[Observation]:
