@@ -776,6 +776,16 @@ def first_items(source, op=abs, count=5, **options):
 
 
 @idiom
+def a_pipeline_in_a_subprocess_is_left_early_and_opened_again():
+    config = PipelineBuilder().add_source(range(20)).pipe(abs).add_sink(2).get_config()
+    results = import_spdl_pipeline().run_pipeline_in_subprocess(config, num_threads=1)
+    batches = iter(results)
+    first = next(batches)
+    batches.close()
+    return first, list(batches), list(results), first_items(results)
+
+
+@idiom
 def a_pipelines_source_is_closed():
     class Source:
         def __iter__(self):
