@@ -13,6 +13,7 @@ from __future__ import annotations
 import os
 import resource
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -27,9 +28,12 @@ _SHORT_INTERVAL_S = 103.5e-6
 _LAST_INTERVAL_S = 12.5e-6  # With a shorter one, the waiting thread leaves a shared core no time to answer.
 _LEAD_S, _LAST_LEAD_S = 0.0056, 0.0006
 _LONG_CALL_S = 0.018
+_TELLING_S = 0.001
+_TRUSTED_DELAYS = 4  # A call of up to `_LONG_CALL_S` is met that much more often at the first step than at the second.
+_MOST_PLACES = 64
 _LEAST_SLEEP_S = 1e-5
 _CALM_LOOKS = 30  # When so many in a row have found the GIL free, the bias is too small to be worth the steps.
-_ALLOWANCE_S = 0.0007  # This is the CPU time that a look may take on average. Beyond it, looks are left out.
+_ALLOWANCE_S = 0.0005  # This is the CPU time that a look may take on average. Beyond it, looks are left out.
 _MOST_CREDIT_S = _MOST_DEBT_S = 30 * _ALLOWANCE_S
 _MOST_MOMENTS = 100
 _GOLDEN = 0.6180339887
@@ -102,14 +106,28 @@ def _look_at(moment: float) -> tuple[Snapshot, bool]:
     return stacks, _times_put_to_sleep() - slept == 1
 
 
-def _come_up_to(moment: float) -> tuple[Snapshot, bool]:
-    for lead_s, next_interval_s in ((_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)):
-        if _is_held_up(moment, lead_s):
-            return take_snapshot(switch_interval.restoring()), False
-        if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
-            moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
-        switch_interval.shorten(next_interval_s)
-    return _look_at(moment)
+class _LongCalls:
+    """Where the GIL has been seen to be kept for long.
+
+    Under the job's own interval there are so few waits that a long call cannot be told from a wait for a core. So such
+    a delay counts only at a place where the shorter interval, with its many waits, has shown one.
+    """
+
+    def __init__(self) -> None:
+        self._trust = Counter[frozenset[tuple[int, int]]]()
+
+    def explain(self, stacks: Snapshot, late_s: float, is_well_counted: bool) -> bool:
+        place = frozenset((id(stack[0][0].f_code), stack[0][1]) for stack in stacks.values())
+        if len(self._trust) > _MOST_PLACES:
+            self._trust.clear()
+        if is_well_counted and late_s >= _TELLING_S:
+            self._trust[place] += _TRUSTED_DELAYS
+        if is_well_counted or late_s >= _LONG_CALL_S:
+            return True
+        if not self._trust[place]:
+            return False
+        self._trust[place] -= 1
+        return True
 
 
 class Look(NamedTuple):
@@ -124,7 +142,7 @@ class Pacer:
     def __init__(self) -> None:
         _wake_punctually()
         self._last, self._count = perf_counter(), 0
-        self._calm_looks = _CALM_LOOKS
+        self._calm_looks, self._long_calls = _CALM_LOOKS, _LongCalls()
         self._credit_s = _MOST_CREDIT_S
 
     def _next_moment(self, period_s: float) -> float:
@@ -160,7 +178,19 @@ class Pacer:
     def _stacks_at(self, moment: float) -> Snapshot:
         if perf_counter() > moment:  # A long call has held up this thread's other work, and has only just ended.
             return take_snapshot()
-        look = _look_at if self._calm_looks >= _CALM_LOOKS else _come_up_to
+        look = _look_at if self._calm_looks >= _CALM_LOOKS else self._come_up_to
         stacks, was_free = look(moment)
         self._calm_looks = self._calm_looks + 1 if was_free else 0
         return stacks
+
+    def _come_up_to(self, moment: float) -> tuple[Snapshot, bool]:
+        for lead_s, next_interval_s in ((_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)):
+            if _is_held_up(moment, lead_s):
+                stacks = take_snapshot(switch_interval.restoring())
+                if self._long_calls.explain(stacks, perf_counter() - moment, is_well_counted=lead_s == _LAST_LEAD_S):
+                    return stacks, False
+                del stacks  # They hold batches.
+            if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
+                moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
+            switch_interval.shorten(next_interval_s)
+        return _look_at(moment)
