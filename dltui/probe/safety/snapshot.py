@@ -40,8 +40,11 @@ def take_snapshot(first: Iterable[Callable[[], object]] = ()) -> Snapshot:
     ]
     # A collection would run the job's finalizers, and can deadlock Python 3.11 here (CPython gh-106883).
     paused: list[bool] = []
-    steps = {True: [gc.disable, partial(paused.append, True), *reading, gc.enable, paused.clear], False: reading}
-    guarded = chain.from_iterable(map(steps.__getitem__, map(call, [gc.isenabled])))
+    steps: dict[bool, Any] = {
+        True: [gc.disable, partial(paused.append, True), *reading, gc.enable, paused.clear],
+        False: reading,
+    }
+    guarded: Iterable[Any] = chain.from_iterable(map(steps.__getitem__, map(call, [gc.isenabled])))
     try:
         deque(map(call, chain(first, guarded if stacks_are_safe() else ())), 0)
     finally:

@@ -4,8 +4,8 @@ A thread that wants the GIL gets it when its holder lets go, or after the switch
 taken then would nearly all show the next call that lets go, however short it is, and not the Python code before it.
 So the moment is chosen first, and the thread wakes for it with an interval of a few microseconds.
 
-With such an interval it would spin through any long call that keeps the GIL. So it comes up to the moment in steps,
-each with a shorter interval. If a long call holds it up past the moment, that call's line is the right answer.
+With such an interval it would spin through any long call that keeps the GIL. So where it has met such calls, it comes
+up to the moment in steps, each with a shorter interval. If one holds it up past the moment, that line is the answer.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ _SHORT_INTERVAL_S = 103.5e-6
 _LAST_INTERVAL_S = 12.5e-6  # With a shorter one, the waiting thread leaves a shared core no time to answer.
 _LEAD_S, _LAST_LEAD_S = 0.0056, 0.0006
 _LONG_CALL_S = 0.018
+_SPIN_S, _WARY_LOOKS = 0.003, 60
 _TELLING_S = 0.001
 _TRUSTED_DELAYS = 4  # A call of up to `_LONG_CALL_S` is met that much more often at the first step than at the second.
 _MOST_PLACES = 64
@@ -143,7 +144,7 @@ class Pacer:
         _wake_punctually()
         self._last, self._count = perf_counter(), 0
         self._calm_looks, self._long_calls = _CALM_LOOKS, _LongCalls()
-        self._credit_s = _MOST_CREDIT_S
+        self._credit_s, self._wary_until = _MOST_CREDIT_S, 0
 
     def _next_moment(self, period_s: float) -> float:
         """The pause varies, or the looks could always fall into the same phase of the training step."""
@@ -171,7 +172,10 @@ class Pacer:
                 _sleep_until(moment)
         finally:
             switch_interval.restore()
-            self._credit_s = max(self._credit_s - (thread_time() - began), -_MOST_DEBT_S)
+            spent_s = thread_time() - began
+            self._credit_s = max(self._credit_s - spent_s, -_MOST_DEBT_S)
+            if spent_s > _SPIN_S or perf_counter() - moment > _LONG_CALL_S:
+                self._wary_until = self._count + _WARY_LOOKS
             moments = self._pass_moments(period_s)
         return Look(stacks, moments)
 
@@ -184,7 +188,10 @@ class Pacer:
         return stacks
 
     def _come_up_to(self, moment: float) -> tuple[Snapshot, bool]:
-        for lead_s, next_interval_s in ((_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)):
+        steps = [(_LEAD_S, _LAST_INTERVAL_S)]
+        if self._count < self._wary_until:  # On a busy machine, a second step may leave the job stopped where it was.
+            steps = [(_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)]
+        for lead_s, next_interval_s in steps:
             if _is_held_up(moment, lead_s):
                 stacks = take_snapshot(switch_interval.restoring())
                 if self._long_calls.explain(stacks, perf_counter() - moment, is_well_counted=lead_s == _LAST_LEAD_S):
