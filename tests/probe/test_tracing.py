@@ -234,6 +234,28 @@ def test_a_trace_keeps_no_object_and_sends_no_data():
     assert (sys.gettrace(), sys.getprofile(), stream.gi_frame.f_trace) == (None, None, None)
 
 
+def test_what_a_line_lets_go_of_is_freed_before_the_next():
+    def load(index):
+        held = np.zeros(3)
+        alive = weakref.ref(held)
+        costly(index)
+        held = None
+        freed.append(alive() is None)
+
+    freed = []
+    traces_of(load, range(8))
+    traces_of(lambda index: freed.append(lets_go(index)), range(8))
+    assert freed == [True] * 16
+
+
+def lets_go(index):
+    held = np.zeros(3)
+    alive = weakref.ref(held)
+    costly(index)
+    del held
+    return alive() is None
+
+
 def test_the_hooks_go_when_a_sample_fails_and_the_jobs_own_stay():
     def profiler(*_):
         pass

@@ -143,7 +143,7 @@ class Trace:
             self._work(self._next_line, frame, None)
         elif self._is_on and event == "return":
             self._work(self._leave, frame, argument)
-        if _WRITES_BACK and (code.co_freevars or code.co_cellvars):
+        if _WRITES_BACK:  # A stale copy would also keep alive what the last line has let go of.
             _ = (_ALWAYS_WRITES_BACK or not code.co_flags & inspect.CO_GENERATOR) and frame.f_locals
 
     def _on_built_in(self, frame: FrameType, event: str, function: Any) -> None:
@@ -254,7 +254,8 @@ class Trace:
     def _note_file(self, path: str, frame: FrameType) -> None:
         code = frame.f_code
         # Several links may lead to one file, so the name that was asked for counts too.
-        if code.co_argcount and not (code.co_freevars or code.co_cellvars) and (variables := variables_of(frame)):
+        is_plain = code.co_argcount and not (code.co_freevars or code.co_cellvars or is_users(code.co_filename))
+        if is_plain and (variables := variables_of(frame)):
             path += as_path(variables.get(code.co_varnames[0])) or ""
         checksum = zlib.crc32(path.encode(errors="replace"))
         self._lineage = hash((self._lineage, checksum))
