@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dltui.analysis import activities
 from dltui.analysis.activities import Activity, activity_of
+from dltui.analysis.blame import at_calling_lines, line_to_blame
 from dltui.analysis.measures import Measures, fraction
 from dltui.analysis.stages import stages_of
 from dltui.model.stack_samples import COLLATE, FETCH, LOADING, STEP_AREAS, TRANSFORM, StackSample
@@ -74,7 +75,8 @@ def _recognised(sample: StackSample) -> tuple[Activity | None, str]:
 
 def sightings(trial: Trial, totals: Totals, *areas: str) -> list[Sighting]:
     samples = ((_sample_of(key), count) for key, count in totals.stacks.items() if key.startswith(areas))
-    return [Sighting(each, count, *_recognised(each)) for each, count in samples if each]
+    counted = at_calling_lines((each, count) for each, count in samples if each)
+    return [Sighting(each, count, *_recognised(each)) for each, count in counted]
 
 
 def count_of(seen: Iterable[Sighting]) -> float:
@@ -82,11 +84,7 @@ def count_of(seen: Iterable[Sighting]) -> float:
 
 
 def hottest_line(seen: Iterable[Sighting]) -> str | None:
-    lines: dict[str, float] = defaultdict(float)
-    for each in seen:
-        if each.sample.line and each.weight > 0:
-            lines[each.sample.line] += each.weight
-    return max(lines, key=lines.__getitem__, default=None)
+    return line_to_blame((each.sample, each.weight) for each in seen)
 
 
 def by_name(seen: Iterable[Sighting]) -> dict[str, list[Sighting]]:
