@@ -14,7 +14,7 @@ from dltui.engine.outside.observer import Observer
 _WORKERS_QUIET_S = 10
 _FIRST_SEARCH_S = 0.9  # By then, workers that are in use have as a rule been asked for a batch.
 _SEARCH_EVERY_S = 10  # Each search runs py-spy once.
-_MOST_SAVED = 8  # So many may follow each other at once, as one finds nothing unless the job is in its loader.
+_MOST_IN_A_ROW = 8  # A search finds nothing unless the job is in its loader, so several may follow each other at once.
 _LEFT_AFTER_S = 30
 
 
@@ -24,7 +24,7 @@ class IteratorCount:
         self._changed_at = time.perf_counter()
 
     def take(self) -> int | None:
-        """It ends with its epoch, or when the job has left the iterator."""
+        """The batches since the last call. None once the epoch has ended, or the job has left the iterator."""
         count, now = self._field.value(), time.perf_counter()
         if count is None or count < self._last or now - self._changed_at > _LEFT_AFTER_S:
             return None
@@ -45,7 +45,7 @@ class CountSearch:
         now = time.perf_counter()
         if (self._search and not self._search.done()) or now < self._paid_until or not self._is_needed(now):
             return
-        self._paid_until = max(self._paid_until, now - _MOST_SAVED * _SEARCH_EVERY_S) + _SEARCH_EVERY_S
+        self._paid_until = max(self._paid_until, now - _MOST_IN_A_ROW * _SEARCH_EVERY_S) + _SEARCH_EVERY_S
         self._search = asyncio.ensure_future(self._find())
 
     def stop(self) -> None:

@@ -139,7 +139,7 @@ class AttachedRank:
                 self._count_search.go_on()
 
     def _workers_in_use(self) -> int | None:
-        """None while they are starting, or between two epochs."""
+        """How many workers the loader in use has. None while they are starting, or between two epochs."""
         crew = self.observer.crew
         if crew and self._loads_by_itself and time.perf_counter() - crew.asked_at > _UNUSED_AFTER_S:
             return 0
@@ -202,7 +202,7 @@ class AttachedRank:
         return take
 
     def _stuck_since(self, own: TrialIngest) -> float | None:
-        """Only a stack tells a rank that spins for the others from one that computes, or loads by itself."""
+        # Only a stack tells a rank that spins for the others from one that computes, or loads by itself.
         may_spin = self._world_size > 1 and own.trial.level == "stacks" and not self._loads_by_itself
         return self._stillness.since(time.perf_counter(), may_spin)
 

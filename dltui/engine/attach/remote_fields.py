@@ -1,6 +1,6 @@
 """Reading a whole number from a field of an object in another CPython process, without pausing that process.
 
-It needs the leave that py-spy needs, and opens the memory for reading only. Each layout that CPython 3.10 to 3.14 has
+It needs the same permission as py-spy, and opens the memory for reading only. Each layout that CPython 3.10 to 3.14 has
 for an object's fields is tried. One is believed only if it leads to a key with the field's name and to a value of type
 `int`, so an unknown layout, or an object that has been freed, gives no number and never a wrong one.
 """
@@ -40,7 +40,9 @@ def memory_of(pid: int) -> Read:
 
 class RemoteField:
     def __init__(self, read: Read, address: int, name: str) -> None:
-        self._read, self._address, self._name = read, address, name.encode()
+        self._read = read
+        self._address = address
+        self._name = name.encode()
         self._type: int | None = None
         self._shared_key: _Key | None = None
         self._has_tagged_ints = False
@@ -68,7 +70,7 @@ class RemoteField:
         return False
 
     def _places(self) -> Iterator[int]:
-        """Where the value may be: in the object's dictionary if it has one, or else in its array of values."""
+        """The addresses that may hold the value: in the object's dictionary, or else in its array of values."""
         before = self._word(self._address - 3 * _WORD)
         for dictionary in (before, self._word(self._address + 2 * _WORD)):  # From 3.11 on, and before.
             if self._is_a(dictionary, b"dict"):
@@ -125,13 +127,13 @@ class RemoteField:
         return None
 
     def _number_at(self, place: int) -> int | None:
-        """Only a number from 0 to 2**30 is read."""
+        """The `int` that this place points to. None unless it is from 0 to 2**30, and so has at most one digit."""
         number = self._word(place)
         if not self._is_a(number, b"int"):
             return None
         size, digit = struct.unpack("qI", self._read(number + 2 * _WORD, 12))
         if self._has_tagged_ints:
-            if size & 3 == 2:
+            if size & 3 == 2:  # The tag's lowest bits give the sign, and this one is negative.
                 return None
             size >>= 3
         return {0: 0, 1: digit}.get(size)

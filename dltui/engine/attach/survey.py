@@ -179,7 +179,7 @@ class _JobWindow:
         gpus = [busy for rank in ranks if (busy := rank.gpu_busy) is not None]
         world_size = max(rank.world_size for rank in ranks)
         states = [rank.state for rank in ranks]
-        if world_size > len(ranks):
+        if world_size > len(ranks):  # A rank on another machine may be starved.
             states.append("unclear")
         return JobRow(
             pid=head.pid,

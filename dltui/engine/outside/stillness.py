@@ -26,13 +26,13 @@ class Stillness:
 
     def look(self, now: float) -> None:
         observer = self._observer
-        schedule = procfs.schedule(observer.pid)
-        running_ns, _, turns = schedule or (0, 0, 0)
+        running_ns, _, turns = procfs.schedule(observer.pid) or (0, 0, 0)
         if not turns or turns != self._turns or observer.process.state == "R":
             is_brief = turns > 0 and running_ns - self._running_ns < _BRIEFLY_NS
             if not (observer.can_count and is_brief and now - self._woke_at > _RARELY_S):
                 self._moved_at = now
-            self._turns, self._running_ns, self._woke_at = turns, running_ns, now
+            self._turns, self._running_ns = turns, running_ns
+            self._woke_at = now
         sleeps = procfs.sleeps_so_far(observer.pid) or 0
         if not sleeps or sleeps != self._sleeps:
             self._sleeps, self._slept_at = sleeps, now
@@ -41,12 +41,13 @@ class Stillness:
 
     def still_s(self, now: float) -> float:
         """For how long the rank has waited for busy workers, or its main thread has had no core."""
-        return now - min(self._waiting_for_workers_since(now), self._moved_at)
+        return now - self._still_since(now)
 
-    def _waiting_for_workers_since(self, now: float) -> float:
-        """A new worker is progress too: some loaders come and go between two polls."""
+    def _still_since(self, now: float) -> float:
+        # A new worker is progress too: some loaders come and go between two polls.
         ages = [worker.age_s for crew in self._observer.crews for worker in crew.workers]
-        return max(self._idle_at, now - min(ages, default=0))
+        waiting_since = max(self._idle_at, now - min(ages, default=0))
+        return min(waiting_since, self._moved_at)
 
     def since(self, now: float, may_spin: bool = False) -> float | None:
         """When the stall began, if there is one.
@@ -57,10 +58,11 @@ class Stillness:
         """
         observer = self._observer
         self.look(now)
-        still_since = min(self._waiting_for_workers_since(now), self._moved_at)
+        still_since = self._still_since(now)
         if may_spin and observer.can_count:
             still_since = min(still_since, self._slept_at)
-        least_s, since = _LEAST_FIRST_STALL_S, max(still_since, observer.asked_at or 0)
+        since = max(still_since, observer.asked_at or 0)
+        least_s = _LEAST_FIRST_STALL_S
         if observer.asked_at and observer.can_count:
             least_s = _LEAST_STALL_S
         if now - since < max(least_s, _TIMES_THE_LONGEST * observer.longest_gap_s):

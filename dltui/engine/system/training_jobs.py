@@ -61,14 +61,18 @@ def _claiming(process: Stat) -> Framework | None:
     return next((framework for framework in installed() if framework.is_worker(process)), None)
 
 
+def _without_crash_reporter(process: Stat) -> Stat:
+    return process._replace(caught=process.caught & ~_CRASH_REPORTERS_SIGNAL)
+
+
 def _under_a_crash_reporter(process: Stat) -> Framework | None:
     """A crash reporter, such as faulthandler, blurs the signals that tell a worker without a name.
 
     It is still one if it has set up a handler that its parent lacks, and shares two queues with that parent.
     """
-    framework = _claiming(process._replace(caught=process.caught & ~_CRASH_REPORTERS_SIGNAL))
+    framework = _claiming(_without_crash_reporter(process))
     parent = procfs.stat(process.parent) if framework else None
-    if parent is None or _claiming(parent._replace(caught=parent.caught & ~_CRASH_REPORTERS_SIGNAL)):
+    if parent is None or _claiming(_without_crash_reporter(parent)):
         return None
     shared = procfs.queue_pipes(process.pid).keys() & procfs.queue_pipes(parent.pid).keys()
     return framework if len(shared) >= 2 else None
