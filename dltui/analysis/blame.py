@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dltui.model.stack_samples import StackSample
 
 Counted = tuple[StackSample, float]
+_Path = tuple[tuple[str, ...], float]
+"""Places, outermost first, and how often they were seen."""
 
 # Entering a function takes about 0.1 microseconds. If that is this much of its time, each call is over in a few.
 _ENTERING_SHARE = 0.03
@@ -57,17 +59,22 @@ def at_calling_lines(counted: Iterable[Counted]) -> list[Counted]:
     return moved
 
 
+def _paths_to_blame(counted: Iterable[Counted]) -> list[_Path]:
+    """The user's own, unless they hold little of the time. Then they are the libraries'."""
+    placed = [(sample, count) for sample, count in counted if sample.place and count > 0]
+    own = sum(count for sample, count in placed if sample.is_users)
+    wants_users = own >= _HOLDS_ITS_CALLERS_TIME * sum(count for _, count in placed)
+    return [(_places(sample), count) for sample, count in placed if sample.is_users == wants_users]
+
+
 def line_to_blame(counted: Iterable[Counted]) -> str | None:
     """The deepest line that holds much of the time. Where a function spreads it over many lines, that is its caller."""
-    paths = [(sample.is_users, _places(sample), count) for sample, count in counted if sample.place and count > 0]
-    own = sum(count for is_users, _, count in paths if is_users)
-    wants_users = own >= _HOLDS_ITS_CALLERS_TIME * sum(count for _, _, count in paths)
-    below = [(places, count) for is_users, places, count in paths if is_users == wants_users]
+    below = _paths_to_blame(counted)
     chosen, least = "", 0.0
     while True:
-        held, own_time = defaultdict[str, float](float), 0.0
+        own_time = sum(count for places, count in below if not places)
+        held = defaultdict[str, float](float)
         for places, count in below:
-            own_time += 0 if places else count
             for place in dict.fromkeys(places):
                 held[place] += count
         place = max(held, key=held.__getitem__, default="")

@@ -68,8 +68,8 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     totals, loss = facts.totals, job.loss(entry)
     whole_ns = totals.ns + totals.count("gap.wall")
     own = totals.ns / whole_ns
-    counted = [each for each in job.other_loaders(entry) if state_of(job, each) != "unclear"]
-    counted = [each for each in counted if job.outer_loader(each) is each]
+    judged = [each for each in job.other_loaders(entry) if state_of(job, each) != "unclear"]
+    counted = [each for each in judged if job.outer_loader(each) is each]
     others = {each.trial.loader: job.loss(each).lost * job.presence(each) for each in counted}
     # A loader that is called inside this one's calls takes no time away from it, and so is not counted twice.
     elsewhere = min(sum(others.values()), (totals.count("step.away") + totals.count("gap.away")) / whole_ns)
@@ -90,7 +90,7 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
 
 
 def longest_waiting(job: Job, entry: Entry) -> Waiting | None:
-    """As `waiting_of`, but another rank's if this one keeps up, and that one starves at a pace of its own."""
+    """This rank's waiting. If it keeps up, that of the most starved rank with a pace of its own, if there is one."""
     own = waiting_of(job, entry)
     if own is None or own.matters:
         return own

@@ -67,8 +67,8 @@ class SourceQuery(TypedDict):
     iterated: Line | None
     """The loop round this line is the site `epochs`."""
     loads: Body | None
+    """The site `returns` is within it."""
     collates: Body | None
-    """The sites `returns` and `pads` are within these two."""
     cells: dict[str, list[str]]
     """The text of those files that exist only in the process, as a notebook's cells do."""
 

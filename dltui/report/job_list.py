@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dltui.analysis.starvation import WORDS, State
+from dltui.analysis.from_outside import State
+from dltui.analysis.starvation import WORDS
 from dltui.model import units
 
 _MIB = 1 << 20

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support import write
 
-from dltui.analysis.starvation import state_from_outside
+from dltui.analysis.from_outside import state_from_outside
 from dltui.engine.attach.spied_stacks import StackReader
 from dltui.engine.attach.spy import parse_record
 from dltui.engine.outside import feeders

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,7 @@ _MOST_TRACES = 200
 _LEAST_TRACES = 3
 _LEAST_RECURRENCES = 2
 _FEW = 6
+_MOST_CLASSES = 8
 _NEARLY_ALL = 0.8
 _USUAL = 0.3  # A step that fewer of the traces have is no part of the usual sample.
 _NEWS = 1.15  # The summary is logged again once there are this many times as many traces.
@@ -82,7 +83,7 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingS
     repetition = _repetition(seen)
     tables = [step["table"] for step in steps if step["table"]]
     busy = [(busiest[0], busiest[1] / each.trace["samples"]) for each in seen if (busiest := each.step["busiest"])]
-    is_usual = len(seen) > traces / 2
+    is_in_most = len(seen) > traces / 2
     return {
         "name": steps[0]["name"],
         "is_line": steps[0]["is_line"],
@@ -95,13 +96,13 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingS
         "takes_bulk": any(step["takes_bulk"] for step in steps),
         "drew": any(step["drew"] for step in steps),
         "result_bytes": _usual(each.step["result_bytes"] for each in examined),
-        "read": _usual(each.step["read"] / each.trace["samples"] for each in examined if is_usual),
-        "decoded": _usual(each.step["decoded"] / each.trace["samples"] for each in examined if is_usual),
-        "opens": _usual(each.step["opens"] / each.trace["samples"] for each in seen if is_usual),
-        "reopens": is_usual and _reopens(seen),
-        "connections": _usual(each.step["connections"] / each.trace["samples"] for each in seen if is_usual),
+        "read": _usual(each.step["read"] / each.trace["samples"] for each in examined if is_in_most),
+        "decoded": _usual(each.step["decoded"] / each.trace["samples"] for each in examined if is_in_most),
+        "opens": _usual(each.step["opens"] / each.trace["samples"] for each in seen if is_in_most),
+        "reopens": is_in_most and _reopens(seen),
+        "connections": _usual(each.step["connections"] / each.trace["samples"] for each in seen if is_in_most),
         "table": tables[-1] if len(tables) > max(1, len(examined) / 2) else None,
-        "classes": sorted({name for step in steps for name in step["classes"]})[:8],
+        "classes": sorted({name for step in steps for name in step["classes"]})[:_MOST_CLASSES],
         "decodes_image": steps[0]["decodes_image"],
         "busiest": (busy[-1][0], _usual(count for _, count in busy)) if len(busy) > traces / 2 else None,
     }
@@ -125,13 +126,11 @@ def _unit(traces: list[Trace]) -> events.TracedUnit:
             within[step["parent"]][step["key"]].append(_Seen(trace, step))
     steps: list[events.LoadingStep] = []
 
-    def in_order(parent: int | None) -> Iterator[tuple[int, list[_Seen]]]:
-        usual = [each for each in within.pop(parent, {}).items() if len(each[1]) >= _USUAL * len(traces)]
-        yield from sorted(usual, key=lambda each: median(seen.step["start"] for seen in each[1]))
-
     def add(parent: int | None, position: int | None) -> None:
-        for key, seen in in_order(parent):
-            steps.append(_step(seen, len(traces), position))
+        """Adds the usual steps within that one, in the order in which they run."""
+        usual = {key: seen for key, seen in within.pop(parent, {}).items() if len(seen) >= _USUAL * len(traces)}
+        for key in sorted(usual, key=lambda key: median(each.step["start"] for each in usual[key])):
+            steps.append(_step(usual[key], len(traces), position))
             add(key, len(steps) - 1)
 
     add(None, None)
@@ -158,6 +157,7 @@ class TraceComparer:
             del traces[_MOST_TRACES // 2]
 
     def event(self) -> events.Traced | None:
+        """A summary of the traces, if enough have come since the last one."""
         units = {name: traces for name, traces in self._traces.items() if len(traces) >= _LEAST_TRACES}
         if not units or self._taken <= min(self._told * _NEWS, self._told + _MOST_TRACES / 4):
             return None
