@@ -182,3 +182,12 @@ async def test_what_is_said_to_stay_is_what_is_in_force(job_of, is_asked):
     else:
         rank.go_back()
     assert retuner.what_stays().startswith("No change is in force")
+
+
+@asynchronous
+async def test_the_trial_after_a_change_knows_the_paths_of_the_lines(job_of):
+    rank, paths = Rank(), {"data.py:7": "/job/data.py"}
+    engine, _ = job_of(rank, changes=True)
+    rank.send({"type": "setup", "traits": {}, "sites": {}, "code": {"data.py:7": "return x"}, "paths": paths})
+    await change(engine)
+    assert [trial.paths for trial in engine.recorder.node.trials] == [paths, paths]

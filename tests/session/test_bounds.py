@@ -66,6 +66,14 @@ def test_merging_a_real_recording_changes_no_total(log):
             assert getattr(merged, name) == getattr(exact, name)
 
 
+def test_merged_setups_keep_the_path_of_every_line():
+    held = HeldEvents()
+    for paths in ({"a.py:1": "/job/a.py"}, {"b.py:2": "/job/b.py"}, {}):
+        held.add({"type": "setup", "t": 0, "trial": 1, "traits": {}, "sites": {}, "code": {}, "paths": paths})
+    [merged] = held.lines()
+    assert merged["paths"] == {"a.py:1": "/job/a.py", "b.py:2": "/job/b.py"}
+
+
 def test_a_long_session_stays_small_while_a_viewer_sees_every_moment(disk):
     simulation, viewer = Simulation(RUN, ranks=(0, 1)), Session(RUN)
     for step in range(1, 41):

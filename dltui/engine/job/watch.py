@@ -122,7 +122,8 @@ class Job:
         self.sample_usage(ingest, pid, record["gpus"])
         if earlier:
             known = earlier.ingest.trial
-            ingest.record_setup({"type": "setup", "traits": known.traits, "sites": known.sites, "code": known.code})  # type: ignore[typeddict-item]
+            lines = {"sites": known.sites, "code": known.code, "paths": known.paths}
+            ingest.record_setup({"type": "setup", "traits": known.traits, **lines})  # type: ignore[typeddict-item]
         for envelope in [each for each in self._early if each["reporter"] == reporter]:
             self._early.remove(envelope)
             ingest.take(envelope["record"], envelope["at"])

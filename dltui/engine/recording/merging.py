@@ -185,7 +185,7 @@ _RULES: dict[str, _Rules] = {
     "order": {"sums": _columns, "points": _points, "counts": _amounts},
     "epochs": {"whole": _columns, "starts": _columns},
     "queues": {"queues": _queues},
-    "setup": {"traits": _united, "sites": _united, "code": _united},
+    "setup": {"traits": _united, "sites": _united, "code": _united, "paths": _united},
     "system": {"since": min},
     "output": {},
     "gap": {"since": min, "records": _records},
