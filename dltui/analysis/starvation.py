@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dltui.analysis.from_outside import State, restart_share, state_of_rank, worst_of
+from dltui.analysis.from_outside import State, state_of_rank, worst_of
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.session.reading import Entry
-
-__all__ = ["WORDS", "State", "restart_share", "state_of", "state_of_job", "waits_for_a_rank"]
 
 WORDS: dict[str, str] = {"starved": "starved", "keeping_up": "keeping up", "unclear": "unclear"}
 

@@ -68,7 +68,6 @@ class SourceQuery(TypedDict):
     """The loop round this line is the site `epochs`."""
     loads: Body | None
     """The site `returns` is within it."""
-    collates: Body | None
     cells: dict[str, list[str]]
     """The text of those files that exist only in the process, as a notebook's cells do."""
 

@@ -105,7 +105,7 @@ def test_itertools_cycle_is_known_by_what_its_name_stands_for(call, is_cycled):
 
 
 def answers(*lines, loaded_by=None):
-    asked, told = query(lines, None, None, None), []
+    asked, told = query(lines, None, None), []
     asked["view"]["loaded_by"] = loaded_by or time.time()
 
     async def ask():

@@ -114,7 +114,7 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
     if (feeding := facts.job.feeding(entry)) and not feeding.is_told:
         return f"{waits}, which may cost the training nothing. To tell, {HOW_TO_TELL}."
     if facts.has(Figure.CALLS):
-        return f"{waits}, but there is too little evidence for any one cause."
+        return f"{waits}, but no one cause was seen whose cure would gain much."
     if facts.has(Figure.PROBE):
         return f"Too little evidence for a verdict: {plural(totals.calls, 'call')} in {seconds(totals.seconds)}."
     if facts.has(Figure.WAIT):

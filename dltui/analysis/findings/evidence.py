@@ -7,10 +7,11 @@ from functools import cached_property
 
 from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, share_before_hand_off, sightings
 from dltui.analysis.forecast import Change, Forecasts, Model
+from dltui.analysis.from_outside import State
 from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures
 from dltui.analysis.spelling import name_of_setting, typed_settings
-from dltui.analysis.starvation import State, state_of
+from dltui.analysis.starvation import state_of
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.model.stack_samples import BACKWARD, STEP_AREAS
@@ -88,6 +89,10 @@ class Evidence(Measures):
     @cached_property
     def parts(self) -> list[Part]:
         return loading_parts(self)
+
+    @property
+    def available_memory(self) -> float:
+        return float(self.entry.node.system.get("available", self.machine.memory))
 
     def charted(self, share: float) -> float:
         """A share of the making of a batch, as the charts give it. They count its way to the consumer too."""

@@ -11,6 +11,7 @@ from dltui.analysis.findings.causes import all_causes
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Gain, gain_of, measured_gain
 from dltui.analysis.forecast import Change
+from dltui.analysis.stages import HARDLY_WAITS
 
 _WORTH_NAMING = 0.25
 _SPECIFIC_FIRST = 1.25
@@ -21,6 +22,7 @@ _WORTH_A_SETTING = 0.15
 _WORTH_CODING = 1.5
 _CLEARLY_MORE = 2.5
 _KEPT_BUSY = 0.85
+_SMALL_LOSS = 0.2
 
 
 def _surely_helps(gain_interval: tuple[float, float] | None) -> bool:
@@ -44,7 +46,9 @@ class Found:
             return Gain()
         if claim.cure:
             return gain_of(facts, claim.cure)
-        return (claim.worth_trying and measured_gain(facts, claim.worth_trying)) or Gain()
+        if claim.worth_trying:
+            return measured_gain(facts, claim.worth_trying) or Gain()
+        return Gain()
 
     @cached_property
     def _change(self) -> Change | None:
@@ -105,6 +109,14 @@ class Found:
         return gain is not None and gain < _WORTH_DOING
 
     @property
+    def is_trifling(self) -> bool:
+        """Where the job loses little, advice that could win back only a part of that is not worth anyone's time."""
+        facts = self.facts
+        if not facts.has(Figure.CALLS) or facts.loss.lost >= _SMALL_LOSS:
+            return False
+        return self.speed_up < 1 + HARDLY_WAITS
+
+    @property
     def would_not_help(self) -> bool:
         interval = self.finding.predicted_interval
         return interval is not None and interval[1] < _WORTH_DOING
@@ -137,7 +149,7 @@ def _by_share_of_the_wait(claims: Claims) -> list[Found]:
     shares = [(each.claim.weight, each) for each in own]
     shares += [(for_workers * each.claim.weight, each) for each in claims.of(Harm.WAIT_FOR_ONE_STAGE)]
     shares = [(share, each) for share, each in shares if share >= _WORTH_NAMING]
-    left = max(0.0, 1 - sum(share for share, _ in shares))
+    left = max(0.0, 1 - sum(share for share, each in shares if not each.claim.is_last_resort))
     costs = [(share * _SPECIFIC_FIRST, each) for share, each in shares]
     general = claims.of(Harm.WAIT_FOR_CAPACITY)
     for each in general:
@@ -176,7 +188,7 @@ def _leader(found: list[Found]) -> Found:
 
 def reasons_for_the_wait(claims: Claims) -> list[Found]:
     """The shares give a first order, and the model has the last word: advice that would not help is not given."""
-    by_share = _by_share_of_the_wait(claims)
+    by_share = [each for each in _by_share_of_the_wait(claims) if not each.is_trifling]
     if not by_share:
         return []
     found = [each for each in by_share if not each.would_not_help]

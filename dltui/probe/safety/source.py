@@ -62,16 +62,13 @@ def _cell(file: str) -> list[str]:
     return []
 
 
-def query(
-    lines: Collection[SourceLine], iterated: SourceLine | None, loads: Body | None, collates: Body | None
-) -> SourceQuery:
-    files = {each[0] for each in (*lines, iterated, loads, collates) if each}
+def query(lines: Collection[SourceLine], iterated: SourceLine | None, loads: Body | None) -> SourceQuery:
+    files = {each[0] for each in (*lines, iterated, loads) if each}
     return {
         "view": _view(),
         "lines": list(lines),
         "iterated": iterated,
         "loads": loads,
-        "collates": collates,
         "cells": {file: cell for file in files if (cell := _cell(file))},
     }
 

@@ -123,15 +123,14 @@ class Reporter:
         sites: Mapping[SiteName, SourceLine | None] | None = None,
         traits: LoaderTraits | None = None,
         loads: records.Body | None = None,
-        collates: records.Body | None = None,
     ) -> None:
-        """Send what is known of the loader. The engine adds each line's text, and the sites in the two functions."""
+        """Send what is known of the loader. The engine adds each line's text, and the site at which `loads` returns."""
         found = {name: line for name, line in (sites or {}).items() if line}
         new = {*lines, *found.values()} - self._told_lines if len(self._told_lines) < _MOST_LINES else set()
         self._told_lines |= new
         if new or found or traits:
             names = {name: line.name for name, line in found.items()}
-            source = query(new, found.get("iterated"), loads, collates)
+            source = query(new, found.get("iterated"), loads)
             self.emit({"type": "setup", "traits": traits or {}, "sites": names, "code": {}, "source": source})
 
     def add_slice(self, track: str, name: str, start: int) -> None:

@@ -12,7 +12,7 @@ from dltui.analysis.findings.charts import (
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.persistence import edit_between_epochs, is_seen_unedited
 from dltui.analysis.forecast import Change
-from dltui.analysis.starvation import restart_share
+from dltui.analysis.from_outside import restart_share
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.units import duration, percent
 

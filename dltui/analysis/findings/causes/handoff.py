@@ -14,9 +14,15 @@ from dltui.analysis.measures import BUSY, fraction
 from dltui.model.units import duration, number, size
 from dltui.protocol.events import CONSUMER
 
+_BURST = 10
+
 
 def _are_workers_busy(facts: Evidence) -> bool:
-    """They may compute on threads of their own, outside any fetch. A receive then waits for their GIL."""
+    """They may compute in bursts, or on threads of their own outside any fetch. A receive then waits for their GIL."""
+    if (times := facts.totals.batch_times).count:
+        usual, slow = times.quantiles(0.5, 0.95)
+        if slow > _BURST * usual:
+            return True
     usage, sending = facts.totals.usage, facts.stage("handoff").cpu_ns / max(facts.totals.span_ns, 1)
     cores = fraction(usage.cpu_s - usage.consumer_cpu_s, usage.seconds) - sending
     return max(facts.worker_load, cores / max(facts.active_workers, 1)) >= BUSY

@@ -29,12 +29,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence = f"Each worker has copied {size(copied)} of the consumer's memory just by reading it."
         advice = "Hold large Python lists and dicts as numpy or Arrow arrays."
         # It is no more than the consumer has, so it ends a job only where memory is short.
-        harm = Harm.WILL_END_IT if copied * len(facts.loading) > _available(facts) else Harm.MAY_BE_MEANT
+        harm = Harm.WILL_END_IT if copied * len(facts.loading) > facts.available_memory else Harm.MAY_BE_MEANT
         yield Claim("the workers", evidence, advice, weight=1.5 - HORIZON_S, line=facts.site("loads"), harm=harm)
-
-
-def _available(facts: Evidence) -> float:
-    return float(facts.entry.node.system.get("available", facts.machine.memory))
 
 
 def _of_cycle(facts: Evidence) -> Claim:
@@ -79,7 +75,7 @@ def _of_a_leak(facts: Evidence, slope: float) -> Iterator[Claim]:
     others = [each.trial for each in local[:_RANKS_READ] if each.trial is not facts.trial]
     read = [slope, *(trend_slope(trial, "memory") or 0 for trial in others)]
     of_all = max(slope, sum(read) / len(read) * len(local))
-    left_s = _available(facts) / of_all
+    left_s = facts.available_memory / of_all
     is_beside_the_loading = facts.workers and (slope_of(facts, "consumer_private", 0) or 0) > 0.5 * slope
     filling_s = None if is_beside_the_loading else _time_to_fill_a_cache(facts)
     if filling_s is not None and filling_s < _ROOM_FOR_A_CACHE * left_s:

@@ -16,7 +16,7 @@ _FEW_OBJECTS = 64
 
 
 def _subject(step: Step) -> str:
-    """As the middle of a sentence."""
+    """The step's name, as it stands in a sentence."""
     if step.seen.is_line:
         return step.seen.name
     return f"`{step.seen.name}`"
@@ -105,8 +105,8 @@ def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observ
     is_in_order = facts.trial.traits.get("sequential") or facts.trial.traits.get("iterable")
     is_uncounted = bool(is_in_order) and costliest.seen.repeats == "few"
     needed = None if is_uncounted else _bytes_to_keep(steps)
-    free = facts.entry.node.system.get("available", facts.machine.memory)
-    fits = needed is not None and needed * len(facts.ranks.entries) < _OF_FREE_MEMORY * min(free, facts.machine.memory)
+    free = min(facts.available_memory, facts.machine.memory)
+    fits = needed is not None and needed * len(facts.ranks.entries) < _OF_FREE_MEMORY * free
     if needed is None:
         evidence += f" Each result takes {size(last.seen.result_bytes)}."
     else:

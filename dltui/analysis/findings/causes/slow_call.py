@@ -1,4 +1,4 @@
-"""One kind of work takes much of the loading, and has a known cure."""
+"""One kind of work takes much of the loading. It has a known cure, or nothing else explains the wait."""
 
 from __future__ import annotations
 
@@ -19,9 +19,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     candidates = filter(None, (costliest(facts), costliest(facts, blocked=True)))
     cure = cure_for(facts, max(candidates, key=lambda each: each.share))
     part = cure.part
-    if not cure.is_known or part.stage == COLLATE:
+    short = shortage(facts)
+    is_last_resort = not cure.is_known and short.of is None and facts.has(Figure.CALLS)
+    if part.stage == COLLATE or not (cure.is_known or is_last_resort):
         return
-    if not cure.is_needless and shortage(facts).of not in ("workers", "storage", None):
+    if not cure.is_needless and short.of not in ("workers", "storage", None):
         return  # Where the cores are full, `cpu_saturated` gives the cure.
     evidence = f"{percent(facts.charted(part.share))} of the loading is {part.name}"
     if facts.has(Figure.CALLS):
@@ -29,7 +31,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     evidence += f", and {facts.waits_in_words}."
     weight = part.share * min(1.0, 1.5 * facts.worker_load)
     gain, line = facts.gain_without(part.share), line_of(facts, part)
-    yield Claim(part.name, evidence, cure.advice, gain, weight, line, is_waste=cure.is_needless)
+    if is_last_resort:
+        weight = part.share
+    yield Claim(
+        part.name, evidence, cure.advice, gain, weight, line, is_waste=cure.is_needless, is_last_resort=is_last_resort
+    )
 
 
 CAUSE = Cause("slow_call", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.WAIT, Figure.PARTS), chart=work_chart)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.persistence import edits_by_the_loop
+from dltui.model.secrets import HIDDEN
 from dltui.model.units import plural
 
 _SHARE_IT = "Or keep the value in shared memory, as multiprocessing.Value does."
@@ -16,7 +17,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     stale = facts.trial.traits.get("stale")
     if not (stale and (names := edits_by_the_loop(facts.trial, stale["lines"]))):
         return
-    name = next((each for each in names if stale["lines"][each]), names[0])
+    # Under a name such as `dataset.key`, the line is hidden as a secret would be.
+    lines = {name: line for name, line in stale["lines"].items() if line != HIDDEN}
+    name = next((each for each in names if lines.get(each)), names[0])
     what = f"`{name}`"
     if names[1:]:
         what += f" and {plural(len(names) - 1, 'other value')}"
@@ -30,7 +33,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if "changed_by_loading" not in facts.trial.traits:
         evidence += " If the job has only looked at a sample, that does no harm; `dltui run` would tell."
         harm = Harm.MAY_BE_MEANT
-    line = stale["lines"][name] or facts.site("made")
+    line = lines.get(name) or facts.site("made")
     yield Claim(name, evidence, advice, weight=5, line=line, harm=harm, explains=("repeated_order",))
 
 

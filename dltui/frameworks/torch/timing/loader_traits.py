@@ -43,5 +43,4 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
         sites={"loads": first_line(loads), "collates": first_line(users_code(collate)), "samples": first_line(draws)},
         traits=traits,
         loads=body_of(loads),
-        collates=body_of(users_code(collate)),
     )
