@@ -14,8 +14,8 @@ import dltui
 from dltui.frameworks.torch.timing import running
 from dltui.frameworks.torch.timing.hooks import hook_iterators
 from dltui.probe.job import job_probe
-from dltui.probe.measure import stacks
 from dltui.probe.safety.patching import Patches
+from dltui.probe.safety.snapshot import innermost_frames
 from dltui.protocol.wire import GPU_EVENTS_VARIABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -152,7 +152,7 @@ def test_timing_a_compose_keeps_a_datasets_edits_to_its_list(probe):
 def test_sampling_stacks_keeps_nothing_of_the_jobs_alive():
     def step():
         batch = torch.zeros(1)
-        stacks._others_frames()
+        innermost_frames()
         return weakref.ref(batch)
 
     gc.disable()

@@ -9,8 +9,8 @@ from time import perf_counter_ns
 from types import FrameType
 
 from dltui.probe.measure.loader_meter import LoaderMeter
-from dltui.probe.measure.stacks import _others_frames
-from dltui.probe.safety.frames import outward
+from dltui.probe.safety.frames import module_of, outward
+from dltui.probe.safety.snapshot import innermost_frames
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import CounterName
 
@@ -20,19 +20,14 @@ _LEARNING_DEPTH = 8
 _IN_USE_NS = 2 * 10**9
 
 
-def _module(frame: FrameType) -> str:
-    name = frame.f_globals.get("__name__")
-    return name if type(name) is str else ""
-
-
 def _is_parked(frame: FrameType | None) -> bool:
     """Whether it stands in a queue, a future or a lock of the standard library."""
-    return frame is not None and _module(frame).partition(".")[0] in _WAITING_PACKAGES
+    return frame is not None and module_of(frame).partition(".")[0] in _WAITING_PACKAGES
 
 
 def _learns(frame: FrameType | None) -> bool:
     innermost = zip(range(_LEARNING_DEPTH), outward(frame), strict=False)
-    return any(_module(each).startswith(_LEARNING) for _, each in innermost)
+    return any(module_of(each).startswith(_LEARNING) for _, each in innermost)
 
 
 class AsideGauge:
@@ -51,7 +46,7 @@ class AsideGauge:
             return
         if not is_in_call and (meter.between_epochs or perf_counter_ns() - meter.last_end > _IN_USE_NS):
             return
-        if not (frames := _others_frames()):
+        if not (frames := innermost_frames()):
             return
         own = None if is_in_call else frames.get(consumer)
         seen: dict[CounterName, bool] = {"aside.held": _is_parked(own), "aside.learns": _learns(own)}

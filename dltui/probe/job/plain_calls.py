@@ -11,7 +11,6 @@ from dltui.probe.measure.likeness import Likeness, likeness_of
 from dltui.probe.measure.loader_meter import BatchSource, LoaderMeter
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.safety.patching import transparent
-from dltui.probe.transport.pacing import switch_interval
 
 # The share of the job's time that the other calls may take. A young trial gets more, so that its verdict comes soon.
 _YOUNG_BUDGET, _BUDGET = 0.01, 0.0007
@@ -59,8 +58,6 @@ class PlainCalls:
             raise
         finally:
             meter.in_call_since = None
-            if switch_interval.is_short:
-                switch_interval.restore()
         try:
             if self._is_alike(item):
                 self._record((start, end, self._samples))

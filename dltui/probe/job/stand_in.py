@@ -16,7 +16,6 @@ from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.inspecting import class_attribute
 from dltui.probe.safety.patching import hide_hooks, transparent
-from dltui.probe.transport.pacing import switch_interval
 from dltui.protocol.events import CONSUMER
 
 _ABSENT = object()
@@ -104,8 +103,6 @@ def timed_call(loader: WatchedLoader, advance: Callable[..., Any], *args: Any) -
     finally:
         current.reporter = outer
         loader.reporter.busy.pop(thread, None)
-        if switch_interval.is_short:
-            switch_interval.restore()
 
 
 @transparent

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from dltui.probe.measure.stack_reading import LiveFrame, module_of
+from dltui.probe.measure.stack_reading import LiveFrame
 from dltui.probe.safety import frames
 
 Stack = list[LiveFrame]
@@ -22,19 +22,19 @@ _MOST_HOPS = 3
 
 
 def _is_machinery(frame: LiveFrame) -> bool:
-    return module_of(frame.frame) in _MACHINERY
+    return frames.module_of(frame.frame) in _MACHINERY
 
 
 def waits_for_threads(stack: Stack) -> bool:
-    return bool(stack) and stack[0].code.co_name in _BLOCKS and module_of(stack[0].frame) == "threading"
+    return bool(stack) and stack[0].code.co_name in _BLOCKS and frames.module_of(stack[0].frame) == "threading"
 
 
 def _may_serve(helper: Stack, waiting: Stack, waits_in: Sequence[LiveFrame]) -> bool:
     """A job has other threads too, such as one that logs. What is waited for tells which kind can end the wait."""
-    modules = {module_of(frame.frame) for frame in waits_in}
+    modules = {frames.module_of(frame.frame) for frame in waits_in}
     for awaited, runner in _POOLS.items():
         if awaited in modules:
-            return any(module_of(each.frame) == runner and each.code.co_name in _POOL_LOOPS for each in helper)
+            return any(frames.module_of(each.frame) == runner and each.code.co_name in _POOL_LOOPS for each in helper)
     if "queue" in modules:
         takes = any(frame.code.co_name == "get" for frame in waits_in)
         return takes and any({"put", "put_nowait"}.intersection(frame.code.co_names) for frame in helper)

@@ -20,7 +20,6 @@ from dltui.probe.measure.thread_times import ThreadTimes
 from dltui.probe.measure.warmup import Warmup
 from dltui.probe.measure.weighing import Weigher
 from dltui.probe.safety.patching import transparent
-from dltui.probe.transport.pacing import switch_interval
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
@@ -296,8 +295,6 @@ class LoaderMeter:
             raise
         finally:
             self.in_call_since = None
-            if switch_interval.is_short:  # it is not meant for the job's step
-                switch_interval.restore()
             if before:
                 self._guarded(self._note_cpu, before, weight)
         self._guarded(self.note_call, start, end, item)

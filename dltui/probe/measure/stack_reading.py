@@ -25,6 +25,7 @@ from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
 from dltui.probe.safety.callees import compiled_callee, is_being_entered, is_between_operations
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
+from dltui.probe.safety.frames import module_of
 from dltui.probe.safety.source import SourceLine
 
 _MOST_CALLS, _MOST_CALLERS = 3, 4
@@ -94,11 +95,6 @@ class LiveFrame(NamedTuple):
 
 def live_stack(stack: Iterable[tuple[FrameType, int]]) -> list[LiveFrame]:
     return [LiveFrame(frame.f_code, offset, frame) for frame, offset in stack]
-
-
-def module_of(frame: FrameType) -> str:
-    name = frame.f_globals.get("__name__")
-    return name if type(name) is str else ""
 
 
 _known_frames: dict[tuple[int, int], tuple[CodeType, Frame]] = {}

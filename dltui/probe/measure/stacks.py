@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns
-from types import FrameType
 
 from dltui.model.stack_samples import LOADING, SAMPLER, STEP
 from dltui.probe.measure import stack_marks
@@ -13,16 +12,12 @@ from dltui.probe.measure.helper_threads import continued, waits_for_threads
 from dltui.probe.measure.spans import open_stage
 from dltui.probe.measure.stack_reading import LiveFrame, live_stack, read_stack
 from dltui.probe.safety import frames
-from dltui.probe.safety.snapshot import stacks_are_safe, take_snapshot
+from dltui.probe.safety.snapshot import innermost_frames, stacks_are_safe
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
 _STUCK_NS = 2 * 10**9
 _MOST_HELPERS = 16
-
-
-def _others_frames() -> dict[int, FrameType]:
-    return {thread: stack[0][0] for thread, stack in take_snapshot().items()}
 
 
 def _never() -> None:
@@ -96,6 +91,6 @@ class StackGauge:
         if since or step_since:
             stuck = {self.consumer: CONSUMER} | stuck
         if stuck and now - self._reported > _STUCK_NS:
-            self._reported, current = now, _others_frames()
+            self._reported, current = now, innermost_frames()
             stacks = {name: frames.stack(current[thread]) for thread, name in stuck.items() if thread in current}
             reporter.emit({"type": "waiting", "since": since, "step_since": step_since, "stacks": stacks})

@@ -53,3 +53,8 @@ def take_snapshot(first: Iterable[Callable[[], object]] = ()) -> Snapshot:
     return {
         thread: list(zip(stack, at, strict=True)) for thread, stack, at in zip(innermost, stacks, offsets, strict=True)
     }
+
+
+def innermost_frames() -> dict[int, FrameType]:
+    """Where each of the other threads stands now."""
+    return {thread: stack[0][0] for thread, stack in take_snapshot().items()}

@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
-from dltui.probe.safety.frames import is_users
+from dltui.probe.safety.frames import is_users, module_of
 from dltui.probe.safety.inspecting import as_path
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.tracing import images
@@ -44,11 +44,6 @@ def is_anyone_tracing() -> bool:
     monitoring = getattr(sys, "monitoring", None)
     has_tool = monitoring is not None and any(monitoring.get_tool(tool) for tool in range(6))
     return has_tool or sys.gettrace() is not None or sys.getprofile() is not None
-
-
-def _module(frame: FrameType) -> str:
-    name = frame.f_globals.get("__name__")
-    return name if type(name) is str else ""
 
 
 def _name_of(code: CodeType) -> str:
@@ -158,7 +153,7 @@ class Trace:
     # What they do.
 
     def _enter(self, frame: FrameType, _: None, now: int) -> Any:
-        code, module, top = frame.f_code, _module(frame), self._open[-1]
+        code, module, top = frame.f_code, module_of(frame), self._open[-1]
         if module.startswith("torch._dynamo"):
             self.met_compiler = True
             self.stop()
@@ -235,7 +230,7 @@ class Trace:
             self._begin(self._open[-1].step.site.child(line.name, line), frame, now)
 
     def _leave(self, frame: FrameType, returned: Any, now: int) -> None:
-        if (_module(frame), frame.f_code.co_name) == images.RESIZE:
+        if (module_of(frame), frame.f_code.co_name) == images.RESIZE:
             self.images.note_resizing(frame.f_locals)
         while len(self._open) > 1 and self._open[-1].frame == id(frame):
             self._end(frame, returned, now)

@@ -41,8 +41,6 @@ _GOLDEN = 0.6180339887
 
 
 class _SwitchInterval:
-    is_short = False
-
     def __init__(self) -> None:
         self._own = sys.getswitchinterval()
         self._ours: set[float] = set()
