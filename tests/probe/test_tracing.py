@@ -24,6 +24,7 @@ from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.traced import repeatable_share
 from dltui.engine.recording.traces import TraceComparer
 from dltui.frameworks.torch.timing.tracer import Tracer
+from dltui.probe.measure import discards
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.trace import is_anyone_tracing
 from dltui.session.traced import TracedUnit
@@ -283,3 +284,26 @@ def test_a_digest_runs_no_code_of_the_job():
     digest = Digest()
     digest.add([Touchy(a=torch.arange(99).as_subclass(Watched))])
     assert digest.is_telling
+
+
+def test_an_array_can_be_resized_in_place():
+    def load(index):
+        values = np.zeros(3)
+        values.resize(5)
+        return values
+
+    assert traces_of(load, range(3)) == []
+
+
+def test_a_batch_that_is_resized_in_place_gets_no_weak_reference():
+    batch = np.zeros(3)
+    followed = discards._follow(0, 1, batch)
+    batch.resize(5, refcheck=False)
+    assert followed.reference is None
+
+
+def test_a_fault_in_a_report_ends_the_tracing():
+    faults = []
+    tracer = Tracer(SimpleNamespace(connection=SimpleNamespace(report_fault=faults.append)), None)
+    assert [tracer.follow("sample", abs, -index) for index in range(3)] == [0, 1, 2]
+    assert tracer.is_off and len(faults) == 1

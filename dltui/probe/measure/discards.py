@@ -7,6 +7,7 @@ the code that took it can skip it, or it never reached that code.
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections import deque
 from functools import partial
@@ -17,6 +18,8 @@ from typing import Any, NamedTuple
 
 from dltui.probe.measure.loop_code import Taker, present_taker
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.safety.fragile import resizes_in_place
+from dltui.probe.safety.frames import outward
 from dltui.probe.safety.inspecting import family_of, fields_of
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
@@ -50,6 +53,8 @@ def _array_in(value: Any, depth: int = 0) -> Any:
 def _follow(start: int, end: int, batch: Any) -> _Followed:
     """The callback runs no Python code, in which the exception of a signal handler would be lost."""
     array, freed = _array_in(batch), deque[int]()
+    if family_of(array) == "ndarray" and any(resizes_in_place(each.f_code) for each in outward(sys._getframe(1))):
+        array = None
     note = partial(next, map(freed.append, iter(perf_counter_ns, None)))
     return _Followed(start, end, present_taker(), None if array is None else weakref.ref(array, note), freed)
 

@@ -14,7 +14,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
-from dltui.probe.safety.frames import is_users, module_of
+from dltui.probe.safety.fragile import TELLING_NAMES, must_not_be_traced
+from dltui.probe.safety.frames import is_users, module_of, outward
 from dltui.probe.safety.inspecting import as_path
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.tracing import images
@@ -46,6 +47,11 @@ def is_anyone_tracing() -> bool:
     return has_tool or sys.gettrace() is not None or sys.getprofile() is not None
 
 
+def _may_follow_built_ins() -> bool:
+    """numba gives a profiling hook frames without cells, and Python 3.10 crashes as it writes back to those."""
+    return not (_ALWAYS_WRITES_BACK and "numba" in sys.modules)
+
+
 def _name_of(code: CodeType) -> str:
     return getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
 
@@ -62,6 +68,8 @@ class Trace:
     def __init__(self, root: Site, generators: Iterable[Any], on_fault: Callable[[Exception], None]) -> None:
         self.images = images.Images()
         self.met_compiler = False
+        self.met_fragile_code = False
+        """Then it has ended early, and its steps tell nothing."""
         self.ns = 0
         """What the loading would have taken without the hooks."""
         self._on_fault = on_fault
@@ -77,13 +85,18 @@ class Trace:
         self._is_on = False
         self._read_before = self._reads.so_far()
 
-    def start(self, caller: FrameType) -> None:
-        """Follow what this frame calls."""
-        self._open[0].frame = id(caller)
+    def start(self) -> None:
+        """Follow what the calling frame calls."""
         self._is_on = True
         self._began = perf_counter_ns()
-        sys.setprofile(self._on_built_in)
-        sys.settrace(self._on_call)
+        try:
+            self._open[0].frame = id(sys._getframe(1))
+            if _may_follow_built_ins():
+                sys.setprofile(self._on_built_in)
+            sys.settrace(self._on_call)
+        except Exception as error:  # An audit hook of the job's may forbid it.
+            self.stop()
+            self._on_fault(error)
 
     def stop(self) -> None:
         """A hook that the job has set meanwhile stays."""
@@ -91,6 +104,14 @@ class Trace:
         if getattr(sys.gettrace(), "__self__", None) is self:
             sys.settrace(None)
         self._stop_built_ins()
+        if len(self._open) > 1:
+            self._leave_frames()
+
+    def _leave_frames(self) -> None:
+        """A generator's frame would keep the hook, and a debugger would miss its lines."""
+        for frame in outward(sys._getframe()):
+            if getattr(frame.f_trace, "__self__", None) is self:
+                frame.f_trace, frame.f_trace_lines = None, True
 
     def _stop_built_ins(self) -> None:
         if getattr(sys.getprofile(), "__self__", None) is self:
@@ -118,11 +139,14 @@ class Trace:
         count = self._counts[id(code)] = self._counts.get(id(code), 0) + 1
         if count == MANY_TURNS and code.co_filename != HOOK_FILE:
             self._often_called[id(code)] = _name_of(code), self._open[-1].step
+        if count == 1 and not TELLING_NAMES.isdisjoint(code.co_names):
+            self._work(self._stop_if_fragile, frame, None)
         has_worked = count <= _MOST_VISITS and (
             code.co_name in _ALWAYS_LOOKED_AT or id(frame.f_back) == self._open[-1].frame
         )
         if self._calls > _MOST_CALLS or not self._is_on:
             self.stop()
+            has_worked = False
         elif has_worked:
             hook = self._work(self._enter, frame, None)
         if (_ALWAYS_WRITES_BACK or (has_worked and _WRITES_BACK)) and (code.co_freevars or code.co_cellvars):
@@ -151,6 +175,11 @@ class Trace:
             _ = frame.f_locals
 
     # What they do.
+
+    def _stop_if_fragile(self, frame: FrameType, _: None, now: int) -> None:
+        if must_not_be_traced(frame.f_code):
+            self.met_fragile_code = True
+            self.stop()
 
     def _enter(self, frame: FrameType, _: None, now: int) -> Any:
         code, module, top = frame.f_code, module_of(frame), self._open[-1]

@@ -16,6 +16,7 @@ from typing import Protocol
 
 from dltui.model.errors import one_line
 from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
+from dltui.probe.safety.forks import keep_forever
 from dltui.probe.safety.snapshot import Snapshot
 from dltui.probe.transport.pacing import Pacer
 from dltui.protocol.commands import LoaderChange
@@ -137,6 +138,7 @@ class Connection:
         if self._socket is not None:
             self._socket.release()
         self._on_lost = None
+        keep_forever(self.stacks)  # A frame that has ended may be the last to hold a CUDA tensor.
         self._start_afresh()
         for reporter in self.reporters:
             reporter.forget()

@@ -29,7 +29,7 @@ from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
 from dltui.probe.safety import insides
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
-from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, length_of, text_of, whole_number
+from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.tracing.reading import BytesRead
 from dltui.probe.transport.reporter import Reporter
@@ -109,14 +109,11 @@ class FetchMeter:
 
     def choose_traced(self, indices: Any) -> set[int]:
         """The positions in the next batch that are to be traced."""
-        calls, chosen = self.sampling.calls, set[int]()
-        if calls:  # The first fetch imports modules and fills caches.
-            is_new = self.fingerprints is None or self.fingerprints.generation < _EAGER_GENERATIONS
-            try:
-                chosen = self.tracer.choose(indices, self.fetched_ns / calls, is_new)
-            except Exception as error:
-                self.tracer.fail(error)
-        return chosen
+        calls = self.sampling.calls
+        if not calls:  # The first fetch imports modules and fills caches.
+            return set()
+        is_new = self.fingerprints is None or self.fingerprints.generation < _EAGER_GENERATIONS
+        return self.tracer.guarded(self.tracer.choose, indices, self.fetched_ns / calls, is_new) or set()
 
     def note_sample(self, ns: int, start: int, index: Any) -> None:
         self.sample_times.append((ns, start, index))
@@ -241,7 +238,7 @@ class _TracedItems(_TimedItems):
 
         @transparent
         def load_traced(indices: Any) -> Any:
-            return self._meter.tracer.follow("sample", load, indices, samples=length_of(indices) or 1)
+            return self._meter.tracer.follow("sample", load, indices, batch=indices)
 
         return load_traced
 
@@ -348,7 +345,7 @@ class _TimedFetch:
             if (prints := meter.fingerprints) and prints.wanted:
                 meter.reporter.connection.guarded(partial(prints.take, batch))
             if tracer.wants_collating(fetcher.collate_fn):
-                return tracer.follow("collate", fetcher.collate_fn, samples, samples=length_of(batch) or 1)
+                return tracer.follow("collate", fetcher.collate_fn, samples, batch=batch)
             return fetcher.collate_fn(samples)
 
         items = _TracedItems(fetcher.dataset, meter, positions)

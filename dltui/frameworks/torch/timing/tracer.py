@@ -5,20 +5,20 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from functools import partial
 from time import perf_counter_ns
-from types import FrameType
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from dltui.frameworks.torch.timing.dataset_inspection import generators_of, size_hint
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.thread_times import ThreadTimes
+from dltui.probe.safety.inspecting import length_of
 from dltui.probe.safety.patching import transparent
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.steps import Site
 from dltui.probe.tracing.trace import Trace, is_anyone_tracing
 from dltui.probe.transport.reporter import Reporter
 
+T = TypeVar("T")
 Unit = Literal["sample", "collate"]
 
 _EAGER_NS, _LONGEST_EAGER_NS, _ENOUGH_TRACES = 8 * 10**9, 45 * 10**9, 16
@@ -110,39 +110,48 @@ class Tracer:
         own = sys.modules["torch.utils.data"]
         return self._credit > 0 and collate is not own.default_collate and collate is not own.default_convert
 
-    def _prepare(self, unit: Unit, traces: list[Trace]) -> None:
+    def _new_trace(self, unit: Unit) -> Trace | None:
         self.untraced_ns = 0
-        if self._credit > -_RESERVE_NS and not (self.is_off or is_anyone_tracing()):
-            generators = generators_of(self.find_dataset()).values()
-            traces.append(Trace(self._roots[unit], generators, self.fail))
+        if self._credit <= -_RESERVE_NS or self.is_off or is_anyone_tracing():
+            return None
+        return Trace(self._roots[unit], generators_of(self.find_dataset()).values(), self.fail)
 
     def fail(self, error: Exception) -> None:
         self._reporter.connection.report_fault(error)
         self.is_off = True
 
-    @transparent
-    def follow(self, unit: Unit, load: Callable[[Any], Any], argument: Any, index: Any = None, samples: int = 1) -> Any:
-        """`load` must add no frame of its own."""
-        guarded, began = self._reporter.connection.guarded, ThreadTimes.now()
-        traces: list[Trace] = []
-        guarded(partial(self._prepare, unit, traces))
-        if not traces:
-            return load(argument)
-        [trace] = traces
+    def guarded(self, action: Callable[..., T], *args: Any) -> T | None:
+        """A fault ends the tracing, as it would come again with each sample, and at a cost that is not counted."""
         try:
-            trace.start(_caller())
+            return action(*args)
+        except Exception as error:
+            self.fail(error)
+            return None
+
+    @transparent
+    def follow(
+        self, unit: Unit, load: Callable[[Any], Any], argument: Any, index: Any = None, batch: Any = None
+    ) -> Any:
+        """`load` must add no frame of its own. If it handles several samples, `batch` has an entry for each."""
+        began = ThreadTimes.now()
+        samples = self.guarded(length_of, batch) or 1
+        trace = self.guarded(self._new_trace, unit)
+        if trace is None:
+            return load(argument)
+        try:
+            trace.start()
             result = load(argument)
         finally:
             trace.stop()
             self.is_off |= trace.met_compiler
-        guarded(partial(self._report, trace, unit, result, index, samples, began))
+        self.guarded(self._report, trace, unit, result, index, samples, began)
         return result
 
     def _report(self, trace: Trace, unit: Unit, result: Any, index: Any, samples: int, began: ThreadTimes) -> None:
         steps = trace.finish()
         delivered = Digest()
         delivered.add(result)
-        if not self.is_off:
+        if not (self.is_off or trace.met_fragile_code):
             self._reporter.tell_of(*(line for _, line in steps if line))
             self._reporter.emit(
                 {
@@ -167,10 +176,6 @@ def _cost_ns(trace: Trace, began: ThreadTimes) -> float:
     computed, delay = now.own_cpu - began.own_cpu, (now.delay or 0) - (began.delay or 0)
     added = (now.wall - began.wall - trace.ns) * computed / max(computed + delay, 1)
     return added + _HIDDEN_COST * computed
-
-
-def _caller() -> FrameType:
-    return sys._getframe(1)
 
 
 class TracedStream:

@@ -1,0 +1,47 @@
+"""Code that would go another way if it were looked at. Its code object tells."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import CodeType
+
+from dltui.probe.safety.bytecode import Step, steps_of
+from dltui.probe.safety.frames import is_users
+
+_STARTS_A_DEBUGGER = frozenset(("breakpoint", "set_trace"))
+TELLING_NAMES = frozenset(("resize", "locals", *_STARTS_A_DEBUGGER))
+"""Code that has none of these names is not fragile."""
+
+
+def _drops_result(steps: list[Step]) -> bool:
+    """Whether the method that the first step looks up is called as a statement."""
+    above = 0
+    for at, step in enumerate(steps[:-1]):
+        above += step.growth
+        if step.name.startswith("CALL") and above <= 0:
+            return steps[at + 1].name == "POP_TOP"
+    return False
+
+
+@functools.lru_cache(256)
+def _has_resize_statement(code: CodeType) -> bool:
+    steps = steps_of(code)
+    lookups = (at for at, step in enumerate(steps) if step.name in ("LOAD_ATTR", "LOAD_METHOD"))
+    return any(steps[at].words == ("resize",) and _drops_result(steps[at:]) for at in lookups)
+
+
+def resizes_in_place(code: CodeType) -> bool:
+    """numpy refuses that if the array has one more reference, even a weak one. PIL's `resize` returns its result."""
+    return "resize" in code.co_names and _has_resize_statement(code)
+
+
+def _shares_its_variables(code: CodeType) -> bool:
+    """Before Python 3.13, hooks rewrite the dictionary that `locals()` has given. In 3.10 they do so in any frame."""
+    if "locals" not in code.co_names or sys.version_info >= (3, 13):
+        return False
+    return sys.version_info < (3, 11) or is_users(code.co_filename)
+
+
+def must_not_be_traced(code: CodeType) -> bool:
+    return resizes_in_place(code) or _shares_its_variables(code) or not _STARTS_A_DEBUGGER.isdisjoint(code.co_names)
