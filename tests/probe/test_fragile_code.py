@@ -81,6 +81,7 @@ def test_numba_meets_no_profiling_hook_where_that_crashes(monkeypatch):
     assert (traced(sys.getprofile) is None) == (sys.version_info < (3, 11))
 
 
+@pytest.mark.slow
 def test_an_audit_hook_that_forbids_tracing_costs_only_the_trace():
     script = """
 import sys

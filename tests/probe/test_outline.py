@@ -115,3 +115,8 @@ def test_the_line_of_an_edit_is_named_only_if_no_other_could_be():
     rows.visits = 2
     lines = [line_that_edits(f"dataset.{name}", None) for name in ("flips", "arguments.noise", "visits")]
     assert [line and line.number - first for line in lines] == [1, 2, None]
+
+
+def test_an_outline_reads_only_so_much():
+    assert not outline_of([np.zeros(1 << 17)] * 64, None).is_whole
+    assert not outline_of([bytes(2 << 20)], None).is_whole

@@ -25,7 +25,9 @@ from dltui.analysis.traced import repeatable_share
 from dltui.engine.recording.traces import TraceComparer
 from dltui.frameworks.torch.timing.tracer import Tracer
 from dltui.probe.measure import discards
+from dltui.probe.measure.sizes import size_of
 from dltui.probe.tracing.digests import Digest
+from dltui.probe.tracing.draws import state_of
 from dltui.probe.tracing.trace import is_anyone_tracing
 from dltui.session.traced import TracedUnit
 
@@ -307,3 +309,38 @@ def test_a_fault_in_a_report_ends_the_tracing():
     tracer = Tracer(SimpleNamespace(connection=SimpleNamespace(report_fault=faults.append)), None)
     assert [tracer.follow("sample", abs, -index) for index in range(3)] == [0, 1, 2]
     assert tracer.is_off and len(faults) == 1
+
+
+def test_a_digest_reads_no_mapped_file(tmp_path):
+    mapped = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=64 << 20)
+    for value in (mapped, np.asarray(mapped)[:99], np.frombuffer(mapped.base, np.uint8), torch.from_numpy(mapped)):
+        digest = Digest()
+        digest.add(value)
+        assert digest.opaque
+    digest = Digest()
+    digest.add([torch.from_numpy(np.arange(99)), torch.empty(64 << 20, dtype=torch.uint8), np.frombuffer(bytes(8))])
+    assert digest.is_whole
+
+
+def test_a_digest_makes_no_tensor_dispatch():
+    class Dispatching(torch.Tensor):
+        __module__ = "torch.somewhere"
+        __torch_dispatch__ = fail
+
+    digest = Digest()
+    digest.add(torch.Tensor._make_subclass(Dispatching, torch.zeros(3)))
+    assert digest.opaque
+
+
+def test_a_deeply_nested_sample_is_sized_by_a_few_of_its_parts():
+    assert size_of([[[[[0] * 32] * 32] * 32] * 32] * 32, most_parts=8).bytes == 8 * 32**5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("algorithm", [np.random.MT19937, np.random.PCG64])
+def test_a_generator_of_any_algorithm_is_read_without_a_warning(algorithm):
+    generator = np.random.RandomState(algorithm(0))
+    before = state_of(generator)
+    assert state_of(generator) == before
+    generator.rand()
+    assert state_of(generator) != before

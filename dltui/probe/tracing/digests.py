@@ -14,16 +14,19 @@ from dltui.probe.measure.sizes import array_bytes, size_of
 from dltui.probe.safety.inspecting import (
     as_path,
     attributes,
+    class_attribute,
     dtype_of,
     entries_of,
     family_of,
     is_a,
+    is_on_a_gpu,
     length_of,
     mapping_of,
     numbers_in,
     shape_of,
     slots,
 )
+from dltui.probe.safety.mapped import may_be_mapped
 
 _VALUES = 251  # A prime, so that the values that are read do not all lie in one column.
 _MOST_PARTS, _DEEPEST = 500, 7
@@ -53,12 +56,26 @@ def _is_image(value: Any) -> bool:
 
 
 def _plain_tensor(tensor: Any) -> Any:
-    """A subclass's tensor as a plain one on the same memory."""
-    torch = sys.modules["torch"]
-    if type(tensor) is torch.Tensor or torch._C._len_torch_dispatch_stack():
+    """A plain tensor on the same memory. It is None if making one would run Python code or touch a GPU."""
+    torch, kind = sys.modules["torch"], type(tensor)
+    if kind is torch.Tensor:
         return tensor
+    dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(torch.Tensor, "__torch_dispatch__")
+    if dispatches or is_on_a_gpu(tensor) or torch._C._len_torch_dispatch_stack():
+        return None
     with torch._C.DisableTorchFunction():
         return torch.Tensor.as_subclass(tensor, torch.Tensor)
+
+
+def _readable(array: Any) -> Any:
+    """As a plain tensor or array. It is None if its values must not be read."""
+    if family_of(array) == "tensor":
+        array = _plain_tensor(array)
+    elif type(array) is not sys.modules["numpy"].ndarray:
+        return None
+    if array is None or may_be_mapped(array):
+        return None
+    return array
 
 
 class Digest:
@@ -120,7 +137,7 @@ class Digest:
             return self._take_text(value)
         if self._parts > _MOST_PARTS or depth > _DEEPEST:
             self.is_whole = False
-            return size_of(value).bytes
+            return size_of(value, most_parts=_ENTRIES).bytes
         if family in ("tensor", "ndarray"):
             return self._take_array(value)
         if family in ("list", "tuple"):
@@ -140,12 +157,11 @@ class Digest:
         self._mix(numbers)
         self._variety += len(set(numbers))
 
-    def _take_array(self, array: Any) -> int:
-        if family_of(array) == "tensor":
-            array = _plain_tensor(array)
-        elif type(array) is not sys.modules["numpy"].ndarray:  # Reading a mapped file would go to its storage.
-            return self._pass_over(array)
-        elif array.dtype.kind not in "biufcSU":
+    def _take_array(self, value: Any) -> int:
+        array = _readable(value)
+        if array is None:
+            return self._pass_over(value)
+        if family_of(array) == "ndarray" and array.dtype.kind not in "biufcSU":
             return array.nbytes + self._take_sequence(array.flat[:: array.size // _ENTRIES + 1].tolist(), _DEEPEST - 2)
         shape, numbers = shape_of(array), numbers_in(array, _VALUES)
         if shape is None or numbers is None or not set(map(type, numbers)) <= _SCALARS:

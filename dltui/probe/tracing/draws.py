@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import zlib
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from dltui.probe.safety.inspecting import attributes, class_attribute, numbers_in
@@ -21,13 +22,20 @@ def state_of(generator: Any) -> tuple[int, int] | None:
         words = generator.getstate()[1]
         return hash(words), hash(words[:8])
     if kind == "numpy.RandomState":
-        _, words, position, *_ = generator.get_state()
-        return hash((*words[:8].tolist(), position)), hash(tuple(words[:8].tolist()))
+        state = generator.get_state(legacy=False)  # The legacy form warns of any other algorithm than the usual one.
+        if state["bit_generator"] != "MT19937":
+            return (zlib.crc32(repr(state).encode()),) * 2
+        words = tuple(state["state"]["key"][:8].tolist())
+        return hash((*words, state["state"]["pos"])), hash(words)
     if kind == "numpy.Generator":
         return (zlib.crc32(repr(generator.bit_generator.state).encode()),) * 2
     if kind == "torch.Generator" and generator.device.type == "cpu":
         return zlib.crc32(bytes(numbers_in(generator.get_state(), 1 << 16) or ())[:64]), generator.initial_seed()
     return None
+
+
+def _first_attributes(holder: Any) -> list[Any]:
+    return list(islice(attributes(holder).values(), _MOST_ATTRIBUTES))
 
 
 class Draws:
@@ -52,8 +60,8 @@ class Draws:
         if id(holder) in self._holders or len(self._holders) >= _MOST_HOLDERS:
             return
         self._holders.add(id(holder))
-        held = list(attributes(holder).values())[:_MOST_ATTRIBUTES]
-        further = [each for value in held for each in list(attributes(value).values())[:_MOST_ATTRIBUTES]]
+        held = _first_attributes(holder)
+        further = [each for value in held for each in _first_attributes(value)]
         for each in (*held, *further, class_attribute(type(holder), "R")):
             if type(each).__name__ in GENERATOR_CLASSES:
                 self._watch(each)

@@ -34,6 +34,8 @@ from dltui.probe.safety.inspecting import (
 _MOST_PARTS = 500
 _OPENED_ITEMS, _SAMPLED_ITEMS, _INNER_ITEMS = 64, 256, 12
 _WHOLE_BYTES, _PIECES, _PIECE_BYTES = 1 << 20, 64, 256
+_MOST_BYTES = 32 << 20
+"""What one walk reads of all its arrays together."""
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 _ENTRIES = ("__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "__getattr__", "__contains__")
 _HELD_BY = {
@@ -115,6 +117,7 @@ class _Walk:
         self._tables: list[tuple[str, dict[str, Any]]] = []
         self._opened: dict[int, Any] = {}
         self._defaults: dict[int, dict[str, Any]] = {}
+        self._bytes_read = 0
 
     def run(self) -> Outline:
         marks = self.outline.marks
@@ -254,22 +257,29 @@ class _Walk:
             items = tuple(islice(container.__iter__(value), most))
         if container is dict:
             items += tuple(islice(dict.values(value), most))
-        marks = [hash(each) if type(each) in SCALARS else self._mark_of_item(each, depth) for each in items]
+        marks = [self._mark_of_item(each, depth) for each in items]
         return hash((size, *(sorted(marks) if container in (set, frozenset) else marks)))
 
     def _mark_of_item(self, value: Any, depth: int) -> int:
+        if type(value) in SCALARS:
+            return self._mark_of_scalar(value)
         if depth and _container_of(value):
             return self._mark_of_items(value, _INNER_ITEMS, depth - 1)
-        if type(value) in SCALARS:
-            return hash(value)
         self.outline.is_whole = False
         return id(value)
+
+    def _mark_of_scalar(self, value: Any) -> int:
+        """A text may be a whole corpus."""
+        if type(value) in (str, bytes) and len(value) > _WHOLE_BYTES:
+            self.outline.is_whole = False
+            return hash((len(value), value[:: len(value) // _SAMPLED_ITEMS]))
+        return hash(value)
 
     def _mark_of_plain(self, value: Any) -> int | None:
         """Of a value that holds no other objects."""
         kind = type(value)
         if kind in SCALARS or kind in (range, complex):
-            return hash(value)
+            return self._mark_of_scalar(value)
         if is_a(value, "pathlib", "PurePath"):
             return hash(as_path(value))
         if _package_of(kind) == "numpy" and is_a(value, "numpy", "generic"):
@@ -301,7 +311,7 @@ class _Walk:
         owner = array
         while type(owner.base) is type(array):
             owner = owner.base
-        if owner.base is None and owner.flags.forc:
+        if owner.flags.owndata and owner.flags.forc:
             start = owner.__array_interface__["data"][0]
             offset = array.__array_interface__["data"][0] - start
             return hash((self._checksum(start, owner.nbytes), offset, *array.shape))
@@ -312,6 +322,10 @@ class _Walk:
         return hash((array.__array_interface__["data"][0], *array.shape))
 
     def _checksum(self, address: int, size: int) -> int:
+        if self._bytes_read > _MOST_BYTES:
+            self.outline.is_whole = False
+            return size
+        self._bytes_read += size if size <= _WHOLE_BYTES else _PIECES * _PIECE_BYTES
         if size <= _WHOLE_BYTES:
             return zlib.crc32(ctypes.string_at(address, size)) if size and address else 0
         self.outline.is_whole = False
