@@ -102,6 +102,7 @@ def test_an_outline_holds_nothing_and_runs_none_of_the_jobs_code():
         gc.enable()
 
 
+@pytest.mark.skipif(torch.__version__ < "2.3", reason="its storages do not tell whose memory they hold")
 def test_an_outline_knows_when_it_has_only_sampled():
     assert outline_of(torch.utils.data.TensorDataset(torch.zeros(10)), torch.utils.data.default_collate).is_whole
     assert not outline_of(torch.utils.data.TensorDataset(torch.zeros(1 << 20)), None).is_whole
@@ -120,3 +121,8 @@ def test_the_line_of_an_edit_is_named_only_if_no_other_could_be():
 def test_an_outline_reads_only_so_much():
     assert not outline_of([np.zeros(1 << 17)] * 64, None).is_whole
     assert not outline_of([bytes(2 << 20)], None).is_whole
+
+
+def test_a_storage_of_an_old_torch_is_not_read(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "untyped_storage", lambda _: argparse.Namespace(data_ptr=int, is_shared=bool))
+    assert not outline_of([torch.zeros(3)], None).is_whole

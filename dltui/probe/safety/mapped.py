@@ -15,9 +15,9 @@ def _span(shape: Any, strides: Any) -> int:
     return sum((length - 1) * abs(stride) for length, stride in zip(shape, strides, strict=True))
 
 
-def _is_borrowed(tensor: Any) -> bool:
-    storage = tensor.untyped_storage()
-    return storage.is_shared() or not storage.resizable()
+def is_own_memory(storage: Any) -> bool:
+    """Whether torch has allocated it for this process alone. Before torch 2.3, a storage does not tell."""
+    return hasattr(storage, "resizable") and storage.resizable() and not storage.is_shared()
 
 
 def _tensor_may_be_mapped(tensor: Any) -> bool:
@@ -26,7 +26,7 @@ def _tensor_may_be_mapped(tensor: Any) -> bool:
         if not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
         span = _span(tensor.shape, tensor.stride()) * tensor.element_size()
-        return span > _MOST_BORROWED_BYTES and _is_borrowed(tensor)
+        return span > _MOST_BORROWED_BYTES and not is_own_memory(tensor.untyped_storage())
 
 
 def _array_may_be_mapped(array: Any) -> bool:

@@ -288,6 +288,10 @@ class Trace:
 
     # Afterwards.
 
+    @property
+    def has_run_much_python(self) -> bool:
+        return self._lines > _MOST_LINES or self._calls > _MOST_CALLS
+
     def finish(self) -> list[tuple[TracedStep, SourceLine | None]]:
         """The steps that matter, each after the one that it lies in."""
         self.ns = max(1, self._clock(perf_counter_ns()))

@@ -30,6 +30,7 @@ from dltui.probe.safety.inspecting import (
     length_of,
     slots,
 )
+from dltui.probe.safety.mapped import is_own_memory
 
 _MOST_PARTS = 500
 _OPENED_ITEMS, _SAMPLED_ITEMS, _INNER_ITEMS = 64, 256, 12
@@ -301,7 +302,7 @@ class _Walk:
         contents = storage.data_ptr()
         if storage.is_shared():
             pass  # Its edits reach every worker.
-        elif storage.resizable():
+        elif is_own_memory(storage):
             contents = self._checksum(contents, storage.nbytes())
         else:  # Another object owns this memory, which may be shared or a file.
             self.outline.is_whole = False

@@ -27,6 +27,7 @@ _EAGER_BUDGET, _CALM_BUDGET = 0.03, 0.002
 _RESERVE_NS = 30_000_000
 """What may be spent at once as a trial begins, and what second visits may overdraw."""
 _HIDDEN_COST = 0.01  # Python runs its slower loop under a hook, which no clock of the probe's can tell.
+_HIDDEN_COST_OF_LOOPS = 0.5  # Long loops take 1.2 to 3 times as long. This counts once the eager traces are over.
 _LEAST_FETCH_NS = 500_000
 _SLOW_FETCH_NS = 25_000_000
 _MOST_IN_A_FETCH, _MOST_IN_A_ROW = 4, 2
@@ -60,6 +61,7 @@ class Tracer:
         self._credit = 0.0
         self._looked_at = self._turn = self._traces = 0
         self._eager_since: int | None = None
+        self._is_eager = True
         self._in_a_row = 0
 
     def _earn(self, is_new: bool) -> None:
@@ -74,7 +76,7 @@ class Tracer:
             is_eager = self._eager_since is not None and now < self._eager_since + eager_ns
             budget = _EAGER_BUDGET if is_eager else _CALM_BUDGET
             self._credit = min(_RESERVE_NS, self._credit + budget * (now - self._looked_at))
-        self._looked_at = now
+        self._looked_at, self._is_eager = now, is_eager
 
     def _second_visits(self, indices: Any) -> list[int]:
         """The positions of those indices that are always traced."""
@@ -165,17 +167,18 @@ class Tracer:
                     "steps": [step for step, _ in steps],
                 }
             )
-        self._credit -= _cost_ns(trace, began)
+        hidden_share = _HIDDEN_COST_OF_LOOPS if trace.has_run_much_python and not self._is_eager else _HIDDEN_COST
+        self._credit -= _cost_ns(trace, began, hidden_share)
         self._traces += 1
         self.untraced_ns = trace.ns
 
 
-def _cost_ns(trace: Trace, began: ThreadTimes) -> float:
+def _cost_ns(trace: Trace, began: ThreadTimes, hidden_share: float) -> float:
     """The time in which the hooks only waited for a core was another process's gain."""
     now = ThreadTimes.now()
     computed, delay = now.own_cpu - began.own_cpu, (now.delay or 0) - (began.delay or 0)
     added = (now.wall - began.wall - trace.ns) * computed / max(computed + delay, 1)
-    return added + _HIDDEN_COST * computed
+    return added + hidden_share * computed
 
 
 class TracedStream:
