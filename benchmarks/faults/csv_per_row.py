@@ -10,7 +10,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["repeated_work", "read_amplification", "slow_call", "cpu_saturated"]
 CURE = r"(read|load|pars|convert).*(once|beforehand|__init__)|cache|mem(ory.)?map|in memory"
 
 job = Job()

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["read_amplification", "slow_call", "cpu_saturated"]
 CURE = r"draft|(resiz|shrink|downscal|smaller|reduced).*(once|before|offline|decod|file|stor)|pre-?resiz"
 
 job = Job()

@@ -11,7 +11,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["repeated_work", "slow_call", "cpu_saturated"]
 CURE = r"pre-?tokeni|tokeni.*(once|before|ahead|offline)|once beforehand|cache"
 
 job = Job()

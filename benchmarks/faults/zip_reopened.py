@@ -11,7 +11,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["repeated_work", "read_amplification", "slow_call", "cpu_saturated"]
 CURE = r"open.*(once|each worker|per worker)|keep.*open|re-?use.*(handle|archive|file)|unzip|extract"
 
 job = Job()

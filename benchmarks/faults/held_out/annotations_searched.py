@@ -10,7 +10,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["repeated_work", "slow_call", "cpu_saturated"]
 CURE = r"group|dict|set_index|(build|make).*index|look.?up"
 
 job = Job()

@@ -9,7 +9,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["repeated_work", "read_amplification", "slow_call", "cpu_saturated"]
 CURE = r"\.npy|mmap|mem(ory.)?map|uncompressed|unpack|decompress.*(once|beforehand)"
 
 job = Job()

@@ -10,7 +10,7 @@ import torch
 from _job import Job
 from torch.utils.data import DataLoader, Dataset
 
-CAUSES = ["slow_call", "cpu_saturated"]
+CAUSES = ["read_amplification", "slow_call", "cpu_saturated"]
 CURE = r"seek.*once|sequential|consecutive|in order|grab\(|extract.*frames|key.?frame"
 
 job = Job()
