@@ -12,6 +12,7 @@ from dltui.session.reading import Entry
 from dltui.session.totals import StageTotals
 
 BUSY = 0.7
+SEVERAL_THREADS = 1.2  # cores, which one thread cannot keep busy
 RECEIVE_OVER_ITS_CPU = 3
 _LEAST_GPU_S = 1.0
 
@@ -208,6 +209,11 @@ class Measures:
             return None
         computing = min(1.0, count("step.own_cpu") / wall)
         return computing, min(1 - computing, count("step.delay") / wall)
+
+    @property
+    def step_cores(self) -> float:
+        """How many cores the job's process keeps busy during a step, as a model on the CPU does with its threads."""
+        return fraction(self.totals.count("step.cpu"), self.totals.count("step.wall"))
 
     @property
     def gpu_idle(self) -> float | None:

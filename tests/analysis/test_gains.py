@@ -71,3 +71,25 @@ def test_a_findings_share_is_the_one_in_the_chart_beside_it(workers):
     finding = next(each for each in findings_of(entry) if each.cause in ("slow_call", "cpu_saturated"))
     [bar] = [bar for bar in chart_of(Evidence(entry), finding).bars if bar.is_at_fault]
     assert f"{percent(bar.value)} of the loading" in finding.evidence
+
+
+@pytest.mark.parametrize(("step_cores", "basis"), [(1, "modelled"), (6, "ceiling")])
+def test_workers_that_would_crowd_the_trainings_threads_get_no_prediction(step_cores, basis):
+    finding = findings_of(measured(step_wall=S, step_own_cpu=S, step_cpu=step_cores * S))[0]
+    assert (finding.gain_basis, finding.setting) == (basis, "num_workers=8")
+
+
+@pytest.mark.parametrize(("iterated", "cause"), [("data.py:1", "healthy"), ("data.py:9", "consumer_work")])
+def test_the_line_that_starts_a_frameworks_loop_is_not_blamed_for_it(iterated, cause):
+    seen = [(100, "model.train()", "ultralytics.engine.model.Model.train", "")]
+    entry = sampled(seen, area="step", wait=0.01, step_wall=S, step_own_cpu=0.6 * S)
+    entry.trial.sites["iterated"] = iterated
+    assert findings_of(entry)[0].cause == cause
+
+
+@pytest.mark.parametrize(("wait", "are_advised"), [(0.85, True), (0.25, False)])
+def test_first_workers_are_not_advised_where_the_trainings_threads_need_the_cores(wait, are_advised):
+    entry = measured(workers=1, wait=wait, step_wall=S, step_own_cpu=S, step_cpu=7.9 * S)
+    entry.trial.knobs["workers"] = 0
+    finding = findings_of(entry)[0]
+    assert (finding.setting is not None, "may slow it" in finding.advice) == (are_advised, not are_advised)

@@ -8,6 +8,7 @@ from typing import Literal
 from dltui.analysis.advice import advised_workers, most_useful_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
+from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.analysis.stages import bottleneck, stages_of
 
 # There are far too many threads with this many for each core.
@@ -18,6 +19,8 @@ _PAST_IF_DELAYED = 1.9
 _ONE_CORE = (0.7, 1.25)
 # Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
+# Threads that share their cores with workers hold each other up. A gain that could not reach this may well be a loss.
+_WORTH_CROWDING = 1.35
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ def shortage(facts: Evidence) -> Shortage:
     of_cores = Shortage("cores")
     if is_threaded:
         of_cores = Shortage("cores", threads=facts.extra_threads * facts.pool.ranks)
+    if leaves_no_room_for_workers(facts):
+        return Shortage("cores")
     if facts.saturated and (is_threaded or _computes_much(facts)):
         return of_cores
     if has_far_too_many(facts, of_cores.threads) and facts.pool.cpu >= 0.75 * facts.pool.cores:
@@ -54,6 +59,22 @@ def shortage(facts: Evidence) -> Shortage:
     if facts.cores < 2 and facts.wait > 0.9:
         return of_cores
     return Shortage("workers")
+
+
+def _most_speed_up_beside_the_step(facts: Evidence) -> float | None:
+    """For a job without workers whose step computes on several threads: were all its work spread over the cores.
+
+    Those threads spin while the job loads, so its CPU time would overstate that work.
+    """
+    if facts.workers or facts.step_cores < SEVERAL_THREADS:
+        return None
+    loading = facts.wait * (1 - facts.blocked / facts.working)
+    return facts.pool.cores / facts.pool.ranks / (loading + (1 - facts.wait) * facts.step_cores)
+
+
+def leaves_no_room_for_workers(facts: Evidence) -> bool:
+    most = _most_speed_up_beside_the_step(facts)
+    return most is not None and most < _WORTH_CROWDING and facts.blocked < 0.5 * facts.working
 
 
 def _computes_much(facts: Evidence) -> bool:
@@ -108,6 +129,8 @@ def has_far_too_many(facts: Evidence, threads: float) -> bool:
 
 def most_speed_up_from_cores(facts: Evidence) -> float | None:
     """How many times as fast the loading could be with the free cores too. None if it hardly computes."""
+    if most := _most_speed_up_beside_the_step(facts):
+        return most
     cores = facts.cpu
     if facts.workers and facts.all_cpu:
         cores = _cores_of_the_loading(facts)

@@ -27,6 +27,7 @@ _KEEP_OFF_THE_GPU = "Its batches are on the GPU, which a forked worker cannot us
 _PLAIN_RECEIVE_NS = 2e6
 _RECEIVE_NS_A_TENSOR = 1e6
 _FEW_TENSORS = 4
+_SHARE_MARGIN = 1.06  # Shares are sampled, and a ceiling must hold even so.
 _WHEN_CROWDED = 4  # Each of the exchanges that a receive takes then waits for a core.
 _ASSUMED_WAIT = 0.5  # It only orders the causes of a wait whose size is unknown, and is never shown.
 
@@ -246,6 +247,7 @@ class Evidence(Measures):
 
     def gain_without(self, share: float) -> float | None:
         """The ceiling for a fix that takes this share of the loading away."""
+        share = min(1.0, share * _SHARE_MARGIN)
         if not (self.workers or self.trial.flow) and self.has(Figure.WAIT_SHARE):
             share *= self.wait  # The calls do the loading, and the step takes as long as before.
         return self.gain_without_time(share)

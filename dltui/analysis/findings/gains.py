@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.intervals import ratio, throughput
+from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.session.state import Trial
 
 Basis = Literal["measured", "modelled", "ceiling"]
+_THREADS_MEET = "the workers would take cores from the training's own threads, so only trying (t) can tell"
 
 
 class Gain(NamedTuple):
@@ -47,9 +49,19 @@ def measured_gain(facts: Evidence, change: Change) -> Gain | None:
     return Gain(facts.of_the_job(found.value), (low, high), "measured")
 
 
+def _would_crowd_the_step(facts: Evidence, change: Change) -> bool:
+    """A step's threads wait for each other, so one that loses its core holds all up. The model cannot play that."""
+    if not change.workers or facts.step_cores < SEVERAL_THREADS:
+        return False
+    computing = 1 - facts.blocked / facts.working
+    return change.workers * computing + facts.step_cores > facts.pool.cores / facts.pool.ranks
+
+
 def gain_of(facts: Evidence, change: Change) -> Gain:
     if measured := measured_gain(facts, change):
         return measured
+    if _would_crowd_the_step(facts, change):
+        return Gain(withheld=_THREADS_MEET)
     predicted = facts.model.predict(change)
     if predicted.gain is None:
         return Gain(withheld=predicted.withheld)

@@ -201,14 +201,10 @@ def reasons_for_the_wait(claims: Claims) -> list[Found]:
 
 
 def in_order_of_gain(first: list[Finding], second: list[Finding]) -> list[Finding]:
-    """Two lists that are each in order. The second goes first if its leader gains more.
-
-    A ceiling must be well above a gain that was measured or modelled, as it may never be reached.
-    """
+    """The waits, and what slows the step. That goes first only if its ceiling is well above what the waits gain."""
     if not (first and second):
         return first + second
-    usual, other_usual = (each[0].predicted_gain or each[0].gain or 0 for each in (first, second))
-    is_less_sure = first[0].predicted_gain is not None and 1 + other_usual < _WORTH_CODING * (1 + usual)
-    if other_usual > usual > 0 and not is_less_sure:
+    of_waits, of_step = (each[0].predicted_gain or each[0].gain or 0 for each in (first, second))
+    if of_waits > 0 and 1 + of_step >= _WORTH_CODING * (1 + of_waits):
         return second + first
     return first + second

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dltui.analysis.findings.cause import Claim
 from dltui.analysis.findings.charts import Chart, ChartMaker, share_bars
+from dltui.analysis.findings.cures import costliest, line_of
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.traced import Step
 from dltui.model.units import percent
@@ -47,11 +48,18 @@ def _best(facts: Evidence, observe: Observer) -> Observation | None:
     return next((each for each in found if each.share >= 0.7 * most), None)
 
 
+def _nearest_line(facts: Evidence) -> str | None:
+    """For loading without a line of the user's. One that only starts a framework says less than the library's own."""
+    if facts.site("made") == facts.site("iterated", "made"):
+        return line_of(facts, costliest(facts))
+    return facts.site("loads", "made")
+
+
 def rule_of(observe: Observer, precedence: float = 1) -> Callable[[Evidence], Iterator[Claim]]:
     def rule(facts: Evidence) -> Iterator[Claim]:
         if (best := _best(facts, observe)) is None:
             return
-        line = best.line or max(best.steps, key=lambda step: step.share).line or facts.site("loads", "made")
+        line = best.line or max(best.steps, key=lambda step: step.share).line or _nearest_line(facts)
         yield Claim(
             best.where,
             best.evidence.replace("{share}", percent(facts.charted(best.share))),

@@ -65,7 +65,8 @@ def _work_outside_the_model(facts: Evidence) -> tuple[list[Sighting], float]:
     if not facts.step_shares or samples < _LEAST_SAMPLES:
         return [], 0
     outside = [each for each in facts.in_step if each.sample.area == STEP] + _more_than_waiting(facts)
-    working = _beyond_a_forward_pass(facts, [each for each in outside if _is_work(each)])
+    outside = [each for each in outside if _is_work(each) and not _is_a_frameworks(facts, each)]
+    working = _beyond_a_forward_pass(facts, outside)
     in_model = count_of(each for each in facts.in_step if _is_of_a_model(each)) / samples
     computing, step_share = sum(facts.step_shares), facts.step_ns / facts.totals.ns
     on_cpu = computing - facts.totals.count("gc.step") / max(facts.step_ns, 1)
@@ -83,6 +84,11 @@ def _work_outside_the_model(facts: Evidence) -> tuple[list[Sighting], float]:
 def _is_of_a_model(seen: Sighting) -> bool:
     sample = seen.sample
     return sample.area in (FORWARD, BACKWARD) or any(call.startswith(_OF_A_MODEL) for call in sample.calls[:1])
+
+
+def _is_a_frameworks(facts: Evidence, seen: Sighting) -> bool:
+    """Where one line of the user's runs the whole loop, unknown work below it may be any part of the training."""
+    return seen.activity is None and bool(seen.sample.calls) and seen.sample.line == facts.site("iterated", "made")
 
 
 def _is_work(seen: Sighting) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dltui.analysis.findings.capacity import shortage
+from dltui.analysis.findings.capacity import leaves_no_room_for_workers, shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
@@ -14,6 +14,7 @@ from dltui.analysis.findings.charts import (
 from dltui.analysis.findings.cures import costliest, cure_for, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
+from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.model.units import percent, plural
 
 _CROWDED_BY = 0.25
@@ -21,8 +22,8 @@ _MOSTLY_DELAYED = 0.35
 _MOVE_AWAY = "Move the other processes away, or run the job where it has the cores to itself."
 _ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while they wait for a batch."
 _MAY_NOT_HELP = "That may not help while the cores are full."
+_WOULD_CROWD = "Workers would take cores from the training, and may slow it."
 _NO_MORE_WORKERS = "Adding workers will not help."
-_SEVERAL_THREADS = 1.1  # cores, which one thread cannot keep busy
 _FIRST_WORKERS = 8
 
 
@@ -47,19 +48,25 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
         yield Claim("other processes", evidence, _MOVE_AWAY, gain, line=line)
         return
+    gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
+    if leaves_no_room_for_workers(facts):
+        evidence += f" The training's own threads keep {facts.step_cores:.1f} busy during each step."
+        yield Claim(name_of(part), evidence, f"{cheaper} {_WOULD_CROWD}", gain, line=line)
+        return
     first_workers = min(int(pool.cores / pool.ranks), _FIRST_WORKERS)
     if facts.is_job and facts.trial.knobs.get("workers") == 0 and first_workers >= 2:
-        why = _ONLY_LOOK_BUSY if facts.cpu > _SEVERAL_THREADS else _MAY_NOT_HELP
+        why = _ONLY_LOOK_BUSY if facts.cpu >= SEVERAL_THREADS else _MAY_NOT_HELP
         advice, change = f"{facts.how_to_set('workers', first_workers)} {why}", Change(workers=first_workers)
-        yield Claim(name_of(part), evidence, advice, facts.gain(None), line=line, worth_trying=change)
+        gain = facts.gain(pool.cores / pool.ranks)
+        yield Claim(name_of(part), evidence, advice, gain, line=line, worth_trying=change)
         return
     if facts.is_job and 0 < facts.workers < first_workers and _training_spins(facts):
         advice = f"{facts.how_to_set('workers', facts.workers + 1)} {_ONLY_LOOK_BUSY}"
         change = Change(workers=facts.workers + 1)
-        yield Claim(name_of(part), evidence, advice, facts.gain(None), line=line, worth_trying=change)
+        gain = facts.gain((facts.workers + 1) / facts.workers)
+        yield Claim(name_of(part), evidence, advice, gain, line=line, worth_trying=change)
         return
     advice = f"{cheaper} {_MOVE_AWAY if is_crowded else _NO_MORE_WORKERS}"
-    gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
     yield Claim(name_of(part), evidence, advice, gain, line=line)
 
 
