@@ -214,7 +214,7 @@ class DecodedImage(TypedDict):
     opener: str
     """The module that opened it, or `user`."""
     shrink: float | None
-    """How many times smaller PIL then made it, or a part of it, in the direction in which that was least."""
+    """How many times smaller PIL then made it, or a random part of it, in the direction in which that was least."""
 
 
 class LoadingStep(TypedDict):

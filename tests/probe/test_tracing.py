@@ -18,6 +18,7 @@ import pytest
 import torch
 from measurements import measured
 from PIL import Image
+from torchvision.transforms.functional import resized_crop
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
@@ -202,6 +203,8 @@ def drafted(path):
         ((1600, 1200), "jpg", drafted, lambda image: image.resize((224, 224)), False),
         ((1600, 1200), "png", opened, lambda image: image.resize((224, 224)), False),
         ((1600, 1200), "jpg", opened, lambda image: image.crop((0, 0, 300, 300)).resize((224, 224)), False),
+        ((1600, 1200), "jpg", opened, lambda image: image.crop((0, 0, 900, 900)).resize((224, 224)), False),
+        ((1600, 1200), "jpg", opened, lambda image: resized_crop(image, 0, 0, 900, 900, [224, 224]), True),
     ],
 )
 def test_draft_is_advised_only_where_it_can_work(tmp_path, size, suffix, open_image, shrink, is_advised):

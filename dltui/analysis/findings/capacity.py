@@ -20,7 +20,7 @@ _ONE_CORE = (0.7, 1.25)
 # Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
 # Threads that share their cores with workers hold each other up. A gain that could not reach this may well be a loss.
-_WORTH_CROWDING = 1.35
+_WORTH_CROWDING = 1.6
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def shortage(facts: Evidence) -> Shortage:
     return Shortage("workers")
 
 
-def _most_speed_up_beside_the_step(facts: Evidence) -> float | None:
+def most_speed_up_beside_the_step(facts: Evidence) -> float | None:
     """For a job without workers whose step computes on several threads: were all its work spread over the cores.
 
     Those threads spin while the job loads, so its CPU time would overstate that work.
@@ -73,7 +73,7 @@ def _most_speed_up_beside_the_step(facts: Evidence) -> float | None:
 
 
 def leaves_no_room_for_workers(facts: Evidence) -> bool:
-    most = _most_speed_up_beside_the_step(facts)
+    most = most_speed_up_beside_the_step(facts)
     return most is not None and most < _WORTH_CROWDING and facts.blocked < 0.5 * facts.working
 
 
@@ -129,7 +129,7 @@ def has_far_too_many(facts: Evidence, threads: float) -> bool:
 
 def most_speed_up_from_cores(facts: Evidence) -> float | None:
     """How many times as fast the loading could be with the free cores too. None if it hardly computes."""
-    if most := _most_speed_up_beside_the_step(facts):
+    if most := most_speed_up_beside_the_step(facts):
         return most
     cores = facts.cpu
     if facts.workers and facts.all_cpu:

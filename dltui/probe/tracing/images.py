@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from itertools import islice
 from types import FrameType
 from typing import Any
 
-from dltui.probe.safety.frames import is_users
+from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.inspecting import attributes
 from dltui.protocol.events import DecodedImage
 
 OPEN, LOAD, RESIZE = ("PIL.Image", "open"), ("PIL.ImageFile", "load"), ("PIL.Image", "resize")
+_CALLS_ABOVE_A_RESIZE = 6
 
 
 def _pair(size: Any) -> tuple[int, int] | None:
     if type(size) in (tuple, list) and len(size) == 2 and all(type(each) is int and each > 0 for each in size):
         return size[0], size[1]
     return None
+
+
+def _crops_by_proportion(frame: FrameType) -> bool:
+    """Any other crop may be given in pixels, and would show something else of a smaller image."""
+    callers = islice(outward(frame), _CALLS_ABOVE_A_RESIZE)
+    return any("resized_crop" in each.f_code.co_name and "torchvision" in each.f_code.co_filename for each in callers)
 
 
 class Images:
@@ -44,8 +51,9 @@ class Images:
             }
         return True
 
-    def note_resizing(self, arguments: Mapping[str, Any]) -> None:
+    def note_resizing(self, frame: FrameType) -> None:
         """Call it as the resizing ends, since that may be what decodes the image."""
+        arguments = frame.f_locals
         source, target = _pair(attributes(arguments.get("self")).get("_size")), _pair(arguments.get("size"))
         if not (self.largest and source and target):
             return
@@ -53,5 +61,6 @@ class Images:
         box = arguments.get("box")
         if type(box) is tuple and len(box) == 4 and all(type(each) in (int, float) for each in box):
             width, height = box[2] - box[0], box[3] - box[1]
-        if self.largest["shrink"] is None:
+        is_whole = sorted((width, height)) == sorted((self.largest["width"], self.largest["height"]))
+        if self.largest["shrink"] is None and (is_whole or _crops_by_proportion(frame)):
             self.largest["shrink"] = min(width / target[0], height / target[1])

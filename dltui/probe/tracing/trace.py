@@ -260,7 +260,7 @@ class Trace:
 
     def _leave(self, frame: FrameType, returned: Any, now: int) -> None:
         if (module_of(frame), frame.f_code.co_name) == images.RESIZE:
-            self.images.note_resizing(frame.f_locals)
+            self.images.note_resizing(frame)
         while len(self._open) > 1 and self._open[-1].frame == id(frame):
             self._end(frame, returned, now)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dltui.analysis.findings.capacity import leaves_no_room_for_workers, shortage
+from dltui.analysis.findings.capacity import leaves_no_room_for_workers, most_speed_up_beside_the_step, shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
@@ -57,7 +57,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.is_job and facts.trial.knobs.get("workers") == 0 and first_workers >= 2:
         why = _ONLY_LOOK_BUSY if facts.cpu >= SEVERAL_THREADS else _MAY_NOT_HELP
         advice, change = f"{facts.how_to_set('workers', first_workers)} {why}", Change(workers=first_workers)
-        gain = facts.gain(pool.cores / pool.ranks)
+        gain = facts.gain(most_speed_up_beside_the_step(facts) or pool.cores / pool.ranks)
         yield Claim(name_of(part), evidence, advice, gain, line=line, worth_trying=change)
         return
     if facts.is_job and 0 < facts.workers < first_workers and _training_spins(facts):

@@ -59,6 +59,7 @@ def _shrunk_images(whole: Step) -> Iterator[Observation]:
     elif image.can_draft and image.opener == "torchvision.datasets.folder":
         advice += f' Or give the dataset a loader that calls image.draft("RGB", {used}) before it converts.'
     if steps:
+        advice += " Scale any labels that are in pixels to match."
         yield Observation("decoding", steps, evidence, advice, line=steps[0].line)
 
 
@@ -94,7 +95,7 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
     if whole.seen.opens >= _MANY_FILES:
         advice = "Open only the files that are used, and store the small fields together beforehand."
     if whole.unit.image:
-        advice = "Resize the images once beforehand, or cut them into tiles if crops are used."
+        advice = "Store only what is used: crop or resize the files once beforehand, as the loading does now."
     yield Observation("reading", steps, evidence, advice, line=costliest.line)
 
 
