@@ -188,14 +188,15 @@ def _leader(found: list[Found]) -> Found:
 
 def reasons_for_the_wait(claims: Claims) -> list[Found]:
     """The shares give a first order, and the model has the last word: advice that would not help is not given."""
-    by_share = [each for each in _by_share_of_the_wait(claims) if not each.is_trifling]
+    by_share = _by_share_of_the_wait(claims)
     if not by_share:
         return []
     found = [each for each in by_share if not each.would_not_help]
     if all(each.gains_little for each in by_share):
         found = _clearly_helpful(claims) + found
+    found = [each for each in found or by_share[:1] if not each.is_trifling]
     if not found:
-        return by_share[:1]
+        return []
     leader = _leader(found)
     return [leader, *(each for each in found if each is not leader)]
 
