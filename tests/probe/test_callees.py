@@ -1,8 +1,10 @@
 """Telling which compiled function a frame is in, and whether that may be a wait for a GPU."""
 
+import gc
 import operator
 import sys
 import types
+import weakref
 
 import pytest
 
@@ -68,3 +70,12 @@ def test_what_may_wait_for_cuda_is_told_apart(monkeypatch, expression, has_cuda,
     monkeypatch.setitem(sys.modules, "torch.cuda", types.SimpleNamespace(is_initialized=lambda: has_cuda))
     sample, _ = read_stack(innermost_in(expression)[:1], STEP, None)
     assert sample.area == area
+
+
+def test_looking_at_code_does_not_keep_it_alive():
+    stack = innermost_in("operator.neg(loss)")[:1]
+    read_stack(stack, STEP, None)
+    code = weakref.ref(stack[0].code)
+    del stack
+    gc.collect()
+    assert code() is None

@@ -43,6 +43,8 @@ def by_type(*declared):
 def fits(value, hint):
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if typing.is_typeddict(hint):
+        if type(value) is not dict:
+            return False
         hints = hints_of(hint)
         needed = {name for name in hint.__required_keys__ if typing.get_origin(hints[name]) is not typing.NotRequired}
         return needed <= value.keys() <= hints.keys() and all(fits(value[name], hints[name]) for name in value)

@@ -25,6 +25,18 @@ def _is_parked(frame: FrameType | None) -> bool:
     return frame is not None and module_of(frame).partition(".")[0] in _WAITING_PACKAGES
 
 
+def _is_held(frame: FrameType | None) -> bool:
+    """Whether it is parked until another takes its batch. Waiting for workers or children to end is no such thing."""
+    if not _is_parked(frame):
+        return False
+    for each in outward(frame):
+        if not _is_parked(each):
+            return not module_of(each).startswith("torch.")
+        if each.f_code.co_name in ("join", "_exit_function"):
+            return False
+    return False
+
+
 def _learns(frame: FrameType | None) -> bool:
     innermost = zip(range(_LEARNING_DEPTH), outward(frame), strict=False)
     return any(module_of(each).startswith(_LEARNING) for _, each in innermost)
@@ -49,7 +61,7 @@ class AsideGauge:
         if not (frames := innermost_frames()):
             return
         own = None if is_in_call else frames.get(consumer)
-        seen: dict[CounterName, bool] = {"aside.held": _is_parked(own), "aside.learns": _learns(own)}
+        seen: dict[CounterName, bool] = {"aside.held": _is_held(own), "aside.learns": _learns(own)}
         if consumer == self._main:
             seen["aside.process_looks"] = True
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import functools
 import inspect
 import sys
 from itertools import groupby, takewhile
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import Step, steps_of, words_on
+from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
@@ -87,7 +87,7 @@ def _end_of_loop(code: CodeType, offset: int) -> int:
     return offset + 4 + 2 * (high << 8 | raw[offset + 1])
 
 
-@functools.lru_cache(64)
+@cached_by_code
 def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
     steps = steps_of(code)
     if any(step.offset == offset and step.name == "PRECALL" for step in steps):  # Python 3.11 may call from this one.

@@ -24,6 +24,7 @@ from dltui.probe.measure import stack_marks
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
 from dltui.probe.safety.callees import compiled_callee, is_being_entered, is_between_operations
+from dltui.probe.safety.code_cache import identity_of
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.frames import module_of
 from dltui.probe.safety.source import SourceLine
@@ -97,8 +98,8 @@ def live_stack(stack: Iterable[tuple[FrameType, int]]) -> list[LiveFrame]:
     return [LiveFrame(frame.f_code, offset, frame) for frame, offset in stack]
 
 
-_known_frames: dict[tuple[int, int], tuple[CodeType, Frame]] = {}
-"""By the code's id and the offset. The code is kept too, so that its id is not given to another."""
+_known_frames: dict[tuple[object, int], Frame] = {}
+"""By the code and the offset."""
 
 
 def _newly_described(seen: LiveFrame) -> Frame:
@@ -117,12 +118,11 @@ def _newly_described(seen: LiveFrame) -> Frame:
 
 
 def _described(seen: LiveFrame) -> Frame:
-    key = id(seen.code), seen.offset
-    if not (known := _known_frames.get(key)):
+    key = identity_of(seen.code), seen.offset
+    if not (frame := _known_frames.get(key)):
         if len(_known_frames) >= _MOST_KNOWN_FRAMES:
             _known_frames.clear()
-        known = _known_frames[key] = seen.code, _newly_described(seen)
-    frame = known[1]
+        frame = _known_frames[key] = _newly_described(seen)
     if frame.module == "PIL.ImageFile" and frame.function == "load":
         return frame._replace(image_class=type(seen.frame.f_locals.get("self")).__name__)
     return frame

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dis
-import functools
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from types import CodeType, FrameType
 from typing import NamedTuple
+
+from dltui.probe.safety.code_cache import cached_by_code
 
 _MOST_STEPS = 200  # no statement that names a loader is longer
 _STORES = ("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR")
@@ -40,7 +41,7 @@ def _words(code: CodeType, instruction: dis.Instruction) -> tuple[str, ...]:
     return (value,) if type(value) is str else ()
 
 
-@functools.lru_cache(64)
+@cached_by_code
 def steps_of(code: CodeType) -> list[Step]:
     lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
     return [
@@ -57,7 +58,7 @@ def steps_of(code: CodeType) -> list[Step]:
     ]
 
 
-@functools.lru_cache(256)
+@cached_by_code
 def _steps_on(code: CodeType, line: int | None) -> list[Step]:
     return [step for step in steps_of(code) if step.line == line]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import bisect
 import builtins
-import functools
 from itertools import accumulate, takewhile
 from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
 
 from dltui.probe.safety.bytecode import Step, steps_of
+from dltui.probe.safety.code_cache import cached_by_code
 
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX", "CALL_METHOD")
 _RUNS_NOTHING_ELSE = ("JUMP_BACKWARD", "JUMP_ABSOLUTE", "RESUME", "NOP", "LOAD_FAST", "LOAD_CONST", "STORE_FAST")
@@ -49,7 +49,7 @@ def _whole_call(steps: list[Step], at: int) -> list[Step]:
     return []
 
 
-@functools.lru_cache(1024)
+@cached_by_code
 def _names_called(code: CodeType, offset: int) -> tuple[str, ...]:
     """("np", "linalg", "svd") within `np.linalg.svd(x)`. It is empty unless the call begins at a global name."""
     steps = steps_of(code)

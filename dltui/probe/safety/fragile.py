@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from types import CodeType
 
 from dltui.probe.safety.bytecode import Step, steps_of
+from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.frames import is_users
 
 _STARTS_A_DEBUGGER = frozenset(("breakpoint", "set_trace"))
@@ -24,7 +24,7 @@ def _drops_result(steps: list[Step]) -> bool:
     return False
 
 
-@functools.lru_cache(256)
+@cached_by_code
 def _has_resize_statement(code: CodeType) -> bool:
     steps = steps_of(code)
     lookups = (at for at, step in enumerate(steps) if step.name in ("LOAD_ATTR", "LOAD_METHOD"))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dis
-import functools
 from collections.abc import Iterator, Mapping
 from itertools import dropwhile
 from types import CodeType
 from typing import Any, NamedTuple
 
+from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.inspecting import attributes, family_of
 
 _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "STORE_FAST_LOAD_FAST")
@@ -83,7 +83,7 @@ class LineFacts(NamedTuple):
     """Whether it takes values from an iterator, which is an input that cannot be seen."""
 
 
-@functools.lru_cache(256)
+@cached_by_code
 def facts_of(code: CodeType, line: int) -> LineFacts:
     spans = [range(start, end) for start, end, number in code.co_lines() if number == line]
     steps = [step for step in dis.get_instructions(code) if any(step.offset in span for span in spans)]

@@ -19,6 +19,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any
 
 from dltui.probe.safety.bytecode import steps_of
+from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.frames import is_users
 from dltui.probe.safety.inspecting import (
     SCALARS,
@@ -78,7 +79,7 @@ def _codes_in(code: CodeType) -> list[CodeType]:
     return [code, *(each for inner in code.co_consts if type(inner) is CodeType for each in _codes_in(inner))]
 
 
-@functools.lru_cache(1024)
+@cached_by_code
 def _words_of(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """Its attributes, global variables and strings. A library's code is not decoded, as that takes long."""
     if not is_users(code.co_filename):
