@@ -73,6 +73,12 @@ def _program_of(command, environment):
     return None
 
 
+def _free_converters():
+    """av keeps one for each thread. A fork would free those of the others, and wait for ever for their threads."""
+    if frames := sys.modules.get("av.video.frame"):
+        frames._thread_local = threading.local()
+
+
 class _ForkingPopen(_Popen):
     def __init__(self, command, *arguments, **options):
         environment = dict(options.get("env") or os.environ)
@@ -87,6 +93,7 @@ class _ForkingPopen(_Popen):
             options["preexec_fn"] = run_instead_of_exec
         start = partial(super().__init__, command, *arguments, **options)
         if program and os.getpid() == _TESTS_PID:
+            _free_converters()
             _forking_thread.submit(start).result()
         else:
             start()
