@@ -777,6 +777,7 @@ def first_items(source, op=abs, count=5, **options):
 
 @idiom
 def a_pipeline_in_a_subprocess_is_left_early_and_opened_again():
+    logging.getLogger("spdl").setLevel(logging.ERROR)  # It warns if a busy machine keeps its worker from ending in 3 s.
     config = PipelineBuilder().add_source(range(20)).pipe(abs).add_sink(2).get_config()
     results = import_spdl_pipeline().run_pipeline_in_subprocess(config, num_threads=1)
     batches = iter(results)

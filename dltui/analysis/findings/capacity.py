@@ -11,6 +11,8 @@ from dltui.analysis.forecast import Change
 from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.analysis.stages import bottleneck, stages_of
 
+# Workers with data that fetch for less of their time are not what the job is short of.
+MOSTLY_IDLE = 0.4
 # There are far too many threads with this many for each core.
 _FAR_PAST = 3
 # Fewer are too many if the loading already waits for cores.
@@ -35,7 +37,7 @@ class Shortage:
 def shortage(facts: Evidence) -> Shortage:
     if facts.trial.flow:
         return _of_a_pipeline(facts)
-    if not facts.wall or facts.worker_load < 0.4:
+    if not facts.wall or facts.worker_load < MOSTLY_IDLE:
         return Shortage(None)
     is_threaded = facts.helpers_share >= 0.4 and facts.extra_threads >= 2
     of_cores = Shortage("cores")

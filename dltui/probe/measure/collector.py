@@ -20,6 +20,7 @@ from dltui.probe.safety.faults import ignoring
 from dltui.probe.transport.reporter import Reporter
 
 _MOST_PENDING = 8192
+_LONG_NS = 30_000_000
 
 NO_METER = SimpleNamespace(in_call_since=None)
 turn = SimpleNamespace(meter=NO_METER)
@@ -54,6 +55,7 @@ class CollectorGauge:
     def __init__(self, reporter: Reporter, is_charged: Callable[[], bool] | None = None) -> None:
         """In a consumer, `is_charged` says whether the collections are this loader's. In a worker they all are."""
         self._reporter, self._is_charged = reporter, is_charged
+        self._has_met_a_long_one = is_charged is None
         if is_charged is None or not any(each is _CALLBACK for each in gc.callbacks):
             stop_timing_collections()
             _starts.clear()
@@ -69,7 +71,10 @@ class CollectorGauge:
             stop = _stops.popleft()
             if _starts[0][0] <= stop:  # otherwise its start has been dropped
                 start, in_call_since = _starts.popleft()
-                if self._is_charged is None or in_call_since is not None:
+                # The probe's own first objects can set off one full collection, which says nothing of the job.
+                if stop - start > _LONG_NS and not self._has_met_a_long_one:
+                    self._has_met_a_long_one = True
+                elif self._is_charged is None or in_call_since is not None:
                     loading += stop - start
                 else:
                     stepping += stop - start

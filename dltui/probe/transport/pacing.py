@@ -34,7 +34,7 @@ _TRUSTED_DELAYS = 4  # A call of up to `_LONG_CALL_S` is met that much more ofte
 _MOST_PLACES = 64
 _LEAST_SLEEP_S = 1e-5
 _CALM_LOOKS = 30  # When so many in a row have found the GIL free, the bias is too small to be worth the steps.
-_ALLOWANCE_S = 0.0005  # This is the CPU time that a look may take on average. Beyond it, looks are left out.
+_ALLOWANCE_S = 0.0005  # This is the CPU time that each moment allows. Beyond it, looks are left out.
 _MOST_CREDIT_S = _MOST_DEBT_S = 30 * _ALLOWANCE_S
 _MOST_MOMENTS = 100
 _GOLDEN = 0.6180339887
@@ -161,7 +161,6 @@ class Pacer:
 
     def look(self, period_s: float, is_wanted: bool) -> Look:
         """Sleeps until the next moment, which is about that long after the last."""
-        self._credit_s = min(self._credit_s + _ALLOWANCE_S, _MOST_CREDIT_S)
         moment, began, stacks = self._next_moment(period_s), thread_time(), Snapshot()
         try:
             if is_wanted and self._credit_s > 0:
@@ -175,6 +174,7 @@ class Pacer:
             if spent_s > _SPIN_S or perf_counter() - moment > _LONG_CALL_S:
                 self._wary_until = self._count + _WARY_LOOKS
             moments = self._pass_moments(period_s)
+            self._credit_s = min(self._credit_s + moments * _ALLOWANCE_S, _MOST_CREDIT_S)
         return Look(stacks, moments)
 
     def _stacks_at(self, moment: float) -> Snapshot:

@@ -28,8 +28,8 @@ class _Place(NamedTuple):
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     totals = facts.totals
-    if facts.wall and (share := min(1.0, totals.count("gc.loading") / facts.wall)):
-        line, is_called = _place(facts, LOADING)
+    line, is_called = _place(facts, LOADING)
+    if facts.wall and (share := min(1.0, totals.count("gc.loading") / facts.wall)) and _is_its_own(facts, is_called):
         where = "as each worker starts (worker_init_fn)" if facts.workers else "once the dataset is built"
         yield Claim(
             "garbage collection",
@@ -42,8 +42,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             # Collections that start by themselves may only follow from other work, which makes the objects.
             explains=_SYMPTOMS if is_called or share > _MOSTLY else (),
         )
-    if (share := totals.count("gc.step") / totals.ns) >= _WORTH_NAMING:
-        line, is_called = _place(facts, *STEP_AREAS)
+    line, is_called = _place(facts, *STEP_AREAS)
+    if (share := totals.count("gc.step") / totals.ns) >= _WORTH_NAMING and _is_its_own(facts, is_called):
         yield Claim(
             "garbage collection",
             f"Python's garbage collector stops the training step for {percent(share)} of the time.",
@@ -52,6 +52,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             line=line,
             harm=Harm.SLOWS_THE_STEP,
         )
+
+
+def _is_its_own(facts: Evidence, is_called: bool) -> bool:
+    """Collections are timed by the clock. Where other processes fill the cores, that is mostly a wait for one."""
+    return is_called or facts.pool.others < _MOSTLY * facts.pool.cores
 
 
 def _place(facts: Evidence, *areas: str) -> _Place:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dltui.analysis.findings.capacity import MOSTLY_IDLE
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Bar,
@@ -17,7 +18,7 @@ from dltui.model.units import number
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if not (is_short_of_data(facts) and facts.worker_load >= 0.6 and facts.pool.cpu < 0.85 * facts.pool.cores):
+    if not is_short_of_data(facts) or facts.worker_load < MOSTLY_IDLE or facts.pool.cpu >= 0.85 * facts.pool.cores:
         return
     active = facts.active_workers
     evidence = (
