@@ -291,7 +291,7 @@ class _TimedFetch:
             meter.reporter.busy[thread] = meter.name, began
             if is_quick or meter.reporter.connection.lost:
                 return type(fetcher).fetch(fetcher, *args, **kwargs)  # type: ignore[union-attr]
-            traced = None
+            added_ns = meter.tracer.added_ns
             if kwargs or not self._can_be_copied:
                 batch = self._fetch_in_one_stage(fetcher, args, kwargs)
             elif traced := meter.choose_traced(index):
@@ -302,8 +302,7 @@ class _TimedFetch:
                 batch = self._fetch_with(fetcher, index, fetcher.collate_fn)  # type: ignore[union-attr]
             else:
                 batch = type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
-            if not traced:
-                meter.batch_times.append((perf_counter_ns() - began, began))
+            meter.batch_times.append((perf_counter_ns() - began - (meter.tracer.added_ns - added_ns), began))
             if weight := meter.contents.is_due():
                 meter.reporter.connection.guarded(partial(meter.contents.look, batch, index, weight))
             return batch

@@ -54,6 +54,8 @@ class Tracer:
         self.find_dataset: Callable[[], Any] = lambda: None
         self.untraced_ns = 0
         """What the last load that was followed would have taken otherwise. It is 0 if that is unknown."""
+        self.added_ns = 0
+        """All the time that tracing has added to the loading."""
         self._reporter = reporter
         self._roots = {"sample": Site("sample"), "collate": Site("collate")}
         self._length = 0
@@ -171,6 +173,7 @@ class Tracer:
         self._credit -= _cost_ns(trace, began, hidden_share)
         self._traces += 1
         self.untraced_ns = trace.ns
+        self.added_ns += max(0, perf_counter_ns() - began.wall - trace.ns)
 
 
 def _cost_ns(trace: Trace, began: ThreadTimes, hidden_share: float) -> float:
