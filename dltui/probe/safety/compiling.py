@@ -41,6 +41,7 @@ def _codes_in(value: Any, module: str) -> Iterator[CodeType]:
     elif isinstance(value, FunctionType):
         defaults = [each for each in value.__defaults__ or () if type(each) is FunctionType]
         members = [value.__code__, *defaults] if value.__globals__.get("__name__") == module else []
+        members.append(vars(value).get("__wrapped__"))
     elif isinstance(value, type):
         members = vars(value).values() if value.__module__ == module else []
     else:
