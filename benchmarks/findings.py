@@ -14,7 +14,7 @@ Each script of a reported fault says how it is judged:
 A finding leads to the cure if its cause fits, and it either matches CURE or names a line at fault. Those that match
 CURE are also counted apart.
 
-Scripts named healthy_* have no fault.
+Scripts named healthy_* have no fault. For those without CAUSES, as in faults/blind, a reader judges the finding.
 """
 
 import argparse
@@ -38,6 +38,7 @@ VAGUE = "vague"
 SILENT = "silent"
 MISLEADS = "misleads"
 FAILED = "failed"
+TO_BE_READ = "to be read"
 
 PLANTED = FAULTS / "planted"
 # For each faulty job: its cause, and how the line at fault ends.
@@ -76,11 +77,19 @@ class Fault:
         }
         numbered = enumerate(source.splitlines(), 1)
         lines = {f"{script.name}:{number}" for number, text in numbered if "# at fault" in text}
-        return cls(constants["CAUSES"], constants["CURE"], lines, constants.get("RANK", 0), constants.get("LOADER", ""))
+        return cls(
+            constants.get("CAUSES", []),
+            constants.get("CURE", ""),
+            lines,
+            constants.get("RANK", 0),
+            constants.get("LOADER", ""),
+        )
 
     def classify(self, finding):
         if finding is None or finding["cause"] == "healthy":
             return SILENT
+        if not self.causes:
+            return TO_BE_READ
         if finding["cause"] not in self.causes:
             return MISLEADS
         return LEADS if self.is_advised_by(finding) or Path(finding.get("line") or "").name in self.lines else VAGUE
@@ -252,7 +261,7 @@ def reported(arguments):
         alarms += len(raised)
         failures += sound is None
         print("".join(f"    {note}\n" for note in notes + raised), end="", flush=True)
-    if verdicts:
+    if verdicts and not verdicts[TO_BE_READ]:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
         report("the leading finding leads to the cure, %", 100 * verdicts[LEADS] / verdicts.total(), (">=", 90), counts)
         report("of those, the advice itself names the cure in", advised)
