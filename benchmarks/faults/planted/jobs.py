@@ -26,6 +26,9 @@ def job(function):
     return function
 
 
+AT_ONCE = 6  # With more, the jobs mostly wait for a core, and that is what would be found.
+
+
 def train(batches, steps=30, step_s=0.04):
     for _ in itertools.islice(batches, steps):
         time.sleep(step_s)
@@ -148,7 +151,7 @@ def pinning():
     accelerator = torch.accelerator
     accelerator.is_available, accelerator.current_accelerator = lambda: True, lambda *_, **__: torch.device("cuda")
     accelerator.current_device_index, accelerator.set_device_index = lambda: 0, lambda _: None
-    torch.Tensor.pin_memory = lambda tensor, *_: time.sleep(0.15) or tensor
+    torch.Tensor.pin_memory = lambda tensor, *_: time.sleep(0.4) or tensor
     train(DataLoader(Rows(), 8, shuffle=True, num_workers=1, pin_memory=True, **FORK), 20, 0.01)
 
 
@@ -163,7 +166,9 @@ if __name__ == "__main__":
     multiprocessing.set_start_method("fork")  # The samples' classes cannot be imported by name.
     context = multiprocessing.get_context()
     processes = [context.Process(target=run, args=each) for each in enumerate(sys.argv[1:])]
-    for process in processes:
+    for at, process in enumerate(processes):
+        if at >= AT_ONCE:
+            processes[at - AT_ONCE].join()
         process.start()
     for process in processes:
         process.join()
