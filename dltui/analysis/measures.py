@@ -22,6 +22,11 @@ def fraction(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
+def gain_of_the_whole(share: float, speed_up: float) -> float:
+    """What a job gains if this share of its time goes so many times as fast. 0.5 is half as fast again."""
+    return 1 / (1 - share * (1 - 1 / speed_up)) - 1
+
+
 @functools.lru_cache(256)
 def _cpus_in(ranges: str) -> frozenset[int]:
     spans = re.findall(r"(\d{1,4})(?:-(\d{1,4}))?", ranges)

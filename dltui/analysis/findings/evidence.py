@@ -9,7 +9,7 @@ from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, 
 from dltui.analysis.forecast import Change, Forecasts, Model
 from dltui.analysis.from_outside import State
 from dltui.analysis.job import Job, Loss, Pool
-from dltui.analysis.measures import Measures
+from dltui.analysis.measures import Measures, gain_of_the_whole
 from dltui.analysis.spelling import name_of_setting, typed_settings
 from dltui.analysis.starvation import state_of
 from dltui.frameworks.torch.spec import Torch
@@ -219,7 +219,7 @@ class Evidence(Measures):
         return tuple((name, value) for name, value in named if name and self.has(Figure.PROBE))
 
     def typed(self, change: Change) -> str | None:
-        """As this user would type it. None if the code needs more than that."""
+        """The change as this user would type it. None if the code needs more than that."""
         if change.workers and self._needed_for_workers:
             return None
         if not self.is_job and "spellings" not in self.trial.traits:
@@ -239,7 +239,7 @@ class Evidence(Measures):
 
     def of_the_job(self, speed_up: float) -> float:
         """What the job gains if this loader's part of its time goes so many times as fast."""
-        return 1 / (1 - self.presence * (1 - 1 / speed_up)) - 1
+        return gain_of_the_whole(self.presence, speed_up)
 
     def job_gain(self, speed_up: float) -> float | None:
         gain = self.of_the_job(speed_up)

@@ -61,7 +61,8 @@ class Found:
 
     @cached_property
     def finding(self) -> Finding:
-        claim, facts, gain = self.claim, self.facts, self._gain
+        claim, facts = self.claim, self.facts
+        gain = self._gain
         ceiling, basis = claim.gain, gain.basis
         if ceiling and gain.interval:
             ceiling = max(ceiling, *gain.interval)
@@ -110,7 +111,7 @@ class Found:
 
     @property
     def is_trifling(self) -> bool:
-        """Where the job loses little, advice that could win back only a part of that is not worth anyone's time."""
+        """Whether the job loses little, and this advice could win back only a part of that."""
         facts = self.facts
         if not facts.has(Figure.CALLS) or facts.loss.lost >= _SMALL_LOSS:
             return False
@@ -137,7 +138,7 @@ class Claims:
 
 
 def _is_worth_setting(found: Found) -> bool:
-    """Without a prediction, it counts only where the workers have their hands full."""
+    """Whether it is a setting that gains enough to lead. Without a prediction, the workers must be kept busy."""
     is_founded = found.finding.predicted_gain is not None or found.facts.worker_load >= _KEPT_BUSY
     return found.is_a_setting and is_founded and found.speed_up >= 1 + _WORTH_A_SETTING
 

@@ -11,6 +11,7 @@ from dltui.analysis.forecast.fitting import fit, storage_trials
 from dltui.analysis.forecast.simulation import Outcome, Plan, simulate
 from dltui.analysis.intervals import rate_of_blocks
 from dltui.analysis.job import Job
+from dltui.analysis.measures import gain_of_the_whole
 from dltui.analysis.resource_fit import Footprint, why_too_big
 from dltui.model.units import number, percent, plural, seconds
 from dltui.session.reading import Entry
@@ -212,7 +213,7 @@ class Model:
         return self._fitted is not None and self._fitted[1].limit == "storage" and "storage" in self._fitted[0].floors
 
     def job_gain(self, speed_up: float) -> float:
-        return 1 / (1 - self._presence * (1 - 1 / speed_up)) - 1
+        return gain_of_the_whole(self._presence, speed_up)
 
     def enough_workers(self, most: int, base: Change | None = None) -> int | None:
         """The fewest that give nearly all that up to `most` would. None if nothing can be predicted."""

@@ -10,7 +10,9 @@ from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.inspecting import attributes
 from dltui.protocol.events import DecodedImage
 
-OPEN, LOAD, RESIZE = ("PIL.Image", "open"), ("PIL.ImageFile", "load"), ("PIL.Image", "resize")
+OPEN = ("PIL.Image", "open")
+LOAD = ("PIL.ImageFile", "load")
+RESIZE = ("PIL.Image", "resize")
 _CALLS_ABOVE_A_RESIZE = 6
 
 

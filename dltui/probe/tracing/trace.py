@@ -25,7 +25,10 @@ from dltui.probe.tracing.reading import BytesRead, file_at, next_descriptor
 from dltui.probe.tracing.steps import COSTLY, MANY_TURNS, Site, Step
 from dltui.protocol.records import TracedStep
 
-_MOST_CALLS, _MOST_FOLLOWED, _MOST_LINES, _MOST_BUILT_IN_EVENTS = 150_000, 2000, 4000, 20_000
+_MOST_CALLS = 150_000
+_MOST_FOLLOWED = 2000
+_MOST_LINES = 4000
+_MOST_BUILT_IN_EVENTS = 20_000
 _MOST_VISITS, _MOST_DEEP_VISITS = 200, 16
 _MOST_EXAMINING_NS, _MOST_FOR_DEEP_STEPS_NS = 40_000_000, 6_000_000
 _DEEPEST, _ALWAYS_FOLLOWED_DEPTH = 28, 10

@@ -87,7 +87,7 @@ def _is_of_a_model(seen: Sighting) -> bool:
 
 
 def _is_a_frameworks(facts: Evidence, seen: Sighting) -> bool:
-    """Where one line of the user's runs the whole loop, unknown work below it may be any part of the training."""
+    """Whether it is unknown work below the one line that runs the whole loop. That may be any part of the training."""
     return seen.activity is None and bool(seen.sample.calls) and seen.sample.line == facts.site("iterated", "made")
 
 

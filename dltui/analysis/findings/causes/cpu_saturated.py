@@ -36,7 +36,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded:
         evidence += f", and other processes {pool.others:.1f}"
     evidence += "."
-    cure, cheaper, line = None, "Make the loading cheaper.", line_of(facts, None)
+    cure, cheaper = None, "Make the loading cheaper."
+    line = line_of(facts, None)
     if part and part.of_computing:
         cure = cure_for(facts, part)
         part, cheaper = cure.part, cure.advice

@@ -30,9 +30,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f", {duration(part.share * facts.wall / max(facts.totals.samples, 1))} a sample"
     evidence += f", and {facts.waits_in_words}."
     weight = part.share * min(1.0, 1.5 * facts.worker_load)
-    gain, line = facts.gain_without(part.share), line_of(facts, part)
     if is_last_resort:
         weight = part.share
+    gain, line = facts.gain_without(part.share), line_of(facts, part)
     yield Claim(
         part.name, evidence, cure.advice, gain, weight, line, is_waste=cure.is_needless, is_last_resort=is_last_resort
     )

@@ -34,8 +34,12 @@ from dltui.probe.safety.inspecting import (
 from dltui.probe.safety.mapped import is_own_memory
 
 _MOST_PARTS = 500
-_OPENED_ITEMS, _SAMPLED_ITEMS, _INNER_ITEMS = 64, 256, 12
-_WHOLE_BYTES, _PIECES, _PIECE_BYTES = 1 << 20, 64, 256
+_OPENED_ITEMS = 64
+_SAMPLED_ITEMS = 256
+_INNER_ITEMS = 12
+_WHOLE_BYTES = 1 << 20
+_PIECES = 64
+_PIECE_BYTES = 256
 _MOST_BYTES = 32 << 20
 """What one walk reads of all its arrays together."""
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
@@ -228,7 +232,7 @@ class _Walk:
                 self._offer(word, f"{name}.{word}", each)
 
     def _open_table(self, name: str, table: dict[str, Any]) -> None:
-        """Where the user's code names some of its keys, the others are taken to be for other code."""
+        """Outline a dictionary. If the user's code names some of its keys, the rest are taken to be for other code."""
         if self._strings.isdisjoint(table):
             self.outline.marks[name] = hash(tuple(table))
             for at, (key, each) in enumerate(table.items()):  # A key that no code names may be the user's data.

@@ -11,7 +11,9 @@ from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.transport.reporter import Reporter
 
-_GROWTH, _LAST_FETCH, _MOST_NAMES = 4, 1024, 64
+_GROWTH = 4
+_LAST_FETCH = 1024
+_MOST_NAMES = 64
 _FREE_NS, _BUDGET = 30_000_000, 0.001
 
 

@@ -21,7 +21,9 @@ from dltui.probe.transport.reporter import Reporter
 T = TypeVar("T")
 Unit = Literal["sample", "collate"]
 
-_EAGER_NS, _LONGEST_EAGER_NS, _ENOUGH_TRACES = 8 * 10**9, 45 * 10**9, 16
+_EAGER_NS = 8 * 10**9
+_LONGEST_EAGER_NS = 45 * 10**9
+_ENOUGH_TRACES = 16
 """A new trial is traced eagerly for a while, and for longer if its samples are so slow that it has few traces."""
 _EAGER_BUDGET, _CALM_BUDGET = 0.03, 0.002
 _RESERVE_NS = 30_000_000
