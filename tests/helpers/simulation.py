@@ -12,7 +12,7 @@ from dltui.session.store import claim_log
 
 
 class Simulation:
-    def __init__(self, folder, ranks=(0,), slow_rank=None, started=1.8e9, calls_per_s=100):
+    def __init__(self, folder, ranks=(0,), slow_rank=None, started=1.8e9, calls_per_s=100, mode="run"):
         folder.mkdir(exist_ok=True)
         self.recorder = Recorder(claim_log(folder), Redactor())
         self.t = 0.0
@@ -24,7 +24,7 @@ class Simulation:
                 "type": "session",
                 "format": FORMAT,
                 "started": started,
-                "mode": "run",
+                "mode": mode,
                 "command": "train",
                 "machine": machine,
             }
