@@ -22,7 +22,7 @@ import psutil
 from benchmarks.following import NotFollowedError, follow
 from benchmarks.harness import report, tree_of
 from benchmarks.programs import NOISE, TURN_S, Entry, Program, own_home, parser_for, read_programs, started_and_paused
-from benchmarks.stepping import DLTUI, TrainingError, rates_in_turns
+from benchmarks.stepping import DLTUI, Training, TrainingError, rates_in_turns
 
 _LEAST_MARKS = 15  # dltui leaves the first steps out, so a slow program is watched for longer.
 _ENDING_S = 30
@@ -91,6 +91,16 @@ def leading_finding(summary: Mapping[str, Any]) -> Finding | None:
     return None
 
 
+def _cpu_s(training: Training) -> float:
+    """Of all of its processes, with those that have ended."""
+    total = 0.0
+    for process in tree_of(training.process.pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
 def judge(entry: Entry, program: Program, finding: Finding | None, rounds: int) -> Outcome:
     if finding is None:
         return Outcome("failed", note="dltui gave no finding")
@@ -102,16 +112,24 @@ def judge(entry: Entry, program: Program, finding: Finding | None, rounds: int) 
         except NotFollowedError as error:
             return Outcome("not followed", finding, note=str(error))
         try:
-            before, after = rates_in_turns(started_and_paused(stack, [program, edited]), rounds, TURN_S)
+            trainings = started_and_paused(stack, [program, edited])
+            cpu_at_first = [_cpu_s(each) for each in trainings]
+            before, after = rates_in_turns(trainings, rounds, TURN_S)
         except TrainingError as error:
             return Outcome("broke" if edited.has_started(error.training) else "failed", finding, note=str(error))
-    return Outcome("measured", finding, after / before - 1, f"from {before:.3g} to {after:.3g} steps/s")
+        used = [_cpu_s(each) - first for each, first in zip(trainings, cpu_at_first, strict=True)]
+    # Workers leave the work as it is. If its CPU time rises even so, the cores slow each other, or threads spin.
+    old, new = (cpu_s / (rate * rounds * TURN_S) for cpu_s, rate in zip(used, (before, after), strict=True))
+    note = f"from {before:.3g} to {after:.3g} steps/s, and from {old:.3g} to {new:.3g} s of CPU time a step"
+    return Outcome("measured", finding, after / before - 1, note)
 
 
 def _gains(outcome: Outcome) -> str:
     text = "stated no gain"
     if outcome.stated_gain is not None:
         text = f"stated {outcome.stated_gain:+.0%} ({outcome.basis or 'no basis'})"
+    if outcome.finding and (interval := outcome.finding.get("predicted_interval")):
+        text += f", in a range of {interval[0]:+.0%} to {interval[1]:+.0%}"
     if outcome.gain is not None:
         text += f", measured {outcome.gain:+.0%}"
     return text

@@ -217,8 +217,9 @@ class Measures:
 
     @property
     def step_cores(self) -> float:
-        """How many cores the job's process keeps busy during a step, as a model on the CPU does with its threads."""
-        return fraction(self.totals.count("step.cpu"), self.totals.count("step.wall"))
+        """How many cores the job's process keeps busy during a step, if it gets them. A model on the CPU takes many."""
+        _, delayed = self.step_shares or (0, 0)
+        return fraction(self.totals.count("step.cpu"), self.totals.count("step.wall") * (1 - delayed))
 
     @property
     def gpu_idle(self) -> float | None:

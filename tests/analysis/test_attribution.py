@@ -58,7 +58,7 @@ def test_fetch_is_split_by_samples_and_the_finding_shows_the_line():
         True,
     )
     assert (finding.predicted_gain, finding.gain_basis) == (None, "ceiling")
-    assert 1 / 0.3 <= 1 + finding.gain < 1 / 0.25
+    assert 1 / 0.3 <= 1 + finding.gain < 1 / 0.2
 
 
 def test_blocked_time_goes_to_the_calls_that_wait():

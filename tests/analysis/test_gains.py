@@ -5,6 +5,7 @@ from measurements import S, measured, sampled
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.forecast import Change
 from dltui.analysis.job import Job
 from dltui.model.units import percent
 from dltui.report.predictions import gain_words
@@ -93,3 +94,59 @@ def test_first_workers_are_not_advised_where_the_trainings_threads_need_the_core
     entry.trial.knobs["workers"] = 0
     finding = findings_of(entry)[0]
     assert (finding.setting is not None, "may slow it" in finding.advice) == (are_advised, not are_advised)
+
+
+def beside_a_step(threads, **facts):
+    return measured(step_wall=S, step_own_cpu=S, step_cpu=threads * S, **facts)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_withheld"),
+    [
+        (Change(workers=8), True),
+        (Change(workers=5), False),
+        (Change(workers=8, cores=16), False),
+        (Change(workers=8, step_ms=10), False),
+        (Change(workers=4, prefetch=8), False),
+    ],
+)
+def test_the_model_itself_withholds_what_would_crowd_the_step(change, is_withheld):
+    prediction = Evidence(beside_a_step(3)).model.predict(change)
+    assert (prediction.gain is None) == is_withheld
+    assert ("own threads" in (prediction.withheld or "")) == is_withheld
+
+
+def test_the_threads_of_a_job_on_a_gpu_are_not_crowded():
+    assert not Evidence(beside_a_step(3, gpu_wait=S, gpu_idle=S)).crowding.comes_with(8)
+
+
+def test_threads_are_counted_also_while_they_wait_for_cores():
+    entry = measured(step_wall=S, step_own_cpu=S / 2, step_delay=S / 2, step_cpu=S)
+    assert Evidence(entry).step_cores == pytest.approx(2)
+
+
+def test_a_range_allows_for_cores_that_are_halves_of_one():
+    model = Evidence(measured(workers=2)).model
+    few, many = model.predict(Change(workers=4)), model.predict(Change(workers=8))
+    assert few.gain_interval[0] > 0.7 and not any("hyper-threads" in each for each in few.assumes)
+    assert many.gain_interval[0] == pytest.approx(1.5, abs=0.1) and "hyper-threads" in " ".join(many.assumes)
+
+
+def test_a_ceiling_allows_for_few_samples_and_for_a_step_that_the_loading_holds_up():
+    def ceiling(samples):
+        return Evidence(sampled([(samples, "work(row)", "", "fetch")])).gain_without(0.5)
+
+    assert ceiling(50) > ceiling(5000) > 1
+    assert Evidence(measured(wait=0.5, step_wall=S, step_own_cpu=S / 2, step_delay=S / 2)).gain(None) == 3
+
+
+@pytest.mark.parametrize(("wait", "leads"), [(0.14, "healthy"), (0.3, "slow_call")])
+def test_a_small_ceiling_is_no_alarm(wait, leads):
+    [finding, *_] = findings_of(loading_in(PANDAS, 90, workers=8, wait=wait))
+    assert finding.cause == leads and f"waits {percent(wait)}" in finding.evidence
+
+
+def test_advice_for_workers_also_names_the_needless_work():
+    finding = findings_of(loading_in(PANDAS, 55))[0]
+    assert finding.cause == "too_few_workers" and "To end the cause" in finding.advice
+    assert finding.evidence.count("pandas indexing") == 1

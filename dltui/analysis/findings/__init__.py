@@ -53,7 +53,7 @@ def _of_other_loaders(facts: Evidence, forecasts: Forecasts) -> list[Finding]:
         if facts.job.presence(entry) < HARDLY_WAITS:
             continue
         other = Claims(Evidence(entry, facts.job, forecasts))
-        if not other.of(Harm.NOTHING) and (waits := _waits(other)):
+        if not other.is_healthy and (waits := _waits(other)):
             found.append(replace(waits[0], evidence=f"In {entry.trial.loader}: {waits[0].evidence}"))
     return sorted(found, key=lambda each: -(each.predicted_gain or each.gain or 0))
 
@@ -62,16 +62,15 @@ def _slowness(claims: Claims, forecasts: Forecasts) -> list[Finding]:
     """What slows the job, the costliest first."""
     facts = claims.facts
     held_up = claims.of(Harm.HOLDS_UP_OTHER_RANKS)
-    is_healthy = bool(claims.of(Harm.NOTHING))
     is_wrapper = any(part.activity is ANOTHER_LOADER and part.share > 0.5 for part in facts.parts)
     is_wrapper |= any(facts.job.outer_loader(each) is facts.entry for each in facts.job.other_loaders(facts.entry))
-    of_others = []
-    if is_wrapper or (is_healthy and facts.is_main):
-        of_others = _of_other_loaders(facts, forecasts)
     is_held_up = held_up and waits_for_a_rank(facts.job, facts.entry)
-    own = []
-    if not (is_healthy or is_held_up or (is_wrapper and of_others)):
-        own = _waits(claims)
+    own = [] if claims.is_healthy or is_held_up else _waits(claims)
+    of_others = []
+    if is_wrapper or (facts.is_main and not own):
+        of_others = _of_other_loaders(facts, forecasts)
+    if is_wrapper and of_others:
+        own = []
     return _findings(held_up) + in_order_of_gain(own + of_others, _findings(claims.of(Harm.SLOWS_THE_STEP)))
 
 

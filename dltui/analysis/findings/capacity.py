@@ -8,7 +8,6 @@ from typing import Literal
 from dltui.analysis.advice import advised_workers, most_useful_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
-from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.analysis.stages import bottleneck, stages_of
 
 # Workers with data that fetch for less of their time are not what the job is short of.
@@ -21,8 +20,6 @@ _PAST_IF_DELAYED = 1.9
 _ONE_CORE = (0.7, 1.25)
 # Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
-# Threads that share their cores with workers hold each other up. A gain that could not reach this may well be a loss.
-_WORTH_CROWDING = 1.6
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ def shortage(facts: Evidence) -> Shortage:
     of_cores = Shortage("cores")
     if is_threaded:
         of_cores = Shortage("cores", threads=facts.extra_threads * facts.pool.ranks)
-    if leaves_no_room_for_workers(facts):
+    if facts.crowding.rules_out_workers and not facts.workers:  # The loading's other threads are then the training's.
         return Shortage("cores")
     if facts.saturated and (is_threaded or _computes_much(facts)):
         return of_cores
@@ -60,23 +57,7 @@ def shortage(facts: Evidence) -> Shortage:
         return of_cores
     if facts.cores < 2 and facts.wait > 0.9:
         return of_cores
-    return Shortage("workers")
-
-
-def most_speed_up_beside_the_step(facts: Evidence) -> float | None:
-    """For a job without workers whose step computes on several threads: were all its work spread over the cores.
-
-    Those threads spin while the job loads, so its CPU time would overstate that work.
-    """
-    if facts.workers or facts.step_cores < SEVERAL_THREADS:
-        return None
-    loading = facts.wait * (1 - facts.blocked / facts.working)
-    return facts.pool.cores / facts.pool.ranks / (loading + (1 - facts.wait) * facts.step_cores)
-
-
-def leaves_no_room_for_workers(facts: Evidence) -> bool:
-    most = most_speed_up_beside_the_step(facts)
-    return most is not None and most < _WORTH_CROWDING and facts.blocked < 0.5 * facts.working
+    return Shortage("cores" if facts.crowding.rules_out_workers else "workers")
 
 
 def _computes_much(facts: Evidence) -> bool:
@@ -131,7 +112,7 @@ def has_far_too_many(facts: Evidence, threads: float) -> bool:
 
 def most_speed_up_from_cores(facts: Evidence) -> float | None:
     """How many times as fast the loading could be with the free cores too. None if it hardly computes."""
-    if most := most_speed_up_beside_the_step(facts):
+    if most := facts.crowding.most_speed_up:
         return most
     cores = facts.cpu
     if facts.workers and facts.all_cpu:
@@ -153,8 +134,10 @@ def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
     most = most_useful_workers(facts.workers, computing, cores, most_growth)
     if facts.totals.wait_share is None:  # The wait is unknown, so only the cores set a bound.
         return max(facts.workers + 1, most)
-    predicted = facts.model.enough_workers(most)
-    return predicted or advised_workers(facts.workers, facts.loss.lost, most)
+    wanted = facts.model.enough_workers(most) or advised_workers(facts.workers, facts.loss.lost, most)
+    if computing > 0.5 and facts.crowding.comes_with(wanted):
+        return facts.crowding.workers_worth_trying() or facts.workers + 1
+    return wanted
 
 
 def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:

@@ -24,7 +24,7 @@ class Harm(Enum):
     """It costs time even if the loader keeps up."""
     MAY_BE_MEANT = auto()
     NOTHING = auto()
-    """The loader is healthy. Such a claim hides the waits."""
+    """The loader is healthy. Such a claim hides the waits, unless it is a last resort."""
     WAIT_IN_THE_CONSUMER = auto()
     WAIT_FOR_ONE_STAGE = auto()
     WAIT_FOR_CAPACITY = auto()
@@ -53,12 +53,12 @@ class Claim:
     """Causes that would only be symptoms of this one."""
     is_waste: bool = False
     """Whether the work was seen to be needless. It then leads over more workers, if its ceiling is clearly higher."""
+    is_traced: bool = False
+    """Whether it rests on what traced samples did, and not only on where the time goes."""
     is_last_resort: bool = False
     """Whether it is shown only if nothing else explains the wait."""
     stopgap: Change | None = None
     """A setting that the advice also names. It is offered if it is predicted to help."""
-    worth_trying: Change | None = None
-    """A setting that the advice also names, and that only a trial can judge. It is offered without a prediction."""
 
 
 @dataclass(frozen=True)

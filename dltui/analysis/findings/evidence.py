@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from enum import Enum, auto
 from functools import cached_property
 
 from dltui.analysis.attribution import Part, Sighting, count_of, loading_parts, share_before_hand_off, sightings
-from dltui.analysis.forecast import Change, Forecasts, Model
+from dltui.analysis.forecast import Change, Crowding, Forecasts, Model
 from dltui.analysis.from_outside import State
 from dltui.analysis.job import Job, Loss, Pool
-from dltui.analysis.measures import Measures, gain_of_the_whole
+from dltui.analysis.measures import Measures, fraction, gain_of_the_whole
 from dltui.analysis.spelling import name_of_setting, typed_settings
 from dltui.analysis.starvation import state_of
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
-from dltui.model.stack_samples import BACKWARD, STEP_AREAS
+from dltui.model.stack_samples import BACKWARD, LOADING, STEP_AREAS
 from dltui.model.units import percent
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
@@ -27,7 +28,7 @@ _KEEP_OFF_THE_GPU = "Its batches are on the GPU, which a forked worker cannot us
 _PLAIN_RECEIVE_NS = 2e6
 _RECEIVE_NS_A_TENSOR = 1e6
 _FEW_TENSORS = 4
-_SHARE_MARGIN = 1.06  # Shares are sampled, and a ceiling must hold even so.
+_SHARE_MARGIN = 1.06  # However many samples a share rests on, it may be this much off.
 _WHEN_CROWDED = 4  # Each of the exchanges that a receive takes then waits for a core.
 _ASSUMED_WAIT = 0.5  # It only orders the causes of a wait whose size is unknown, and is never shown.
 
@@ -78,6 +79,10 @@ class Evidence(Measures):
     @cached_property
     def pool(self) -> Pool:
         return self.ranks.pool(self)
+
+    @cached_property
+    def crowding(self) -> Crowding:
+        return Crowding(self, self.pool)
 
     @cached_property
     def loss(self) -> Loss:
@@ -226,11 +231,19 @@ class Evidence(Measures):
             return " ".join(f"--set {name}={str(value).lower()}" for name, value in change.settings.items())
         return ", ".join(typed_settings(change.settings, self.trial).values()) or None
 
+    @property
+    def _step_held_up(self) -> float:
+        """The share of the time in which the step waits for a core, as far as the job itself takes the cores."""
+        if self.loss.gpu_idle is not None or not self.step_shares:
+            return 0.0
+        _, delayed = self.step_shares
+        return (1 - self.loss.lost) * delayed * fraction(self.pool.cpu, self.pool.cpu + self.pool.others)
+
     def gain(self, speed_up: float | None) -> float | None:
         """The most that a faster loading gives the whole job, which is no more than the job loses to it."""
-        limits = []
-        if self.loss.lost * self.presence < 0.95:
-            limits.append(1 / max(1 - self.loss.lost, 1e-6))
+        limits, lost = [], self.loss.lost + self._step_held_up
+        if lost * self.presence < 0.95:
+            limits.append(1 / max(1 - lost, 1e-6))
         if speed_up:
             limits.append(speed_up)
         if not limits:
@@ -241,15 +254,25 @@ class Evidence(Measures):
         """What the job gains if this loader's part of its time goes so many times as fast."""
         return gain_of_the_whole(self.presence, speed_up)
 
+    @property
+    def gain_without_waits(self) -> float:
+        return self.of_the_job(1 / max(1 - self.loss.lost, 1e-6))
+
     def job_gain(self, speed_up: float) -> float | None:
         gain = self.of_the_job(speed_up)
         return gain if gain > 0.02 else None
 
+    def _at_most(self, share: float) -> float:
+        """A share of the loading, with the error of sampling it: a ceiling must hold even so."""
+        samples = count_of(sightings(self.trial, self.totals, LOADING))
+        error = 2 * math.sqrt(fraction(max(0.0, share * (1 - share)), samples))
+        return min(1.0, max(share * _SHARE_MARGIN, share + min(error, share / 2)))
+
     def gain_without(self, share: float) -> float | None:
         """The ceiling for a fix that takes this share of the loading away."""
-        share = min(1.0, share * _SHARE_MARGIN)
+        share = self._at_most(share)
         if not (self.workers or self.trial.flow) and self.has(Figure.WAIT_SHARE):
-            share *= self.wait  # The calls do the loading, and the step takes as long as before.
+            share *= self.wait + self._step_held_up  # The calls do the loading, and the step's own work stays.
         return self.gain_without_time(share)
 
     def gain_without_time(self, share: float) -> float | None:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
+from dltui.analysis.forecast.fitting import alike_trials
 from dltui.analysis.intervals import ratio, throughput
-from dltui.analysis.measures import SEVERAL_THREADS
-from dltui.session.state import Trial
 
 Basis = Literal["measured", "modelled", "ceiling"]
-_THREADS_MEET = "the workers would take cores from the training's own threads, so only trying (t) can tell"
 
 
 class Gain(NamedTuple):
@@ -23,25 +21,15 @@ class Gain(NamedTuple):
     withheld: str | None = None
 
 
-def _same_but(trial: Trial, names: set[str]) -> tuple[str, dict[str, Any]]:
-    return trial.source, {name: value for name, value in trial.knobs.items() if name not in names}
-
-
-def measured_gain(facts: Evidence, change: Change) -> Gain | None:
+def _measured_gain(facts: Evidence, change: Change) -> Gain | None:
     wanted = change.settings
     if not wanted:
         return None
     free = set(wanted)
     if not facts.workers:  # A loader without workers has no prefetch.
         free.add("prefetch")
-    tried = [
-        each.trial
-        for each in facts.job.trials_of(facts.entry)
-        if each.trial is not facts.trial
-        and wanted.items() <= each.trial.knobs.items()
-        and _same_but(each.trial, free) == _same_but(facts.trial, free)
-        and facts.job.measures(each).is_enough
-    ]
+    others = [each.trial for each in alike_trials(facts.job, facts, free) if each.trial is not facts.trial]
+    tried = [trial for trial in others if wanted.items() <= trial.knobs.items()]
     before, after = throughput(facts.trial), throughput(*tried)
     if not (before and after and (found := ratio(before, after)).interval):
         return None
@@ -49,19 +37,9 @@ def measured_gain(facts: Evidence, change: Change) -> Gain | None:
     return Gain(facts.of_the_job(found.value), (low, high), "measured")
 
 
-def _would_crowd_the_step(facts: Evidence, change: Change) -> bool:
-    """A step's threads wait for each other, so one that loses its core holds all up. The model cannot play that."""
-    if not change.workers or facts.step_cores < SEVERAL_THREADS:
-        return False
-    computing = 1 - facts.blocked / facts.working
-    return change.workers * computing + facts.step_cores > facts.pool.cores / facts.pool.ranks
-
-
 def gain_of(facts: Evidence, change: Change) -> Gain:
-    if measured := measured_gain(facts, change):
+    if measured := _measured_gain(facts, change):
         return measured
-    if _would_crowd_the_step(facts, change):
-        return Gain(withheld=_THREADS_MEET)
     predicted = facts.model.predict(change)
     if predicted.gain is None:
         return Gain(withheld=predicted.withheld)

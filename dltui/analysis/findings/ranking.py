@@ -6,27 +6,26 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from dltui.analysis.advice import HELPS, WORTH_A_CEILING, WORTH_A_SETTING
 from dltui.analysis.findings.cause import Cause, Claim, Finding, Harm
 from dltui.analysis.findings.causes import all_causes
+from dltui.analysis.findings.cures import costliest, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.analysis.findings.gains import Gain, gain_of, measured_gain
+from dltui.analysis.findings.gains import Gain, gain_of
 from dltui.analysis.forecast import Change
-from dltui.analysis.stages import HARDLY_WAITS
 
 _WORTH_NAMING = 0.25
 _SPECIFIC_FIRST = 1.25
-_WORTH_DOING = 0.04
-# A setting is little work. It leads over a change of code if it gains this much,
-_WORTH_A_SETTING = 0.15
-# unless the code is wasteful, and ending that could make the job this many times as fast as the setting would.
+# A setting is little work, so it leads unless ending needless work could make the job this many times as fast as it.
 _WORTH_CODING = 1.5
 _CLEARLY_MORE = 2.5
 _KEPT_BUSY = 0.85
-_SMALL_LOSS = 0.2
+# A job that loses this much of its time is told why, even if no cure is known to gain much.
+_LARGE_LOSS = 1 / 3
 
 
 def _surely_helps(gain_interval: tuple[float, float] | None) -> bool:
-    return gain_interval is not None and gain_interval[0] >= _WORTH_DOING
+    return gain_interval is not None and gain_interval[0] >= HELPS
 
 
 @dataclass
@@ -42,12 +41,8 @@ class Found:
     @cached_property
     def _gain(self) -> Gain:
         claim, facts = self.claim, self.facts
-        if not facts.has(Figure.PROBE):
-            return Gain()
-        if claim.cure:
+        if claim.cure and facts.has(Figure.PROBE):
             return gain_of(facts, claim.cure)
-        if claim.worth_trying:
-            return measured_gain(facts, claim.worth_trying) or Gain()
         return Gain()
 
     @cached_property
@@ -56,7 +51,7 @@ class Found:
         claim, facts = self.claim, self.facts
         if claim.stopgap and facts.has(Figure.PROBE) and _surely_helps(gain_of(facts, claim.stopgap).interval):
             return claim.stopgap
-        change = claim.cure or claim.worth_trying
+        change = claim.cure
         return change if change and change.settings and (self._gain.value or 0) >= 0 else None
 
     @cached_property
@@ -100,6 +95,8 @@ class Found:
         most = 1 + (finding.gain or 0)
         if finding.gain is None and (facts.loss.lost > 0.5 or not facts.has(Figure.WAIT_SHARE)):
             most = math.inf  # No ceiling is given where nearly all of the time is lost.
+        if facts.has(Figure.CALLS):  # The rest of a ceiling is a margin, which grows with the machine's load.
+            most = min(most, 1 + facts.gain_without_waits)
         if self._change and self._change.workers:
             return min(most, self._change.workers / max(facts.workers, 1))
         return most
@@ -107,20 +104,22 @@ class Found:
     @property
     def gains_little(self) -> bool:
         gain = self.finding.predicted_gain
-        return gain is not None and gain < _WORTH_DOING
+        return gain is not None and gain < HELPS
 
     @property
     def is_trifling(self) -> bool:
-        """Whether the job loses little, and this advice could win back only a part of that."""
+        """Whether there is too little to win for this to be worth the user's attention."""
         facts = self.facts
-        if not facts.has(Figure.CALLS) or facts.loss.lost >= _SMALL_LOSS:
+        if not facts.has(Figure.CALLS) or facts.loss.lost >= _LARGE_LOSS:
             return False
-        return self.speed_up < 1 + HARDLY_WAITS
+        if self.finding.predicted_gain is not None:
+            return self.finding.predicted_gain < WORTH_A_SETTING
+        return self.speed_up < 1 + WORTH_A_CEILING
 
     @property
     def would_not_help(self) -> bool:
         interval = self.finding.predicted_interval
-        return interval is not None and interval[1] < _WORTH_DOING
+        return interval is not None and interval[1] < HELPS
 
 
 class Claims:
@@ -136,11 +135,16 @@ class Claims:
         found = [each for each in self._found if each.harm in harms]
         return sorted(found, key=lambda each: (each.harm.value, -each.claim.weight))
 
+    @property
+    def is_healthy(self) -> bool:
+        """Whether the loader is cleared, whatever else is claimed of its waits."""
+        return any(not each.claim.is_last_resort for each in self.of(Harm.NOTHING))
+
 
 def _is_worth_setting(found: Found) -> bool:
     """Whether it is a setting that gains enough to lead. Without a prediction, the workers must be kept busy."""
     is_founded = found.finding.predicted_gain is not None or found.facts.worker_load >= _KEPT_BUSY
-    return found.is_a_setting and is_founded and found.speed_up >= 1 + _WORTH_A_SETTING
+    return found.is_a_setting and is_founded and found.speed_up >= 1 + WORTH_A_SETTING
 
 
 def _by_share_of_the_wait(claims: Claims) -> list[Found]:
@@ -174,8 +178,8 @@ def _leader(found: list[Found]) -> Found:
     if all(each.harm is Harm.WAIT_FOR_CAPACITY for each in found):  # Their rules have set their order.
         return first
     setting = max(filter(_is_worth_setting, found), key=lambda each: each.speed_up, default=None)
-    waste = next((each for each in found if each.claim.is_waste), None)
-    if waste and (setting is None or waste.speed_up >= _WORTH_CODING * setting.speed_up):
+    to_beat = _WORTH_CODING * setting.speed_up if setting else 0
+    if waste := next((each for each in found if each.claim.is_waste and each.speed_up >= to_beat), None):
         return first if first.harm is Harm.WAIT_IN_THE_CONSUMER else waste
     if setting is None:
         return first
@@ -185,6 +189,19 @@ def _leader(found: list[Found]) -> Found:
     if first.harm is Harm.WAIT_IN_THE_CONSUMER and setting.finding.predicted_gain is None:
         return first  # No setting of the workers shortens such a wait.
     return setting
+
+
+def _with_its_cause(leader: Found, found: list[Found]) -> Found:
+    """More workers leave the costly work as it is, so their finding also says what was observed of that work."""
+    stages = [each.claim for each in found if each.harm is Harm.WAIT_FOR_ONE_STAGE]
+    observed = [each for each in stages if each.is_waste] or [each for each in stages if each.is_traced]
+    if leader.harm is not Harm.WAIT_FOR_CAPACITY or not (leader.is_a_setting and observed):
+        return leader
+    own, cause = leader.claim, observed[0]
+    evidence = own.evidence.removesuffix(share_in_words(leader.facts, costliest(leader.facts)))
+    advice = f"{own.advice} To end the cause: {cause.advice[0].lower()}{cause.advice[1:]}"
+    claim = replace(own, evidence=f"{evidence} {cause.evidence}", advice=advice, line=cause.line or own.line)
+    return replace(leader, claim=claim)
 
 
 def reasons_for_the_wait(claims: Claims) -> list[Found]:
@@ -199,7 +216,7 @@ def reasons_for_the_wait(claims: Claims) -> list[Found]:
     if not found:
         return []
     leader = _leader(found)
-    return [leader, *(each for each in found if each is not leader)]
+    return [_with_its_cause(leader, found), *(each for each in found if each is not leader)]
 
 
 def in_order_of_gain(first: list[Finding], second: list[Finding]) -> list[Finding]:

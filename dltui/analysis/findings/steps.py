@@ -69,6 +69,7 @@ def rule_of(observe: Observer, precedence: float = 1) -> Callable[[Evidence], It
             line=line,
             explains=_SYMPTOMS if best.is_waste else (),
             is_waste=best.is_waste,
+            is_traced=True,
         )
 
     return rule

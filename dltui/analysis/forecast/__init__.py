@@ -12,6 +12,7 @@ shorter than the GPU's work.
 from __future__ import annotations
 
 from dltui.analysis.forecast.change import Change, parse_changes
+from dltui.analysis.forecast.crowding import Crowding
 from dltui.analysis.forecast.model import Forecasts, Model, Prediction
 
-__all__ = ["Change", "Forecasts", "Model", "Prediction", "parse_changes"]
+__all__ = ["Change", "Crowding", "Forecasts", "Model", "Prediction", "parse_changes"]

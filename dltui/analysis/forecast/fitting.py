@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import get_args
 
@@ -87,19 +88,20 @@ def _blocked_s(facts: Measures) -> float:
     return facts.blocked / facts.batches / 1e9
 
 
-def storage_trials(job: Job, own: Measures) -> list[Measures]:
-    """This loader's trials that differ only in how far it loads ahead, from the fewest workers to the most."""
+def alike_trials(job: Job, own: Measures, but_for: Collection[str]) -> list[Measures]:
+    """This loader's trials that ran long enough, and that differ from this one in no other settings than these."""
 
     def likeness(entry: Entry) -> object:
-        knobs = {
-            name: value
-            for name, value in entry.trial.knobs.items()
-            if name not in ("workers", "prefetch", "persistent")
-        }
-        return entry.trial.source, knobs
+        return entry.trial.source, {name: value for name, value in entry.trial.knobs.items() if name not in but_for}
 
     alike = [job.measures(each) for each in job.trials_of(own.entry) if likeness(each) == likeness(own.entry)]
-    return sorted((each for each in alike if each.is_enough and each.wall), key=lambda each: each.workers)
+    return [each for each in alike if each.is_enough]
+
+
+def storage_trials(job: Job, own: Measures) -> list[Measures]:
+    """This loader's trials that differ only in how far it loads ahead, from the fewest workers to the most."""
+    alike = alike_trials(job, own, but_for=("workers", "prefetch", "persistent"))
+    return sorted((each for each in alike if each.wall), key=lambda each: each.workers)
 
 
 def _with_shared_storage(plan: Plan, job: Job, own: Measures) -> Plan:

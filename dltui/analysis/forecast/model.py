@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from dltui.analysis.forecast.altering import Alteration
 from dltui.analysis.forecast.change import Change
+from dltui.analysis.forecast.crowding import Crowding
 from dltui.analysis.forecast.fitting import fit, storage_trials
 from dltui.analysis.forecast.simulation import Outcome, Plan, simulate
 from dltui.analysis.intervals import rate_of_blocks
@@ -34,9 +36,12 @@ _CROWDED_DELAY = 0.12
 _OWN_ERROR = 0.05
 # and this much more for each factor of e between it and the measured rate.
 _ERROR_PER_E_FOLD = 0.1
+# Two cores may be one physical core, which a virtual machine hides. The second then adds about this much to the first.
+_SECOND_THREAD = 0.25
 _NEARLY_BEST = 0.97
 _MOSTLY_BLOCKED = 0.3
 _RECENT_BLOCKS_NS = 240e9
+_THREADS_MEET = "workers take cores from the training's own threads, so only trying (t) can tell"
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,15 @@ def _wander(entry: Entry) -> float:
 def _step_floor(plan: Plan) -> float:
     """The time from one call to the next if nothing waited for data."""
     return max(plan.floors.get("gpu", 0), *(rank.step for rank in plan.ranks))
+
+
+def _slowing_on_shared_cores(plan: Plan, cycle: float) -> float:
+    """How many times as long its computing would take at this pace, if each two of its cores were one physical core."""
+    cpu = fmean(rank.loading_cpu + rank.other_cpu for rank in plan.ranks) * plan.ranks_on_machine
+    busy, physical = min(cpu / cycle, plan.cores), max(1.0, plan.cores / 2)
+    if busy <= physical:
+        return 1.0
+    return busy / (physical + _SECOND_THREAD * (busy - physical))
 
 
 class Model:
@@ -139,8 +153,13 @@ class Model:
         settings = {name: value for name in ("workers", "prefetch") if (value := getattr(change, name)) is not None}
         if "prefetch" in settings and not settings.get("workers", facts.workers):
             return "prefetch needs at least one worker"
-        local = self._job.ranks(self._entry).on_machine_of(self._entry)
-        return why_too_big([Footprint.recorded(facts.trial)] * len(local), settings, self._entry.node.system)
+        ranks = self._job.ranks(self._entry)
+        footprints = [Footprint.recorded(facts.trial)] * len(ranks.on_machine_of(self._entry))
+        if too_big := why_too_big(footprints, settings, self._entry.node.system):
+            return too_big
+        if Crowding(facts, ranks.pool(facts)).hides_the_gain_of(change):
+            return _THREADS_MEET
+        return None
 
     def predict(self, change: Change) -> Prediction:
         """Raises UsageError for a stage that the loader does not have."""
@@ -178,6 +197,7 @@ class Model:
         return is_blocked and workers > round(most_seen) and "storage" not in plan.floors
 
     def _of(self, altered: Alteration) -> Prediction:
+        assert self._fitted
         outcome, assumes = simulate(altered.plan), list(altered.assumes)
         speed_up = self._cycle / self._corrected(outcome, altered.plan)
         size = abs(math.log(speed_up))
@@ -188,6 +208,11 @@ class Model:
         if self._may_fill_storage(altered.plan):
             assumes.append("storage keeps up with more readers, which a trial with more workers would show")
             low = min(low, 1.0)
+        slowing = _slowing_on_shared_cores(altered.plan, self._cycle / speed_up)
+        slowing /= _slowing_on_shared_cores(self._fitted[0], self._cycle)
+        if (on_shared_cores := max(speed_up / slowing, 1.0)) < low:
+            assumes.append("the cores keep their speed when more of them work, which hyper-threads do not")
+            low = on_shared_cores
         if not altered.touches_the_step:
             most = self._cycle / max(_step_floor(altered.plan), 1e-9)
             low, speed_up, high = (min(each, max(most, 1.0)) for each in (low, speed_up, high))
@@ -222,7 +247,7 @@ class Model:
             return self.predict(replace(base or Change(), workers=workers)).samples_per_s or 0
 
         low = self._facts.workers + 1
-        while most > low and not self.withheld and not rate(most):  # so many would not fit in memory
+        while most > low and not self.withheld and not rate(most):  # So many would not fit, or would crowd the step.
             most = max(low, most * 2 // 3)
         high = max(most, low)
         wanted = _NEARLY_BEST * rate(high)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dltui.analysis.findings.capacity import leaves_no_room_for_workers, most_speed_up_beside_the_step, shortage
+from dltui.analysis.advice import HELPS
+from dltui.analysis.findings.capacity import shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
@@ -13,6 +14,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import costliest, cure_for, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.gains import gain_of
 from dltui.analysis.forecast import Change
 from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.model.units import percent, plural
@@ -49,26 +51,36 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
         yield Claim("other processes", evidence, _MOVE_AWAY, gain, line=line)
         return
-    gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
-    if leaves_no_room_for_workers(facts):
-        evidence += f" The training's own threads keep {facts.step_cores:.1f} busy during each step."
-        yield Claim(name_of(part), evidence, f"{cheaper} {_WOULD_CROWD}", gain, line=line)
-        return
-    first_workers = min(int(pool.cores / pool.ranks), _FIRST_WORKERS)
-    if facts.is_job and facts.trial.knobs.get("workers") == 0 and first_workers >= 2:
+    if workers := _workers_to_try(facts):
         why = _ONLY_LOOK_BUSY if facts.cpu >= SEVERAL_THREADS else _MAY_NOT_HELP
-        advice, change = f"{facts.how_to_set('workers', first_workers)} {why}", Change(workers=first_workers)
-        gain = facts.gain(most_speed_up_beside_the_step(facts) or pool.cores / pool.ranks)
-        yield Claim(name_of(part), evidence, advice, gain, line=line, worth_trying=change)
+        most = workers / facts.workers if facts.workers else pool.cores / pool.ranks
+        gain = facts.gain(facts.crowding.most_speed_up or most)
+        advice = f"{facts.how_to_set('workers', workers)} {why}"
+        yield Claim(name_of(part), evidence, advice, gain, line=line, cure=Change(workers=workers))
         return
-    if facts.is_job and 0 < facts.workers < first_workers and _training_spins(facts):
-        advice = f"{facts.how_to_set('workers', facts.workers + 1)} {_ONLY_LOOK_BUSY}"
-        change = Change(workers=facts.workers + 1)
-        gain = facts.gain((facts.workers + 1) / facts.workers)
-        yield Claim(name_of(part), evidence, advice, gain, line=line, worth_trying=change)
-        return
-    advice = f"{cheaper} {_MOVE_AWAY if is_crowded else _NO_MORE_WORKERS}"
-    yield Claim(name_of(part), evidence, advice, gain, line=line)
+    gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
+    on_workers = _MOVE_AWAY if is_crowded else _NO_MORE_WORKERS
+    if facts.crowding.rules_out_workers and facts.workers < int(pool.cores / pool.ranks):
+        evidence += f" The training's own threads keep {facts.step_cores:.1f} busy during each step."
+        on_workers = _WOULD_CROWD
+    yield Claim(name_of(part), evidence, f"{cheaper} {on_workers}", gain, line=line)
+
+
+def _workers_to_try(facts: Evidence) -> int | None:
+    """Cores that only look busy have room for more workers."""
+    most = min(int(facts.pool.cores / facts.pool.ranks), _FIRST_WORKERS)
+    if not facts.is_job or facts.crowding.rules_out_workers or most < 2:
+        return None
+    if facts.trial.knobs.get("workers") == 0:
+        workers = most
+    elif 0 < facts.workers < most and _training_spins(facts):
+        workers = facts.workers + 1
+    else:
+        return None
+    if facts.crowding.comes_with(workers):
+        workers = facts.crowding.workers_worth_trying() or facts.workers + 1
+    gain = gain_of(facts, Change(workers=workers)).value
+    return workers if gain is None or gain >= HELPS else None
 
 
 def _training_spins(facts: Evidence) -> bool:

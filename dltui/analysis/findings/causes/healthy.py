@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dltui.analysis.advice import WORTH_A_CEILING
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     time_chart,
@@ -49,6 +50,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     elif loss.lost * facts.presence < HARDLY_WAITS:
         evidence = f"{waits} while it uses this loader, which is {percent(loss.lost * facts.presence)} of the job's."
         yield Claim(CONSUMER, evidence, _NOT_THIS_ONE)
+    elif facts.has(Figure.CALLS) and facts.gain_without_waits < WORTH_A_CEILING:
+        yield Claim(CONSUMER, f"{waits}, too little for any change to gain much.", advice, is_last_resort=True)
 
 
 def _gpu_is_busy(idle: float) -> str:
