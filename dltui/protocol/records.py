@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 from dltui.protocol import events
 from dltui.protocol.counters import Counts
 from dltui.protocol.promises import Promise
+from dltui.protocol.traces import DecodedImage
 
 if TYPE_CHECKING:
     from typing import NotRequired
@@ -185,7 +186,7 @@ class Generators(TypedDict):
 
 
 class TracedStep(TypedDict):
-    """All visits to one step in a trace. `events.LoadingStep` describes the fields that it shares."""
+    """All visits to one step in a trace. `traces.LoadingStep` describes the fields that it shares."""
 
     key: int
     parent: int | None
@@ -210,6 +211,10 @@ class TracedStep(TypedDict):
     files: list[int]
     """Checksums of their paths."""
     connections: int
+    listings: int
+    processes: int
+    chunks: int
+    listed: int
     table: tuple[str, int] | None
     classes: list[str]
     decodes_image: bool
@@ -226,7 +231,7 @@ class Trace(TypedDict):
     length: int
     """The dataset has about so many samples. It is 0 if that is unknown."""
     delivered: int
-    image: events.DecodedImage | None
+    image: DecodedImage | None
     steps: list[TracedStep]
 
 

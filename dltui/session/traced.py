@@ -1,4 +1,4 @@
-"""What tracing has shown of a trial's loading. `events.TracedUnit` and its parts describe the fields."""
+"""What tracing has shown of a trial's loading. `protocol.traces` describes the fields."""
 
 from __future__ import annotations
 
@@ -34,6 +34,10 @@ class LoadingStep:
     opens: Amount = 0
     reopens: bool = False
     connections: Amount = 0
+    listings: Amount = 0
+    processes: Amount = 0
+    chunks: Amount = 0
+    listed: Amount = 0
     table: tuple[str, int] | None = None
     classes: list[str] = field(default_factory=list)
     decodes_image: bool = False
@@ -44,6 +48,7 @@ class LoadingStep:
 class TracedUnit:
     traces: int = 0
     second_visits: int = 0
+    samples: Amount = 1
     delivered: Amount = 0
     image: DecodedImage | None = None
     steps: list[LoadingStep] = field(default_factory=list)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from dltui.analysis import activities
 from dltui.analysis.attribution import Part
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.line_work import Work, taken_one_by_one, work_at
 from dltui.model.stack_samples import COLLATE, FETCH
 from dltui.model.units import percent
 
 INSTEAD_OF_CYCLE = "Replace it by a generator that iterates the loader anew: while True: yield from loader."
 _TINY_SAMPLE_NS = 40_000
 _MANY_SAMPLES = 64
+_ONE_BY_ONE = "taking samples one by one"
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
 )
@@ -42,11 +44,21 @@ def name_of(part: Part | None) -> str:
     return part.name if part else "the loader"
 
 
+def _work_of(facts: Evidence, part: Part) -> Work | None:
+    """What tracing saw its line do, unless the function that is at work there says more."""
+    if part.activity and (part.activity.cure or part.activity.nature != "work"):
+        return None
+    return work_at(facts, part.line)
+
+
 def share_in_words(facts: Evidence, part: Part | None) -> str:
     """A sentence to append to the evidence, or nothing if the part is no more than the fetch."""
     if part is None or part.name == FETCH:
         return ""
-    return f" {percent(facts.charted(part.share))} of the loading is {part.name}."
+    words = f" {percent(facts.charted(part.share))} of the loading is {part.name}."
+    if part.name != _ONE_BY_ONE and (work := _work_of(facts, part)):
+        words += f" {work.evidence}"
+    return words
 
 
 def line_of(facts: Evidence, part: Part | None) -> str | None:
@@ -62,10 +74,15 @@ def of_tiny_samples(facts: Evidence) -> Cure | None:
     each_batch = facts.totals.samples / max(facts.totals.calls, 1)
     each_batch_ns = (facts.working - facts.totals.count("gc.loading")) / facts.batches
     is_tiny = facts.totals.sample_times.count and each_batch_ns < _TINY_SAMPLE_NS * each_batch
-    if not (is_tiny and each_batch >= _MANY_SAMPLES and facts.trial.traits.get("default_collate") and facts.parts):
+    if not (is_tiny and each_batch >= _MANY_SAMPLES and facts.parts):
         return None
+    if not facts.trial.traits.get("default_collate"):
+        if (seen := taken_one_by_one(facts)) is None:
+            return None
+        part = Part(_ONE_BY_ONE, FETCH, seen.share, seen.share, seen.share, seen.line)
+        return Cure(part, _INDEX_AT_ONCE, is_needless=True)
     line = line_of(facts, max((each for each in facts.parts if each.line), key=lambda each: each.share, default=None))
-    return Cure(Part("taking samples one by one", FETCH, 1, 1, 1, line), _INDEX_AT_ONCE, is_needless=True)
+    return Cure(Part(_ONE_BY_ONE, FETCH, 1, 1, 1, line), _INDEX_AT_ONCE, is_needless=True)
 
 
 def cure_for(facts: Evidence, part: Part) -> Cure:
@@ -78,5 +95,7 @@ def cure_for(facts: Evidence, part: Part) -> Cure:
         return Cure(part, activity.cure, is_needless=activity.nature == "needless")
     if activity is activities.THREADS:
         return Cure(part, _IN_THREADS, is_known=False)
+    if work := _work_of(facts, part):
+        return Cure(part, work.advice, is_known=False)
     what = "this line" if part.line else part.name
     return Cure(part, f"Make {what} cheaper. dltui knows no particular cure for it.", is_known=False)

@@ -9,9 +9,11 @@ from typing import Literal, NamedTuple
 
 from dltui.protocol import events
 from dltui.protocol.records import Trace, TracedStep
+from dltui.protocol.traces import DecodedImage, LoadingStep, TracedUnit
 
 _MOST_TRACES = 200
 _LEAST_TRACES = 3
+_LEAST_TO_COUNT = 2  # Amounts need fewer traces than sameness does, and long loops make traces costly.
 _LEAST_RECURRENCES = 2
 _FEW = 6
 _MOST_CLASSES = 8
@@ -77,7 +79,7 @@ def _usual(amounts: Iterable[float]) -> float:
     return round(median(list(amounts) or [0]), 2)
 
 
-def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingStep:
+def _step(seen: list[_Seen], traces: int, parent: int | None) -> LoadingStep:
     steps = [each.step for each in seen]
     examined = [each for each in seen if each.step["is_examined"] or parent is None]
     repetition = _repetition(seen)
@@ -89,7 +91,7 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingS
         "is_line": steps[0]["is_line"],
         "parent": parent,
         "share": round(sum(step["share"] for step in steps) / traces, 4),
-        "visits": round(fmean(each.step["visits"] / each.trace["samples"] for each in seen), 2),
+        "visits": round(fmean(each.step["visits"] / each.trace["samples"] for each in seen), 4),
         "repeats": repetition.repeats,
         "distinct": repetition.distinct,
         "is_object": any(step["is_object"] for step in steps),
@@ -101,6 +103,10 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingS
         "opens": _usual(each.step["opens"] / each.trace["samples"] for each in seen if is_in_most),
         "reopens": is_in_most and _reopens(seen),
         "connections": _usual(each.step["connections"] / each.trace["samples"] for each in seen if is_in_most),
+        "listings": _usual(each.step["listings"] / each.trace["samples"] for each in seen if is_in_most),
+        "processes": _usual(each.step["processes"] / each.trace["samples"] for each in seen if is_in_most),
+        "chunks": _usual(each.step["chunks"] / each.trace["samples"] for each in examined if is_in_most),
+        "listed": _usual(each.step["listed"] for each in examined),
         "table": tables[-1] if len(tables) > max(1, len(examined) / 2) else None,
         "classes": sorted({name for step in steps for name in step["classes"]})[:_MOST_CLASSES],
         "decodes_image": steps[0]["decodes_image"],
@@ -108,7 +114,7 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> events.LoadingS
     }
 
 
-def _image(traces: list[Trace]) -> events.DecodedImage | None:
+def _image(traces: list[Trace]) -> DecodedImage | None:
     """The usual size, and the least that any image was shrunk."""
     images = sorted(filter(None, (each["image"] for each in traces)), key=lambda each: each["width"] * each["height"])
     if len(images) <= len(traces) / 2:
@@ -119,12 +125,12 @@ def _image(traces: list[Trace]) -> events.DecodedImage | None:
     return usual
 
 
-def _unit(traces: list[Trace]) -> events.TracedUnit:
+def _unit(traces: list[Trace]) -> TracedUnit:
     within = defaultdict[int | None, dict[int, list[_Seen]]](lambda: defaultdict(list))
     for trace in traces:
         for step in trace["steps"]:
             within[step["parent"]][step["key"]].append(_Seen(trace, step))
-    steps: list[events.LoadingStep] = []
+    steps: list[LoadingStep] = []
 
     def add(parent: int | None, position: int | None) -> None:
         """Adds the usual steps within that one, in the order in which they run."""
@@ -138,6 +144,7 @@ def _unit(traces: list[Trace]) -> events.TracedUnit:
     return {
         "traces": len(traces),
         "second_visits": len(indices) - len(set(indices)),
+        "samples": _usual(each["samples"] for each in traces),
         "delivered": _usual(each["delivered"] / each["samples"] for each in traces),
         "image": _image(traces),
         "steps": steps,
@@ -158,7 +165,7 @@ class TraceComparer:
 
     def event(self) -> events.Traced | None:
         """A summary of the traces, if enough have come since the last one."""
-        units = {name: traces for name, traces in self._traces.items() if len(traces) >= _LEAST_TRACES}
+        units = {name: traces for name, traces in self._traces.items() if len(traces) >= _LEAST_TO_COUNT}
         if not units or self._taken <= min(self._told * _NEWS, self._told + _MOST_TRACES / 4):
             return None
         self._told = self._taken

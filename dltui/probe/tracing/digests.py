@@ -40,7 +40,14 @@ _BYTES_OF_A_VIDEOS_PIXEL = 1.5
 _NUMBERS = (int, float, bool, complex, type(None))
 _SCALARS = frozenset((*_NUMBERS, str, bytes))
 _CODE = (type, types.ModuleType, types.FunctionType)
+_COMPARING = ("__eq__", "__hash__")
 _CONSTANT_CLASSES = ("dtype", "device", "layout", "Enum")
+
+
+def _compares_by_itself(value: Any) -> bool:
+    """Whether looking its class up in a set or a tuple would run its metaclass's code."""
+    maker = type(type(value))
+    return maker is not type and any(class_attribute(maker, name) is not vars(object)[name] for name in _COMPARING)
 
 
 def _is_inert(value: Any) -> bool:
@@ -91,6 +98,8 @@ class Digest:
         """Whether they hold a file's raw bytes."""
         self.has_frames = False
         """Whether they hold frames that PyAV has decoded."""
+        self.listed = 0.0
+        """How many numbers they hold in Python's lists and tuples."""
         self.opaque: set[str] = set()
         """The classes of what could not be looked into."""
         self._variety = 0
@@ -111,6 +120,9 @@ class Digest:
 
     def add_input(self, value: Any) -> None:
         """An object that is no data is passed over: its state, such as a counter, need not bear on a result."""
+        if _compares_by_itself(value):
+            self._pass_over(value)
+            return
         is_data = type(value) in _SCALARS or family_of(value) != "other" or _is_image(value) or _is_inert(value)
         if is_data or type(value) in (slice, range) or type(value).__module__.startswith(("pathlib", "numpy")):
             self.add(value)
@@ -127,6 +139,8 @@ class Digest:
 
     def _take(self, value: Any, depth: int) -> float:
         """Returns its size."""
+        if _compares_by_itself(value):
+            return self._pass_over(value)
         kind, family = type(value), family_of(value)
         self._parts += 1
         if kind in _NUMBERS:
@@ -177,12 +191,16 @@ class Digest:
         if not length:
             return 0
         entries = list(entries_of(sequence, slice(None, None, length // _VALUES + 1)))
-        if set(map(type, entries)) <= {int, float}:
+        if all(type(each) is int or type(each) is float for each in entries):
             self._take_numbers(entries)
+            self.listed += length
             return length * (_POINTER_BYTES + sys.getsizeof(entries[0]))
         if length > _FIELDS:
             entries = entries[:: len(entries) // _ENTRIES + 1]
-        return length * (_POINTER_BYTES + sum(self._take(each, depth + 1) for each in entries) / len(entries))
+        listed = self.listed
+        held = sum(self._take(each, depth + 1) for each in entries)
+        self.listed = listed + (self.listed - listed) * length / len(entries)
+        return length * (_POINTER_BYTES + held / len(entries))
 
     def _take_fields(self, fields: dict[Any, Any], depth: int) -> float:
         length = dict.__len__(fields)

@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from types import FrameType
 from typing import Any
 
 from dltui.probe.safety.inspecting import family_of, length_of
+from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.draws import Draws
 from dltui.probe.tracing.operands import Operand, facts_of
 from dltui.probe.tracing.reading import BytesRead
 from dltui.probe.tracing.steps import Step
+from dltui.probe.tracing.variables import variables_of
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LEAST_LOOPED, _LEAST_COMPARED = 200, 5000
 _LEAST_GROWTH = 3
-
-
-def variables_of(frame: FrameType) -> Any:
-    """Before Python 3.13 the frame keeps this copy. A generator's would hold a sample's objects for long."""
-    if frame.f_code.co_flags & _SUSPENDS and sys.version_info < (3, 13):
-        return None
-    return frame.f_locals
 
 
 def _arguments(frame: FrameType, variables: Any) -> list[Any]:
@@ -39,6 +32,7 @@ def _table(operand: Operand, name: str, value: Any) -> tuple[str, int, bool] | N
     families = {
         "loop": ("list", "tuple", "dict", "array", "ndarray", "tensor"),
         "search": ("list", "tuple", "array", "ndarray"),
+        "pass": ("list", "tuple", "dict"),
         "compare": ("array", "ndarray", "tensor"),
     }
     if family_of(value) not in families.get(operand.use, ()):
@@ -58,6 +52,7 @@ class Examination:
         self._inputs = Digest()
         self._takes_bulk = False
         self._identities: dict[str, int] | None = None
+        self._chunks = 0
         self._files_before = len(step.files)
         variables = variables_of(frame)
         if variables is None:
@@ -65,8 +60,11 @@ class Examination:
         elif step.site.line:
             self._take_operands(frame, variables, step.site.line.number)
         else:
-            for each in _arguments(frame, variables):
+            arguments = _arguments(frame, variables)
+            for each in arguments:
                 self._inputs.add_input(each)
+            if frame.f_code.co_name == "__getitem__" and len(arguments) >= 2:
+                self._chunks = unpacked_bytes(*arguments[:2])
             self._takes_bulk = self._inputs.is_bulk
         self._lineage = lineage if self._takes_bulk else 0
         self._drawn, self._read = draws.look(), reads.so_far()
@@ -77,8 +75,11 @@ class Examination:
         for operand in facts.operands:
             is_lasting = operand.variable == "self" or operand.variable not in variables
             for name, value in operand.resolve(variables, frame.f_globals):
-                before = self._inputs.bytes
+                before, listed = self._inputs.bytes, self._inputs.listed
                 self._inputs.add_input(value)
+                # A line takes one row of the dataset's table, as a rule.
+                rows = length_of(value) if is_lasting and self._inputs.listed > listed else 1
+                self._step.listed = max(self._step.listed, (self._inputs.listed - listed) / (rows or 1))
                 if is_lasting:
                     self._step.table = self._step.table or _table(operand, name, value)
                 else:
@@ -111,6 +112,9 @@ class Examination:
         step.classes |= inputs.opaque | result.opaque
         if result.has_frames:
             step.classes.add("av.VideoFrame")
+        step.listed = max(step.listed, result.listed)
+        if read > 0 or "h5py._hl.dataset" not in step.classes:  # HDF5 keeps the latest chunks unpacked.
+            step.chunks += self._chunks
         step.result_bytes = max(step.result_bytes, result.bytes)
         has_decoded = read > 0 or (inputs.is_encoded and result.bytes > _LEAST_GROWTH * inputs.bytes)
         # A decoder reads ahead, so most frames come without a read.

@@ -8,7 +8,7 @@ from typing import Any
 
 from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.inspecting import attributes
-from dltui.protocol.events import DecodedImage
+from dltui.protocol.traces import DecodedImage
 
 OPEN = ("PIL.Image", "open")
 LOAD = ("PIL.ImageFile", "load")

@@ -15,6 +15,8 @@ _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "STORE_FAST_LOAD_FAST")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _CALLING = ("PRECALL", "CALL", "PUSH_NULL")
 _SEARCHING_METHODS = ("index", "count", "isin", "query")
+# Each of these goes through the whole of a list or a dictionary that it is given.
+_GOING_THROUGH = ("list", "tuple", "set", "sorted", "sum", "min", "max", "array", "asarray", "tensor", "unique")
 _MISSING = object()
 
 _Instructions = list[dis.Instruction]
@@ -28,7 +30,7 @@ class Operand(NamedTuple):
     """Attributes and constant keys."""
     use: str
     """`loop` if the line iterates over it, `compare` if it compares it as a whole, `search` if it looks for a value
-    in it, and otherwise empty."""
+    in it, `pass` if it passes it to a function that goes through all of it, and otherwise empty."""
 
     def resolve(self, own: Mapping[str, Any], module: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         """The name and value of as much of it as is plainly stored. Nothing, if the variable is unset or built in."""
@@ -64,7 +66,7 @@ def _path(steps: _Instructions) -> tuple[list[str], _Instructions]:
     return path, steps
 
 
-def _use(path: list[str], following: _Instructions) -> str:
+def _use(path: list[str], before: _Instructions, following: _Instructions) -> str:
     def first_after(*passed: str) -> str:
         return next((step.opname for step in dropwhile(lambda step: step.opname.startswith(passed), following)), "")
 
@@ -74,6 +76,10 @@ def _use(path: list[str], following: _Instructions) -> str:
         return "search"
     if first_after("LOAD_") == "COMPARE_OP":
         return "compare"
+    callee = next((step.argval for step in reversed(before) if step.opname != "PUSH_NULL"), None)
+    is_called = bool(following) and following[0].opname.startswith(_CALLING)
+    if is_called and callee in _GOING_THROUGH:
+        return "pass"
     return ""
 
 
@@ -93,5 +99,5 @@ def facts_of(code: CodeType, line: int) -> LineFacts:
             *others, last = step.argval if type(step.argval) is tuple else (step.argval,)
             path, following = _path(steps[at + 1 :])
             operands += [Operand(name, (), "") for name in others]
-            operands.append(Operand(last, tuple(path), _use(path, following)))
+            operands.append(Operand(last, tuple(path), _use(path, steps[:at], following)))
     return LineFacts(operands, any(step.opname == "FOR_ITER" for step in steps))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 from dltui.probe.safety.source import SourceLine
@@ -10,6 +11,7 @@ from dltui.protocol.records import TracedStep
 
 COSTLY = 0.03
 MANY_TURNS = 100
+ENOUGH_TURNS = 400
 MOST_EXAMINED_VISITS = 8
 _MEMORY = 0.7
 _NEARLY_ALL = 0.8
@@ -87,7 +89,10 @@ class Step:
     decoded: float = 0
     read: int = 0
     files: list[int] = field(default_factory=list)
-    connections: int = 0
+    requests: Counter[str] = field(default_factory=Counter)
+    """How many connections, listings and processes it has asked the system for."""
+    chunks: int = 0
+    listed: float = 0
     table: tuple[str, int, bool] | None = None
     """The name and length of a table that it goes through, and whether it does so in a loop."""
     classes: set[str] = field(default_factory=set)
@@ -112,7 +117,7 @@ class Step:
         if self.table is None:
             return None
         name, length, in_a_loop = self.table
-        if in_a_loop and max(self.visits, self.turns) < max(MANY_TURNS, min(length / 10, 10 * MANY_TURNS)):
+        if in_a_loop and max(self.visits, self.turns) < max(MANY_TURNS, min(length / 10, ENOUGH_TURNS)):
             return None
         return name, length
 
@@ -138,7 +143,11 @@ class Step:
             "read": round(self.read * scale),
             "opens": len(self.files),
             "files": sorted(set(self.files))[:16],
-            "connections": self.connections,
+            "connections": self.requests["connections"],
+            "listings": self.requests["listings"],
+            "processes": self.requests["processes"],
+            "chunks": round(self.chunks * scale),
+            "listed": round(self.listed),
             "table": self._walked(),
             "classes": sorted(self.classes)[:8],
             "decodes_image": self.decodes_image,

@@ -20,14 +20,15 @@ from dltui.probe.safety.inspecting import as_path
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.tracing import images
 from dltui.probe.tracing.draws import Draws
-from dltui.probe.tracing.examining import Examination, variables_of
+from dltui.probe.tracing.examining import Examination
 from dltui.probe.tracing.reading import BytesRead, file_at, next_descriptor
-from dltui.probe.tracing.steps import COSTLY, MANY_TURNS, Site, Step
+from dltui.probe.tracing.steps import COSTLY, ENOUGH_TURNS, MANY_TURNS, Site, Step
+from dltui.probe.tracing.variables import MAKES_COPIES, Copies, is_readable, is_yielding, variables_of
 from dltui.protocol.records import TracedStep
 
 _MOST_CALLS = 150_000
 _MOST_FOLLOWED = 2000
-_MOST_LINES = 4000
+_MOST_LINES = 2000
 _MOST_BUILT_IN_EVENTS = 20_000
 _MOST_VISITS, _MOST_DEEP_VISITS = 200, 16
 _MOST_EXAMINING_NS, _MOST_FOR_DEEP_STEPS_NS = 40_000_000, 6_000_000
@@ -37,10 +38,19 @@ _MOST_STEPS = 80
 _CALL_NS, _EVENT_NS = 500, 250
 _METHODS_NAMED_BY_CLASS = ("__call__", "forward", "_wrapped_call_impl", "__init__")
 _ALWAYS_LOOKED_AT = frozenset(("__call__", "forward", "open", "load", "resize", "compile_wrapper", "_fn"))
-_NOTED_BUILT_INS = frozenset(("open", "connect", "connect_ex", "urandom"))
+_REQUESTS = {
+    "connect": "connections",
+    "connect_ex": "connections",
+    "listdir": "listings",
+    "scandir": "listings",
+    "fork_exec": "processes",
+    "posix_spawn": "processes",
+    "system": "processes",
+}
+_NOTED_BUILT_INS = frozenset(("open", "urandom", *_REQUESTS))
 # Before 3.13, Python writes its copy of a frame's variables back after a hook. That would undo another thread's
 # assignment to a shared one, so the copy is made afresh as the hook's last act. Python 3.10 makes one for every hook.
-_WRITES_BACK, _ALWAYS_WRITES_BACK = sys.version_info < (3, 13), sys.version_info < (3, 11)
+_ALWAYS_WRITES_BACK = sys.version_info < (3, 11)
 
 
 def is_anyone_tracing() -> bool:
@@ -77,6 +87,7 @@ class Trace:
         """What the loading would have taken without the hooks."""
         self._on_fault = on_fault
         self._draws, self._reads = Draws(generators), BytesRead()
+        self._copies = Copies()
         self._root = Step(root, None, 0, visits=1)
         self._steps = {root: self._root}
         self._open = [_Visit(self._root, 0, 0)]
@@ -110,6 +121,11 @@ class Trace:
         if len(self._open) > 1:
             self._leave_frames()
 
+    def release(self) -> None:
+        """Once the loading has ended, in whichever way."""
+        self.stop()
+        self._copies.empty(None)
+
     def _leave_frames(self) -> None:
         """A generator's frame would keep the hook, and a debugger would miss its lines."""
         for frame in outward(sys._getframe()):
@@ -139,6 +155,8 @@ class Trace:
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         code, hook = frame.f_code, None
         self._calls += 1
+        if self._copies.latest is not None:
+            self._copies.empty(frame)
         count = self._counts[id(code)] = self._counts.get(id(code), 0) + 1
         if count == MANY_TURNS and code.co_filename != HOOK_FILE:
             self._often_called[id(code)] = _name_of(code), self._open[-1].step
@@ -152,21 +170,24 @@ class Trace:
             has_worked = False
         elif has_worked:
             hook = self._work(self._enter, frame, None)
-        if (_ALWAYS_WRITES_BACK or (has_worked and _WRITES_BACK)) and (code.co_freevars or code.co_cellvars):
+        if hook and MAKES_COPIES and (_ALWAYS_WRITES_BACK or is_readable(frame)):
+            self._copies.renew(frame, lives_on=True)
+        elif (_ALWAYS_WRITES_BACK or (has_worked and MAKES_COPIES)) and (code.co_freevars or code.co_cellvars):
             _ = (_ALWAYS_WRITES_BACK or not code.co_flags & inspect.CO_GENERATOR) and frame.f_locals
         return hook
 
     def _in_frame(self, frame: FrameType, event: str, argument: Any) -> None:
         """Returning None leaves this hook on the frame."""
-        code = frame.f_code
+        self._copies.empty(frame)
         if event == "return" or not self._is_on:  # A generator's frame lives on.
             frame.f_trace, frame.f_trace_lines = None, True
         if self._is_on and event == "line":
             self._work(self._next_line, frame, None)
         elif self._is_on and event == "return":
             self._work(self._leave, frame, argument)
-        if _WRITES_BACK:  # A stale copy would also keep alive what the last line has let go of.
-            _ = (_ALWAYS_WRITES_BACK or not code.co_flags & inspect.CO_GENERATOR) and frame.f_locals
+        # A stale copy would also keep alive what the last line has let go of.
+        if MAKES_COPIES and (_ALWAYS_WRITES_BACK or is_readable(frame)):
+            self._copies.renew(frame, lives_on=event != "return" or is_yielding(frame))
 
     def _on_built_in(self, frame: FrameType, event: str, function: Any) -> None:
         self._events += 1
@@ -252,10 +273,13 @@ class Trace:
     def _next_line(self, frame: FrameType, _: None, now: int) -> None:
         if self._open[-1].frame != id(frame):
             return
-        if self._open[-1].step.site.line:
+        last = self._open[-1].step
+        if last.site.line:
             self._end(frame, None, now)
         self._lines += 1
-        if self._lines > _MOST_LINES:
+        # A long comprehension must not use up the lines that are left for the code after it.
+        is_known = last.visits >= ENOUGH_TURNS and frame.f_code.co_name.startswith("<")
+        if self._lines > _MOST_LINES or is_known:
             frame.f_trace_lines = False
         else:
             line = SourceLine.of(frame)
@@ -274,9 +298,9 @@ class Trace:
             self._note_file(path, frame)
         elif what == ("c_call", "urandom"):
             self._draws.seen += 1
-        elif what in (("c_call", "connect"), ("c_call", "connect_ex")):
+        elif what[0] == "c_call" and what[1] in _REQUESTS:
             for visit in self._open:
-                visit.step.connections += 1
+                visit.step.requests[_REQUESTS[what[1]]] += 1
 
     def _note_file(self, path: str, frame: FrameType) -> None:
         code = frame.f_code
@@ -293,7 +317,7 @@ class Trace:
 
     @property
     def has_run_much_python(self) -> bool:
-        return self._lines > _MOST_LINES or self._calls > _MOST_CALLS
+        return self._lines > ENOUGH_TURNS or self._calls > _MOST_CALLS
 
     def finish(self) -> list[tuple[TracedStep, SourceLine | None]]:
         """The steps that matter, each after the one that it lies in."""
@@ -309,7 +333,7 @@ class Trace:
         for site, step in self._steps.items():
             site.note_share(step.ns / self.ns, step.parent.site if step.parent else None)
             site.loops = site.line is not None and step.visits >= MANY_TURNS
-            matters = site.is_costly or step.connections or step.decodes_image
+            matters = site.is_costly or step.requests or step.decodes_image
             while matters and step.parent and step.site not in kept and len(kept) < _MOST_STEPS:
                 kept[step.site], step = step, step.parent
         return [(step.packed(self.ns), site.line) for site, step in self._steps.items() if site in kept]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dltui.analysis.findings.cause import Cause, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
@@ -19,13 +19,14 @@ _MANY_CALLS = 1000
 _NEARLY_ALL = 0.8
 
 _IN_GENERAL = "Read only the part that is used, or store that part on its own beforehand."
+_SMALLER_CHUNKS = "Store the array in chunks of the size that one sample reads."
 _BY_WHAT_READS = (
     (
         ("av.", "cv2.VideoCapture", "decord.", "torchcodec."),
         "Seek once, to the keyframe before the clip, and read its frames in order. "
         "If it does that already, store the videos smaller, or with closer keyframes.",
     ),
-    (("h5py.", "zarr."), "Store the array in chunks of the size that one sample reads."),
+    (("h5py.", "zarr."), _SMALLER_CHUNKS),
     (
         ("gzip", "bz2", "lzma", "zipfile", "numpy.lib._npyio_impl.NpzFile", "numpy.lib.npyio.NpzFile"),
         "Unpack the files once beforehand, and read or memory-map only the part used.",
@@ -88,7 +89,17 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
     evidence = f"Each sample {verb} {size(most)} to deliver {size(delivered)}, {number(most / delivered)} times as much"
     if whole.seen.opens >= 2:
         evidence += f", from {plural(round(whole.seen.opens), 'file')}"
-    evidence += ". That is {share} of the loading."
+
+    def handles_it_all(step: Step) -> bool:
+        is_innermost_line = step.seen.is_line and not any(each.seen.is_line for each in list(step.walk())[1:])
+        return _handles_all_pixels(step) or (is_innermost_line and step.seen.result_bytes > _TOO_MANY_TIMES * delivered)
+
+    # Reading less also shortens the later steps that work on all that was read.
+    with_later = whole.outermost(lambda step: step in steps or handles_it_all(step))
+    if len(with_later) > len(steps):
+        evidence += ". That and the work on all of it are {share} of the loading."
+    else:
+        evidence += ". That is {share} of the loading."
     classes = [name for step in steps for each in step.walk() for name in each.seen.classes]
     known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in classes))
     advice = next(known, _IN_GENERAL)
@@ -96,7 +107,7 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
         advice = "Open only the files that are used, and store the small fields together beforehand."
     if whole.unit.image:
         advice = "Store only what is used: crop or resize the files once beforehand, as the loading does now."
-    yield Observation("reading", steps, evidence, advice, line=costliest.line)
+    yield Observation("reading", with_later, evidence, advice, line=costliest.line)
 
 
 def _function_round(step: Step) -> Step:
@@ -105,13 +116,62 @@ def _function_round(step: Step) -> Step:
     return line.parent if line and line.parent else step
 
 
+def _users(step: Step) -> list[Step]:
+    """The user's line that this lies in, and those beside it that handle an object which it handles."""
+    line = next((each for each in step.outward() if each.seen.is_line), None)
+    if line is None or line.parent is None:
+        return [step]
+    return [each for each in line.parent.inner if each is line or set(each.seen.classes) & set(line.seen.classes)]
+
+
+def _innermost_lines(step: Step, test: Callable[[Step], bool]) -> list[Step]:
+    """Of the user's lines that pass the test. Without any, it is the step itself."""
+    inner = [each for each in step.inner if test(each)]
+    if not any(below.seen.is_line and test(below) for each in inner for below in each.walk()):
+        return [step] if step.seen.is_line else [step.core(test)]
+    return [line for each in inner for line in _innermost_lines(each, test)]
+
+
 def _connections(whole: Step) -> Iterator[Observation]:
     if (count := whole.seen.connections) < _NEARLY_ALL:
         return
     step = [each for each in whole.walk() if each.seen.connections >= count / 2][-1]
     evidence = f"Each sample makes {plural(round(count), 'new connection')}, in code that is {{share}} of the loading."
     advice = "Keep one client or connection open in each worker, and reuse it."
-    yield Observation("connecting", [_function_round(step)], evidence, advice, line=step.line)
+    line = max(_users(step), key=lambda each: each.share).line
+    yield Observation("connecting", [_function_round(step)], evidence, advice, line=line)
+
+
+def _listings(whole: Step) -> Iterator[Observation]:
+    if (count := whole.seen.listings) < _NEARLY_ALL:
+        return
+    steps = [each for line in _innermost_lines(whole, lambda step: step.seen.listings > 0) for each in line.loop]
+    times = "a folder" if count < 2 else f"folders {number(count)} times"
+    evidence = f"Each sample lists {times}, which is {{share}} of the loading."
+    advice = "List the files once, in __init__, and look each sample's up in a dict."
+    yield Observation("listing", list(dict.fromkeys(steps)), evidence, advice)
+
+
+def _processes(whole: Step) -> Iterator[Observation]:
+    if (count := whole.seen.processes) < _NEARLY_ALL:
+        return
+    step = [each for each in whole.walk() if each.seen.processes >= count / 2][-1]
+    started = "another program" if count < 2 else f"{number(count)} other programs"
+    evidence = f"Each sample starts {started}, in code that is {{share}} of the loading."
+    advice = "Run that once beforehand and keep its output, or use a library in its place."
+    yield Observation("other programs", _users(step), evidence, advice, is_waste=False)
+
+
+def _chunks(whole: Step) -> Iterator[Observation]:
+    steps = whole.outermost(lambda step: step.seen.chunks > _TOO_MANY_TIMES * step.seen.result_bytes * step.seen.visits)
+    unpacked, delivered = sum(step.seen.chunks for step in steps), whole.unit.delivered
+    if not delivered or unpacked < max(_LEAST_BYTES, _TOO_MANY_TIMES * delivered):
+        return
+    evidence = (
+        f"Each sample unpacks whole chunks of {size(unpacked)} to deliver {size(delivered)}, "
+        f"{number(unpacked / delivered)} times as much. That is {{share}} of the loading."
+    )
+    yield Observation("unpacking", steps, evidence, _SMALLER_CHUNKS)
 
 
 def _files(whole: Step) -> Iterator[Observation]:
@@ -139,7 +199,7 @@ def _calls(whole: Step) -> Iterator[Observation]:
 
 def observe(facts: Evidence) -> Iterator[Observation]:
     for whole in traced_loading(facts):
-        for look in (_connections, _shrunk_images, _needless_bytes, _files, _calls):
+        for look in (_connections, _listings, _processes, _chunks, _shrunk_images, _needless_bytes, _files, _calls):
             yield from look(whole)
 
 

@@ -11,6 +11,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import costliest, cure_for, line_of
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.line_work import work_at
 from dltui.model.stack_samples import COLLATE
 from dltui.model.units import duration, percent
 
@@ -29,6 +30,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.has(Figure.CALLS):
         evidence += f", {duration(part.share * facts.wall / max(facts.totals.samples, 1))} a sample"
     evidence += f", and {facts.waits_in_words}."
+    if not cure.is_known and (work := work_at(facts, part.line)):
+        evidence += f" {work.evidence}"
     weight = part.share * min(1.0, 1.5 * facts.worker_load)
     if is_last_resort:
         weight = part.share

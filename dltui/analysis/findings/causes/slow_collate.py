@@ -10,6 +10,7 @@ from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import work_chart
 from dltui.analysis.findings.cures import cure_for, line_of, of_tiny_samples, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.line_work import work_at
 from dltui.model.stack_samples import COLLATE
 from dltui.model.units import duration, percent, size
 
@@ -39,12 +40,15 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             line = facts.site("returns", "made")
             if not is_copying:
                 advice, is_waste = _FEWER_FIELDS, True
+        elif work := work_at(facts, largest.line):
+            evidence += f" {work.evidence}"
         if is_copying and facts.sends_float_images:
             advice = SEND_UINT8
     else:
         evidence = f"Collating takes {share} of the loading, and {facts.waits_in_words}."
     weight = whole.share * min(1.0, 2 * facts.worker_load)
-    yield Claim(largest.name, evidence, advice, facts.gain_without(largest.share), weight, line, is_waste=is_waste)
+    cured = whole if advice in (_FEWER_FIELDS, SEND_UINT8) else largest
+    yield Claim(largest.name, evidence, advice, facts.gain_without(cured.share), weight, line, is_waste=is_waste)
 
 
 CAUSE = Cause("slow_collate", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.WAIT, Figure.PARTS), chart=work_chart)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import weakref
 from collections.abc import Callable
@@ -25,7 +26,9 @@ _EAGER_NS = 8 * 10**9
 _LONGEST_EAGER_NS = 45 * 10**9
 _ENOUGH_TRACES = 16
 """A new trial is traced eagerly for a while, and for longer if its samples are so slow that it has few traces."""
-_EAGER_BUDGET, _CALM_BUDGET = 0.03, 0.002
+_EAGER_BUDGET, _CALM_BUDGET = 0.007, 0.002
+_FIRST_BUDGET = 0.03
+"""It holds until there are enough traces, and for `_EAGER_NS` at most. A short run would otherwise show nothing."""
 _RESERVE_NS = 30_000_000
 """What may be spent at once as a trial begins, and what second visits may overdraw."""
 _HIDDEN_COST = 0.01  # Python runs its slower loop under a hook, which no clock of the probe's can tell.
@@ -66,6 +69,7 @@ class Tracer:
         self._looked_at = self._turn = self._traces = 0
         self._eager_since: int | None = None
         self._is_eager = True
+        self._had_credit = False
         self._in_a_row = 0
 
     def _earn(self, is_new: bool) -> None:
@@ -76,9 +80,12 @@ class Tracer:
             self._eager_since = now if is_eager else None
             self._credit = _RESERVE_NS if is_eager else -1.2 * _RESERVE_NS
         else:
-            eager_ns = _EAGER_NS if self._traces >= _ENOUGH_TRACES else _LONGEST_EAGER_NS
-            is_eager = self._eager_since is not None and now < self._eager_since + eager_ns
+            has_enough = self._traces >= _ENOUGH_TRACES
+            age = math.inf if self._eager_since is None else now - self._eager_since
+            is_eager = age < (_EAGER_NS if has_enough else _LONGEST_EAGER_NS)
             budget = _EAGER_BUDGET if is_eager else _CALM_BUDGET
+            if age < _EAGER_NS and not has_enough:
+                budget = _FIRST_BUDGET
             self._credit = min(_RESERVE_NS, self._credit + budget * (now - self._looked_at))
         self._looked_at, self._is_eager = now, is_eager
 
@@ -102,7 +109,8 @@ class Tracer:
             return set()
         chosen = self._second_visits(indices)[:_MOST_IN_A_FETCH]
         count = len(indices) if type(indices) is list else 1
-        if self._credit > 0:
+        self._had_credit = self._credit > 0
+        if self._had_credit:
             for _ in range(min(_MOST_IN_A_FETCH, 1 + int(fetch_ns / _SLOW_FETCH_NS))):
                 self._turn += 1
                 chosen.append(int(self._turn * _GOLDEN % 1 * count))
@@ -114,7 +122,7 @@ class Tracer:
     def wants_collating(self, collate: Any) -> bool:
         """Torch's own function only puts the samples together."""
         own = sys.modules["torch.utils.data"]
-        return self._credit > 0 and collate is not own.default_collate and collate is not own.default_convert
+        return self._had_credit and collate is not own.default_collate and collate is not own.default_convert
 
     def _new_trace(self, unit: Unit) -> Trace | None:
         self.untraced_ns = 0
@@ -148,7 +156,7 @@ class Tracer:
             trace.start()
             result = load(argument)
         finally:
-            trace.stop()
+            trace.release()
             self.is_off |= trace.met_compiler
         self.guarded(self._report, trace, unit, result, index, samples, began)
         return result

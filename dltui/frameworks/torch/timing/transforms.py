@@ -7,7 +7,6 @@ During a timed fetch, the Compose's class has a `transforms` property. It gives 
 from __future__ import annotations
 
 import dis
-import functools
 import sys
 import threading
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from dltui.frameworks.torch import losses
 from dltui.frameworks.torch.timing.dataset_inspection import reachable
 from dltui.probe.measure.spans import Span
 from dltui.probe.safety import insides
+from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import attributes, class_attribute
@@ -34,7 +34,7 @@ class _Timing(threading.local):
 _timing = _Timing()
 
 
-@functools.lru_cache(64)
+@cached_by_code
 def _loops_in(code: CodeType) -> frozenset[int]:
     """The offsets at which this code reads `transforms` only to loop over it."""
     steps = pairwise(dis.get_instructions(code)) if code.co_name in ("__call__", "forward") else ()

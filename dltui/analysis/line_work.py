@@ -1,0 +1,124 @@
+"""What tracing saw a line of the user's do, for the findings that name that line as the costly one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dltui.analysis.measures import Measures
+from dltui.analysis.traced import MANY_TURNS, Step, traced_loading
+from dltui.model.units import number, size
+
+_LEAST_BYTES = 48 << 10
+_LEAST_READ = 8 << 10
+_FAR_MORE = 8
+_MANY_NUMBERS = 1000
+_MOST_OF_IT = 0.6
+
+
+class Work(NamedTuple):
+    evidence: str
+    advice: str
+
+
+class OneByOne(NamedTuple):
+    share: float
+    line: str | None
+
+
+def _each(step: Step) -> str:
+    return "There each batch" if step.is_collating else "There each sample"
+
+
+def _scale(step: Step) -> float:
+    """From the amounts for a sample to those for what `_each` names."""
+    return step.unit.samples if step.is_collating else 1
+
+
+def _turns(step: Step) -> float:
+    """How often a line runs in one call of the dataset or the collate function, or a comprehension within it does."""
+    comprehensions = [each for each in step.inner if each.seen.name.startswith("<")]
+    within = (line for each in comprehensions for line in each.inner)
+    return max([step.seen.visits * step.unit.samples, *map(_turns, within)])
+
+
+def _makes_much(step: Step) -> Work | None:
+    made = max(each.seen.result_bytes for each in step.walk() if each.share >= step.share / 2) / step.unit.samples
+    kept = step.unit.delivered
+    if not kept or made < _FAR_MORE * kept or made * step.unit.samples < _LEAST_BYTES:
+        return None
+    return Work(
+        f"{_each(step)} makes {size(made * _scale(step))} to deliver {size(kept * _scale(step))}, "
+        f"{number(made / kept)} times as much.",
+        "Cut out the part that is used before this line, or compute it once beforehand.",
+    )
+
+
+def _decodes(step: Step) -> Work | None:
+    read, decoded = step.seen.read * _scale(step), max(each.seen.decoded for each in step.walk()) * _scale(step)
+    # One line may read a file and then do something else with it.
+    others = sum(each.share for each in step.inner if not (each.seen.read or each.seen.decoded))
+    if max(read, decoded) < _LEAST_READ or not decoded or others > step.share / 2:
+        return None
+    source = f"{size(read)} of files" if read else "its data"
+    return Work(
+        f"{_each(step)} decodes or parses {source} into {size(decoded)}.",
+        "Convert the data once, to a plain form such as .npy, and read that. It may take more of the disk.",
+    )
+
+
+def _loops(step: Step) -> Work | None:
+    if (turns := _turns(step)) < MANY_TURNS:
+        return None
+    turns *= _scale(step) / step.unit.samples
+    if turns < 2:
+        return Work("There the batch is gone through sample by sample, in Python.", "Do it for the batch at once.")
+    return Work(
+        f"{_each(step)} takes at least {number(turns)} turns of a Python loop.",
+        "Do the loop's work as one operation on whole arrays, or once beforehand.",
+    )
+
+
+def _calls(step: Step) -> Work | None:
+    name, count = max((each.seen.busiest or ("", 0) for each in step.walk()), key=lambda busiest: busiest[1])
+    if (count := count * _scale(step)) < MANY_TURNS:
+        return None
+    return Work(
+        f"{_each(step)} calls `{name}` at least {number(count)} times.",
+        "Do once beforehand what these calls share, or do them as one array operation.",
+    )
+
+
+def _handles_lists(step: Step) -> Work | None:
+    if step.seen.listed < _MANY_NUMBERS or sum(each.share for each in step.inner) > step.share / 2:
+        return None
+    return Work(
+        f"That line handles Python lists of about {number(step.seen.listed)} numbers.",
+        "Keep the numbers in arrays from the start: a list is converted item by item.",
+    )
+
+
+_LOOKS: tuple[Callable[[Step], Work | None], ...] = (_decodes, _loops, _makes_much, _calls, _handles_lists)
+
+
+def work_at(facts: Measures, line: str | None) -> Work | None:
+    places = [step for whole in traced_loading(facts) for step in whole.outermost(lambda each: each.seen.name == line)]
+    step = max(places, key=lambda each: each.share, default=None)
+    return next(filter(None, (look(step) for look in _LOOKS)), None) if step else None
+
+
+def taken_one_by_one(facts: Measures) -> OneByOne | None:
+    """The fetching of single samples, and the collate function's loops over them, if that is most of the loading."""
+    steps = []
+    for whole in traced_loading(facts):
+        if whole.is_collating:
+            least = min(MANY_TURNS, whole.unit.samples)
+            steps += whole.outermost(lambda step: step.seen.is_line and _turns(step) >= least)  # noqa: B023
+        elif whole.unit.samples == 1:
+            steps.append(whole)
+        else:
+            return None
+    share = sum(step.share for step in steps)
+    if share < _MOST_OF_IT:
+        return None
+    return OneByOne(min(share, 1.0), max(steps, key=lambda step: step.share).line)
