@@ -205,6 +205,10 @@ class LoaderTraits(TypedDict, total=False):
     stale: StaleEdits
     has_sorted_labels: bool
     """Whether the labels of its first epoch came class by class."""
+    winds_forward: bool
+    """Whether the code that throws batches away goes on to hand others to something, unlike one that only times."""
+    stream_filters: list[tuple[str, list[str]]]
+    """Each condition by which its dataset's `__iter__` can pass a sample over, with the loop's lines before it."""
 
 
 class TuningResult(TypedDict):
