@@ -1,12 +1,14 @@
 import multiprocessing
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from taking_turns import TakingTurns
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -22,6 +24,23 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(TakingTurns(Path(config.option.basetemp).parent))
+
+
+def pytest_collection_finish(session):
+    if warm := sys.modules.get("warm"):
+        warm.start_server(session.items)
+
+
+@pytest.fixture(autouse=True)
+def repeated_timeout():
+    """A test that has timed out may hang again, as it waits for its processes on the way out."""
+    if left_s := signal.getitimer(signal.ITIMER_REAL)[0]:
+        signal.setitimer(signal.ITIMER_REAL, left_s, 10)
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ import sys
 import termios
 import textwrap
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -116,7 +117,7 @@ class Terminal:
             stderr=slave,
             env={**inherited, "TERM": "xterm-256color", "LC_ALL": "C.UTF-8", **environment},
             start_new_session=True,
-            preexec_fn=lambda: self._take_over(controlling),
+            preexec_fn=partial(self._take_over, controlling),
         )
         os.close(slave)
         self.screen = pyte.Screen(columns, rows)

@@ -1,26 +1,34 @@
-"""Starts dltui's own processes as forks of the test's process, which has imported their libraries already.
+"""Starts dltui's own processes as forks of a server that has imported their libraries already.
 
 A test module opts in by importing `warm_processes`. The command line, the engine, the guard and the fork server are
 still separate processes, with their own streams, signals and exit statuses, but none spends seconds on imports.
 A user's job or command is always a new interpreter, and so is everything in a test that is marked `cold` or sets
-PYTHONPATH. A fork inherits what the test has imported and patched. It ends through `os._exit`, so it waits for no
-thread and runs no `atexit` handler.
+PYTHONPATH. A fork ends through `os._exit`, so it waits for no thread and runs no `atexit` handler.
+
+The server is a fork of pytest from before the first test, so no test's threads, locks or patches reach it:
+see `set_in_forks`. The test's process adopts each fork, and so it is an ordinary child there.
 """
 
+import ctypes
+import fcntl
 import gc
 import importlib
+import inspect
 import logging
+import multiprocessing
 import os
+import pickle
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 import types
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
 
 import pytest
 
@@ -39,8 +47,11 @@ _IMPORTED_AHEAD = (
 )
 _Popen, _execvpe = subprocess.Popen, os.execvpe
 _TESTS_PID = os.getpid()
-# OpenMP keeps a pool for each thread that has used it, and a fork of such a thread would wait for that pool for ever.
-_forking_thread = ThreadPoolExecutor(1)
+_SET_CHILD_SUBREAPER = 36
+_LONGEST_REQUEST, _MOST_DESCRIPTORS = 1 << 17, 32
+_ENDS_OF_PIPES = ("p2cread", "p2cwrite", "c2pread", "c2pwrite", "errread", "errwrite")
+_settings = {}
+_server = None
 _USUAL_PATH = os.environ.get("PYTHONPATH")
 
 
@@ -50,13 +61,34 @@ def cold(test):
     return test
 
 
+def set_in_forks(monkeypatch, target, value):
+    """As `monkeypatch.setattr(target, value)`, in the processes of dltui that this test starts."""
+    monkeypatch.setitem(_settings, target, value)
+
+
+def _is_warm(item):
+    return item.get_closest_marker("slow") and not hasattr(item.function, "is_cold")
+
+
 @pytest.fixture(autouse=True)
 def warm_processes(request, monkeypatch):
-    if request.node.get_closest_marker("slow") and not hasattr(request.function, "is_cold"):
-        for module in _IMPORTED_AHEAD:
-            importlib.import_module(module)
-        monkeypatch.setattr(subprocess, "Popen", _ForkingPopen)
-        monkeypatch.setattr(os, "execvpe", _exec_in_place)
+    if _is_warm(request.node):
+        monkeypatch.setattr(subprocess, "Popen", _AskingPopen)
+
+
+def start_server(items):
+    """Call it before any test has run. The server ends with this process."""
+    global _server
+    if not any("warm_processes" in item.fixturenames and _is_warm(item) for item in items):
+        return
+    _server, requests = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    # OpenMP and av keep a pool for each thread that has used them, and its fork would wait for that pool for ever.
+    if frames := sys.modules.get("av.video.frame"):
+        frames._thread_local = threading.local()
+    forking = threading.Thread(target=lambda: os.fork() or _serve(requests))
+    with requests:
+        forking.start()
+        forking.join()
 
 
 def _program_of(command, environment):
@@ -73,13 +105,105 @@ def _program_of(command, environment):
     return None
 
 
-def _free_converters():
-    """av keeps one for each thread. A fork would free those of the others, and wait for ever for their threads."""
-    if frames := sys.modules.get("av.video.frame"):
-        frames._thread_local = threading.local()
+@contextmanager
+def _adopting_orphans():
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+    finally:
+        prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+class _AskingPopen(_Popen):
+    """For the test's process. A `preexec_fn` that cannot be pickled gets a new interpreter."""
+
+    def _execute_child(self, *arguments):
+        given = types.SimpleNamespace(**inspect.signature(super()._execute_child).bind(*arguments).arguments)
+        environment = dict(given.env or os.environ)
+        program = os.getpid() == _TESTS_PID and _program_of(given.args, environment)
+        try:
+            prepare = pickle.dumps(given.preexec_fn)
+        except (pickle.PicklingError, AttributeError):
+            program = None
+        if program:
+            self._ask_the_server(given, program, environment, prepare)
+        else:
+            super()._execute_child(*arguments)
+
+    def _ask_the_server(self, given, program, environment, prepare):
+        streams = enumerate((given.p2cread, given.c2pwrite, given.errwrite))
+        descriptors = {number: number if own == -1 else own for number, own in streams}
+        descriptors |= {number: number for number in given.pass_fds}
+        request = types.SimpleNamespace(
+            program=program,
+            environment=environment,
+            folder=os.path.abspath(given.cwd or "."),
+            path=sys.path,
+            numbers=list(descriptors),
+            is_own_session=given.start_new_session,
+            prepare=prepare,
+            settings=_settings,
+        )
+        answers, answering = os.pipe()
+        with _adopting_orphans(), open(answers) as answer:
+            socket.send_fds(_server, [pickle.dumps(request)], [answering, *descriptors.values()])
+            os.close(answering)
+            self.pid = int(answer.read())
+        self._child_created = True
+        self._close_pipe_fds(*(getattr(given, each) for each in _ENDS_OF_PIPES))
+
+
+def _serve(requests):
+    try:
+        gc.freeze()
+        _let_go_of_descriptors(lambda descriptor: descriptor == requests.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Whoever reads pytest's output must not wait for this process.
+        os.dup2(1, 2)
+        multiprocessing.set_start_method("fork", force=True)
+        for module in _IMPORTED_AHEAD:
+            importlib.import_module(module)
+        subprocess.Popen, os.execvpe = _ForkingPopen, _exec_in_place
+        while (message := socket.recv_fds(requests, _LONGEST_REQUEST, _MOST_DESCRIPTORS))[0]:
+            request, descriptors, *_ = message
+            if not (child := os.fork()):
+                between = os.getpid()
+                if not os.fork():
+                    _become_child(pickle.loads(request), between, *descriptors)
+                os._exit(0)
+            for descriptor in descriptors:
+                os.close(descriptor)
+            os.waitpid(child, 0)
+    finally:
+        os._exit(0)
+
+
+def _become_child(request, between, answering, *descriptors):
+    """The test goes on once `_run` has let go of the answer's pipe."""
+    while os.getppid() == between:
+        time.sleep(0.001)
+    received = [answering, *descriptors]
+    answering, *moved = [fcntl.fcntl(each, fcntl.F_DUPFD, max(request.numbers) + 1) for each in received]
+    for descriptor in received:
+        os.close(descriptor)
+    for descriptor, number in zip(moved, request.numbers, strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(request.folder)
+    sys.path[:] = request.path
+    if request.is_own_session:
+        os.setsid()
+    if prepare := pickle.loads(request.prepare):
+        prepare()
+    for target, value in request.settings.items():
+        pytest.MonkeyPatch().setattr(target, value)
+    os.write(answering, b"%d" % os.getpid())
+    _run(*request.program, request.environment, request.numbers.__contains__)
 
 
 class _ForkingPopen(_Popen):
+    """For a fork of the server, which starts the next of dltui's processes as a fork of its own."""
+
     def __init__(self, command, *arguments, **options):
         environment = dict(options.get("env") or os.environ)
         if program := _program_of(command, environment):
@@ -91,12 +215,7 @@ class _ForkingPopen(_Popen):
                 _run(*program, environment, lambda descriptor: descriptor in options.get("pass_fds", ()))
 
             options["preexec_fn"] = run_instead_of_exec
-        start = partial(super().__init__, command, *arguments, **options)
-        if program and os.getpid() == _TESTS_PID:
-            _free_converters()
-            _forking_thread.submit(start).result()
-        else:
-            start()
+        super().__init__(command, *arguments, **options)
 
 
 def _exec_in_place(file, command, environment):
@@ -132,8 +251,8 @@ def _open_streams():
     sys.stderr = sys.__stderr__ = open(2, "w", buffering=1, **options)  # noqa: SIM115
 
 
-def _forget_the_test():
-    """pytest collects warnings and logs, and earlier tests may have left folders in caches."""
+def _forget_the_parent():
+    """pytest collects warnings and logs, and the parent may have left folders in caches."""
     warnings.resetwarnings()
     warnings.simplefilter("ignore", DeprecationWarning)
     warnings.simplefilter("ignore", ResourceWarning)
@@ -153,7 +272,7 @@ def _run(module, arguments, environment, is_kept):
         _let_go_of_descriptors(is_kept)
         _reset_signals()
         _open_streams()
-        _forget_the_test()
+        _forget_the_parent()
         os.environ.clear()
         os.environ.update(environment)
         sys.argv = ["dltui", *arguments]

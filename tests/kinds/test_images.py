@@ -1,5 +1,6 @@
 import itertools
 import os
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -101,7 +102,7 @@ def test_cores_follow_affinity():
     from support import newest_session, ticker
 
     one = {min(os.sched_getaffinity(0))}
-    cli("bench", ticker(), "--calls", 3, preexec_fn=lambda: os.sched_setaffinity(0, one))
+    cli("bench", ticker(), "--calls", 3, preexec_fn=partial(os.sched_setaffinity, 0, one))
     assert newest_session().nodes[0].machine.cores == 1
 
 

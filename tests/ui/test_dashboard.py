@@ -6,7 +6,7 @@ import pytest
 from driving import asynchronous, live
 from PIL import Image
 from support import TESTS, cli, refusal, ticker, write
-from warm import warm_processes  # noqa: F401
+from warm import set_in_forks, warm_processes  # noqa: F401
 
 from dltui.session import preferences
 from dltui.ui import changes
@@ -86,7 +86,7 @@ async def test_the_mouse_changes_a_setting_and_a_tab():
 @asynchronous
 @pytest.mark.slow
 async def test_typed_values_are_checked_and_lists_sweep(monkeypatch):
-    monkeypatch.setattr("dltui.engine.profile.live._SWEEP_SECONDS", 1.0)
+    set_in_forks(monkeypatch, "dltui.engine.profile.live._SWEEP_SECONDS", 1.0)
     async with live(ticker()) as user:
         await user.measured(1)
         await choose(user, "size")
