@@ -114,11 +114,12 @@ class SourceFiles:
                 del self._files[next(key for key, each in self._files.items() if each.done.done())]
             return found
 
-    def wait_briefly(self) -> None:
-        """For the readings that are under way. Once one of them is overdue, nobody waits any more."""
+    def wait_briefly(self) -> bool:
+        """Whether the readings that are under way have ended. Once one of them is overdue, nobody waits any more."""
         if unfinished := self._unfinished():
             overdue_at = min(each.began for each in unfinished) + _PATIENCE_S
             wait([each.done for each in unfinished], max(0.0, overdue_at - time.time()))
+        return not self._unfinished()
 
     def give_up(self) -> None:
         for each in self._unfinished():

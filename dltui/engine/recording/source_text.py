@@ -95,9 +95,10 @@ def look_up(query: SourceQuery, known: Container[str], then: Callable[[Setup], N
 
 async def finish_looking_up() -> None:
     """Before the log is closed. Storage that hangs is not waited for."""
-    await asyncio.to_thread(source_files.wait_briefly)
+    is_all_read = await asyncio.to_thread(source_files.wait_briefly)
     if _answering:
-        await asyncio.wait(_answering, timeout=0.05)
+        # Once all is read, only a crowded machine can delay the answers.
+        await asyncio.wait(_answering, timeout=2 if is_all_read else 0.05)
     for task in tuple(_answering):
         task.cancel()
     source_files.give_up()
