@@ -19,6 +19,7 @@ from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
 from dltui.probe.safety.forks import keep_forever
 from dltui.probe.safety.snapshot import Snapshot
 from dltui.probe.transport.pacing import Pacer
+from dltui.probe.transport.switching import switch_interval
 from dltui.protocol.commands import LoaderChange
 from dltui.protocol.records import Envelope, Record
 from dltui.protocol.wire import encode
@@ -163,6 +164,7 @@ class Connection:
                 self.guarded(self.flush)
             if tick % 3 == 0:
                 self.guarded(self._take_changes)
+        switch_interval.restore()
 
     def _sample(self, pacer: Pacer, period_s: float) -> None:
         try:

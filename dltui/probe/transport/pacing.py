@@ -21,11 +21,13 @@ from time import perf_counter, sleep, thread_time  # by name, as a job may repla
 from typing import NamedTuple
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.snapshot import Snapshot, call, take_snapshot
+from dltui.probe.safety.snapshot import Snapshot, take_snapshot
+from dltui.probe.transport.switching import Lockout, Switches, switch_interval
 
 # These are odd values, so that they are never taken for one of the job's.
-_SHORT_INTERVAL_S = 103.5e-6
-_LAST_INTERVAL_S = 12.5e-6  # With a shorter one, the waiting thread leaves a shared core no time to answer.
+_WARY_INTERVAL_S = 103.5e-6
+_SHORT_INTERVAL_S = 12.5e-6  # With a shorter one, the waiting thread leaves a shared core no time to answer.
+_SHORTEST_INTERVAL_S = 1.5e-6  # On a core of its own, any longer wait is a second chance to meet a call that lets go.
 _LEAD_S, _LAST_LEAD_S = 0.0056, 0.0006
 _LONG_CALL_S = 0.018
 _SPIN_S, _WARY_LOOKS = 0.003, 60
@@ -34,36 +36,11 @@ _TRUSTED_DELAYS = 4  # A call of up to `_LONG_CALL_S` is met that much more ofte
 _MOST_PLACES = 64
 _LEAST_SLEEP_S = 1e-5
 _CALM_LOOKS = 30  # When so many in a row have found the GIL free, the bias is too small to be worth the steps.
-_ALLOWANCE_S = 0.0005  # This is the CPU time that each moment allows. Beyond it, looks are left out.
-_MOST_CREDIT_S = _MOST_DEBT_S = 30 * _ALLOWANCE_S
+_LOOKS_APART = 2  # When so many in a row have taken no core from the job, the thread counts on one of its own.
+_ALLOWANCE_S = 0.001  # This is the CPU time that each moment allows. Beyond it, looks are left out.
+_MOST_CREDIT_S = _MOST_DEBT_S = 15 * _ALLOWANCE_S
 _MOST_MOMENTS = 100
 _GOLDEN = 0.6180339887
-
-
-class _SwitchInterval:
-    def __init__(self) -> None:
-        self._own = sys.getswitchinterval()
-        self._ours: set[float] = set()
-
-    def shorten(self, seconds: float) -> None:
-        if (interval := sys.getswitchinterval()) not in self._ours:
-            self._own = interval
-        # It is noted first, as the job may fork at once. Python rounds it down to microseconds.
-        self._ours.add(1e-6 * int(1e6 * seconds))
-        sys.setswitchinterval(seconds)
-
-    def restoring(self) -> Iterator[Callable[[], object]]:
-        """Lazily gives the compiled call that puts the job's interval back, unless the job has set another since."""
-        calls = dict.fromkeys(self._ours, partial(sys.setswitchinterval, self._own + 0.5e-6))
-        return filter(None, map(calls.get, map(call, [sys.getswitchinterval])))
-
-    def restore(self) -> None:
-        for step in self.restoring():
-            step()
-
-
-switch_interval = _SwitchInterval()
-os.register_at_fork(after_in_child=switch_interval.restore)
 
 
 def _wake_punctually() -> None:
@@ -76,33 +53,6 @@ def _wake_punctually() -> None:
 
 def _times_put_to_sleep() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-
-
-def _sleep_until(moment: float) -> None:
-    if (seconds := moment - perf_counter()) > 0:
-        sleep(seconds)
-
-
-def _is_held_up(moment: float, lead_s: float) -> bool:
-    """Sleeps until that long before the moment. It is true if the GIL is then kept past it without a break."""
-    if (sleep_s := moment - lead_s - perf_counter()) <= 0:
-        return False
-    interval, slept = sys.getswitchinterval(), _times_put_to_sleep()
-    sleep(sleep_s)
-    if (late_s := perf_counter() - moment) < 0:
-        return False
-    # Each release of the GIL cuts a wait short, so that there are more. A thread that waited for a core has fewer.
-    waits, whole_waits = _times_put_to_sleep() - slept - 1, (late_s + lead_s) / interval
-    if late_s >= _LONG_CALL_S:
-        return waits <= whole_waits + 3
-    return max(2, 0.6 * whole_waits) <= waits <= whole_waits + 1
-
-
-def _look_at(moment: float) -> tuple[Snapshot, bool]:
-    """The stacks, and whether the GIL was free. The interval is put back before the job can take the GIL by it."""
-    slept, restoring = _times_put_to_sleep(), switch_interval.restoring()
-    stacks = take_snapshot(chain([partial(sleep, max(moment - perf_counter(), _LEAST_SLEEP_S))], restoring))
-    return stacks, _times_put_to_sleep() - slept == 1
 
 
 class _LongCalls:
@@ -141,7 +91,8 @@ class Pacer:
     def __init__(self) -> None:
         _wake_punctually()
         self._last, self._count = perf_counter(), 0
-        self._calm_looks, self._long_calls = _CALM_LOOKS, _LongCalls()
+        self._calm_looks, self._looks_apart = _CALM_LOOKS, 0
+        self._long_calls, self._lockout = _LongCalls(), Lockout()
         self._credit_s, self._wary_until = _MOST_CREDIT_S, 0
 
     def _next_moment(self, period_s: float) -> float:
@@ -156,46 +107,115 @@ class Pacer:
         self._last = perf_counter()
         return _MOST_MOMENTS
 
+    def _settling(self) -> Iterator[Callable[[], object]]:
+        """The compiled calls that set the interval for the time between two looks."""
+        if self._lockout.needs_short_interval:
+            return switch_interval.shortening(_SHORTEST_INTERVAL_S)
+        return switch_interval.restoring()
+
     def sleep_halfway(self, period_s: float) -> None:
-        _sleep_until(self._last + period_s / 2)
+        self._sleep_until(self._last + period_s / 2)
 
     def look(self, period_s: float, is_wanted: bool) -> Look:
         """Sleeps until the next moment, which is about that long after the last."""
         moment, began, stacks = self._next_moment(period_s), thread_time(), Snapshot()
+        before, was_short = Switches.so_far(), self._lockout.needs_short_interval
         try:
             if is_wanted and self._credit_s > 0:
                 stacks = self._stacks_at(moment)
             else:
-                _sleep_until(moment)
+                self._sleep_until(moment)
         finally:
-            switch_interval.restore()
             spent_s = thread_time() - began
-            self._credit_s = max(self._credit_s - spent_s, -_MOST_DEBT_S)
             if spent_s > _SPIN_S or perf_counter() - moment > _LONG_CALL_S:
                 self._wary_until = self._count + _WARY_LOOKS
+            if was_short:
+                self._lockout.note_short_look(Switches.since(before), has_spun=spent_s > _SPIN_S)
+            elif self._lockout.needs_short_interval:  # The lockout is over, so no looks are left out to pay for it.
+                spent_s = 0
+            for step in self._settling():
+                step()
             moments = self._pass_moments(period_s)
-            self._credit_s = min(self._credit_s + moments * _ALLOWANCE_S, _MOST_CREDIT_S)
+            credit_s = max(self._credit_s - spent_s, -_MOST_DEBT_S)
+            self._credit_s = min(credit_s + moments * _ALLOWANCE_S, _MOST_CREDIT_S)
         return Look(stacks, moments)
+
+    def _sleep_until(self, moment: float) -> int:
+        """Returns how often it then had to wait for the GIL."""
+        if (sleep_s := moment - perf_counter()) <= 0:
+            return 0
+        interval_s, slept = sys.getswitchinterval(), _times_put_to_sleep()
+        sleep(sleep_s)
+        waits = _times_put_to_sleep() - slept - 1
+        self._lockout.note_waking(waits, perf_counter() - moment, interval_s)
+        return waits
 
     def _stacks_at(self, moment: float) -> Snapshot:
         if perf_counter() > moment:  # A long call has held up this thread's other work, and has only just ended.
-            return take_snapshot()
-        look = _look_at if self._calm_looks >= _CALM_LOOKS else self._come_up_to
-        stacks, was_free = look(moment)
-        self._calm_looks = self._calm_looks + 1 if was_free else 0
+            return take_snapshot(self._settling())
+        if self._lockout.needs_short_interval:
+            return self._look_promptly(moment)
+        if self._calm_looks >= _CALM_LOOKS:
+            return self._look_at(moment)
+        return self._come_up_to(moment)
+
+    def _look_promptly(self, moment: float) -> Snapshot:
+        """Under the shortest interval. A core that has just run this thread wakes it several times sooner."""
+        self._sleep_until(moment - _LAST_LEAD_S * (1 - self._count * _GOLDEN % 0.5))
+        if perf_counter() > moment:  # Only a call that keeps the GIL can have held it up.
+            return take_snapshot(self._settling())
+        return self._look_at(moment)
+
+    def _look_at(self, moment: float) -> Snapshot:
+        """The job's interval is put back before the job can take the GIL by the short one."""
+        before, began = Switches.so_far(), thread_time()
+        interval_s, settling = sys.getswitchinterval(), self._settling()
+        stacks = take_snapshot(chain([partial(sleep, max(moment - perf_counter(), _LEAST_SLEEP_S))], settling))
+        switches = Switches.since(before)
+        self._calm_looks = self._calm_looks + 1 if switches.own_waits == 1 else 0
+        if not switches.preemptions:
+            self._looks_apart += 1
+        elif thread_time() - began > _SPIN_S:
+            self._looks_apart = -_WARY_LOOKS
+        else:
+            self._looks_apart = min(self._looks_apart, 0)
+        if self._lockout.note_waking(switches.own_waits, perf_counter() - moment, interval_s):
+            return Snapshot()  # They show only the call that let go at last.
         return stacks
 
-    def _come_up_to(self, moment: float) -> tuple[Snapshot, bool]:
-        steps = [(_LEAD_S, _LAST_INTERVAL_S)]
+    def _is_held_up(self, moment: float, lead_s: float) -> bool:
+        """Sleeps until that long before the moment. It is true if the GIL is then kept past it without a break."""
+        if perf_counter() >= moment - lead_s:
+            return False
+        interval_s = sys.getswitchinterval()
+        waits = self._sleep_until(moment - lead_s)
+        if (late_s := perf_counter() - moment) < 0:
+            return False
+        # Each release of the GIL cuts a wait short, so that there are more. A thread that waited for a core has fewer.
+        whole_waits = (late_s + lead_s) / interval_s
+        if late_s >= _LONG_CALL_S:
+            return waits <= whole_waits + 3
+        return max(2, 0.6 * whole_waits) <= waits <= whole_waits + 1
+
+    def _steps(self) -> list[tuple[float, float]]:
+        """How long before the moment to wake, and the interval to set then."""
         if self._count < self._wary_until:  # On a busy machine, a second step may leave the job stopped where it was.
-            steps = [(_LEAD_S, _SHORT_INTERVAL_S), (_LAST_LEAD_S, _LAST_INTERVAL_S)]
-        for lead_s, next_interval_s in steps:
-            if _is_held_up(moment, lead_s):
-                stacks = take_snapshot(switch_interval.restoring())
+            return [(_LEAD_S, _WARY_INTERVAL_S), (_LAST_LEAD_S, _SHORT_INTERVAL_S)]
+        if self._looks_apart >= _LOOKS_APART:
+            return [(_LEAD_S, _SHORTEST_INTERVAL_S)]
+        return [(_LEAD_S, _SHORT_INTERVAL_S)]
+
+    def _come_up_to(self, moment: float) -> Snapshot:
+        for lead_s, next_interval_s in self._steps():
+            if self._is_held_up(moment, lead_s):
+                stacks = take_snapshot(self._settling())
                 if self._long_calls.explain(stacks, perf_counter() - moment, is_well_counted=lead_s == _LAST_LEAD_S):
-                    return stacks, False
+                    self._calm_looks = 0
+                    return stacks
                 del stacks  # They hold batches.
             if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
                 moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
             switch_interval.shorten(next_interval_s)
-        return _look_at(moment)
+        if next_interval_s == _SHORTEST_INTERVAL_S:
+            return self._look_promptly(moment)
+        return self._look_at(moment)
