@@ -1,14 +1,34 @@
-"""Telling arrays whose values may lie in a file. Reading one of those can wait for its storage, or fill the cache."""
+"""Telling arrays whose values may lie in a file. Reading one can wait for its storage, or end the job by SIGBUS."""
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
+from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import is_a
 
 _MOST_BORROWED_BYTES = 32 << 20
-"""Memory that another library lends may be mapped too. So much is taken for a sample, which the job reads anyway."""
+"""Memory that another library lends may be mapped too. Beyond this size, it takes too long to ask."""
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_IS_PRESENT = 1 << 63
+_ENTRY_BYTES = 8
+
+
+def _is_at_hand(start: int, size: int) -> bool:
+    """Whether each of these pages is in the process's page table, so that reading it asks nothing of a file."""
+    if size > _MOST_BORROWED_BYTES:
+        return False
+    first, last = start // _PAGE, (start + size - 1) // _PAGE
+    with ignoring(OSError):
+        descriptor = os.open("/proc/self/pagemap", os.O_RDONLY)
+        try:
+            entries = os.pread(descriptor, _ENTRY_BYTES * (last - first + 1), _ENTRY_BYTES * first)
+        finally:
+            os.close(descriptor)
+        return min(memoryview(entries).cast("Q"), default=0) >= _IS_PRESENT
+    return False
 
 
 def _span(shape: Any, strides: Any) -> int:
@@ -25,8 +45,10 @@ def _tensor_may_be_mapped(tensor: Any) -> bool:
     with torch._C.DisableTorchFunction():
         if not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
-        span = _span(tensor.shape, tensor.stride()) * tensor.element_size()
-        return span > _MOST_BORROWED_BYTES and not is_own_memory(tensor.untyped_storage())
+        if not tensor.numel() or is_own_memory(tensor.untyped_storage()):
+            return False
+        size = (_span(tensor.shape, tensor.stride()) + 1) * tensor.element_size()
+        return not _is_at_hand(tensor.data_ptr(), size)
 
 
 def _array_may_be_mapped(array: Any) -> bool:
@@ -36,11 +58,13 @@ def _array_may_be_mapped(array: Any) -> bool:
     lender = owner.base
     if type(lender) is memoryview:
         lender = lender.obj
-    if owner.flags.owndata or type(lender) in (bytes, bytearray):
+    if owner.flags.owndata or not array.size or type(lender) in (bytes, bytearray):
         return False
     if is_a(lender, "mmap", "mmap") or is_a(lender, "numpy", "memmap"):
         return True
-    return _span(array.shape, array.strides) > _MOST_BORROWED_BYTES
+    backwards = _span(array.shape, [min(stride, 0) for stride in array.strides])
+    start = array.__array_interface__["data"][0] - backwards
+    return not _is_at_hand(start, _span(array.shape, array.strides) + array.itemsize)
 
 
 def may_be_mapped(array: Any) -> bool:
