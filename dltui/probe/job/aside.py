@@ -26,15 +26,9 @@ def _is_parked(frame: FrameType | None) -> bool:
 
 
 def _is_held(frame: FrameType | None) -> bool:
-    """Whether it is parked until another takes its batch. Waiting for workers or children to end is no such thing."""
-    if not _is_parked(frame):
-        return False
-    for each in outward(frame):
-        if not _is_parked(each):
-            return not module_of(each).startswith("torch.")
-        if each.f_code.co_name in ("join", "_exit_function"):
-            return False
-    return False
+    """Whether it is parked, and not by torch, which waits so for its workers to end."""
+    caller = next((each for each in outward(frame) if not _is_parked(each)), None)
+    return _is_parked(frame) and caller is not None and not module_of(caller).startswith("torch.")
 
 
 def _learns(frame: FrameType | None) -> bool:
@@ -49,19 +43,34 @@ class AsideGauge:
         self._reporter, self._meter, self._consumer = reporter, meter, consumer
         self._main = threading.main_thread().ident or 0
         self._is_subprocess = multiprocessing.parent_process() is not None
+        self._held = 0.0
+        self._held_at = 0, 0
         reporter.gauges.append(self)
+
+    def _count_holds(self) -> None:
+        """A consumer that was held until another took its batch goes on with its epoch. One that ends does not."""
+        meter = self._meter
+        position = meter.epochs_begun, meter.calls_in_epoch
+        if position == self._held_at:
+            return
+        if self._held and meter.epochs_begun == self._held_at[0]:
+            self._reporter.add_count("aside.held", self._held)
+        self._held, self._held_at = 0, position
 
     def sample(self) -> None:
         meter, consumer = self._meter, self._consumer()
         is_in_call = meter.in_call_since is not None
         if not self._reporter.measuring or (consumer == self._main and not self._is_subprocess):
             return
+        self._count_holds()
         if not is_in_call and (meter.between_epochs or perf_counter_ns() - meter.last_end > _IN_USE_NS):
             return
         if not (frames := innermost_frames()):
             return
         own = None if is_in_call else frames.get(consumer)
-        seen: dict[CounterName, bool] = {"aside.held": _is_held(own), "aside.learns": _learns(own)}
+        if _is_held(own):
+            self._held += self._reporter.connection.periods_passed
+        seen: dict[CounterName, bool] = {"aside.learns": _learns(own)}
         if consumer == self._main:
             seen["aside.process_looks"] = True
         else:
