@@ -48,13 +48,17 @@ def test_a_cache_that_is_filling_and_will_fit_is_no_leak(samples, epoch, leaks):
     assert ("memory_growth" in causes(entry)) == leaks
 
 
-@pytest.mark.parametrize(("contents", "leads"), [((1, 1), True), ((1, 2), False)])
-def test_no_shuffle_leads_only_if_the_batches_repeat(contents, leads):
+@pytest.mark.parametrize(
+    ("contents", "is_sorted", "is_named"),
+    [((1, 1), False, True), ((1, 2), False, False), ((1,), False, False), ((1,), True, True), ((1, 2), True, True)],
+)
+def test_no_shuffle_is_a_fault_only_if_the_batches_repeat_or_the_labels_are_sorted(contents, is_sorted, is_named):
     entry = measured()
     trial = entry.trial
-    trial.traits, trial.position = {"sequential": True}, EpochPosition(2, 50, False, 100)
+    trial.traits = {"sequential": True, "has_sorted_labels": is_sorted}
+    trial.position = EpochPosition(len(contents), 50, False, 100)
     trial.openings = [EpochOpening(epoch, 1, False, each) for epoch, each in enumerate(contents, 1)]
-    assert "repeated_order" in causes(entry) and (causes(entry)[0] == "repeated_order") == leads
+    assert ("repeated_order" in causes(entry)) == (causes(entry)[0] == "repeated_order") == is_named
 
 
 def test_noisy_labels_in_order_are_no_poor_shuffle():

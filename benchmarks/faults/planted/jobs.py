@@ -81,8 +81,9 @@ JOBS |= {"same_epoch": lambda: epochs(False), "set_epoch": lambda: epochs(True)}
 
 @job
 def unshuffled():
-    train_loader = DataLoader(Rows(), 8)  # unshuffled
-    train(train_loader)
+    train_loader = DataLoader(Rows(length=80), 8)  # unshuffled
+    for _ in range(3):
+        train(train_loader)
 
 
 @job

@@ -177,9 +177,10 @@ class OrderReader:
             return indices, False
         if self._whole:
             return some_indices(batch), True
-        if self:
-            return some_indices(_field(batch, self._label)), True
-        return None, True
+        return self.labels(batch), True
+
+    def labels(self, batch: Any) -> list[int] | None:
+        return None if self._label is None else some_indices(_field(batch, self._label))
 
 
 def leaves_of(value: Any, name: str = "batch", depth: int = 0) -> Iterator[tuple[str, Any]]:

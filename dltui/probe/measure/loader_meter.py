@@ -11,6 +11,7 @@ from dltui.probe.measure import thread_times
 from dltui.probe.measure.batches import OrderReader, count_samples
 from dltui.probe.measure.collector import turn
 from dltui.probe.measure.discards import Discards
+from dltui.probe.measure.label_runs import LabelRuns
 from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.openings import EpochOpening
@@ -76,6 +77,7 @@ class LoaderMeter:
         self._plain_from: int | None = None
         self._turns_kept = 0
         self._order: OrderReader | None = None
+        self._label_runs = LabelRuns()
         self._epoch_began: int | None = None
         self._epoch_is_whole = self._has_failed = False
         self.last_end = self.last_call_ns = self.last_samples = 0
@@ -366,12 +368,20 @@ class LoaderMeter:
     def _note_order(self, item: Any, indices: list[int] | None, are_labels: bool, asked: list[int] | None) -> None:
         if indices:
             self.reporter.add_arrivals(indices, are_labels)
+        if asked and self._order and self.epochs_begun == 1 and not self._label_runs.are_mixed:
+            self._note_labels(self._order.labels(item) or [])
         if opening := self._opening:
             opening.add(item, indices)
             if asked and self._source and self.calls_in_epoch == 1:
                 opening.paths = self._source.paths_of(asked)
             if opening.is_complete:
                 self._tell_opening()
+
+    def _note_labels(self, labels: list[int]) -> None:
+        runs, were_sorted = self._label_runs, self._label_runs.are_sorted
+        runs.add(labels)
+        if runs.are_sorted != were_sorted:
+            self.reporter.tell_of(traits={"has_sorted_labels": runs.are_sorted})
 
     @property
     def is_steady(self) -> bool:

@@ -29,7 +29,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         and not any(each.shuffled for each in openings)
     ):
         if not (position and position.length == 1):  # The order within a single batch changes nothing.
-            yield _of_no_shuffle(facts)
+            yield from _of_no_shuffle(facts)
     elif len(openings) > 1 and _repeats(
         openings[-2], openings[-1], is_reseeded=bool(traits.get("has_set_epoch") and traits.get("iterable"))
     ):
@@ -50,17 +50,17 @@ def _only_evaluates(facts: Evidence) -> bool:
     return forward >= _OFTEN and not any(each.sample.area == BACKWARD for each in facts.in_step)
 
 
-def _of_no_shuffle(facts: Evidence) -> Claim:
-    """For one pass, the data may be shuffled already. A dataset may also draw its samples at random by itself."""
-    position = facts.trial.position
-    contents = [each.contents for each in facts.trial.openings if each.contents is not None]
-    evidence = "The training loader is not shuffled: every epoch asks for the samples in the dataset's own order."
-    harm = Harm.SPOILS_THE_DATA if position and position.epoch > 1 else Harm.MAY_BE_MEANT
-    if len(set(contents)) > 1:
-        evidence += " Their values differ between epochs, so the dataset augments them, or draws them itself."
-        harm = Harm.MAY_BE_MEANT
+def _of_no_shuffle(facts: Evidence) -> Iterator[Claim]:
+    """That alone is no fault: for one pass the data may be shuffled already, and a dataset may draw its own samples."""
+    openings = facts.trial.openings
+    if facts.trial.traits.get("has_sorted_labels"):
+        seen = "its labels come class by class"
+    elif len(openings) > 1 and len({each.contents for each in openings} - {None}) <= 1:
+        seen = "every epoch asks for the samples in the dataset's own order"
+    else:
+        return
     advice = "Set shuffle=True on the DataLoader or its DistributedSampler, unless that order is meant."
-    return Claim("sampler", evidence, advice, line=facts.site("made"), harm=harm)
+    yield Claim("sampler", f"The training loader is not shuffled: {seen}.", advice, line=facts.site("made"))
 
 
 def _how_to_reshuffle(facts: Evidence) -> str:
