@@ -6,6 +6,7 @@ from measurements import S, measured
 from dltui.analysis.findings import findings_of
 from dltui.model.stack_samples import BACKWARD, FORWARD, STEP, StackSample
 from dltui.session.totals import Tally
+from dltui.session.traced import LoadingStep, TracedUnit
 
 
 def stale(own=(), persist=True, have_restarted=False, name="dataset.size"):
@@ -52,7 +53,7 @@ def test_discarded_batches_are_a_fault_only_in_a_loop_that_also_trains(steps, is
     finding = findings_of(entry)[0]
     assert (finding.cause == "discarded_batches") == is_named
     if is_named:
-        assert (finding.line, finding.gain, finding.gain_basis) == ("train.py:9", pytest.approx(1), "ceiling")
+        assert (finding.line, finding.gain, finding.gain_basis) == ("train.py:9", pytest.approx(1.5), "ceiling")
 
 
 @pytest.mark.parametrize("sites", [{"discards": "train.py:9"}, {}])
@@ -60,6 +61,24 @@ def test_a_resume_is_named_while_it_is_under_way(sites):
     entry = measured(wait=0.99, discarded_batches=60, discarded_wall=2 * S)
     entry.trial.sites = sites
     assert (findings_of(entry)[0].cause == "discarded_batches") == bool(sites)
+
+
+@pytest.mark.parametrize("winds_forward", [True, False])
+def test_waits_for_a_core_do_not_hide_a_resume(winds_forward):
+    entry = measured(wait=0.98, discarded_batches=60, discarded_wall=2 * S, discarded_steps=9)
+    entry.trial.current.counts |= {"step.wall": S, "step.delay": 0.6 * S}
+    entry.trial.sites, entry.trial.traits = {"discards": "train.py:9"}, {"winds_forward": winds_forward}
+    assert (findings_of(entry)[0].cause == "discarded_batches") == winds_forward
+
+
+@pytest.mark.parametrize("visits", [1, 4])
+def test_a_stream_is_blamed_for_the_samples_that_it_loads_and_skips(visits):
+    entry = measured(wait=0.8)
+    entry.trial.traits = {"iterable": True, "stream_filters": [("data.py:4", ["data.py:2", "data.py:3", "data.py:4"])]}
+    steps = [LoadingStep("sample", share=1), LoadingStep("data.py:3", True, 0, 0.95, visits)]
+    entry.trial.traced["sample"] = TracedUnit(6, steps=steps)
+    finding = findings_of(entry)[0]
+    assert ((finding.cause, finding.line) == ("discarded_batches", "data.py:4")) == (visits > 1)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from dltui.probe.measure.loop_code import present_taker
+from dltui.probe.measure.stream_filters import filters_in
 
 
 class Batches:
@@ -33,7 +34,17 @@ class Batches:
         ("for batch in (each for each in batches):\n if step:\n  continue\n use(batch)", 2),
         ("for batch in batches:\n step += use(batch)", None),
         ("for batch in batches:\n [].append(use(batch))\n if step:\n  use(0)", None),
-        ("[].append(next(batches))", None),
+        ("[[].append(next(batches))]", None),
+        ("def resumed():\n for _ in range(1):\n  next(batches)\n yield 1\nuse(*resumed())", 3),
+        ("def kept():\n for each in batches:\n  if step:\n   yield each\nstep = list(kept())", 3),
+        ("def take():\n return next(batches)\ntake()", 3),
+        ("def take():\n batch = next(batches)\n return batch\nuse(take())", None),
+        ("sum(1 for _ in batches)", 1),
+        ("step = len(list(batches))", 1),
+        ("step = list(batches)", None),
+        ("for batch in batches:\n if step:\n  use(batch)\n else:\n  use(-batch)", None),
+        ("for _ in range(1):\n try:\n  batch = next(batches)\n except OSError:\n  pass\n use(batch)", None),
+        ("def ahead():\n for each in batches:\n  last = use(each)\n yield last\nstep = list(ahead())", None),
     ],
 )
 def test_a_loop_that_can_skip_a_batch_is_told_from_one_that_uses_it(loop, line, is_in_a_function):
@@ -66,3 +77,32 @@ def test_a_loop_that_resumes_is_told_from_one_that_times_its_loader(body, skips_
     scope = {"batches": Batches(), "use": abs, "step": 0}
     exec(compile(f"for batch in batches:\n {body}", "train.py", "exec"), scope)
     assert scope["batches"].taker.skips_a_use == skips_a_use
+
+
+@pytest.mark.parametrize(
+    ("rest", "skips_a_use"),
+    [("for batch in batches:\n use(batch)", True), ("for batch in batches:\n step += use(batch)", False), ("", False)],
+)
+def test_winding_forward_to_train_is_told_from_warming_up_to_time(rest, skips_a_use):
+    scope = {"batches": Batches(), "use": abs, "step": 0}
+    exec(compile(f"for _ in range(1):\n next(batches)\n{rest}", "train.py", "exec"), scope)
+    assert scope["batches"].taker.skips_a_use == skips_a_use
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("for at in rows:\n x = load(at)\n if at % 2:\n  yield x", [(4, [2, 3, 4])]),
+        ("for at, x in enumerate(read()):\n if at % 2:\n  continue\n yield x", [(3, [2, 3])]),
+        ("yield from islice(read(), 0, None, 2)", [(2, [2])]),
+        ("return islice(read(), 0, None, 2)", [(2, [])]),
+        ("for x in read():\n yield x", []),
+        ("for x in read():\n if not x:\n  continue\n held.extend(x)\n if full:\n  yield held", []),
+        ("for x in read():\n block = pack(x)\n if block:\n  yield block", []),
+    ],
+)
+def test_a_stream_that_skips_samples_is_told_from_one_that_packs_them(body, found):
+    scope = {}
+    exec(compile(f"def samples():\n{textwrap.indent(body, ' ')}", "data.py", "exec"), scope)
+    filters = filters_in(scope["samples"].__code__)
+    assert [(line.number, [each.number for each in before]) for line, before in filters] == found

@@ -3,11 +3,13 @@
 The times of the calls show which batches were followed by no step. That alone proves nothing, as a job may collect a
 few batches for one step, or only add them up. So a few in a row are followed: each must be freed at once, and either
 the code that took it can skip it, or it never reached that code.
+
+No reference to a batch is kept, not even a weak one, as `ndarray.resize` and `torch.utils.swap_tensors` would then
+raise. Only a tensor's storage is followed. Of any other batch, the code alone must tell.
 """
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections import deque
 from functools import partial
@@ -18,9 +20,7 @@ from typing import Any, NamedTuple
 
 from dltui.probe.measure.loop_code import Taker, present_taker
 from dltui.probe.measure.sizes import size_of
-from dltui.probe.safety.fragile import resizes_in_place
-from dltui.probe.safety.frames import outward
-from dltui.probe.safety.inspecting import family_of, fields_of
+from dltui.probe.safety.inspecting import fields_of, storage_of
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 
@@ -43,20 +43,22 @@ class _Followed(NamedTuple):
     freed: deque[int]
 
 
-def _array_in(value: Any, depth: int = 0) -> Any:
-    if family_of(value) in ("tensor", "ndarray"):
-        return value
+def _storage_in(value: Any, depth: int = 0) -> Any:
+    if (storage := storage_of(value)) is not None:
+        return storage
     fields = (fields_of(value, _WIDTH) or ()) if depth < _DEPTH else ()
-    return next((found for _, each in fields if (found := _array_in(each, depth + 1)) is not None), None)
+    return next((found for _, each in fields if (found := _storage_in(each, depth + 1)) is not None), None)
 
 
 def _follow(start: int, end: int, batch: Any) -> _Followed:
     """The callback runs no Python code, in which the exception of a signal handler would be lost."""
-    array, freed = _array_in(batch), deque[int]()
-    if family_of(array) == "ndarray" and any(resizes_in_place(each.f_code) for each in outward(sys._getframe(1))):
-        array = None
+    storage, freed = _storage_in(batch), deque[int]()
     note = partial(next, map(freed.append, iter(perf_counter_ns, None)))
-    return _Followed(start, end, present_taker(), None if array is None else weakref.ref(array, note), freed)
+    reference = None if storage is None else weakref.ref(storage, note)
+    del storage
+    if freed:  # An old torch makes a new object each time that it is asked for a storage.
+        reference = None
+    return _Followed(start, end, present_taker(), reference, freed)
 
 
 class Discards:
@@ -73,6 +75,8 @@ class Discards:
         self._unjudged = self._unjudged_ns = 0.0
         self._least_step_ns = self._epochs = self._steps = self._steps_in_a_row = 0
         self._doubtful: Taker | None = None
+        self._stepper: Taker | None = None
+        """The code that has made steps since the doubtful one made none."""
         self._has_stepped = False
 
     def begin_epoch(self) -> None:
@@ -83,6 +87,8 @@ class Discards:
 
     def note_call(self, start: int, end: int, batch: Any, step_ns: int) -> None:
         """In the job's thread. While some are followed, it must be told of every call."""
+        if self._doubtful and self._stepper is None and step_ns > self._least_step_ns and self._steps_in_a_row:
+            self._stepper = present_taker()
         if not self.followed:
             if end < self._due or end - start < _LEAST_CALL_NS:
                 return
@@ -98,8 +104,6 @@ class Discards:
     def _is_freed_at_once(self, followed: list[_Followed]) -> bool:
         """Whether the first of these is. The time in later calls does not count."""
         first = followed[0]
-        if first.reference is None:
-            return bool(first.taker and first.taker.may_drop)
         if not first.freed:
             return False
         at = first.freed[0]
@@ -109,27 +113,35 @@ class Discards:
     def _judge(self, followed: list[_Followed]) -> None:
         gaps = [later.start - each.end for each, later in pairwise(followed[:-1])]
         hasty = [at for at, gap in enumerate(gaps) if gap < self.no_step_ns]
-        freed = [at for at in hasty if self._is_freed_at_once(followed[at:])]
         taker = followed[hasty[0] if hasty else 0].taker
         if not hasty or taker is None:
             return
-        never_arrived = all(followed[at].freed and followed[at].freed[0] < followed[at + 1].start for at in freed)
         self._has_looked, self._are_thrown = True, False
         self._least_step_ns = min(_STEP_OVER_NO_STEP * min(gaps), _STEP_OVER_NO_STEP * _NO_STEP_NS)
-        if 2 * len(freed) <= len(hasty):
-            return
-        if taker.may_drop or (taker.holds and never_arrived):
+        if followed[hasty[0]].reference is None or taker.only_counts:
+            is_sure = taker.may_ignore and not taker.collects
+            is_possible = taker.holds and not (taker.may_drop or taker.collects)
+        else:
+            freed = [at for at in hasty if self._is_freed_at_once(followed[at:])]
+            if 2 * len(freed) <= len(hasty):
+                return
+            never_arrived = all(followed[at].freed[0] < followed[at + 1].start for at in freed)
+            is_sure = taker.may_drop and not taker.collects
+            if taker.holds and never_arrived:
+                is_sure, taker = True, taker._replace(skips_a_use=taker.hands_on)
+            is_possible = taker.may_drop or never_arrived
+        if is_sure:
             self._are_thrown = True
             self._tell_of(taker)
-        elif never_arrived and len(hasty) == len(gaps) and not self._has_stepped:
-            self._are_thrown, self._doubtful = None, taker
+        elif is_possible and len(hasty) == len(gaps) and not self._has_stepped:
+            self._are_thrown, self._doubtful, self._stepper = None, taker, None
 
     def _tell_of(self, taker: Taker) -> None:
         """Its line is told once the loop is known to be for more than timing its loader."""
         self._thrower = taker
         if taker.line != self._line and (taker.skips_a_use or self._steps >= _ENOUGH_STEPS):
             self._line = taker.line
-            self._reporter.tell_of(sites={"discards": taker.line})
+            self._reporter.tell_of(sites={"discards": taker.line}, traits={"winds_forward": taker.skips_a_use})
 
     def tally(self, starts: list[int], ends: list[int], last_end: int | None, waited_ns: float) -> None:
         """Every call, some time after it."""
@@ -158,7 +170,7 @@ class Discards:
     def _note_steady_steps(self) -> None:
         """A loop that makes a step for each batch has made none for a long run of them, so it never had those."""
         self._has_stepped = True
-        if self._are_thrown is None and self._doubtful:
-            self._are_thrown = self._unjudged >= _LONG_RUN
+        if self._are_thrown is None and self._doubtful and self._stepper:
+            self._are_thrown = self._unjudged >= _LONG_RUN and self._stepper.line == self._doubtful.line
             if self._are_thrown:
                 self._tell_of(self._doubtful)

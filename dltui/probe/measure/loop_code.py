@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import dis
 import inspect
 import sys
-from itertools import groupby, takewhile
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import groupby, islice, pairwise, takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -15,110 +16,209 @@ from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
-_MOST_STEPS = 400
+_MOST_STATEMENTS = 200
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
-_LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_FAST_LOAD_FAST")
-_GOES_ROUND = ("JUMP_BACKWARD", "JUMP_ABSOLUTE")
+_TARGETS = ("UNPACK_", *_STORES)
+_LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_CLOSURE", "STORE_FAST_LOAD_FAST")
+_ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")
+_LEAVES = ("RETURN_", "RAISE_", "RERAISE")
+_COLLECTS = frozenset(("append", "appendleft", "extend", "put", "put_nowait"))
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 class Taker(NamedTuple):
     line: SourceLine
     """The condition that skips the rest of the loop, or else the line that asks for the batch."""
-    may_drop: bool
+    may_drop: bool = False
     """Whether it can go on to the next batch before it has put this one to any use."""
-    holds: bool
+    may_ignore: bool = False
+    """Whether it can do so without even making another variable of it."""
+    holds: bool = False
     """Whether its variables keep each batch that reaches them until the next one comes."""
+    hands_on: bool = False
+    """Whether it may hand the batch to something. A loop that only times its loader does not."""
     skips_a_use: bool = False
-    """Whether a `continue` passes over code that hands the batch to something. A loop that only times has none."""
+    """Whether it drops batches on its way to code that hands them on."""
+    collects: bool = False
+    """Whether it may put the batch, or a copy, into a list or a queue."""
+    returns: bool = False
+    """Whether it may leave the batch to its caller."""
+    only_yields: bool = False
+    """Whether it yields each batch that it keeps, and tests nothing that it has made of one, as packing would."""
+    only_counts: bool = False
+    """Whether it makes a list of the batches only to take its length."""
 
 
-def _reads(statement: list[Step], names: set[str]) -> bool:
+class _Way(NamedTuple):
+    """One way through the code, from the asking for a batch to its first use or to the next asking."""
+
+    at: int
+    names: frozenset[str]
+    """The variables that hold the batch, or what was made of it."""
+    condition: int | None = None
+    """The line of the last one that was passed."""
+    last: tuple[Step, ...] = ()
+    tests_a_result: bool = False
+
+
+def _reads(statement: tuple[Step, ...], names: frozenset[str]) -> bool:
     return any(step.name.startswith(_LOADS) and not names.isdisjoint(step.words) for step in statement)
 
 
-def _stored(statement: list[Step]) -> set[str]:
-    return {
+def _stored(statement: tuple[Step, ...]) -> frozenset[str]:
+    return frozenset(
         word
         for step in statement
         if step.name.startswith(_STORES)
         for word in (step.words[:1] if "LOAD" in step.name else step.words)
-    }
+    )
 
 
-def _is_condition(statement: list[Step]) -> bool:
-    return any(step.name.startswith("POP_JUMP") for step in statement)
+def _is_use(statement: tuple[Step, ...], names: frozenset[str]) -> bool:
+    """Testing a batch is no use of it, and nor is making other variables of it. Adding it to one is."""
+    if not _reads(statement, names) or _is_condition(statement):
+        return False
+    made = _stored(statement)
+    return not made or _reads(statement, made - names)
 
 
-def _goes_round(statement: list[Step]) -> bool:
-    return any(step.name in _GOES_ROUND for step in statement)
+def _is_condition(statement: tuple[Step, ...]) -> bool:
+    return statement[-1].name.startswith("POP_JUMP")
 
 
-def _first_use(statements: list[list[Step]], names: set[str]) -> tuple[int, bool]:
-    """Its position, or the end, and whether it does more than add up. Making other variables of a batch is no use."""
-    for at, statement in enumerate(statements):
-        if _reads(statement, names) and not _is_condition(statement):
-            made = _stored(statement)
-            if not made or _reads(statement, made - names):
-                return at, not made
-            names = names | made
-    return len(statements), False
+def _is_continue(steps: list[Step], statement: tuple[Step, ...]) -> bool:
+    """The jump at the end of a loop has no line to itself."""
+    line = statement[-1].line
+    return line is not None and all(step.name in _ALWAYS_JUMPS for step in steps if step.line == line)
 
 
-def _way_round(body: list[Step], names: set[str], own_line: int) -> tuple[int | None, bool]:
-    """The line that can skip the batch, which is None if it is used first, and `Taker.skips_a_use`."""
-    statements = [list(steps) for _, steps in groupby(body, lambda step: step.line)]
-    used_at, is_handed_on = _first_use(statements, names)
-    condition = None
-    for statement in statements[:used_at]:
+def _statement_at(steps: list[Step], start: int, asking: int) -> tuple[Step, ...]:
+    """The steps that run in a row from there, on one line."""
+    end = start + 1
+    while end < len(steps) and end != asking and steps[end].line == steps[start].line:
+        if steps[end - 1].jumps_to is not None or steps[end - 1].name.startswith(_LEAVES):
+            break
+        end += 1
+    return tuple(steps[start:end])
+
+
+def _ways(steps: list[Step], asking: int, start: _Way) -> Iterator[_Way]:
+    """Each as it ends: at `asking` if it has gone round without a use, and otherwise with the use as its `last`."""
+    offsets = [step.offset for step in steps]
+    pending, seen = [start], set[tuple[int, frozenset[str]]]()
+    while pending and len(seen) < _MOST_STATEMENTS:
+        way = pending.pop()
+        if way.at == asking:
+            yield way
+            continue
+        if way.at >= len(steps) or (way.at, way.names) in seen:
+            continue
+        seen.add((way.at, way.names))
+        statement = _statement_at(steps, way.at, asking)
+        last, after = statement[-1], way.at + len(statement)
+        if _is_use(statement, way.names):
+            yield way._replace(last=statement)
+            continue
+        if _reads(statement, way.names):
+            way = way._replace(names=way.names | _stored(statement))
         if _is_condition(statement):
-            condition = statement[0].line
-        if _goes_round(statement):
-            return condition or own_line, bool(condition) and len(statement) == 1 and is_handed_on
-    return own_line if condition else None, False
+            tests_a_result = way.tests_a_result or _reads(statement, way.names - start.names)
+            way = way._replace(condition=last.line, tests_a_result=tests_a_result)
+        if last.name != "FOR_ITER":
+            way = way._replace(last=statement)
+        if last.jumps_to is not None:
+            pending.append(way._replace(at=bisect_left(offsets, last.jumps_to)))
+        if not last.name.startswith((*_ALWAYS_JUMPS, *_LEAVES)):
+            pending.append(way._replace(at=after))
 
 
-def _end_of_loop(code: CodeType, offset: int) -> int:
-    """Of the `for` loop that asks for its next item there, or else of the whole code."""
-    raw = code.co_code
-    if raw[offset] != dis.opmap["FOR_ITER"]:
-        return len(raw)
-    high = raw[offset - 1] if raw[offset - 2] == dis.EXTENDED_ARG else 0
-    return offset + 4 + 2 * (high << 8 | raw[offset + 1])
+def _is_only_counted(steps: list[Step], asking: int) -> bool:
+    """As in `len(list(loader))`."""
+    loaded = [step.words for step in steps[:asking] if step.line == steps[asking].line and step.words]
+    is_passed_on = steps[asking + 1].name.startswith(("CALL", "PRECALL"))
+    return is_passed_on and any(pair in ((("len",), ("list",)), (("len",), ("tuple",))) for pair in pairwise(loaded))
+
+
+def _body_of(steps: list[Step], asking: int) -> tuple[Step, ...]:
+    """Of the `for` loop that asks for its next item there, or else the rest of the code."""
+    end = steps[asking].jumps_to
+    return tuple(takewhile(lambda step: end is None or step.offset < end, steps[asking + 1 :]))
+
+
+def _is_taken_up_later(code: CodeType, asking: int, line: int) -> bool:
+    """Whether a later line passes on the iterator that this one winds forward, or hands its batches on."""
+    steps = steps_of(code)
+    names = frozenset(words_on(code, line)) - {"next"}
+    later = (step for step in steps[asking:] if (step.line or 0) > line)
+    for number, group in islice(groupby(later, lambda step: step.line), _MOST_STATEMENTS):
+        statement = tuple(group)
+        if not _reads(statement, names):
+            continue
+        for step, following in pairwise(statement):
+            if step.words and following.name in ("GET_YIELD_FROM_ITER", "RETURN_VALUE"):
+                return True
+            is_asking = step.name.startswith(("FOR_ITER", "CALL")) and following.name.startswith(_TARGETS)
+            if is_asking and taker_at(code, step.offset, number or line).hands_on:
+                return True
+    return False
 
 
 @cached_by_code
-def _taker_at(code: CodeType, offset: int, line: int) -> Taker:
-    steps = steps_of(code)
-    if any(step.offset == offset and step.name == "PRECALL" for step in steps):  # Python 3.11 may call from this one.
-        offset = next(step.offset for step in steps if step.offset > offset)
-    end = _end_of_loop(code, offset)
-    later = [step for step in steps if offset < step.offset < end][:_MOST_STEPS]
-    if later and later[0].name == "POP_TOP":
-        return Taker(SourceLine(code.co_filename, line), True, False)
-    targets = list(takewhile(lambda step: step.name.startswith(("UNPACK_", *_STORES)), later))
-    names, body = _stored(targets), later[len(targets) :]
-    if targets and "LOAD" in targets[-1].name:  # Python 3.13 joins a store with the next load.
-        body.insert(0, targets[-1]._replace(name="LOAD_FAST", words=targets[-1].words[1:]))
+def taker_at(code: CodeType, offset: int, line: int) -> Taker:
+    steps, own_line = list(steps_of(code)), SourceLine(code.co_filename, line)
+    asking = max(at for at, step in enumerate(steps) if step.offset <= offset)
+    if steps[asking].name == "PRECALL":  # Python 3.11 may call from this one.
+        asking += 1
+    later = _body_of(steps, asking)
+    if not later or later[0].name == "RETURN_VALUE":
+        return Taker(own_line, returns=True)
+    if later[0].name == "POP_TOP":
+        collects = not _COLLECTS.isdisjoint(words_on(code, line))
+        return Taker(own_line, True, True, collects=collects, skips_a_use=_is_taken_up_later(code, asking, line))
+    if _is_only_counted(steps, asking):
+        return Taker(own_line, True, True, only_counts=True)
+    targets = tuple(takewhile(lambda step: step.name.startswith(_TARGETS), later))
+    names, start = _stored(targets), asking + 1 + len(targets)
+    if not names:
+        return Taker(own_line)
     if len(names) > 1 and "enumerate" in words_on(code, line):
-        names.discard(next(step.words[0] for step in targets if step.words))
-    skipping, skips_a_use = _way_round(body, names, line) if names else (None, False)
-    deletes = any(step.name.startswith("DELETE_") for step in body)
-    holds = bool(names) and names.isdisjoint(_stored(body)) and not deletes
-    return Taker(SourceLine(code.co_filename, skipping or line), skipping is not None, holds, skips_a_use)
+        names -= {next(step.words[0] for step in targets if step.words)}
+    if "LOAD" in targets[-1].name:  # Python 3.13 joins a store with the next load.
+        start -= 1
+        steps[start] = targets[-1]._replace(name="LOAD_FAST", words=targets[-1].words[1:])
+
+    ways = list(_ways(steps, asking, _Way(start, names)))
+    drops = [way for way in ways if way.at == asking]
+    uses = [way.last for way in ways if way.at != asking]
+    body = later[len(targets) :]
+    continues = [way for way in drops if way.condition and _is_continue(steps, way.last)]
+    skip = next(iter(continues or drops), None)
+    are_yields = [any(step.name == "YIELD_VALUE" for step in use) for use in uses]
+    hands_on = any(not _stored(use) for use in uses)
+    return Taker(
+        SourceLine(code.co_filename, (skip and skip.condition) or line),
+        may_drop=bool(drops),
+        may_ignore=any(way.names == names for way in drops),
+        holds=names.isdisjoint(_stored(body)) and not any(step.name.startswith("DELETE_") for step in body),
+        hands_on=hands_on,
+        skips_a_use=bool(continues) and hands_on,
+        collects=any(not _COLLECTS.isdisjoint(step.words) for use in uses for step in use),
+        returns=any(use[-1].name == "RETURN_VALUE" for use in uses),
+        only_yields=bool(uses) and all(are_yields) and not any(way.tests_a_result for way in drops),
+    )
 
 
 def present_taker() -> Taker | None:
-    """Generators and other iterators that only pass the batch on are skipped. They may pass on a copy."""
+    """Generators, iterators and functions that only pass the batch on are skipped. They may pass on a copy."""
     is_direct = True
     for frame in frames.outward(sys._getframe(1)):
         code = frame.f_code
         if code.co_filename == HOOK_FILE or str(frame.f_globals.get("__name__")).startswith(PROBE_PACKAGES):
             continue
-        passes_on = code.co_flags & _YIELDS or code.co_name == "__next__"
-        if not passes_on or frames.is_users(code.co_filename):
-            taker = _taker_at(code, frame.f_lasti, frame.f_lineno or code.co_firstlineno)
-            if not passes_on or (taker.may_drop and taker.line.number != frame.f_lineno):
+        is_iterator = code.co_flags & _YIELDS or code.co_name == "__next__"
+        if not is_iterator or frames.is_users(code.co_filename):
+            taker = taker_at(code, frame.f_lasti, frame.f_lineno or code.co_firstlineno)
+            if taker.may_ignore or not (is_iterator or taker.returns):
                 return taker._replace(holds=taker.holds and is_direct)
         is_direct = False
     return None

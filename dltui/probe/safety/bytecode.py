@@ -16,6 +16,7 @@ _ENDS_A_VALUE = ("POP_TOP", "RETURN_", "YIELD_", "UNPACK_", "GET_ITER", "FOR_ITE
 _TAKES_NAMES = ("BUILD_CONST_KEY_MAP", "CALL_FUNCTION_KW", "CALL_KW")
 _LOOKS_UP = ("LOAD_ATTR", "LOAD_METHOD")
 _NAMING = frozenset((*dis.hasname, *dis.haslocal, *dis.hasfree))
+_JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 
 
 class Step(NamedTuple):
@@ -26,7 +27,7 @@ class Step(NamedTuple):
     line: int | None
     growth: int
     """Of the stack."""
-    skips_to: int
+    jumps_to: int | None
 
 
 def _words(code: CodeType, instruction: dis.Instruction) -> tuple[str, ...]:
@@ -51,7 +52,7 @@ def steps_of(code: CodeType) -> list[Step]:
             each.offset,
             lines.get(each.offset),
             dis.stack_effect(each.opcode, each.arg, jump=False),
-            each.argval if each.opname == "JUMP_FORWARD" else 0,
+            each.argval if each.opcode in _JUMPS else None,
         )
         for each in dis.get_instructions(code)
         if each.opname != "EXTENDED_ARG"
@@ -80,7 +81,8 @@ def _steps_after(frame: FrameType) -> Iterator[Step]:
     later, resumes_at = [step for step in steps_of(frame.f_code) if step.offset > frame.f_lasti], 0
     for step in takewhile(lambda step: not step.name.startswith(_ENDS_A_VALUE), later[:_MOST_STEPS]):
         if step.offset >= resumes_at:
-            resumes_at = step.skips_to
+            if step.name == "JUMP_FORWARD":
+                resumes_at = step.jumps_to or 0
             yield step
 
 

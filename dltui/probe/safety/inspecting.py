@@ -103,6 +103,16 @@ def is_on_a_gpu(value: Any) -> bool:
     return family_of(value) == "tensor" and _tensor_field(value, "is_cuda")
 
 
+def storage_of(value: Any) -> Any:
+    """Of a plain, dense tensor. It is None for anything else."""
+    torch = sys.modules.get("torch")
+    if not torch or type(value) is not getattr(torch, "Tensor", None):
+        return None
+    with torch._C.DisableTorchFunction():
+        is_dense = value.layout == torch.strided and not value.is_nested
+        return value.untyped_storage() if is_dense and torch._C._has_storage(value) else None
+
+
 def shape_of(value: Any) -> tuple[int, ...] | None:
     family = family_of(value)
     if family == "tensor":

@@ -42,7 +42,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         else:
             evidence += " No epoch covers the data."
     gain, cure = facts.gain_without_time(share * facts.wait), Change(one_epoch=True)
-    yield Claim("iter()", evidence, _ADVICE, gain, weight, facts.site("iterated"), cure, harm, _SYMPTOMS)
+    symptoms: tuple[str, ...] = _SYMPTOMS
+    if facts.trial.traits.get("cycled"):  # A cycle that is dropped at once keeps no batches.
+        symptoms += ("memory_growth",)
+    yield Claim("iter()", evidence, _ADVICE, gain, weight, facts.site("iterated"), cure, harm, symptoms)
 
 
 CAUSE = Cause("iterator_restart", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), chart=time_chart("epoch starts"))

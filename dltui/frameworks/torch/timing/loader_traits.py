@@ -7,6 +7,7 @@ from typing import Any
 
 from dltui.frameworks.torch.spec import TORCH_MODULE
 from dltui.frameworks.torch.timing.dataset_inspection import innermost
+from dltui.probe.measure.stream_filters import filters_in
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 from dltui.probe.safety.source import body_of, first_line, users_code
 from dltui.probe.transport.reporter import Reporter
@@ -39,7 +40,11 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
         "default_collate": collate is sys.modules[TORCH_MODULE].default_collate
         or str(class_attribute(type(collate), "__module__")).startswith("dltui."),
     }
+    filters = list(filters_in(loads)) if loads and iterable and dataset is settings["dataset"] else []
+    if filters:
+        traits["stream_filters"] = [(line.name, [each.name for each in before]) for line, before in filters]
     reporter.tell_of(
+        *(line for line, _ in filters),
         sites={"loads": first_line(loads), "collates": first_line(users_code(collate)), "samples": first_line(draws)},
         traits=traits,
         loads=body_of(loads),
