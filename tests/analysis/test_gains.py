@@ -148,5 +148,5 @@ def test_a_small_ceiling_is_no_alarm(wait, leads):
 
 def test_advice_for_workers_also_names_the_needless_work():
     finding = findings_of(loading_in(PANDAS, 55))[0]
-    assert finding.cause == "too_few_workers" and "To end the cause" in finding.advice
+    assert finding.cause == "too_few_workers" and "Or end the cause" in finding.advice
     assert finding.evidence.count("pandas indexing") == 1

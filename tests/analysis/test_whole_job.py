@@ -234,3 +234,10 @@ def test_of_ranks_that_wait_alike_none_is_the_slowest():
     assert slowest(entries) == []
     entries[3].trial.current.wait_ns *= 1.5
     assert slowest(entries) == [entries[3]]
+
+
+def test_a_healthy_loader_says_that_the_headlines_wait_is_of_all_loaders():
+    train, val = measured(wait=0.09, step_away=2 * S), measured(wait=0.09, gap_wall=10 * S)
+    val.trial.loader = "val (Crops)"
+    [finding] = findings([train, Entry(2, val.trial, train.node)])
+    assert finding.cause == "healthy" and "for all of its loaders, 9% for this one" in finding.evidence

@@ -266,7 +266,8 @@ class Evidence(Measures):
         """A share of the loading, with the error of sampling it: a ceiling must hold even so."""
         samples = count_of(sightings(self.trial, self.totals, LOADING))
         error = 2 * math.sqrt(fraction(max(0.0, share * (1 - share)), samples))
-        return min(1.0, max(share * _SHARE_MARGIN, share + min(error, share / 2)))
+        error = min(error, share / 2)  # With a handful of samples, a small share would become a large one.
+        return min(1.0, max(share * _SHARE_MARGIN, share + error))
 
     def gain_without(self, share: float) -> float | None:
         """The ceiling for a fix that takes this share of the loading away."""

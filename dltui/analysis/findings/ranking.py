@@ -199,7 +199,7 @@ def _with_its_cause(leader: Found, found: list[Found]) -> Found:
         return leader
     own, cause = leader.claim, observed[0]
     evidence = own.evidence.removesuffix(share_in_words(leader.facts, costliest(leader.facts)))
-    advice = f"{own.advice} To end the cause: {cause.advice[0].lower()}{cause.advice[1:]}"
+    advice = f"{own.advice} Or end the cause. {cause.advice}"
     claim = replace(own, evidence=f"{evidence} {cause.evidence}", advice=advice, line=cause.line or own.line)
     return replace(leader, claim=claim)
 

@@ -13,7 +13,7 @@ from dltui.report.predictions import gain_words, line_words
 from dltui.ui.canvas import Tab
 from dltui.ui.chrome import CAUSE_ROLES
 from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread, wrapped
+from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread, width_of, wrapped
 from dltui.ui.evidence import background_of, chart_of
 from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tab_data import Subject, TabData
@@ -21,6 +21,7 @@ from dltui.ui.tab_data import Subject, TabData
 _WIDEST = 100
 _SIDE_BY_SIDE = 116
 _INDENT = "   "
+_TUNERS_GAINS = "Each gain is as it was measured then. The Trials tab compares whole trials, so it may differ."
 
 
 class _Charts(NamedTuple):
@@ -75,12 +76,16 @@ def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_t
     return lines
 
 
-def _title(finding: Finding, place: int, width: int) -> Line:
+def _title(finding: Finding, place: int, width: int) -> list[Line]:
+    """The gain goes below the name if the two do not fit side by side."""
     name = [Span(f"{place + 1}  {finding.cause}", f"{CAUSE_ROLES.get(finding.cause, 'warn')} bold")]
     if finding.where != finding.cause:
         name.append(safe(f"  in {finding.where}", "muted"))
     is_clear = finding.predicted_interval is not None and finding.predicted_interval[0] >= 0.005
-    return spread(name, [Span(gain_words(finding).removesuffix("."), "good" if is_clear else "muted")], width)
+    gain = Span(gain_words(finding).removesuffix("."), "good" if is_clear else "muted")
+    if gain.text and width_of([*name, Span(_INDENT), gain]) > width:
+        return [name, [Span(_INDENT), gain]]
+    return [spread(name, [gain], width)]
 
 
 def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list[Line]:
@@ -93,7 +98,7 @@ def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list
     for place, finding in enumerate(focus.findings):
         if place:
             lines.append([])
-        lines.append(_title(finding, place, width))
+        lines += _title(finding, place, width)
         body = wrapped(finding.evidence, words_width)
         if finding.line:
             body += wrapped(line_words(finding), words_width, "text bold")
@@ -141,6 +146,8 @@ class Findings(Tab):
             lines += heading("The tuner's result")
             for text in map(str, snapshot.tuning["report"]):
                 lines += wrapped(text.lstrip(), width, indent=_INDENT + text.removesuffix(text.lstrip()))
+            if snapshot.mode == "run" and any(row.gain for row in snapshot.trials):
+                lines += wrapped(_TUNERS_GAINS, width, "muted", _INDENT)
         if focus.failures:
             lines += heading("Failed samples")
             lines += [line for failure in focus.failures for line in wrapped(str(failure), width, "muted", _INDENT)]

@@ -11,6 +11,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.evidence import MOSTLY_RECEIVING, Evidence, Figure
 from dltui.analysis.stages import HARDLY_WAITS
+from dltui.analysis.waiting import longest_waiting
 from dltui.model.units import percent
 from dltui.protocol.events import CONSUMER
 
@@ -18,6 +19,7 @@ _OFTEN_IDLE = 0.2
 _ONLY_SPEED = "Only its speed was judged, and not its data."
 _NOT_THIS_ONE = f"This loader does not slow the job. {_ONLY_SPEED}"
 _NOT_THE_LOADER = f"The loader is fast enough, so look at the training step. {_ONLY_SPEED}"
+_ONLY_RECEIVING = f"Every batch from a worker costs that, so only larger batches would save it. {_ONLY_SPEED}"
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 
 
@@ -42,16 +44,29 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
     avoidable_loss = loss.lost * (1 - unavoidable / max(facts.wait, 1e-9))
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
-        yield Claim(CONSUMER, f"{waits}.", advice)
+        yield _beside_other_waits(facts) or Claim(CONSUMER, f"{waits}.", advice)
     elif loss.lost < HARDLY_WAITS:
         yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice)
     elif avoidable_loss < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
-        yield Claim(CONSUMER, f"{waits}, {percent(unavoidable)} just to receive batches.", advice)
+        yield Claim(CONSUMER, f"{waits}, {percent(unavoidable)} just to receive batches.", _ONLY_RECEIVING)
     elif loss.lost * facts.presence < HARDLY_WAITS:
         evidence = f"{waits} while it uses this loader, which is {percent(loss.lost * facts.presence)} of the job's."
         yield Claim(CONSUMER, evidence, _NOT_THIS_ONE)
     elif facts.has(Figure.CALLS) and facts.gain_without_waits < WORTH_A_CEILING:
         yield Claim(CONSUMER, f"{waits}, too little for any change to gain much.", advice, is_last_resort=True)
+
+
+def _beside_other_waits(facts: Evidence) -> Claim | None:
+    """The headline counts the waits of all loaders and ranks, so it may say that the job is starved."""
+    waiting = longest_waiting(facts.job, facts.entry)
+    if not (facts.has(Figure.PROBE) and facts.is_job and waiting and waiting.matters):
+        return None
+    if waiting.on_rank is not None:
+        evidence = f"It is rank {waiting.on_rank} that waits: this one does {percent(facts.wait)} of the time."
+    else:
+        own = percent(facts.loss.lost * facts.presence)
+        evidence = f"The job waits {percent(waiting.lost)} of the time for all of its loaders, {own} for this one."
+    return Claim(CONSUMER, evidence, _NOT_THIS_ONE)
 
 
 def _gpu_is_busy(idle: float) -> str:
