@@ -33,7 +33,7 @@ Finding = Mapping[str, Any]
 @dataclass(frozen=True)
 class Outcome:
     result: str
-    """measured, broke, healthy, no advice, not followed, or failed: the last means that there is nothing to judge."""
+    """measured, broke, healthy, not followed, or failed: the last means that there is nothing to judge."""
     finding: Finding | None = None
     gain: float | None = None
     note: str = ""
@@ -103,7 +103,7 @@ def _cpu_s(training: Training) -> float:
 
 def judge(entry: Entry, program: Program, finding: Finding | None, rounds: int) -> Outcome:
     if finding is None:
-        return Outcome("no advice", note="dltui gave no finding")
+        return Outcome("failed", note="dltui gave no finding")
     if finding["cause"] == "healthy":
         return Outcome("healthy", finding)
     with contextlib.ExitStack() as stack:
@@ -161,7 +161,6 @@ def summarise(outcomes: Mapping[str, Outcome]) -> None:
     estimates = [100 * abs(error) for name, error in errors.items() if name not in ceilings]
     _report_count("programs whose advice was followed and measured", named("measured"))
     _report_count("called healthy", named("healthy"))
-    _report_count("given no finding", named("no advice"))
     _report_count("whose advice was not followed", named("not followed"))
     _report_count("that could not be judged", named("failed"), ("<=", 0))
     _report_count(f"that lost over {NOISE:.0%}", [name for name in outcomes if outcomes[name].has_lost], ("<=", 0))

@@ -6,8 +6,8 @@ import math
 
 MOST_WORKERS = 128
 HELPS = 0.04  # A smaller gain cannot be told from none.
-WORTH_A_SETTING = 0.15  # The least gain that is worth the user's attention.
-WORTH_A_CEILING = 0.25  # A ceiling is seldom reached, so it has to be higher.
+WORTH_A_SETTING = 0.15  # A setting that gains this much is advised ahead of a change of code.
+WORTH_A_CEILING = 0.25  # A ceiling is seldom half reached, so a lower one is not worth the user's attention.
 # Batches vary, so workers that would only just keep up would still leave some waits.
 _SPARE = 1.1
 # Workers that are on a core for less of their time mostly wait for storage.

@@ -40,7 +40,7 @@ def findings(entries, at=0):
         ({"wait": 100 / 110, "gpu": 0.91}, "healthy", "GPU is idle for only 9%"),
         ({"load": 0.3, "wait": 0.4, "pin_ms": 99}, "slow_pinning", "99 ms"),
         ({"load": 0.6, "wait": 0.4, "pin_ms": 99}, "slow_pinning", "the workers 60%"),
-        ({"wait": 0.19, "calls": 5000, "receive_ms": 3}, "healthy", "19% of the time, too little"),
+        ({"wait": 0.19, "calls": 5000, "receive_ms": 3}, "too_few_workers", "waits 19%"),
         ({"computing": 0.15, "wait": 0.6}, "io_wait", "off the CPU 85%"),
         ({"wait": 0.02, "load": 0.5, "leak": 1e7}, "memory_growth", "runs out in 83 min"),
     ],

@@ -13,6 +13,7 @@ from dltui.analysis.findings.cures import costliest, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Gain, gain_of
 from dltui.analysis.forecast import Change
+from dltui.analysis.stages import HARDLY_WAITS
 
 _WORTH_NAMING = 0.25
 _SPECIFIC_FIRST = 1.25
@@ -113,7 +114,7 @@ class Found:
         if not facts.has(Figure.CALLS) or facts.loss.lost >= _LARGE_LOSS:
             return False
         if self.finding.predicted_gain is not None:
-            return self.finding.predicted_gain < WORTH_A_SETTING
+            return self.finding.predicted_gain < HARDLY_WAITS
         return self.speed_up < 1 + WORTH_A_CEILING
 
     @property
