@@ -33,7 +33,7 @@ Finding = Mapping[str, Any]
 @dataclass(frozen=True)
 class Outcome:
     result: str
-    """measured, broke, healthy, not followed, or failed: the last means that there is nothing to judge."""
+    """measured, broke, healthy, undecided, not followed, or failed: the last means that there is nothing to judge."""
     finding: Finding | None = None
     gain: float | None = None
     note: str = ""
@@ -161,6 +161,7 @@ def summarise(outcomes: Mapping[str, Outcome]) -> None:
     estimates = [100 * abs(error) for name, error in errors.items() if name not in ceilings]
     _report_count("programs whose advice was followed and measured", named("measured"))
     _report_count("called healthy", named("healthy"))
+    _report_count("measured, and given no finding", named("undecided"))
     _report_count("whose advice was not followed", named("not followed"))
     _report_count("that could not be judged", named("failed"), ("<=", 0))
     _report_count(f"that lost over {NOISE:.0%}", [name for name in outcomes if outcomes[name].has_lost], ("<=", 0))
@@ -186,7 +187,11 @@ def main() -> None:
             name, began = entry["name"], time.monotonic()
             try:
                 summary = watch(program, arguments.seconds, kept / f"{name}.json")
-                outcome = judge(entry, program, leading_finding(summary), arguments.rounds)
+                finding = leading_finding(summary)
+                if finding is None and any(trial["calls"] for trial in summary["trials"]):
+                    outcome = Outcome("undecided")
+                else:
+                    outcome = judge(entry, program, finding, arguments.rounds)
             except TrainingError as error:
                 outcome = Outcome("failed", note=f"under dltui, {error}")
             outcomes[name] = outcome

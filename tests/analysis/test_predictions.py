@@ -171,6 +171,7 @@ def test_no_trial_of_the_first_release_is_left_without_an_answer(name):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_whatif_on_a_real_session():
     [trial] = bench(f"{write('sleeper.py', SLEEPER)}:loader", "--set", "step_ms=100", "--calls", 12)
     assert "unknown stage" in refusal("whatif", "faster.nothing=2")
@@ -185,6 +186,7 @@ def test_whatif_on_a_real_session():
 
 @asynchronous
 @pytest.mark.slow
+@pytest.mark.alone
 async def test_w_asks_the_model_and_changes_nothing():
     async with live(f"{write('sleeper.py', SLEEPER)}:loader") as user:
         await user.until(lambda: user.app.snapshot.focus and user.app.snapshot.focus.findings)
