@@ -116,6 +116,8 @@ def repeated_steps(loading: list[Step], kinds: tuple[str, ...] = REPEATED) -> li
     """In the order in which they run."""
 
     def is_repeated(step: Step) -> bool:
+        if step.seen.is_object and step.seen.processes:  # A program that has run cannot be kept for the next sample.
+            return False
         return step.seen.repeats in kinds and not any(each.seen.drew for each in step.walk())
 
     return [step for whole in loading for step in whole.outermost(is_repeated)]

@@ -2,8 +2,10 @@
 
 import gc
 import json
+import os
 import random
 import socket
+import subprocess
 import sys
 import weakref
 import zipfile
@@ -22,11 +24,13 @@ from torchvision.transforms.functional import resized_crop
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.line_work import work_at
 from dltui.analysis.traced import repeatable_share
 from dltui.engine.recording.traces import TraceComparer
 from dltui.frameworks.torch.timing.tracer import Tracer
 from dltui.probe.measure import discards
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.draws import state_of
 from dltui.probe.tracing.trace import is_anyone_tracing
@@ -157,6 +161,7 @@ def test_an_archive_that_is_opened_again(tmp_path):
     "load",
     [
         lambda self, index: [row for row in self.rows if row["id"] == index],
+        lambda self, index: list(self.rows)[index]["id"],
         lambda self, index: np.flatnonzero(self.ids == index),
         lambda self, index: self.frame[self.frame["id"] == index].to_numpy(),
     ],
@@ -183,6 +188,120 @@ def test_a_connection_for_each_sample():
 
     with socket.create_server(("127.0.0.1", 0), backlog=32) as server:
         assert "1 new connection" in said(traced(load, address=server.getsockname()))
+
+
+def test_a_folder_that_is_listed_for_each_sample(tmp_path):
+    def load(self, index):
+        return len(os.listdir(tmp_path))
+
+    def load_and_compute(self, index):
+        return len(os.listdir(tmp_path)) + costly(index)
+
+    for number in range(1000):
+        (tmp_path / str(number)).touch()
+    assert "lists a folder" in said(traced(load))
+    assert "lists a folder" not in said(traced(load_and_compute))
+
+
+def test_a_program_that_is_started_for_each_sample():
+    assert "starts another program" in said(traced(lambda self, index: subprocess.call(["sleep", "0.02"]), ONCE[:3]))
+
+
+@pytest.mark.parametrize(
+    ("key", "chunks"), [(3, 4), ((3, slice(10)), 1), ((..., 0), 2), (slice(20, 80), 8), ([1, 2], 4)]
+)
+def test_the_chunks_that_a_read_unpacks(tmp_path, key, chunks):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        packed = file.create_dataset("packed", (100, 40), "u1", chunks=(50, 10), compression="gzip")
+        plain = file.create_dataset("plain", (100, 40), "u1", chunks=(50, 10))
+        assert unpacked_bytes(packed, key) == 500 * chunks
+        assert unpacked_bytes(plain, key) == 0
+
+
+def keeps_a_patch(self, index):
+    whole = costly(index)
+    return whole[:10].copy()
+
+
+def adds_one_by_one(self, index):
+    return [each + index for each in range(5000)]
+
+
+def converts_a_list(self, index):
+    return np.array(self.rows[index % 2])
+
+
+def parses(self, index):
+    return np.loadtxt(self.path)
+
+
+@pytest.mark.parametrize(
+    ("load", "words"),
+    [
+        (keeps_a_patch, "makes 781 KiB to deliver 80 B"),
+        (adds_one_by_one, "turns of a Python loop"),
+        (converts_a_list, "lists of about 20,000 numbers"),
+        (parses, "decodes or parses"),
+    ],
+)
+def test_what_a_costly_line_does(tmp_path, load, words):
+    np.savetxt(path := tmp_path / "table", np.ones((50, 50)))
+    facts = Evidence(traced(load, ONCE[:3], rows=[[0.5] * 20_000] * 2, path=path))
+    assert words in work_at(facts, f"test_tracing.py:{load.__code__.co_firstlineno + 1}").evidence
+
+
+def test_the_lines_of_a_stream_are_examined_and_keep_their_variables():
+    def samples():
+        count = 0
+        while True:
+            table = costly(0)
+            count += 1
+            counts.append(count)
+            yield table[count]
+
+    counts = []
+    steps = entry_of(traces_of(next, [samples()] * 6)).trial.traced["sample"].steps
+    assert counts == [1, 2, 3, 4, 5, 6]
+    assert any(step.is_line and step.result_bytes >= 800_000 for step in steps)
+
+
+def test_an_argument_that_a_library_lets_go_of_is_freed():
+    source = "def drop(held, alive):\n    held = None\n    return (lambda alive: alive() is None)(alive)"
+    library = {}
+    exec(compile(source, np.__file__, "exec"), library)
+
+    def load(index):
+        held = [np.zeros(3)]
+        alive = weakref.ref(held[0])
+        (lambda: None)()
+        freed.append(library["drop"](held.pop(), alive))
+
+    freed = []
+    load(0)
+    traces_of(load, range(3))
+    assert len(set(freed)) == 1
+
+
+def test_variables_that_the_job_has_taken_from_a_frame_stay():
+    def load(index):
+        taken = (lambda: sys._getframe(1).f_locals)()
+        costly(index)
+        seen.append((lambda variables: variables["index"])(taken))
+
+    seen = []
+    traces_of(load, range(3))
+    assert seen == [0, 1, 2]
+
+
+def test_a_digest_runs_no_code_of_a_metaclass():
+    class Meta(type):
+        __eq__ = __hash__ = fail
+
+    value, digest = Meta("Touchy", (), {})(), Digest()
+    digest.add_input(value)
+    digest.add([value])
+    assert digest.opaque
 
 
 def opened(path):

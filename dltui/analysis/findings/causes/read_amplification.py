@@ -142,11 +142,20 @@ def _connections(whole: Step) -> Iterator[Observation]:
     yield Observation("connecting", [_function_round(step)], evidence, advice, line=line)
 
 
+def _only_lists(step: Step) -> bool:
+    """Or picks among the names. One line or loop may also load the files that it finds."""
+    is_picking = step.seen.visits >= MANY_TURNS
+    others = (each for each in step.inner if not (is_picking or each.seen.listings or each.seen.name.startswith("<")))
+    return not (step.seen.opens or step.seen.read) and sum(each.share for each in others) <= step.share / 2
+
+
 def _listings(whole: Step) -> Iterator[Observation]:
     if (count := whole.seen.listings) < _NEARLY_ALL:
         return
-    steps = [each for line in _innermost_lines(whole, lambda step: step.seen.listings > 0) for each in line.loop]
-    times = "a folder" if count < 2 else f"folders {number(count)} times"
+    steps = []
+    for line in filter(_only_lists, _innermost_lines(whole, lambda step: step.seen.listings > 0)):
+        steps += line.loop if all(map(_only_lists, line.loop)) else [line]
+    times = "a folder" if count < 2 else f"{number(count)} folders"
     evidence = f"Each sample lists {times}, which is {{share}} of the loading."
     advice = "List the files once, in __init__, and look each sample's up in a dict."
     yield Observation("listing", list(dict.fromkeys(steps)), evidence, advice)
