@@ -99,6 +99,7 @@ def test_advice_that_is_not_measured_says_why(tmp_path, found, result):
     ("arguments", "setting", "result"), [([], "-j 8", "measured"), ([], "-k 8", "broke"), (["-k"], "-j 8", "failed")]
 )
 @pytest.mark.slow
+@pytest.mark.alone
 def test_only_a_failure_of_the_edited_side_is_blamed_on_the_advice(tmp_path, monkeypatch, arguments, setting, result):
     monkeypatch.setattr(programs, "_SETTLING_S", 0)
     monkeypatch.setattr(advice, "TURN_S", 0.3)

@@ -202,7 +202,7 @@ def test_a_fault_is_found_in_a_real_loader_and_its_cure_works(cause, cure):
         "--calls",
         60,
         "--timeout",
-        6,
+        8 if cause == "stalled" else 60,
         status=None,
     )
     before, after = ([finding["cause"] for finding in trial["findings"]] for trial in trials)

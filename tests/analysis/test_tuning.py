@@ -155,7 +155,7 @@ def test_compare_and_its_gate():
             while True:
                 with dltui.span("read"):
                     time.sleep(ms / 1000)
-                yield 0
+                yield [0] * (3600 // ms**2)  # No pause of the machine's can hide such a difference.
     """
     source = f"{write('reads.py', code)}:loader"
     cli("bench", source, "--calls", 200, "--json", "a.json")

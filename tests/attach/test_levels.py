@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -11,9 +12,11 @@ import pytest
 from running_jobs import (
     JOB,
     attached,
+    attached_until,
     bare_python,
     enterable_python,
     forked,
+    has_calls_inside,
     job_script,
     may_trace,
     started,
@@ -40,6 +43,7 @@ def listed(pid):
     return [job for job in json.loads(cli("ps", "--json", "-").stdout)["jobs"] if job["pid"] == pid]
 
 
+@pytest.mark.alone
 def test_a_starved_job_is_listed_and_seen_at_both_outer_levels():
     with training(load_ms=100, step_ms=1) as job:
         [row] = listed(job.pid)
@@ -61,7 +65,7 @@ def test_a_starved_job_is_listed_and_seen_at_both_outer_levels():
 
 def test_a_job_that_keeps_up_and_then_hangs():
     with training(step_ms=300) as job:
-        [trial], _ = attached(job.pid, "outside", 4)
+        [trial], _ = attached_until(job.pid, "outside", lambda seen: seen[0]["seconds"] > 3 and seen[0]["findings"])
         assert (trial["state"], [each["cause"] for each in trial["findings"]]) == ("keeping_up", ["healthy"])
         with screen("attach", job.pid) as terminal:
             terminal.expect("batches/s", f"pid {job.pid}")
@@ -90,7 +94,7 @@ def test_torchruns_ranks_are_one_job_by_any_of_its_pids():
                 job.pid,
                 [(0, 1), (1, 1)],
             )
-        trials, _ = attached(job.pid, "inside")
+        trials, _ = attached_until(job.pid, "inside", lambda trials: has_calls_inside(trials, ranks=2))
         assert sorted(each["rank"] for each in trials if each["level"] == "inside" and each["calls"]) == [0, 1]
 
 
@@ -169,20 +173,28 @@ def test_going_inside_keeps_the_line_at_fault():
 
 
 def choose(terminal, pid):
-    """Other tests' jobs are listed too, and must not be attached to."""
+    """Other tests' jobs are listed too, and must not be attached to. So each key is seen to act before the next."""
+
+    def listed_pids():
+        """With the marked one."""
+        rows = re.findall(r"^│ (▸| ) +(\d+) ", terminal.read(), re.MULTILINE)
+        return [int(each) for _, each in rows], next((int(each) for mark, each in rows if mark == "▸"), None)
+
+    def is_marked():
+        pids, marked = listed_pids()
+        if marked and marked != pid and pid in pids:
+            terminal.press("j" if pids.index(pid) > pids.index(marked) else "k")
+            until(lambda: listed_pids()[1] not in (marked, None))
+        return marked == pid
+
     terminal.expect("Training jobs")
-    for key in "j" * 60 + "k" * 60:
-        for _ in range(10):
-            terminal.read(0.03)
-        if any(line.split()[1:3] == ["▸", str(pid)] for line in terminal.read().splitlines()):
-            return terminal.press("\r")
-        terminal.press(key)
-    raise AssertionError(terminal.read())
+    until(is_marked)
+    terminal.press("\r")
 
 
 @cold
 def test_from_typing_dltui_to_a_faster_job():
-    with training(load_ms=100, workers=1) as job, screen() as terminal:
+    with training(load_ms=100, workers=1) as job, screen(rows=60) as terminal:
         terminal.expect(str(job.pid))
         assert not Path("home/sessions").exists()
         choose(terminal, job.pid)

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from running_jobs import attached, forked, may_trace
+from running_jobs import attached, attached_until, forked, may_trace
 from support import until, write
 from warm import warm_processes  # noqa: F401
 
@@ -73,6 +73,8 @@ def test_a_loader_without_workers_beside_idle_ones():
         [outside], _ = attached(job.pid, "outside", 2)
         assert (outside["state"], outside["batches_per_s"]) == ("unclear", None)
         if may_trace(job.pid):
-            [stacks], _ = attached(job.pid, "stacks", 5)
+            [stacks], _ = attached_until(
+                job.pid, "stacks", lambda seen: seen[0]["state"] != "unclear" and seen[0]["batches_per_s"]
+            )
             assert (stacks["state"], stacks["knobs"]) == ("starved", {"workers": 0})
             assert 0 < stacks["batches_per_s"] < 15

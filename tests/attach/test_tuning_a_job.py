@@ -12,6 +12,7 @@ from warm import warm_processes  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
+# These two send lists, since on a crowded machine receiving a tensor can take longer than their loading.
 ONE_AT_A_TIME = """
     import fcntl, time
     from torch.utils.data import DataLoader
@@ -25,12 +26,12 @@ ONE_AT_A_TIME = """
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:  # Readers that take turns are slower, so no noise can pass for a gain.
                     fcntl.flock(lock, fcntl.LOCK_EX)
-                    time.sleep(0.03)
+                    time.sleep(0.07)
                 time.sleep(0.1)
             return index
 
-    for step, batch in enumerate(DataLoader(Locked(), 1, num_workers=1, multiprocessing_context="fork")):
-        assert batch.item() == step
+    for step, batch in enumerate(DataLoader(Locked(), num_workers=1, collate_fn=list, multiprocessing_context="fork")):
+        assert batch == [step]
         time.sleep(0.05)
         open("state", "w").write("{}")
 """
@@ -46,7 +47,7 @@ SAVES_ONCE = """
             return index
 
     steps_with_more, stepped = 0, 0
-    for _ in DataLoader(Remote(), 1, num_workers=1, multiprocessing_context="fork"):
+    for _ in DataLoader(Remote(), num_workers=1, collate_fn=list, multiprocessing_context="fork"):
         open("state", "w").write("{}")
         steps_with_more += time.monotonic() - stepped < 0.05
         time.sleep(8 if steps_with_more == 20 else 0.1)

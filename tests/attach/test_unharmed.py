@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from running_jobs import assert_unharmed, attached, goes_on, started, state, training
+from running_jobs import assert_unharmed, attached_until, goes_on, has_calls_inside, started, state, training
 from support import DLTUI, engine_of, is_gone, measured_trial, newest_session, until
 from warm import warm_processes  # noqa: F401
 
@@ -31,7 +31,7 @@ def traces():
 def test_going_inside_leaving_and_being_killed_leave_the_job_as_it_was(options):
     with training(**options) as job:
         before = traces()
-        trial = attached(job.pid, "inside")[0][-1]
+        trial = attached_until(job.pid, "inside", has_calls_inside)[0][-1]
         assert (trial["level"], trial["knobs"]["batch_size"]) == ("inside", 2)
         assert trial["samples"] == 2 * trial["calls"] > 0 and trial["loader"].startswith("train (Remote")
         until(lambda: traces() == before)

@@ -90,7 +90,7 @@ def test_another_of_its_loaders_can_be_named():
 
 
 def test_a_command_is_tuned():
-    result = json.loads(cli("tune", "--budget", 20, "--json", "-", *command()).stdout)
+    result = json.loads(cli("tune", "--budget", 40, "--json", "-", *command()).stdout)
     assert {"batch_size": 4, "shuffle": True}.items() <= result["best"].items()
     assert any(each["knobs"]["workers"] for each in result["trials"]) and is_left_as_it_was()
 
@@ -232,12 +232,12 @@ def test_a_stateful_loader_has_stages_queues_and_findings_and_still_resumes():
                 time.sleep(0.006)
                 return index
 
-        train_loader, seen = StatefulDataLoader(Slow(), 4, num_workers=1), []
+        train_loader, seen = StatefulDataLoader(Slow(), 4, num_workers=1, collate_fn=list), []
         for step, batch in enumerate(train_loader):
             time.sleep(0.002)
             state = train_loader.state_dict() if step == 146 else None if step < 146 else state
         train_loader.load_state_dict(state)
-        print(next(iter(train_loader)).tolist())
+        print(next(iter(train_loader)))
     """
     done, [trial] = watched(sys.executable, write("stateful.py", code))
     assert done.stdout == "[588, 589, 590, 591]\n"

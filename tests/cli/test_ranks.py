@@ -27,7 +27,9 @@ DISTRIBUTED = """
             return index
 
     sampler = DistributedSampler(Shard())
-    for batch in DataLoader(Shard(), 2, sampler=sampler, num_workers=1, multiprocessing_context="fork"):
+    # On a crowded machine, receiving a tensor can take longer than the slow rank's loading.
+    loader = DataLoader(Shard(), 2, sampler=sampler, num_workers=1, collate_fn=list, multiprocessing_context="fork")
+    for batch in loader:
         finished = torch.tensor(float(os.path.exists("finish")))
         dist.all_reduce(finished)
         if finished:

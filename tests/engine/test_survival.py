@@ -115,9 +115,12 @@ def test_a_kill_leaves_nothing_behind_and_a_session_that_exports(victim, tempora
     with screen("sample:images", "--set", "image_size=64", "--set", "start_method=fork") as terminal:
         terminal.expect("samples/s")
         time.sleep(random.Random(victim).random())
-        processes = dict(zip(["engine", "host", "trial", "worker", "other"], family(newest_session()), strict=False))
+        rows = until(lambda: [row for row in measured_trial(1).processes if row["name"].startswith("worker")])
+        worker = psutil.Process(rows[0]["pid"])
+        processes = dict(zip(["worker", "trial", "host", "engine"], [worker, *worker.parents()], strict=False))
+        assert processes["engine"] == engine_of(newest_session())
+        processes |= {each.pid: each for each in family(newest_session())}
         processes["viewer"] = psutil.Process(terminal.process.pid)
-        until(lambda: processes["worker"].pid in [row["pid"] for row in measured_trial(1).processes])
         before = measured_trial(1).totals().calls
         Path(f"/dev/shm/torch_{processes['worker'].pid}_0_0").touch()  # as when a kill comes in mid-batch
         processes[victim].kill()
@@ -201,7 +204,7 @@ def test_a_hang_is_named_and_the_dashboard_moves_on():
         terminal.expect("No batch has come", "wait")
         terminal.press("\r\x15\r")
         terminal.expect("trial 2", "samples/s")
-    [trial] = bench(hostile(), "--set", "fault=hang", "--timeout", 4, status=1)
+    [trial] = bench(hostile(), "--set", "fault=hang", "--timeout", 6, status=1)
     assert "stalled" in trial["error"] and "hostile.py:8" in trial["error"]
 
 

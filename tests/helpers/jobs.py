@@ -31,7 +31,7 @@ TRAIN = """
         def __len__(self):
             return len(self.paths)
         def __getitem__(self, index):
-            time.sleep(0.3 if index == 17 and os.environ.get("SLOW") else 0)
+            time.sleep(1 if index == 17 and type(self) is Noisy and os.environ.get("SLOW") else 0)
             return self.transform(torch.zeros(2)), index
 
     class Together(Noisy):

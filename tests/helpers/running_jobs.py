@@ -13,9 +13,11 @@ from pathlib import Path
 
 import psutil
 from job_forker import ForkedJob, Forker
-from support import cli, until, write
+from support import DLTUI, cli, newest_session, until, write
 
 from dltui.engine.attach.hook import Hook
+from dltui.report.summary import summary
+from dltui.session.store import list_sessions
 
 JOB = """
     import argparse, gc, hashlib, json, os, pathlib, random, signal, sys, threading, time
@@ -148,12 +150,32 @@ def assert_unharmed(job, **options):
         assert (job.returncode, output, errors) == (7, *bare.communicate())
 
 
+def _results(output, said):
+    result = json.loads(output)
+    assert not (Path(result["session"]) / "engine-000.txt").read_text() and "figures are missing" not in said
+    return result["trials"], said
+
+
 def attached(pid, level, seconds=2):
     """The trials, and what was printed."""
     done = cli("attach", pid, "--headless", "--level", level, "--seconds", seconds, "--json", "-")
-    result = json.loads(done.stdout)
-    assert not (Path(result["session"]) / "engine-000.txt").read_text() and "figures are missing" not in done.stderr
-    return result["trials"], done.stderr
+    return _results(done.stdout, done.stderr)
+
+
+def attached_until(pid, level, is_enough):
+    """As `attached`, but it leaves once the summaries of the trials are enough, however long that takes."""
+    earlier = len(list_sessions())
+    with started(*DLTUI, "attach", pid, "--headless", "--level", level, "--json", "-") as command:
+        until(lambda: list_sessions()[earlier:] and newest_session().entries())
+        until(lambda: is_enough(summary(newest_session())["trials"]))
+        command.terminate()
+        output, said = command.communicate()
+    assert command.returncode == 0, said
+    return _results(output, said)
+
+
+def has_calls_inside(trials, ranks=1):
+    return sum(trial["level"] == "inside" and trial["calls"] > 10 for trial in trials) >= ranks
 
 
 def may_trace(pid):

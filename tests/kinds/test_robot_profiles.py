@@ -45,6 +45,7 @@ def test_the_real_paimon(tmp_path):
     assert (trial["knobs"]["reader"], trial["samples"]) == ("paimon", 48)
 
 
+@pytest.mark.alone
 def test_a_sweep_of_encodings_shows_what_each_costs():
     settings = ["--set", "encoding=original,h264-g250,h264-g2,av1-g2-32p", "--set", "action_chunk=50"]
     done = cli("bench", copy_of("v30_small"), *settings, "--batch-sizes", 4, "--seconds", 1.5, "--json", "-")

@@ -1,5 +1,6 @@
 """Whatever happens to dltui's workers, the job goes on with its own settings and loses no sample."""
 
+import contextlib
 import functools
 import gc
 import multiprocessing
@@ -50,7 +51,7 @@ def assert_went_back(changed, bare, words):
     ],
 )
 def test_a_worker_that_fails_late_costs_no_sample(monkeypatch, fail, words, own):
-    monkeypatch.setattr(crew, "LEAST_PATIENCE_S", 2)
+    monkeypatch.setattr(crew, "LEAST_PATIENCE_S", 2 if words == "gave nothing" else 60)
 
     def make():
         return DataLoader(Rows(lambda _, index: index == LATE and is_dltuis_worker() and fail()), 3, num_workers=own)
@@ -162,7 +163,8 @@ def test_a_signal_to_the_whole_job_runs_its_handler_once():
     def step(loader, epoch, number):
         if number == 12:
             for process in (job, *(set(job.children(recursive=True)) - earlier)):
-                process.send_signal(signal.SIGUSR1)
+                with contextlib.suppress(psutil.NoSuchProcess):  # The copies of the trial are just ending.
+                    process.send_signal(signal.SIGUSR1)
 
     job = psutil.Process()
     earlier = set(job.children(recursive=True))

@@ -42,6 +42,7 @@ wishes = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.timeout(600)
 @settings(max_examples=30)
 @given(
     dataset=st.sampled_from(list(DATASETS)),

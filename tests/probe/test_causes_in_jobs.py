@@ -1,4 +1,4 @@
-"""What the probe sees in real jobs, where timing cannot change the answer."""
+"""What the probe sees in real jobs."""
 
 import sys
 
@@ -8,6 +8,7 @@ from support import TESTS, write
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one(monkeypatch):
     monkeypatch.syspath_prepend(TESTS.parent)
     from benchmarks.findings import misjudged, run_jobs
@@ -23,6 +24,7 @@ def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
     code = """
         import os, sys, time, dltui

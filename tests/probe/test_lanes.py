@@ -21,13 +21,14 @@ UNEVEN = """
                 time.sleep(1 if (worker, index) == (1, 80) else 0.02)
                 yield index
 
-    for batch in torch.utils.data.DataLoader(Shards(), num_workers=3, persistent_workers=True):
+    for batch in torch.utils.data.DataLoader(Shards(), num_workers=3, collate_fn=list, persistent_workers=True):
         pass
 """
 MS = 10**6
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_slow_batch_an_idle_worker_and_blocked_ones_all_show():
     watched(sys.executable, write("uneven.py", UNEVEN))
     [lanes] = newest_session().nodes[0].lanes.values()

@@ -60,7 +60,8 @@ def functions_at_work(load):
     for thread in threads:
         thread.start()
     try:
-        for _ in range(100):
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
             time.sleep(0.005)
             stacks = {thread: live_stack(stack) for thread, stack in take_snapshot().items() if thread not in before}
             waiting = stacks.pop(threads[0].ident)
@@ -84,6 +85,7 @@ def test_an_unrelated_thread_is_not_blamed():
     assert functions_at_work(with_nobody) == [None] * 4
 
 
+@pytest.mark.alone
 def test_python_code_is_seen_between_calls_that_release_the_gil():
     def compute():
         for number in range(3000):

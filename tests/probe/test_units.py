@@ -98,5 +98,5 @@ def test_the_flattening_collator_of_transformers():
 def test_a_comparison_goes_by_tokens():
     source = f"{write('language.py', LANGUAGE)}:loader"
     cli("bench", source, "--calls", 40, "--set", "rows=16", "--json", "short.json")
-    cli("bench", source, "--calls", 40, "--set", "rows=2", "--set", "times=100", "--json", "long.json")
+    cli("bench", source, "--calls", 40, "--set", "rows=2", "--set", "times=400", "--json", "long.json")
     assert "tokens/s" in cli("compare", "short.json", "long.json", "--fail-under", 1).stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from simulation import Simulation
-from support import TESTS
+from support import TESTS, until
 
 from dltui.engine.recording import recorder, storage
 from dltui.engine.recording.merging import HeldEvents
@@ -157,7 +157,8 @@ def test_storage_that_hangs_holds_up_nothing_and_is_named(monkeypatch):
     simulation = Simulation(RUN)
     wait, simulation.recorder.wait_until_written = simulation.recorder.wait_until_written, lambda: None
     simulation.run(60)
-    assert simulation.recorder.alert.startswith("Waiting for storage") and simulation.recorder.problem is None
+    assert until(lambda: simulation.recorder.alert).startswith("Waiting for storage")
+    assert simulation.recorder.problem is None
     simulation.recorder.close(patience_s=0)
     answers.set()
     wait()

@@ -40,6 +40,7 @@ async def test_quick_presses_make_one_trial_that_can_be_undone(monkeypatch):
 
 @asynchronous
 @pytest.mark.slow
+@pytest.mark.alone
 async def test_one_key_applies_the_advice():
     """The sample is slowed threefold, since on a busy machine receiving a batch would be a large part of its wait."""
     sample = (TESTS.parent / "samples/causes/short_prefetch.py").read_text()
