@@ -27,7 +27,7 @@ def test_each_fault_is_found_at_its_line_and_no_sound_job_has_one(monkeypatch):
 @pytest.mark.alone
 def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
     code = """
-        import os, sys, time, dltui
+        import os, time, dltui
         def batches():
             for _ in range(12):
                 end = time.perf_counter() + 0.3
@@ -35,16 +35,28 @@ def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
                     for number in range(20_000): number * number
                     os.stat(".")
                 yield 0
+        list(dltui.watch(batches()))
+    """
+    _, [trial] = watched(sys.executable, write("mixed.py", code))
+    assert max(trial["loading"], key=lambda part: part["share"])["code"].startswith("for number")
+
+
+@pytest.mark.slow
+def test_the_jobs_switch_interval_is_put_back_between_looks():
+    """This loading never lets go of the GIL, so it cannot lock the probe out, which would keep the interval short."""
+    code = """
+        import sys, time, dltui
+        def batches():
+            for _ in range(5):
+                end = time.perf_counter() + 0.2
+                while time.perf_counter() < end: pass
+                yield 0
         interval = sys.getswitchinterval()
         list(dltui.watch(batches()))
         readings = [time.sleep(0.01) or sys.getswitchinterval() for _ in range(50)]
         print(readings.count(interval) > 25)
     """
-    done, [trial] = watched(sys.executable, write("mixed.py", code))
-    assert (
-        max(trial["loading"], key=lambda part: part["share"])["code"].startswith("for number")
-        and done.stdout == "True\n"
-    )
+    assert watched(sys.executable, write("computing.py", code))[0].stdout == "True\n"
 
 
 @pytest.mark.slow
