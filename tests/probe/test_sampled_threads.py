@@ -15,6 +15,7 @@ from dltui.probe.measure.helper_threads import continued, waits_for_threads
 from dltui.probe.measure.stack_reading import live_stack
 from dltui.probe.safety.snapshot import take_snapshot
 from dltui.probe.transport.pacing import Pacer
+from dltui.probe.transport.switching import switch_interval
 
 
 def decode(done):
@@ -96,6 +97,7 @@ def test_python_code_is_seen_between_calls_that_release_the_gil():
         while len(seen) < 40:
             if stacks := pacer.look(0.01, is_wanted=True).stacks:
                 seen.append(stacks[main][0][0].f_code.co_name)
+        switch_interval.restore()  # After a lockout it stays short until the thread ends.
 
     seen, main, interval = [], threading.get_ident(), sys.getswitchinterval()
     looking = threading.Thread(target=look)
