@@ -14,7 +14,7 @@ from dltui.model.units import percent
 INSTEAD_OF_CYCLE = "Replace it by a generator that iterates the loader anew: while True: yield from loader."
 _TINY_SAMPLE_NS = 40_000
 _MANY_SAMPLES = 64
-_ONE_BY_ONE = "taking samples one by one"
+ONE_BY_ONE = "taking samples one by one"
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
 )
@@ -56,7 +56,7 @@ def share_in_words(facts: Evidence, part: Part | None) -> str:
     if part is None or part.name == FETCH:
         return ""
     words = f" {percent(facts.charted(part.share))} of the loading is {part.name}."
-    if part.name != _ONE_BY_ONE and (work := _work_of(facts, part)):
+    if part.name != ONE_BY_ONE and (work := _work_of(facts, part)):
         words += f" {work.evidence}"
     return words
 
@@ -79,10 +79,10 @@ def of_tiny_samples(facts: Evidence) -> Cure | None:
     if not facts.trial.traits.get("default_collate"):
         if (seen := taken_one_by_one(facts)) is None:
             return None
-        part = Part(_ONE_BY_ONE, FETCH, seen.share, seen.share, seen.share, seen.line)
+        part = Part(ONE_BY_ONE, FETCH, seen.share, seen.share, seen.share, seen.line)
         return Cure(part, _INDEX_AT_ONCE, is_needless=True)
     line = line_of(facts, max((each for each in facts.parts if each.line), key=lambda each: each.share, default=None))
-    return Cure(Part(_ONE_BY_ONE, FETCH, 1, 1, 1, line), _INDEX_AT_ONCE, is_needless=True)
+    return Cure(Part(ONE_BY_ONE, FETCH, 1, 1, 1, line), _INDEX_AT_ONCE, is_needless=True)
 
 
 def cure_for(facts: Evidence, part: Part) -> Cure:

@@ -9,7 +9,7 @@ from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     work_chart,
 )
-from dltui.analysis.findings.cures import costliest, cure_for, line_of
+from dltui.analysis.findings.cures import ONE_BY_ONE, costliest, cure_for, line_of
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.line_work import work_at
 from dltui.model.stack_samples import COLLATE
@@ -35,7 +35,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     weight = part.share * min(1.0, 1.5 * facts.worker_load)
     if is_last_resort:
         weight = part.share
-    gain, line = facts.gain_without(part.share), line_of(facts, part)
+    cured = 1 if part.name == ONE_BY_ONE else part.share  # A batch that is indexed at once needs no joining either.
+    gain, line = facts.gain_without(cured), line_of(facts, part)
     yield Claim(
         part.name, evidence, cure.advice, gain, weight, line, is_waste=cure.is_needless, is_last_resort=is_last_resort
     )
