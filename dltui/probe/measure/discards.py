@@ -55,9 +55,6 @@ def _follow(start: int, end: int, batch: Any) -> _Followed:
     storage, freed = _storage_in(batch), deque[int]()
     note = partial(next, map(freed.append, iter(perf_counter_ns, None)))
     reference = None if storage is None else weakref.ref(storage, note)
-    del storage
-    if freed:  # An old torch makes a new object each time that it is asked for a storage.
-        reference = None
     return _Followed(start, end, present_taker(), reference, freed)
 
 

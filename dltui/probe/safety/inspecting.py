@@ -104,13 +104,17 @@ def is_on_a_gpu(value: Any) -> bool:
 
 
 def storage_of(value: Any) -> Any:
-    """Of a plain, dense tensor. It is None for anything else."""
+    """Of a plain, dense tensor, if it may be referred to weakly. It is None for anything else."""
     torch = sys.modules.get("torch")
     if not torch or type(value) is not getattr(torch, "Tensor", None):
         return None
     with torch._C.DisableTorchFunction():
         is_dense = value.layout == torch.strided and not value.is_nested
-        return value.untyped_storage() if is_dense and torch._C._has_storage(value) else None
+        if not (is_dense and torch._C._has_storage(value)):
+            return None
+        # torch 2.1 makes a new object each time, and leaves weak references to it dangling, which crashes Python.
+        storage = value.untyped_storage()
+        return storage if storage is value.untyped_storage() else None
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:
