@@ -7,7 +7,8 @@ A job that looks for the probe can find these traces:
 - Under the dashboard, each Python process has another such thread, a descriptor and an `atexit` handler for the relay.
 - `gc.callbacks` has one more entry, and `sys.getswitchinterval()` is short just before each stack sample.
   It stays short while the job lets go of the GIL so briefly that no other thread could take it.
-- A few batches have a weak reference for a moment.
+  An interval that the job sets after the first sample is left alone.
+- The storages of a few batches' tensors have a weak reference for a moment.
 - While one of the few traced samples loads, `sys.gettrace()` and `sys.getprofile()` give the probe's hooks.
 - On Python 3.10, a traceback may have a line for a hook.
 - A DataLoader's iterator has attributes that start with `_dltui`, and `inspect` finds no source for the hooked methods.

@@ -1,11 +1,13 @@
 """When the switch interval stays short between two looks."""
 
-import sys
+import importlib.util
+import os
+from types import SimpleNamespace
 
 import pytest
 
-from dltui.probe.transport import switching
-from dltui.probe.transport.switching import Lockout, Switches, switch_interval
+from dltui.probe.transport import connection, switching
+from dltui.probe.transport.switching import Lockout, Switches
 
 QUIET, CONTESTED = Switches(0.2, 3, 5, 0), Switches(0.2, 3, 2000, 0)
 
@@ -50,13 +52,53 @@ def test_a_short_interval_that_costs_the_job_is_given_up_for_a_minute(clock, swi
     assert lockout.needs_short_interval
 
 
-def test_an_interval_that_the_job_sets_meanwhile_is_the_one_put_back():
-    usual = sys.getswitchinterval()
-    try:
-        switch_interval.shorten(1.5e-6)
-        sys.setswitchinterval(0.02)
-        switch_interval.shorten(1.5e-6)
-        switch_interval.restore()
-        assert sys.getswitchinterval() == pytest.approx(0.02)
-    finally:
-        sys.setswitchinterval(usual)
+@pytest.fixture
+def job(monkeypatch):
+    """A stand-in for `sys`, whose interval no thread that an earlier test has left can change."""
+    microseconds = [5000]
+    stand_in = SimpleNamespace(
+        getswitchinterval=lambda: 1e-6 * microseconds[-1],
+        setswitchinterval=lambda seconds: microseconds.append(int(1e6 * seconds)),
+    )
+    spec = importlib.util.find_spec(switching.__name__)
+    own_copy = importlib.util.module_from_spec(spec)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "register_at_fork", lambda **_: None)
+        spec.loader.exec_module(own_copy)
+    own_copy.sys = stand_in
+    return stand_in, own_copy.switch_interval
+
+
+def test_an_interval_that_the_job_sets_meanwhile_is_left_alone(job):
+    system, interval = job
+    later = interval.shortening(1.5e-6)
+    system.setswitchinterval(0.02)
+    for step in later:
+        step()
+    interval.shorten(1.5e-6)
+    assert system.getswitchinterval() == pytest.approx(0.02)
+    interval.restore()
+    assert system.getswitchinterval() == pytest.approx(0.02)
+
+
+def test_a_job_that_puts_back_the_short_interval_gets_its_usual_one(job):
+    system, interval = job
+    interval.shorten(1.5e-6)
+    saved = system.getswitchinterval()
+    system.setswitchinterval(0.02)
+    interval.shorten(1.5e-6)
+    system.setswitchinterval(saved)
+    interval.restore()
+    assert system.getswitchinterval() == pytest.approx(0.005)
+
+
+def test_a_thread_that_dies_puts_the_interval_back(monkeypatch):
+    def die():
+        raise MemoryError
+
+    restored = []
+    monkeypatch.setattr(connection, "Pacer", die)
+    monkeypatch.setattr(connection, "switch_interval", SimpleNamespace(restore=lambda: restored.append(True)))
+    with pytest.raises(MemoryError):
+        connection.Connection("unused")._feed()
+    assert restored

@@ -16,6 +16,8 @@ from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.source import SourceLine
 
+MOST_CODE_BYTES = 1 << 16
+"""A few thousand lines. Reading more would hold the job up for over a tenth of a second."""
 _MOST_STATEMENTS = 200
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 _TARGETS = ("UNPACK_", *_STORES)
@@ -165,7 +167,10 @@ def _is_taken_up_later(code: CodeType, asking: int, line: int) -> bool:
 
 @cached_by_code
 def taker_at(code: CodeType, offset: int, line: int) -> Taker:
-    steps, own_line = list(steps_of(code)), SourceLine(code.co_filename, line)
+    own_line = SourceLine(code.co_filename, line)
+    if len(code.co_code) > MOST_CODE_BYTES:
+        return Taker(own_line)
+    steps = list(steps_of(code))
     asking = max(at for at, step in enumerate(steps) if step.offset <= offset)
     if steps[asking].name == "PRECALL":  # Python 3.11 may call from this one.
         asking += 1

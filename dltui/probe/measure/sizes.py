@@ -6,7 +6,7 @@ import math
 from itertools import islice
 from typing import Any, NamedTuple
 
-from dltui.probe.safety.inspecting import attributes, dtype_of, family_of, fields_of, length_of, shape_of
+from dltui.probe.safety.inspecting import attributes, dtype_of, family_of, fields_of, is_among, length_of, shape_of
 
 _DEEPEST = 5
 _USUAL_WIDTH = 32
@@ -33,9 +33,9 @@ def array_bytes(array: Any) -> int:
 def size_of(value: Any, width: int = _USUAL_WIDTH, depth: int = 0, most_parts: int = _MOST_PARTS) -> Size:
     """A container with more than `width` entries is judged by its first ones. Those share `most_parts` among them."""
     kind, family = type(value), family_of(value)
-    if kind in _NUMBER_BYTES:
+    if is_among(kind, _NUMBER_BYTES):
         return Size(_NUMBER_BYTES[kind])
-    if kind in (str, bytes, bytearray):
+    if is_among(kind, (str, bytes, bytearray)):
         return Size(len(value))
     if family == "ndarray":
         return Size(array_bytes(value))

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
 
-from dltui.probe.measure.loop_code import taker_at
+from dltui.probe.measure.loop_code import MOST_CODE_BYTES, taker_at
 from dltui.probe.safety.bytecode import steps_of, words_on
 from dltui.probe.safety.source import SourceLine
 
 _MOST_LINES = 30
+_MOST_STEPS = 2000  # Each line and each loop costs a pass over the whole code.
 
 
 def filters_in(code: CodeType) -> Iterator[tuple[SourceLine, list[SourceLine]]]:
     """Each line that skips, with the lines that run for a skipped sample. An iterator that is returned has none."""
+    if len(code.co_code) > MOST_CODE_BYTES or len(steps_of(code)) > _MOST_STEPS:
+        return
     for step, following in pairwise(steps_of(code)):
         if step.line is None:
             continue

@@ -10,8 +10,8 @@ from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.frames import is_users
 
 _STARTS_A_DEBUGGER = frozenset(("breakpoint", "set_trace"))
-TELLING_NAMES = frozenset(("resize", "locals", *_STARTS_A_DEBUGGER))
-"""Code that has none of these names is not fragile."""
+_TELLING_NAMES = frozenset(("resize", "locals", *_STARTS_A_DEBUGGER))
+_MIXES_UP_NAMESAKES = sys.version_info[:2] == (3, 12)
 
 
 def _drops_result(steps: list[Step]) -> bool:
@@ -43,5 +43,16 @@ def _shares_its_variables(code: CodeType) -> bool:
     return sys.version_info < (3, 11) or is_users(code.co_filename)
 
 
+def _has_namesakes(code: CodeType) -> bool:
+    """After a hook, Python 3.12 gives a comprehension's variable the value of an outer function's of the same name."""
+    return _MIXES_UP_NAMESAKES and bool(code.co_freevars) and not set(code.co_freevars).isdisjoint(code.co_varnames)
+
+
+def may_be_fragile(code: CodeType) -> bool:
+    """This is quick enough to ask of every function that runs."""
+    return not _TELLING_NAMES.isdisjoint(code.co_names) or _has_namesakes(code)
+
+
 def must_not_be_traced(code: CodeType) -> bool:
-    return resizes_in_place(code) or _shares_its_variables(code) or not _STARTS_A_DEBUGGER.isdisjoint(code.co_names)
+    starts_a_debugger = not _STARTS_A_DEBUGGER.isdisjoint(code.co_names)
+    return resizes_in_place(code) or _shares_its_variables(code) or _has_namesakes(code) or starts_a_debugger

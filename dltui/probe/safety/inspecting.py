@@ -6,13 +6,12 @@ draw random numbers that were the job's. So only an object's type and its stored
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from types import GetSetDescriptorType, MemberDescriptorType
-from typing import Any
+from typing import Any, TypeVar
 
 from dltui.model.errors import one_line
 from dltui.probe.safety import insides
@@ -22,6 +21,28 @@ SCALARS = (int, float, bool, str, bytes, type(None))
 # In these libraries' own classes, reading `shape` changes nothing.
 _ARRAY_LIBRARIES = ("cupy", "jax", "jaxlib", "pandas", "polars", "pyarrow", "scipy", "tensordict", "tensorflow")
 _SERIAL_VALUES = 16_384
+_MOST_CLASSES = 512
+
+T = TypeVar("T")
+
+
+def _cached_by_class(read: Callable[[type], T]) -> Callable[[type], T]:
+    """Hashing or comparing a class would run its metaclass's code. Each is kept, so that its id stays its own."""
+    known: dict[int, tuple[type, T]] = {}
+
+    def cached(kind: type) -> T:
+        if (entry := known.get(id(kind))) is None:
+            if len(known) >= _MOST_CLASSES:
+                known.clear()
+            entry = known[id(kind)] = kind, read(kind)
+        return entry[1]
+
+    return cached
+
+
+def is_among(kind: object, kinds: Iterable[type]) -> bool:
+    """`in` would run a metaclass's `__eq__`."""
+    return id(kind) in map(id, kinds)
 
 
 def class_attribute(kind: type, name: str, default: Any = None) -> Any:
@@ -30,10 +51,10 @@ def class_attribute(kind: type, name: str, default: Any = None) -> Any:
 
 def is_a(value: object, module: str, name: str) -> bool:
     """Whether it is of a library's class. The library need not have been imported."""
-    return getattr(sys.modules.get(module), name, None) in type(value).__mro__
+    return is_among(getattr(sys.modules.get(module), name, None), type(value).__mro__)
 
 
-@functools.lru_cache(512)
+@_cached_by_class
 def _storage(kind: type) -> tuple[Any, dict[str, Any]]:
     """The built-in descriptors of a class's instance dictionary and of its slots."""
     own = class_attribute(kind, "__dict__")
@@ -49,14 +70,14 @@ def _storage(kind: type) -> tuple[Any, dict[str, Any]]:
 
 def attributes(value: object) -> dict[str, Any]:
     """The instance's own dictionary, or an empty one."""
-    own = _storage(type(value))[0]  # type: ignore[arg-type]
+    own = _storage(type(value))[0]
     held = None if own is None else own.__get__(value)
     return held if type(held) is dict else {}
 
 
 def slots(value: object) -> dict[str, Any]:
     found = {}
-    for name, member in _storage(type(value))[1].items():  # type: ignore[arg-type]
+    for name, member in _storage(type(value))[1].items():
         try:
             found[name] = member.__get__(value)
         except AttributeError as error:
@@ -67,30 +88,30 @@ def slots(value: object) -> dict[str, Any]:
     return found
 
 
-@functools.lru_cache(512)
+@_cached_by_class
 def _family(kind: type) -> str:
     bases, library = kind.__mro__, str(kind.__module__).partition(".")[0]
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    if tensor in bases:
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", None)
+    if is_among(tensor, bases):
         # A subclass that dispatches for itself may work its size out in Python.
         dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(tensor, "__torch_dispatch__")
         if dispatches and library != "torch":
             return "other"
         return "tensor"
-    if getattr(sys.modules.get("numpy"), "ndarray", None) in bases:
+    if is_among(getattr(sys.modules.get("numpy"), "ndarray", None), bases):
         return "ndarray"
     if library in _ARRAY_LIBRARIES and class_attribute(kind, "shape") is not None:
         return "array"
-    if built_in := next((each for each in (dict, list, tuple) if each in bases), None):
+    if built_in := next((each for each in (dict, list, tuple) if is_among(each, bases)), None):
         return built_in.__name__
-    if Mapping in bases or class_attribute(kind, "__dataclass_fields__"):
+    if is_among(Mapping, bases) or class_attribute(kind, "__dataclass_fields__"):
         return "record"
     return "other"
 
 
 def family_of(value: object) -> str:
     """tensor, ndarray, array (another library's), dict, list, tuple, record (a mapping or a dataclass) or other."""
-    return _family(type(value))  # type: ignore[arg-type]
+    return _family(type(value))
 
 
 def _tensor_field(tensor: Any, name: str) -> Any:
@@ -265,9 +286,10 @@ def whole_number(value: Any) -> int | None:
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:
-    if type(value) in (list, tuple):
+    kind = type(value)
+    if is_among(kind, (list, tuple)):
         return depth < 2 and all(_is_plain(each, depth + 1) for each in value)
-    return type(value) in (*SCALARS, slice) or type(value).__module__ == "pathlib" or whole_number(value) is not None
+    return is_among(kind, (*SCALARS, slice)) or kind.__module__ == "pathlib" or whole_number(value) is not None
 
 
 def text_of(value: Any) -> str:

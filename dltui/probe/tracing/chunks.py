@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import whole_number
+from dltui.probe.safety.inspecting import attributes, whole_number
 
 _ARRAYS = (("h5py._hl.dataset", "Dataset"), ("zarr.core.array", "Array"), ("zarr.core", "Array"))
 
@@ -30,8 +30,9 @@ def unpacked_bytes(array: Any, key: Any) -> int:
     with ignoring(Exception):
         if not array.chunks or (kind.__name__ == "Dataset" and not array.compression):
             return 0
+        shape = attributes(array).get("_shape") or array.shape  # zarr 2 may ask its store for `shape`.
         at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
-        keys = (*keys[:at], *[slice(None)] * (len(array.shape) - len(keys) + (at < len(keys))), *keys[at + 1 :])
-        axes = zip(map(_extent, keys, array.shape), array.chunks, strict=True)
+        keys = (*keys[:at], *[slice(None)] * (len(shape) - len(keys) + (at < len(keys))), *keys[at + 1 :])
+        axes = zip(map(_extent, keys, shape), array.chunks, strict=True)
         return math.prod(math.ceil(extent / chunk) * chunk for extent, chunk in axes) * array.dtype.itemsize
     return 0

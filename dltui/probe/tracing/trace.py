@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
-from dltui.probe.safety.fragile import TELLING_NAMES, must_not_be_traced
+from dltui.probe.safety.fragile import may_be_fragile, must_not_be_traced
 from dltui.probe.safety.frames import is_users, module_of, outward
 from dltui.probe.safety.inspecting import as_path
 from dltui.probe.safety.source import SourceLine
@@ -160,7 +160,7 @@ class Trace:
         count = self._counts[id(code)] = self._counts.get(id(code), 0) + 1
         if count == MANY_TURNS and code.co_filename != HOOK_FILE:
             self._often_called[id(code)] = _name_of(code), self._open[-1].step
-        if count == 1 and not TELLING_NAMES.isdisjoint(code.co_names):
+        if count == 1 and may_be_fragile(code):
             self._work(self._stop_if_fragile, frame, None)
         has_worked = count <= _MOST_VISITS and (
             code.co_name in _ALWAYS_LOOKED_AT or id(frame.f_back) == self._open[-1].frame

@@ -13,6 +13,7 @@ from dltui.probe.safety.frames import is_users
 MAKES_COPIES = sys.version_info < (3, 13)
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _YIELD = dis.opmap["YIELD_VALUE"]
+_USE_THE_COPY = frozenset(("locals", "vars", "exec", "eval"))
 _OWN_REFERENCES = 3  # The frame's, the one in `Copies`, and that of the call which counts them.
 
 
@@ -38,18 +39,20 @@ class Copies:
     def __init__(self) -> None:
         self.latest: dict[str, Any] | None = None
         self._frame = 0
+        self._names: tuple[str, ...] = ()
 
     def renew(self, frame: FrameType, lives_on: bool) -> None:
         """As a hook's last act, since Python then writes the copy back."""
-        self._frame = id(frame)
-        self.latest = None
+        code = frame.f_code
+        may_be_emptied = lives_on and _USE_THE_COPY.isdisjoint(code.co_names)
+        self._frame, self._names = id(frame), code.co_varnames + code.co_cellvars + code.co_freevars
         copy = frame.f_locals
-        if lives_on and "locals" not in frame.f_code.co_names and "vars" not in frame.f_code.co_names:
-            self.latest = copy
+        self.latest = copy if may_be_emptied else None
 
     def empty(self, running: FrameType | None) -> None:
         if self.latest is None or id(running) == self._frame:
             return
         if sys.getrefcount(self.latest) <= _OWN_REFERENCES:
-            self.latest.clear()
+            for name in self._names:  # Any other entry is the job's, and Python would not put it back.
+                self.latest.pop(name, None)
         self.latest = None

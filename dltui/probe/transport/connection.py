@@ -152,6 +152,12 @@ class Connection:
             start_unseen_thread(self._feed)
 
     def _feed(self) -> None:
+        try:
+            self._feed_until_closed()
+        finally:
+            switch_interval.restore()
+
+    def _feed_until_closed(self) -> None:
         tick, pacer = 0, Pacer()
         while not (self._closed or self.lost):
             tick, is_young = tick + 1, self.is_young
@@ -164,7 +170,6 @@ class Connection:
                 self.guarded(self.flush)
             if tick % 3 == 0:
                 self.guarded(self._take_changes)
-        switch_interval.restore()
 
     def _sample(self, pacer: Pacer, period_s: float) -> None:
         try:

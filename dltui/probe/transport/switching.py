@@ -18,27 +18,34 @@ _MOST_COSTLY_LOOKS = 3
 _MOST_SWITCHES_PER_S, _SWITCHES_OF_A_LOOK = 2000, 20
 
 
+def _replacing(intervals: set[float], seconds: float) -> Iterator[Callable[[], object]]:
+    """Gives a call only if one of these intervals is in force by the time that it is asked for."""
+    calls = dict.fromkeys(intervals, partial(sys.setswitchinterval, seconds))
+    return filter(None, map(calls.get, map(call, [sys.getswitchinterval])))
+
+
 class _SwitchInterval:
+    """An interval that the job sets later is left alone. It may need it, and may then put back one of ours."""
+
     def __init__(self) -> None:
         self._own = sys.getswitchinterval()
         self._ours: set[float] = set()
 
     def shortening(self, seconds: float) -> Iterator[Callable[[], object]]:
-        """Gives the compiled call that sets this interval."""
-        if (interval := sys.getswitchinterval()) not in self._ours:
-            self._own = interval
+        """Lazily gives the compiled call that sets this interval."""
+        if not self._ours:
+            self._own = sys.getswitchinterval()
         # It is noted first, as the job may fork at once. Python rounds it down to microseconds.
         self._ours.add(1e-6 * int(1e6 * seconds))
-        return iter([partial(sys.setswitchinterval, seconds)])
+        return _replacing({self._own, *self._ours}, seconds)
 
     def shorten(self, seconds: float) -> None:
         for step in self.shortening(seconds):
             step()
 
     def restoring(self) -> Iterator[Callable[[], object]]:
-        """Lazily gives the compiled call that puts the job's interval back, unless the job has set another since."""
-        calls = dict.fromkeys(self._ours, partial(sys.setswitchinterval, self._own + 0.5e-6))
-        return filter(None, map(calls.get, map(call, [sys.getswitchinterval])))
+        """Lazily gives the compiled call that puts the job's interval back."""
+        return _replacing(self._ours, self._own + 0.5e-6)
 
     def restore(self) -> None:
         for step in self.restoring():
