@@ -161,7 +161,7 @@ def summarise(outcomes: Mapping[str, Outcome]) -> None:
     estimates = [100 * abs(error) for name, error in errors.items() if name not in ceilings]
     _report_count("programs whose advice was followed and measured", named("measured"))
     _report_count("called healthy", named("healthy"))
-    _report_count("measured, and given no finding", named("undecided"))
+    _report_count("watched, but given no finding", named("undecided"), ("<=", 0))
     _report_count("whose advice was not followed", named("not followed"))
     _report_count("that could not be judged", named("failed"), ("<=", 0))
     _report_count(f"that lost over {NOISE:.0%}", [name for name in outcomes if outcomes[name].has_lost], ("<=", 0))

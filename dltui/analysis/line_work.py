@@ -9,9 +9,9 @@ from dltui.analysis.measures import Measures
 from dltui.analysis.traced import MANY_TURNS, Step, traced_loading
 from dltui.model.units import number, size
 
-_LEAST_BYTES = 48 << 10
+_LEAST_BYTES = 48 << 10  # Less than this is made too fast to be the reason.
 _LEAST_READ = 8 << 10
-_FAR_MORE = 8
+_FAR_MORE = 8  # A change of type alone can make an array almost this much larger.
 _MANY_NUMBERS = 1000
 _MOST_OF_IT = 0.6
 
@@ -27,7 +27,7 @@ class OneByOne(NamedTuple):
 
 
 def _each(step: Step) -> str:
-    return "There each batch" if step.is_collating else "There each sample"
+    return f"At that line, each {step.for_each}"
 
 
 def _scale(step: Step) -> float:
@@ -72,7 +72,7 @@ def _loops(step: Step) -> Work | None:
         return None
     turns *= _scale(step) / step.unit.samples
     if turns < 2:
-        return Work("There the batch is gone through sample by sample, in Python.", "Do it for the batch at once.")
+        return Work("That line goes through the batch sample by sample, in Python.", "Do it for the batch at once.")
     return Work(
         f"{_each(step)} takes at least {number(turns)} turns of a Python loop.",
         "Do the loop's work as one operation on whole arrays, or once beforehand.",

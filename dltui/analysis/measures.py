@@ -216,7 +216,7 @@ class Measures:
         return computing, min(1 - computing, count("step.delay") / wall)
 
     @property
-    def step_cores(self) -> float:
+    def step_cores_wanted(self) -> float:
         """How many cores the job's process keeps busy during a step, if it gets them. A model on the CPU takes many."""
         _, delayed = self.step_shares or (0, 0)
         return fraction(self.totals.count("step.cpu"), self.totals.count("step.wall") * (1 - delayed))

@@ -25,6 +25,11 @@ class Step:
     share: float
     inner: list[Step] = field(default_factory=list)
 
+    @property
+    def for_each(self) -> str:
+        """What it is done for."""
+        return "batch" if self.is_collating else "sample"
+
     def walk(self) -> Iterator[Step]:
         yield self
         for each in self.inner:

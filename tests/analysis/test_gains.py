@@ -117,19 +117,19 @@ def test_the_model_itself_withholds_what_would_crowd_the_step(change, is_withhel
 
 
 def test_the_threads_of_a_job_on_a_gpu_are_not_crowded():
-    assert not Evidence(beside_a_step(3, gpu_wait=S, gpu_idle=S)).crowding.comes_with(8)
+    assert not Evidence(beside_a_step(3, gpu_wait=S, gpu_idle=S)).crowding.is_crowded_by(8)
 
 
 def test_threads_are_counted_also_while_they_wait_for_cores():
     entry = measured(step_wall=S, step_own_cpu=S / 2, step_delay=S / 2, step_cpu=S)
-    assert Evidence(entry).step_cores == pytest.approx(2)
+    assert Evidence(entry).step_cores_wanted == pytest.approx(2)
 
 
 def test_a_range_allows_for_cores_that_are_halves_of_one():
     model = Evidence(measured(workers=2)).model
     few, many = model.predict(Change(workers=4)), model.predict(Change(workers=8))
-    assert few.gain_interval[0] > 0.7 and not any("hyper-threads" in each for each in few.assumes)
-    assert many.gain_interval[0] == pytest.approx(1.5, abs=0.1) and "hyper-threads" in " ".join(many.assumes)
+    assert few.gain_interval[0] > 0.7 and not any("more cores share it" in each for each in few.assumes)
+    assert many.gain_interval[0] == pytest.approx(1.5, abs=0.1) and "more cores share it" in " ".join(many.assumes)
 
 
 def test_a_ceiling_allows_for_few_samples_and_for_a_step_that_the_loading_holds_up():
@@ -148,5 +148,5 @@ def test_a_small_ceiling_is_no_alarm(wait, leads):
 
 def test_advice_for_workers_also_names_the_needless_work():
     finding = findings_of(loading_in(PANDAS, 55))[0]
-    assert finding.cause == "too_few_workers" and "Or end the cause" in finding.advice
+    assert finding.cause == "too_few_workers" and "Or remove the cause" in finding.advice
     assert finding.evidence.count("pandas indexing") == 1

@@ -163,7 +163,7 @@ def attached(pid, level, seconds=2):
 
 
 def attached_until(pid, level, is_enough):
-    """As `attached`, but it leaves once the summaries of the trials are enough, however long that takes."""
+    """As `attached`, but it leaves once the summaries of the trials are enough."""
     earlier = len(list_sessions())
     with started(*DLTUI, "attach", pid, "--headless", "--level", level, "--json", "-") as command:
         until(lambda: list_sessions()[earlier:] and newest_session().entries())

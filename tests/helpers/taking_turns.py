@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-_DOOR, _ROOM = 0, 1  # Each is a byte of one file. No fork inherits such a lock.
+_TURNSTILE, _CORES = 0, 1  # Each is a byte of one file. No fork inherits such a lock.
 
 
 def is_alone(item):
@@ -20,7 +20,7 @@ def is_alone(item):
 class TakingTurns:
     def __init__(self, folder):
         self._file = os.open(Path(folder, "turns"), os.O_RDWR | os.O_CREAT)
-        self._keeps_the_room = False
+        self._keeps_the_cores = False
 
     def _lock(self, byte, kind):
         fcntl.lockf(self._file, kind, 1, byte)
@@ -30,13 +30,13 @@ class TakingTurns:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # The wait does not count towards the test's timeout.
     def pytest_runtest_protocol(self, item, nextitem):
-        if not self._keeps_the_room:
-            self._lock(_DOOR, fcntl.LOCK_EX)  # Nobody gets past one who waits for the room to empty.
-            self._lock(_ROOM, fcntl.LOCK_EX if is_alone(item) else fcntl.LOCK_SH)
-            self._lock(_DOOR, fcntl.LOCK_UN)
+        if not self._keeps_the_cores:
+            self._lock(_TURNSTILE, fcntl.LOCK_EX)  # Nobody gets past one who waits for the cores to be free.
+            self._lock(_CORES, fcntl.LOCK_EX if is_alone(item) else fcntl.LOCK_SH)
+            self._lock(_TURNSTILE, fcntl.LOCK_UN)
         try:
             return (yield)
         finally:
-            self._keeps_the_room = is_alone(item) and is_alone(nextitem)
-            if not self._keeps_the_room:
-                self._lock(_ROOM, fcntl.LOCK_UN)
+            self._keeps_the_cores = is_alone(item) and is_alone(nextitem)
+            if not self._keeps_the_cores:
+                self._lock(_CORES, fcntl.LOCK_UN)

@@ -135,9 +135,7 @@ def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
     if facts.totals.wait_share is None:  # The wait is unknown, so only the cores set a bound.
         return max(facts.workers + 1, most)
     wanted = facts.model.enough_workers(most) or advised_workers(facts.workers, facts.loss.lost, most)
-    if computing > 0.5 and facts.crowding.comes_with(wanted):
-        return facts.crowding.workers_worth_trying() or facts.workers + 1
-    return wanted
+    return facts.crowding.limit(wanted) if computing > 0.5 else wanted
 
 
 def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:

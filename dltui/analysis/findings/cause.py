@@ -53,6 +53,8 @@ class Claim:
     """Causes that would only be symptoms of this one."""
     is_waste: bool = False
     """Whether the work was seen to be needless. It then leads over more workers, if its ceiling is clearly higher."""
+    costliest: str = ""
+    """A sentence about the costliest part, which follows the evidence unless an observed cause takes its place."""
     is_traced: bool = False
     """Whether it rests on what traced samples did, and not only on where the time goes."""
     is_last_resort: bool = False

@@ -29,6 +29,7 @@ _PLAIN_RECEIVE_NS = 2e6
 _RECEIVE_NS_A_TENSOR = 1e6
 _FEW_TENSORS = 4
 _SHARE_MARGIN = 1.06  # However many samples a share rests on, it may be this much off.
+_STANDARD_ERRORS = 2
 _WHEN_CROWDED = 4  # Each of the exchanges that a receive takes then waits for a core.
 _ASSUMED_WAIT = 0.5  # It only orders the causes of a wait whose size is unknown, and is never shown.
 
@@ -265,7 +266,7 @@ class Evidence(Measures):
     def _at_most(self, share: float) -> float:
         """A share of the loading, with the error of sampling it: a ceiling must hold even so."""
         samples = count_of(sightings(self.trial, self.totals, LOADING))
-        error = 2 * math.sqrt(fraction(max(0.0, share * (1 - share)), samples))
+        error = _STANDARD_ERRORS * math.sqrt(fraction(max(0.0, share * (1 - share)), samples))
         error = min(error, share / 2)  # With a handful of samples, a small share would become a large one.
         return min(1.0, max(share * _SHARE_MARGIN, share + error))
 

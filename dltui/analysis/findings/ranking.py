@@ -9,7 +9,6 @@ from functools import cached_property
 from dltui.analysis.advice import HELPS, WORTH_A_CEILING, WORTH_A_SETTING
 from dltui.analysis.findings.cause import Cause, Claim, Finding, Harm
 from dltui.analysis.findings.causes import all_causes
-from dltui.analysis.findings.cures import costliest, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Gain, gain_of
 from dltui.analysis.forecast import Change
@@ -67,7 +66,7 @@ class Found:
         finding = Finding(
             self.cause.name,
             claim.where,
-            claim.evidence,
+            claim.evidence + claim.costliest,
             claim.advice,
             gain=ceiling,
             line=claim.line,
@@ -199,9 +198,8 @@ def _with_its_cause(leader: Found, found: list[Found]) -> Found:
     if leader.harm is not Harm.WAIT_FOR_CAPACITY or not (leader.is_a_setting and observed):
         return leader
     own, cause = leader.claim, observed[0]
-    evidence = own.evidence.removesuffix(share_in_words(leader.facts, costliest(leader.facts)))
-    advice = f"{own.advice} Or end the cause. {cause.advice}"
-    claim = replace(own, evidence=f"{evidence} {cause.evidence}", advice=advice, line=cause.line or own.line)
+    advice = f"{own.advice} Or remove the cause. {cause.advice}"
+    claim = replace(own, costliest=f" {cause.evidence}", advice=advice, line=cause.line or own.line)
     return replace(leader, claim=claim)
 
 

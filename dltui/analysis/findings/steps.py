@@ -36,10 +36,6 @@ class Observation:
 Observer = Callable[[Evidence], Iterable[Observation]]
 
 
-def for_each(step: Step) -> str:
-    return "batch" if step.is_collating else "sample"
-
-
 def _best(facts: Evidence, observe: Observer) -> Observation | None:
     """The first that was made, unless a later one covers clearly more."""
     found = [each for each in observe(facts) if each.share >= LEAST_SHARE]

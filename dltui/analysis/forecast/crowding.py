@@ -28,16 +28,16 @@ class Crowding:
         self._loading_ns = facts.working / facts.batches
         self._computing = 1 - facts.blocked / facts.working
         self._is_possible = (
-            facts.step_cores >= SEVERAL_THREADS
+            facts.step_cores_wanted >= SEVERAL_THREADS
             and facts.gpu_idle is None
             and self._loading_ns * self._computing > _HARDLY_COMPUTES * self._step_ns
         )
 
     def _stretch(self, workers: int, cores: float) -> float:
         """How many times as long a step takes if each of its threads gets a fair share of the cores."""
-        return max(1.0, (self._facts.step_cores + workers * self._computing) / cores)
+        return max(1.0, (self._facts.step_cores_wanted + workers * self._computing) / cores)
 
-    def comes_with(self, workers: int) -> bool:
+    def is_crowded_by(self, workers: int) -> bool:
         return self._is_possible and workers > 0 and self._stretch(workers, self._cores) > 1
 
     def hides_the_gain_of(self, change: Change) -> bool:
@@ -46,7 +46,7 @@ class Crowding:
         if not self._is_possible or change.workers in (None, now) or change.step_ms is not None:
             return False
         cores = change.cores / self._ranks if change.cores else self._cores
-        return self.comes_with(now) or bool(change.workers and self._stretch(change.workers, cores) > 1)
+        return self.is_crowded_by(now) or bool(change.workers and self._stretch(change.workers, cores) > 1)
 
     def cautious_speed_up(self, workers: int) -> float:
         """As if the step had only its fair share of the cores, and the workers got nothing done meanwhile."""
@@ -62,16 +62,23 @@ class Crowding:
             return best
         return None
 
+    def limit(self, workers: int) -> int:
+        """The number to advise in place of this one."""
+        if self.is_crowded_by(workers):
+            return self.workers_worth_trying() or self._facts.workers + 1
+        return workers
+
     @property
     def rules_out_workers(self) -> bool:
         """Whether even one more would crowd the step, and no number is worth that. It is for loading that computes."""
-        return self._computing > 0.5 and self.comes_with(self._facts.workers + 1) and not self.workers_worth_trying()
+        would_crowd = self._computing > 0.5 and self.is_crowded_by(self._facts.workers + 1)
+        return would_crowd and not self.workers_worth_trying()
 
     @property
     def most_speed_up(self) -> float | None:
         """Were all of the work spread over the cores. The job's CPU time overstates that work, as its threads spin."""
         if not self._is_possible:
             return None
-        threads = self._facts.step_cores / self._stretch(self._facts.workers, self._cores)
+        threads = self._facts.step_cores_wanted / self._stretch(self._facts.workers, self._cores)
         work_ns = self._loading_ns * self._computing + self._step_ns * threads
         return self._facts.cycle_ns * self._cores / work_ns

@@ -41,7 +41,7 @@ _SECOND_THREAD = 0.25
 _NEARLY_BEST = 0.97
 _MOSTLY_BLOCKED = 0.3
 _RECENT_BLOCKS_NS = 240e9
-_THREADS_MEET = "workers take cores from the training's own threads, so only trying (t) can tell"
+_THREADS_MEET = "workers compete with the training's own threads for cores, so only a trial can tell"
 
 
 @dataclass(frozen=True)
@@ -211,7 +211,7 @@ class Model:
         slowing = _slowing_on_shared_cores(altered.plan, self._cycle / speed_up)
         slowing /= _slowing_on_shared_cores(self._fitted[0], self._cycle)
         if (on_shared_cores := max(speed_up / slowing, 1.0)) < low:
-            assumes.append("the cores keep their speed when more of them work, which hyper-threads do not")
+            assumes.append("the work costs no more when more cores share it, which it often does")
             low = on_shared_cores
         if not altered.touches_the_step:
             most = self._cycle / max(_step_floor(altered.plan), 1e-9)

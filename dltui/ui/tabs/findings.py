@@ -21,7 +21,7 @@ from dltui.ui.tab_data import Subject, TabData
 _WIDEST = 100
 _SIDE_BY_SIDE = 116
 _INDENT = "   "
-_TUNERS_GAINS = "Each gain is as it was measured then. The Trials tab compares whole trials, so it may differ."
+_TUNERS_GAINS = "These gains were measured during tuning. The Trials tab compares whole trials, and may differ."
 
 
 class _Charts(NamedTuple):

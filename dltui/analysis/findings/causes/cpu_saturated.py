@@ -38,16 +38,16 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded:
         evidence += f", and other processes {pool.others:.1f}"
     evidence += "."
-    cure, cheaper = None, "Make the loading cheaper."
+    cure, cheaper, its_share = None, "Make the loading cheaper.", ""
     line = line_of(facts, None)
     if part and part.of_computing:
         cure = cure_for(facts, part)
         part, cheaper = cure.part, cure.advice
         line = line_of(facts, part)
-        evidence += share_in_words(facts, part)
+        its_share = share_in_words(facts, part)
 
     if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall:
-        evidence += f" The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
+        evidence += f"{its_share} The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
         yield Claim("other processes", evidence, _MOVE_AWAY, gain, line=line)
         return
@@ -56,12 +56,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         most = workers / facts.workers if facts.workers else pool.cores / pool.ranks
         gain = facts.gain(facts.crowding.most_speed_up or most)
         advice = f"{facts.how_to_set('workers', workers)} {why}"
-        yield Claim(name_of(part), evidence, advice, gain, line=line, cure=Change(workers=workers))
+        yield Claim(name_of(part), evidence, advice, gain, line=line, cure=Change(workers=workers), costliest=its_share)
         return
+    evidence += its_share
     gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
     on_workers = _MOVE_AWAY if is_crowded else _NO_MORE_WORKERS
     if facts.crowding.rules_out_workers and facts.workers < int(pool.cores / pool.ranks):
-        evidence += f" The training's own threads keep {facts.step_cores:.1f} busy during each step."
+        evidence += f" The training's own threads could use {facts.step_cores_wanted:.1f} cores during each step."
         on_workers = _WOULD_CROWD
     yield Claim(name_of(part), evidence, f"{cheaper} {on_workers}", gain, line=line)
 
@@ -77,8 +78,7 @@ def _workers_to_try(facts: Evidence) -> int | None:
         workers = facts.workers + 1
     else:
         return None
-    if facts.crowding.comes_with(workers):
-        workers = facts.crowding.workers_worth_trying() or facts.workers + 1
+    workers = facts.crowding.limit(workers)
     gain = gain_of(facts, Change(workers=workers)).value
     return workers if gain is None or gain >= HELPS else None
 

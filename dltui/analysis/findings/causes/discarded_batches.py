@@ -15,11 +15,11 @@ from dltui.protocol.events import CONSUMER
 
 _LEAST_BATCHES, _LEAST_STEPS = 8, 8
 _LONG_NS, _NO_STEP_NS = 2e9, 3e6
-_MUCH = 0.45  # Every second batch is enough.
-_SEEN = 3
-_HARDLY = 0.1
+_EXPLAINS_THE_WAIT = 0.45  # Every second batch is enough.
+_LEAST_MODEL_SAMPLES = 3
+_MOST_STEP_SHARE = 0.1
 _MOST_DELAYED = 0.4
-_LEAST_PASSES = 1.7
+_LEAST_PASSES = 1.7  # Keeping every second sample gives two, give or take the ends of the traces.
 _THROWN, _STREAM = "discarded batches", "skipped samples"
 _SYMPTOMS = ("too_few_workers", "cpu_saturated", "io_wait", "slow_call", "slow_collate", "handoff", "short_prefetch")
 _ADVICE = (
@@ -42,9 +42,9 @@ def _is_under_way(facts: Evidence) -> bool:
     totals = facts.totals
     if _has_steps(facts) or facts.site("discards") is None or totals.wait_ns < _LONG_NS:
         return False
-    if count_of(each for each in facts.in_step if each.sample.area in (FORWARD, BACKWARD)) >= _SEEN:
+    if count_of(each for each in facts.in_step if each.sample.area in (FORWARD, BACKWARD)) >= _LEAST_MODEL_SAMPLES:
         return False  # The steps of a tiny model are as brief as none.
-    is_stepless = facts.step_ns * (1 - _delayed(facts)) < max(_NO_STEP_NS * totals.calls, _HARDLY * totals.ns)
+    is_stepless = facts.step_ns * (1 - _delayed(facts)) < max(_NO_STEP_NS * totals.calls, _MOST_STEP_SHARE * totals.ns)
     is_for_training = facts.trial.traits.get("winds_forward", totals.count("discarded.steps") < _LEAST_STEPS)
     return is_stepless and is_for_training
 
@@ -116,7 +116,7 @@ def _of_the_loop(facts: Evidence) -> Iterator[Claim]:
         facts.gain_without_time(share),
         weight,
         facts.site("discards", "iterated"),
-        explains=_SYMPTOMS if weight > _MUCH else (),
+        explains=_SYMPTOMS if weight > _EXPLAINS_THE_WAIT else (),
         is_waste=True,
     )
 

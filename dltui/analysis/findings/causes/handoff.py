@@ -15,6 +15,7 @@ from dltui.model.units import duration, number, size
 from dltui.protocol.events import CONSUMER
 
 _BURST = 10
+_OFTEN_DELAYED = 0.3  # Loading that waits for a core this much of its time shows that the cores are busy.
 
 
 def _are_workers_busy(facts: Evidence) -> bool:
@@ -40,7 +41,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     moving = sent.cpu_ns + received.cpu_ns
     share = moving / (moving + facts.working)
     # Receiving is slow whenever the workers or the cores are busy, so its wall time counts only when they are not.
-    if not _are_workers_busy(facts) and not facts.saturated and received.wall_ns > facts.stage("pin").wall_ns:
+    is_crowded = facts.saturated or facts.delay > _OFTEN_DELAYED * facts.wall
+    if not (is_crowded or _are_workers_busy(facts)) and received.wall_ns > facts.stage("pin").wall_ns:
         share = max(share, min(1.0, received.wall_ns / facts.totals.wait_ns) * (1 - facts.worker_load / 2))
     tensors, pickled = count("handoff.tensors") / batches, count("handoff.pickled") / batches
     line = facts.site("collates", "returns", "made")
@@ -51,7 +53,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         what = f"{size(pickled)} that is pickled"
         advice = "Return torch tensors, which go through shared memory, and not numpy arrays or Python objects."
     elif facts.batch_bytes < 1 << 20:
-        advice = "Use larger batches, or no workers at all."
+        advice = "Use larger batches."
+        if facts.working / facts.batches < received.wall_ns / received.calls:
+            advice = "Use larger batches, or no workers at all: loading one takes less time than receiving it."
     else:
         advice = "Send less: smaller types, or crop before collating."
     if facts.sends_float_images and pickled > MUCH_PICKLED:

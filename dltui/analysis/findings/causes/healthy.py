@@ -20,6 +20,7 @@ _ONLY_SPEED = "Only its speed was judged, and not its data."
 _NOT_THIS_ONE = f"This loader does not slow the job. {_ONLY_SPEED}"
 _NOT_THE_LOADER = f"The loader is fast enough, so look at the training step. {_ONLY_SPEED}"
 _ONLY_RECEIVING = f"Every batch from a worker costs that, so only larger batches would save it. {_ONLY_SPEED}"
+_NO_GOOD_CURE = f"dltui found no cure that is likely to gain much. {_ONLY_SPEED}"
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 
 
@@ -53,7 +54,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence = f"{waits} while it uses this loader, which is {percent(loss.lost * facts.presence)} of the job's."
         yield Claim(CONSUMER, evidence, _NOT_THIS_ONE)
     elif facts.has(Figure.CALLS) and facts.gain_without_waits < WORTH_A_CEILING:
-        yield Claim(CONSUMER, f"{waits}, too little for any change to gain much.", advice, is_last_resort=True)
+        evidence = f"{waits}. Ending that wait would gain about {percent(facts.gain_without_waits)}."
+        yield Claim(CONSUMER, evidence, _NO_GOOD_CURE, is_last_resort=True)
 
 
 def _beside_other_waits(facts: Evidence) -> Claim | None:
@@ -62,7 +64,7 @@ def _beside_other_waits(facts: Evidence) -> Claim | None:
     if not (facts.has(Figure.PROBE) and facts.is_job and waiting and waiting.matters):
         return None
     if waiting.on_rank is not None:
-        evidence = f"It is rank {waiting.on_rank} that waits: this one does {percent(facts.wait)} of the time."
+        evidence = f"Rank {waiting.on_rank} waits the longest. This rank waits {percent(facts.wait)} of the time."
     else:
         own = percent(facts.loss.lost * facts.presence)
         evidence = f"The job waits {percent(waiting.lost)} of the time for all of its loaders, {own} for this one."

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.openings import MANY_FILES, connections, files, listings, processes
 from dltui.analysis.findings.steps import Observation, chart_of, rule_of
 from dltui.analysis.traced import MANY_TURNS, Step, traced_loading
 from dltui.model.units import number, plural, size
@@ -14,9 +15,7 @@ from dltui.model.units import number, plural, size
 _TOO_MANY_TIMES = 5
 _LEAST_BYTES = 48 << 10  # Buffers and headers make small reads look large.
 _LEAST_SHRINK = 2
-_MANY_FILES = 8
 _MANY_CALLS = 1000
-_NEARLY_ALL = 0.8
 
 _IN_GENERAL = "Read only the part that is used, or store that part on its own beforehand."
 _SMALLER_CHUNKS = "Store the array in chunks of the size that one sample reads."
@@ -103,72 +102,11 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
     classes = [name for step in steps for each in step.walk() for name in each.seen.classes]
     known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in classes))
     advice = next(known, _IN_GENERAL)
-    if whole.seen.opens >= _MANY_FILES:
+    if whole.seen.opens >= MANY_FILES:
         advice = "Open only the files that are used, and store the small fields together beforehand."
     if whole.unit.image:
         advice = "Store only what is used: crop or resize the files once beforehand, as the loading does now."
     yield Observation("reading", with_later, evidence, advice, line=costliest.line)
-
-
-def _function_round(step: Step) -> Step:
-    """The user's function that does this. The time of a connection or a file is spent on its later lines too."""
-    line = next((each for each in step.outward() if each.seen.is_line), None)
-    return line.parent if line and line.parent else step
-
-
-def _users(step: Step) -> list[Step]:
-    """The user's line that this lies in, and those beside it that handle an object which it handles."""
-    line = next((each for each in step.outward() if each.seen.is_line), None)
-    if line is None or line.parent is None:
-        return [step]
-    return [each for each in line.parent.inner if each is line or set(each.seen.classes) & set(line.seen.classes)]
-
-
-def _innermost_lines(step: Step, test: Callable[[Step], bool]) -> list[Step]:
-    """Of the user's lines that pass the test. Without any, it is the step itself."""
-    inner = [each for each in step.inner if test(each)]
-    if not any(below.seen.is_line and test(below) for each in inner for below in each.walk()):
-        return [step] if step.seen.is_line else [step.core(test)]
-    return [line for each in inner for line in _innermost_lines(each, test)]
-
-
-def _connections(whole: Step) -> Iterator[Observation]:
-    if (count := whole.seen.connections) < _NEARLY_ALL:
-        return
-    step = [each for each in whole.walk() if each.seen.connections >= count / 2][-1]
-    evidence = f"Each sample makes {plural(round(count), 'new connection')}, in code that is {{share}} of the loading."
-    advice = "Keep one client or connection open in each worker, and reuse it."
-    line = max(_users(step), key=lambda each: each.share).line
-    yield Observation("connecting", [_function_round(step)], evidence, advice, line=line)
-
-
-def _only_lists(step: Step) -> bool:
-    """Or picks among the names. One line or loop may also load the files that it finds."""
-    is_picking = step.seen.visits >= MANY_TURNS
-    others = (each for each in step.inner if not (is_picking or each.seen.listings or each.seen.name.startswith("<")))
-    return not (step.seen.opens or step.seen.read) and sum(each.share for each in others) <= step.share / 2
-
-
-def _listings(whole: Step) -> Iterator[Observation]:
-    if (count := whole.seen.listings) < _NEARLY_ALL:
-        return
-    steps = []
-    for line in filter(_only_lists, _innermost_lines(whole, lambda step: step.seen.listings > 0)):
-        steps += line.loop if all(map(_only_lists, line.loop)) else [line]
-    times = "a folder" if count < 2 else f"{number(count)} folders"
-    evidence = f"Each sample lists {times}, which is {{share}} of the loading."
-    advice = "List the files once, in __init__, and look each sample's up in a dict."
-    yield Observation("listing", list(dict.fromkeys(steps)), evidence, advice)
-
-
-def _processes(whole: Step) -> Iterator[Observation]:
-    if (count := whole.seen.processes) < _NEARLY_ALL:
-        return
-    step = [each for each in whole.walk() if each.seen.processes >= count / 2][-1]
-    started = "another program" if count < 2 else f"{number(count)} other programs"
-    evidence = f"Each sample starts {started}, in code that is {{share}} of the loading."
-    advice = "Run that once beforehand and keep its output, or use a library in its place."
-    yield Observation("other programs", _users(step), evidence, advice, is_waste=False)
 
 
 def _chunks(whole: Step) -> Iterator[Observation]:
@@ -183,19 +121,6 @@ def _chunks(whole: Step) -> Iterator[Observation]:
     yield Observation("unpacking", steps, evidence, _SMALLER_CHUNKS)
 
 
-def _files(whole: Step) -> Iterator[Observation]:
-    if steps := [each for each in whole.walk() if each.seen.reopens and each.parent]:
-        step = next((each for each in reversed(steps) if each.seen.is_line), steps[-1])
-        evidence = "Every sample opens the same file again, in code that is {share} of the loading."
-        advice = "Open or read it once in each worker, and keep it."
-        yield Observation("opening", [step], evidence, advice, is_waste=step.seen.repeats != "each visit")
-    if (count := whole.seen.opens) >= _MANY_FILES:
-        step = [each for each in whole.walk() if each.seen.opens >= count / 2][-1]
-        evidence = f"Each sample opens {plural(round(count), 'file')}, in code that is {{share}} of the loading."
-        advice = "Pack what one sample needs into one file beforehand."
-        yield Observation("opening", [_function_round(step)], evidence, advice, is_waste=False, line=step.line)
-
-
 def _calls(whole: Step) -> Iterator[Observation]:
     for step in whole.walk():
         name, count = step.seen.busiest or ("", 0)
@@ -208,7 +133,7 @@ def _calls(whole: Step) -> Iterator[Observation]:
 
 def observe(facts: Evidence) -> Iterator[Observation]:
     for whole in traced_loading(facts):
-        for look in (_connections, _listings, _processes, _chunks, _shrunk_images, _needless_bytes, _files, _calls):
+        for look in (connections, listings, processes, _chunks, _shrunk_images, _needless_bytes, files, _calls):
             yield from look(whole)
 
 

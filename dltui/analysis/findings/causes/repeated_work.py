@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.analysis.findings.steps import Observation, chart_of, for_each, rule_of
+from dltui.analysis.findings.steps import Observation, chart_of, rule_of
 from dltui.analysis.traced import Step, repeated_steps, table_walks, traced_loading
 from dltui.model.units import size
 
@@ -31,7 +31,7 @@ def _same_for_all(loading: list[Step]) -> Iterator[Observation]:
     if not (steps := repeated_steps(loading, ("always",))):
         return
     step = _named(max(steps, key=lambda each: each.share))
-    seen, each = step.seen, for_each(step)
+    seen, each = step.seen, step.for_each
     evidence = f"{_subject(step)} gives the same result for every {each}, and is {{share}} of the loading."
     advice = "Do it once, in __init__, and keep the result."
     if seen.is_object:
@@ -49,7 +49,7 @@ def _walks(loading: list[Step]) -> Iterator[Observation]:
     for step in table_walks(loading):
         name, length = step.seen.table or ("", 0)
         evidence = (
-            f"Every {for_each(step)} goes through `{name}` again, which has {length:,} entries. "
+            f"Every {step.for_each} goes through `{name}` again, which has {length:,} entries. "
             "That is {share} of the loading."
         )
         advice = "Build an index once, in __init__, such as a dict, and look each sample up."

@@ -28,7 +28,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     whole, largest = merged(parts), max(parts, key=lambda each: each.share)
     share, collate = percent(facts.charted(whole.share)), facts.stage(COLLATE)
     line, cure = line_of(facts, largest), cure_for(facts, largest)
-    advice, is_waste = cure.advice, cure.is_needless
+    advice, is_waste, cured = cure.advice, cure.is_needless, largest
     if largest.name != COLLATE:  # A collate function may do any of the loading.
         evidence = f"The collate function takes {share} of the loading.{share_in_words(facts, largest)}"
     elif facts.has(Figure.CALLS) and collate.calls:
@@ -39,15 +39,14 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         if facts.trial.traits.get("default_collate"):
             line = facts.site("returns", "made")
             if not is_copying:
-                advice, is_waste = _FEWER_FIELDS, True
+                advice, is_waste, cured = _FEWER_FIELDS, True, whole
         elif work := work_at(facts, largest.line):
             evidence += f" {work.evidence}"
         if is_copying and facts.sends_float_images:
-            advice = SEND_UINT8
+            advice, cured = SEND_UINT8, whole
     else:
         evidence = f"Collating takes {share} of the loading, and {facts.waits_in_words}."
     weight = whole.share * min(1.0, 2 * facts.worker_load)
-    cured = whole if advice in (_FEWER_FIELDS, SEND_UINT8) else largest
     yield Claim(largest.name, evidence, advice, facts.gain_without(cured.share), weight, line, is_waste=is_waste)
 
 

@@ -30,8 +30,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         gain = facts.gain(None)
     else:
         return
-    evidence += f", and {facts.waits_in_words}.{share_in_words(facts, part)}"
-    yield Claim(short.stage or name_of(part), evidence, advice, gain, 0, line_of(facts, part), cure)
+    evidence += f", and {facts.waits_in_words}."
+    where, line = short.stage or name_of(part), line_of(facts, part)
+    yield Claim(where, evidence, advice, gain, 0, line, cure, costliest=share_in_words(facts, part))
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:
