@@ -90,10 +90,10 @@ def _calls(step: Step) -> Work | None:
 
 
 def _handles_lists(step: Step) -> Work | None:
-    if step.seen.listed < _MANY_NUMBERS or sum(each.share for each in step.inner) > step.share / 2:
+    if step.seen.numbers_in_lists < _MANY_NUMBERS or sum(each.share for each in step.inner) > step.share / 2:
         return None
     return Work(
-        f"That line handles Python lists of about {number(step.seen.listed)} numbers.",
+        f"That line handles Python lists of about {number(step.seen.numbers_in_lists)} numbers.",
         "Keep the numbers in arrays from the start: a list is converted item by item.",
     )
 

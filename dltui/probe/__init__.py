@@ -6,7 +6,7 @@ A job that looks for the probe can find these traces:
 - Each process that uses a loader has one more socket, and one more thread, which `threading` does not list.
 - Under the dashboard, each Python process has another such thread, a descriptor and an `atexit` handler for the relay.
 - `gc.callbacks` has one more entry, and `sys.getswitchinterval()` is short just before each stack sample.
-  It stays short while the job lets go of the GIL so briefly that no other thread could take it.
+  It stays short for a minute after the job has locked the probe's thread out of the GIL.
   An interval that the job sets after the first sample is left alone.
 - The storages of a few batches' tensors have a weak reference for a moment.
 - While one of the few traced samples loads, `sys.gettrace()` and `sys.getprofile()` give the probe's hooks.

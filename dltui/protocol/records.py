@@ -213,8 +213,8 @@ class TracedStep(TypedDict):
     connections: int
     listings: int
     processes: int
-    chunks: int
-    listed: int
+    chunk_bytes: int
+    numbers_in_lists: int
     table: tuple[str, int] | None
     classes: list[str]
     decodes_image: bool

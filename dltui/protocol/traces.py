@@ -52,9 +52,9 @@ class LoadingStep(TypedDict):
     """How often it lists a folder."""
     processes: NotRequired[float]
     """How many it starts."""
-    chunks: NotRequired[float]
+    chunk_bytes: NotRequired[float]
     """The bytes of the whole chunks that HDF5 or zarr unpacks."""
-    listed: NotRequired[float]
+    numbers_in_lists: NotRequired[float]
     """How many numbers a line takes or gives in Python lists, at one visit."""
     table: tuple[str, int] | None
     """The name and length of a table that it goes through."""

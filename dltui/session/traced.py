@@ -36,8 +36,8 @@ class LoadingStep:
     connections: Amount = 0
     listings: Amount = 0
     processes: Amount = 0
-    chunks: Amount = 0
-    listed: Amount = 0
+    chunk_bytes: Amount = 0
+    numbers_in_lists: Amount = 0
     table: tuple[str, int] | None = None
     classes: list[str] = field(default_factory=list)
     decodes_image: bool = False

@@ -65,7 +65,7 @@ def test_only_the_loops_own_body_decides_whether_it_holds_its_batch(body, holds)
 
 
 @pytest.mark.parametrize(
-    ("body", "skips_a_use"),
+    ("body", "winds_forward"),
     [
         ("if step:\n  continue\n loss = use(batch)\n use(loss)", True),
         ("if step:\n  continue\n step += use(batch)", False),
@@ -73,20 +73,20 @@ def test_only_the_loops_own_body_decides_whether_it_holds_its_batch(body, holds)
         ("if step:\n  break", False),
     ],
 )
-def test_a_loop_that_resumes_is_told_from_one_that_times_its_loader(body, skips_a_use):
+def test_a_loop_that_resumes_is_told_from_one_that_times_its_loader(body, winds_forward):
     scope = {"batches": Batches(), "use": abs, "step": 0}
     exec(compile(f"for batch in batches:\n {body}", "train.py", "exec"), scope)
-    assert scope["batches"].taker.skips_a_use == skips_a_use
+    assert scope["batches"].taker.winds_forward == winds_forward
 
 
 @pytest.mark.parametrize(
-    ("rest", "skips_a_use"),
+    ("rest", "winds_forward"),
     [("for batch in batches:\n use(batch)", True), ("for batch in batches:\n step += use(batch)", False), ("", False)],
 )
-def test_winding_forward_to_train_is_told_from_warming_up_to_time(rest, skips_a_use):
+def test_winding_forward_to_train_is_told_from_warming_up_to_time(rest, winds_forward):
     scope = {"batches": Batches(), "use": abs, "step": 0}
     exec(compile(f"for _ in range(1):\n next(batches)\n{rest}", "train.py", "exec"), scope)
-    assert scope["batches"].taker.skips_a_use == skips_a_use
+    assert scope["batches"].taker.winds_forward == winds_forward
 
 
 @pytest.mark.parametrize(

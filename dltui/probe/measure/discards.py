@@ -125,7 +125,7 @@ class Discards:
             never_arrived = all(followed[at].freed[0] < followed[at + 1].start for at in freed)
             is_sure = taker.may_drop and not taker.collects
             if taker.holds and never_arrived:
-                is_sure, taker = True, taker._replace(skips_a_use=taker.hands_on)
+                is_sure, taker = True, taker._replace(winds_forward=taker.hands_on)
             is_possible = taker.may_drop or never_arrived
         if is_sure:
             self._are_thrown = True
@@ -136,9 +136,9 @@ class Discards:
     def _tell_of(self, taker: Taker) -> None:
         """Its line is told once the loop is known to be for more than timing its loader."""
         self._thrower = taker
-        if taker.line != self._line and (taker.skips_a_use or self._steps >= _ENOUGH_STEPS):
+        if taker.line != self._line and (taker.winds_forward or self._steps >= _ENOUGH_STEPS):
             self._line = taker.line
-            self._reporter.tell_of(sites={"discards": taker.line}, traits={"winds_forward": taker.skips_a_use})
+            self._reporter.tell_of(sites={"discards": taker.line}, traits={"winds_forward": taker.winds_forward})
 
     def tally(self, starts: list[int], ends: list[int], last_end: int | None, waited_ns: float) -> None:
         """Every call, some time after it."""

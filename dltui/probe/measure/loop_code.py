@@ -39,7 +39,7 @@ class Taker(NamedTuple):
     """Whether its variables keep each batch that reaches them until the next one comes."""
     hands_on: bool = False
     """Whether it may hand the batch to something. A loop that only times its loader does not."""
-    skips_a_use: bool = False
+    winds_forward: bool = False
     """Whether it drops batches on its way to code that hands them on."""
     collects: bool = False
     """Whether it may put the batch, or a copy, into a list or a queue."""
@@ -179,9 +179,15 @@ def taker_at(code: CodeType, offset: int, line: int) -> Taker:
         return Taker(own_line, returns=True)
     if later[0].name == "POP_TOP":
         collects = not _COLLECTS.isdisjoint(words_on(code, line))
-        return Taker(own_line, True, True, collects=collects, skips_a_use=_is_taken_up_later(code, asking, line))
+        return Taker(
+            own_line,
+            may_drop=True,
+            may_ignore=True,
+            collects=collects,
+            winds_forward=_is_taken_up_later(code, asking, line),
+        )
     if _is_only_counted(steps, asking):
-        return Taker(own_line, True, True, only_counts=True)
+        return Taker(own_line, may_drop=True, may_ignore=True, only_counts=True)
     targets = tuple(takewhile(lambda step: step.name.startswith(_TARGETS), later))
     names, start = _stored(targets), asking + 1 + len(targets)
     if not names:
@@ -206,7 +212,7 @@ def taker_at(code: CodeType, offset: int, line: int) -> Taker:
         may_ignore=any(way.names == names for way in drops),
         holds=names.isdisjoint(_stored(body)) and not any(step.name.startswith("DELETE_") for step in body),
         hands_on=hands_on,
-        skips_a_use=bool(continues) and hands_on,
+        winds_forward=bool(continues) and hands_on,
         collects=any(not _COLLECTS.isdisjoint(step.words) for use in uses for step in use),
         returns=any(use[-1].name == "RETURN_VALUE" for use in uses),
         only_yields=bool(uses) and all(are_yields) and not any(way.tests_a_result for way in drops),

@@ -32,7 +32,9 @@ def unpacked_bytes(array: Any, key: Any) -> int:
             return 0
         shape = attributes(array).get("_shape") or array.shape  # zarr 2 may ask its store for `shape`.
         at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
-        keys = (*keys[:at], *[slice(None)] * (len(shape) - len(keys) + (at < len(keys))), *keys[at + 1 :])
+        before, after = keys[:at], keys[at + 1 :]
+        whole_axes = [slice(None)] * (len(shape) - len(before) - len(after))
+        keys = (*before, *whole_axes, *after)
         axes = zip(map(_extent, keys, shape), array.chunks, strict=True)
         return math.prod(math.ceil(extent / chunk) * chunk for extent, chunk in axes) * array.dtype.itemsize
     return 0

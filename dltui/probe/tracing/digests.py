@@ -98,7 +98,7 @@ class Digest:
         """Whether they hold a file's raw bytes."""
         self.has_frames = False
         """Whether they hold frames that PyAV has decoded."""
-        self.listed = 0.0
+        self.numbers_in_lists = 0.0
         """How many numbers they hold in Python's lists and tuples."""
         self.opaque: set[str] = set()
         """The classes of what could not be looked into."""
@@ -193,13 +193,13 @@ class Digest:
         entries = list(entries_of(sequence, slice(None, None, length // _VALUES + 1)))
         if all(type(each) is int or type(each) is float for each in entries):
             self._take_numbers(entries)
-            self.listed += length
+            self.numbers_in_lists += length
             return length * (_POINTER_BYTES + sys.getsizeof(entries[0]))
         if length > _FIELDS:
             entries = entries[:: len(entries) // _ENTRIES + 1]
-        listed = self.listed
+        listed = self.numbers_in_lists
         held = sum(self._take(each, depth + 1) for each in entries)
-        self.listed = listed + (self.listed - listed) * length / len(entries)
+        self.numbers_in_lists = listed + (self.numbers_in_lists - listed) * length / len(entries)
         return length * (_POINTER_BYTES + held / len(entries))
 
     def _take_fields(self, fields: dict[Any, Any], depth: int) -> float:

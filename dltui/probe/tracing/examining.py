@@ -75,11 +75,13 @@ class Examination:
         for operand in facts.operands:
             is_lasting = operand.variable == "self" or operand.variable not in variables
             for name, value in operand.resolve(variables, frame.f_globals):
-                before, listed = self._inputs.bytes, self._inputs.listed
+                before, listed = self._inputs.bytes, self._inputs.numbers_in_lists
                 self._inputs.add_input(value)
                 # A line takes one row of the dataset's table, as a rule.
-                rows = length_of(value) if is_lasting and self._inputs.listed > listed else 1
-                self._step.listed = max(self._step.listed, (self._inputs.listed - listed) / (rows or 1))
+                rows = length_of(value) if is_lasting and self._inputs.numbers_in_lists > listed else 1
+                self._step.numbers_in_lists = max(
+                    self._step.numbers_in_lists, (self._inputs.numbers_in_lists - listed) / (rows or 1)
+                )
                 if is_lasting:
                     self._step.table = self._step.table or _table(operand, name, value)
                 else:
@@ -112,9 +114,9 @@ class Examination:
         step.classes |= inputs.opaque | result.opaque
         if result.has_frames:
             step.classes.add("av.VideoFrame")
-        step.listed = max(step.listed, result.listed)
+        step.numbers_in_lists = max(step.numbers_in_lists, result.numbers_in_lists)
         if read > 0 or "h5py._hl.dataset" not in step.classes:  # HDF5 keeps the latest chunks unpacked.
-            step.chunks += self._chunks
+            step.chunk_bytes += self._chunks
         step.result_bytes = max(step.result_bytes, result.bytes)
         has_decoded = read > 0 or (inputs.is_encoded and result.bytes > _LEAST_GROWTH * inputs.bytes)
         # A decoder reads ahead, so most frames come without a read.

@@ -91,8 +91,8 @@ class Step:
     files: list[int] = field(default_factory=list)
     requests: Counter[str] = field(default_factory=Counter)
     """How many connections, listings and processes it has asked the system for."""
-    chunks: int = 0
-    listed: float = 0
+    chunk_bytes: int = 0
+    numbers_in_lists: float = 0
     table: tuple[str, int, bool] | None = None
     """The name and length of a table that it goes through, and whether it does so in a loop."""
     classes: set[str] = field(default_factory=set)
@@ -146,8 +146,8 @@ class Step:
             "connections": self.requests["connections"],
             "listings": self.requests["listings"],
             "processes": self.requests["processes"],
-            "chunks": round(self.chunks * scale),
-            "listed": round(self.listed),
+            "chunk_bytes": round(self.chunk_bytes * scale),
+            "numbers_in_lists": round(self.numbers_in_lists),
             "table": self._walked(),
             "classes": sorted(self.classes)[:8],
             "decodes_image": self.decodes_image,

@@ -176,7 +176,7 @@ class Pacer:
         if not switches.preemptions:
             self._looks_apart += 1
         elif thread_time() - began > _SPIN_S:
-            self._looks_apart = -_WARY_LOOKS
+            self._looks_apart = -_WARY_LOOKS  # It takes that many more looks to count on a core again.
         else:
             self._looks_apart = min(self._looks_apart, 0)
         if self._lockout.note_waking(switches.own_waits, perf_counter() - moment, interval_s):
@@ -206,7 +206,8 @@ class Pacer:
         return [(_LEAD_S, _SHORT_INTERVAL_S)]
 
     def _come_up_to(self, moment: float) -> Snapshot:
-        for lead_s, next_interval_s in self._steps():
+        steps = self._steps()
+        for lead_s, next_interval_s in steps:
             if self._is_held_up(moment, lead_s):
                 stacks = take_snapshot(self._settling())
                 if self._long_calls.explain(stacks, perf_counter() - moment, is_well_counted=lead_s == _LAST_LEAD_S):
@@ -216,6 +217,6 @@ class Pacer:
             if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
                 moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
             switch_interval.shorten(next_interval_s)
-        if next_interval_s == _SHORTEST_INTERVAL_S:
+        if steps[-1][1] == _SHORTEST_INTERVAL_S:
             return self._look_promptly(moment)
         return self._look_at(moment)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from dltui.probe.safety.snapshot import call
 
-_FUTILE_WAKINGS = 40
-_SHORT_S = _PAUSE_S = 60
-_MOST_COSTLY_LOOKS = 3
-_MOST_SWITCHES_PER_S, _SWITCHES_OF_A_LOOK = 2000, 20
+_FUTILE_WAKINGS = 40  # So many cost about a millisecond, which is more than the short interval does.
+_SHORT_S = _PAUSE_S = 60  # Each retest costs one lockout.
+_MOST_COSTLY_LOOKS = 3  # A single one may come from the scheduler.
+_MOST_SWITCHES_PER_S = 2000  # At a few microseconds each, that is about 1% of the time.
+_SWITCHES_OF_A_LOOK = 20
 
 
 def _replacing(intervals: set[float], seconds: float) -> Iterator[Callable[[], object]]:

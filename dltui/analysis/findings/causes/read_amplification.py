@@ -110,8 +110,10 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
 
 
 def _chunks(whole: Step) -> Iterator[Observation]:
-    steps = whole.outermost(lambda step: step.seen.chunks > _TOO_MANY_TIMES * step.seen.result_bytes * step.seen.visits)
-    unpacked, delivered = sum(step.seen.chunks for step in steps), whole.unit.delivered
+    steps = whole.outermost(
+        lambda step: step.seen.chunk_bytes > _TOO_MANY_TIMES * step.seen.result_bytes * step.seen.visits
+    )
+    unpacked, delivered = sum(step.seen.chunk_bytes for step in steps), whole.unit.delivered
     if not delivered or unpacked < max(_LEAST_BYTES, _TOO_MANY_TIMES * delivered):
         return
     evidence = (
