@@ -192,13 +192,16 @@ def _without_decoding(whole: Part, seen: Sequence[Sighting], decoded: float) -> 
     return [*parts, _with_samples(_scaled(whole, 1 - decoded), [each for each in seen if each.activity not in _LAZY])]
 
 
+def _words_of_the_call(seen: Sighting) -> list[str]:
+    return seen.sample.calls[0].split(".") if seen.sample.calls else []
+
+
 def _of_transforms(transforms: Sequence[Part], seen: Sequence[Sighting]) -> list[Part]:
     """A library's transform is named in its samples. The user's own are not, so they share what is left."""
     by_stage = defaultdict[str, list[Sighting]](list)
     names = {each.name for each in transforms}
     for each in seen:
-        words = each.sample.calls[0].split(".") if each.sample.calls else []
-        by_stage[next((word for word in words if word in names), "")].append(each)
+        by_stage[next((word for word in _words_of_the_call(each) if word in names), "")].append(each)
     unnamed = [each for each in transforms if each.name not in by_stage]
     longest = max(unnamed, key=lambda each: each.share, default=None)
     parts = []
@@ -246,7 +249,9 @@ def loading_parts(facts: Measures) -> list[Part]:
         wholes = _whole_stages(facts, stages)
     transforms = []
     if TRANSFORM in seen:
-        transforms = [each for each in wholes if each.name not in (FETCH, COLLATE, *seen)]
+        # A sample's stage is read just after its stack, so a few have that of the transform which came next.
+        named = {word for each in seen[TRANSFORM] for word in _words_of_the_call(each)}
+        transforms = [each for each in wholes if each.name not in (FETCH, COLLATE, *(seen.keys() - named))]
     if not transforms:
         seen[FETCH] += seen.pop(TRANSFORM, [])
     parts: list[Part] = []

@@ -33,11 +33,12 @@ def _gain_range(gain: float, interval: Sequence[float]) -> str:
     return f"about {usual} ({low} to {high})"
 
 
-def gain_words(finding: Finding) -> str:
+def gain_words(finding: Finding, names_the_setting: bool = False) -> str:
     """A sentence that says what the gain rests on. It is empty if the finding is not about speed."""
     if finding.predicted_gain is not None and finding.predicted_interval:
         basis = "Measured" if finding.gain_basis == "measured" else "Modelled"
-        return f"{basis} gain: {_gain_range(finding.predicted_gain, finding.predicted_interval)}."
+        of_what = f" of {finding.setting}" if names_the_setting and finding.setting else ""
+        return f"{basis} gain{of_what}: {_gain_range(finding.predicted_gain, finding.predicted_interval)}."
     if finding.gain:
         return f"Gain unknown (ceiling {units.change(1 + finding.gain)})."
     return ""
@@ -45,7 +46,7 @@ def gain_words(finding: Finding) -> str:
 
 def advice_words(finding: Finding) -> str:
     """The advice, and what it would gain."""
-    return f"{finding.advice} {gain_words(finding)}".strip()
+    return f"{finding.advice} {gain_words(finding, names_the_setting=True)}".strip()
 
 
 def line_words(finding: Finding) -> str:

@@ -46,7 +46,9 @@ def _brief(finding: Finding, width: int, height: int) -> str:
     if words := gain_words(finding):
         gain = f" {words}"
     if finding.line:
-        line, place = f"{line_words(finding)}  ", f"{finding.line}: "
+        line = f"{line_words(finding)}  "
+        if not evidence.startswith(finding.line):
+            place = f"{finding.line}: "
     texts = [
         f"{line}{finding.evidence} {finding.advice}{gain}",
         f"{line}{evidence} {advice}{gain}",

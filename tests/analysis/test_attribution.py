@@ -84,6 +84,7 @@ def test_decoding_is_taken_out_of_the_transform_in_which_it_was_seen():
         (30, "self.tf(image)", "torchvision.transforms.transforms.Resize.forward PIL.JpegImageFile.load", "transform"),
         (10, "self.tf(image)", "torchvision.transforms.transforms.Resize.forward", "transform"),
         (60, "self.tf(image)", "torchvision.transforms.transforms.ColorJitter.forward", "transform"),
+        (1, "Image.open(path)", "PIL.Image.open", "ColorJitter"),  # The loading had moved on when its stage was read.
     ]
     entry = sampled(seen, {"Resize": 0.4, "ColorJitter": 0.6}, workers=8)
     shares = {part.name: round(part.share, 2) for part in loading_parts(Measures(entry))}

@@ -8,7 +8,7 @@ from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.job import Job
 from dltui.model.units import percent
-from dltui.report.predictions import gain_words
+from dltui.report.predictions import advice_words, gain_words
 from dltui.session.reading import Entry
 from dltui.session.totals import StageTotals
 from dltui.ui.evidence import chart_of
@@ -35,6 +35,14 @@ def test_a_ceiling_is_no_promise_and_a_model_says_that_it_is_one():
     code, workers = findings_of(loading_in(PANDAS, 90))
     assert gain_words(code) == "Gain unknown (ceiling 10.0x)." and code.predicted_gain is None
     assert gain_words(workers).startswith("Modelled gain: about +")
+    assert f"Modelled gain of {workers.setting}: about +" in advice_words(workers)
+
+
+def test_a_step_that_waits_for_a_core_is_named_beside_healthy():
+    entry = measured(step_wall=S, step_own_cpu=0.4 * S, step_delay=0.5 * S)
+    entry.trial.current.wait_ns = 0
+    [finding] = findings_of(entry)
+    assert finding.cause == "healthy" and finding.advice.startswith("The step waits for a core 50% of the time.")
 
 
 @pytest.mark.parametrize(("faster", "is_advised"), [(1.3, True), (0.8, False)])

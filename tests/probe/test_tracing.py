@@ -219,6 +219,26 @@ def test_the_chunks_that_a_read_unpacks(tmp_path, key, chunks):
         assert unpacked_bytes(plain, key) == 0
 
 
+def reads_all_of_an_array(self, index):
+    whole = self.file["scans"][...]
+    return whole[index % 8, :8].copy()
+
+
+def converts_row_by_row(self, index):
+    return list(self.file["points"])
+
+
+def test_hdf5_that_is_read_whole_or_row_by_row(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        file["scans"], file["points"] = np.random.default_rng(0).random((64, 40_000)), np.ones((1500, 3))
+    with h5py.File(tmp_path / "all.h5") as file:
+        found = findings_of(traced(reads_all_of_an_array, ONCE[:3], file=file))
+        advice = " ".join(each.advice for each in found)
+        assert "Index the array in the file" in advice and "chunks" not in advice
+        assert "<genexpr>" not in said(traced(converts_row_by_row, ONCE[:3], file=file))
+
+
 def keeps_a_patch(self, index):
     whole = costly(index)
     return whole[:10].copy()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dltui.analysis.activities import ANOTHER_LOADER
 from dltui.analysis.feeding import HOW_TO_TELL
 from dltui.analysis.findings.cause import Finding, Harm
+from dltui.analysis.findings.cures import costliest
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Basis
 from dltui.analysis.findings.ranking import Claims, Found, in_order_of_gain, reasons_for_the_wait
@@ -15,7 +16,7 @@ from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.starvation import waits_for_a_rank
-from dltui.model.units import plural, seconds
+from dltui.model.units import percent, plural, seconds
 from dltui.protocol.events import DISPATCHED
 from dltui.session.reading import Entry
 
@@ -103,6 +104,13 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
     return healthy
 
 
+def _costliest_in_words(facts: Evidence) -> str:
+    part = costliest(facts)
+    if not (part and part.line):
+        return ""
+    return f" The costliest part is {part.name} at {part.line}, {percent(facts.charted(part.share))} of the loading."
+
+
 def undecided(entry: Entry, job: Job | None = None) -> str:
     """What to say where there is no finding."""
     facts = Evidence(entry, job)
@@ -113,7 +121,7 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
     if (feeding := facts.job.feeding(entry)) and not feeding.is_told:
         return f"{waits}, which may cost the training nothing. To tell, {HOW_TO_TELL}."
     if facts.has(Figure.CALLS):
-        return f"{waits}, but no one cause was seen whose cure would gain much."
+        return f"{waits}, but no one cause was seen whose cure would gain much.{_costliest_in_words(facts)}"
     if facts.has(Figure.PROBE):
         return f"Too little evidence for a verdict: {plural(totals.calls, 'call')} in {seconds(totals.seconds)}."
     if facts.has(Figure.WAIT):

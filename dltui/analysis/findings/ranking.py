@@ -215,7 +215,7 @@ def reasons_for_the_wait(claims: Claims) -> list[Found]:
     if not found:
         return []
     leader = _leader(found)
-    return [_with_its_cause(leader, found), *(each for each in found if each is not leader)]
+    return [_with_its_cause(leader, found), *(each for each in found if each is not leader and not each.gains_little)]
 
 
 def in_order_of_gain(first: list[Finding], second: list[Finding]) -> list[Finding]:

@@ -69,6 +69,11 @@ def _name_of(code: CodeType) -> str:
     return getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
 
 
+def _is_worth_naming(code: CodeType) -> bool:
+    """A library's lambdas and comprehensions would tell the user nothing."""
+    return code.co_filename != HOOK_FILE and (not code.co_name.startswith("<") or is_users(code.co_filename))
+
+
 class _Visit:
     __slots__ = ("began", "examination", "frame", "step")
 
@@ -158,7 +163,7 @@ class Trace:
         if self._copies.latest is not None:
             self._copies.empty(frame)
         count = self._counts[id(code)] = self._counts.get(id(code), 0) + 1
-        if count == MANY_TURNS and code.co_filename != HOOK_FILE:
+        if count == MANY_TURNS and _is_worth_naming(code):
             self._often_called[id(code)] = _name_of(code), self._open[-1].step
         if count == 1 and may_be_fragile(code):
             self._work(self._stop_if_fragile, frame, None)

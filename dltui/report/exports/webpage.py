@@ -73,7 +73,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.line:
         yield f"<pre>{_text(line_words(finding))}</pre>"
     advice = _text(finding.advice)
-    if gain := gain_words(finding):
+    if gain := gain_words(finding, names_the_setting=True):
         advice += f" <b>{_text(gain)}</b>"
     yield f"<p>{advice}</p></div>"
 

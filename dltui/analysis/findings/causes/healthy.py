@@ -16,10 +16,15 @@ from dltui.model.units import percent
 from dltui.protocol.events import CONSUMER
 
 _OFTEN_IDLE = 0.2
+_OFTEN_HELD_UP = 0.3
 _ONLY_SPEED = "Only its speed was judged, and not its data."
 _NOT_THIS_ONE = f"This loader does not slow the job. {_ONLY_SPEED}"
 _NOT_THE_LOADER = f"The loader is fast enough, so look at the training step. {_ONLY_SPEED}"
 _ONLY_RECEIVING = f"Every batch from a worker costs that, so only larger batches would save it. {_ONLY_SPEED}"
+_SHORT_OF_CORES = (
+    "The step waits for a core {} of the time. Workers, its own threads or other processes fill the cores, "
+    f"so try fewer of them. {_ONLY_SPEED}"
+)
 _NO_GOOD_CURE = f"dltui found no cure that is likely to gain much. {_ONLY_SPEED}"
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
 
@@ -29,6 +34,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     advice = _NOT_THE_LOADER if facts.is_main else _NOT_THIS_ONE
     if facts.is_main and facts.has(Figure.PROBE) and (idle := facts.gpu_idle_in_step or 0) >= _OFTEN_IDLE:
         advice += f" During the step, the GPU is idle for {percent(idle)} of the time."
+    if facts.is_main and (held_up := (1 - facts.wait) * (facts.step_shares or (0, 0))[1]) >= _OFTEN_HELD_UP:
+        advice = _SHORT_OF_CORES.format(percent(held_up))
     if facts.state == "starved" and not facts.has(Figure.PROBE):  # That is of all ranks, and allows for their GPUs.
         return
     if not facts.has(Figure.WAIT_SHARE):

@@ -19,6 +19,7 @@ _MANY_CALLS = 1000
 
 _IN_GENERAL = "Read only the part that is used, or store that part on its own beforehand."
 _SMALLER_CHUNKS = "Store the array in chunks of the size that one sample reads."
+_INDEX_THE_FILE = "This line asks for all of that. Index the array in the file for only the part that is used."
 _BY_WHAT_READS = (
     (
         ("av.", "cv2.VideoCapture", "decord.", "torchcodec."),
@@ -102,6 +103,8 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
     classes = [name for step in steps for each in step.walk() for name in each.seen.classes]
     known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in classes))
     advice = next(known, _IN_GENERAL)
+    if advice == _SMALLER_CHUNKS and any(each.seen.result_bytes >= most / 2 for each in costliest.walk()):
+        advice = _INDEX_THE_FILE
     if whole.seen.opens >= MANY_FILES:
         advice = "Open only the files that are used, and store the small fields together beforehand."
     if whole.unit.image:
