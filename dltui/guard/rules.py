@@ -17,7 +17,8 @@ from dltui.model.cache_folder import cache_folder
 from dltui.protocol.guarding import TOO_LARGE_TO_COPY
 
 # Each tensor that a worker hands over, and each lock between processes, makes and removes one of these.
-_SHARED_MEMORY = ("/dev/shm/torch_", "/dev/shm/sem.")
+# OpenMP has one for each process, and removes any that a killed process with the same id has left.
+_SHARED_MEMORY = ("/dev/shm/torch_", "/dev/shm/sem.", "/dev/shm/__KMP_REGISTERED_LIB_")
 # These have a server do the work, which no filter follows. Only their names tell them from a download.
 _ELSEWHERE = {"at", "bsub", "qsub", "ray", "sbatch", "srun", "systemd-run"}
 _ELSEWHERE |= {"docker", "kubectl", "nerdctl", "rsh", "screen", "ssh", "tmux"}

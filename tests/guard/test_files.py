@@ -174,6 +174,16 @@ def test_what_another_job_later_leaves_in_an_old_empty_file_stays():
     assert Path("run/own.lock").read_text() == "a real run's"
 
 
+def test_openmp_may_remove_the_file_that_a_killed_process_left():
+    left = Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_test")
+    left.write_text("0x7f00-cafe-libomp.so")
+    try:
+        assert bench(script(f"os.remove({str(left)!r})"), "--calls", 5)[0]["calls"] == 5
+        assert not left.exists()
+    finally:
+        left.unlink(missing_ok=True)
+
+
 def test_a_script_may_ask_git_and_leaves_no_lock():
     write("run/code.py", "pass")
     subprocess.run("git init -q && git add code.py && touch -d tomorrow code.py", shell=True, cwd="run", check=True)

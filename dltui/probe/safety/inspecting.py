@@ -6,6 +6,7 @@ draw random numbers that were the job's. So only an object's type and its stored
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -30,6 +31,7 @@ def _cached_by_class(read: Callable[[type], T]) -> Callable[[type], T]:
     """Hashing or comparing a class would run its metaclass's code. Each is kept, so that its id stays its own."""
     known: dict[int, tuple[type, T]] = {}
 
+    @functools.wraps(read)
     def cached(kind: type) -> T:
         if (entry := known.get(id(kind))) is None:
             if len(known) >= _MOST_CLASSES:
