@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import multiprocessing.util
 import os
-import threading
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.safety.forks import keep_forever
+from dltui.probe.safety.locking import RLock
 from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
@@ -65,7 +65,7 @@ class Registry:
         self._places: dict[Any, _Place] = {}
         self._made = Counter[str]()
         """How many entries there have been with each name."""
-        self._lock = threading.RLock()
+        self._lock = RLock()
         self.connection.reporters.clear()
         set_process_reporter(None)
 

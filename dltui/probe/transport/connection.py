@@ -8,7 +8,6 @@ import json
 import os
 import signal
 import socket
-import threading
 import weakref
 from collections.abc import Callable
 from time import monotonic, perf_counter_ns, sleep  # by name, as a job may replace them in `time`
@@ -17,6 +16,7 @@ from typing import Protocol
 from dltui.model.errors import one_line
 from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
 from dltui.probe.safety.forks import keep_forever
+from dltui.probe.safety.locking import RLock
 from dltui.probe.safety.snapshot import Snapshot
 from dltui.probe.transport.pacing import Pacer
 from dltui.probe.transport.switching import switch_interval
@@ -121,7 +121,7 @@ class Connection:
         self._dropped = self._dropping_since = 0
         self._gathering: int | None = None
         """The thread that is flushing. Its records leave together, which wakes the engine once."""
-        self._lock = threading.RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
+        self._lock = RLock()  # reentrant: a signal handler or a finalizer may send in mid-send
         self._closed = False
         self._noticed: set[str] = set()
         self.running = False

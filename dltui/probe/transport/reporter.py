@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from operator import gt, lt
@@ -12,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 from dltui.model.histogram import Histogram
 from dltui.model.order import OrderSums
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.locking import RLock
 from dltui.probe.safety.source import SourceLine, query
 from dltui.probe.transport.call_ledger import CallLedger
 from dltui.probe.transport.connection import Connection
@@ -52,7 +52,7 @@ class Reporter:
 
     def forget(self) -> None:
         """Start empty, as a forked child must: what it inherited is its parent's to report."""
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.calls = CallLedger()
         self.gauges: list[Gauge] = []
         self.lane_readers: list[Callable[[], None]] = []
