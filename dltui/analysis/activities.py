@@ -40,6 +40,7 @@ LEROBOT = Activity(
 )
 LEROBOT_PLACES = r"lerobot/(\w+/)?(video_utils\.py|dataset_reader\.py:\d+ in (_query|_get_query|<genexpr>))"
 """Its own lines are the ones at work where a script uses its dataset as it is. Several cameras decode on threads."""
+ARROW_AS_LISTS = Activity("Arrow rows as Python lists", r"datasets\.formatting\.formatting\.PythonArrowExtractor")
 THREADS = Activity("waiting for threads", r"(threading|concurrent\.futures|queue|multiprocessing)\.", nature="waiting")
 _OWN_READERS = "dltui.datasets."
 # The first that matches is taken, so the more particular ones stand first.
@@ -74,12 +75,7 @@ _ACTIVITIES = (
     ),
     Activity("resizing", r"PIL\.Image\.(Image\.)?(resize|thumbnail|reduce)|cv2\.resize|" + _TRANSFORMS + "[Rr]esize"),
     TO_FLOAT,
-    Activity(
-        "Arrow rows as Python lists",
-        r"datasets\.formatting\.formatting\.PythonArrowExtractor",
-        "Set with_format('numpy') or 'torch' on the dataset, so that rows do not become Python lists.",
-        "needless",
-    ),
+    ARROW_AS_LISTS,
     Activity("deepcopy", r"copy\.deepcopy", "Copy only the fields that are changed.", "needless"),
     Activity(
         "torch.tensor",

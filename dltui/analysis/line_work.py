@@ -107,6 +107,12 @@ def work_at(facts: Measures, line: str | None) -> Work | None:
     return next(filter(None, (look(step) for look in _LOOKS)), None) if step else None
 
 
+def has_long_lists(facts: Measures) -> bool:
+    """Whether a sample's values pass through Python lists of many numbers."""
+    steps = (step for whole in traced_loading(facts) for step in whole.walk())
+    return any(step.seen.numbers_in_lists >= _MANY_NUMBERS * step.unit.samples for step in steps)
+
+
 def taken_one_by_one(facts: Measures) -> OneByOne | None:
     """The fetching of single samples, and the collate function's loops over them, if that is most of the loading."""
     steps = []

@@ -24,9 +24,10 @@ from torchvision.transforms.functional import resized_crop
 
 from dltui.analysis.findings import findings_of
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.line_work import work_at
+from dltui.analysis.line_work import has_long_lists, work_at
 from dltui.analysis.traced import repeatable_share
 from dltui.engine.recording.traces import TraceComparer
+from dltui.frameworks.torch.timing.fingerprints import Fingerprints
 from dltui.frameworks.torch.timing.tracer import Tracer
 from dltui.probe.measure import discards
 from dltui.probe.measure.sizes import size_of
@@ -237,6 +238,28 @@ def test_hdf5_that_is_read_whole_or_row_by_row(tmp_path):
         advice = " ".join(each.advice for each in found)
         assert "Index the array in the file" in advice and "chunks" not in advice
         assert "<genexpr>" not in said(traced(converts_row_by_row, ONCE[:3], file=file))
+
+
+def computes_on_borrowed_memory(self, index):
+    rows = self.rows[index % 4 :]
+    return torch.stack([torch.sort(rows * turn).values for turn in range(20)])
+
+
+def test_the_probes_own_reads_are_not_taken_for_the_loadings():
+    traces = traces_of(computes_on_borrowed_memory.__get__(SimpleNamespace(rows=torch.from_numpy(costly(0)))), ONCE)
+    assert {step["read"] for trace in traces[1:] for step in trace["steps"]} == {0}
+
+
+@pytest.mark.parametrize(("numbers", "is_long"), [(20_000, True), (100, False)])
+def test_long_lists_are_told_from_short_ones(numbers, is_long):
+    assert has_long_lists(Evidence(traced(converts_a_list, ONCE[:3], rows=[[0.5] * numbers] * 2))) == is_long
+
+
+def test_a_sample_that_is_a_list_of_tensors_is_compared_across_workers():
+    sent = []
+    fingerprints = Fingerprints(SimpleNamespace(emit=sent.append), torch.utils.data.ChainDataset([]), 0, 0)
+    fingerprints.take([[torch.arange(4) + index, torch.zeros(1)] for index in range(16)])
+    assert [len(record["fields"]) for record in sent if record["type"] == "fingerprints"] == [1]
 
 
 def keeps_a_patch(self, index):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dltui.analysis import activities
 from dltui.analysis.attribution import Part
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.line_work import Work, taken_one_by_one, work_at
+from dltui.analysis.line_work import Work, has_long_lists, taken_one_by_one, work_at
 from dltui.model.stack_samples import COLLATE, FETCH
 from dltui.model.units import percent
 
@@ -18,6 +18,7 @@ ONE_BY_ONE = "taking samples one by one"
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
 )
+_AS_ARRAYS = "Set with_format('numpy') or 'torch' on the dataset, so that rows do not become Python lists."
 _IN_THREADS = "This line waits for other threads, which do the work. Give them less to do for each sample."
 _OTHER_ENCODING = (
     "Store the videos smaller, or in a codec that decodes faster. "
@@ -93,6 +94,8 @@ def cure_for(facts: Evidence, part: Part) -> Cure:
         return Cure(part, _OTHER_ENCODING)
     if activity and activity.cure:
         return Cure(part, activity.cure, is_needless=activity.nature == "needless")
+    if activity is activities.ARROW_AS_LISTS and has_long_lists(facts):  # For many short columns, arrays are slower.
+        return Cure(part, _AS_ARRAYS, is_needless=True)
     if activity is activities.THREADS:
         return Cure(part, _IN_THREADS, is_known=False)
     if work := _work_of(facts, part):

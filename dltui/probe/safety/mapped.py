@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
@@ -14,6 +15,14 @@ _MOST_BORROWED_BYTES = 32 << 20
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _IS_PRESENT = 1 << 63
 _ENTRY_BYTES = 8
+
+
+class _OwnReads(threading.local):
+    bytes = 0
+
+
+own_reads = _OwnReads()
+"""What this thread has read of the page table. The kernel counts that among the thread's reads."""
 
 
 def _is_at_hand(start: int, size: int) -> bool:
@@ -27,6 +36,7 @@ def _is_at_hand(start: int, size: int) -> bool:
             entries = os.pread(descriptor, _ENTRY_BYTES * (last - first + 1), _ENTRY_BYTES * first)
         finally:
             os.close(descriptor)
+        own_reads.bytes += len(entries)
         return min(memoryview(entries).cast("Q"), default=0) >= _IS_PRESENT
     return False
 

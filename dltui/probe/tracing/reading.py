@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.mapped import own_reads
 
 _COUNTERS = "/proc/thread-self/io"
 
@@ -22,7 +23,7 @@ class BytesRead:
                 text = os.read(descriptor, 64)
             finally:
                 os.close(descriptor)
-            read = int(text.split()[1]) - self._own
+            read = int(text.split()[1]) - self._own - own_reads.bytes
             self._own += len(text)
             return read
         return None

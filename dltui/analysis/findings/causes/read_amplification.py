@@ -20,6 +20,10 @@ _MANY_CALLS = 1000
 _IN_GENERAL = "Read only the part that is used, or store that part on its own beforehand."
 _SMALLER_CHUNKS = "Store the array in chunks of the size that one sample reads."
 _INDEX_THE_FILE = "This line asks for all of that. Index the array in the file for only the part that is used."
+_FEWER_PIXELS = (
+    "Store only what is used: crop or resize the files once beforehand, as the loading does now. "
+    "If whole images go unused, leave them unread."
+)
 _BY_WHAT_READS = (
     (
         ("av.", "cv2.VideoCapture", "decord.", "torchcodec."),
@@ -108,7 +112,7 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
     if whole.seen.opens >= MANY_FILES:
         advice = "Open only the files that are used, and store the small fields together beforehand."
     if whole.unit.image:
-        advice = "Store only what is used: crop or resize the files once beforehand, as the loading does now."
+        advice = _FEWER_PIXELS
     yield Observation("reading", with_later, evidence, advice, line=costliest.line)
 
 

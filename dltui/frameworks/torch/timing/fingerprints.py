@@ -22,7 +22,9 @@ _ELEMENTS = 64
 
 
 def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    fields = None if family_of(value) == "list" or depth > 2 else fields_of(value, _MOST_FIELDS)
+    fields = None if depth > 2 else fields_of(value, _MOST_FIELDS)
+    if family_of(value) == "list" and not any(family_of(each) in ("tensor", "ndarray") for _, each in fields or ()):
+        fields = None  # A list of numbers or words is one value.
     if fields is None:
         yield name, value
     for key, each in fields or ():
