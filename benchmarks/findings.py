@@ -14,7 +14,8 @@ Each script of a reported fault says how it is judged:
 A finding leads to the cure if its cause fits, and it either matches CURE or names a line at fault. Those that match
 CURE are also counted apart.
 
-Scripts named healthy_* have no fault. For those without CAUSES, as in faults/blind, a reader judges the finding.
+Scripts named healthy_* have no fault. For those without CAUSES, as in faults/blind and faults/studied, a reader
+judges the finding.
 """
 
 import argparse

@@ -30,23 +30,30 @@ def call_costs():
         report(f"added to a call by {name} / by a stopwatch", ns / peer, target, f"{ns:.0f} ns / {peer:.0f} ns")
 
 
-def overhead():
+def _report_slowdown(what, subject, target, arguments):
     """A turn lasts for several of the engine's ticks, so that their cost falls within it."""
 
     def job(name, *prefix):
-        command = [*prefix, sys.executable, "-c", f"import subjects; subjects.train('{Path.cwd()}/{name}')"]
+        command = [*prefix, sys.executable, "-c", f"import subjects; subjects.{subject}('{Path.cwd()}/{name}')"]
         return subprocess.Popen(command, cwd=HERE, stderr=subprocess.DEVNULL), Counter(name)
 
     sides = [job("bare"), job("watched", *DLTUI, "run", "--headless", "--")]
     try:
         until(lambda: time.sleep(1) or measured_trial(1).totals().seconds > 13)
-        ratio, margin = take_turns([(process.pid, counter) for process, counter in sides], rounds=100, seconds=6)
+        running = [(process.pid, counter) for process, counter in sides]
+        ratio, margin = take_turns(running, arguments.rounds, arguments.seconds)
     finally:
         for process, _ in sides:
             end_tree(process.pid)
-    report(
-        "a watched job with 10 ms steps, % slower than bare", 100 * (1 / ratio - 1), ("<=", 0.5), f"±{100 * margin:.2f}"
-    )
+    report(f"{what}, % slower than bare", 100 * (1 / ratio - 1), ("<=", target), f"±{100 * margin:.2f}")
+
+
+def overhead(arguments):
+    _report_slowdown("a watched job with 10 ms steps", "train", 0.5, arguments)
+
+
+def starved(arguments):
+    _report_slowdown("a watched job that waits for its one worker", "train_starved", 1, arguments)
 
 
 def retuning():
@@ -63,5 +70,10 @@ def retuning():
     report("a starved job, 4 workers / 1, changed in mid-epoch", gain, (">=", 2), f"measured anew after {taken:.1f} s")
 
 
+def _options(parser):
+    parser.add_argument("--rounds", type=int, default=100, help="of turns, for a slowdown")
+    parser.add_argument("--seconds", type=float, default=6, help="of each turn")
+
+
 if __name__ == "__main__":
-    main(__doc__, call_costs, overhead, retuning)
+    main(__doc__, call_costs, overhead, starved, retuning, configure=_options)

@@ -96,6 +96,27 @@ def train(counter, step_s=0.01):
             count.add()
 
 
+def train_starved(counter):
+    """One worker does half a millisecond of Python for each sample, and the step takes no time."""
+    import torch
+    from harness import Counter
+
+    class Rows:
+        def __len__(self):
+            return 10**8
+
+        def __getitem__(self, index):
+            total = 0
+            for number in range(12_000):
+                total += number * number
+            return index
+
+    torch.set_num_threads(1)
+    count = Counter(counter)
+    for _ in torch.utils.data.DataLoader(Rows(), batch_size=16, num_workers=1):
+        count.add()
+
+
 def jittery(ms=2.0, computes=False):
     """Batches whose cost drifts slowly, through a prefetching DataLoader."""
     from faults.planted.mixtures import spend
