@@ -49,7 +49,7 @@ class Crowding:
         return self.is_crowded_by(now) or bool(change.workers and self._stretch(change.workers, cores) > 1)
 
     def cautious_speed_up(self, workers: int) -> float:
-        """As if the step had only its fair share of the cores, and the workers got nothing done meanwhile."""
+        """The speed-up if the step had only its fair share of the cores, and the workers did nothing meanwhile."""
         step_ns = self._step_ns * self._stretch(workers, self._cores) / self._stretch(self._facts.workers, self._cores)
         loading_ns = self._loading_ns * max(1 / workers, self._computing / self._cores)
         return self._facts.cycle_ns / (step_ns + loading_ns)

@@ -40,7 +40,9 @@ class AsideGauge:
     """It does nothing for a loader that the main thread of the job's first process calls."""
 
     def __init__(self, reporter: Reporter, meter: LoaderMeter, consumer: Callable[[], int]) -> None:
-        self._reporter, self._meter, self._consumer = reporter, meter, consumer
+        self._reporter = reporter
+        self._meter = meter
+        self._consumer = consumer
         self._main = threading.main_thread().ident or 0
         self._is_subprocess = multiprocessing.parent_process() is not None
         self._held = 0.0

@@ -30,7 +30,9 @@ _LEAST_CALL_NS = 30_000  # Quicker calls are too many to look at, and hardly wor
 _IN_A_ROW = 8
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS = 100_000_000, 10 * 10**9
 _LEAST_STEPS = 0.1  # Fewer may be the moments in which a bare loop had no core.
-_LONG_RUN, _STEADY, _EAGER_EPOCHS = 32, 4, 4
+_LONG_RUN = 32
+_STEADY = 4
+_EAGER_EPOCHS = 4
 _STEP_OVER_NO_STEP = _ENOUGH_STEPS = 8
 _WIDTH, _DEPTH = 8, 3
 
@@ -131,7 +133,8 @@ class Discards:
             self._are_thrown = True
             self._tell_of(taker)
         elif is_possible and len(hasty) == len(gaps) and not self._has_stepped:
-            self._are_thrown, self._doubtful, self._stepper = None, taker, None
+            self._are_thrown = self._stepper = None
+            self._doubtful = taker
 
     def _tell_of(self, taker: Taker) -> None:
         """Its line is told once the loop is known to be for more than timing its loader."""

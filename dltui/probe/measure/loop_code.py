@@ -135,7 +135,7 @@ def _ways(steps: list[Step], asking: int, start: _Way) -> Iterator[_Way]:
 
 
 def _is_only_counted(steps: list[Step], asking: int) -> bool:
-    """As in `len(list(loader))`."""
+    """Whether the batches are collected only to be counted, as in `len(list(loader))`."""
     loaded = [step.words for step in steps[:asking] if step.line == steps[asking].line and step.words]
     is_passed_on = steps[asking + 1].name.startswith(("CALL", "PRECALL"))
     return is_passed_on and any(pair in ((("len",), ("list",)), (("len",), ("tuple",))) for pair in pairwise(loaded))

@@ -75,7 +75,7 @@ def _plain_tensor(tensor: Any) -> Any:
 
 
 def _readable(array: Any) -> Any:
-    """As a plain tensor or array. It is None if its values must not be read."""
+    """The same values as a plain tensor or array. It is None if its values must not be read."""
     if family_of(array) == "tensor":
         array = _plain_tensor(array)
     elif type(array) is not sys.modules["numpy"].ndarray:

@@ -48,7 +48,9 @@ class Examination:
 
     def __init__(self, step: Step, frame: FrameType, draws: Draws, reads: BytesRead, lineage: int) -> None:
         """`lineage` is a checksum of the files that the sample has opened so far."""
-        self._step, self._draws, self._reads = step, draws, reads
+        self._step = step
+        self._draws = draws
+        self._reads = reads
         self._inputs = Digest()
         self._takes_bulk = False
         self._identities: dict[str, int] | None = None
@@ -101,7 +103,8 @@ class Examination:
         return []
 
     def finish(self, frame: FrameType, returned: Any, ns: int) -> None:
-        step, inputs, result = self._step, self._inputs, Digest()
+        step, inputs = self._step, self._inputs
+        result = Digest()
         read = (self._reads.so_far() or 0) - (self._read or 0)
         values = self._results(frame, returned)
         for each in values:

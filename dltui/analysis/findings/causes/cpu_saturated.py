@@ -38,7 +38,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded:
         evidence += f", and other processes {pool.others:.1f}"
     evidence += "."
-    cure, cheaper, its_share = None, "Make the loading cheaper.", ""
+    cure, cheaper = None, "Make the loading cheaper."
+    its_share = ""
     line = line_of(facts, None)
     if part and part.of_computing:
         cure = cure_for(facts, part)

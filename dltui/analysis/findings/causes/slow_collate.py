@@ -28,7 +28,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     whole, largest = merged(parts), max(parts, key=lambda each: each.share)
     share, collate = percent(facts.charted(whole.share)), facts.stage(COLLATE)
     line, cure = line_of(facts, largest), cure_for(facts, largest)
-    advice, is_waste, cured = cure.advice, cure.is_needless, largest
+    advice, is_waste = cure.advice, cure.is_needless
+    cured = largest
     if largest.name != COLLATE:  # A collate function may do any of the loading.
         evidence = f"The collate function takes {share} of the loading.{share_in_words(facts, largest)}"
     elif facts.has(Figure.CALLS) and collate.calls:
@@ -39,7 +40,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         if facts.trial.traits.get("default_collate"):
             line = facts.site("returns", "made")
             if not is_copying:
-                advice, is_waste, cured = _FEWER_FIELDS, True, whole
+                advice, cured = _FEWER_FIELDS, whole
+                is_waste = True
         elif work := work_at(facts, largest.line):
             evidence += f" {work.evidence}"
         if is_copying and facts.sends_float_images:

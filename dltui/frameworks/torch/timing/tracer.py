@@ -198,7 +198,9 @@ class TracedStream:
     """An iterable dataset's iterator, as a copy of torch's fetcher sees it."""
 
     def __init__(self, tracer: Tracer, samples: Any, positions: set[int]) -> None:
-        self._tracer, self._samples, self._positions = tracer, samples, positions
+        self._tracer = tracer
+        self._samples = samples
+        self._positions = positions
         self._position = -1
 
     @transparent
