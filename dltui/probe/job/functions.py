@@ -29,7 +29,7 @@ from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import Patches, transparent
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 _LOOK_EVERY_S, _NAMELESS_S = 0.01, 5
 _SCRIPTS = ("__main__", "__mp_main__")

@@ -12,7 +12,6 @@ Every Python process of such a job runs this as it starts, so it uses only modul
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
-import _thread
 import atexit
 import fcntl
 import os
@@ -21,6 +20,7 @@ import termios
 from time import sleep  # by name, as a job may replace it in `time`
 
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.threads import start_unseen_thread
 
 WORD_VARIABLE = "DLTUI_WORD_"
 """Numbered from 0, these tell the relay the job's command line, whose secrets it hides."""
@@ -147,14 +147,9 @@ def _is_main_interpreter() -> bool:
 
 
 def keep_from_inside(device: int, inode: int, relay_command: str) -> None:
-    """The thread is not listed by `threading`, and takes none of the job's signals."""
     if not _is_main_interpreter() or (pipe := _open_pipe(device, inode)) is None:
         return
     keeper = RelayKeeper(pipe, relay_command, dict(os.environ), sys.orig_argv)
     atexit.register(keeper.look_a_last_time)
-    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-    try:
-        with ignoring(RuntimeError):  # no thread is to be had
-            _thread.start_new_thread(keeper.look_after, ())
-    finally:
-        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+    with ignoring(RuntimeError):  # no thread is to be had
+        start_unseen_thread(keeper.look_after)

@@ -6,7 +6,6 @@ import _thread
 import fcntl
 import json
 import os
-import signal
 import socket
 import weakref
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
 from dltui.probe.safety.forks import keep_forever
 from dltui.probe.safety.locking import RLock
 from dltui.probe.safety.snapshot import Snapshot
+from dltui.probe.safety.threads import start_unseen_thread
 from dltui.probe.transport.pacing import Pacer
 from dltui.probe.transport.switching import switch_interval
 from dltui.protocol.commands import LoaderChange
@@ -35,17 +35,6 @@ _SEND_FLAGS = getattr(
     socket, "MSG_NOSIGNAL", 0
 )  # a job may have restored SIGPIPE's default action, which would kill it
 _HIGH_DESCRIPTOR = 1000
-_FAULT_SIGNALS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-
-
-def start_unseen_thread(run: Callable[[], None]) -> None:
-    """`threading` does not list it, so the job cannot join it. It blocks signals, so it takes none of the job's."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULT_SIGNALS)
-        _thread.start_new_thread(run, ())
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Socket(socket.socket):

@@ -17,7 +17,7 @@ from dltui.frameworks.torch.live.loading import Recipe
 from dltui.frameworks.torch.live.snapshot import Snapshot
 from dltui.frameworks.torch.live.verdict import Verdict
 from dltui.probe.safety.inspecting import describe_error
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 _BATCHES = 2
 _VERDICT_LASTS_S = 60

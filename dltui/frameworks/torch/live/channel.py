@@ -18,7 +18,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 _HEADER = struct.Struct("QI")  # The sizes are those of the pickle and of the list of descriptors.
 _DESCRIPTORS_AT_ONCE = 250  # The kernel takes no more than 253.

@@ -20,7 +20,7 @@ from dltui.frameworks.torch.live.cells import GRACE_S, Work, end_children, fork,
 from dltui.frameworks.torch.live.channel import Channel
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.forks import sparing_garbage
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 _LOOK_EVERY_S = 0.25
 _BUSY_SHARE = 0.05

@@ -22,7 +22,7 @@ from dltui.frameworks.torch.live.pinning import STOPPING_S, Pinning
 from dltui.frameworks.torch.live.slot import Slot
 from dltui.frameworks.torch.live.snapshot import Snapshot
 from dltui.probe.safety.inspecting import describe_error
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 _PATIENCE_IN_BATCHES = 20
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from dltui.frameworks.torch.live.slot import Slot
-from dltui.probe.transport.connection import start_unseen_thread
+from dltui.probe.safety.threads import start_unseen_thread
 
 STOPPING_S = 2.0
 
