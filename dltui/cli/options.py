@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import math
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -126,6 +128,37 @@ def add_session(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "session", nargs="?", metavar="SESSION", help="a name, its start, or a folder (default: the newest)"
     )
+
+
+def moment(text: str) -> float:
+    """Read a TIME, which is seconds or H:MM:SS since the session's start."""
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()):
+        return float(text)
+    if clock := re.fullmatch(r"([0-9]{1,8}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)", text.strip()):
+        hours, minutes, seconds = map(float, clock.groups())
+        return hours * 3600 + minutes * 60 + seconds
+    raise UsageError(f"'{text}' is not a time; give seconds or H:MM:SS since the session's start, as in 90 or 0:01:30")
+
+
+def add_part(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--from", dest="from_time", metavar="TIME", help="begin here: seconds or H:MM:SS since the session's start"
+    )
+    parser.add_argument("--to", dest="to_time", metavar="TIME", help="end here")
+
+
+def part(arguments: argparse.Namespace) -> tuple[float, float] | None:
+    """The seconds that --from and --to choose, or None for the whole session. Without --to, the end is infinity."""
+    if arguments.from_time is None and arguments.to_time is None:
+        return None
+    from_s, to_s = 0.0, math.inf
+    if arguments.from_time is not None:
+        from_s = moment(arguments.from_time)
+    if arguments.to_time is not None:
+        to_s = moment(arguments.to_time)
+    if to_s <= from_s:
+        raise UsageError(f"--to {arguments.to_time} must be later than --from {arguments.from_time or 0}")
+    return from_s, to_s
 
 
 def add_permissions(parser: argparse.ArgumentParser, first: str = "") -> None:
