@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from dltui.protocol.counters import Counts
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.promises import Promise
+from dltui.protocol.surroundings import Surroundings
 from dltui.protocol.traces import TracedUnit
 
 if TYPE_CHECKING:
@@ -550,7 +551,7 @@ class End(TypedDict):
     """With the code `needs_download`: a statement of what is needed."""
 
 
-MachineEvent = Session | Trial | Output | Notice | System | Activity | Reach | Gap | Closed
+MachineEvent = Session | Trial | Output | Notice | System | Activity | Surroundings | Reach | Gap | Closed
 TrialEvent = (
     Progress
     | Described

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 from dltui.protocol import events
 from dltui.protocol.counters import Counts
 from dltui.protocol.promises import Promise
+from dltui.protocol.surroundings import Sightings
 from dltui.protocol.traces import DecodedImage
 
 if TYPE_CHECKING:
@@ -345,6 +346,7 @@ Record = (
     | Notice
     | Dropped
     | Secrets
+    | Sightings
     | JobStarted
     | JobEnded
 )

@@ -16,6 +16,7 @@ from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
 from dltui.protocol.promises import Promise
+from dltui.protocol.surroundings import Around
 from dltui.session import losses
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
@@ -73,6 +74,8 @@ def apply(node: Node, line: Line) -> None:
             _notice(node, event, t)
         case "system":
             _system(node, event, t)
+        case "surroundings":
+            node.surroundings = node.surroundings | convert(event["parts"], Around)
         case "activity":
             node.activity = convert(event.get("activity", node.activity), str)
             if "tuning" in event:

@@ -9,6 +9,7 @@ from dltui.model.knobs import Knob
 from dltui.model.loader_names import TRAINING
 from dltui.model.reading import Reading
 from dltui.protocol.promises import Promise
+from dltui.protocol.surroundings import Around
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.series import Series, Trend
@@ -294,6 +295,7 @@ class Node:
     command: str = ""
     allows_changes: bool = False
     machine: Machine = field(default_factory=Machine)
+    surroundings: Around = field(default_factory=lambda: Around())
     t: float = 0
     trials: list[Trial] = field(default_factory=list)
     charts: dict[str, dict[str, Series]] = field(default_factory=dict)

@@ -99,7 +99,7 @@ class TrialIngest:
                 self.record(record, t)
             case "progress" | "flow" | "first_sample" | "order" | "epochs" | "opening" | "position":
                 self.record(record, t)
-            case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "job" | "exit":
+            case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "sightings" | "job" | "exit":
                 pass  # these are not about a trial's figures
         self._on_record(record)
 

@@ -12,6 +12,7 @@ from time import perf_counter_ns
 from typing import Any, TypeVar
 
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
+from dltui.probe.measure.sightings import SightingsGauge, tell_of_process
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.safety.forks import keep_forever
 from dltui.probe.safety.locking import RLock
@@ -108,6 +109,9 @@ class Registry:
         loader = kind(Reporter(self.connection, f"{os.getpid()}/{made}"), identity)
         self._places[loader] = _Place(key, name)
         self.loaders = list(self._places)
+        if not made:
+            self.connection.guarded(lambda: tell_of_process(loader.reporter))
+        SightingsGauge(loader.reporter)
         self.connection.start()
         return loader
 
