@@ -6,10 +6,12 @@ The session may still be running.
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 
 from dltui.cli import options
+from dltui.cli.steps import StepProgress
 
 EXAMPLES = """\
   dltui export --out results
@@ -29,12 +31,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.cli.opening import open_session
     from dltui.report.exports import export
+    from dltui.session.reading import Session
+    from dltui.session.store import find_session
 
-    def say(note: str) -> None:
+    folder, progress = find_session(arguments.session), StepProgress()
+    notes: list[str] = []
+    try:
+        session = Session.load(folder, functools.partial(progress.show, "Reading the session"))
+        written = export(session, arguments.out, arguments.format, arguments.force, notes.append, progress.show)
+    finally:
+        progress.clear()
+    for note in notes:
         print(f"dltui: {note}", file=sys.stderr)
-
-    for path in export(open_session(arguments.session), arguments.out, arguments.format, arguments.force, say):
+    for path in written:
         print(path)
     return 0

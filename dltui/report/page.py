@@ -34,12 +34,13 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Chart:
-    title: str
-    points: list[tuple[float, float, float]]
-    """Start, end and value."""
-    top: str
-    """The highest value, in words."""
+class Share:
+    """A row of a bar chart."""
+
+    name: str
+    share: float
+    seconds: float | None = None
+    line: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ class Page:
     change: list[str]
     """Sentences on before and after; empty if nothing was changed."""
     before_and_after: Table | None
-    charts: list[Chart]
-    shares: list[tuple[str, float]]
+    focus: Entry
+    """The trial whose own figures are charted."""
+    has_ranks: bool
+    shares: list[Share]
     trials: Table
     tuning: list[str]
 
@@ -135,19 +138,6 @@ def _after(cases: list[Case]) -> Case:
     return max(cases, key=lambda case: case.measured[-1].number)
 
 
-def _charts(entry: Entry) -> list[Chart]:
-    series, charts = entry.node.charts.get(entry.trial.loader_key, {}), []
-    for name, title, words in (
-        ("throughput", "Samples a second", units.number),
-        ("batches", "Batches a second", units.number),
-        ("latency", "Median latency of a call", units.duration),
-        ("cpu", "Cores in use", units.number),
-    ):
-        if name in series and (points := [(each[0], each[1], each[2]) for each in series[name].since(0)]):
-            charts.append(Chart(title, points, words(max(value for *_, value in points))))
-    return charts
-
-
 def _label(case: Case, swept: list[str], is_job: bool, has_ranks: bool) -> str:
     trial = case.entries[0].trial
     known = case.knobs if is_job else case.settings
@@ -175,9 +165,9 @@ def _about(node: Node, session_name: str) -> str:
     return " · ".join((started, node.machine.host, cores, memory, session_name))
 
 
-def _shares(job: Job, entry: Entry) -> list[tuple[str, float]]:
-    shares = [(name, share) for name, share, _ in work_shares(job.measures(entry)) if share >= _LEAST_SHARE]
-    return sorted(shares, key=lambda each: -each[1])[:_MOST_PARTS]
+def _shares(job: Job, entry: Entry) -> list[Share]:
+    shares = [Share(name, share) for name, share, _ in work_shares(job.measures(entry)) if share >= _LEAST_SHARE]
+    return sorted(shares, key=lambda each: -each.share)[:_MOST_PARTS]
 
 
 def _main_loader(job: Job, entries: list[Entry]) -> Entry:
@@ -230,7 +220,8 @@ def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
         undecided=why_undecided,
         change=change,
         before_and_after=before_and_after,
-        charts=_charts(focus),
+        focus=focus,
+        has_ranks=len({each.trial.rank for each in entries}) > 1,
         shares=_shares(job, focus),
         trials=_trials(entries, node.mode),
         tuning=tuning,

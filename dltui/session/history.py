@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
+from pathlib import Path
 from typing import cast
 
 from dltui.protocol import events
@@ -16,8 +19,13 @@ from dltui.session.log import Line, LogReader, unframe
 from dltui.session.node_reader import NodeReader, without_secrets
 from dltui.session.reading import Entry, Session
 from dltui.session.recent import parts_by_log
-from dltui.session.state import Node, Trial
 from dltui.session.store import beside
+
+_TELL_EVERY_BYTES = 1 << 20
+_SEEK_STEP_BYTES = 1 << 18
+_LINES_IN_A_LOOK = 32
+_LONGEST_DELAY_S = 60
+"""A line may stand in its log after others that are up to this much later."""
 
 
 @dataclass(frozen=True)
@@ -30,148 +38,197 @@ class CallRun:
     ns: list[int]
     samples: list[int]
 
+    def ending_in(self, from_s: float, to_s: float) -> CallRun:
+        ends = [(start + ns) / 1e9 for start, ns in zip(self.starts, self.ns, strict=True)]
+        kept = slice(bisect_left(ends, from_s), bisect_left(ends, to_s))
+        return CallRun(self.warmup, self.first + kept.start, self.starts[kept], self.ns[kept], self.samples[kept])
 
-def _by_node(session: Session) -> Iterator[tuple[NodeReader, dict[int, Entry]]]:
-    entries = session.entries()
-    for reader in session.readers:
-        yield reader, {entry.trial.id: entry for entry in entries if entry.node is reader.node}
+
+def _time_of(line: bytes) -> float | None:
+    """When the last thing on a line of either log ended."""
+    event = unframe(line) or {}
+    with contextlib.suppress(*MALFORMED):
+        if "t" in event:
+            return float(event["t"])
+        if "slices" in event:
+            return float(max(start + ns for *_, start, ns in event["slices"]) / 1e9)
+        return float((sum(event["gaps"]) + event["ns"][-1]) / 1e9)
+    return None
 
 
-def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list[tuple[Line, LogReader]]]:
+def _offset_near(path: Path, t: float) -> int:
+    """The start of a line shortly after the log reaches the time `t`. It is found by bisection."""
+    with path.open("rb") as file:
+
+        def go_to_a_line(offset: int) -> int:
+            file.seek(offset)
+            file.readline()
+            return file.tell()
+
+        def time_at(offset: int) -> float:
+            go_to_a_line(offset)
+            return max(filter(None, map(_time_of, islice(file, _LINES_IN_A_LOOK))), default=math.inf)
+
+        looks = range(0, path.stat().st_size, _SEEK_STEP_BYTES)
+        before = bisect_left(looks, t, key=time_at) - 1
+        if before <= 0:
+            return 0
+        return go_to_a_line(looks[before])
+
+
+def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list[Line]]:
     """The offset at which to leave the event log, and the lines that follow, which a running engine soon removes."""
     folder = reader.path.parent
     while parts := parts_by_log(folder, os.listdir(folder)).get(reader.path.name):
         sources = [LogReader(parts[0].path), *(LogReader(part.path, part.merged_bytes, None) for part in parts[1:])]
         with contextlib.suppress(FileNotFoundError):
-            return parts[0].offset, [(line, source) for source in sources for line in source.read(kinds)]
+            return parts[0].offset, [line for source in sources for line in source.read(kinds)]
     return reader.path.stat().st_size, []
 
 
-def _lines_read_by(reader: NodeReader, kinds: tuple[str, ...] = ()) -> Iterator[tuple[Line, LogReader]]:
-    """The lines that are in a reader's state once more, each with its source."""
-    offset = reader.log_offset
-    recent: list[tuple[Line, LogReader]] = []
-    if reader.part:
-        offset, recent = _recent_lines(reader, kinds)
-    log = LogReader(reader.path)
-    for lines in (((line, log) for line in log.read(kinds, offset)), recent):
-        for line, source in lines:
-            if isinstance(line.get("t"), (int, float)) and line["t"] <= reader.node.t:
-                yield line, source
+class History:
+    """What has been read of a session, once more in detail. Of a part, no more is read than that part needs."""
 
+    def __init__(self, session: Session, on_progress: Callable[[float], object] | None = None) -> None:
+        """During a long pass over the logs, `on_progress` is told what share of it is done."""
+        self.session = session
+        self._on_progress = on_progress
+        self._told_at = 0
 
-def events_of(session: Session, *kinds: str) -> Iterator[tuple[Entry | None, float, events.Event]]:
-    """Events of these types, with the trial and the time of each, as far as the session has been read."""
-    for reader, entries in _by_node(session):
-        for line, _ in _lines_read_by(reader, kinds):
-            entry = entries.get(line.get("trial", 0))
-            if entry or "trial" not in line:
-                yield entry, line["t"], cast(events.Event, without_secrets(line, session.redact))
+    def _by_node(self) -> Iterator[tuple[NodeReader, dict[int, Entry]]]:
+        entries = self.session.entries()
+        for reader in self.session.readers:
+            yield reader, {entry.trial.id: entry for entry in entries if entry.node is reader.node}
 
+    def _tell(self, reader: NodeReader, start: int, offset: int, end: int) -> None:
+        """A pass over one machine's log from `start` to `end` has reached `offset`."""
+        if self._on_progress and min(abs(offset - self._told_at), offset - start) >= _TELL_EVERY_BYTES:
+            self._told_at = offset
+            readers, share = self.session.readers, (offset - start) / (max(end, offset) - start)
+            self._on_progress((readers.index(reader) + share) / len(readers))
 
-def replayed(session: Session, node: Node) -> Iterator[tuple[Node, Trial | None]]:
-    """A node's state after each event, with the trial that the event is about."""
-    reader = next(reader for reader in session.readers if reader.node is node)
-    again = NodeReader(reader.path, session.redact)
-    for line, source in _lines_read_by(reader):
-        try:
-            again.apply(line, source)
-        except MALFORMED:
-            source.bad_lines += 1
-            continue
-        if len(again.node.trials) > len(node.trials):
+    def _lines(self, reader: NodeReader, log: LogReader, kinds: tuple[str, ...], end: int) -> Iterator[Line]:
+        start = log.offset
+        for line in log.read(kinds, end):
+            self._tell(reader, start, log.offset, end)
+            yield line
+
+    def _event_lines(self, reader: NodeReader, kinds: tuple[str, ...]) -> Iterator[Line]:
+        end = reader.log_offset
+        recent: list[Line] = []
+        if reader.part:
+            end, recent = _recent_lines(reader, kinds)
+        yield from self._lines(reader, _opened_at_the_part(reader.path, reader), kinds, end)
+        yield from recent
+
+    def events(self, *kinds: str) -> Iterator[tuple[Entry | None, float, events.Event]]:
+        """Events of these types, with the trial and the time of each."""
+        for reader, entries in self._by_node():
+            for line in self._event_lines(reader, kinds):
+                t, trial = line.get("t"), line.get("trial", 0)
+                if not (isinstance(t, (int, float)) and isinstance(trial, int) and _is_in_the_state(reader, t)):
+                    continue
+                if trial in entries or "trial" not in line:
+                    yield entries.get(trial), t, cast(events.Event, without_secrets(line, self.session.redact))
+
+    def _lines_of_calls_log(self, reader: NodeReader, log: LogReader, *kinds: str) -> Iterator[Line]:
+        if not log.path.is_file():
             return
-        trial = None
-        if "trial" in line:
-            trial = again.node.trials[line["trial"] - 1]
-        yield again.node, trial
+        end = log.path.stat().st_size
+        if _is_a_part(reader):
+            end = min(end, _offset_near(log.path, reader.node.t + _LONGEST_DELAY_S) + 2 * _SEEK_STEP_BYTES)
+        yield from self._lines(reader, log, kinds, end)
+
+    def _calls_in(
+        self, log: LogReader, reader: NodeReader, entries: dict[int, Entry]
+    ) -> Iterator[tuple[Entry, CallRun]]:
+        left = {number: entry.trial.calls_kept for number, entry in entries.items()}
+        # A gap in the event log may have held the counts of calls that this log still has.
+        uncounted = {number for gap in reader.node.gaps for number in gap.trials}
+        for line in cast(Iterator[events.SingleCalls], self._lines_of_calls_log(reader, log)):
+            try:
+                if line["type"] != "calls" or line["trial"] not in entries:
+                    continue
+                columns = line["gaps"], line["ns"], line["samples"]
+                kept = min(map(len, columns))
+                if line["trial"] not in uncounted and not _is_a_part(reader):
+                    # A running session has gone on since it was read; its calls are cut to match the summary.
+                    kept = min(kept, left[line["trial"]])
+                gaps, ns, samples = (list(map(int, column[:kept])) for column in columns)
+                run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
+            except MALFORMED:
+                log.bad_lines += 1
+                continue
+            if _is_a_part(reader):
+                run = run.ending_in(0, reader.node.t)
+            if run.ns:
+                left[line["trial"]] -= len(run.ns)
+                yield entries[line["trial"]], run
+
+    def calls(self) -> Iterator[tuple[Entry, CallRun]]:
+        for reader, entries in self._by_node():
+            yield from self._calls_in(_calls_log(reader), reader, entries)
+
+    def slices(self) -> Iterator[tuple[Entry, str, str, int, int]]:
+        """What workers and threads did: trial, track, name, start and length."""
+        redact = self.session.redact
+        for reader, entries in self._by_node():
+            lines = self._lines_of_calls_log(reader, _calls_log(reader), "timeline")
+            for line in cast(Iterator[events.Timeline], lines):
+                with contextlib.suppress(*MALFORMED):
+                    for track, name, start, ns in line["slices"]:
+                        if not _is_a_part(reader) or _is_in_the_state(reader, (start + ns) / 1e9):
+                            yield entries[line["trial"]], redact(str(track)), redact(str(name)), int(start), int(ns)
+
+    def _gaps_in_calls(self, reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
+        log = _calls_log(reader)
+        lost = sum(entry.trial.calls_kept for entry in entries.values())
+        lost -= sum(len(run.ns) for _, run in self._calls_in(log, reader, entries))
+        if _is_a_part(reader) and log.path.is_file():
+            lost = 0  # A report of calls may lie across a part's edge, so the two counts need not agree.
+        if log.bad_lines or log.skipped_numbers:
+            if lost > 0:
+                return [Gap("calls", "damage", records=lost, file=log.path.name)]
+            return [Gap("trace", "damage", file=log.path.name)]
+        if lost > 0:
+            cause = "cut_off" if log.path.is_file() else "missing"
+            return [Gap("calls", cause, records=lost, file=log.path.name)]
+        return []
+
+    def _gaps_behind_checkpoint(self, reader: NodeReader) -> list[Gap]:
+        """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
+        log, before = _opened_at_the_part(reader.path, reader), b""
+        start = log.offset
+        gaps: list[Gap] = []
+        for line in log.whole_lines(reader.skipped_bytes):
+            self._tell(reader, start, log.offset, reader.skipped_bytes)
+            if log.bad_lines:
+                add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, _time_of(line), file=reader.path.name))
+            log.bad_lines, before = 0, line
+        if log.bad_lines:
+            add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=reader.path.name))
+        known = {gap.end_s for gap in reader.node.gaps}
+        return [gap for gap in gaps if gap.end_s not in known]
+
+    def gaps(self) -> list[Gap]:
+        """The session's gaps, and those that only its single events and calls have. It checks every line."""
+        gaps = self.session.gaps()
+        for reader, entries in self._by_node():
+            gaps += self._gaps_behind_checkpoint(reader) + self._gaps_in_calls(reader, entries)
+        return gaps
+
+
+def _is_a_part(reader: NodeReader) -> bool:
+    return False
+
+
+def _is_in_the_state(reader: NodeReader, t: float) -> bool:
+    return t <= reader.node.t
+
+
+def _opened_at_the_part(path: Path, reader: NodeReader) -> LogReader:
+    return LogReader(path)
 
 
 def _calls_log(reader: NodeReader) -> LogReader:
-    return LogReader(beside(reader.path, "calls"))
-
-
-def _lines_of(log: LogReader, *kinds: str) -> Iterator[Line]:
-    if log.path.is_file():
-        yield from log.read(kinds)
-
-
-def _calls_in(log: LogReader, reader: NodeReader, entries: dict[int, Entry]) -> Iterator[tuple[Entry, CallRun]]:
-    left = {number: entry.trial.calls_kept for number, entry in entries.items()}
-    # A gap in the event log may have held the counts of calls that this log still has.
-    uncounted = {number for gap in reader.node.gaps for number in gap.trials}
-    for line in cast(Iterator[events.SingleCalls], _lines_of(log)):
-        try:
-            if line["type"] != "calls":
-                continue
-            columns = line["gaps"], line["ns"], line["samples"]
-            kept = min(map(len, columns))
-            if line["trial"] not in uncounted:
-                # A running session has gone on since it was read; its calls are cut to match the summary.
-                kept = min(kept, left.get(line["trial"], 0))
-            gaps, ns, samples = (list(map(int, column[:kept])) for column in columns)
-            run = CallRun(bool(line["warmup"]), int(line["first"]), list(accumulate(gaps)), ns, samples)
-        except MALFORMED:
-            log.bad_lines += 1
-            continue
-        if kept:
-            left[line["trial"]] -= kept
-            yield entries[line["trial"]], run
-
-
-def calls_of(session: Session) -> Iterator[tuple[Entry, CallRun]]:
-    for reader, entries in _by_node(session):
-        yield from _calls_in(_calls_log(reader), reader, entries)
-
-
-def timeline_of(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
-    """What workers and threads did: trial, track, name, start and length."""
-    redact = session.redact
-    for reader, entries in _by_node(session):
-        for line in cast(Iterator[events.Timeline], _lines_of(_calls_log(reader), "timeline")):
-            with contextlib.suppress(*MALFORMED):
-                for track, name, start, ns in line["slices"]:
-                    yield entries[line["trial"]], redact(str(track)), redact(str(name)), int(start), int(ns)
-
-
-def _gaps_in_calls(reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
-    log = _calls_log(reader)
-    lost = sum(entry.trial.calls_kept for entry in entries.values())
-    lost -= sum(len(run.ns) for _, run in _calls_in(log, reader, entries))
-    if log.bad_lines or log.skipped_numbers:
-        if lost > 0:
-            return [Gap("calls", "damage", records=lost, file=log.path.name)]
-        return [Gap("trace", "damage", file=log.path.name)]
-    if lost > 0:
-        cause = "cut_off" if log.path.is_file() else "missing"
-        return [Gap("calls", cause, records=lost, file=log.path.name)]
-    return []
-
-
-def _time_of(line: bytes) -> float | None:
-    t = (unframe(line) or {}).get("t")
-    if isinstance(t, (int, float)):
-        return t
-    return None
-
-
-def _gaps_behind_checkpoint(reader: NodeReader) -> list[Gap]:
-    """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
-    log, before = LogReader(reader.path), b""
-    gaps: list[Gap] = []
-    for line in log.whole_lines(reader.skipped_bytes):
-        if log.bad_lines:
-            add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, _time_of(line), file=reader.path.name))
-        log.bad_lines, before = 0, line
-    if log.bad_lines:
-        add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=reader.path.name))
-    known = {gap.end_s for gap in reader.node.gaps}
-    return [gap for gap in gaps if gap.end_s not in known]
-
-
-def all_gaps(session: Session) -> list[Gap]:
-    """The session's gaps, and those that only its single events and calls have. It reads every log whole."""
-    gaps = session.gaps()
-    for reader, entries in _by_node(session):
-        gaps += _gaps_behind_checkpoint(reader) + _gaps_in_calls(reader, entries)
-    return gaps
+    return _opened_at_the_part(beside(reader.path, "calls"), reader)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from dltui.datasets.lerobot_names import hub_name
 from dltui.model.errors import UsageError
+from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.tabular import write_csv
-from dltui.session.gaps import Gap
-from dltui.session.history import calls_of
-from dltui.session.reading import Entry, Session
+from dltui.session.history import History
+from dltui.session.reading import Entry
 
 
 def stem(source: str, knobs: Mapping[str, Any], started: float) -> str:
@@ -26,17 +25,17 @@ def stem(source: str, knobs: Mapping[str, Any], started: float) -> str:
     return f"local_{label}_{day}"
 
 
-def _call_seconds(session: Session, entries: list[Entry]) -> Iterator[list[float]]:
+def _call_seconds(history: History, entries: list[Entry]) -> Iterator[list[float]]:
     numbers = {entry.number for entry in entries}
-    for entry, run in calls_of(session):
+    for entry, run in history.calls():
         if entry.number in numbers and not run.warmup:
             yield from ([ns / 1e9] for ns in run.ns)
 
 
-def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+def files(contents: Contents) -> Writers:
     """A file holds one set of settings: of several with one buffer size, the last."""
     groups: dict[str, list[Entry]] = {}
-    for entry in session.entries():
+    for entry in contents.session.entries():
         trial = entry.trial
         if trial.kind == "lerobot" and trial.rate:
             name = stem(trial.portable, trial.knobs, entry.node.started)
@@ -45,7 +44,7 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
         raise UsageError("the lerobot format needs a session with a measured LeRobot trial")
     tables: dict[str, tuple[str, Iterable[list[Any]]]] = {}
     for name, entries in groups.items():
-        tables[f"next_times_{name}.csv"] = "next_times", _call_seconds(session, entries)
+        tables[f"next_times_{name}.csv"] = "next_times", _call_seconds(contents.history, entries)
         if entries[0].trial.knobs["mode"] == "streaming":
             tables[f"init_times_{name}.csv"] = (
                 "init_times",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
 
 from dltui.model.text import printable
+from dltui.report.exports.contents import Writers
 from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
@@ -30,7 +30,7 @@ def notes_on(session: Session, gaps: list[Gap], form: str) -> list[str]:
     return notes
 
 
-def notes_file(session: Session, notes: list[str], form: str, folder: Path) -> dict[str, Callable[[Path], object]]:
+def notes_file(session: Session, notes: list[str], form: str, folder: Path) -> Writers:
     """Several formats may be exported into one folder, so a file that already says it all is left as it is."""
     if form in _WITHOUT_A_SUBJECT:
         notes = [*map(printable, subjects(session.entries(), only_told=True)), *notes]

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from dltui.analysis.call_tree import Call, sampled_paths
 from dltui.model.errors import UsageError
-from dltui.session.gaps import Gap
+from dltui.report.exports.contents import Contents, Writers
 from dltui.session.reading import Session
 from dltui.version import VERSION
 
@@ -51,9 +49,9 @@ def _document(session: Session) -> dict[str, Any]:
     }
 
 
-def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
-    document = _document(session)
+def files(contents: Contents) -> Writers:
+    document = _document(contents.session)
     if not document["profiles"]:
         raise UsageError("this session has no stack samples to export")
-    document["name"] = " ".join([document["name"], *map(str, gaps)])
+    document["name"] = " ".join([document["name"], *map(str, contents.gaps)])
     return {FILE: lambda path: path.write_text(json.dumps(document) + "\n", encoding="utf-8")}

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import csv
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from dltui.model.text import printable
 from dltui.protocol.events import System
+from dltui.report.exports.contents import Contents, Writers
 from dltui.report.summary import summary
-from dltui.session.gaps import Gap
-from dltui.session.history import calls_of, events_of
+from dltui.session.history import History
 from dltui.session.reading import Session
 
-NAMES = ["trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
+NAMES = ["timeline.csv", "trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
 _MIB = 1 << 20
 _WHOSE = ("trial", "rank", "loader")
+_TIMELINE = ("time", "t_s", "step", "samples_per_s", "tokens_per_s", "wait_share")
 _CALLS = (*_WHOSE, "call", "t_s", "latency_ms", "samples", "warmup")
 _SYSTEM = (
     *_WHOSE,
@@ -92,8 +95,8 @@ def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[st
     return header, [[row.get(name) for name in header] for row in rows]
 
 
-def _call_rows(session: Session) -> Iterator[Sequence[Any]]:
-    for entry, run in calls_of(session):
+def _call_rows(history: History) -> Iterator[Sequence[Any]]:
+    for entry, run in history.calls():
         whose = (entry.number, entry.trial.rank, cell(entry.trial.loader))
         for call, (start, ns, samples) in enumerate(zip(run.starts, run.ns, run.samples, strict=True), run.first):
             yield (*whose, call, f"{start / 1e9:.6f}", f"{ns / 1e6:.6f}", samples, run.warmup)
@@ -103,6 +106,26 @@ def _rounded(amount: float | None, divisor: float, digits: int) -> float | None:
     if amount is None or not divisor:
         return None
     return round(amount / divisor, digits)
+
+
+def _time(started: float | None, t: float) -> str | None:
+    """In ISO 8601, with the local zone."""
+    if started is None:
+        return None
+    return datetime.fromtimestamp(started + t, timezone.utc).astimezone().isoformat(timespec="milliseconds")
+
+
+def _figure(value: float, digits: int) -> str | None:
+    if math.isnan(value):
+        return None
+    return f"{value:.{digits}f}"
+
+
+def _timeline_rows(contents: Contents) -> Iterator[Sequence[Any]]:
+    timeline = contents.timeline
+    for t, step, samples, tokens, wait in timeline.rows():
+        figures = _figure(step, 0), _figure(samples, 3), _figure(tokens, 3), _figure(wait, 4)
+        yield _time(timeline.started, t), f"{t:.3f}", *figures
 
 
 def _machine_cells(machine: System | None) -> tuple[float | None, ...]:
@@ -121,9 +144,9 @@ def _machine_cells(machine: System | None) -> tuple[float | None, ...]:
     )
 
 
-def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
+def _system_rows(history: History) -> Iterator[Sequence[Any]]:
     machine: System | None = None
-    for entry, t, event in events_of(session, "usage", "system"):
+    for entry, t, event in history.events("usage", "system"):
         if event["type"] == "system":
             machine = event
         elif event["type"] == "usage" and entry and (seconds := t - event["since"]) >= 0.1:
@@ -137,8 +160,8 @@ def _system_rows(session: Session) -> Iterator[Sequence[Any]]:
             )
 
 
-def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
-    for entry, t, event in events_of(session, "queues"):
+def _queue_rows(history: History) -> Iterator[Sequence[Any]]:
+    for entry, t, event in history.events("queues"):
         assert entry is not None and event["type"] == "queues"
         for queue in event["queues"]:
             fill = _rounded(queue["fill"], queue["capacity"], 4)
@@ -147,8 +170,9 @@ def _queue_rows(session: Session) -> Iterator[Sequence[Any]]:
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
-def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
-    trials = summary(session, gaps)["trials"]
+def files(contents: Contents) -> Writers:
+    session, history = contents.session, contents.history
+    trials = summary(session, contents.gaps)["trials"]
     for finding in (each for trial in trials for each in trial["findings"]):
         finding["predicted_low"], finding["predicted_high"] = finding["predicted_interval"] or (None, None)
     names_are_ascii = all(trial["loader"].isascii() and repr(trial["queues"]).isascii() for trial in trials)
@@ -161,11 +185,12 @@ def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], objec
         ]
         return functools.partial(_write_small, (*_WHOSE, *columns), rows)
 
-    writers: dict[str, Callable[[Path], object]] = {
+    writers: Writers = {
+        "timeline.csv": lambda path: write_csv(path, _TIMELINE, _timeline_rows(contents)),
         "trials.csv": functools.partial(_write_small, *_trial_rows(session, trials)),
-        "calls.csv": lambda path: write_csv(path, _CALLS, _call_rows(session), names_are_ascii),
-        "system.csv": lambda path: write_csv(path, _SYSTEM, _system_rows(session), names_are_ascii),
-        "queues.csv": lambda path: write_csv(path, _QUEUES, _queue_rows(session), names_are_ascii),
+        "calls.csv": lambda path: write_csv(path, _CALLS, _call_rows(history), names_are_ascii),
+        "system.csv": lambda path: write_csv(path, _SYSTEM, _system_rows(history), names_are_ascii),
+        "queues.csv": lambda path: write_csv(path, _QUEUES, _queue_rows(history), names_are_ascii),
         "stages.csv": listed("stages", _STAGES),
         "findings.csv": listed("findings", _FINDINGS),
     }

@@ -1,43 +1,26 @@
-"""TensorBoard events, under the tags of SPDL's statistics example."""
+"""TensorBoard events: a run for each trial, under the tags of SPDL's statistics example."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import math
 import shutil
-import struct
-import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+from dltui.protocol import events
+from dltui.report.exports.contents import Contents, Writers
+from dltui.report.exports.event_file import EventFile
 from dltui.report.figures import quotient
 from dltui.report.summary import queue_figures
-from dltui.session.gaps import Gap
-from dltui.session.history import replayed
-from dltui.session.reading import Session
+from dltui.session.fold import MALFORMED
+from dltui.session.history import History
+from dltui.session.reading import Entry, Session
 from dltui.session.state import Node, Trial
-from dltui.session.totals import Totals, add_into
+from dltui.session.totals import QueueTotals, StageTotals, Totals, add_into, added
 
 DEFAULT_INTERVAL_S = 1.0
 _MOST_POINTS = 10_000
-
-
-@functools.cache
-def _library() -> tuple[Any, Callable[[bytes], int]]:
-    """tensorboardX's event class and checksum. It would import torch if it could, which takes 600 MiB."""
-    hidden = [name for name in ("torch", "boto3", "comet_ml", "visdom") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        from tensorboardX.proto.event_pb2 import Event
-        from tensorboardX.record_writer import masked_crc32c
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-    return Event, masked_crc32c
 
 
 def _scalars(trial: Trial, lap: Totals) -> dict[str, float | None]:
@@ -59,49 +42,29 @@ def _scalars(trial: Trial, lap: Totals) -> dict[str, float | None]:
     return scalars
 
 
-class TrialLog:
-    """Each point covers the time since the one before."""
+class _Points:
+    """One trial's points. Each covers the time since the one before."""
 
     def __init__(self, path: Path, interval_s: float) -> None:
-        self._path = path
-        self._event, self._checksum = _library()
-        path.touch(exist_ok=False)
-        self._append(self._event(file_version="brain.Event:2"))
+        self.file = EventFile(path)
         self._interval_s = interval_s
-        self._before, self._step = Totals(), 0
+        self._step = 0
         self._due: float | None = None
-        self.closed = False
 
-    @property
-    def due(self) -> float:
-        """When its next point is to be written."""
-        if self.closed or self._due is None:
-            return math.inf
-        return self._due
+    def falls_due(self, trial: Trial, t: float) -> bool:
+        """Whether a point is due by now. If so, the next one is scheduled."""
+        if self._due is None and trial.measuring_since is not None:
+            self._due = trial.measuring_since + self._interval_s
+        if self._due is None or t < self._due:
+            return False
+        self._due += self._interval_s
+        if self._due <= t:  # Nothing came for a while.
+            self._due = t + self._interval_s
+        return True
 
-    def _append(self, event: Any) -> None:
-        """The file is opened for each record, as a session may have more trials than a process may have files."""
-        data = event.SerializeToString()
-        with self._path.open("ab") as file:
-            for part in (struct.pack("<Q", len(data)), data):
-                file.write(part + struct.pack("<I", self._checksum(part)))
-
-    def update(self, trial: Trial, node: Node, final: bool = False) -> None:
-        if self.closed:
-            return
-        if trial.measuring_since is not None:
-            self._due = self._due or trial.measuring_since + self._interval_s
-        if self._due and (node.t >= self._due or final or trial.is_over):
-            self._due = max(self._due + self._interval_s, node.t)
-            lap = add_into(copy.deepcopy(trial.totals()), self._before, sign=-1)
-            self._before, self._step = copy.deepcopy(trial.totals()), self._step + 1
-            event = self._event(wall_time=node.started + node.t, step=self._step)
-            for tag, value in _scalars(trial, lap).items():
-                if value is not None:
-                    event.summary.value.add(tag=tag.encode(errors="replace").decode(), simple_value=value)
-            self._append(event)
-        if final or trial.is_over:
-            self.closed, self._before = True, Totals()
+    def add(self, entry: Entry, t: float, lap: Totals) -> None:
+        self._step += 1
+        self.file.add_scalars(entry.node.started + t, self._step, _scalars(entry.trial, lap))
 
 
 def _name(number: int, node: Node, several: bool) -> str:
@@ -118,45 +81,114 @@ class LiveLog:
         self._folder = folder
         self._interval_s = interval_s
         self._several = several
-        self._logs: dict[int, TrialLog] = {}
+        self._points: dict[int, _Points] = {}
+        self._before: dict[int, Totals] = {}
+        """The totals at the last point of each trial that goes on."""
 
     def update(self, session: Session) -> None:
         for entry in session.entries():
-            with contextlib.suppress(OSError):  # a full disk must not end the measuring
-                if entry.number not in self._logs:
+            with contextlib.suppress(OSError):  # A full disk must not end the measuring.
+                if entry.number not in self._points:
                     path = self._folder / _name(entry.number, entry.node, self._several)
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    self._logs[entry.number] = TrialLog(path, self._interval_s)
-                self._logs[entry.number].update(entry.trial, entry.node)
+                    self._points[entry.number] = _Points(path, self._interval_s)
+                    self._before[entry.number] = Totals()
+                if entry.number in self._before:
+                    self._update(entry, self._points[entry.number])
+
+    def _update(self, entry: Entry, points: _Points) -> None:
+        trial, t = entry.trial, entry.node.t
+        if points.falls_due(trial, t) or (trial.is_over and trial.measuring_since is not None):
+            before, self._before[entry.number] = self._before[entry.number], added(trial.totals())
+            points.add(entry, t, add_into(added(trial.totals()), before, sign=-1))
+            points.file.flush()
+        if trial.is_over:
+            del self._before[entry.number]
+
+
+class _Lap:
+    """Adds up only what the scalars need. Folding whole events, with their histograms, takes many times as long."""
+
+    KINDS = ("calls", "work", "failures", "queues", "usage")
+
+    def __init__(self, trial: Trial) -> None:
+        self._stages = trial.totals().stages
+        self._queues = trial.levels
+        self.totals = Totals()
+        self.until: float | None = None
+        """The time of its last event."""
+
+    def take(self, event: events.Event, t: float) -> None:
+        if event["type"] == "calls" and not event["warmup"]:
+            self._take_calls(event)
+        elif event["type"] == "work":
+            for name, calls, wall_ns, *_ in event["stages"]:
+                self._stage(name).calls += calls
+                self._stage(name).wall_ns += wall_ns
+        elif event["type"] == "failures":
+            for name, count in event["counted"].items():
+                self._stage(name).failures += count
+        elif event["type"] == "queues" and not event["warmup"]:
+            for queue in event["queues"]:
+                self._take_queue(queue)
+        elif event["type"] == "usage" and event["counted"]:
+            self.totals.usage.seconds += t - event["since"]
+            self.totals.usage.cpu_s += event["cpu_s"]
+        else:
+            return
+        self.until = t
+
+    def _take_calls(self, event: events.Calls) -> None:
+        totals = self.totals
+        in_calls_ns, *_, counts = event["latency"]
+        totals.latency.count += sum(counts)
+        totals.latency.total += in_calls_ns
+        totals.samples += sum(part[0] for part in event["parts"])
+        totals.ns += event["ns"]
+        totals.wait_ns += event["wait_ns"]
+
+    def _stage(self, name: str) -> StageTotals:
+        if name not in self._stages:  # The session has more names than it keeps.
+            name = "other"
+        return self.totals.stages.get(name) or self.totals.stages.setdefault(name, StageTotals())
+
+    def _take_queue(self, reading: events.QueueReading) -> None:
+        if reading["name"] not in self._queues:
+            return
+        queue = self.totals.queues.get(reading["name"]) or self.totals.queues.setdefault(reading["name"], QueueTotals())
+        queue.seconds += reading["seconds"]
+        queue.occupied_s += reading["occupied"] * reading["seconds"]
+        queue.puts += reading.get("puts", 0)
+        queue.put_ns += reading.get("put_ns", 0)
+        queue.gets += reading.get("gets", 0)
+        queue.get_ns += reading.get("get_ns", 0)
 
 
 class _Replay:
     """Writes all of a session's trials in one pass over its logs, into a folder from which they are then moved."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._entries = history.session.entries()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._left = len(session.entries())
+        self._left = len(self._entries)
 
     def _write_all(self, folder: Path) -> None:
-        entries = self._session.entries()
-        for node in self._session.nodes:
-            interval_s = max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS)
-            logs = [TrialLog(folder / str(each.number), interval_s) for each in entries if each.node is node]
-            next_due = math.inf
-            for then, trial in replayed(self._session, node):
-                touched = []
-                if then.t >= next_due:
-                    touched = then.trials
-                    next_due = math.inf
-                elif trial:
-                    touched = [trial]
-                for each in touched:
-                    log = logs[each.id - 1]
-                    log.update(each, then)
-                    next_due = min(next_due, log.due)
-            for log, trial in zip(logs, node.trials, strict=True):
-                log.update(trial, node, final=True)
+        points = {entry.number: _Points(folder / str(entry.number), _interval_s(entry.node)) for entry in self._entries}
+        laps = {entry.number: _Lap(entry.trial) for entry in self._entries}
+        for entry, t, event in self._history.events(*_Lap.KINDS):
+            if entry is None:
+                continue
+            lap = laps[entry.number]
+            if points[entry.number].falls_due(entry.trial, t) and lap.until is not None:
+                points[entry.number].add(entry, lap.until, lap.totals)
+                lap = laps[entry.number] = _Lap(entry.trial)
+            with contextlib.suppress(*MALFORMED):  # The session's gaps name such a line.
+                lap.take(event, t)
+        for entry in self._entries:
+            if (lap := laps[entry.number]).until is not None:
+                points[entry.number].add(entry, lap.until, lap.totals)
+            points[entry.number].file.flush()
 
     def write(self, number: int, path: Path) -> None:
         if self._folder is None:
@@ -168,8 +200,12 @@ class _Replay:
             self._folder.cleanup()
 
 
-def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
-    entries, replay = session.entries(), _Replay(session)
+def _interval_s(node: Node) -> float:
+    return max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS)
+
+
+def files(contents: Contents) -> Writers:
+    entries, replay = contents.session.entries(), _Replay(contents.history)
     return {
         _name(each.number, each.node, len(entries) > 1): functools.partial(replay.write, each.number)
         for each in entries

@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dltui.session.gaps import Gap
-from dltui.session.history import calls_of, timeline_of
-from dltui.session.reading import Entry, Session
+from dltui.report.exports.contents import Contents, Writers
+from dltui.session.history import History
+from dltui.session.reading import Entry
 
 _LONGEST_STEP_NS = 600 * 10**9
 
 
-def _slices(session: Session) -> Iterator[tuple[Entry, str, str, int, int]]:
+def _slices(history: History) -> Iterator[tuple[Entry, str, str, int, int]]:
     """Trial, track, name, start and length."""
     ends: dict[int, tuple[int, int]] = {}
-    for entry, run in calls_of(session):
+    for entry, run in history.calls():
         for call, (start, ns) in enumerate(zip(run.starts, run.ns, strict=True), run.first):
             before, end = ends.get(entry.number, (-2, 0))
             if call == before + 1 and 0 < start - end < _LONGEST_STEP_NS:  # not across calls that were thinned away
                 yield entry, "consumer", "step", end, start - end
             yield entry, "consumer", "wait", start, ns
             ends[entry.number] = call, start + ns
-    yield from timeline_of(session)
+    yield from history.slices()
 
 
-def _events(session: Session) -> Iterator[dict[str, Any]]:
+def _events(history: History) -> Iterator[dict[str, Any]]:
     pids: dict[str, int] = {}
     tracks: dict[tuple[int, str], int] = {}
-    for entry, track, name, start, ns in _slices(session):
+    for entry, track, name, start, ns in _slices(history):
         if entry.trial.loader_key not in pids:
             pid = pids[entry.trial.loader_key] = len(pids) + 1
             yield {
@@ -52,12 +52,12 @@ def _events(session: Session) -> Iterator[dict[str, Any]]:
         yield {"ph": "X", "name": name, **place, "args": {"trial": entry.number}}
 
 
-def files(session: Session, gaps: list[Gap]) -> dict[str, Callable[[Path], object]]:
+def files(contents: Contents) -> Writers:
     def write(path: Path) -> None:
         with path.open("w") as file:
-            other = json.dumps({"gaps": list(map(str, gaps))})
+            other = json.dumps({"gaps": list(map(str, contents.gaps))})
             file.write(f'{{"displayTimeUnit": "ms", "otherData": {other}, "traceEvents": [')
-            for number, event in enumerate(_events(session)):
+            for number, event in enumerate(_events(contents.history)):
                 if number:
                     file.write(",\n")
                 file.write(json.dumps(event, separators=(",", ":")))
