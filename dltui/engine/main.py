@@ -80,7 +80,7 @@ async def _serve(engine: Engine) -> None:
         except Exception as error:
             engine.output.feed(traceback.format_exc().encode())
             engine.recorder.notice(f"The engine failed: {one_line(error)}", error=True)
-        await finish_looking_up()
+        await asyncio.gather(finish_looking_up(), engine.surroundings.finish())
         engine.output.flush(final=True)
         engine.flush()
         engine.recorder.record(closed)

@@ -18,6 +18,7 @@ from dltui.engine.futures import first_of, settle
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.output import OutputLog
 from dltui.engine.recording.recorder import Recorder
+from dltui.engine.surroundings.watch import SurroundingsWatch, commission_for
 from dltui.engine.system.job_secrets import redactor_for
 from dltui.engine.system.machine import MachineReader
 from dltui.engine.system.sampler import Sampler
@@ -66,6 +67,8 @@ class Engine:
             }
         )
         self.sampler = Sampler(self.recorder, self.machine, is_frugal=bool(attached))
+        commission = commission_for(self.recorder, start["command"], [self.log.parent, self.runtime])
+        self.surroundings = SurroundingsWatch(self.recorder, self.sampler, commission)
         self.output = OutputLog(self.recorder)
         self.last_lines: list[str] = []
         """The end of the output of a job that has ended."""
@@ -114,7 +117,7 @@ class Engine:
             now = self.recorder.now()
             if now - sampled >= _TICK_S - _EAGER_TICK_S / 2:
                 sampled = now
-                for action in (self.sampler.tick, *self.on_tick):
+                for action in (self.sampler.tick, *self.on_tick, self.surroundings.tick):
                     self.guarded(action)
             self.guarded(self.flush)
             await asyncio.sleep(_EAGER_TICK_S if now < self._eager_until else _TICK_S)
@@ -171,9 +174,13 @@ class Engine:
             self.recorder.gap("measurements", "dropped", self.recorder.seconds(record["since"]), record["records"])
         elif record["type"] == "secrets":
             self._learn(record)
+        elif record["type"] == "sightings":
+            self.surroundings.take(record)
         elif ingest and record["type"] != "loader":
             if record["type"] == "calls":
                 ingest.consumer = probe
+            elif record["type"] == "samples":
+                self.surroundings.take(record)
             ingest.take(record, envelope["at"])
         else:
             self.on_other_record(envelope, probe)

@@ -20,6 +20,7 @@ from dltui.model.errors import UsageError, message_of, one_line
 from dltui.model.knobs import Knob
 from dltui.model.plan import Limits
 from dltui.probe.measure.collector import NO_METER, CollectorGauge, stop_timing_collections, turn
+from dltui.probe.measure.sightings import SightingsGauge, tell_of_process
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.safety.installing import LibraryHooks
@@ -168,6 +169,8 @@ class Measurement:
             self._reporter.connection.guarded(self._tell_of_spellings)
         self._reporter.loads_in_consumer = loader is None
         CollectorGauge(self._reporter, lambda: True)
+        self._reporter.connection.guarded(lambda: tell_of_process(self._reporter))
+        SightingsGauge(self._reporter)
         self._loop = TimingLoop(workload, self._reporter, loader, context.knobs["step_ms"], lambda: self._is_ending)
         return self._loop
 

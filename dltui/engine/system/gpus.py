@@ -138,7 +138,8 @@ class GpuReader:
     def __init__(self) -> None:
         self._latest: tuple[float, list[Card]] = (0, [])
         self._choices: list[GpuChoice] = []
-        threading.Thread(target=self._read, daemon=True).start()
+        self._reading = threading.Thread(target=self._read, daemon=True)
+        self._reading.start()
 
     def _cards(self) -> list[Card]:
         at, cards = self._latest
@@ -161,12 +162,21 @@ class GpuReader:
 
         return utilisation
 
-    def readings(self) -> list[GpuReading]:
-        """The readings of the job's cards. Until it has said which those are, dltui's own environment decides."""
+    def _jobs_cards(self) -> list[Card]:
+        """Until it has said which those are, dltui's own environment decides."""
         own: GpuChoice = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": True, "local_rank": None}
         cards = self._cards()
         shown = {card.reading["index"] for choice in self._choices or [own] for card in visible_cards(cards, choice)}
-        return [card.reading for card in cards if card.reading["index"] in shown]
+        return [card for card in cards if card.reading["index"] in shown]
+
+    def readings(self) -> list[GpuReading]:
+        return [card.reading for card in self._jobs_cards()]
+
+    def models(self) -> list[str] | None:
+        """Those of the job's cards. None while the driver has not answered."""
+        if not self._cards() and self._reading.is_alive():
+            return None
+        return sorted(card.model for card in self._jobs_cards())
 
     def _read(self) -> None:
         with contextlib.suppress(Exception):  # no library, no driver or no GPU: the panel is absent

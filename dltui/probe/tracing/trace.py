@@ -13,6 +13,7 @@ from time import perf_counter_ns, thread_time_ns
 from types import CodeType, FrameType
 from typing import Any
 
+from dltui.probe.measure.sightings import note_opened
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.fragile import may_be_fragile, must_not_be_traced
 from dltui.probe.safety.frames import is_users, module_of, outward
@@ -308,6 +309,7 @@ class Trace:
                 visit.step.requests[_REQUESTS[what[1]]] += 1
 
     def _note_file(self, path: str, frame: FrameType) -> None:
+        note_opened(path)
         code = frame.f_code
         # Several links may lead to one file, so the name that was asked for counts too.
         is_plain = code.co_argcount and not (code.co_freevars or code.co_cellvars or is_users(code.co_filename))

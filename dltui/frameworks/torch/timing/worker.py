@@ -16,6 +16,7 @@ from dltui.frameworks.torch.timing.marks import mark_frames
 from dltui.frameworks.torch.timing.own_changes import OwnChanges
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
 from dltui.probe.measure.collector import CollectorGauge
+from dltui.probe.measure.sightings import SightingsGauge
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.spans import Span, current, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
@@ -89,6 +90,7 @@ class WorkerSetup:
         own_dataset, worker = data.get_worker_info().dataset, data.get_worker_info().id
         meter = FetchMeter(reporter, own_dataset, self.budget, worker, self.is_added)
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
+        SightingsGauge(reporter)
         meter.fingerprints = prints
         meter.memory_at_fork = inherited
         meter.inherited_files = files
