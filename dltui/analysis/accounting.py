@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import Measures, fraction
@@ -55,6 +56,19 @@ def _split_wait(facts: Measures, wait: _Split) -> None:
     wait.give("fetch")
 
 
+def _split_pauses(job: Job, facts: Measures, gaps: _Split) -> None:
+    """Pauses are counted for the whole run, so those of these minutes are taken to be like the others."""
+    seconds = Counter[str]()
+    for each in (facts.entry, *job.other_loaders(facts.entry)):
+        if each.trial.loop and not job.feeding(each):
+            seconds.update({name: pause.seconds for name, pause in each.trial.loop.pauses.items()})
+    of_these_calls = fraction(facts.totals.calls, facts.trial.loop.calls if facts.trial.loop else 0)
+    own_ns = max(facts.totals.count("step.paused"), seconds.total() * of_these_calls * 1e9)
+    for name, own in seconds.items():
+        gaps.give(name, own_ns * fraction(own, seconds.total()))
+    gaps.give("other ranks", facts.paused_ns - own_ns)
+
+
 def _unfinished(job: Job, facts: Measures) -> dict[str, float]:
     """A call or a step is measured when it ends, so one that hangs is in no other figure."""
     trial = facts.trial
@@ -86,7 +100,9 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     step = _Split(parts, totals.ns - totals.wait_ns)
     step.give(elsewhere, count("step.away"))
     step.give("garbage collection", count("gc.step"))
-    step.give("other ranks", (job.loss(entry).on_host - facts.wait) * totals.ns)
+    loop = facts.trial.loop
+    in_collectives_ns = fraction(loop.ranks_s, loop.calls) * totals.calls * 1e9 if loop else 0
+    step.give("other ranks", max(in_collectives_ns, (job.loss(entry).on_host - facts.wait) * totals.ns))
     if facts.gpu_idle_in_step is not None:  # CPU time says nothing here, as CUDA waits by spinning.
         step.give("step, GPU idle", facts.gpu_idle_in_step * totals.ns - count("gc.step"))
         step.give("step, GPU busy")
@@ -101,6 +117,7 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     if facts.is_job:
         gaps = _Split(parts, count("gap.wall"))
         gaps.give(elsewhere, count("gap.away"))
+        _split_pauses(job, facts, gaps)
         gaps.give("between epochs")
     parts |= _unfinished(job, facts)
     whole = sum(parts.values())

@@ -10,11 +10,12 @@ from functools import cached_property
 
 from dltui.analysis.feeding import Feeding, feeding_of
 from dltui.analysis.from_outside import lost_from_outside
-from dltui.analysis.measures import Measures, cpus_of
+from dltui.analysis.measures import Measures, cpus_of, paused_ns
 from dltui.analysis.ranks import wait_per_call_ns
 from dltui.model.histogram import Histogram
 from dltui.session.reading import Entry
 from dltui.session.state import is_training
+from dltui.session.totals import Totals
 
 _MOST_STUDIED = 8
 _SAME_PACE = 1.08
@@ -35,8 +36,17 @@ class Pool:
 
 def _cpu_cores(entry: Entry) -> float:
     """The same as `Measures.cpu`, but cheap enough for thousands of ranks."""
-    periods = entry.trial.previous.usage, entry.trial.current.usage
+    periods = [each.usage for each in entry.trial.recent_periods]
     return sum(each.cpu_s for each in periods) / max(sum(each.seconds for each in periods), 0.1)
+
+
+def _paused_share(all_totals: Sequence[Totals]) -> float:
+    """The most that any of these ranks pauses. It is 0 unless they keep the same pace."""
+    measured = [each for each in all_totals if each.calls and each.ns]
+    cycles = [each.ns / each.calls for each in measured]
+    if len(cycles) < 2 or max(cycles) > _SAME_PACE * min(cycles):
+        return 0
+    return max(each.count("step.paused") / each.ns for each in measured)
 
 
 class Ranks:
@@ -45,6 +55,19 @@ class Ranks:
     def __init__(self, entries: Sequence[Entry], job: Job) -> None:
         self.entries, self._job = entries, job
         self._pools: dict[int, Pool] = {}
+
+    @cached_property
+    def _pausing(self) -> bool:
+        return any(each.trial.loop and each.trial.loop.pauses for each in self._job.entries)
+
+    @cached_property
+    def paused_share(self) -> float:
+        return _paused_share([each.trial.recent() for each in self.entries]) if self._pausing else 0
+
+    @cached_property
+    def paused_share_in_all(self) -> float:
+        """The same since the warm-up."""
+        return _paused_share([each.trial.totals() for each in self.entries]) if self._pausing else 0
 
     def on_machine_of(self, entry: Entry) -> list[Entry]:
         return [each for each in self.entries if each.node is entry.node]
@@ -151,7 +174,7 @@ class Job:
 
     def measures(self, entry: Entry) -> Measures:
         if id(entry.trial) not in self._measures:
-            self._measures[id(entry.trial)] = Measures(entry)
+            self._measures[id(entry.trial)] = Measures(entry, self.ranks(entry).paused_share)
         return self._measures[id(entry.trial)]
 
     def ranks(self, entry: Entry) -> Ranks:
@@ -201,11 +224,16 @@ class Job:
         own, main = self.measures(entry), self.measures(self.main_loader(entry))
         if not (own.is_job and own.totals.ns):
             return 1.0
-        by_gaps = own.totals.ns / (own.totals.ns + own.totals.count("gap.wall"))
-        if own is main or own.totals.count("gap.wall"):
-            return by_gaps
+        if own is main or own.trial.totals().count("gap.wall"):
+            return own.totals.ns / (own.totals.ns + own.totals.calls * self._outside_per_call_ns(entry))
         whole = main.trial.totals()  # it has had one epoch so far
         return min(1.0, own.totals.ns / max(whole.ns + whole.count("gap.wall"), 1e9 * (own.now - main.trial.began), 1))
+
+    def _outside_per_call_ns(self, entry: Entry) -> float:
+        """Pauses and the time between epochs. They may be rare, so the whole trial is asked."""
+        whole = entry.trial.totals()
+        outside_ns = whole.count("gap.wall") + paused_ns(whole, self.ranks(entry).paused_share_in_all)
+        return outside_ns / max(whole.calls, 1)
 
     def loss(self, entry: Entry) -> Loss:
         if not entry.trial.is_probed:

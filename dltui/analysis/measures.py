@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from dataclasses import replace
 
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.protocol.events import ProcessRow
 from dltui.session.reading import Entry
-from dltui.session.totals import StageTotals
+from dltui.session.totals import StageTotals, Totals
 
 BUSY = 0.7
 SEVERAL_THREADS = 1.2  # cores, which one thread cannot keep busy
 RECEIVE_OVER_ITS_CPU = 3
 _LEAST_GPU_S = 1.0
+_MOST_PAUSED = 0.999
 
 
 def fraction(part: float, whole: float) -> float:
@@ -56,14 +58,30 @@ def lacks_records(entry: Entry) -> bool:
     return least < HARDLY_WAITS * (totals.ns + missing_ns) <= most
 
 
+def paused_ns(totals: Totals, share_of_peers: float = 0) -> float:
+    """A rank that is in step with others stands still in their pauses too, although its stack may not show it."""
+    in_steps = max(0.0, totals.ns - totals.wait_ns - totals.count("step.away"))
+    return min(max(totals.count("step.paused"), share_of_peers * totals.ns), _MOST_PAUSED * in_steps)
+
+
+def _without_pauses(totals: Totals, ns: float) -> Totals:
+    """No faster step or loader shortens a pause, so it counts like the time between two epochs."""
+    if not ns:
+        return totals
+    counts = totals.counts | {"gap.wall": totals.count("gap.wall") + ns}
+    step_times = totals.step_times.without_longest(int(totals.count("step.pauses")))
+    return replace(totals, ns=totals.ns - ns, counts=counts, step_times=step_times)
+
+
 class Measures:
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, paused_share_of_peers: float = 0) -> None:
         self.entry = entry
         self.trial = entry.trial
         self.machine = entry.node.machine
         self.is_job = entry.node.mode == "run"
         self.now = entry.trial.ended or entry.node.t
-        totals = self.totals = entry.trial.recent()
+        self.paused_ns = paused_ns(entry.trial.recent(), paused_share_of_peers)
+        totals = self.totals = _without_pauses(entry.trial.recent(), self.paused_ns)
         self.wait = totals.wait_share or 0.0
         """The share of its time that this consumer spends in calls. That need not be what the job loses."""
         self.lacks_records = lacks_records(entry)

@@ -23,7 +23,7 @@ def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
 
 def wait_per_call_ns(entry: Entry) -> float:
     """Ranks that synchronise all have the same throughput, so this is what tells them apart."""
-    periods = (entry.trial.previous, entry.trial.current)
+    periods = entry.trial.recent_periods
     return sum(each.wait_ns for each in periods) / max(1, sum(each.calls for each in periods))
 
 

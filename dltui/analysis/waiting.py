@@ -105,7 +105,8 @@ def _is_left(entry: Entry, latest_call: float) -> bool:
     if trial.waiting_since is not None and not trial.is_over:
         return False
     last = trial.last_call or trial.began
-    cycle_s = trial.current.seconds / max(trial.current.calls, 1)
+    periods = trial.recent_periods
+    cycle_s = sum(each.seconds for each in periods) / max(sum(each.calls for each in periods), 1)
     quiet_s = _TRAINING_QUIET_S if is_training(trial.loader) else _QUIET_S
     return latest_call - last > max(quiet_s, _QUIET_CALLS * cycle_s)
 
@@ -118,7 +119,7 @@ def loader_in_use(loaders: list[Entry]) -> Entry | None:
 
     def claim(entry: Entry) -> tuple[bool, bool, float]:
         trial, has_ended = entry.trial, entry.node.closed or entry.node.job_ended
-        span_ns = sum(period.span_ns for period in (trial.past, trial.previous, trial.current))
+        span_ns = sum(period.span_ns for period in (trial.past, *trial.recent_periods))
         return has_ended or not _is_left(entry, latest_call), is_training(trial.loader), span_ns
 
     return max(map(Job(own).outer_loader, own), key=claim, default=None)

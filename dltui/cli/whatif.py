@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     session = open_session(name or None)
     job, gaps = Job(session.entries()), session.gaps()
     entry = _chosen(job, trial, arguments.loader)
-    prediction, totals = Forecasts().model(job, entry).predict(change), job.measures(entry).totals
+    prediction, totals = Forecasts().model(job, entry).predict(change), entry.trial.recent()
 
     fields = {**prediction_fields(prediction), "trial": entry.number, "gaps": list(map(gap_fields, gaps))}
     options.write_json(arguments.json, fields)

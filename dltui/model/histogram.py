@@ -57,6 +57,21 @@ class Histogram:
         for bucket, times in other.buckets.items():
             buckets[bucket] = buckets.get(bucket, 0) + times
 
+    def without_longest(self, count: int) -> Histogram:
+        """The total and the most are then only as exact as the buckets."""
+        buckets = dict(self.buckets)
+        for bucket in sorted(buckets, reverse=True):
+            taken = min(count, buckets[bucket])
+            count -= taken
+            buckets[bucket] -= taken
+            if buckets[bucket]:
+                break
+            del buckets[bucket]
+        if not buckets:
+            return Histogram()
+        total = round(sum(bucket_value(bucket) * times for bucket, times in buckets.items()))
+        return Histogram(buckets, sum(buckets.values()), total, self.low, round(bucket_value(max(buckets))))
+
     def quantiles(self, *shares: float) -> list[float]:
         """Interpolated between neighbouring ranks, as numpy does. The histogram must not be empty."""
         rising = sorted(self.buckets)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import NamedTuple
 
 LOADING, SAMPLER = "loading", "sampler"
@@ -54,3 +55,29 @@ class StackSample(NamedTuple):
     @property
     def function(self) -> str:
         return self.place.rpartition(" in ")[2]
+
+
+class StepLook(NamedTuple):
+    """A look at the job's loop between two calls. It goes from the probe to the engine, and is not stored."""
+
+    is_for_ranks: bool = False
+    """Whether the job is in a call that waits for its other ranks."""
+    span: str = ""
+    has_calls_in_span: bool = False
+    line: str = ""
+    """This and the rest are known only for some looks."""
+    functions: tuple[str, ...] = ()
+    """The user's, outermost first, as far as the model."""
+    calls: tuple[str, ...] = ()
+    is_in_model: bool = False
+    is_training: bool = False
+    """Whether it is in a backward pass or an optimiser, or at an operation of the user's that may wait for the GPU."""
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def of_key(cls, key: str) -> StepLook:
+        look = cls(*json.loads(key))
+        return look._replace(functions=tuple(look.functions), calls=tuple(look.calls))

@@ -32,6 +32,8 @@ CounterName = Literal[
     "step.delay",
     "step.disk",
     "step.away",  # the part of all steps that went to the process's other loaders, such as a validation's
+    "step.paused",  # the part of all steps that went to pauses, such as for a checkpoint
+    "step.pauses",  # how many those were
     # Looks at a consumer that may only hand its batches on: as another thread than the main one, or as a subprocess.
     "aside.thread_looks",
     "aside.process_looks",

@@ -391,6 +391,52 @@ class Calls(TypedDict):
     """The times between some of these calls."""
 
 
+class Pause(TypedDict):
+    """A step that took far longer than usual, in code that the usual steps do not run."""
+
+    name: str
+    """The user's span or function that it was in, or else the library's."""
+    lines: list[str]
+    """Where it was seen, the most often first."""
+    since: float
+    until: float
+    ns: int
+    """Its time, less that of a usual step."""
+    count: NotRequired[int]
+    """If it stands for several."""
+    span: NotRequired[str]
+    """The one of `spans` that has its time too."""
+    is_for_ranks: NotRequired[bool]
+    """The job waited for its other ranks."""
+    is_at_an_end: NotRequired[bool]
+    """It came after an epoch, or after the last call of the job."""
+
+
+class Loop(TypedDict):
+    """A job's time with this loader: from a call of it until the same thread calls another.
+
+    It comes just before the `calls` event that covers the same calls. Sessions of earlier releases have none.
+    """
+
+    type: Literal["loop"]
+    warmup: bool
+    since: float
+    ns: int
+    """It is 0 for a loader that is called inside another's call. All other times are parts of it, or of `wait_ns`."""
+    wait_ns: int
+    calls: int
+    samples: int
+    openings: NotRequired[list[int]]
+    """The longer waits for an epoch to begin or to end."""
+    ranks_ns: NotRequired[int]
+    """In calls that wait for other ranks, outside pauses."""
+    spans: NotRequired[dict[str, int]]
+    """The user's, without the calls in them."""
+    pauses: NotRequired[list[Pause]]
+    unfinished: NotRequired[Pause]
+    """One that goes on. It is no part of `ns` yet."""
+
+
 class Batches(TypedDict):
     """Counted from outside, between two moments at which one was asked for. It stands in place of `calls`."""
 
@@ -559,6 +605,7 @@ TrialEvent = (
     | FirstSample
     | Measuring
     | Calls
+    | Loop
     | Batches
     | Work
     | Failures

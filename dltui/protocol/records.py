@@ -92,6 +92,37 @@ class Calls(TypedDict):
     """Runs of single calls: the first one's number, then their starts, lengths and samples."""
 
 
+class LongStep(TypedDict):
+    since: int
+    until: int
+    is_between_epochs: bool
+    is_last: bool
+    """Whether the process ended with it."""
+    looks: dict[str, int]
+    """The time that they stand for, by `model.stack_samples.StepLook.key`."""
+
+
+class Loop(TypedDict):
+    """The engine finds the pauses among its long steps, and makes an `events.Loop` of it."""
+
+    type: Literal["loop"]
+    thread: int
+    warmup: bool
+    since: int
+    until: int
+    ns: int
+    wait_ns: int
+    calls: int
+    samples: int
+    openings: list[int]
+    spans: dict[str, int]
+    """Only those without calls in them."""
+    looks: dict[str, int]
+    """At the short steps."""
+    long: list[LongStep]
+    unfinished: LongStep | None
+
+
 class Work(TypedDict):
     type: Literal["work"]
     since: int
@@ -330,6 +361,7 @@ Record = (
     | events.End
     | Loader
     | Calls
+    | Loop
     | Work
     | Samples
     | Failures

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from dltui.analysis.feeding import HOW_TO_TELL
 from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
+from dltui.analysis.run import Run
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.starvation import state_of
 from dltui.analysis.waiting import Waiting, longest_waiting
@@ -101,6 +103,23 @@ def _of_the_ranks_seen(job: Job, entry: Entry, is_over: bool) -> Answer:
     if is_over:
         return Answer("unclear", "Too little was measured to say whether the job waits for data")
     return Answer("unclear", "Not yet known whether the job waits for data")
+
+
+def answer_of_run(run: Run, is_stalled: bool) -> Answer:
+    """The share is that of the run's account, so it has every loader, phase and rank in it."""
+    job, account = run.job, run.account
+    entry = job.main_loader()
+    answer, waiting = answer_of(job, entry, is_stalled), longest_waiting(job, entry)
+    if answer.state not in ("starved", "keeping_up") or not (waiting and account and entry.trial.loop):
+        return answer
+    if account.wait_share is None:
+        return answer
+    uncovered = waiting.lost / waiting.on_host if waiting.on_host else 1
+    if waiting.on_rank is None:  # Otherwise the ranks are out of step, and their mean would hide that one.
+        waiting = replace(waiting, on_host=account.wait_share, lost=account.wait_share * uncovered)
+    if not (waiting.matters or job.world(entry).is_whole):
+        return answer
+    return _of_waiting(waiting, entry.node.closed or entry.node.job_ended)
 
 
 def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:

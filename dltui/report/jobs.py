@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
-from dltui.analysis.ranks import latest_of_each_lane, slowest
+from dltui.analysis.ranks import slowest
+from dltui.analysis.run import Run
 from dltui.analysis.starvation import WORDS, state_of_job
 from dltui.frameworks.discovery import installed
-from dltui.report.answer import answer_of
+from dltui.model import units
 from dltui.report.figures import cells_of, figures_of
-from dltui.report.tables import Printer, print_diagnosis, print_gaps, print_tuning
+from dltui.report.tables import Printer, print_findings, print_gaps, print_shares, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
+from dltui.report.whole_run import RunVerdict, account_words, diagnosed, incident_words, rate_words, verdict_of
 from dltui.session.engines import is_being_written
 from dltui.session.node_reader import NodeReader
 from dltui.session.reading import Entry, Session
 
 _MOST_ROWS = 24
 _MOST_DIAGNOSED = 4
+_MOST_INCIDENTS = 5
+_WORTH_A_LINE = 0.02
 _FIGURES = ("calls", "samples/s", "tokens/s", "MB/s", "batches/s", "state", "wait", "step", "p50", "p99")
 _HEADERS = ("#", "rank", "loader", "workers", *_FIGURES, "")
 _ON_THE_LEFT = [_HEADERS.index(header) for header in ("loader", "state", "")]
@@ -60,19 +63,36 @@ def _print_table(out: Printer, job: Job, entries: list[Entry], slowest_numbers: 
         out.line(f"and {len(entries) - len(shown):,} more, in --json or `dltui export`", "dim")
 
 
-def _print_diagnoses(out: Printer, job: Job, entries: list[Entry], slowest_numbers: set[int], has_ranks: bool) -> None:
-    """Each loader is diagnosed on its slowest rank, and the main loader comes first."""
-    by_loader: dict[str, Entry] = {}
-    for entry in latest_of_each_lane(entries):
-        if entry.trial.loader not in by_loader or entry.number in slowest_numbers:
-            by_loader[entry.trial.loader] = entry
-    main = job.main_loader().trial.loader
+def _print_account(out: Printer, verdict: RunVerdict) -> None:
+    out.line(str(verdict.answer), "bold")
+    if account := verdict.account:
+        out.line(f"The job's time: {account_words(account)}")
+        for part in account.parts:
+            if part.line and part.share >= _WORTH_A_LINE:
+                out.line(f"{part.name}: {'  '.join(filter(None, (part.line, part.code)))}", "cyan", "  ")
+        if rates := rate_words(verdict):
+            out.line(rates)
+    for incident in verdict.incidents[:_MOST_INCIDENTS]:
+        out.line(incident_words(incident, verdict.started), "yellow")
+        if incident.line:
+            out.line("  ".join(filter(None, (incident.line, incident.code))), "cyan", "  ")
+    if more := verdict.incidents[_MOST_INCIDENTS:]:
+        lost = units.seconds(sum(each.lost_s for each in more))
+        out.line(f"and {units.plural(len(more), 'smaller incident')}, which lost {lost}, in `dltui export`", "dim")
+    if verdict.unsearched:
+        out.line(verdict.unsearched, "dim")
+
+
+def _print_diagnoses(out: Printer, run: Run, verdict: RunVerdict, has_ranks: bool) -> None:
     printed: set[tuple[str, str | None]] = set()
-    for name in sorted(by_loader, key=lambda name: name != main)[:_MOST_DIAGNOSED]:
-        entry = by_loader[name]
+    for at, entry in enumerate(diagnosed(run)[:_MOST_DIAGNOSED]):
         out.line()
-        out.line(f"rank {entry.trial.rank}, {name}" if has_ranks else name, "bold")
-        print_diagnosis(out, entry, job, printed)
+        out.line(f"rank {entry.trial.rank}, {entry.trial.loader}" if has_ranks else entry.trial.loader, "bold")
+        title = "Where the time goes in loading"
+        if at == 0 and verdict.account:
+            title += f" (waited for in {units.percent(verdict.account.share_of('data'))} of the run)"
+        print_shares(out, title, run.job.measures(entry))
+        print_findings(out, entry, run.job, run.findings_of(entry) if at else verdict.findings, printed)
 
 
 def print_job(out: Printer, session: Session, own_log: Path) -> None:
@@ -93,11 +113,10 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
             "python -I or -E, a container and a reset PYTHONPATH all keep the probe out."
         )
         return
-    job = Job(entries)
-    first = job.main_loader()
-    is_stalled = any(finding.cause == "stalled" for finding in findings_of(first, job))
-    out.line(str(answer_of(job, first, is_stalled)), "bold")
-    slowest_numbers = {entry.number for entry in slowest(entries)}
-    has_ranks = len({entry.trial.rank for entry in entries}) > 1
-    _print_table(out, job, entries, slowest_numbers, has_ranks)
-    _print_diagnoses(out, job, entries, slowest_numbers, has_ranks)
+    run = Run(entries)
+    if verdict := verdict_of(run):
+        _print_account(out, verdict)
+        slowest_numbers = {entry.number for entry in slowest(run.job.entries)}
+        has_ranks = len({entry.trial.rank for entry in entries}) > 1
+        _print_table(out, run.job, run.job.entries, slowest_numbers, has_ranks)
+        _print_diagnoses(out, run, verdict, has_ranks)

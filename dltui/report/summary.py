@@ -14,11 +14,13 @@ from dltui.analysis.forecast import Forecasts
 from dltui.analysis.intervals import throughput
 from dltui.analysis.job import Job
 from dltui.analysis.measures import Measures
+from dltui.analysis.run import Run
 from dltui.analysis.stages import Stage, stages_of
 from dltui.analysis.starvation import state_of_job
 from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
 from dltui.report.figures import Figures, figures_of, quotient
+from dltui.report.whole_run import RunVerdict, verdict_of
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
@@ -164,16 +166,38 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
     }
 
 
+def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
+    account = verdict.account
+    figures = ("seconds", "wait_share", "samples_per_s", "tokens_per_s")
+    return {
+        "state": verdict.answer.state,
+        "verdict": str(verdict.answer),
+        **{name: account and getattr(account, name) for name in figures},
+        "steps": (account and account.batches) or None,
+        "time_shares": [asdict(part) for part in account.parts] if account else [],
+        "phases": [
+            {"start_s": each.start_s, "end_s": each.end_s, "wait_share": each.wait_share} for each in run.phases
+        ],
+        "incidents": [asdict(incident) for incident in verdict.incidents],
+        "findings": list(map(_finding, verdict.findings)),
+    }
+
+
 def gap_fields(gap: Gap) -> dict[str, Any]:
     return {**asdict(gap), "text": str(gap)}
 
 
 def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
     """By default the gaps are those that reading the session has shown."""
-    job, forecasts = Job(session.entries()), Forecasts()
+    run = Run(session.entries())
+    verdict = verdict_of(run)
     if gaps is None:
         gaps = session.gaps()
-    trials = [trial_summary(entry, findings_of(entry, job, forecasts), job) for entry in job.entries]
+    if verdict:
+        trials = [trial_summary(entry, run.findings_of(entry), run.job) for entry in run.job.entries]
+    else:
+        job, forecasts = run.live, Forecasts()
+        trials = [trial_summary(entry, findings_of(entry, job, forecasts), job) for entry in job.entries]
     for gap in gaps:
         if gap.end_s is None:
             for number in gap.trials:
@@ -185,6 +209,7 @@ def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
         "format": FORMAT,
         "session": str(session.folder),
         "machine": machine,
+        "job": verdict and _job(run, verdict),
         "trials": trials,
         "gaps": list(map(gap_fields, gaps)),
     }

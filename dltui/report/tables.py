@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dltui.analysis.accounting import time_shares
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.job import Job
+from dltui.analysis.measures import Measures
 from dltui.analysis.sweep_ranking import Case, mixes_orders, ranked, settings_of, varying_knobs
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
@@ -241,21 +241,15 @@ def print_finding(out: Printer, finding: Finding) -> None:
     out.line(advice, indent="  ")
 
 
-def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str, str | None]] | None = None) -> None:
-    """`printed` holds the causes and lines that another loader's diagnosis has given, and gains this one's."""
-    if printed is None:
-        printed = set()
-    facts = job.measures(entry)
-    if (
-        facts.is_job
-        and job.main_loader(entry) is entry
-        and (shares := _leading_shares(time_shares(job, entry).items()))
-    ):
-        out.line(f"The job's time: {shares}")
+def print_shares(out: Printer, title: str, facts: Measures) -> None:
     if shares := _leading_shares((name, share) for name, share, _ in work_shares(facts)):
-        title = "Where the time goes in loading" if facts.is_job else "Where the time goes"
         out.line(f"{title}: {shares}")
-    found = findings_of(entry, job)
+
+
+def print_findings(
+    out: Printer, entry: Entry, job: Job, found: Sequence[Finding], printed: set[tuple[str, str | None]]
+) -> None:
+    """`printed` holds the causes and lines that another loader's diagnosis has given, and gains this one's."""
     for finding in found:
         if finding.line and (finding.cause, finding.line) in printed:
             out.line(f"{_title(finding)}: as above.")
@@ -264,3 +258,9 @@ def print_diagnosis(out: Printer, entry: Entry, job: Job, printed: set[tuple[str
     printed |= {(finding.cause, finding.line) for finding in found}
     if not found:
         out.line(undecided(entry, job))
+
+
+def print_diagnosis(out: Printer, entry: Entry, job: Job) -> None:
+    """Of a profile's trial."""
+    print_shares(out, "Where the time goes", job.measures(entry))
+    print_findings(out, entry, job, findings_of(entry, job), set())

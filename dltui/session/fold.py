@@ -17,7 +17,7 @@ from dltui.protocol import events
 from dltui.protocol.events import FORMAT
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Around
-from dltui.session import losses
+from dltui.session import fold_loop, losses
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
 from dltui.session.log import Line
@@ -108,10 +108,12 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
     match event["type"]:
         case "calls":
             _calls(node, trial, event, t)
+        case "loop":
+            fold_loop.apply_loop(trial, event, t)
         case "batches":
             _batches(node, trial, event, t)
         case "work":
-            _work(trial, event)
+            _work(trial, event, t)
         case "queues":
             _queues(node, trial, event, t)
         case "lanes":
@@ -254,6 +256,13 @@ def _chart_throughput(node: Node, trial: Trial, since: float, t: float, samples:
         _series(node, trial, "throughput").add(since, t, samples / ns * 1e9)
 
 
+def _chart_steps(node: Node, trial: Trial, since: float, t: float, calls: int) -> None:
+    """Each point has the count of calls at its start and at its end."""
+    series = _series(node, trial, "step")
+    before = series.recent[-1][3] if series.recent else 0
+    series.add(since, t, before, before + calls)
+
+
 def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     latency = Histogram.unpack(event["latency"])
     trial.calls_kept += int(event["kept"])
@@ -262,12 +271,16 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     if latency.count:
         trial.last_call = t
         _end_stall(trial)
+    if latency.count and node.mode == "run":
+        _chart_steps(node, trial, event["since"], t, latency.count)
     if event["warmup"]:
         trial.warmup_calls += latency.count
         return
-    trial.roll_period()
-    totals, ns = trial.current, float(event["ns"])
     samples = sum(int(part[0]) for part in event["parts"])
+    if node.mode == "run":
+        fold_loop.apply_calls(trial, event, t, latency.count, samples)
+    trial.roll_period(event["since"])
+    totals, ns = trial.current, float(event["ns"])
     totals.latency.merge(latency)
     if "steps" in event:
         totals.step_times.merge(Histogram.unpack(event["steps"]))
@@ -323,9 +336,10 @@ def _add_amounts(totals: dict[str, float], amounts: Mapping[Any, float], most: i
         totals[name] = totals.get(name, 0) + amount
 
 
-def _work(trial: Trial, event: events.Work) -> None:
+def _work(trial: Trial, event: events.Work, t: float) -> None:
     if not trial.is_probed:
-        trial.roll_period()
+        fold_loop.apply_stacks(trial, event, t)
+        trial.roll_period(t)
     for name, calls, wall_ns, cpu_ns, times in event["stages"]:
         stage = _stage(trial, name)
         stage.calls += calls

@@ -32,7 +32,10 @@ class NodeReader:
         self.path = path
         self.size = 0
         """The event log's, at the last reading."""
+        self.shift_s = 0.0
+        """What its clock shows when the first machine's starts, if a part of the session is read."""
         self._redact = redact
+        self._uses_checkpoints = True
         self._rewind()
 
     def _rewind(self) -> None:
@@ -53,13 +56,22 @@ class NodeReader:
     def ends_in_damage(self) -> bool:
         return self._source.bad_lines > 0
 
+    @property
+    def has_more(self) -> bool:
+        """Whether the last reading stopped at its time, and not at the log's end."""
+        return self._ahead is not None
+
+    def leave_checkpoints(self) -> None:
+        """The state is no longer that of the whole log, so none may replace it or be made of it."""
+        self._uses_checkpoints = False
+
     def read(self, parts: list[Part], until: float = math.inf, deadline: float = math.inf) -> bool:
         """Whether it got there before the deadline."""
         self.size = self.path.stat().st_size
         parts = [part for part in parts if part.offset <= self.size]
-        if until < self.node.t or self._has_lost_its_way(parts):
+        if self._uses_checkpoints and (until < self.node.t or self._has_lost_its_way(parts)):
             self._rewind()
-        if self.part is None:
+        if self.part is None and self._uses_checkpoints:
             self._skip_ahead(parts[0].offset if parts else self.size, until)
         # A reader that only follows a running session leaves the saving to its engine.
         is_catching_up = self.size - self.log_offset >= checkpoints.EVERY_BYTES or self._saved_at == 0
@@ -100,7 +112,7 @@ class NodeReader:
         return max(self._save_every, self.size // _SAVED_ON_THE_WAY)
 
     def _save(self) -> None:
-        if self.part is None and self.log_offset == self._source.offset:
+        if self._uses_checkpoints and self.part is None and self.log_offset == self._source.offset:
             frozen = checkpoints.freeze(self.node)
             checkpoints.save(self.path, self.log_offset, self._source.number, frozen, self._redact)
             self._saved_at, self._save_every = self.log_offset, checkpoints.bytes_until_next(frozen)

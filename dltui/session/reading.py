@@ -13,11 +13,13 @@ from pathlib import Path
 
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
+from dltui.model.units import clock
 from dltui.session import checkpoints
 from dltui.session.engines import full_disk_mark, is_being_written
 from dltui.session.fold import MALFORMED
 from dltui.session.gaps import Gap
 from dltui.session.node_reader import NodeReader
+from dltui.session.parts import begin_part
 from dltui.session.recent import Part, parts_by_log
 from dltui.session.state import Node, Trial
 from dltui.session.store import event_logs
@@ -44,22 +46,47 @@ class Session:
         self.redact = Redactor()
         self.parts: dict[str, list[Part]] = {}
         """The recent parts of each event log, by its name."""
+        self.span: tuple[float, float] | None = None
+        """The start and the end of what its figures cover, if that is only a part of it."""
         self._lost_logs: list[str] = []
         self._full_disks: set[str] = set()
         """The logs that their engine could not finish for want of space."""
 
     @classmethod
-    def load(cls, folder: Path, on_progress: Callable[[float], object] | None = None) -> Session:
-        """Read all that has been written. If that takes long, `on_progress` is told what share has been read."""
+    def load(
+        cls, folder: Path, on_progress: Callable[[float], object] | None = None, part: tuple[float, float] | None = None
+    ) -> Session:
+        """Read all that has been written. If that takes long, `on_progress` is told what share has been read.
+
+        With `part`, the figures are only those between these two times. They count from the first machine's start.
+        """
         session = cls(folder)
-        while not session.read(patience_s=_PROGRESS_EVERY_S):
-            if on_progress:
-                on_progress(session.share_read)
+        session._read_until(part[0] if part else math.inf, on_progress)
         if not session.readers:
             raise UsageError(f"{folder} has been removed")
         if not session.nodes:
             raise UsageError(f"{folder} holds nothing that can be read: its log is empty or damaged throughout")
+        if part:
+            session._read_part(*part, on_progress)
         return session
+
+    def _read_until(self, until: float, on_progress: Callable[[float], object] | None) -> None:
+        while not self.read(until, _PROGRESS_EVERY_S):
+            if on_progress:
+                on_progress(self.share_read)
+
+    def _read_part(self, since: float, until: float, on_progress: Callable[[float], object] | None) -> None:
+        self.span = since, until
+        for reader in self.readers:
+            reader.shift_s = (self.nodes[0].started - reader.node.started) if reader.node.started else 0
+            reader.read(self.parts.get(reader.path.name, []), since + reader.shift_s)
+            if since + reader.shift_s > 0:
+                begin_part(reader.node, since + reader.shift_s)
+                reader.leave_checkpoints()
+        self._read_until(until, on_progress)
+        if all(node.t <= node.since for node in self.nodes):
+            last = clock(self.nodes[0].t)
+            raise UsageError(f"that part of {self.folder.name} has no reading. The last before it is at {last}")
 
     def read(self, until: float = math.inf, patience_s: float = math.inf) -> bool:
         """Catch up with the logs. Returns whether that was done within `patience_s`."""
@@ -75,7 +102,7 @@ class Session:
 
     def _read_each(self, until: float, patience_s: float) -> bool:
         done = [
-            reader.read(self.parts.get(reader.path.name, []), until, time.monotonic() + patience_s)
+            reader.read(self.parts.get(reader.path.name, []), until + reader.shift_s, time.monotonic() + patience_s)
             for reader in self.readers
         ]
         return all(done)
@@ -137,7 +164,7 @@ class Session:
         before = 0
         for reader in self.readers:
             own = list(reader.node.gaps)
-            if _is_cut_off(reader, running):
+            if _is_cut_off(reader, running) and not (self.span and reader.has_more):
                 own.append(_cut_off(reader, self._full_disks))
             for gap in own:
                 numbers = [before + number for number in gap.trials]

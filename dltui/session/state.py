@@ -10,10 +10,12 @@ from dltui.model.loader_names import TRAINING
 from dltui.model.reading import Reading
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Around
+from dltui.session.course import Course
 from dltui.session.gaps import Gap
 from dltui.session.lanes import Lane
+from dltui.session.loop import LoopTotals
 from dltui.session.series import Series, Trend
-from dltui.session.totals import Amount, Totals, added
+from dltui.session.totals import Amount, Totals, add_into, added
 from dltui.session.traced import TracedUnit
 
 if TYPE_CHECKING:
@@ -145,7 +147,15 @@ class Trial:
     calls_kept: int = 0
     past: Totals = field(default_factory=Totals)
     previous: Totals = field(default_factory=Totals)
+    before_split: Totals | None = None
+    """What was `current`, while it is not yet known whether a new phase has begun."""
     current: Totals = field(default_factory=Totals)
+    past_of_phase: Totals = field(default_factory=Totals)
+    """The part of `past` that is the present phase's."""
+    period_starts: list[float] = field(default_factory=list)
+    """When each of `recent_periods` began. It is empty until there has been more than one."""
+    loop: LoopTotals | None = None
+    course: Course = field(default_factory=Course)
     blocks: list[tuple[float, float]] = field(default_factory=list)
     """Samples and nanoseconds of successive stretches, for the interval."""
     block_ns: float = 0
@@ -203,7 +213,7 @@ class Trial:
     @property
     def rate(self) -> float | None:
         """Samples a second."""
-        periods = (self.past, self.previous, self.current)
+        periods = (self.past, *self.recent_periods)
         ns = sum(period.ns for period in periods)
         if not (ns and any(period.calls for period in periods)):
             return None
@@ -247,20 +257,37 @@ class Trial:
     def declared_knobs(self) -> tuple[Knob, ...]:
         return tuple(map(Knob.unpack, self.declared))
 
+    @property
+    def recent_periods(self) -> list[Totals]:
+        periods = [self.previous] if self.previous.span_ns else []
+        return [*periods, *filter(None, [self.before_split]), self.current]
+
+    @property
+    def recent_since(self) -> float:
+        return self.period_starts[0] if self.period_starts else self.measuring_since or self.began
+
     def totals(self) -> Totals:
         """Everything since the warm-up. Not to be changed."""
-        return self._sum("all", self.past, self.previous, self.current)
+        if not self.past.span_ns:
+            return self.recent()
+        return self._sum("all", self.past, *self.recent_periods)
 
     def recent(self) -> Totals:
-        """The last two to four minutes, so that trouble late in a long job is not diluted."""
-        return self._sum("recent", self.previous, self.current)
+        """The last two to four minutes of the present phase, so that trouble late in a long job is not diluted."""
+        return self._sum("recent", *self.recent_periods)
+
+    def of_phase(self) -> Totals:
+        """All of the present phase."""
+        if not self.past_of_phase.span_ns:
+            return self.recent()
+        return self._sum("phase", self.past_of_phase, *self.recent_periods)
 
     def __post_init__(self) -> None:
         self._sums: dict[str, Totals] = {}
 
     def _sum(self, name: str, *periods: Totals) -> Totals:
-        if not self.previous.span_ns:
-            return self.current
+        if len(periods) == 1:
+            return periods[0]
         if name not in self._sums:
             self._sums[name] = added(*periods)
         return self._sums[name]
@@ -269,11 +296,31 @@ class Trial:
         """Adding the periods up is slow, so their sums are kept until this is called."""
         self._sums.clear()
 
-    def roll_period(self) -> None:
-        if self.current.span_ns >= _PERIOD_NS:
-            self.past = added(self.past, self.previous)
-            self.previous = self.current
-            self.current = Totals()
+    def roll_period(self, now: float) -> None:
+        if self.current.span_ns >= _PERIOD_NS and self.before_split is None:
+            add_into(self.past, self.previous)
+            add_into(self.past_of_phase, self.previous)
+            self.period_starts = [*(self.period_starts[-1:] or [self.recent_since]), now]
+            self.previous, self.current = self.current, Totals()
+
+    def split_period(self, now: float) -> None:
+        self.roll_period(now)
+        self.period_starts = [*(self.period_starts or [self.recent_since]), now]
+        self.before_split, self.current = self.current, Totals()
+
+    def rejoin_period(self) -> None:
+        if self.before_split is not None:
+            self.current, self.before_split = add_into(self.before_split, self.current), None
+            del self.period_starts[-1]
+
+    def end_phase(self) -> Totals:
+        """The phase ended at the split. Returns its figures."""
+        ended = self.recent_periods[:-1]
+        totals = added(self.past_of_phase, *ended)
+        self.past = added(self.past, *ended)
+        self.past_of_phase, self.previous, self.before_split = Totals(), Totals(), None
+        del self.period_starts[:-1]
+        return totals
 
 
 @dataclass
@@ -296,6 +343,8 @@ class Node:
     allows_changes: bool = False
     machine: Machine = field(default_factory=Machine)
     surroundings: Around = field(default_factory=lambda: Around())
+    since: float = 0
+    """Where its figures begin, if only a part of the session has been read."""
     t: float = 0
     trials: list[Trial] = field(default_factory=list)
     charts: dict[str, dict[str, Series]] = field(default_factory=dict)

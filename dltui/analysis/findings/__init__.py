@@ -20,7 +20,7 @@ from dltui.model.units import percent, plural, seconds
 from dltui.protocol.events import DISPATCHED
 from dltui.session.reading import Entry
 
-__all__ = ["Finding", "findings_of", "undecided"]
+__all__ = ["Finding", "findings_of", "undecided", "waits_of"]
 
 _ONLY_SPEED = "Its speed needs no work."
 _NO_CURE = "Make the loading cheaper. The usual cure {} to gain nothing here."
@@ -47,6 +47,15 @@ def _waits(claims: Claims) -> list[Finding]:
     return [leader, *found[1:]]
 
 
+def waits_of(entry: Entry, job: Job) -> list[Finding]:
+    """Only why the job waits for this loader, if it does."""
+    facts = Evidence(entry, job)
+    if not facts.has(Figure.WAIT) or waits_for_a_rank(job, entry):
+        return []
+    claims = Claims(facts)
+    return [] if claims.is_healthy else _waits(claims)
+
+
 def _of_other_loaders(facts: Evidence, forecasts: Forecasts) -> list[Finding]:
     """A job is not healthy if it waits for another of its loaders, such as the validation's."""
     found = []
@@ -59,14 +68,14 @@ def _of_other_loaders(facts: Evidence, forecasts: Forecasts) -> list[Finding]:
     return sorted(found, key=lambda each: -(each.predicted_gain or each.gain or 0))
 
 
-def _slowness(claims: Claims, forecasts: Forecasts) -> list[Finding]:
+def _slowness(claims: Claims, forecasts: Forecasts, waits: list[Finding] | None) -> list[Finding]:
     """What slows the job, the costliest first."""
     facts = claims.facts
     held_up = claims.of(Harm.HOLDS_UP_OTHER_RANKS)
     is_wrapper = any(part.activity is ANOTHER_LOADER and part.share > 0.5 for part in facts.parts)
     is_wrapper |= any(facts.job.outer_loader(each) is facts.entry for each in facts.job.other_loaders(facts.entry))
     is_held_up = held_up and waits_for_a_rank(facts.job, facts.entry)
-    own = [] if claims.is_healthy or is_held_up else _waits(claims)
+    own = [] if claims.is_healthy or is_held_up else waits or _waits(claims)
     of_others = []
     if is_wrapper or (facts.is_main and not own):
         of_others = _of_other_loaders(facts, forecasts)
@@ -75,10 +84,13 @@ def _slowness(claims: Claims, forecasts: Forecasts) -> list[Finding]:
     return _findings(held_up) + in_order_of_gain(own + of_others, _findings(claims.of(Harm.SLOWS_THE_STEP)))
 
 
-def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | None = None) -> list[Finding]:
+def findings_of(
+    entry: Entry, job: Job | None = None, forecasts: Forecasts | None = None, waits: list[Finding] | None = None
+) -> list[Finding]:
     """By cost: what stops or spoils the training, then what will end it, then what slows it.
 
     `job` holds the whole session. Pass the same `forecasts` for all of its entries, so that they share their models.
+    `waits` take the place of those that its own figures would give.
     """
     if entry.trial.lost_its_start or entry.node.lost_its_header:  # Every rule reads the settings or the machine.
         return []
@@ -92,7 +104,7 @@ def findings_of(entry: Entry, job: Job | None = None, forecasts: Forecasts | Non
     stopped = claims.of(Harm.STOPS_IT)
     grave = stopped + claims.of(Harm.SPOILS_THE_DATA, Harm.WILL_END_IT, Harm.LOSES_SAMPLES)
     judges_speed = facts.has(Figure.WAIT) and not stopped
-    slowness = _slowness(claims, forecasts) if judges_speed else []
+    slowness = _slowness(claims, forecasts, waits) if judges_speed else []
     symptoms = {name for each in grave for name in each.claim.explains}
     found = _findings(grave) + slowness + _findings(claims.of(Harm.MAY_BE_MEANT))
     found = [each for each in found if each.cause not in symptoms]

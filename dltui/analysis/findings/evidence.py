@@ -51,10 +51,10 @@ class Figure(Enum):
 
 class Evidence(Measures):
     def __init__(self, entry: Entry, job: Job | None = None, forecasts: Forecasts | None = None) -> None:
-        super().__init__(entry)
         self.job = job or Job([entry])
-        self._forecasts = forecasts or Forecasts()
         self.ranks = self.job.ranks(entry)
+        super().__init__(entry, self.ranks.paused_share)
+        self._forecasts = forecasts or Forecasts()
 
     def has(self, figure: Figure) -> bool:
         match figure:
@@ -107,7 +107,10 @@ class Evidence(Measures):
 
     @cached_property
     def in_step(self) -> list[Sighting]:
-        return sightings(self.trial, self.totals, *STEP_AREAS)
+        """Without those in pauses."""
+        pauses = [*self.trial.loop.pauses.values(), *self.trial.loop.unfinished.values()] if self.trial.loop else []
+        paused = {line for pause in pauses for line in pause.lines} - {self.site("iterated", "made")}
+        return [each for each in sightings(self.trial, self.totals, *STEP_AREAS) if each.sample.line not in paused]
 
     @property
     def is_main(self) -> bool:

@@ -60,6 +60,10 @@ class Prediction:
 
 def _wander(entry: Entry) -> float:
     """Half of the 95% interval of the recent rate."""
+    course = entry.trial.course
+    if (course.phases or entry.trial.totals().count("step.paused")) and (usual := course.pace.usual).busy_s:
+        # Its blocks would take the pauses and the other phases for noise.
+        return 2 * math.sqrt(usual.variance / usual.calls) * usual.calls / usual.seconds
     blocks, ns = [], 0.0
     for block in reversed(entry.trial.blocks):
         if ns < _RECENT_BLOCKS_NS:
@@ -224,13 +228,18 @@ class Model:
             limit = "other loaders"
         spread = 1 + math.hypot(min(self._wander, _MOST_WANDER) / 2, 0.02)
         return Prediction(
-            self._rate * speed_up,
-            (self._rate * low / spread, self._rate * high * spread),
+            self._rate_at(speed_up),
+            (self._rate_at(low) / spread, self._rate_at(high) * spread),
             self.job_gain(speed_up),
             (self.job_gain(low), self.job_gain(high)),
             limit,
             tuple(assumes),
         )
+
+    def _rate_at(self, speed_up: float) -> float:
+        """Like a measured rate, it has the pauses within an epoch in it."""
+        totals = self._facts.totals
+        return totals.samples / (totals.ns / speed_up + self._facts.paused_ns) * 1e9
 
     @property
     def is_storage_full(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from dltui.engine.job.ledger import ChangeLedger
 from dltui.engine.recording.ingest import TrialIngest
+from dltui.engine.recording.pauses import PauseFinder, ProcessLoop
 from dltui.engine.server import Engine
 from dltui.model.loader_names import VALIDATION, LoaderName
 from dltui.protocol.events import Ending
@@ -23,6 +24,7 @@ _MOST_EARLY = 10_000
 class Watched:
     ingest: TrialIngest
     pid: int
+    loop: ProcessLoop
     gone_since: float | None = None
     changes: ChangeLedger = field(default_factory=ChangeLedger)
     unprobed: frozenset[int] = frozenset()
@@ -117,7 +119,9 @@ class Job:
             ingest.batch_cost = earlier.ingest.batch_cost
             self.loaders[reporter] = replace(earlier, ingest=ingest)
         else:
-            self.loaders[reporter] = Watched(ingest, pid)
+            loop = next((each.loop for each in self.loaders.values() if each.pid == pid), ProcessLoop())
+            self.loaders[reporter] = Watched(ingest, pid, loop)
+        ingest.pauses = PauseFinder(self.loaders[reporter].loop, record["name"], engine.recorder.seconds)
         self.loaders[reporter].changes.note_settings(record)
         self.sample_usage(ingest, pid, record["gpus"])
         if earlier:

@@ -12,6 +12,7 @@ from dltui.analysis.resource_fit import BatchCost
 from dltui.engine.recording.duplicates import DuplicateFinder
 from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.merging import merged_stages
+from dltui.engine.recording.pauses import PauseFinder
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.recording.source_text import look_up
 from dltui.engine.recording.traces import TraceComparer
@@ -41,6 +42,8 @@ class TrialIngest:
         """The consumer's connection. It makes a new one if the job closes its descriptors."""
         self.batch_cost: BatchCost | None = None
         """The most that was seen, in the warm-up too."""
+        self.pauses: PauseFinder | None = None
+        """For a loader of a job."""
         self._on_record = on_record
         self._added_until = 0
         self._work: list[records.Work] = []
@@ -60,6 +63,9 @@ class TrialIngest:
         match record["type"]:
             case "calls":
                 self._record_calls(record)
+            case "loop":
+                if self.pauses:
+                    self.record(self.pauses.event(record), recorder.seconds(record["until"]))
             case "work":
                 self._work.append(record)
                 self._note_batch_cost(record["counts"])
@@ -119,6 +125,8 @@ class TrialIngest:
         # A slice of work that began in the warm-up is left out whole.
         work = [each for each in self._work if self._counts(each["since"])]
         samples = [each for each in self._samples if self._counts(each["since"])]
+        if self.pauses and (paused := self.pauses.take_counts()):
+            work.append({"type": "work", "since": 0, "stages": [], "counts": paused, "stacks": {}})
         failures = self._failures
         self._work = []
         self._samples = []
@@ -169,6 +177,8 @@ class TrialIngest:
             self.record({"type": "setup", "traits": traits, "sites": setup["sites"], "code": code, "paths": paths})
 
     def _record_calls(self, record: records.Calls) -> None:
+        if self.pauses:
+            self.pauses.note_calls(record)
         event: events.Calls = {
             "type": "calls",
             "warmup": record["warmup"],

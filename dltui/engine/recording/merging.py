@@ -19,6 +19,7 @@ _MOST_SLOW_SAMPLES = 12
 _MOST_ORDER_POINTS = 32
 _MOST_OUTPUT_LINES = 200
 _MOST_OPENINGS = 8
+_MOST_PAUSES = 32
 _MOST_NAMES = 2000
 
 
@@ -96,6 +97,25 @@ def _points(lists: list[list[Any]]) -> list[Any]:
     return points[:: len(points) // _MOST_ORDER_POINTS + 1]
 
 
+def _pauses(lists: list[list[Line]]) -> list[Line]:
+    """The longest stay as they are, and the others become one for each name."""
+    pauses = sorted(_joined(lists), key=lambda pause: ("count" not in pause, pause["ns"]), reverse=True)
+    by_name: dict[tuple[str, str | None], list[Line]] = {}
+    for pause in pauses[_MOST_PAUSES:]:
+        by_name.setdefault((pause["name"], pause.get("span")), []).append({"count": 1, **pause})
+    rules: _Rules = {"since": max, "until": max, "ns": sum, "count": sum}
+    joined = [_by_fields(alike, rules) for alike in by_name.values()]
+    return sorted([*pauses[:_MOST_PAUSES], *joined], key=lambda pause: pause["since"])
+
+
+def _openings(lists: list[list[int]]) -> list[int]:
+    """Beyond so many, all become as long as their mean."""
+    lengths = _joined(lists)
+    if len(lengths) <= _MOST_PAUSES:
+        return lengths
+    return [sum(lengths) // _MOST_PAUSES] * _MOST_PAUSES
+
+
 def _levels(readings: list[dict[str, float]]) -> dict[str, float]:
     """The peak of the memory is one of a trial's figures."""
     merged = _united(readings)
@@ -162,6 +182,13 @@ _RULES: dict[str, _Rules] = {
         "latency": _histograms,
         "steps": _histograms,
         "parts": _parts,
+    },
+    "loop": {
+        "since": min,
+        **dict.fromkeys(("ns", "wait_ns", "calls", "samples", "ranks_ns"), sum),
+        "openings": _openings,
+        "spans": _amounts,
+        "pauses": _pauses,
     },
     "batches": {"count": sum},
     "work": {
@@ -238,6 +265,8 @@ def merge(lines: list[Line]) -> Line:
         merged["since"] = round(merged["t"] - sum(lengths), 6)
         if "gpu_busy" in merged:
             merged["gpu_busy"] = _mean((line["gpu_busy"] for line in lines), lengths)
+    elif kind == "loop" and "unfinished" not in lines[-1]:
+        merged.pop("unfinished", None)
     elif kind == "system":
         merged["gpus"] = _mean_gpus(lines)
     return merged

@@ -130,7 +130,7 @@ class Registry:
 
     def _finish(self) -> None:
         for loader in self.loaders:
-            self.connection.guarded(loader.meter.finish)
+            self.connection.guarded(loader.finish)
         if self.loaders:
             self.connection.drain(_EXIT_PATIENCE_S)
 

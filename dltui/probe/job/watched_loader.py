@@ -72,7 +72,7 @@ class WatchedLoader:
             reporter.is_in_loading_call = lambda: self.meter.in_call_since is not None
         self._opened_at: SourceLine | None = None
         CollectorGauge(reporter, lambda: turn.meter is self.meter)
-        self.meter.watch_for_discards()
+        self._loop = self.meter.watch_the_loop()
 
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
@@ -87,9 +87,14 @@ class WatchedLoader:
         """Whether the job holds nothing that it could call this loader through. A function it always does."""
         return self.identity.kind != "function" and self.owner() is None and not self._handles
 
-    def end(self) -> None:
-        """Report all that is left, and end its trial."""
+    def finish(self) -> None:
+        """Report all that is left."""
+        self._loop.finish()
         self.meter.finish()
+
+    def end(self) -> None:
+        """The job goes on without this loader."""
+        self.finish()
         self.reporter.connection.reporters.remove(self.reporter)
         self.reporter.emit({"type": "end", "status": "done"})
 
@@ -144,7 +149,8 @@ class WatchedLoader:
         if self.reporter.connection.lost:
             kwargs.pop("ends", None)
             return advance(*args, **kwargs)
-        began, self._stacks.consumer = perf_counter_ns(), threading.get_ident()
+        began = perf_counter_ns()
+        self._stacks.consumer = self._loop.thread = threading.get_ident()
         guarded = self.reporter.connection.guarded
         if self._steps.open:
             guarded(self._steps.end)

@@ -14,6 +14,7 @@ from dltui.probe.measure.discards import Discards
 from dltui.probe.measure.label_runs import LabelRuns
 from dltui.probe.measure.lanes import LaneGauge
 from dltui.probe.measure.likeness import Likeness
+from dltui.probe.measure.loop import LoopGauge
 from dltui.probe.measure.openings import EpochOpening
 from dltui.probe.measure.own_secrets import tell_of_secrets
 from dltui.probe.measure.sampling import Sampling
@@ -58,6 +59,7 @@ class LoaderMeter:
         self.after_call: Callable[[], None] | None = None
         """It is run in the job's thread, after a call that is not plain. There is one for each report, at least."""
         self._discards: Discards | None = None
+        self.loop: LoopGauge | None = None
         self.in_call_since: int | None = None
         self.between_epochs = True
         self.epoch_length: int | None = None
@@ -96,10 +98,17 @@ class LoaderMeter:
         LaneGauge(CONSUMER, self._waited_ns).watch(reporter)
         tell_of_secrets(reporter)
 
-    def watch_for_discards(self) -> None:
-        """For a job. A trial's loop throws every batch away."""
-        self._discards = Discards(self.reporter)
-        self.reporter.calls.on_settle = self._discards.tally
+    def watch_the_loop(self) -> LoopGauge:
+        """For a job. A trial's loop is dltui's own, and throws every batch away."""
+        discards = self._discards = Discards(self.reporter)
+        loop = self.loop = LoopGauge(self.reporter, self)
+
+        def on_settle(starts: list[int], ends: list[int], step_began: int | None, wait_ns: float) -> None:
+            loop.note_calls(starts)
+            discards.tally(starts, ends, step_began, wait_ns)
+
+        self.reporter.calls.on_settle = on_settle
+        return loop
 
     def start_again(self, warmup: Warmup) -> None:
         """For a trial with other settings, maybe in mid-epoch."""
@@ -154,6 +163,8 @@ class LoaderMeter:
         """The consumer comes from another loader. One that is called inside another's call takes no time from it."""
         last, turn.meter = turn.meter, self
         self._thread = get_ident()
+        if self.loop:
+            self.loop.take_turn(now)
         if last is self or not isinstance(last, LoaderMeter):
             return
         last.plain_until = self._turns_kept = 0
@@ -258,6 +269,9 @@ class LoaderMeter:
         self.last_end = end
         self._count_away()
         self.reporter.add_count("epoch.ending", end - start)
+        if self.loop:
+            self.loop.end_step(start)
+            self.loop.note_opening(end - start)
         self._tell_opening()
         self._count_epoch(end)
         self._warm_up_by_an_epoch()
@@ -338,6 +352,8 @@ class LoaderMeter:
         if self._epoch_began and not self.calls_in_epoch:
             reporter.add_epoch_start(end - self._epoch_began, first=self.epochs_begun == 1)
             self._order = OrderReader(item)
+            if self.loop:
+                self.loop.note_opening(end - start + self.last_end - self._epoch_began)
         step_ns, self.last_end = start - self.last_end, end
         self.calls_in_epoch += 1
         self._turns_kept += 1

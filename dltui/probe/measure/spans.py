@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from time import perf_counter_ns, thread_time_ns
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from dltui.model.errors import one_line
 from dltui.probe.safety.compiling import compiler
@@ -21,7 +21,13 @@ _IDLE = contextlib.nullcontext()
 _of_each_thread: dict[int, dict[str, Any]] = {}
 
 
+class _Loop(Protocol):
+    def note_span(self, name: str, start: int, ns: int) -> None: ...
+
+
 class _Current(threading.local):
+    loop: _Loop | None = None
+    """That of the job's loader which this thread called last."""
     reporter: Reporter | None = None
     span: Span | None = None
     weight = 1
@@ -48,6 +54,14 @@ def open_stage(thread: int) -> str | None:
     """The innermost stage of another thread."""
     span = _of_each_thread.get(thread, {}).get("span")
     return None if span is None else span._name
+
+
+def open_span(thread: int) -> tuple[str, int] | None:
+    """The name and the start of another thread's innermost stage, if the user has made that."""
+    span = _of_each_thread.get(thread, {}).get("span")
+    if type(span) is not _UsersSpan:
+        return None
+    return span._name, getattr(span, "_start", perf_counter_ns())  # It may be just about to read the clock.
 
 
 def active_reporter() -> Reporter | None:
@@ -83,6 +97,17 @@ class Span:
         self._reporter.add_span((self._name, self._start, wall, min(cpu, wall), self.calls, self._weight))
 
 
+class _UsersSpan(Span):
+    """In the job's loop, it is also a part of the account of the run."""
+
+    __slots__ = ()
+
+    def _record(self, wall: int, cpu: int) -> None:
+        super()._record(wall, cpu)
+        if loop := current.loop:
+            loop.note_span(self._name, self._start, wall)
+
+
 def span(name: str) -> AbstractContextManager[None]:
     """Time a stage of your own: `with dltui.span("augment"): ...`. Nearly free outside a session."""
     if compiler.is_tracing():  # a compiled graph cannot read the clock
@@ -90,7 +115,7 @@ def span(name: str) -> AbstractContextManager[None]:
     reporter = current.reporter or _fallback
     if reporter is None:
         return _IDLE
-    return Span(reporter, str(name))
+    return _UsersSpan(reporter, str(name))
 
 
 class _Mark(Span):

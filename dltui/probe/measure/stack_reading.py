@@ -36,8 +36,8 @@ _IMPORTING = "importlib.import_module"
 _BUILDING_BLOCKS = ("torch", "torchvision", "dltui")  # a user changes how these are called, and not their lines
 _HOOKS_THAT_BEGIN_LOADING = ("fetch", "_run", "next_index", "timed", "plain_call")
 _TRIAL_LOOP = "dltui.trial.timing_loop"
-_MODULE_CALL = "torch.nn.modules.module"
-_ONLY_PASSES_ON = (_MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
+MODULE_CALL = "torch.nn.modules.module"
+_ONLY_PASSES_ON = (MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal", "functools", "contextlib")
 _APPLIES = ("__call__", "forward")
 _TRANSFORM_LIBRARIES = ("torchvision.transforms", "torchaudio.transforms", "kornia.augmentation")
 _LEARNING = ("torch.autograd.graph", "torch.optim.")
@@ -224,7 +224,7 @@ def _area_of_step(inward: list[Frame], line_at: int) -> str:
     if any(module.startswith(_LEARNING) for module in modules[line_at:]):
         return BACKWARD
     is_transform = any(module.startswith(_TRANSFORM_LIBRARIES) for module in modules)
-    if _MODULE_CALL in modules and not is_transform:
+    if MODULE_CALL in modules and not is_transform:
         return FORWARD
     return STEP
 

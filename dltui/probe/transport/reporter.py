@@ -54,6 +54,8 @@ class Reporter:
         """Start empty, as a forked child must: what it inherited is its parent's to report."""
         self.lock = RLock()
         self.calls = CallLedger()
+        self.before_calls: Callable[[records.Calls | None], None] = lambda _: None
+        """It is run at each report, with the calls that are about to be sent."""
         self.gauges: list[Gauge] = []
         self.lane_readers: list[Callable[[], None]] = []
         self.busy: dict[int, tuple[str, int]] = {}
@@ -182,7 +184,9 @@ class Reporter:
 
     def flush(self, final: bool = False) -> None:
         with self.lock:
-            if calls := self.calls.take(not self.measuring, final):
+            calls = self.calls.take(not self.measuring, final)
+            self.before_calls(calls)
+            if calls:
                 self.emit(calls)
             self.flush_work()
             self._flush_order()

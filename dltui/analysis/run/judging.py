@@ -1,0 +1,74 @@
+"""Why a loader was waited for, where its phases differ. Their mean would fit none of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dltui.analysis.findings import Finding, waits_of
+from dltui.analysis.job import Job
+from dltui.analysis.run.phases import job_during, phases_of
+from dltui.model.units import clock
+from dltui.session.pace import Stretch
+from dltui.session.reading import Entry
+
+_OTHER_WAIT = 0.15
+_OTHER_COST = 1.5
+_WORTH_JUDGING = 0.02
+_NEARLY_ALL = 0.9
+
+
+class _InPhase(NamedTuple):
+    finding: Finding
+    pace: Stretch
+    share: float
+    """Of the trial's time."""
+
+
+def _differ(paces: Sequence[Stretch]) -> bool:
+    waits, costs = [each.wait_s / each.seconds for each in paces], [each.seconds / each.calls for each in paces]
+    return max(waits) - min(waits) >= _OTHER_WAIT or max(costs) >= _OTHER_COST * min(costs)
+
+
+def _of_the_trial(gains: Sequence[tuple[float | None, float]]) -> float | None:
+    """From each phase's gain and share of the time."""
+    if any(gain is None for gain, _ in gains):
+        return None
+    return 1 / (1 - sum(share * (1 - 1 / (1 + gain)) for gain, share in gains if gain)) - 1
+
+
+def _as_one(alike: Sequence[_InPhase], offset: float) -> Finding:
+    """The finding of the phase that waited longest, with what its cure would have given the whole run."""
+    worst = max(alike, key=lambda each: each.pace.wait_s)
+    finding = worst.finding
+    predicted = [each for each in alike if each.finding.predicted_interval and each.finding.setting == finding.setting]
+    finding = replace(finding, gain=_of_the_trial([(each.finding.gain, each.share) for each in alike]))
+    if finding.predicted_interval:
+        intervals = [(each.finding.predicted_interval or (0, 0), each.share) for each in predicted]
+        low, high = (_of_the_trial([(ends[at], share) for ends, share in intervals]) or 0 for at in (0, 1))
+        gain = _of_the_trial([(each.finding.predicted_gain, each.share) for each in predicted])
+        finding = replace(finding, predicted_gain=gain, predicted_interval=(low, high))
+    if worst.share >= _NEARLY_ALL:
+        return finding
+    span = f"From {clock(worst.pace.since + offset)} to {clock(worst.pace.until + offset)}"
+    return replace(finding, evidence=f"{span}: {finding.evidence}")
+
+
+def waits_by_phase(job: Job, entry: Entry, offset: float) -> list[Finding] | None:
+    """The costliest first. None if its phases are alike, and can be judged together."""
+    if not entry.trial.course.phases:
+        return None
+    phases = [each for each in phases_of(entry.trial) if each.pace.until > entry.node.since]
+    if len(phases) < 2 or not _differ([each.pace for each in phases]):
+        return None
+    seconds = sum(each.pace.seconds for each in phases)
+    found = defaultdict[tuple[str, str | None], list[_InPhase]](list)
+    for phase in sorted(phases, key=lambda each: -each.pace.wait_s):
+        if phase.totals and phase.pace.wait_s >= _WORTH_JUDGING * seconds:
+            during = job_during(job, entry, phase.pace)
+            view = next(each for each in during.entries if each.number == entry.number)
+            for finding in waits_of(view, during):
+                found[finding.cause, finding.line].append(_InPhase(finding, phase.pace, phase.pace.seconds / seconds))
+    return [_as_one(alike, offset) for alike in found.values()]

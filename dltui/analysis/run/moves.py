@@ -1,0 +1,121 @@
+"""What moved between two phases of one loader, and at which line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dltui.analysis.blame import line_to_blame
+from dltui.analysis.measures import fraction
+from dltui.model.stack_samples import STEP_AREAS, StackSample
+from dltui.model.units import percent, plural
+from dltui.session.course import Phase, Sketch
+from dltui.session.pace import LEAST_CHANGE
+
+_NOTABLE_CORES = 0.5
+
+
+class Move(NamedTuple):
+    cause: str
+    what: str
+    line: str | None
+    is_of_loading: bool
+
+
+class _Loading(NamedTuple):
+    """The time for one batch."""
+
+    computing: float
+    delayed: float
+    blocked: float
+
+
+def slower_in_words(factor: float) -> str:
+    if factor >= 9.5:
+        return f"{factor:,.0f} times slower"
+    if factor >= 2:
+        return f"{factor:.1f} times slower".replace(".0 ", " ")
+    return f"{percent(factor - 1)} slower"
+
+
+def _shares(stacks: Mapping[str, float], in_step: bool) -> dict[StackSample, float]:
+    samples = {sample: count for key, count in stacks.items() if (sample := StackSample.of_key(key))}
+    own = {sample: count for sample, count in samples.items() if (sample.area in STEP_AREAS) == in_step}
+    return {sample: count / sum(own.values()) for sample, count in own.items() if count}
+
+
+def grown_place(
+    before: Mapping[str, float], after: Mapping[str, float], in_step: bool, factor: float
+) -> tuple[str | None, str]:
+    """The line whose time grew most when all of it grew by that factor, and words for its function."""
+    old, new = _shares(before, in_step), _shares(after, in_step)
+    growth = [(sample, share * factor - old.get(sample, 0)) for sample, share in new.items()]
+    line = line_to_blame(growth)
+    function = next((sample.function for sample in new if sample.line == line), "<unknown>")
+    return line, "" if function.startswith("<") else f" in {function}()"
+
+
+def _loading(sketch: Sketch) -> _Loading | None:
+    prefix = "fetch" if sketch.counts.get("fetch.batches") else "call"
+    batches, wall, cpu, own_cpu, delay = (
+        sketch.counts.get(f"{prefix}.{name}", 0) for name in ("batches", "wall", "cpu", "own_cpu", "delay")
+    )
+    if not (batches and wall):
+        return None
+    computing = min(max(own_cpu, cpu), max(wall - delay, 0))
+    return _Loading(computing / batches, delay / batches, max(0.0, wall - delay - computing) / batches)
+
+
+def _for_a_core(before: Sketch, after: Sketch) -> str:
+    taken = round((after.other_cores or 0) - (before.other_cores or 0), 1)
+    if taken >= _NOTABLE_CORES:
+        return f", waiting for a core, as other processes took {plural(taken, 'more core')}"
+    return ", waiting for a core"
+
+
+def _of_the_waits(before: Phase, after: Phase) -> Move:
+    old, new = _loading(before.sketch), _loading(after.sketch)
+    shares = (percent(fraction(each.pace.wait_s, each.pace.seconds)) for each in (before, after))
+    waits = "the wait for data rose from {} to {} of the time".format(*shares)
+    if not (old and new):
+        line, place = grown_place(
+            before.sketch.stacks, after.sketch.stacks, False, 1 + after.pace.slowing_against(before.pace)
+        )
+        return Move("slow_loading", f"{waits}, for loading{place}" if place else waits, line, True)
+    # A phase's figures have a few batches of its neighbours, which a median does not feel.
+    by_medians = fraction(after.sketch.median_batch_ns or 0, before.sketch.median_batch_ns or 0)
+    factor = max(sum(new) / sum(old), by_medians)
+    if factor < 1 + LEAST_CHANGE:
+        return Move("slow_loading", f"{waits}, although a batch took no longer to make", None, True)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
+    computing, delayed, blocked = (now - then for then, now in zip(old, new, strict=True))
+    slower = slower_in_words(factor)
+    if delayed > max(computing, blocked):
+        return Move("cpu_saturated", f"loading became {slower}{_for_a_core(before.sketch, after.sketch)}", None, True)
+    if computing > blocked:
+        return Move("slow_call", f"loading became {slower}, computing{place}", line, True)
+    if old.blocked >= 0.75 * (old.blocked + old.computing):
+        return Move("io_wait", f"reads became {slower}{place}", line, True)
+    return Move("io_wait", f"loading became {slower}, waiting for reads{place}", line, True)
+
+
+def _of_the_steps(before: Phase, after: Phase) -> Move:
+    old_s, new_s = ((each.pace.busy_s - each.pace.wait_s) / each.pace.calls for each in (before, after))
+    factor = new_s / max(old_s, 1e-6)
+    slower = f"steps became {slower_in_words(factor)}"
+    then, now = (
+        fraction(each.sketch.counts.get("step.delay", 0), each.sketch.counts.get("step.wall", 0))
+        for each in (before, after)
+    )
+    if now * new_s - then * old_s > (new_s - old_s) / 2:
+        return Move("cpu_saturated", slower + _for_a_core(before.sketch, after.sketch), None, False)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, True, factor)
+    return Move("slow_step", slower + place, line, False)
+
+
+def move_between(before: Phase, after: Phase) -> Move:
+    usual = before.pace
+    waited_s = after.pace.wait_s - usual.wait_s / usual.calls * after.pace.calls
+    if waited_s >= after.pace.lost_against(usual) / 2:
+        return _of_the_waits(before, after)
+    return _of_the_steps(before, after)

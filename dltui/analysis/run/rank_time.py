@@ -1,0 +1,217 @@
+"""One rank's wall time, split so that nothing is dropped and nothing is counted twice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from dltui.analysis.job import Job
+from dltui.analysis.measures import fraction
+from dltui.model.loader_names import TEST, VALIDATION, LoaderName
+from dltui.protocol.events import DISPATCHED
+from dltui.session.loop import LoopTotals, PauseTotals
+from dltui.session.reading import Entry
+from dltui.session.state import Trial, is_training
+from dltui.session.totals import added
+
+Kind = Literal["start_up", "steps", "data", "validation", "ranks", "pause", "span", "ending", "other", "unknown"]
+DATA, OTHER_RANKS = "waiting for data", "other ranks"
+
+_A_PEEK = 8  # A loader that gave no more batches than this before the training was a part of the start-up.
+_LAG_S = 3  # A running job's last report is up to this old.
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    kind: Kind
+    seconds: float = 0
+    share: float = 0
+    line: str | None = None
+    code: str | None = None
+    path: str | None = None
+    count: int | None = None
+    """How often a pause came."""
+
+
+@dataclass(frozen=True)
+class RankTime:
+    rank: int
+    since: float
+    until: float
+    parts: list[Part]
+    batches: int
+    samples: int
+    tokens: float | None
+    wait_of_any_rank: float
+    """The share in which this rank or another waits for the training's data."""
+
+    @property
+    def seconds(self) -> float:
+        return self.until - self.since
+
+    def share_of(self, kind: Kind) -> float:
+        return sum(part.share for part in self.parts if part.kind == kind)
+
+
+def _loop_of(trial: Trial) -> LoopTotals | None:
+    """Without `loop` events, its calls or its stacks tell the waits, and nothing tells the pauses."""
+    if trial.loop:
+        return trial.loop
+    totals = trial.totals()
+    if totals.wait_share is None:
+        return None
+    seconds = totals.span_ns / 1e9
+    since = max(trial.measuring_since or trial.began, trial.recent_since if not trial.past.span_ns else 0)
+    until = max(trial.last_call or 0, since + seconds)
+    own_s = max(seconds - totals.count("step.away") / 1e9, totals.wait_share * seconds)
+    calls = totals.calls or round(totals.count("seen.batches"))
+    return LoopTotals(since, until, own_s, totals.wait_share * seconds, calls, totals.samples)
+
+
+class _Parts:
+    def __init__(self) -> None:
+        self._parts: dict[str, Part] = {}
+
+    def add(self, part: Part) -> None:
+        """Of two with one name, the larger has the say."""
+        if known := self._parts.get(part.name):
+            smaller, larger = sorted((known, part), key=lambda each: each.seconds)
+            count = (known.count or 0) + (part.count or 0)
+            part = replace(larger, seconds=larger.seconds + smaller.seconds, count=count or None)
+        self._parts[part.name] = part
+
+    def add_pause(self, name: str, pause: PauseTotals, trial: Trial, is_a_span: bool) -> None:
+        if pause.is_for_ranks:
+            self.add(Part(OTHER_RANKS, "ranks", pause.seconds))
+            return
+        line = pause.line
+        code, path = trial.code.get(line or ""), trial.paths.get(line or "")
+        self.add(Part(name, "span" if is_a_span else "pause", pause.seconds, 0, line, code, path, pause.count))
+
+    @property
+    def seconds(self) -> float:
+        return sum(max(0.0, part.seconds) for part in self._parts.values())
+
+    def with_shares(self) -> list[Part]:
+        return [replace(part, share=part.seconds / self.seconds) for part in self._parts.values() if part.seconds > 0]
+
+
+def _names_for(entry: Entry, main: Entry) -> tuple[Part, Part]:
+    """What that loader's steps are, and what its waits are."""
+    trial = entry.trial
+    if trial.loader != main.trial.loader:
+        if LoaderName.parse(trial.loader).role in (VALIDATION, TEST):
+            return Part("validation", "validation"), Part("waiting for validation data", "data")
+        own, its = trial.totals(), main.trial.totals()
+        is_in_the_same_loop = 2 * own.calls >= its.calls and own.ns >= 0.7 * its.ns
+        if not (is_training(trial.loader) or is_in_the_same_loop):
+            return Part("steps of other loaders", "validation"), Part(DATA, "data")
+    return Part("steps" if trial.loop else "steps and pauses", "steps"), Part(DATA, "data")
+
+
+def _add_loader(parts: _Parts, entry: Entry, loop: LoopTotals, main: Entry, start_up_s: float) -> None:
+    steps, waits = _names_for(entry, main)
+    parts.add(replace(waits, seconds=loop.wait_s))
+    for name, pause in (*loop.pauses.items(), *loop.unfinished.items()):
+        parts.add_pause(name, pause, entry.trial, name in loop.spans)
+    left_s = max(0.0, loop.seconds - loop.wait_s - loop.paused_s - start_up_s)
+    named = [Part(name, "span", max(0.0, seconds)) for name, seconds in loop.spans.items()]
+    if steps.kind == "steps":
+        named.append(Part(OTHER_RANKS, "ranks", loop.ranks_s))
+    scale = min(1.0, fraction(left_s, sum(part.seconds for part in named)))
+    for part in named:
+        parts.add(replace(part, seconds=part.seconds * scale))
+        left_s -= part.seconds * scale
+    parts.add(replace(steps, seconds=left_s))
+
+
+def _warming_up_s(loop: LoopTotals) -> float:
+    """What the first steps took beyond the later ones, as for building or compiling the model."""
+    later_calls = loop.calls - loop.warmup_calls
+    if not later_calls:
+        return 0
+    step_s = (loop.seconds - loop.wait_s - loop.paused_s - loop.warmup_steps_s) / later_calls
+    return max(0.0, loop.warmup_steps_s - (loop.warmup_calls + 1) * 2 * step_s)
+
+
+def _add_fed_loop(parts: _Parts, seconds: float, wait: float | None) -> None:
+    """A thread or a subprocess calls the loader, so its calls do not show the training's time."""
+    if wait is None:
+        parts.add(Part("steps or waiting for data", "unknown", seconds))
+    else:
+        parts.add(Part(DATA, "data", wait * seconds))
+        parts.add(Part("steps and pauses", "steps", (1 - wait) * seconds))
+
+
+def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
+    """From the last report on. A call or a step is reported when it ends, so one that hangs is in no other figure."""
+    node = entries[0].node
+    is_over = node.closed or node.job_ended or all(each.trial.is_over for each in entries)
+    for trial in (each.trial for each in entries if (each.trial.last_call or 0) >= last - _LAG_S):
+        stuck_until = max(last, trial.last_seen_stuck if is_over else node.t)
+        if trial.waiting_since is not None:
+            parts.add(Part(DATA, "data", stuck_until - last))
+        elif trial.stepping_since is not None:
+            parts.add(Part("steps" if trial.loop else "steps and pauses", "steps", stuck_until - last))
+        else:
+            continue
+        last = stuck_until
+    if is_over or node.t - last > _LAG_S:
+        parts.add(Part("after the loop", "ending", node.t - last))
+
+
+def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[tuple[Entry, LoopTotals]]:
+    """The trials whose time is the training thread's own."""
+    alike = (each for each in entries if each.trial.is_probed == main.trial.is_probed)
+    loops = [(each, loop) for each in alike if (loop := _loop_of(each.trial))]
+    own = [(each, loop) for each, loop in loops if each.trial.loader == main.trial.loader]
+    if not own or job.feeding(main):
+        return own
+    began = own[0][1].since
+    others = [(each, loop) for each, loop in loops if each.trial.loader != main.trial.loader and not job.feeding(each)]
+    return own + [(each, loop) for each, loop in others if loop.calls > _A_PEEK or loop.until > began + _LAG_S]
+
+
+def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | None:
+    """`entries` are all of that rank's, and `offset` is when its machine's clock started."""
+    main = job.main_loader(max(reversed(entries), key=lambda each: each.trial.is_probed))
+    if not (counted := _counted(job, entries, main)):
+        return None
+    node, parts = main.node, _Parts()
+    first, last = min(loop.since for _, loop in counted), max(loop.until for _, loop in counted)
+    since = node.since if node.attached is None else max(first, node.since)
+    parts.add(Part("start-up", "start_up", first - since))
+    if feeding := job.feeding(main):
+        _add_fed_loop(parts, last - first, feeding.wait)
+    else:
+        for at, (entry, loop) in enumerate(counted):
+            start_up_s = _warming_up_s(loop) if at == 0 and node.attached is None else 0
+            parts.add(Part("start-up", "start_up", start_up_s))
+            _add_loader(parts, entry, loop, main, start_up_s)
+    if (unexplained_s := last - since - parts.seconds) > 0.01 * (last - since):
+        lacks_records = any(gap.touches_figures for gap in node.gaps)
+        parts.add(
+            Part("not recorded", "unknown", unexplained_s) if lacks_records else Part("other", "other", unexplained_s)
+        )
+    _add_the_end(parts, [entry for entry, _ in counted], last)
+    if not parts.seconds:
+        return None
+    training = [(each.trial.totals(), loop) for each, loop in counted if each.trial.loader == main.trial.loader]
+    samples = sum(loop.samples for _, loop in training)
+    per_sample = added(*(totals for totals, _ in training)).tokens_per_sample
+    if main.trial.detail == DISPATCHED:  # The first rank has counted these samples.
+        samples = 0
+    tokens = per_sample and per_sample * samples
+    waits = job.loss(main).on_host * job.measures(main).totals.seconds if job.ranks(main).are_in_step else 0
+    return RankTime(
+        main.trial.rank,
+        since + offset,
+        max(last, node.t) + offset,
+        parts.with_shares(),
+        sum(loop.calls for _, loop in training),
+        samples,
+        tokens,
+        waits / parts.seconds,
+    )

@@ -1,0 +1,121 @@
+"""The verdict on a job's whole run. The summary, the dashboard and every export give this one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dltui.analysis.findings import Finding, undecided
+from dltui.analysis.ranks import latest_of_each_lane, slowest
+from dltui.analysis.run import Account, Incident, Run
+from dltui.model import units
+from dltui.report.answer import Answer, answer_of_run
+from dltui.session.reading import Entry
+
+_NAMED_PARTS = 8
+_LEAST_NAMED = 0.005
+_LATE_S = 120
+_DAY_S = 86400
+
+
+@dataclass(frozen=True)
+class RunVerdict:
+    answer: Answer
+    account: Account | None
+    incidents: list[Incident]
+    findings: list[Finding]
+    undecided: str
+    """What to say if there are no findings."""
+    entry: Entry
+    """The training's loader on its slowest rank, with the figures of its whole trial. The findings are about it."""
+    ranks: int
+    started: float
+    """The clock at the session's start, in seconds since 1970."""
+    unsearched: str
+    """A sentence on where no incidents could be looked for. It is empty if that is nowhere."""
+
+    @property
+    def coverage(self) -> str:
+        if not self.account or self.account.wait_share is None:
+            return "How much of the run the loading's breakdown covers is not known."
+        share = units.percent(self.account.share_of("data"))
+        return f"The loading's breakdown covers the {share} of the run in which the job waited for data."
+
+
+def diagnosed(run: Run) -> list[Entry]:
+    """Each loader on its slowest rank. The training's comes first."""
+    entries = run.job.entries
+    slowest_numbers = {entry.number for entry in slowest(entries)}
+    by_loader: dict[str, Entry] = {}
+    for entry in latest_of_each_lane(entries):
+        if entry.trial.loader not in by_loader or entry.number in slowest_numbers:
+            by_loader[entry.trial.loader] = entry
+    main = run.job.main_loader().trial.loader
+    return sorted(by_loader.values(), key=lambda entry: entry.trial.loader != main)
+
+
+def _unsearched(entry: Entry) -> str:
+    trial = entry.trial
+    if trial.level == "outside":
+        return "Incidents cannot be seen from outside."
+    if not trial.loop and trial.course.since is None:
+        return "Incidents were not looked for."
+    if trial.course.since and trial.course.since > (trial.measuring_since or trial.began) + _LATE_S + trial.report_s:
+        return f"Incidents were looked for only from {units.clock(trial.course.since)} on."
+    if not trial.loop:
+        return "Only its waits were searched for incidents, as its steps were not told from its pauses."
+    return ""
+
+
+def verdict_of(run: Run) -> RunVerdict | None:
+    """None for a profile, and for a job that has used no loader."""
+    entries = run.live.entries
+    if not entries or entries[0].node.mode != "run":
+        return None
+    entry = diagnosed(run)[0]
+    findings = run.findings_of(entry)
+    return RunVerdict(
+        answer_of_run(run, is_stalled=any(finding.cause == "stalled" for finding in findings)),
+        run.account,
+        run.incidents,
+        findings,
+        "" if findings else undecided(entry, run.job),
+        entry,
+        len({each.trial.rank for each in entries}),
+        entries[0].node.started,
+        _unsearched(entry) if entry.trial.totals().span_ns else "",
+    )
+
+
+def run_verdict(entries: Iterable[Entry]) -> RunVerdict | None:
+    return verdict_of(Run(entries))
+
+
+def account_words(account: Account) -> str:
+    named = [part for part in account.parts[:_NAMED_PARTS] if part.share >= _LEAST_NAMED]
+    shares = ", ".join(f"{part.name} {units.percent(part.share)}" for part in named)
+    return f"{shares}, of {units.clock(account.seconds)}"
+
+
+def rate_words(verdict: RunVerdict) -> str:
+    """With one rank, its loader's own rate says the same."""
+    account = verdict.account
+    if not (account and account.samples_per_s and verdict.ranks > 1):
+        return ""
+    rates = f"{units.number(account.samples_per_s)} samples/s"
+    if account.tokens_per_s:
+        rates += f" and {units.number(account.tokens_per_s)} tokens/s"
+    return f"All {verdict.ranks} ranks trained on {rates}, pauses and validation included."
+
+
+def incident_words(incident: Incident, started: float) -> str:
+    """`started` is the clock at the session's start, or 0 if that is unknown."""
+    span = f"from {units.clock(incident.start_s)} to {units.clock(incident.end_s)}"
+    if not incident.is_over:
+        span = f"since {units.clock(incident.start_s)}"
+    if started:
+        form = "%b %d %H:%M:%S" if incident.start_s > _DAY_S else "%H:%M:%S"
+        span += f" (at {time.strftime(form, time.localtime(started + incident.start_s))})"
+    rank = "" if incident.rank is None else f"on rank {incident.rank}, "
+    return f"Lost {units.seconds(incident.lost_s)} {span}: {rank}{incident.what}."

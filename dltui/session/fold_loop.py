@@ -1,0 +1,138 @@
+"""Folding a job's time into its account and its course."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import convert
+
+from dltui.model.loader_names import TEST, VALIDATION, LoaderName
+from dltui.protocol import events
+from dltui.session.course import Hitch, HitchKind, commonest_stacks
+from dltui.session.loop import LoopTotals, PauseTotals
+from dltui.session.pace import Reading, Stall, Stretch
+from dltui.session.state import Trial
+
+_MOST_NAMES = 64
+_MOST_LINES = 16
+_WORTH_A_LINE_S = 2
+_NEAR_THE_SPLIT_S = 3
+
+
+def _bounded(names: dict[str, Any], name: object) -> str:
+    return str(name) if name in names or len(names) < _MOST_NAMES else "other"
+
+
+def _add_pause(pauses: dict[str, PauseTotals], pause: events.Pause) -> None:
+    totals = pauses.setdefault(_bounded(pauses, pause["name"]), PauseTotals())
+    seconds = pause["ns"] / 1e9
+    totals.seconds += seconds
+    totals.count += int(pause.get("count", 1))
+    totals.is_for_ranks = bool(pause.get("is_for_ranks"))
+    for line in convert(pause["lines"], list[str]):
+        if line in totals.lines or len(totals.lines) < _MOST_LINES:
+            totals.lines[line] = totals.lines.get(line, 0) + seconds
+        seconds = 0
+
+
+def _add_to_account(loop: LoopTotals, event: events.Loop, t: float) -> None:
+    seconds, wait_s = event["ns"] / 1e9, min(event["wait_ns"], event["ns"]) / 1e9
+    loop.until = max(loop.until, t)
+    loop.seconds += seconds
+    loop.wait_s += wait_s
+    loop.calls += int(event["calls"])
+    loop.samples += int(event["samples"])
+    loop.ranks_s += event.get("ranks_ns", 0) / 1e9
+    pauses = event.get("pauses", [])
+    in_spans = [(pause["span"], -pause["ns"]) for pause in pauses if "span" in pause]
+    for name, ns in (*event.get("spans", {}).items(), *in_spans):
+        name = _bounded(loop.spans, name)
+        loop.spans[name] = loop.spans.get(name, 0) + ns / 1e9
+    for pause in pauses:
+        _add_pause(loop.pauses, pause)
+    loop.unfinished = {}
+    if "unfinished" in event:
+        _add_pause(loop.unfinished, event["unfinished"])
+    if event["warmup"]:
+        loop.warmup_steps_s += seconds - wait_s - sum(pause["ns"] for pause in pauses) / 1e9
+        loop.warmup_calls += int(event["calls"])
+
+
+def _add_hitches(trial: Trial, event: events.Loop, t: float) -> None:
+    course = trial.course
+    evaluates = LoaderName.parse(trial.loader).role in (VALIDATION, TEST)
+    for pause in event.get("pauses", []):
+        line = next(map(str, pause["lines"]), None)
+        hitch = Hitch(float(pause["since"]), float(pause["until"]), pause["ns"] / 1e9, course.steps, line)
+        kind: HitchKind = "ranks" if pause.get("is_for_ranks") else "pause"
+        is_at_an_end = evaluates or bool(pause.get("is_at_an_end"))
+        course.add_hitch(str(pause["name"]), kind, hitch, max(1, int(pause.get("count", 1))), is_at_an_end)
+    for ns in event.get("openings", []):
+        hitch = Hitch(float(event["since"]), t, ns / 1e9, course.steps, trial.sites.get("iterated"))
+        course.add_hitch("epoch start", "epoch start", hitch, is_at_an_end=True)
+
+
+def apply_loop(trial: Trial, event: events.Loop, t: float) -> None:
+    since, course = float(event["since"]), trial.course
+    trial.loop = trial.loop or LoopTotals(since, t)
+    _add_to_account(trial.loop, event, t)
+    _add_hitches(trial, event, t)
+    course.steps += event["calls"]
+    if event["warmup"]:
+        return
+    opening_s = sum(event.get("openings", [])) / 1e9
+    apart_s = opening_s + sum(pause["ns"] for pause in event.get("pauses", [])) / 1e9
+    busy_s = course.unread_s + max(event["ns"], event["wait_ns"]) / 1e9 - apart_s
+    course.unread_s = 0 if event["calls"] else busy_s
+    if event["calls"]:
+        seconds, wait_s = max(busy_s, t - since - apart_s), event["wait_ns"] / 1e9 - opening_s
+        _take(trial, Reading(since, t, seconds, busy_s, wait_s, event["calls"], event["samples"]))
+
+
+def apply_calls(trial: Trial, event: events.Calls, t: float, calls: int, samples: int) -> None:
+    """For a session without `loop` events. Its steps may hold pauses and validation, so only its waits are read."""
+    if trial.loop is None and calls and not event["warmup"]:
+        wait_s = event["wait_ns"] / 1e9
+        trial.course.steps += calls
+        _take(trial, Reading(float(event["since"]), t, event["ns"] / 1e9, wait_s, wait_s, calls, samples))
+
+
+def apply_stacks(trial: Trial, event: events.Work, t: float) -> None:
+    """For a job without a probe. The share of its stacks that wait stands for its pace, and seconds for calls."""
+    counts, pace = event.get("counts", {}), trial.course.pace
+    if trial.is_probed or not (stacks := counts.get("spied.stacks")):
+        return
+    since = pace.held[-1].until if pace.held else pace.usual.until or trial.began
+    if (seconds := t - since) > 0:
+        wait_s = seconds * counts.get("spied.waiting", 0) / stacks
+        _take(trial, Reading(since, t, seconds, wait_s, wait_s, seconds, 0))
+
+
+def _take(trial: Trial, reading: Reading) -> None:
+    """The figures of held readings are kept apart, so that a new phase can begin with them."""
+    course = trial.course
+    if course.since is None:
+        course.since = reading.since
+    was_holding = bool(course.pace.held)
+    ended = course.pace.take(reading)
+    if isinstance(ended, Stretch):
+        if course.pace.usual.since - trial.period_starts[-1] > _NEAR_THE_SPLIT_S:
+            # The figures since the split are partly the old phase's, so the new one begins without any.
+            trial.rejoin_period()
+            trial.split_period(reading.since)
+        course.add_phase(ended, trial.end_phase())
+        return
+    if isinstance(ended, Stall):
+        _add_stall(trial, ended)
+    if was_holding and len(course.pace.held) <= 1:
+        trial.rejoin_period()
+    if len(course.pace.held) == 1:
+        trial.split_period(reading.since)
+
+
+def _add_stall(trial: Trial, stall: Stall) -> None:
+    hitch = Hitch(stall.since, stall.until, stall.lost_s, trial.course.steps)
+    if stall.lost_s >= _WORTH_A_LINE_S:
+        hitch.stacks = commonest_stacks(trial.current.stacks)
+    kind: HitchKind = "wait" if stall.is_a_wait else "step"
+    trial.course.add_hitch(kind, kind, hitch)
