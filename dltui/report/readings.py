@@ -203,7 +203,7 @@ def readings_of(history: History) -> list[LoaderReadings]:
     kinds = ["calls", "batches"]
     if any(entry.trial.tokens_per_s or not entry.trial.is_probed for entry in entries):
         kinds.append("work")
-    for entry, t, event in history.events(*kinds):
+    for entry, t, event in history.unredacted(*kinds):
         if entry is None:
             continue
         loader = loaders[_whose(entry)]

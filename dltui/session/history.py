@@ -12,7 +12,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import cast
 
-from dltui.protocol import events
+from dltui.protocol.events import Event, SingleCalls, Timeline
 from dltui.session.fold import MALFORMED
 from dltui.session.gaps import Gap, add_gap
 from dltui.session.log import Line, LogReader, unframe
@@ -121,15 +121,20 @@ class History:
         yield from self._lines(reader, _opened_at_the_part(reader.path, reader), kinds, end)
         yield from recent
 
-    def events(self, *kinds: str) -> Iterator[tuple[Entry | None, float, events.Event]]:
+    def events(self, *kinds: str) -> Iterator[tuple[Entry | None, float, Event]]:
         """Events of these types, with the trial and the time of each."""
+        for entry, t, event in self.unredacted(*kinds):
+            yield entry, t, cast(Event, without_secrets(cast(Line, event), self.session.redact))
+
+    def unredacted(self, *kinds: str) -> Iterator[tuple[Entry | None, float, Event]]:
+        """The same events much faster, for their numbers. An earlier release may have left secrets in their text."""
         for reader, entries in self._by_node():
             for line in self._event_lines(reader, kinds):
                 t, trial = line.get("t"), line.get("trial", 0)
                 if not (isinstance(t, (int, float)) and isinstance(trial, int) and _is_in_the_state(reader, t)):
                     continue
                 if trial in entries or "trial" not in line:
-                    yield entries.get(trial), t, cast(events.Event, without_secrets(line, self.session.redact))
+                    yield entries.get(trial), t, cast(Event, line)
 
     def _lines_of_calls_log(self, reader: NodeReader, log: LogReader, *kinds: str) -> Iterator[Line]:
         if not log.path.is_file():
@@ -145,7 +150,7 @@ class History:
         left = {number: entry.trial.calls_kept for number, entry in entries.items()}
         # A gap in the event log may have held the counts of calls that this log still has.
         uncounted = {number for gap in reader.node.gaps for number in gap.trials}
-        for line in cast(Iterator[events.SingleCalls], self._lines_of_calls_log(reader, log)):
+        for line in cast(Iterator[SingleCalls], self._lines_of_calls_log(reader, log)):
             try:
                 if line["type"] != "calls" or line["trial"] not in entries:
                     continue
@@ -174,7 +179,7 @@ class History:
         redact = self.session.redact
         for reader, entries in self._by_node():
             lines = self._lines_of_calls_log(reader, _calls_log(reader), "timeline")
-            for line in cast(Iterator[events.Timeline], lines):
+            for line in cast(Iterator[Timeline], lines):
                 with contextlib.suppress(*MALFORMED):
                     for track, name, start, ns in line["slices"]:
                         if not _is_a_part(reader) or _is_in_the_state(reader, (start + ns) / 1e9):

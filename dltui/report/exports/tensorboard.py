@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from dltui.model.secrets import Redactor
 from dltui.protocol import events
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.event_file import EventFile
@@ -111,7 +112,8 @@ class _Lap:
 
     KINDS = ("calls", "work", "failures", "queues", "usage")
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, redact: Redactor) -> None:
+        self._redact = redact
         self._stages = trial.totals().stages
         self._queues = trial.levels
         self.totals = Totals()
@@ -123,8 +125,9 @@ class _Lap:
             self._take_calls(event)
         elif event["type"] == "work":
             for name, calls, wall_ns, *_ in event["stages"]:
-                self._stage(name).calls += calls
-                self._stage(name).wall_ns += wall_ns
+                stage = self._stage(name)
+                stage.calls += calls
+                stage.wall_ns += wall_ns
         elif event["type"] == "failures":
             for name, count in event["counted"].items():
                 self._stage(name).failures += count
@@ -148,14 +151,16 @@ class _Lap:
         totals.wait_ns += event["wait_ns"]
 
     def _stage(self, name: str) -> StageTotals:
+        name = self._redact(name)
         if name not in self._stages:  # The session has more names than it keeps.
             name = "other"
         return self.totals.stages.get(name) or self.totals.stages.setdefault(name, StageTotals())
 
     def _take_queue(self, reading: events.QueueReading) -> None:
-        if reading["name"] not in self._queues:
+        name = self._redact(reading["name"])
+        if name not in self._queues:
             return
-        queue = self.totals.queues.get(reading["name"]) or self.totals.queues.setdefault(reading["name"], QueueTotals())
+        queue = self.totals.queues.get(name) or self.totals.queues.setdefault(name, QueueTotals())
         queue.seconds += reading["seconds"]
         queue.occupied_s += reading["occupied"] * reading["seconds"]
         queue.puts += reading.get("puts", 0)
@@ -174,15 +179,16 @@ class _Replay:
         self._left = len(self._entries)
 
     def _write_all(self, folder: Path) -> None:
+        redact = self._history.session.redact
         points = {entry.number: _Points(folder / str(entry.number), _interval_s(entry.node)) for entry in self._entries}
-        laps = {entry.number: _Lap(entry.trial) for entry in self._entries}
-        for entry, t, event in self._history.events(*_Lap.KINDS):
+        laps = {entry.number: _Lap(entry.trial, redact) for entry in self._entries}
+        for entry, t, event in self._history.unredacted(*_Lap.KINDS):
             if entry is None:
                 continue
             lap = laps[entry.number]
             if points[entry.number].falls_due(entry.trial, t) and lap.until is not None:
                 points[entry.number].add(entry, lap.until, lap.totals)
-                lap = laps[entry.number] = _Lap(entry.trial)
+                lap = laps[entry.number] = _Lap(entry.trial, redact)
             with contextlib.suppress(*MALFORMED):  # The session's gaps name such a line.
                 lap.take(event, t)
         for entry in self._entries:
