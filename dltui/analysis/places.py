@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -32,6 +33,11 @@ def _branch_of(path: str, others: list[Place]) -> str:
     return path
 
 
+def _common_folder(paths: list[str]) -> str:
+    """`os.path.commonpath` would make one slash of an address's two."""
+    return os.path.commonprefix([f"{path}/" for path in paths]).rpartition("/")[0]
+
+
 def _log_ways(total: int, chosen: int) -> float:
     return math.lgamma(total + 1) - math.lgamma(total - chosen + 1)
 
@@ -41,8 +47,8 @@ def _is_beyond_chance(sightings: int, own_total: int, others_total: int) -> bool
     return _log_ways(own_total, sightings) - _log_ways(own_total + others_total, sightings) < math.log(_CHANCE)
 
 
-def places_only_in(own: list[Place], others: list[Place], others_seconds: float) -> list[Place]:
-    """Those that the other run would have been seen to read too, in the time that it had."""
+def places_only_in(own: list[Place], others: list[Place], others_seconds: float) -> list[str]:
+    """The folders that the other run would have been seen to read too, in the time that it had."""
     own, others = ([place for place in side if place["sightings"] > 0] for side in (own, others))
     branches = defaultdict(list)
     for place in own:
@@ -50,10 +56,9 @@ def places_only_in(own: list[Place], others: list[Place], others_seconds: float)
             branches[_branch_of(place["path"], others)].append(place)
     own_total, others_total = (sum(place["sightings"] for place in side) for side in (own, others))
     return [
-        place
+        _common_folder([place["path"] for place in branch])
         for branch in branches.values()
         if _is_beyond_chance(sum(each["sightings"] for each in branch), own_total, others_total)
-        for place in branch
     ]
 
 

@@ -15,7 +15,7 @@ import msgspec
 
 from dltui.analysis.places import places_only_in, with_other_file_system
 from dltui.model import units
-from dltui.protocol.surroundings import Around, File, Mark, Place, Project, Variable
+from dltui.protocol.surroundings import Around, File, Mark, Project, Variable
 from dltui.session.reading import Session
 from dltui.session.state import Machine, Node
 
@@ -122,9 +122,9 @@ def _commands(a: Setting, b: Setting) -> _Found:
 
 
 def _packages(a: Setting, b: Setting) -> _Found:
-    pythons = a.around.get("python"), b.around.get("python")
-    if pythons[0] and pythons[1] and any(x != y for x, y in zip(*(each.split(".") for each in pythons), strict=False)):  # type: ignore[union-attr]
-        yield Difference("Python", *pythons)
+    one, other = a.around.get("python"), b.around.get("python")
+    if one and other and any(x != y for x, y in zip(one.split("."), other.split("."), strict=False)):
+        yield Difference("Python", one, other)
     if "packages" not in a.around or "packages" not in b.around:
         yield "the packages"
         return
@@ -194,10 +194,6 @@ def _project(a: Setting, b: Setting) -> _Found:
         yield f"the text of {_listed(doubtful)}"
 
 
-def _place_words(places: list[Place]) -> str | None:
-    return _listed(place["path"] for place in places) or None
-
-
 def _places(a: Setting, b: Setting) -> _Found:
     old, new = a.around.get("places"), b.around.get("places")
     if old is None or new is None or bool(old) != bool(new):
@@ -207,7 +203,7 @@ def _places(a: Setting, b: Setting) -> _Found:
     # A probe sees more than /proc does, so then only a place that has taken another's counts.
     is_seen_alike = a.around.get("has_all_packages") == b.around.get("has_all_packages")
     if (gone and come) or (is_seen_alike and (gone or come)):
-        yield Difference("places read", _place_words(gone), _place_words(come))
+        yield Difference("places read", _listed(gone) or None, _listed(come) or None)
     for path, before, after in with_other_file_system(old, new):
         yield Difference(f"file system of {path}", before, after)
 

@@ -228,8 +228,8 @@ def test_places_are_folders_and_chance_makes_no_difference():
     a, b = surveyed(opened=[*local[:30], stray]), surveyed(opened=local[32:])
     assert said(a, b) == said(b, a) == {}
     assert said(surveyed(opened=local[:8]), b) == {}
-    ((old, new),) = said(a, surveyed(opened=remote[:1] * 8)).values()
-    assert (old, new) == (str(Path("local").absolute()), str(Path("remote/class0").absolute()))
+    ((old, new),) = said(a, surveyed(opened=remote)).values()
+    assert (old, new) == (str(Path("local").absolute()), str(Path("remote").absolute()))
 
 
 def test_a_place_that_the_other_run_had_no_time_for_makes_no_difference():
