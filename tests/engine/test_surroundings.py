@@ -1,7 +1,9 @@
 """What is recorded of a run's surroundings, and what is said to differ between two runs."""
 
+import fcntl
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -319,3 +321,20 @@ def test_a_real_job_has_its_surroundings_recorded(monkeypatch):
     assert "job.py" in [os.path.basename(file["name"]) for file in around["project"]["files"]]
     assert str(Path("data").resolve()) in [place["path"] for place in around["places"]]
     assert b"opensesame" not in Path("session/events-000.log").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_file_that_hangs_costs_only_its_part():
+    """A lease keeps whoever opens the file waiting."""
+    put("data/rows.bin")
+    with open("settings.yaml", "w") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        except OSError:
+            pytest.skip("needs a file system with leases")
+        job = write("job.py", JOB.replace('"places":[{', '"packages":['))
+        cli("run", "--session", "session", "--", sys.executable, str(job))
+    session = Session.load(Path("session"))
+    assert session.closed and "the environment" not in unknown(session, session)
+    assert "the code" in unknown(session, session)

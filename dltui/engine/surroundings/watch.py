@@ -6,13 +6,14 @@ import asyncio
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
+
+import psutil
 
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.surroundings.subject import Commission, Round, Subject, start_time
@@ -29,6 +30,7 @@ from dltui.session.store import home
 _FIRST_PAUSE_S = 0.9
 _LATER_BY = 1.5
 _LAST_ROUND_PATIENCE_S = 2.5
+_COLLECTING_S = 0.1
 _MOST_IMPORTS = 5000
 _MOST_FILES_IN_A_ROUND = 200
 _MOST_PROCESSES_IN_A_ROUND = 4
@@ -45,6 +47,16 @@ def commission_for(recorder: Recorder, command: list[str], own_folders: list[Pat
         own_folders=list(map(str, own_folders)),
         is_profile=node.mode != "run",
     )
+
+
+def _end(surveyor: subprocess.Popen[bytes]) -> None:
+    """Its git, which may hang too, ends with it."""
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(surveyor.pid).children():
+            child.kill()
+    surveyor.kill()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        surveyor.wait(_COLLECTING_S)
 
 
 def _rank_of(usage: TreeUsage) -> int:
@@ -159,6 +171,4 @@ class SurroundingsWatch:
             await asyncio.wait([asyncio.ensure_future(self._last_round())], timeout=_LAST_ROUND_PATIENCE_S)
         self._is_over = True
         if self._surveyor and self._surveyor.poll() is None:
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                os.killpg(self._surveyor.pid, signal.SIGKILL)
-                self._surveyor.wait(0.1)
+            _end(self._surveyor)
