@@ -15,7 +15,8 @@ from dltui.cli.steps import StepProgress
 
 EXAMPLES = """\
   dltui export --out results
-  dltui export 20261225-101500-train --out results --format json"""
+  dltui export 20261225-101500-train --out results --format json
+  dltui export --out slow-hour --format html --from 2:00:00 --to 3:00:00"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="csv",
         help="default: csv",
     )
+    options.add_part(parser)
     parser.add_argument("--force", action="store_true", help="replace files that exist")
 
 
@@ -35,10 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.session.reading import Session
     from dltui.session.store import find_session
 
+    part = options.part(arguments)
     folder, progress = find_session(arguments.session), StepProgress()
     notes: list[str] = []
     try:
-        session = Session.load(folder, functools.partial(progress.show, "Reading the session"))
+        session = Session.load(folder, functools.partial(progress.show, "Reading the session"), part)
         written = export(session, arguments.out, arguments.format, arguments.force, notes.append, progress.show)
     finally:
         progress.clear()

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dltui.analysis.run import Incident
 from dltui.model import units
 from dltui.report.page import Page
 from dltui.report.readings import Column
-from dltui.report.timeline import Timeline
+from dltui.report.timeline import Timeline, start_of
+from dltui.report.whole_run import incident_words
 from dltui.session.reading import Entry
 
 _MOST_POINTS = 500
@@ -64,6 +66,13 @@ class Chart:
     axis: Axis
 
 
+def marks_of(incidents: Sequence[Incident], started: float) -> list[Mark]:
+    return [
+        Mark(each.start_s, each.end_s, number, incident_words(each, started))
+        for number, each in enumerate(incidents, 1)
+    ]
+
+
 def _clock(started: float | None, t: float, apart_s: float, span_s: float) -> str:
     if started is None:
         return units.clock(t)
@@ -95,15 +104,7 @@ def axis_of(timeline: Timeline, marks: Sequence[Mark] = (), until: float | None 
 
 
 def _points(edges: Column, values: Column) -> list[Point]:
-    """The known values. Where there are too many to draw, they are the means over equal times."""
-    if len(values) > _MOST_POINTS:
-        known_s = np.diff(edges) * ~np.isnan(values)
-        wider = np.linspace(edges[0], edges[-1], _MOST_POINTS + 1)
-        amounts, seconds = (
-            np.diff(np.interp(wider, edges, np.append(0, np.cumsum(each))))
-            for each in (np.nan_to_num(values) * known_s, known_s)
-        )
-        edges, values = wider, amounts / np.where(seconds > 0, seconds, math.nan)
+    """The known values."""
     rows = zip(edges[:-1].tolist(), edges[1:].tolist(), values.tolist(), strict=True)
     return [row for row in rows if not math.isnan(row[2])]
 
@@ -117,7 +118,7 @@ def _chart(title: str, points: list[Point], words: Callable[[float], str], axis:
 
 def rate_charts(timeline: Timeline, axis: Axis, has_ranks: bool = False) -> list[Chart]:
     """The samples and tokens a second, as far as they are known."""
-    whose = ", over all ranks" if has_ranks else ""
+    timeline, whose = timeline.at_most(_MOST_POINTS), ", over all ranks" if has_ranks else ""
     return [
         *_chart(f"Samples a second{whose}", _points(timeline.edges, timeline.samples_per_s), units.number, axis),
         *_chart(f"Tokens a second{whose}", _points(timeline.edges, timeline.tokens_per_s), units.number, axis),
@@ -126,13 +127,14 @@ def rate_charts(timeline: Timeline, axis: Axis, has_ranks: bool = False) -> list
 
 def wait_charts(timeline: Timeline, axis: Axis) -> list[Chart]:
     """Its scale is fixed, so that small waits look small."""
+    timeline = timeline.at_most(_MOST_POINTS)
     if points := _points(timeline.edges, timeline.wait_share):
         return [Chart("Share of the time spent waiting for data", points, 1, "100%", axis)]
     return []
 
 
-def loader_charts(entry: Entry, axis: Axis, has_ranks: bool = False) -> list[Chart]:
-    """What is measured on one rank alone."""
+def loader_charts(entry: Entry, axis: Axis, has_ranks: bool = False, shift_s: float = 0) -> list[Chart]:
+    """What is measured on one rank alone. `shift_s` is when its machine's clock started."""
     series, charts = entry.node.charts.get(entry.trial.loader_key, {}), []
     whose = f", on rank {entry.trial.rank}" if has_ranks else ""
     for name, title, words in (
@@ -141,16 +143,21 @@ def loader_charts(entry: Entry, axis: Axis, has_ranks: bool = False) -> list[Cha
         ("cpu", "Cores in use", units.number),
     ):
         if name in series:
-            points = [(start, end, value) for start, end, value, *_ in series[name].since(axis.start)]
-            charts += _chart(title + whose, [each for each in points if each[0] < axis.end], words, axis)
+            points = [(start + shift_s, end + shift_s, value) for start, end, value, *_ in series[name].since(0)]
+            charts += _chart(
+                title + whose, [each for each in points if each[0] < axis.end and each[1] > axis.start], words, axis
+            )
     return charts
 
 
 def charts_of(page: Page, timeline: Timeline) -> list[Chart]:
     if not len(timeline.step):
         return []
-    axis, entry = axis_of(timeline), page.focus
+    marks = []
+    if page.verdict:
+        marks = marks_of(page.verdict.incidents, page.verdict.started)
+    axis, entry = axis_of(timeline, marks), page.focus
     charts = rate_charts(timeline, axis, page.has_ranks)
     if entry.node.mode == "run":
         charts += wait_charts(timeline, axis)
-    return charts + loader_charts(entry, axis, page.has_ranks)
+    return charts + loader_charts(entry, axis, page.has_ranks, start_of(entry.node, timeline.started))

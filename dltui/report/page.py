@@ -10,18 +10,23 @@ from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import ratio
 from dltui.analysis.job import Job
 from dltui.analysis.measures import lacks_records
+from dltui.analysis.run import Run
 from dltui.analysis.sweep_ranking import Case, cases_of, ranked, varying_knobs
 from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.knobs import show_settings
 from dltui.report.figures import cells_of, figures_of
+from dltui.report.run_words import part_words, place_words
 from dltui.report.subjects import subjects
+from dltui.report.whole_run import RunVerdict, diagnosed, verdict_of
 from dltui.session.gaps import Gap
+from dltui.session.history import is_in_the_part
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Node, Trial
 
 _MOST_ROWS = 40
 _MOST_PARTS = 8
+_MOST_DIAGNOSED = 4
 _LEAST_SHARE = 0.005
 _COLUMNS = ("samples/s", "batches/s", "tokens/s", "padding", "MB/s", "wait", "p50", "p99", "cores", "memory", "promise")
 
@@ -44,14 +49,28 @@ class Share:
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    loader: str
+    """It is empty if the page has only one."""
+    findings: list[Finding]
+    undecided: str
+    """What to say if there are no findings."""
+
+
+@dataclass(frozen=True)
 class Page:
     title: str
     subjects: list[str]
     """What was read, decoded and passed over, where the source says so."""
     about: str
+    part: str
+    """A sentence, if this is only a part of the session."""
     gaps: list[str]
-    findings: list[Finding]
-    undecided: str
+    verdict: RunVerdict | None
+    """A job's."""
+    account: list[Share]
+    diagnoses: list[Diagnosis]
+    """The main loader's comes first."""
     change: list[str]
     """Sentences on before and after; empty if nothing was changed."""
     before_and_after: Table | None
@@ -61,6 +80,10 @@ class Page:
     shares: list[Share]
     trials: Table
     tuning: list[str]
+
+    @property
+    def shares_title(self) -> str:
+        return "Where the time goes in loading" if self.verdict else "Where the time goes"
 
 
 def _cells(case: Case) -> dict[str, str]:
@@ -187,10 +210,37 @@ def _can_be_ordered(job: Job, main: Entry, gaps: list[Gap]) -> bool:
     return not any(map(lacks_records, job.trials_of(main)))
 
 
+def _account(verdict: RunVerdict | None) -> list[Share]:
+    if not (verdict and verdict.account):
+        return []
+    parts = [part for part in verdict.account.parts if part.share >= _LEAST_SHARE]
+    return [Share(part.name, part.share, part.seconds, place_words(part)) for part in parts]
+
+
+def _diagnoses_of_job(run: Run, verdict: RunVerdict) -> list[Diagnosis]:
+    """The same as the printed summary's."""
+    entries, diagnoses = diagnosed(run)[:_MOST_DIAGNOSED], []
+    for at, entry in enumerate(entries):
+        findings = run.findings_of(entry) if at else verdict.findings
+        loader = ""
+        if verdict.ranks > 1:
+            loader = f"rank {entry.trial.rank}, {entry.trial.loader}"
+        elif len(entries) > 1:
+            loader = entry.trial.loader
+        diagnoses.append(Diagnosis(loader, findings, "" if findings else undecided(entry, run.job)))
+    return diagnoses
+
+
+def _diagnosis_of_profile(job: Job, entry: Entry) -> Diagnosis:
+    if findings := findings_of(entry, job):
+        return Diagnosis("", findings, "")
+    return Diagnosis("", [], entry.trial.error or undecided(entry))
+
+
 def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
     if gaps is None:
         gaps = session.gaps()
-    if not (entries := session.entries()):
+    if not (entries := list(filter(is_in_the_part, session.entries()))):
         raise UsageError(f"{session.folder.name} has no trial to report on")
     job = Job(entries)
     focus = main = _main_loader(job, entries)
@@ -207,17 +257,21 @@ def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
         tuning = [str(line) for line in node.tuning.get("report", [])]
     if change:
         del tuning[:1]  # That line gives the gain once more, from fewer of the trials.
-    findings = findings_of(focus, job)
-    why_undecided = ""
-    if not findings:
-        why_undecided = focus.trial.error or undecided(focus)
+    run = Run(session.entries())
+    if verdict := verdict_of(run):
+        job, focus = run.job, verdict.entry
+        diagnoses = _diagnoses_of_job(run, verdict)
+    else:
+        diagnoses = [_diagnosis_of_profile(job, focus)]
     return Page(
         title=node.command if node.mode == "run" and node.command else focus.trial.source,
         subjects=subjects(entries, only_told=True),
         about=_about(node, session.folder.name),
+        part=part_words(session),
         gaps=list(map(str, gaps)),
-        findings=findings,
-        undecided=why_undecided,
+        verdict=verdict,
+        account=_account(verdict),
+        diagnoses=diagnoses,
         change=change,
         before_and_after=before_and_after,
         focus=focus,

@@ -68,7 +68,7 @@ class Stretches:
     def _can_join(self, last: Stretch, new: Stretch) -> bool:
         if new.start - last.end > ROUNDING_S or bool(last.batches) != bool(new.batches):
             return False
-        return min(last.end - last.start, new.end - new.start) < self._shortest_s
+        return last.end - last.start < self._shortest_s
 
     def column(self, name: str) -> Column:
         return np.array(self._values[Stretch._fields.index(name) :: len(Stretch._fields)])

@@ -51,6 +51,25 @@ class Timeline:
         """Each row's end, step, samples and tokens a second, and share of waiting."""
         return zip(self.edges[1:], self.step, self.samples_per_s, self.tokens_per_s, self.wait_share, strict=True)
 
+    def at_most(self, rows: int) -> Timeline:
+        """A timeline with no more rows than that. Where it must join rows, it takes their means over equal times."""
+        if len(self.step) <= rows:
+            return self
+        edges = np.linspace(self.edges[0], self.edges[-1], rows + 1)
+
+        def regrouped(amounts: Column) -> Column:
+            return np.diff(np.interp(edges, self.edges, np.append(0, np.cumsum(amounts))))
+
+        def means(values: Column) -> Column:
+            known_s = np.diff(self.edges) * ~np.isnan(values)
+            seconds = regrouped(known_s)
+            return regrouped(np.nan_to_num(values) * known_s) / np.where(seconds > ROUNDING_S, seconds, math.nan)
+
+        step = np.interp(edges[1:], self.edges[1:], self.step).round()
+        return Timeline(
+            self.started, edges, step, *map(means, (self.samples_per_s, self.tokens_per_s, self.wait_share))
+        )
+
 
 class _Amounts(NamedTuple):
     """What one rank did in each row."""
@@ -102,7 +121,7 @@ class _Rank:
         self._gaps = gaps
         self._node = loaders[0].entry.node
         read = [each for loader in loaders for each in (loader.batches, loader.waits) if each.last]
-        self.start = offset_s + min(each.column("start")[0] for each in read)
+        self.start = offset_s + max(self._node.since, min(each.column("start")[0] for each in read))
         self.end = offset_s + max(each.column("end")[-1] for each in read)
 
     def deliveries(self) -> tuple[Column, Column]:
@@ -113,6 +132,26 @@ class _Rank:
         )
         order = np.argsort(ends[batches > 0])
         return starts[batches > 0][order] + self._offset_s, ends[batches > 0][order] + self._offset_s
+
+    def steps_before(self, t: float) -> float:
+        """The training's batches up to that moment, with those before the part that was read. NaN if not known."""
+        counts = [0.0]
+        for loader in self._loaders:
+            if _trains(self._job, loader.entry):
+                read = loader.batches.column("batches")
+                [so_far] = loader.batches.spread(read, np.array([-math.inf, t - self._offset_s]))
+                if self._node.since:
+                    so_far += self._all_batches(loader.entry) - read.sum()
+                counts.append(so_far)
+        return float(np.max(counts))
+
+    def _all_batches(self, entry: Entry) -> float:
+        """From the session's start. A state that an earlier release saved lacks their count."""
+        series = self._node.charts.get(entry.trial.loader_key, {}).get("step")
+        first = self._job.trials_of(entry)[0].trial
+        if series is None or series.whole[0][0] > (first.measuring_since or math.inf) + _REPORTS_APART_S:
+            return math.nan
+        return series.recent[-1][-1]
 
     def unwatched(self, edges: Column) -> Mask:
         """The rows before dltui came to a job, and those of which a rank that goes on has not told yet."""
@@ -183,11 +222,12 @@ def _ranks(history: History, gaps: list[Gap], started: float | None) -> list[_Ra
     ranks = []
     for (_, node), own in sorted(loaders.items(), key=lambda each: each[0][0]):
         own_gaps = [gap for gap in gaps if gap.what in ("measurements", "rows") and gap.file == logs[node]]
-        ranks.append(_Rank(own, job, _offset_s(own[0].entry.node, started), own_gaps))
+        ranks.append(_Rank(own, job, start_of(own[0].entry.node, started), own_gaps))
     return ranks
 
 
-def _offset_s(node: Node, started: float | None) -> float:
+def start_of(node: Node, started: float | None) -> float:
+    """When that machine's clock started, in seconds after `started`."""
     if started is None or node.lost_its_header:
         return 0
     return node.started - started
@@ -225,7 +265,7 @@ def timeline_of(history: History, gaps: list[Gap]) -> Timeline:
         wait_s = np.maximum(wait_s, amounts.wait_s)
     if not any(entry.trial.tokens_per_s for entry in history.session.entries()):
         tokens = tokens + math.nan
-    step: Column = np.cumsum(batches).round()
+    step: Column = (ranks[0].steps_before(edges[0]) + np.cumsum(batches)).round()
     if not step.any() and not any(entry.trial.is_probed for entry in history.session.entries()):
         step += math.nan
     seconds = np.diff(edges)

@@ -19,6 +19,7 @@ from dltui.session.log import Line, LogReader, unframe
 from dltui.session.node_reader import NodeReader, without_secrets
 from dltui.session.reading import Entry, Session
 from dltui.session.recent import parts_by_log
+from dltui.session.state import Node
 from dltui.session.store import beside
 
 _TELL_EVERY_BYTES = 1 << 20
@@ -44,9 +45,8 @@ class CallRun:
         return CallRun(self.warmup, self.first + kept.start, self.starts[kept], self.ns[kept], self.samples[kept])
 
 
-def _time_of(line: bytes) -> float | None:
+def _end_of(event: Line) -> float | None:
     """When the last thing on a line of either log ended."""
-    event = unframe(line) or {}
     with contextlib.suppress(*MALFORMED):
         if "t" in event:
             return float(event["t"])
@@ -56,8 +56,12 @@ def _time_of(line: bytes) -> float | None:
     return None
 
 
-def _offset_near(path: Path, t: float) -> int:
-    """The start of a line shortly after the log reaches the time `t`. It is found by bisection."""
+def _time_of(line: bytes) -> float | None:
+    return _end_of(unframe(line) or {})
+
+
+def _offset_before(path: Path, t: float) -> int:
+    """The start of a line shortly before the log reaches the time `t`. It is found by bisection."""
     with path.open("rb") as file:
 
         def go_to_a_line(offset: int) -> int:
@@ -84,6 +88,19 @@ def _recent_lines(reader: NodeReader, kinds: tuple[str, ...]) -> tuple[int, list
         with contextlib.suppress(FileNotFoundError):
             return parts[0].offset, [line for source in sources for line in source.read(kinds)]
     return reader.path.stat().st_size, []
+
+
+def part_of(session: Session) -> tuple[float, float]:
+    """The start and the end of what was read, in seconds since the first machine's start."""
+    from_s, to_s = session.span or (0, math.inf)
+    if not any(reader.has_more for reader in session.readers):
+        to_s = min(to_s, max(reader.node.t - reader.shift_s for reader in session.readers))
+    return from_s, to_s
+
+
+def is_in_the_part(entry: Entry) -> bool:
+    """False for a trial that had ended when the part began."""
+    return entry.trial.ended is None or entry.trial.ended >= entry.node.since
 
 
 class History:
@@ -118,7 +135,7 @@ class History:
         recent: list[Line] = []
         if reader.part:
             end, recent = _recent_lines(reader, kinds)
-        yield from self._lines(reader, _opened_at_the_part(reader.path, reader), kinds, end)
+        yield from self._lines(reader, _opened_at_the_part(reader.path, reader.node), kinds, end)
         yield from recent
 
     def events(self, *kinds: str) -> Iterator[tuple[Entry | None, float, Event]]:
@@ -131,7 +148,7 @@ class History:
         for reader, entries in self._by_node():
             for line in self._event_lines(reader, kinds):
                 t, trial = line.get("t"), line.get("trial", 0)
-                if not (isinstance(t, (int, float)) and isinstance(trial, int) and _is_in_the_state(reader, t)):
+                if not (isinstance(t, (int, float)) and isinstance(trial, int) and _is_in_the_state(reader.node, t)):
                     continue
                 if trial in entries or "trial" not in line:
                     yield entries.get(trial), t, cast(Event, line)
@@ -139,10 +156,10 @@ class History:
     def _lines_of_calls_log(self, reader: NodeReader, log: LogReader, *kinds: str) -> Iterator[Line]:
         if not log.path.is_file():
             return
-        end = log.path.stat().st_size
-        if _is_a_part(reader):
-            end = min(end, _offset_near(log.path, reader.node.t + _LONGEST_DELAY_S) + 2 * _SEEK_STEP_BYTES)
-        yield from self._lines(reader, log, kinds, end)
+        for line in self._lines(reader, log, kinds, log.path.stat().st_size):
+            if self.session.span and (_end_of(line) or 0) > reader.node.t + _LONGEST_DELAY_S:
+                return
+            yield line
 
     def _calls_in(
         self, log: LogReader, reader: NodeReader, entries: dict[int, Entry]
@@ -156,7 +173,7 @@ class History:
                     continue
                 columns = line["gaps"], line["ns"], line["samples"]
                 kept = min(map(len, columns))
-                if line["trial"] not in uncounted and not _is_a_part(reader):
+                if line["trial"] not in uncounted and not self.session.span:
                     # A running session has gone on since it was read; its calls are cut to match the summary.
                     kept = min(kept, left[line["trial"]])
                 gaps, ns, samples = (list(map(int, column[:kept])) for column in columns)
@@ -164,8 +181,8 @@ class History:
             except MALFORMED:
                 log.bad_lines += 1
                 continue
-            if _is_a_part(reader):
-                run = run.ending_in(0, reader.node.t)
+            if self.session.span:
+                run = run.ending_in(reader.node.since, reader.node.t)
             if run.ns:
                 left[line["trial"]] -= len(run.ns)
                 yield entries[line["trial"]], run
@@ -182,14 +199,14 @@ class History:
             for line in cast(Iterator[Timeline], lines):
                 with contextlib.suppress(*MALFORMED):
                     for track, name, start, ns in line["slices"]:
-                        if not _is_a_part(reader) or _is_in_the_state(reader, (start + ns) / 1e9):
+                        if not self.session.span or _is_in_the_state(reader.node, (start + ns) / 1e9):
                             yield entries[line["trial"]], redact(str(track)), redact(str(name)), int(start), int(ns)
 
     def _gaps_in_calls(self, reader: NodeReader, entries: dict[int, Entry]) -> list[Gap]:
         log = _calls_log(reader)
         lost = sum(entry.trial.calls_kept for entry in entries.values())
         lost -= sum(len(run.ns) for _, run in self._calls_in(log, reader, entries))
-        if _is_a_part(reader) and log.path.is_file():
+        if self.session.span and log.path.is_file():
             lost = 0  # A report of calls may lie across a part's edge, so the two counts need not agree.
         if log.bad_lines or log.skipped_numbers:
             if lost > 0:
@@ -202,7 +219,7 @@ class History:
 
     def _gaps_behind_checkpoint(self, reader: NodeReader) -> list[Gap]:
         """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
-        log, before = _opened_at_the_part(reader.path, reader), b""
+        log, before = _opened_at_the_part(reader.path, reader.node), b""
         start = log.offset
         gaps: list[Gap] = []
         for line in log.whole_lines(reader.skipped_bytes):
@@ -213,7 +230,7 @@ class History:
         if log.bad_lines:
             add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=reader.path.name))
         known = {gap.end_s for gap in reader.node.gaps}
-        return [gap for gap in gaps if gap.end_s not in known]
+        return [gap for gap in gaps if gap.end_s not in known and (gap.end_s or math.inf) > reader.node.since]
 
     def gaps(self) -> list[Gap]:
         """The session's gaps, and those that only its single events and calls have. It checks every line."""
@@ -223,17 +240,16 @@ class History:
         return gaps
 
 
-def _is_a_part(reader: NodeReader) -> bool:
-    return False
+def _is_in_the_state(node: Node, t: float) -> bool:
+    return t <= node.t and (t > node.since or not node.since)
 
 
-def _is_in_the_state(reader: NodeReader, t: float) -> bool:
-    return t <= reader.node.t
-
-
-def _opened_at_the_part(path: Path, reader: NodeReader) -> LogReader:
-    return LogReader(path)
+def _opened_at_the_part(path: Path, node: Node) -> LogReader:
+    """A reader of either log that begins a little before the part that was read, or else at the start."""
+    if not (node.since and path.is_file()):
+        return LogReader(path)
+    return LogReader(path, _offset_before(path, node.since - _LONGEST_DELAY_S), number=None)
 
 
 def _calls_log(reader: NodeReader) -> LogReader:
-    return _opened_at_the_part(beside(reader.path, "calls"), reader)
+    return _opened_at_the_part(beside(reader.path, "calls"), reader.node)

@@ -62,4 +62,4 @@ def test_a_tensorboard_export_needs_no_torch_and_few_files():
     code = "import resource, sys; from dltui.cli.main import main; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))"
     code += "; main(['export', 'many', '--out', 'out', '--format', 'tensorboard']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
-    assert len([file for file in Path("out").rglob("*") if file.is_file()]) == 300
+    assert len([file for file in Path("out").rglob("*") if file.is_file()]) == 1 + 300

@@ -7,12 +7,13 @@ import importlib
 from collections.abc import Callable
 from pathlib import Path
 
+from dltui.model import units
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.resources import is_taken
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.notes import notes_file, notes_on
 from dltui.session.fold import MALFORMED
-from dltui.session.history import History
+from dltui.session.history import History, part_of
 from dltui.session.reading import Session
 
 FORMATS = {
@@ -76,6 +77,18 @@ class _Steps:
         return {name: functools.partial(write, number, name) for number, name in enumerate(writers, 1)}
 
 
+def _refuse_an_empty_part(contents: Contents) -> None:
+    """A part within a pause or a stall has no readings, and is not empty."""
+    if contents.session.span is None:
+        return
+    for trial in (entry.trial for entry in contents.entries):
+        is_paused = trial.last_call is not None and contents.session.nodes[0].mode == "run"
+        if trial.totals().span_ns or trial.warmup_calls or is_paused:
+            return
+    from_s, to_s = map(units.clock, part_of(contents.session))
+    raise UsageError(f"no loader was measured from {from_s} to {to_s} of {contents.session.folder.name}")
+
+
 def export(
     session: Session,
     folder: Path,
@@ -94,10 +107,11 @@ def export(
     try:
         with os_errors_as_usage(f"cannot read {session.folder}"):
             contents = Contents(History(session, steps.advance))
+            _refuse_an_empty_part(contents)
             steps.begin("Working out the figures")
             writers = importlib.import_module(f"{__name__}.{FORMATS[form]}").files(contents)
         notes = notes_on(session, contents.gaps, form)
-        writers |= notes_file(session, notes, form, folder)
+        writers |= notes_file(contents, notes, form, folder)
         written = write_files(folder, steps.announcing(writers), force)
     except UsageError:
         raise

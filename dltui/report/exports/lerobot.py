@@ -35,7 +35,7 @@ def _call_seconds(history: History, entries: list[Entry]) -> Iterator[list[float
 def files(contents: Contents) -> Writers:
     """A file holds one set of settings: of several with one buffer size, the last."""
     groups: dict[str, list[Entry]] = {}
-    for entry in contents.session.entries():
+    for entry in contents.entries:
         trial = entry.trial
         if trial.kind == "lerobot" and trial.rate:
             name = stem(trial.portable, trial.knobs, entry.node.started)

@@ -6,7 +6,8 @@ import contextlib
 from pathlib import Path
 
 from dltui.model.text import printable
-from dltui.report.exports.contents import Writers
+from dltui.report.exports.contents import Contents, Writers
+from dltui.report.run_words import part_words
 from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
@@ -30,10 +31,12 @@ def notes_on(session: Session, gaps: list[Gap], form: str) -> list[str]:
     return notes
 
 
-def notes_file(session: Session, notes: list[str], form: str, folder: Path) -> Writers:
+def notes_file(contents: Contents, notes: list[str], form: str, folder: Path) -> Writers:
     """Several formats may be exported into one folder, so a file that already says it all is left as it is."""
     if form in _WITHOUT_A_SUBJECT:
-        notes = [*map(printable, subjects(session.entries(), only_told=True)), *notes]
+        notes = [*map(printable, subjects(contents.entries, only_told=True)), *notes]
+    if part := part_words(contents.session):
+        notes = [part, *notes]
     if not notes or form in _WITH_WORDS:
         return {}
     with contextlib.suppress(OSError, ValueError):

@@ -13,13 +13,37 @@ from typing import Any
 from dltui.model.text import printable
 from dltui.protocol.events import System
 from dltui.report.exports.contents import Contents, Writers
-from dltui.report.summary import summary
 from dltui.session.history import History
-from dltui.session.reading import Session
+from dltui.session.reading import Entry
 
-NAMES = ["timeline.csv", "trials.csv", "calls.csv", "system.csv", "queues.csv", "stages.csv", "findings.csv"]
+NAMES = [
+    "job.csv",
+    "time_shares.csv",
+    "incidents.csv",
+    "timeline.csv",
+    "trials.csv",
+    "calls.csv",
+    "system.csv",
+    "queues.csv",
+    "stages.csv",
+    "findings.csv",
+]
 _MIB = 1 << 20
 _WHOSE = ("trial", "rank", "loader")
+_JOB = (
+    "state",
+    "verdict",
+    "coverage",
+    "cause",
+    "advice",
+    "seconds",
+    "steps",
+    "samples_per_s",
+    "tokens_per_s",
+    "wait_share",
+)
+_TIME_SHARES = ("name", "share", "line", "seconds", "kind", "count", "code", "path")
+_INCIDENTS = ("start_s", "end_s", "lost_s", "cause", "line", "what", "start", "end", "rank", "is_over", "code", "path")
 _TIMELINE = ("time", "t_s", "step", "samples_per_s", "tokens_per_s", "wait_share")
 _CALLS = (*_WHOSE, "call", "t_s", "latency_ms", "samples", "warmup")
 _SYSTEM = (
@@ -74,9 +98,9 @@ def _write_small(header: Sequence[str], rows: list[list[Any]], path: Path) -> No
     write_csv(path, header, ([cell(value) for value in row] for row in rows), repr((header, rows)).isascii())
 
 
-def _trial_rows(session: Session, trials: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+def _trial_rows(entries: list[Entry], trials: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
     rows = []
-    for entry, trial in zip(session.entries(), trials, strict=True):
+    for entry, trial in zip(entries, trials, strict=True):
         row: dict[str, Any] = {}
         for name, value in trial.items():
             if name == "latency_ms":
@@ -170,9 +194,26 @@ def _queue_rows(history: History) -> Iterator[Sequence[Any]]:
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
+def _files_of_the_job(contents: Contents) -> Writers:
+    """A profile's have only their headers."""
+    tables: dict[str, list[dict[str, Any]]] = {"job": [], "time_shares": [], "incidents": []}
+    if verdict := contents.verdict:
+        job, started = contents.summary["job"], verdict.started or None
+        first = next(iter(job["findings"]), {"cause": None, "advice": None})
+        tables["job"] = [job | {"coverage": verdict.coverage, "cause": first["cause"], "advice": first["advice"]}]
+        tables["time_shares"] = job["time_shares"]
+        tables["incidents"] = [
+            each | {"start": _time(started, each["start_s"]), "end": _time(started, each["end_s"])}
+            for each in job["incidents"]
+        ]
+    return {
+        f"{name}.csv": functools.partial(_write_small, header, [[row[each] for each in header] for row in rows])
+        for (name, rows), header in zip(tables.items(), (_JOB, _TIME_SHARES, _INCIDENTS), strict=True)
+    }
+
+
 def files(contents: Contents) -> Writers:
-    session, history = contents.session, contents.history
-    trials = summary(session, contents.gaps)["trials"]
+    history, trials = contents.history, contents.summary["trials"]
     for finding in (each for trial in trials for each in trial["findings"]):
         finding["predicted_low"], finding["predicted_high"] = finding["predicted_interval"] or (None, None)
     names_are_ascii = all(trial["loader"].isascii() and repr(trial["queues"]).isascii() for trial in trials)
@@ -186,8 +227,9 @@ def files(contents: Contents) -> Writers:
         return functools.partial(_write_small, (*_WHOSE, *columns), rows)
 
     writers: Writers = {
+        **_files_of_the_job(contents),
         "timeline.csv": lambda path: write_csv(path, _TIMELINE, _timeline_rows(contents)),
-        "trials.csv": functools.partial(_write_small, *_trial_rows(session, trials)),
+        "trials.csv": functools.partial(_write_small, *_trial_rows(contents.entries, trials)),
         "calls.csv": lambda path: write_csv(path, _CALLS, _call_rows(history), names_are_ascii),
         "system.csv": lambda path: write_csv(path, _SYSTEM, _system_rows(history), names_are_ascii),
         "queues.csv": lambda path: write_csv(path, _QUEUES, _queue_rows(history), names_are_ascii),

@@ -1,21 +1,24 @@
-"""TensorBoard events: a run for each trial, under the tags of SPDL's statistics example."""
+"""TensorBoard events: the whole job's, and a run for each trial under the tags of SPDL's statistics example."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import shutil
 import tempfile
 from pathlib import Path
 
 from dltui.model.secrets import Redactor
 from dltui.protocol import events
+from dltui.report.exports import markdown_parts
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.event_file import EventFile
 from dltui.report.figures import quotient
+from dltui.report.run_words import part_words, verdict_lines
 from dltui.report.summary import queue_figures
+from dltui.report.whole_run import RunVerdict
 from dltui.session.fold import MALFORMED
-from dltui.session.history import History
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Node, Trial
 from dltui.session.totals import QueueTotals, StageTotals, Totals, add_into, added
@@ -172,9 +175,9 @@ class _Lap:
 class _Replay:
     """Writes all of a session's trials in one pass over its logs, into a folder from which they are then moved."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
-        self._entries = history.session.entries()
+    def __init__(self, contents: Contents) -> None:
+        self._history = contents.history
+        self._entries = contents.entries
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._left = len(self._entries)
 
@@ -183,7 +186,7 @@ class _Replay:
         points = {entry.number: _Points(folder / str(entry.number), _interval_s(entry.node)) for entry in self._entries}
         laps = {entry.number: _Lap(entry.trial, redact) for entry in self._entries}
         for entry, t, event in self._history.unredacted(*_Lap.KINDS):
-            if entry is None:
+            if entry is None or entry.number not in laps:
                 continue
             lap = laps[entry.number]
             if points[entry.number].falls_due(entry.trial, t) and lap.until is not None:
@@ -207,12 +210,29 @@ class _Replay:
 
 
 def _interval_s(node: Node) -> float:
-    return max(DEFAULT_INTERVAL_S, node.t / _MOST_POINTS)
+    return max(DEFAULT_INTERVAL_S, (node.t - node.since) / _MOST_POINTS)
+
+
+def _write_job(contents: Contents, verdict: RunVerdict, path: Path) -> None:
+    """Its points stand at the training's steps, as the job's own do."""
+    file, timeline = EventFile(path), contents.timeline
+    lines = filter(None, [part_words(contents.session), *verdict_lines(verdict)])
+    file.add_text(verdict.started, "job/verdict", "\n\n".join(map(markdown_parts.text, lines)))
+    if account := verdict.account:
+        shares = {f"job_time_share/{part.name}": part.share for part in account.parts}
+        file.add_scalars(verdict.started + account.until_s, account.batches, shares)
+    for number, (t, step, samples, tokens, wait) in enumerate(timeline.at_most(_MOST_POINTS).rows()):
+        scalars = {"job/samples_per_s": samples, "job/tokens_per_s": tokens, "job/wait_share": wait}
+        file.add_scalars(verdict.started + t, number if math.isnan(step) else int(step), scalars)
+    file.flush()
 
 
 def files(contents: Contents) -> Writers:
-    entries, replay = contents.session.entries(), _Replay(contents.history)
-    return {
-        _name(each.number, each.node, len(entries) > 1): functools.partial(replay.write, each.number)
-        for each in entries
-    }
+    writers: Writers = {}
+    if verdict := contents.verdict:
+        name = _name(0, contents.session.nodes[0], several=False)
+        writers[f"{name}.job"] = functools.partial(_write_job, contents, verdict)
+    replay, several = _Replay(contents), len(contents.session.entries()) > 1
+    for entry in contents.entries:
+        writers[_name(entry.number, entry.node, several)] = functools.partial(replay.write, entry.number)
+    return writers

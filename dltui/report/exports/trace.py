@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from dltui.report.exports.contents import Contents, Writers
+from dltui.report.run_words import verdict_lines
+from dltui.report.whole_run import RunVerdict
 from dltui.session.history import History
 from dltui.session.reading import Entry
 
 _LONGEST_STEP_NS = 600 * 10**9
+_JOB_PID = 99_999
 
 
 def _slices(history: History) -> Iterator[tuple[Entry, str, str, int, int]]:
@@ -27,10 +31,24 @@ def _slices(history: History) -> Iterator[tuple[Entry, str, str, int, int]]:
     yield from history.slices()
 
 
-def _events(history: History) -> Iterator[dict[str, Any]]:
+def _incident_events(verdict: RunVerdict) -> Iterator[dict[str, Any]]:
+    """They are asynchronous slices, as two may overlap."""
+    if verdict.incidents:
+        yield {"ph": "M", "name": "process_name", "pid": _JOB_PID, "args": {"name": "incidents"}}
+        yield {"ph": "M", "name": "process_sort_index", "pid": _JOB_PID, "args": {"sort_index": -1}}
+    for number, incident in enumerate(verdict.incidents, 1):
+        both = {"name": incident.what, "cat": "incident", "id": number, "pid": _JOB_PID, "tid": _JOB_PID}
+        yield {"ph": "b", **both, "ts": round(incident.start_s * 1e6), "args": asdict(incident)}
+        yield {"ph": "e", **both, "ts": round(incident.end_s * 1e6)}
+
+
+def _events(contents: Contents) -> Iterator[dict[str, Any]]:
+    if contents.verdict:
+        yield from _incident_events(contents.verdict)
+    first = contents.session.nodes[0]
     pids: dict[str, int] = {}
     tracks: dict[tuple[int, str], int] = {}
-    for entry, track, name, start, ns in _slices(history):
+    for entry, track, name, start, ns in _slices(contents.history):
         if entry.trial.loader_key not in pids:
             pid = pids[entry.trial.loader_key] = len(pids) + 1
             yield {
@@ -43,6 +61,8 @@ def _events(history: History) -> Iterator[dict[str, Any]]:
         if (pid, track) not in tracks:
             tracks[pid, track] = 100_000 + len(tracks)
             yield {"ph": "M", "name": "thread_name", "pid": pid, "tid": tracks[pid, track], "args": {"name": track}}
+        if first.started and entry.node.started:  # Each machine has a clock of its own.
+            start += round((entry.node.started - first.started) * 1e9)
         place = {
             "pid": pid,
             "tid": tracks[pid, track],
@@ -53,11 +73,15 @@ def _events(history: History) -> Iterator[dict[str, Any]]:
 
 
 def files(contents: Contents) -> Writers:
+    told = {}
+    if contents.verdict:
+        told["verdict"] = verdict_lines(contents.verdict)
+    other = json.dumps(told | {"gaps": list(map(str, contents.gaps))})
+
     def write(path: Path) -> None:
         with path.open("w") as file:
-            other = json.dumps({"gaps": list(map(str, contents.gaps))})
             file.write(f'{{"displayTimeUnit": "ms", "otherData": {other}, "traceEvents": [')
-            for number, event in enumerate(_events(contents.history)):
+            for number, event in enumerate(_events(contents)):
                 if number:
                     file.write(",\n")
                 file.write(json.dumps(event, separators=(",", ":")))
