@@ -83,7 +83,11 @@ class Page:
 
     @property
     def shares_title(self) -> str:
-        return "Where the time goes in loading" if self.verdict else "Where the time goes"
+        if self.verdict is None:
+            return "Where the time goes"
+        if loader := self.diagnoses[0].loader:
+            return f"Where the time goes in loading: {loader}"
+        return "Where the time goes in loading"
 
 
 def _cells(case: Case) -> dict[str, str]:

@@ -182,7 +182,8 @@ def test_a_part_is_all_that_any_file_holds():
     for run, tag in (("tensorboard", "job/samples_per_s"), ("tensorboard/trial-1", "loader/samples_per_s")):
         points = EventAccumulator(run).Reload().Scalars(tag)
         assert len(points) >= 9 and all(25 < point.wall_time - STARTED <= 35 for point in points)
-    for told in ("csv/notes.txt", "markdown/report.md"):
+    assert pd.read_csv("csv/job.csv")[["from_s", "to_s"]].to_numpy().tolist() == [[25, 35]]
+    for told in ("trace/trace.json", "markdown/report.md"):
         assert "part of the session from 0:25 to 0:35" in Path(told).read_text(encoding="utf-8")
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dltui.report.run_words import part_words, verdict_lines
 from dltui.report.summary import summary
 from dltui.report.whole_run import RunVerdict, run_verdict
 from dltui.session.history import History, is_in_the_part, part_of
@@ -29,6 +30,13 @@ class Contents:
     def verdict(self) -> RunVerdict | None:
         """None for a profile."""
         return run_verdict(self.session.entries())
+
+    @property
+    def verdict_lines(self) -> list[str]:
+        """A job's verdict as plain text. It is empty for a profile."""
+        if self.verdict is None:
+            return []
+        return list(filter(None, [part_words(self.session), *verdict_lines(self.verdict)]))
 
     @cached_property
     def summary(self) -> dict[str, Any]:

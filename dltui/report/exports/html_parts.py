@@ -25,7 +25,7 @@ _HEAD = """<!doctype html>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; line-height: 1.25; margin-bottom: .3rem; } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
 h3 { font-size: 1rem; margin: 1rem 0 0; }
-h1, h3, p, pre, li, .bars { overflow-wrap: anywhere; } p { margin: .4rem 0; } li { margin: .3rem 0; }
+h1, h2, h3, p, pre, li, .bars { overflow-wrap: anywhere; } p { margin: .4rem 0; } li { margin: .3rem 0; }
 ol { padding-left: 1.6rem; } li::marker { color: var(--alert); font-weight: bold; }
 .muted, figcaption span, th { color: var(--muted); font-weight: normal; }
 .lead { font-size: 1.2rem; font-weight: bold; margin-top: 1.2rem; }

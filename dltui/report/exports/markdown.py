@@ -58,7 +58,7 @@ def _paragraphs(page: Page, charts: list[Chart]) -> Iterator[str]:
     if charts:
         yield from ("## Over time", *map(chart, charts))
     if page.shares:
-        yield from (f"## {page.shares_title}", bars(page.shares))
+        yield from (f"## {text(page.shares_title)}", bars(page.shares))
     yield from ("## Trials", table(page.trials))
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dltui.model.text import printable
 from dltui.report.exports.contents import Contents, Writers
-from dltui.report.run_words import part_words
 from dltui.report.subjects import subjects
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
@@ -35,8 +34,6 @@ def notes_file(contents: Contents, notes: list[str], form: str, folder: Path) ->
     """Several formats may be exported into one folder, so a file that already says it all is left as it is."""
     if form in _WITHOUT_A_SUBJECT:
         notes = [*map(printable, subjects(contents.entries, only_told=True)), *notes]
-    if part := part_words(contents.session):
-        notes = [part, *notes]
     if not notes or form in _WITH_WORDS:
         return {}
     with contextlib.suppress(OSError, ValueError):

@@ -10,7 +10,6 @@ from typing import Any
 from dltui.analysis.call_tree import Call, sampled_paths
 from dltui.model.errors import UsageError
 from dltui.report.exports.contents import Contents, Writers
-from dltui.report.run_words import verdict_lines
 from dltui.report.whole_run import RunVerdict, account_words, incident_words
 from dltui.session.reading import Entry
 from dltui.version import VERSION
@@ -67,7 +66,7 @@ def files(contents: Contents) -> Writers:
     if verdict:
         found.add_the_run(verdict)
         title += [str(verdict.answer), verdict.coverage]
-        told["verdict"] = verdict_lines(verdict)
+        told["verdict"] = contents.verdict_lines
     has_ranks = len({entry.trial.rank for entry in contents.entries}) > 1
     for entry in contents.entries:
         found.add_trial(entry, has_ranks)

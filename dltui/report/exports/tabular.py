@@ -13,7 +13,7 @@ from typing import Any
 from dltui.model.text import printable
 from dltui.protocol.events import System
 from dltui.report.exports.contents import Contents, Writers
-from dltui.session.history import History
+from dltui.session.history import History, part_of
 from dltui.session.reading import Entry
 
 NAMES = [
@@ -36,6 +36,8 @@ _JOB = (
     "coverage",
     "cause",
     "advice",
+    "from_s",
+    "to_s",
     "seconds",
     "steps",
     "samples_per_s",
@@ -200,7 +202,9 @@ def _files_of_the_job(contents: Contents) -> Writers:
     if verdict := contents.verdict:
         job, started = contents.summary["job"], verdict.started or None
         first = next(iter(job["findings"]), {"cause": None, "advice": None})
-        tables["job"] = [job | {"coverage": verdict.coverage, "cause": first["cause"], "advice": first["advice"]}]
+        from_s, to_s = part_of(contents.session)
+        words = {"coverage": verdict.coverage, "cause": first["cause"], "advice": first["advice"]}
+        tables["job"] = [job | words | {"from_s": from_s, "to_s": to_s}]
         tables["time_shares"] = job["time_shares"]
         tables["incidents"] = [
             each | {"start": _time(started, each["start_s"]), "end": _time(started, each["end_s"])}

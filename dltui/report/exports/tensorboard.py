@@ -15,7 +15,6 @@ from dltui.report.exports import markdown_parts
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.event_file import EventFile
 from dltui.report.figures import quotient
-from dltui.report.run_words import part_words, verdict_lines
 from dltui.report.summary import queue_figures
 from dltui.report.whole_run import RunVerdict
 from dltui.session.fold import MALFORMED
@@ -216,8 +215,7 @@ def _interval_s(node: Node) -> float:
 def _write_job(contents: Contents, verdict: RunVerdict, path: Path) -> None:
     """Its points stand at the training's steps, as the job's own do."""
     file, timeline = EventFile(path), contents.timeline
-    lines = filter(None, [part_words(contents.session), *verdict_lines(verdict)])
-    file.add_text(verdict.started, "job/verdict", "\n\n".join(map(markdown_parts.text, lines)))
+    file.add_text(verdict.started, "job/verdict", "\n\n".join(map(markdown_parts.text, contents.verdict_lines)))
     if account := verdict.account:
         shares = {f"job_time_share/{part.name}": part.share for part in account.parts}
         file.add_scalars(verdict.started + account.until_s, account.batches, shares)

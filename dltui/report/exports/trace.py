@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from dltui.report.exports.contents import Contents, Writers
-from dltui.report.run_words import verdict_lines
 from dltui.report.whole_run import RunVerdict
 from dltui.session.history import History
 from dltui.session.reading import Entry
@@ -75,7 +74,7 @@ def _events(contents: Contents) -> Iterator[dict[str, Any]]:
 def files(contents: Contents) -> Writers:
     told = {}
     if contents.verdict:
-        told["verdict"] = verdict_lines(contents.verdict)
+        told["verdict"] = contents.verdict_lines
     other = json.dumps(told | {"gaps": list(map(str, contents.gaps))})
 
     def write(path: Path) -> None:

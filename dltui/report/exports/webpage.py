@@ -73,7 +73,7 @@ def _parts(page: Page, charts: list[Chart]) -> Iterator[str]:
     if charts:
         yield from ("<h2>Over time</h2>", *map(chart, charts))
     if page.shares:
-        yield from (f"<h2>{page.shares_title}</h2>", bars(page.shares))
+        yield from (f"<h2>{text(page.shares_title)}</h2>", bars(page.shares))
     yield from ("<h2>Trials</h2>", table(page.trials))
 
 
