@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dltui.probe.safety.inspecting import (
-    SCALARS,
+    are_all_ints,
     class_attribute,
     dtype_of,
     entries_of,
     family_of,
     fields_of,
+    is_exactly,
+    is_scalar,
     is_sequence,
     length_of,
     mapping_of,
@@ -31,7 +33,7 @@ _MOST_LEAVES, _LEAF_DEPTH = 8, 3
 
 def count_samples(batch: Any) -> int:
     """The number of samples in a batch whose collate function is unknown."""
-    if type(batch) in SCALARS:
+    if is_scalar(batch):
         return 1
     size = _size(batch, 0)
     return 1 if size is None else size
@@ -114,7 +116,7 @@ def token_fields(batch: Any) -> tuple[tuple[str | None, Any] | None, dict[Any, A
     """
     fields = fields_of(batch, _MAX_WIDTH) or [(0, batch)]
     inner = next((each for _, each in fields[:2] if mapping_of(each) is not None), None) if is_sequence(batch) else None
-    named = {name: each for name, each in fields_of(inner, _MAX_WIDTH) or fields if type(name) in (int, str)}
+    named = {name: each for name, each in fields_of(inner, _MAX_WIDTH) or fields if is_exactly(name, int, str)}
     if name := next((each for each in _TOKEN_NAMES if _holds_tokens(named.get(each))), None):
         return (name, named[name]), named
     tables = [each for each in named.values() if len(shape_of(each) or ()) > 1]
@@ -165,7 +167,7 @@ class OrderReader:
     def __init__(self, batch: Any) -> None:
         fields = fields_of(batch, _MOST_FIELDS if is_sequence(batch) else _MAX_WIDTH) or []
         self._index = next((key for key in ("index", "frame_index") if _field(batch, key) is not None), None)
-        self._label = next((key for key, value in fields if type(key) in SCALARS and _holds_whole_numbers(value)), None)
+        self._label = next((key for key, value in fields if is_scalar(key) and _holds_whole_numbers(value)), None)
         self._whole = _holds_whole_numbers(batch)
 
     def __bool__(self) -> bool:
@@ -189,7 +191,7 @@ def leaves_of(value: Any, name: str = "batch", depth: int = 0) -> Iterator[tuple
     if fields is None:
         yield name, value
     for key, each in fields or ():
-        yield from leaves_of(each, f"{name}[{key!r}]" if type(key) in (int, str) else name, depth + 1)
+        yield from leaves_of(each, f"{name}[{key!r}]" if is_exactly(key, int, str) else name, depth + 1)
 
 
 def some_indices(value: Any, most: int = _MOST_INDICES) -> list[int] | None:
@@ -200,7 +202,7 @@ def some_indices(value: Any, most: int = _MOST_INDICES) -> list[int] | None:
         values = numbers_in(value, most) if len(shape_of(value) or ()) <= 1 else None
         if values is None:
             values = [value]
-    if set(map(type, values)) == {int}:
+    if are_all_ints(values):
         return list(values)
     indices = [index for index in map(whole_number, values) if index is not None]
     if indices and len(indices) == len(values):

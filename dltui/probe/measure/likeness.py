@@ -6,7 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from dltui.probe.safety.inspecting import SCALARS, attributes, fields_of, length_of, mapping_of
+from dltui.probe.safety.inspecting import (
+    SCALARS,
+    attributes,
+    fields_of,
+    is_among,
+    is_exactly,
+    is_scalar,
+    length_of,
+    mapping_of,
+)
 
 Likeness = Callable[[Any], bool]
 _DEPTH, _WIDTH = 3, 8
@@ -29,12 +38,12 @@ def _of_field(kind: Any, size: int, key: Any, inner: Likeness) -> Likeness:
 
 def _of_container(batch: Any, samples: int, depth: int) -> Likeness | None:
     kind: Any = type(batch)
-    if kind not in (list, tuple, dict):  # a tokenizer's output keeps its fields in a dictionary of its own
+    if not is_among(kind, (list, tuple, dict)):  # a tokenizer's output keeps its fields in a dictionary of its own
         is_wrapper = type(fields := mapping_of(batch)) is dict and attributes(batch).get("data") is fields
         held = likeness_of(fields, samples, depth + 1) if is_wrapper else None
         return held and (lambda other: type(other) is kind and held(attributes(other).get("data")))
     for key, field in fields_of(batch, _WIDTH) or ():
-        is_sized = type(field) not in SCALARS and type(key) in (int, str)
+        is_sized = not is_scalar(field) and is_exactly(key, int, str)
         if is_sized and (inner := likeness_of(field, samples, depth + 1)):
             return _of_field(kind, len(batch), key, inner)
     return None
@@ -43,7 +52,7 @@ def _of_container(batch: Any, samples: int, depth: int) -> Likeness | None:
 def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
     """A test for batches of the same make, which runs none of their code. None if nothing in it shows the count."""
     kind: Any = type(batch)
-    if kind in SCALARS:
+    if is_among(kind, SCALARS):
         if samples != 1:
             return None
         return lambda other: type(other) is kind
@@ -57,7 +66,7 @@ def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
             return None
         return lambda other: type(other) is kind and other.ndim > 0 and len(other) == samples
     by_field = _of_container(batch, samples, depth) if depth < _DEPTH else None
-    if kind not in (list, tuple) or len(batch) != samples:
+    if not is_among(kind, (list, tuple)) or len(batch) != samples:
         return by_field
     # A list that is as long as its batch may hold its samples, or by chance as many fields.
     return by_field or (lambda other: type(other) is kind and len(other) == samples)

@@ -8,7 +8,7 @@ from operator import gt, lt
 from typing import Any
 
 from dltui.probe.measure.batches import leaves_of
-from dltui.probe.safety.inspecting import numbers_in
+from dltui.probe.safety.inspecting import is_exactly, numbers_in
 from dltui.protocol.events import Opening
 
 _ENOUGH_INDICES = 32
@@ -42,7 +42,7 @@ class EpochOpening:
         if self._batches <= _BATCHES_READ or len(self._values) < _VALUES_OF_A_FIELD:
             for _, leaf in leaves_of(batch):
                 self._values += (
-                    [leaf] if type(leaf) in (int, float, str) else numbers_in(leaf, _VALUES_OF_A_FIELD) or ()
+                    [leaf] if is_exactly(leaf, int, float, str) else numbers_in(leaf, _VALUES_OF_A_FIELD) or ()
                 )
 
     def event(self) -> Opening:

@@ -1,6 +1,6 @@
-"""Remembering what was read from a code object, without keeping that alive.
+"""Remembering what was read from a code object or a class.
 
-torch.compile cleans up when the code that it has made is freed. Put off until Python exits, that prints errors.
+Code is not kept alive: torch.compile cleans up when its own is freed, and prints errors if Python exits first.
 """
 
 from __future__ import annotations
@@ -19,17 +19,26 @@ def identity_of(code: CodeType) -> tuple[object, ...]:
     return id(code), code.co_filename, code.co_firstlineno, code.co_name, code.co_names, code.co_code
 
 
-def cached_by_code(read: Reader) -> Reader:
-    """For a function of a code object and of plain values, whose result holds no code."""
-    known: dict[tuple[object, ...], Any] = {}
+def _cached(read: Reader, identify: Callable[[Any], object], keeps_alive: bool) -> Reader:
+    known: dict[object, tuple[Any, object]] = {}
 
     @functools.wraps(read)
-    def cached(code: CodeType, *arguments: object) -> Any:
-        key = identity_of(code), arguments
-        if (result := known.get(key, known)) is known:
+    def cached(subject: Any, *arguments: object) -> Any:
+        key = (identify(subject), arguments) if arguments else identify(subject)
+        if (entry := known.get(key)) is None:
             if len(known) >= _MOST_KEPT:
                 known.clear()
-            result = known[key] = read(code, *arguments)
-        return result
+            entry = known[key] = read(subject, *arguments), subject if keeps_alive else None
+        return entry[0]
 
     return cast(Reader, cached)
+
+
+def cached_by_code(read: Reader) -> Reader:
+    """For a function of a code object and of plain values, whose result holds no code."""
+    return _cached(read, identity_of, keeps_alive=False)
+
+
+def cached_by_class(read: Reader) -> Reader:
+    """Hashing or comparing a class would run its metaclass's code. Each is kept, so that its id stays its own."""
+    return _cached(read, id, keeps_alive=True)

@@ -6,45 +6,41 @@ draw random numbers that were the job's. So only an object's type and its stored
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from types import GetSetDescriptorType, MemberDescriptorType
-from typing import Any, TypeVar
+from typing import Any
 
 from dltui.model.errors import one_line
 from dltui.probe.safety import insides
+from dltui.probe.safety.code_cache import cached_by_class
 from dltui.probe.safety.frames import is_users
 
 SCALARS = (int, float, bool, str, bytes, type(None))
 # In these libraries' own classes, reading `shape` changes nothing.
 _ARRAY_LIBRARIES = ("cupy", "jax", "jaxlib", "pandas", "polars", "pyarrow", "scipy", "tensordict", "tensorflow")
 _SERIAL_VALUES = 16_384
-_MOST_CLASSES = 512
-
-T = TypeVar("T")
-
-
-def _cached_by_class(read: Callable[[type], T]) -> Callable[[type], T]:
-    """Hashing or comparing a class would run its metaclass's code. Each is kept, so that its id stays its own."""
-    known: dict[int, tuple[type, T]] = {}
-
-    @functools.wraps(read)
-    def cached(kind: type) -> T:
-        if (entry := known.get(id(kind))) is None:
-            if len(known) >= _MOST_CLASSES:
-                known.clear()
-            entry = known[id(kind)] = kind, read(kind)
-        return entry[1]
-
-    return cached
+_SCALAR_IDS = frozenset(map(id, SCALARS))
 
 
 def is_among(kind: object, kinds: Iterable[type]) -> bool:
     """`in` would run a metaclass's `__eq__`."""
     return id(kind) in map(id, kinds)
+
+
+def is_exactly(value: object, *kinds: type) -> bool:
+    return id(type(value)) in map(id, kinds)
+
+
+def is_scalar(value: object) -> bool:
+    return id(type(value)) in _SCALAR_IDS
+
+
+def are_all_ints(values: Iterable[object]) -> bool:
+    """False if there are none. A set of their classes would run a metaclass's `__hash__`."""
+    return set(map(id, map(type, values))) == {id(int)}
 
 
 def class_attribute(kind: type, name: str, default: Any = None) -> Any:
@@ -56,7 +52,7 @@ def is_a(value: object, module: str, name: str) -> bool:
     return is_among(getattr(sys.modules.get(module), name, None), type(value).__mro__)
 
 
-@_cached_by_class
+@cached_by_class
 def _storage(kind: type) -> tuple[Any, dict[str, Any]]:
     """The built-in descriptors of a class's instance dictionary and of its slots."""
     own = class_attribute(kind, "__dict__")
@@ -67,7 +63,7 @@ def _storage(kind: type) -> tuple[Any, dict[str, Any]]:
         for name, member in vars(base).items()
         if type(member) is MemberDescriptorType
     }
-    return own if type(own) in (GetSetDescriptorType, MemberDescriptorType) else None, slots
+    return own if is_exactly(own, GetSetDescriptorType, MemberDescriptorType) else None, slots
 
 
 def attributes(value: object) -> dict[str, Any]:
@@ -90,7 +86,7 @@ def slots(value: object) -> dict[str, Any]:
     return found
 
 
-@_cached_by_class
+@cached_by_class
 def _family(kind: type) -> str:
     bases, library = kind.__mro__, str(kind.__module__).partition(".")[0]
     tensor: Any = getattr(sys.modules.get("torch"), "Tensor", None)

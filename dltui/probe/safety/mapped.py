@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import is_a
+from dltui.probe.safety.inspecting import is_a, is_exactly
 
 _MOST_BORROWED_BYTES = 32 << 20
 """Memory that another library lends may be mapped too. Beyond this size, it takes too long to ask."""
@@ -68,7 +68,7 @@ def _array_may_be_mapped(array: Any) -> bool:
     lender = owner.base
     if type(lender) is memoryview:
         lender = lender.obj
-    if owner.flags.owndata or not array.size or type(lender) in (bytes, bytearray):
+    if owner.flags.owndata or not array.size or is_exactly(lender, bytes, bytearray):
         return False
     if is_a(lender, "mmap", "mmap") or is_a(lender, "numpy", "memmap"):
         return True

@@ -11,10 +11,12 @@ from itertools import islice
 from typing import Any
 
 from dltui.probe.safety.inspecting import (
+    are_all_ints,
     as_path,
     attributes,
     entries_of,
     family_of,
+    is_exactly,
     is_sequence,
     length_of,
     whole_number,
@@ -29,7 +31,7 @@ _PATH_KEYS = ("path", "file", "file_name", "filename", "image")
 
 
 def _holdings(value: Any) -> list[Any]:
-    if type(value) in (list, tuple):
+    if is_exactly(value, list, tuple):
         return list(value[:8])
     if family_of(value) == "dict":
         return list(islice(dict.values(value), 16))
@@ -109,7 +111,7 @@ def path_of(dataset: object, index: Any, depth: int = 0) -> str | None:
         return None
     if "dataset" in held and "indices" in held:
         return path_of(held["dataset"], whole_number(_entry(held["indices"], index)), depth + 1)
-    if type(ends := held.get("cumulative_sizes")) is list and set(map(type, ends)) == {int}:
+    if type(ends := held.get("cumulative_sizes")) is list and are_all_ints(ends):
         part = bisect_right(ends, index)
         return path_of(_entry(held.get("datasets"), part), index - (ends[part - 1] if part else 0), depth + 1)
     named = [name for name in held if any(word in name.lower() for word in _PATH_WORDS)]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dltui.frameworks.torch.timing.dataset_inspection import generators_of, global_generators
-from dltui.probe.safety.inspecting import family_of, fields_of, is_a, numbers_in, text_of
+from dltui.probe.safety.inspecting import family_of, fields_of, is_a, is_exactly, numbers_in, text_of
 from dltui.probe.tracing.draws import state_of
 from dltui.probe.transport.reporter import Reporter
 
@@ -37,13 +37,13 @@ def _checksum(value: Any) -> tuple[bool, int] | None:
         value = value.item()
     elif (numbers := numbers_in(value, _ELEMENTS)) is not None:
         value = numbers[0] if len(numbers) == 1 else numbers
-    if type(value) is list and all(type(each) in (int, float, str) for each in value[:_ELEMENTS]):
+    if type(value) is list and all(is_exactly(each, int, float, str) for each in value[:_ELEMENTS]):
         value = value[:_ELEMENTS]
-    elif type(value) in (str, bytes):
+    elif is_exactly(value, str, bytes):
         value = value[:4096]
-    elif type(value) not in (int, float):
+    elif not is_exactly(value, int, float):
         return None
-    return type(value) in (int, str), zlib.crc32(ascii(value).encode())
+    return is_exactly(value, int, str), zlib.crc32(ascii(value).encode())
 
 
 class Fingerprints:

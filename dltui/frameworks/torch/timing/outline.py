@@ -28,6 +28,9 @@ from dltui.probe.safety.inspecting import (
     class_attribute,
     family_of,
     is_a,
+    is_among,
+    is_exactly,
+    is_scalar,
     length_of,
     slots,
 )
@@ -163,7 +166,7 @@ class _Walk:
         if kind is FunctionType:
             self._open_function(name, value)
             return id(value.__code__)
-        if kind in _HELD_BY:
+        if is_among(kind, _HELD_BY):
             self._queue += ((f"{name}.{each}", getattr(value, each)) for each in _HELD_BY[kind])
             return id(kind)
         if kind is ModuleType or issubclass(kind, type):
@@ -267,7 +270,7 @@ class _Walk:
         return hash((size, *(sorted(marks) if container in (set, frozenset) else marks)))
 
     def _mark_of_item(self, value: Any, depth: int) -> int:
-        if type(value) in SCALARS:
+        if is_scalar(value):
             return self._mark_of_scalar(value)
         if depth and _container_of(value):
             return self._mark_of_items(value, _INNER_ITEMS, depth - 1)
@@ -276,7 +279,7 @@ class _Walk:
 
     def _mark_of_scalar(self, value: Any) -> int:
         """A text may be a whole corpus."""
-        if type(value) in (str, bytes) and len(value) > _WHOLE_BYTES:
+        if is_exactly(value, str, bytes) and len(value) > _WHOLE_BYTES:
             self.outline.is_whole = False
             return hash((len(value), value[:: len(value) // _SAMPLED_ITEMS]))
         return hash(value)
@@ -284,7 +287,7 @@ class _Walk:
     def _mark_of_plain(self, value: Any) -> int | None:
         """Of a value that holds no other objects."""
         kind = type(value)
-        if kind in SCALARS or kind in (range, complex):
+        if is_among(kind, (*SCALARS, range, complex)):
             return self._mark_of_scalar(value)
         if is_a(value, "pathlib", "PurePath"):
             return hash(as_path(value))

@@ -13,7 +13,7 @@ from typing import Any
 
 from dltui.frameworks.torch.timing.dataset_inspection import reachable
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_exactly
 from dltui.probe.safety.source import SourceLine, assignment_of
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import HazardFacts
@@ -27,7 +27,7 @@ _CHECKS = 6
 def _raw_file(value: Any) -> io.FileIO | None:
     if type(value) is io.TextIOWrapper:
         value = value.buffer
-    if type(value) in (io.BufferedReader, io.BufferedRandom):
+    if is_exactly(value, io.BufferedReader, io.BufferedRandom):
         value = value.raw
     if type(value) is io.FileIO and not value.closed and value.readable():
         return value

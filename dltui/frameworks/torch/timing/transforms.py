@@ -21,7 +21,7 @@ from dltui.probe.safety import insides
 from dltui.probe.safety.code_cache import cached_by_code
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import attributes, class_attribute
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_exactly
 from dltui.probe.transport.reporter import Reporter
 
 _NAME = "transforms"
@@ -123,7 +123,7 @@ class TransformTimer:
                 type.__delattr__(kind, _NAME)
 
     def timed(self, transforms: Any) -> Any:
-        if type(transforms) not in (list, tuple):
+        if not is_exactly(transforms, list, tuple):
             return transforms
         return self._turns(transforms)
 
