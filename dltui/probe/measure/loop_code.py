@@ -6,7 +6,7 @@ import inspect
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import groupby, islice, pairwise, takewhile
+from itertools import accumulate, groupby, islice, pairwise, takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_CLOSURE",
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")
 _LEAVES = ("RETURN_", "RAISE_", "RERAISE")
 _COLLECTS = frozenset(("append", "appendleft", "extend", "put", "put_nowait"))
+_COUNTING = ("len", "list", "tuple")
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -134,11 +135,24 @@ def _ways(steps: list[Step], asking: int, start: _Way) -> Iterator[_Way]:
             pending.append(way._replace(at=after))
 
 
+def _start_of_call(steps: list[Step], call: int) -> int:
+    """The position of the first of the steps that together leave only this call's result on the stack."""
+    growth = accumulate(step.growth for step in steps[call::-1])
+    return call - next((back for back, grown in enumerate(growth) if grown == 1), call)
+
+
+def _global_in(steps: list[Step]) -> str | None:
+    """The global that the first of these looks up."""
+    first = next((step for step in steps if step.name != "PUSH_NULL"), None)
+    return first.words[0] if first and first.name in ("LOAD_GLOBAL", "LOAD_NAME") else None
+
+
 def _is_only_counted(steps: list[Step], asking: int) -> bool:
-    """Whether the batches are collected only to be counted, as in `len(list(loader))`."""
-    loaded = [step.words for step in steps[:asking] if step.line == steps[asking].line and step.words]
-    is_passed_on = steps[asking + 1].name.startswith(("CALL", "PRECALL"))
-    return is_passed_on and any(pair in ((("len",), ("list",)), (("len",), ("tuple",))) for pair in pairwise(loaded))
+    """Whether this call collects the batches, and its result goes straight to `len`."""
+    if not (steps[asking].name.startswith("CALL") and steps[asking + 1].name.startswith(("CALL", "PRECALL"))):
+        return False
+    start = _start_of_call(steps, asking)
+    return _global_in(steps[start:]) in ("list", "tuple") and _global_in(steps[:start][::-1]) == "len"
 
 
 def _body_of(steps: list[Step], asking: int) -> tuple[Step, ...]:
@@ -229,6 +243,8 @@ def present_taker() -> Taker | None:
         is_iterator = code.co_flags & _YIELDS or code.co_name == "__next__"
         if not is_iterator or frames.is_users(code.co_filename):
             taker = taker_at(code, frame.f_lasti, frame.f_lineno or code.co_firstlineno)
+            if taker.only_counts and not frame.f_globals.keys().isdisjoint(_COUNTING):  # They are the job's own.
+                return Taker(taker.line)
             if taker.may_ignore or not (is_iterator or taker.returns):
                 return taker._replace(holds=taker.holds and is_direct)
         is_direct = False

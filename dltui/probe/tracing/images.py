@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import islice
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from dltui.probe.safety.frames import is_users, outward
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_exactly
 from dltui.protocol.traces import DecodedImage
 
 OPEN = ("PIL.Image", "open")
 LOAD = ("PIL.ImageFile", "load")
 RESIZE = ("PIL.Image", "resize")
-_CALLS_ABOVE_A_RESIZE = 6
+_CALLS_ABOVE_A_RESIZE = 10
+_PROPORTIONAL_CROPS = (
+    ("torchvision.transforms.transforms", "RandomResizedCrop"),
+    ("torchvision.transforms.v2._geometry", "RandomResizedCrop"),
+    ("timm.data.transforms", "RandomResizedCropAndInterpolation"),
+)
 
 
 def _pair(size: Any) -> tuple[int, int] | None:
-    if type(size) in (tuple, list) and len(size) == 2 and all(type(each) is int and each > 0 for each in size):
+    if is_exactly(size, tuple, list) and len(size) == 2 and all(type(each) is int and each > 0 for each in size):
         return size[0], size[1]
     return None
 
 
 def _crops_by_proportion(frame: FrameType) -> bool:
     """Any other crop may be given in pixels, and would show something else of a smaller image."""
-    callers = islice(outward(frame), _CALLS_ABOVE_A_RESIZE)
-    return any("resized_crop" in each.f_code.co_name and "torchvision" in each.f_code.co_filename for each in callers)
+    kinds = (getattr(sys.modules.get(module), name, None) for module, name in _PROPORTIONAL_CROPS)
+    methods = (each for kind in kinds if kind is not None for each in vars(kind).values())
+    codes = {id(each.__code__) for each in methods if type(each) is FunctionType}
+    return any(id(each.f_code) in codes for each in islice(outward(frame), _CALLS_ABOVE_A_RESIZE))
 
 
 class Images:
@@ -61,7 +69,7 @@ class Images:
             return
         width, height = source
         box = arguments.get("box")
-        if type(box) is tuple and len(box) == 4 and all(type(each) in (int, float) for each in box):
+        if type(box) is tuple and len(box) == 4 and all(is_exactly(each, int, float) for each in box):
             width, height = box[2] - box[0], box[3] - box[1]
         is_whole = sorted((width, height)) == sorted((self.largest["width"], self.largest["height"]))
         if self.largest["shrink"] is None and (is_whole or _crops_by_proportion(frame)):
