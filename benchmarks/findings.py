@@ -233,6 +233,8 @@ def jobs():
 
 def reported(arguments):
     scripts = {path.stem: path for path in sorted(arguments.folder.glob("[!_]*.py"))}
+    if not scripts:
+        sys.exit(f"There are no scripts in {arguments.folder}")
     if unknown := set(arguments.only or []) - set(scripts):
         sys.exit(f"Not in {arguments.folder}: {', '.join(sorted(unknown))}")
     verdicts = Counter()

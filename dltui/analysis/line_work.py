@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from dltui.analysis.measures import Measures
@@ -14,6 +13,8 @@ _LEAST_READ = 8 << 10
 _FAR_MORE = 8  # A change of type alone can make an array almost this much larger.
 _MANY_NUMBERS = 1000
 _MOST_OF_IT = 0.6
+_KEEP_IT = "Or, if a sample gets the same from it in every epoch, compute that once beforehand and keep it."
+_DRAW_FROM_A_POOL = "Or compute a pool of results once beforehand and draw from that, which gives less variety."
 
 
 class Work(NamedTuple):
@@ -50,7 +51,7 @@ def _makes_much(step: Step) -> Work | None:
     return Work(
         f"{_each(step)} makes {size(made * _scale(step))} to deliver {size(kept * _scale(step))}, "
         f"{number(made / kept)} times as much.",
-        "Cut out the part that is used before this line, or compute it once beforehand.",
+        "If only a part of that is used, cut it out before this line.",
     )
 
 
@@ -75,7 +76,7 @@ def _loops(step: Step) -> Work | None:
         return Work("That line goes through the batch sample by sample, in Python.", "Do it for the batch at once.")
     return Work(
         f"{_each(step)} takes at least {number(turns)} turns of a Python loop.",
-        "Do the loop's work as one operation on whole arrays, or once beforehand.",
+        "Do the loop's work as one operation on whole arrays.",
     )
 
 
@@ -98,13 +99,45 @@ def _handles_lists(step: Step) -> Work | None:
     )
 
 
-_LOOKS: tuple[Callable[[Step], Work | None], ...] = (_decodes, _loops, _makes_much, _calls, _handles_lists)
+def _is_by_chance(step: Step, loading: list[Step]) -> bool | None:
+    """Whether random numbers may bear on its result. The samples that are collated may have been drawn."""
+    steps = list(step.walk())
+    if step.is_collating:
+        steps += [each for whole in loading if not whole.is_collating for each in whole.walk()]
+    if any(each.seen.by_chance for each in steps):
+        return True
+    return next((each.seen.by_chance for each in step.outward() if each.seen.by_chance is not None), None)
+
+
+def _computes(step: Step) -> Work | None:
+    """For a line that does nothing more particular."""
+    if step.seen.read or step.seen.opens or step.seen.connections or step.seen.processes:
+        return None
+    return Work(
+        f"That line computes anew for each {step.for_each}.", "Do it on less data, or for the batch on the GPU."
+    )
+
+
+def _with_chance(work: Work, by_chance: bool | None) -> Work:
+    """Whether a result can be kept as it is depends on the random numbers that go into it."""
+    if by_chance is None:
+        return work
+    if by_chance:
+        return Work(f"{work.evidence} Random numbers are drawn in or before it.", f"{work.advice} {_DRAW_FROM_A_POOL}")
+    return Work(f"{work.evidence} No random draw was seen in or before it.", f"{work.advice} {_KEEP_IT}")
 
 
 def work_at(facts: Measures, line: str | None) -> Work | None:
-    places = [step for whole in traced_loading(facts) for step in whole.outermost(lambda each: each.seen.name == line)]
-    step = max(places, key=lambda each: each.share, default=None)
-    return next(filter(None, (look(step) for look in _LOOKS)), None) if step else None
+    loading = traced_loading(facts)
+    places = [step for whole in loading for step in whole.outermost(lambda each: each.seen.name == line)]
+    if (step := max(places, key=lambda each: each.share, default=None)) is None:
+        return None
+    by_chance = _is_by_chance(step, loading)
+    for look in (_decodes, _loops, _makes_much, _calls, _handles_lists):
+        if work := look(step):
+            return _with_chance(work, by_chance) if look in (_loops, _makes_much, _calls) else work
+    is_computing = by_chance is not None and facts.blocked < facts.working / 2
+    return _with_chance(work, by_chance) if is_computing and (work := _computes(step)) else None
 
 
 def has_long_lists(facts: Measures) -> bool:

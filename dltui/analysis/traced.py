@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from dltui.analysis.attribution import count_of, sightings
+from dltui.analysis.activities import activity_of
+from dltui.analysis.attribution import Part, count_of, sightings
 from dltui.analysis.measures import Measures, fraction
 from dltui.model.stack_samples import COLLATE, LOADING
 from dltui.session.traced import LoadingStep, TracedUnit
@@ -115,6 +116,22 @@ def traced_loading(facts: Measures) -> list[Step]:
         _tree(unit, collating if name == COLLATE else 1 - collating, name == COLLATE, line_shares)
         for name, unit in units.items()
     ]
+
+
+def with_traced_activity(part: Part, facts: Measures) -> Part:
+    """Stacks give a library's own line without its class, which a trace has."""
+    if part.activity:
+        return part
+    steps = (step for unit in facts.trial.traced.values() for step in unit.steps if not step.is_line)
+    alike = (step for step in steps if step.name.rpartition(".")[2] == part.name)
+    calls = tuple(f"{module}.{step.name}" for step in alike for module in step.classes)
+    return replace(part, activity=activity_of(calls)) if _is_in(part.line, calls) else part
+
+
+def _is_in(line: str | None, calls: tuple[str, ...]) -> bool:
+    """Whether the line is of the same module, and not of the user's function with that name."""
+    module = (line or "").rpartition(".py:")[0].replace("/", ".")
+    return "." in module and any(call.startswith(f"{module}.") for call in calls)
 
 
 def repeated_steps(loading: list[Step], kinds: tuple[str, ...] = REPEATED) -> list[Step]:

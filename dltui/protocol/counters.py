@@ -45,6 +45,8 @@ CounterName = Literal[
     "gap.wall",
     "gap.away",
     "epoch.ending",  # waiting for epochs to end, and for their workers to stop
+    "worker.inits",  # calls of the user's `worker_init_fn`
+    "worker.init_wall",  # and their time, summed over the workers
     "epoch.left_early",  # how many epochs the job dropped before their end
     # Batches that a job took and let go of unused, its time in waiting for them, and the steps that it did make.
     "discarded.batches",

@@ -135,10 +135,12 @@ class HazardFacts(TypedDict):
     index: NotRequired[int | str]
 
 
-SiteName = Literal["made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples", "discards"]
+SiteName = Literal[
+    "made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples", "discards", "starts"
+]
 """The lines at which a loader is made, at which `iter()` is called on it, and of the loop round that; at which its
 dataset's loading begins and returns; at which its collate function begins; that pads; at which its sampler begins;
-that throws batches away."""
+that throws batches away; at which its `worker_init_fn` begins."""
 
 
 class Spelling(TypedDict):

@@ -41,6 +41,8 @@ class LoadingStep(TypedDict):
     """It works on the result of an earlier step."""
     drew: bool
     """It drew random numbers."""
+    by_chance: NotRequired[bool | None]
+    """Whether random numbers were drawn in it, or earlier in the same call. None if it was never examined."""
     result_bytes: float
     read: float
     decoded: float

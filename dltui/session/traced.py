@@ -28,6 +28,7 @@ class LoadingStep:
     is_object: bool = False
     takes_bulk: bool = False
     drew: bool = False
+    by_chance: bool | None = None
     result_bytes: Amount = 0
     read: Amount = 0
     decoded: Amount = 0

@@ -24,11 +24,19 @@ def found(entry, cause):
     return next((each for each in findings_of(entry) if each.cause == cause), None)
 
 
-@pytest.mark.parametrize(("rate", "seconds", "leads"), [(5e6, 10, False), (5e6, 600, True), (2e8, 10, True)])
+@pytest.mark.parametrize(
+    ("rate", "seconds", "leads"), [(5e6, 10, False), (5e6, 600, True), (2e8, 10, False), (1e9, 10, True)]
+)
 def test_a_measured_wait_outranks_growth_that_is_brief_and_slow(rate, seconds, leads):
     entry = growing(rate, seconds)
     assert (causes(entry)[0] == "memory_growth") == leads
     assert ("watched for only 10 s" in found(entry, "memory_growth").evidence) != leads
+
+
+@pytest.mark.parametrize(("batch", "seconds", "leaks"), [(1e6, 10, False), (1e6, 60, True), (1e3, 10, True)])
+def test_a_new_heap_may_grow_by_as_much_as_its_batches_for_a_while(batch, seconds, leaks):
+    entry = growing(5e6, seconds, workers=1, contents_batches=1, contents_bytes=batch)
+    assert ("memory_growth" in causes(entry)) == leaks
 
 
 @pytest.mark.parametrize(("limit", "leads"), [(1024, True), (1 << 20, False)])

@@ -148,10 +148,29 @@ def test_a_ceiling_allows_for_few_samples_and_for_a_step_that_the_loading_holds_
     assert Evidence(measured(wait=0.5, step_wall=S, step_own_cpu=S / 2, step_delay=S / 2)).gain(None) == 3
 
 
-@pytest.mark.parametrize(("wait", "leads"), [(0.14, "healthy"), (0.3, "slow_call")])
-def test_a_small_ceiling_is_no_alarm(wait, leads):
+@pytest.mark.parametrize(("wait", "leads"), [(0.09, "healthy"), (0.14, "slow_call")])
+def test_needless_work_is_named_as_soon_as_the_job_counts_as_waiting(wait, leads):
     [finding, *_] = findings_of(loading_in(PANDAS, 90, workers=8, wait=wait))
     assert finding.cause == leads and f"waits {percent(wait)}" in finding.evidence
+
+
+def test_a_small_ceiling_is_no_alarm_where_no_cause_was_observed():
+    assert findings_of(loading_in("numpy.einsum", 90, workers=8, wait=0.14))[0].cause == "healthy"
+
+
+def test_advice_for_workers_also_says_how_to_make_the_costliest_work_cheaper():
+    finding = findings_of(loading_in("tokenizers.Tokenizer.encode", 55))[0]
+    assert finding.cause == "too_few_workers" and "tokenise them once" in finding.advice
+
+
+def test_a_slow_worker_init_fn_is_named_with_its_line():
+    entry = measured(wait=0.5, computing=0, worker_inits=40, worker_init_wall=40 * 0.45 * S)
+    totals = entry.trial.current
+    totals.counts["fetch.wall"] = S
+    totals.epoch_starts.count, totals.epoch_starts.ns = 10, 5 * S
+    entry.trial.sites |= {"made": "train.py:9", "starts": "train.py:3"}
+    finding = findings_of(entry)[0]
+    assert (finding.cause, finding.line) == ("epoch_restart", "train.py:3") and "450 ms in" in finding.evidence
 
 
 def test_advice_for_workers_also_names_the_needless_work():

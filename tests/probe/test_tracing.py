@@ -1,6 +1,7 @@
 """From the traces of a few samples to what is said of them."""
 
 import gc
+import itertools
 import json
 import os
 import random
@@ -18,8 +19,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from measurements import measured
+from measurements import measured, sampled
 from PIL import Image
+from torchvision import transforms
+from torchvision.transforms import v2
 from torchvision.transforms.functional import resized_crop
 
 from dltui.analysis.findings import findings_of
@@ -29,13 +32,15 @@ from dltui.analysis.traced import repeatable_share
 from dltui.engine.recording.traces import TraceComparer
 from dltui.frameworks.torch.timing.fingerprints import Fingerprints
 from dltui.frameworks.torch.timing.tracer import Tracer
+from dltui.model.stack_samples import StackSample
 from dltui.probe.measure import discards
+from dltui.probe.measure.batches import leaves_of, some_indices
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.draws import state_of
 from dltui.probe.tracing.trace import is_anyone_tracing
-from dltui.session.traced import TracedUnit
+from dltui.session.traced import LoadingStep, TracedUnit
 
 pytestmark = pytest.mark.skipif(is_anyone_tracing(), reason="nothing is traced beside another tracer")
 TWICE = [3, 50, 70, 900] * 3
@@ -122,6 +127,78 @@ def test_nothing_is_said_to_repeat_before_a_second_visit():
     assert not said(entry) and repeatable_share(Evidence(entry)) is None
 
 
+def test_a_function_of_a_few_drawn_values_is_repeated_work():
+    speeds = itertools.cycle((90, 110))
+
+    def load(self, index):
+        random.random()
+        return costly(next(speeds))[index]
+
+    assert "one of about 2 results" in said(traced(load))
+
+
+def test_a_large_dictionary_that_is_built_for_every_sample_is_repeated_work():
+    def vocabulary():
+        return dict(zip(range(30_000), range(30_000), strict=True))
+
+    assert "same result for every sample" in said(traced(lambda self, index: len(vocabulary()) + random.random()))
+
+
+@pytest.mark.parametrize(("draw", "words"), [(random.random, "a pool of results"), (float, "beforehand and keep it")])
+def test_what_to_do_about_plain_computing_depends_on_whether_it_is_random(draw, words):
+    def load(self, index):
+        seed = index + round(1e6 * draw())
+        return costly(seed)
+
+    line = f"test_tracing.py:{load.__code__.co_firstlineno + 2}"
+    assert words in work_at(Evidence(traced(load)), line).advice
+
+
+@pytest.mark.parametrize(
+    ("wait", "load", "leader"), [(0.15, 1, "repeated_work"), (0.15, 0.4, "healthy"), (0.05, 1, "healthy")]
+)
+def test_waste_is_named_from_a_small_wait_on_if_the_workers_never_rest(wait, load, leader):
+    entry = measured(workers=8, wait=wait)
+    entry.trial.traced = traced(lambda self, index: costly(0)[index]).trial.traced
+    for name in ("fetch.wall", "fetch.cpu", "fetch.own_cpu"):
+        entry.trial.current.counts[name] *= load
+    assert findings_of(entry)[0].cause == leader
+
+
+def test_three_fetches_are_traced_however_much_each_trace_costs(monkeypatch):
+    monkeypatch.setattr("dltui.frameworks.torch.timing.tracer.perf_counter_ns", lambda: 1)
+    tracer, traced_fetches = Tracer(Samples(None), None), 0
+    for _ in range(10):
+        traced_fetches += bool(tracer.choose(None, 1e9, is_new=True))
+        tracer._credit -= 1e9
+    assert traced_fetches == 3
+    assert tracer._new_trace("sample") is None and tracer._new_trace("collate")
+
+
+def test_a_librarys_own_line_is_recognised_by_its_traced_class():
+    entry = sampled([])
+    place = "datasets/formatting/formatting.py:150 in extract_batch"
+    entry.trial.current.stacks[StackSample("loading", place, (), "fetch", is_users=False).key] = 50
+    step = LoadingStep("PythonArrowExtractor.extract_batch", parent=0, share=1, numbers_in_lists=16_000)
+    step.classes = ["datasets.formatting.formatting"]
+    entry.trial.traced = {"sample": TracedUnit(steps=[LoadingStep("sample", share=1), step])}
+    assert any("with_format" in each.advice for each in findings_of(entry))
+
+
+def test_indices_are_read_without_a_metaclasss_code():
+    class Meddling(type):
+        def __hash__(cls):
+            raise AssertionError
+
+        def __eq__(cls, other):
+            raise AssertionError
+
+    odd = Meddling("Odd", (), {})()
+    assert some_indices([1, odd]) is None and some_indices([1, 2]) == [1, 2]
+    assert len(list(leaves_of({odd: odd}))) == 1
+    assert Tracer(Samples(None), None)._second_visits([odd]) == []
+
+
 class RarelyShifts:
     R = np.random.RandomState(0)
 
@@ -138,7 +215,6 @@ class RarelyShifts:
         lambda self, index: costly(index + (self.rng.random() < 1e-9)),
         lambda self, index: costly(index + (np.random.default_rng().random() < 1e-9)),
         lambda self, index: RarelyShifts()(index),
-        lambda self, index: costly(random.randrange(2)),
     ],
 )
 def test_random_work_is_not_repeated_even_if_it_comes_out_the_same(load):
@@ -366,7 +442,9 @@ def drafted(path):
         ((1600, 1200), "png", opened, lambda image: image.resize((224, 224)), False),
         ((1600, 1200), "jpg", opened, lambda image: image.crop((0, 0, 300, 300)).resize((224, 224)), False),
         ((1600, 1200), "jpg", opened, lambda image: image.crop((0, 0, 900, 900)).resize((224, 224)), False),
-        ((1600, 1200), "jpg", opened, lambda image: resized_crop(image, 0, 0, 900, 900, [224, 224]), True),
+        ((1600, 1200), "jpg", opened, lambda image: resized_crop(image, 0, 0, 900, 900, [224, 224]), False),
+        ((1600, 1200), "jpg", opened, transforms.RandomResizedCrop(224, (0.5, 1)), True),
+        ((1600, 1200), "jpg", opened, v2.RandomResizedCrop(224, (0.5, 1)), True),
     ],
 )
 def test_draft_is_advised_only_where_it_can_work(tmp_path, size, suffix, open_image, shrink, is_advised):

@@ -55,6 +55,8 @@ class Claim:
     """Whether the work was seen to be needless. It then leads over more workers, if its ceiling is clearly higher."""
     costliest: str = ""
     """A sentence about the costliest part, which follows the evidence unless an observed cause takes its place."""
+    cheaper: str = ""
+    """How to make that part cheaper. It follows the advice of a setting that leads, on the same terms."""
     is_traced: bool = False
     """Whether it rests on what traced samples did, and not only on where the time goes."""
     is_last_resort: bool = False

@@ -14,6 +14,7 @@ from dltui.model.units import percent
 INSTEAD_OF_CYCLE = "Replace it by a generator that iterates the loader anew: while True: yield from loader."
 _TINY_SAMPLE_NS = 40_000
 _MANY_SAMPLES = 64
+_MUCH = 1 / 3
 ONE_BY_ONE = "taking samples one by one"
 _INDEX_AT_ONCE = (
     "Index a batch at once: give the dataset a __getitems__, or pass a BatchSampler as sampler with batch_size=None."
@@ -102,3 +103,11 @@ def cure_for(facts: Evidence, part: Part) -> Cure:
         return Cure(part, work.advice, is_known=False)
     what = "this line" if part.line else part.name
     return Cure(part, f"Make {what} cheaper. dltui knows no particular cure for it.", is_known=False)
+
+
+def how_to_cheapen(facts: Evidence, part: Part | None) -> str:
+    """Sentences to append to the advice of a setting, if the part is much of the loading and its work was seen."""
+    if part is None or part.share < _MUCH:
+        return ""
+    cure = cure_for(facts, part)
+    return f" Or make that work cheaper. {cure.advice}" if cure.is_known or _work_of(facts, part) else ""

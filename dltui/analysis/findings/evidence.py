@@ -13,6 +13,7 @@ from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures, fraction, gain_of_the_whole
 from dltui.analysis.spelling import name_of_setting, typed_settings
 from dltui.analysis.starvation import state_of
+from dltui.analysis.traced import with_traced_activity
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.model.stack_samples import BACKWARD, LOADING, STEP_AREAS
@@ -95,7 +96,7 @@ class Evidence(Measures):
 
     @cached_property
     def parts(self) -> list[Part]:
-        return loading_parts(self)
+        return [with_traced_activity(part, self) for part in loading_parts(self)]
 
     @property
     def available_memory(self) -> float:

@@ -14,8 +14,8 @@ from dltui.session.state import Trial
 
 HORIZON_S = 14 * 86400
 """What would take longer than this to run out is not reported."""
-_SOON_S = 300
-_LONG_WATCHED_S = 300
+_AT_ONCE_S, _SOON_S = 60, 300
+_BRIEF_S, _LONG_WATCHED_S = 30, 300
 _FURTHEST_GUESS = 10  # times as long as it was watched
 LEAST_RISE = 12 << 20
 _LEAST_RISE_FOR_UNKNOWN_BATCHES = 32 << 20
@@ -26,6 +26,8 @@ _WARM_AFTER_BATCHES = 400
 _SLACK_BATCHES = 8
 _SLACK_OF_EACH = 0.25
 _BATCHES_IN_HAND = 3
+# A new heap may grow by a batch and its samples for each batch, until it has settled.
+_FIRST_SLACK_OF_EACH, _FIRST_FRAGMENTS = 2, 96 << 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Outlook:
     @property
     def is_far_fetched(self) -> bool:
         """Whether it was seen for a short time, and would take long to matter."""
+        if self.watched_s < _BRIEF_S:
+            return self.left_s > _AT_ONCE_S
         return self.watched_s < _LONG_WATCHED_S and self.left_s > max(_SOON_S, _FURTHEST_GUESS * self.watched_s)
 
     @property
@@ -109,4 +113,7 @@ def memory_slope(facts: Evidence) -> float | None:
     is_slow = slope * totals.seconds < _SLACK_OF_EACH * batch * totals.calls
     window = facts.workers * facts.prefetch
     slack = _SLACK_BATCHES if is_slow else _BATCHES_IN_HAND
-    return slope_of(facts, "memory", batch * (window + processes * slack))
+    least = batch * (window + processes * slack)
+    if slope * totals.seconds < _FIRST_SLACK_OF_EACH * batch * totals.calls and totals.seconds < _BRIEF_S:
+        least = max(least, _FIRST_FRAGMENTS)
+    return slope_of(facts, "memory", least)

@@ -12,6 +12,7 @@ from dltui.analysis.findings.causes import all_causes
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Gain, gain_of
 from dltui.analysis.forecast import Change
+from dltui.analysis.measures import BUSY
 from dltui.analysis.stages import HARDLY_WAITS
 
 _WORTH_NAMING = 0.25
@@ -114,7 +115,12 @@ class Found:
             return False
         if self.finding.predicted_gain is not None:
             return self.finding.predicted_gain < HARDLY_WAITS
-        return self.speed_up < 1 + WORTH_A_CEILING
+        return self.speed_up < 1 + (HARDLY_WAITS if self._is_seen_to_hold_up else WORTH_A_CEILING)
+
+    @property
+    def _is_seen_to_hold_up(self) -> bool:
+        """Whether its cause was observed, in loading that never rests. Its cure then shortens the wait."""
+        return (self.claim.is_waste or self.claim.is_traced) and self.facts.worker_load >= BUSY
 
     @property
     def would_not_help(self) -> bool:
@@ -195,9 +201,12 @@ def _with_its_cause(leader: Found, found: list[Found]) -> Found:
     """More workers leave the costly work as it is, so their finding also says what was observed of that work."""
     stages = [each.claim for each in found if each.harm is Harm.WAIT_FOR_ONE_STAGE]
     observed = [each for each in stages if each.is_waste] or [each for each in stages if each.is_traced]
-    if leader.harm is not Harm.WAIT_FOR_CAPACITY or not (leader.is_a_setting and observed):
+    if leader.harm is not Harm.WAIT_FOR_CAPACITY or not leader.is_a_setting:
         return leader
-    own, cause = leader.claim, observed[0]
+    own = leader.claim
+    if not observed:
+        return replace(leader, claim=replace(own, advice=own.advice + own.cheaper))
+    cause = observed[0]
     advice = f"{own.advice} Or remove the cause. {cause.advice}"
     claim = replace(own, costliest=f" {cause.evidence}", advice=advice, line=cause.line or own.line)
     return replace(leader, claim=claim)

@@ -54,11 +54,13 @@ def _repetition(seen: list[_Seen]) -> _Repetition:
     # What is done with a random crop is random. But a file that was chosen at random still gives what it gave before.
     step = examined[-1].step
     follows_draw = any(each.step["follows_draw"] for each in examined)
-    if follows_draw and (step["takes_bulk"] or not step["read"]):
+    counts = Counter(result for visits in by_sample.values() for result in visits[0])
+    # So does a function of a few plain values that were drawn, such as a filter for one of three speeds.
+    has_few_results = len(counts) <= counts.total() / 2
+    if follows_draw and (step["takes_bulk"] or not (step["read"] or has_few_results)):
         return _Repetition("no")
     if not follows_draw and any(len(set(visits)) > 1 for visits in by_sample.values()):
         return _Repetition("no")
-    counts = Counter(result for visits in by_sample.values() for result in visits[0])
     # One result that recurs among many that do not is a stand-in, as for a missing picture.
     recurring = sum(count > 1 for count in counts.values())
     if recurring >= _LEAST_RECURRENCES or (recurring and 1 < len(counts) <= _FEW):
@@ -67,6 +69,10 @@ def _repetition(seen: list[_Seen]) -> _Repetition:
     if second_visits >= _LEAST_RECURRENCES and not step["is_object"]:
         return _Repetition("each visit", max(each.trace["length"] for each in seen) * step["visits"] or None)
     return _Repetition("unknown")
+
+
+def _by_chance(steps: list[TracedStep]) -> bool | None:
+    return max((step["drew"] or step["follows_draw"] for step in steps if step["is_examined"]), default=None)
 
 
 def _reopens(seen: list[_Seen]) -> bool:
@@ -97,6 +103,7 @@ def _step(seen: list[_Seen], traces: int, parent: int | None) -> LoadingStep:
         "is_object": any(step["is_object"] for step in steps),
         "takes_bulk": any(step["takes_bulk"] for step in steps),
         "drew": any(step["drew"] for step in steps),
+        "by_chance": _by_chance(steps),
         "result_bytes": _usual(each.step["result_bytes"] for each in examined),
         "read": _usual(each.step["read"] / each.trace["samples"] for each in examined if is_in_most),
         "decoded": _usual(each.step["decoded"] / each.trace["samples"] for each in examined if is_in_most),
@@ -154,19 +161,22 @@ def _unit(traces: list[Trace]) -> TracedUnit:
 class TraceComparer:
     def __init__(self) -> None:
         self._traces = defaultdict[str, list[Trace]](list)
-        self._taken = self._told = 0
+        self._taken, self._told = Counter[str](), Counter[str]()
 
     def take(self, trace: Trace) -> None:
         traces = self._traces[trace["unit"]]
         traces.append(trace)
-        self._taken += 1
+        self._taken[trace["unit"]] += 1
         if len(traces) > _MOST_TRACES:  # The first half stays, since a second visit may be an epoch away.
             del traces[_MOST_TRACES // 2]
+
+    def _has_news(self, unit: str) -> bool:
+        return self._taken[unit] > min(self._told[unit] * _NEWS, self._told[unit] + _MOST_TRACES / 4)
 
     def event(self) -> events.Traced | None:
         """A summary of the traces, if enough have come since the last one."""
         units = {name: traces for name, traces in self._traces.items() if len(traces) >= _LEAST_TO_COUNT}
-        if not units or self._taken <= min(self._told * _NEWS, self._told + _MOST_TRACES / 4):
+        if not any(map(self._has_news, units)):
             return None
-        self._told = self._taken
+        self._told = self._taken.copy()
         return {"type": "traced", "units": {name: _unit(traces) for name, traces in units.items()}}

@@ -134,6 +134,17 @@ def _is_inside_loading(frame: LiveFrame) -> bool:
     return not begins and module_of(frame.frame) != _TRIAL_LOOP
 
 
+def _inside_loading(stack: list[LiveFrame], area: str) -> list[LiveFrame]:
+    """A dataset may take its samples from a second loader. A wait for that one's workers is part of its own fetch."""
+    inside = list(takewhile(_is_inside_loading, stack))
+    outermost = next((module_of(each.frame) for each in reversed(inside) if each.code.co_filename != HOOK_FILE), "")
+    if area != LOADING or not outermost.startswith(tuple(stack_marks.background_loaders)):
+        return inside
+    codes = (each.code for each in stack)
+    fetches = (at for at, code in enumerate(codes) if code.co_filename == HOOK_FILE and code.co_name == "fetch")
+    return stack[: next(fetches, len(inside))]
+
+
 def _may_wait_for_a_gpu(innermost: LiveFrame) -> bool:
     """Whether the process has started CUDA, and code that handles tensors is in an operation which may take one."""
     code, offset, live = innermost
@@ -264,7 +275,7 @@ def read_stack(
     stack: list[LiveFrame], area: str, open_stage: str | None
 ) -> tuple[StackSample, list[SourceLine]] | None:
     """None if the thread is at work for the probe, or has just left the loading."""
-    outward = stack if area == STEP else list(takewhile(_is_inside_loading, stack))
+    outward = stack if area == STEP else _inside_loading(stack, area)
     live = [each for each in reversed(outward) if each.code.co_filename != HOOK_FILE]
     inward = [_described(each) for each in live]
     has_left = area != STEP and len(outward) == len(stack)

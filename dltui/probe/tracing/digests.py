@@ -20,6 +20,7 @@ from dltui.probe.safety.inspecting import (
     family_of,
     is_a,
     is_on_a_gpu,
+    is_scalar,
     length_of,
     mapping_of,
     numbers_in,
@@ -33,6 +34,7 @@ _MOST_PARTS, _DEEPEST = 500, 7
 _ENTRIES, _FIELDS = 8, 24
 _TEXT = 4096
 _PIXELS = 61
+_TABLE_ENTRIES, _FURTHEST_ENTRY = 61, 50_000
 _TELLING_VARIETY = 16
 _BULK_BYTES = 4096
 _POINTER_BYTES = 8
@@ -202,12 +204,19 @@ class Digest:
         self.numbers_in_lists = listed + (self.numbers_in_lists - listed) * length / len(entries)
         return length * (_POINTER_BYTES + held / len(entries))
 
+    def _take_table_entries(self, table: dict[Any, Any], among: int) -> None:
+        """Of a large dictionary, such as a vocabulary. Its first few entries would not tell it from another."""
+        spread = list(islice(dict.items(table), 0, among, among // _TABLE_ENTRIES + 1))
+        self._take_numbers([each for entry in spread for each in entry if is_scalar(each)])
+
     def _take_fields(self, fields: dict[Any, Any], depth: int) -> float:
         length = dict.__len__(fields)
         self._mix(length)
+        if length > 4 * _FIELDS:
+            self._take_table_entries(fields, min(length, _FURTHEST_ENTRY))
         first = list(islice(dict.items(fields), _FIELDS if length <= 4 * _FIELDS else _ENTRIES))
         for name, _ in first:
-            if type(name) in _SCALARS:
+            if is_scalar(name):
                 self._mix(name)
         held = sum(self._take(each, depth + 1) for _, each in first)
         return dict.__sizeof__(fields) + held * length / max(len(first), 1)

@@ -12,7 +12,7 @@ from dltui.analysis.findings.charts import (
     cores_chart,
     work_chart,
 )
-from dltui.analysis.findings.cures import costliest, cure_for, line_of, name_of, share_in_words
+from dltui.analysis.findings.cures import costliest, cure_for, how_to_cheapen, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import gain_of
 from dltui.analysis.forecast import Change
@@ -50,14 +50,15 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall:
         evidence += f"{its_share} The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
-        yield Claim("other processes", evidence, _MOVE_AWAY, gain, line=line)
+        yield Claim("other processes", evidence, _MOVE_AWAY + how_to_cheapen(facts, part), gain, line=line)
         return
     if workers := _workers_to_try(facts):
         why = _ONLY_LOOK_BUSY if facts.cpu >= SEVERAL_THREADS else _MAY_NOT_HELP
         most = workers / facts.workers if facts.workers else pool.cores / pool.ranks
         gain = facts.gain(facts.crowding.most_speed_up or most)
         advice = f"{facts.how_to_set('workers', workers)} {why}"
-        yield Claim(name_of(part), evidence, advice, gain, line=line, cure=Change(workers=workers), costliest=its_share)
+        change, cheaper = Change(workers=workers), how_to_cheapen(facts, part)
+        yield Claim(name_of(part), evidence, advice, gain, 0, line, change, costliest=its_share, cheaper=cheaper)
         return
     evidence += its_share
     gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)

@@ -13,10 +13,12 @@ from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.persistence import edit_between_epochs, is_seen_unedited
 from dltui.analysis.forecast import Change
 from dltui.analysis.from_outside import restart_share
+from dltui.analysis.measures import fraction
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.units import duration, percent
 
 _IF_UNEDITED = "if the loop never changes the dataset"
+_MUCH_OF_A_START = 0.4
 
 
 class _Starts(NamedTuple):
@@ -46,8 +48,17 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f" The job changes `{edited}` between epochs, which workers that were kept would never see."
     advice, cure = _advice(facts, edited)
     line = facts.site("made") if facts.has(Figure.PROBE) else facts.site("iterated")
+    if (init_ns := _init_ns(facts)) >= _MUCH_OF_A_START * starts.each_ns:
+        evidence += f" Each new worker spends {duration(init_ns)} in worker_init_fn."
+        advice += " Or do the work of worker_init_fn once, before the workers start."
+        line = facts.site("starts") or line
     weight = facts.share_of_the_wait(starts.share)
     yield Claim("epoch start", evidence, advice, facts.gain_without_time(starts.share), weight, line, cure)
+
+
+def _init_ns(facts: Evidence) -> float:
+    count = facts.totals.count
+    return fraction(count("worker.init_wall"), count("worker.inits"))
 
 
 def _advice(facts: Evidence, edited: str | None) -> tuple[str, Change | None]:

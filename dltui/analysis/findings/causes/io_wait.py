@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dltui.analysis.activities import ANOTHER_LOADER
 from dltui.analysis.findings.capacity import more_workers, most_speed_up_from_cores, shortage
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
@@ -24,6 +25,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if (short := shortage(facts)).of != "storage":
         return
     part = costliest(facts, blocked=True)
+    if part and part.activity is ANOTHER_LOADER and facts.job.other_loaders(facts.entry):
+        return  # That loader is judged by itself, and a worker could not start workers of its own.
     where, line = short.stage or name_of(part), line_of(facts, part)
     evidence = f"Loading is off the CPU {percent(short.blocked_share)} of the time"
     if facts.has(Figure.CALLS):

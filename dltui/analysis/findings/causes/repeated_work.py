@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dltui.analysis.findings.cause import Cause, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.steps import Observation, chart_of, rule_of
+from dltui.analysis.measures import fraction
 from dltui.analysis.traced import Step, repeated_steps, table_walks, traced_loading
-from dltui.model.units import size
+from dltui.model.units import plural, size
 
 _OF_FREE_MEMORY = 0.5
 _WORTH_A_CACHE = 0.6  # A cache of every sample is more work than a setting, and gives nothing in the first epoch.
 _FEW_OBJECTS = 64
+_MOSTLY_UNUSED = 5
 
 
 def _subject(step: Step) -> str:
@@ -85,6 +88,26 @@ def _how_to_keep(last: Step, needed: float | None, fits: bool) -> str:
     return "Compute it once beforehand, and keep the results on a disk."
 
 
+def _of_few_draws(step: Step) -> Observation:
+    count = step.seen.distinct or 0
+    evidence = (
+        f"{_subject(step)} computes one of about {plural(count, 'result')} again and again, in {{share}} of the "
+        f"loading. Keeping them takes about {size(count * step.seen.result_bytes)}."
+    )
+    advice = "Compute each once, and keep it by its arguments, as functools.lru_cache does."
+    return Observation(step.seen.name, [step], evidence, advice)
+
+
+def _with_what_is_unused(seen: Observation) -> Observation:
+    """A result of which little is delivered need not be kept, if only that part is made."""
+    step = max(seen.steps, key=lambda each: each.share)
+    times = fraction(step.seen.result_bytes / step.unit.samples, step.unit.delivered)
+    if times < _MOSTLY_UNUSED or step.seen.is_object or not any(each.seen.decoded for each in step.walk()):
+        return seen
+    evidence = f"{seen.evidence} A sample delivers {size(step.unit.delivered)} of the {size(step.seen.result_bytes)}."
+    return replace(seen, evidence=evidence, advice=f"{seen.advice} Or read and decode only the part that is used.")
+
+
 def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observation]:
     steps = repeated_steps(loading)
     varied = [step for step in steps if step.seen.repeats != "always"]
@@ -96,6 +119,9 @@ def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observ
             evidence = f"{_subject(costliest)} builds one of about {count} objects again, in {{share}} of the loading."
             advice = "Build each once in each worker, on first use, and keep them in a dict."
             yield Observation(costliest.seen.name, varied, evidence, advice, line=costliest.line)
+        return
+    if costliest.seen.by_chance and costliest.seen.repeats == "few" and not costliest.seen.read:
+        yield _of_few_draws(costliest)
         return
     if len(varied) > 1:
         evidence = f"{{share}} of the loading, up to and with {_subject(last)}, gives the same result on each visit."
@@ -118,9 +144,9 @@ def _same_on_each_visit(facts: Evidence, loading: list[Step]) -> Iterator[Observ
 
 def observe(facts: Evidence) -> Iterator[Observation]:
     loading = traced_loading(facts)
-    yield from _same_for_all(loading)
+    yield from map(_with_what_is_unused, _same_for_all(loading))
     yield from _walks(loading)
-    yield from _same_on_each_visit(facts, loading)
+    yield from map(_with_what_is_unused, _same_on_each_visit(facts, loading))
 
 
 CAUSE = Cause(

@@ -10,7 +10,7 @@ from dltui.analysis.findings.charts import (
     Chart,
     cores_chart,
 )
-from dltui.analysis.findings.cures import costliest, line_of, name_of, share_in_words
+from dltui.analysis.findings.cures import costliest, how_to_cheapen, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.units import plural
 
@@ -32,7 +32,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         return
     evidence += f", and {facts.waits_in_words}."
     where, line = short.stage or name_of(part), line_of(facts, part)
-    yield Claim(where, evidence, advice, gain, 0, line, cure, costliest=share_in_words(facts, part))
+    its_share, cheaper = share_in_words(facts, part), how_to_cheapen(facts, part)
+    yield Claim(where, evidence, advice, gain, 0, line, cure, costliest=its_share, cheaper=cheaper)
 
 
 def chart(facts: Evidence, where: str) -> Chart | None:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from dltui.frameworks.torch.timing.dataset_inspection import generators_of, size_hint
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.thread_times import ThreadTimes
-from dltui.probe.safety.inspecting import length_of
+from dltui.probe.safety.inspecting import are_all_ints, length_of
 from dltui.probe.safety.patching import transparent
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.steps import Site
@@ -31,6 +31,8 @@ _FIRST_BUDGET = 0.03
 """It holds until there are enough traces, and for `_EAGER_NS` at most. A short run would otherwise show nothing."""
 _RESERVE_NS = 30_000_000
 """What may be spent at once as a trial begins, and what second visits may overdraw."""
+_LEAST_FETCHES = 3
+"""So many are traced whatever the earlier ones have cost, since it takes three results to see one recur."""
 _HIDDEN_COST = 0.01  # Python runs its slower loop under a hook, which no clock of the probe's can tell.
 _HIDDEN_COST_OF_LOOPS = 0.5  # Long loops take 1.2 to 3 times as long. This counts once the eager traces are over.
 _LEAST_FETCH_NS = 500_000
@@ -66,10 +68,10 @@ class Tracer:
         self._length = 0
         self._revisited: frozenset[int] = frozenset()
         self._credit = 0.0
-        self._looked_at = self._turn = self._traces = 0
+        self._looked_at = self._turn = self._traces = self._fetches_on_credit = 0
         self._eager_since: int | None = None
         self._is_eager = True
-        self._had_credit = False
+        self._had_credit = self._is_among_the_first = False
         self._in_a_row = 0
 
     def _earn(self, is_new: bool) -> None:
@@ -87,11 +89,13 @@ class Tracer:
             if age < _EAGER_NS and not has_enough:
                 budget = _FIRST_BUDGET
             self._credit = min(_RESERVE_NS, self._credit + budget * (now - self._looked_at))
+            if is_eager and self._fetches_on_credit < _LEAST_FETCHES:
+                self._credit = _RESERVE_NS
         self._looked_at, self._is_eager = now, is_eager
 
     def _second_visits(self, indices: Any) -> list[int]:
         """The positions of those indices that are always traced."""
-        if type(indices) is not list or set(map(type, indices)) != {int}:
+        if type(indices) is not list or not are_all_ints(indices):
             return []
         if (length := max(indices) + 1) > self._length:
             self._length = length
@@ -117,6 +121,8 @@ class Tracer:
         if not chosen or is_anyone_tracing() or _is_compiling():
             return set()
         self._in_a_row = in_a_row + 1
+        self._fetches_on_credit += self._had_credit
+        self._is_among_the_first = self._is_eager and self._fetches_on_credit <= _LEAST_FETCHES
         return set(chosen)
 
     def wants_collating(self, collate: Any) -> bool:
@@ -126,7 +132,8 @@ class Tracer:
 
     def _new_trace(self, unit: Unit) -> Trace | None:
         self.untraced_ns = 0
-        if self._credit <= -_RESERVE_NS or self.is_off or is_anyone_tracing():
+        is_due = unit == "collate" and self._is_among_the_first  # Its samples may have used up the credit.
+        if (self._credit <= -_RESERVE_NS and not is_due) or self.is_off or is_anyone_tracing():
             return None
         return Trace(self._roots[unit], generators_of(self.find_dataset()).values(), self.fail)
 

@@ -24,6 +24,7 @@ from dltui.probe.measure.thread_times import anonymous_bytes
 from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.safety.source import first_line, users_code
 from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import Counts
@@ -80,8 +81,16 @@ class WorkerSetup:
             if self.forked and info.num_workers > 1:
                 files.append(InheritedFiles(reporter, info.dataset, info.id))
 
+        def finish() -> None:
+            if self.users_own is not None:
+                reporter.add_count("worker.inits", 1)
+                reporter.add_count("worker.init_wall", perf_counter_ns() - began)
+                reporter.tell_of(sites={"starts": first_line(users_code(self.users_own))})
+            self._install(reporter, inherited, *files)
+
         reporter.connection.guarded(find_files)
-        return lambda: reporter.connection.guarded(lambda: self._install(reporter, inherited, *files))
+        began = perf_counter_ns()
+        return lambda: reporter.connection.guarded(finish)
 
     def _install(self, reporter: Reporter, inherited: int | None, files: InheritedFiles | None = None) -> None:
         stand_aside()
