@@ -1,39 +1,47 @@
-"""Say whether B is faster or slower than A.
+"""Say whether B is faster or slower than A, and what changed.
 
-Each is a session, SESSION:TRIAL, or a file that --json wrote. Of a sweep, the fastest settings count.
+Each is a session, SESSION:TRIAL, or a file that --json wrote. Two jobs are compared whole, with all their ranks. Of a
+sweep, the fastest settings count.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
+import functools
 import math
-import os
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from dltui.cli import options
-from dltui.model.errors import UsageError
+from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.protocol.events import FORMAT
 
 if TYPE_CHECKING:
-    from dltui.analysis.comparison import Side
+    from dltui.cli.compared import Compared
+    from dltui.report.charts import Chart
+    from dltui.report.comparing.words import Told
+    from dltui.report.tables import Printer
 
 EXAMPLES = """\
   dltui compare 20261225-1015 20261225-1040
+  dltui compare 20261225-1015 20261225-1040 --screen
+  dltui compare 20261225-1015 20261225-1040 --from 0:10:00 --out results --format html
   dltui compare 20261225-1015:1 20261225-1015:3
   dltui compare baseline.json new.json --fail-under 0.95 --only-if-clear"""
 
-_MOST_BYTES = 64 << 20
-_MOST_DEPTH = 100
 _UNDER = 3  # exit statuses
 _CANNOT_TELL = 4
+_PAGES = {"html": "comparison.html", "markdown": "comparison.md"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the baseline")
     parser.add_argument("b", metavar="B", help="what is compared with it")
+    options.add_part(parser)
+    parser.add_argument("--screen", action="store_true", help="show the two side by side, with their rates over time")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write the comparison as one page in this folder")
+    parser.add_argument("--format", choices=tuple(_PAGES), help="of that page (default: html)")
+    parser.add_argument("--force", action="store_true", help="replace that page if it exists")
     parser.add_argument("--fail-under", type=float, metavar="RATIO", help="exit with 3 if B over A is less than this")
     parser.add_argument(
         "--only-if-clear",
@@ -41,142 +49,80 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="exit with 3 only if the whole interval is under it, and with 4 if the runs cannot tell",
     )
     options.add_json(parser)
+    options.add_screen(parser)
 
 
-def _read_json(name: str) -> Any:
-    from dltui.model.nesting import values_at_depth
-    from dltui.model.text import SAVE_AS_UTF8, read_at_most, undecodable
-
-    too_deep = UsageError(f"{name} is nested deeper than the limit of {_MOST_DEPTH} levels")
-    try:
-        stored = json.loads(read_at_most(Path(name), _MOST_BYTES))
-    except RecursionError:
-        raise too_deep from None
-    except UnicodeDecodeError as error:
-        raise undecodable(error, name, error.encoding, SAVE_AS_UTF8) from None
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{name} is not a summary that dltui wrote: {error}; give a file from --json") from None
-    if values_at_depth(stored, _MOST_DEPTH):
-        raise too_deep
-    return stored
-
-
-def _summary(name: str) -> dict[str, Any]:
-    from dltui.cli.opening import open_session
-    from dltui.model.secrets import Redactor
-    from dltui.report.summary import summary
-
-    if not os.path.isfile(name):
-        return summary(open_session(name))
-    stored = _read_json(name)
-    if stored["format"] > FORMAT:
-        raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
-    redact = Redactor()  # an earlier release hid less
-    for trial in stored["trials"]:
-        redact.learn(trial["knobs"])
-    return dict(redact.everything_in(stored))
-
-
-def _counts(trial: dict[str, Any]) -> bool:
-    """A job that is killed, or fails later on, has still measured its loader."""
-    # Stored summaries have only these words to tell that by.
-    return bool(trial["status"] != "failed" or str(trial.get("error")).startswith("the command ended with"))
-
-
-def _may_hide_a_trial(gap: dict[str, Any]) -> bool:
-    """A gap during a trial shows in that trial's figures, and one line is no trial."""
-    if gap["what"] != "measurements":
-        return False
-    return gap["end_s"] is None or (not gap["trials"] and gap["records"] != 1)
-
-
-def _leeway_of_choice(whole: dict[str, Any], chosen: list[dict[str, Any]], unit: str) -> float:
-    """The fastest settings count, and with nothing missing they might have been others."""
-    from dltui.analysis.comparison import leeway_of
-
-    if any(map(_may_hide_a_trial, whole.get("gaps", []))) or any(each["rank"] is None for each in whole["trials"]):
-        return math.inf
-    leeway, rate = leeway_of(chosen), fmean(each[unit] for each in chosen)
-    for rival in filter(_counts, whole["trials"]):
-        is_alike = (rival["rank"], rival["loader"]) == (chosen[0]["rank"], chosen[0]["loader"])
-        if is_alike and (own := leeway_of([rival])) > 1:
-            if not rival[unit]:
-                return math.inf
-            leeway = max(leeway, rival[unit] * own / rate)
-    return leeway
-
-
-def _leeway_of_named(trial: dict[str, Any], is_gate: bool) -> float:
-    """Whoever names a trial that was cut off asks about the part that was recorded. No gate passes on that."""
-    from dltui.analysis.comparison import leeway_of
-
-    was_cut_off = trial.get("missing_s", 0) is None
-    if was_cut_off and not is_gate:
-        return 1
-    return leeway_of([trial])
-
-
-def _repeats(trials: list[dict[str, Any]], number: str) -> dict[str, list[dict[str, Any]]]:
-    """Groups the measured trials that had the same settings. If a trial's number is given, only that one counts."""
-    groups: dict[str, list[dict[str, Any]]] = {}
-    for trial in trials:
-        if not trial["samples_per_s"]:
-            continue
-        is_wanted = str(trial["trial"]) == number if number else _counts(trial)
-        if is_wanted:
-            groups.setdefault(repr([trial[key] for key in ("source", "rank", "loader", "knobs")]), []).append(trial)
-    return groups
-
-
-def _side(text: str, is_gate: bool) -> Side:
-    from dltui.analysis.comparison import Side
-    from dltui.session.fold import MALFORMED
-    from dltui.session.state import is_training
-
-    name, _, number = text.rpartition(":")
-    if not number.isdecimal() or os.path.exists(text):
-        name, number = text, ""
-    try:
-        whole = _summary(name)
-        groups = _repeats(whole["trials"], number)
-        gaps = [{**gap, "what": str(gap["what"]), "text": str(gap["text"])} for gap in whole.get("gaps", [])]
-        if not groups:
-            said = [f"{name} has no measured trial {number}".strip(), *(gap["text"].rstrip(".") for gap in gaps)]
-            raise UsageError(". ".join(said))
-
-        has_tokens = all(each.get("tokens_per_s") for repeats in groups.values() for each in repeats)
-        unit = "tokens_per_s" if has_tokens else "samples_per_s"
-
-        def preference(repeats: list[dict[str, Any]]) -> tuple[bool, int, float]:
-            """A training loader comes first, then the lowest rank, and then the fastest settings."""
-            first = repeats[0]
-            return is_training(first["loader"]), -(first["rank"] or 0), fmean(each[unit] for each in repeats)
-
-        chosen = max(groups.values(), key=preference)
-        leeway = _leeway_of_named(chosen[0], is_gate) if number else _leeway_of_choice(whole, chosen, unit)
-        side = Side(text, chosen, whole.get("machine") or {}, gaps, leeway)
-        # A malformed file must fail here, where it can still be named.
-        side.described()
-        side.stage_ms()
-    except UsageError:
-        raise
-    except MALFORMED:
-        raise UsageError(f"{name} is not a summary that dltui wrote") from None
-    return side
-
-
-def run(arguments: argparse.Namespace) -> int:
-    from dltui.analysis.comparison import TooMuchMissing, compare, withheld
-    from dltui.report.tables import Printer
-    from dltui.report.verdicts import comparison_lines
-
+def _check(arguments: argparse.Namespace) -> None:
+    """Refuses what is wrong before any session is read."""
     if arguments.fail_under is not None and not arguments.fail_under > 0:
         raise UsageError(f"--fail-under must be more than 0, not {arguments.fail_under:g}")
     if arguments.only_if_clear and arguments.fail_under is None:
         raise UsageError("--only-if-clear goes with --fail-under RATIO")
+    if (arguments.format or arguments.force) and arguments.out is None:
+        raise UsageError("--format and --force go with --out DIR, the folder for the page")
+    if arguments.out is not None and not arguments.force:
+        from dltui.report.exports import refuse_to_replace
+
+        refuse_to_replace(arguments.out, [_PAGES[arguments.format or "html"]])
+    if arguments.screen:
+        from dltui.cli.dashboard import check_screen
+
+        check_screen(arguments, "dltui compare without --screen")
     options.check_json(arguments.json)
-    is_gate = arguments.fail_under is not None
-    a, b = _side(arguments.a, is_gate), _side(arguments.b, is_gate)
+
+
+def _charts(a: Compared, b: Compared, by_tokens: bool) -> dict[str, Chart]:
+    from dltui.cli.steps import StepProgress
+    from dltui.report.comparing.rates import Charted, rates_over_time
+
+    sides = {}
+    for label, side in (("A", a), ("B", b)):
+        if side.session:
+            sides[label] = Charted(side.session, side.of_job.costs().incidents if side.of_job else [])
+    progress = StepProgress()
+    try:
+        with os_errors_as_usage("cannot read the sessions"):
+            return rates_over_time(sides, by_tokens, functools.partial(progress.show, "Reading the rates"))
+    finally:
+        progress.clear()
+
+
+def _write_page(arguments: argparse.Namespace, told: Told, charts: dict[str, Chart]) -> Path:
+    from dltui.report.comparing.pages import html_page, markdown_page
+    from dltui.report.exports import write_files
+
+    form = arguments.format or "html"
+    text = html_page(told, charts) if form == "html" else markdown_page(told, charts)
+    writers = {_PAGES[form]: lambda path: path.write_text(text, encoding="utf-8")}
+    return write_files(arguments.out, dict(writers), arguments.force)[0]
+
+
+def _gate(arguments: argparse.Namespace, result: dict[str, Any], leeway: float, out: Printer) -> int:
+    """`leeway` is the factor by which missing records may have moved the ratio."""
+    least = arguments.fail_under or 0
+    low = high = result["ratio"]
+    if arguments.only_if_clear:
+        low, high = result["interval"] or (0, math.inf)
+    if high * leeway < least:
+        out.line(f"That is under {least:g}.", "red")
+        return _UNDER
+    if low / leeway < least:
+        out.line(f"These runs cannot tell whether it is under {least:g}. Longer ones, or --repeat, would.", "yellow")
+        return _CANNOT_TELL
+    return 0
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dltui.analysis.comparison import TooMuchMissing, compare, withheld
+    from dltui.cli.compared import like_with_like, read_side
+    from dltui.report.comparing.printed import print_comparison
+    from dltui.report.comparing.words import tell
+    from dltui.report.tables import Printer
+
+    _check(arguments)
+    is_gate, part = arguments.fail_under is not None, options.part(arguments)
+    runs = read_side(arguments.a, is_gate, part), read_side(arguments.b, is_gate, part)
+    a, b = like_with_like(*runs)
     out = Printer(options.report_stream(arguments))
     try:
         result = compare(a, b)
@@ -188,19 +134,14 @@ def run(arguments: argparse.Namespace) -> int:
         out.line(f"These runs cannot tell whether it is under {arguments.fail_under:g}: {error}.", "yellow")
         return _CANNOT_TELL
     options.write_json(arguments.json, {"format": FORMAT, **result})
-    verdict, *details = comparison_lines(result)
-    out.line(verdict, "bold")
-    for line in details:
-        out.line(line)
-    least = arguments.fail_under or 0
-    low = high = result["ratio"]
-    if arguments.only_if_clear:
-        low, high = result["interval"] or (0, math.inf)
-    leeway = a.whole_leeway() * b.whole_leeway()
-    if high * leeway < least:
-        out.line(f"That is under {least:g}.", "red")
-        return _UNDER
-    if low / leeway < least:
-        out.line(f"These runs cannot tell whether it is under {least:g}. Longer ones, or --repeat, would.", "yellow")
-        return _CANNOT_TELL
-    return 0
+    told, charts = tell(result, part), {}
+    if arguments.screen or arguments.out is not None:
+        charts = _charts(*runs, by_tokens=result["unit"] == "tokens_per_s")
+    if arguments.screen:
+        from dltui.ui.launch import view_comparison
+
+        view_comparison(told, charts, arguments.theme, arguments.ascii)
+    print_comparison(out, told)
+    if arguments.out is not None:
+        out.whole_line(f"The page is {_write_page(arguments, told, charts)}", "")
+    return _gate(arguments, result, a.whole_leeway() * b.whole_leeway(), out)

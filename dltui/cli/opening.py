@@ -8,11 +8,11 @@ from dltui.session.reading import Session
 from dltui.session.store import find_session
 
 
-def open_session(name: str | None) -> Session:
+def open_session(name: str | None, part: tuple[float, float] | None = None) -> Session:
     """A long one without checkpoints takes a while, so a terminal shows how far it is."""
     folder = find_session(name)
     if not sys.stderr.isatty():
-        return Session.load(folder)
+        return Session.load(folder, part=part)
 
     shown = ""
 
@@ -22,7 +22,7 @@ def open_session(name: str | None) -> Session:
         print(f"\r{shown}", end="", file=sys.stderr, flush=True)
 
     try:
-        return Session.load(folder, show)
+        return Session.load(folder, show, part)
     finally:
         if shown:
             print(f"\r{' ' * len(shown)}\r", end="", file=sys.stderr, flush=True)

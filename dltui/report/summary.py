@@ -9,6 +9,7 @@ from typing import Any
 
 from dltui.analysis.accounting import time_shares
 from dltui.analysis.attribution import loading_parts
+from dltui.analysis.comparing.of_a_job import costs_of
 from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.intervals import throughput
@@ -17,6 +18,7 @@ from dltui.analysis.measures import Measures
 from dltui.analysis.run import Run
 from dltui.analysis.stages import Stage, stages_of
 from dltui.analysis.starvation import state_of_job
+from dltui.analysis.surroundings import described
 from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
 from dltui.report.figures import Figures, figures_of, quotient
@@ -167,7 +169,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
 
 
 def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
-    account = verdict.account
+    account, costs = verdict.account, costs_of(run)
     figures = ("seconds", "wait_share", "samples_per_s", "tokens_per_s")
     return {
         "state": verdict.answer.state,
@@ -180,6 +182,7 @@ def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
         ],
         "incidents": [asdict(incident) for incident in verdict.incidents],
         "findings": list(map(_finding, verdict.findings)),
+        "costs": costs and asdict(costs),
     }
 
 
@@ -209,6 +212,7 @@ def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
         "format": FORMAT,
         "session": str(session.folder),
         "machine": machine,
+        "surroundings": described(session),
         "job": verdict and _job(run, verdict),
         "trials": trials,
         "gaps": list(map(gap_fields, gaps)),

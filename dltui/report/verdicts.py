@@ -11,7 +11,8 @@ from dltui.analysis.job_tuning import JobTuning, Step, is_rough
 from dltui.analysis.tuning import Result
 from dltui.frameworks.torch.spec import Torch
 from dltui.model import units
-from dltui.model.knobs import show_settings, show_value
+from dltui.model.knobs import show_settings
+from dltui.report.comparing.words import gap_lines, headline, value_words
 from dltui.report.edits import edit_lines
 from dltui.report.promises import promise_words
 from dltui.session.state import Trial
@@ -31,28 +32,16 @@ def _stage_change(stage: Mapping[str, Any]) -> str:
     return f"{stage['name']} {before} to {after}"
 
 
-def _setting(name: str, value: Any) -> str:
-    if value is None:
-        return units.ABSENT
-    if name == "memory":
-        return units.size(value)
-    return show_value(value)
-
-
 def comparison_lines(result: Mapping[str, Any]) -> list[str]:
-    verdict = {"faster": "B is faster", "slower": "B is slower", "unclear": "No clear difference"}[result["verdict"]]
-    spread = "too short for an interval"
-    if result["interval"]:
-        spread = "95% interval {:.3f} to {:.3f}".format(*result["interval"])
-    rates = " and ".join(f"{key.upper()} {units.number(result[key][result['unit']])}" for key in "ab")
-    lines = [f"{verdict}: {result['ratio']:.3f} times A ({spread}). {rates} {result['unit'].partition('_')[0]}/s."]
+    """In brief, for two trials of one session."""
+    lines = [headline(result)]
     if result["stages"]:
         lines.append(f"Stages that moved, per sample: {', '.join(map(_stage_change, result['stages'][:5]))}.")
     for part in ("settings", "machine"):
-        changes = [f"{name} {_setting(name, a)} to {_setting(name, b)}" for name, (a, b) in result[part].items()]
+        changes = [f"{name} {value_words(name, a)} to {value_words(name, b)}" for name, (a, b) in result[part].items()]
         if changes:
             lines.append(f"{part.capitalize()}: {', '.join(changes)}.")
-    return lines + [f"In {gap['side'].upper()}: {gap['text']}" for gap in result["gaps"]]
+    return lines + gap_lines(result)
 
 
 def tuning_lines(result: Result, kind: str, trial: Trial | None = None) -> list[str]:

@@ -12,7 +12,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -27,6 +27,8 @@ from dltui.ui.snapshot import Snapshot
 from dltui.ui.watch import StartAgain, Watch
 
 if TYPE_CHECKING:
+    from dltui.report.charts import Chart
+    from dltui.report.comparing.words import Told
     from dltui.ui.job_chooser import Choice
 
 
@@ -97,6 +99,15 @@ def choose_job(theme: str | None, ascii_only: bool) -> Choice:
         return run_job_chooser(theme, ascii_only)
 
     return _in_own_process(show)
+
+
+def view_comparison(told: Told, charts: Mapping[str, Chart], theme: str | None, ascii_only: bool) -> None:
+    def show() -> None:
+        from dltui.ui.starting import run_comparison
+
+        run_comparison(told, charts, theme, ascii_only)
+
+    _in_own_process(show)
 
 
 def view(

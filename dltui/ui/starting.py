@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 import sys
+from collections.abc import Mapping
 from concurrent.futures import wait
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from dltui.ui.hangup import HangUpDriver
 from dltui.ui.session_reader import SessionReader
 
 if TYPE_CHECKING:
+    from dltui.report.charts import Chart
+    from dltui.report.comparing.words import Told
     from dltui.ui.job_chooser import Choice
 
 _THEME_PATIENCE_S = 2
@@ -44,6 +47,14 @@ def run_job_chooser(theme: str | None, ascii_only: bool) -> Choice:
     app = JobChooser(_theme(theme)[0], ascii_only or _lacks_unicode())
     app.driver_class = HangUpDriver
     return app.run()
+
+
+def run_comparison(told: Told, charts: Mapping[str, Chart], theme: str | None, ascii_only: bool) -> None:
+    from dltui.ui.comparison import Comparison
+
+    app = Comparison(told, charts, _theme(theme)[0], ascii_only or _lacks_unicode())
+    app.driver_class = HangUpDriver
+    app.run()
 
 
 def run_dashboard(reader: SessionReader, theme: str | None, ascii_only: bool, leaves_with_command: bool) -> Dashboard:

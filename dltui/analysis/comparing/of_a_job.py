@@ -1,0 +1,192 @@
+"""A whole job's costs, from its account, its phases and its incidents."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import replace
+from statistics import pstdev
+
+from dltui.analysis.attribution import sightings
+from dltui.analysis.comparing.costs import (
+    DATA,
+    ONCE,
+    START_UP,
+    STEPS,
+    Costs,
+    IncidentCost,
+    LineShare,
+    PartCost,
+    taken_from,
+)
+from dltui.analysis.run import Incident, JobPhase, Part, Run
+from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
+from dltui.model.stack_samples import STEP_AREAS
+from dltui.session.pace import Stretch
+from dltui.session.reading import Entry
+
+_EPOCH_STARTS = "waiting at epoch starts"
+_MOST_LINES = 8
+_MOST_INCIDENTS = 100
+_LEAST_READINGS = 4
+# Successive readings are alike, so however many there are, they count for as much as a trial's eight stretches.
+_MOST_DEGREES = 7
+_LEAST_PAUSES = 3
+_MOST_STRATA = 64
+
+
+def _lines(part: Part, main: Entry, span_names: set[str]) -> PartCost:
+    """A steady part of the steps, with the lines that its stack samples show."""
+    trial, seen = main.trial, Counter[str]()
+    of_pauses = {line for pause in trial.loop.pauses.values() for line in pause.lines} if trial.loop else set()
+    for each in sightings(trial, trial.totals(), *STEP_AREAS):
+        span = each.sample.stage if each.sample.stage in span_names else None
+        is_its_own = span == part.name or (span is None and part.kind == STEPS)
+        if is_its_own and each.sample.line and each.sample.line not in of_pauses:
+            seen[each.sample.line] += round(each.weight)
+    looks = seen.total()
+    lines = [LineShare(line, trial.code.get(line), n / looks) for line, n in seen.most_common(_MOST_LINES) if n]
+    return PartCost(part.name, part.kind, part.seconds, lines=lines, looks=looks)
+
+
+def _pause(part: Part, run: Run) -> PartCost:
+    cost = PartCost(part.name, part.kind, part.seconds, part.line, part.code, part.count)
+    seen = [each for entry in run.live.entries if (each := entry.trial.course.recurrences.get(part.name))]
+    if not seen:
+        return cost
+    recurrence = max(seen, key=lambda each: each.lengths.total)
+    lengths, error = recurrence.lengths, None
+    if lengths.count >= _LEAST_PAUSES and lengths.total:
+        spread = pstdev(lengths.strata(min(lengths.count, _MOST_STRATA))) / (lengths.total / lengths.count)
+        error = spread / math.sqrt(lengths.count - 1)
+    if run.live.entries[0].node.since:  # Its first may lie before the chosen part of the session.
+        return replace(cost, error=error)
+    return replace(cost, first_step=recurrence.in_steps.first, error=error)
+
+
+def _rounds(entry: Entry) -> int:
+    """How often a loader was gone through."""
+    trial = entry.trial
+    if entry.node.since or not trial.position:
+        return trial.totals().epochs.count
+    return trial.position.epoch
+
+
+def _part(part: Part, run: Run, main: Entry, span_names: set[str]) -> PartCost:
+    if part.count:
+        return _pause(part, run)
+    if part.kind in (STEPS, "span"):
+        return _lines(part, main, span_names)
+    if part.kind == "validation" or (part.kind == DATA and part.name != TRAINING_WAIT):
+        rounds = max(map(_rounds, run.live.other_loaders(main)), default=0)
+        return PartCost(part.name, part.kind, part.seconds, count=rounds or None)
+    return PartCost(part.name, part.kind, part.seconds)
+
+
+def _of_the_steps(parts: list[PartCost]) -> list[str]:
+    return [part.name for part in parts if part.kind in (STEPS, "span", "unknown") and not part.count]
+
+
+def _lies_in(incident: Incident, parts: list[PartCost], phases: list[JobPhase]) -> list[str]:
+    """The names of the parts in which the account has counted its time."""
+    if incident.cause == "pause":
+        pauses = [part for part in parts if part.count and part.kind in ("pause", "span")]
+        named = [part.name for part in pauses if part.name in incident.what or part.line == incident.line]
+        return named or _of_the_steps(parts)
+    if incident.cause == "other_ranks":
+        return [part.name for part in parts if part.kind == "ranks"]
+    if incident.cause == "epoch_restart" and any(part.name == _EPOCH_STARTS for part in parts):
+        return [_EPOCH_STARTS]
+    is_in_steps = incident.cause == "slow_step"
+    if incident.cause == "cpu_saturated":  # That can slow the loading or the steps.
+        during = [each for each in phases if each.start_s < incident.end_s and incident.start_s < each.end_s]
+        is_in_steps = sum(each.pace.wait_s for each in during if each.is_incident) < incident.lost_s / 2
+    return _of_the_steps(parts) if is_in_steps else [TRAINING_WAIT]
+
+
+def _with_first_wait_as_start_up(parts: list[PartCost], first: Entry) -> list[PartCost]:
+    """Workers start once, and take a time for it that differs by chance."""
+    if first.node.since or first.node.attached is not None or not first.trial.first_samples_s:
+        return parts
+    parts, waited_s = taken_from(parts, [TRAINING_WAIT], first.trial.first_samples_s[0])
+    return [replace(part, seconds=part.seconds + waited_s) if part.kind == START_UP else part for part in parts]
+
+
+def _with_epoch_starts_apart(parts: list[PartCost], trials: list[Entry]) -> list[PartCost]:
+    """Workers that begin each epoch anew make a regular pause."""
+    starts = [each.trial.totals().epoch_starts for each in trials if each.trial.knobs.get("workers")]
+    parts, waited_s = taken_from(parts, [TRAINING_WAIT], sum(each.ns for each in starts) / 1e9)
+    if not waited_s:
+        return parts
+    return [*parts, PartCost(_EPOCH_STARTS, DATA, waited_s, count=sum(each.count for each in starts))]
+
+
+def _with_warm_up_apart(parts: list[PartCost], phases: list[JobPhase]) -> list[PartCost]:
+    """What a job loses before it reaches its pace, as to a cold cache, it loses once however long it runs."""
+    usual = max(phases, key=lambda each: each.pace.calls).pace
+    waited_s = stepped_s = 0.0
+    for pace in (each.pace for each in phases):
+        if pace.cost_s <= usual.cost_s:
+            break
+        lost_s = pace.lost_against(usual)
+        in_waits_s = min(max(pace.wait_s - usual.wait_s / usual.calls * pace.calls, 0), lost_s)
+        waited_s += in_waits_s
+        stepped_s += lost_s - in_waits_s
+    parts, waited_s = taken_from(parts, [TRAINING_WAIT], waited_s)
+    parts, stepped_s = taken_from(parts, _of_the_steps(parts), stepped_s)
+    if not waited_s + stepped_s:
+        return parts
+    return [*parts, PartCost("warm-up", "pause", waited_s + stepped_s, count=1, first_step=0)]
+
+
+def _steady_paces(run: Run, phases: list[JobPhase], last: Entry) -> list[Stretch]:
+    """With the last readings, if they have not been given to a phase yet."""
+    held = Stretch.of(last.trial.course.pace.held)
+    is_in_a_phase = any(each.pace.until >= held.until for each in run.phases)
+    if is_in_a_phase or any(each.end_s > held.since for each in run.incidents):
+        return [each.pace for each in phases]
+    return [*(each.pace for each in phases), held]
+
+
+def _steady_error(paces: list[Stretch], main: Entry, steps: int) -> float | None:
+    """From how the readings differ within each phase. Pauses and validation are in none of them."""
+    busy_s = sum(each.busy_s for each in paces)
+    if sum(each.readings for each in paces) < _LEAST_READINGS or not busy_s:
+        return None
+    error = math.sqrt(sum(each.variance * each.calls for each in paces)) / busy_s
+    # The phases reach beyond a chosen part of the session, whose fewer steps tell less.
+    error *= math.sqrt(max(1, sum(each.calls for each in paces) / steps))
+    # A core's speed wanders at every time scale, so a job that computes sees only about half of its own error.
+    return error * (1 + min(1.0, main.trial.totals().cpu_cores or 0))
+
+
+def costs_of(run: Run) -> Costs | None:
+    """None unless a probe has timed the job's loop, as without that its pauses cannot be told from its steps."""
+    account = run.account
+    if not (account and account.samples and account.batches):
+        return None
+    trials = [each for each in run.live.trials_of(run.live.main_loader()) if each.trial.loop]
+    if not trials:
+        return None
+    main = max(trials, key=lambda each: each.trial.totals().ns)
+    span_names = {part.name for part in account.parts if part.kind == "span"}
+    # The steps of a gap are not counted, so its time is not either.
+    parts = [_part(part, run, main, span_names) for part in account.parts if part.name != "not recorded"]
+    parts = _with_epoch_starts_apart(_with_first_wait_as_start_up(parts, trials[0]), trials)
+    steady = [each for each in run.phases if not each.is_incident and each.pace.calls]
+    # In a job whose settings were changed, a slower beginning is no warm-up.
+    if steady and len(trials) == 1 and not main.node.since:
+        parts = _with_warm_up_apart(parts, steady)
+    if not any(part.seconds for part in parts if part.kind not in ONCE):
+        return None
+    incidents = [
+        IncidentCost(
+            each.start_s, each.end_s, each.lost_s, each.what, _lies_in(each, parts, run.phases), each.line, each.code
+        )
+        for each in run.incidents[:_MOST_INCIDENTS]
+    ]
+    paces = _steady_paces(run, steady, trials[-1])
+    degrees = min(_MOST_DEGREES, sum(each.readings for each in paces) - 1)
+    stolen = main.trial.totals().usage.stolen_share or 0
+    error = _steady_error(paces, main, account.batches)
+    return Costs(account.batches, account.samples, account.tokens, parts, incidents, error, max(1, degrees), stolen)

@@ -1,0 +1,1 @@
+"""A comparison for people: in words, printed, and as a page."""
