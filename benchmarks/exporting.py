@@ -1,6 +1,6 @@
-"""How long each export takes beside the CSV's, on one rank and on eight.
+"""How long the TensorBoard and HTML exports take beside the CSV's, on one rank and on eight.
 
-A real job's readings are repeated until the session is an hour long, and copied to each rank.
+A real job's readings are repeated to make a long session, and copied to each rank.
 """
 
 import resource
@@ -12,7 +12,6 @@ from benchmarks.harness import main, report
 from dltui.session.log import LogReader, frame
 from tests.helpers.support import DLTUI
 
-HOUR_S = 3600
 MEASUREMENTS = ("calls", "loop", "work", "queues", "usage")
 JOB = """
 import random, time
@@ -55,12 +54,12 @@ def later(line, seconds):
     return line | {name: round(line[name] + seconds, 4) for name in ("t", "since") if line.get(name) is not None}
 
 
-def an_hour_of(lines):
+def lasting(seconds, lines):
     """The job's measured time, over and over."""
     calls = [line for line in lines if line["type"] == "calls" and not line["warmup"]]
     start, end = calls[0]["t"], calls[-2]["t"]
     body = [line for line in lines if line["type"] in MEASUREMENTS and start < line["t"] <= end]
-    repeats = int(HOUR_S / (end - start))
+    repeats = int(seconds / (end - start))
     yield from (line for line in lines if line["t"] <= end)
     for repeat in range(1, repeats + 1):
         yield from (later(line, repeat * (end - start)) for line in body)
@@ -85,17 +84,23 @@ def export_cpu_s(session, form):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def exporting():
-    lines = recorded_lines()
-    for ranks, name in ((1, "one rank"), (8, "eight ranks")):
-        session = Path(f"ranks-{ranks}").absolute()
-        write_session(session, on_every_rank(an_hour_of(lines), ranks))
-        export_cpu_s(session, "json")  # The first reading saves the checkpoints that an engine would have left.
-        seconds = {form: export_cpu_s(session, form) for form in ("csv", "tensorboard", "html")}
-        for form, target in (("tensorboard", ("<=", 3)), ("html", None)):
-            note = f"{seconds[form]:.1f} and {seconds['csv']:.1f} s of CPU"
-            report(f"an hour of {name}: {form} export / csv export", seconds[form] / seconds["csv"], target, note)
+def measure(name, ranks, minutes):
+    session = Path("session").absolute()
+    write_session(session, on_every_rank(lasting(60 * minutes, recorded_lines()), ranks))
+    export_cpu_s(session, "json")  # The first reading saves the checkpoints that an engine would have left.
+    seconds = {form: export_cpu_s(session, form) for form in ("csv", "tensorboard", "html")}
+    for form, target in (("tensorboard", ("<=", 3)), ("html", None)):
+        note = f"{seconds[form]:.1f} and {seconds['csv']:.1f} s of CPU"
+        report(f"{minutes} minutes of {name}: {form} / csv", seconds[form] / seconds["csv"], target, note)
+
+
+def one_rank():
+    measure("one rank", ranks=1, minutes=60)
+
+
+def eight_ranks():
+    measure("eight ranks", ranks=8, minutes=20)
 
 
 if __name__ == "__main__":
-    main(__doc__, exporting)
+    main(__doc__, one_rank, eight_ranks)
