@@ -75,7 +75,7 @@ def session_that_started(job: TrainingJob) -> Path | None:
     return next((each.folder for each in _running_sessions() if not each.is_attached and each.has(job)), None)
 
 
-def rejoin(arguments: argparse.Namespace, folder: Path) -> int:
+def rejoin(arguments: argparse.Namespace, folder: Path, at: float | None = None) -> int:
     """An ended session is replayed."""
     from dltui.engine.client import connection as client
 
@@ -84,7 +84,7 @@ def rejoin(arguments: argparse.Namespace, folder: Path) -> int:
     if address:
         with contextlib.suppress(OSError):
             lease = client.Lease(address)
-    return show(arguments, folder, lease, replays=lease is None and not is_running, is_guest=True)
+    return show(arguments, folder, lease, replays=lease is None and not is_running, is_guest=True, at=at)
 
 
 def _watch(arguments: argparse.Namespace, choice: Watch) -> int:
@@ -168,6 +168,7 @@ def show(
     trial_options: TrialOptions | None = None,
     is_guest: bool = False,
     leaves_at_end: bool = False,
+    at: float | None = None,
 ) -> int:
     """Run the viewer, and do what leaving it means for this kind of session. A guest did not start it."""
     from dltui.engine.client import connection as client
@@ -175,7 +176,7 @@ def show(
     from dltui.ui.launch import view
     from dltui.ui.watch import StartAgain, Watch
 
-    viewed = view(folder, lease, arguments.theme, arguments.ascii, replays, leaves_at_end=leaves_at_end)
+    viewed = view(folder, lease, arguments.theme, arguments.ascii, replays, leaves_at_end=leaves_at_end, at=at)
     snapshot = viewed.snapshot
     goes_elsewhere = isinstance(viewed.return_value, Watch)
     ends_with_viewer = snapshot.mode in ("live", "") or (snapshot.attached is not None and not is_guest)

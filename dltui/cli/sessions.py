@@ -88,6 +88,8 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     if rows:
         out.table(("session", "state", "mode", "length", "size", "command"), rows, left=(0, 1, 2, 5))
+        if len(rows) > 1:
+            out.line("`dltui compare A B` says what changed between two. With --screen, they stand side by side.")
     else:
         out.line(f"No sessions in {home()}")
     return 0

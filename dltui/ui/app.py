@@ -26,7 +26,8 @@ from dltui.ui.changes import Changes
 from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar
 from dltui.ui.keys import COMMANDS, TAB_KEYS
 from dltui.ui.palette import Palette
-from dltui.ui.session_reader import Playhead, SessionReader
+from dltui.ui.seeking import Seeking
+from dltui.ui.session_reader import SessionReader
 from dltui.ui.shell import Shell
 from dltui.ui.tabs import find_tabs
 from dltui.ui.verdict import Verdict
@@ -56,6 +57,7 @@ class Dashboard(Shell):
         super().__init__(reader, Palette(theme, colourless=bool(os.environ.get("NO_COLOR"))))
         self._latest = self.snapshot
         self.changes = Changes(self)
+        self._seeking = Seeking(self)
         self.left_by_choice = self.leaves_with_command = False
         self.tabs = [tab(self.changes) for tab in find_tabs()]
         self.reader.choices.tab_data = self.tabs[0].DATA
@@ -126,7 +128,7 @@ class Dashboard(Shell):
     def on_fresh(self) -> None:
         self._announced.clear()
         ended = self.leaves_with_command and self._latest.command_ended
-        if ended or (self._latest.refusal and not self.reader.playhead):
+        if ended or self.reader.refusal or (self._latest.refusal and not self.reader.is_replay):
             self.snapshot = self._latest
             self.exit()
         elif not self.paused:
@@ -278,8 +280,14 @@ class Dashboard(Shell):
 
     def action_export(self, form: str = "csv") -> None:
         what = "CSV files" if form == "csv" else f"a file for {form}"
+
+        def show_progress(doing: str, share: float) -> None:
+            self.call_later(self.say, f"Exporting. {doing}, {share:.0%}…", "muted")
+
         self.say("Exporting…", "muted")
-        self.in_background(lambda: self.reader.export(form), lambda folder: self.say(f"Exported {what} to ./{folder}"))
+        self.in_background(
+            lambda: self.reader.export(form, show_progress), lambda folder: self.say(f"Exported {what} to ./{folder}")
+        )
 
     def action_pause(self) -> None:
         if self.reader.playhead:
@@ -291,7 +299,8 @@ class Dashboard(Shell):
 
     def action_zoom(self) -> None:
         choices = self.reader.choices
-        choices.whole_session = not choices.whole_session
+        choices.whole_session = not self.snapshot.is_zoomed_out
+        choices.charts_from = None
         if choices.whole_session:
             self.say("Charts show the whole session.")
         else:
@@ -312,18 +321,20 @@ class Dashboard(Shell):
             current = focus.row.loader_key
         self.action_show_loader(loaders[(keys.index(current) + direction) % len(keys)].number)
 
-    def _playhead(self) -> Playhead | None:
-        if self.reader.playhead is None and not self.snapshot.running:
-            self.say(f"To replay this session, leave and run: dltui open {self.snapshot.name}", "warn")
-        return self.reader.playhead
-
     def action_seek(self, share: float) -> None:
-        if playhead := self._playhead():
-            playhead.seek(playhead.t + share * playhead.end)
-            self.reader.wake()
+        self._seeking.by_share(share)
+
+    def action_incident(self, direction: int) -> None:
+        self._seeking.to_incident(direction)
+
+    def action_show_incident(self, start_s: float) -> None:
+        self._seeking.to_incident_at(start_s)
+
+    def action_ask_for_a_time(self) -> None:
+        self._seeking.ask()
 
     def action_speed(self, direction: int) -> None:
-        if playhead := self._playhead():
+        if playhead := self.reader.playhead:
             playhead.change_speed(direction)
             self.say(f"Replay speed: {playhead.speed:g}x")
 

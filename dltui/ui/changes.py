@@ -48,6 +48,8 @@ class Changes:
             self._dashboard.say("This session has ended.", "warn")
         elif not snapshot.running:
             self._dashboard.say("This session has ended. Enter on a row of tab 4 starts again from it.", "warn")
+        elif snapshot.replay_end is not None:
+            self._dashboard.say("The screen shows the past. Press esc to go back to now first.", "warn")
         elif snapshot.mode not in ("live", "run"):
             self._dashboard.say(f"A {snapshot.mode} session can be watched, but not changed.", "warn")
         return snapshot.can_change
@@ -107,7 +109,7 @@ class Changes:
 
     def offer_download(self) -> None:
         snapshot = self._dashboard.snapshot
-        if not (snapshot.focus and snapshot.running):
+        if not (snapshot.focus and snapshot.running) or snapshot.replay_end is not None:
             return
         row = snapshot.focus.row
         if row.download and row.number > self._offered:
@@ -117,7 +119,9 @@ class Changes:
 
     def restore(self, row: TrialRow) -> None:
         dashboard, snapshot = self._dashboard, self._dashboard.snapshot
-        if snapshot.mode == "run" and snapshot.running:
+        if snapshot.running and snapshot.replay_end is not None:
+            self.possible()
+        elif snapshot.mode == "run" and snapshot.running:
             self._restore_in_job(row)
         elif snapshot.mode == "run":
             dashboard.say("A training command is started again from the shell.", "warn")

@@ -92,9 +92,10 @@ class TitleBar(Canvas):
         if focus:
             parts.append(f"trial {focus.row.number}")
         if playhead:
-            mark = Span("○ replay", "accent bold")
+            word, role = ("replay", "accent bold") if self.dashboard.reader.is_replay else ("past", "warn bold")
+            mark = Span(f"○ {word}", role)
             if playhead.playing:
-                mark = Span(f"▸ replay {playhead.speed:g}x", "accent bold")
+                mark = Span(f"▸ {word} {playhead.speed:g}x", role)
             parts.append(f"{units.clock(playhead.t)} of {units.clock(playhead.end)}")
         elif self.dashboard.paused:
             mark = Span("○ paused", "warn bold")
@@ -141,6 +142,16 @@ class ReadingBar(Canvas):
         return [[Span(f" {line}", "muted")] for line in _reading_lines(snapshot.focus.reading, width - 1, height)]
 
 
+def _incident_marks(snapshot: Snapshot) -> list[Line]:
+    """What every tab shows of the incidents, in full and then for a narrow screen."""
+    if not snapshot.incidents:
+        return [[]]
+    words, role = f"▲ {units.plural(len(snapshot.incidents), 'incident')}", "bad bold"
+    if snapshot.incident_now:
+        words, role = " ▲ incident now ", "background bold on bad"
+    return [[Span(each, role, "app.incident(-1)"), Span(" ")] for each in (words, "▲")]
+
+
 class TabBar(Canvas):
     def __init__(self, tabs: list[Tab]) -> None:
         super().__init__("tabs")
@@ -167,16 +178,20 @@ class TabBar(Canvas):
         return line
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        incidents = _incident_marks(snapshot)
         line = self._titles(snapshot, " ", has_badges=width >= _WIDE, has_titles=True)
-        if width_of(line) > width:
+        if width_of(line) + width_of(incidents[0]) >= width:
             line = self._titles(snapshot, "", has_badges=width >= _WIDE, has_titles=True)
         if width_of(line) > width:
             line = self._titles(snapshot, "", has_badges=False, has_titles=False)
-        ends = [[safe(f"{snapshot.name} ", "muted")]]
+        ends = [[safe(f" {snapshot.name} ", "muted")]]
         if snapshot.gaps:
             words = (f"▲ {units.plural(len(snapshot.gaps), 'gap')} ", "▲")
             marks = [[Span(each, "warn bold", "app.show_tab(6)")] for each in words]
             ends = [marks[0] + ends[0], *marks]
+        else:
+            ends.append([])
+        ends = [mark + end for mark in incidents for end in ends]
         fitting = [end for end in ends if width_of(line) + width_of(end) < width]
         if fitting:
             line = spread(line, fitting[0], width)
@@ -184,17 +199,16 @@ class TabBar(Canvas):
 
 
 class AnswerBar(Canvas):
-    """Whether the job waits for data, and what that costs."""
+    """Whether the job waits for data, what that costs, and over which span."""
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if not (snapshot.focus and (answer := snapshot.focus.answer)):
             return [[Span(" No loader has been seen yet.", "muted")]]
         headline = Span(f" {answer.headline}", _ANSWER_ROLES[answer.state])
-        detail = ""
-        if answer.detail:
-            detail = f": {answer.detail}"
-        whole = [headline, Span(f"{detail}.", "text bold")]
-        line = first_fitting(width, whole, [headline, Span(".")])
+        details = [f": {each}." for each in (answer.detail, answer.detail.partition(", ")[0]) if each]
+        span = [] if answer.state == "stalled" else [Span(f"  {snapshot.judged_span}", "muted")]
+        ways = [[headline, Span(detail, "text bold")] for detail in (*details, ".")]
+        line = first_fitting(width - width_of(span), *ways) + span
         return [clickable(line, "app.show_tab(5)")]
 
 
@@ -207,12 +221,19 @@ class KeyBar(Canvas):
         """The keys that do something now, the most useful first."""
         focus, playhead = snapshot.focus, self.dashboard.reader.playhead
         hints = []
+        if playhead and not playhead.is_at_end:
+            hints.append(key_hint("esc", "now" if snapshot.running else "end", "app.seek(1)"))
         if snapshot.can_change and focus and (finding := focus.applicable):
             hints.append(key_hint("a", f"apply {show_settings(dict(finding.settings))}", "app.apply"))
         hints += [key_hint(*each) for each in shown_tab(self._tabs).hints(snapshot)]
+        if snapshot.incidents:
+            hints.append(key_hint("n", "incident", "app.incident(1)"))
+        go_to = key_hint("g", "go to", "app.ask_for_a_time")
         if playhead:
             hints.append(key_hint("space", "pause" if playhead.playing else "play", "app.pause"))
-            hints += [key_hint(", .", "seek"), key_hint("- +", "speed")]
+            hints += [go_to, key_hint(", .", "seek")]
+            if playhead.playing:
+                hints.append(key_hint("- +", "speed"))
         elif snapshot.mode == "live":
             hints += [key_hint("d", "dataset", "app.pick_dataset"), key_hint("t", "tune", "app.tune")]
         elif snapshot.mode == "run" and snapshot.running:
@@ -226,6 +247,7 @@ class KeyBar(Canvas):
         hints.append(key_hint("e", "export", "app.export"))
         if not playhead:
             hints.append(key_hint("space", "resume" if self.dashboard.paused else "pause", "app.pause"))
+            hints.append(go_to)
         return hints
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:

@@ -118,6 +118,7 @@ def view(
     replays: bool = False,
     supervisor: Supervisor | None = None,
     leaves_at_end: bool = False,
+    at: float | None = None,
 ) -> Viewed:
     """Returns once the user has left, or the supervisor's command has ended."""
 
@@ -125,11 +126,11 @@ def view(
         from dltui.ui.session_reader import SessionReader
         from dltui.ui.starting import run_dashboard
 
-        reader = SessionReader(folder, _own_lease(lease), replays, supervisor)
+        reader = SessionReader(folder, _own_lease(lease), replays, supervisor, at)
         app = run_dashboard(reader, theme, ascii_only, leaves_at_end or supervisor is not None)
         last = app.snapshot
-        if replays and last.refusal and not reader.playhead:
-            raise UsageError(last.refusal)
+        if reader.refusal:
+            raise UsageError(reader.refusal)
         return Viewed(
             return_code=app.return_code,
             return_value=app.return_value,

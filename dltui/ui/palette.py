@@ -34,9 +34,10 @@ class Palette:
     def _build(self, role: str) -> Style:
         front, _, back = (part.split() for part in role.partition(" on "))
         bold = "bold" in front or None
+        is_label = front[0] == "background"
         if self.colourless:
-            return Style(bold=bold, dim=front[0] in ("muted", "border") or None, reverse=back == ["accent"] or None)
-        if not self.blends and back == ["accent"]:
+            return Style(bold=bold, dim=front[0] in ("muted", "border") or None, reverse=is_label or None)
+        if not self.blends and is_label:
             return Style(color=self._colour(back), bold=bold, reverse=True)
         if not (back and self.blends):
             back = ["background"]

@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,12 @@ from dltui.protocol.commands import Command
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 from dltui.session.store import new_folder
+from dltui.ui.moments import past_the_end
 from dltui.ui.outlook import what_if
+from dltui.ui.playhead import Playhead
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.snapshot_builder import Choices, SnapshotBuilder
+from dltui.ui.whole_run import RunKeeper
 
 _BEAT_S = 0.5  # from one snapshot to the next
 _EAGER_BEAT_S = 0.125  # while there is more to read, or a trial's first figures are due
@@ -35,32 +38,6 @@ _WATCHFUL_S = 10  # The full rate lasts this long after a key press.
 _HANGING_S = 3
 _YOUNG_S = 3
 _RECENT_GAP_S = 60
-SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 600, 3600)
-
-
-class Playhead:
-    """The position and the speed of a replay."""
-
-    def __init__(self, end: float) -> None:
-        self.end = self.t = end
-        self.speed: float = 1
-        self.playing = False
-
-    def advance(self, seconds: float) -> None:
-        if self.playing:
-            self.seek(self.t + seconds * self.speed)
-            self.playing = self.t < self.end
-
-    def seek(self, t: float) -> None:
-        self.t = min(max(t, 0), self.end)
-
-    def toggle(self) -> None:
-        self.playing = not self.playing
-        if self.playing and self.t >= self.end:
-            self.t = 0
-
-    def change_speed(self, direction: int) -> None:
-        self.speed = SPEEDS[min(max(SPEEDS.index(self.speed) + direction, 0), len(SPEEDS) - 1)]
 
 
 def _going_on(snapshot: Snapshot) -> str:
@@ -72,17 +49,32 @@ def _going_on(snapshot: Snapshot) -> str:
 
 class SessionReader:
     def __init__(
-        self, folder: Path, lease: client.Lease | None, replays: bool = False, supervisor: Supervisor | None = None
+        self,
+        folder: Path,
+        lease: client.Lease | None,
+        replays: bool = False,
+        supervisor: Supervisor | None = None,
+        at: float | None = None,
     ) -> None:
+        """`at` is the moment to begin at, in place of the end."""
         self.folder = folder
         self.lease = lease
         self.job = JobTracker(folder, supervisor)
         self.choices = Choices()
         self.playhead: Playhead | None = None
+        """A replay has one from when it has been read, and any other session while the user looks back."""
+        self.is_replay = False
+        """Whether a replay has been opened."""
+        self._first_moment = at
         self._is_opening_replay = replays
         """A replay is read bit by bit, with the screen already up."""
+        self.refusal: str | None = None
+        """Why nothing can be shown."""
         self._session = Session(folder)
+        self._past: Session | None = None
+        """The session up to the playhead, while that is not at the end."""
         self._builder = SnapshotBuilder()
+        self._keeper = RunKeeper()
         self._woken = threading.Event()
         self._reading = threading.Lock()
         self._closed = False
@@ -99,8 +91,34 @@ class SessionReader:
         if not session.nodes:
             self._session = session = Session.load(self.folder)  # it says what is wrong
         self._replays_gaps = session.gaps(running=False)
-        self.playhead = Playhead(max(node.t for node in session.nodes))
-        self._is_opening_replay = False
+        self.playhead = Playhead(self.end)
+        self.is_replay, self._is_opening_replay = True, False
+        self._go_to_first_moment()
+
+    @property
+    def end(self) -> float:
+        """The latest moment that has been read."""
+        return max((node.t for node in self._session.nodes), default=0)
+
+    def _go_to_first_moment(self) -> None:
+        t, self._first_moment = self._first_moment, None
+        if t is None:
+            return
+        if t > self.end:
+            self.refusal = str(past_the_end(t, self.end))
+        else:
+            self.go_to(t)
+
+    def go_to(self, t: float, charts_from: float | None = None) -> None:
+        """Shows that moment. At the end of a session that is not replayed, the screen follows it again."""
+        playhead = self.playhead or Playhead(self.end)
+        playhead.seek(t)
+        self.choices.charts_from = charts_from
+        if playhead.is_at_end and not self.is_replay:
+            self.playhead = None
+        else:
+            self.playhead = playhead
+        self.wake()
 
     @contextlib.contextmanager
     def _in_storage(self) -> Iterator[None]:
@@ -139,8 +157,11 @@ class SessionReader:
                 self.lease.nudge()
             if not self._is_opening_replay:
                 self._woken.wait(self._pause_s(snapshot, caught_up, is_in_use))
-            if self.playhead:
-                self.playhead.advance(time.monotonic() - began)
+            if (playhead := self.playhead) and playhead.playing:
+                playhead.advance(time.monotonic() - began)
+                self.choices.charts_from = None
+                if playhead.is_at_end:
+                    self.go_to(playhead.end)
 
     def _pause_s(self, snapshot: Snapshot, caught_up: bool, is_in_use: bool) -> float:
         """How long to wait before the next snapshot."""
@@ -156,7 +177,7 @@ class SessionReader:
         return _BEAT_S
 
     def _while_waiting(self, last: Snapshot, waited_s: float) -> Snapshot:
-        snapshot = last if self.playhead else self._with_command(last)
+        snapshot = last if self.is_replay else self._with_command(last)
         if self.lease and (not self.lease.poll() or self.lease.is_ending) and last.mode == "run":
             snapshot = replace(snapshot, running=False, command_ended=snapshot.command_ended or bool(last.attached))
         going_on = _going_on(snapshot)
@@ -172,48 +193,72 @@ class SessionReader:
                         self.open_replay(_READ_PATIENCE_S)
                 except UsageError as error:
                     self._is_opening_replay = False
-                    return Snapshot(name=self.folder.name, running=False, refusal=str(error)), True
+                    self.refusal = str(error)
+            if self.refusal:
+                return Snapshot(name=self.folder.name, running=False, refusal=self.refusal), True
             if self._is_opening_replay:
                 return Snapshot(name=self.folder.name, running=False, share_read=self._session.share_read), False
-            if self.playhead:
-                return self._replayed(self.playhead)
+            if self.is_replay:
+                return self._replayed()
             return self._followed()
 
-    def _read(self, until: float) -> tuple[bool, str | None]:
+    def _read(self, session: Session, until: float) -> tuple[bool, str | None]:
         """Whether it got there, and what kept it from reading."""
         try:
-            return self._session.read(until, _READ_PATIENCE_S), None
+            with self._in_storage():
+                return session.read(until, _READ_PATIENCE_S), None
         except UsageError as error:
             return True, str(error)
 
-    def _replayed(self, playhead: Playhead) -> tuple[Snapshot, bool]:
-        until = playhead.t
-        if until >= playhead.end:
-            until = math.inf
-        with self._in_storage():
-            caught_up, problem = self._read(until)
-        snapshot, gaps = self._builder.build(self._session, self.choices), self._replays_gaps
-        alert = problem or next((str(gap) for gap in gaps if gap.touches_figures), None)
-        snapshot = replace(snapshot, running=False, alert=alert, gaps=tuple(map(str, gaps)), replay_end=playhead.end)
-        return snapshot, caught_up
+    def _at_the_playhead(self) -> tuple[Snapshot, bool]:
+        """The past is read into a state of its own, so that the whole run stays known and the way back is short."""
+        playhead = self.playhead  # The drawing thread may change it meanwhile.
+        caught_up, problem = True, None
+        if playhead is None or playhead.is_at_end:
+            self._past = None
+        else:
+            if self._past is None:
+                self._past = Session(self.folder)
+                self._past.redact = self._session.redact
+            caught_up, problem = self._read(self._past, playhead.t)
+        if self._past:
+            snapshot = self._builder.build(self._past, self.choices)
+        else:
+            snapshot = self._builder.build(self._session, self.choices, self._keeper.final)
+        end = playhead.end if playhead else None
+        return replace(snapshot, alert=problem, replay_end=end, run=self._keeper.run), caught_up
+
+    def _replayed(self) -> tuple[Snapshot, bool]:
+        self._keeper.renew(self._session, is_over=True)
+        snapshot, caught_up = self._at_the_playhead()
+        gaps = self._replays_gaps
+        alert = snapshot.alert or next((str(gap) for gap in gaps if gap.touches_figures), None)
+        return replace(snapshot, running=False, alert=alert, gaps=tuple(map(str, gaps))), caught_up
 
     def _followed(self) -> tuple[Snapshot, bool]:
         session = self._session
         with self._in_storage():
             alive = self.lease.poll() if self.lease else client.is_recording(self.folder)
-            caught_up, problem = self._read(math.inf)
+        caught_up, problem = self._read(session, math.inf)
+        with self._in_storage():
             self.job.find()
-        snapshot, gaps = self._with_command(self._builder.build(session, self.choices)), session.gaps(running=True)
-        alert = problem
+        if playhead := self.playhead:
+            playhead.end = self.end
+        if caught_up:
+            self._go_to_first_moment()
+            self._keeper.renew(session, is_over=session.closed or not alive)
+        snapshot, is_there = self._at_the_playhead()
+        snapshot, gaps = self._with_command(snapshot), session.gaps(running=True)
+        alert = problem or snapshot.alert
         if self.lease and not alert:
             alert = self.lease.problem
         if not alive and caught_up and not session.closed:
             alert = alert or f"The engine has died, and nothing more is recorded.{_going_on(snapshot)}"
         # An old gap must not take the verdict's place for the rest of a long job.
-        recent = (gap for gap in reversed(gaps) if gap.end_s is None or snapshot.t - gap.end_s < _RECENT_GAP_S)
+        recent = (gap for gap in reversed(gaps) if gap.end_s is None or self.end - gap.end_s < _RECENT_GAP_S)
         alert = alert or self._silence() or next((str(gap) for gap in recent if gap.touches_figures), None)
         running = alive and not session.closed
-        return replace(snapshot, running=running, alert=alert, gaps=tuple(map(str, gaps))), caught_up
+        return replace(snapshot, running=running, alert=alert, gaps=tuple(map(str, gaps))), caught_up and is_there
 
     def _with_command(self, snapshot: Snapshot) -> Snapshot:
         """The job's own process is asked, as the engine may be dead."""
@@ -235,7 +280,7 @@ class SessionReader:
 
     def what_if(self, trial: int, text: str) -> list[str]:
         with self._reading:
-            job = Job(self._session.entries())
+            job = Job((self._past or self._session).entries())
             if trial > len(job.entries):  # a replay has gone back since
                 raise UsageError("that trial has not begun yet")
             return what_if(job, job.entries[trial - 1], text)
@@ -248,16 +293,16 @@ class SessionReader:
         finally:
             self.wake()
 
-    def export(self, form: str) -> Path:
+    def export(self, form: str, on_progress: Callable[[str, float], object]) -> Path:
         from dltui.report.exports import export
 
-        session = Session.load(self.folder)
+        session = Session.load(self.folder, lambda share: on_progress("Reading the session", share))
         try:
             folder = new_folder(Path(f"dltui-{self.folder.name}"))
         except OSError as error:
             raise UsageError(f"cannot export to the working directory: {error.strerror}") from None
         try:
-            export(session, folder, form)
+            export(session, folder, form, on_progress=on_progress)
         except UsageError:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if nothing was written

@@ -9,6 +9,8 @@ from typing import Any
 from dltui.analysis.findings import Finding
 from dltui.analysis.forecast import Prediction
 from dltui.analysis.intervals import Estimate
+from dltui.analysis.run import Incident
+from dltui.model import units
 from dltui.model.knobs import Knob
 from dltui.model.reading import Reading
 from dltui.report.answer import Answer
@@ -16,6 +18,8 @@ from dltui.report.figures import Figures
 from dltui.session.lanes import Lane
 from dltui.session.series import Point
 from dltui.session.state import Failure, LogLine, Machine, QueueLevel, SlowSample
+from dltui.ui.moments import Moments
+from dltui.ui.whole_run import WholeRun
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,19 @@ class TrialRow:
 
 
 @dataclass(frozen=True)
+class Total:
+    """A loader's rates, added up over the ranks that have measured one."""
+
+    ranks: int
+    world_size: int
+    samples_per_s: float
+    tokens_per_s: float
+    bytes_per_s: float
+    is_charted: bool
+    """Otherwise the ranks are so many that the chart shows only the one in focus."""
+
+
+@dataclass(frozen=True)
 class Focus:
     """The trial that the charts and tabs are about."""
 
@@ -71,8 +88,10 @@ class Focus:
     """By setting, what other values would give. The first is the one most worth showing."""
     answer: Answer | None = None
     """For a job."""
+    judged_since: float | None = None
+    """The start of the span that the answer and the findings cover. None if that is the whole run."""
     wait_share: float | None = None
-    """Over the same minutes as the findings, so that the screen has one figure for it."""
+    """This rank's, over the same span as the answer, and like that with the pauses in its time."""
     buckets: tuple[tuple[int, int], ...] = ()
     levels: Mapping[str, QueueLevel] = field(default_factory=dict)
     processes: tuple[Mapping[str, Any], ...] = ()
@@ -100,6 +119,7 @@ class Snapshot:
     running: bool = True
     t: float = 0
     replay_end: float | None = None
+    """The session's latest moment, in a replay and while the user looks back."""
     machine: Machine | None = None
     system: Mapping[str, Any] = field(default_factory=dict)
     activity: str = ""
@@ -129,8 +149,36 @@ class Snapshot:
     focus: Focus | None = None
     series: Mapping[str, tuple[Point, ...]] = field(default_factory=dict)
     window_s: float = 30
+    is_zoomed_out: bool = False
     marks: tuple[tuple[float, int], ...] = ()
+    total: Total | None = None
+    """For a job of several ranks."""
+    dataset_since: float = 0
+    moments: Moments = field(default_factory=Moments)
     comparison: tuple[str, ...] = ()
+    run: WholeRun = field(default_factory=WholeRun)
+    """All that has been recorded, even while the screen shows an earlier moment."""
+
+    @property
+    def incidents(self) -> tuple[Incident, ...]:
+        return self.run.incidents
+
+    @property
+    def incident_now(self) -> Incident | None:
+        """The one that is under way in a job that runs."""
+        return next((each for each in self.incidents if self.running and not each.is_over), None)
+
+    @property
+    def name_of_the_run(self) -> str:
+        """Of a job that was already running, the start is unknown."""
+        return "time watched" if self.attached else "whole run"
+
+    @property
+    def judged_span(self) -> str:
+        """What the verdict covers, in a few words."""
+        if self.focus is None or self.focus.judged_since is None:
+            return self.name_of_the_run
+        return f"last {units.seconds(max(1, round(self.t - self.focus.judged_since))).replace('.0 ', ' ')}"
 
     @property
     def ranks(self) -> int:
@@ -138,4 +186,4 @@ class Snapshot:
 
     @property
     def can_change(self) -> bool:
-        return self.running and self.mode in ("live", "run")
+        return self.running and self.replay_end is None and self.mode in ("live", "run")

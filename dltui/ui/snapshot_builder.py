@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from dltui.analysis.attribution import work_shares
@@ -16,17 +17,21 @@ from dltui.analysis.starvation import state_of_job
 from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
-from dltui.report.answer import answer_of
+from dltui.report.answer import Answer, answer_of
 from dltui.report.figures import cells_of, figures_of
 from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
-from dltui.session.series import Series
+from dltui.session.series import Point
+from dltui.ui import all_ranks
+from dltui.ui.moments import Moments, steps_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
 from dltui.ui.tab_data import Subject, TabData
+from dltui.ui.whole_run import Final
 
 _WINDOW_S = 120
+_WITH_WHAT_CAME_BEFORE = 1.25
 _STEADY_S = 2.0
 _CALM_VERDICT_S = 5.0
 
@@ -38,7 +43,10 @@ class Choices:
     loader_key: str | None = None
     tab_data: TabData[Any] | None = None
     """What the shown tab needs. That of the other tabs is not worked out."""
-    whole_session: bool = False
+    whole_session: bool | None = None
+    """Until the user has chosen, the charts show the whole session when the verdict covers it."""
+    charts_from: float | None = None
+    """A moment that the charts must reach back to, such as the start of the incident that is shown."""
     compared: tuple[int, ...] = ()
     pending: Mapping[str, Any] = field(default_factory=dict)
     """Settings that have been chosen, and are not in force yet."""
@@ -61,8 +69,9 @@ class SnapshotBuilder:
         self._analysed_at = 0.0
         self._declared: tuple[object, tuple[Knob, ...]] = None, ()
 
-    def build(self, session: Session, choices: Choices) -> Snapshot:
-        entries = session.entries()
+    def build(self, session: Session, choices: Choices, final: Final | None = None) -> Snapshot:
+        """With `final`, the verdict and the figures are those of the whole run, and not of its last minutes."""
+        entries = final.job.entries if final else session.entries()
         if not session.nodes:
             return Snapshot(name=session.folder.name)
         rows = self._rows(entries)
@@ -70,17 +79,23 @@ class SnapshotBuilder:
         loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
         entry = entry or loader_in_use(latest)
-        node = session.nodes[0]
-        focus = None
-        charted: dict[str, Series] = {}
+        node = entry.node if entry else session.nodes[0]
+        is_zoomed_out = final is not None if choices.whole_session is None else choices.whole_session
+        window_s = node.t if is_zoomed_out else _window_s(node.t, choices.charts_from)
+        since = node.t - 2.5 * window_s
+        focus = total = None
+        series = {f"gpu/{index}": each.since(since) for index, each in node.gpu_series.items()}
         own: list[Entry] = []
+        steps: tuple[Point, ...] = ()
         if entry:
-            node, loader_key = entry.node, entry.trial.loader_key
-            focus = self._focus(entry, rows[entry.number - 1], Job(entries), choices)
-            charted |= node.charts.get(loader_key, {})
-            own = [each for each in entries if each.trial.loader_key == loader_key]
-        charted |= {f"gpu/{index}": series for index, series in node.gpu_series.items()}
-        window_s = node.t if choices.whole_session else min(node.t, _WINDOW_S)
+            job = final.job if final else Job(entries)
+            focus = self._focus(entry, rows[entry.number - 1], job, choices, final)
+            series |= {name: each.since(since) for name, each in node.charts.get(entry.trial.loader_key, {}).items()}
+            own, steps = job.trials_of(entry), steps_of(job.main_loader(entry))
+            ranks = job.ranks(entry).entries
+            total = all_ranks.total_of(ranks, rows, job.world(entry).size)
+            if total and total.is_charted:
+                series["throughput"] = all_ranks.throughput_of(entry, ranks, since)
         return Snapshot(
             name=session.folder.name,
             mode=node.mode,
@@ -102,8 +117,12 @@ class SnapshotBuilder:
             loaders=tuple(loaders),
             slowest_loaders=frozenset(each.trial.loader_key for each in slowest(entries)),
             focus=focus,
-            series={name: series.since(node.t - 2.5 * window_s) for name, series in charted.items()},
+            series=series,
+            total=total,
             window_s=window_s,
+            is_zoomed_out=is_zoomed_out,
+            dataset_since=0 if node.mode == "run" else _dataset_since(own),
+            moments=Moments(node.started, steps),
             comparison=_comparison([entries[number - 1] for number in choices.compared if number <= len(entries)]),
             marks=tuple((each.trial.began, each.number) for each in own[1:]),
         )
@@ -122,20 +141,20 @@ class SnapshotBuilder:
             rows.append(row)
         return rows
 
-    def _focus(self, entry: Entry, row: TrialRow, job: Job, choices: Choices) -> Focus:
+    def _focus(self, entry: Entry, row: TrialRow, job: Job, choices: Choices, final: Final | None) -> Focus:
         """The verdict of a calm session rests on minutes, so it is worked out only every few seconds."""
         trial, node = entry.trial, entry.node
         trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
         needed = choices.tab_data  # The drawing thread may change it meanwhile.
-        about = id(trial), needed, dict(choices.pending), trouble, is_stuck
+        about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final)
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
-        is_due = is_stuck or not (is_fresh and node.is_calm)
+        is_due = not is_fresh if final else is_stuck or not (is_fresh and node.is_calm)
         if self._analysed is None or is_due:
-            self._analysed = self._analyse(entry, row, job, choices)
+            self._analysed = self._analyse(entry, row, job, choices, final)
             self._analysed_for, self._analysed_at = about, node.t
         if needed and (needed.is_live or needed not in self._analysed.tab_data):
-            data = needed.compute(Subject(entry, job, self._analysed.findings))
+            data = needed.compute(Subject(entry, job, self._analysed.findings, final.verdict.entry if final else entry))
             self._analysed = replace(self._analysed, tab_data={needed: data})
         return replace(
             self._analysed,
@@ -147,13 +166,22 @@ class SnapshotBuilder:
             lanes=dict(node.lanes.get(trial.loader_key, {})),
         )
 
-    def _analyse(self, entry: Entry, row: TrialRow, job: Job, choices: Choices) -> Focus:
+    def _analyse(self, entry: Entry, row: TrialRow, job: Job, choices: Choices, final: Final | None) -> Focus:
         trial = entry.trial
         if self._declared[0] is not trial.declared:
             self._declared = trial.declared, trial.declared_knobs()
-        found = findings_of(entry, job, self._outlook.forecasts(entry))
-        shown = self._steadied(entry, tuple(found))
-        is_stalled = any(finding.cause == "stalled" for finding in shown)
+        forecasts = self._outlook.forecasts(entry)
+        answer: Answer | None = None
+        if final:
+            verdict = final.verdict
+            found, shown = verdict.findings, tuple(verdict.findings)
+            answer, why_none = verdict.answer, verdict.undecided
+        else:
+            found = findings_of(entry, job, forecasts)
+            shown = self._steadied(entry, tuple(found))
+            why_none = "" if found else undecided(entry, job)
+            if entry.node.mode == "run":
+                answer = answer_of(job, entry, is_stalled=any(finding.cause == "stalled" for finding in shown))
         return Focus(
             row=row,
             summary=trial_summary(entry, found, job),
@@ -167,12 +195,13 @@ class SnapshotBuilder:
             slowest=tuple(trial.slowest),
             stacks=dict(trial.stacks),
             findings=shown,
-            undecided="" if found else undecided(entry, job),
+            undecided=why_none,
             work_shares=tuple(work_shares(job.measures(entry))),
-            wait_share=job.measures(entry).totals.wait_share,
+            judged_since=None if final else trial.recent_since,
+            wait_share=trial.recent().wait_share,
             code=dict(trial.code),
             outlooks=self._outlook.of_settings(job, entry, self._declared[1], choices.pending),
-            answer=answer_of(job, entry, is_stalled) if entry.node.mode == "run" else None,
+            answer=answer,
         )
 
     def _steadied(self, entry: Entry, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
@@ -185,6 +214,19 @@ class SnapshotBuilder:
             self._shown_for = entry.number
             self._confirmed_at = t
         return self._shown
+
+
+def _window_s(t: float, charts_from: float | None) -> float:
+    wanted_s: float = _WINDOW_S
+    if charts_from is not None:
+        wanted_s = max(wanted_s, _WITH_WHAT_CAME_BEFORE * (t - charts_from))
+    return min(t, wanted_s)
+
+
+def _dataset_since(trials: list[Entry]) -> float:
+    """When the last of these trials began that loads something else than the one before it."""
+    pairs = pairwise(each.trial for each in trials)
+    return max((new.began for old, new in pairs if new.source != old.source), default=0)
 
 
 def _comparison(marked: list[Entry]) -> tuple[str, ...]:

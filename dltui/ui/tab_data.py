@@ -20,6 +20,8 @@ class Subject(NamedTuple):
     entry: Entry
     job: Job
     findings: tuple[Finding, ...]
+    judged: Entry
+    """The trial that the findings are about. At a job's end that is its slowest rank's, whichever is in focus."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,21 +69,27 @@ def _brief(finding: Finding, width: int, height: int) -> str:
 
 
 def _about_the_session(snapshot: Snapshot) -> tuple[str, str] | None:
-    """The role and the text of news that comes before any finding, such as that the job has ended."""
+    """The role and the text of news that comes before any finding, such as that the job has failed."""
     if snapshot.share_read is not None and not snapshot.alert:
         return "muted", f"Reading the session, {snapshot.share_read:.0%}…"
-    if snapshot.job_ended and not snapshot.replay_end:
-        return "warn", f"The job (pid {snapshot.attached}) has ended. These are its last figures."
     if snapshot.command_ended and snapshot.exit_status is None and not snapshot.attached:
         return "bad", "The command has ended, and its exit status is unknown."
-    if snapshot.alert and not snapshot.command_ended:
+    if snapshot.alert and not (snapshot.command_ended or (snapshot.job_ended and not snapshot.replay_end)):
         return "bad", snapshot.alert
-    if snapshot.exit_status is None or snapshot.replay_end:
-        return None
-    ending = f"The command has ended with status {snapshot.exit_status}."
-    if snapshot.exit_status:
-        return "bad", f"{ending} Its output is in the Log tab."
-    return "good", ending
+    if snapshot.exit_status and not snapshot.replay_end:
+        return "bad", f"The command has ended with status {snapshot.exit_status}. Its output is in the Log tab."
+    return None
+
+
+def _ending(snapshot: Snapshot) -> str:
+    """That the job has ended while it was being watched. The verdict on its run follows that."""
+    if snapshot.replay_end:
+        return ""
+    if snapshot.job_ended:
+        return f"The job (pid {snapshot.attached}) has ended."
+    if snapshot.exit_status == 0:
+        return "The command has ended with status 0."
+    return ""
 
 
 def _before_any_trial(snapshot: Snapshot) -> str:
@@ -102,6 +108,12 @@ def _verdict(snapshot: Snapshot, width: int, height: int) -> tuple[str, str]:
     if news := _about_the_session(snapshot):
         return news
     focus, notice = snapshot.focus, snapshot.notice
+    if ending := _ending(snapshot):
+        if not (focus and focus.findings):
+            return "good", ending
+        leading = focus.findings[0]
+        brief = _brief(leading, width - (len(ending) + height) // height, height)
+        return CAUSE_ROLES.get(leading.cause, "warn"), f"{ending} {brief}"
     if focus and focus.row.error:
         return "bad", f"Trial {focus.row.number} failed: {focus.row.error}"
     is_over = snapshot.replay_end is not None and snapshot.t >= snapshot.replay_end

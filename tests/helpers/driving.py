@@ -25,7 +25,9 @@ def asynchronous(test):
 
 class User:
     def __init__(self, pilot):
-        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+        self.pilot = pilot
+        self.app = pilot.app
+        self.press = pilot.press
 
     def sees(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
@@ -72,11 +74,11 @@ async def viewing(folder, lease=None, size=(80, 24), theme="midnight"):
 
 
 @contextlib.asynccontextmanager
-async def replaying(folder, size=(80, 24)):
+async def replaying(folder, size=(80, 24), before_end_s=2.5):
     """A recording shortly before its end, with no thread that reads on, so that the screen depends on no timing."""
     with mock.patch.object(SessionReader, "snapshots", lambda reader: iter(())):
         async with viewing(folder, size=size) as user:
-            user.app.reader.playhead.seek(user.app.reader.playhead.end - 2.5)
+            user.app.reader.playhead.seek(user.app.reader.playhead.end - before_end_s)
             while not user.app.reader.snapshot()[1]:
                 pass
             yield user

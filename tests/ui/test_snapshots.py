@@ -7,8 +7,9 @@ import pytest
 from driving import asynchronous, replaying
 from support import TESTS
 
+pytestmark = pytest.mark.usefixtures("in_utc")
 SNAPSHOTS = Path(__file__).with_name("snapshots")
-RECORDINGS = {name: TESTS / "data/recordings" / name for name in ("tuned", "stream", "ranks", "images")}
+RECORDINGS = {name: TESTS / "data/recordings" / name for name in ("tuned", "stream", "ranks", "images", "slowed")}
 RECORDINGS["pipeline"] = TESTS / "data/format-1-pipeline"
 
 
@@ -17,7 +18,8 @@ RECORDINGS["pipeline"] = TESTS / "data/format-1-pipeline"
 @asynchronous
 async def test_each_tab_looks_as_it_did(name, size):
     screens = []
-    async with replaying(RECORDINGS[name], size) as user:
+    before_end_s = 0 if name == "slowed" else 2.5  # Its end has the verdict on the whole run.
+    async with replaying(RECORDINGS[name], size, before_end_s) as user:
         for number in range(1, len(user.app.tabs) + 1):
             await user.look_at(number)
             screens.append("".join(f"{line.rstrip()}\n" for line in user.sees().splitlines()))

@@ -27,6 +27,10 @@ _FIGURES = {
     "blocked": "A worker is loading, but waits for storage, a network or a lock.",
     "slow batch": "It took a worker over four times as long as usual.",
     "┊": "A change of settings: a new trial began here.",
+    "▼ ━━": "An incident: the job was slower than usual from here on.",
+    "↑": "A bar of an earlier dataset, which goes beyond the scale.",
+    "┴": "A tick of the time axis, with the clock or the step.",
+    "Whole run": "Where the job's time has gone since it began, on all ranks.",
 }
 
 

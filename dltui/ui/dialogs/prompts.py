@@ -12,9 +12,11 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Button, Input, Static
 
+from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob, split_values
-from dltui.model.text import printable
+from dltui.model.text import printable, sentence
+from dltui.ui.moments import FORMS, Moments
 
 Answer = TypeVar("Answer")
 
@@ -82,6 +84,28 @@ class ValuePrompt(Dialog[str]):
             self.query_one(".problem", Static).update(plain(str(error)))
         else:
             self.dismiss(event.value)
+
+
+class TimePrompt(Dialog[float]):
+    def __init__(self, moments: Moments, end: float) -> None:
+        super().__init__()
+        self._moments, self._end = moments, end
+
+    def compose(self) -> ComposeResult:
+        clock = self._moments.clock
+        with self.frame("Go to", "enter goes · esc cancels"):
+            yield Static(
+                plain(f"The session has lasted {units.clock(self._end)}, from {clock(0)} to {clock(self._end)}.")
+            )
+            yield Static(plain(FORMS))
+            yield Input(compact=True)
+            yield Static(classes="problem")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            self.dismiss(self._moments.parse(event.value, self._end))
+        except UsageError as error:
+            self.query_one(".problem", Static).update(plain(sentence(str(error))))
 
 
 class Confirmation(Dialog[bool]):

@@ -4,29 +4,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from dltui.model import units
 from dltui.model.histogram import bucket_value
 from dltui.session.series import Point
 from dltui.ui.drawing.lines import Line, Span
+from dltui.ui.moments import Moments
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
-_STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
+_STEPS_S = (
+    *(0.5, 1, 2, 3, 5, 10, 15, 20, 30),
+    *(60 * minutes for minutes in (1, 2, 3, 5, 10, 15, 20, 30)),
+    *(3600 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24)),
+)
 _LEAST_BUCKETS = 70  # A narrower axis would make calls that take alike look scattered.
+_NARROW = 40
 _BRAILLE = ((1, 2, 4, 64), (8, 16, 32, 128))
 
 Values = tuple[float, ...]
+_Grid = list[list[tuple[str, str]]]
+"""The glyph and the role of each cell, from the lowest row up."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """The stretch of time that charts show, and when trials began in it."""
+    """The stretch of time that charts show, and what happened in it."""
 
     end: float
     seconds: float
     marks: Sequence[tuple[float, int]] = ()
+    """When each trial began, and its number."""
+    incidents: Sequence[tuple[float, float]] = ()
+    """The start and the end of each."""
+    dataset_since: float = 0
+    """When the dataset was last changed. What came before does not set a chart's scale."""
+    moments: Moments = field(default_factory=Moments)
 
     def step(self, width: int) -> float:
         return next((step for step in _STEPS_S if step * width >= self.seconds), self.seconds / max(width, 1))
@@ -38,6 +52,13 @@ class Timeline:
         if step > 1:  # A long step would otherwise hide the latest readings until it is complete.
             first += 1
         return first
+
+    def start(self, width: int) -> float:
+        return self._first(width) * self.step(width)
+
+    def column(self, t: float, width: int) -> int:
+        """It may lie outside the chart."""
+        return math.floor(t / self.step(width)) - self._first(width)
 
     def columns(self, points: Iterable[Point], width: int) -> list[Values | None]:
         """The least of each column's first values and the most of the others, so dips and spikes both show."""
@@ -56,8 +77,18 @@ class Timeline:
         return [(min(each[0]), *map(max, each[1:])) if each else None for each in fields]
 
     def marked(self, width: int) -> dict[int, int]:
-        step, first = self.step(width), self._first(width)
-        return {at: number for t, number in self.marks if 0 <= (at := int(t / step) - first) < width}
+        return {at: number for t, number in self.marks if 0 <= (at := self.column(t, width)) < width}
+
+    def in_incidents(self, width: int) -> set[int]:
+        """The columns that lie mostly in one. A short one gets the column of its middle."""
+        found: set[int] = set()
+        for start, end in self.incidents:
+            if start < self.end:
+                end = min(end, self.end)
+                inset = min(self.step(width), end - start) / 2
+                first, last = self.column(start + inset, width), self.column(end - inset, width)
+                found.update(range(max(0, min(first, width - 1)), min(width, last + 1)))
+        return found
 
 
 def round_up(value: float) -> float:
@@ -71,14 +102,9 @@ def runs(row: Iterable[tuple[str, str]]) -> Line:
     return [Span("".join(cell[0] for cell in run), role) for role, run in groupby(row, key=lambda cell: cell[1])]
 
 
-def bars(
-    columns: Sequence[Values | None],
-    top: float,
-    height: int,
-    roles: Sequence[str],
-    marks: Mapping[int, int] | None = None,
-) -> list[Line]:
-    """Each column's values are layers, the lowest in front."""
+def _grid(
+    columns: Sequence[Values | None], top: float, height: int, roles: Sequence[str], marks: Mapping[int, int]
+) -> _Grid:
     grid = [[(" ", roles[0])] * len(columns) for _ in range(height)]
     for at, values in enumerate(columns):
         # A measured zero keeps a sliver, which tells it from a gap.
@@ -87,7 +113,7 @@ def bars(
             floor = row * 8
             layer = next((layer for layer, reach in enumerate(tops) if reach > floor), None)
             if layer is None:
-                if marks and at in marks:
+                if at in marks:
                     grid[row][at] = ("┊", "muted")
                 continue
             filled, role = min(8, tops[layer] - floor), roles[layer]
@@ -96,13 +122,51 @@ def bars(
                 if behind and behind != role:
                     role = f"{role} on {behind}"
             grid[row][at] = (BLOCKS[filled], role)
-    for at, number in (marks or {}).items():
+    for at, number in marks.items():
         label = str(number)
         if height > 2 and [cell[0] for cell in grid[-1][at + 1 : at + 1 + len(label)]] == [" "] * len(label):
             grid[-1][at + 1 : at + 1 + len(label)] = [(digit, "muted") for digit in label]
         elif height > 1 and grid[-1][at][0] != "┊":
             grid[-1][at] = ("┊", "text")
-    return [runs(row) for row in reversed(grid)]
+    return grid
+
+
+def bars(
+    columns: Sequence[Values | None],
+    top: float,
+    height: int,
+    roles: Sequence[str],
+    marks: Mapping[int, int] | None = None,
+) -> list[Line]:
+    """Each column's values are layers, the lowest in front."""
+    return [runs(row) for row in reversed(_grid(columns, top, height, roles, marks or {}))]
+
+
+def _recolour(grid: _Grid, column: int, old: str, new: str) -> None:
+    for row in grid:
+        glyph, role = row[column]
+        row[column] = (glyph, role.replace(old, new))
+
+
+def _mark_incidents(grid: _Grid, columns: set[int], colour: str) -> None:
+    """Their bars change colour, and an arrow stands over the start of each."""
+    for at in columns:
+        _recolour(grid, at, colour, "bad")
+        if at > 0 and at - 1 not in columns and len(grid) > 1:
+            grid[-1][at] = ("▼", "bad bold")
+
+
+def _fade_other_datasets(grid: _Grid, columns: Sequence[Values | None], top: float, colour: str) -> None:
+    """An arrow says that a bar goes beyond the scale."""
+    for at, values in enumerate(columns):
+        _recolour(grid, at, colour, "border")
+        if values and values[-1] > top and grid[-1][at][0] in BLOCKS:
+            grid[-1][at] = ("↑", "muted")
+
+
+def gutter_of(width: int) -> int:
+    """The columns that the scale of a `time_chart` takes."""
+    return 7 if width <= _NARROW else 8
 
 
 def _with_scale(rows: list[Line], top: float, label: Callable[[float], str], gutter: int) -> list[Line]:
@@ -121,16 +185,23 @@ def time_chart(
     top: Callable[[float], float] = round_up,
 ) -> list[Line]:
     width, height = size
-    is_narrow = width <= 40
-    gutter = 7 if is_narrow else 8
-    if height < 1 or width <= gutter:
+    gutter = gutter_of(width)
+    across = width - gutter
+    if height < 1 or across < 1:
         return []
-    columns = timeline.columns(points, width - gutter)
+    columns = timeline.columns(points, across)
     if not any(columns):
         return []
-    scale = top(max(values[-1] for values in columns if values))
-    rows = bars(columns, scale, height, roles, timeline.marked(width - gutter))
-    if is_narrow:
+    own, changed_at = columns, timeline.column(timeline.dataset_since, across)
+    if timeline.dataset_since and changed_at >= 0:
+        own = timeline.columns((point for point in points if point[0] >= timeline.dataset_since), across)
+    scale = top(max(values[-1] for values in (own if any(own) else columns) if values))
+    grid = _grid(columns, scale, height, roles, timeline.marked(across))
+    if own is not columns:
+        _fade_other_datasets(grid, columns[:changed_at], scale, roles[0])
+    _mark_incidents(grid, timeline.in_incidents(across), roles[0])
+    rows = [runs(row) for row in reversed(grid)]
+    if width <= _NARROW:
         return _with_scale(rows, scale, lambda value: label(value).replace(" ", ""), gutter)
     return _with_scale(rows, scale, label, gutter)
 

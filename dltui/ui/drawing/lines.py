@@ -150,6 +150,24 @@ def box(title: str, body: Sequence[Line], width: int, height: int, note: str = "
     ]
 
 
+def with_top_note(boxed: list[Line], *notes: str) -> list[Line]:
+    """Writes into a box's upper edge the first of these that fits there whole."""
+    corner, title, edge = boxed[0]
+    room = cells(edge.text) - 4
+    note = next((each for each in notes if cells(each) <= room), "")
+    if not note:
+        return boxed
+    spare = room - cells(note)
+    top = [corner, title, Span("─" * spare, edge.role), Span(f" {note} ", "muted"), Span("─╮", edge.role)]
+    return [top, *boxed[1:]]
+
+
+def joined_below(upper: list[Line], lower: list[Line]) -> list[Line]:
+    """Saves a row: the upper edge of the lower boxes stands for the lower edge of those above them."""
+    shared = [span._replace(text=span.text.replace("╭", "├").replace("╮", "┤")) for span in lower[0]]
+    return [*upper[:-1], shared, *lower[1:]]
+
+
 def beside(*blocks: Sequence[Line]) -> list[Line]:
     return [[span for line in row for span in line] for row in zip(*blocks, strict=False)]
 

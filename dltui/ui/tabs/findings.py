@@ -17,9 +17,11 @@ from dltui.ui.drawing.lines import Line, Span, cells, fit, heading, safe, spread
 from dltui.ui.evidence import background_of, chart_of
 from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tab_data import Subject, TabData
+from dltui.ui.tabs import incidents
 
 _WIDEST = 100
 _SIDE_BY_SIDE = 116
+_LEADING_INCIDENTS = 3
 _INDENT = "   "
 _TUNERS_GAINS = "These gains were measured during tuning. The Trials tab compares whole trials, and may differ."
 
@@ -30,7 +32,7 @@ class _Charts(NamedTuple):
 
 
 def _charts(subject: Subject) -> _Charts:
-    entry, job = subject.entry, subject.job
+    entry, job = subject.judged, subject.job
     drawn = []
     for finding in subject.findings:
         about = entry
@@ -123,10 +125,23 @@ def _background(drawn: _Charts, width: int) -> list[Line]:
     return heading("Also measured") + lines[1:]
 
 
+def _leading(snapshot: Snapshot, focus: Focus, width: int) -> list[Line]:
+    """The costliest incidents, and then what the findings are about."""
+    span = [Span(f"Over the {snapshot.judged_span}", "text bold")]
+    if focus.judged_since is not None:
+        span.append(Span(f"  since {snapshot.moments.clock(focus.judged_since)}", "muted"))
+    if not snapshot.incidents:
+        return [span]
+    title = [Span("Incidents", "text bold"), Span("  by time lost", "muted")]
+    if len(snapshot.incidents) > _LEADING_INCIDENTS:
+        title.append(Span(f"; {len(snapshot.incidents) - _LEADING_INCIDENTS:,} more follow the findings", "muted"))
+    return [title, *incidents.in_full(snapshot, snapshot.incidents[:_LEADING_INCIDENTS], width), [], span]
+
+
 class Findings(Tab):
     KEY = 5
     TITLE = "Findings"
-    ABOUT = "What holds the loader back, the evidence, and what to do"
+    ABOUT = "Incidents, what holds the loader back, the evidence, and what to do"
     DATA = _CHARTS
 
     def badge(self, snapshot: Snapshot) -> str:
@@ -140,8 +155,13 @@ class Findings(Tab):
         if focus is None:
             return [[Span("Nothing has been measured yet.", "muted")]]
         drawn = _CHARTS.of(snapshot)
-        lines = _findings(focus, drawn, width, snapshot.can_change) or wrapped(focus.undecided, width, "muted")
+        lines = _leading(snapshot, focus, width)
+        lines += _findings(focus, drawn, width, snapshot.can_change) or wrapped(focus.undecided, width, "muted")
         background, width = _background(drawn, width), min(width, _WIDEST)
+        if smaller := snapshot.incidents[_LEADING_INCIDENTS:]:
+            lines += heading("Smaller incidents") + incidents.in_full(snapshot, smaller, width)
+        if snapshot.run.unsearched:
+            lines += [[], *wrapped(snapshot.run.unsearched, width, "muted")]
         if snapshot.tuning and snapshot.tuning.get("report"):
             lines += heading("The tuner's result")
             for text in map(str, snapshot.tuning["report"]):

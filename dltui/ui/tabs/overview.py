@@ -18,6 +18,7 @@ from dltui.ui.drawing.lines import (
     beside,
     box,
     fit,
+    joined_below,
     more_below,
     safe,
     shares,
@@ -28,7 +29,7 @@ from dltui.ui.drawing.lines import (
 from dltui.ui.drawing.tables import selected
 from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
-from dltui.ui.tabs import panels
+from dltui.ui.tabs import account, incidents, panels
 from dltui.ui.tabs.listings import loader_table, trial_table
 from dltui.ui.tabs.panels import Panel
 from dltui.ui.tabs.workers import process_table, timeline
@@ -38,6 +39,7 @@ _CLEAR_GAIN = 0.05
 _LEAST_GAIN = 0.005  # Anything less is shown as +0%.
 _ROOMY_WIDTH = 120
 _ROOMY_HEIGHT = 32
+_VERY_TALL = 38
 
 
 class _Row(NamedTuple):
@@ -47,6 +49,8 @@ class _Row(NamedTuple):
     panels: Sequence[Panel]
     weights: Sequence[float] = ()
     """How they share the width. By default they share it equally."""
+    joins_above: bool = False
+    """Whether its upper edge is also the lower edge of the row above, which must have no note there."""
 
 
 def _where_the_rest_is(count: int, height: int) -> str:
@@ -65,32 +69,34 @@ def _loaders(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     return box("Loaders", loader_table(snapshot, width - 4, height - 3), width, height, note)
 
 
-def _stacked(upper: Panel, lower: Panel, upper_height: int | None = None) -> Panel:
+def _stacked(upper: Panel, lower: Panel, upper_height: int) -> Panel:
+    """The two share an edge."""
+
     def draw(snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        first = upper_height or height // 2
-        if height - first < 3:
+        if height - upper_height < 2:
             return upper(snapshot, width, height)
-        return [*upper(snapshot, width, first), *lower(snapshot, width, height - first)]
+        return joined_below(upper(snapshot, width, upper_height), lower(snapshot, width, height - upper_height + 1))
 
     return draw
 
 
 def _machine_height(gpus: int, height: int) -> int:
-    """The height of the machine's panel. At 80x24 a job's overview has 18 rows, and one of them can go to a GPU."""
+    """The height of the machine's panel. At 80x24 a job's overview has 17 for its boxes, and one can go to a GPU."""
     without_gpus = 5 if height >= 15 else 4
-    return without_gpus + max(0, min(gpus, height - 17, 4))
+    return without_gpus + max(0, min(gpus, height - 16, 4))
 
 
-def _from_outside(snapshot: Snapshot, height: int) -> list[_Row]:
+def _from_outside(snapshot: Snapshot, height: int, is_tall: bool) -> list[_Row]:
     """The layout for an attached job, which leaves out the panels that only a probe could fill."""
     gpus = len(snapshot.system.get("gpus", ()))
     resources: list[Panel]
-    if height >= _ROOMY_HEIGHT:
+    if is_tall:
         middle = height // 4
         resources = [panels.cpu, panels.memory]
         if gpus:
             resources.append(panels.gpus)
     else:
+        height += 1  # Two rows share an edge.
         middle = _machine_height(gpus - 1, height)  # The first GPU takes the row of the wait.
         resources = [panels.machine]
     lower: list[Panel] = [_processes_or_ranks]
@@ -100,7 +106,7 @@ def _from_outside(snapshot: Snapshot, height: int) -> list[_Row]:
     return [
         _Row(top, [panels.throughput, panels.feeding]),
         _Row(middle, [*resources, panels.reach]),
-        _Row(height - top - middle, lower),
+        _Row(height - top - middle, lower, joins_above=not is_tall),
     ]
 
 
@@ -117,7 +123,7 @@ def _processes_or_ranks(snapshot: Snapshot, width: int, height: int) -> list[Lin
 class Overview(Tab):
     KEY = 1
     TITLE = "Overview"
-    ABOUT = "Throughput, latency and the machine, and the settings"
+    ABOUT = "Where a job's time went; throughput, latency and the machine, and the settings"
     COMMANDS = (
         TabCommand("↑↓ ←→", "", "Choose a setting, and change it"),
         TabCommand("enter", "edit", "Type a value for the chosen setting"),
@@ -146,17 +152,36 @@ class Overview(Tab):
         lines: list[Line] = []
         for row in self._layout(snapshot, width, height):
             widths = shares(width, *(row.weights or [1] * len(row.panels)))
-            lines += beside(*(panel(snapshot, own, row.height) for panel, own in zip(row.panels, widths, strict=True)))
+            drawn = beside(*(panel(snapshot, own, row.height) for panel, own in zip(row.panels, widths, strict=True)))
+            lines = joined_below(lines, drawn) if row.joins_above else lines + drawn
         return lines
 
     def _layout(self, snapshot: Snapshot, width: int, height: int) -> list[_Row]:
+        is_tall = height >= _ROOMY_HEIGHT
+        is_roomy = is_tall and width >= _ROOMY_WIDTH
+        leading = []
+        if snapshot.mode == "run":
+            leading.append(self._whole_run(snapshot, height, is_roomy))
+            height -= leading[0].height
         if snapshot.attached and not (snapshot.focus and snapshot.focus.row.is_probed):
-            return _from_outside(snapshot, height)
-        if width >= _ROOMY_WIDTH and height >= _ROOMY_HEIGHT:
-            return self._roomy(snapshot, height)
-        return self._compact(snapshot, height)
+            return leading + _from_outside(snapshot, height, is_tall)
+        if is_roomy:
+            return leading + self._roomy(snapshot, height)
+        return leading + self._compact(snapshot, height)
+
+    def _whole_run(self, snapshot: Snapshot, height: int, is_roomy: bool) -> _Row:
+        has_colours = self.dashboard.palette.blends
+        if not is_roomy:
+            return _Row(2, [functools.partial(account.strip, has_colours=has_colours)])
+        shown: list[Panel] = [functools.partial(account.panel, has_colours=has_colours)]
+        if not snapshot.incidents:
+            return _Row(4, shown)
+        return _Row(5 if height >= _VERY_TALL else 4, [*shown, incidents.panel])
 
     def _compact(self, snapshot: Snapshot, height: int) -> list[_Row]:
+        is_a_job = snapshot.mode == "run"
+        if is_a_job:
+            height += 1  # Two rows share an edge, to make room for the account.
         middle = _machine_height(len(snapshot.system.get("gpus", ())), height)
         spare = height - middle
         work: Panel = panels.time_shares
@@ -165,12 +190,11 @@ class Overview(Tab):
         lower: list[Panel] = [self._settings, work]
         if len(snapshot.loaders) > 1:
             lower = [_stacked(self._settings, work, 4), _loaders]
-            spare -= 1  # The stacked panels need a row more than the charts do.
         top = max(3, spare // 2)
         return [
             _Row(top, [panels.throughput, panels.latency]),
             _Row(middle, [panels.machine, panels.queues]),
-            _Row(height - top - middle, lower),
+            _Row(height - top - middle, lower, joins_above=is_a_job),
         ]
 
     def _roomy(self, snapshot: Snapshot, height: int) -> list[_Row]:
@@ -258,6 +282,8 @@ class Overview(Tab):
         explanation = wrapped(knobs[position].help, inner, "muted")
         if len(rows) + len(explanation) < room:
             body += [[], *explanation]
+        elif len(rows) + len(explanation) == room:
+            body += explanation
         return box("Settings", body, width, height, more_below(len(rows) - self.top - room), focused=True)
 
     def _chosen_row(self, focus: Focus, knob: Knob, names: int, width: int) -> Line:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dltui.analysis.attribution import AFTER_LOADING
 from dltui.analysis.starvation import WORDS
 from dltui.model import units
-from dltui.ui.drawing import charts
+from dltui.ui.drawing import axis, charts
 from dltui.ui.drawing.lines import (
     Line,
     Span,
@@ -19,13 +19,13 @@ from dltui.ui.drawing.lines import (
     first_fitting,
     fit,
     joined,
-    padded,
     safe,
     spread,
     width_of,
+    with_top_note,
     wrapped,
 )
-from dltui.ui.snapshot import Focus, Snapshot, TrialRow
+from dltui.ui.snapshot import Focus, Snapshot, Total, TrialRow
 
 Panel = Callable[[Snapshot, int, int], list[Line]]
 Meter = tuple[str, str, Callable[[int], Line]]
@@ -34,13 +34,36 @@ STATE_ROLES = {"starved": "warn bold", "keeping_up": "good bold"}
 _WIDE_MARGIN = 0.2
 _SETTLED_S = 60
 _NOTABLE = 0.05
+_ROOM_FOR_STEPS = 5
 _ROOM_FOR_LINES = 56
 _GAUGE_BESIDE_LINES = 12
 _GAIN_ROLES = {"faster": "good bold", "slower": "bad bold", "unclear": "muted"}
 
 
 def timeline(snapshot: Snapshot) -> charts.Timeline:
-    return charts.Timeline(snapshot.t, snapshot.window_s, snapshot.marks)
+    # Incidents are timed from the first machine's start, and charts from their own machine's.
+    later_s = snapshot.moments.started - snapshot.run.moments.started
+    spans = [
+        (each.start_s - later_s, math.inf if each is snapshot.incident_now else each.end_s - later_s)
+        for each in snapshot.incidents
+    ]
+    return charts.Timeline(
+        snapshot.t, snapshot.window_s, snapshot.marks, spans, snapshot.dataset_since, snapshot.moments
+    )
+
+
+def _over_time(boxed: list[Line], snapshot: Snapshot, has_chart: bool, counts_steps: bool = False) -> list[Line]:
+    """Makes the box's lower edge the time axis of its chart."""
+    if not has_chart:
+        return boxed
+    return [*boxed[:-1], axis.edge(timeline(snapshot), width_of(boxed[-1]), counts_steps)]
+
+
+def _step_rows(snapshot: Snapshot, width: int, chart_height: int) -> list[Line]:
+    """The row of steps, where the chart can spare one."""
+    if chart_height >= _ROOM_FOR_STEPS and (row := axis.step_row(timeline(snapshot), width)):
+        return [row]
+    return []
 
 
 def _latest(snapshot: Snapshot, name: str) -> float | None:
@@ -48,11 +71,6 @@ def _latest(snapshot: Snapshot, name: str) -> float | None:
     if not points:
         return None
     return points[-1][-1]
-
-
-def _span_note(snapshot: Snapshot, width: int) -> str:
-    columns = width - (12 if width > 44 else 11)
-    return f"last {units.seconds(timeline(snapshot).step(columns) * columns)}"
 
 
 def certainty(row: TrialRow) -> Span:
@@ -119,29 +137,30 @@ def reach(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     return box("To see more", [clickable(line, "app.go_inside") for line in lines], width, height)
 
 
-def _amounts(row: TrialRow, width: int) -> Line:
+def _amounts(row: TrialRow, total: Total | None, width: int) -> Line:
     """What the samples come to, in tokens and in bytes."""
     parts: list[Line] = []
-    if row.figures.tokens_per_s:
-        parts.append([Span(row.cells["tokens/s"], "throughput bold"), Span(" tokens/s")])
+    rates = total or row.figures
+    if rates.tokens_per_s:
+        parts.append([Span(units.number(rates.tokens_per_s), "throughput bold"), Span(" tokens/s")])
         parts.append([Span(f"{row.cells['padding']} padding", "muted")])
-    if row.figures.bytes_per_s:
-        parts.append([Span(units.megabytes_per_s(row.figures.bytes_per_s), "muted")])
+    if rates.bytes_per_s:
+        parts.append([Span(units.megabytes_per_s(rates.bytes_per_s), "muted")])
     return joined(parts, width, " · ")
 
 
 class _Headline(NamedTuple):
     line: Line
     note: str = ""
-    """What found no room in the line, for the box's lower edge."""
+    """What found no room in the line, for the box's upper edge."""
 
 
-def _rate_headline(focus: Focus | None, width: int) -> _Headline:
+def _rate_headline(focus: Focus | None, total: Total | None, width: int) -> _Headline:
     if focus and not focus.row.is_probed:
         return _Headline(_batch_rate(focus.row, focus.is_stalled))
     if focus is None or focus.row.estimate is None:
         return _Headline([Span("no samples measured yet", "muted")])
-    row, number = focus.row, units.number(focus.row.estimate.value)
+    row, number = focus.row, units.number(total.samples_per_s if total else focus.row.estimate.value)
     if focus.is_stalled:
         return _Headline([Span("stalled", "bad bold"), Span(f"  was {number} samples/s", "muted")])
     rate = [Span(number, "throughput bold"), Span(" samples/s ")]
@@ -155,22 +174,35 @@ def _rate_headline(focus: Focus | None, width: int) -> _Headline:
     return _Headline(spread(left, right, width), note)
 
 
+def _throughput_title(total: Total | None) -> str:
+    if total is None:
+        return "Throughput"
+    if total.ranks < total.world_size:
+        return f"Throughput, {total.ranks:,} of {total.world_size:,} ranks"
+    return f"Throughput, all {total.ranks:,} ranks"
+
+
 def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     focus, inner = snapshot.focus, width - 4
-    headline, note = _rate_headline(focus, inner)
+    headline, note = _rate_headline(focus, snapshot.total, inner)
     body = [headline]
-    if focus and height > 4 and (amounts := _amounts(focus.row, inner)):
+    if focus and height > 4 and (amounts := _amounts(focus.row, snapshot.total, inner)):
         together = [*headline, Span(" · ", "muted"), *amounts]
         body = [together] if width_of(together) <= inner else [headline, amounts]
     series = "throughput"
     if focus and not focus.row.is_probed:
         series = "batches"
-    size = inner, height - 2 - len(body)
+    steps = _step_rows(snapshot, inner, height - 2 - len(body))
+    size = inner, height - 2 - len(body) - len(steps)
     roles = ("throughput", "throughput soft")
     chart = charts.time_chart(snapshot.series.get(series, ()), timeline(snapshot), size, roles)
-    if chart and not note:
-        note = _span_note(snapshot, width)
-    return box("Throughput", body + chart, width, height, note)
+    if chart:
+        body += chart + steps
+    notes = [note, note.replace("against", "on")]
+    if focus and snapshot.total and not snapshot.total.is_charted:
+        notes = [f"chart of rank {focus.row.rank}", "1 charted"]
+    boxed = box(_throughput_title(snapshot.total), body, width, height)
+    return _over_time(with_top_note(boxed, *notes), snapshot, bool(chart))
 
 
 def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = True) -> list[Line]:
@@ -190,15 +222,21 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
         chart_height -= 1
         if focus:
             histogram_row = charts.histogram(focus.buckets, inner, 1, "accent")
+    steps = _step_rows(snapshot, inner, chart_height)
+    chart_height -= len(steps)
     points = snapshot.series.get("latency", ())
     roles = ("latency", "latency soft", "muted soft")
     chart = charts.time_chart(points, timeline(snapshot), (inner, chart_height), roles, units.duration)
     note = ""
     if histogram_row:
-        note = "histogram"
+        note = "histogram on top"
     elif chart:
         note = "p50 solid, p99 and max behind it"
-    return box(title, [headline, *padded(chart, chart_height), *histogram_row], width, height, note)
+    body = [headline, *histogram_row]
+    if chart:
+        body += chart + steps
+    # Without a row for the steps, this edge counts them, and the throughput's beside it has the clock.
+    return _over_time(with_top_note(box(title, body, width, height), note), snapshot, bool(chart), not steps)
 
 
 def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -293,7 +331,7 @@ def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     parts = [[Span(_cpu_text(snapshot), "cpu bold")]]
     if (waited := _wait_share(snapshot)) is not None:
         parts.append(figure("wait", units.percent(waited)))
-    return box("CPU", [joined(parts, width - 4, "   "), *chart], width, height)
+    return _over_time(box("CPU", [joined(parts, width - 4, "   "), *chart], width, height), snapshot, bool(chart))
 
 
 def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -305,7 +343,7 @@ def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     headline = [Span(units.size(_latest(snapshot, "memory")), "memory bold")]
     if snapshot.machine:
         headline.append(Span(f" of {units.size(snapshot.machine.memory)}", "muted"))
-    return box("Memory", [headline, *chart], width, height)
+    return _over_time(box("Memory", [headline, *chart], width, height), snapshot, bool(chart))
 
 
 def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -335,8 +373,19 @@ def _why_no_shares(snapshot: Snapshot) -> str:
     return {"outside": "not seen from outside", "stacks": "no loading seen yet"}.get(snapshot.level, "")
 
 
+def _coverage(snapshot: Snapshot) -> str:
+    """Workers load while the job trains, so the loading takes only that part of the run in which it is waited for."""
+    account = snapshot.run.account
+    if account is None or account.wait_share is None:
+        return ""
+    whole = "time" if snapshot.attached else "run"
+    return f"waited for in {units.percent(account.share_of('data'))} of the {whole}"
+
+
 def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     title, focus = "Where the time goes", snapshot.focus
+    if snapshot.mode == "run":
+        title += " in loading"
     if not (focus and focus.work_shares):
         return box(title, [[Span(_why_no_shares(snapshot), "muted")]], width, height)
     shares = sorted(focus.work_shares, key=lambda each: -each[1])[: height - 2]
@@ -350,9 +399,10 @@ def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if line and has_lines:
             row += [safe(f"  {line}", "cpu"), safe(f"  {focus.code.get(line, '')}", "muted")]
         body.append(row)
-    note = ""
+    notes = [_coverage(snapshot)]
     if sum(share for name, share, _ in shares if name in AFTER_LOADING) >= _NOTABLE:
-        note = "loading and hand-off"
+        notes.append("loading and hand-off")
+    note = "".join(span.text for span in joined(([Span(each)] for each in notes if each), width - 6, " · "))
     return box(title, body, width, height, note)
 
 

@@ -1,0 +1,62 @@
+"""A loader's throughput, totalled over the ranks that have it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from operator import itemgetter
+
+from dltui.protocol.events import DISPATCHED
+from dltui.session.reading import Entry
+from dltui.session.series import Point
+from dltui.ui.snapshot import Total, TrialRow
+
+_MOST_CHARTED = 16  # Adding up more would take longer than all the rest of a snapshot.
+_LONGEST_GAP_S = 1.0
+
+
+def _loads(rank: Entry) -> bool:
+    """One that is handed its batches by the first rank has only samples that were counted there."""
+    return rank.trial.detail != DISPATCHED
+
+
+def total_of(ranks: Sequence[Entry], rows: Sequence[TrialRow], world_size: int) -> Total | None:
+    """`rows` are those of all trials. None for a single rank, and until one has a rate."""
+    measured = [rank for rank in ranks if rows[rank.number - 1].estimate]
+    loading = [rows[rank.number - 1] for rank in measured if _loads(rank)]
+    if world_size < 2 or not loading:
+        return None
+    return Total(
+        ranks=len(measured),
+        world_size=world_size,
+        samples_per_s=sum(row.estimate.value for row in loading if row.estimate),
+        tokens_per_s=sum(row.figures.tokens_per_s or 0 for row in loading),
+        bytes_per_s=sum(row.figures.bytes_per_s or 0 for row in loading),
+        is_charted=len(ranks) <= _MOST_CHARTED,
+    )
+
+
+def throughput_of(entry: Entry, ranks: Sequence[Entry], since: float) -> tuple[Point, ...]:
+    """Adds to each of this rank's readings those that the others took at the same time."""
+
+    def points_of(rank: Entry) -> tuple[Point, ...]:
+        series = rank.node.charts.get(rank.trial.loader_key, {}).get("throughput")
+        return series.since(since) if series else ()
+
+    first, *others = sorted(filter(_loads, ranks), key=lambda rank: rank.trial is not entry.trial)
+    total = points_of(first)
+    for other in others:
+        if points := points_of(other):
+            ahead_s = first.node.started - other.node.started
+            total = tuple(_added(own, points, ahead_s) for own in total)
+    return total
+
+
+def _added(own: Point, others: Sequence[Point], ahead_s: float) -> Point:
+    start, end, low, high = own
+    middle = (start + end) / 2 + ahead_s
+    # The other rank's next reading may not have come yet, and then its last one stands for it.
+    other = others[min(bisect_left(others, middle, key=itemgetter(1)), len(others) - 1)]
+    if not other[0] - _LONGEST_GAP_S <= middle <= other[1] + _LONGEST_GAP_S:
+        return own
+    return start, end, low + other[2], high + other[3]
