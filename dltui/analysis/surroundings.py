@@ -92,7 +92,7 @@ def _settings(run: Run) -> list[Setting]:
 
 
 def described(session: Session) -> dict[str, Any]:
-    """As plain JSON, which can be compared in the session's place. It has the first machine's details alone."""
+    """Plain JSON that can be compared in the session's place. It has the first machine's details alone."""
     settings = _settings(session)
     for setting in settings[1:]:
         setting.around = Around(limits=setting.around.get("limits", {}))

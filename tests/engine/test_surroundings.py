@@ -226,7 +226,8 @@ def pictures(folder, classes):
 
 
 def test_places_are_folders_and_chance_makes_no_difference():
-    stray, local, remote = put("fonts/a.ttf"), pictures("local", range(40)), pictures("remote", range(8))
+    stray = put("fonts/a.ttf")
+    local, remote = pictures("local", range(40)), pictures("remote", range(8))
     a, b = surveyed(opened=[*local[:30], stray]), surveyed(opened=local[32:])
     assert said(a, b) == said(b, a) == {}
     assert said(surveyed(opened=local[:8]), b) == {}

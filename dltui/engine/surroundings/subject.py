@@ -12,7 +12,10 @@ from dltui.protocol.surroundings import Import
 def start_time(pid: int) -> float:
     """By the wall clock. A process that has gone is taken to have started now."""
     process = procfs.stat(pid)
-    return time.time() - (process.age_s if process else 0)
+    if process is None:
+        return time.time()
+    # The kernel rounds the start down, and a script that was written just before must not seem newer.
+    return time.time() - process.age_s + 2 * procfs.TICK_S
 
 
 def _root_of(pid: int) -> str:
