@@ -14,7 +14,11 @@ from dltui.session.reading import Entry
 from dltui.session.series import Point
 
 DAY_S = 86400
-FORMS = "90, 1:30 or 0:01:30 is the time since the start, @14:05 is the clock, and step 1200 is a step."
+FORMS = {
+    "90, 1:30 or 0:01:30": "the time since the start",
+    "@14:05": "the clock",
+    "step 1200": "a step of the training",
+}
 _SECONDS = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?s?")
 _ELAPSED = re.compile(r"(?:([0-9]{1,8}):)?([0-9]{1,8}):([0-5][0-9])")
 _DAYS = re.compile(r"([0-9]{1,4})d ?([0-9]{1,2}):([0-5][0-9])")

@@ -46,13 +46,13 @@ class Outlook:
         self._fitted_at = -math.inf
 
     def forecasts(self, entry: Entry) -> Forecasts:
-        """A model is kept for some seconds, and for longer as its trial gets older."""
+        """A model is kept for some seconds, and for longer as its trial gets older, but never into another phase."""
         trial, t = entry.trial, entry.node.t
         age_s = t - (trial.measuring_since or t)
         lasts_s = 0.0
         if age_s > _FIRST_REFIT_S:
             lasts_s = min(_LAST_REFIT_S, max(_FIRST_REFIT_S, age_s / 2))
-        about = id(trial), trial.is_over
+        about = id(trial), trial.is_over, trial.course.pace.usual.since
         if about != self._fitted or not 0 <= t - self._fitted_at <= lasts_s:
             self._forecasts = Forecasts()
             self._fitted, self._fitted_at = about, t

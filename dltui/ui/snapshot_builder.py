@@ -147,7 +147,8 @@ class SnapshotBuilder:
         trouble = len(trial.failures), len(trial.sample_faults), trial.status, node.closed, node.job_ended
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
         needed = choices.tab_data  # The drawing thread may change it meanwhile.
-        about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final)
+        phase = trial.course.pace.usual.since
+        about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final), phase
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
         is_due = not is_fresh if final else is_stuck or not (is_fresh and node.is_calm)
         if self._analysed is None or is_due:

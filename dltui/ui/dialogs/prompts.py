@@ -97,7 +97,8 @@ class TimePrompt(Dialog[float]):
             yield Static(
                 plain(f"The session has lasted {units.clock(self._end)}, from {clock(0)} to {clock(self._end)}.")
             )
-            yield Static(plain(FORMS))
+            for form, meaning in FORMS.items():
+                yield Static(plain(f"  {form:<22}", "bold") + plain(meaning))
             yield Input(compact=True)
             yield Static(classes="problem")
 

@@ -70,6 +70,8 @@ def _label(row: list[tuple[str, str]], labels: dict[int, str], offset: int, tick
             free_from = at + len(text) + 2
         elif at - len(text) >= free_from:
             _write(row, at - len(text), text + tick)
+        else:
+            _write(row, at, tick)
 
 
 def edge(timeline: Timeline, width: int, counts_steps: bool = False) -> Line:

@@ -179,6 +179,8 @@ def _throughput_title(total: Total | None) -> str:
         return "Throughput"
     if total.ranks < total.world_size:
         return f"Throughput, {total.ranks:,} of {total.world_size:,} ranks"
+    if total.ranks == 2:
+        return "Throughput, both ranks"
     return f"Throughput, all {total.ranks:,} ranks"
 
 
