@@ -11,8 +11,9 @@ from dltui.session.reading import Entry
 from dltui.session.series import Point
 from dltui.ui.snapshot import Total, TrialRow
 
-_MOST_CHARTED = 16  # Adding up more would take longer than all the rest of a snapshot.
+_MOST_CHARTED = 16  # Adding up more would slow the viewer's start.
 _LONGEST_GAP_S = 1.0
+_SETTLED_S = 30
 
 
 def _loads(rank: Entry) -> bool:
@@ -36,20 +37,34 @@ def total_of(ranks: Sequence[Entry], rows: Sequence[TrialRow], world_size: int) 
     )
 
 
-def throughput_of(entry: Entry, ranks: Sequence[Entry], since: float) -> tuple[Point, ...]:
-    """Adds to each of this rank's readings those that the others took at the same time."""
+def _throughput(rank: Entry, since: float) -> tuple[Point, ...]:
+    series = rank.node.charts.get(rank.trial.loader_key, {}).get("throughput")
+    return series.since(since) if series else ()
 
-    def points_of(rank: Entry) -> tuple[Point, ...]:
-        series = rank.node.charts.get(rank.trial.loader_key, {}).get("throughput")
-        return series.since(since) if series else ()
 
-    first, *others = sorted(filter(_loads, ranks), key=lambda rank: rank.trial is not entry.trial)
-    total = points_of(first)
-    for other in others:
-        if points := points_of(other):
+class TotalChart:
+    """Adds to each of one rank's readings those that the others took at the same time."""
+
+    def __init__(self) -> None:
+        self._ranks: list[str] = []
+        self._settled: dict[Point, Point] = {}
+        """The sums that every rank has reported for, by the first rank's reading. They are not added up again."""
+
+    def points(self, entry: Entry, ranks: Sequence[Entry], since: float) -> tuple[Point, ...]:
+        first, *others = sorted(filter(_loads, ranks), key=lambda rank: rank.trial is not entry.trial)
+        keys = [rank.trial.loader_key for rank in (first, *others)]
+        if keys != self._ranks:
+            self._ranks, self._settled = keys, {}
+        own = _throughput(first, since)
+        new = {point: point for point in own if point not in self._settled}
+        earliest = min((point[0] for point in new), default=first.node.t) - _LONGEST_GAP_S
+        for other in others:
             ahead_s = first.node.started - other.node.started
-            total = tuple(_added(own, points, ahead_s) for own in total)
-    return total
+            if theirs := _throughput(other, earliest + ahead_s):
+                new = {point: _added(total, theirs, ahead_s) for point, total in new.items()}
+        sums = self._settled | new
+        self._settled = {point: sums[point] for point in own if point[1] < first.node.t - _SETTLED_S}
+        return tuple(sums[point] for point in own)
 
 
 def _added(own: Point, others: Sequence[Point], ahead_s: float) -> Point:

@@ -23,7 +23,7 @@ from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
 from dltui.session.series import Point
-from dltui.ui import all_ranks
+from dltui.ui.all_ranks import TotalChart, total_of
 from dltui.ui.moments import Moments, steps_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
@@ -64,6 +64,7 @@ class SnapshotBuilder:
         self._shown_for = 0
         self._confirmed_at = 0.0
         self._outlook = Outlook()
+        self._total_chart = TotalChart()
         self._analysed: Focus | None = None
         self._analysed_for: object = None
         self._analysed_at = 0.0
@@ -93,9 +94,9 @@ class SnapshotBuilder:
             series |= {name: each.since(since) for name, each in node.charts.get(entry.trial.loader_key, {}).items()}
             own, steps = job.trials_of(entry), steps_of(job.main_loader(entry))
             ranks = job.ranks(entry).entries
-            total = all_ranks.total_of(ranks, rows, job.world(entry).size)
+            total = total_of(ranks, rows, job.world(entry).size)
             if total and total.is_charted:
-                series["throughput"] = all_ranks.throughput_of(entry, ranks, since)
+                series["throughput"] = self._total_chart.points(entry, ranks, since)
         return Snapshot(
             name=session.folder.name,
             mode=node.mode,

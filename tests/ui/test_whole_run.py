@@ -16,7 +16,7 @@ from support import TESTS, screen
 from dltui.report.whole_run import run_verdict
 from dltui.session.log import unframe
 from dltui.session.reading import Session
-from dltui.ui import session_reader
+from dltui.ui import all_ranks, session_reader
 from dltui.ui.app import Dashboard
 from dltui.ui.drawing.lines import width_of
 from dltui.ui.session_reader import SessionReader
@@ -165,6 +165,15 @@ def test_the_throughput_is_totalled_over_ranks(ranks, charted):
     assert {point[-1] for point in snapshot.series["throughput"]} == {charted * 3200}
     title = "".join(span.text for span in panels.throughput(snapshot, 40, 6)[0])
     assert f"all {ranks} ranks" in title and ("chart" in title) == (charted == 1)
+
+
+def test_the_total_is_the_same_when_it_is_followed_as_when_it_is_opened(monkeypatch):
+    monkeypatch.setattr(all_ranks, "_SETTLED_S", 3)
+    session, following = Session(SLOWED.with_name("ranks")), SnapshotBuilder()
+    for t in (15, 22, 30):
+        session.read(until=t)
+        followed = following.build(session, Choices()).series["throughput"]
+    assert len(followed) > 20 and followed == SnapshotBuilder().build(session, Choices()).series["throughput"]
 
 
 def test_a_new_dataset_begins_a_new_scale_and_a_new_setting_does_not():
