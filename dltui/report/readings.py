@@ -174,9 +174,11 @@ class LoaderReadings:
             self._stacks_since = t
 
     def finish(self) -> None:
-        """A stall that has not ended has no reading yet."""
+        """A stall or a pause that has not ended has no reading yet."""
         trial, node = self.entry.trial, self.entry.node
         stuck_since = trial.waiting_since or trial.stepping_since
+        if stuck_since is None and trial.loop and trial.loop.unfinished:
+            stuck_since = trial.last_call
         if stuck_since is None:
             return
         start, end = stuck_since, trial.ended or node.t
@@ -203,7 +205,7 @@ def readings_of(history: History) -> list[LoaderReadings]:
     kinds = ["calls", "batches"]
     if any(entry.trial.tokens_per_s or not entry.trial.is_probed for entry in entries):
         kinds.append("work")
-    for entry, t, event in history.unredacted(*kinds):
+    for entry, t, event in history.unredacted(*kinds, with_lead_in=True):  # It shows what is usual.
         if entry is None:
             continue
         loader = loaders[_whose(entry)]

@@ -108,7 +108,9 @@ def _trains(job: Job, entry: Entry) -> bool:
         return True
     if job.outer_loader(entry) is not entry:
         return False
-    return is_training(entry.trial.loader) or job.main_loader(entry).trial.loader == entry.trial.loader
+    if any(is_training(each.trial.loader) for each in (entry, *job.other_loaders(entry))):
+        return is_training(entry.trial.loader)
+    return job.main_loader(entry).trial.loader == entry.trial.loader
 
 
 class _Rank:
@@ -253,7 +255,7 @@ def timeline_of(history: History, gaps: list[Gap]) -> Timeline:
     nodes = history.session.nodes
     started = next((node.started for node in nodes if not node.lost_its_header), None)
     ranks = _ranks(history, gaps, started)
-    if not ranks:
+    if not ranks or all(rank.end <= rank.start for rank in ranks):
         return Timeline(started, np.zeros(1), *np.zeros((4, 0)))
     edges = _edges(ranks[0], min(rank.start for rank in ranks), max(rank.end for rank in ranks))
     edges = _without_unwatched_ends(edges, ranks)

@@ -143,14 +143,18 @@ class History:
         for entry, t, event in self.unredacted(*kinds):
             yield entry, t, cast(Event, without_secrets(cast(Line, event), self.session.redact))
 
-    def unredacted(self, *kinds: str) -> Iterator[tuple[Entry | None, float, Event]]:
-        """The same events much faster, for their numbers. An earlier release may have left secrets in their text."""
+    def unredacted(self, *kinds: str, with_lead_in: bool = False) -> Iterator[tuple[Entry | None, float, Event]]:
+        """The same events much faster, for their numbers. An earlier release may have left secrets in their text.
+
+        The lead-in is a minute or more before a part.
+        """
         for reader, entries in self._by_node():
             for line in self._event_lines(reader, kinds):
                 t, trial = line.get("t"), line.get("trial", 0)
-                if not (isinstance(t, (int, float)) and isinstance(trial, int) and _is_in_the_state(reader.node, t)):
+                if not (isinstance(t, (int, float)) and isinstance(trial, int)):
                     continue
-                if trial in entries or "trial" not in line:
+                is_wanted = _is_in_the_state(reader.node, t) or (with_lead_in and t <= reader.node.since)
+                if is_wanted and (trial in entries or "trial" not in line):
                     yield entries.get(trial), t, cast(Event, line)
 
     def _lines_of_calls_log(self, reader: NodeReader, log: LogReader, *kinds: str) -> Iterator[Line]:

@@ -112,14 +112,15 @@ def test_a_running_job_ends_with_a_row_that_has_every_rank():
     job.close()
 
 
-def test_validation_is_not_counted_as_training():
+@pytest.mark.parametrize("part", [None, (10.1, 15)])
+def test_validation_is_not_counted_as_training(part):
     job = ScriptedJob("run").play(steady(10))
     val = job.recorder.begin_trial({"type": "trial", "source": "Data", "kind": "dataloader", "loader": "val"}).id
     latency, job.t = Histogram.of([50_000_000] * 40), 15
     figures = {"ns": 5e9, "wait_ns": latency.total, "latency": latency.pack(), "parts": [[320, 5e9]]}
     job.record("calls", val, warmup=False, since=10, kept=0, **figures)
     job.play(steady(5)).close()
-    rows = during(timeline(), 10.5, 15.1)
+    rows = during(timeline(part=part), 10.5, 15.1)
     assert set(zip(rows.step, rows.samples_per_s, rows.wait_share, strict=True)) == {(100, 0, 0.4)}
 
 
@@ -185,6 +186,13 @@ def test_a_part_is_all_that_any_file_holds():
     assert pd.read_csv("csv/job.csv")[["from_s", "to_s"]].to_numpy().tolist() == [[25, 35]]
     for told in ("trace/trace.json", "markdown/report.md"):
         assert "part of the session from 0:25 to 0:35" in Path(told).read_text(encoding="utf-8")
+
+
+def test_a_part_that_begins_in_a_pause_shows_it():
+    ScriptedJob("run").play(steady(10) + checkpoint(20) + steady(10)).close()
+    rows = timeline(part=(20, 35))
+    assert len(during(rows, 20, 29.5)) == 9 and set(during(rows, 20, 29.5).samples_per_s) == {0}
+    assert rows.step.iloc[0] == 100 and rows.tokens_per_s.notna().all()
 
 
 def test_a_part_leaves_out_the_trials_that_had_ended():

@@ -46,6 +46,9 @@ def _paragraphs(page: Page, charts: list[Chart]) -> Iterator[str]:
         yield text(page.part)
     if page.verdict:
         yield from _whole_run(page, page.verdict)
+        if page.verdict.incidents:  # The first chart shows where they lie.
+            yield from map(chart, charts[:1])
+            charts = charts[1:]
     if page.gaps:
         yield from ("## Gaps", *map(text, page.gaps))
     yield "## Verdict"

@@ -61,6 +61,9 @@ def _parts(page: Page, charts: list[Chart]) -> Iterator[str]:
         yield f"<p>{text(page.part)}</p>"
     if page.verdict:
         yield from _whole_run(page, page.verdict)
+        if page.verdict.incidents:  # The first chart shows where they lie.
+            yield from map(chart, charts[:1])
+            charts = charts[1:]
     if page.gaps:
         yield from ("<h2>Gaps</h2>", *(f"<p>{text(gap)}</p>" for gap in page.gaps))
     yield "<h2>Verdict</h2>"
