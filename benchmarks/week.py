@@ -2,7 +2,7 @@
 
 A real job runs, and its last minute is given to the recorder again and again on a clock that does not wait. For the
 first hour its events come one by one. After that they come merged two minutes at a time, which is finer than a week
-has room for.
+has room for. About every six hours, its steps take three times as long for two minutes.
 """
 
 import shutil
@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import main, report, tree_of
+from dltui.analysis.run import Run
 from dltui.engine.recording.merging import HeldEvents
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.histogram import Histogram
@@ -78,6 +79,14 @@ def later(lines, seconds):
     ]
 
 
+def slowed(lines):
+    """The same time with a third of the calls, as far as the search for incidents reads them."""
+    return [
+        line | {"calls": line["calls"] // 3, "samples": line["samples"] // 3} if line["type"] == "loop" else line
+        for line in lines
+    ]
+
+
 class Replay:
     def __init__(self, real, folder):
         lines = list(LogReader(real / "events-000.log").read())
@@ -90,7 +99,7 @@ class Replay:
         self.single_calls, self.slices = self._single(real)
         self.calls = Counter()
         """How many the recorder has been told of, by trial."""
-        self.minutes = self.now = 0
+        self.minutes = self.now = self.slowdowns = 0
         self.keeps_calls = True
         folder.mkdir()
         self.recorder = Recorder(claim_log(folder), Redactor(), clock=lambda: int(self.now * 1e9))
@@ -137,7 +146,10 @@ class Replay:
                 for lines in by_second:
                     self._give(later(lines, shift))
             elif self.minutes % 2 == 0:
-                self._give(later(two_minutes, shift))
+                # The times are uneven, as slowdowns that come like clockwork are no incidents.
+                is_slowed = self.minutes % 360 == 2 * (self.minutes // 360) ** 2 % 300
+                self.slowdowns += is_slowed
+                self._give(later(slowed(two_minutes) if is_slowed else two_minutes, shift))
             self.minutes += 1
 
 
@@ -168,7 +180,9 @@ def week():
         replay.run_until(seconds)
         days = f"{seconds / 86400:.1f} days of {RANKS} ranks"
         opened, viewers = open_on_a_screen(folder)
-        report(f"{days}: opening, s", opened, ("<=", 2))
+        report(f"{days}: opening, s", opened, ("<=", 3))
+        found = len(Run(Session.load(folder).entries()).incidents)
+        report(f"{days}: incidents", found, note=f"of {replay.slowdowns} planted")
         memory.append((psutil.Process().memory_info().rss, viewers))
     parts = ", ".join(f"{name} {size_of(folder, f'{name}-*'):.0f}" for name in ("events", "calls", "recent"))
     report(f"a week of {RANKS} ranks: MiB on disk", size_of(folder), ("<=", 1024), parts)

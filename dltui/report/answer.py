@@ -34,12 +34,12 @@ def _of_every_hour(share: float) -> str:
     return "under a minute of every hour"
 
 
-def _starved(waiting: Waiting, is_over: bool) -> Answer:
+def _starved(waiting: Waiting, is_over: bool, span: str) -> Answer:
     verb = "Waited" if is_over else "Waiting"
     data = "data"
     if waiting.mostly_for:
         data = f"{LoaderName.parse(waiting.mostly_for).role} data"
-    headline = f"{verb} for {data} {units.percent(waiting.lost)} of the time"
+    headline = f"{verb} for {data} {units.percent(waiting.lost)} of {span}"
     if waiting.ranks_take_turns:
         headline += " (any rank)"
     elif waiting.on_rank is not None:
@@ -50,13 +50,13 @@ def _starved(waiting: Waiting, is_over: bool) -> Answer:
     return Answer("starved", headline, cost)
 
 
-def _of_waiting(waiting: Waiting, is_over: bool) -> Answer:
+def _of_waiting(waiting: Waiting, is_over: bool, span: str = "the time") -> Answer:
     if waiting.matters:
-        return _starved(waiting, is_over)
+        return _starved(waiting, is_over, span)
     if waiting.on_host >= HARDLY_WAITS:
-        detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of the time"
+        detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of {span}"
     else:
-        detail = f"waits are {units.percent(waiting.on_host)} of the time, {_of_every_hour(waiting.on_host)}"
+        detail = f"waits are {units.percent(waiting.on_host)} of {span}, {_of_every_hour(waiting.on_host)}"
     return Answer("keeping_up", "Not held back by data", detail)
 
 
@@ -119,7 +119,10 @@ def answer_of_run(run: Run, is_stalled: bool) -> Answer:
         waiting = replace(waiting, on_host=account.wait_share, lost=account.wait_share * uncovered)
     if not (waiting.matters or job.world(entry).is_whole):
         return answer
-    return _of_waiting(waiting, entry.node.closed or entry.node.job_ended)
+    # The account beside it gives shares of the whole run, and one word for both would be wrong for one.
+    differs = units.percent(account.wait_share) != units.percent(account.share_of("data"))
+    span = "the time after start-up" if differs else "the time"
+    return _of_waiting(waiting, entry.node.closed or entry.node.job_ended, span)
 
 
 def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from dltui.model.histogram import Histogram
 from dltui.model.stack_samples import STEP_AREAS
-from dltui.session.pace import Pace, Stretch
+from dltui.session.pace import Pace, Reading, Stretch
 from dltui.session.totals import Amount, Totals
 
 _MOST_PHASES = 64
@@ -147,6 +147,8 @@ class Course:
     slowings: Spacing = field(default_factory=Spacing)
     """When phases began that were slower than the one before."""
     recurrences: dict[str, Recurrence] = field(default_factory=dict)
+    gathered: Reading | None = None
+    """The part of a wave of batches that has come so far."""
     unread_s: float = 0
     """The time of steps whose calls came in an earlier reading."""
 

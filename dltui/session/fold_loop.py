@@ -16,7 +16,9 @@ from dltui.session.state import Trial
 _MOST_NAMES = 64
 _MOST_LINES = 16
 _WORTH_A_LINE_S = 2
-_NEAR_THE_SPLIT_S = 3
+_NEAR_THE_SPLIT_S = 4
+_LEAST_WAVE_S = 1.5
+_NEARLY_ALL = 0.9
 
 
 def _bounded(names: dict[str, Any], name: object) -> str:
@@ -108,26 +110,41 @@ def apply_stacks(trial: Trial, event: events.Work, t: float) -> None:
         _take(trial, Reading(since, t, seconds, wait_s, wait_s, seconds, 0))
 
 
+def _is_part_of_a_wave(trial: Trial, reading: Reading) -> bool:
+    """Workers that cannot keep up deliver a batch each at about the same time. Only whole waves show the pace."""
+    workers = trial.knobs.get("workers")
+    if not isinstance(workers, int) or reading.calls >= workers or not trial.is_probed:
+        return False
+    latest = next((each for each in reversed(trial.recent_periods) if each.count("fetch.batches")), None)
+    batch_s = latest.count("fetch.wall") / latest.count("fetch.batches") / 1e9 if latest else 0
+    step_s = (reading.busy_s - reading.wait_s) / reading.calls
+    return batch_s >= max(_LEAST_WAVE_S, _NEARLY_ALL * workers * step_s)
+
+
 def _take(trial: Trial, reading: Reading) -> None:
     """The figures of held readings are kept apart, so that a new phase can begin with them."""
     course = trial.course
     if course.since is None:
         course.since = reading.since
-    was_holding = bool(course.pace.held)
+    if course.gathered:
+        reading = course.gathered.with_later(reading)
+    course.gathered = reading if _is_part_of_a_wave(trial, reading) else None
+    if course.gathered:
+        return
+    held_since = course.pace.held_since
     ended = course.pace.take(reading)
+    if isinstance(ended, Stall):
+        _add_stall(trial, ended)
     if isinstance(ended, Stretch):
         if course.pace.usual.since - trial.period_starts[-1] > _NEAR_THE_SPLIT_S:
             # The figures since the split are partly the old phase's, so the new one begins without any.
             trial.rejoin_period()
             trial.split_period(reading.since)
         course.add_phase(ended, trial.end_phase())
-        return
-    if isinstance(ended, Stall):
-        _add_stall(trial, ended)
-    if was_holding and len(course.pace.held) <= 1:
+    elif course.pace.held_since != held_since:
         trial.rejoin_period()
-    if len(course.pace.held) == 1:
-        trial.split_period(reading.since)
+        if course.pace.held:
+            trial.split_period(reading.since)
 
 
 def _add_stall(trial: Trial, stall: Stall) -> None:

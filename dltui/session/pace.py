@@ -10,12 +10,13 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
-LEAST_CHANGE = 0.15
-"""A pace is another only if it differs by this share of the time."""
-_SLACK = 0.1  # A reading strays if it is off by this share of its time.
-_STANDARD_ERRORS = 5
+_LEAST_CHANGE = 0.15
+_LEAST_LASTING_CHANGE, _LASTING_LOSS_S = 0.08, 6
+_SLACK = 0.06  # A reading strays if it is off by this share of its time.
+_STANDARD_ERRORS = 4
 _LEAST_NOISE = 0.02
 _LEAST_LOSS_S = 0.75
 _ENOUGH_READINGS = 4
@@ -37,6 +38,9 @@ class Reading(NamedTuple):
     wait_s: float
     calls: float
     samples: float
+
+    def with_later(self, later: Reading) -> Reading:
+        return Reading(self.since, later.until, *map(add, self[2:], later[2:]))
 
 
 @dataclass
@@ -89,10 +93,14 @@ class Stretch:
         """The seconds that it took beyond what its calls would have taken at that pace."""
         return self.busy_s - usual.cost_s * self.calls
 
-    def slowing_against(self, usual: Stretch) -> float:
-        """0.5 if it took half as long again as it would have at that pace, and -0.5 for the reverse."""
-        lost_s = self.lost_against(usual)
-        return lost_s / max(min(self.seconds, self.seconds - lost_s), 1e-9)
+    def is_surely_slower_than(self, usual: Stretch) -> bool:
+        """The noise of the usual pace is taken for both, as a slow stretch has its own start and end in it."""
+        variance = usual.variance * self.calls * (1 + self.calls / usual.calls)
+        return self.lost_against(usual) >= _STANDARD_ERRORS * math.sqrt(variance)
+
+    def waits_more_than(self, usual: Stretch) -> bool:
+        """Whether most of what it lost was lost in calls, and not in steps."""
+        return self.wait_s - usual.wait_s / usual.calls * self.calls >= self.lost_against(usual) / 2
 
 
 class Stall(NamedTuple):
@@ -100,7 +108,6 @@ class Stall(NamedTuple):
     until: float
     lost_s: float
     is_a_wait: bool
-    """Whether most of that was lost in calls, and not in steps."""
 
 
 @dataclass
@@ -108,36 +115,45 @@ class Pace:
     usual: Stretch = field(default_factory=Stretch)
     """The present phase, without its stalls."""
     held: list[Reading] = field(default_factory=list)
-    direction: int = 0
+    direction: int = 1
     """1 if the held readings are slower than usual, and -1 if they are faster."""
 
     def take(self, reading: Reading) -> Stretch | Stall | None:
         """Returns the phase or the stall that has ended with this reading, if any."""
+        if self.held and self._is_clear([reading], 1) and not self.stall_so_far():
+            self._let_go()  # What was held is beside the point now.
         if not self.held:
             self._take_first(reading)
             return None
         self.held.append(reading)
-        scores = list(accumulate(map(self._score, self.held)))
-        peak = max(range(len(scores)), key=scores.__getitem__) + 1
-        start, end = self._clearest(self.held[:peak])
-        is_clear = self._is_clear(self.held[start:end])
-        if is_clear and peak == len(scores) and self._lasts(self.held[start:]):
+        start, end = self._clearest()
+        clearest, after = self.held[start:end], self.held[end:]
+        is_clear = self._is_clear(clearest, self.direction)
+        if is_clear and not after and self._lasts(clearest):
             return self._begin_phase(start)
-        is_over = scores[-1] <= 0 or len(scores) > _MOST_HELD
-        if is_clear and (is_over or _spans(self.held[peak:], _CALM_S)):
-            return self._end_stall(start, end)
-        if is_over:
-            self.usual.extend(self.held[:-1])
-            self.held = []
+        if is_clear and self.direction > 0:
+            return self._end_stall(start, end) if _spans(after, _CALM_S) else None
+        # A young phase's pace is known too poorly to hold many readings against it.
+        if sum(map(self._score, self.held)) <= 0 or len(self.held) > min(_MOST_HELD, 3 * self.usual.readings):
+            self.held.pop()
+            self._let_go()
             self._take_first(reading)
         return None
 
     def stall_so_far(self) -> Stall | None:
         """What the held readings would be if the job ended now."""
-        if not self.held:
+        if not self.held or self.direction < 0:
             return None
-        start, end = self._clearest(self.held)
-        return self._stall_of(self.held[start:end]) if self._is_clear(self.held[start:end]) else None
+        start, end = self._clearest()
+        return self._stall_of(self.held[start:end]) if self._is_clear(self.held[start:end], 1) else None
+
+    @property
+    def held_since(self) -> float | None:
+        return self.held[0].since if self.held else None
+
+    def _let_go(self) -> None:
+        self.usual.extend(self.held)
+        self.held = []
 
     def _take_first(self, reading: Reading) -> None:
         self.direction = 1 if self._excess(reading) > 0 else -1
@@ -154,52 +170,71 @@ class Pace:
         excess = self._excess(reading)
         return self.direction * excess - _SLACK * max(reading.seconds - excess, 0)
 
-    def _clearest(self, readings: Sequence[Reading]) -> tuple[int, int]:
-        """The start and the end of those among them that stray most clearly."""
+    def _clearest_length(self, readings: Sequence[Reading]) -> int:
+        """How many of the first of these stray most clearly."""
+        excesses, calls = accumulate(map(self._excess, readings)), accumulate(each.calls for each in readings)
+        clarity = [self.direction * excess / math.sqrt(n) for excess, n in zip(excesses, calls, strict=True)]
+        return clarity.index(max(clarity)) + 1
 
-        def telling_length(part: Sequence[Reading]) -> int:
-            excesses, calls = accumulate(map(self._excess, part)), accumulate(each.calls for each in part)
-            clarity = [self.direction * excess / math.sqrt(n) for excess, n in zip(excesses, calls, strict=True)]
-            return clarity.index(max(clarity)) + 1
-
-        start = len(readings) - telling_length(readings[::-1])
-        # The first may be far the worst, and what follows it still belongs to it.
-        scores = list(accumulate(map(self._score, readings[start:])))
-        while start and self._score(readings[start - 1]) > max(scores) / len(scores) / 2:
+    def _clearest(self) -> tuple[int, int]:
+        """The start and the end of the held readings that stray most clearly."""
+        held = self.held
+        start = len(held) - self._clearest_length(held[::-1])
+        end = start + self._clearest_length(held[start:])
+        # One reading may be far the worst, and its neighbours belong to it all the same.
+        while start and self._is_clear([held[start - 1]], self.direction):
             start -= 1
-        scores = list(accumulate(map(self._score, readings[start:])))
-        return start, start + scores.index(max(scores)) + 1
+        while end < len(held) and self._is_clear([held[end]], self.direction):
+            end += 1
+        return start, end
 
-    def _is_clear(self, readings: Sequence[Reading]) -> bool:
-        usual, stretch = self.usual, Stretch.of(readings)
+    def _is_clear(self, readings: Sequence[Reading], direction: int) -> bool:
+        usual = self.usual
+        moved_s = direction * sum(map(self._excess, readings))
+        if moved_s < _LEAST_LOSS_S:
+            return False
+        stretch = Stretch.of(readings)
+        if not is_a_change(moved_s, min(stretch.seconds, stretch.seconds - direction * moved_s)):
+            return False
+        if direction < 0 and stretch.cost_s > 0:
+            # Noise grows with the cost, so a fall to a tenth is as telling as a rise to ten times.
+            moved_s = usual.cost_s * stretch.calls * math.log(usual.cost_s / stretch.cost_s)
         least_variance = (_LEAST_NOISE * usual.seconds) ** 2 / usual.calls / usual.readings
         variance = max(usual.variance, least_variance) * stretch.calls * (1 + stretch.calls / usual.calls)
-        is_large = self.direction * stretch.slowing_against(usual) >= LEAST_CHANGE
-        least_s = max(_LEAST_LOSS_S, _STANDARD_ERRORS * math.sqrt(variance))
-        return is_large and self.direction * stretch.lost_against(usual) >= least_s
+        return moved_s >= _STANDARD_ERRORS * math.sqrt(variance)
 
     def _lasts(self, readings: Sequence[Reading]) -> bool:
         excesses = [self.direction * self._excess(each) for each in readings]
         return _spans(readings, _LASTING_S) and max(excesses) <= _OF_ONE_READING * sum(excesses)
 
     def _begin_phase(self, start: int) -> Stretch:
-        ended = self.usual
+        ended, first, later = self.usual, self.held[start], Stretch.of(self.held[start + 1 :])
+        phase = Stretch.of(self.held[start:])
+        if self.direction > 0 and (lost_s := later.lost_against(ended)) > 0:
+            # The change came within the first reading, and what that has lost tells how long before its end.
+            phase.since = max(first.since, first.until - max(0.0, self._excess(first)) * later.seconds / lost_s)
         ended.extend(self.held[:start])
-        self.usual, self.held = Stretch.of(self.held[start:]), []
+        self.usual, self.held = phase, []
         return ended
 
-    def _stall_of(self, readings: Sequence[Reading]) -> Stall | None:
-        stretch, usual = Stretch.of(readings), self.usual
-        if (lost_s := stretch.lost_against(usual)) <= 0:
-            return None
-        waited_s = stretch.wait_s - usual.wait_s / usual.calls * stretch.calls
-        return Stall(stretch.since, stretch.until, lost_s, is_a_wait=waited_s >= lost_s / 2)
+    def _stall_of(self, readings: Sequence[Reading]) -> Stall:
+        stretch = Stretch.of(readings)
+        return Stall(
+            stretch.since, stretch.until, stretch.lost_against(self.usual), stretch.waits_more_than(self.usual)
+        )
 
-    def _end_stall(self, start: int, end: int) -> Stall | None:
-        held, self.held = self.held, []
-        stall = self._stall_of(held[start:end])
-        self.usual.extend([*held[:start], *held[end:]] if stall else held)
+    def _end_stall(self, start: int, end: int) -> Stall:
+        stall = self._stall_of(self.held[start:end])
+        self.usual.extend(self.held[:start])
+        del self.held[:end]
+        if sum(map(self._score, self.held)) <= 0:  # Otherwise a slower phase may have begun with the stall.
+            self._let_go()
         return stall
+
+
+def is_a_change(moved_s: float, of_s: float) -> bool:
+    """Whether so many seconds, lost or won beside so many, are more than a machine's speed wanders by."""
+    return moved_s >= _LEAST_CHANGE * of_s or moved_s >= max(_LEAST_LASTING_CHANGE * of_s, _LASTING_LOSS_S)
 
 
 def _spans(readings: Sequence[Reading], seconds: float) -> bool:

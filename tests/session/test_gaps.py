@@ -8,6 +8,8 @@ import pytest
 from simulation import Simulation
 from support import TESTS
 
+from dltui.analysis.job import Job
+from dltui.analysis.starvation import state_of_job
 from dltui.cli.main import main
 from dltui.report.exports import export
 from dltui.report.summary import summary
@@ -72,11 +74,13 @@ def test_a_long_hole_dilutes_no_rate_and_leaves_no_verdict(capsys):
     assert "missing" in answer["withheld"] and answer["gaps"] and "damaged" in capsys.readouterr().out
 
 
-def test_verdicts_come_back_once_a_gap_is_minutes_ago():
+def test_the_live_verdict_comes_back_once_a_gap_is_minutes_ago_and_the_final_one_does_not():
     simulated(400)
     harm(lambda line: 10 < line["t"] <= 60, HARMS["deleted"])
     [trial] = summary_of()["trials"]
-    assert (trial["state"], trial["missing_s"]) == ("keeping_up", 50)
+    assert (trial["state"], trial["missing_s"]) == ("unclear", 50)
+    [entry] = Session.load(Path("run")).entries()
+    assert state_of_job(Job([entry]), entry) == "keeping_up"
 
 
 def test_a_small_hole_leaves_no_verdict_if_a_stall_in_it_would_turn_that():

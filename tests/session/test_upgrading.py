@@ -40,9 +40,11 @@ def with_checkpoint(checkpoint, edit=lambda state: None):
 
 @each_release
 def test_an_earlier_checkpoint_is_used_and_changes_no_figure(checkpoint):
-    assert (
-        summary(with_checkpoint(checkpoint))["trials"] == summary(Session.load(TESTS / "data/format-1-job"))["trials"]
-    )
+    def rounded(session):
+        """The two add their periods up in another order."""
+        return json.loads(json.dumps(summary(session)["trials"]), parse_float=lambda text: f"{float(text):.9g}")
+
+    assert rounded(with_checkpoint(checkpoint)) == rounded(Session.load(TESTS / "data/format-1-job"))
 
 
 @each_release

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import median
+from typing import NamedTuple
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
@@ -15,15 +16,17 @@ from dltui.analysis.run.phases import phases_of
 from dltui.analysis.run.regularity import TRAIN_GAP_S, is_even, is_regular
 from dltui.model import units
 from dltui.session.course import Hitch, Phase, Recurrence, commonest_stacks
-from dltui.session.pace import LEAST_CHANGE
+from dltui.session.pace import is_a_change
 from dltui.session.reading import Entry
 from dltui.session.state import Trial
 
 # An incident loses at least this share of the run, but within these bounds.
 _LEAST_SHARE, _LEAST_S, _ALWAYS_S = 0.02, 2.5, 8
 _OUTLIER = 2
+_BATCHES_LATE = 2.5
 _REGULAR_SLOWINGS = 6
 _SAME_MOMENT_S = 2
+_MOSTLY = 0.7
 _TELLING = ("slow_step", "other_ranks")
 """These may only be the wait for another rank, so any other cause at the same time has the say."""
 
@@ -41,6 +44,12 @@ class Incident:
     rank: int | None = None
     """If the cause was on one rank of several."""
     is_over: bool = True
+
+
+class _Paused(NamedTuple):
+    rank: int
+    since: float
+    until: float
 
 
 def _middle(phases: Sequence[Phase]) -> Phase:
@@ -62,15 +71,19 @@ def _lost_s(phase: Phase, usual: Phase) -> float:
 
 def _is_slower(phase: Phase, usual: Phase) -> bool:
     lost_s = _lost_s(phase, usual)
-    return lost_s > 0 and lost_s >= LEAST_CHANGE * (phase.pace.seconds - lost_s)
+    is_sure = lost_s > 0 and phase.pace.is_surely_slower_than(usual.pace)
+    return is_sure and is_a_change(lost_s, phase.pace.seconds - lost_s)
 
 
-def _against_the_usual(phases: Sequence[Phase]) -> Iterator[tuple[Phase, Phase | None]]:
-    """Each phase, with the usual one if it is slower than that. Before the job has reached its pace, none is."""
+def _against_the_usual(phases: Sequence[Phase], ahead: float) -> Iterator[tuple[Phase, Phase | None]]:
+    """Each phase, with the usual one if it is slower than that. Before the job has reached its pace, none is.
+
+    `ahead` is how many batches may lie ready. A phase of hardly more than those shows no pace that could last.
+    """
     normal: list[Phase] = []
     of_all = _middle(phases)
     for phase in phases:
-        settled = [each for each in normal if not _is_slower(each, of_all)]
+        settled = [each for each in normal if each.pace.calls > 3 * ahead and not _is_slower(each, of_all)]
         if settled and _is_slower(phase, usual := _middle(settled)):
             yield phase, usual
         else:
@@ -82,7 +95,9 @@ def _slow_phases(trial: Trial) -> list[Incident]:
     if not trial.course.phases:
         return []
     phases, found = phases_of(trial), []
-    for is_slow, group in groupby(_against_the_usual(phases), lambda pair: pair[1] is not None):
+    by_workers = (trial.knobs.get("workers") or 0) * (trial.knobs.get("prefetch") or 2)
+    ahead = max([by_workers, *(queue.capacity for queue in trial.levels.values())]) if trial.is_probed else 0
+    for is_slow, group in groupby(_against_the_usual(phases, ahead), lambda pair: pair[1] is not None):
         slow = [(_lost_s(phase, usual), usual, phase) for phase, usual in group if usual]
         if is_slow:
             _, usual, worst = max(slow, key=lambda each: each[0])
@@ -141,7 +156,7 @@ def _hitches(trial: Trial, name: str, recurrence: Recurrence) -> Iterator[Incide
     trains = list(_trains(hitches))
     for train in trains:
         incident = _of_hitches(trial, name, recurrence.kind, train, usual_s)
-        if not usual_s and len(trains) == 1:  # It may have had more hitches than are kept.
+        if len(train) == len(recurrence.hitches):  # It may have had more hitches than are kept.
             incident = replace(incident, lost_s=recurrence.lengths.total / 1e9)
         yield incident
 
@@ -170,29 +185,38 @@ def _of_trial(job: Job, entry: Entry) -> list[Incident]:
         # A thread that feeds the training only waits while that pauses.
         if recurrence.kind == "wait" or not job.feeding(entry):
             found += _hitches(trial, name, recurrence)
+    if found and (batches := trial.totals().batch_times).count:
+        # Any batch may come late by about the time that it takes to make.
+        least_s = _BATCHES_LATE * batches.quantiles(0.5)[0] / 1e9
+        found = [each for each in found if each.cause != "stalled" or each.lost_s > least_s]
     return [
         replace(each, code=trial.code.get(each.line or ""), path=trial.paths.get(each.line or "")) for each in found
     ]
 
 
-def _regular_pauses(job: Job, offsets: dict[int, float]) -> list[tuple[float, float]]:
-    spans = []
+def _regular_pauses(job: Job, offsets: dict[int, float]) -> set[_Paused]:
+    found = set()
     for entry in job.entries:
         course, offset = entry.trial.course, offsets[id(entry.node)]
         for recurrence in course.recurrences.values():
-            if recurrence.kind == "pause" and is_regular(recurrence, course):
-                spans += [(each.since + offset, each.until + offset) for each in recurrence.hitches]
-        if (loop := entry.trial.loop) and entry.trial.loader != job.main_loader(entry).trial.loader:
-            spans += [(loop.since + offset, loop.until + offset)] if loop.until - loop.since < 2 * loop.seconds else []
-    return spans
+            if recurrence.kind in ("pause", "ranks") and is_regular(recurrence, course):
+                found |= {
+                    _Paused(entry.trial.rank, each.since + offset, each.until + offset) for each in recurrence.hitches
+                }
+    return found
 
 
-def _is_explained(incident: Incident, pauses: Sequence[tuple[float, float]]) -> bool:
-    """Whether a rank only waited while another made one of its regular pauses."""
-    if incident.cause not in _TELLING:
+def _only_waited_for_a_rank(job: Job, entry: Entry, incident: Incident, pauses: set[_Paused]) -> bool:
+    """A rank that was seen tells by itself whether what it did meanwhile was an incident."""
+    if incident.cause == "other_ranks":
+        return job.world(entry).is_whole
+    if incident.cause != "slow_step":
         return False
-    beside_s = (min(until, incident.end_s) - max(since, incident.start_s) for since, until in set(pauses))
-    return sum(seconds for seconds in beside_s if seconds > 0) >= 0.7 * incident.lost_s
+    by_rank = defaultdict[int, float](float)
+    for pause in pauses:
+        by_rank[pause.rank] += max(0.0, min(pause.until, incident.end_s) - max(pause.since, incident.start_s))
+    own_s = by_rank.pop(entry.trial.rank, 0)
+    return max(by_rank.values(), default=0) - own_s >= _MOSTLY * incident.lost_s
 
 
 def _as_one(group: Sequence[tuple[Entry, Incident]], has_ranks: bool) -> Incident:
@@ -244,11 +268,11 @@ def incidents_of(job: Job, offsets: dict[int, float]) -> list[Incident]:
         for each in _of_trial(job, entry):
             if each.lost_s >= least_s / 2:
                 found.append((entry, replace(each, start_s=each.start_s + offset, end_s=each.end_s + offset)))
-    pauses = _regular_pauses(job, offsets) if found else []
+    pauses = _regular_pauses(job, offsets) if found else set()
     groups: list[list[tuple[Entry, Incident]]] = []
     until = 0.0
     for entry, incident in sorted(found, key=lambda pair: pair[1].start_s):
-        if not _is_explained(incident, pauses):
+        if not _only_waited_for_a_rank(job, entry, incident, pauses):
             if not groups or incident.start_s > until + _SAME_MOMENT_S:
                 groups.append([])
             groups[-1].append((entry, incident))

@@ -10,9 +10,9 @@ from dltui.analysis.measures import fraction
 from dltui.model.stack_samples import STEP_AREAS, StackSample
 from dltui.model.units import percent, plural
 from dltui.session.course import Phase, Sketch
-from dltui.session.pace import LEAST_CHANGE
 
 _NOTABLE_CORES = 0.5
+_HARDLY_SLOWER = 1.05
 
 
 class Move(NamedTuple):
@@ -78,14 +78,13 @@ def _of_the_waits(before: Phase, after: Phase) -> Move:
     shares = (percent(fraction(each.pace.wait_s, each.pace.seconds)) for each in (before, after))
     waits = "the wait for data rose from {} to {} of the time".format(*shares)
     if not (old and new):
-        line, place = grown_place(
-            before.sketch.stacks, after.sketch.stacks, False, 1 + after.pace.slowing_against(before.pace)
-        )
+        factor = fraction(after.pace.cost_s, before.pace.cost_s) or 1
+        line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
         return Move("slow_loading", f"{waits}, for loading{place}" if place else waits, line, True)
     # A phase's figures have a few batches of its neighbours, which a median does not feel.
     by_medians = fraction(after.sketch.median_batch_ns or 0, before.sketch.median_batch_ns or 0)
     factor = max(sum(new) / sum(old), by_medians)
-    if factor < 1 + LEAST_CHANGE:
+    if factor < _HARDLY_SLOWER:
         return Move("slow_loading", f"{waits}, although a batch took no longer to make", None, True)
     line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
     computing, delayed, blocked = (now - then for then, now in zip(old, new, strict=True))
@@ -114,8 +113,6 @@ def _of_the_steps(before: Phase, after: Phase) -> Move:
 
 
 def move_between(before: Phase, after: Phase) -> Move:
-    usual = before.pace
-    waited_s = after.pace.wait_s - usual.wait_s / usual.calls * after.pace.calls
-    if waited_s >= after.pace.lost_against(usual) / 2:
+    if after.pace.waits_more_than(before.pace):
         return _of_the_waits(before, after)
     return _of_the_steps(before, after)

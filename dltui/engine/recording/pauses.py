@@ -131,7 +131,7 @@ class PauseFinder:
     def __init__(self, process: ProcessLoop, loader: str, seconds: Callable[[int], float]) -> None:
         self._process, self._seconds = process, seconds
         self._usual = process.steps.setdefault(loader, _UsualSteps())
-        self._thread = self._last_long_end = 0
+        self._thread = self._last_unusual_end = 0
         self._windows: list[tuple[int, int, int]] = []
 
     def note_calls(self, record: records.Calls) -> None:
@@ -152,7 +152,7 @@ class PauseFinder:
         return {"step.paused": paused_ns, "step.pauses": pauses} if pauses else {}
 
     def _lost_in(self, step: records.LongStep) -> float:
-        """Its time beyond a usual step, if that is far more, and such steps are rare. Otherwise 0."""
+        """Its time beyond a usual step, if that is far more. Otherwise 0."""
         length = step["until"] - step["since"]
         if step["is_between_epochs"]:
             return length
@@ -166,10 +166,8 @@ class PauseFinder:
         looks = [(look, ns) for look, ns in _looks(step["looks"]) if look.line or look.calls or look.is_for_ranks]
         is_at_an_end = step["is_between_epochs"] or step["is_last"]
         if not step["is_between_epochs"]:
-            follows_another = step["since"] - self._last_long_end < 1.5 * (self._usual.length_ns or 0)
             unusual = [(look, ns) for look, ns in looks if self._is_unusual(look)]
-            lost_share = lost_ns / (step["until"] - step["since"])
-            if follows_another or _time_of(unusual) < lost_share * _time_of(looks) / 2:
+            if _time_of(unusual) < lost_ns / (step["until"] - step["since"]) * _time_of(looks) / 2:
                 return None
             looks = unusual
         by_name = Counter[str]()
@@ -192,6 +190,10 @@ class PauseFinder:
             pause["is_at_an_end"] = True
         return pause
 
+    def _is_rare(self, step: records.LongStep) -> bool:
+        """What happens in every step or every other one is a part of the steps, even if it is new."""
+        return step["is_between_epochs"] or step["since"] - self._last_unusual_end >= 1.5 * (self._usual.length_ns or 0)
+
     def _is_unusual(self, look: StepLook) -> bool:
         if look.is_for_ranks:
             return True
@@ -205,14 +207,15 @@ class PauseFinder:
         self._usual.add_looks(looks)
         for step in record["long"]:
             lost_ns = self._lost_in(step)
-            if lost_ns and (pause := self._pause(step, lost_ns)):
+            pause = self._pause(step, lost_ns) if lost_ns else None
+            if pause and self._is_rare(step):
                 pauses.append(pause)
                 self._process.pauses.append(_Paused(self._thread, step["since"], step["until"], pause["ns"]))
             else:
                 looks += _looks(step["looks"])
-            if lost_ns:
-                self._last_long_end = step["until"]
-            else:
+            if pause:
+                self._last_unusual_end = step["until"]
+            elif not lost_ns:
                 self._usual.add_looks(_looks(step["looks"]))
         event: events.Loop = {
             "type": "loop",

@@ -10,6 +10,7 @@ from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import MOSTLY_RECEIVING, Evidence, Figure
+from dltui.analysis.pausing import longest_pause
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.waiting import longest_waiting
 from dltui.model.units import percent
@@ -17,6 +18,7 @@ from dltui.protocol.events import CONSUMER
 
 _OFTEN_IDLE = 0.2
 _OFTEN_HELD_UP = 0.3
+_OFTEN_PAUSED = 0.15
 _ONLY_SPEED = "Only its speed was judged, and not its data."
 _NOT_THIS_ONE = f"This loader does not slow the job. {_ONLY_SPEED}"
 _NOT_THE_LOADER = f"The loader is fast enough, so look at the training step. {_ONLY_SPEED}"
@@ -24,6 +26,10 @@ _ONLY_RECEIVING = f"Every batch from a worker costs that, so only larger batches
 _SHORT_OF_CORES = (
     "The step waits for a core {} of the time. Workers, its own threads or other processes fill the cores, "
     f"so try fewer of them. {_ONLY_SPEED}"
+)
+_PAUSES = (
+    "The loader is fast enough, but the loop pauses for {} of its time in {}. "
+    f"Do that less often, or in the background. {_ONLY_SPEED}"
 )
 _NO_GOOD_CURE = f"dltui found no cure that is likely to gain much. {_ONLY_SPEED}"
 _NOT_THE_WORKERS = "More workers would not help. A slow sampler or slow receiving shows only in stacks."
@@ -36,6 +42,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         advice += f" During the step, the GPU is idle for {percent(idle)} of the time."
     if facts.is_main and (held_up := (1 - facts.wait) * (facts.step_shares or (0, 0))[1]) >= _OFTEN_HELD_UP:
         advice = _SHORT_OF_CORES.format(percent(held_up))
+    pause = longest_pause(facts.job) if facts.is_main else None
+    if pause and pause.share < _OFTEN_PAUSED:
+        pause = None
+    if pause:
+        advice = _PAUSES.format(percent(pause.share), pause.name)
     if facts.state == "starved" and not facts.has(Figure.PROBE):  # That is of all ranks, and allows for their GPUs.
         return
     if not facts.has(Figure.WAIT_SHARE):
@@ -52,7 +63,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
     avoidable_loss = loss.lost * (1 - unavoidable / max(facts.wait, 1e-9))
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
-        yield _beside_other_waits(facts) or Claim(CONSUMER, f"{waits}.", advice)
+        yield _beside_other_waits(facts) or Claim(CONSUMER, f"{waits}.", advice, line=pause and pause.line)
     elif loss.lost < HARDLY_WAITS:
         yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice)
     elif avoidable_loss < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:

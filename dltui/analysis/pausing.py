@@ -1,0 +1,30 @@
+"""The pause that a job comes back to for the most time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from dltui.analysis.job import Job
+from dltui.session.loop import LoopTotals
+
+
+class LongestPause(NamedTuple):
+    share: float
+    """Of its rank's time in the loop."""
+    name: str
+    line: str | None
+
+
+def longest_pause(job: Job) -> LongestPause | None:
+    by_rank = defaultdict[int, list[LoopTotals]](list)
+    for entry in job.entries:
+        if entry.trial.loop and entry.trial.loop.seconds > 0 and not job.feeding(entry):
+            by_rank[entry.trial.rank].append(entry.trial.loop)
+    found = []
+    for loops in by_rank.values():
+        seconds = sum(loop.seconds for loop in loops)
+        for name, pause in (each for loop in loops for each in loop.pauses.items()):
+            if pause.count > 1 and not pause.is_for_ranks:
+                found.append(LongestPause(pause.seconds / seconds, name, pause.line))
+    return max(found, key=lambda pause: pause.share, default=None)

@@ -1,0 +1,121 @@
+"""When a run slowed, and what is then said of it, on made-up runs."""
+
+from pathlib import Path
+
+import pytest
+from made_up_runs import Box, Slowdown, Training
+from support import TESTS
+
+from dltui.analysis.run import Run
+from dltui.engine.recording.recorder import Recorder
+from dltui.model.errors import UsageError
+from dltui.model.secrets import Redactor
+from dltui.report.summary import summary
+from dltui.report.whole_run import run_verdict
+from dltui.session import checkpoints
+from dltui.session.reading import Session
+from dltui.session.store import claim_log
+
+FAULT = Slowdown(60, 120, 15)
+
+
+def slowed(*slowdowns, seconds=200, **settings):
+    return Training(**{"fetch_s": 0.04, **settings}, slowdowns=slowdowns).run(seconds)
+
+
+def test_slow_reads_have_their_time_their_loss_and_their_line():
+    [incident] = Run(slowed(FAULT)).incidents
+    assert (incident.start_s, incident.end_s) == pytest.approx((60, 120), abs=2)
+    assert incident.lost_s == pytest.approx(40, abs=2)
+    assert (incident.cause, incident.line) == ("io_wait", "data.py:7")
+    assert incident.what == "reads became 15 times slower in read()"
+
+
+@pytest.mark.parametrize(
+    ("slowdown", "settings", "cause", "lost_s"),
+    [
+        (Slowdown(60, 120, 2, "steps"), {}, "slow_step", 30),
+        (Slowdown(40, 170, 1.12, "steps"), {"noise": 0.02}, "slow_step", 14),
+        (Slowdown(60, 80, 1000, "steps"), {}, "slow_step", 20),
+        (Slowdown(60, 80, 1000), {}, "stalled", 20),
+        (Slowdown(100, 140, 10, "checkpoints"), {"checkpoint_every": 300}, "pause", 27),
+        (Slowdown(60, 150, 3), {"workers": 16, "fetch_s": 3.2}, "io_wait", 60),
+    ],
+)
+def test_each_kind_of_slowdown_is_one_incident(slowdown, settings, cause, lost_s):
+    [incident] = Run(slowed(slowdown, **settings)).incidents
+    assert (incident.cause, incident.lost_s) == (cause, pytest.approx(lost_s, rel=0.2))
+    assert slowdown.since - 5 <= incident.start_s <= slowdown.since + 5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"checkpoint_every": 600, "checkpoint_s": 20},
+        {"epoch_steps": 300, "epoch_start_s": 12, "validation_steps": 200},
+        {"noise": 0.3, "drift": 0.02, "hiccups": 0.002},
+        {"workers": 16, "fetch_s": 9.6, "step_s": 0.3},
+        {"slowdowns": [Slowdown(0, 60, 10)]},
+    ],
+    ids=["checkpoints", "epochs", "noise", "waves", "warm-up"],
+)
+def test_what_belongs_to_a_job_is_no_incident(settings):
+    assert Run(Training(**settings).run(300)).incidents == []
+
+
+def test_the_final_verdict_covers_the_whole_run_and_judges_the_fault_on_its_own_figures():
+    verdict = run_verdict(slowed(Slowdown(60, 240, 15), seconds=600))
+    assert verdict.answer.headline.startswith("Waited for data 20% of the time")
+    leader = verdict.findings[0]
+    assert leader.cause == "io_wait" and leader.evidence.startswith("From 1:00 to 4:00: ")
+    assert leader.setting in ("num_workers=6", "num_workers=7"), "600 ms a batch needs six workers for 100 ms steps"
+    assert leader.predicted_gain == pytest.approx(600 / 480 - 1, abs=0.03)
+
+
+def test_the_live_figures_begin_with_the_phase():
+    [entry] = slowed(FAULT, seconds=80)
+    assert entry.trial.recent_since == pytest.approx(60, abs=2)
+    assert entry.trial.recent().wait_share == pytest.approx(2 / 3, abs=0.03)
+    assert entry.trial.totals().calls == entry.trial.loop.calls
+
+
+def test_very_many_phases_stay_bounded_and_the_worst_are_kept():
+    small = [Slowdown(since, since + 8 + since % 7, 1.5, "steps") for since in range(150, 1800, 29)]
+    [entry] = slowed(FAULT, *small, seconds=1800, step_s=0.25, fetch_s=0.1)
+    assert len(entry.trial.course.phases) <= 64 and len(checkpoints.freeze(entry.node)) < 500_000
+    assert Run([entry]).incidents[0].start_s == pytest.approx(60, abs=3)
+
+
+@pytest.fixture
+def stored():
+    Path("run").mkdir()
+    recorder = Recorder(claim_log(Path("run")), Redactor())
+    recorder.now = lambda: recorder.node.t
+    recorder.seconds = lambda ns: round(ns / 1e9, 4)
+    recorder.keep_calls = lambda trial, record: 0
+    Training(fetch_s=0.04, checkpoint_every=200, slowdowns=[FAULT]).run(200, Box(recorder))
+    recorder.close(patience_s=60)
+    return Path("run")
+
+
+def test_a_stored_run_and_its_saved_state_tell_the_same(stored):
+    session = Session.load(stored)
+    job = summary(session)["job"]
+    session.redact_again()
+    assert summary(session)["job"] == job and len(job["incidents"]) == 1
+    assert {"name", "share", "line"} <= job["time_shares"][0].keys()
+
+
+def test_a_part_has_only_its_own_time(stored):
+    calm, during = (summary(Session.load(stored, part=part))["job"] for part in ((130, 190), (90, 110)))
+    assert calm["incidents"] == [] and calm["wait_share"] < 0.01 and calm["seconds"] == pytest.approx(60, abs=4)
+    [incident] = during["incidents"]
+    assert incident["start_s"] == 90 and during["wait_share"] > 0.5
+    with pytest.raises(UsageError, match="has no reading"):
+        Session.load(stored, part=(300, 400))
+
+
+def test_a_session_of_an_earlier_release_says_what_it_cannot_tell():
+    verdict = run_verdict(Session.load(TESTS / "data/format-1-job").entries())
+    assert "steps and pauses" in [part.name for part in verdict.account.parts]
+    assert "Only its waits" in verdict.unsearched
