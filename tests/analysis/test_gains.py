@@ -158,6 +158,14 @@ def test_a_small_ceiling_is_no_alarm_where_no_cause_was_observed():
     assert findings_of(loading_in("numpy.einsum", 90, workers=8, wait=0.14))[0].cause == "healthy"
 
 
+@pytest.mark.parametrize(("load", "is_blamed"), [(0.02, False), (0.3, True)])
+def test_a_line_is_not_blamed_for_a_wait_that_is_far_longer_than_its_work(load, is_blamed):
+    entry = loading_in("numpy.einsum", 90, wait=0.3)
+    for name in ("fetch.wall", "fetch.cpu", "fetch.own_cpu"):
+        entry.trial.current.counts[name] *= load
+    assert any(each.cause == "slow_call" for each in findings_of(entry)) == is_blamed
+
+
 def test_advice_for_workers_also_says_how_to_make_the_costliest_work_cheaper():
     finding = findings_of(loading_in("tokenizers.Tokenizer.encode", 55))[0]
     assert finding.cause == "too_few_workers" and "tokenise them once" in finding.advice

@@ -22,6 +22,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     part = cure.part
     short = shortage(facts)
     is_last_resort = not cure.is_known and short.of is None and facts.has(Figure.CALLS)
+    if is_last_resort and facts.workers and part.share * facts.wall < facts.totals.wait_ns / 2:
+        return  # All of the workers' time in this part would not cover half of the wait.
     if part.stage == COLLATE or not (cure.is_known or is_last_resort):
         return
     if not cure.is_needless and short.of not in ("workers", "storage", None):
