@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.harness import HERE, main, report
 
 _USUAL = {
-    "steps": 170,
+    "steps": 160,
     "step_s": 0.02,
     "sums": 0,
     "read_s": 0,
@@ -92,7 +92,7 @@ def _busy_cores():
 
 
 def around():
-    """Each of these runs is set against the one before it, where it leaves its difference behind."""
+    """The last three differences stay in the project, so each of those runs is the baseline of the next."""
     _make_project()
     usual = _record("usual")
     variable = _record("variable", variables={"OMP_NUM_THREADS": "7"})

@@ -12,7 +12,7 @@ from typing import Any
 from dltui.analysis import surroundings
 from dltui.analysis.comparing import changes
 from dltui.analysis.comparing.costs import DATA, Costs, costs_of_trials
-from dltui.analysis.comparing.moves import Accounts
+from dltui.analysis.comparing.moves import Accounts, tokens_differ_by_chance
 from dltui.analysis.intervals import Estimate, pooled, ratio
 from dltui.model.errors import UsageError
 from dltui.model.loader_names import LoaderName
@@ -114,6 +114,7 @@ class Side:
 
     def check(self) -> None:
         """Raises what a malformed summary would raise later."""
+        self.costs().check()
         for read in (self.described, self.settings, self.other_settings):
             read()
         for stage in self.stage_ms():
@@ -199,6 +200,8 @@ def _judged(gain: Estimate) -> dict[str, Any]:
 def compare(a: Side, b: Side) -> dict[str, Any]:
     """Either both sides have a `job`, or neither has."""
     by_tokens = a.has_tokens and b.has_tokens
+    if by_tokens and a.job and b.job:
+        by_tokens = not tokens_differ_by_chance(a.job, b.job)
     accounts = Accounts(a.costs(), b.costs(), by_tokens)
     stages = _moved_stages(a, b)
     if a.job and b.job:
@@ -216,6 +219,7 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
     return {
         **_judged(gain),
         "unit": "tokens_per_s" if by_tokens else "samples_per_s",
+        "scope": "job" if a.job else "trial",
         "without_incidents": without_incidents,
         "a": a.described(),
         "b": b.described(),

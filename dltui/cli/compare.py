@@ -144,4 +144,6 @@ def run(arguments: argparse.Namespace) -> int:
     print_comparison(out, told)
     if arguments.out is not None:
         out.whole_line(f"The page is {_write_page(arguments, told, charts)}", "")
+    elif options.report_stream(arguments).isatty() and not (arguments.screen or is_gate):
+        out.line("Add --screen to see the two side by side, or --out DIR for a page.", "dim")
     return _gate(arguments, result, a.whole_leeway() * b.whole_leeway(), out)

@@ -137,7 +137,6 @@ def _of_job(side: Side, whole: dict[str, Any]) -> Side | None:
     if not (stored := (whole.get("job") or {}).get("costs")):
         return None
     costs, first = msgspec.convert(stored, Costs), side.repeats[0]
-    costs.check()
     trials = sorted(whole["trials"], key=lambda each: (each["rank"] or 0, -each["trial"]))
     own = [each for each in trials if each["loader"] == first["loader"] and each["samples_per_s"]]
     others = [each for each in trials[::-1] if each["loader"] != first["loader"] and each["rank"] == first["rank"]]

@@ -12,7 +12,7 @@ from dltui.analysis.tuning import Result
 from dltui.frameworks.torch.spec import Torch
 from dltui.model import units
 from dltui.model.knobs import show_settings
-from dltui.report.comparing.words import gap_lines, headline, value_words
+from dltui.report.comparing.words import gap_lines, headline, stage_lines, value_words
 from dltui.report.edits import edit_lines
 from dltui.report.promises import promise_words
 from dltui.session.state import Trial
@@ -27,16 +27,9 @@ _THREADS = {
 }
 
 
-def _stage_change(stage: Mapping[str, Any]) -> str:
-    before, after = (units.duration(ms and ms * 1e6) for ms in (stage["a_ms"], stage["b_ms"]))
-    return f"{stage['name']} {before} to {after}"
-
-
 def comparison_lines(result: Mapping[str, Any]) -> list[str]:
     """In brief, for two trials of one session."""
-    lines = [headline(result)]
-    if result["stages"]:
-        lines.append(f"Stages that moved, per sample: {', '.join(map(_stage_change, result['stages'][:5]))}.")
+    lines = [headline(result), *stage_lines(result)]
     for part in ("settings", "machine"):
         changes = [f"{name} {value_words(name, a)} to {value_words(name, b)}" for name, (a, b) in result[part].items()]
         if changes:

@@ -23,6 +23,7 @@ from dltui.ui.snapshot import Snapshot
 
 class Sides(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "toggle_all"),
         Binding("up,k", "move(-1)"),
         Binding("down,j", "move(1)"),
         Binding("pageup", "page(-1)"),
@@ -35,17 +36,24 @@ class Sides(Canvas, can_focus=True):
         super().__init__("sides")
         self._told, self._charts = told, charts
         self._top = 0
+        self._shows_all = False
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         room = max(1, height - 2)
-        lines = body(self._told, self._charts, width, room)
+        lines, is_cut = body(self._told, self._charts, width, room, self._shows_all)
         self._top = max(0, min(self._top, len(lines) - room))
         hints = [key_hint("q", "quit", "app.quit")]
+        if is_cut or self._shows_all:
+            hints.insert(0, key_hint("enter", "show all" if is_cut else "show less", "toggle_all"))
         if len(lines) > room:
             hints.insert(0, key_hint("↑↓", "scroll"))
         hidden = [Span(f"{more_below(len(lines) - self._top - room)} ", "warn bold")]
         footer = spread([Span(" "), *joined(hints, width - 1)], hidden, width)
         return [title(self._told, width), *padded(lines[self._top :], room), footer]
+
+    def action_toggle_all(self) -> None:
+        self._shows_all = not self._shows_all
+        self.redraw()
 
     def action_move(self, rows: int) -> None:
         self._top += rows

@@ -112,10 +112,10 @@ def test_names_stay_text_on_the_pages():
 
 
 @asynchronous
-async def test_the_screen_has_the_answer_at_once_and_scrolls_to_the_rest():
+async def test_the_screen_has_the_answer_at_once_and_the_rest_on_a_key():
     app = Comparison(told("[b]steps", differing=30), {}, choose_theme("midnight"), False)
     async with app.run_test(size=(80, 24)) as pilot:
         user = User(pilot)
         await user.expect("B is slower", "[b]steps", "10 s lost", "20 ms to 40 ms a step", "validation", "more")
-        await user.press("end")
+        await user.press("enter", "end")
         await user.expect("[b]steps 29")

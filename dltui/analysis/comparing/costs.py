@@ -32,8 +32,8 @@ class PartCost:
     seconds: float
     line: str | None = None
     code: str | None = None
-    count: int | None = None
-    """How often it came, if it comes only now and then."""
+    count: float | None = None
+    """How often it came, if it comes only now and then. One that was cut off counts in part."""
     first_step: float | None = None
     error: float | None = None
     """The standard error of its mean length, as a share of that, if it came often enough to tell."""
@@ -70,11 +70,12 @@ class Costs:
 
     def check(self) -> None:
         """Raises ValueError for figures that no run can have, as a file may come from anywhere."""
-        amounts = [self.tokens, self.error, self.degrees - 1, self.stolen, *(each.lost_s for each in self.incidents)]
+        amounts = [self.tokens, self.error, self.stolen, *(each.lost_s for each in self.incidents)]
         for part in self.parts:
             amounts += [part.seconds, part.count, part.error, part.looks, *(line.share for line in part.lines)]
         has_work = all(_LEAST <= each < _MOST for each in (self.steps, self.samples, self.loop_s))
-        if not (has_work and all(0 <= (each or 0) < _MOST for each in amounts)):
+        has_degrees = self.error is None or self.degrees >= 1
+        if not (has_work and has_degrees and all(0 <= (each or 0) < _MOST for each in amounts)):
             raise ValueError("a figure is out of range")
 
     def work(self, by_tokens: bool) -> float:

@@ -29,6 +29,7 @@ _STRICTER = 1.5
 # A line is named if it holds this share of its part's move, and chance in the stack samples cannot explain that.
 _OF_THE_MOVE, _STANDARD_ERRORS = 0.25, 3
 _LEAST_LOOKS = 8
+_SAME_TOKENS, _MOST_BY_CHANCE = 0.01, 0.2
 _ALL_OF_IT = 0.9
 
 
@@ -122,10 +123,19 @@ def _pause_error_s(part: PartCost, seconds: float) -> float:
     return seconds * part.error
 
 
+def tokens_differ_by_chance(a: Costs, b: Costs) -> bool:
+    """Runs draw other samples, and only some of their batches are weighed. Then samples are the surer measure of work.
+
+    A batch may hold samples of one length, and lengths spread about as widely as their mean.
+    """
+    seen = abs(math.log(a.work(by_tokens=True) / a.samples * b.samples / b.work(by_tokens=True)))
+    standard_error = math.sqrt(1 / max(a.steps, 1) + 1 / max(b.steps, 1))
+    return _SAME_TOKENS < seen < min(2 * standard_error, _MOST_BY_CHANCE)
+
+
 class Accounts:
     def __init__(self, a: Costs, b: Costs, by_tokens: bool) -> None:
         self.a, self.b = _with_incidents_apart(a, b), _with_incidents_apart(b, a)
-        self._by_tokens = by_tokens
         self.scale = a.work(by_tokens) / b.work(by_tokens)
         """What B's figures are multiplied by."""
         moves = [self._move(*pair) for pair in _pairs(self.a, self.b)]
@@ -143,19 +153,11 @@ class Accounts:
         b_s = _mean_s(b, a) * per_step * self.b.steps * self.scale
         return Move(a, b, a_s, b_s, is_evened=True)
 
-    @cached_property
-    def _chance_in_tokens(self) -> float:
-        """Runs that draw other samples get other numbers of tokens. Lengths spread about as widely as their mean."""
-        if not (self._by_tokens and self.a.tokens and self.b.tokens):
-            return 0
-        seen = abs(math.log(self.a.tokens / self.a.samples * self.b.samples / self.b.tokens))
-        return min(seen / 2, math.sqrt(1 / self.a.samples + 1 / self.b.samples))
-
     def _gain(self, a_s: float, a_error_s: float, b_s: float, b_error_s: float) -> Estimate:
         """B's rate over A's, from the times of the same work and their standard errors."""
         if self.a.error is None or self.b.error is None:
             return Estimate(a_s / b_s)
-        before = Estimate(1 / a_s, math.hypot(a_error_s / a_s, self._chance_in_tokens), self.a.degrees, self.a.stolen)
+        before = Estimate(1 / a_s, a_error_s / a_s, self.a.degrees, self.a.stolen)
         return ratio(before, Estimate(1 / b_s, b_error_s / b_s, self.b.degrees, self.b.stolen))
 
     @cached_property

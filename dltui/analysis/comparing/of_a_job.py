@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import replace
-from statistics import pstdev
+from statistics import fmean, pstdev
 
 from dltui.analysis.attribution import sightings
 from dltui.analysis.comparing.costs import (
@@ -22,6 +22,7 @@ from dltui.analysis.comparing.costs import (
 from dltui.analysis.run import Incident, JobPhase, Part, Run
 from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
 from dltui.model.stack_samples import STEP_AREAS
+from dltui.session.course import Recurrence
 from dltui.session.pace import Stretch
 from dltui.session.reading import Entry
 
@@ -33,6 +34,7 @@ _LEAST_READINGS = 4
 _MOST_DEGREES = 7
 _LEAST_PAUSES = 3
 _MOST_STRATA = 64
+_A_SLIVER = 0.15  # of a pause
 
 
 def _lines(part: Part, main: Entry, span_names: set[str]) -> PartCost:
@@ -49,6 +51,17 @@ def _lines(part: Part, main: Entry, span_names: set[str]) -> PartCost:
     return PartCost(part.name, part.kind, part.seconds, lines=lines, looks=looks)
 
 
+def _count(part: Part, recurrence: Recurrence, since: float) -> float | None:
+    """A pause at the edge of what is compared would otherwise make them all look shorter."""
+    whole_s = [each.lost_s for each in recurrence.hitches if each.since >= since]
+    if not whole_s or len(recurrence.hitches) < recurrence.lengths.count:
+        return part.count
+    count = part.seconds / fmean(whole_s)
+    if abs(count - len(whole_s)) < _A_SLIVER:
+        return len(whole_s)
+    return count
+
+
 def _pause(part: Part, run: Run) -> PartCost:
     cost = PartCost(part.name, part.kind, part.seconds, part.line, part.code, part.count)
     seen = [each for entry in run.live.entries if (each := entry.trial.course.recurrences.get(part.name))]
@@ -59,9 +72,11 @@ def _pause(part: Part, run: Run) -> PartCost:
     if lengths.count >= _LEAST_PAUSES and lengths.total:
         spread = pstdev(lengths.strata(min(lengths.count, _MOST_STRATA))) / (lengths.total / lengths.count)
         error = spread / math.sqrt(lengths.count - 1)
-    if run.live.entries[0].node.since:  # Its first may lie before the chosen part of the session.
-        return replace(cost, error=error)
-    return replace(cost, first_step=recurrence.in_steps.first, error=error)
+    since = run.live.entries[0].node.since
+    cost = replace(cost, count=_count(part, recurrence, since), error=error)
+    if since:  # Its first may lie before the chosen part of the session.
+        return cost
+    return replace(cost, first_step=recurrence.in_steps.first)
 
 
 def _rounds(entry: Entry) -> int:

@@ -80,7 +80,7 @@ def _markdown(told: Told, charts: Mapping[str, Chart]) -> Iterator[str]:
     yield from (f"## Where the time went, {text(told.work)}", told.nothing_moved)
     rows = [[part.name, span_words(part.a_s), span_words(part.b_s), part.change, part.pace] for part in told.parts]
     yield markdown_parts.table(Table(["part", "A", "B", "in B", "pace"], rows))
-    yield "\n".join(f"- In {text(part.name)}: {text(detail)}" for part in told.moved for detail in part.details)
+    yield "\n".join(f"- **{text(part.name)}**: {text(detail)}" for part in told.moved for detail in part.details)
     yield "## What differed around the runs"
     yield told.nothing_differed or markdown_parts.table(_differing(told))
     yield text(told.unknown)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from dltui.model import units
@@ -15,6 +16,8 @@ Fields = Mapping[str, Any]
 _VERDICTS = {"faster": "B is faster", "slower": "B is slower", "unclear": "No clear difference"}
 _LEAST_SHOWN_SHARE = 0.005
 _OTHER_STEP_SIZE = 1.1
+_LONG_VALUE = 24
+_MOST_STAGES = 5
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,20 @@ def _evened(result: Fields) -> list[str]:
     return [f"The runs differ in length, so these count as coming equally often in both: {', '.join(names)}."]
 
 
+def stage_lines(result: Fields) -> list[str]:
+    stages = [f"{each['name']} {_ms(each['a_ms'])} to {_ms(each['b_ms'])}" for each in result["stages"][:_MOST_STAGES]]
+    if not stages:
+        return []
+    return [f"Stages that moved, per sample: {', '.join(stages)}."]
+
+
+def _other_stages(result: Fields) -> list[str]:
+    """Whoever profiles a loader wants to know of its stages, also if nobody waited for them."""
+    if any(each["kind"] == "stage" for each in result["changes"]):
+        return []
+    return stage_lines(result)
+
+
 def _ms(value: float | None) -> str:
     return units.duration(value * 1e6) if value else "none"
 
@@ -123,7 +140,7 @@ def _pace(part: Fields) -> str:
     """A pause is told by its length and its count, and a steady part by its time in each step."""
     if any(part["count"]):
         lengths = [units.seconds(each) for each in part["each_s"] if each]
-        counts = " to ".join(dict.fromkeys(str(each or 0) for each in part["count"]))
+        counts = " to ".join(dict.fromkeys(f"{round(each or 0, 1):,g}" for each in part["count"]))
         times = "once" if counts == "1" else f"{counts} times"
         return f"{' to '.join(dict.fromkeys(lengths))} each, {times}"
     if part["step_ms"] == [None, None]:
@@ -179,12 +196,28 @@ def value_words(name: str, value: Any) -> str:
     return show_value(value)
 
 
+def _without_what_both_have(a: str, b: str) -> tuple[str, str]:
+    """Of two long texts, such as commands, the words that differ and their neighbours."""
+    if max(len(a), len(b)) <= _LONG_VALUE:
+        return a, b
+    old, new = a.split(" "), b.split(" ")
+    same_start = len(commonprefix([old, new]))
+    same_end = len(commonprefix([old[same_start:][::-1], new[same_start:][::-1]]))
+    for words in (old, new):
+        if same_end > 2:
+            words[1 - same_end :] = ["..."]
+        if same_start > 3:
+            words[: same_start - 2] = ["..."]
+    return " ".join(old), " ".join(new)
+
+
 def _differing(result: Fields) -> list[Differing]:
-    return [
-        Differing(each["what"], value_words(each["what"], each["a"]), value_words(each["what"], each["b"]))
-        for each in result["changes"]
-        if each["kind"] in ("setting", "machine", "around")
-    ]
+    found = []
+    for each in result["changes"]:
+        if each["kind"] in ("setting", "machine", "around"):
+            a, b = (value_words(each["what"], each[key]) for key in "ab")
+            found.append(Differing(each["what"], *_without_what_both_have(a, b)))
+    return found
 
 
 def gap_lines(result: Fields) -> list[str]:
@@ -207,7 +240,13 @@ def tell(result: Fields, part: tuple[float, float] | None = None) -> Told:
         names=(result["a"]["name"], result["b"]["name"]),
         verdict=result["verdict"],
         headline=headline(result),
-        remarks=[*_part_chosen(part), *_without_incidents(result), *_step_size(result), *_evened(result)],
+        remarks=[
+            *_part_chosen(part),
+            *_without_incidents(result),
+            *_step_size(result),
+            *_evened(result),
+            *_other_stages(result),
+        ],
         work=f"for the work of A's {units.plural(round(result['a']['steps']), 'step')}",
         parts=_parts(result),
         differing=_differing(result),
