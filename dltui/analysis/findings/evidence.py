@@ -119,7 +119,7 @@ class Evidence(Measures):
 
     @property
     def trains(self) -> bool:
-        """By its name, or because the steps that it feeds have a backward pass."""
+        """Whether it is for training: by its name, or because the steps that it feeds have a backward pass."""
         role = LoaderName.parse(self.trial.loader).role
         learns = count_of(each for each in self.in_step if each.sample.area == BACKWARD) >= 3
         return is_training(role) or (role == UNKNOWN_ROLE and learns)

@@ -79,7 +79,9 @@ class _Visit:
     __slots__ = ("began", "examination", "frame", "step")
 
     def __init__(self, step: Step, frame: int, began: int) -> None:
-        self.step, self.frame, self.began = step, frame, began
+        self.step = step
+        self.frame = frame
+        self.began = began
         self.examination: Examination | None = None
 
 
@@ -212,14 +214,16 @@ class Trace:
             self.stop()
 
     def _enter(self, frame: FrameType, _: None, now: int) -> Any:
-        code, module, top = frame.f_code, module_of(frame), self._open[-1]
+        code, module = frame.f_code, module_of(frame)
+        top = self._open[-1]
         if module.startswith("torch._dynamo"):
             self.met_compiler = True
             self.stop()
             return None
         if module.startswith(PROBE_PACKAGES) or not code.co_flags & inspect.CO_OPTIMIZED:
             return None
-        name, which, decodes = _name_of(code), (module, code.co_name), False
+        name, which = _name_of(code), (module, code.co_name)
+        decodes = False
         if which == images.OPEN:
             self.images.note_opening(frame)
         elif which == images.LOAD:
