@@ -76,6 +76,12 @@ def test_an_incident_is_not_blamed_on_a_part(of):
     assert "That comes from incidents" in tell(result).remarks[0]
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_hiccups_that_both_runs_have_are_noise(seed):
+    result = compare(side(hiccups=0.01, seed=4), side(hiccups=0.01, seed=seed))
+    assert (result["verdict"], result["changes"]) == ("unclear", [])
+
+
 def test_a_slow_beginning_comes_once_however_long_the_run_is():
     cold = [Slowdown(0, 35, 4)]
     result = compare(side(90, slowdowns=cold), side(240, seed=1, slowdowns=cold))

@@ -22,7 +22,7 @@ _HICCUP_S, _OF_A_SHORT_RUN = 1, 0.1
 _OF_ITSELF = 0.05
 # A cold cache alone can add seconds to a job's imports.
 _START_UP_SLACK_S, _START_UP_SLACK = 4, 0.5
-# How far one pause is taken to differ from the next, until there have been several.
+# One pause is taken to differ from the next by at least this share, as a few may be alike by chance.
 _SPREAD_OF_A_PAUSE = 0.05
 # A run has several kinds of pause, and at the usual 95% one of them would often be named by chance.
 _STRICTER = 1.5
@@ -118,9 +118,7 @@ def _mean_s(part: PartCost, otherwise: PartCost) -> float:
 
 
 def _pause_error_s(part: PartCost, seconds: float) -> float:
-    if part.error is None:
-        return seconds * _SPREAD_OF_A_PAUSE / math.sqrt(part.count or 1)
-    return seconds * part.error
+    return seconds * max(part.error or 0, _SPREAD_OF_A_PAUSE / math.sqrt(part.count or 1))
 
 
 def tokens_differ_by_chance(a: Costs, b: Costs) -> bool:
@@ -176,7 +174,11 @@ class Accounts:
     def _is_beyond_noise(self, move: Move) -> bool:
         """All of the steady steps' noise may lie in any one of their parts, so each is judged against all of it."""
         if move.a.kind == INCIDENTS:
-            return True
+            # Where both runs have them, those of the luckier one show how much they add by chance.
+            luckier = self.a if move.lost_s > 0 else self.b
+            return abs(move.lost_s) > 2 * math.hypot(
+                *self._steady_errors_s, *(each.lost_s for each in luckier.incidents)
+            )
         if move.larger.count:
             if not (move.a_s and move.b_s):
                 return True

@@ -19,19 +19,16 @@ from dltui.analysis.comparing.costs import (
     PartCost,
     taken_from,
 )
+from dltui.analysis.comparing.noise import steady_noise
 from dltui.analysis.run import Incident, JobPhase, Part, Run
 from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
 from dltui.model.stack_samples import STEP_AREAS
 from dltui.session.course import Recurrence
-from dltui.session.pace import Stretch
 from dltui.session.reading import Entry
 
 _EPOCH_STARTS = "waiting at epoch starts"
 _MOST_LINES = 8
 _MOST_INCIDENTS = 100
-_LEAST_READINGS = 4
-# Successive readings are alike, so however many there are, they count for as much as a trial's eight stretches.
-_MOST_DEGREES = 7
 _LEAST_PAUSES = 3
 _MOST_STRATA = 64
 _A_SLIVER = 0.15  # of a pause
@@ -154,27 +151,6 @@ def _with_warm_up_apart(parts: list[PartCost], phases: list[JobPhase]) -> list[P
     return [*parts, PartCost("warm-up", "pause", waited_s + stepped_s, count=1, first_step=0)]
 
 
-def _steady_paces(run: Run, phases: list[JobPhase], last: Entry) -> list[Stretch]:
-    """With the last readings, if they have not been given to a phase yet."""
-    held = Stretch.of(last.trial.course.pace.held)
-    is_in_a_phase = any(each.pace.until >= held.until for each in run.phases)
-    if is_in_a_phase or any(each.end_s > held.since for each in run.incidents):
-        return [each.pace for each in phases]
-    return [*(each.pace for each in phases), held]
-
-
-def _steady_error(paces: list[Stretch], main: Entry, steps: int) -> float | None:
-    """From how the readings differ within each phase. Pauses and validation are in none of them."""
-    busy_s = sum(each.busy_s for each in paces)
-    if sum(each.readings for each in paces) < _LEAST_READINGS or not busy_s:
-        return None
-    error = math.sqrt(sum(each.variance * each.calls for each in paces)) / busy_s
-    # The phases reach beyond a chosen part of the session, whose fewer steps tell less.
-    error *= math.sqrt(max(1, sum(each.calls for each in paces) / steps))
-    # A core's speed wanders at every time scale, so a job that computes sees only about half of its own error.
-    return error * (1 + min(1.0, main.trial.totals().cpu_cores or 0))
-
-
 def costs_of(run: Run) -> Costs | None:
     """None unless a probe has timed the job's loop, as without that its pauses cannot be told from its steps."""
     account = run.account
@@ -200,8 +176,5 @@ def costs_of(run: Run) -> Costs | None:
         )
         for each in run.incidents[:_MOST_INCIDENTS]
     ]
-    paces = _steady_paces(run, steady, trials[-1])
-    degrees = min(_MOST_DEGREES, sum(each.readings for each in paces) - 1)
-    stolen = main.trial.totals().usage.stolen_share or 0
-    error = _steady_error(paces, main, account.batches)
-    return Costs(account.batches, account.samples, account.tokens, parts, incidents, error, max(1, degrees), stolen)
+    noise, stolen = steady_noise(run, trials, account.batches), main.trial.totals().usage.stolen_share or 0
+    return Costs(account.batches, account.samples, account.tokens, parts, incidents, noise.error, noise.degrees, stolen)
