@@ -108,7 +108,7 @@ class Evidence(Measures):
 
     @cached_property
     def in_step(self) -> list[Sighting]:
-        """Without those in pauses."""
+        """The stack samples of the step, without those in pauses."""
         pauses = [*self.trial.loop.pauses.values(), *self.trial.loop.unfinished.values()] if self.trial.loop else []
         paused = {line for pause in pauses for line in pause.lines} - {self.site("iterated", "made")}
         return [each for each in sightings(self.trial, self.totals, *STEP_AREAS) if each.sample.line not in paused]
