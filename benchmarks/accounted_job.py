@@ -4,7 +4,7 @@ import argparse
 import json
 import time
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -80,8 +80,9 @@ def train_an_epoch(train_loader):
             continue
         with clock("steps"):
             take(options.step_s, "steps")
-        with clock("augment"), dltui.span("augment") if options.span_s else nullcontext():
-            time.sleep(options.span_s)
+        if options.span_s:
+            with clock("augment"), dltui.span("augment"):
+                time.sleep(options.span_s)
         ends.append(time.time())
         if options.save_every and len(ends) % options.save_every == 0:
             with clock("save()"):

@@ -70,6 +70,12 @@ def _of_a_stall(job: Job, entry: Entry) -> Answer:
         seconds = units.clock(now - (first.waiting_since or now))
         return Answer("stalled", "Stuck waiting for data", f"no batch has come{whose} for {seconds}")
     seconds = units.clock(now - (trial.stepping_since or trial.last_call or now))
+    loops = (each.trial.loop for each in (entry, *job.other_loaders(entry)) if each.trial.loop)
+    pauses = [name for loop in loops for name, pause in loop.unfinished.items() if not pause.is_for_ranks]
+    if pauses:
+        return Answer(
+            "stalled", "Paused or stuck, but not for want of data", f"it has been in {pauses[0]} for {seconds}"
+        )
     if not job.world(entry).is_whole:
         return Answer("stalled", "Stuck, perhaps for an unseen rank", f"it has asked for no batch for {seconds}")
     return Answer("stalled", "Stuck, but not for want of data", f"it has asked for no batch for {seconds}")

@@ -16,7 +16,7 @@ from dltui.session.state import Trial
 _MOST_NAMES = 64
 _MOST_LINES = 16
 _WORTH_A_LINE_S = 2
-_NEAR_THE_SPLIT_S = 4
+_REPORTS_LAG_S = 1.5  # Workers tell of a batch up to so long after it has been taken.
 _LEAST_WAVE_S = 1.5
 _NEARLY_ALL = 0.9
 
@@ -136,20 +136,24 @@ def _take(trial: Trial, reading: Reading) -> None:
     if isinstance(ended, Stall):
         _add_stall(trial, ended)
     if isinstance(ended, Stretch):
-        if course.pace.usual.since - trial.period_starts[-1] > _NEAR_THE_SPLIT_S:
-            # The figures since the split are partly the old phase's, so the new one begins without any.
-            trial.rejoin_period()
-            trial.split_period(reading.since)
+        if len(trial.before_splits) < 2 or trial.period_starts[-1] < course.pace.usual.since:
+            trial.split_period(reading.since)  # The latest figures are partly the old phase's.
         course.add_phase(ended, trial.end_phase())
     elif course.pace.held_since != held_since:
         trial.rejoin_period()
         if course.pace.held:
             trial.split_period(reading.since)
+    elif (
+        course.pace.held
+        and len(trial.before_splits) == 1
+        and reading.since >= course.pace.held[0].until + _REPORTS_LAG_S
+    ):
+        trial.split_period(reading.since)
 
 
 def _add_stall(trial: Trial, stall: Stall) -> None:
     hitch = Hitch(stall.since, stall.until, stall.lost_s, trial.course.steps)
     if stall.lost_s >= _WORTH_A_LINE_S:
-        hitch.stacks = commonest_stacks(trial.current.stacks)
+        hitch.stacks = commonest_stacks(trial.stacks_since_split)
     kind: HitchKind = "wait" if stall.is_a_wait else "step"
     trial.course.add_hitch(kind, kind, hitch)

@@ -24,10 +24,8 @@ def _loop_from(trial: Trial, before: LoopTotals, since: float) -> LoopTotals:
 def _clear(trial: Trial, since: float) -> None:
     """Its course stays, as only the time before tells what is an incident."""
     trial.past, trial.previous, trial.current, trial.past_of_phase = Totals(), Totals(), Totals(), Totals()
-    trial.period_starts = [since]
-    if trial.before_split is not None:
-        trial.before_split = Totals()
-        trial.period_starts.append(since)
+    trial.before_splits = [Totals() for _ in trial.before_splits]
+    trial.period_starts = [since] * len(trial.recent_periods)
     trial.blocks, trial.block_ns = [], 0
     trial.warmup_calls = trial.calls_kept = 0
     trial.slowest, trial.trends, trial.memory_peak = [], {}, None

@@ -147,8 +147,8 @@ class Trial:
     calls_kept: int = 0
     past: Totals = field(default_factory=Totals)
     previous: Totals = field(default_factory=Totals)
-    before_split: Totals | None = None
-    """What was `current`, while it is not yet known whether a new phase has begun."""
+    before_splits: list[Totals] = field(default_factory=list)
+    """While a new phase may have begun: what was `current` before that, and then the moments of the change."""
     current: Totals = field(default_factory=Totals)
     past_of_phase: Totals = field(default_factory=Totals)
     """The part of `past` that is the present phase's."""
@@ -260,11 +260,18 @@ class Trial:
     @property
     def recent_periods(self) -> list[Totals]:
         periods = [self.previous] if self.previous.span_ns else []
-        return [*periods, *filter(None, [self.before_split]), self.current]
+        return [*periods, *self.before_splits, self.current]
 
     @property
     def recent_since(self) -> float:
         return self.period_starts[0] if self.period_starts else self.measuring_since or self.began
+
+    @property
+    def stacks_since_split(self) -> dict[str, Amount]:
+        stacks: dict[str, Amount] = {}
+        for period in (*self.before_splits[1:], self.current):
+            add_into(stacks, period.stacks)
+        return stacks
 
     def totals(self) -> Totals:
         """Everything since the warm-up. Not to be changed."""
@@ -297,7 +304,7 @@ class Trial:
         self._sums.clear()
 
     def roll_period(self, now: float) -> None:
-        if self.current.span_ns >= _PERIOD_NS and self.before_split is None:
+        if self.current.span_ns >= _PERIOD_NS and not self.before_splits:
             add_into(self.past, self.previous)
             add_into(self.past_of_phase, self.previous)
             self.period_starts = [*(self.period_starts[-1:] or [self.recent_since]), now]
@@ -306,19 +313,19 @@ class Trial:
     def split_period(self, now: float) -> None:
         self.roll_period(now)
         self.period_starts = [*(self.period_starts or [self.recent_since]), now]
-        self.before_split, self.current = self.current, Totals()
+        self.before_splits.append(self.current)
+        self.current = Totals()
 
     def rejoin_period(self) -> None:
-        if self.before_split is not None:
-            self.current, self.before_split = add_into(self.before_split, self.current), None
+        while self.before_splits:
+            self.current = add_into(self.before_splits.pop(), self.current)
             del self.period_starts[-1]
 
     def end_phase(self) -> Totals:
-        """The phase ended at the split. Returns its figures."""
-        ended = self.recent_periods[:-1]
-        totals = added(self.past_of_phase, *ended)
-        self.past = added(self.past, *ended)
-        self.past_of_phase, self.previous, self.before_split = Totals(), Totals(), None
+        """It ended at the first split, and the next began at the last. Returns its figures."""
+        totals = added(self.past_of_phase, self.previous, *self.before_splits[:1])
+        self.past = added(self.past, self.previous, *self.before_splits)
+        self.past_of_phase, self.previous, self.before_splits = Totals(), Totals(), []
         del self.period_starts[:-1]
         return totals
 

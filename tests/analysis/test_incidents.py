@@ -1,5 +1,7 @@
 """When a run slowed, and what is then said of it, on made-up runs."""
 
+import contextlib
+import json
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,8 @@ from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.report.summary import summary
 from dltui.report.whole_run import run_verdict
-from dltui.session import checkpoints
-from dltui.session.reading import Session
+from dltui.session import checkpoints, fold
+from dltui.session.reading import Entry, Session
 from dltui.session.store import claim_log
 
 FAULT = Slowdown(60, 120, 15)
@@ -67,16 +69,21 @@ def test_the_final_verdict_covers_the_whole_run_and_judges_the_fault_on_its_own_
     verdict = run_verdict(slowed(Slowdown(60, 240, 15), seconds=600))
     assert verdict.answer.headline.startswith("Waited for data 20% of the time")
     leader = verdict.findings[0]
-    assert leader.cause == "io_wait" and leader.evidence.startswith("From 1:00 to 4:00: ")
+    assert leader.cause == "io_wait" and leader.evidence.startswith("From 1:00 to 3:59: ")
     assert leader.setting in ("num_workers=6", "num_workers=7"), "600 ms a batch needs six workers for 100 ms steps"
     assert leader.predicted_gain == pytest.approx(600 / 480 - 1, abs=0.03)
 
 
 def test_the_live_figures_begin_with_the_phase():
     [entry] = slowed(FAULT, seconds=80)
-    assert entry.trial.recent_since == pytest.approx(60, abs=2)
+    assert entry.trial.recent_since == pytest.approx(63, abs=3)
     assert entry.trial.recent().wait_share == pytest.approx(2 / 3, abs=0.03)
     assert entry.trial.totals().calls == entry.trial.loop.calls
+
+
+def test_the_figures_after_a_fault_hold_none_of_its_batches():
+    [entry] = slowed(FAULT, seconds=135)
+    assert entry.trial.recent().batch_times.high < 0.06e9 and entry.trial.recent().calls > 100
 
 
 def test_very_many_phases_stay_bounded_and_the_worst_are_kept():
@@ -119,3 +126,20 @@ def test_a_session_of_an_earlier_release_says_what_it_cannot_tell():
     verdict = run_verdict(Session.load(TESTS / "data/format-1-job").entries())
     assert "steps and pauses" in [part.name for part in verdict.account.parts]
     assert "Only its waits" in verdict.unsearched
+
+
+@pytest.mark.parametrize("value", [None, "text", -1, 0, 1e308, [], [None], [{}], {"a": "b"}], ids=repr)
+def test_a_loop_event_with_any_unsound_field_is_passed_over_or_harmless(value):
+    sound = {"type": "loop", "trial": 1, "t": 31, "since": 30, "warmup": False, "ns": 1e9, "wait_ns": 1e8, "calls": 9}
+    pause = {"name": "save()", "lines": ["train.py:9"], "since": 30, "until": 31, "ns": 5e8, "span": "all", "count": 1}
+    sound |= {"samples": 9, "openings": [1], "ranks_ns": 1, "spans": {"all": 1}, "pauses": [pause], "unfinished": pause}
+    lines = [sound | {name: value} for name in sound.keys() - {"type", "trial", "t"}]
+    lines += [sound | {"pauses": [pause | {name: value}]} for name in pause]
+    frozen = checkpoints.freeze(Training().run(10)[0].node)
+    for line in lines:
+        node = checkpoints.thaw(json.loads(frozen), Redactor())
+        for _ in range(9):
+            with contextlib.suppress(*fold.MALFORMED):
+                fold.apply(node, line)
+        node = checkpoints.thaw(json.loads(checkpoints.freeze(node)), Redactor())
+        assert run_verdict([Entry(1, node.trials[0], node)]).answer.headline

@@ -224,7 +224,7 @@ class Training:
                 if number:
                     self._end_epoch(rank, train)
                 self._begin_epoch(rank.t)
-            for second in range(second, int(rank.t)):  # noqa: B020
+            for _ in range(second, int(rank.t)):
                 level = 0.967 * level + wander.gauss(0, self.drift * 0.255)
             second, self._speed = int(rank.t), math.exp(level)
             ready_at, fetch_s = self._coming.popleft()

@@ -164,7 +164,7 @@ def _hitches(trial: Trial, name: str, recurrence: Recurrence) -> Iterator[Incide
 def _unfinished(entry: Entry) -> Iterator[Incident]:
     """A stall is noted once the pace is back, which it may not be yet, or ever."""
     trial, pace = entry.trial, entry.trial.course.pace
-    stacks, is_over = commonest_stacks(trial.current.stacks), trial.is_over or entry.node.closed
+    stacks, is_over = commonest_stacks(trial.stacks_since_split), trial.is_over or entry.node.closed
     if stall := pace.stall_so_far():
         kind = "wait" if stall.is_a_wait else "step"
         known = trial.course.recurrences.get(kind)

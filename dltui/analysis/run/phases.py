@@ -34,7 +34,7 @@ def phases_of(trial: Trial) -> list[Phase]:
 
 def _with_only(trial: Trial, totals: Totals) -> Trial:
     empty = Totals()
-    return replace(trial, past=empty, previous=empty, before_split=None, current=totals, past_of_phase=empty)
+    return replace(trial, past=empty, previous=empty, before_splits=[], current=totals, past_of_phase=empty)
 
 
 def whole_view(entry: Entry) -> Entry:

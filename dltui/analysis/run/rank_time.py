@@ -12,7 +12,7 @@ from dltui.model.loader_names import TEST, VALIDATION, LoaderName
 from dltui.protocol.events import DISPATCHED
 from dltui.session.loop import LoopTotals, PauseTotals
 from dltui.session.reading import Entry
-from dltui.session.state import Trial, is_training
+from dltui.session.state import Node, Trial, is_training
 from dltui.session.totals import added
 
 Kind = Literal["start_up", "steps", "data", "validation", "ranks", "pause", "span", "ending", "other", "unknown"]
@@ -55,7 +55,7 @@ class RankTime:
         return sum(part.share for part in self.parts if part.kind == kind)
 
 
-def _loop_of(trial: Trial) -> LoopTotals | None:
+def _loop_of(trial: Trial, node: Node) -> LoopTotals | None:
     """Without `loop` events, its calls or its stacks tell the waits, and nothing tells the pauses."""
     if trial.loop:
         return trial.loop
@@ -63,8 +63,8 @@ def _loop_of(trial: Trial) -> LoopTotals | None:
     if totals.wait_share is None:
         return None
     seconds = totals.span_ns / 1e9
-    since = max(trial.measuring_since or trial.began, trial.recent_since if not trial.past.span_ns else 0)
-    until = max(trial.last_call or 0, since + seconds)
+    since = max(trial.measuring_since or trial.began, node.since)
+    until = trial.last_call or min(since + seconds, node.t)
     own_s = max(seconds - totals.count("step.away") / 1e9, totals.wait_share * seconds)
     calls = totals.calls or round(totals.count("seen.batches"))
     return LoopTotals(since, until, own_s, totals.wait_share * seconds, calls, totals.samples)
@@ -165,7 +165,7 @@ def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
 def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[tuple[Entry, LoopTotals]]:
     """The trials whose time is the training thread's own."""
     alike = (each for each in entries if each.trial.is_probed == main.trial.is_probed)
-    loops = [(each, loop) for each in alike if (loop := _loop_of(each.trial))]
+    loops = [(each, loop) for each in alike if (loop := _loop_of(each.trial, each.node))]
     own = [(each, loop) for each, loop in loops if each.trial.loader == main.trial.loader]
     if not own or job.feeding(main):
         return own
@@ -174,9 +174,17 @@ def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[tuple[Entr
     return own + [(each, loop) for each, loop in others if loop.calls > _A_PEEK or loop.until > began + _LAG_S]
 
 
+def _training_loader(job: Job, entries: Sequence[Entry]) -> Entry:
+    """A part of a session may hold no call of it."""
+    main = job.main_loader(max(reversed(entries), key=lambda each: each.trial.is_probed))
+    if LoaderName.parse(main.trial.loader).role not in (VALIDATION, TEST):
+        return main
+    return next((each for each in reversed(entries) if each.trial.loop and is_training(each.trial.loader)), main)
+
+
 def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | None:
     """`entries` are all of that rank's, and `offset` is when its machine's clock started."""
-    main = job.main_loader(max(reversed(entries), key=lambda each: each.trial.is_probed))
+    main = _training_loader(job, entries)
     if not (counted := _counted(job, entries, main)):
         return None
     node, parts = main.node, _Parts()
@@ -205,10 +213,12 @@ def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | N
         samples = 0
     tokens = per_sample and per_sample * samples
     waits = job.loss(main).on_host * job.measures(main).totals.seconds if job.ranks(main).are_in_step else 0
+    until = max(last, node.t)
     return RankTime(
         main.trial.rank,
-        since + offset,
-        max(last, node.t) + offset,
+        # A reading that lies across the start of a part is counted whole.
+        max(0.0, min(since, until - parts.seconds)) + offset,
+        until + offset,
         parts.with_shares(),
         sum(loop.calls for _, loop in training),
         samples,

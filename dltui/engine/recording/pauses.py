@@ -19,6 +19,7 @@ _LEAST_PAUSE_NS = 200_000_000
 _LEAST_STEPS = 3
 _STEPS_REMEMBERED = 256
 _NO_STEP = 0.02  # The shortest steps, up to this share of the time, only lie between batches that are taken together.
+_HARDLY_A_STEP_NS = 5_000_000
 # Code is the usual steps' if it has this share of their looks.
 _USUAL_IN_A_FUNCTION, _USUAL_AT_A_SPOT = 0.1, 0.03
 _LOOKS_REMEMBERED_NS = 600 * 10**9
@@ -42,12 +43,13 @@ class _UsualSteps:
     def __init__(self) -> None:
         self._older, self._newer = Histogram(), Histogram()
         self._seen = Counter[str]()
-        self._seen_ns = 0
+        self._seen_ns = self.total_ns = 0
 
     def add_times(self, steps: Histogram) -> None:
         if self._newer.count >= _STEPS_REMEMBERED:
             self._older, self._newer = self._newer, Histogram()
         self._newer.merge(steps)
+        self.total_ns += steps.total
 
     @property
     def length_ns(self) -> float | None:
@@ -58,7 +60,7 @@ class _UsualSteps:
             return None
         rising = steps.strata(min(steps.count, _STEPS_REMEMBERED))
         left_out = _NO_STEP * sum(rising)
-        while len(rising) > _LEAST_STEPS and rising[0] < left_out:
+        while len(rising) > 1 and rising[0] < left_out:
             left_out -= rising.pop(0)
         return rising[(len(rising) - 1) // 2]
 
@@ -158,6 +160,8 @@ class PauseFinder:
             return length
         usual = self._usual.length_ns
         if usual is None or length - usual < max(_LEAST_PAUSE_NS, usual / 2):
+            return 0
+        if usual < _HARDLY_A_STEP_NS and self._usual.total_ns < _NO_STEP * length:  # This may be the first real one.
             return 0
         return length - usual
 
