@@ -70,9 +70,17 @@ async def uneven_job():
             await show(user, "3", "timeline", after_s=8)
 
 
+async def slowed_job():
+    """A recording, as the tests have one with a checkpoint and an incident."""
+    async with viewing(DOCS.parent / "tests/data/recordings/slowed", size=(100, 30)) as user:
+        await user.expect("incident")
+        await show(user, "1", "whole-run")
+
+
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     os.environ.setdefault("DLTUI_HOME", folder)
     os.environ["PATH"] = f"{Path(enterable_python()).parent}:{os.environ['PATH']}"
     asyncio.run(starved_job())
     asyncio.run(uneven_job())
+    asyncio.run(slowed_job())

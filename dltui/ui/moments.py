@@ -19,6 +19,7 @@ FORMS = {
     "@14:05": "the clock",
     "step 1200": "a step of the training",
 }
+_YEAR_3000 = 32_503_680_000
 _SECONDS = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?s?")
 _ELAPSED = re.compile(r"(?:([0-9]{1,8}):)?([0-9]{1,8}):([0-5][0-9])")
 _DAYS = re.compile(r"([0-9]{1,4})d ?([0-9]{1,2}):([0-5][0-9])")
@@ -55,14 +56,18 @@ class Moments:
     steps: Sequence[Point] = ()
     """The training's steps: the start and the end of each reading, and the count at both."""
 
+    def _has_a_clock(self, t: float) -> bool:
+        """A log may lack its start, or claim one that no calendar has."""
+        return self.started > 0 and 0 < self.started + t < _YEAR_3000
+
     def local(self, t: float) -> float:
         """Seconds since 1970 on the local clock, so that whole hours and days divide it."""
-        if not self.started:
+        if not self._has_a_clock(t):
             return t
         return self.started + t + time.localtime(self.started + t).tm_gmtoff
 
     def clock(self, t: float, form: str = "%H:%M:%S") -> str:
-        if not self.started:
+        if not self._has_a_clock(t):
             return units.clock(t)
         return time.strftime(form, time.localtime(self.started + t))
 
@@ -90,7 +95,7 @@ class Moments:
     def _time_on_the_clock(self, text: str, end: float) -> float | None:
         """The last time that the clock showed this, if the session ran then."""
         found = _CLOCK.fullmatch(text)
-        if not (found and self.started):
+        if not (found and self._has_a_clock(end)):
             return None
         hours, minutes, seconds = map(int, found.groups("0"))
         t = end - (self.local(end) - (hours * 3600 + minutes * 60 + seconds)) % DAY_S

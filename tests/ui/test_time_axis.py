@@ -72,6 +72,11 @@ def test_a_longer_span_has_a_coarser_clock(seconds, label):
     assert label in text(axis.edge(charts.Timeline(seconds, seconds, moments=MOMENTS), 80))
 
 
+@pytest.mark.parametrize("started", [0, -5, 1e300])
+def test_without_a_start_the_axis_counts_from_it(started):
+    assert "┴1:00─" in text(axis.edge(charts.Timeline(100, 60, moments=Moments(started)), 72))
+
+
 def test_the_clock_is_the_local_one():
     os.environ["TZ"] = "IST-5:30"  # The fixture puts it back.
     time.tzset()
