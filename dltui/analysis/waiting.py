@@ -19,6 +19,8 @@ _TRAINING_QUIET_S = 10
 _QUIET_CALLS = 3
 # Ranks take turns if the job loses this many times what the worst of them waits.
 _IN_TURNS = 1.2
+# The wait is called another loader's if that has this many times the training loader's.
+_NEARLY_ALL = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Waiting:
     """The part of that in which the GPU has nothing to do. All of it, unless `is_gpu_known`."""
     is_gpu_known: bool
     mostly_for: str | None = None
-    """Another loader than the training's, if that one costs most."""
+    """Another loader than the training's, if nearly all of it is for that one."""
     ranks_take_turns: bool = False
     """Whether this is clearly more than any one rank waits, as each holds the others up in its turn."""
     on_rank: int | None = None
@@ -77,7 +79,7 @@ def waiting_of(job: Job, entry: Entry) -> Waiting | None:
     apart = [others[each.trial.loader] for each in counted if job.feeding(each) or job.feeding(entry)]
     elsewhere = max([elsewhere, *apart])
     mostly_for = None
-    if elsewhere > loss.lost * own:
+    if elsewhere > _NEARLY_ALL * loss.lost * own:
         mostly_for = max(others, key=others.__getitem__)
     longest_wait = max((each.wait for each in job.ranks(entry).studied), default=1)
     return Waiting(

@@ -90,7 +90,7 @@ def _print_diagnoses(out: Printer, run: Run, verdict: RunVerdict, has_ranks: boo
         out.line(f"rank {entry.trial.rank}, {entry.trial.loader}" if has_ranks else entry.trial.loader, "bold")
         title = "Where the time goes in loading"
         if at == 0 and verdict.account:
-            title += f" (waited for in {units.percent(verdict.account.share_of('data'))} of the run)"
+            title += f" (waited for in {units.percent(verdict.account.loading_share)} of the run)"
         print_shares(out, title, run.job.measures(entry))
         print_findings(out, entry, run.job, run.findings_of(entry) if at else verdict.findings, printed)
 

@@ -174,6 +174,7 @@ def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
     return {
         "state": verdict.answer.state,
         "verdict": str(verdict.answer),
+        "coverage": verdict.coverage,
         **{name: account and getattr(account, name) for name in figures},
         "steps": (account and account.batches) or None,
         "time_shares": [asdict(part) for part in account.parts] if account else [],

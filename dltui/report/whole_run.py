@@ -39,8 +39,8 @@ class RunVerdict:
     def coverage(self) -> str:
         if not self.account or self.account.wait_share is None:
             return "How much of the run the loading's breakdown covers is not known."
-        share = units.percent(self.account.share_of("data"))
-        return f"The loading's breakdown covers the {share} of the run in which the job waited for data."
+        share = units.percent(self.account.loading_share)
+        return f"The loading's breakdown covers the {share} of the run in which the job waited for training data."
 
 
 def diagnosed(run: Run) -> list[Entry]:

@@ -19,10 +19,24 @@ _WORTH_A_LINE_S = 2
 _REPORTS_LAG_S = 1.5  # Workers tell of a batch up to so long after it has been taken.
 _LEAST_WAVE_S = 1.5
 _NEARLY_ALL = 0.9
+_LEAST_AMOUNT = 1e-9
 
 
 def _bounded(names: dict[str, Any], name: object) -> str:
     return str(name) if name in names or len(names) < _MOST_NAMES else "other"
+
+
+def _check(*amounts: float) -> None:
+    if not all(0 <= amount < 2**63 for amount in amounts):
+        raise ValueError("an amount is out of range")
+
+
+def _check_loop(event: events.Loop) -> None:
+    """A log may come from anywhere, and a half-applied event would leave the state unsound."""
+    _check(event["ns"], event["wait_ns"], event["calls"], event["samples"], abs(event["since"]))
+    _check(event.get("ranks_ns", 0), *event.get("openings", []), *event.get("spans", {}).values())
+    for pause in (*event.get("pauses", []), *filter(None, [event.get("unfinished")])):
+        _check(pause["ns"], pause.get("count", 1) - 1, abs(pause["since"]), abs(pause["until"]))
 
 
 def _add_pause(pauses: dict[str, PauseTotals], pause: events.Pause) -> None:
@@ -68,13 +82,14 @@ def _add_hitches(trial: Trial, event: events.Loop, t: float) -> None:
         hitch = Hitch(float(pause["since"]), float(pause["until"]), pause["ns"] / 1e9, course.steps, line)
         kind: HitchKind = "ranks" if pause.get("is_for_ranks") else "pause"
         is_at_an_end = evaluates or bool(pause.get("is_at_an_end"))
-        course.add_hitch(str(pause["name"]), kind, hitch, max(1, int(pause.get("count", 1))), is_at_an_end)
+        course.add_hitch(str(pause["name"]), kind, hitch, int(pause.get("count", 1)), is_at_an_end)
     for ns in event.get("openings", []):
         hitch = Hitch(float(event["since"]), t, ns / 1e9, course.steps, trial.sites.get("iterated"))
         course.add_hitch("epoch start", "epoch start", hitch, is_at_an_end=True)
 
 
 def apply_loop(trial: Trial, event: events.Loop, t: float) -> None:
+    _check_loop(event)
     since, course = float(event["since"]), trial.course
     trial.loop = trial.loop or LoopTotals(since, t)
     _add_to_account(trial.loop, event, t)
@@ -123,6 +138,9 @@ def _is_part_of_a_wave(trial: Trial, reading: Reading) -> bool:
 
 def _take(trial: Trial, reading: Reading) -> None:
     """The figures of held readings are kept apart, so that a new phase can begin with them."""
+    _check(*map(abs, reading))
+    if min(reading.seconds, reading.calls) < _LEAST_AMOUNT:
+        return
     course = trial.course
     if course.since is None:
         course.since = reading.since

@@ -74,7 +74,7 @@ def test_batches_that_are_taken_together_do_not_make_their_step_a_pause():
     for step in range(1, 41):
         for _ in range(15):
             loader.call(0), loader.step((1e-5, StepLook()))
-        loader.call(0), loader.step((1.6, in_function("train")), *[(4, SAVING)] * (step % 10 == 0))
+        loader.call(0), loader.step((1.6, in_function("train", "train.py:2")), *[(4, SAVING)] * (step % 10 == 0))
     loader.report()
     assert seconds_of(box.close()) == {"start-up": 5, "steps": 64, "save()": 16}
 

@@ -38,6 +38,11 @@ class Account:
         return sum(part.share for part in self.parts if part.kind in kinds)
 
     @property
+    def loading_share(self) -> float:
+        """That of the waits for the training's loader, which the loading's breakdown explains."""
+        return sum(part.share for part in self.parts if part.name == DATA)
+
+    @property
     def loop_s(self) -> float:
         """From the first call of a loader until the loop's end."""
         return self.seconds * (1 - self.share_of("start_up", "ending"))

@@ -103,7 +103,7 @@ def _slow_phases(trial: Trial) -> list[Incident]:
             _, usual, worst = max(slow, key=lambda each: each[0])
             first, last, move = slow[0][2], slow[-1][2], move_between(usual, worst)
             lost_s, is_over = sum(each[0] for each in slow), last is not phases[-1] or trial.is_over
-            found.append(Incident(first.pace.since, last.pace.until, lost_s, *move[:3], is_over=is_over))
+            found.append(Incident(first.pace.since, last.pace.until, lost_s, *move, is_over=is_over))
     slowings = trial.course.slowings
     if found and slowings.marks >= _REGULAR_SLOWINGS and is_even(slowings):
         usual_s = median(each.lost_s for each in found)

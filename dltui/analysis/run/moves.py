@@ -12,14 +12,14 @@ from dltui.model.units import percent, plural
 from dltui.session.course import Phase, Sketch
 
 _NOTABLE_CORES = 0.5
-_HARDLY_SLOWER = 1.05
+_SLOWER = 1.1
+_EXPLAINS = 0.6  # Loading that slows a job has slowed at least as much itself, give or take the error of both.
 
 
 class Move(NamedTuple):
     cause: str
     what: str
     line: str | None
-    is_of_loading: bool
 
 
 class _Loading(NamedTuple):
@@ -73,29 +73,31 @@ def _for_a_core(before: Sketch, after: Sketch) -> str:
     return ", waiting for a core"
 
 
+def _loading_factor(before: Sketch, after: Sketch) -> float:
+    """How many times as long a batch takes to make. It is 0 if that is not known."""
+    old, new = _loading(before), _loading(after)
+    by_means = fraction(sum(new), sum(old)) if old and new else 0
+    # A few batches of a neighbouring phase move a mean, and not a median.
+    return max(by_means, fraction(after.median_batch_ns or 0, before.median_batch_ns or 0))
+
+
 def _of_the_waits(before: Phase, after: Phase) -> Move:
-    old, new = _loading(before.sketch), _loading(after.sketch)
-    shares = (percent(fraction(each.pace.wait_s, each.pace.seconds)) for each in (before, after))
-    waits = "the wait for data rose from {} to {} of the time".format(*shares)
-    if not (old and new):
-        factor = fraction(after.pace.cost_s, before.pace.cost_s) or 1
-        line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
-        return Move("slow_loading", f"{waits}, for loading{place}" if place else waits, line, True)
-    # A phase's figures have a few batches of its neighbours, which a median does not feel.
-    by_medians = fraction(after.sketch.median_batch_ns or 0, before.sketch.median_batch_ns or 0)
-    factor = max(sum(new) / sum(old), by_medians)
-    if factor < _HARDLY_SLOWER:
-        return Move("slow_loading", f"{waits}, although a batch took no longer to make", None, True)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
+    old, new, factor = _loading(before.sketch), _loading(after.sketch), _loading_factor(before.sketch, after.sketch)
+    slowing = fraction(*(each.pace.seconds / each.pace.calls for each in (after, before)))
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, max(factor, slowing, _SLOWER))
+    if not (old and new) or factor - 1 < _EXPLAINS * (slowing - 1):
+        was, became = (percent(each.pace.wait_s / each.pace.seconds) for each in (before, after))
+        what = f"the wait for data rose from {was} to {became} of the time"
+        return Move("slow_loading", f"{what}, for loading{place}" if place else what, line)
     computing, delayed, blocked = (now - then for then, now in zip(old, new, strict=True))
     slower = slower_in_words(factor)
     if delayed > max(computing, blocked):
-        return Move("cpu_saturated", f"loading became {slower}{_for_a_core(before.sketch, after.sketch)}", None, True)
+        return Move("cpu_saturated", f"loading became {slower}{_for_a_core(before.sketch, after.sketch)}", None)
     if computing > blocked:
-        return Move("slow_call", f"loading became {slower}, computing{place}", line, True)
+        return Move("slow_call", f"loading became {slower}, computing{place}", line)
     if old.blocked >= 0.75 * (old.blocked + old.computing):
-        return Move("io_wait", f"reads became {slower}{place}", line, True)
-    return Move("io_wait", f"loading became {slower}, waiting for reads{place}", line, True)
+        return Move("io_wait", f"reads became {slower}{place}", line)
+    return Move("io_wait", f"loading became {slower}, waiting for reads{place}", line)
 
 
 def _of_the_steps(before: Phase, after: Phase) -> Move:
@@ -107,9 +109,9 @@ def _of_the_steps(before: Phase, after: Phase) -> Move:
         for each in (before, after)
     )
     if now * new_s - then * old_s > (new_s - old_s) / 2:
-        return Move("cpu_saturated", slower + _for_a_core(before.sketch, after.sketch), None, False)
+        return Move("cpu_saturated", slower + _for_a_core(before.sketch, after.sketch), None)
     line, place = grown_place(before.sketch.stacks, after.sketch.stacks, True, factor)
-    return Move("slow_step", slower + place, line, False)
+    return Move("slow_step", slower + place, line)
 
 
 def move_between(before: Phase, after: Phase) -> Move:

@@ -381,7 +381,7 @@ def _coverage(snapshot: Snapshot) -> str:
     if account is None or account.wait_share is None:
         return ""
     whole = "time" if snapshot.attached else "run"
-    return f"waited for in {units.percent(account.share_of('data'))} of the {whole}"
+    return f"waited for in {units.percent(account.loading_share)} of the {whole}"
 
 
 def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
