@@ -57,10 +57,10 @@ def diagnosed(run: Run) -> list[Entry]:
 
 def _unsearched(entry: Entry) -> str:
     trial = entry.trial
-    if trial.level == "outside":
-        return "Incidents cannot be seen from outside."
     if not trial.loop and trial.course.since is None:
-        return "Incidents were not looked for."
+        return "Incidents were not looked for." if trial.is_probed else "No batches were counted, so no incident shows."
+    if not trial.is_probed:
+        return "Without a probe, only slowdowns that last show as incidents, and a slow validation may look like one."
     if trial.course.since and trial.course.since > (trial.measuring_since or trial.began) + _LATE_S + trial.report_s:
         return f"Incidents were looked for only from {units.clock(trial.course.since)} on."
     if not trial.loop:

@@ -165,7 +165,7 @@ class Course:
             self.slowings.add(self.pace.usual.since)
         whole = [each for each in self.phases if each.totals]
         if len(whole) > _MOST_WHOLE_PHASES:
-            min(whole, key=lambda each: each.pace.wait_s).totals = None
+            min(whole, key=lambda each: each.pace.seconds * (each.sketch.wait_share or 0)).totals = None
         if len(self.phases) > _MOST_PHASES:
             self._join_the_most_alike()
 

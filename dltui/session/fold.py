@@ -302,6 +302,7 @@ def _batches(node: Node, trial: Trial, event: events.Batches, t: float) -> None:
     if not count or t > (trial.waiting_since or trial.stepping_since or 0):  # the last ones before a stall come late
         _end_stall(trial)
     if count:
+        fold_loop.apply_batches(trial, event["since"], t, count)
         _add_amounts(trial.current.counts, {"seen.batches": count, "seen.ns": seconds * 1e9})
         _series(node, trial, "batches").add(event["since"], t, count / seconds)
 
@@ -338,7 +339,6 @@ def _add_amounts(totals: dict[str, float], amounts: Mapping[Any, float], most: i
 
 def _work(trial: Trial, event: events.Work, t: float) -> None:
     if not trial.is_probed:
-        fold_loop.apply_stacks(trial, event, t)
         trial.roll_period(t)
     for name, calls, wall_ns, cpu_ns, times in event["stages"]:
         stage = _stage(trial, name)

@@ -114,15 +114,10 @@ def apply_calls(trial: Trial, event: events.Calls, t: float, calls: int, samples
         _take(trial, Reading(float(event["since"]), t, event["ns"] / 1e9, wait_s, wait_s, calls, samples))
 
 
-def apply_stacks(trial: Trial, event: events.Work, t: float) -> None:
-    """For a job without a probe. The share of its stacks that wait stands for its pace, and seconds for calls."""
-    counts, pace = event.get("counts", {}), trial.course.pace
-    if trial.is_probed or not (stacks := counts.get("spied.stacks")):
-        return
-    since = pace.held[-1].until if pace.held else pace.usual.until or trial.began
-    if (seconds := t - since) > 0:
-        wait_s = seconds * counts.get("spied.waiting", 0) / stacks
-        _take(trial, Reading(since, t, seconds, wait_s, wait_s, seconds, 0))
+def apply_batches(trial: Trial, since: float, t: float, count: int) -> None:
+    """For a job without a probe. Only its stacks tell how much of that time it waited."""
+    trial.course.steps += count
+    _take(trial, Reading(since, t, t - since, t - since, 0, count, 0))
 
 
 def _is_part_of_a_wave(trial: Trial, reading: Reading) -> bool:
@@ -151,7 +146,7 @@ def _take(trial: Trial, reading: Reading) -> None:
         return
     held_since = course.pace.held_since
     ended = course.pace.take(reading)
-    if isinstance(ended, Stall):
+    if isinstance(ended, Stall) and trial.is_probed:  # From outside, a stall may be a checkpoint.
         _add_stall(trial, ended)
     if isinstance(ended, Stretch):
         if len(trial.before_splits) < 2 or trial.period_starts[-1] < course.pace.usual.since:

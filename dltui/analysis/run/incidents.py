@@ -27,7 +27,7 @@ _BATCHES_LATE = 2.5
 _REGULAR_SLOWINGS = 6
 _SAME_MOMENT_S = 2
 _MOSTLY = 0.7
-_TELLING = ("slow_step", "other_ranks")
+_TELLING = ("slow_step", "slowdown", "other_ranks")
 """These may only be the wait for another rank, so any other cause at the same time has the say."""
 
 
@@ -101,7 +101,7 @@ def _slow_phases(trial: Trial) -> list[Incident]:
         slow = [(_lost_s(phase, usual), usual, phase) for phase, usual in group if usual]
         if is_slow:
             _, usual, worst = max(slow, key=lambda each: each[0])
-            first, last, move = slow[0][2], slow[-1][2], move_between(usual, worst)
+            first, last, move = slow[0][2], slow[-1][2], move_between(usual, worst, trial.is_probed)
             lost_s, is_over = sum(each[0] for each in slow), last is not phases[-1] or trial.is_over
             found.append(Incident(first.pace.since, last.pace.until, lost_s, *move, is_over=is_over))
     slowings = trial.course.slowings
@@ -180,7 +180,9 @@ def _unfinished(entry: Entry) -> Iterator[Incident]:
 
 def _of_trial(job: Job, entry: Entry) -> list[Incident]:
     trial = entry.trial
-    found = [*_slow_phases(trial), *_unfinished(entry)]
+    found = _slow_phases(trial)
+    if trial.is_probed:
+        found += _unfinished(entry)
     for name, recurrence in trial.course.recurrences.items():
         # A thread that feeds the training only waits while that pauses.
         if recurrence.kind == "wait" or not job.feeding(entry):

@@ -114,7 +114,19 @@ def _of_the_steps(before: Phase, after: Phase) -> Move:
     return Move("slow_step", slower + place, line)
 
 
-def move_between(before: Phase, after: Phase) -> Move:
+def _from_outside(before: Phase, after: Phase) -> Move:
+    """Stacks come several seconds late, so they can show a rise of the wait, and cannot rule one out."""
+    factor = after.pace.cost_s / before.pace.cost_s
+    slower = f"batches came {slower_in_words(factor)}"
+    if None in (before.sketch.wait_share, after.sketch.wait_share) or not after.pace.waits_more_than(before.pace):
+        return Move("slowdown", slower, None)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
+    return Move("slow_loading", f"{slower}, and the job waited for loading{place}", line)
+
+
+def move_between(before: Phase, after: Phase, is_probed: bool) -> Move:
+    if not is_probed:
+        return _from_outside(before, after)
     if after.pace.waits_more_than(before.pace):
         return _of_the_waits(before, after)
     return _of_the_steps(before, after)

@@ -23,13 +23,17 @@ class JobPhase:
     pace: Stretch
 
 
+def _with_sampled_wait(phase: Phase) -> Phase:
+    return replace(phase, pace=replace(phase.pace, wait_s=phase.pace.seconds * (phase.sketch.wait_share or 0)))
+
+
 def phases_of(trial: Trial) -> list[Phase]:
     """With the one that goes on."""
     course = trial.course
-    if not course.pace.usual.readings:
-        return list(course.phases)
-    totals = trial.of_phase()
-    return [*course.phases, Phase(course.pace.usual, Sketch.of(totals), totals)]
+    phases = list(course.phases)
+    if course.pace.usual.readings:
+        phases.append(Phase(course.pace.usual, Sketch.of(trial.of_phase()), trial.of_phase()))
+    return phases if trial.is_probed else list(map(_with_sampled_wait, phases))
 
 
 def _with_only(trial: Trial, totals: Totals) -> Trial:
