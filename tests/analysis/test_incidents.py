@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from made_up_runs import Box, Slowdown, Training
+from made_up_runs import READING, Box, Slowdown, Training
 from support import TESTS
 
 from dltui.analysis.run import Run
@@ -143,3 +143,22 @@ def test_a_loop_event_with_any_unsound_field_is_passed_over_or_harmless(value):
                 fold.apply(node, line)
         node = checkpoints.thaw(json.loads(checkpoints.freeze(node)), Redactor())
         assert run_verdict([Entry(1, node.trials[0], node)]).answer.headline
+
+
+def test_without_a_probe_the_batches_show_an_incident_and_late_stacks_spoil_no_phase():
+    box, waited_s = Box(), 0
+    record = box.recorder.record
+    record({"type": "trial", "source": "Data", "kind": "dataloader", "level": "stacks", "knobs": {"workers": 2}}, 0)
+    for t in range(1, 121):
+        is_slow = 42 < t <= 84
+        waited_s += 0.7 * is_slow
+        record({"type": "batches", "trial": 1, "since": t - 1, "count": 3 if is_slow else 10}, t)
+        work = {"type": "work", "trial": 1, "stages": [], "counts": {"seen.watched": 1e9}}
+        if t % 8 == 0:
+            work["counts"] |= {"spied.stacks": 400, "spied.waiting": round(50 * waited_s)}
+            work["stacks"], waited_s = {READING: 50}, 0
+        record(work, t)
+    run = Run(box.close())
+    [incident] = run.incidents
+    assert (incident.cause, incident.line, round(incident.start_s)) == ("slow_loading", "data.py:7", 42)
+    assert [phase.wait_share for phase in run.phases] == pytest.approx([0, 0.7, 0], abs=0.01)
