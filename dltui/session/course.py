@@ -25,7 +25,7 @@ HitchKind = Literal["pause", "ranks", "epoch start", "wait", "step"]
 
 
 def commonest_stacks(stacks: Mapping[str, Amount]) -> dict[str, Amount]:
-    """The loading's, and the steps'."""
+    """The few commonest stacks of the loading, and those of the steps."""
     kept: dict[str, Amount] = {}
     for in_step in (False, True):
         keys = [key for key in stacks if key.startswith(STEP_AREAS) == in_step]
@@ -44,15 +44,15 @@ class Sketch:
     median_batch_ns: float | None = None
     tokens_per_sample: float | None = None
     other_cores: float | None = None
-    """Those that other processes kept busy."""
+    """The cores that other processes kept busy."""
 
     @classmethod
     def of(cls, totals: Totals) -> Sketch:
         sketch = cls(
-            {name: amount for name, amount in totals.counts.items() if name.startswith(_SKETCHED)},
-            commonest_stacks(totals.stacks),
-            totals.calls,
-            totals.wait_share,
+            counts={name: amount for name, amount in totals.counts.items() if name.startswith(_SKETCHED)},
+            stacks=commonest_stacks(totals.stacks),
+            calls=totals.calls,
+            wait_share=totals.wait_share,
             tokens_per_sample=totals.tokens_per_sample,
         )
         if totals.batch_times.count:
@@ -72,6 +72,8 @@ class Phase:
 
 @dataclass
 class Hitch:
+    """One short loss of time: a pause, the start of an epoch, or a stall."""
+
     since: float
     until: float
     lost_s: float
@@ -79,7 +81,7 @@ class Hitch:
     """The calls before it."""
     line: str | None = None
     stacks: dict[str, Amount] = field(default_factory=dict)
-    """Of a stall."""
+    """Only a stall has stacks."""
 
 
 @dataclass
@@ -126,7 +128,7 @@ class Recurrence:
     """The costliest, in order."""
 
     def add(self, hitch: Hitch, count: int = 1) -> None:
-        """One that stands for several has no time of its own."""
+        """The hitch may be the sum of `count` short ones. Then it is counted, and not kept."""
         self.lengths.merge(Histogram.of([round(hitch.lost_s / count * 1e9)] * min(count, 10_000)))
         self.in_time.add(hitch.since, count)
         self.in_steps.add(hitch.step, count)
@@ -139,7 +141,7 @@ class Recurrence:
 @dataclass
 class Course:
     since: float | None = None
-    """Its first reading. That is late in the trial if an earlier release has saved the state before it."""
+    """When its first reading began. That is late in the trial if an earlier release saved the state before it."""
     steps: float = 0
     pace: Pace = field(default_factory=Pace)
     phases: list[Phase] = field(default_factory=list)
@@ -152,7 +154,9 @@ class Course:
     unread_s: float = 0
     """The time of steps whose calls came in an earlier reading."""
 
-    def add_hitch(self, name: str, kind: HitchKind, hitch: Hitch, count: int = 1, is_at_an_end: bool = False) -> None:
+    def add_hitch(
+        self, name: str, kind: HitchKind, hitch: Hitch, *, count: int = 1, is_at_an_end: bool = False
+    ) -> None:
         if name not in self.recurrences and len(self.recurrences) >= _MOST_KINDS:
             del self.recurrences[min(self.recurrences, key=lambda each: self.recurrences[each].lengths.total)]
         recurrence = self.recurrences.setdefault(name, Recurrence(kind))

@@ -15,7 +15,7 @@ from dltui.session.state import Trial
 
 _MOST_NAMES = 64
 _MOST_LINES = 16
-_WORTH_A_LINE_S = 2
+_WORTH_A_LINE_S = 2  # A shorter stall has too few stacks to name a line.
 _REPORTS_LAG_S = 1.5  # Workers tell of a batch up to so long after it has been taken.
 _LEAST_WAVE_S = 1.5
 _NEARLY_ALL = 0.9
@@ -23,7 +23,9 @@ _LEAST_AMOUNT = 1e-9
 
 
 def _bounded(names: dict[str, Any], name: object) -> str:
-    return str(name) if name in names or len(names) < _MOST_NAMES else "other"
+    if name in names or len(names) < _MOST_NAMES:
+        return str(name)
+    return "other"
 
 
 def _check(*amounts: float) -> None:
@@ -48,11 +50,12 @@ def _add_pause(pauses: dict[str, PauseTotals], pause: events.Pause) -> None:
     for line in convert(pause["lines"], list[str]):
         if line in totals.lines or len(totals.lines) < _MOST_LINES:
             totals.lines[line] = totals.lines.get(line, 0) + seconds
-        seconds = 0
+        seconds = 0  # The first line is the one that was seen most, and it gets all of the time.
 
 
 def _add_to_account(loop: LoopTotals, event: events.Loop, t: float) -> None:
-    seconds, wait_s = event["ns"] / 1e9, min(event["wait_ns"], event["ns"]) / 1e9
+    seconds = event["ns"] / 1e9
+    wait_s = min(event["wait_ns"], event["ns"]) / 1e9
     loop.until = max(loop.until, t)
     loop.seconds += seconds
     loop.wait_s += wait_s
@@ -82,7 +85,7 @@ def _add_hitches(trial: Trial, event: events.Loop, t: float) -> None:
         hitch = Hitch(float(pause["since"]), float(pause["until"]), pause["ns"] / 1e9, course.steps, line)
         kind: HitchKind = "ranks" if pause.get("is_for_ranks") else "pause"
         is_at_an_end = evaluates or bool(pause.get("is_at_an_end"))
-        course.add_hitch(str(pause["name"]), kind, hitch, int(pause.get("count", 1)), is_at_an_end)
+        course.add_hitch(str(pause["name"]), kind, hitch, count=int(pause.get("count", 1)), is_at_an_end=is_at_an_end)
     for ns in event.get("openings", []):
         hitch = Hitch(float(event["since"]), t, ns / 1e9, course.steps, trial.sites.get("iterated"))
         course.add_hitch("epoch start", "epoch start", hitch, is_at_an_end=True)
@@ -102,7 +105,8 @@ def apply_loop(trial: Trial, event: events.Loop, t: float) -> None:
     busy_s = course.unread_s + max(event["ns"], event["wait_ns"]) / 1e9 - apart_s
     course.unread_s = 0 if event["calls"] else busy_s
     if event["calls"]:
-        seconds, wait_s = max(busy_s, t - since - apart_s), event["wait_ns"] / 1e9 - opening_s
+        seconds = max(busy_s, t - since - apart_s)
+        wait_s = event["wait_ns"] / 1e9 - opening_s
         _take(trial, Reading(since, t, seconds, busy_s, wait_s, event["calls"], event["samples"]))
 
 
@@ -111,13 +115,14 @@ def apply_calls(trial: Trial, event: events.Calls, t: float, calls: int, samples
     if trial.loop is None and calls and not event["warmup"]:
         wait_s = event["wait_ns"] / 1e9
         trial.course.steps += calls
-        _take(trial, Reading(float(event["since"]), t, event["ns"] / 1e9, wait_s, wait_s, calls, samples))
+        since, seconds = float(event["since"]), event["ns"] / 1e9
+        _take(trial, Reading(since, t, seconds, busy_s=wait_s, wait_s=wait_s, calls=calls, samples=samples))
 
 
 def apply_batches(trial: Trial, since: float, t: float, count: int) -> None:
     """For a job without a probe. Only its stacks tell how much of that time it waited."""
     trial.course.steps += count
-    _take(trial, Reading(since, t, t - since, t - since, 0, count, 0))
+    _take(trial, Reading(since, t, seconds=t - since, busy_s=t - since, wait_s=0, calls=count, samples=0))
 
 
 def _is_part_of_a_wave(trial: Trial, reading: Reading) -> bool:
@@ -156,12 +161,13 @@ def _take(trial: Trial, reading: Reading) -> None:
         trial.rejoin_period()
         if course.pace.held:
             trial.split_period(reading.since)
-    elif (
-        course.pace.held
-        and len(trial.before_splits) == 1
-        and reading.since >= course.pace.held[0].until + _REPORTS_LAG_S
-    ):
-        trial.split_period(reading.since)
+    elif len(trial.before_splits) == 1 and _is_past_the_change(course.pace.held, reading):
+        trial.split_period(reading.since)  # What lies between the two splits belongs to neither phase.
+
+
+def _is_past_the_change(held: list[Reading], reading: Reading) -> bool:
+    """Whether the workers have told of all batches from before the first held reading's end."""
+    return bool(held) and reading.since >= held[0].until + _REPORTS_LAG_S
 
 
 def _add_stall(trial: Trial, stall: Stall) -> None:

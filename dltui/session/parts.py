@@ -23,12 +23,15 @@ def _loop_from(trial: Trial, before: LoopTotals, since: float) -> LoopTotals:
 
 def _clear(trial: Trial, since: float) -> None:
     """Its course stays, as only the time before tells what is an incident."""
-    trial.past, trial.previous, trial.current, trial.past_of_phase = Totals(), Totals(), Totals(), Totals()
+    trial.past, trial.past_of_phase = Totals(), Totals()
+    trial.previous, trial.current = Totals(), Totals()
     trial.before_splits = [Totals() for _ in trial.before_splits]
     trial.period_starts = [since] * len(trial.recent_periods)
     trial.blocks, trial.block_ns = [], 0
     trial.warmup_calls = trial.calls_kept = 0
-    trial.slowest, trial.trends, trial.memory_peak = [], {}, None
+    trial.slowest = []
+    trial.trends = {}
+    trial.memory_peak = None
     if trial.loop:
         trial.loop = _loop_from(trial, trial.loop, since)
     trial.note_change()

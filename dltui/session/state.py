@@ -325,7 +325,8 @@ class Trial:
         """It ended at the first split, and the next began at the last. Returns its figures."""
         totals = added(self.past_of_phase, self.previous, *self.before_splits[:1])
         self.past = added(self.past, self.previous, *self.before_splits)
-        self.past_of_phase, self.previous, self.before_splits = Totals(), Totals(), []
+        self.past_of_phase, self.previous = Totals(), Totals()
+        self.before_splits = []
         del self.period_starts[:-1]
         return totals
 

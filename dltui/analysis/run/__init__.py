@@ -9,28 +9,29 @@ from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.job import Job
 from dltui.analysis.run.account import Account, account_of
-from dltui.analysis.run.incidents import Incident, incidents_of
+from dltui.analysis.run.incidents import incidents_of
 from dltui.analysis.run.judging import waits_by_phase
 from dltui.analysis.run.phases import JobPhase, phases_of, whole_view
 from dltui.analysis.run.rank_time import Part
+from dltui.analysis.run.trial_incidents import Incident
 from dltui.session.reading import Entry
 
 __all__ = ["Account", "Incident", "JobPhase", "Part", "Run"]
 
 
 class Run:
-    """Its times are seconds since the first machine's engine started."""
+    """The parts are worked out when first asked for. Times are seconds since the first machine's engine started."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.live = Job(entries)
-        """With each trial's last minutes."""
+        """The job as it is now, judged by each trial's last minutes."""
         nodes = [each.node for each in self.live.entries]
         self._offsets = {id(node): node.started - nodes[0].started if node.started else 0 for node in nodes}
         self._forecasts = Forecasts()
 
     @cached_property
     def job(self) -> Job:
-        """With all of each trial's figures."""
+        """The job judged by all of each trial's figures."""
         return Job(map(whole_view, self.live.entries))
 
     @cached_property
@@ -43,11 +44,11 @@ class Run:
 
     @cached_property
     def phases(self) -> list[JobPhase]:
-        """Those of the first rank's training loader."""
+        """The phases of the first rank's training loader."""
         if not self.live.entries:
             return []
-        main, found = self.live.main_loader(), []
-        for entry in self.live.trials_of(main):
+        found = []
+        for entry in self.live.trials_of(self.live.main_loader()):
             offset = self._offsets[id(entry.node)]
             for phase in phases_of(entry.trial):
                 start, end = phase.pace.since + offset, phase.pace.until + offset
@@ -57,12 +58,12 @@ class Run:
         return found
 
     def findings_of(self, entry: Entry) -> list[Finding]:
-        """For the whole of that trial, which may be one of `live` or of `job`."""
-        at = self._places[entry.number]
+        """The findings for the whole of that trial, which may be one of `live` or of `job`."""
+        at = self._index_by_number[entry.number]
         live = self.live.entries[at]
         waits = waits_by_phase(self.live, live, self._offsets[id(live.node)])
         return findings_of(self.job.entries[at], self.job, self._forecasts, waits)
 
     @cached_property
-    def _places(self) -> dict[int, int]:
+    def _index_by_number(self) -> dict[int, int]:
         return {entry.number: at for at, entry in enumerate(self.live.entries)}

@@ -12,8 +12,10 @@ from dltui.analysis.measures import fraction
 from dltui.analysis.run.rank_time import DATA, OTHER_RANKS, Part, RankTime, rank_time
 from dltui.session.reading import Entry
 
-_LEAST_SHARE = 0.0005
+_LEAST_SHARE = 0.0005  # A smaller part is left out.
+# Ranks are in step if their counts of batches are within this factor, and this many more.
 _SAME_COUNT = 1.08
+_SPARE_BATCHES = 2
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,17 @@ class Account:
 
     @property
     def loading_share(self) -> float:
-        """That of the waits for the training's loader, which the loading's breakdown explains."""
+        """The share of the waits for the training's loader, which the loading's breakdown explains."""
         return sum(part.share for part in self.parts if part.name == DATA)
 
     @property
     def loop_s(self) -> float:
-        """From the first call of a loader until the loop's end."""
+        """The time from the first call of a loader until the loop's end."""
         return self.seconds * (1 - self.share_of("start_up", "ending"))
 
     @property
     def wait_share(self) -> float | None:
-        """Of the time in the loop. None if the waits cannot be told from the steps."""
+        """The waits' share of the time in the loop. None if the waits cannot be told from the steps."""
         if self.share_of("unknown") > 0.5 * (1 - self.share_of("start_up", "ending")):
             return None
         return fraction(self.share_of("data") * self.seconds, self.loop_s)
@@ -85,43 +87,58 @@ def _holds_all_up(part: Part) -> bool:
     return part.kind in ("start_up", "data", "validation", "pause", "span")
 
 
-def _in_step(ranks: Sequence[RankTime]) -> list[Part]:
-    """What one rank does, the others wait for. So it counts in full, and their waiting for it does not."""
-    holding, others = [], []
-    for parts in _by_name(ranks).values():
-        if _holds_all_up(parts[0]):
-            holding.append(_largest(parts))
-        elif parts[0].kind not in ("steps", "ranks") and len(parts) == len(ranks):
-            others.append(min(parts, key=lambda part: part.share))
-    in_turns = max(rank.wait_of_any_rank for rank in ranks)
-    holding = [replace(part, share=max(part.share, in_turns)) if part.name == DATA else part for part in holding]
-    room = 1 - sum(part.share for part in others)
+def _holding_parts(ranks: Sequence[RankTime], room: float) -> list[Part]:
+    """The parts that hold all ranks up, each as on the rank where it is largest. Together they fit in `room`."""
+    holding = [_largest(parts) for parts in _by_name(ranks).values() if _holds_all_up(parts[0])]
+    # Ranks may wait for data in turns, and then the job waits for longer than any one of them.
+    any_wait = max(rank.wait_of_any_rank for rank in ranks)
+    holding = [replace(part, share=max(part.share, any_wait)) if part.name == DATA else part for part in holding]
     held = sum(part.share for part in holding)
     # Two ranks may be in different parts at the same time, and neither takes from the steps that all have made.
-    scale = min(1.0, fraction(room - min(rank.share_of("steps") for rank in ranks) + in_turns, held))
-    holding = [replace(part, share=part.share * min(scale, fraction(room, held))) for part in holding]
+    beside_steps = room - min(rank.share_of("steps") for rank in ranks) + any_wait
+    scale = min(1.0, fraction(beside_steps, held), fraction(room, held))
+    return [replace(part, share=part.share * scale) for part in holding]
+
+
+def _common_parts(ranks: Sequence[RankTime]) -> list[Part]:
+    """The remaining parts that every rank has, such as the time after the loop, each as where it is smallest."""
+    common = []
+    for parts in _by_name(ranks).values():
+        if not _holds_all_up(parts[0]) and parts[0].kind not in ("steps", "ranks") and len(parts) == len(ranks):
+            common.append(min(parts, key=lambda part: part.share))
+    return common
+
+
+def _unexplained_wait_for_ranks(rank: RankTime, held: float) -> float:
+    """Its wait for other ranks, less the share in which they are known to have held it up."""
+    own = sum(part.share for part in rank.parts if _holds_all_up(part))
+    return max(0.0, rank.share_of("ranks") - max(0.0, held - own))
+
+
+def _in_step(ranks: Sequence[RankTime]) -> list[Part]:
+    """What one rank does, the others wait for. So it counts in full, and their waiting for it does not."""
+    common = _common_parts(ranks)
+    room = 1 - sum(part.share for part in common)
+    holding = _holding_parts(ranks, room)
     held = sum(part.share for part in holding)
-    own = [sum(part.share for part in rank.parts if _holds_all_up(part)) for rank in ranks]
-    unexplained = (
-        max(0.0, rank.share_of("ranks") - max(0.0, held - its)) for rank, its in zip(ranks, own, strict=True)
-    )
-    for_ranks = min(room - held, fmean(unexplained))
+    for_ranks = min(room - held, fmean(_unexplained_wait_for_ranks(rank, held) for rank in ranks))
     steps = next((part for rank in ranks for part in rank.parts if part.kind == "steps"), Part("steps", "steps"))
     rest = [Part(OTHER_RANKS, "ranks", share=for_ranks), replace(steps, share=room - held - for_ranks)]
-    return [*holding, *others, *rest]
+    return [*holding, *common, *rest]
 
 
 def _are_in_step(ranks: Sequence[RankTime]) -> bool:
     if len(ranks) < 2:
         return False
     counts = [rank.batches or rank.seconds for rank in ranks]
-    return max(counts) <= _SAME_COUNT * min(counts) + 2
+    return max(counts) <= _SAME_COUNT * min(counts) + _SPARE_BATCHES
 
 
 def _waiting_rank(ranks: Sequence[RankTime]) -> int | None:
     by_wait = sorted(ranks, key=lambda rank: rank.share_of("data"))
-    if by_wait[-1].share_of("data") > 2 * by_wait[(len(ranks) - 1) // 2].share_of("data"):
-        return by_wait[-1].rank
+    middle, longest = by_wait[(len(ranks) - 1) // 2], by_wait[-1]
+    if longest.share_of("data") > 2 * middle.share_of("data"):
+        return longest.rank
     return None
 
 
@@ -139,11 +156,11 @@ def account_of(job: Job, offsets: dict[int, float]) -> Account | None:
     whole = sum(part.share for part in parts)
     tokens = [rank.tokens for rank in ranks]
     return Account(
-        since,
-        until,
-        [replace(part, share=part.share / whole, seconds=part.share / whole * (until - since)) for part in parts],
-        max(rank.batches for rank in ranks),
-        sum(rank.samples for rank in ranks),
-        None if None in tokens else sum(filter(None, tokens)),
-        _waiting_rank(ranks),
+        since_s=since,
+        until_s=until,
+        parts=[replace(part, share=part.share / whole, seconds=part.share / whole * (until - since)) for part in parts],
+        batches=max(rank.batches for rank in ranks),
+        samples=sum(rank.samples for rank in ranks),
+        tokens=None if None in tokens else sum(filter(None, tokens)),
+        waiting_rank=_waiting_rank(ranks),
     )

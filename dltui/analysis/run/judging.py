@@ -14,10 +14,11 @@ from dltui.model.units import clock
 from dltui.session.pace import Stretch
 from dltui.session.reading import Entry
 
+# Phases differ if their shares of waiting are so far apart, or if one's batches take so many times as long.
 _OTHER_WAIT = 0.15
 _OTHER_COST = 1.5
-_WORTH_JUDGING = 0.02
-_NEARLY_ALL = 0.9
+_WORTH_JUDGING = 0.02  # A phase is judged if its waits are this share of the trial's time.
+_NEARLY_ALL = 0.9  # A finding about this share of the time need not say which span it covers.
 
 
 class _InPhase(NamedTuple):
@@ -28,28 +29,38 @@ class _InPhase(NamedTuple):
 
 
 def _differ(paces: Sequence[Stretch]) -> bool:
-    waits, costs = [each.wait_s / each.seconds for each in paces], [each.seconds / each.calls for each in paces]
+    waits = [each.wait_s / each.seconds for each in paces]
+    costs = [each.seconds / each.calls for each in paces]
     return max(waits) - min(waits) >= _OTHER_WAIT or max(costs) >= _OTHER_COST * min(costs)
 
 
-def _of_the_trial(gains: Sequence[tuple[float | None, float]]) -> float | None:
-    """From each phase's gain and share of the time."""
+def _overall_gain(gains: Sequence[tuple[float | None, float]]) -> float | None:
+    """The gain for the whole trial, from each phase's gain and its share of the time."""
     if any(gain is None for gain, _ in gains):
         return None
-    return 1 / (1 - sum(share * (1 - 1 / (1 + gain)) for gain, share in gains if gain)) - 1
+    saved_share = sum(share * (1 - 1 / (1 + gain)) for gain, share in gains if gain)
+    return 1 / (1 - saved_share) - 1
+
+
+def _with_overall_prediction(finding: Finding, alike: Sequence[_InPhase]) -> Finding:
+    """Only the phases for which the same setting was predicted count."""
+    gains, lows, highs = [], [], []
+    for each in alike:
+        if each.finding.predicted_interval and each.finding.setting == finding.setting:
+            low, high = each.finding.predicted_interval
+            gains.append((each.finding.predicted_gain, each.share))
+            lows.append((low, each.share))
+            highs.append((high, each.share))
+    interval = (_overall_gain(lows) or 0, _overall_gain(highs) or 0)
+    return replace(finding, predicted_gain=_overall_gain(gains), predicted_interval=interval)
 
 
 def _as_one(alike: Sequence[_InPhase], offset: float) -> Finding:
     """The finding of the phase that waited longest, with what its cure would have given the whole run."""
     worst = max(alike, key=lambda each: each.pace.wait_s)
-    finding = worst.finding
-    predicted = [each for each in alike if each.finding.predicted_interval and each.finding.setting == finding.setting]
-    finding = replace(finding, gain=_of_the_trial([(each.finding.gain, each.share) for each in alike]))
+    finding = replace(worst.finding, gain=_overall_gain([(each.finding.gain, each.share) for each in alike]))
     if finding.predicted_interval:
-        intervals = [(each.finding.predicted_interval or (0, 0), each.share) for each in predicted]
-        low, high = (_of_the_trial([(ends[at], share) for ends, share in intervals]) or 0 for at in (0, 1))
-        gain = _of_the_trial([(each.finding.predicted_gain, each.share) for each in predicted])
-        finding = replace(finding, predicted_gain=gain, predicted_interval=(low, high))
+        finding = _with_overall_prediction(finding, alike)
     if worst.share >= _NEARLY_ALL:
         return finding
     span = f"From {clock(worst.pace.since + offset)} to {clock(worst.pace.until + offset)}"
@@ -57,7 +68,7 @@ def _as_one(alike: Sequence[_InPhase], offset: float) -> Finding:
 
 
 def waits_by_phase(job: Job, entry: Entry, offset: float) -> list[Finding] | None:
-    """The costliest first. None if its phases are alike, and can be judged together."""
+    """The findings about its waits, the costliest first. None if its phases are alike, and can be judged together."""
     if not entry.trial.course.phases:
         return None
     phases = [each for each in phases_of(entry.trial) if each.pace.until > entry.node.since]

@@ -12,7 +12,8 @@ from dltui.model.units import percent, plural
 from dltui.session.course import Phase, Sketch
 
 _NOTABLE_CORES = 0.5
-_SLOWER = 1.1
+_LEAST_FACTOR = 1.1
+_MOSTLY_READS = 0.75
 _EXPLAINS = 0.6  # Loading that slows a job has slowed at least as much itself, give or take the error of both.
 
 
@@ -20,6 +21,12 @@ class Move(NamedTuple):
     cause: str
     what: str
     line: str | None
+
+
+class Place(NamedTuple):
+    line: str | None
+    words: str
+    """Such as " in decode()". It is empty if no function is known."""
 
 
 class _Loading(NamedTuple):
@@ -38,21 +45,21 @@ def slower_in_words(factor: float) -> str:
     return f"{percent(factor - 1)} slower"
 
 
-def _shares(stacks: Mapping[str, float], in_step: bool) -> dict[StackSample, float]:
+def _shares(stacks: Mapping[str, float], *, in_step: bool) -> dict[StackSample, float]:
     samples = {sample: count for key, count in stacks.items() if (sample := StackSample.of_key(key))}
     own = {sample: count for sample, count in samples.items() if (sample.area in STEP_AREAS) == in_step}
     return {sample: count / sum(own.values()) for sample, count in own.items() if count}
 
 
-def grown_place(
-    before: Mapping[str, float], after: Mapping[str, float], in_step: bool, factor: float
-) -> tuple[str | None, str]:
-    """The line whose time grew most when all of it grew by that factor, and words for its function."""
-    old, new = _shares(before, in_step), _shares(after, in_step)
+def grown_place(before: Mapping[str, float], after: Mapping[str, float], factor: float, *, in_step: bool) -> Place:
+    """The line whose time grew most between two sets of stacks, when all of the time grew by that factor."""
+    old, new = _shares(before, in_step=in_step), _shares(after, in_step=in_step)
     growth = [(sample, share * factor - old.get(sample, 0)) for sample, share in new.items()]
     line = line_to_blame(growth)
     function = next((sample.function for sample in new if sample.line == line), "<unknown>")
-    return line, "" if function.startswith("<") else f" in {function}()"
+    if function.startswith("<"):
+        return Place(line, "")
+    return Place(line, f" in {function}()")
 
 
 def _loading(sketch: Sketch) -> _Loading | None:
@@ -82,35 +89,41 @@ def _loading_factor(before: Sketch, after: Sketch) -> float:
 
 
 def _of_the_waits(before: Phase, after: Phase) -> Move:
-    old, new, factor = _loading(before.sketch), _loading(after.sketch), _loading_factor(before.sketch, after.sketch)
-    slowing = fraction(*(each.pace.seconds / each.pace.calls for each in (after, before)))
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, max(factor, slowing, _SLOWER))
+    old, new = _loading(before.sketch), _loading(after.sketch)
+    factor = _loading_factor(before.sketch, after.sketch)
+    slowing = fraction(after.pace.seconds / after.pace.calls, before.pace.seconds / before.pace.calls)
+    growth = max(factor, slowing, _LEAST_FACTOR)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, growth, in_step=False)
     if not (old and new) or factor - 1 < _EXPLAINS * (slowing - 1):
         was, became = (percent(each.pace.wait_s / each.pace.seconds) for each in (before, after))
         what = f"the wait for data rose from {was} to {became} of the time"
-        return Move("slow_loading", f"{what}, for loading{place}" if place else what, line)
+        if place:
+            what += f", for loading{place}"
+        return Move("slow_loading", what, line)
     computing, delayed, blocked = (now - then for then, now in zip(old, new, strict=True))
     slower = slower_in_words(factor)
     if delayed > max(computing, blocked):
         return Move("cpu_saturated", f"loading became {slower}{_for_a_core(before.sketch, after.sketch)}", None)
     if computing > blocked:
         return Move("slow_call", f"loading became {slower}, computing{place}", line)
-    if old.blocked >= 0.75 * (old.blocked + old.computing):
+    if old.blocked >= _MOSTLY_READS * (old.blocked + old.computing):
         return Move("io_wait", f"reads became {slower}{place}", line)
     return Move("io_wait", f"loading became {slower}, waiting for reads{place}", line)
+
+
+def _share_waiting_for_a_core(sketch: Sketch) -> float:
+    """The share of the steps' time in which their thread was ready to run, and had no core."""
+    return fraction(sketch.counts.get("step.delay", 0), sketch.counts.get("step.wall", 0))
 
 
 def _of_the_steps(before: Phase, after: Phase) -> Move:
     old_s, new_s = ((each.pace.busy_s - each.pace.wait_s) / each.pace.calls for each in (before, after))
     factor = new_s / max(old_s, 1e-6)
     slower = f"steps became {slower_in_words(factor)}"
-    then, now = (
-        fraction(each.sketch.counts.get("step.delay", 0), each.sketch.counts.get("step.wall", 0))
-        for each in (before, after)
-    )
-    if now * new_s - then * old_s > (new_s - old_s) / 2:
+    added_delay_s = _share_waiting_for_a_core(after.sketch) * new_s - _share_waiting_for_a_core(before.sketch) * old_s
+    if added_delay_s > (new_s - old_s) / 2:
         return Move("cpu_saturated", slower + _for_a_core(before.sketch, after.sketch), None)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, True, factor)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=True)
     return Move("slow_step", slower + place, line)
 
 
@@ -120,11 +133,11 @@ def _from_outside(before: Phase, after: Phase) -> Move:
     slower = f"batches came {slower_in_words(factor)}"
     if None in (before.sketch.wait_share, after.sketch.wait_share) or not after.pace.waits_more_than(before.pace):
         return Move("slowdown", slower, None)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, False, factor)
+    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=False)
     return Move("slow_loading", f"{slower}, and the job waited for loading{place}", line)
 
 
-def move_between(before: Phase, after: Phase, is_probed: bool) -> Move:
+def move_between(before: Phase, after: Phase, *, is_probed: bool) -> Move:
     if not is_probed:
         return _from_outside(before, after)
     if after.pace.waits_more_than(before.pace):

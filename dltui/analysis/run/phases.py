@@ -14,7 +14,7 @@ from dltui.session.totals import Totals
 
 @dataclass(frozen=True)
 class JobPhase:
-    """One of the training loader's."""
+    """A phase of the training loader."""
 
     start_s: float
     end_s: float
@@ -28,12 +28,14 @@ def _with_sampled_wait(phase: Phase) -> Phase:
 
 
 def phases_of(trial: Trial) -> list[Phase]:
-    """With the one that goes on."""
+    """All of its phases, including the one that goes on."""
     course = trial.course
     phases = list(course.phases)
     if course.pace.usual.readings:
         phases.append(Phase(course.pace.usual, Sketch.of(trial.of_phase()), trial.of_phase()))
-    return phases if trial.is_probed else list(map(_with_sampled_wait, phases))
+    if trial.is_probed:
+        return phases
+    return list(map(_with_sampled_wait, phases))
 
 
 def _with_only(trial: Trial, totals: Totals) -> Trial:
@@ -42,7 +44,7 @@ def _with_only(trial: Trial, totals: Totals) -> Trial:
 
 
 def whole_view(entry: Entry) -> Entry:
-    """Its recent figures are those of the whole trial."""
+    """A view whose recent figures are those of the whole trial."""
     trial = entry.trial
     if not trial.past.span_ns:
         return entry
@@ -54,7 +56,7 @@ def _overlap_s(one: Stretch, other: Stretch, shift: float) -> float:
 
 
 def _view_during(entry: Entry, during: Stretch, shift: float) -> Entry:
-    """Its phase that covers most of that time. A loader with no such phase keeps the whole trial's figures."""
+    """A view of its phase that covers most of that time, or of the whole trial if it has no such phase."""
     trial = entry.trial
     phase = max(phases_of(trial), key=lambda each: _overlap_s(during, each.pace, shift), default=None)
     if not (phase and phase.totals and trial.course.phases) or _overlap_s(during, phase.pace, shift) <= 0:

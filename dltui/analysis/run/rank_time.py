@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
@@ -16,7 +16,8 @@ from dltui.session.state import Node, Trial, is_training
 from dltui.session.totals import added
 
 Kind = Literal["start_up", "steps", "data", "validation", "ranks", "pause", "span", "ending", "other", "unknown"]
-DATA, OTHER_RANKS = "waiting for data", "other ranks"
+DATA = "waiting for data"
+OTHER_RANKS = "other ranks"
 
 _A_PEEK = 8  # A loader that gave no more batches than this before the training was a part of the start-up.
 _LAG_S = 3  # A running job's last report is up to this old.
@@ -55,8 +56,20 @@ class RankTime:
         return sum(part.share for part in self.parts if part.kind == kind)
 
 
+class _Counted(NamedTuple):
+    entry: Entry
+    loop: LoopTotals
+
+
+class _LoaderParts(NamedTuple):
+    """The parts to which one loader's time is added."""
+
+    steps: Part
+    waits: Part
+
+
 def _loop_of(trial: Trial, node: Node) -> LoopTotals | None:
-    """Without `loop` events, its calls or its stacks tell the waits, and nothing tells the pauses."""
+    """A trial without `loop` events has its waits from its calls or its stacks, and its pauses are unknown."""
     if trial.loop:
         return trial.loop
     totals = trial.totals()
@@ -67,7 +80,8 @@ def _loop_of(trial: Trial, node: Node) -> LoopTotals | None:
     until = trial.last_call or min(since + seconds, node.t)
     own_s = max(seconds - totals.count("step.away") / 1e9, totals.wait_share * seconds)
     calls = totals.calls or round(totals.count("seen.batches"))
-    return LoopTotals(since, until, own_s, totals.wait_share * seconds, calls, totals.samples)
+    wait_s = totals.wait_share * seconds
+    return LoopTotals(since, until, seconds=own_s, wait_s=wait_s, calls=calls, samples=totals.samples)
 
 
 class _Parts:
@@ -75,20 +89,21 @@ class _Parts:
         self._parts: dict[str, Part] = {}
 
     def add(self, part: Part) -> None:
-        """Of two with one name, the larger has the say."""
+        """Two parts with one name are added up, and keep the kind and the line of the larger."""
         if known := self._parts.get(part.name):
             smaller, larger = sorted((known, part), key=lambda each: each.seconds)
             count = (known.count or 0) + (part.count or 0)
             part = replace(larger, seconds=larger.seconds + smaller.seconds, count=count or None)
         self._parts[part.name] = part
 
-    def add_pause(self, name: str, pause: PauseTotals, trial: Trial, is_a_span: bool) -> None:
+    def add_pause(self, name: str, pause: PauseTotals, trial: Trial, *, is_a_span: bool) -> None:
         if pause.is_for_ranks:
             self.add(Part(OTHER_RANKS, "ranks", pause.seconds))
             return
         line = pause.line
         code, path = trial.code.get(line or ""), trial.paths.get(line or "")
-        self.add(Part(name, "span" if is_a_span else "pause", pause.seconds, 0, line, code, path, pause.count))
+        kind: Kind = "span" if is_a_span else "pause"
+        self.add(Part(name, kind, pause.seconds, line=line, code=code, path=path, count=pause.count))
 
     @property
     def seconds(self) -> float:
@@ -98,24 +113,28 @@ class _Parts:
         return [replace(part, share=part.seconds / self.seconds) for part in self._parts.values() if part.seconds > 0]
 
 
-def _names_for(entry: Entry, main: Entry) -> tuple[Part, Part]:
-    """What that loader's steps are, and what its waits are."""
+def _steps_part(trial: Trial, seconds: float = 0) -> Part:
+    """Only `loop` events tell the pauses from the steps."""
+    return Part("steps" if trial.loop else "steps and pauses", "steps", seconds)
+
+
+def _parts_for(entry: Entry, main: Entry) -> _LoaderParts:
     trial = entry.trial
     if trial.loader != main.trial.loader:
         if LoaderName.parse(trial.loader).role in (VALIDATION, TEST):
-            return Part("validation", "validation"), Part("waiting for validation data", "data")
-        own, its = trial.totals(), main.trial.totals()
-        is_in_the_same_loop = 2 * own.calls >= its.calls and own.ns >= 0.7 * its.ns
+            return _LoaderParts(Part("validation", "validation"), Part("waiting for validation data", "data"))
+        own, of_main = trial.totals(), main.trial.totals()
+        is_in_the_same_loop = 2 * own.calls >= of_main.calls and own.ns >= 0.7 * of_main.ns
         if not (is_training(trial.loader) or is_in_the_same_loop):
-            return Part("steps of other loaders", "validation"), Part(DATA, "data")
-    return Part("steps" if trial.loop else "steps and pauses", "steps"), Part(DATA, "data")
+            return _LoaderParts(Part("steps of other loaders", "validation"), Part(DATA, "data"))
+    return _LoaderParts(_steps_part(trial), Part(DATA, "data"))
 
 
 def _add_loader(parts: _Parts, entry: Entry, loop: LoopTotals, main: Entry, start_up_s: float) -> None:
-    steps, waits = _names_for(entry, main)
+    steps, waits = _parts_for(entry, main)
     parts.add(replace(waits, seconds=loop.wait_s))
     for name, pause in (*loop.pauses.items(), *loop.unfinished.items()):
-        parts.add_pause(name, pause, entry.trial, name in loop.spans)
+        parts.add_pause(name, pause, entry.trial, is_a_span=name in loop.spans)
     left_s = max(0.0, loop.seconds - loop.wait_s - loop.paused_s - start_up_s)
     named = [Part(name, "span", max(0.0, seconds)) for name, seconds in loop.spans.items()]
     if steps.kind == "steps":
@@ -146,7 +165,7 @@ def _add_fed_loop(parts: _Parts, seconds: float, wait: float | None) -> None:
 
 
 def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
-    """From the last report on. A call or a step is reported when it ends, so one that hangs is in no other figure."""
+    """Adds the time since the last report. A call or a step that hangs has not been reported, so it counts here."""
     node = entries[0].node
     is_over = node.closed or node.job_ended or all(each.trial.is_over for each in entries)
     for trial in (each.trial for each in entries if (each.trial.last_call or 0) >= last - _LAG_S):
@@ -154,7 +173,7 @@ def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
         if trial.waiting_since is not None:
             parts.add(Part(DATA, "data", stuck_until - last))
         elif trial.stepping_since is not None:
-            parts.add(Part("steps" if trial.loop else "steps and pauses", "steps", stuck_until - last))
+            parts.add(_steps_part(trial, stuck_until - last))
         else:
             continue
         last = stuck_until
@@ -162,24 +181,41 @@ def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
         parts.add(Part("after the loop", "ending", node.t - last))
 
 
-def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[tuple[Entry, LoopTotals]]:
+def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[_Counted]:
     """The trials whose time is the training thread's own."""
     alike = (each for each in entries if each.trial.is_probed == main.trial.is_probed)
-    loops = [(each, loop) for each in alike if (loop := _loop_of(each.trial, each.node))]
-    own = [(each, loop) for each, loop in loops if each.trial.loader == main.trial.loader]
+    loops = [_Counted(each, loop) for each in alike if (loop := _loop_of(each.trial, each.node))]
+    own = [each for each in loops if each.entry.trial.loader == main.trial.loader]
     if not own or job.feeding(main):
         return own
-    began = own[0][1].since
-    others = [(each, loop) for each, loop in loops if each.trial.loader != main.trial.loader and not job.feeding(each)]
-    return own + [(each, loop) for each, loop in others if loop.calls > _A_PEEK or loop.until > began + _LAG_S]
+    began = own[0].loop.since
+    others = [each for each in loops if each.entry.trial.loader != main.trial.loader and not job.feeding(each.entry)]
+    return own + [each for each in others if each.loop.calls > _A_PEEK or each.loop.until > began + _LAG_S]
 
 
 def _training_loader(job: Job, entries: Sequence[Entry]) -> Entry:
-    """A part of a session may hold no call of it."""
+    """In a part of a session that holds no call of it, the job's main loader may be the validation's."""
     main = job.main_loader(max(reversed(entries), key=lambda each: each.trial.is_probed))
     if LoaderName.parse(main.trial.loader).role not in (VALIDATION, TEST):
         return main
     return next((each for each in reversed(entries) if each.trial.loop and is_training(each.trial.loader)), main)
+
+
+def _add_unexplained(parts: _Parts, node: Node, seconds: float) -> None:
+    """Adds whatever the parts so far leave of that many seconds, unless it is hardly anything."""
+    unexplained_s = seconds - parts.seconds
+    if unexplained_s <= 0.01 * seconds:
+        return
+    if any(gap.touches_figures for gap in node.gaps):
+        parts.add(Part("not recorded", "unknown", unexplained_s))
+    else:
+        parts.add(Part("other", "other", unexplained_s))
+
+
+def _wait_of_any_rank_s(job: Job, main: Entry) -> float:
+    if not job.ranks(main).are_in_step:
+        return 0
+    return job.loss(main).on_host * job.measures(main).totals.seconds
 
 
 def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | None:
@@ -188,40 +224,35 @@ def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | N
     if not (counted := _counted(job, entries, main)):
         return None
     node, parts = main.node, _Parts()
-    first, last = min(loop.since for _, loop in counted), max(loop.until for _, loop in counted)
-    since = node.since if node.attached is None else max(first, node.since)
+    first, last = min(each.loop.since for each in counted), max(each.loop.until for each in counted)
+    saw_the_start = node.attached is None
+    since = node.since if saw_the_start else max(first, node.since)
     parts.add(Part("start-up", "start_up", first - since))
     if feeding := job.feeding(main):
         _add_fed_loop(parts, last - first, feeding.wait)
     else:
         for at, (entry, loop) in enumerate(counted):
-            start_up_s = _warming_up_s(loop) if at == 0 and node.attached is None else 0
+            start_up_s = _warming_up_s(loop) if at == 0 and saw_the_start else 0
             parts.add(Part("start-up", "start_up", start_up_s))
             _add_loader(parts, entry, loop, main, start_up_s)
-    if (unexplained_s := last - since - parts.seconds) > 0.01 * (last - since):
-        lacks_records = any(gap.touches_figures for gap in node.gaps)
-        parts.add(
-            Part("not recorded", "unknown", unexplained_s) if lacks_records else Part("other", "other", unexplained_s)
-        )
-    _add_the_end(parts, [entry for entry, _ in counted], last)
+    _add_unexplained(parts, node, last - since)
+    _add_the_end(parts, [each.entry for each in counted], last)
     if not parts.seconds:
         return None
-    training = [(each.trial.totals(), loop) for each, loop in counted if each.trial.loader == main.trial.loader]
-    samples = sum(loop.samples for _, loop in training)
-    per_sample = added(*(totals for totals, _ in training)).tokens_per_sample
+    training = [each for each in counted if each.entry.trial.loader == main.trial.loader]
+    samples = sum(each.loop.samples for each in training)
     if main.trial.detail == DISPATCHED:  # The first rank has counted these samples.
         samples = 0
-    tokens = per_sample and per_sample * samples
-    waits = job.loss(main).on_host * job.measures(main).totals.seconds if job.ranks(main).are_in_step else 0
+    per_sample = added(*(each.entry.trial.totals() for each in training)).tokens_per_sample
     until = max(last, node.t)
     return RankTime(
-        main.trial.rank,
+        rank=main.trial.rank,
         # A reading that lies across the start of a part is counted whole.
-        max(0.0, min(since, until - parts.seconds)) + offset,
-        until + offset,
-        parts.with_shares(),
-        sum(loop.calls for _, loop in training),
-        samples,
-        tokens,
-        waits / parts.seconds,
+        since=max(0.0, min(since, until - parts.seconds)) + offset,
+        until=until + offset,
+        parts=parts.with_shares(),
+        batches=sum(each.loop.calls for each in training),
+        samples=samples,
+        tokens=None if per_sample is None else per_sample * samples,
+        wait_of_any_rank=_wait_of_any_rank_s(job, main) / parts.seconds,
     )

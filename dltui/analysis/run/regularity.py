@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dltui.session.course import Course, Recurrence, Spacing
 
-TRAIN_GAP_S = 15
+CLUSTER_GAP_S = 15
 """Hitches that are no further apart than this may be one incident."""
 
-# Gaps are even if they differ by this much for each one beyond the first, as few are alike by chance, up to the most.
-_UNEVEN_FOR_EACH, _MOST_UNEVEN = 0.04, 0.35
+# A few gaps may be alike by chance, so the unevenness that is allowed grows with their number, up to the most.
+_UNEVEN_FOR_EACH = 0.04
+_MOST_UNEVEN = 0.35
 _MANY = 8
-_NOISE_S = 5
+_NOISE_S = 5  # Many stalls that are shorter than this, all through a trial, are its usual noise.
 
 
 def is_even(spacing: Spacing) -> bool:
@@ -20,8 +21,8 @@ def is_even(spacing: Spacing) -> bool:
 def _fills_the_trial(recurrence: Recurrence, course: Course) -> bool:
     """Whether hardly any has been left out before the first or after the last."""
     steps = recurrence.in_steps
-    most = (2 if steps.marks < _MANY else 4) * steps.mean
-    return max(steps.first, course.steps - steps.last) <= most
+    most_gaps = 2 if steps.marks < _MANY else 4
+    return max(steps.first, course.steps - steps.last) <= most_gaps * steps.mean
 
 
 def is_regular(recurrence: Recurrence, course: Course) -> bool:
@@ -29,7 +30,7 @@ def is_regular(recurrence: Recurrence, course: Course) -> bool:
         return True
     count, fills = recurrence.in_time.marks, _fills_the_trial(recurrence, course)
     if is_even(recurrence.in_steps) or is_even(recurrence.in_time):
-        return fills or recurrence.in_time.mean > 2 * TRAIN_GAP_S
+        return fills or recurrence.in_time.mean > 2 * CLUSTER_GAP_S
     if recurrence.kind in ("pause", "ranks"):
         return fills and (count == 2 or count >= _MANY)
     return fills and count >= _MANY and recurrence.lengths.quantiles(0.5)[0] < _NOISE_S * 1e9

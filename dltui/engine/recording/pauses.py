@@ -21,12 +21,14 @@ _STEPS_REMEMBERED = 256
 _NO_STEP = 0.02  # The shortest steps, up to this share of the time, only lie between batches that are taken together.
 _HARDLY_A_STEP_NS = 5_000_000
 # Code is the usual steps' if it has this share of their looks.
-_USUAL_IN_A_FUNCTION, _USUAL_AT_A_SPOT = 0.1, 0.03
+_USUAL_IN_A_FUNCTION = 0.1
+_USUAL_AT_A_SPOT = 0.03
 _LOOKS_REMEMBERED_NS = 600 * 10**9
 _MOST_NAMES = 500
 _MOST_LINES = 4
 
 Looks = list[tuple[StepLook, int]]
+"""Samples of the training thread's stack, each with the nanoseconds that it stands for."""
 
 
 def _looks(packed: Mapping[str, int]) -> Looks:
@@ -53,6 +55,7 @@ class _UsualSteps:
 
     @property
     def length_ns(self) -> float | None:
+        """The median length of the latest steps. None until there have been a few."""
         steps = Histogram()
         steps.merge(self._older)
         steps.merge(self._newer)
@@ -77,7 +80,8 @@ class _UsualSteps:
     def are_known(self) -> bool:
         return self._seen_ns > 0
 
-    def run(self, code: str, least_share: float) -> bool:
+    def often_run(self, code: str, least_share: float) -> bool:
+        """`code` is the name of a span or a function, or a spot."""
         return self._seen[code] > least_share * self._seen_ns
 
 
@@ -101,6 +105,14 @@ class _Paused(NamedTuple):
     ns: int
 
 
+class _Window(NamedTuple):
+    """The span of one record of calls. `ns` leaves out the time between epochs."""
+
+    since: int
+    until: int
+    ns: int
+
+
 @dataclass
 class ProcessLoop:
     """What the loaders of one process share. A pause after one's call may lie within another's step."""
@@ -110,36 +122,37 @@ class ProcessLoop:
     """The latest."""
 
     def usually_runs(self, code: str) -> bool:
-        return any(each.run(code, _USUAL_IN_A_FUNCTION) for each in self.steps.values())
+        return any(each.often_run(code, _USUAL_IN_A_FUNCTION) for each in self.steps.values())
 
     def name_of(self, look: StepLook) -> str:
-        """By where it leaves the code of the usual steps."""
+        """A pause is named by where it leaves the code of the usual steps."""
         if look.is_for_ranks:
             return OTHER_RANKS
         if look.span and not (look.has_calls_in_span or self.usually_runs(look.span)):
             return look.span
         own = [name for name in look.functions if not (name.startswith("<") or self.usually_runs(name))]
         if own:
-            knows_the_loop = any(each.are_known for each in self.steps.values())
-            return f"{own[0] if knows_the_loop else own[-1]}()"
+            if any(each.are_known for each in self.steps.values()):
+                return f"{own[0]}()"
+            return f"{own[-1]}()"  # The outer functions may be the loop's own, which has not been seen yet.
         if look.calls:
             return _call_in_short(look)
         return look.line or "a pause"
 
 
 class PauseFinder:
-    """For one loader of a job."""
+    """Turns one loader's `loop` records into events, with the pauses among its long steps found and named."""
 
     def __init__(self, process: ProcessLoop, loader: str, seconds: Callable[[int], float]) -> None:
         self._process, self._seconds = process, seconds
         self._usual = process.steps.setdefault(loader, _UsualSteps())
         self._thread = self._last_unusual_end = 0
-        self._windows: list[tuple[int, int, int]] = []
+        self._windows: list[_Window] = []
 
     def note_calls(self, record: records.Calls) -> None:
         self._usual.add_times(Histogram.unpack(record["steps"]))
         if not record["warmup"]:
-            self._windows.append((record["since"], record["until"], record["ns"]))
+            self._windows.append(_Window(record["since"], record["until"], record["ns"]))
 
     def take_counts(self) -> Counts:
         """How much of the time of the latest calls was pauses. The time between two epochs is no part of theirs."""
@@ -171,23 +184,25 @@ class PauseFinder:
         is_at_an_end = step["is_between_epochs"] or step["is_last"]
         if not step["is_between_epochs"]:
             unusual = [(look, ns) for look, ns in looks if self._is_unusual(look)]
-            if _time_of(unusual) < lost_ns / (step["until"] - step["since"]) * _time_of(looks) / 2:
+            lost_share = lost_ns / (step["until"] - step["since"])
+            if _time_of(unusual) < lost_share * _time_of(looks) / 2:
                 return None
             looks = unusual
         by_name = Counter[str]()
         for look, ns in looks:
             by_name[self._process.name_of(look)] += ns
         name = max(by_name, key=by_name.__getitem__, default="a pause")
-        own = sorted(((ns, look) for look, ns in looks if self._process.name_of(look) == name), reverse=True)
+        named = [(ns, look) for look, ns in looks if self._process.name_of(look) == name]
+        longest_first = [look for _, look in sorted(named, reverse=True)]
         pause: events.Pause = {
             "name": name,
-            "lines": list(dict.fromkeys(look.line for _, look in own if look.line))[:_MOST_LINES],
+            "lines": list(dict.fromkeys(look.line for look in longest_first if look.line))[:_MOST_LINES],
             "since": self._seconds(step["since"]),
             "until": self._seconds(step["until"]),
             "ns": round(lost_ns),
         }
-        if own and own[0][1].span and not own[0][1].has_calls_in_span:
-            pause["span"] = own[0][1].span
+        if longest_first and longest_first[0].span and not longest_first[0].has_calls_in_span:
+            pause["span"] = longest_first[0].span
         if name == OTHER_RANKS:
             pause["is_for_ranks"] = True
         if is_at_an_end:
@@ -203,13 +218,13 @@ class PauseFinder:
             return True
         if look.is_in_model:  # An evaluation without a loader runs the model too.
             return not all(map(self._process.usually_runs, look.functions))
-        return not (look.is_training or self._usual.run(_spot(look), _USUAL_AT_A_SPOT))
+        return not (look.is_training or self._usual.often_run(_spot(look), _USUAL_AT_A_SPOT))
 
-    def event(self, record: records.Loop) -> events.Loop:
-        looks, pauses = _looks(record["looks"]), []
-        self._thread = record["thread"]
-        self._usual.add_looks(looks)
-        for step in record["long"]:
+    def _take_long_steps(self, steps: Iterable[records.LongStep]) -> tuple[list[events.Pause], Looks]:
+        """Returns the pauses among them, and the looks of those that were only steps."""
+        pauses: list[events.Pause] = []
+        looks: Looks = []
+        for step in steps:
             lost_ns = self._lost_in(step)
             pause = self._pause(step, lost_ns) if lost_ns else None
             if pause and self._is_rare(step):
@@ -221,6 +236,13 @@ class PauseFinder:
                 self._last_unusual_end = step["until"]
             elif not lost_ns:
                 self._usual.add_looks(_looks(step["looks"]))
+        return pauses, looks
+
+    def event(self, record: records.Loop) -> events.Loop:
+        self._thread = record["thread"]
+        looks = _looks(record["looks"])
+        self._usual.add_looks(looks)
+        pauses, looks_in_long_steps = self._take_long_steps(record["long"])
         event: events.Loop = {
             "type": "loop",
             "warmup": record["warmup"],
@@ -230,7 +252,7 @@ class PauseFinder:
             "calls": record["calls"],
             "samples": record["samples"],
         }
-        self._add_parts(event, record, looks)
+        self._add_parts(event, record, looks + looks_in_long_steps)
         if pauses:
             event["pauses"] = pauses
         step_so_far = record["unfinished"]
