@@ -1,4 +1,4 @@
-"""Takes the manual's pictures from real runs of docs/example. Run it on a quiet machine: python docs/screenshot.py"""
+"""Takes the manual's pictures from real runs. Run it on a quiet machine: python docs/screenshot.py [JOB...]"""
 
 import asyncio
 import contextlib
@@ -77,10 +77,11 @@ async def slowed_job():
         await show(user, "1", "whole-run")
 
 
+JOBS = {"starved": starved_job, "uneven": uneven_job, "slowed": slowed_job}
+
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     os.environ.setdefault("DLTUI_HOME", folder)
     os.environ["PATH"] = f"{Path(enterable_python()).parent}:{os.environ['PATH']}"
-    asyncio.run(starved_job())
-    asyncio.run(uneven_job())
-    asyncio.run(slowed_job())
+    for name in sys.argv[1:] or JOBS:
+        asyncio.run(JOBS[name]())
