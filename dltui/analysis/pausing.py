@@ -24,7 +24,9 @@ def longest_pause(job: Job) -> LongestPause | None:
     found = []
     for loops in by_rank.values():
         seconds = sum(loop.seconds for loop in loops)
-        for name, pause in (each for loop in loops for each in loop.pauses.items()):
-            if pause.count > 1 and not pause.is_for_ranks:
-                found.append(LongestPause(pause.seconds / seconds, name, pause.line))
+        pauses = [each for loop in loops for each in loop.pauses.items() if not each[1].is_for_ranks]
+        for name, pause in dict(pauses).items():
+            alike = [each for its_name, each in pauses if its_name == name]
+            if sum(each.count for each in alike) > 1:
+                found.append(LongestPause(sum(each.seconds for each in alike) / seconds, name, pause.line))
     return max(found, key=lambda pause: pause.share, default=None)

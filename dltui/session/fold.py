@@ -48,7 +48,6 @@ _ORDER_POINTS = 1200
 _BLOCKS = 240
 _LEAST_CHARTED_NS = 0.3e9
 _OPENINGS = 8
-_SPIED_LAG_S = 9
 _MOST_STACKS = 600
 _MOST_NAMES = 200  # a span named after each sample must not grow the state
 
@@ -338,10 +337,10 @@ def _add_amounts(totals: dict[str, float], amounts: Mapping[Any, float], most: i
         totals[name] = totals.get(name, 0) + amount
 
 
-def _totals_for_stacks(trial: Trial, t: float) -> Totals:
-    """py-spy's stacks come several seconds late, so the first ones after a change of pace belong to no one phase."""
+def _totals_for_sampled_waits(trial: Trial, t: float) -> Totals:
+    """py-spy's stacks come several seconds late, so the first waits after a change of pace belong to no one phase."""
     course = trial.course
-    if not trial.is_probed and course.phases and t - course.pace.usual.since < _SPIED_LAG_S:
+    if course.phases and t - course.pace.usual.since < fold_loop.SPIED_LAG_S:
         return trial.past
     return trial.current
 
@@ -357,12 +356,14 @@ def _work(trial: Trial, event: events.Work, t: float) -> None:
             stage.cpu_ns += cpu_ns
             stage.cpu_slices += 1
         stage.times.merge(Histogram.unpack(times))
-    counts, sampled = event.get("counts", {}), _totals_for_stacks(trial, t)
-    spied = {name: amount for name, amount in counts.items() if name.startswith("spied.")}
-    _add_amounts(trial.current.counts, {name: counts[name] for name in counts if name not in spied})
-    _add_amounts(sampled.counts, spied)
-    _add_amounts(sampled.lines, event.get("lines", {}))
-    _add_amounts(sampled.stacks, event.get("stacks", {}), _MOST_STACKS)
+    counts = event.get("counts", {})
+    if "spied.stacks" in counts:
+        waits = {name: amount for name, amount in counts.items() if name.startswith("spied.")}
+        _add_amounts(_totals_for_sampled_waits(trial, t).counts, waits)
+        counts = {name: amount for name, amount in counts.items() if name not in waits}
+    _add_amounts(trial.current.counts, counts)
+    _add_amounts(trial.current.lines, event.get("lines", {}))
+    _add_amounts(trial.current.stacks, event.get("stacks", {}), _MOST_STACKS)
     if "batch_times" in event:
         trial.current.batch_times.merge(Histogram.unpack(event["batch_times"]))
     if "sample_times" in event:

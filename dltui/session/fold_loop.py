@@ -13,6 +13,9 @@ from dltui.session.loop import LoopTotals, PauseTotals
 from dltui.session.pace import Reading, Stall, Stretch
 from dltui.session.state import Trial
 
+SPIED_LAG_S = 9
+"""py-spy tells of its stacks up to so long afterwards."""
+
 _MOST_NAMES = 64
 _MOST_LINES = 16
 _WORTH_A_LINE_S = 2  # A shorter stall has too few stacks to name a line.
@@ -161,13 +164,14 @@ def _take(trial: Trial, reading: Reading) -> None:
         trial.rejoin_period()
         if course.pace.held:
             trial.split_period(reading.since)
-    elif len(trial.before_splits) == 1 and _is_past_the_change(course.pace.held, reading):
+    elif len(trial.before_splits) == 1 and _is_past_the_change(trial, reading):
         trial.split_period(reading.since)  # What lies between the two splits belongs to neither phase.
 
 
-def _is_past_the_change(held: list[Reading], reading: Reading) -> bool:
+def _is_past_the_change(trial: Trial, reading: Reading) -> bool:
     """Whether the workers have told of all batches from before the first held reading's end."""
-    return bool(held) and reading.since >= held[0].until + _REPORTS_LAG_S
+    held, lag_s = trial.course.pace.held, _REPORTS_LAG_S if trial.is_probed else SPIED_LAG_S
+    return bool(held) and reading.since >= held[0].until + lag_s
 
 
 def _add_stall(trial: Trial, stall: Stall) -> None:
@@ -175,4 +179,4 @@ def _add_stall(trial: Trial, stall: Stall) -> None:
     if stall.lost_s >= _WORTH_A_LINE_S:
         hitch.stacks = commonest_stacks(trial.stacks_since_split)
     kind: HitchKind = "wait" if stall.is_a_wait else "step"
-    trial.course.add_hitch(kind, kind, hitch)
+    trial.course.add_hitch(f"<{kind}>", kind, hitch)  # The brackets keep it apart from a span of that name.

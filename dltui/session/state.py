@@ -323,6 +323,10 @@ class Trial:
 
     def end_phase(self) -> Totals:
         """It ended at the first split, and the next began at the last. Returns its figures."""
+        if not self.is_probed:  # Its stacks are so few that the next phase may get no others.
+            self.current.stacks = self.stacks_since_split
+            for period in self.before_splits[1:]:
+                period.stacks = {}
         totals = added(self.past_of_phase, self.previous, *self.before_splits[:1])
         self.past = added(self.past, self.previous, *self.before_splits)
         self.past_of_phase, self.previous = Totals(), Totals()

@@ -5,13 +5,14 @@ import json
 from pathlib import Path
 
 import pytest
-from made_up_runs import READING, Box, Slowdown, Training
+from made_up_runs import IN_THE_STEP, READING, STEPPING, Box, Loader, Rank, Slowdown, Training, in_function
 from support import TESTS
 
 from dltui.analysis.run import Run
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
+from dltui.model.stack_samples import StackSample
 from dltui.report.summary import summary
 from dltui.report.whole_run import run_verdict
 from dltui.session import checkpoints, fold
@@ -162,3 +163,43 @@ def test_without_a_probe_the_batches_show_an_incident_and_late_stacks_spoil_no_p
     [incident] = run.incidents
     assert (incident.cause, incident.line, round(incident.start_s)) == ("slow_loading", "data.py:7", 42)
     assert [phase.wait_share for phase in run.phases] == pytest.approx([0, 0.7, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("area", "rank", "line"), [("step", 1, "train.py:10"), ("backward", None, "train.py:17")])
+def test_a_rank_that_may_only_wait_in_its_backward_pass_is_not_blamed(area, rank, line):
+    box = Box()
+    for number, slow_at in enumerate([("backward", "train.py:17 in main"), (area, f"{line} in main")]):
+        loader = Loader(Rank(box, number), "train", workers=0)
+        for step in range(500):
+            is_slow = 200 <= step < 300
+            loader.stepping = StackSample(*slow_at, (), "").key if is_slow else STEPPING
+            loader.call(0)
+            loader.step((0.19 - 0.001 * number if is_slow else 0.08, IN_THE_STEP))
+    [incident] = Run(box.close()).incidents
+    assert (incident.cause, incident.rank, incident.line) == ("slow_step", rank, line)
+
+
+def looping(parts_of_step):
+    box = Box()
+    loader = Loader(Rank(box), "train", workers=0)
+    for step in range(1, 801):
+        loader.call(0)
+        loader.step(*parts_of_step(step))
+    loader.report()
+    return box.close()
+
+
+def test_a_job_that_creeps_slower_loses_time_until_its_end():
+    entries = looping(lambda step: [(0.05 + 0.12 * step / 800, IN_THE_STEP)])
+    [incident] = Run(entries).incidents
+    assert incident.end_s == pytest.approx(entries[0].node.t, abs=1) and incident.lost_s == pytest.approx(44, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("saving_s", "count"), [(lambda nth: 0.6 * nth, 1), (lambda nth: 20 if nth % 4 == 0 else 1, 0)]
+)
+def test_checkpoints_that_grow_are_an_incident_and_a_larger_one_in_turn_is_none(saving_s, count):
+    def parts(step):
+        return [(0.05, IN_THE_STEP), *[(saving_s(step // 50), in_function("save"))] * (step % 50 == 0)]
+
+    assert [each.cause for each in Run(looping(parts)).incidents] == ["pause"] * count

@@ -74,6 +74,8 @@ class Box:
 class Loader:
     def __init__(self, rank, name, workers):
         self.rank, self.workers = rank, workers
+        self.stepping = STEPPING
+        """The stack that its steps show."""
         recorder = rank.box.recorder
         trial = {"type": "trial", "source": "Data", "kind": "dataloader", "rank": rank.number, "loader": name}
         recorder.record({**trial, "knobs": {"workers": workers}}, rank.now / S)
@@ -129,7 +131,7 @@ class Loader:
         wall, times = sum(self.fetches), Histogram.of(self.fetches, 4).pack()
         counts = {"fetch.batches": len(self.fetches), "fetch.wall": wall, "fetch.cpu": 1e4, "fetch.own_cpu": 1e4}
         stages = [("fetch", len(self.fetches), wall, 10**4, times)]
-        stacks = {READING: 1 + 5 * wall // S, STEPPING: 1 + 5 * self.step_ns // S}
+        stacks = {READING: 1 + 5 * wall // S, self.stepping: 1 + 5 * self.step_ns // S}
         self.ingest.take({"type": "work", "since": now, "stages": stages, "counts": counts, "stacks": stacks}, now)
         self.ingest.take({"type": "samples", "since": now, "times": times, "batch_times": times, "slowest": []}, now)
         self.ingest.flush()

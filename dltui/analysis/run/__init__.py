@@ -26,7 +26,9 @@ class Run:
         self.live = Job(entries)
         """The job as it is now, judged by each trial's last minutes."""
         nodes = [each.node for each in self.live.entries]
-        self._offsets = {id(node): node.started - nodes[0].started if node.started else 0 for node in nodes}
+        self._offsets = {
+            id(node): node.started - nodes[0].started if node.started and nodes[0].started else 0 for node in nodes
+        }
         self._forecasts = Forecasts()
 
     @cached_property
@@ -51,7 +53,7 @@ class Run:
         for entry in self.live.trials_of(self.live.main_loader()):
             offset = self._offsets[id(entry.node)]
             for phase in phases_of(entry.trial):
-                start, end = phase.pace.since + offset, phase.pace.until + offset
+                start, end = max(phase.pace.since, entry.node.since) + offset, phase.pace.until + offset
                 is_incident = any(each.start_s <= start and end <= each.end_s for each in self.incidents)
                 if phase.pace.until > entry.node.since:
                     found.append(JobPhase(start, end, phase.sketch.wait_share, is_incident, phase.pace))

@@ -29,8 +29,6 @@ class Account:
     samples: int
     tokens: float | None
     """Both are the training's, on all ranks."""
-    waiting_rank: int | None = None
-    """The rank that waits for data, if the others wait far less."""
 
     @property
     def seconds(self) -> float:
@@ -134,14 +132,6 @@ def _are_in_step(ranks: Sequence[RankTime]) -> bool:
     return max(counts) <= _SAME_COUNT * min(counts) + _SPARE_BATCHES
 
 
-def _waiting_rank(ranks: Sequence[RankTime]) -> int | None:
-    by_wait = sorted(ranks, key=lambda rank: rank.share_of("data"))
-    middle, longest = by_wait[(len(ranks) - 1) // 2], by_wait[-1]
-    if longest.share_of("data") > 2 * middle.share_of("data"):
-        return longest.rank
-    return None
-
-
 def account_of(job: Job, offsets: dict[int, float]) -> Account | None:
     """`offsets` has the start of each machine's clock, by the `id` of its node. None if nothing is known."""
     by_rank = defaultdict[int, list[Entry]](list)
@@ -154,13 +144,12 @@ def account_of(job: Job, offsets: dict[int, float]) -> Account | None:
     parts = _in_step(ranks) if _are_in_step(ranks) else _side_by_side(ranks)
     parts = sorted((part for part in parts if part.share >= _LEAST_SHARE), key=lambda part: -part.share)
     whole = sum(part.share for part in parts)
-    tokens = [rank.tokens for rank in ranks]
+    tokens = [rank.tokens for rank in ranks if rank.samples]
     return Account(
         since_s=since,
         until_s=until,
         parts=[replace(part, share=part.share / whole, seconds=part.share / whole * (until - since)) for part in parts],
         batches=max(rank.batches for rank in ranks),
         samples=sum(rank.samples for rank in ranks),
-        tokens=None if None in tokens else sum(filter(None, tokens)),
-        waiting_rank=_waiting_rank(ranks),
+        tokens=None if None in tokens or not tokens else sum(filter(None, tokens)),
     )

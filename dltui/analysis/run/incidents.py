@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
+from dltui.analysis.run.moves import SYNCING
 from dltui.analysis.run.regularity import is_regular
 from dltui.analysis.run.trial_incidents import Incident, incidents_of_trial
 from dltui.session.reading import Entry
@@ -18,8 +19,8 @@ _LEAST_S = 2.5  # A smaller loss is no incident, however short the run.
 _ALWAYS_S = 8  # A larger loss is one, however long the run.
 _SAME_MOMENT_S = 2
 _MOSTLY = 0.7
-_VAGUE_CAUSES = ("slow_step", "slowdown", "other_ranks")
-"""These may only be the wait for another rank, so any other cause at the same time is preferred."""
+_VAGUENESS = {"slow_step": 1, "slowdown": 1, SYNCING: 2, "other_ranks": 3}
+"""The higher, the more likely it is that a rank only waited for another. Other causes have 0."""
 
 
 class _Witness(NamedTuple):
@@ -51,7 +52,7 @@ def _only_waited_for_a_rank(job: Job, entry: Entry, incident: Incident, pauses: 
     """A rank that was seen tells by itself whether what it did meanwhile was an incident."""
     if incident.cause == "other_ranks":
         return job.world(entry).is_whole
-    if incident.cause != "slow_step":
+    if incident.cause not in ("slow_step", SYNCING):
         return False
     by_rank = defaultdict[int, float](float)
     for pause in pauses:
@@ -77,8 +78,7 @@ def _most_telling(group: Sequence[_Witness]) -> _Witness:
     return max(
         (each for each in group if each.incident.lost_s >= largest_s / 2),
         key=lambda each: (
-            each.incident.cause not in _VAGUE_CAUSES,
-            each.incident.cause != "other_ranks",
+            -_VAGUENESS.get(each.incident.cause, 0),
             each.entry.trial.kind == "dataloader",
             each.incident.lost_s,
         ),
@@ -92,12 +92,14 @@ def _as_one(group: Sequence[_Witness], *, has_ranks: bool) -> Incident:
         lost_s_by_trial[entry.number] += incident.lost_s
     teller, chosen = _most_telling(group)
     ranks = {entry.trial.rank for entry, each in group if (each.cause, each.line) == (chosen.cause, chosen.line)}
+    is_of_one_rank = has_ranks and len(ranks) == 1 and chosen.cause not in (SYNCING, "slowdown")
     return replace(
         chosen,
+        cause="slow_step" if chosen.cause == SYNCING else chosen.cause,
         start_s=min(each.incident.start_s for each in group),
         end_s=max(each.incident.end_s for each in group),
         lost_s=max(lost_s_by_trial.values()),
-        rank=teller.trial.rank if has_ranks and len(ranks) == 1 else None,
+        rank=teller.trial.rank if is_of_one_rank else None,
         is_over=all(each.incident.is_over for each in group),
     )
 

@@ -76,10 +76,14 @@ def waits_by_phase(job: Job, entry: Entry, offset: float) -> list[Finding] | Non
         return None
     seconds = sum(each.pace.seconds for each in phases)
     found = defaultdict[tuple[str, str | None], list[_InPhase]](list)
-    for phase in sorted(phases, key=lambda each: -each.pace.wait_s):
-        if phase.totals and phase.pace.wait_s >= _WORTH_JUDGING * seconds:
+    judged: list[tuple[Stretch, list[Finding]]] = []
+    for phase in sorted(phases, key=lambda each: (each.totals is None, -each.pace.wait_s)):
+        if phase.totals and (not judged or phase.pace.wait_s >= _WORTH_JUDGING * seconds):
             during = job_during(job, entry, phase.pace)
-            view = next(each for each in during.entries if each.number == entry.number)
-            for finding in waits_of(view, during):
-                found[finding.cause, finding.line].append(_InPhase(finding, phase.pace, phase.pace.seconds / seconds))
+            findings = waits_of(next(each for each in during.entries if each.number == entry.number), during)
+            judged.append((phase.pace, findings))
+        else:  # It shares the findings of a phase with the same pace, if there is one.
+            findings = next((its for pace, its in judged if not _differ([pace, phase.pace])), [])
+        for finding in findings:
+            found[finding.cause, finding.line].append(_InPhase(finding, phase.pace, phase.pace.seconds / seconds))
     return [_as_one(alike, offset) for alike in found.values()]

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from dltui.analysis.blame import line_to_blame
 from dltui.analysis.measures import fraction
-from dltui.model.stack_samples import STEP_AREAS, StackSample
+from dltui.model.stack_samples import BACKWARD, STEP_AREAS, STEP_OR_GPU, StackSample
 from dltui.model.units import percent, plural
 from dltui.session.course import Phase, Sketch
+
+SYNCING = "syncing"
+"""The cause of slow steps at a line that may only wait for another rank. A user is told `slow_step`."""
 
 _NOTABLE_CORES = 0.5
 _LEAST_FACTOR = 1.1
@@ -27,6 +30,11 @@ class Place(NamedTuple):
     line: str | None
     words: str
     """Such as " in decode()". It is empty if no function is known."""
+    may_wait_for_ranks: bool = False
+
+    @property
+    def cause_of_steps(self) -> str:
+        return SYNCING if self.may_wait_for_ranks else "slow_step"
 
 
 class _Loading(NamedTuple):
@@ -56,10 +64,13 @@ def grown_place(before: Mapping[str, float], after: Mapping[str, float], factor:
     old, new = _shares(before, in_step=in_step), _shares(after, in_step=in_step)
     growth = [(sample, share * factor - old.get(sample, 0)) for sample, share in new.items()]
     line = line_to_blame(growth)
-    function = next((sample.function for sample in new if sample.line == line), "<unknown>")
-    if function.startswith("<"):
+    at_line = [(grown, sample) for sample, grown in growth if sample.line == line]
+    if not at_line:
         return Place(line, "")
-    return Place(line, f" in {function}()")
+    _, sample = max(at_line)
+    words = "" if sample.function.startswith("<") else f" in {sample.function}()"
+    is_collective = any(call.startswith("torch.distributed.") for call in sample.calls)
+    return Place(line, words, is_collective or sample.area in (BACKWARD, STEP_OR_GPU))
 
 
 def _loading(sketch: Sketch) -> _Loading | None:
@@ -93,7 +104,7 @@ def _of_the_waits(before: Phase, after: Phase) -> Move:
     factor = _loading_factor(before.sketch, after.sketch)
     slowing = fraction(after.pace.seconds / after.pace.calls, before.pace.seconds / before.pace.calls)
     growth = max(factor, slowing, _LEAST_FACTOR)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, growth, in_step=False)
+    line, place, _ = grown_place(before.sketch.stacks, after.sketch.stacks, growth, in_step=False)
     if not (old and new) or factor - 1 < _EXPLAINS * (slowing - 1):
         was, became = (percent(each.pace.wait_s / each.pace.seconds) for each in (before, after))
         what = f"the wait for data rose from {was} to {became} of the time"
@@ -123,8 +134,8 @@ def _of_the_steps(before: Phase, after: Phase) -> Move:
     added_delay_s = _share_waiting_for_a_core(after.sketch) * new_s - _share_waiting_for_a_core(before.sketch) * old_s
     if added_delay_s > (new_s - old_s) / 2:
         return Move("cpu_saturated", slower + _for_a_core(before.sketch, after.sketch), None)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=True)
-    return Move("slow_step", slower + place, line)
+    place = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=True)
+    return Move(place.cause_of_steps, slower + place.words, place.line)
 
 
 def _from_outside(before: Phase, after: Phase) -> Move:
@@ -133,7 +144,7 @@ def _from_outside(before: Phase, after: Phase) -> Move:
     slower = f"batches came {slower_in_words(factor)}"
     if None in (before.sketch.wait_share, after.sketch.wait_share) or not after.pace.waits_more_than(before.pace):
         return Move("slowdown", slower, None)
-    line, place = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=False)
+    line, place, _ = grown_place(before.sketch.stacks, after.sketch.stacks, factor, in_step=False)
     return Move("slow_loading", f"{slower}, and the job waited for loading{place}", line)
 
 

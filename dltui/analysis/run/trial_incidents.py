@@ -13,8 +13,8 @@ from dltui.analysis.run.moves import grown_place, move_between
 from dltui.analysis.run.phases import phases_of
 from dltui.analysis.run.regularity import CLUSTER_GAP_S, is_even, is_regular
 from dltui.model import units
-from dltui.session.course import Hitch, HitchKind, Phase, Recurrence, commonest_stacks
-from dltui.session.pace import is_a_change
+from dltui.session.course import Hitch, HitchKind, Phase, Recurrence, Spacing, commonest_stacks
+from dltui.session.pace import Stretch, is_a_change
 from dltui.session.reading import Entry
 from dltui.session.state import Trial
 
@@ -94,17 +94,26 @@ def _slow_spells(phases: Sequence[Phase], batches_ahead: float) -> Iterator[list
         yield spell
 
 
+def _slower_still(trial: Trial, present: _SlowPhase) -> _SlowPhase:
+    """The held readings of a job that creeps slower. A stall among them is counted by itself."""
+    phase = replace(present.phase, pace=Stretch.of(trial.course.pace.held))
+    stall = trial.course.pace.stall_so_far()
+    return _SlowPhase(phase, present.usual, _lost_s(phase, present.usual) - (stall.lost_s if stall else 0))
+
+
 def _of_slow_phases(trial: Trial) -> list[Incident]:
     if not trial.course.phases:
         return []
     phases = phases_of(trial)
     found = []
     for spell in _slow_spells(phases, _batches_ahead(trial)):
+        is_over = spell[-1].phase is not phases[-1] or trial.is_over
+        if spell[-1].phase is phases[-1] and trial.course.pace.direction > 0 and trial.course.pace.held:
+            spell.append(_slower_still(trial, spell[-1]))
         first, last = spell[0].phase, spell[-1].phase
         worst = max(spell, key=lambda each: each.lost_s)
         move = move_between(worst.usual, worst.phase, is_probed=trial.is_probed)
         lost_s = sum(each.lost_s for each in spell)
-        is_over = last is not phases[-1] or trial.is_over
         found.append(
             Incident(first.pace.since, last.pace.until, lost_s, move.cause, move.what, move.line, is_over=is_over)
         )
@@ -137,11 +146,12 @@ def _of_cluster(trial: Trial, name: str, kind: HitchKind, cluster: Sequence[Hitc
     if kind in ("wait", "step"):
         factor = 1 + worst.lost_s / CLUSTER_GAP_S
         usual_stacks = commonest_stacks(trial.totals().stacks)
-        line, place = grown_place(usual_stacks, worst.stacks, factor, in_step=kind == "step")
+        place = grown_place(usual_stacks, worst.stacks, factor, in_step=kind == "step")
+        line = place.line
         if kind == "step":
-            cause, what = "slow_step", f"steps were held up{place} for {length}"
+            cause, what = place.cause_of_steps, f"steps were held up{place.words} for {length}"
         else:
-            cause, what = "stalled", f"loading was held up{place} for {length}"
+            cause, what = "stalled", f"loading was held up{place.words} for {length}"
     elif kind == "ranks":
         cause, what = "other_ranks", f"the wait for other ranks took {length}"
     elif kind == "epoch start":
@@ -152,16 +162,26 @@ def _of_cluster(trial: Trial, name: str, kind: HitchKind, cluster: Sequence[Hitc
     return Incident(cluster[0].since, cluster[-1].until, lost_s, cause, what, line)
 
 
+def _outliers(recurrence: Recurrence, usual_s: float) -> list[Hitch]:
+    # The first is a part of the warm-up, as when workers first start or a model is compiled for evaluating.
+    later = [each for each in recurrence.hitches if each.since > recurrence.in_time.first]
+    outliers = [each for each in later if each.lost_s > _OUTLIER * usual_s]
+    spacing = Spacing()
+    for each in outliers:
+        spacing.add(each.step)
+    if is_even(spacing) and spacing.mean > 1.5 * recurrence.in_steps.mean:  # Every so-manieth is a larger one.
+        return []
+    return outliers
+
+
 def _of_recurrence(trial: Trial, name: str, recurrence: Recurrence) -> Iterator[Incident]:
     hitches, usual_s = recurrence.hitches, 0.0
     if is_regular(recurrence, trial.course):
-        usual_s = recurrence.lengths.quantiles(0.5)[0] / 1e9
-        # The first is a part of the warm-up, as when workers first start or a model is compiled for evaluating.
-        later = [each for each in hitches if each.since > recurrence.in_time.first]
-        hitches = [each for each in later if each.lost_s > _OUTLIER * usual_s]
+        usual_s = recurrence.lengths.quantiles(0.25)[0] / 1e9  # A median would grow with pauses that keep growing.
+        hitches = _outliers(recurrence, usual_s)
     for cluster in _clusters(hitches):
         incident = _of_cluster(trial, name, recurrence.kind, cluster, usual_s)
-        if len(cluster) == len(recurrence.hitches):  # It may have had more hitches than are kept.
+        if not usual_s and len(cluster) == len(hitches):  # It may have had more hitches than are kept.
             incident = replace(incident, lost_s=recurrence.lengths.total / 1e9)
         yield incident
 
@@ -173,7 +193,7 @@ def _unfinished(entry: Entry) -> Iterator[Incident]:
     is_over = trial.is_over or entry.node.closed
     if stall := pace.stall_so_far():
         kind: HitchKind = "wait" if stall.is_a_wait else "step"
-        known = trial.course.recurrences.get(kind)
+        known = trial.course.recurrences.get(f"<{kind}>")
         if not (known and is_regular(known, trial.course)):
             hitch = Hitch(stall.since, stall.until, stall.lost_s, step=0, stacks=stacks)
             incident = _of_cluster(trial, kind, kind, [hitch])
