@@ -8,9 +8,9 @@ from made_up_runs import Slowdown, Training
 
 from dltui.analysis.comparing.costs import Costs, IncidentCost, LineShare, PartCost
 from dltui.analysis.comparing.moves import Accounts, moved_lines
-from dltui.analysis.comparing.of_a_job import costs_of
+from dltui.analysis.comparing.of_a_job import _lies_in, costs_of
 from dltui.analysis.comparison import Side, compare
-from dltui.analysis.run import Run
+from dltui.analysis.run import Incident, Run
 from dltui.report.comparing.words import tell
 from dltui.report.summary import trial_summary
 from dltui.session.loop import PauseTotals
@@ -157,3 +157,9 @@ def test_a_line_is_known_by_its_text_after_an_edit_has_moved_it():
 def test_the_costs_are_plain_json():
     stored = asdict(side(30).job)
     assert json.loads(json.dumps(stored, allow_nan=False)) == stored
+
+
+def test_an_incident_is_taken_only_from_its_own_pause():
+    pauses = [PartCost(name, "pause", 20, count=2) for name in ("a pause", "save()", "autosave()")]
+    incident = Incident(50, 60, 10, "pause", "a pause in autosave() took 10 s")
+    assert _lies_in(incident, pauses, []) == ["autosave()"]

@@ -31,7 +31,7 @@ _MOST_LINES = 8
 _MOST_INCIDENTS = 100
 _LEAST_PAUSES = 3
 _MOST_STRATA = 64
-_A_SLIVER = 0.15  # of a pause
+_A_SLIVER = 0.15  # Less than this share of a pause, at the edge of a part, is not counted.
 
 
 def _lines(part: Part, main: Entry, span_names: set[str]) -> PartCost:
@@ -99,11 +99,15 @@ def _of_the_steps(parts: list[PartCost]) -> list[str]:
     return [part.name for part in parts if part.kind in (STEPS, "span", "unknown") and not part.count]
 
 
+def _is_of_the_pause(incident: Incident, pause: PartCost) -> bool:
+    return f" in {pause.name} took " in incident.what or (pause.line is not None and pause.line == incident.line)
+
+
 def _lies_in(incident: Incident, parts: list[PartCost], phases: list[JobPhase]) -> list[str]:
     """The names of the parts in which the account has counted its time."""
     if incident.cause == "pause":
         pauses = [part for part in parts if part.count and part.kind in ("pause", "span")]
-        named = [part.name for part in pauses if part.name in incident.what or part.line == incident.line]
+        named = [part.name for part in pauses if _is_of_the_pause(incident, part)]
         return named or _of_the_steps(parts)
     if incident.cause == "other_ranks":
         return [part.name for part in parts if part.kind == "ranks"]
@@ -176,5 +180,6 @@ def costs_of(run: Run) -> Costs | None:
         )
         for each in run.incidents[:_MOST_INCIDENTS]
     ]
-    noise, stolen = steady_noise(run, trials, account.batches), main.trial.totals().usage.stolen_share or 0
+    noise = steady_noise(run, trials, account.batches)
+    stolen = main.trial.totals().usage.stolen_share or 0
     return Costs(account.batches, account.samples, account.tokens, parts, incidents, noise.error, noise.degrees, stolen)
