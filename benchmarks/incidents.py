@@ -47,7 +47,9 @@ def truth(job, slowed, slowdown):
 
 
 def planted():
-    counted, missed, late, errors, seed = 0, [], [], [], FIRST_SEED
+    counted, seed = 0, FIRST_SEED
+    missed, late = [], []
+    errors = []
     while counted < RUNS:
         seed += 1
         job, slowdown = some_job(seed), some_slowdown(seed)

@@ -22,7 +22,7 @@ from dltui.ui.themes import choose_theme  # noqa: E402
 
 
 def save(user, name):
-    """Without the web fonts, which a page that embeds the picture may not load."""
+    """The picture has no web fonts, which a page that embeds the picture may not load."""
     picture = re.sub(r"@font-face \{.*?\}", "", user.app.export_screenshot(), flags=re.DOTALL)
     picture = picture.replace("Fira Code", "DejaVu Sans Mono, Menlo")
     (DOCS / "pictures" / f"{name}.svg").write_text(picture, encoding="utf-8")

@@ -47,9 +47,10 @@ class Side:
     leeway: float | None = None
     """If it is not that of its repeats alone, as when they were chosen from others that lack records."""
     job: Costs | None = None
-    """If the whole job counts. `repeats` are then all trials of its training loader, the newest first."""
+    """Given if the whole job counts. `repeats` are then all trials of its training loader, the newest first."""
     other_loaders: Sequence[Mapping[str, Any]] = ()
     around: Mapping[str, Any] | None = None
+    """The summary's `surroundings`."""
 
     def whole_leeway(self) -> float:
         if self.leeway is None:
@@ -124,7 +125,7 @@ class Side:
         return {"source": self.repeats[0]["source"], **self.repeats[0]["knobs"]}
 
     def other_settings(self) -> dict[str, dict[str, Any]]:
-        """Those of a job's other loaders, by their labels. The rest of a loader's name holds a line's number."""
+        """The settings of a job's other loaders, by their labels. The rest of a loader's name holds a line's number."""
         return {LoaderName.parse(each["loader"]).label: dict(each["knobs"]) for each in self.other_loaders}
 
 

@@ -39,20 +39,20 @@ class Difference:
 
 
 @dataclass
-class Setting:
+class _Surroundings:
     """What surrounded one machine's part of a run."""
 
     is_job: bool
     command: str | None = None
     machine: Machine | None = None
     other_load: float | None = None
-    """In cores."""
+    """The cores that other processes kept busy."""
     seconds: float = 0
-    """From its first loader on."""
+    """The time from its first loader on."""
     around: Around = field(default_factory=lambda: Around())
 
 
-Run = Session | Mapping[str, Any] | None
+Recorded = Session | Mapping[str, Any] | None
 """A session, what `described` has made of one, or None for a run of which nothing is known."""
 _Found = Iterator[Difference | str]
 """A text names what could not be compared."""
@@ -72,31 +72,31 @@ def _other_load(node: Node) -> float | None:
     return round(max(0.0, sum(usage.machine_cpu_s for usage in usages) / seconds - own), 2)
 
 
-def _setting_of(node: Node) -> Setting:
+def _of_node(node: Node) -> _Surroundings:
     seconds = node.t - min((trial.began for trial in node.trials), default=node.t)
-    setting = Setting(node.mode == "run", other_load=_other_load(node), seconds=seconds, around=node.surroundings)
+    found = _Surroundings(node.mode == "run", other_load=_other_load(node), seconds=seconds, around=node.surroundings)
     if not node.lost_its_header:
-        setting.command, setting.machine = node.command, node.machine
-    return setting
+        found.command, found.machine = node.command, node.machine
+    return found
 
 
-def _settings(run: Run) -> list[Setting]:
+def _by_machine(run: Recorded) -> list[_Surroundings]:
     """The machines come in the order of their ranks."""
     if isinstance(run, Session):
         nodes = sorted(run.nodes, key=lambda node: min((trial.rank for trial in node.trials), default=float("inf")))
-        return list(map(_setting_of, nodes))
+        return list(map(_of_node, nodes))
     try:
-        return msgspec.convert((run or {}).get("machines", []), list[Setting])
+        return msgspec.convert((run or {}).get("machines", []), list[_Surroundings])
     except (msgspec.ValidationError, AttributeError):
         return []
 
 
 def described(session: Session) -> dict[str, Any]:
     """Plain JSON that can be compared in the session's place. It has the first machine's details alone."""
-    settings = _settings(session)
-    for setting in settings[1:]:
-        setting.around = Around(limits=setting.around.get("limits", {}))
-    return {"machines": msgspec.to_builtins(settings)}
+    machines = _by_machine(session)
+    for each in machines[1:]:
+        each.around = Around(limits=each.around.get("limits", {}))
+    return {"machines": msgspec.to_builtins(machines)}
 
 
 def _listed(texts: Iterable[str]) -> str:
@@ -108,12 +108,15 @@ def _listed(texts: Iterable[str]) -> str:
 
 def _is_same(a: Mark | None, b: Mark | None) -> bool | None:
     """None if that cannot be told."""
-    if a is None or b is None or a[0] != b[0]:
+    if a is None or b is None:
         return None
-    return a[1] == b[1]
+    (a_key, a_digest), (b_key, b_digest) = a, b
+    if a_key != b_key:
+        return None
+    return a_digest == b_digest
 
 
-def _commands(a: Setting, b: Setting) -> _Found:
+def _commands(a: _Surroundings, b: _Surroundings) -> _Found:
     """A profile's command only gives its source and its settings."""
     if a.command is None or b.command is None:
         yield "the command"
@@ -121,7 +124,7 @@ def _commands(a: Setting, b: Setting) -> _Found:
         yield Difference("command", a.command, b.command)
 
 
-def _packages(a: Setting, b: Setting) -> _Found:
+def _packages(a: _Surroundings, b: _Surroundings) -> _Found:
     one, other = a.around.get("python"), b.around.get("python")
     if one and other and any(x != y for x, y in zip(one.split("."), other.split("."), strict=False)):
         yield Difference("Python", one, other)
@@ -145,12 +148,12 @@ def _packages(a: Setting, b: Setting) -> _Found:
 
 
 def _file_states(a: File | None, b: File | None) -> tuple[str, str]:
-    is_edited = bool(a and a["is_edited"]), bool(b and b["is_edited"])
-    if is_edited == (True, True):
+    a_is_edited, b_is_edited = a and a["is_edited"], b and b["is_edited"]
+    if a_is_edited and b_is_edited:
         return "edited", "edited otherwise"
-    if is_edited == (True, False):
+    if a_is_edited:
         return "edited", "as committed"
-    if is_edited == (False, True):
+    if b_is_edited:
         return "as committed", "edited"
     return "one text", "another text"
 
@@ -173,7 +176,7 @@ def _has_same_text(a: File | None, b: File | None, projects: tuple[Project, Proj
     return None
 
 
-def _project(a: Setting, b: Setting) -> _Found:
+def _project(a: _Surroundings, b: _Surroundings) -> _Found:
     if "project" not in a.around or "project" not in b.around:
         yield "the code"
         return
@@ -194,7 +197,7 @@ def _project(a: Setting, b: Setting) -> _Found:
         yield f"the text of {_listed(doubtful)}"
 
 
-def _places(a: Setting, b: Setting) -> _Found:
+def _places(a: _Surroundings, b: _Surroundings) -> _Found:
     old, new = a.around.get("places"), b.around.get("places")
     if old is None or new is None or bool(old) != bool(new):
         yield "the places read"
@@ -208,20 +211,20 @@ def _places(a: Setting, b: Setting) -> _Found:
         yield Difference(f"file system of {path}", before, after)
 
 
-def _machine_facts(setting: Setting, has_limits: bool) -> dict[str, str]:
+def _machine_facts(side: _Surroundings, *, has_limits: bool) -> dict[str, str]:
     """The limits of dltui's process stand in where those of the job's are not known."""
     facts: dict[str, str] = {}
-    if machine := setting.machine:
+    if machine := side.machine:
         facts["host"] = "a container" if _CONTAINERS_NAME.fullmatch(machine.host) else machine.host
         facts["CPU"] = machine.cpu_model
         facts["cores of the host"] = str(machine.host_cores)
         facts["cores allowed (affinity)"] = str(machine.affinity)
         facts["CPU quota"] = f"{machine.quota:g} cores" if machine.quota else "none"
         facts["memory"] = units.size(machine.memory)
-    if "gpus" in setting.around:
-        models = Counter(setting.around["gpus"])
+    if "gpus" in side.around:
+        models = Counter(side.around["gpus"])
         facts["GPUs"] = ", ".join(f"{count} x {model}" for model, count in models.items()) or "none"
-    limits = setting.around.get("limits", {})
+    limits = side.around.get("limits", {})
     if has_limits:
         facts["cores allowed (affinity)"] = str(limits["affinity"])
         facts["CPU quota"] = f"{quota:g} cores" if (quota := limits.get("quota")) else "none"
@@ -237,7 +240,7 @@ def _machine_facts(setting: Setting, has_limits: bool) -> dict[str, str]:
     return facts | {what: str(limits[name]) for name, what in plain.items() if name in limits}
 
 
-def _machines(a: list[Setting], b: list[Setting]) -> _Found:
+def _machines(a: list[_Surroundings], b: list[_Surroundings]) -> _Found:
     """Of several machines, the values that occur are compared."""
     if len(a) != len(b):
         yield Difference("machines", str(len(a)), str(len(b)))
@@ -246,7 +249,7 @@ def _machines(a: list[Setting], b: list[Setting]) -> _Found:
     has_limits = all("affinity" in each.around.get("limits", {}) for each in (*a, *b))
     if not has_limits:
         yield "the limits of the job's own process"
-    sides = [[_machine_facts(each, has_limits) for each in side] for side in (a, b)]
+    sides = [[_machine_facts(each, has_limits=has_limits) for each in side] for side in (a, b)]
     for what in sides[0][0]:
         if all(what in facts for side in sides for facts in side):
             old, new = ({facts[what] for facts in side} for side in sides)
@@ -255,7 +258,7 @@ def _machines(a: list[Setting], b: list[Setting]) -> _Found:
                 yield Difference(what, _listed(old - common) or None, _listed(new - common) or None)
 
 
-def _load(a: list[Setting], b: list[Setting]) -> _Found:
+def _load(a: list[_Surroundings], b: list[_Surroundings]) -> _Found:
     """A job is as slow as its busiest machine."""
     old, new = ([each.other_load for each in side if each.other_load is not None] for side in (a, b))
     if not (old and new):
@@ -283,7 +286,7 @@ def _has_same_value(a: Variable | None, b: Variable | None) -> bool | None:
     return _is_same(a["mark"], b["mark"])
 
 
-def _environment(a: Setting, b: Setting) -> _Found:
+def _environment(a: _Surroundings, b: _Surroundings) -> _Found:
     if "variables" not in a.around or "variables" not in b.around:
         yield "the environment"
         return
@@ -303,8 +306,8 @@ def _environment(a: Setting, b: Setting) -> _Found:
         yield f"the values of {_listed(doubtful)}, which were recorded with different keys"
 
 
-def _compared(run_a: Run, run_b: Run) -> _Found:
-    a, b = _settings(run_a), _settings(run_b)
+def _compared(run_a: Recorded, run_b: Recorded) -> _Found:
+    a, b = _by_machine(run_a), _by_machine(run_b)
     if not (a and b):
         yield "what surrounded the runs"
         return
@@ -315,10 +318,10 @@ def _compared(run_a: Run, run_b: Run) -> _Found:
     yield from _environment(a[0], b[0])
 
 
-def differences(a: Run, b: Run) -> list[Difference]:
+def differences(a: Recorded, b: Recorded) -> list[Difference]:
     return [each for each in _compared(a, b) if isinstance(each, Difference)]
 
 
-def unknown(a: Run, b: Run) -> list[str]:
+def unknown(a: Recorded, b: Recorded) -> list[str]:
     """What could not be compared, each as a phrase such as "the packages"."""
     return [each for each in _compared(a, b) if isinstance(each, str)]

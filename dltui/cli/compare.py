@@ -29,7 +29,8 @@ EXAMPLES = """\
   dltui compare 20261225-1015:1 20261225-1015:3
   dltui compare baseline.json new.json --fail-under 0.95 --only-if-clear"""
 
-_UNDER = 3  # exit statuses
+# These two are exit statuses.
+_UNDER = 3
 _CANNOT_TELL = 4
 _PAGES = {"html": "comparison.html", "markdown": "comparison.md"}
 
@@ -120,7 +121,8 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.report.tables import Printer
 
     _check(arguments)
-    is_gate, part = arguments.fail_under is not None, options.part(arguments)
+    is_gate = arguments.fail_under is not None
+    part = options.part(arguments)
     runs = read_side(arguments.a, is_gate, part), read_side(arguments.b, is_gate, part)
     a, b = like_with_like(*runs)
     out = Printer(options.report_stream(arguments))

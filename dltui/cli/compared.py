@@ -33,13 +33,12 @@ _MOST_DEPTH = 100
 class Compared:
     of_trials: Side
     of_job: Side | None
-    """If its whole job can be compared."""
+    """None unless its whole job can be compared."""
     session: Session | None
     """None for a file or for one trial, which have no rates over time."""
 
 
 def _read_json(name: str) -> Any:
-
     too_deep = UsageError(f"{name} is nested deeper than the limit of {_MOST_DEPTH} levels")
     try:
         stored = json.loads(read_at_most(Path(name), _MOST_BYTES))
@@ -58,7 +57,7 @@ def _stored_summary(name: str) -> dict[str, Any]:
     stored = _read_json(name)
     if stored["format"] > FORMAT:
         raise UsageError(f"{name} has format {stored['format']}, and this dltui reads {FORMAT}; upgrade dltui")
-    redact = Redactor()  # an earlier release hid less
+    redact = Redactor()  # An earlier release hid less.
     for trial in stored["trials"]:
         redact.learn(trial["knobs"])
     return dict(redact.everything_in(stored))
@@ -155,7 +154,10 @@ def read_side(text: str, is_gate: bool, part: tuple[float, float] | None) -> Com
         session = None if os.path.isfile(name) else open_session(name, part)
         whole = summary(session) if session else _stored_summary(name)
         side = _of_trials(text, whole, number, is_gate)
-        compared = Compared(side, None, None) if number else Compared(side, _of_job(side, whole), session)
+        if number:
+            compared = Compared(side, of_job=None, session=None)
+        else:
+            compared = Compared(side, _of_job(side, whole), session)
         # A malformed file must fail here, where it can still be named.
         for each in filter(None, (side, compared.of_job)):
             each.check()

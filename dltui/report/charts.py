@@ -55,6 +55,10 @@ class Axis:
         """How far along the axis a moment lies, from 0 to 1."""
         return min(1.0, max(0.0, (t - self.start) / max(self.end - self.start, 1e-9)))
 
+    def column(self, t: float, columns: int) -> int:
+        """Which of so many columns a moment falls into."""
+        return min(int(self.share(t) * columns), columns - 1)
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -64,6 +68,17 @@ class Chart:
     """The top of the scale."""
     top_words: str
     axis: Axis
+
+    def means(self, columns: int) -> list[float | None]:
+        """The mean value in each of so many equal stretches of the axis. It is None where there is no point."""
+        amounts, widths = [0.0] * columns, [0.0] * columns
+        for since, until, value in self.points:
+            left, right = (self.axis.share(t) * columns for t in (since, until))
+            for column in range(int(left), min(int(right) + 1, columns)):
+                overlap = min(right, column + 1) - max(left, column)
+                amounts[column] += value * overlap
+                widths[column] += overlap
+        return [amount / width if width else None for amount, width in zip(amounts, widths, strict=True)]
 
 
 def marks_of(incidents: Sequence[Incident], started: float) -> list[Mark]:
@@ -98,7 +113,8 @@ def axis_of(timeline: Timeline, marks: Sequence[Mark] = (), until: float | None 
     local_s = 0.0
     if timeline.started is not None:
         local_s = timeline.started + time.localtime(timeline.started).tm_gmtoff
-    moments = np.arange(start + -(local_s + start) % apart_s, end, apart_s).tolist() or [start]
+    first = start + -(local_s + start) % apart_s
+    moments = np.arange(first, end, apart_s).tolist() or [start]
     ticks = [Tick(t, _clock(timeline.started, t, apart_s, end - start), _step_at(timeline, t)) for t in moments]
     return Axis(start, end, ticks, list(marks))
 
@@ -118,7 +134,8 @@ def _chart(title: str, points: list[Point], words: Callable[[float], str], axis:
 
 def rate_charts(timeline: Timeline, axis: Axis, has_ranks: bool = False) -> list[Chart]:
     """The samples and tokens a second, as far as they are known."""
-    timeline, whose = timeline.at_most(_MOST_POINTS), ", over all ranks" if has_ranks else ""
+    timeline = timeline.at_most(_MOST_POINTS)
+    whose = ", over all ranks" if has_ranks else ""
     return [
         *_chart(f"Samples a second{whose}", _points(timeline.edges, timeline.samples_per_s), units.number, axis),
         *_chart(f"Tokens a second{whose}", _points(timeline.edges, timeline.tokens_per_s), units.number, axis),
@@ -144,9 +161,8 @@ def loader_charts(entry: Entry, axis: Axis, has_ranks: bool = False, shift_s: fl
     ):
         if name in series:
             points = [(start + shift_s, end + shift_s, value) for start, end, value, *_ in series[name].since(0)]
-            charts += _chart(
-                title + whose, [each for each in points if each[0] < axis.end and each[1] > axis.start], words, axis
-            )
+            on_the_axis = [(start, end, value) for start, end, value in points if start < axis.end and end > axis.start]
+            charts += _chart(title + whose, on_the_axis, words, axis)
     return charts
 
 

@@ -67,7 +67,7 @@ class Page:
     """A sentence, if this is only a part of the session."""
     gaps: list[str]
     verdict: RunVerdict | None
-    """A job's."""
+    """None for a profile."""
     account: list[Share]
     diagnoses: list[Diagnosis]
     """The main loader's comes first."""
@@ -225,7 +225,7 @@ def _diagnoses_of_job(run: Run, verdict: RunVerdict) -> list[Diagnosis]:
     """The same as the printed summary's."""
     entries, diagnoses = diagnosed(run)[:_MOST_DIAGNOSED], []
     for at, entry in enumerate(entries):
-        findings = run.findings_of(entry) if at else verdict.findings
+        findings = verdict.findings if at == 0 else run.findings_of(entry)
         loader = ""
         if verdict.ranks > 1:
             loader = f"rank {entry.trial.rank}, {entry.trial.loader}"

@@ -78,6 +78,7 @@ class Stretches:
         if self.last is None:
             return np.zeros(len(edges) - 1)
         moments = np.column_stack([self.column("start"), self.column("end")]).ravel()
+        # The running total stands still between two stretches, and rises evenly within each.
         reached = np.repeat(np.cumsum(np.append(0.0, amounts)), 2)[1:-1]
         return np.diff(np.interp(edges, moments, reached))
 
@@ -86,6 +87,7 @@ class Stretches:
         return self.spread(self.column("end") - self.column("start"), edges) < np.diff(edges) / 2
 
     def in_rows(self, name: str, edges: Column) -> Column:
+        """That field's amount in each row. A row that touches an unknown amount is NaN."""
         amounts = self.column(name)
         lengths = self.column("end") - self.column("start")
         rows = self.spread(np.nan_to_num(amounts), edges)
@@ -154,7 +156,8 @@ class LoaderReadings:
 
     def take_batches(self, event: events.Batches, t: float) -> None:
         if event["count"]:
-            self._add(Stretch(float(event["since"]), t, float(event["count"])), 0, math.inf)
+            reading = Stretch(float(event["since"]), t, batches=float(event["count"]))
+            self._add(reading, longest_call_s=0, longest_silence_s=math.inf)
 
     def take_work(self, event: events.Work, t: float) -> None:
         counts = event.get("counts", {})
@@ -205,7 +208,7 @@ def readings_of(history: History) -> list[LoaderReadings]:
     kinds = ["calls", "batches"]
     if any(entry.trial.tokens_per_s or not entry.trial.is_probed for entry in entries):
         kinds.append("work")
-    for entry, t, event in history.unredacted(*kinds, with_lead_in=True):  # It shows what is usual.
+    for entry, t, event in history.unredacted(*kinds, with_lead_in=True):  # The lead-in shows what is usual.
         if entry is None:
             continue
         loader = loaders[_whose(entry)]

@@ -45,7 +45,7 @@ class Timeline:
     samples_per_s: Column
     tokens_per_s: Column
     wait_share: Column
-    """That of the rank which waits most."""
+    """The share of the rank that waits most."""
 
     def rows(self) -> Iterator[tuple[float, float, float, float, float]]:
         """Each row's end, step, samples and tokens a second, and share of waiting."""
@@ -66,9 +66,8 @@ class Timeline:
             return regrouped(np.nan_to_num(values) * known_s) / np.where(seconds > ROUNDING_S, seconds, math.nan)
 
         step = np.interp(edges[1:], self.edges[1:], self.step).round()
-        return Timeline(
-            self.started, edges, step, *map(means, (self.samples_per_s, self.tokens_per_s, self.wait_share))
-        )
+        rates = means(self.samples_per_s), means(self.tokens_per_s)
+        return Timeline(self.started, edges, step, *rates, means(self.wait_share))
 
 
 class _Amounts(NamedTuple):
@@ -148,12 +147,16 @@ class _Rank:
         return float(np.max(counts))
 
     def _all_batches(self, entry: Entry) -> float:
-        """From the session's start. A state that an earlier release saved lacks their count."""
+        """Its batches since the session's start. A state that an earlier release saved lacks their count."""
         series = self._node.charts.get(entry.trial.loader_key, {}).get("step")
         first = self._job.trials_of(entry)[0].trial
-        if series is None or series.whole[0][0] > (first.measuring_since or math.inf) + _REPORTS_APART_S:
+        if series is None:
             return math.nan
-        return series.recent[-1][-1]
+        counted_since, *_ = series.whole[0]
+        if counted_since > (first.measuring_since or math.inf) + _REPORTS_APART_S:
+            return math.nan
+        *_, count = series.recent[-1]
+        return count
 
     def unwatched(self, edges: Column) -> Mask:
         """The rows before dltui came to a job, and those of which a rank that goes on has not told yet."""
@@ -177,7 +180,8 @@ class _Rank:
     def _of_loader(self, loader: LoaderReadings, edges: Column) -> _Amounts:
         if not loader.entry.trial.is_probed:
             return self._from_outside(loader, edges)
-        nothing, wait_s = np.zeros(len(edges) - 1), loader.batches.in_rows("wait_s", edges)
+        nothing = np.zeros(len(edges) - 1)
+        wait_s = loader.batches.in_rows("wait_s", edges)
         unknown = _in_gaps(loader.batches, edges, self._gaps)
         if self._node.mode != "run":  # Nothing is measured between a profile's trials.
             unknown |= loader.batches.misses(edges)
@@ -215,7 +219,7 @@ def _edges(first: _Rank, start: float, end: float) -> Column:
 
 
 def _ranks(history: History, gaps: list[Gap], started: float | None) -> list[_Rank]:
-    """In order of their numbers."""
+    """The ranks that have readings, in order of their numbers."""
     job = Job(history.session.entries())
     logs = {id(reader.node): reader.path.name for reader in history.session.readers}
     loaders = defaultdict[tuple[int, int], list[LoaderReadings]](list)
@@ -256,7 +260,8 @@ def timeline_of(history: History, gaps: list[Gap]) -> Timeline:
     started = next((node.started for node in nodes if not node.lost_its_header), None)
     ranks = _ranks(history, gaps, started)
     if not ranks or all(rank.end <= rank.start for rank in ranks):
-        return Timeline(started, np.zeros(1), *np.zeros((4, 0)))
+        no_rows = np.zeros(0)
+        return Timeline(started, np.zeros(1), no_rows, no_rows, no_rows, no_rows)
     edges = _edges(ranks[0], min(rank.start for rank in ranks), max(rank.end for rank in ranks))
     edges = _without_unwatched_ends(edges, ranks)
     batches, samples, tokens, wait_s = ranks[0].amounts(edges)

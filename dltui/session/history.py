@@ -121,7 +121,8 @@ class History:
         """A pass over one machine's log from `start` to `end` has reached `offset`."""
         if self._on_progress and min(abs(offset - self._told_at), offset - start) >= _TELL_EVERY_BYTES:
             self._told_at = offset
-            readers, share = self.session.readers, (offset - start) / (max(end, offset) - start)
+            readers = self.session.readers
+            share = (offset - start) / (max(end, offset) - start)
             self._on_progress((readers.index(reader) + share) / len(readers))
 
     def _lines(self, reader: NodeReader, log: LogReader, kinds: tuple[str, ...], end: int) -> Iterator[Line]:
@@ -245,6 +246,7 @@ class History:
 
 
 def _is_in_the_state(node: Node, t: float) -> bool:
+    """Whether that moment lies in what was read of the session."""
     return t <= node.t and (t > node.since or not node.since)
 
 

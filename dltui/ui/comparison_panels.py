@@ -100,7 +100,8 @@ def _notes(part: PartRow, width: int, is_brief: bool) -> list[Line]:
 
 
 def _accounts(told: Told, width: int, is_brief: bool) -> list[Line]:
-    inside, parts = width - 4, _in_brief(told) if is_brief else told.parts
+    inside = width - 4
+    parts = _in_brief(told) if is_brief else told.parts
     name_width = min(max(_NAME_WIDTH, inside // 4), max(cells(part.name) for part in parts))
     bar_width = max(0, (inside - name_width - _CHANGE_WIDTH) // 2 - _TIME_WIDTH - 1)
     longest_s = max(max(part.a_s, part.b_s) for part in parts)
@@ -114,11 +115,11 @@ def _accounts(told: Told, width: int, is_brief: bool) -> list[Line]:
 
 def _difference(each: Differing, what_width: int, width: int, is_brief: bool) -> list[Line]:
     name = safe(each.what + " " * (2 + max(0, what_width - cells(each.what))), "text bold")
-    line = [name, Span("A ", "accent"), safe(each.a), Span("  B ", "accent"), safe(each.b)]
-    if width_of(line) <= width or is_brief:
-        room = width - cells(name.text) - len("A   B ")
-        line[2] = safe(shorten(line[2].text, max(room // 2, room - cells(line[4].text))))
-        return [line]
+    a, b = safe(each.a), safe(each.b)
+    room = width - cells(name.text) - len("A   B ")
+    if width_of([a, b]) <= room or is_brief:
+        a = safe(shorten(a.text, max(room // 2, room - cells(b.text))))
+        return [[name, Span("A ", "accent"), a, Span("  B ", "accent"), b]]
     lines = [[name]]
     for label, value in (("A", each.a), ("B", each.b)):
         for at, part in enumerate(wrapped(value, width - 4)):
@@ -139,22 +140,14 @@ def _differing(told: Told, width: int, most_rows: int | None = None) -> list[Lin
 
 
 def _columns(chart: Chart, count: int) -> list[Values | None]:
-    """The mean rate of each column's time."""
-    amounts, widths = [0.0] * count, [0.0] * count
-    for since, until, value in chart.points:
-        left, right = (chart.axis.share(t) * count for t in (since, until))
-        for at in range(int(left), min(int(right) + 1, count)):
-            overlap = min(right, at + 1) - max(left, at)
-            amounts[at] += value * overlap
-            widths[at] += overlap
-    return [(amount / width,) if width else None for amount, width in zip(amounts, widths, strict=True)]
+    return [None if mean is None else (mean,) for mean in chart.means(count)]
 
 
 def _axis(chart: Chart, count: int, gutter: int) -> Line:
     """The times at its ends, and the incidents between them."""
     axis, marks = chart.axis, [" "] * count
     for mark in axis.marks:
-        first, last = (min(int(axis.share(t) * count), count - 1) for t in (mark.start, mark.end))
+        first, last = axis.column(mark.start, count), axis.column(mark.end, count)
         marks[first : last + 1] = "▲" * (last + 1 - first)
     start, end = units.clock(axis.start), units.clock(axis.end)
     between = [Span(f"{start:>{gutter - 1}} ", "muted"), Span("".join(marks).rstrip(), "bad")]

@@ -73,8 +73,13 @@ def test_batches_that_are_taken_together_do_not_make_their_step_a_pause():
     loader = Loader(Rank(box), "train", workers=0)
     for step in range(1, 41):
         for _ in range(15):
-            loader.call(0), loader.step((1e-5, StepLook()))
-        loader.call(0), loader.step((1.6, in_function("train", "train.py:2")), *[(4, SAVING)] * (step % 10 == 0))
+            loader.call(0)
+            loader.step((1e-5, StepLook()))
+        parts = [(1.6, in_function("train", "train.py:2"))]
+        if step % 10 == 0:
+            parts.append((4, SAVING))
+        loader.call(0)
+        loader.step(*parts)
     loader.report()
     assert seconds_of(box.close()) == {"start-up": 5, "steps": 64, "save()": 16}
 

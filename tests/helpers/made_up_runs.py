@@ -88,7 +88,8 @@ class Loader:
 
     def _forget(self):
         self.held_ns = self.step_ns = 0
-        self.fetches, self.long, self.openings, self.looks = [], [], [], Counter()
+        self.fetches, self.openings = [], []
+        self.long, self.looks = [], Counter()
 
     def call(self, wait_s, fetch_s=0.001, samples=8, opens_an_epoch=False):
         start, ns = self.rank.now, round(wait_s * S) + 1000
@@ -142,7 +143,9 @@ class Loader:
 
 class Rank:
     def __init__(self, box, number=0, start_up_s=5):
-        self.box, self.number, self.now, self.loop = box, number, round(start_up_s * S), ProcessLoop()
+        self.box, self.number = box, number
+        self.now = round(start_up_s * S)
+        self.loop = ProcessLoop()
 
     @property
     def t(self):
@@ -155,7 +158,7 @@ class Slowdown:
     until: float
     factor: float
     of: str = "reads"
-    """Or steps."""
+    """What is slowed: reads, steps or checkpoints."""
 
 
 @dataclass
@@ -215,9 +218,13 @@ class Training:
 
     def run(self, seconds, box=None):
         """Returns the session's entries. `ends` then has the time after each step."""
-        self._chance, self._speed, self._validation, self.ends = random.Random(self.seed), 1, None, []
-        wander, box = random.Random(-self.seed), box or Box()
-        rank, level, second = Rank(box), 0, 0
+        self._chance, wander = random.Random(self.seed), random.Random(-self.seed)
+        self._speed = 1
+        self._validation = None
+        self.ends = []
+        box = box or Box()
+        rank = Rank(box)
+        level = second = 0
         train = Loader(rank, "train (Data)", self.workers)
         while rank.t < seconds:
             number = len(self.ends)

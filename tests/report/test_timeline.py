@@ -205,7 +205,8 @@ def test_a_part_of_a_long_log_is_found_without_reading_the_rest(monkeypatch):
     monkeypatch.setattr(history, "_SEEK_STEP_BYTES", 2000)
     monkeypatch.setattr(history, "_LONGEST_DELAY_S", 2)
     ScriptedJob("run").play(steady(200)).close()
-    session, whole_lines, times_read = Session.load(Path("run"), part=(100, 110)), LogReader.whole_lines, []
+    session = Session.load(Path("run"), part=(100, 110))
+    whole_lines, times_read = LogReader.whole_lines, []
 
     def noting(reader, until_offset):
         for line in whole_lines(reader, until_offset):

@@ -106,7 +106,8 @@ def test_a_checkpoint_of_the_wrong_shape_is_passed_over(damage):
 
 @pytest.mark.parametrize("form", ["csv", "json", "html", "markdown", "tensorboard", "trace", "speedscope"])
 def test_secrets_that_an_earlier_release_recorded_reach_no_export(form):
-    token, named_first, named_later = "hf_" + "x" * 34, "opensesame123", "Zq81xLw0PbEnv3n"
+    token = "hf_" + "x" * 34
+    named_first, named_later = "opensesame123", "Zq81xLw0PbEnv3n"
     shutil.copytree(TESTS / "data/recordings/ranks", RUN)
     shutil.copy(TESTS / "data/format-1-job/calls-000.log", RUN)
     log = RUN / "events-000.log"

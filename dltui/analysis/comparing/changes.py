@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dltui.analysis.comparing.costs import DATA, INCIDENTS, ONCE, Costs, PartCost
-from dltui.analysis.comparing.moves import Accounts, Move, moved_lines
+from dltui.analysis.comparing.moves import Accounts, PartMove, moved_lines
 
 Fields = dict[str, Any]
 _MOST_DETAILS = 3
@@ -24,7 +24,7 @@ def _each_s(part: PartCost) -> float | None:
     return part.seconds / part.count
 
 
-def _part(accounts: Accounts, move: Move) -> Fields:
+def _part(accounts: Accounts, move: PartMove) -> Fields:
     return {
         "what": move.larger.name,
         "a": move.a_s,
@@ -48,7 +48,7 @@ def account(accounts: Accounts) -> list[Fields]:
     ]
 
 
-def _lines(move: Move) -> list[Fields]:
+def _lines(move: PartMove) -> list[Fields]:
     return [
         {"what": each.line.line, "a": each.a_s, "b": each.b_s, "kind": "line", "code": each.line.code}
         for each in moved_lines(move)[:_MOST_DETAILS]
@@ -69,7 +69,7 @@ def _incidents(side: str, costs: Costs) -> list[Fields]:
     return found
 
 
-def _details(accounts: Accounts, move: Move, stages: Sequence[Mapping[str, Any]]) -> list[Fields]:
+def _details(accounts: Accounts, move: PartMove, stages: Sequence[Mapping[str, Any]]) -> list[Fields]:
     if move.a.kind == INCIDENTS:
         return _incidents("a", accounts.a) + _incidents("b", accounts.b)
     if move.a.kind == DATA and not move.larger.count:

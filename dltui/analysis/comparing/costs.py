@@ -15,7 +15,9 @@ DATA = "data"
 INCIDENTS = "incidents"
 ONCE = (START_UP, "ending")
 """The kinds that lie outside the loop, and so do not grow with a run's length."""
-_LEAST, _MOST = 1e-9, 1e18
+# No run has a figure outside these bounds.
+_LEAST = 1e-9
+_MOST = 1e18
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Costs:
     error: float | None = None
     """The standard error of the steady steps' pace, as a share of it. Pauses and incidents are no part of that."""
     degrees: float = 0
+    """That error's degrees of freedom."""
     stolen: float = 0
+    """The share of the CPU time that a hypervisor took."""
 
     def check(self) -> None:
         """Raises ValueError for figures that no run can have, as a file may come from anywhere."""
@@ -110,4 +114,4 @@ def costs_of_trials(repeats: Sequence[Mapping[str, Any]], rate: Estimate) -> Cos
         tokens = sum(each["tokens_per_s"] * (each["seconds"] or 0) for each in repeats)
     parts = [PartCost("waiting for data", DATA, wait_s), PartCost("steps", STEPS, seconds - wait_s)]
     steps = sum(each["calls"] or 0 for each in repeats)
-    return Costs(steps, samples, tokens, parts, [], rate.error, rate.degrees, rate.stolen)
+    return Costs(steps, samples, tokens, parts, error=rate.error, degrees=rate.degrees, stolen=rate.stolen)

@@ -27,7 +27,7 @@ class Noise(NamedTuple):
 
 
 def _steady_paces(run: Run, last: Trial) -> list[Stretch]:
-    """With the last readings, if they have not been given to a phase yet."""
+    """The phases that are no incidents, and the last readings if they belong to no phase yet."""
     paces = [each.pace for each in run.phases if not each.is_incident]
     held = Stretch.of(last.course.pace.held)
     is_in_a_phase = any(each.pace.until >= held.until for each in run.phases)
@@ -37,7 +37,7 @@ def _steady_paces(run: Run, last: Trial) -> list[Stretch]:
 
 
 def _variance_of_stalls(run: Run, trial: Trial) -> float:
-    """Those that are too short to be incidents come by chance, and the phases leave them out."""
+    """Stalls that are too short to be incidents come by chance, and the phases leave them out."""
     recurrences = trial.course.recurrences.values()
     stalls = (stall for each in recurrences if each.kind in ("wait", "step") for stall in each.hitches)
     return sum(
@@ -54,7 +54,9 @@ def _drift(trial: Trial) -> float:
         return 0
     usual_ns = median(ns / samples for samples, ns in blocks)
     estimate = rate_of_blocks([(samples, ns) for samples, ns in blocks if ns / samples <= _HELD_UP * usual_ns])
-    return (estimate and estimate.error) or 0
+    if estimate is None:
+        return 0
+    return estimate.error or 0
 
 
 def steady_noise(run: Run, trials: Sequence[Entry], steps: int) -> Noise:

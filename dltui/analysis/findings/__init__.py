@@ -48,7 +48,7 @@ def _waits(claims: Claims) -> list[Finding]:
 
 
 def waits_of(entry: Entry, job: Job) -> list[Finding]:
-    """Only why the job waits for this loader, if it does."""
+    """The findings on why the job waits for this loader, if it does."""
     facts = Evidence(entry, job)
     if not facts.has(Figure.WAIT) or waits_for_a_rank(job, entry):
         return []

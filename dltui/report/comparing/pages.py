@@ -21,10 +21,6 @@ _STYLE = """<style>
 </style>"""
 
 
-def _longest_s(told: Told) -> float:
-    return max(max(part.a_s, part.b_s) for part in told.parts)
-
-
 def _differing(told: Told) -> Table:
     return Table(["what", "A", "B"], list(map(list, told.differing)))
 
@@ -59,7 +55,7 @@ def _html(told: Told, charts: Mapping[str, Chart]) -> Iterator[str]:
     yield from _html_paragraphs(told.nothing_moved)
     yield '<table class="sides">'
     yield '<tr><th>part</th><th>A</th><th>B</th><th>in B</th><th class="pair">A above B</th></tr>'
-    yield from (_html_part(part, _longest_s(told)) for part in told.parts)
+    yield from (_html_part(part, told.longest_s) for part in told.parts)
     yield "</table><h2>What differed around the runs</h2>"
     if told.differing:
         yield f'<div class="differing">{html_parts.table(_differing(told))}</div>'

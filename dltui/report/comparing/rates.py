@@ -36,6 +36,6 @@ def rates_over_time(
         axis = axis_of(timeline, marks, until=float(timeline.edges[0]) + longest_s)
         has_ranks = len({entry.trial.rank for entry in sides[label].session.entries()}) > 1
         if found := rate_charts(timeline, axis, has_ranks):
-            charts[label] = found[-1] if by_tokens else found[0]
+            charts[label] = found[-1] if by_tokens else found[0]  # The samples come first, and the tokens last.
     top = max((chart.top for chart in charts.values()), default=0)
     return {label: replace(chart, top=top, top_words=units.number(top)) for label, chart in charts.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -42,9 +42,11 @@ class Differing(NamedTuple):
 
 @dataclass(frozen=True)
 class Told:
+    """A whole comparison in words."""
+
     names: tuple[str, str]
     verdict: str
-    """faster, slower or unclear."""
+    """One of faster, slower and unclear."""
     headline: str
     remarks: list[str]
     work: str
@@ -58,6 +60,10 @@ class Told:
     @property
     def moved(self) -> list[PartRow]:
         return [part for part in self.parts if part.change]
+
+    @property
+    def longest_s(self) -> float:
+        return max(max(part.a_s, part.b_s) for part in self.parts)
 
     @property
     def nothing_moved(self) -> str:
@@ -136,13 +142,18 @@ def span_words(seconds: float) -> str:
     return units.seconds(seconds) if seconds else "none"
 
 
+def _from_to(values: Iterable[str]) -> str:
+    """A value that both runs have is said once."""
+    return " to ".join(dict.fromkeys(values))
+
+
 def _pace(part: Fields) -> str:
     """A pause is told by its length and its count, and a steady part by its time in each step."""
     if any(part["count"]):
-        lengths = [units.seconds(each) for each in part["each_s"] if each]
-        counts = " to ".join(dict.fromkeys(f"{round(each or 0, 1):,g}" for each in part["count"]))
+        lengths = _from_to(units.seconds(each) for each in part["each_s"] if each)
+        counts = _from_to(f"{round(each or 0, 1):,g}" for each in part["count"])
         times = "once" if counts == "1" else f"{counts} times"
-        return f"{' to '.join(dict.fromkeys(lengths))} each, {times}"
+        return f"{lengths} each, {times}"
     if part["step_ms"] == [None, None]:
         return ""
     return "{} to {} a step".format(*map(_ms, part["step_ms"]))
@@ -227,8 +238,10 @@ def gap_lines(result: Fields) -> list[str]:
 def _part_chosen(part: tuple[float, float] | None) -> list[str]:
     if part is None:
         return []
-    until = "on" if math.isinf(part[1]) else f"to {units.clock(part[1])}"
-    return [f"Only the time from {units.clock(part[0])} {until} counts."]
+    from_s, to_s = part
+    if math.isinf(to_s):
+        return [f"Only the time from {units.clock(from_s)} on counts."]
+    return [f"Only the time from {units.clock(from_s)} to {units.clock(to_s)} counts."]
 
 
 def tell(result: Fields, part: tuple[float, float] | None = None) -> Told:

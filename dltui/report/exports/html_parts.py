@@ -12,7 +12,7 @@ from dltui.report.page import Share, Table
 
 _WIDTH, _HEIGHT = 1000, 100
 _MOST_NUMBERED = 9
-_NUMBER_WIDTH = 0.035  # of the axis, on a phone
+_NUMBER_WIDTH = 0.035  # On a phone, an incident's number takes this share of the axis.
 _LABEL_HALF_WIDTH = 0.1
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -64,10 +64,15 @@ def document(title: str, parts: Iterable[str]) -> str:
     return "\n".join([_HEAD, f"<title>{text(title)}</title>", f"<h1>{text(title)}</h1>", *parts, "</html>\n"])
 
 
+def _row(cells: Iterable[str], tag: str = "td") -> str:
+    """The cells are HTML."""
+    inside = "".join(f"<{tag}>{cell}</{tag}>" for cell in cells)
+    return f"<tr>{inside}</tr>"
+
+
 def table(figures: Table) -> str:
-    rows = (("th", figures.headers), *(("td", row) for row in figures.rows))
-    cells = ("".join(f"<{tag}>{text(cell)}</{tag}>" for cell in row) for tag, row in rows)
-    return f'<div class="wide"><table>{"".join(f"<tr>{row}</tr>" for row in cells)}</table></div>'
+    rows = [_row(map(text, figures.headers), "th"), *(_row(map(text, row)) for row in figures.rows)]
+    return f'<div class="wide"><table>{"".join(rows)}</table></div>'
 
 
 def bars(shares: Sequence[Share]) -> str:
@@ -79,7 +84,7 @@ def bars(shares: Sequence[Share]) -> str:
         cells = [name, text(units.percent(each.share)), f'<div class="bar" style="width:{each.share:.1%}"></div>']
         if each.seconds is not None:
             cells.insert(1, units.seconds(each.seconds))
-        rows.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
+        rows.append(_row(cells))
     return f'<table class="bars">{"".join(rows)}</table>'
 
 

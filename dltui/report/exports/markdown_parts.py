@@ -47,21 +47,10 @@ def bars(shares: Sequence[Share]) -> str:
     return block(lines)
 
 
-def _column(axis: Axis, t: float) -> int:
-    return min(int(axis.share(t) * _COLUMNS), _COLUMNS - 1)
-
-
 def _heights(shown: Chart) -> list[int]:
-    """In eighths of a row. Each column shows the mean of its time."""
-    amounts, widths = [0.0] * _COLUMNS, [0.0] * _COLUMNS
-    for since, until, value in shown.points:
-        left, right = (shown.axis.share(t) * _COLUMNS for t in (since, until))
-        for column in range(_column(shown.axis, since), _column(shown.axis, until) + 1):
-            width = min(right, column + 1) - max(left, column)
-            amounts[column] += value * width
-            widths[column] += width
+    """Each column's height, in eighths of a row."""
     scale = 8 * _ROWS / (shown.top or 1)
-    return [round(scale * amount / (width or 1)) for amount, width in zip(amounts, widths, strict=True)]
+    return [round(scale * (mean or 0)) for mean in shown.means(_COLUMNS)]
 
 
 def _marks(axis: Axis) -> list[str]:
@@ -69,7 +58,7 @@ def _marks(axis: Axis) -> list[str]:
         return []
     cells = [" "] * _COLUMNS
     for mark in reversed(axis.marks):  # The costliest is drawn last.
-        first, last = _column(axis, mark.start), _column(axis, mark.end)
+        first, last = axis.column(mark.start, _COLUMNS), axis.column(mark.end, _COLUMNS)
         cells[first : last + 1] = "^" * (last + 1 - first)
         if mark.number < 10:
             cells[first] = str(mark.number)
@@ -79,7 +68,7 @@ def _marks(axis: Axis) -> list[str]:
 def _ticks(axis: Axis) -> list[str]:
     clocks = steps = ""
     for tick in axis.ticks:
-        column = _column(axis, tick.t)
+        column = axis.column(tick.t, _COLUMNS)
         if not clocks or column > max(len(clocks), len(steps)):
             clocks = f"{clocks:<{column}}|{tick.clock}"
             steps = f"{steps:<{column}} {tick.step}"

@@ -49,7 +49,8 @@ class _Profiles:
 
     def add_trial(self, entry: Entry, has_ranks: bool) -> None:
         """A profile for each area of work. Its weights count stack samples."""
-        trial, areas = entry.trial, defaultdict[str, list[tuple[Sequence[Call], float]]](list)
+        trial = entry.trial
+        areas = defaultdict[str, list[tuple[Sequence[Call], float]]](list)
         for path, count in sorted(sampled_paths(trial, trial.totals()).items()):
             areas[path[0].name].append((path, count))
         whose = trial.loader if entry.node.mode == "run" else trial.source

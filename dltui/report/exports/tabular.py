@@ -196,23 +196,30 @@ def _queue_rows(history: History) -> Iterator[Sequence[Any]]:
             yield (entry.number, entry.trial.rank, cell(entry.trial.loader), t, *map(cell, figures))
 
 
+def _table(header: Sequence[str], rows: Iterable[dict[str, Any]]) -> Callable[[Path], object]:
+    return functools.partial(_write_small, header, [[row[name] for name in header] for row in rows])
+
+
+def _job_row(contents: Contents, job: dict[str, Any]) -> dict[str, Any]:
+    first = next(iter(job["findings"]), {"cause": None, "advice": None})
+    from_s, to_s = part_of(contents.session)
+    return job | {"cause": first["cause"], "advice": first["advice"], "from_s": from_s, "to_s": to_s}
+
+
 def _files_of_the_job(contents: Contents) -> Writers:
-    """A profile's have only their headers."""
-    tables: dict[str, list[dict[str, Any]]] = {"job": [], "time_shares": [], "incidents": []}
+    """For a profile, these files have only their headers."""
+    jobs, time_shares = [], []
+    incidents = []
     if verdict := contents.verdict:
         job, started = contents.summary["job"], verdict.started or None
-        first = next(iter(job["findings"]), {"cause": None, "advice": None})
-        from_s, to_s = part_of(contents.session)
-        words = {"coverage": verdict.coverage, "cause": first["cause"], "advice": first["advice"]}
-        tables["job"] = [job | words | {"from_s": from_s, "to_s": to_s}]
-        tables["time_shares"] = job["time_shares"]
-        tables["incidents"] = [
-            each | {"start": _time(started, each["start_s"]), "end": _time(started, each["end_s"])}
-            for each in job["incidents"]
-        ]
+        jobs = [_job_row(contents, job)]
+        time_shares = job["time_shares"]
+        for each in job["incidents"]:
+            incidents.append(each | {"start": _time(started, each["start_s"]), "end": _time(started, each["end_s"])})
     return {
-        f"{name}.csv": functools.partial(_write_small, header, [[row[each] for each in header] for row in rows])
-        for (name, rows), header in zip(tables.items(), (_JOB, _TIME_SHARES, _INCIDENTS), strict=True)
+        "job.csv": _table(_JOB, jobs),
+        "time_shares.csv": _table(_TIME_SHARES, time_shares),
+        "incidents.csv": _table(_INCIDENTS, incidents),
     }
 
 
