@@ -19,6 +19,7 @@ from dltui.engine.surroundings import open_files
 from dltui.engine.surroundings.marks import Marker, key_in
 from dltui.engine.surroundings.subject import Commission, Round, Subject
 from dltui.engine.surroundings.surveyor import Survey
+from dltui.engine.surroundings.watch import SurroundingsWatch
 from dltui.session.reading import Session
 
 OLD_SESSIONS = sorted(path.parent for path in Path(__file__).parents[1].glob("data/format-1*/**/events-000.log"))
@@ -144,6 +145,24 @@ def test_a_copied_key_does_not_test_a_guess_at_a_secret(monkeypatch):
     assert here.mark("PIN", b"1234", is_secret=True) != elsewhere.mark("PIN", b"1234", is_secret=True)
 
 
+def test_nor_at_a_secret_within_an_ordinary_variable_or_settings_file(monkeypatch):
+    put("project/plain.yaml", "rate: 0.1")
+    put("project/store.yaml", "user: me\npassword: sesame")
+    environment = {
+        "STEP": "1",
+        "DB": "host=a password=x",
+        "dbPass": "x",
+        "MY_TOKEN": "opensesame",
+        "AS": "me:opensesame",
+    }
+    a = surveyed(environment)
+    monkeypatch.setattr("dltui.engine.surroundings.marks._boot_id", lambda: b"another boot")
+    assert unknown(a, surveyed(environment)) == [
+        "the text of store.yaml",
+        "the values of AS, DB, MY_TOKEN, dbPass, which were recorded with different keys",
+    ]
+
+
 def test_a_key_that_others_can_read_is_not_used():
     file = Path("new/key")
     key = key_in(file)
@@ -255,6 +274,16 @@ def test_addresses_lose_their_credentials_and_queries():
         "a text.txt",
     ]
     places = surveyed(named=names).nodes[0].surroundings["places"]
+    assert [place["path"] for place in places] == ["https://data.invalid/set"]
+
+
+def test_an_address_keeps_no_half_of_a_secret_with_a_slash():
+    run = Simulation(Path("session"))
+    run.recorder.redact.learn({"STORE_SECRET": "open/sesame"})
+    watch = SurroundingsWatch(run.recorder, None, None)
+    watch.take({"type": "samples", "slowest": [(1, 0, "https://data.invalid/set/open/sesame")]})
+    run.close()
+    places = surveyed(named=watch._news.named).nodes[0].surroundings["places"]
     assert [place["path"] for place in places] == ["https://data.invalid/set"]
 
 

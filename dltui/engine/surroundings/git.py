@@ -8,7 +8,14 @@ import subprocess
 from pathlib import Path
 
 _PATIENCE_S = 20
-_SETTINGS = {"core.fsmonitor": "", "core.hooksPath": os.devnull, "protocol.allow": "never"}
+_SETTINGS = {
+    "core.fsmonitor": "",
+    "core.hooksPath": os.devnull,
+    "protocol.allow": "never",
+    # In a large repository, git would set up to 20 threads on the job's cores and its storage.
+    "core.preloadIndex": "false",
+    "index.threads": "1",
+}
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from dltui.engine.surroundings import git
 from dltui.engine.surroundings.marks import Marker
 from dltui.engine.surroundings.subject import Commission, Subject
+from dltui.model.secret_finding import secret_spans
 from dltui.probe.safety.frames import is_users
 from dltui.protocol.surroundings import File, Mark, Project
 
@@ -36,6 +37,14 @@ def _files_named(command: list[str], folder: str) -> Iterator[str]:
 
 def _is_own(path: str) -> bool:
     return is_users(path) and not path.startswith(("/proc/", "/sys/", "/dev/", "/usr/bin/", "/bin/"))
+
+
+def _holds_a_secret(name: str, content: bytes) -> bool:
+    """Code is not searched, as it speaks of keys and tokens all the time."""
+    if _SECRET_FILE.search(name):
+        return True
+    is_settings = _SETTINGS_FILE.fullmatch(name) or name.endswith(".sh")
+    return bool(is_settings and secret_spans(content.decode(errors="replace")))
 
 
 class ProjectFiles:
@@ -101,7 +110,7 @@ class ProjectFiles:
                 return None
         if self._has_changed_since(self._subject.started, path):
             return None
-        return self._marker.mark(name, content, is_secret=bool(_SECRET_FILE.search(os.path.basename(path))))
+        return self._marker.mark(name, content, _holds_a_secret(os.path.basename(path), content))
 
     def _note(self, path: str) -> File:
         if path not in self._files:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 
 from dltui.engine.surroundings.marks import Marker
-from dltui.model.secret_words import NAME_WORDS, is_hex, is_jumbled
+from dltui.model.secret_words import NAME_WORDS, is_hex, is_jumbled, is_secret_name
+from dltui.model.secrets import Redactor
 from dltui.protocol.surroundings import Variable
 
 _MOST_VARIABLES = 1000
@@ -57,7 +58,8 @@ _BOOT = os.path.join(os.sep, "dltui", "probe", "boot")
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) or ("://" in value and ("@" in value or "?" in value))
+    is_signed_address = "://" in value and ("@" in value or "?" in value)
+    return bool(_SECRET_NAME.search(name) or is_secret_name(name) or is_signed_address)
 
 
 def _is_harmless(name: str, value: str) -> bool:
@@ -100,11 +102,12 @@ def set_by_itself(at_start: Mapping[str, str], later: Mapping[str, str]) -> dict
 
 def logged(variables: Mapping[str, str], marker: Marker) -> list[Variable]:
     names = [name for name in variables if len(name) <= _LONGEST_NAME][:_MOST_VARIABLES]
+    redact = Redactor(environment=variables)  # A secret may also stand within the value of an ordinary name.
     return [
         {
             "name": name,
             "value": value if _is_harmless(name, value) else None,
-            "mark": marker.mark(name, os.fsencode(value), _is_secret(name, value)),
+            "mark": marker.mark(name, os.fsencode(value), _is_secret(name, value) or redact(value) != value),
         }
         for name, value in variables.items()
         if name in names

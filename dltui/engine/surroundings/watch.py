@@ -89,7 +89,8 @@ class SurroundingsWatch:
     def take(self, record: Sightings | Samples) -> None:
         news = self._news
         if record["type"] == "samples":
-            news.named += [path for _, _, path in record["slowest"] if path]
+            # The surveyor cuts an address short, and what is then left of a secret could no longer be recognised.
+            news.named += [self._recorder.redact(path) for _, _, path in record["slowest"] if path]
             del news.named[:-_MOST_FILES_IN_A_ROUND]
             return
         news.opened += record["opened"]
