@@ -22,6 +22,7 @@ _WORTH_READING_NS = _LONG_NS // 2
 _READ_EVERY = 4  # The lines of short steps only have to be recognised, so few of their stacks are read.
 _MOST_SPANS = 64
 _MOST_STEPS = 256
+_MOST_LOOKS = 128
 
 
 class Calling(Protocol):
@@ -40,6 +41,12 @@ class _Step:
     is_between_epochs: bool
     until: int | None = None
     looks: Counter[str] = field(default_factory=Counter)
+
+    def add_look(self, key: str, ns: int) -> None:
+        """A step may last for days, with a new span at every look, and each report repeats all that it has."""
+        if len(self.looks) >= _MOST_LOOKS:
+            self.looks = Counter(dict(self.looks.most_common(_MOST_LOOKS // 2)))
+        self.looks[key] += ns
 
     def end_by(self, moment: int) -> None:
         if moment >= self.since:
@@ -140,7 +147,7 @@ class LoopGauge:
         is_long = now - since >= _WORTH_READING_NS
         key, lines = look_at_step(self._reporter, self.thread, since, is_long or self._looks % _READ_EVERY == 0)
         with self._reporter.lock:
-            step.looks[key] += now - before
+            step.add_look(key, now - before)
         if is_long and lines:
             self._reporter.tell_of(*lines)
 
