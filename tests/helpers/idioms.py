@@ -922,6 +922,58 @@ def the_job_profiles_its_own_loading():
     return batches, calls["slowly", "call"]
 
 
+@idiom
+def long_steps_and_spans_between_loaders_in_turns():
+    def augment(sample):
+        with dltui.span("augment"):
+            return sample + random.random()
+
+    def save(batch):
+        with contextlib.suppress(KeyError), dltui.span("save"):
+            let_the_probe_report()
+            raise KeyError(batch)
+
+    def evaluate():
+        with dltui.span("validation"):
+            for batch in DataLoader(Noisy(4, augment), 2, num_workers=1):
+                seen.append(batch)
+                let_the_probe_report()
+
+    seen = []
+    inner = dltui.watch((each for each in DataLoader(Noisy(12), 2)), "nested")
+    with dltui.span("epoch"):
+        for step, batches in enumerate(zip(DataLoader(Noisy(12, augment), 2), inner, strict=True)):
+            with dltui.span(f"step {step}"):
+                seen += batches
+            if step == 1:
+                save(batches)
+            elif step == 3:
+                evaluate()
+            elif step == 4:
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(evaluate).result()
+    save(None)
+    return digest(seen), signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
+@idiom
+def an_iterable_with_a_metaclass_that_compares():
+    class Counting(type):
+        def __eq__(cls, other):
+            TOUCHED["eq"] += 1
+            return cls is other
+
+        def __hash__(cls):
+            TOUCHED["hash"] += 1
+            return id(cls)
+
+    class Rows(metaclass=Counting):
+        def __iter__(self):
+            return iter(range(9))
+
+    return list(dltui.watch(Rows())), dict(TOUCHED)
+
+
 def perform(function, output):
     """In a forked process, which ends as a script would."""
     for number in (1, 2):

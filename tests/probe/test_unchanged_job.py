@@ -1,8 +1,16 @@
 """Unusual code of a job's does under the probe what it does without. These tests need no library."""
 
+import sys
+from types import ModuleType
+
 import pytest
 
+from dltui.frameworks.torch.live.digests import are_same_indices, digest_of
+from dltui.frameworks.torch.live.snapshot import Snapshot
+from dltui.frameworks.torch.spelling.program import Place, Program, Stack
+from dltui.probe.job.stand_in import _stand_in_class, _unwrapped
 from dltui.probe.measure import loop_code, stream_filters
+from dltui.probe.measure.likeness import likeness_of
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.safety.inspecting import is_a, text_of
 from dltui.probe.tracing.chunks import unpacked_bytes
@@ -62,6 +70,41 @@ def test_no_code_of_a_metaclass_runs():
     assert size_of([value]).bytes == 4
     assert not is_a(value, "builtins", "dict")
     assert text_of(value) == "<Touchy>"
+
+
+class Meddling(type):
+    __eq__ = __hash__ = __bool__ = fail
+
+
+def test_no_code_of_a_metaclass_runs_for_a_stand_in_or_a_live_change():
+    value = Meddling("Touchy", (), {"__len__": fail})()
+    assert "__len__" in vars(_stand_in_class(type(value))) and _unwrapped(value) is value
+    value.inner = [1, type(value)()]
+    assert "batch.inner[1]" in digest_of(value) and not are_same_indices([value], [1])
+    assert id(type(value)) in Snapshot({"dataset": value}).classes()
+
+
+def test_no_code_of_a_metaclass_runs_while_the_program_is_read(monkeypatch):
+    def train_loader(self):
+        pass
+
+    job = ModuleType("touchy_job")
+    job.__file__ = __file__
+    job.Data = Meddling("Data", (), {"__module__": job.__name__, "train_loader": train_loader})
+    monkeypatch.setitem(sys.modules, job.__name__, job)
+    data = job.Data()
+    program = Program(Stack((Place(train_loader.__code__, job.__name__, 1),), is_of_making=True))
+    assert program.instances(job.Data) == [data]
+
+
+def test_no_library_that_is_imported_lazily_is_woken(monkeypatch):
+    lazy = type("Lazy", (ModuleType,), {"__getattribute__": fail})("lazy")
+    value = type("Batch", (), {})()
+    with monkeypatch.context() as patch:
+        for name in ("numpy", "torch", "PIL.Image"):
+            patch.setitem(sys.modules, name, lazy)
+        found = is_a(value, "PIL.Image", "Image"), size_of(value).bytes, likeness_of(value, 1)
+    assert found == (False, 0, None)
 
 
 def test_a_store_of_zarr_2_is_not_asked_for_the_shape():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +12,9 @@ from typing import Any
 from dltui.probe.job.watched_loader import WatchedLoader
 from dltui.probe.measure.spans import current
 from dltui.probe.safety import this_process
+from dltui.probe.safety.code_cache import cached_by_class
 from dltui.probe.safety.compiling import compiler
-from dltui.probe.safety.inspecting import class_attribute
+from dltui.probe.safety.inspecting import class_attribute, is_among
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.protocol.events import CONSUMER
 
@@ -120,7 +120,7 @@ def _timed_next(watched: _Watched) -> Any:
 
 
 def _unwrapped(value: Any) -> Any:
-    if _Watched not in type(value).__mro__:
+    if not is_among(_Watched, type(value).__mro__):
         return value
     return value._dltui_iterable
 
@@ -137,13 +137,13 @@ def _forwarding(name: str) -> Callable[..., Any]:
     return forward
 
 
-@functools.lru_cache(256)
+@cached_by_class
 def _stand_in_class(kind: type) -> type[_Watched]:
     own = {name: class_attribute(kind, name, _ABSENT) for name in (f"__{each}__" for each in _SPECIAL_METHODS)}
     methods: dict[str, Any] = {name: each and _forwarding(name) for name, each in own.items() if each is not _ABSENT}
     if class_attribute(kind, "__next__"):
         methods["__next__"] = _timed_next
-    if kind in (list, tuple):
+    if is_among(kind, (list, tuple)):
         methods["__radd__"] = lambda watched, other: other + watched._dltui_iterable
     made = type(kind.__name__, (_Watched,), {"__slots__": (), **methods})
     for flag, abstract in ((_MATCHES_SEQUENCES, Sequence), (_MATCHES_MAPPINGS, Mapping)):
@@ -153,7 +153,7 @@ def _stand_in_class(kind: type) -> type[_Watched]:
 
 
 def stand_in(iterable: Any, loader: WatchedLoader) -> _Watched:
-    watched = _stand_in_class(type(iterable))()  # type: ignore[arg-type]
+    watched = _stand_in_class(type(iterable))()
     object.__setattr__(watched, "_dltui_iterable", iterable)
     object.__setattr__(watched, "_dltui_loader", loader)
     loader.is_called_through(watched)

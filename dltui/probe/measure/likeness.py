@@ -10,6 +10,7 @@ from dltui.probe.safety.inspecting import (
     SCALARS,
     attributes,
     fields_of,
+    if_imported,
     is_among,
     is_exactly,
     is_scalar,
@@ -56,11 +57,11 @@ def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
         if samples != 1:
             return None
         return lambda other: type(other) is kind
-    if kind is getattr(sys.modules.get("torch"), "Tensor", None):
+    if kind is if_imported("torch", "Tensor"):
         if length_of(batch) != samples:
             return None
         return _of_tensor(samples)
-    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+    if kind is if_imported("numpy", "ndarray"):
         is_telling = length_of(batch) == samples
         if not is_telling:
             return None

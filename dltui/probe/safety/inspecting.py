@@ -25,7 +25,7 @@ _SERIAL_VALUES = 16_384
 _SCALAR_IDS = frozenset(map(id, SCALARS))
 
 
-def is_among(kind: object, kinds: Iterable[type]) -> bool:
+def is_among(kind: object, kinds: Iterable[type | None]) -> bool:
     """`in` would run a metaclass's `__eq__`."""
     return id(kind) in map(id, kinds)
 
@@ -38,6 +38,10 @@ def is_scalar(value: object) -> bool:
     return id(type(value)) in _SCALAR_IDS
 
 
+def are_all_scalars(values: Iterable[object]) -> bool:
+    return _SCALAR_IDS.issuperset(map(id, map(type, values)))
+
+
 def are_all_ints(values: Iterable[object]) -> bool:
     """False if there are none. A set of their classes would run a metaclass's `__hash__`."""
     return set(map(id, map(type, values))) == {id(int)}
@@ -47,9 +51,14 @@ def class_attribute(kind: type, name: str, default: Any = None) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), default)
 
 
+def if_imported(module: str, name: str) -> Any:
+    """A library's class or function, or None. Asking a lazy module for it would import that."""
+    return attributes(sys.modules.get(module)).get(name)
+
+
 def is_a(value: object, module: str, name: str) -> bool:
     """Whether it is of a library's class. The library need not have been imported."""
-    return is_among(getattr(sys.modules.get(module), name, None), type(value).__mro__)
+    return is_among(if_imported(module, name), type(value).__mro__)
 
 
 @cached_by_class
@@ -89,14 +98,14 @@ def slots(value: object) -> dict[str, Any]:
 @cached_by_class
 def _family(kind: type) -> str:
     bases, library = kind.__mro__, str(kind.__module__).partition(".")[0]
-    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", None)
+    tensor = if_imported("torch", "Tensor")
     if is_among(tensor, bases):
         # A subclass that dispatches for itself may work its size out in Python.
         dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(tensor, "__torch_dispatch__")
         if dispatches and library != "torch":
             return "other"
         return "tensor"
-    if is_among(getattr(sys.modules.get("numpy"), "ndarray", None), bases):
+    if is_among(if_imported("numpy", "ndarray"), bases):
         return "ndarray"
     if library in _ARRAY_LIBRARIES and class_attribute(kind, "shape") is not None:
         return "array"

@@ -19,6 +19,7 @@ from dltui.probe.safety.inspecting import (
     entries_of,
     family_of,
     is_a,
+    is_exactly,
     is_on_a_gpu,
     is_scalar,
     length_of,
@@ -56,7 +57,7 @@ def _is_inert(value: Any) -> bool:
     """Whether it is code or a constant of a library, and so no part of the data."""
     kind = type(value)
     if kind is types.BuiltinFunctionType:
-        return type(value.__self__) in (types.ModuleType, type(None))
+        return is_exactly(value.__self__, types.ModuleType, type(None))
     return issubclass(kind, (*_CODE, weakref.ref)) or any(base.__name__ in _CONSTANT_CLASSES for base in kind.__mro__)
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from itertools import islice
 from types import FrameType, FunctionType
 from typing import Any
 
 from dltui.probe.safety.frames import is_users, outward
-from dltui.probe.safety.inspecting import attributes, is_exactly
+from dltui.probe.safety.inspecting import attributes, if_imported, is_exactly
 from dltui.protocol.traces import DecodedImage
 
 OPEN = ("PIL.Image", "open")
@@ -30,7 +29,7 @@ def _pair(size: Any) -> tuple[int, int] | None:
 
 def _crops_by_proportion(frame: FrameType) -> bool:
     """Any other crop may be given in pixels, and would show something else of a smaller image."""
-    kinds = (getattr(sys.modules.get(module), name, None) for module, name in _PROPORTIONAL_CROPS)
+    kinds = (if_imported(module, name) for module, name in _PROPORTIONAL_CROPS)
     methods = (each for kind in kinds if kind is not None for each in vars(kind).values())
     codes = {id(each.__code__) for each in methods if type(each) is FunctionType}
     return any(id(each.f_code) in codes for each in islice(outward(frame), _CALLS_ABOVE_A_RESIZE))

@@ -22,7 +22,7 @@ from dltui.model.loader_names import VALIDATION
 from dltui.probe.job.naming import role_in
 from dltui.probe.job.watched_loader import TIMING_BUDGET, Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_exactly
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
@@ -111,7 +111,7 @@ class WatchedDataLoader(WatchedLoader):
             "pin_memory": attributes(loader).get("pin_memory"),
             "in_order": attributes(loader).get("in_order", True),
         }
-        known: dict[str, Any] = {name: value for name, value in knobs.items() if type(value) in (int, bool)}
+        known: dict[str, Any] = {name: value for name, value in knobs.items() if is_exactly(value, int, bool)}
         self.announce(
             known, warmup or Warmup.usual(in_use.window), Settings.of_loader(loader)._asdict(), self.change.promise
         )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dltui.frameworks.torch.live.parts import container_of, items_of, named_values_of
-from dltui.probe.safety.inspecting import SCALARS, family_of, is_a, text_of
+from dltui.probe.safety.inspecting import SCALARS, are_all_ints, are_all_scalars, family_of, is_a, is_exactly, text_of
 
 _MOST_FIELDS = 4000
 _MOST_ITEMS = 1 << 20
@@ -74,7 +74,7 @@ def _with_shape(name: str, field: Field) -> list[tuple[str, Field]]:
 
 def _fields(value: Any, name: str, depth: int) -> Iterator[tuple[str, Field]]:
     family, container = family_of(value), container_of(value)
-    if type(value) in (*SCALARS, slice, range) or is_a(value, "pathlib", "PurePath"):
+    if is_exactly(value, *SCALARS, slice, range) or is_a(value, "pathlib", "PurePath"):
         yield name, _of_plain(value)
     elif family == "tensor":
         yield from _with_shape(name, _of_tensor(value))
@@ -107,7 +107,7 @@ def _fields_of_container(value: Any, name: str, depth: int) -> Iterator[tuple[st
             yield from _fields(item, f"{name}[{text_of(key)[:40]!r}]", depth)
     elif container in (set, frozenset):
         yield name, _of_plain(sorted(map(text_of, items)))
-    elif set(map(type, items)) <= set(SCALARS):
+    elif are_all_scalars(items):
         yield name, _of_plain(items)
     else:
         for position, item in enumerate(items):
@@ -125,7 +125,7 @@ def differing(one: Digest, other: Digest) -> list[str]:
 
 
 def are_same_indices(one: Any, other: Any) -> bool:
-    if type(one) is list and type(other) is list and set(map(type, one)) | set(map(type, other)) == {int}:
+    if type(one) is list and type(other) is list and are_all_ints(one + other):
         return one == other
     digest = digest_of(one)
     is_whole = len(digest) < _MOST_FIELDS and _UNREADABLE not in digest.values()

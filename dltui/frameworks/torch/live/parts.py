@@ -14,7 +14,18 @@ from typing import Any, NamedTuple
 
 from dltui.frameworks.torch.live.generators import Generators, global_generators, is_generator
 from dltui.probe.safety.frames import is_users
-from dltui.probe.safety.inspecting import SCALARS, attributes, class_attribute, family_of, is_a, slots, text_of
+from dltui.probe.safety.inspecting import (
+    SCALARS,
+    are_all_scalars,
+    attributes,
+    class_attribute,
+    family_of,
+    is_a,
+    is_exactly,
+    is_scalar,
+    slots,
+    text_of,
+)
 
 Attribute = tuple[int, str]
 """The id of a class, and the name of an attribute of its instances. Both mean the same in every copy."""
@@ -199,7 +210,7 @@ class Walk:
         self._near.append(part.below(type(value), ""))
         if container_of(value):
             self._look_into_container(part)
-        is_native = part.is_native or not (type(value) in _WRAPPERS or is_a(value, "functools", "partial"))
+        is_native = part.is_native or not (is_exactly(value, *_WRAPPERS) or is_a(value, "functools", "partial"))
         self._near += (part.below(each, "")._replace(is_native=is_native) for each in native_parts_of(value))
 
     def _look_into_container(self, part: Part) -> None:
@@ -208,9 +219,9 @@ class Walk:
         taken = size if size + len(self._far) <= self._room else _FEW
         items = items_of(part.value, taken)
         keys = islice(dict.keys(part.value), taken) if container is dict else range(taken)
-        if taken < size and not set(map(type, items)) <= set(SCALARS):
+        if taken < size and not are_all_scalars(items):
             self.is_complete = False
         for position, (key, item) in enumerate(zip(keys, items, strict=False)):
-            if type(item) not in SCALARS:
+            if not is_scalar(item):
                 queue = self._near if position < _FEW else self._far
                 queue.append(part.below(item, f"[{text_of(key)[:40]}]"))

@@ -9,7 +9,7 @@ from dltui.frameworks.obstacles import Obstacle
 from dltui.frameworks.torch import losses
 from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE
 from dltui.probe.safety import insides
-from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_a, is_among
 
 _USUAL_PREFETCH = 2
 _KNOWN_ITERATORS = (
@@ -112,7 +112,7 @@ def check_iterator(iterator: Any, own: Settings, wanted: Settings) -> None:
             insides.require_fields(iterator, "_dataset_fetcher")
     if reason := insides.why_lost(losses.CHANGES):
         raise Obstacle(reason)
-    if type(iterator) not in known:
+    if not is_among(type(iterator), known):
         raise Obstacle(f"it loads with {type(iterator).__name__}, and not with torch's own iterator")
     if not (is_stateful(iterator) and own.workers):
         return

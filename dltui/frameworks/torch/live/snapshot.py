@@ -23,7 +23,7 @@ from dltui.frameworks.torch.live.parts import (
     named_values_of,
     native_parts_of,
 )
-from dltui.probe.safety.inspecting import SCALARS, family_of, is_a
+from dltui.probe.safety.inspecting import family_of, is_a, is_exactly, is_scalar
 
 _MOST_PARTS, _FEW_PARTS = 8000, 600
 _ALWAYS_LOOKED_AT = 300
@@ -67,12 +67,12 @@ def _move(part: Part, key: str | None, is_count: bool = False) -> Move:
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    return one is other or (type(one) in SCALARS and type(one) is type(other) and one == other)
+    return one is other or (is_scalar(one) and type(one) is type(other) and one == other)
 
 
 def _is_other_number(one: Any, other: Any) -> bool:
     """An array's numbers come as bytes."""
-    return type(one) in (int, float, bytes) and not _is_same(one, other)
+    return is_exactly(one, int, float, bytes) and not _is_same(one, other)
 
 
 class _Watch:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dltui.frameworks.torch.spelling.expressions import Call, Literal, name_of
 from dltui.frameworks.torch.spelling.program import Program
-from dltui.probe.safety.inspecting import SCALARS, attributes
+from dltui.probe.safety.inspecting import attributes, is_scalar
 from dltui.protocol.events import Spelling
 
 PARSING = frozenset(("parse_args", "parse_known_args", "parse_intermixed_args", "parse_known_intermixed_args"))
@@ -71,6 +71,6 @@ def flag_for(program: Program, field: str, texts: tuple[str, ...]) -> Spelling |
     if len({each.flags for each in options}) != 1:
         return None
     before, value = _as_typed(options[0])
-    if type(value) not in SCALARS or str(value).lower() not in texts:
+    if not is_scalar(value) or str(value).lower() not in texts:
         return None
     return {"before": before, "takes_value": not options[0].is_switch, "place": "On the command line"}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from dltui.frameworks.torch.spelling.expressions import Call, Reading, name_of, read
 from dltui.probe.safety import frames
 from dltui.probe.safety.compiling import PROBE_PACKAGES
-from dltui.probe.safety.inspecting import attributes, class_attribute
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_among, is_exactly
 
 _DEEPEST_CALL = 4
 _MOST_FUNCTIONS = 4000
@@ -84,7 +84,7 @@ def is_module(value: object) -> bool:
 def _plain_function(value: Any) -> FunctionType | None:
     """The function inside a method's or a decorator's wrapping."""
     for _ in range(_MOST_WRAPPERS):
-        if type(value) in (staticmethod, classmethod):
+        if is_exactly(value, staticmethod, classmethod):
             value = value.__func__
         elif type(value) is property:
             value = value.fget
@@ -155,7 +155,7 @@ class Program:
         roots = list(map(_function_at, stack.places))
         modules = [name for name, module in sys.modules.copy().items() if is_users_module(module)]
         users_classes = [kind for module in modules for kind in _classes_of(module) if _speaks_of_loading(kind)]
-        self._instances = _instances_of([*users_classes, *filter(None, (each.owner for each in roots))])
+        self._instances = _instances_of([*users_classes, *(each.owner for each in roots if each.owner is not None)])
         # A framework calls the user's methods by names that its code need not show.
         roots += [method for kind in users_classes if self.instances(kind) for method in _methods(kind)]
         for _ in range(_DEEPEST_CALL + 1):
@@ -163,7 +163,7 @@ class Program:
 
     def instances(self, kind: type | None) -> list[Any]:
         """Known for the user's classes that load, for those with a method on the stack, and for argparse's parsers."""
-        return [each for own, found in self._instances.items() if kind in own.__mro__ for each in found]
+        return [each for own, found in self._instances if is_among(kind, own.__mro__) for each in found]
 
     def _take_in(self, function: Function) -> list[Function]:
         """Returns the functions that it may call."""
@@ -190,8 +190,8 @@ class Program:
         names = function.code.co_names
         for name, value in _named_in(function.scope, names, set()):
             yield name, value, None
-        for kind in self._instances:
-            if function.owner in kind.__mro__:
+        for kind, _ in self._instances:
+            if is_among(function.owner, kind.__mro__):
                 for name in names:
                     yield name, class_attribute(kind, name), kind
 
@@ -223,13 +223,13 @@ def _speaks_of_loading(kind: type) -> bool:
     return any("loader" in name.lower() for name in names)
 
 
-def _instances_of(kinds: list[type]) -> dict[type, list[Any]]:
+def _instances_of(kinds: list[type]) -> list[tuple[type, list[Any]]]:
     """One pass over the heap. `gc.get_objects` would also take hold of tuples that another thread is still building."""
     parser = attributes(sys.modules.get("argparse")).get("ArgumentParser")
-    wanted = {id(each): each for kind in filter(None, (*kinds, parser)) for each in _family(kind)}
-    found: dict[type, list[Any]] = {}
+    wanted = {id(each): each for kind in (*kinds, parser) if kind is not None for each in _family(kind)}
+    found: dict[int, list[Any]] = {}
     # The pass compares every reference with every class, so its time grows with their number.
     for each in gc.get_referrers(*list(wanted.values())[-_MOST_CLASSES:]):
         if id(type(each)) in wanted:
-            found.setdefault(type(each), []).append(each)
-    return found
+            found.setdefault(id(type(each)), []).append(each)
+    return [(wanted[key], instances) for key, instances in found.items()]

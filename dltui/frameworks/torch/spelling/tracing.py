@@ -39,7 +39,7 @@ from dltui.frameworks.torch.spelling.program import (
 from dltui.frameworks.torch.spelling.values import ABSENT, DEEPEST, Values, Written, field_of
 from dltui.probe.job.naming import role_in
 from dltui.probe.safety.frames import is_users
-from dltui.probe.safety.inspecting import SCALARS, attributes, class_attribute, is_a
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_a, is_among, is_scalar
 from dltui.probe.safety.source import SourceLine
 from dltui.protocol.events import Spelling
 
@@ -86,7 +86,7 @@ class _Tracer:
         self._path: list[Expression] = []
 
     def _is_the_value(self, value: object) -> bool:
-        return type(value) in SCALARS and str(value).lower() in self._texts
+        return is_scalar(value) and str(value).lower() in self._texts
 
     def _fits(self, name: str) -> bool:
         return bool(_FITTING_NAMES[self._argument].search(name))
@@ -192,7 +192,7 @@ class _Tracer:
         if class_attribute(kind, "__dataclass_fields__", {}).get(name):
             flag = flag_for(self._program, name, self._texts)
             return [flag or _spelled(f"{name}=", f"In your {kind.__name__}")]
-        if SimpleNamespace in kind.__mro__:
+        if issubclass(kind, SimpleNamespace):
             return [_spelled(f"{name}=", "In the training's settings")]
         if _is_users_class(kind) and name in vars(kind) and (holder is kind or name not in attributes(holder)):
             return [_spelled(f"{name} = ", f"In your code, in class {kind.__name__}")]
@@ -208,13 +208,13 @@ class _Tracer:
                 if isinstance(target, Field) and target.name == name and self._may_be(function, target.owner, kind):
                     yield self._trace(Written(function, value), name, " = ")
             for site in (Site(function, call) for call in function.reading.calls):
-                if site in constructions or (SimpleNamespace in kind.__mro__ and self._program.is_under_way(site)):
+                if site in constructions or (issubclass(kind, SimpleNamespace) and self._program.is_under_way(site)):
                     for each in self._values.entries(function, site.call.keywords, name):
                         yield self._trace(each, name, "=")
 
     def _may_be(self, function: Function, holder: Expression, kind: type) -> bool:
         if name_of(holder) == "self":
-            return function.owner in kind.__mro__
+            return is_among(function.owner, kind.__mro__)
         objects = self._values.objects(function, holder)
         return not objects or any(each is kind or type(each) is kind for each in objects)
 
@@ -263,7 +263,7 @@ def _makers(values: Values, loader: Any, stack: Stack) -> dict[Site, type]:
     base = attributes(sys.modules[TORCH_MODULE])["DataLoader"]
     found: dict[Site, type] = {}
     helping = _helping_to_copy(values, stack) if stack.is_of_making else []
-    for kind in (each for each in type(loader).__mro__ if base in each.__mro__):
+    for kind in (each for each in type(loader).__mro__ if is_among(base, each.__mro__)):
         for function in values.program.mentioning(kind):
             callers = values.program.calls_of(function.code)
             if function in helping or (callers and all(_copies_a_loader(values, each) for each in callers)):

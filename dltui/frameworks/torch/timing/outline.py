@@ -27,6 +27,7 @@ from dltui.probe.safety.inspecting import (
     attributes,
     class_attribute,
     family_of,
+    if_imported,
     is_a,
     is_among,
     is_exactly,
@@ -213,7 +214,7 @@ class _Walk:
         if id(kind) not in self._defaults:
             values = self._defaults[id(kind)] = {}
             for base in reversed(kind.__mro__[:-1]):
-                if base in _CONTAINERS:
+                if is_among(base, _CONTAINERS):
                     continue
                 for word, member in tuple(vars(base).items()):
                     if type(member) is FunctionType or _is_code(member):
@@ -297,7 +298,7 @@ class _Walk:
         if kind is torch.Tensor or kind is torch.nn.Parameter:
             with torch._C.DisableTorchFunction():
                 return self._mark_of_tensor(value)
-        if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+        if kind is if_imported("numpy", "ndarray"):
             return self._mark_of_array(value)
         return None
 
