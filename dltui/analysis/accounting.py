@@ -62,7 +62,8 @@ def _split_pauses(job: Job, facts: Measures, gaps: _Split) -> None:
     for each in (facts.entry, *job.other_loaders(facts.entry)):
         if each.trial.loop and not job.feeding(each):
             seconds.update({name: pause.seconds for name, pause in each.trial.loop.pauses.items()})
-    of_these_calls = fraction(facts.totals.calls, facts.trial.loop.calls if facts.trial.loop else 0)
+    all_calls = facts.trial.loop.calls if facts.trial.loop else 0
+    of_these_calls = fraction(facts.totals.calls, all_calls)
     own_ns = max(facts.totals.count("step.paused"), seconds.total() * of_these_calls * 1e9)
     for name, own in seconds.items():
         gaps.give(name, own_ns * fraction(own, seconds.total()))
@@ -100,8 +101,9 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     step = _Split(parts, totals.ns - totals.wait_ns)
     step.give(elsewhere, count("step.away"))
     step.give("garbage collection", count("gc.step"))
-    loop = facts.trial.loop
-    in_collectives_ns = fraction(loop.ranks_s, loop.calls) * totals.calls * 1e9 if loop else 0
+    in_collectives_ns = 0.0
+    if loop := facts.trial.loop:
+        in_collectives_ns = fraction(loop.ranks_s, loop.calls) * totals.calls * 1e9
     step.give("other ranks", max(in_collectives_ns, (job.loss(entry).on_host - facts.wait) * totals.ns))
     if facts.gpu_idle_in_step is not None:  # CPU time says nothing here, as CUDA waits by spinning.
         step.give("step, GPU idle", facts.gpu_idle_in_step * totals.ns - count("gc.step"))

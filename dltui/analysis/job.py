@@ -57,17 +57,21 @@ class Ranks:
         self._pools: dict[int, Pool] = {}
 
     @cached_property
-    def _pausing(self) -> bool:
+    def _has_pauses(self) -> bool:
         return any(each.trial.loop and each.trial.loop.pauses for each in self._job.entries)
 
     @cached_property
     def paused_share(self) -> float:
-        return _paused_share([each.trial.recent() for each in self.entries]) if self._pausing else 0
+        if not self._has_pauses:
+            return 0
+        return _paused_share([each.trial.recent() for each in self.entries])
 
     @cached_property
     def paused_share_in_all(self) -> float:
         """The same since the warm-up."""
-        return _paused_share([each.trial.totals() for each in self.entries]) if self._pausing else 0
+        if not self._has_pauses:
+            return 0
+        return _paused_share([each.trial.totals() for each in self.entries])
 
     def on_machine_of(self, entry: Entry) -> list[Entry]:
         return [each for each in self.entries if each.node is entry.node]

@@ -53,7 +53,9 @@ def waits_of(entry: Entry, job: Job) -> list[Finding]:
     if not facts.has(Figure.WAIT) or waits_for_a_rank(job, entry):
         return []
     claims = Claims(facts)
-    return [] if claims.is_healthy else _waits(claims)
+    if claims.is_healthy:
+        return []
+    return _waits(claims)
 
 
 def _of_other_loaders(facts: Evidence, forecasts: Forecasts) -> list[Finding]:
@@ -75,7 +77,9 @@ def _slowness(claims: Claims, forecasts: Forecasts, waits: list[Finding] | None)
     is_wrapper = any(part.activity is ANOTHER_LOADER and part.share > 0.5 for part in facts.parts)
     is_wrapper |= any(facts.job.outer_loader(each) is facts.entry for each in facts.job.other_loaders(facts.entry))
     is_held_up = held_up and waits_for_a_rank(facts.job, facts.entry)
-    own = [] if claims.is_healthy or is_held_up else waits or _waits(claims)
+    own = []
+    if not (claims.is_healthy or is_held_up):
+        own = waits or _waits(claims)
     of_others = []
     if is_wrapper or (facts.is_main and not own):
         of_others = _of_other_loaders(facts, forecasts)

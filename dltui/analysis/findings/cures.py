@@ -110,4 +110,6 @@ def how_to_cheapen(facts: Evidence, part: Part | None) -> str:
     if part is None or part.share < _MUCH:
         return ""
     cure = cure_for(facts, part)
-    return f" Or make that work cheaper. {cure.advice}" if cure.is_known or _work_of(facts, part) else ""
+    if cure.is_known or _work_of(facts, part):
+        return f" Or make that work cheaper. {cure.advice}"
+    return ""

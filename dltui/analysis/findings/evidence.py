@@ -109,7 +109,9 @@ class Evidence(Measures):
     @cached_property
     def in_step(self) -> list[Sighting]:
         """The stack samples of the step, without those in pauses."""
-        pauses = [*self.trial.loop.pauses.values(), *self.trial.loop.unfinished.values()] if self.trial.loop else []
+        pauses = []
+        if loop := self.trial.loop:
+            pauses = [*loop.pauses.values(), *loop.unfinished.values()]
         paused = {line for pause in pauses for line in pause.lines} - {self.site("iterated", "made")}
         return [each for each in sightings(self.trial, self.totals, *STEP_AREAS) if each.sample.line not in paused]
 

@@ -27,7 +27,8 @@ _SLACK_BATCHES = 8
 _SLACK_OF_EACH = 0.25
 _BATCHES_IN_HAND = 3
 # A new heap may grow by a batch and its samples for each batch, until it has settled.
-_FIRST_SLACK_OF_EACH, _FIRST_FRAGMENTS = 2, 96 << 20
+_FIRST_SLACK_OF_EACH = 2
+_FIRST_FRAGMENTS = 96 << 20
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,8 @@ class Found:
             return False
         if self.finding.predicted_gain is not None:
             return self.finding.predicted_gain < HARDLY_WAITS
-        return self.speed_up < 1 + (HARDLY_WAITS if self._is_seen_to_hold_up else WORTH_A_CEILING)
+        least_gain = HARDLY_WAITS if self._is_seen_to_hold_up else WORTH_A_CEILING
+        return self.speed_up < 1 + least_gain
 
     @property
     def _is_seen_to_hold_up(self) -> bool:

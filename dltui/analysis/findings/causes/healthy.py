@@ -42,11 +42,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         advice += f" During the step, the GPU is idle for {percent(idle)} of the time."
     if facts.is_main and (held_up := (1 - facts.wait) * (facts.step_shares or (0, 0))[1]) >= _OFTEN_HELD_UP:
         advice = _SHORT_OF_CORES.format(percent(held_up))
-    pause = longest_pause(facts.job) if facts.is_main else None
-    if pause and pause.share < _OFTEN_PAUSED:
-        pause = None
-    if pause:
-        advice = _PAUSES.format(percent(pause.share), pause.name)
+    line = None
+    if facts.is_main and (pause := longest_pause(facts.job)) and pause.share >= _OFTEN_PAUSED:
+        advice, line = _PAUSES.format(percent(pause.share), pause.name), pause.line
     if facts.state == "starved" and not facts.has(Figure.PROBE):  # That is of all ranks, and allows for their GPUs.
         return
     if not facts.has(Figure.WAIT_SHARE):
@@ -63,7 +61,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     unavoidable = facts.plain_receiving_ns / max(facts.totals.ns, 1)
     avoidable_loss = loss.lost * (1 - unavoidable / max(facts.wait, 1e-9))
     if loss.on_host < HARDLY_WAITS or (facts.state == "keeping_up" and loss.lost >= HARDLY_WAITS):
-        yield _beside_other_waits(facts) or Claim(CONSUMER, f"{waits}.", advice, line=pause and pause.line)
+        yield _beside_other_waits(facts) or Claim(CONSUMER, f"{waits}.", advice, line=line)
     elif loss.lost < HARDLY_WAITS:
         yield Claim(CONSUMER, f"{waits}, but {_gpu_is_busy(loss.lost)}.", advice)
     elif avoidable_loss < HARDLY_WAITS and facts.wait < MOSTLY_RECEIVING:
