@@ -95,9 +95,11 @@ def by_name(seen: Iterable[Sighting]) -> dict[str, list[Sighting]]:
     return dict(sorted(groups.items(), key=lambda group: -count_of(group[1])))
 
 
-def step_stages(totals: Totals) -> set[str]:
-    """The user's spans that lie in the training step."""
-    balance = Counter[str]()
+def step_stages(facts: Measures) -> set[str]:
+    """The user's spans that lie in the training loop. One with the same name in the loading goes by its stacks."""
+    totals, trials = facts.totals, facts.entry.node.trials
+    loops = (each.loop for each in trials if each.loop and each.rank == facts.trial.rank)
+    balance = Counter({name for loop in loops for name in loop.spans})
     for key, count in totals.stacks.items():
         sample = _sample_of(key)
         if sample and sample.area == LOADING:
@@ -108,7 +110,7 @@ def step_stages(totals: Totals) -> set[str]:
 
 
 def _loading_stages(facts: Measures) -> dict[str, StageTotals]:
-    elsewhere = {*AFTER_LOADING, *step_stages(facts.totals)}
+    elsewhere = {*AFTER_LOADING, *step_stages(facts)}
     stages = {each.name: each.totals for each in stages_of(facts.trial, facts.totals) if each.name not in elsewhere}
     if FETCH in stages or facts.trial.flow or not facts.wall:
         return stages

@@ -27,3 +27,7 @@ class LoaderName(NamedTuple):
     @property
     def role(self) -> str:
         return self.label.partition(" ")[0]
+
+    @property
+    def evaluates(self) -> bool:
+        return self.role in (VALIDATION, TEST)

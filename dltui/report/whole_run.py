@@ -10,6 +10,7 @@ from dltui.analysis.findings import Finding, undecided
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.run import Account, Incident, Run
 from dltui.model import units
+from dltui.model.loader_names import LoaderName
 from dltui.report.answer import Answer, answer_of_run
 from dltui.session.reading import Entry
 
@@ -117,5 +118,7 @@ def incident_words(incident: Incident, started: float) -> str:
     if started:
         form = "%b %d %H:%M:%S" if incident.start_s > _DAY_S else "%H:%M:%S"
         span += f" (at {time.strftime(form, time.localtime(started + incident.start_s))})"
-    rank = "" if incident.rank is None else f"on rank {incident.rank}, "
-    return f"Lost {units.seconds(incident.lost_s)} {span}: {rank}{incident.what}."
+    where = "" if incident.rank is None else f"on rank {incident.rank}, "
+    if LoaderName.parse(incident.loader).evaluates and incident.cause != "pause":
+        where += "in validation, "
+    return f"Lost {units.seconds(incident.lost_s)} {span}: {where}{incident.what}."

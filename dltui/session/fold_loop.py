@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import convert
 
-from dltui.model.loader_names import TEST, VALIDATION, LoaderName
+from dltui.model.loader_names import LoaderName
 from dltui.protocol import events
 from dltui.session.course import Hitch, HitchKind, commonest_stacks
 from dltui.session.loop import LoopTotals, PauseTotals
@@ -82,7 +82,7 @@ def _add_to_account(loop: LoopTotals, event: events.Loop, t: float) -> None:
 
 def _add_hitches(trial: Trial, event: events.Loop, t: float) -> None:
     course = trial.course
-    evaluates = LoaderName.parse(trial.loader).role in (VALIDATION, TEST)
+    evaluates = LoaderName.parse(trial.loader).evaluates
     for pause in event.get("pauses", []):
         line = next(map(str, pause["lines"]), None)
         hitch = Hitch(float(pause["since"]), float(pause["until"]), pause["ns"] / 1e9, course.steps, line)

@@ -163,3 +163,19 @@ def test_an_incident_is_taken_only_from_its_own_pause():
     pauses = [PartCost(name, "pause", 20, count=2) for name in ("a pause", "save()", "autosave()")]
     incident = Incident(50, 60, 10, "pause", "a pause in autosave() took 10 s")
     assert _lies_in(incident, pauses, []) == ["autosave()"]
+
+
+def test_an_incident_in_validation_is_not_taken_from_the_trainings_wait():
+    parts = [PartCost(name, "data", 20) for name in ("waiting for data", "waiting for validation data")]
+    incident = Incident(50, 60, 10, "io_wait", "reads became 7 times slower", loader="val (Data)")
+    assert _lies_in(incident, parts, []) == ["waiting for validation data"]
+
+
+@pytest.mark.parametrize(("code", "is_named"), [("read()", False), ("save()", True)])
+def test_incidents_of_the_same_size_are_named_only_if_their_lines_differ(code, is_named):
+    def with_one(code):
+        incident = IncidentCost(10, 20, 8, "slower", ["steps"], "t.py:1", code)
+        return Costs(1000, 8000, None, [PartCost("steps", "steps", 100)], [incident])
+
+    accounts = Accounts(with_one("read()"), with_one(code), False)
+    assert [move.a.name for move in accounts.moves if accounts.has_moved(move)] == ["incidents"] * is_named

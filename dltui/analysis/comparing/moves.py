@@ -189,11 +189,6 @@ class Accounts:
 
     def _is_beyond_noise(self, move: PartMove) -> bool:
         """All of the steady steps' noise may lie in any one of their parts, so each is judged against all of it."""
-        if move.a.kind == INCIDENTS:
-            # Where both runs have them, those of the luckier one show how much they add by chance.
-            luckier = self.a if move.lost_s > 0 else self.b
-            by_chance_s = [each.lost_s for each in luckier.incidents]
-            return abs(move.lost_s) > 2 * math.hypot(self._a_steady_error_s, self._b_steady_error_s, *by_chance_s)
         if move.larger.count:
             if not (move.a_s and move.b_s):
                 return True
@@ -205,10 +200,24 @@ class Accounts:
         gain = self._gain(steady_s, self._a_steady_error_s, with_the_move_s, self._b_steady_error_s)
         return gain.verdict != "unclear"
 
+    def _have_other_incidents(self, move: PartMove, worth_naming_s: float) -> bool:
+        """Whether one run lost time at a line where the other lost none, or lost far more."""
+        for own, other in ((self.a, self.b), (self.b, self.a)):
+            known = {each.code for each in other.incidents}
+            if any(each.lost_s >= worth_naming_s and each.code not in known for each in own.incidents):
+                return True
+        # Where both runs have them, those of the luckier one show how much they add by chance.
+        luckier = self.a if move.lost_s > 0 else self.b
+        by_chance_s = math.hypot(*(each.lost_s for each in luckier.incidents))
+        return abs(move.lost_s) > max(worth_naming_s, 2 * by_chance_s)
+
     def has_moved(self, move: PartMove) -> bool:
         moved_s, least_s = abs(move.lost_s), min(move.a_s, move.b_s)
         loop_s = min(self.a.loop_s, self.b.loop_s * self.scale)
-        if moved_s < max(_OF_THE_TIME * loop_s, min(_HICCUP_S, _OF_A_SHORT_RUN * loop_s)):
+        worth_naming_s = max(_OF_THE_TIME * loop_s, min(_HICCUP_S, _OF_A_SHORT_RUN * loop_s))
+        if move.a.kind == INCIDENTS:
+            return self._have_other_incidents(move, worth_naming_s)
+        if moved_s < worth_naming_s:
             return False
         if move.a.kind in ONCE:
             return moved_s > _START_UP_SLACK_S + _START_UP_SLACK * least_s

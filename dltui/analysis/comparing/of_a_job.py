@@ -22,6 +22,7 @@ from dltui.analysis.comparing.costs import (
 from dltui.analysis.comparing.noise import steady_noise
 from dltui.analysis.run import Incident, JobPhase, Part, Run
 from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
+from dltui.model.loader_names import LoaderName
 from dltui.model.stack_samples import STEP_AREAS
 from dltui.session.course import Recurrence
 from dltui.session.reading import Entry
@@ -111,6 +112,10 @@ def _lies_in(incident: Incident, parts: list[PartCost], phases: list[JobPhase]) 
         return named or _of_the_steps(parts)
     if incident.cause == "other_ranks":
         return [part.name for part in parts if part.kind == "ranks"]
+    if LoaderName.parse(incident.loader).evaluates:
+        is_in_steps = incident.cause == "slow_step"
+        of_validation = (part for part in parts if part.name != TRAINING_WAIT and part.name != _EPOCH_STARTS)
+        return [part.name for part in of_validation if part.kind == ("validation" if is_in_steps else DATA)]
     if incident.cause == "epoch_restart" and any(part.name == _EPOCH_STARTS for part in parts):
         return [_EPOCH_STARTS]
     is_in_steps = incident.cause == "slow_step"

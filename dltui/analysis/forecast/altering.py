@@ -92,7 +92,7 @@ class Alteration:
 
     @cached_property
     def _spans_in_step(self) -> set[str]:
-        return step_stages(self._facts.totals) & self._facts.totals.stages.keys()
+        return step_stages(self._facts) & self._facts.totals.stages.keys()
 
     def _stage_named(self, typed: str) -> str:
         """Case does not matter, and an underscore may stand for a space."""

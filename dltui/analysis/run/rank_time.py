@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
-from dltui.model.loader_names import TEST, VALIDATION, LoaderName
+from dltui.model.loader_names import LoaderName
 from dltui.protocol.events import DISPATCHED
 from dltui.session.loop import LoopTotals, PauseTotals
 from dltui.session.reading import Entry
@@ -121,7 +121,7 @@ def _steps_part(trial: Trial, seconds: float = 0) -> Part:
 def _parts_for(entry: Entry, main: Entry) -> _LoaderParts:
     trial = entry.trial
     if trial.loader != main.trial.loader:
-        if LoaderName.parse(trial.loader).role in (VALIDATION, TEST):
+        if LoaderName.parse(trial.loader).evaluates:
             return _LoaderParts(Part("validation", "validation"), Part("waiting for validation data", "data"))
         own, of_main = trial.totals(), main.trial.totals()
         is_in_the_same_loop = 2 * own.calls >= of_main.calls and own.ns >= 0.7 * of_main.ns
@@ -196,7 +196,7 @@ def _counted(job: Job, entries: Sequence[Entry], main: Entry) -> list[_Counted]:
 def _training_loader(job: Job, entries: Sequence[Entry]) -> Entry:
     """In a part of a session that holds no call of it, the job's main loader may be the validation's."""
     main = job.main_loader(max(reversed(entries), key=lambda each: each.trial.is_probed))
-    if LoaderName.parse(main.trial.loader).role not in (VALIDATION, TEST):
+    if not LoaderName.parse(main.trial.loader).evaluates:
         return main
     return next((each for each in reversed(entries) if each.trial.loop and is_training(each.trial.loader)), main)
 

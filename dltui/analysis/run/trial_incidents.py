@@ -13,6 +13,7 @@ from dltui.analysis.run.moves import grown_place, move_between
 from dltui.analysis.run.phases import phases_of
 from dltui.analysis.run.regularity import CLUSTER_GAP_S, is_even, is_regular
 from dltui.model import units
+from dltui.model.loader_names import TRAINING
 from dltui.session.course import Hitch, HitchKind, Phase, Recurrence, Spacing, commonest_stacks
 from dltui.session.pace import Stretch, is_a_change
 from dltui.session.reading import Entry
@@ -36,6 +37,8 @@ class Incident:
     rank: int | None = None
     """If the cause was on one rank of several."""
     is_over: bool = True
+    loader: str = TRAINING
+    """The name of the one in whose calls or steps it was seen."""
 
 
 class _SlowPhase(NamedTuple):
@@ -205,6 +208,11 @@ def _unfinished(entry: Entry) -> Iterator[Incident]:
             yield replace(_of_cluster(trial, "wait", "wait", [hitch]), is_over=is_over)
 
 
+def _with_its_place(incident: Incident, trial: Trial) -> Incident:
+    line = incident.line or ""
+    return replace(incident, loader=trial.loader, code=trial.code.get(line), path=trial.paths.get(line))
+
+
 def incidents_of_trial(job: Job, entry: Entry) -> list[Incident]:
     """Their times are by the clock of the trial's own machine."""
     trial = entry.trial
@@ -219,6 +227,4 @@ def incidents_of_trial(job: Job, entry: Entry) -> list[Incident]:
         # Any batch may come late by about the time that it takes to make.
         least_s = _BATCHES_LATE * batches.quantiles(0.5)[0] / 1e9
         found = [each for each in found if each.cause != "stalled" or each.lost_s > least_s]
-    return [
-        replace(each, code=trial.code.get(each.line or ""), path=trial.paths.get(each.line or "")) for each in found
-    ]
+    return [_with_its_place(each, trial) for each in found]

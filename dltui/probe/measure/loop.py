@@ -108,9 +108,9 @@ class LoopGauge:
 
     def note_span(self, name: str, start: int, ns: int) -> None:
         """One with calls in it is timed by looks, since its own time would count those calls twice."""
-        is_in_one_step = self._meter.in_call_since is None and self._meter.last_end <= start
-        if is_in_one_step and (name in self._spans or len(self._spans) < _MOST_SPANS):
-            self._spans[name] = self._spans.get(name, 0) + ns
+        if self._meter.in_call_since is None and (name in self._spans or len(self._spans) < _MOST_SPANS):
+            has_calls = self._meter.last_end > start
+            self._spans[name] = self._spans.get(name, 0) + (0 if has_calls else ns)
 
     def finish(self) -> None:
         """The process ends. If another thread has called the loader, its time ended with its last call."""
