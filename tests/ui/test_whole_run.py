@@ -17,7 +17,7 @@ from dltui.model import units
 from dltui.report.whole_run import run_verdict
 from dltui.session.log import unframe
 from dltui.session.reading import Session
-from dltui.ui import all_ranks, session_reader
+from dltui.ui import all_ranks, session_reader, whole_run
 from dltui.ui.app import Dashboard
 from dltui.ui.drawing.lines import width_of
 from dltui.ui.session_reader import SessionReader
@@ -47,6 +47,8 @@ class Growing:
         self._lines = (SLOWED / "events-000.log").read_bytes().splitlines(keepends=True)
         monkeypatch.setattr(session_reader.client, "is_recording", lambda folder: True)
         monkeypatch.setattr(session_reader, "_SILENT_S", 10**6)
+        # Otherwise one slow reckoning of the run would put the next off until after the recording's end.
+        monkeypatch.setattr(whole_run, "_TIMES_ITS_COST", 0)
 
     def write_until(self, t):
         with open(self.folder / "events-000.log", "ab") as log:
