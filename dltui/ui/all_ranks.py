@@ -13,7 +13,7 @@ from dltui.ui.snapshot import Total, TrialRow
 
 _MOST_CHARTED = 16  # Adding up more would slow the viewer's start.
 _LONGEST_GAP_S = 1.0
-_SETTLED_S = 30
+_SETTLED_S = 30  # Every rank has reported for a moment that is this old.
 
 
 def _loads(rank: Entry) -> bool:
@@ -68,10 +68,12 @@ class TotalChart:
 
 
 def _added(own: Point, others: Sequence[Point], ahead_s: float) -> Point:
+    """Adds to a reading the other rank's at its middle. That rank's clock is `ahead_s` ahead."""
     start, end, low, high = own
     middle = (start + end) / 2 + ahead_s
     # The other rank's next reading may not have come yet, and then its last one stands for it.
-    other = others[min(bisect_left(others, middle, key=itemgetter(1)), len(others) - 1)]
-    if not other[0] - _LONGEST_GAP_S <= middle <= other[1] + _LONGEST_GAP_S:
+    at = min(bisect_left(others, middle, key=itemgetter(1)), len(others) - 1)
+    other_start, other_end, other_low, other_high = others[at]
+    if not other_start - _LONGEST_GAP_S <= middle <= other_end + _LONGEST_GAP_S:
         return own
-    return start, end, low + other[2], high + other[3]
+    return start, end, low + other_low, high + other_high

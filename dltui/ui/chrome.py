@@ -205,7 +205,8 @@ class AnswerBar(Canvas):
         if not (snapshot.focus and (answer := snapshot.focus.answer)):
             return [[Span(" No loader has been seen yet.", "muted")]]
         headline = Span(f" {answer.headline}", _ANSWER_ROLES[answer.state])
-        details = [f": {each}." for each in (answer.detail, answer.detail.partition(", ")[0]) if each]
+        first_clause = answer.detail.partition(", ")[0]
+        details = [f": {each}." for each in (answer.detail, first_clause) if each]
         span = [] if answer.state == "stalled" else [Span(f"  {snapshot.judged_span}", "muted")]
         ways = [[headline, Span(detail, "text bold")] for detail in (*details, ".")]
         line = first_fitting(width - width_of(span), *ways) + span

@@ -51,9 +51,12 @@ class Seeking:
         return sorted(self._dashboard.snapshot.incidents, key=lambda each: each.start_s)
 
     def to_incident(self, direction: int) -> None:
-        """After the last one comes the first."""
-        incidents, position = self._in_order()[::direction], self._position
+        """Goes to the next one if `direction` is 1, and back if it is -1. After the last one comes the first."""
+        incidents = self._in_order()
+        if direction < 0:
+            incidents.reverse()
         if incidents:
+            position = self._position
             ahead = (each for each in incidents if (self._last_moment(each) - position) * direction > 0)
             self._show(next(ahead, incidents[0]))
         elif self._dashboard.snapshot.mode == "run":

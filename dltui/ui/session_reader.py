@@ -89,7 +89,7 @@ class SessionReader:
         if not session.read(patience_s=patience_s):
             return
         if not session.nodes:
-            self._session = session = Session.load(self.folder)  # it says what is wrong
+            self._session = session = Session.load(self.folder)  # It says what is wrong.
         self._replays_gaps = session.gaps(running=False)
         self.playhead = Playhead(self.end)
         self.is_replay, self._is_opening_replay = True, False
@@ -281,7 +281,7 @@ class SessionReader:
     def what_if(self, trial: int, text: str) -> list[str]:
         with self._reading:
             job = Job((self._past or self._session).entries())
-            if trial > len(job.entries):  # a replay has gone back since
+            if trial > len(job.entries):  # A replay has gone back since.
                 raise UsageError("that trial has not begun yet")
             return what_if(job, job.entries[trial - 1], text)
 
@@ -305,6 +305,6 @@ class SessionReader:
             export(session, folder, form, on_progress=on_progress)
         except UsageError:
             with contextlib.suppress(OSError):
-                folder.rmdir()  # only if nothing was written
+                folder.rmdir()  # It goes only if nothing was written.
             raise
         return folder

@@ -91,7 +91,7 @@ class Focus:
     judged_since: float | None = None
     """The start of the span that the answer and the findings cover. None if that is the whole run."""
     wait_share: float | None = None
-    """This rank's, over the same span as the answer, and like that with the pauses in its time."""
+    """This rank's share of waiting. Like the answer, it is of that span's whole time, pauses included."""
     buckets: tuple[tuple[int, int], ...] = ()
     levels: Mapping[str, QueueLevel] = field(default_factory=dict)
     processes: tuple[Mapping[str, Any], ...] = ()

@@ -31,7 +31,7 @@ from dltui.ui.tab_data import Subject, TabData
 from dltui.ui.whole_run import Final
 
 _WINDOW_S = 120
-_WITH_WHAT_CAME_BEFORE = 1.25
+_WITH_WHAT_CAME_BEFORE = 1.25  # The charts show an incident, and a quarter as much of the time before it.
 _STEADY_S = 2.0
 _CALM_VERDICT_S = 5.0
 
@@ -81,7 +81,9 @@ class SnapshotBuilder:
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
         entry = entry or loader_in_use(latest)
         node = entry.node if entry else session.nodes[0]
-        is_zoomed_out = final is not None if choices.whole_session is None else choices.whole_session
+        is_zoomed_out = choices.whole_session
+        if is_zoomed_out is None:
+            is_zoomed_out = final is not None
         window_s = node.t if is_zoomed_out else _window_s(node.t, choices.charts_from)
         since = node.t - 2.5 * window_s
         focus = total = None
@@ -151,12 +153,15 @@ class SnapshotBuilder:
         phase = trial.course.pace.usual.since
         about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final), phase
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
-        is_due = not is_fresh if final else is_stuck or not (is_fresh and node.is_calm)
+        is_due = not is_fresh
+        if final is None:
+            is_due = is_due or is_stuck or not node.is_calm
         if self._analysed is None or is_due:
             self._analysed = self._analyse(entry, row, job, choices, final)
             self._analysed_for, self._analysed_at = about, node.t
         if needed and (needed.is_live or needed not in self._analysed.tab_data):
-            data = needed.compute(Subject(entry, job, self._analysed.findings, final.verdict.entry if final else entry))
+            judged = final.verdict.entry if final else entry
+            data = needed.compute(Subject(entry, job, self._analysed.findings, judged))
             self._analysed = replace(self._analysed, tab_data={needed: data})
         return replace(
             self._analysed,

@@ -48,7 +48,8 @@ class RunKeeper:
         if not session.nodes:
             return
         node = session.nodes[0]
-        if is_over == self._was_over and (is_over or node.t < self._due_at):
+        is_fresh = is_over or node.t < self._due_at
+        if is_fresh and is_over == self._was_over:
             return
         began, entries = time.thread_time(), session.entries()
         self._was_over, self.final = is_over, None

@@ -15,8 +15,8 @@ _INTERVALS_S = (
     *(3600 * hours for hours in (1, 2, 3, 4, 6, 12)),
     *(DAY_S * days for days in (1, 2, 4, 7, 14, 28)),
 )
-_LEAST_APART = 10  # columns: a tick, a time, and a gap
-_MARGIN = 2  # A box's side and its padding.
+_LEAST_APART = 10  # So many columns hold a tick, a time and a gap.
+_MARGIN = 2  # A box's side and its padding take this many columns.
 
 
 class _Tick(NamedTuple):
@@ -77,7 +77,8 @@ def _label(row: list[tuple[str, str]], labels: dict[int, str], offset: int, tick
 def edge(timeline: Timeline, width: int, counts_steps: bool = False) -> Line:
     """The lower edge of a box of this width, whose `time_chart` fills it from side to side."""
     gutter = gutter_of(width - 2 * _MARGIN)
-    columns, offset = width - 2 * _MARGIN - gutter, _MARGIN + gutter
+    columns = width - 2 * _MARGIN - gutter
+    offset = _MARGIN + gutter
     row = [("╰", "border"), *[("─", "border")] * (width - 2)]
     for column in timeline.in_incidents(columns):
         row[offset + column] = ("━", "bad")

@@ -192,10 +192,12 @@ def time_chart(
     columns = timeline.columns(points, across)
     if not any(columns):
         return []
-    own, changed_at = columns, timeline.column(timeline.dataset_since, across)
+    own = columns  # These are the present dataset's, which alone set the scale.
+    changed_at = timeline.column(timeline.dataset_since, across)
     if timeline.dataset_since and changed_at >= 0:
         own = timeline.columns((point for point in points if point[0] >= timeline.dataset_since), across)
-    scale = top(max(values[-1] for values in (own if any(own) else columns) if values))
+    scaled_to = own if any(own) else columns
+    scale = top(max(values[-1] for values in scaled_to if values))
     grid = _grid(columns, scale, height, roles, timeline.marked(across))
     if own is not columns:
         _fade_other_datasets(grid, columns[:changed_at], scale, roles[0])

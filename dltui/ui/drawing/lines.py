@@ -162,6 +162,12 @@ def with_top_note(boxed: list[Line], *notes: str) -> list[Line]:
     return [top, *boxed[1:]]
 
 
+def joined_words(parts: Iterable[str], width: int) -> str:
+    """A box's note, made of as many of these as fit. Empty ones are left out."""
+    line = joined(([safe(each)] for each in parts if each), width, " · ")
+    return "".join(span.text for span in line)
+
+
 def joined_below(upper: list[Line], lower: list[Line]) -> list[Line]:
     """Saves a row: the upper edge of the lower boxes stands for the lower edge of those above them."""
     shared = [span._replace(text=span.text.replace("╭", "├").replace("╮", "┤")) for span in lower[0]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dltui.analysis.run import Account, Part
 from dltui.model import units
 from dltui.model.text import printable
-from dltui.ui.drawing.lines import Line, Span, box, first_fitting, fit, joined, padded, safe, shares, shorten, width_of
+from dltui.ui.drawing.lines import Line, Span, box, first_fitting, fit, joined_words, padded, shares, shorten, width_of
 from dltui.ui.snapshot import Snapshot
 from dltui.ui.tabs import incidents
 
@@ -118,7 +118,7 @@ def _amounts(snapshot: Snapshot, account: Account, width: int) -> str:
         parts.append(f"{said} on {snapshot.ranks:,} ranks together")
     if account.batches:
         parts.append(units.plural(account.batches, "step"))
-    return "".join(span.text for span in joined(([safe(each)] for each in parts), width, " · "))
+    return joined_words(parts, width)
 
 
 def panel(snapshot: Snapshot, width: int, height: int, has_colours: bool) -> list[Line]:

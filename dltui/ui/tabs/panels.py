@@ -19,6 +19,7 @@ from dltui.ui.drawing.lines import (
     first_fitting,
     fit,
     joined,
+    joined_words,
     safe,
     spread,
     width_of,
@@ -52,9 +53,9 @@ def timeline(snapshot: Snapshot) -> charts.Timeline:
     )
 
 
-def _over_time(boxed: list[Line], snapshot: Snapshot, has_chart: bool, counts_steps: bool = False) -> list[Line]:
-    """Makes the box's lower edge the time axis of its chart."""
-    if not has_chart:
+def _over_time(boxed: list[Line], snapshot: Snapshot, chart: list[Line], *, counts_steps: bool = False) -> list[Line]:
+    """Makes the box's lower edge the time axis of its chart, if it has one."""
+    if not chart:
         return boxed
     return [*boxed[:-1], axis.edge(timeline(snapshot), width_of(boxed[-1]), counts_steps)]
 
@@ -160,7 +161,8 @@ def _rate_headline(focus: Focus | None, total: Total | None, width: int) -> _Hea
         return _Headline(_batch_rate(focus.row, focus.is_stalled))
     if focus is None or focus.row.estimate is None:
         return _Headline([Span("no samples measured yet", "muted")])
-    row, number = focus.row, units.number(total.samples_per_s if total else focus.row.estimate.value)
+    row = focus.row
+    number = units.number(total.samples_per_s if total else focus.row.estimate.value)
     if focus.is_stalled:
         return _Headline([Span("stalled", "bad bold"), Span(f"  was {number} samples/s", "muted")])
     rate = [Span(number, "throughput bold"), Span(" samples/s ")]
@@ -204,7 +206,7 @@ def throughput(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     if focus and snapshot.total and not snapshot.total.is_charted:
         notes = [f"chart of rank {focus.row.rank}", "1 charted"]
     boxed = box(_throughput_title(snapshot.total), body, width, height)
-    return _over_time(with_top_note(boxed, *notes), snapshot, bool(chart))
+    return _over_time(with_top_note(boxed, *notes), snapshot, chart)
 
 
 def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = True) -> list[Line]:
@@ -238,7 +240,8 @@ def latency(snapshot: Snapshot, width: int, height: int, with_histogram: bool = 
     if chart:
         body += chart + steps
     # Without a row for the steps, this edge counts them, and the throughput's beside it has the clock.
-    return _over_time(with_top_note(box(title, body, width, height), note), snapshot, bool(chart), not steps)
+    boxed = with_top_note(box(title, body, width, height), note)
+    return _over_time(boxed, snapshot, chart, counts_steps=not steps)
 
 
 def histogram(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -333,7 +336,7 @@ def cpu(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     parts = [[Span(_cpu_text(snapshot), "cpu bold")]]
     if (waited := _wait_share(snapshot)) is not None:
         parts.append(figure("wait", units.percent(waited)))
-    return _over_time(box("CPU", [joined(parts, width - 4, "   "), *chart], width, height), snapshot, bool(chart))
+    return _over_time(box("CPU", [joined(parts, width - 4, "   "), *chart], width, height), snapshot, chart)
 
 
 def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -345,7 +348,7 @@ def memory(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     headline = [Span(units.size(_latest(snapshot, "memory")), "memory bold")]
     if snapshot.machine:
         headline.append(Span(f" of {units.size(snapshot.machine.memory)}", "muted"))
-    return _over_time(box("Memory", [headline, *chart], width, height), snapshot, bool(chart))
+    return _over_time(box("Memory", [headline, *chart], width, height), snapshot, chart)
 
 
 def queues(snapshot: Snapshot, width: int, height: int) -> list[Line]:
@@ -404,8 +407,7 @@ def time_shares(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     notes = [_coverage(snapshot)]
     if sum(share for name, share, _ in shares if name in AFTER_LOADING) >= _NOTABLE:
         notes.append("loading and hand-off")
-    note = "".join(span.text for span in joined(([Span(each)] for each in notes if each), width - 6, " · "))
-    return box(title, body, width, height, note)
+    return box(title, body, width, height, joined_words(notes, width - 6))
 
 
 def _order_headline(focus: Focus, width: int) -> Line:
