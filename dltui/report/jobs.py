@@ -11,6 +11,7 @@ from dltui.analysis.starvation import WORDS, state_of_job
 from dltui.frameworks.discovery import installed
 from dltui.model import units
 from dltui.report.figures import cells_of, figures_of
+from dltui.report.run_words import place_words
 from dltui.report.tables import Printer, print_findings, print_gaps, print_shares, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
 from dltui.report.whole_run import RunVerdict, account_words, diagnosed, incident_words, rate_words, verdict_of
@@ -69,13 +70,13 @@ def _print_account(out: Printer, verdict: RunVerdict) -> None:
         out.line(f"The job's time: {account_words(account)}")
         for part in account.parts:
             if part.line and part.share >= _WORTH_A_LINE:
-                out.line(f"{part.name}: {'  '.join(filter(None, (part.line, part.code)))}", "cyan", "  ")
+                out.line(f"{part.name}: {place_words(part)}", "cyan", "  ")
         if rates := rate_words(verdict):
             out.line(rates)
     for incident in verdict.incidents[:_MOST_INCIDENTS]:
         out.line(incident_words(incident, verdict.started), "yellow")
         if incident.line:
-            out.line("  ".join(filter(None, (incident.line, incident.code))), "cyan", "  ")
+            out.line(place_words(incident), "cyan", "  ")
     if more := verdict.incidents[_MOST_INCIDENTS:]:
         lost = units.seconds(sum(each.lost_s for each in more))
         out.line(f"and {units.plural(len(more), 'smaller incident')}, which lost {lost}, in `dltui export`", "dim")
@@ -92,7 +93,8 @@ def _print_diagnoses(out: Printer, run: Run, verdict: RunVerdict, has_ranks: boo
         if at == 0 and verdict.account:
             title += f" (waited for in {units.percent(verdict.account.loading_share)} of the run)"
         print_shares(out, title, run.job.measures(entry))
-        print_findings(out, entry, run.job, run.findings_of(entry) if at else verdict.findings, printed)
+        findings = verdict.findings if at == 0 else run.findings_of(entry)
+        print_findings(out, entry, run.job, findings, printed)
 
 
 def print_job(out: Printer, session: Session, own_log: Path) -> None:

@@ -200,6 +200,8 @@ def test_a_job_that_creeps_slower_loses_time_until_its_end():
 )
 def test_checkpoints_that_grow_are_an_incident_and_a_larger_one_in_turn_is_none(saving_s, count):
     def parts(step):
-        return [(0.05, IN_THE_STEP), *[(saving_s(step // 50), in_function("save"))] * (step % 50 == 0)]
+        if step % 50:
+            return [(0.05, IN_THE_STEP)]
+        return [(0.05, IN_THE_STEP), (saving_s(step // 50), in_function("save"))]
 
     assert [each.cause for each in Run(looping(parts)).incidents] == ["pause"] * count

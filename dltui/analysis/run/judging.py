@@ -43,8 +43,9 @@ def _overall_gain(gains: Sequence[tuple[float | None, float]]) -> float | None:
 
 
 def _with_overall_prediction(finding: Finding, alike: Sequence[_InPhase]) -> Finding:
-    """Only the phases for which the same setting was predicted count."""
-    gains, lows, highs = [], [], []
+    """The prediction for the whole trial, from the phases that predict the same setting."""
+    gains = []
+    lows, highs = [], []
     for each in alike:
         if each.finding.predicted_interval and each.finding.setting == finding.setting:
             low, high = each.finding.predicted_interval

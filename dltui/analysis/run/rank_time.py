@@ -114,7 +114,7 @@ class _Parts:
 
 
 def _steps_part(trial: Trial, seconds: float = 0) -> Part:
-    """Only `loop` events tell the pauses from the steps."""
+    """A trial without `loop` events has its pauses among its steps."""
     return Part("steps" if trial.loop else "steps and pauses", "steps", seconds)
 
 

@@ -109,7 +109,7 @@ def _pauses(lists: list[list[Line]]) -> list[Line]:
 
 
 def _openings(lists: list[list[int]]) -> list[int]:
-    """Beyond so many, all become as long as their mean."""
+    """Beyond so many, their time is shared out evenly among that many."""
     lengths = _joined(lists)
     if len(lengths) <= _MOST_PAUSES:
         return lengths
