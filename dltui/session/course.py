@@ -39,7 +39,6 @@ class Sketch:
 
     counts: dict[str, Amount] = field(default_factory=dict)
     stacks: dict[str, Amount] = field(default_factory=dict)
-    calls: int = 0
     wait_share: float | None = None
     median_batch_ns: float | None = None
     tokens_per_sample: float | None = None
@@ -51,7 +50,6 @@ class Sketch:
         sketch = cls(
             counts={name: amount for name, amount in totals.counts.items() if name.startswith(_SKETCHED)},
             stacks=commonest_stacks(totals.stacks),
-            calls=totals.calls,
             wait_share=totals.wait_share,
             tokens_per_sample=totals.tokens_per_sample,
         )

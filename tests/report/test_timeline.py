@@ -14,6 +14,7 @@ from simulation import Simulation
 from support import TESTS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from dltui.cli import options
 from dltui.cli.main import main
 from dltui.engine.recording.merging import HeldEvents
 from dltui.model.histogram import Histogram
@@ -222,7 +223,7 @@ def test_a_part_of_a_long_log_is_found_without_reading_the_rest(monkeypatch):
 @pytest.mark.parametrize(
     ("words", "refusal"),
     [
-        ("--from 1:30", "'1:30' is not a time"),
+        ("--from 1:75", "'1:75' is not a time"),
         ("--to nan", "'nan' is not a time"),
         ("--from 0:61:00", "is not a time"),
         ("--from 9 --to 3", "--to 3 must be later than --from 9"),
@@ -239,3 +240,7 @@ def test_a_part_that_holds_nothing_is_refused(words, refusal, capsys):
     job.play(steady(5)).close()
     assert main(["export", "run", "--out", "out", *words.split()]) == 2
     assert refusal in capsys.readouterr().err and not Path("out").exists()
+
+
+def test_a_time_can_be_typed_as_the_summary_prints_it():
+    assert [options.moment(text) for text in ("90", "1:30", "0:01:30", "2:00:05")] == [90, 90, 90, 7205]

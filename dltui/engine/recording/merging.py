@@ -20,6 +20,7 @@ _MOST_ORDER_POINTS = 32
 _MOST_OUTPUT_LINES = 200
 _MOST_OPENINGS = 8
 _MOST_PAUSES = 32
+_MOST_EPOCH_STARTS = 2000
 _MOST_NAMES = 2000
 
 
@@ -111,9 +112,9 @@ def _pauses(lists: list[list[Line]]) -> list[Line]:
 def _openings(lists: list[list[int]]) -> list[int]:
     """Beyond so many, their time is shared out evenly among that many."""
     lengths = _joined(lists)
-    if len(lengths) <= _MOST_PAUSES:
+    if len(lengths) <= _MOST_EPOCH_STARTS:
         return lengths
-    return [sum(lengths) // _MOST_PAUSES] * _MOST_PAUSES
+    return [sum(lengths) // _MOST_EPOCH_STARTS] * _MOST_EPOCH_STARTS
 
 
 def _levels(readings: list[dict[str, float]]) -> dict[str, float]:
