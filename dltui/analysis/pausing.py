@@ -1,4 +1,4 @@
-"""The pause that a job comes back to for the most time."""
+"""The pauses that a job comes back to."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from dltui.analysis.job import Job
 from dltui.session.loop import LoopTotals
 
 
-class LongestPause(NamedTuple):
+class RecurringPause(NamedTuple):
     share: float
     """Of its rank's time in the loop."""
     name: str
     line: str | None
 
 
-def longest_pause(job: Job) -> LongestPause | None:
+def recurring_pauses(job: Job) -> list[RecurringPause]:
+    """Each rank's, the one with the largest share first."""
     by_rank = defaultdict[int, list[LoopTotals]](list)
     for entry in job.entries:
         if entry.trial.loop and entry.trial.loop.seconds > 0 and not job.feeding(entry):
@@ -27,6 +28,6 @@ def longest_pause(job: Job) -> LongestPause | None:
         pauses = [each for loop in loops for each in loop.pauses.items() if not each[1].is_for_ranks]
         for name, pause in dict(pauses).items():
             alike = [each for its_name, each in pauses if its_name == name]
-            if sum(each.count for each in alike) > 1:
-                found.append(LongestPause(sum(each.seconds for each in alike) / seconds, name, pause.line))
-    return max(found, key=lambda pause: pause.share, default=None)
+            if sum(each.count for each in alike) > 1 and sum(each.seconds for each in alike) > 0:
+                found.append(RecurringPause(sum(each.seconds for each in alike) / seconds, name, pause.line))
+    return sorted(found, key=lambda pause: -pause.share)

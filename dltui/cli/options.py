@@ -137,9 +137,7 @@ def moment(text: str) -> float:
     if clock := re.fullmatch(r"(?:([0-9]{1,8}):)?([0-5]?[0-9]):([0-5][0-9](?:\.[0-9]+)?)", text.strip()):
         hours, minutes, seconds = map(float, clock.groups("0"))
         return hours * 3600 + minutes * 60 + seconds
-    raise UsageError(
-        f"'{text}' is not a time; give seconds or H:MM:SS since the session's start, as in 90, 1:30 or 0:01:30"
-    )
+    raise UsageError(f"'{text}' is not a time; give seconds or H:MM:SS since the session's start, as in 90 or 0:01:30")
 
 
 def add_part(parser: argparse.ArgumentParser) -> None:

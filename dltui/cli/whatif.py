@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.analysis.job import Job
     from dltui.cli.opening import open_session
     from dltui.model.knobs import show_settings
-    from dltui.model.units import number
+    from dltui.model.units import clock, number
     from dltui.report.predictions import prediction_fields, prediction_lines
     from dltui.report.summary import gap_fields
     from dltui.report.tables import Printer, print_gaps
@@ -86,6 +86,8 @@ def run(arguments: argparse.Namespace) -> int:
     rate = ""
     if totals.calls and totals.ns:
         rate = f"{number(totals.samples / totals.seconds)} samples/s"
+    if rate and entry.trial.course.phases:
+        rate += f" since {clock(entry.trial.recent_since)}, if that pace goes on"
     whose = entry.trial.loader if entry.node.mode == "run" else entry.trial.source
     out.line(" · ".join(filter(None, (f"Trial {entry.number}", whose, now, rate))), "dim")
     headline, *details = prediction_lines(prediction)

@@ -79,7 +79,7 @@ def queue_figures(name: str, trial: Trial, totals: Totals) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(finding).items() if name not in ("settings", "trial")}
+    fields = {name: value for name, value in asdict(finding).items() if name not in ("settings", "change", "trial")}
     return fields | {"predicted_interval": finding.predicted_interval and list(finding.predicted_interval)}
 
 

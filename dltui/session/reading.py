@@ -37,6 +37,8 @@ class Entry:
     node: Node
     lacks_peers: bool = False
     """Whether much is missing of the job's other ranks, which this one may wait for."""
+    whole: Entry | None = None
+    """If only a part of the session was read: this trial with all of it."""
 
 
 class Session:
@@ -48,6 +50,7 @@ class Session:
         """The recent parts of each event log, by its name."""
         self.span: tuple[float, float] | None = None
         """The start and the end of what its figures cover, if that is only a part of it."""
+        self._whole: Session | None = None
         self._lost_logs: list[str] = []
         self._full_disks: set[str] = set()
         """The logs that their engine could not finish for want of space."""
@@ -87,6 +90,8 @@ class Session:
         if all(node.t <= node.since for node in self.nodes):
             last = clock(self.nodes[0].t)
             raise UsageError(f"that part of {self.folder.name} has no reading. The last before it is at {last}")
+        if self.nodes[0].mode == "run":  # Only what came before and after tells what was an incident.
+            self._whole = Session.load(self.folder, on_progress)
 
     def read(self, until: float = math.inf, patience_s: float = math.inf) -> bool:
         """Catch up with the logs. Returns whether that was done within `patience_s`."""
@@ -150,10 +155,12 @@ class Session:
         latest = {trial.loader_key: trial for trial, node in pairs if node.gaps and node.mode == "run"}
         lacks_a_rank = lacks_a_machine or any(trial.lost_its_start for trial in latest.values())
         in_doubt = {trial.loader for trial in latest.values() if trial.is_in_doubt}
-        return [
-            Entry(number, trial, node, node.mode == "run" and (lacks_a_rank or trial.loader in in_doubt))
-            for number, (trial, node) in enumerate(pairs, 1)
-        ]
+        wholes = {(each.node.started, each.trial.id): each for each in self._whole.entries()} if self._whole else {}
+        entries = []
+        for number, (trial, node) in enumerate(pairs, 1):
+            lacks_peers = node.mode == "run" and (lacks_a_rank or trial.loader in in_doubt)
+            entries.append(Entry(number, trial, node, lacks_peers, wholes.get((node.started, trial.id))))
+        return entries
 
     def gaps(self, running: bool | None = None) -> list[Gap]:
         """What is missing, with trials by their number in the whole session.

@@ -106,6 +106,13 @@ def test_ranks_with_their_own_pace_each_have_their_own_time():
     }
 
 
+@pytest.mark.parametrize("words", ["faster.save()=inf", "faster.save=2 faster.step=2"])
+def test_a_shorter_pause_can_be_asked_about(words):
+    [entry] = entries = stepping([(5, SAVING)], steps=1000).close()
+    predicted = Forecasts().model(Job(entries), entry).predict(parse_changes(words.split()))
+    assert (predicted.gain, predicted.samples_per_s) == pytest.approx((1, 80), rel=0.05)
+
+
 def test_a_healthy_loaders_verdict_points_to_the_pause():
     [finding] = run_verdict(stepping([(5, SAVING)]).close()).findings
     assert (finding.cause, finding.line) == ("healthy", "train.py:9") and "50% of its time in save()" in finding.advice

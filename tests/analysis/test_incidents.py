@@ -115,7 +115,7 @@ def test_a_stored_run_and_its_saved_state_tell_the_same(stored):
 
 
 def test_a_part_has_only_its_own_time(stored):
-    calm, during = (summary(Session.load(stored, part=part))["job"] for part in ((130, 190), (90, 110)))
+    calm, during = (summary(Session.load(stored, part=part))["job"] for part in ((130, 190), (90, 94)))
     assert calm["incidents"] == [] and calm["wait_share"] < 0.01 and calm["seconds"] == pytest.approx(60, abs=4)
     [incident] = during["incidents"]
     assert incident["start_s"] == 90 and during["wait_share"] > 0.5

@@ -47,9 +47,9 @@ def _waits(claims: Claims) -> list[Finding]:
     return [leader, *found[1:]]
 
 
-def waits_of(entry: Entry, job: Job) -> list[Finding]:
+def waits_of(entry: Entry, job: Job, forecasts: Forecasts) -> list[Finding]:
     """The findings on why the job waits for this loader, if it does."""
-    facts = Evidence(entry, job)
+    facts = Evidence(entry, job, forecasts)
     if not facts.has(Figure.WAIT) or waits_for_a_rank(job, entry):
         return []
     claims = Claims(facts)

@@ -98,5 +98,7 @@ class Finding:
     """What to type for the next run, where the advice is a setting."""
     settings: tuple[tuple[str, int | bool], ...] = ()
     """Those that follow the advice, where they can be changed as the loader runs."""
+    change: Change | None = None
+    """What `predicted_gain` was modelled for."""
     trial: int | None = None
     """The number of the trial that it is about, which may be another loader's."""

@@ -220,7 +220,7 @@ class Evidence(Measures):
         """Its name here, if it can be changed now."""
         if setting == "workers" and (self.trial.traits.get("were_workers_refused") or self._loads_on_gpu):
             return None
-        if self.trial.is_over:
+        if (self.entry.whole or self.entry).trial.is_over:
             return None
         declared = self.trial.traits.get("changeable", ()) if self.is_job else self.trial.knobs
         return next((name for name in (setting, Torch.arguments[setting]) if name in declared), None)

@@ -77,6 +77,7 @@ class Found:
             withheld=gain.withheld,
             gain_basis=basis,
             path=facts.trial.paths.get(claim.line or ""),
+            change=claim.cure if gain.basis == "modelled" else None,
             trial=facts.entry.number,
         )
         if self._change is None:

@@ -14,6 +14,7 @@ from dltui.analysis.forecast.simulation import Outcome, Plan, simulate
 from dltui.analysis.intervals import rate_of_blocks
 from dltui.analysis.job import Job
 from dltui.analysis.measures import gain_of_the_whole
+from dltui.analysis.pausing import recurring_pauses
 from dltui.analysis.resource_fit import Footprint, why_too_big
 from dltui.model.units import number, percent, plural, seconds
 from dltui.session.reading import Entry
@@ -174,11 +175,33 @@ class Model:
     def _predict(self, change: Change) -> Prediction:
         if self._fitted is None:
             return Prediction(withheld=self.withheld)
+        if change.faster and (of_pauses := self._with_shorter_pauses(change)):
+            return of_pauses
         # This comes first, so that a misspelt stage is named even where the prediction is withheld.
         altered = Alteration(self._facts, self._fitted[0], change)
         if reason := self.withheld or self._why_not(change):
             return Prediction(withheld=reason)
         return self._of(altered)
+
+    def _with_shorter_pauses(self, change: Change) -> Prediction | None:
+        """None unless the change names one. A pause lies outside the plan, so its time is only taken off."""
+        shares = {pause.name.removesuffix("()"): pause.share for pause in reversed(recurring_pauses(self._job))}
+        factors = {name.removesuffix("()"): factor for name, factor in change.faster}
+        if factors.keys().isdisjoint(shares):
+            return None
+        saved = sum(share * (1 - 1 / factors[name]) for name, share in shares.items() if name in factors)
+        others = tuple(each for each in change.faster if each[0].removesuffix("()") not in shares)
+        rest = self.predict(replace(change, faster=others))
+        if rest.gain is None or not (rest.gain_interval and rest.samples_per_s and rest.interval):
+            return rest
+        gain, low, high = (1 / max(1 / (1 + each) - saved, 1e-6) - 1 for each in (rest.gain, *rest.gain_interval))
+        # Only the pauses within an epoch are in a loader's own rate.
+        rest_ns = self._facts.totals.samples / rest.samples_per_s * 1e9
+        faster = rest_ns / (rest_ns - self._facts.paused_ns * saved / sum(shares.values()))
+        rates = rest.interval[0] * faster, rest.interval[1] * faster
+        return replace(
+            rest, samples_per_s=rest.samples_per_s * faster, interval=rates, gain=gain, gain_interval=(low, high)
+        )
 
     def _corrected(self, outcome: Outcome, plan: Plan) -> float:
         """What the model missed of the baseline belongs to the waiting, and shrinks or grows with it."""

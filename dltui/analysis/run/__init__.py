@@ -9,7 +9,7 @@ from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.job import Job
 from dltui.analysis.run.account import Account, account_of
-from dltui.analysis.run.incidents import incidents_of
+from dltui.analysis.run.incidents import incidents_of, within
 from dltui.analysis.run.judging import waits_by_phase
 from dltui.analysis.run.phases import JobPhase, phases_of, whole_view
 from dltui.analysis.run.rank_time import Part
@@ -42,6 +42,9 @@ class Run:
 
     @cached_property
     def incidents(self) -> list[Incident]:
+        if wholes := [each.whole for each in self.live.entries if each.whole]:
+            node = self.live.entries[0].node
+            return within(Run(wholes).incidents, node.since, node.t)
         return incidents_of(self.live, self._offsets) if self.live.entries else []
 
     @cached_property

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dltui.analysis.job import Job
-from dltui.analysis.measures import fraction
 from dltui.analysis.run.moves import SYNCING
 from dltui.analysis.run.regularity import is_regular
 from dltui.analysis.run.trial_incidents import Incident, incidents_of_trial
@@ -104,12 +103,15 @@ def _as_one(group: Sequence[_Witness], *, has_ranks: bool) -> Incident:
     )
 
 
-def _cut_at(incident: Incident, since: float) -> Incident:
-    """A part of a session may begin within an incident, and then has only a share of its loss."""
-    if incident.start_s >= since:
-        return incident
-    share = fraction(max(0.0, incident.end_s - since), incident.end_s - incident.start_s)
-    return replace(incident, start_s=since, lost_s=incident.lost_s * share)
+def within(incidents: Iterable[Incident], since: float, until: float) -> list[Incident]:
+    """Those of a part of a session. One that reaches beyond it has only a share of its loss."""
+    found = []
+    for each in incidents:
+        start, end = max(each.start_s, since), min(each.end_s, until)
+        if start < end:
+            lost_s = each.lost_s * (end - start) / (each.end_s - each.start_s)
+            found.append(replace(each, start_s=start, end_s=end, lost_s=lost_s))
+    return sorted(found, key=lambda each: -each.lost_s)
 
 
 def incidents_of(job: Job, offsets: dict[int, float]) -> list[Incident]:
@@ -128,5 +130,5 @@ def incidents_of(job: Job, offsets: dict[int, float]) -> list[Incident]:
     pauses = _regular_pauses(job, offsets)
     witnesses = [each for each in witnesses if not _only_waited_for_a_rank(job, each.entry, each.incident, pauses)]
     has_ranks = len({each.trial.rank for each in job.entries}) > 1
-    incidents = (_cut_at(_as_one(group, has_ranks=has_ranks), node.since) for group in _simultaneous(witnesses))
+    incidents = (_as_one(group, has_ranks=has_ranks) for group in _simultaneous(witnesses))
     return sorted((each for each in incidents if each.lost_s >= least_s), key=lambda each: -each.lost_s)

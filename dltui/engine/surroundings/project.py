@@ -23,6 +23,7 @@ _MOST_WORDS = 200
 _LARGEST_READ = 1 << 20
 _CLOCKS_DIFFER_BY_S = 60
 _SETTINGS_FILE = re.compile(r".*\.(ya?ml|toml|ini|cfg|gin)|.*conf.*\.json|\.env")
+_SETTINGS_FOLDER = re.compile(r"conf(ig)?s?|cfgs?")
 _SECRET_FILE = re.compile(r"(?i)\.env|secret|credential|token|passw|\.(key|pem)$|netrc")
 _INTERPRETER = re.compile(r"python[\d.]*|torchrun|(ba|z|da)?sh|env")
 
@@ -43,7 +44,7 @@ def _holds_a_secret(name: str, content: bytes) -> bool:
     """Code is not searched, as it speaks of keys and tokens all the time."""
     if _SECRET_FILE.search(name):
         return True
-    is_settings = _SETTINGS_FILE.fullmatch(name) or name.endswith(".sh")
+    is_settings = _SETTINGS_FILE.fullmatch(name) or name.endswith((".sh", ".json"))
     return bool(is_settings and secret_spans(content.decode(errors="replace")))
 
 
@@ -77,14 +78,22 @@ class ProjectFiles:
             return None
         return [os.path.join(self._top, name) for name in names]
 
+    def _in_folder(self, folder: str) -> list[str]:
+        with contextlib.suppress(OSError):
+            return [os.path.join(folder, name) for name in sorted(os.listdir(self._subject.root + folder))]
+        return []
+
     def _neighbours(self) -> list[str]:
         """The settings beside the script, which it may open by name. Without a probe, the code beside it too."""
         found: list[str] = []
-        with contextlib.suppress(OSError):
-            for name in sorted(os.listdir(self._subject.root + self._script_folder)):
-                if _SETTINGS_FILE.fullmatch(name) or (name.endswith(".py") and self._subject.python is None):
-                    found.append(os.path.join(self._script_folder, name))
-        return found[:_MOST_NEIGHBOURS]
+        in_their_folder: list[str] = []
+        for path in self._in_folder(self._script_folder):
+            name = os.path.basename(path)
+            if _SETTINGS_FILE.fullmatch(name) or (name.endswith(".py") and self._subject.python is None):
+                found.append(path)
+            elif _SETTINGS_FOLDER.fullmatch(name):
+                in_their_folder += self._in_folder(path)
+        return [*found, *in_their_folder][:_MOST_NEIGHBOURS]
 
     def _status(self, path: str) -> os.stat_result | None:
         with contextlib.suppress(OSError, ValueError):

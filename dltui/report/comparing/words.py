@@ -76,7 +76,7 @@ class Told:
             return ""
         if self.unknown:
             return "Nothing that was recorded differed around the runs."
-        return "Nothing differed around the runs."
+        return "Nothing that is recorded differed around the runs."
 
 
 def _times(judged: Fields) -> str:

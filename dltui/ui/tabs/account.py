@@ -56,11 +56,11 @@ def _bar(parts: list[_Painted], width: int) -> Line:
     return [Span(each.glyph * own, each.role) for each, own in zip(parts, shares(width, *weights), strict=True) if own]
 
 
-def _entry(painted: _Painted) -> Line:
+def _entry(painted: _Painted, *, with_line: bool = True) -> Line:
     part = painted.part
     name = shorten(printable(part.name), _LONGEST_NAME)
     line = [Span(painted.glyph, painted.role), Span(f" {name} "), Span(units.percent(part.share), "text bold")]
-    if part.line and part.line != part.name and part.kind in ("pause", "span"):
+    if with_line and part.line and part.line != part.name and part.kind in ("pause", "span"):
         line.append(Span(f" {shorten(printable(part.line), _LONGEST_NAME, keep_end=True)}", "muted"))
     return line
 
@@ -72,7 +72,10 @@ def _legend(parts: list[_Painted], width: int, height: int) -> list[Line]:
         if painted.part.share < _LEAST_NAMED:
             break
         entry = _entry(painted)
-        if rows and width_of(rows[-1]) + len(_GAP) + width_of(entry) <= width:
+        room = width - width_of(rows[-1]) - len(_GAP) if rows else 0
+        if len(rows) == height and width_of(entry) > room:
+            entry = _entry(painted, with_line=False)
+        if width_of(entry) <= room:
             rows[-1] += [Span(_GAP), *entry]
         elif len(rows) < height:
             rows.append(entry)

@@ -10,7 +10,7 @@ from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import MOSTLY_RECEIVING, Evidence, Figure
-from dltui.analysis.pausing import longest_pause
+from dltui.analysis.pausing import recurring_pauses
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.analysis.waiting import longest_waiting
 from dltui.model.units import percent
@@ -43,7 +43,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.is_main and (held_up := (1 - facts.wait) * (facts.step_shares or (0, 0))[1]) >= _OFTEN_HELD_UP:
         advice = _SHORT_OF_CORES.format(percent(held_up))
     line = None
-    if facts.is_main and (pause := longest_pause(facts.job)) and pause.share >= _OFTEN_PAUSED:
+    if facts.is_main and (pause := next(iter(recurring_pauses(facts.job)), None)) and pause.share >= _OFTEN_PAUSED:
         advice, line = _PAUSES.format(percent(pause.share), pause.name), pause.line
     if facts.state == "starved" and not facts.has(Figure.PROBE):  # That is of all ranks, and allows for their GPUs.
         return
