@@ -5,6 +5,7 @@ Only what both have recorded can differ. The rest is unknown.
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -96,7 +97,7 @@ def described(session: Session) -> dict[str, Any]:
     machines = _by_machine(session)
     for each in machines[1:]:
         each.around = Around(limits=each.around.get("limits", {}))
-    return {"machines": msgspec.to_builtins(machines)}
+    return {"machines": json.loads(json.dumps(msgspec.to_builtins(machines)))}
 
 
 def _listed(texts: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ A job that looks for the probe can find these traces:
 - `gc.callbacks` has one more entry, and `sys.getswitchinterval()` is short just before each stack sample.
   It stays short for a minute after the job has locked the probe's thread out of the GIL.
   An interval that the job sets after the first sample is left alone.
+- A stack sample holds the job's frames for a moment, so an object may be freed that much later.
 - The storages of a few batches' tensors have a weak reference for a moment.
 - While one of the few traced samples loads, `sys.gettrace()` and `sys.getprofile()` give the probe's hooks.
 - On Python 3.10, a traceback may have a line for a hook.

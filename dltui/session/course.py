@@ -87,8 +87,8 @@ class Spacing:
     """The gaps between successive marks."""
 
     marks: int = 0
-    first: float = 0
-    last: float = 0
+    first: float = 0.0
+    last: float = 0.0
     squares: float = 0
 
     def add(self, mark: float, count: int = 1) -> None:
@@ -96,7 +96,7 @@ class Spacing:
         if self.marks:
             self.squares += (mark - self.last) ** 2 / count
         else:
-            self.first = mark
+            self.first = float(mark)
         self.marks += count
         self.last = mark
 

@@ -78,8 +78,9 @@ def test_the_dashboard_says_that_it_needs_a_terminal():
 def test_csv_files_agree_with_the_summary():
     [trial] = bench(ticker(), "--seconds", 1.2, "--warmup", 2, "--out", "out")
     tables = {path.stem: pd.read_csv(path) for path in Path("out").glob("*.csv")}
-    assert set(tables) == {"trials", "calls", "system", "queues", "stages", "findings"}
-    assert all("trial" in table for table in tables.values())
+    of_trials = {"trials", "calls", "system", "queues", "stages", "findings"}
+    assert set(tables) == of_trials | {"timeline", "job", "incidents", "time_shares"}
+    assert all("trial" in tables[name] for name in of_trials)
     calls = tables["calls"]
     assert list(calls) == ["trial", "rank", "loader", "call", "t_s", "latency_ms", "samples", "warmup"]
     assert calls.warmup.sum() == 2 and calls.t_s.is_monotonic_increasing and list(calls.call) == list(range(len(calls)))

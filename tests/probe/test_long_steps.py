@@ -13,10 +13,11 @@ def test_a_step_with_ever_new_spans_keeps_a_report_small_and_keeps_its_main_line
     monkeypatch.setattr(spans.current, "loop", None)
     monkeypatch.setattr(loop, "perf_counter_ns", lambda: next(seconds) * 10**9)
     monkeypatch.setattr(loop, "look_at_step", lambda *_: (next(keys), []))
-    reporter = SimpleNamespace(gauges=[], lock=RLock(), emit=records.append, measuring=True)
+    reporter = SimpleNamespace(gauges=[], stack_readers=[], lock=RLock(), emit=records.append, measuring=True)
     gauge = loop.LoopGauge(reporter, SimpleNamespace(in_call_since=None, last_end=2, between_epochs=True))
     gauge.take_turn(1)
     for _ in range(2000):
+        reporter.stack_readers[0]()
         gauge.sample()
     reporter.before_calls(None)
     looks = records[-1]["unfinished"]["looks"]

@@ -10,10 +10,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from threading import get_ident
 from time import perf_counter_ns
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from dltui.probe.measure.spans import current
 from dltui.probe.measure.step_looks import look_at_step
+from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol import records
 
@@ -31,6 +32,14 @@ class Calling(Protocol):
     in_call_since: int | None
     last_end: int
     between_epochs: bool
+
+
+class _Look(NamedTuple):
+    step_since: int
+    key: str
+    ns: int
+    """The time that it stands for."""
+    lines: list[SourceLine]
 
 
 @dataclass
@@ -76,7 +85,9 @@ class LoopGauge:
         self._spans: dict[str, int] = {}
         self._told_spans: dict[str, int] = {}
         self._openings: list[int] = []
+        self._look: _Look | None = None
         reporter.gauges.append(self)
+        reporter.stack_readers.append(self._read)
         reporter.before_calls = self._tell
 
     def take_turn(self, now: int) -> None:
@@ -131,25 +142,29 @@ class LoopGauge:
             return None
         return since
 
-    def sample(self) -> None:
+    def _read(self) -> None:
         now, before = perf_counter_ns(), self._looked_at
         self._looked_at = now
         if (since := self._stepping_since()) is None:
             return
-        with self._reporter.lock:
-            if not (self._steps and self._steps[-1].since == since):
-                self._steps.append(_Step(since, self._meter.between_epochs))
-                if self._stepping_since() != since:  # It ended before it was on the list.
-                    self._steps.pop()
-                    return
-            step = self._steps[-1]
         self._looks += 1
         is_long = now - since >= _WORTH_READING_NS
         key, lines = look_at_step(self._reporter, self.thread, since, is_long or self._looks % _READ_EVERY == 0)
+        self._look = _Look(since, key, now - before, lines if is_long else [])
+
+    def sample(self) -> None:
+        look, self._look = self._look, None
+        if look is None:
+            return
         with self._reporter.lock:
-            step.add_look(key, now - before)
-        if is_long and lines:
-            self._reporter.tell_of(*lines)
+            if not (self._steps and self._steps[-1].since == look.step_since):
+                self._steps.append(_Step(look.step_since, self._meter.between_epochs))
+                if self._stepping_since() != look.step_since:  # It ended before it was on the list.
+                    self._steps.pop()
+                    return
+            self._steps[-1].add_look(look.key, look.ns)
+        if look.lines:
+            self._reporter.tell_of(*look.lines)
 
     def report(self, reporter: Reporter) -> None:
         pass

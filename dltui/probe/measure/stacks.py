@@ -13,6 +13,7 @@ from dltui.probe.measure.spans import open_stage
 from dltui.probe.measure.stack_reading import LiveFrame, live_stack, read_stack
 from dltui.probe.safety import frames
 from dltui.probe.safety.snapshot import innermost_frames, stacks_are_safe
+from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
@@ -33,10 +34,12 @@ class StackGauge:
         self._waiting_since, self._stepping_since = waiting_since, stepping_since
         self._reporter: Reporter | None = None
         self._reported = self._turn = 0
+        self._lines: list[SourceLine] = []
 
     def watch(self, reporter: Reporter) -> StackGauge:
         self._reporter = reporter
-        reporter.gauges.insert(0, self)  # the loading soon takes the GIL back, and moves on
+        reporter.gauges.append(self)
+        reporter.stack_readers.insert(0, self._read)  # the loading soon takes the GIL back, and moves on
         if not stacks_are_safe():
             reporter.notice("This Python runs without the GIL, so stacks and hot lines are not taken.")
         return self
@@ -63,7 +66,7 @@ class StackGauge:
         others = [live_stack(stacks[each]) for each in (threads[first:] + threads[:first])[:_MOST_HELPERS]]
         return continued(stack, others, self._turn) or stack
 
-    def sample(self) -> None:
+    def _read(self) -> None:
         if not ((reporter := self._reporter) and reporter.connection.stacks and (areas := self._areas(reporter))):
             return
         stages = {thread: open_stage(thread) for thread in areas}
@@ -73,8 +76,12 @@ class StackGauge:
             if reporter.loads_in_consumer and any(call.startswith(elsewhere) for call in sample.calls):
                 continue
             reporter.add_stack(sample.key, reporter.connection.periods_passed)
-            if lines:
-                reporter.tell_of(*lines)
+            self._lines += lines
+
+    def sample(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines and self._reporter:
+            self._reporter.tell_of(*lines)
 
     def report(self, reporter: Reporter) -> None:
         now = perf_counter_ns()

@@ -68,6 +68,7 @@ class _Socket(socket.socket):
 class Periodic(Protocol):
     """What the thread asks of each reporter."""
 
+    def read_stacks(self) -> None: ...
     def sample(self) -> None: ...
     def read_lanes(self) -> None: ...
 
@@ -165,9 +166,12 @@ class Connection:
             self.stacks, self.periods_passed = pacer.look(period_s, is_wanted=bool(self.reporters))
         except Exception as error:  # An audit hook of the job's may forbid reading frames.
             self.report_fault(error)
+        # The frames keep the job's objects alive, so they are let go before anything that lets the job run.
+        for reporter in tuple(self.reporters):
+            self.guarded(reporter.read_stacks)
+        self.stacks = {}
         for reporter in tuple(self.reporters):
             self.guarded(reporter.sample)
-        self.stacks = {}
 
     def _read_lanes(self) -> None:
         for reporter in tuple(self.reporters):

@@ -57,6 +57,8 @@ class Reporter:
         self.before_calls: Callable[[records.Calls | None], None] = lambda _: None
         """It is run at each report, with the calls that are about to be sent."""
         self.gauges: list[Gauge] = []
+        self.stack_readers: list[Callable[[], None]] = []
+        """They alone may read `connection.stacks`, and must take no lock and make no system call."""
         self.lane_readers: list[Callable[[], None]] = []
         self.busy: dict[int, tuple[str, int]] = {}
         """The threads that are loading now: what each is called, and when it began."""
@@ -171,6 +173,10 @@ class Reporter:
             self.measuring = True
             self._measuring_since = perf_counter_ns()
             self.connection.send({"type": "measuring"}, self.key, self._measuring_since)
+
+    def read_stacks(self) -> None:
+        for read in self.stack_readers:
+            self.connection.guarded(read)
 
     def sample(self) -> None:
         for name, reading in tuple(self._levels.items()):
