@@ -296,6 +296,19 @@ def test_the_chunks_that_a_read_unpacks(tmp_path, key, chunks):
         assert unpacked_bytes(plain, key) == 0
 
 
+def keeps_a_row_of_a_file(self, index):
+    table = self.read(self.path)
+    return table[index].copy()
+
+
+@pytest.mark.parametrize(("write", "read"), [(np.save, np.load), (np.savetxt, np.loadtxt)])
+def test_only_a_file_that_can_be_mapped_is_advised_to_be(tmp_path, write, read):
+    write(tmp_path / "table.npy", np.random.default_rng(0).random((500 if read is np.loadtxt else 100_000, 8)))
+    found = findings_of(traced(keeps_a_row_of_a_file, range(8), path=tmp_path / "table.npy", read=read))
+    [advice] = (each.advice for each in found if each.cause == "read_amplification")
+    assert ("mmap_mode" in advice) == (read is np.load)
+
+
 def reads_all_of_an_array(self, index):
     whole = self.file["scans"][...]
     return whole[index % 8, :8].copy()

@@ -36,11 +36,11 @@ _BY_WHAT_READS = (
         "Unpack the files once beforehand, and read or memory-map only the part used.",
     ),
     (
-        ("numpy.lib._npyio_impl", "numpy.lib.npyio"),
+        ("numpy.lib._npyio_impl.load()", "numpy.lib.npyio.load()"),
         'Memory-map it, with mmap_mode="r", to read only the part used.',
     ),
 )
-"""By the modules that were seen at work, and the classes of the objects that the line handles."""
+"""By the modules and functions that were seen at work, and the classes of the objects that the line handles."""
 
 
 def _handles_all_pixels(step: Step) -> bool:
@@ -104,8 +104,9 @@ def _needless_bytes(whole: Step) -> Iterator[Observation]:
         evidence += ". That and the work on all of it are {share} of the loading."
     else:
         evidence += ". That is {share} of the loading."
-    classes = [name for step in steps for each in step.walk() for name in each.seen.classes]
-    known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in classes))
+    inside = [each.seen for step in steps for each in step.walk()]
+    at_work = [f"{name}.{seen.name}()" for seen in inside for name in seen.classes]
+    known = (advice for starts, advice in _BY_WHAT_READS if any(name.startswith(starts) for name in at_work))
     advice = next(known, _IN_GENERAL)
     if advice == _SMALLER_CHUNKS and any(each.seen.result_bytes >= most / 2 for each in costliest.walk()):
         advice = _INDEX_THE_FILE
