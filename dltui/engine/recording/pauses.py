@@ -18,7 +18,8 @@ OTHER_RANKS = "other ranks"
 _LEAST_PAUSE_NS = 200_000_000
 _LEAST_STEPS = 3
 _STEPS_REMEMBERED = 256
-_NO_STEP = 0.02  # The shortest steps, up to this share of the time, only lie between batches that are taken together.
+# Steps this short, up to this share of the time, only lie between batches that are taken together.
+_NO_STEP = 0.1
 _HARDLY_A_STEP_NS = 5_000_000
 # Code is the usual steps' if it has this share of their looks.
 _USUAL_IN_A_FUNCTION = 0.1
@@ -63,7 +64,7 @@ class _UsualSteps:
             return None
         rising = steps.strata(min(steps.count, _STEPS_REMEMBERED))
         left_out = _NO_STEP * sum(rising)
-        while len(rising) > 1 and rising[0] < left_out:
+        while len(rising) > 1 and rising[0] < min(left_out, _HARDLY_A_STEP_NS):
             left_out -= rising.pop(0)
         return rising[(len(rising) - 1) // 2]
 
