@@ -87,6 +87,13 @@ def test_the_figures_after_a_fault_hold_none_of_its_batches():
     assert entry.trial.recent().batch_times.high < 0.06e9 and entry.trial.recent().calls > 100
 
 
+@pytest.mark.parametrize(("shift_s", "count"), [(0, 0), (13, 10)])
+def test_slow_phases_are_the_jobs_habit_only_if_they_come_like_clockwork(shift_s, count):
+    starts = [60 * nth + shift_s * (nth % 2) for nth in range(1, 11)]
+    entries = slowed(*(Slowdown(since, since + 20, 2, "steps") for since in starts), seconds=650, step_s=0.25)
+    assert len(Run(entries).incidents) == count
+
+
 def test_very_many_phases_stay_bounded_and_the_worst_are_kept():
     small = [Slowdown(since, since + 8 + since % 7, 1.5, "steps") for since in range(150, 1800, 29)]
     [entry] = slowed(FAULT, *small, seconds=1800, step_s=0.25, fetch_s=0.1)

@@ -10,12 +10,19 @@ CLUSTER_GAP_S = 15
 # A few gaps may be alike by chance, so the unevenness that is allowed grows with their number, up to the most.
 _UNEVEN_FOR_EACH = 0.04
 _MOST_UNEVEN = 0.35
+_REGULAR_SLOWINGS, _UNEVEN_CLOCKWORK, _LONGEST_HABIT_S = 6, 0.1, 3600
 _MANY = 8
 _NOISE_S = 5  # Many stalls that are shorter than this, all through a trial, are its usual noise.
 
 
 def is_even(spacing: Spacing) -> bool:
     return spacing.marks > 2 and spacing.unevenness <= min(_MOST_UNEVEN, _UNEVEN_FOR_EACH * (spacing.marks - 2))
+
+
+def are_a_habit(slowings: Spacing) -> bool:
+    """Whether slow phases come like the job's own epochs. A nightly backup that slows the storage does not."""
+    is_clockwork = slowings.marks >= _REGULAR_SLOWINGS and slowings.unevenness <= _UNEVEN_CLOCKWORK
+    return is_clockwork and slowings.mean <= _LONGEST_HABIT_S
 
 
 def _fills_the_trial(recurrence: Recurrence, course: Course) -> bool:

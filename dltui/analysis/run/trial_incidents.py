@@ -11,7 +11,7 @@ from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
 from dltui.analysis.run.moves import grown_place, move_between
 from dltui.analysis.run.phases import phases_of
-from dltui.analysis.run.regularity import CLUSTER_GAP_S, is_even, is_regular
+from dltui.analysis.run.regularity import CLUSTER_GAP_S, are_a_habit, is_even, is_regular
 from dltui.model import units
 from dltui.model.loader_names import TRAINING
 from dltui.session.course import Hitch, HitchKind, Phase, Recurrence, Spacing, commonest_stacks
@@ -21,7 +21,6 @@ from dltui.session.state import Trial
 
 _OUTLIER = 2  # What comes regularly is an incident only if it loses this many times as much as usual.
 _BATCHES_LATE = 2.5  # A stall lasts longer than it takes to make this many batches.
-_REGULAR_SLOWINGS = 6  # So many slow phases at even gaps are the job's habit.
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def _of_slow_phases(trial: Trial) -> list[Incident]:
             Incident(first.pace.since, last.pace.until, lost_s, move.cause, move.what, move.line, is_over=is_over)
         )
     slowings = trial.course.slowings
-    if found and slowings.marks >= _REGULAR_SLOWINGS and is_even(slowings):
+    if found and are_a_habit(slowings):
         usual_s = median(each.lost_s for each in found)
         return [each for each in found if each.lost_s > _OUTLIER * usual_s]
     return found
