@@ -94,6 +94,17 @@ def test_slow_phases_are_the_jobs_habit_only_if_they_come_like_clockwork(shift_s
     assert len(Run(entries).incidents) == count
 
 
+def test_a_week_of_merged_readings_keeps_its_incidents():
+    box = Box()
+    record = box.recorder.record
+    record({"type": "trial", "source": "Data", "kind": "dataloader", "knobs": {"workers": 2}}, 0)
+    for t in range(120, 7 * 86400, 120):
+        calls = 400 if t % (6 * 3600) == 0 else 1200 + t % 7
+        loop = {"warmup": False, "since": t - 120, "ns": 120e9, "wait_ns": 1e9, "calls": calls, "samples": 8 * calls}
+        record({"type": "loop", "trial": 1, **loop}, t)
+    assert [round(each.lost_s) for each in Run(box.entries()).incidents] == [80] * 27
+
+
 def test_very_many_phases_stay_bounded_and_the_worst_are_kept():
     small = [Slowdown(since, since + 8 + since % 7, 1.5, "steps") for since in range(150, 1800, 29)]
     [entry] = slowed(FAULT, *small, seconds=1800, step_s=0.25, fetch_s=0.1)

@@ -47,7 +47,9 @@ def _overall_gain(gains: Sequence[tuple[float | None, float]]) -> float | None:
 
 def _overall_prediction(change: Change, judged: Sequence[_Judged]) -> tuple[float, tuple[float, float]]:
     """The gain and its range. A cure acts in every phase, whichever cause leads there."""
-    gains, lows, highs = [], [], []
+    gains = []
+    lows = []
+    highs = []
     for each in judged:
         predicted = each.model.predict(change)
         low, high = predicted.gain_interval or (0, 0)

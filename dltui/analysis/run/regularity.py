@@ -10,7 +10,9 @@ CLUSTER_GAP_S = 15
 # A few gaps may be alike by chance, so the unevenness that is allowed grows with their number, up to the most.
 _UNEVEN_FOR_EACH = 0.04
 _MOST_UNEVEN = 0.35
-_REGULAR_SLOWINGS, _UNEVEN_CLOCKWORK, _LONGEST_HABIT_S = 6, 0.1, 3600
+_REGULAR_SLOWINGS = 6
+_UNEVEN_CLOCKWORK = 0.1
+_LONGEST_HABIT_S = 3600  # What slows a job more rarely is an incident each time, however regular it is.
 _MANY = 8
 _NOISE_S = 5  # Many stalls that are shorter than this, all through a trial, are its usual noise.
 
@@ -35,6 +37,8 @@ def _fills_the_trial(recurrence: Recurrence, course: Course) -> bool:
 def is_regular(recurrence: Recurrence, course: Course) -> bool:
     if recurrence.are_at_ends:
         return True
+    if recurrence.kind in ("wait", "step") and recurrence.in_time.mean > _LONGEST_HABIT_S:
+        return False
     count, fills = recurrence.in_time.marks, _fills_the_trial(recurrence, course)
     if is_even(recurrence.in_steps) or is_even(recurrence.in_time):
         return fills or recurrence.in_time.mean > 2 * CLUSTER_GAP_S
