@@ -225,6 +225,8 @@ class SessionReader:
             snapshot = self._builder.build(self._past, self.choices)
         else:
             snapshot = self._builder.build(self._session, self.choices, self._keeper.final)
+        if not caught_up:  # A verdict on a moment along the way would otherwise stay on a paused screen.
+            self._builder = SnapshotBuilder()
         end = playhead.end if playhead else None
         return replace(snapshot, alert=problem, replay_end=end, run=self._keeper.run), caught_up
 
