@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from msgspec import ValidationError, convert
 
+from dltui.model.bounding import bounded_name
 from dltui.model.errors import UsageError
 from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob
@@ -318,22 +319,15 @@ def _add_block(trial: Trial, samples: float, ns: float) -> None:
         trial.block_ns = sum(block[1] for block in blocks) / len(trial.blocks)
 
 
-def _bounded(names: dict[str, Any], name: object, most: int = _MOST_NAMES) -> str:
-    """The name to count under. Once there are too many, the new ones share one."""
-    if name in names or len(names) < most:
-        return str(name)
-    return "other"
-
-
 def _stage(trial: Trial, name: object) -> StageTotals:
     stages = trial.current.stages
-    name = _bounded(stages, name)
+    name = bounded_name(stages, name, _MOST_NAMES)
     return stages.get(name) or stages.setdefault(name, StageTotals())
 
 
 def _add_amounts(totals: dict[str, float], amounts: Mapping[Any, float], most: int = _MOST_NAMES) -> None:
     for name, amount in amounts.items():
-        name = _bounded(totals, name, most)
+        name = bounded_name(totals, name, most)
         totals[name] = totals.get(name, 0) + amount
 
 
@@ -388,11 +382,11 @@ def _setup(trial: Trial, event: events.Setup) -> None:
     convert([traits.get("stage_order", []), traits.get("changeable", [])], list[list[str]])
     trial.traits = {**trial.traits, **traits}
     for name, line in convert(event["sites"], dict[str, str]).items():
-        trial.sites[_bounded(trial.sites, name)] = line
+        trial.sites[bounded_name(trial.sites, name, _MOST_NAMES)] = line
     for line, text in convert(event["code"], dict[str, str]).items():
-        trial.code[_bounded(trial.code, line, _MOST_STACKS)] = text
+        trial.code[bounded_name(trial.code, line, _MOST_STACKS)] = text
     for line, path in convert(event.get("paths", {}), dict[str, str]).items():
-        trial.paths[_bounded(trial.paths, line, _MOST_STACKS)] = path
+        trial.paths[bounded_name(trial.paths, line, _MOST_STACKS)] = path
 
 
 def _failures(node: Node, trial: Trial, event: events.Failures, t: float) -> None:
@@ -417,7 +411,7 @@ def _order(trial: Trial, event: events.Order) -> None:
 
 def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
     for queue in event["queues"]:
-        name, seconds = _bounded(trial.levels, queue["name"]), float(queue["seconds"])
+        name, seconds = bounded_name(trial.levels, queue["name"], _MOST_NAMES), float(queue["seconds"])
         capacity, fill = float(queue["capacity"]), float(queue["fill"])
         trial.levels[name] = QueueLevel(capacity, fill, bool(queue.get("feeds_consumer")))
         if capacity > 0:
@@ -437,7 +431,7 @@ def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
 def _lanes(node: Node, trial: Trial, event: events.Lanes) -> None:
     lanes = node.lanes.setdefault(trial.loader_key, {})
     for name, (first, cells, slow) in event["lanes"].items():
-        name = _bounded(lanes, name)
+        name = bounded_name(lanes, name, _MOST_NAMES)
         lanes[name] = lanes.get(name, Lane()).with_cells(convert(first, int), cells, slow)
 
 
@@ -464,7 +458,7 @@ def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
             usage.gpu_busy_s += event["gpu_busy"] * seconds
     if trial.measuring_since is not None:
         for name, level in convert(event["levels"], dict[str, float]).items():
-            trial.trends.setdefault(_bounded(trial.trends, name), Trend()).add(t, level)
+            trial.trends.setdefault(bounded_name(trial.trends, name, _MOST_NAMES), Trend()).add(t, level)
         if "memory" in event["levels"]:
             trial.memory_peak = max(trial.memory_peak or 0, float(event["levels"]["memory"]))
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from msgspec import convert
 
+from dltui.model.bounding import bounded_name
 from dltui.model.loader_names import LoaderName
 from dltui.protocol import events
 from dltui.session.course import Hitch, HitchKind, commonest_stacks
@@ -25,12 +24,6 @@ _NEARLY_ALL = 0.9
 _LEAST_AMOUNT = 1e-9
 
 
-def _bounded(names: dict[str, Any], name: object) -> str:
-    if name in names or len(names) < _MOST_NAMES:
-        return str(name)
-    return "other"
-
-
 def _check(*amounts: float) -> None:
     if not all(0 <= amount < 2**63 for amount in amounts):
         raise ValueError("an amount is out of range")
@@ -45,7 +38,7 @@ def _check_loop(event: events.Loop) -> None:
 
 
 def _add_pause(pauses: dict[str, PauseTotals], pause: events.Pause) -> None:
-    totals = pauses.setdefault(_bounded(pauses, pause["name"]), PauseTotals())
+    totals = pauses.setdefault(bounded_name(pauses, pause["name"], _MOST_NAMES), PauseTotals())
     seconds = pause["ns"] / 1e9
     totals.seconds += seconds
     totals.count += int(pause.get("count", 1))
@@ -68,7 +61,7 @@ def _add_to_account(loop: LoopTotals, event: events.Loop, t: float) -> None:
     pauses = event.get("pauses", [])
     in_spans = [(pause["span"], -pause["ns"]) for pause in pauses if "span" in pause]
     for name, ns in (*event.get("spans", {}).items(), *in_spans):
-        name = _bounded(loop.spans, name)
+        name = bounded_name(loop.spans, name, _MOST_NAMES)
         loop.spans[name] = loop.spans.get(name, 0) + ns / 1e9
     for pause in pauses:
         _add_pause(loop.pauses, pause)
@@ -115,7 +108,7 @@ def apply_loop(trial: Trial, event: events.Loop, t: float) -> None:
 
 def apply_calls(trial: Trial, event: events.Calls, t: float, calls: int, samples: int) -> None:
     """For a session without `loop` events. Its steps may hold pauses and validation, so only its waits are read."""
-    if trial.loop is None and calls and not event["warmup"]:
+    if trial.loop is None and calls:
         wait_s = event["wait_ns"] / 1e9
         trial.course.steps += calls
         since, seconds = float(event["since"]), event["ns"] / 1e9

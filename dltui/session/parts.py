@@ -22,7 +22,7 @@ def _loop_from(trial: Trial, before: LoopTotals, since: float) -> LoopTotals:
 
 
 def _clear(trial: Trial, since: float) -> None:
-    """Its course stays, as only the time before tells what is an incident."""
+    """Its course stays, as the part's first readings are held against the pace before it."""
     trial.past, trial.past_of_phase = Totals(), Totals()
     trial.previous, trial.current = Totals(), Totals()
     trial.before_splits = [Totals() for _ in trial.before_splits]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from dltui.model.bounding import bounded_name
 from dltui.model.histogram import Histogram
 from dltui.protocol import events
 from dltui.session.log import Line
@@ -35,7 +36,7 @@ class _Stage:
 def merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedStage]:
     merged: dict[str, _Stage] = {}
     for name, calls, wall_ns, cpu_ns, times in stages:
-        name = _bounded(merged, name)
+        name = bounded_name(merged, name, _MOST_NAMES)
         stage = merged.get(name) or merged.setdefault(name, _Stage())
         stage.calls += calls
         stage.wall_ns += wall_ns
@@ -43,13 +44,6 @@ def merged_stages(stages: Iterable[events.PackedStage]) -> list[events.PackedSta
             stage.cpu_ns = (stage.cpu_ns or 0) + cpu_ns
         stage.times.merge(Histogram.unpack(times))
     return [(name, each.calls, each.wall_ns, each.cpu_ns, each.times.pack()) for name, each in merged.items()]
-
-
-def _bounded(names: dict[str, Any], name: str) -> str:
-    """The name to count under. Once there are too many, the new ones share one."""
-    if name in names or len(names) < _MOST_NAMES:
-        return name
-    return "other"
 
 
 def _histograms(packed: list[events.PackedHistogram]) -> events.PackedHistogram:
@@ -63,7 +57,7 @@ def _amounts(all_amounts: list[dict[str, float]]) -> dict[str, float]:
     merged: dict[str, float] = {}
     for amounts in all_amounts:
         for name, amount in amounts.items():
-            name = _bounded(merged, name)
+            name = bounded_name(merged, name, _MOST_NAMES)
             merged[name] = merged.get(name, 0) + amount
     return merged
 

@@ -10,7 +10,7 @@ from dltui.analysis.findings.charts import (
     Curve,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
-from dltui.model.loader_names import TEST, VALIDATION, LoaderName
+from dltui.model.loader_names import LoaderName
 from dltui.model.units import number
 
 _BARELY_MIXED = 0.7
@@ -20,7 +20,7 @@ _LEAST_TURNS = 0.01
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     totals, traits = facts.totals, facts.trial.traits
-    if LoaderName.parse(facts.trial.loader).role in (VALIDATION, TEST):  # Their order teaches nothing.
+    if LoaderName.parse(facts.trial.loader).evaluates:  # Their order teaches nothing.
         return
     if traits.get("sequential") and not totals.order.n:  # Nothing shuffles it, however its labels go up and down.
         return
