@@ -8,14 +8,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from dltui.frameworks.catching import Catching
+    from dltui.frameworks.held import HeldBatch, HeldLoader
     from dltui.frameworks.hooks import Hooks
     from dltui.frameworks.obstacles import Obstacle
     from dltui.frameworks.trial_hooks import TrialHooks
 
-__all__ = ["Framework", "Hooks", "Obstacle", "TrialHooks"]
+__all__ = ["Catching", "Framework", "HeldBatch", "HeldLoader", "Hooks", "Obstacle", "TrialHooks"]
 
 # Every process of a job imports the declarations as it starts, so the rest loads on first use.
 _HOMES = {
+    "Catching": "dltui.frameworks.catching",
+    "HeldBatch": "dltui.frameworks.held",
+    "HeldLoader": "dltui.frameworks.held",
     "Hooks": "dltui.frameworks.hooks",
     "Obstacle": "dltui.frameworks.obstacles",
     "TrialHooks": "dltui.frameworks.trial_hooks",

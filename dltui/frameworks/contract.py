@@ -39,6 +39,13 @@ class Framework:
     """
     trial_hooks = ""
     """Its subclass of `TrialHooks`, as `MODULE:CLASS`. Without one, a profile times its loaders as any iterable."""
+    iterated_at: tuple[str, ...] = ()
+    """`MODULE:CLASS.METHOD` of each Python method by which a script begins to read a loader. MODULE is in `modules`.
+
+    `dltui -- COMMAND`, `verify` and `check` stop the command there, and iterate the object whose method it is.
+    """
+    catching = ""
+    """Its subclass of `Catching`, as `MODULE:CLASS`, if it can tell more of such a loader than its batches."""
 
     mapped_files: tuple[str, ...] = ()
     """A Python process is listed as a job if it has mapped a file with one of these in its path."""

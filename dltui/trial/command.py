@@ -1,6 +1,6 @@
-"""In a user's command: stopping it where it first iterates its training loader, and running trials of that loader.
+"""In a user's command: stopping it where it first iterates its training loader, to profile or examine that loader.
 
-They run in this very process. It may have started CUDA, which a fork of it could not use.
+That happens in this very process. It may have started CUDA, which a fork of it could not use.
 """
 
 from __future__ import annotations
@@ -13,24 +13,22 @@ import os
 import re
 import socket
 import sys
-import weakref
-from collections.abc import Callable
 from typing import Any, NoReturn
 
-from dltui.frameworks.torch.job.dataloaders import JobDataLoaders
-from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE
+from dltui.frameworks.catching import Catching, catching_of
+from dltui.frameworks.held import HeldLoader
 from dltui.guard.client import Guard
 from dltui.guard.training import TrainingWatch, users_place
 from dltui.model.loader_names import TRAINING, UNKNOWN_ROLE, LoaderName
-from dltui.probe.job.naming import role_in
-from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import rank_of_this_process
-from dltui.probe.safety.frames import outward
-from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.safety.bytecode import words_on
+from dltui.probe.safety.frames import is_users, outward, place
+from dltui.probe.safety.patching import Patches
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import SERVE_VARIABLE, encode
 from dltui.session.state import is_training
-from dltui.trial.measurement import Speller
+from dltui.trial.held.holding import examine, stay_away
+from dltui.trial.held.task import examination
 from dltui.trial.running import run_trial
 from dltui.workloads.adoption import adopt
 from dltui.workloads.contract import Context, Workload
@@ -38,17 +36,10 @@ from dltui.workloads.contract import Context, Workload
 _FOR_STATISTICS = re.compile(r"(?i)(^|_)(mean|std|stats|statistics|calibrate|calibration)(_|$)")
 
 
-def _epoch_setter(loader: Any) -> Callable[[int], object] | None:
-    for sampler in (loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None), loader.sampler):
-        if set_epoch := getattr(sampler, "set_epoch", None):
-            return set_epoch
-    return None
-
-
-def _with_epochs(loader: Any, context: Context) -> Workload:
+def _with_epochs(catching: Catching, loader: Any, context: Context) -> Workload:
     """The script's loop would tell its sampler of each epoch."""
     workload = adopt(loader, context)
-    set_epoch = _epoch_setter(loader)
+    set_epoch = catching.epoch_setter(loader)
     if set_epoch is None:
         return workload
     epochs = itertools.count(1)
@@ -61,7 +52,7 @@ def _with_epochs(loader: Any, context: Context) -> Workload:
     return workload
 
 
-def _serve(address: str, loader: Any, name: str, spell: Speller) -> NoReturn:
+def _serve(address: str, catching: Catching, loader: Any, name: str) -> NoReturn:
     """Runs the engine's trials in the first rank. The others wait to be ended, so that none trains."""
     if rank_of_this_process() != 0:
         address = os.path.join(os.path.dirname(address), "probe")  # No trial ever comes from this socket.
@@ -77,57 +68,64 @@ def _serve(address: str, loader: Any, name: str, spell: Speller) -> NoReturn:
                     print(f"dltui measures {name}; --loader NAME takes another", flush=True)
                 run_trial(
                     spec,
-                    lambda context: _with_epochs(loader, context),
+                    lambda context: _with_epochs(catching, loader, context),
                     lambda: engine.sendall(encode(TrialStarted(pid=os.getpid()))),
-                    spell,
+                    lambda: catching.spellings(loader, name),
                 )
                 engine.sendall(encode(TrialExited(status=0)))
     finally:
         guard.halt("dltui could not go on measuring the command's loader")
 
 
+def _place_of_a_peek() -> str | None:
+    """The user's line, if it takes one batch by `next(iter(...))`."""
+    frame = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
+    if frame and {"next", "iter"} <= set(words_on(frame.f_code, frame.f_lineno)):
+        return place(frame)
+    return None
+
+
 class LoaderCatcher:
+    """Chooses among the loaders that the frameworks offer."""
+
     def __init__(self) -> None:
         self._address, _, self._wanted = os.environ[SERVE_VARIABLE].partition("\n")
-        self._loaders = JobDataLoaders(Registry(""))
+        self._task = examination()
+        self._catchings: dict[str, Catching] = {}
         self._patches = Patches()
         self._passed: dict[str, None] = {}
         self._has_caught = False
-        self._loader_of: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._last_read: weakref.ref[Any] | None = None
-        """The iterator that gave the newest batch."""
+        self._last_read: tuple[Catching, Any] | None = None
+        """The loader that gave the newest batch."""
+        self._peeks: set[str] = set()
         self._training = TrainingWatch(self._on_training)
 
-    def hook(self, framework: object, module: str, patches: Patches) -> None:
-        if module == TORCH_MODULE:
-            self._hook(sys.modules[module].DataLoader)
-            if not self._has_caught:
-                self._patches.wrap(sys.modules[module]._BaseDataLoaderIter, "__next__", self._read)
-        elif module == STATEFUL_MODULE:
-            self._hook(sys.modules[module].StatefulDataLoader)
+    def hook(self, framework: Any, module: str, patches: Patches) -> None:
+        if self._has_caught:
+            return
+        if framework.name not in self._catchings:
+            self._catchings[framework.name] = catching_of(framework)(framework, self)
+        self._catchings[framework.name].install(module, self._patches)
 
-    def report_fault(self, error: BaseException) -> None:
+    def report_fault(self, error: BaseException) -> NoReturn:
         Guard.of_this_process().halt(f"the command's loaders cannot be reached: {error!a}")
 
-    def _hook(self, kind: type) -> None:
-        if not self._has_caught:
-            self._loaders.hook_making(self._patches, kind)
-            self._patches.wrap(kind, "__iter__", self._opened)
+    @property
+    def is_looking(self) -> bool:
+        return not self._has_caught and not any(each.is_in_a_worker() for each in self._catchings.values())
 
-    def _on_training(self) -> NoReturn:
-        """Whatever its name, a loader that is being read as the training begins is the training's."""
-        iterator = self._last_read and self._last_read()
-        if not self._wanted and iterator is not None and (loader := self._loader_of[iterator]()) is not None:
-            self._catch(loader, f"the loader that {users_place()} trains on")
-        wanted = "a training DataLoader"
-        if self._wanted:
-            wanted = f"a DataLoader named like '{self._wanted}'"
-        others = "FILE.py:FUNCTION measures a function that returns batches"
-        if self._passed:
-            others = f"--loader can name {' or '.join(self._passed)}"
-        Guard.of_this_process().halt(
-            f"the command began to train at {users_place()} without {wanted}, and was stopped; {others}"
-        )
+    @property
+    def examines(self) -> bool:
+        return self._task is not None
+
+    def offer(self, catching: Catching, loader: Any) -> None:
+        name = catching.name_of(loader)
+        if self._is_wanted(name) and not self._is_a_first_peek():
+            self._catch(catching, loader, name)
+        self._passed[f"'{name}'"] = None
+
+    def note_batch(self, catching: Catching, loader: Any | None) -> None:
+        self._last_read = None if loader is None else (catching, loader)
 
     def _is_wanted(self, name: str) -> bool:
         """One without a role counts, unless a training loader has been made too."""
@@ -135,36 +133,49 @@ class LoaderCatcher:
             return self._wanted in name
         if any(_FOR_STATISTICS.search(each.f_code.co_name) for each in outward(sys._getframe())):
             return False
-        has_no_role = LoaderName.parse(name).role == UNKNOWN_ROLE
-        return is_training(name) or (has_no_role and not self._loaders.has_one_made_for(TRAINING))
+        if LoaderName.parse(name).role == UNKNOWN_ROLE:
+            return not any(each.has_made_one_for(TRAINING) for each in self._catchings.values())
+        return is_training(name)
 
-    @transparent
-    def _opened(self, original: Any, loader: Any) -> Any:
-        if self._has_caught or sys.modules["torch.utils.data"].get_worker_info() is not None:
-            return original(loader)
-        if self._is_wanted(name := self._loaders.name_of(loader)):
-            self._catch(loader, name)
-        self._passed[f"'{name}'"] = None
-        iterator = original(loader)
-        if isinstance(iterator, sys.modules[TORCH_MODULE]._BaseDataLoaderIter):
-            self._loader_of[iterator] = weakref.ref(loader)
-        return iterator
+    def _is_a_first_peek(self) -> bool:
+        """A script often looks at a batch before its loader is split among the ranks or told of its epoch."""
+        if self._wanted or not self.examines or (peek := _place_of_a_peek()) is None or peek in self._peeks:
+            return False
+        self._peeks.add(peek)
+        return True
 
-    @transparent
-    def _read(self, original: Any, iterator: Any) -> Any:
-        self._last_read = None
-        batch = original(iterator)
-        if iterator in self._loader_of:
-            self._last_read = weakref.ref(iterator)
-        return batch
+    def _on_training(self) -> NoReturn:
+        """Whatever its name, a loader that is being read as the training begins is the training's."""
+        if not self._wanted and self._last_read:
+            self._catch(*self._last_read, f"the loader that {users_place()} trains on")
+        loader = " or ".join(each.framework.loader for each in self._catchings.values()) or "loader"
+        wanted = f"a {loader} named like '{self._wanted}'" if self._wanted else f"a training {loader}"
+        reason = f"the command began to train at {users_place()} without {wanted}, and was stopped"
+        if self._passed:
+            reason += f"; --loader can name {' or '.join(self._passed)}"
+        elif not self.examines:
+            reason += "; FILE.py:FUNCTION measures a function that returns batches"
+        if self.examines:
+            stay_away(self._address, reason)
+        Guard.of_this_process().halt(reason)
 
-    def _catch(self, loader: Any, name: str) -> NoReturn:
+    def _catch(self, catching: Catching, loader: Any, name: str) -> NoReturn:
         self._has_caught = True
         self._training.remove()
         os.environ.pop(SERVE_VARIABLE, None)
-        if self._patches.are_outermost:
-            self._patches.undo()
-        _serve(self._address, loader, name, lambda: self._loaders.spellings(loader, role_in([name.partition(" ")[0]])))
+        if self._task is None:
+            if self._patches.are_outermost:
+                self._patches.undo()
+            _serve(self._address, catching, loader, name)
+
+        def find_others() -> list[HeldLoader]:
+            return [other for each in self._catchings.values() for other in each.others(loader)]
+
+        try:
+            held = catching.held(loader, name)
+        except Exception as error:  # The script must not get it, as it could go on to train.
+            self.report_fault(error)
+        examine(self._address, self._task, held, find_others)
 
 
 _catcher: LoaderCatcher | None = None

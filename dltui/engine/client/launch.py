@@ -13,7 +13,6 @@ import socket
 import stat
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,8 +20,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dltui.engine.client.connection import Lease
+from dltui.engine.runtime import runtime_folder
 from dltui.frameworks import discovery
-from dltui.model.errors import UsageError, os_errors_as_usage
+from dltui.model.errors import os_errors_as_usage
 from dltui.model.ownership import is_ours
 from dltui.model.resources import python_command, with_dltui
 from dltui.model.text import script_of
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
 EARLY_ERRORS = "errors"
 """In the engine's private folder: its standard error until it has opened the session."""
-_LONGEST_ROOT = 36  # A socket's path may have 108 bytes, and multiprocessing puts its own below a trial's folder.
 
 
 @dataclass
@@ -59,18 +58,6 @@ def signals_blocked() -> Iterator[set[Any]]:
         yield before
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _runtime_folder() -> Path:
-    """Private, and on a local disk."""
-    reason = None
-    for root in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
-        try:
-            if root and len(os.fsencode(os.path.abspath(root))) <= _LONGEST_ROOT:
-                return Path(tempfile.mkdtemp(prefix="dltui-", dir=os.path.abspath(root)))
-        except OSError as error:
-            reason = reason or f"{root}: {error.strerror}"
-    raise UsageError(f"cannot make a temporary folder ({reason}); set TMPDIR")
 
 
 def clear_abandoned(root: Path) -> None:
@@ -151,7 +138,7 @@ def _open_session(task: Task, label: str, folder: Path | None, engine: object) -
 
 def launch(task: Task, label: str, folder: Path | None = None, command: Sequence[str] | None = None) -> Launched:
     """`label` names a new session's folder. `command` is recorded; by default it is dltui's own command line."""
-    runtime = _runtime_folder()
+    runtime = runtime_folder()
     with contextlib.ExitStack() as undo:
         undo.callback(shutil.rmtree, runtime, ignore_errors=True)
         with os_errors_as_usage("cannot start a session"):

@@ -36,6 +36,21 @@ def last_lines(output: bytes, redact: Redactor) -> list[str]:
     return [shown_line(line, redact) for line in lines[-_LAST_LINES:]]
 
 
+class OutputTail:
+    """The end of an output that is not recorded."""
+
+    def __init__(self, redact: Redactor) -> None:
+        self._redact, self._stream = redact, RedactedStream(redact)
+        self._hidden = b""
+
+    def feed(self, data: bytes) -> None:
+        self._hidden = (self._hidden + self._stream.feed(data))[-_LAST_LINES * _HELD_BYTES :]
+
+    def lines(self) -> list[str]:
+        """Call it once, at the end."""
+        return last_lines(self._hidden + self._stream.finish(), self._redact)
+
+
 class OutputLog:
     def __init__(self, recorder: Recorder) -> None:
         self.tail: list[str] = []

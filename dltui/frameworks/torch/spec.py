@@ -26,6 +26,7 @@ class Torch(Framework):
     modules = (TORCH_MODULE, STATEFUL_MODULE, ACCELERATE_MODULE)
     hooks = "dltui.frameworks.torch.job.hooks:TorchHooks"
     trial_hooks = "dltui.frameworks.torch.trial:TorchTrialHooks"
+    catching = "dltui.frameworks.torch.held.catching:TorchCatching"
     mapped_files = ("/libtorch",)
     process_names = ("pt_",)
     rank_threads = ("pt_gloo", "pt_nccl", "gloo_tcp")

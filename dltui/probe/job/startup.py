@@ -50,6 +50,8 @@ def _start_under_guard(folder: str) -> None:
     if source := os.environ.get("DLTUI_IMPORT"):
         sys.meta_path.insert(0, import_apart_from_project("dltui.guard.scripts").ScriptImport(*source.split(":")))
     import_apart_from_project("dltui.guard.presence").show_presence(folder)
+    if os.environ.get("DLTUI_EXAMINE"):
+        import_apart_from_project("dltui.trial.held.task").run_at_start()
 
 
 def start() -> None:

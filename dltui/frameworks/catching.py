@@ -1,0 +1,102 @@
+"""How a command is stopped at one of a framework's loaders, to be profiled, verified or checked."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from dltui.frameworks.contract import Framework
+from dltui.frameworks.held import HeldLoader
+from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
+from dltui.probe.job.naming import Origin
+from dltui.probe.safety.importing import import_apart_from_project
+from dltui.probe.safety.patching import Patches, transparent
+from dltui.protocol.events import Spelling
+
+
+class Catcher(Protocol):
+    """dltui's side, which chooses among the loaders of every framework."""
+
+    @property
+    def is_looking(self) -> bool:
+        """It is False in a worker, and once a loader has been caught."""
+
+    @property
+    def examines(self) -> bool:
+        """Whether the loader is wanted for `verify` or `check`, and not for a profile."""
+
+    def offer(self, catching: Catching, loader: Any) -> None:
+        """The script begins to iterate this loader. If it is the one that is wanted, this never returns."""
+
+    def note_batch(self, catching: Catching, loader: Any | None) -> None:
+        """The script has had a batch of this loader. None means that it has come to an end."""
+
+
+class Catching:
+    """As it stands it serves a framework that declares `iterated_at`. A subclass can tell more."""
+
+    def __init__(self, framework: Framework, catcher: Catcher) -> None:
+        self.framework, self.catcher = framework, catcher
+        self._is_in_a_call = False
+
+    def install(self, module: str, patches: Patches) -> None:
+        """The command has imported this one of the framework's `modules`."""
+        for place in self.framework.iterated_at:
+            home, _, rest = place.partition(":")
+            kind, _, method = rest.partition(".")
+            if home == module:
+                patches.wrap(getattr(sys.modules[module], kind), method, self._iterated)
+
+    def name_of(self, loader: Any) -> str:
+        """It is called where the loader is iterated."""
+        origin = self._origin()
+        return str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{self.framework.loader}, {origin.site}"))
+
+    def has_made_one_for(self, role: str) -> bool:
+        return False
+
+    def is_in_a_worker(self) -> bool:
+        """Whether this process or thread loads for a loader. Whatever it iterates is then not the script's."""
+        return False
+
+    def held(self, loader: Any, name: str) -> HeldLoader:
+        """It is called on the stack of the script, which goes no further."""
+        return HeldLoader(loader, name, self._origin().line)
+
+    def others(self, loader: Any) -> list[HeldLoader]:
+        """The script's loaders apart from this one, which may be another framework's."""
+        return []
+
+    def epoch_setter(self, loader: Any) -> Callable[[int], object] | None:
+        """What a profile calls with the number of each epoch after the first."""
+        return None
+
+    def spellings(self, loader: Any, name: str) -> dict[str, Spelling]:
+        """Where the script gives each of the framework's `arguments`."""
+        return {}
+
+    def _origin(self) -> Origin:
+        return Origin.here(self.framework.modules[0].partition(".")[0])
+
+    @transparent
+    def _iterated(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+        """Where loaders are stages that read each other, only the outermost is the script's."""
+        if self._is_in_a_call or not self.catcher.is_looking:
+            return original(loader, *args, **kwargs)
+        self.catcher.offer(self, loader)
+        self.catcher.note_batch(self, None)
+        self._is_in_a_call = True
+        try:
+            result = original(loader, *args, **kwargs)
+        finally:
+            self._is_in_a_call = False
+        self.catcher.note_batch(self, loader)
+        return result
+
+
+def catching_of(framework: Framework) -> type[Catching]:
+    if not framework.catching:
+        return Catching
+    module, _, name = framework.catching.partition(":")
+    return getattr(import_apart_from_project(module), name)

@@ -1,0 +1,1 @@
+"""Stopping a command at its DataLoader, and reading that loader as the script would."""

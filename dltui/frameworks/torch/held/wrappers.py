@@ -1,0 +1,37 @@
+"""What stands between a DataLoader and the script's loop, as the stack shows it when the loader is opened."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+from dltui.probe.safety.frames import is_users, outward
+
+_READING = ("__iter__", "__next__")
+
+
+def owner_of(frame: FrameType) -> Any:
+    """The object whose method runs there."""
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+
+
+def is_being_made(loader: Any) -> bool:
+    return any(frame.f_code.co_name == "__init__" and owner_of(frame) is loader for frame in outward(sys._getframe()))
+
+
+def wrappers_on_stack(loader: Any) -> list[Any]:
+    """The iterables whose `__iter__` has led to this loader's, innermost first."""
+    found: list[Any] = []
+    for frame in outward(sys._getframe()):
+        owner, is_own = owner_of(frame), is_users(frame.f_code.co_filename)
+        if frame.f_code.co_name == "__iter__" and owner is not None and owner is not loader:
+            if not is_own and hasattr(type(owner), "__next__"):  # a trainer's own fetcher, which adds to each batch
+                break
+            if not any(owner is each for each in found):
+                found.append(owner)
+        elif is_own and frame.f_code.co_name not in _READING and not hasattr(type(owner), "__iter__"):
+            break  # This is the loop.
+    # A progress bar only passes batches on, and one that has been closed may give none.
+    return [each for each in found if not type(each).__module__.startswith("tqdm.")]
