@@ -197,6 +197,10 @@ class Job:
             for is_probed in (True, False)
         }
 
+    @cached_property
+    def has_several_machines(self) -> bool:
+        return len({id(each.node) for each in self.entries}) > 1
+
     def trials_of(self, entry: Entry) -> list[Entry]:
         """All of that loader's on that rank."""
         return self._trials[entry.trial.loader_key]

@@ -241,6 +241,11 @@ def _machine_facts(side: _Surroundings, *, has_limits: bool) -> dict[str, str]:
     return facts | {what: str(limits[name]) for name, what in plain.items() if name in limits}
 
 
+def machine_facts(node: Node) -> dict[str, str]:
+    """What is known of one machine, in words, by the names under which two runs are compared."""
+    return _machine_facts(_of_node(node), has_limits="affinity" in node.surroundings.get("limits", {}))
+
+
 def _machines(a: list[_Surroundings], b: list[_Surroundings]) -> _Found:
     """Of several machines, the values that occur are compared."""
     if len(a) != len(b):

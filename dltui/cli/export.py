@@ -15,6 +15,7 @@ from dltui.cli.steps import StepProgress
 
 EXAMPLES = """\
   dltui export --out results
+  dltui export --out . --format brief
   dltui export 20261225-101500-train --out results --format json
   dltui export --out slow-hour --format html --from 2:00:00 --to 3:00:00"""
 
@@ -24,9 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     parser.add_argument(
         "--format",
-        choices=("csv", "json", "markdown", "html", "tensorboard", "trace", "speedscope", "lerobot"),
+        choices=("csv", "json", "markdown", "html", "brief", "tensorboard", "trace", "speedscope", "lerobot"),
         default="csv",
-        help="default: csv",
+        help="brief is one page for a colleague, a bug report or a coding assistant (default: csv)",
     )
     options.add_part(parser)
     parser.add_argument("--force", action="store_true", help="replace files that exist")

@@ -93,6 +93,16 @@ class Limits(TypedDict, total=False):
     nice: int
 
 
+class Invocation(TypedDict):
+    """How a job could be started again."""
+
+    typed: str
+    """Its command, quoted for a shell. It is empty if that holds a secret, or would not start the job."""
+    folder: str
+    is_interactive: bool
+    """Whether its code comes from a notebook or a prompt."""
+
+
 class Around(TypedDict, total=False):
     """Of one machine. Its lowest rank gives the environment and the limits. What was not seen is left out."""
 
@@ -109,6 +119,7 @@ class Around(TypedDict, total=False):
     places: list[Place]
     limits: Limits
     gpus: list[str]
+    invocation: Invocation
 
 
 class Surroundings(TypedDict):

@@ -76,6 +76,8 @@ class Page:
     before_and_after: Table | None
     focus: Entry
     """The trial whose own figures are charted."""
+    job: Job
+    """The one that `focus` is judged in."""
     has_ranks: bool
     shares: list[Share]
     trials: Table
@@ -177,7 +179,7 @@ def _label(case: Case, swept: list[str], is_job: bool, has_ranks: bool) -> str:
     return " ".join(words).strip() or trial.source
 
 
-def _trials(entries: list[Entry], mode: str) -> Table:
+def trials_table(entries: list[Entry], mode: str) -> Table:
     cases = ranked(entries) if mode == "bench" else cases_of(entries)
     swept = varying_knobs(case.settings for case in cases)
     has_ranks = len({each.trial.rank for each in entries}) > 1
@@ -279,8 +281,9 @@ def page_of(session: Session, gaps: list[Gap] | None = None) -> Page:
         change=change,
         before_and_after=before_and_after,
         focus=focus,
+        job=job,
         has_ranks=len({each.trial.rank for each in entries}) > 1,
         shares=_shares(job, focus),
-        trials=_trials(entries, node.mode),
+        trials=trials_table(entries, node.mode),
         tuning=tuning,
     )

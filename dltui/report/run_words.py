@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dltui.analysis.run import Incident, Part
 from dltui.model import units
+from dltui.report.confirmations import confirmation_words
 from dltui.report.predictions import advice_words, line_words
 from dltui.report.whole_run import RunVerdict, account_words, incident_words, rate_words
 from dltui.session.history import part_of
@@ -45,5 +46,6 @@ def verdict_lines(verdict: RunVerdict) -> list[str]:
     lines.append(after_the_incidents(verdict))
     for finding in verdict.findings:
         lines += [f"{finding.cause}: {finding.evidence}", line_words(finding), advice_words(finding)]
+        lines.append(confirmation_words(finding))
     lines.append(verdict.undecided)
     return [line.strip() for line in lines if line]

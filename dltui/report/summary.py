@@ -21,6 +21,7 @@ from dltui.analysis.starvation import state_of_job
 from dltui.analysis.surroundings import described
 from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
+from dltui.report.confirmations import confirmation_words
 from dltui.report.figures import Figures, figures_of, quotient
 from dltui.report.whole_run import RunVerdict, verdict_of
 from dltui.session.gaps import Gap
@@ -30,6 +31,7 @@ from dltui.session.totals import StageTotals, Totals
 
 _MIB = 1 << 20
 _HOT_LINES = 8
+_INNER_FIELDS = ("settings", "change", "trial", "confirmation")
 
 
 def _latency_ms(figures: Figures) -> dict[str, float | None]:
@@ -79,8 +81,11 @@ def queue_figures(name: str, trial: Trial, totals: Totals) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(finding).items() if name not in ("settings", "change", "trial")}
-    return fields | {"predicted_interval": finding.predicted_interval and list(finding.predicted_interval)}
+    fields = {name: value for name, value in vars(finding).items() if name not in _INNER_FIELDS}
+    return fields | {
+        "advice": f"{finding.advice} {confirmation_words(finding)}".strip(),
+        "predicted_interval": finding.predicted_interval and list(finding.predicted_interval),
+    }
 
 
 def _loading(facts: Measures) -> list[dict[str, Any]]:

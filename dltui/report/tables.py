@@ -20,6 +20,7 @@ from dltui.analysis.sweep_ranking import Case, mixes_orders, ranked, settings_of
 from dltui.model import units
 from dltui.model.knobs import show_settings, show_value
 from dltui.model.text import printable
+from dltui.report.confirmations import lead_in
 from dltui.report.figures import Figures, cells_of, figures_of
 from dltui.report.predictions import advice_words, line_words
 from dltui.report.subjects import subjects
@@ -60,7 +61,11 @@ class Printer:
         if self._console.is_terminal:
             self.line(text, style)
         else:
-            self._console.print(Text(printable(text), style), soft_wrap=True)
+            self.unbroken(text, style)
+
+    def unbroken(self, text: str, style: str) -> None:
+        """It stays one line in a terminal too, so that it can be pasted."""
+        self._console.print(Text(printable(text), style), soft_wrap=True)
 
     def table(
         self,
@@ -239,6 +244,9 @@ def print_finding(out: Printer, finding: Finding) -> None:
     if finding.withheld:
         advice += f" No prediction: {finding.withheld}."
     out.line(advice, indent="  ")
+    if finding.confirmation:
+        out.line(lead_in(finding.confirmation), indent="  ")
+        out.unbroken(f"    {finding.confirmation.line()}", "bold")
 
 
 def print_shares(out: Printer, title: str, facts: Measures) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from dltui.analysis.findings.charts import ChartMaker
+from dltui.analysis.findings.confirming import Confirm, Confirmation
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Basis
 from dltui.analysis.forecast import Change
@@ -28,6 +29,19 @@ class Harm(Enum):
     WAIT_IN_THE_CONSUMER = auto()
     WAIT_FOR_ONE_STAGE = auto()
     WAIT_FOR_CAPACITY = auto()
+
+    @property
+    def confirm(self) -> Confirm:
+        """How the cure of such a harm is confirmed, unless its cause says otherwise."""
+        match self:
+            case Harm.NOTHING | Harm.HOLDS_UP_OTHER_RANKS:
+                return Confirm.NOT_AT_ALL
+            case Harm.SPOILS_THE_DATA:
+                return Confirm.SOUND_BATCHES
+            case Harm.STOPS_IT | Harm.LOSES_SAMPLES | Harm.SLOWS_THE_STEP:
+                return Confirm.NEXT_RUN
+            case _:
+                return Confirm.SAME_BATCHES
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,8 @@ class Claim:
     """Whether it is shown only if nothing else explains the wait."""
     stopgap: Change | None = None
     """A setting that the advice also names. It is offered if it is predicted to help."""
+    confirm: Confirm | None = None
+    """If it is not the cause's usual one."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,8 @@ class Cause:
     """The rule is asked only where all of these are known."""
     chart: ChartMaker | None = None
     named_however_small: bool = False
+    confirm: Confirm | None = None
+    """How its cure is confirmed, if not as is usual for its harm."""
 
 
 @dataclass(frozen=True)
@@ -102,3 +120,5 @@ class Finding:
     """What `predicted_gain` was modelled for."""
     trial: int | None = None
     """The number of the trial that it is about, which may be another loader's."""
+    confirmation: Confirmation | None = None
+    """The command with which its advice ends."""

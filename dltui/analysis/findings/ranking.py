@@ -9,6 +9,7 @@ from functools import cached_property
 from dltui.analysis.advice import HELPS, WORTH_A_CEILING, WORTH_A_SETTING
 from dltui.analysis.findings.cause import Cause, Claim, Finding, Harm
 from dltui.analysis.findings.causes import all_causes
+from dltui.analysis.findings.confirming import confirmation_of
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import Gain, gain_of
 from dltui.analysis.forecast import Change
@@ -64,6 +65,7 @@ class Found:
             ceiling = max(ceiling, *gain.interval)
         if ceiling and not basis:
             basis = "ceiling"
+        confirm = claim.confirm or self.cause.confirm or self.harm.confirm
         finding = Finding(
             self.cause.name,
             claim.where,
@@ -79,6 +81,7 @@ class Found:
             path=facts.trial.paths.get(claim.line or ""),
             change=claim.cure if gain.basis == "modelled" else None,
             trial=facts.entry.number,
+            confirmation=confirmation_of(confirm, facts.entry, facts.job),
         )
         if self._change is None:
             return finding

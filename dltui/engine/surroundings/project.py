@@ -28,7 +28,7 @@ _SECRET_FILE = re.compile(r"(?i)\.env|secret|credential|token|passw|\.(key|pem)$
 _INTERPRETER = re.compile(r"python[\d.]*|torchrun|(ba|z|da)?sh|env")
 
 
-def _files_named(command: list[str], folder: str) -> Iterator[str]:
+def files_named(command: list[str], folder: str) -> Iterator[str]:
     """What might be paths, also after an `=`. A program is among them only if it was given by its path."""
     for word in command[:_MOST_WORDS]:
         path = word.rpartition("=")[2]
@@ -54,8 +54,8 @@ class ProjectFiles:
         self._subject = subject
         self._marker = marker
         self._named = [
-            *_files_named(subject.command, subject.folder),
-            *_files_named(commission.command, commission.folder),
+            *files_named(subject.command, subject.folder),
+            *files_named(commission.command, commission.folder),
         ]
         scripts = (path for path in self._named if path.endswith(".py") and _is_own(path) and self._status(path))
         self._script_folder = next(map(os.path.dirname, scripts), commission.folder or subject.folder)

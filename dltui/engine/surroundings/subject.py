@@ -78,3 +78,7 @@ class Commission:
     own_folders: list[str]
     """The session's and the engine's."""
     is_profile: bool
+    attached: int | None = None
+    """The process whose command that is, if the job was already running."""
+    has_secrets: bool = False
+    """Whether the command holds any."""

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dltui.engine.surroundings import open_files, variables
+from dltui.engine.surroundings.invocation import invocation_of
 from dltui.engine.surroundings.marks import Marker, key_in
 from dltui.engine.surroundings.packages import Packages
 from dltui.engine.surroundings.places import Places
@@ -73,6 +74,8 @@ class Survey:
             yield _environment_of(subject, self._marker) | {"limits": limits_of(subject)}
             if python := subject.python or next((match[1] for match in map(_PYTHON.search, mapped) if match), None):
                 yield {"python": python}
+            if not self._commission.is_profile:
+                yield {"invocation": invocation_of(self._commission, subject)}
         own_files = self._take_imports(news)
         self._packages.take_mapped(mapped)
         yield {"packages": self._packages.logged(), "has_all_packages": self._subject.python is not None}

@@ -20,6 +20,7 @@ from dltui.engine.surroundings.subject import Commission, Round, Subject, start_
 from dltui.engine.system import procfs
 from dltui.engine.system.sampler import Sampler, TreeUsage
 from dltui.model.resources import python_command
+from dltui.model.secrets import HIDDEN
 from dltui.model.waiting import in_thread
 from dltui.protocol.records import Samples
 from dltui.protocol.surroundings import Around, Sightings
@@ -46,6 +47,8 @@ def commission_for(recorder: Recorder, command: list[str], own_folders: list[Pat
         key_file=str(home() / f"comparing-{os.getuid()}.key"),
         own_folders=list(map(str, own_folders)),
         is_profile=node.mode != "run",
+        attached=node.attached,
+        has_secrets=HIDDEN in node.command,
     )
 
 

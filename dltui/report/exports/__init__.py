@@ -24,6 +24,7 @@ FORMATS = {
     "lerobot": "lerobot",
     "markdown": "markdown",
     "html": "webpage",
+    "brief": "brief",
     "speedscope": "speedscope",
 }
 

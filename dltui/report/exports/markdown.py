@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from dltui.report.charts import Chart, charts_of
+from dltui.report.confirmations import lead_in
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.markdown_parts import bars, block, chart, table, text
 from dltui.report.page import Diagnosis, Page, page_of
@@ -36,6 +37,8 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
         if finding.line:
             yield block([line_words(finding)])
         yield text(advice_words(finding))
+        if finding.confirmation:
+            yield from (text(lead_in(finding.confirmation)), block([finding.confirmation.line()]))
     if diagnosis.undecided:
         yield text(diagnosis.undecided)
 

@@ -23,8 +23,20 @@ def text(words: str) -> str:
     return html.escape(escaped, quote=False)
 
 
+def _fence(lines: list[str], least: int) -> str:
+    """Hiding an escape sequence can join two runs of backticks, so they are counted as they will be shown."""
+    return "`" * max([least, *(len(run) + 1 for line in lines for run in re.findall("`+", printable(line)))])
+
+
+def code(words: str) -> str:
+    """Within a line."""
+    fence = _fence([words], 1)
+    space = " " if "`" in words else ""
+    return f"{fence}{space}{printable(words)}{space}{fence}"
+
+
 def block(lines: list[str]) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
+    fence = _fence(lines, 3)
     return "\n".join([fence, *(printable(line).rstrip() for line in lines), fence])
 
 

@@ -12,7 +12,7 @@ from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 
 _NAME = "notes.txt"
-_WITH_WORDS = ("json", "markdown", "html")
+_WITH_WORDS = ("json", "markdown", "html", "brief")
 _WITHOUT_A_SUBJECT = ("tensorboard", "trace", "speedscope", "lerobot")
 _WITH_SINGLE_CALLS = ("csv", "trace", "lerobot")
 

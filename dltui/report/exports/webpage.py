@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dltui.analysis.findings import Finding
 from dltui.analysis.run import Incident
 from dltui.report.charts import Chart, charts_of
+from dltui.report.confirmations import lead_in
 from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.html_parts import bars, chart, document, table, text
 from dltui.report.page import Diagnosis, Page, page_of
@@ -24,7 +25,10 @@ def _finding(finding: Finding) -> Iterator[str]:
     advice = text(finding.advice)
     if gain := gain_words(finding, names_the_setting=True):
         advice += f" <b>{text(gain)}</b>"
-    yield f"<p>{advice}</p></div>"
+    yield f"<p>{advice}</p>"
+    if finding.confirmation:
+        yield f"<p>{text(lead_in(finding.confirmation))}</p><pre>{text(finding.confirmation.line())}</pre>"
+    yield "</div>"
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:

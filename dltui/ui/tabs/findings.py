@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from dltui.analysis.findings import Finding
 from dltui.analysis.findings.charts import Bars, Chart, Curve
+from dltui.analysis.findings.confirming import Confirmation
 from dltui.analysis.findings.evidence import Evidence
 from dltui.model.knobs import show_settings
+from dltui.report.confirmations import lead_in
 from dltui.report.predictions import gain_words, line_words
 from dltui.ui.canvas import Tab
 from dltui.ui.chrome import CAUSE_ROLES
@@ -23,6 +26,8 @@ _WIDEST = 100
 _SIDE_BY_SIDE = 116
 _LEADING_INCIDENTS = 3
 _INDENT = "   "
+_CONTINUED = " \\"
+_MOST_COMMAND_ROWS = 4
 _TUNERS_GAINS = "These gains were measured during tuning. The Trials tab compares whole trials, and may differ."
 
 
@@ -67,6 +72,25 @@ def _chart(chart: Chart, width: int, height: int) -> list[Line]:
     return [[Span(chart.title, "muted")], *body]
 
 
+def _command(confirmation: Confirmation, width: int) -> list[Line]:
+    """Its lines end in backslashes, so that they can be pasted together."""
+    room, rows = width - len(_CONTINUED), list[str]()
+    for piece in confirmation.pieces():
+        if rows and cells(f"{rows[-1]} {piece}") <= room:
+            rows[-1] += f" {piece}"
+        else:
+            rows.append(piece)
+    if len(rows) > _MOST_COMMAND_ROWS or max(map(cells, rows)) > room:
+        return _too_long(confirmation, width)
+    continued = [*(row + _CONTINUED for row in rows[:-1]), rows[-1]]
+    return [*wrapped(lead_in(confirmation), width, "muted"), *([safe(row, "text")] for row in continued)]
+
+
+def _too_long(confirmation: Confirmation, width: int) -> list[Line]:
+    shortened = replace(confirmation, words=(), folder="")
+    return wrapped(lead_in(shortened), width, "muted") + wrapped(shortened.line(), width)
+
+
 def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_the_key: bool) -> list[Line]:
     lines = wrapped(finding.advice, width, "accent")
     if finding.withheld:
@@ -75,6 +99,8 @@ def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_t
         action = f"app.apply({place})"
         key = Span(" a " if has_the_key else " click ", "background bold on accent", action)
         lines.append([key, Span(f" applies {show_settings(dict(finding.settings))}", "text bold", action)])
+    if finding.confirmation:
+        lines += _command(finding.confirmation, width)
     return lines
 
 

@@ -10,6 +10,7 @@ from dltui.analysis.findings.charts import (
     Chart,
     cores_chart,
 )
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.units import number
@@ -48,4 +49,6 @@ def chart(facts: Evidence, where: str) -> Chart | None:
     return cores_chart(facts, "out of reach", out_of_reach=facts.machine.host_cores - facts.pool.cores)
 
 
-CAUSE = Cause("cpu_limited", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=chart)
+CAUSE = Cause(
+    "cpu_limited", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=chart, confirm=Confirm.NOT_AT_ALL
+)

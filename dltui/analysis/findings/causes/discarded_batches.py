@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dltui.analysis.attribution import count_of
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import Chart, share_bars
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.traced import Step, traced_loading
 from dltui.model.stack_samples import BACKWARD, FORWARD
@@ -117,6 +118,7 @@ def _of_the_loop(facts: Evidence) -> Iterator[Claim]:
         weight,
         facts.site("discards", "iterated"),
         explains=_SYMPTOMS if weight > _EXPLAINS_THE_WAIT else (),
+        confirm=Confirm.NEXT_RUN,
         is_waste=True,
     )
 

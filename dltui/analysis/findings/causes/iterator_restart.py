@@ -8,6 +8,7 @@ from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     time_chart,
 )
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.model.units import duration, percent
@@ -48,4 +49,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     yield Claim("iter()", evidence, _ADVICE, gain, weight, facts.site("iterated"), cure, harm, symptoms)
 
 
-CAUSE = Cause("iterator_restart", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), chart=time_chart("epoch starts"))
+CAUSE = Cause(
+    "iterator_restart",
+    Harm.SPOILS_THE_DATA,
+    rule,
+    needs=(Figure.PROBE,),
+    chart=time_chart("epoch starts"),
+    confirm=Confirm.NEXT_RUN,
+)

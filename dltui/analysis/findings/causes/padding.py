@@ -9,6 +9,7 @@ from dltui.analysis.findings.charts import (
     Chart,
     share_bars,
 )
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.measures import fraction
 from dltui.model.units import percent
@@ -59,4 +60,4 @@ def chart(facts: Evidence, where: str) -> Chart | None:
     return share_bars("What a batch holds", {"tokens": real, **padding}, padding)
 
 
-CAUSE = Cause("padding", Harm.SLOWS_THE_STEP, rule, needs=(Figure.CALLS,), chart=chart)
+CAUSE = Cause("padding", Harm.SLOWS_THE_STEP, rule, needs=(Figure.CALLS,), chart=chart, confirm=Confirm.SOUND_BATCHES)

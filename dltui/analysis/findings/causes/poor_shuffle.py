@@ -9,6 +9,7 @@ from dltui.analysis.findings.charts import (
     Chart,
     Curve,
 )
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.loader_names import LoaderName
 from dltui.model.units import number
@@ -50,4 +51,4 @@ def chart(facts: Evidence, where: str) -> Chart | None:
     return Curve("Each sample's index, in order of arrival", tuple(facts.trial.order_points), number)
 
 
-CAUSE = Cause("poor_shuffle", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), chart=chart)
+CAUSE = Cause("poor_shuffle", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), chart=chart, confirm=Confirm.NEXT_RUN)

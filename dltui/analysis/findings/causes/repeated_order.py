@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dltui.analysis.attribution import count_of
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.cures import INSTEAD_OF_CYCLE
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.model.stack_samples import BACKWARD, FORWARD
@@ -82,4 +83,4 @@ def _repeats(earlier: EpochOpening, later: EpochOpening, is_reseeded: bool) -> b
     return bool(earlier.shuffled) and earlier.order == later.order
 
 
-CAUSE = Cause("repeated_order", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))
+CAUSE = Cause("repeated_order", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), confirm=Confirm.NEXT_RUN)

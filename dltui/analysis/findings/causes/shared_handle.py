@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 
 
@@ -23,4 +24,4 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         )
 
 
-CAUSE = Cause("shared_handle", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))
+CAUSE = Cause("shared_handle", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), confirm=Confirm.NEXT_RUN)

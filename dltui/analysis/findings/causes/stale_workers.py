@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.persistence import edits_by_the_loop
 from dltui.model.secrets import HIDDEN
@@ -37,4 +38,4 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     yield Claim(name, evidence, advice, weight=5, line=line, harm=harm, explains=("repeated_order",))
 
 
-CAUSE = Cause("stale_workers", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))
+CAUSE = Cause("stale_workers", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,), confirm=Confirm.NEXT_RUN)

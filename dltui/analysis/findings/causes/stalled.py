@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from dltui.analysis.attribution import count_of, sightings
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence
 from dltui.model.stack_samples import LOADING
 from dltui.model.units import seconds
@@ -119,4 +120,4 @@ def where_stuck(trial: Trial) -> str:
     return "".join(f"; {name} is at {', called from '.join(stack[:2])}" for name, stack in named)
 
 
-CAUSE = Cause("stalled", Harm.STOPS_IT, rule, needs=())
+CAUSE = Cause("stalled", Harm.STOPS_IT, rule, needs=(), confirm=Confirm.NOT_AT_ALL)
