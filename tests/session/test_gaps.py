@@ -115,7 +115,7 @@ def test_a_machine_whose_log_is_gone_is_named(node):
     assert after["trials"][0]["state"] == "unclear"
 
 
-@pytest.mark.parametrize("form", ["csv", "json", "markdown", "html", "tensorboard", "trace", "speedscope"])
+@pytest.mark.parametrize("form", ["csv", "json", "markdown", "html", "brief", "tensorboard", "trace", "speedscope"])
 @pytest.mark.parametrize("has_checkpoint", [False, True])
 def test_every_format_names_a_gap(form, has_checkpoint, monkeypatch):
     monkeypatch.setattr(checkpoints, "EVERY_BYTES", 1000 if has_checkpoint else 1 << 30)

@@ -104,7 +104,7 @@ def test_a_checkpoint_of_the_wrong_shape_is_passed_over(damage):
     assert summary(session)["trials"] == summary(Session.load(TESTS / "data/format-1-job"))["trials"]
 
 
-@pytest.mark.parametrize("form", ["csv", "json", "html", "markdown", "tensorboard", "trace", "speedscope"])
+@pytest.mark.parametrize("form", ["csv", "json", "html", "markdown", "brief", "tensorboard", "trace", "speedscope"])
 def test_secrets_that_an_earlier_release_recorded_reach_no_export(form):
     token = "hf_" + "x" * 34
     named_first, named_later = "opensesame123", "Zq81xLw0PbEnv3n"

@@ -26,12 +26,11 @@ _LONGEST_TEXT = 900
 _MOST_TRIALS = 4
 _MOST_TUNING_LINES = 6
 _MOST_GAPS = 2
-_MOST_PACKAGES = 12
+_MOST_PACKAGES = 16
 _MOST_NAMED = 4
 _FIGURES = ("samples/s", "tokens/s", "batches/s", "wait", "step", "p50", "p99")
 _OF_A_TRIAL = ("samples/s", "tokens/s", "batches/s", "wait", "promise")
 _OF_THE_MACHINE = ("CPU", "cores allowed (affinity)", "CPU quota", "memory", "GPUs", "size of /dev/shm", "kernel")
-# A job imports a hundred packages. These go first, as a loader's speed most often depends on their versions.
 _LOADING_PACKAGES = re.compile(
     r"torch(vision|audio|codec|data)?|spdl.*|numpy|pillow.*|opencv.*|albumentations|pandas|pyarrow|h5py|av|lerobot"
     r"|datasets|webdataset|transformers|tokenizers|accelerate|(pytorch-)?lightning"
@@ -91,7 +90,7 @@ def _spelt(knobs: Mapping[str, Any], trial: Trial) -> str:
         where = "as the DataLoader's arguments" if place == AS_ARGUMENTS else place[0].lower() + place[1:]
         parts.append(f"{code(typed)} {said(where)}")
     if others := {name: value for name, value in knobs.items() if name not in Torch.arguments}:
-        parts.append(code(clipped(show_settings(others))))
+        parts.append(f"{code(clipped(show_settings(others)))} by dltui's names")
     return "; ".join(parts) or code(clipped(show_settings(knobs)))
 
 
@@ -166,13 +165,19 @@ def not_measured(page: Page) -> Iterator[str]:
         yield f"- The session has {units.plural(len(more), 'more gap')}."
 
 
-def _versions(around: Around) -> str:
+def _versions(around: Around, trial: Trial) -> str:
+    """A job imports a hundred packages. Those are named that loaders usually use, or that its stacks have shown."""
+    in_stacks = set(re.findall(r"\w+", " ".join(trial.totals().stacks).lower()))
+    packages = around.get("packages", [])
     versions = [f"Python {around['python']}"] if "python" in around else []
-    packages = sorted(around.get("packages", []), key=lambda each: not _LOADING_PACKAGES.fullmatch(each["name"]))
-    versions += [f"{each['name']} {each['version'] or '(version unknown)'}" for each in packages]
+    for package in packages:
+        if _LOADING_PACKAGES.fullmatch(package["name"]) or package["name"].replace("-", "_") in in_stacks:
+            versions.append(f"{package['name']} {package['version'] or '(version unknown)'}")
     if not versions:
-        return "The job's versions were not recorded"
-    return _some(versions, _MOST_PACKAGES)
+        return "The job's versions were not recorded."
+    if not packages:
+        return f"{versions[0]}. Its packages were not seen."
+    return f"{_some(versions, _MOST_PACKAGES)}. The JSON export has {units.plural(len(packages), 'package')}."
 
 
 def _code_and_data(around: Around) -> Iterator[str]:
@@ -191,7 +196,7 @@ def _code_and_data(around: Around) -> Iterator[str]:
 
 def surroundings(entry: Entry, nodes: Sequence[Node]) -> Iterator[str]:
     around, facts = entry.node.surroundings, machine_facts(entry.node)
-    yield f"- {said(_versions(around))}. This page is by dltui {VERSION}."
+    yield f"- {said(_versions(around, entry.trial))} This page is by dltui {VERSION}."
     if machine := "; ".join(f"{name}: {facts[name]}" for name in _OF_THE_MACHINE if facts.get(name)):
         which = f"One of {len(nodes)} machines. " if len(nodes) > 1 else ""
         yield f"- {which}{said(machine)}."
