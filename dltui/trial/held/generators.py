@@ -1,0 +1,134 @@
+"""Finding the random generators that a loader can reach, and putting them all into a known state."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import random
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from types import FunctionType, ModuleType
+from typing import Any
+
+from dltui.probe.safety.frames import is_users
+from dltui.protocol.baselines import Seed
+from dltui.trial.held.seeding import SEEDING, number_from
+
+_MOST_OBJECTS, _MOST_ENTRIES, _MOST_GENERATORS = 50_000, 200, 256
+_PLAIN = (int, float, str, bytes, bool, type(None))
+
+
+def _held_by_function(function: FunctionType) -> list[Any]:
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    return [*named, *(function.__closure__ or ()), *(function.__defaults__ or ())]
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    """None of the user's code runs for this."""
+    kind = type(value)
+    if kind is FunctionType:
+        return _held_by_function(value)
+    if issubclass(kind, ModuleType):
+        file = vars(value).get("__file__")
+        return list(vars(value).values()) if file and is_users(file) else []
+    if kind is dict:
+        return list(islice(value.values(), _MOST_ENTRIES))
+    if kind is list or kind is tuple:
+        return value[:_MOST_ENTRIES]
+    return gc.get_referents(value)[:_MOST_ENTRIES]
+
+
+def _reachable(roots: Iterable[Any]) -> Iterator[Any]:
+    """The nearest first."""
+    waiting = deque(roots)
+    seen = {id(each): each for each in waiting}
+    while waiting:
+        value = waiting.popleft()
+        yield value
+        if len(seen) < _MOST_OBJECTS:
+            for each in _held_by(value):
+                if id(each) not in seen and not issubclass(type(each), _PLAIN):
+                    seen[id(each)] = each
+                    waiting.append(each)
+
+
+def _family(value: Any) -> str | None:
+    """numpy's Generator and RandomState both keep their state in a BitGenerator."""
+    kind, numpy_random, torch = type(value), sys.modules.get("numpy.random"), sys.modules.get("torch")
+    if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+        return "random"
+    if numpy_random and issubclass(kind, numpy_random.BitGenerator):
+        return "numpy"
+    if torch and kind is torch.Generator:
+        return "torch"
+    return None
+
+
+def _global_generators() -> list[Any]:
+    found = [random._inst]  # type: ignore[attr-defined]
+    if numpy_random := sys.modules.get("numpy.random"):
+        found.append(numpy_random.get_bit_generator())
+    if torch := sys.modules.get("torch"):
+        found.append(torch.default_generator)
+    return found
+
+
+def _identity(generator: Any) -> int:
+    """What the script made of it. One that it never seeded could be in any state, so all of those count as equal."""
+    family = _family(generator)
+    if family == "random":
+        return 0 if generator in SEEDING.unseeded_randoms else number_from(generator.getstate())
+    if family == "torch":
+        return number_from(generator.initial_seed())
+    entropy = getattr(generator.seed_seq, "entropy", None)
+    if type(entropy) is int and entropy in SEEDING.issued_to_numpy:
+        return 0
+    return number_from(generator.state)
+
+
+def _seed(generator: Any, seed: int) -> None:
+    family = _family(generator)
+    if family == "random":
+        generator.seed(seed)
+    elif family == "torch":
+        generator.manual_seed(seed)
+    else:
+        generator.state = type(generator)(seed).state
+
+
+class Generators:
+    """It is made before anything is loaded, while the generators are as the script left them."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        shared = {id(each) for each in _global_generators()}
+        own = (each for each in _reachable(roots) if _family(each) and id(each) not in shared)
+        self._own = [(each, _identity(each)) for each in islice(own, _MOST_GENERATORS)]
+        self._given = dict(SEEDING.given)
+        if torch := sys.modules.get("torch"):
+            self._given["torch"] = number_from(torch.initial_seed()), ""
+
+    @property
+    def seeds(self) -> list[Seed]:
+        return [Seed(library=name, digest=digest, line=line) for name, (digest, line) in sorted(self._given.items())]
+
+    def seed_as_the_script(self, *purpose: object) -> None:
+        """Another seed in the script gives other numbers. How many it has drawn on its way here makes no difference."""
+        self._seed_all(purpose, {name: digest for name, (digest, _) in self._given.items()})
+
+    def seed_alike(self, *purpose: object) -> None:
+        """The global generators get the same seeds whatever the script gave them."""
+        self._seed_all(purpose, {})
+
+    def _seed_all(self, purpose: tuple[object, ...], given: dict[str, int]) -> None:
+        SEEDING.restart_entropy(number_from(purpose))
+        random.seed(number_from(purpose, "random", given.get("random")))
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed(number_from(purpose, "numpy", given.get("numpy")))
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(number_from(purpose, "torch", given.get("torch")))
+        with contextlib.suppress(KeyError, AttributeError):
+            sys.modules["cv2"].setRNGSeed(number_from(purpose, "cv2") // 2)
+        for generator, identity in self._own:
+            _seed(generator, number_from(purpose, identity))
