@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +21,12 @@ from dltui.model.secrets import Redactor
 from dltui.session import fold, losses
 from dltui.session.budget import Budget, free_bytes
 from dltui.session.log import learn_secrets, open_private
+from dltui.session.recent import Part
 from dltui.session.state import Node
 from dltui.session.store import beside, event_logs, home, make_private_folder
 
 EVERY_BYTES = 4 << 20
+EVERY_RECENT_BYTES = 1 << 20
 EDITION = "3"
 """Change it only when the same log must give another state than before. A new field with a default needs no change."""
 _FIRST_EDITION = "4b719f63"
@@ -133,20 +135,45 @@ def _make_room(folder: Path, room: int) -> None:
         path.unlink()
 
 
+def _packed(log: Path, offset: int, number: int | None, state: dict[str, Any]) -> bytes:
+    whole = {"tail": _tail(log, offset), "number": number, "node": state}
+    return zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)
+    with open(path, "xb", opener=open_private) as file:
+        file.write(data)
+
+
 def save(log: Path, offset: int, number: int | None, frozen: str, redact: Redactor) -> None:
     """The log must have been written as far as `offset`. If there is no room, nothing is saved."""
     state = redact.everything_in(json.loads(frozen))
     with contextlib.suppress(OSError):
-        whole = {"tail": _tail(log, offset), "number": number, "node": state}
-        data = zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
+        data = _packed(log, offset, number, state)
         folder = _folder_to_save_in(log)
         room = Budget.of(free_bytes(folder), len(event_logs(log.parent))).checkpoints
         if len(data) <= room:
             _make_room(folder, room - len(data))
-            path = folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z"
-            path.unlink(missing_ok=True)
-            with open(path, "xb", opener=open_private) as file:
-                file.write(data)
+            _write(folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z", data)
+
+
+def _folder_of_part(part: Part) -> Path:
+    return part.path.with_suffix(".checkpoint")
+
+
+def remove_of_part(part: Part) -> None:
+    shutil.rmtree(_folder_of_part(part), ignore_errors=True)
+
+
+def save_of_part(part: Part, offset: int, number: int, frozen: str, redact: Redactor) -> None:
+    """A recent part keeps only its newest state. It is for a viewer who joins a session that is still running."""
+    state = redact.everything_in(json.loads(frozen))
+    remove_of_part(part)
+    with contextlib.suppress(OSError):
+        folder = _folder_of_part(part)
+        folder.mkdir(mode=0o700)
+        _write(folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z", _packed(part.path, offset, number, state))
 
 
 def _in_todays_form(stored: dict[str, Any], edition: str) -> dict[str, Any]:
@@ -176,11 +203,20 @@ def _read(log: Path, file: _File, redact: Redactor) -> Checkpoint:
     return Checkpoint(file.offset, msgspec.convert(whole["number"], int | None), node)
 
 
-def load(log: Path, until: float, offsets: range, redact: Redactor) -> Checkpoint | None:
-    """The last state before the time `until` that reaches one of these offsets."""
-    files = [*_files_in(beside(log, "checkpoints", "")), *_files_in(_cache_of(log))]
+def _last_readable(log: Path, files: Iterable[_File], until: float, redact: Redactor) -> Checkpoint | None:
     for file in sorted(files, reverse=True):
-        if file.edition in _READABLE and file.t <= until and file.offset in offsets and file.path.is_file():
+        if file.edition in _READABLE and file.t <= until and file.path.is_file():
             with contextlib.suppress(OSError, zlib.error, RecursionError, *fold.MALFORMED):
                 return _read(log, file, redact)
     return None
+
+
+def load(log: Path, until: float, offsets: range, redact: Redactor) -> Checkpoint | None:
+    """The last state before the time `until` that reaches one of these offsets."""
+    files = [*_files_in(beside(log, "checkpoints", "")), *_files_in(_cache_of(log))]
+    return _last_readable(log, [file for file in files if file.offset in offsets], until, redact)
+
+
+def load_of_part(part: Part, until: float, redact: Redactor) -> Checkpoint | None:
+    """Its offset is one in the part."""
+    return _last_readable(part.path, _files_in(_folder_of_part(part)), until, redact)

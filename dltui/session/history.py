@@ -222,18 +222,24 @@ class History:
             return [Gap("calls", cause, records=lost, file=log.path.name)]
         return []
 
-    def _gaps_behind_checkpoint(self, reader: NodeReader) -> list[Gap]:
-        """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
-        log, before = _opened_at_the_part(reader.path, reader.node), b""
-        start = log.offset
+    def _damage_in(self, log: LogReader, reader: NodeReader, end: int) -> list[Gap]:
+        start, before = log.offset, b""
         gaps: list[Gap] = []
-        for line in log.whole_lines(reader.skipped_bytes):
-            self._tell(reader, start, log.offset, reader.skipped_bytes)
+        for line in log.whole_lines(end):
+            self._tell(reader, start, log.offset, end)
             if log.bad_lines:
-                add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, _time_of(line), file=reader.path.name))
+                add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, _time_of(line), file=log.path.name))
             log.bad_lines, before = 0, line
         if log.bad_lines:
-            add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=reader.path.name))
+            add_gap(gaps, Gap("rows", "damage", _time_of(before) or 0, reader.node.t, file=log.path.name))
+        return gaps
+
+    def _gaps_behind_checkpoint(self, reader: NodeReader) -> list[Gap]:
+        """Damage that came after a checkpoint was saved leaves the figures whole, and the single events not."""
+        gaps = self._damage_in(_opened_at_the_part(reader.path, reader.node), reader, reader.skipped_bytes)
+        for part in self.session.parts.get(reader.path.name, []):
+            with contextlib.suppress(FileNotFoundError):  # The engine has just removed it.
+                gaps += self._damage_in(LogReader(part.path), reader, part.path.stat().st_size)
         known = {gap.end_s for gap in reader.node.gaps}
         return [gap for gap in gaps if gap.end_s not in known and (gap.end_s or math.inf) > reader.node.since]
 

@@ -71,7 +71,7 @@ class NodeReader:
         parts = [part for part in parts if part.offset <= self.size]
         if self._uses_checkpoints and (until < self.node.t or self._has_lost_its_way(parts)):
             self._rewind()
-        if self.part is None and self._uses_checkpoints:
+        if self.part is None and self._uses_checkpoints and not self._skip_into(parts, until):
             self._skip_ahead(parts[0].offset if parts else self.size, until)
         # A reader that only follows a running session leaves the saving to its engine.
         is_catching_up = self.size - self.log_offset >= checkpoints.EVERY_BYTES or self._saved_at == 0
@@ -97,6 +97,17 @@ class NodeReader:
         if self.part:
             return self.part not in parts
         return bool(parts) and self.log_offset > parts[0].offset
+
+    def _skip_into(self, parts: list[Part], until: float) -> bool:
+        """Whether a reader that has read nothing could begin within one of the recent parts."""
+        if self.log_offset:
+            return False
+        for part in reversed(parts):
+            if saved := checkpoints.load_of_part(part, until, self._redact):
+                self.node, self.part, self._source = saved.node, part, LogReader(part.path, saved.offset, saved.number)
+                self.offset = self.log_offset = self.skipped_bytes = self._saved_at = part.offset
+                return True
+        return False
 
     def _skip_ahead(self, last_offset: int, until: float) -> None:
         is_far = last_offset - self.log_offset > checkpoints.EVERY_BYTES and until - self.node.t > _NEAR_S

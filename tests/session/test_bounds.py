@@ -11,12 +11,13 @@ import pytest
 from simulation import Simulation
 from support import TESTS, until
 
-from dltui.engine.recording import recorder, storage
+from dltui.engine.recording import recent, recorder, storage
 from dltui.engine.recording.merging import HeldEvents
 from dltui.report.exports import export
 from dltui.report.summary import summary
 from dltui.session import checkpoints, fold
 from dltui.session.budget import MIB, Budget
+from dltui.session.history import History
 from dltui.session.log import LogReader
 from dltui.session.reading import Session
 from dltui.session.state import Node
@@ -95,6 +96,25 @@ def test_a_long_session_stays_small_while_a_viewer_sees_every_moment(disk):
     shutil.rmtree(RUN / "checkpoints-000", ignore_errors=True)
     whole = summary(Session.load(RUN))
     assert whole["gaps"] == [] and [(each["calls"], each["seconds"]) for each in whole["trials"]] == [(50_000, 500)] * 2
+
+
+def test_a_latecomer_begins_in_the_last_minutes_and_sees_what_a_viewer_sees(disk, monkeypatch):
+    monkeypatch.setattr(recent, "_ROOM_FOR_CHECKPOINTS", 0)
+    monkeypatch.setattr(checkpoints, "EVERY_RECENT_BYTES", 20_000)
+    simulation, viewer = Simulation(RUN, ranks=(0, 1)).run(100), Session(RUN)
+    for _ in range(6):
+        simulation.run(12.5)
+        viewer.read()
+        latecomer = Session.load(RUN)
+        assert calls_in(latecomer) == calls_in(viewer) and History(latecomer).gaps() == viewer.gaps()
+        [reader] = latecomer.readers
+        assert reader.skipped_bytes == reader.part.offset and len(list(RUN.glob("*.checkpoint/*"))) <= 2
+
+    [last] = Session.load(RUN).readers
+    last.part.path.write_bytes(last.part.path.read_bytes().replace(b"calls", b"cells", 1))
+    assert "damage" in [gap.cause for gap in History(Session.load(RUN)).gaps()]
+    simulation.close()
+    assert not list(RUN.glob("recent-*"))
 
 
 def test_the_recording_slows_as_the_disk_fills_and_recovers_with_it(disk):

@@ -70,6 +70,7 @@ class EventLog:
         if self._recent.is_full or (not self._recent.is_current and now >= self._part_due):
             self._recent.begin_part(self._writer.size, self._held.lines())
             self._part_due = now + _RETRY_S
+        self._recent.save_checkpoint_if_due(self._node)
 
     def close(self) -> None:
         """The last totals are written whatever the allowance."""

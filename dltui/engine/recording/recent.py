@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from dltui.engine.recording.storage import Storage
 from dltui.model.secrets import Redactor
+from dltui.session import checkpoints
 from dltui.session.budget import MIB
 from dltui.session.log import Line, LogWriter, open_private
 from dltui.session.recent import Part
+from dltui.session.state import Node
 from dltui.session.store import beside
 
 _USUAL_PART_BYTES = 4 * MIB
+_ROOM_FOR_CHECKPOINTS = 4 * _USUAL_PART_BYTES
 _MOST_MERGED_SHARE = 0.75
 
 
@@ -27,6 +31,7 @@ class RecentLog:
         self._serial = 0
         self._writer: LogWriter | None = None
         self._has_failed = False
+        self._next_checkpoint = math.inf
 
     @property
     def is_current(self) -> bool:
@@ -49,6 +54,14 @@ class RecentLog:
             path = self._parts[-1].path
             self._add(lambda: self._append(path, data), len(data))
 
+    def save_checkpoint_if_due(self, node: Node) -> None:
+        """`node` is the state of all that has been flushed."""
+        if self._writer is None or self._writer.size < self._next_checkpoint:
+            return
+        part, offset, number, frozen = self._parts[-1], self._writer.size, self._writer.lines, checkpoints.freeze(node)
+        self._add(lambda: checkpoints.save_of_part(part, offset, number, frozen, self._redact), len(frozen))
+        self._next_checkpoint = offset + max(checkpoints.EVERY_RECENT_BYTES, len(frozen))
+
     def interrupt(self) -> None:
         """Its parts stay, as they are still the most that has been stored."""
         self._writer = None
@@ -66,6 +79,9 @@ class RecentLog:
         part, data = Part.beside(self._log, self._serial, offset, writer.size), writer.take()
         self._writer, self._parts = writer, [*self._parts, part]
         self._add(lambda: self._create(part.path, data), len(data))
+        # Where room is short the parts are small, and so are read quickly without checkpoints.
+        has_room = self._storage.budget.recent >= _ROOM_FOR_CHECKPOINTS
+        self._next_checkpoint = 0 if has_room else math.inf
 
     def remove(self) -> None:
         self.interrupt()
@@ -77,6 +93,7 @@ class RecentLog:
 
         def remove() -> None:
             for part in old:
+                checkpoints.remove_of_part(part)
                 with contextlib.suppress(OSError):
                     part.path.unlink()
             if not kept:
