@@ -12,8 +12,13 @@ from typing import BinaryIO, TextIO
 from dltui.model.errors import UsageError, os_errors_as_usage
 from dltui.model.secrets import Redactor
 
-# Beside `format`, every release has written these fields in a summary, a comparison and a prediction.
-_RESULTS = ({"session", "machine", "trials"}, {"ratio", "verdict", "a", "b"}, {"samples_per_s", "gain", "withheld"})
+# Beside `format`, every release has written these fields in a summary, a comparison, a prediction and a verification.
+_RESULTS = (
+    {"session", "machine", "trials"},
+    {"ratio", "verdict", "a", "b"},
+    {"samples_per_s", "gain", "withheld"},
+    {"session", "result", "differences"},
+)
 _LISTS = ({"sessions"}, {"jobs"}, {"problems"})
 _HEAD_BYTES, _MOST_BYTES = 1 << 16, 256 << 20
 

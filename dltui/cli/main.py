@@ -28,6 +28,7 @@ from dltui.cli import (
     run,
     sessions,
     tune,
+    verify,
     whatif,
 )
 from dltui.model.errors import EngineLost, UsageError, nearest_name
@@ -49,9 +50,11 @@ COMMANDS = {
     "sessions": sessions,
     "export": export,
     "compare": compare,
+    "verify": verify,
     "check": check,
     "completion": completion,
 }
+_TAKE_A_COMMAND = ("bench", "tune", "verify", "check")
 _EXAMPLES = """\
 examples:
   dltui                              the training jobs on this machine; with none, a bundled sample
@@ -62,8 +65,8 @@ examples:
   dltui run -- python train.py       on an unedited training job
 
 `dltui COMMAND --help` describes a command.
-Exit status: 0 done, 1 a trial failed, 2 bad usage or source, 3 compare fell under its ratio,
-4 it cannot tell. `run` returns its command's."""
+Exit status: 0 done, 1 a trial failed, 2 bad usage or source, 3 compare fell under its ratio
+or verify found other data, 4 it cannot tell. `run` returns its command's."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -107,7 +110,7 @@ def _all_parsers(top: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
 
 def _split_off_command(arguments: list[str]) -> tuple[list[str], list[str]]:
     """What follows `--` is a training command, unless it is one word that names no program."""
-    takes_command = not arguments or arguments[0] in ("bench", "tune") or arguments[0] not in COMMANDS
+    takes_command = not arguments or arguments[0] in _TAKE_A_COMMAND or arguments[0] not in COMMANDS
     if not takes_command or "--" not in arguments:
         return arguments, []
     split = arguments.index("--")

@@ -47,6 +47,10 @@ def add_trial_options(parser: argparse.ArgumentParser, set_help: str) -> None:
     )
     parser.add_argument("--max-memory", type=float, metavar="MIB", help="stop a trial that uses more than this")
     parser.add_argument("--timeout", type=float, metavar="S", help="fail a trial that gives nothing for this long")
+    add_allow_writes(parser)
+
+
+def add_allow_writes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-writes",
         action="append",

@@ -59,13 +59,13 @@ def _remove(session: dict[str, Any]) -> str:
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.report.tables import Printer
-    from dltui.session.store import find_session, home, list_sessions
+    from dltui.session.store import home, list_sessions, session_named
 
     if arguments.older_than is not None and not arguments.older_than >= 0:
         raise UsageError(f"--older-than must be 0 or more days, not {arguments.older_than:g}")
     options.check_json(arguments.json)
     out, sessions = Printer(options.report_stream(arguments)), list(map(_describe, list_sessions()))
-    unwanted = {each["folder"]: each for each in (_describe(find_session(name)) for name in arguments.remove)}
+    unwanted = {each["folder"]: each for each in (_describe(session_named(name)) for name in arguments.remove)}
     if arguments.older_than is not None:
         before = time.time() - arguments.older_than * 86400
         unwanted |= {

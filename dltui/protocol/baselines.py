@@ -1,4 +1,4 @@
-"""What `dltui verify` sees of a loader. A baseline stores it, so a later release may add fields but never change one."""
+"""What `dltui verify` sees of a loader. Baselines store it, so a later release may add fields but change none."""
 
 from __future__ import annotations
 
@@ -71,8 +71,7 @@ class Order(TypedDict):
 class Visits(TypedDict):
     """Batches of fixed indices, loaded in the command's own process with a seed for each."""
 
-    indices: list[list[int]] | None
-    """None if they are no whole numbers."""
+    indices: list[list[int]]
     first: Reading
     reseeded: Reading
     """Some of them again, with other seeds. What differs from `first` is random, or depends on earlier visits."""
@@ -130,8 +129,7 @@ class Plan(TypedDict):
 
     order_batches: list[int]
     epoch_batches: list[int]
-    visits: int
-    indices: list[list[int]] | None
+    indices: list[list[int]]
 
 
 class Request(TypedDict):

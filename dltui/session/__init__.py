@@ -5,6 +5,7 @@ Beside the files that docs/sessions.md lists, a session's folder holds these, wh
 - `recent-*-NNN.log`: the last minutes of a long session in full, while it runs. Each may have a `.checkpoint`.
 - `job-NNN.json`, `attached-NNN.json`: the host, pid and start time of a job that dltui started, or attached to.
 - `engine-NNN.json`, `engine-NNN.txt`: the engine's address while it runs, and its own errors.
+- `baseline-NNN.json`: the digests of `dltui verify`, as protocol/baselines.py describes them.
 - `change-*.json`: a change of settings, for the other machines to pick up.
 - `reserve-NNN.bin`: half a MiB of room for the last totals. `disk-full-NNN.txt` marks that they did not fit.
 

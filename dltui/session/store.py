@@ -17,6 +17,7 @@ from platformdirs import user_state_path
 
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
+from dltui.protocol.baselines import MODE as BASELINE
 from dltui.protocol.events import FORMAT
 from dltui.session.log import Line, LogReader, last_event, open_private
 
@@ -25,6 +26,7 @@ _BESIDE_A_LOG = (
     ("calls", ".log"),
     ("output", ".txt"),
     ("job", ".json"),
+    ("baseline", ".json"),
     ("attached", ".json"),
     ("engine", ".json"),
     ("engine", ".txt"),
@@ -219,17 +221,33 @@ def glance(folder: Path) -> Glance:
     return Glance(_state(header, lasts), mode, command, _started(logs[0]), written, seconds, size)
 
 
+def is_baseline(folder: Path) -> bool:
+    """Whether `dltui verify` recorded it."""
+    return any(_header(log).get("mode") == BASELINE for log in event_logs(folder)[:1])
+
+
 def find_session(name: str | None) -> Path:
-    """A session by folder, by name or by the start of a name; the newest if none is given."""
-    if name is not None and not name.strip():  # as from a shell variable that is not set
+    """A session that has measurements: the one named, or else the newest."""
+    if name is None:
+        sessions = list_sessions()
+        if newest := next((folder for folder in reversed(sessions) if not is_baseline(folder)), None):
+            return newest
+        raise UsageError(
+            f"no sessions in {home()} yet" + (", other than baselines of dltui verify" if sessions else "")
+        )
+    folder = session_named(name)
+    if is_baseline(folder):
+        raise UsageError(f"{folder.name} is a baseline, which only `dltui verify --against {folder.name}` reads")
+    return folder
+
+
+def session_named(name: str) -> Path:
+    """By its folder, its name or the start of its name."""
+    if not name.strip():  # as from a shell variable that is not set
         raise UsageError("the session's name is empty")
-    if name is not None and event_logs(Path(os.path.expanduser(name))):
+    if event_logs(Path(os.path.expanduser(name))):
         return Path(os.path.expanduser(name)).absolute()
     sessions = list_sessions()
-    if name is None:
-        if not sessions:
-            raise UsageError(f"no sessions in {home()} yet")
-        return sessions[-1]
     exact = [folder for folder in sessions if folder.name == name]
     matches = exact or [folder for folder in sessions if folder.name.startswith(name)]
     if len(matches) == 1:

@@ -1,0 +1,90 @@
+"""The verdict on all ranks, and checking a baseline against itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dltui.analysis.verifying.fields import Difference, names_that_differ
+from dltui.analysis.verifying.one_rank import RankComparison, Verdict, changed_seeds, unreadable_in
+from dltui.protocol.baselines import Baseline, Examination, Flaw, Plan
+
+
+def _enough_to_see_growth(count: int, is_whole: bool) -> int:
+    return 2 * count + 1 if is_whole else count
+
+
+def plan_of(examined: Examination) -> Plan:
+    visits = examined["visits"]
+    return Plan(
+        order_batches=[_enough_to_see_growth(each["batches"], each["is_whole"]) for each in examined["orders"]],
+        epoch_batches=[_enough_to_see_growth(len(each["sizes"]), each["is_whole"]) for each in examined["epochs"]],
+        indices=visits["indices"] if visits else [],
+    )
+
+
+def compare(before: Sequence[Examination], after: Sequence[Examination]) -> Verdict:
+    if [each["rank"] for each in before] != [each["rank"] for each in after]:
+        return Verdict([Difference("ranks", "length", f"{len(before)} came to the loader, and now {len(after)}")])
+    whole = Verdict()
+    for position, (old, new) in enumerate(zip(before, after, strict=True)):
+        own = RankComparison(old, new).verdict()
+        whole.add(*own.differences, where=f"on rank {new['rank']}" if position else "")
+        whole.doubts += [each for each in own.doubts if each not in whole.doubts]
+        whole.notes += [each for each in own.notes if each not in whole.notes]
+    return whole
+
+
+def flaws_between(first: Sequence[Examination], second: Sequence[Examination]) -> list[Flaw]:
+    return [Flaw(field=each.field, how=each.how) for each in compare(first, second).differences]
+
+
+def _agrees_with_itself(examined: Examination) -> bool:
+    visits = examined["visits"]
+    return visits is not None and not names_that_differ(visits["first"], visits["repeated"])
+
+
+def sources_of_flaws(first: Sequence[Examination], second: Sequence[Examination]) -> list[str]:
+    """What was seen that could make two runs differ, as sentences."""
+    found: list[str] = []
+    for old, new in zip(first, second, strict=False):
+        found += [f"The script sets another value for {seed} in each run." for seed in changed_seeds(old, new)]
+        found += [f"The loading {words}." for words in new["unseeded"]]
+        found += [f"The script {words}." for words in new["unseeded_before"]]
+    if not found and all(map(_agrees_with_itself, second)):
+        return [
+            "Within one process, a sample is the same each time. Look at how the dataset is built, or at its workers."
+        ]
+    return list(dict.fromkeys(found)) or ["The source of that was not found."]
+
+
+def _doubts_of_flaws(baseline: Baseline) -> list[str]:
+    if not baseline["flaws"]:
+        return []
+    flaw = baseline["flaws"][0]
+    return [f"Two runs of the baseline differed in {name_of(flaw['field'])} ({flaw['how']}).", *baseline["sources"]]
+
+
+def name_of(field: str) -> str:
+    return field if field in ("order", "length", "batch size", "ranks") else f"field {field}"
+
+
+def doubts_of(baseline: Baseline) -> list[str]:
+    """Why nothing can ever be called identical to it."""
+    unreadable = dict.fromkeys(words for each in baseline["ranks"] for words in unreadable_in(each))
+    return [*_doubts_of_flaws(baseline), *unreadable]
+
+
+def judge(baseline: Baseline, after: Sequence[Examination]) -> Verdict:
+    """Where the baseline differs from itself, a difference says nothing of the edit."""
+    verdict = compare(baseline["ranks"], after)
+    if not baseline["flaws"]:
+        return verdict
+    unsteady = {flaw["field"] for flaw in baseline["flaws"]}
+    has_steady_order = not unsteady & {"order", "length", "batch size"}
+    kept = [
+        each
+        for each in verdict.differences
+        if each.field not in unsteady and (has_steady_order or each.kind not in ("values", "shape", "order"))
+    ]
+    kept += [each for each in verdict.differences if each.kind == "type" and each not in kept]
+    return Verdict(kept, [*_doubts_of_flaws(baseline), *verdict.doubts])

@@ -1,0 +1,245 @@
+"""Whether one rank's loader gives the same data as before.
+
+Everything must be equal to the bit, with one exception. Each worker has a stream of random numbers of its own, so other
+workers draw other ones for the same code. That is let pass only in fields that were seen to be random, and only where
+something else shows that the code is the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dltui.analysis.verifying import fields
+from dltui.analysis.verifying.fields import Difference, differing_fields, names_that_differ
+from dltui.analysis.verifying.orders import batch_size_difference, count_difference, order_differences
+from dltui.protocol.baselines import Examination, Reading
+
+_MANY_REPEATS = 0.25
+
+
+@dataclass
+class Verdict:
+    differences: list[Difference] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why the data cannot be called identical, even if no difference was seen."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def result(self) -> str:
+        if self.differences:
+            return "different"
+        return "unclear" if self.doubts else "identical"
+
+    def add(self, *differences: Difference | None, where: str = "") -> None:
+        """A field keeps the first difference that was seen in it."""
+        for each in filter(None, differences):
+            if all(each.field != known.field for known in self.differences):
+                self.differences.append(each.said_of(where) if where else each)
+
+
+def readings_of(examined: Examination) -> list[Reading]:
+    visits = examined["visits"]
+    return [*examined["epochs"], *([visits["first"], visits["reseeded"]] if visits else [])]
+
+
+def unreadable_in(examined: Examination) -> list[str]:
+    columns = [column for reading in readings_of(examined) for column in reading["columns"]]
+    if not columns:
+        return ["The loader gave nothing to compare."]
+    kinds = {each["name"]: next(filter(None, each["prints"]))[0] for each in columns if not each["is_readable"]}
+    return [f"Field {name} ({kind}) cannot be read, so it was not compared." for name, kind in kinds.items()]
+
+
+def changed_seeds(before: Examination, after: Examination) -> list[str]:
+    """Each as words, such as "numpy's seed (train.py:12)"."""
+    old, new = ({seed["library"]: seed for seed in each["seeds"]} for each in (before, after))
+    changed = []
+    for library, seed in (old | new).items():
+        if library not in old or library not in new or old[library]["digest"] != new[library]["digest"]:
+            changed.append(f"{library}'s seed ({seed['line']})" if seed["line"] else f"{library}'s seed")
+    return changed
+
+
+def _repeated_share(reading: Reading) -> float:
+    return reading["repeats"] / max(sum(reading["sizes"]), 1)
+
+
+def _varying_by_epoch(examined: Examination) -> set[str]:
+    return names_that_differ(*examined["epochs"])
+
+
+class RankComparison:
+    def __init__(self, before: Examination, after: Examination) -> None:
+        self._before, self._after = before, after
+        self._verdict = Verdict()
+        self._seeds = changed_seeds(before, after)
+        has_orders = bool(before["orders"] and after["orders"])
+        is_renumbered = self._is_renumbered(has_orders)
+        self._has_orders = has_orders and not is_renumbered
+        self._visits = None
+        if before["visits"] and after["visits"] and not is_renumbered:
+            self._visits = before["visits"], after["visits"]
+
+    def verdict(self) -> Verdict:
+        verdict = self._verdict
+        verdict.doubts += dict.fromkeys([*unreadable_in(self._before), *unreadable_in(self._after)])
+        is_content_same = self._compare_visits()
+        for number in range(len(self._before["epochs"])):
+            if self._has_orders:
+                self._compare_epoch_of_indices(number)
+            else:
+                self._compare_stream(number)
+        if verdict.differences:
+            verdict.notes = []
+            if is_content_same:
+                verdict.notes.append("On fixed indices with equal seeds, the batches are the same.")
+            if self._seeds:
+                verdict.notes.append(f"The script now sets another value for {' and '.join(self._seeds)}.")
+        return verdict
+
+    def _is_renumbered(self, has_orders: bool) -> bool:
+        """Whether an index now stands for something else, as when the dataset has come to hand over whole batches."""
+        before, after = self._before, self._after
+        if not has_orders or before["orders"][0]["head"] == after["orders"][0]["head"]:
+            return False
+        old, new = before["epochs"][0], after["epochs"][0]
+        is_rebatched = before["orders"][0]["batch_size"] != after["orders"][0]["batch_size"]
+        return fields.are_equal(old, new) or (is_rebatched and old["sizes"][:1] == new["sizes"][:1])
+
+    def _compare_visits(self) -> bool:
+        """Returns whether they were compared and are equal."""
+        if self._visits is None:
+            return False
+        old, new = self._visits
+        self._verdict.add(*differing_fields(old["first"], new["first"]))
+        later = "when a sample is loaded again"
+        self._verdict.add(*differing_fields(old["reseeded"], new["reseeded"]), where=later)
+        self._verdict.add(*differing_fields(old["repeated"], new["repeated"]), where=later)
+        return not self._verdict.differences
+
+    def _change_of_workers(self, number: int) -> str | None:
+        """In words, if it gives this epoch other random numbers."""
+        before, after = self._before, self._after
+        if before["workers"] != after["workers"]:
+            return f"{after['workers']} workers in place of {before['workers']}"
+        if number and before["keeps_workers"] != after["keeps_workers"]:
+            return "persistent workers" if after["keeps_workers"] else "new workers for each epoch"
+        return None
+
+    def _stateful_fields(self) -> set[str]:
+        """Those that change from visit to visit though the seeds do not."""
+        return {name for each in self._visits or () for name in names_that_differ(each["first"], each["repeated"])}
+
+    def _random_fields(self) -> set[str]:
+        if self._visits is None:
+            return set()
+        return names_that_differ(self._visits[1]["first"], self._visits[1]["reseeded"]) - self._stateful_fields()
+
+    def _compare_epoch_of_indices(self, number: int) -> None:
+        before, after, verdict = self._before, self._after, self._verdict
+        old, new = before["epochs"][number], after["epochs"][number]
+        where = "in the second epoch" if number else ""
+        verdict.add(*order_differences(before, after, number), where=where)
+        found = differing_fields(old, new)
+        verdict.add(*(each for each in found if each.is_structural), where=where)
+        if before["orders"][number]["sequence"] != after["orders"][number]["sequence"]:
+            return
+        verdict.add(count_difference("an epoch had {} batches", len(old["sizes"]), len(new["sizes"])), where=where)
+        change = self._change_of_workers(number)
+        if change and not self._seeds and self._visits is None and found:
+            self._compare_by_epochs_alone(number, found, change)
+        elif change and not self._seeds:
+            self._let_draws_pass(number, found, self._random_fields(), change)
+        else:
+            verdict.add(*found, where=where or "as the loader delivers them")
+        if number and change and not new["is_whole"] and (stateful := self._stateful_fields()):
+            verdict.doubts.append(
+                f"Field {min(stateful)} changes each time that a sample is loaded, and with {change} that adds up "
+                "otherwise. `dltui check` shows the line."
+            )
+
+    def _let_draws_pass(self, number: int, found: list[Difference], random: set[str], change: str) -> None:
+        """The code is known to be the same, so random fields may differ, unless the draws have become poorer."""
+        old, new, verdict = self._before["epochs"][number], self._after["epochs"][number], self._verdict
+        verdict.add(
+            *(each for each in found if each.field not in random), where=f"in epoch {number + 1}, with {change}"
+        )
+        drawn = [each.field for each in found if each.field in random and not each.is_structural]
+        if not drawn:
+            return
+        if _repeated_share(new) > _repeated_share(old) + _MANY_REPEATS:
+            verdict.add(Difference(drawn[0], "values", f"with {change}, {new['repeats']:,} samples repeat others"))
+        if fields.hold_the_same_samples(*self._after["epochs"]) and not fields.hold_the_same_samples(
+            *self._before["epochs"]
+        ):
+            verdict.add(Difference(drawn[0], "values", f"with {change}, each epoch draws the same random numbers"))
+        for name in drawn:
+            if not fields.look_alike(fields.columns_of(old)[name], fields.columns_of(new)[name]):
+                verdict.doubts.append(f"With {change}, field {name} has another mean or spread in epoch {number + 1}.")
+        if not verdict.notes:
+            verdict.notes.append(
+                f"With {change}, a real run draws other random numbers for field {', '.join(drawn)}. "
+                "Given equal seeds, the batches are equal."
+            )
+
+    def _compare_by_epochs_alone(self, number: int, found: list[Difference], change: str) -> None:
+        """Without fixed indices, only an equal first epoch shows that the code is the same."""
+        random = _varying_by_epoch(self._before) & _varying_by_epoch(self._after)
+        is_first_equal = fields.are_equal(self._before["epochs"][0], self._after["epochs"][0])
+        if is_first_equal or self._visits:
+            self._let_draws_pass(number, found, self._random_fields() if not number else random, change)
+        elif all(each.field in random for each in found):
+            self._verdict.doubts.append(
+                f"With {change} the loader draws other random numbers, and it cannot be read by index. "
+                "Verify the rest of the edit with the workers as they were."
+            )
+        elif self._has_orders:
+            self._verdict.add(*(each for each in found if each.field not in random))
+        else:
+            self._verdict.add(Difference("order", "order", f"with {change}, the batches hold other samples or values"))
+
+    def _compare_length_of_stream(self, old: Reading, new: Reading) -> Difference | None:
+        if old["sizes"] and new["sizes"] and max(old["sizes"]) != max(new["sizes"]) and differing_fields(old, new):
+            is_regular = all(len(set(each["sizes"][:2])) == 1 for each in (old, new))
+            if is_regular:
+                return batch_size_difference(old["sizes"][0], new["sizes"][0])
+        was, now = sum(old["sizes"]), sum(new["sizes"])
+        if old["is_whole"] and not new["is_whole"]:
+            return Difference("length", "length", f"an epoch had {was:,} samples and has {now:,} or more")
+        if new["is_whole"] and not old["is_whole"]:
+            return Difference("length", "length", f"an epoch had {was:,} samples or more and has {now:,}")
+        if old["is_whole"]:
+            return count_difference("an epoch had {} samples", was, now)
+        return count_difference(
+            "an epoch had {} batches", self._before["batches_in_epoch"], self._after["batches_in_epoch"]
+        )
+
+    def _compare_stream(self, number: int) -> None:
+        old, new, verdict = self._before["epochs"][number], self._after["epochs"][number], self._verdict
+        where = "in the second epoch" if number else ""
+        found = differing_fields(old, new)
+        verdict.add(*(each for each in found if each.is_structural), where=where)
+        if length := self._compare_length_of_stream(old, new):
+            if _repeated_share(new) > _repeated_share(old) + _MANY_REPEATS:
+                length = length._replace(detail=f"{length.detail}, of which {new['repeats']:,} repeat others")
+            verdict.add(length, where=where)
+            return
+        change = None if self._seeds else self._change_of_workers(number)
+        if not found or verdict.differences:
+            return
+        if fields.hold_the_same_samples(old, new) and old["contents"] != new["contents"]:
+            self._judge_other_order(change, where)
+        elif change:
+            self._compare_by_epochs_alone(number, found, change)
+        else:
+            verdict.add(*found, where=where)
+
+    def _judge_other_order(self, change: str | None, where: str) -> None:
+        was_shuffled, is_shuffled = (bool(_varying_by_epoch(each)) for each in (self._before, self._after))
+        if change and was_shuffled and is_shuffled:
+            self._verdict.notes[:] = [f"With {change}, a real run gets another shuffle of the same samples."]
+            return
+        detail = "the same samples in another order"
+        if was_shuffled and not is_shuffled:
+            detail = "each epoch had a new order, and now the second repeats the first"
+        self._verdict.add(Difference("order", "order", detail), where=where)

@@ -1,0 +1,128 @@
+"""What `dltui verify` says, as lines and as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dltui.analysis.verifying.judging import name_of
+from dltui.analysis.verifying.one_rank import Verdict
+from dltui.analysis.verifying.speed import Gain, Pace
+from dltui.model import units
+from dltui.protocol.baselines import Examination
+from dltui.protocol.events import FORMAT
+from dltui.report.tables import Printer
+
+_MOST_SHOWN = 8
+_STYLES = {"recorded": "bold", "identical": "bold green", "different": "bold red", "unclear": "bold yellow"}
+
+
+@dataclass
+class Outcome:
+    result: str
+    baseline: Path
+    loader: str
+    ranks: list[Examination]
+    samples: int
+    verdict: Verdict = field(default_factory=Verdict)
+    before: Pace | None = None
+    after: Pace | None = None
+    loader_gain: Gain | None = None
+    job_gain: Gain | None = None
+    watched: Path | None = None
+    """The session that gave the job's step."""
+    without_job_gain: str = ""
+    """Why there is none, and how to get it."""
+
+
+def outcome_fields(outcome: Outcome) -> dict[str, Any]:
+    loader, job, verdict = outcome.loader_gain, outcome.job_gain, outcome.verdict
+    return {
+        "format": FORMAT,
+        "session": str(outcome.baseline),
+        "result": outcome.result,
+        "loader": outcome.loader,
+        "compared_samples": outcome.samples,
+        "differences": [{"field": each.field, "kind": each.kind, "how": each.how} for each in verdict.differences],
+        "doubts": verdict.doubts,
+        "notes": verdict.notes,
+        "loader_gain": loader and loader.value,
+        "loader_interval": loader and loader.interval,
+        "predicted_gain": job and job.value,
+        "predicted_interval": job and job.interval,
+        "predicted_from": outcome.watched and str(outcome.watched),
+    }
+
+
+def _coverage(outcome: Outcome) -> str:
+    first = outcome.ranks[0]
+    words, length = units.plural(outcome.samples, "sample"), first["samples_in_dataset"]
+    if first["orders"] and length and outcome.samples <= length:
+        words = f"{outcome.samples:,} of {units.plural(length, 'sample')}"
+    elif not first["orders"] and not all(epoch["is_whole"] for epoch in first["epochs"]):
+        words += " from the start of two epochs"
+    if len(outcome.ranks) > 1:
+        words += f" on {len(outcome.ranks)} ranks"
+    if first["orders"]:
+        is_whole = all(order["is_whole"] for order in first["orders"])
+        words += ", and the order of two epochs" if is_whole else ", and how two epochs' orders begin"
+    return words
+
+
+def _gain_words(gain: Gain) -> str:
+    low, high = (units.change(1 + each) for each in gain.interval)
+    if not gain.is_clear:
+        return f"no clear change ({low} to {high})"
+    return f"{'faster' if gain.value > 0 else 'slower'}, {units.change(1 + gain.value)} ({low} to {high})"
+
+
+def _rate(pace: Pace, ranks: int) -> str:
+    return units.number(pace.rate.value * ranks)
+
+
+def _print_speed(out: Printer, outcome: Outcome) -> None:
+    if not (outcome.loader_gain and outcome.before and outcome.after):
+        out.line("Loader: not timed, as it gave too few batches.")
+        return
+    rates = (_rate(pace, len(outcome.ranks)) for pace in (outcome.before, outcome.after))
+    out.line(f"Loader: {_gain_words(outcome.loader_gain)}, from {' to '.join(rates)} samples/s.")
+    if outcome.job_gain and outcome.watched:
+        out.line(f"Job:    {_gain_words(outcome.job_gain)}, predicted with the step of {outcome.watched.name}.")
+    else:
+        out.unbroken(f"Job:    {outcome.without_job_gain}", "dim")
+
+
+def _print_reasons(out: Printer, verdict: Verdict) -> None:
+    for each in verdict.differences[:_MOST_SHOWN]:
+        subject = name_of(each.field)
+        words = each.detail if subject == each.field else each.how
+        out.line(f"{subject}: {words}", indent="  ")
+    if len(verdict.differences) > _MOST_SHOWN:
+        out.line(f"and {len(verdict.differences) - _MOST_SHOWN} more, which --json lists", indent="  ")
+    for doubt in verdict.doubts[:_MOST_SHOWN]:
+        out.line(doubt, indent="  ")
+    for note in verdict.notes:
+        out.line(note, "dim", indent="  ")
+
+
+def print_recording(out: Printer, outcome: Outcome, next_command: str) -> None:
+    name = outcome.baseline.name
+    if outcome.result == "unclear":
+        out.line(
+            f"Unclear: the baseline {name} was recorded, but nothing can be called identical to it.", _STYLES["unclear"]
+        )
+    else:
+        out.line(f"Recorded the baseline {name}. Two runs gave the same data.", _STYLES["recorded"])
+    _print_reasons(out, outcome.verdict)
+    rate = f" It gives {_rate(outcome.before, len(outcome.ranks))} samples/s." if outcome.before else ""
+    out.line(f"Read {_coverage(outcome)}, of {outcome.loader}.{rate}")
+    out.line("After your edit:")
+    out.unbroken(f"  {next_command}", "bold")
+
+
+def print_comparison(out: Printer, outcome: Outcome) -> None:
+    headline = {"identical": "Identical in", "different": "Different. Compared", "unclear": "Unclear. Compared"}
+    out.line(f"{headline[outcome.result]} {_coverage(outcome)}.", _STYLES[outcome.result])
+    _print_reasons(out, outcome.verdict)
+    _print_speed(out, outcome)
