@@ -12,7 +12,7 @@ from warm import cold, warm_processes  # noqa: F401
 from dltui.report.exports import export
 
 pytestmark = pytest.mark.slow
-FORMS = ("csv", "json", "markdown", "html")
+FORMS = ("csv", "json", "markdown", "html", "brief")
 
 
 def all_that_was_written():

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from scripted_job import ScriptedJob, steady
 
-from dltui.analysis.findings import Finding
 from dltui.analysis.findings.confirming import Confirm, Confirmation, confirmation_of
 from dltui.analysis.job import Job
 from dltui.engine.surroundings.invocation import invocation_of
@@ -23,7 +22,7 @@ from dltui.report.summary import summary
 from dltui.report.tables import Printer
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Node, Trial
-from dltui.ui.tabs.findings import _what_to_do
+from dltui.ui.tabs.findings import _command
 
 WORDS = ["python", "train.py", "--name", "it's <b>`a`</b>  $run"]
 LINE = f"cd '/my job' && dltui verify -- {shlex.join(WORDS)}"
@@ -116,12 +115,13 @@ def test_the_lines_on_a_narrow_screen_can_be_pasted_together():
     confirmation = Confirmation(Confirm.SAME_BATCHES, words, "/my job")
 
     def rows_of(shown):
-        lines = _what_to_do(Finding("slow_call", "", "", "Mend it.", confirmation=shown), 0, 76, False, False)
-        return ["".join(span.text for span in line) for line in lines]
+        return ["".join(span.text for span in line) for line in _command(shown, 76)]
 
-    rows = rows_of(confirmation)[2:]
+    rows = rows_of(confirmation)[1:]
     assert len(rows) > 1 and max(map(len, rows)) <= 76
     assert shlex.split("\n".join(rows).replace("\\\n", "")) == shlex.split(confirmation.line())
+    far_away = rows_of(replace(confirmation, words=("python", "t.py"), folder="/d" * 50))
+    assert far_away[-1] == "dltui verify -- python t.py" and "/d" * 50 in "".join(far_away)
     assert rows_of(replace(confirmation, words=("x" * 90,)))[-1] == "dltui verify -- COMMAND"
 
 

@@ -155,7 +155,9 @@ def _verifying(findings: Sequence[Finding], page: Page, session_name: str) -> It
 def _sections(contents: Contents) -> list[list[str]]:
     page = page_of(contents.session, contents.gaps)
     findings = _findings_of(page)
-    verdict, found, loader = list(_verdict(page)), list(_findings(findings, page)), list(_loader(page))
+    verdict = list(_verdict(page))
+    found = list(_findings(findings, page))
+    loader = list(_loader(page))
     entries = [page.focus, *(_entry_of(finding, page) for finding in findings[:_MOST_FINDINGS])]
     if source := _source([*found, *loader, *verdict], entries):
         loader.append(block(source))

@@ -79,7 +79,7 @@ def figures(entry: Entry) -> str:
 
 
 def _spelt(knobs: Mapping[str, Any], trial: Trial) -> str:
-    """As the user types them. A dataset's profile has dltui's own names."""
+    """The settings as the user types them. A dataset's profile has dltui's own names."""
     if trial.kind not in ("dataloader", "command") and "spellings" not in trial.traits:
         return code(clipped(show_settings(knobs)))
     known = {name: value for name, value in knobs.items() if name in Torch.arguments and value is not None}

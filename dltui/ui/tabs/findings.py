@@ -72,8 +72,8 @@ def _chart(chart: Chart, width: int, height: int) -> list[Line]:
     return [[Span(chart.title, "muted")], *body]
 
 
-def _command(confirmation: Confirmation, width: int) -> list[Line]:
-    """Its lines end in backslashes, so that they can be pasted together."""
+def _rows_of(confirmation: Confirmation, width: int) -> list[str]:
+    """The command, broken as a shell would take it. It is empty if it does not fit."""
     room, rows = width - len(_CONTINUED), list[str]()
     for piece in confirmation.pieces():
         if rows and cells(f"{rows[-1]} {piece}") <= room:
@@ -81,14 +81,21 @@ def _command(confirmation: Confirmation, width: int) -> list[Line]:
         else:
             rows.append(piece)
     if len(rows) > _MOST_COMMAND_ROWS or max(map(cells, rows)) > room:
-        return _too_long(confirmation, width)
-    continued = [*(row + _CONTINUED for row in rows[:-1]), rows[-1]]
-    return [*wrapped(lead_in(confirmation), width, "muted"), *([safe(row, "text")] for row in continued)]
+        return []
+    return [*(row + _CONTINUED for row in rows[:-1]), rows[-1]]
 
 
-def _too_long(confirmation: Confirmation, width: int) -> list[Line]:
-    shortened = replace(confirmation, words=(), folder="")
-    return wrapped(lead_in(shortened), width, "muted") + wrapped(shortened.line(), width)
+def _command(confirmation: Confirmation | None, width: int) -> list[Line]:
+    """Where room is short, the folder moves into the words, and then the job's command is left to the user."""
+    if confirmation is None:
+        return []
+    words, rows = lead_in(confirmation), _rows_of(confirmation, width)
+    if not rows and (rows := _rows_of(replace(confirmation, folder=""), width)):
+        words = f"{words.removesuffix(':')}, in {confirmation.folder}:"
+    if not rows:
+        shortened = replace(confirmation, words=(), folder="")
+        return wrapped(lead_in(shortened), width, "muted") + wrapped(shortened.line(), width)
+    return [*wrapped(words, width, "muted"), *([safe(row, "text")] for row in rows)]
 
 
 def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_the_key: bool) -> list[Line]:
@@ -99,8 +106,6 @@ def _what_to_do(finding: Finding, place: int, width: int, can_apply: bool, has_t
         action = f"app.apply({place})"
         key = Span(" a " if has_the_key else " click ", "background bold on accent", action)
         lines.append([key, Span(f" applies {show_settings(dict(finding.settings))}", "text bold", action)])
-    if finding.confirmation:
-        lines += _command(finding.confirmation, width)
     return lines
 
 
@@ -135,7 +140,8 @@ def _findings(focus: Focus, drawn: _Charts, width: int, can_apply: bool) -> list
         if chart and is_wide:
             beside = _chart(chart, width - words_width - 2 * len(_INDENT), 8)
             body = [[*fit(a, words_width + len(_INDENT)), *b] for a, b in zip_longest(body, beside, fillvalue=Line())]
-        elif chart:
+        body += _command(finding.confirmation, width - len(_INDENT))
+        if chart and not is_wide:
             body += [[], *_chart(chart, words_width, 5)]
         lines += [[Span(_INDENT), *line] for line in body]
     return lines
