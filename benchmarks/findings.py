@@ -31,6 +31,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.harness import HERE, end_tree, main, report
+from dltui.report.confirmations import without_confirmation
 from tests.helpers.support import bench, cli
 
 FAULTS = HERE / "faults"
@@ -96,7 +97,8 @@ class Fault:
         return LEADS if self.is_advised_by(finding) or Path(finding.get("line") or "").name in self.lines else VAGUE
 
     def is_advised_by(self, finding):
-        return bool(re.search(self.cure, finding.get("advice") or "", re.IGNORECASE | re.DOTALL))
+        advice = without_confirmation(finding.get("advice") or "")
+        return bool(re.search(self.cure, advice, re.IGNORECASE | re.DOTALL))
 
     def judge(self, trials):
         """The class of a faulty run, and the finding that decides it."""

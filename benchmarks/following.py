@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.programs import Entry, Program
+from dltui.report.confirmations import without_confirmation
 
 
 class NotFollowedError(Exception):
@@ -101,7 +102,7 @@ def _with_setting(stack: contextlib.ExitStack, entry: Entry, program: Program, s
 
 def _with_code_edit(entry: Entry, program: Program, finding: Mapping[str, Any]) -> Program:
     for edit in entry.get("code", {}).get(finding["cause"], []):
-        if re.search(edit.get("says", ""), finding["advice"]):
+        if re.search(edit.get("says", ""), without_confirmation(finding["advice"])):
             edited = program.with_command(edit.get("command", entry["command"]))
             return replace(edited, environment={**program.environment, **edit.get("environment", {})})
     raise NotFollowedError("the entry has no such edit of the code")

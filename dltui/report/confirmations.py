@@ -24,3 +24,10 @@ def confirmation_words(finding: Finding) -> str:
     if finding.confirmation is None:
         return ""
     return f"{lead_in(finding.confirmation)} {finding.confirmation.line()}"
+
+
+def without_confirmation(advice: str) -> str:
+    """The cure alone, of a JSON's `advice`. The command after it holds the user's words, and not dltui's."""
+    for words in _WHEN.values():
+        advice = advice.partition(f" {words}")[0]
+    return advice

@@ -16,6 +16,7 @@ from dltui.analysis.job import Job
 from dltui.engine.surroundings.invocation import invocation_of
 from dltui.engine.surroundings.subject import Commission, Subject
 from dltui.model.commands import Command, is_interactive
+from dltui.report.confirmations import without_confirmation
 from dltui.report.exports import export
 from dltui.report.jobs import print_job
 from dltui.report.summary import summary
@@ -53,7 +54,8 @@ def session_of(wait_s, **hazard):
 
 def test_advice_about_speed_ends_with_verify_wherever_it_is_given():
     session, printed = session_of(wait_s=0.3), io.StringIO()
-    assert summary(session)["job"]["findings"][0]["advice"].endswith(f": {LINE}")
+    advice = summary(session)["job"]["findings"][0]["advice"]
+    assert advice.endswith(f": {LINE}") and without_confirmation(advice).endswith("larger files.")
     print_job(Printer(printed), session, Path("run/events-000.log"))
     assert f"    {LINE}" in printed.getvalue().splitlines()
     assert f"```\n{LINE}\n```" in export(session, Path("out"), "markdown")[0].read_text()
