@@ -26,8 +26,6 @@ class Pace(NamedTuple):
     batch_size: float
     has_workers: bool
     yardstick_s: float
-    is_whole: bool
-    """Whether whole epochs were timed."""
 
     def waiting_s(self, step_s: float, speed: float = 1) -> float:
         """Workers load during the step, but nothing hides the start of an epoch."""
@@ -61,7 +59,6 @@ def _pace_of_rank(examined: Examination, timings: Sequence[Timing]) -> Pace | No
         size,
         examined["workers"] > 0,
         fmean(timing["yardstick_s"] for timing in timings),
-        all(lap["is_whole"] for lap in laps),
     )
 
 
@@ -88,7 +85,6 @@ class Watched(NamedTuple):
 
     step_s: float
     lost_s: float
-    batch_size: float
     presence: float
     """The share of the job's time that those two are."""
 
@@ -103,7 +99,7 @@ def watched_in(job: Job, loader: str) -> Watched | None:
     if not (facts.is_enough and facts.totals.samples and entry.trial.is_probed) or job.feeding(entry):
         return None
     cycle_s, lost = facts.totals.seconds / facts.totals.samples, job.loss(entry).lost
-    return Watched(cycle_s * (1 - lost), cycle_s * lost, facts.totals.samples / facts.totals.calls, job.presence(entry))
+    return Watched(cycle_s * (1 - lost), cycle_s * lost, job.presence(entry))
 
 
 def job_gain(watched: Watched, before: Pace, after: Pace, gain: Gain, was_unedited: bool) -> Gain:
