@@ -114,6 +114,8 @@ class Examination(TypedDict):
     """Of the first two epochs. It is empty for a loader without indices."""
     epochs: list[Reading]
     """The start of each, as the loader's own workers deliver it."""
+    equal_in_workers: list[str]
+    """The fields that two workers gave alike for the same indices. It is tried only for a dataset with a generator."""
     visits: Visits | None
     samples: int
     """How many different samples all of those hold."""

@@ -115,8 +115,9 @@ def print_recording(out: Printer, outcome: Outcome, next_command: str) -> None:
     else:
         out.line(f"Recorded the baseline {name}. Two runs gave the same data.", _STYLES["recorded"])
     _print_reasons(out, outcome.verdict)
-    rate = f" It gives {_rate(outcome.before, len(outcome.ranks))} samples/s." if outcome.before else ""
-    out.line(f"Read {_coverage(outcome)}, of {outcome.loader}.{rate}")
+    rate = f", {_rate(outcome.before, len(outcome.ranks))} samples/s" if outcome.before else ""
+    out.line(f"Loader: {outcome.loader}{rate}.")
+    out.line(f"Read:   {_coverage(outcome)}.")
     out.line("After your edit:")
     out.unbroken(f"  {next_command}", "bold")
 
@@ -125,4 +126,8 @@ def print_comparison(out: Printer, outcome: Outcome) -> None:
     headline = {"identical": "Identical in", "different": "Different. Compared", "unclear": "Unclear. Compared"}
     out.line(f"{headline[outcome.result]} {_coverage(outcome)}.", _STYLES[outcome.result])
     _print_reasons(out, outcome.verdict)
+    if outcome.result == "identical":
+        out.line(
+            "The training loop did not run, so what it does to a batch or between epochs was not seen.", "dim", "  "
+        )
     _print_speed(out, outcome)

@@ -18,7 +18,7 @@ from dltui.probe.safety.patching import Patches
 from dltui.trial.held.holding import Holding
 from dltui.trial.verifying import examining
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")]
 TABLE = np.random.default_rng(0).normal(size=(42, 8)).astype("float32")
 
 
@@ -96,7 +96,9 @@ def examine(monkeypatch):
         torch.manual_seed(seed)
         plans = {"0": judging.plan_of(earlier)} if earlier else {}
         held = Holding(HeldDataLoader(subject, [], "train", None, deliveries))
-        return json.loads(json.dumps(examining.examine(held, {"salt": "s", "batches": batches, "plans": plans})))
+        examined = examining.examine(held, {"salt": "s", "batches": batches, "plans": plans})
+        subject._iterator = None  # Left to the garbage collector, each persistent worker takes 5 s to end.
+        return json.loads(json.dumps(examined))
 
     yield examine
     patches.undo()
@@ -186,6 +188,10 @@ HARMFUL = {
         loader(Rows(noisy)),
         loader(Rows(noisy), num_workers=1, worker_init_fn=seed_alike),
     ),
+    "each worker draws the same": lambda: (
+        loader(Rows(OwnNoise(1)), shuffle=True),
+        loader(Rows(OwnNoise(1)), shuffle=True, num_workers=2),
+    ),
     "x: values: 6 of 6": lambda: (loader(Rows(OwnNoise(1))), loader(Rows(OwnNoise(2)))),
     "has 84, of which 42 repeat others": lambda: (loader(Stream()), loader(Stream(is_shared=False), num_workers=2)),
     "the same samples in another order": lambda: (loader(Stream()), loader(Stream(), num_workers=2)),
@@ -218,7 +224,8 @@ def test_what_cannot_be_compared_is_unclear(judge):
 
     verdict = judge(opaque(), opaque())
     assert verdict.result == "unclear" and "Field handle (object)" in verdict.doubts[0]
-    assert judge(loader(Stream(noisy)), loader(Stream(noisy), num_workers=2)).result == "unclear"
+    before, after = (loader(Stream(noisy, shuffles=True), num_workers=workers) for workers in (0, 2))
+    assert judge(before, after).result == "unclear"
 
 
 def by_the_clock(row):
@@ -251,8 +258,8 @@ def test_every_rank_counts(examine):
 
 def test_an_examination_holds_no_data_and_few_fields(examine):
     def collate(rows):
-        return {"name": ["Ada Lovelace"], "id": 19_840_321, "wide": {f"key{at}": at for at in range(500)}}
+        return {"name": ["Ada Lovelace"], "id": 19_840_321, "wide": {f"key{at}": at for at in range(120)}}
 
-    stored = json.dumps(examine(loader(batch_size=1, collate_fn=collate)))
+    stored = json.dumps(examine(loader(batch_size=1, collate_fn=collate), batches=3))
     assert "Lovelace" not in stored and "19840321" not in stored
-    assert "key400" not in stored and "other fields" in stored
+    assert "key100" not in stored and "other fields" in stored

@@ -174,6 +174,8 @@ class RankComparison:
         ):
             verdict.add(Difference(drawn[0], "values", f"with {change}, each epoch draws the same random numbers"))
         for name in drawn:
+            if name in self._after["equal_in_workers"] and name not in self._before["equal_in_workers"]:
+                verdict.add(Difference(name, "values", f"with {change}, each worker draws the same random numbers"))
             if not fields.look_alike(fields.columns_of(old)[name], fields.columns_of(new)[name]):
                 verdict.doubts.append(f"With {change}, field {name} has another mean or spread in epoch {number + 1}.")
         if not verdict.notes:

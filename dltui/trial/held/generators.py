@@ -69,7 +69,7 @@ def _family(value: Any) -> str | None:
 def _global_generators() -> list[Any]:
     found = [random._inst]  # type: ignore[attr-defined]
     if numpy_random := sys.modules.get("numpy.random"):
-        found.append(numpy_random.get_bit_generator())
+        found.append(numpy_random.mtrand._rand._bit_generator)
     if torch := sys.modules.get("torch"):
         found.append(torch.default_generator)
     return found
@@ -82,7 +82,7 @@ def _identity(generator: Any) -> int:
         return 0 if generator in SEEDING.unseeded_randoms else number_from(generator.getstate())
     if family == "torch":
         return number_from(generator.initial_seed())
-    entropy = getattr(generator.seed_seq, "entropy", None)
+    entropy = getattr(generator._seed_seq, "entropy", None)
     if type(entropy) is int and entropy in SEEDING.issued_to_numpy:
         return 0
     return number_from(generator.state)
@@ -112,6 +112,11 @@ class Generators:
     @property
     def seeds(self) -> list[Seed]:
         return [Seed(library=name, digest=digest, line=line) for name, (digest, line) in sorted(self._given.items())]
+
+    @property
+    def has_own(self) -> bool:
+        """Whether the loader reaches any but the global ones."""
+        return bool(self._own)
 
     def seed_as_the_script(self, *purpose: object) -> None:
         """Another seed in the script gives other numbers. How many it has drawn on its way here makes no difference."""

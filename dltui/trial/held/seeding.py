@@ -103,14 +103,18 @@ class Seeding:
 
     def _seed_random(self, original: Any, a: Any = None, version: int = 2) -> None:
         if a is None:
+            self.given.pop("random", None)
             a = self._entropy()
-        self.given["random"] = number_from(a), _users_line()
+        else:
+            self.given["random"] = number_from(a), _users_line()
         original(a, version)
 
     def _seed_numpy(self, original: Any, seed: Any = None) -> None:
         if seed is None:
+            self.given.pop("numpy", None)
             seed = self._entropy()
-        self.given["numpy"] = number_from(sys.modules["numpy"].asarray(seed).tolist()), _users_line()
+        else:
+            self.given["numpy"] = number_from(sys.modules["numpy"].asarray(seed).tolist()), _users_line()
         original(seed)
 
     def _seed_instance(self, original: Any, generator: random.Random, a: Any = None, version: int = 2) -> None:

@@ -5,6 +5,7 @@ Fixed indices compare content whatever the workers and the sampler do. The real 
 
 from __future__ import annotations
 
+import math
 import random
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from dltui.trial.held.generators import Generators
 from dltui.trial.held.holding import Holding
 from dltui.trial.held.seeding import SEEDING
 from dltui.trial.verifying.limits import Limit
-from dltui.trial.verifying.orders import SeenOrder, read_order
+from dltui.trial.verifying.orders import Indices, SeenOrder, read_order
 from dltui.trial.verifying.readings import Reader
 from dltui.trial.verifying.timing import time_loader
 from dltui.trial.verifying.unseeded import noting_unseeded_calls
@@ -29,6 +30,7 @@ _STREAM_S = 2.0
 _LEAST_BATCHES = 2
 _MOST_VISITED_INDICES = 100_000
 _REPEATED_BATCHES = 2
+_SAMPLES_FOR_EACH_WORKER = 32
 
 
 class _Examiner:
@@ -48,6 +50,7 @@ class _Examiner:
         # Visits must find the dataset untouched, and must leave it so for workers, which would inherit open files.
         visits = None if loader.workers else self._visits(orders)
         epochs = [self._epoch(number, orders[number] if orders else None) for number in range(_EPOCHS)]
+        equal_in_workers = self._equal_in_workers(orders[0].head) if orders else []
         self._held.progress("timing the loader")
         timing = time_loader(loader, self._held.world_size)
         if loader.workers:
@@ -63,6 +66,7 @@ class _Examiner:
             seeds=self._generators.seeds,
             orders=[seen.order for seen in orders],
             epochs=epochs,
+            equal_in_workers=equal_in_workers,
             visits=visits,
             samples=sum(self._samples.values()),
             timing=timing,
@@ -99,6 +103,21 @@ class _Examiner:
         return reader.reading(
             is_whole=seen is None or (seen.order["is_whole"] and seen.order["batches"] == len(seen.head))
         )
+
+    def _equal_in_workers(self, head: list[Indices]) -> list[str]:
+        """Each worker gets a copy of a dataset's own generator, and may then draw what the others draw."""
+        workers = self._loader.workers or 0
+        # Ranks must start equally many epochs, so what one of them has found cannot decide.
+        if workers < 2 or not head or not (self._generators.has_own or self._held.world_size > 1):
+            return []
+        rounds = math.ceil(_SAMPLES_FOR_EACH_WORKER / max(len(head[0]), 1))
+        readers = {worker: Reader(self._request["salt"]) for worker in (0, 1)}
+        with closing(self._loader.epoch(0, [head[0]] * ((rounds - 1) * workers + 2))) as batches:
+            for batch in batches:
+                if batch.worker in readers:
+                    readers[batch.worker].add(batch.value, len(head[0]))
+        first, second = (reader.reading()["columns"] for reader in readers.values())
+        return [column["name"] for column in first if column in second]
 
     def _read(self, reader: Reader, batch: object, indices: Sequence[int] | None, place: object) -> None:
         if indices and len(indices) > 1:

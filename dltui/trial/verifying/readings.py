@@ -79,6 +79,10 @@ def _temporary_folders() -> re.Pattern[str]:
     return re.compile("|".join(patterns) or "(?!)")
 
 
+def _as_number(digest: bytes) -> int:
+    return int.from_bytes(digest[:8], "big") >> 1
+
+
 def _type_of(field: Field) -> str:
     kind = "list" if field.kind == "tuple" else field.kind
     if kind == field.dtype:
@@ -127,7 +131,7 @@ class Reader:
             columns[self._column_for(name)] += group
         for name, group in columns.items():
             self._add_to_column(name, group)
-        samples = [self._digest(sample) for sample in samples_of(batch, size) or [fields]]
+        samples = self._digests_of_samples(batch, fields, size)
         self._repeats += len(samples) - len(set(samples) - self._seen)
         if len(self._seen) < _MOST_REMEMBERED:
             self._seen.update(samples)
@@ -167,6 +171,15 @@ class Reader:
         kind = " and ".join(sorted({_type_of(field) for field in group}))
         self._prints[name][len(self)] = kind, shape, self._digest(group)
 
+    def _digests_of_samples(self, batch: Any, fields: list[Field], size: int) -> list[int]:
+        """As a rule every field has a row for each sample, which is much quicker than splitting the batch."""
+        arrays = [field.array for field in sorted(fields, key=lambda each: each.name) if field.array is not None]
+        if not arrays or len(arrays) < len(fields) or any(array.shape[:1] != (size,) for array in arrays):
+            return [self._digest(sample) for sample in samples_of(batch, size) or [fields]]
+        parts = [numpy.frombuffer(array.tobytes(), numpy.uint8).reshape(size, array.nbytes // size) for array in arrays]
+        salt = numpy.tile(numpy.frombuffer(self._salt.encode(), numpy.uint8), (size, 1))
+        return [_as_number(hashlib.sha256(row.data).digest()) for row in numpy.concatenate([salt, *parts], axis=1)]
+
     def _digest(self, fields: Iterable[Field]) -> int:
         digest = hashlib.sha256(self._salt.encode())
         for field in sorted(fields, key=lambda each: each.name):
@@ -176,4 +189,4 @@ class Reader:
             for text in field.texts or ():
                 data = text if isinstance(text, bytes) else self._temporary.sub("", text).encode(errors="surrogatepass")
                 digest.update(b"%d:%b" % (len(data), data))
-        return int.from_bytes(digest.digest()[:8], "big") >> 1
+        return _as_number(digest.digest())

@@ -12,7 +12,7 @@ from dltui.frameworks.held import HeldLoader
 from dltui.protocol.baselines import Lap, Timing
 from dltui.trial.verifying.limits import Limit
 
-_ALL_LAPS_S, _LAP_S = 2.5, 1.0
+_ALL_LAPS_S, _LAP_S = 2.0, 0.9
 _LEAST_LAPS, _MOST_LAPS = 2, 12
 _FIRST_EPOCH = 2
 _YARDSTICK_STEPS = 1_500_000
