@@ -18,8 +18,8 @@ from dltui.session.reading import Entry
 PLACEHOLDER = "COMMAND"
 _LONGEST_OFFERED = 400
 _PLAIN_WORDS = re.compile(r"[\w@%+=:,./-]+( [\w@%+=:,./-]+)*")
-# A function or an iterable is seen only as the job runs, so no command can be held at it.
-_CAN_BE_HELD = ("dataloader", "pipeline", "command")
+# Any other kind of loader, such as a function or a pipeline, is seen only as the job runs.
+_CAN_BE_HELD = ("dataloader", "command")
 
 
 class Confirm(Enum):
