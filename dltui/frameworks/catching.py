@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, Protocol
 
 from dltui.frameworks.contract import Framework
@@ -29,8 +30,11 @@ class Catcher(Protocol):
     def offer(self, catching: Catching, loader: Any) -> None:
         """The script begins to iterate this loader. If it is the one that is wanted, this never returns."""
 
-    def note_batch(self, catching: Catching, loader: Any | None) -> None:
-        """The script has had a batch of this loader. None means that it has come to an end."""
+    def note_reading(self, catching: Catching, loader: Any, iterator: Any) -> None:
+        """The script reads a loader that was passed over. It is taken if training begins while this iterator lives."""
+
+    def note_end(self) -> None:
+        """The loader that was last read may have come to its end."""
 
 
 class Catching:
@@ -44,13 +48,18 @@ class Catching:
         """The command has imported this one of the framework's `modules`."""
         for place in self.framework.iterated_at:
             home, _, rest = place.partition(":")
-            kind, _, method = rest.partition(".")
-            if home == module:
-                patches.wrap(getattr(sys.modules[module], kind), method, self._iterated)
+            name, _, method = rest.partition(".")
+            if not f"{home}.".startswith(f"{module}."):
+                continue
+            kind = getattr(sys.modules.get(home), name, object)
+            if type(vars(kind).get(method)) is FunctionType:
+                patches.wrap(kind, method, self._iterated)
+            else:  # The command may train on another framework's loader.
+                print(f"dltui: no {self.framework.loader} is seen, as {place} is no Python method", file=sys.stderr)
 
     def name_of(self, loader: Any) -> str:
         """It is called where the loader is iterated."""
-        origin = self._origin()
+        origin = Origin.here(self.framework.modules[0].partition(".")[0])
         return str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{self.framework.loader}, {origin.site}"))
 
     def has_made_one_for(self, role: str) -> bool:
@@ -62,7 +71,7 @@ class Catching:
 
     def held(self, loader: Any, name: str) -> HeldLoader:
         """It is called on the stack of the script, which goes no further."""
-        return HeldLoader(loader, name, self._origin().line)
+        return HeldLoader(loader, name)
 
     def others(self, loader: Any) -> list[HeldLoader]:
         """The script's loaders apart from this one, which may be another framework's."""
@@ -76,22 +85,19 @@ class Catching:
         """Where the script gives each of the framework's `arguments`."""
         return {}
 
-    def _origin(self) -> Origin:
-        return Origin.here(self.framework.modules[0].partition(".")[0])
-
     @transparent
     def _iterated(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
         """Where loaders are stages that read each other, only the outermost is the script's."""
         if self._is_in_a_call or not self.catcher.is_looking:
             return original(loader, *args, **kwargs)
         self.catcher.offer(self, loader)
-        self.catcher.note_batch(self, None)
+        self.catcher.note_end()
         self._is_in_a_call = True
         try:
             result = original(loader, *args, **kwargs)
         finally:
             self._is_in_a_call = False
-        self.catcher.note_batch(self, loader)
+        self.catcher.note_reading(self, loader, loader if isinstance(loader, Iterator) else result)
         return result
 
 

@@ -40,9 +40,10 @@ class Framework:
     trial_hooks = ""
     """Its subclass of `TrialHooks`, as `MODULE:CLASS`. Without one, a profile times its loaders as any iterable."""
     iterated_at: tuple[str, ...] = ()
-    """`MODULE:CLASS.METHOD` of each Python method by which a script begins to read a loader. MODULE is in `modules`.
+    """`MODULE:CLASS.METHOD` of each Python method by which a script begins to read a loader.
 
-    `dltui -- COMMAND`, `verify` and `check` stop the command there, and iterate the object whose method it is.
+    `dltui -- COMMAND`, `verify` and `check` stop the command there, and iterate the object whose method it is. MODULE
+    is one of `modules`, or a submodule that comes with one.
     """
     catching = ""
     """Its subclass of `Catching`, as `MODULE:CLASS`, if it can tell more of such a loader than its batches."""

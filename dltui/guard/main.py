@@ -26,7 +26,7 @@ from dltui.guard.reasons import why_stopped
 from dltui.guard.rules import Allow, OpenInstead, Rules, Skip, Stop
 from dltui.guard.stand_ins import StandIns
 from dltui.guard.starting import CannotStart, start_guarded
-from dltui.protocol.guarding import ENDING_NAME, SOCKET_NAME, Answer, Ending, GuardStart, Message
+from dltui.protocol.guarding import ENDING_NAME, REMOVED, SOCKET_NAME, Answer, Ending, GuardStart, Message
 from dltui.protocol.wire import encode
 
 _LOOK_EVERY_S = 0.2
@@ -110,7 +110,7 @@ class _GuardServer:
         removed = set(_remove(unfinished))
         for path in sorted(path for path in removed if os.path.dirname(path) not in removed):
             with contextlib.suppress(OSError):  # The engine may have gone.
-                os.write(1, os.fsencode(f"dltui: removed {path}, which your code had made and not finished\n"))
+                os.write(1, os.fsencode(f"{REMOVED} {path}, which your code had made and not finished\n"))
 
     def _end_soon(self, *_: object) -> None:
         self._deadline = 0

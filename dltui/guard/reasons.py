@@ -21,6 +21,7 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _LIBRARY = re.compile(rf"^<|/lib(64)?/python3|-packages/|^{re.escape(str(PACKAGE))}/")
 _STACK_PATIENCE_S, _STACK_SETTLES_S = 2.0, 0.05
 _LONGEST_COMMAND = 120
+_MOST_ASKED = 8
 _TGKILL = {"x86_64": 234, "aarch64": 131}
 
 
@@ -43,6 +44,15 @@ def _users_line(stack: str) -> str | None:
     for file, number in own or frames:
         return f"{os.path.basename(file)}:{number}"
     return None
+
+
+def running_lines(pid: int, stacks: Path) -> list[str]:
+    """The user's lines at which a guarded Python and its first workers stand."""
+    family = []
+    with contextlib.suppress(psutil.Error):
+        family = [pid, *(each.pid for each in psutil.Process(pid).children(recursive=True)[:_MOST_ASKED])]
+    present = [each for each in family if str(stacks) in processes.written_by(each)]
+    return list(dict.fromkeys(filter(None, (_users_line(_stack_of(each, each, stacks)) for each in present))))
 
 
 def shown_command(process: psutil.Process) -> str:

@@ -10,6 +10,8 @@ IMPORT_VARIABLE = "DLTUI_IMPORT"
 """MODULE:NAME of a source, so that a spawned worker imports no more of that module than the trial did."""
 
 SOCKET_NAME, ENDING_NAME = "socket", "ending.json"
+REMOVED = "dltui: removed"
+"""How a line of output begins that names an unfinished file."""
 TOO_LARGE_TO_COPY = "an existing file is too large to be opened for writing as a copy"
 
 

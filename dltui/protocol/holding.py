@@ -22,6 +22,7 @@ class Arrived(TypedDict):
     world_size: int
     pid: int
     name: str
+    iterated_at: str
     made_at: tuple[str, int] | None
     loads_at: tuple[str, int] | None
 

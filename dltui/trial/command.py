@@ -13,6 +13,8 @@ import os
 import re
 import socket
 import sys
+import threading
+import weakref
 from typing import Any, NoReturn
 
 from dltui.frameworks.catching import Catching, catching_of
@@ -95,9 +97,12 @@ class LoaderCatcher:
         self._patches = Patches()
         self._passed: dict[str, None] = {}
         self._has_caught = False
-        self._last_read: tuple[Catching, Any] | None = None
-        """The loader that gave the newest batch."""
-        self._peeks: set[str] = set()
+        self._last_read: tuple[Catching, weakref.ref[Any], weakref.ref[Any]] | None = None
+        """The loader and the iterator that gave the newest batch."""
+        self._peeks: dict[str, tuple[Catching, Any, str]] = {}
+        """The training loaders of which the script has taken one batch, by the line that did."""
+        self._pid = os.getpid()
+        """That of the process which has caught a loader."""
         self._training = TrainingWatch(self._on_training)
 
     def hook(self, framework: Any, module: str, patches: Patches) -> None:
@@ -120,12 +125,21 @@ class LoaderCatcher:
 
     def offer(self, catching: Catching, loader: Any) -> None:
         name = catching.name_of(loader)
-        if self._is_wanted(name) and not self._is_a_first_peek():
+        if not self._is_wanted(name):
+            self._passed[f"'{name}'"] = None
+            return
+        # A script often looks at a batch before its loader is split among the ranks or told of its epoch.
+        peek = _place_of_a_peek() if self.examines and not self._wanted else None
+        if peek is None or peek in self._peeks:
             self._catch(catching, loader, name)
-        self._passed[f"'{name}'"] = None
+        self._peeks[peek] = catching, loader, name
 
-    def note_batch(self, catching: Catching, loader: Any | None) -> None:
-        self._last_read = None if loader is None else (catching, loader)
+    def note_reading(self, catching: Catching, loader: Any, iterator: Any) -> None:
+        with contextlib.suppress(TypeError):  # Not every object takes a weak reference.
+            self._last_read = catching, weakref.ref(loader), weakref.ref(iterator)
+
+    def note_end(self) -> None:
+        self._last_read = None
 
     def _is_wanted(self, name: str) -> bool:
         """One without a role counts, unless a training loader has been made too."""
@@ -137,17 +151,23 @@ class LoaderCatcher:
             return not any(each.has_made_one_for(TRAINING) for each in self._catchings.values())
         return is_training(name)
 
-    def _is_a_first_peek(self) -> bool:
-        """A script often looks at a batch before its loader is split among the ranks or told of its epoch."""
-        if self._wanted or not self.examines or (peek := _place_of_a_peek()) is None or peek in self._peeks:
-            return False
-        self._peeks.add(peek)
-        return True
+    def _on_training(self) -> None:
+        if not self._has_caught:
+            self._catch_what_is_read()
+            self._refuse()
+        if os.getpid() == self._pid and threading.current_thread() is threading.main_thread():
+            threading.Event().wait()  # Another thread is at the loader.
 
-    def _on_training(self) -> NoReturn:
+    def _catch_what_is_read(self) -> None:
         """Whatever its name, a loader that is being read as the training begins is the training's."""
-        if not self._wanted and self._last_read:
-            self._catch(*self._last_read, f"the loader that {users_place()} trains on")
+        if self._last_read and not self._wanted:
+            catching, loader, iterator = self._last_read
+            if iterator() is not None and loader() is not None:
+                self._catch(catching, loader(), f"the loader that {users_place()} trains on")
+        if self._peeks:
+            self._catch(*self._peeks.popitem()[1])
+
+    def _refuse(self) -> NoReturn:
         loader = " or ".join(each.framework.loader for each in self._catchings.values()) or "loader"
         wanted = f"a {loader} named like '{self._wanted}'" if self._wanted else f"a training {loader}"
         reason = f"the command began to train at {users_place()} without {wanted}, and was stopped"
@@ -160,8 +180,9 @@ class LoaderCatcher:
         Guard.of_this_process().halt(reason)
 
     def _catch(self, catching: Catching, loader: Any, name: str) -> NoReturn:
-        self._has_caught = True
-        self._training.remove()
+        self._has_caught, self._pid = True, os.getpid()
+        if threading.current_thread() is threading.main_thread():
+            self._training.remove()
         os.environ.pop(SERVE_VARIABLE, None)
         if self._task is None:
             if self._patches.are_outermost:

@@ -46,3 +46,9 @@ def remove_shared_files(pids: Iterable[int]) -> None:
         if file.name.split("_")[1] in own:
             with contextlib.suppress(OSError):
                 file.unlink()
+
+
+def yield_to_other_jobs() -> None:
+    """If memory runs out, the kernel then takes this process and not somebody's training."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")

@@ -14,7 +14,7 @@ from dltui.guard.client import Guard
 from dltui.probe.transport.connection import Connection
 from dltui.protocol.commands import TrialSpec
 from dltui.trial.measurement import Measurement, Speller
-from dltui.trial.process_group import STOP_SIGNAL
+from dltui.trial.process_group import STOP_SIGNAL, yield_to_other_jobs
 from dltui.trial.timing_loop import Stop
 from dltui.workloads.contract import Context, Workload
 
@@ -37,8 +37,7 @@ def run_trial(
     """`ready` is called once the engine's signal would be understood."""
     with contextlib.suppress(PermissionError):  # It may lead a session, and so its group, already.
         os.setpgid(0, 0)
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # If memory runs out, the kernel takes this profile and not somebody's training.
+    yield_to_other_jobs()
     pid = os.getpid()
     released = threading.Event()
     is_measuring = True

@@ -82,6 +82,13 @@ def without_the_plug_in(python):
 
 
 @pytest.mark.slow
+def test_a_command_is_profiled_at_its_loader_and_goes_no_further(python):
+    done = cli("bench", "--json", "-", "--calls", 5, "--", *without_the_plug_in(python), write("job.py", JOB), 150)
+    [trial] = json.loads(done.stdout)["trials"]
+    assert trial["calls"] == 5 and not Path("readers").exists()
+
+
+@pytest.mark.slow
 def test_its_loader_is_timed_and_diagnosed(python):
     done, [trial] = watched(*without_the_plug_in(python), write("job.py", JOB), 150)
     assert done.stdout == f"{sum(range(151))}\n"

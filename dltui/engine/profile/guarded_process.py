@@ -13,6 +13,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dltui.guard.client import Guard
+from dltui.guard.presence import STACKS_NAME
+from dltui.guard.reasons import running_lines
 from dltui.model.errors import UsageError
 from dltui.model.resources import python_command, with_dltui
 from dltui.protocol.commands import TrialOptions
@@ -66,6 +68,9 @@ class GuardedProcess:
         with contextlib.suppress(BrokenPipeError):
             self._lifeline.write(encode(start))
             self._lifeline.flush()
+
+    def running_lines(self, pid: int) -> list[str]:
+        return running_lines(pid, self._folder.resolve() / STACKS_NAME)
 
     def end(self) -> Ending:
         """Ends all that runs under the guard, and says how it had ended, if it had."""

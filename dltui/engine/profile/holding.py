@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import selectors
 import shutil
 import socket
@@ -24,6 +25,7 @@ from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 from dltui.probe.safety.source import SourceLine
 from dltui.protocol.commands import TrialOptions
+from dltui.protocol.guarding import REMOVED
 from dltui.protocol.holding import EXAMINE_VARIABLE, Arrived, Examination, RankMessage
 from dltui.sources.command import Command
 
@@ -31,6 +33,7 @@ _LOOK_EVERY_S = 0.1
 _SILENCE_PATIENCE_S = 120.0
 _LATE_RANKS_PATIENCE_S = 10.0
 _EXIT_PATIENCE_S = 1.0
+_ENDING_PATIENCE_S = 10.0
 _MOST_MESSAGE_BYTES = 256 << 20
 
 
@@ -44,6 +47,8 @@ class Held:
     loads_at: SourceLine | None
     reached_after_s: float
     """From the command's start until its first rank was at the loader."""
+    notices: tuple[str, ...] = ()
+    """Lines for the user, which name the unfinished files that the guard has removed."""
 
     @property
     def missing(self) -> list[int]:
@@ -113,9 +118,7 @@ class _Ranks:
             return f"the loader {rank.arrival['name']}"
         return f"the loader {rank.arrival['name']} of rank {rank.arrival['rank']}"
 
-    def held(self, redact: Redactor) -> Held:
-        if not self.arrived:
-            raise UsageError(self.absent[min(self.absent)], code="no_loader")
+    def held(self, redact: Redactor, notices: list[str]) -> Held:
         first = self.first.arrival
         assert first is not None
         return Held(
@@ -125,6 +128,7 @@ class _Ranks:
             first["made_at"] and SourceLine(*first["made_at"]),
             first["loads_at"] and SourceLine(*first["loads_at"]),
             self.reached_after_s,
+            tuple(notices),
         )
 
 
@@ -151,15 +155,26 @@ class _Listening:
                 return
             if ranks.at_work and time.monotonic() > ranks.last_heard + patience_s:
                 raise UsageError(self._silence(patience_s))
+        if not ranks.arrived:
+            raise UsageError(ranks.absent[min(ranks.absent)], code="no_loader")
 
-    def drain_output(self) -> None:
-        with suppress(BlockingIOError):
-            while data := os.read(self._pipe, 1 << 16):
-                self._output.feed(data)
+    def end(self) -> None:
+        """The output is read meanwhile, as the guard writes there too and a full pipe would stop it."""
+        process, deadline = self._command.process, time.monotonic() + _ENDING_PATIENCE_S
+        process.terminate()
+        while time.monotonic() < deadline and select.select([self._pipe], [], [], _ENDING_PATIENCE_S)[0]:
+            if not (data := os.read(self._pipe, 1 << 16)):
+                break
+            self._output.feed(data)
 
     def _silence(self, patience_s: float) -> str:
         ranks = self._ranks
-        text = f"{ranks.subject(ranks.arrived[ranks.at_work[0]])} gave nothing for {patience_s:g} s"
+        rank = ranks.arrived[ranks.at_work[0]]
+        assert rank.arrival is not None
+        text = f"{ranks.subject(rank)} gave nothing for {patience_s:g} s"
+        lines = self._command.running_lines(rank.arrival["pid"])
+        if loading := [line for line in lines if line != rank.arrival["iterated_at"]]:
+            text += f", and stood at {' and '.join(loading)}"
         if missing := [str(number) for number in range(ranks.world_size) if number not in ranks.arrived]:
             return f"{text}; it may wait for rank {', '.join(missing)}, which never came to the loader"
         return f"{text}; --timeout SECONDS waits longer"
@@ -175,7 +190,12 @@ class _Listening:
         ended = f"the command ended with status {ending.get('status')}"
         if ranks.arrived:
             raise UsageError(f"{ended} while its loader was read")
-        raise UsageError(f"{ended} before it iterated a training loader", code="no_loader")
+        ended += " before it iterated a training loader"
+        if ending.get("status") == 0:
+            ended += "; --loader NAME takes another"
+        elif error := self._output.last_error():
+            ended += f"; its last error was {error}"
+        raise UsageError(ended, code="no_loader")
 
     def _take_output(self) -> None:
         if data := os.read(self._pipe, 1 << 16):
@@ -236,16 +256,20 @@ def hold(
         runtime = runtime_folder()
         cleanup.callback(shutil.rmtree, runtime, ignore_errors=True)
         process = _start(command, task, options, runtime, environment or {})
+        failure = None
         try:
             listening = _Listening(process, ranks, output, cleanup)
-            listening.until_done(options.get("timeout") or _SILENCE_PATIENCE_S)
-            return ranks.held(redact)
-        except UsageError as error:
-            listening.drain_output()
-            lines = output.lines()
-            failure = UsageError(redact(printable(str(error))), code=error.code)
-            if lines:
-                failure.help = "\n".join(["Its last output:", *(f"  {line}" for line in lines)])
-            raise failure from None
+            try:
+                listening.until_done(options.get("timeout") or _SILENCE_PATIENCE_S)
+            except UsageError as error:
+                failure = UsageError(redact(printable(str(error))), code=error.code)
+            listening.end()
         finally:
             process.end()
+    output.finish()
+    lines = output.lines()
+    if failure is None:
+        return ranks.held(redact, [line for line in lines if line.startswith(REMOVED)])
+    if lines:
+        failure.help = "\n".join(["Its last output:", *(f"  {line}" for line in lines)])
+    raise failure

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from dltui.engine.recording.merging import left_out_line
 from dltui.engine.recording.recorder import Recorder
 from dltui.model.secret_streams import RedactedStream
@@ -15,6 +17,7 @@ _LINE_LENGTH = 1000
 _HELD_BYTES = 4000  # more than is shown, as colour codes take no room
 _TAIL_LINES = 40
 _LAST_LINES = 20
+_EXCEPTION = re.compile(rb"^(?:\[\w+\]: ?)?([\w.]*(?:Error|Exception): \S.*)", re.MULTILINE)
 
 
 def _visible(line: bytes) -> bytes:
@@ -46,9 +49,16 @@ class OutputTail:
     def feed(self, data: bytes) -> None:
         self._hidden = (self._hidden + self._stream.feed(data))[-_LAST_LINES * _HELD_BYTES :]
 
+    def finish(self) -> None:
+        self._hidden += self._stream.finish()
+
     def lines(self) -> list[str]:
-        """Call it once, at the end."""
-        return last_lines(self._hidden + self._stream.finish(), self._redact)
+        return last_lines(self._hidden, self._redact)
+
+    def last_error(self) -> str | None:
+        """A launcher's own report may come after the exception of a rank, and be longer than `lines`."""
+        errors = _EXCEPTION.findall(self._hidden)
+        return shown_line(errors[-1], self._redact) if errors else None
 
 
 class OutputLog:

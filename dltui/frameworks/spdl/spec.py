@@ -11,5 +11,6 @@ class Spdl(Framework):
     modules = (SPDL_MODULE,)
     hooks = "dltui.frameworks.spdl.hooks:SpdlHooks"
     trial_hooks = "dltui.frameworks.spdl.trial:SpdlTrialHooks"
+    iterated_at = (f"{SPDL_MODULE}._pipeline:PipelineIterator.__next__",)
     can_join_late = False  # Its stages are timed by hooks that go in as a pipeline is built.
     waits_in = (f"{SPDL_MODULE}:get_item",)

@@ -13,6 +13,10 @@ from typing import Any, NamedTuple
 import numpy
 
 _MOST_DEPTH = 8
+_MOST_FIELDS = 12
+"""A batch that is a longer list is taken to have an entry for each sample."""
+_MOST_VIEWS = 2
+"""So is a field that is a longer list. A shorter one may hold several views of each sample."""
 _NUMBERS = (bool, int, float, complex, numpy.number, numpy.bool_)
 _TEXTS = (str, bytes, os.PathLike)
 WHOLE = "batch"
@@ -58,7 +62,7 @@ def samples_of(batch: Any, count: int | None = None) -> list[list[Field]] | None
         return [fields_of(graph) for graph in batch.to_data_list()]
     tree = _tree(batch)
     count = count or _size(tree)
-    parts = _split(tree, count) if count else None
+    parts = _split(tree, count, is_top=True) if count else None
     if parts is None:
         return None
     return [list(_flatten(part, "")) for part in parts]
@@ -188,30 +192,32 @@ def _length(field: Field) -> int | None:
     return None
 
 
-def _lengths(tree: _Tree, is_top: bool = False) -> list[int]:
-    """A list has an entry for each sample, unless it is the batch's own few fields."""
+def _is_a_list_of_samples(parts: list[_Tree]) -> bool:
+    """Whether its entries have the same fields, of lengths that differ as those of a batch's fields would not."""
+    fields = [list(_flatten(part, "")) for part in parts]
+    outlines = {tuple((field.name, field.dtype) for field in each) for each in fields}
+    lengths = {_length(field) for each in fields for field in each}
+    return len(outlines) == 1 and (len(lengths) > 1 or lengths == {None})
+
+
+def _sizes(tree: _Tree, is_top: bool = False) -> Iterator[tuple[int, bool]]:
+    """The size that each part speaks for, and whether that is certain."""
     if isinstance(tree, Field):
-        return list(filter(None, [_length(tree)]))
-    if isinstance(tree, dict):
-        return [length for part in tree.values() for length in _lengths(part)]
-    inner = [length for part in tree for length in _lengths(part)]
-    if is_top and not _are_alike(tree):
-        return inner
-    if len(set(inner)) == 1 and len(tree) <= 2:  # Such as two views of each image
-        return inner
-    return [len(tree)] if tree else []
-
-
-def _are_alike(parts: list[_Tree]) -> bool:
-    """Whether they are more than a few, with the same fields of the same types."""
-    outlines = {tuple((field.name, field.dtype) for field in _flatten(part, "")) for part in parts}
-    are_records = all(isinstance(part, dict) for part in parts)
-    are_one_length = all(isinstance(part, Field) for part in parts) and len({*map(_length, parts)}) == 1  # type: ignore[arg-type]
-    return len(outlines) == 1 and (are_records or (len(parts) > 2 and not are_one_length))
+        if length := _length(tree):
+            yield length, False
+    elif isinstance(tree, list) and _is_a_list_of_samples(tree):
+        yield len(tree), True
+    elif isinstance(tree, list) and len(tree) > (_MOST_FIELDS if is_top else _MOST_VIEWS):
+        yield len(tree), False
+    else:
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            yield from _sizes(part)
 
 
 def _size(tree: _Tree) -> int | None:
-    commonest = Counter(_lengths(tree, is_top=True)).most_common(1)
+    sizes = list(_sizes(tree, is_top=True))
+    certain = [size for size, is_certain in sizes if is_certain]
+    commonest = Counter(certain or [size for size, _ in sizes]).most_common(1)
     return commonest[0][0] if commonest else None
 
 
@@ -223,12 +229,12 @@ def _split_field(field: Field, count: int) -> list[_Tree] | None:
     return None
 
 
-def _split(tree: _Tree, count: int) -> list[_Tree] | None:
+def _split(tree: _Tree, count: int, is_top: bool = False) -> list[_Tree] | None:
     if isinstance(tree, Field):
         return _split_field(tree, count)
     entries = tree.items() if isinstance(tree, dict) else enumerate(tree)
     split = {str(key): parts for key, part in entries if (parts := _split(part, count)) is not None}
-    if isinstance(tree, list) and len(tree) == count and (len(split) < count or _are_alike(tree)):
+    if isinstance(tree, list) and len(tree) == count and not (is_top and len(split) == count):
         return tree
     if not split:
         return None

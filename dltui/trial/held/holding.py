@@ -15,11 +15,13 @@ from typing import NoReturn
 
 from dltui.frameworks.held import HeldLoader
 from dltui.guard.client import Guard
+from dltui.guard.training import users_place
 from dltui.model.errors import UsageError, one_line
 from dltui.probe.job.watched_loader import rank_of_this_process, world_size
 from dltui.probe.safety.frames import is_users
 from dltui.protocol.holding import Examination, RankMessage
 from dltui.trial.held.task import function_at
+from dltui.trial.process_group import yield_to_other_jobs
 
 _SIGN_OF_LIFE_EVERY_S = 0.2
 
@@ -85,7 +87,9 @@ def _cause(error: BaseException) -> str:
 
 def _examine(line: _Line, task: Examination, held: Holding) -> None:
     try:
-        line.send({"type": "examined", "result": function_at(task["examiner"])(held, task["arguments"])})
+        result = function_at(task["examiner"])(held, task["arguments"])
+        Guard.of_this_process().rest()
+        line.send({"type": "examined", "result": result})
     except (Exception, SystemExit) as error:
         if not isinstance(error, UsageError):
             traceback.print_exc()
@@ -99,6 +103,7 @@ def examine(
     guard = Guard.of_this_process()
     try:
         guard.hold()
+        yield_to_other_jobs()
         gc.collect()  # A forked worker would otherwise free the trainer's garbage, which may hold a device.
         line, rank, ranks = _Line(address), rank_of_this_process(), world_size()
         line.send(
@@ -108,6 +113,7 @@ def examine(
                 "world_size": ranks,
                 "pid": os.getpid(),
                 "name": loader.name,
+                "iterated_at": users_place(),
                 "made_at": loader.made_at,
                 "loads_at": loader.loads_at,
             }

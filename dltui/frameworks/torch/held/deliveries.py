@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -56,8 +57,8 @@ class Deliveries:
         """By the id of a loader's dataset."""
         self.orders: dict[int, Iterator[Any]] = {}
         """Keys that take the place of a sampler's, by the id of its loader's dataset."""
-        self.stops_at: Any = None
-        """A loader that raises Opened, and starts nothing, when it is iterated."""
+        self.stops_at: tuple[int, int] | None = None
+        """The ids of a loader and a thread. If that thread iterates it, it raises Opened and starts nothing."""
         self._tasks: weakref.WeakKeyDictionary[Any, _Tasks] = weakref.WeakKeyDictionary()
 
     def install(self, module: str, patches: Patches) -> None:
@@ -75,7 +76,7 @@ class Deliveries:
 
     @transparent
     def _open(self, original: Any, loader: Any) -> Any:
-        if loader is self.stops_at:
+        if (id(loader), threading.get_ident()) == self.stops_at:
             raise Opened
         return original(loader)
 

@@ -64,6 +64,7 @@ class EpochCalls:
         self._unseen: set[type] = set()
         """The classes whose `set_epoch` is no plain function."""
         self._given: dict[int, tuple[Any, int | None]] = {}
+        self._depth = 0
 
     def watch(self, objects: list[Any], patches: Patches) -> None:
         for kind in map(type, objects):
@@ -74,15 +75,14 @@ class EpochCalls:
                 self._watched.add(owner)
                 patches.wrap(owner, "set_epoch", self._setting)
 
-    def plan_for(self, loader: Any, outermost: Any) -> EpochPlan:
+    def plan_for(self, loader: Any, wrappers: list[Any]) -> EpochPlan:
         """Call it on the script's stack."""
         parts = told_of_epochs(loader)
         given = [self._given[id(part)] for part in parts if id(part) in self._given]
         numbered = [(part, number) for part, number in given if number is not None]
         if numbered:
-            if outermost is not loader and hasattr(type(outermost), "set_epoch"):  # It may count epochs itself.
-                numbered.insert(0, (outermost, numbered[0][1]))
-            return EpochPlan(numbered, True)
+            counting = [(each, numbered[0][1]) for each in reversed(wrappers) if hasattr(type(each), "set_epoch")]
+            return EpochPlan([*counting, *numbered], True)  # A wrapper may otherwise pass on a count of its own.
         if given or not parts:
             return EpochPlan([], None)
         if _may_set_it_later() or any(type(part) in self._unseen for part in parts):
@@ -91,7 +91,12 @@ class EpochCalls:
 
     @transparent
     def _setting(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if args:
+        """A call that one object passes on to another is made again by that object, and so is not noted."""
+        if args and not self._depth:
             told, *values = (*args, *kwargs.values())
             self._given[id(told)] = told, whole_number(values[0]) if len(values) == 1 else None
-        return original(*args, **kwargs)
+        self._depth += 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._depth -= 1

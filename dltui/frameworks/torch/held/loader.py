@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -129,15 +130,16 @@ class HeldDataLoader(HeldLoader):
     @property
     def _is_one_for_one(self) -> bool:
         """Whether the loop gets one batch for each of the DataLoader's. accelerate's dispatcher deals out slices."""
-        if self.iterable is self.loader:
+        if type(self.iterable) is sys.modules[_DATA].DataLoader:
             return True
         if is_a(self.iterable, ACCELERATE_MODULE, "DataLoaderDispatcher") and world_size() > 1:
             return False
-        return self.batches_in_epoch is not None and self.batches_in_epoch == length_or_none(self.loader)
+        loaded = length_or_none(self.samplers[0] if self.can_be_indexed else self.loader)
+        return loaded is not None and loaded == self.batches_in_epoch
 
     def _run_up_to_opening(self) -> bool:
         """A wrapper may prepare an epoch, as accelerate gives all ranks one seed. False if it opens no new iterator."""
-        self._deliveries.stops_at = self.loader
+        self._deliveries.stops_at = id(self.loader), threading.get_ident()
         try:
             next(iter(self.iterable), None)
         except Opened:
