@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from dltui.engine.futures import first_of, settle
+from dltui.engine.previews import Previews
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.output import OutputLog
 from dltui.engine.recording.recorder import Recorder
@@ -73,6 +74,7 @@ class Engine:
         self.last_lines: list[str] = []
         """The end of the output of a job that has ended."""
         self.ingests: dict[str, TrialIngest] = {}
+        self._previews = Previews(self.ingests, self.recorder.redact)
         self._secrets: list[Secrets] = []
         self._wanting_secrets: set[asyncio.StreamWriter] = set()
         self.viewers: set[asyncio.StreamWriter] = set()
@@ -174,6 +176,8 @@ class Engine:
             self.recorder.gap("measurements", "dropped", self.recorder.seconds(record["since"]), record["records"])
         elif record["type"] == "secrets":
             self._learn(record)
+        elif record["type"] == "preview":
+            self._previews.take(envelope["reporter"], record)
         elif record["type"] == "sightings":
             self.surroundings.take(record)
         elif ingest and record["type"] != "loader":
@@ -236,6 +240,8 @@ class Engine:
                 return {"text": await self.on_tune(command)}
             if command["type"] == "enter" and self.on_enter:
                 return {"text": await self.on_enter(command)}
+            if command["type"] == "look":
+                return {"preview": await self._previews.answer(command)}
             if command["type"] == "stop" and self.on_stop:
                 self.on_stop()
                 return {"text": "Stopping."}

@@ -23,7 +23,7 @@ _SETTING = re.compile(r"-.*|\+*[^\W_]*[._][\w.]*|[A-Z]+")
 _NUMBERS = {int, float, bool, type(None)}
 
 
-def _hidden(text: str, spans: Iterable[Span]) -> str:
+def hidden(text: str, spans: Iterable[Span]) -> str:
     parts: list[str] = []
     position = 0
     for start, end in sorted(spans):
@@ -111,10 +111,15 @@ class Redactor:
             return self._hide_in_colour(text, plain)
         spans = secret_spans(text)
         self._overhear(text, spans)
-        for value in self._known:
-            if value in text:
-                spans += (found.span() for found in re.finditer(re.escape(value), text))
-        return _hidden(text, spans)
+        return hidden(text, spans + self._known_in(text))
+
+    def _known_in(self, text: str) -> list[Span]:
+        present = (value for value in self._known if value in text)
+        return [found.span() for value in present for found in re.finditer(re.escape(value), text)]
+
+    def spans_in(self, text: str) -> list[Span]:
+        """Where the secrets are. It neither keeps the text nor learns from it, so it suits the user's samples."""
+        return secret_spans(text) + self._known_in(text)
 
     def _hide_in_colour(self, text: str, plain: str) -> str:
         """Colours may part a name from its value, so a line that holds a secret loses them."""
@@ -128,7 +133,7 @@ class Redactor:
     def source_line(self, line: str) -> str:
         """A line of code, which keeps only those of its strings that are plainly harmless."""
         line = self(line)
-        return _hidden(line, doubtful_literals(line))
+        return hidden(line, doubtful_literals(line))
 
     def everything_in(self, value: Any, name: str = "") -> Any:
         """A copy of JSON data with the secrets hidden, in its names too. What is named `code` is source text."""

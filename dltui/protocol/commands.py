@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dltui.protocol.errors import ErrorCode
 from dltui.protocol.events import Level, PackedKnob
+from dltui.protocol.previews import Preview, Wish
 from dltui.protocol.promises import Promise
 from dltui.protocol.records import JobIdentity
 
@@ -155,13 +156,24 @@ class Stop(Expiring):
     type: Literal["stop"]
 
 
-Command = Set | Tune | Enter | Stop
+class Look(Expiring):
+    """Asks for one batch of a loader. The reply has a `preview`, which is None if no batch has come for now."""
+
+    type: Literal["look"]
+    loader_key: str
+    wish: Wish
+    after: int
+    """When the preview that the viewer already has was taken."""
+
+
+Command = Set | Tune | Enter | Stop | Look
 
 
 class Reply(TypedDict, total=False):
-    """It has `text` or `error`. Until it comes, the engine sends an empty line every second."""
+    """It has `text`, `preview` or `error`. Until it comes, the engine sends an empty line every second."""
 
     text: str
+    preview: Preview | None
     error: str
     code: ErrorCode | None
     promise: Promise | None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 from dltui.protocol import events
 from dltui.protocol.counters import Counts
+from dltui.protocol.previews import Preview
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Sightings
 from dltui.protocol.traces import DecodedImage
@@ -378,6 +379,7 @@ Record = (
     | Notice
     | Dropped
     | Secrets
+    | Preview
     | Sightings
     | JobStarted
     | JobEnded

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter_ns
 from typing import Any
@@ -13,6 +14,7 @@ from dltui.frameworks.trial_hooks import TrialLoader
 from dltui.model.plan import Limits
 from dltui.probe.measure.loader_meter import LoaderMeter
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.preview.previewer import Previewer
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.errors import ErrorCode
 from dltui.workloads.contract import Workload
@@ -54,6 +56,8 @@ class TimingLoop:
         source = loader.source if loader else None
         self._meter = LoaderMeter(reporter, TIMING_BUDGET, _fail_the_trial, source, workload.count)
         self._meter.on_warm = lambda: None  # `run` decides when to begin.
+        held = weakref.ref(workload)  # The reporter outlives the trial, and must not keep its workers running.
+        Previewer(self._meter, lambda: [held()])
         self._step_s = step_ms / 1000
         self._pause = self._step if step_ms or workload.between_calls else None
         self._iterator: Iterator[Any] | None = None

@@ -54,7 +54,7 @@ class Dashboard(Shell):
 
     def __init__(self, reader: SessionReader, theme: themes.Theme, ascii_only: bool = False) -> None:
         self._ascii = [AsciiFilter()] if ascii_only else []
-        super().__init__(reader, Palette(theme, colourless=bool(os.environ.get("NO_COLOR"))))
+        super().__init__(reader, Palette(theme, colourless=bool(os.environ.get("NO_COLOR"))), ascii_only)
         self._latest = self.snapshot
         self.changes = Changes(self)
         self._seeking = Seeking(self)
@@ -279,7 +279,7 @@ class Dashboard(Shell):
             self.push_screen(Commands(id="--command-palette"))
 
     def action_export(self, form: str = "csv") -> None:
-        what = "CSV files" if form == "csv" else f"a file for {form}"
+        what = {"csv": "CSV files", "brief": "a brief"}.get(form, f"a file for {form}")
 
         def show_progress(doing: str, share: float) -> None:
             self.call_later(self.say, f"Exporting. {doing}, {share:.0%}…", "muted")

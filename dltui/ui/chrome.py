@@ -146,10 +146,11 @@ def _incident_marks(snapshot: Snapshot) -> list[Line]:
     """What every tab shows of the incidents, in full and then for a narrow screen."""
     if not snapshot.incidents:
         return [[]]
-    words, role = f"▲ {units.plural(len(snapshot.incidents), 'incident')}", "bad bold"
+    count = len(snapshot.incidents)
+    words, briefly, role = f"▲ {units.plural(count, 'incident')}", f"▲ {count}", "bad bold"
     if snapshot.incident_now:
-        words, role = " ▲ incident now ", "background bold on bad"
-    return [[Span(each, role, "app.incident(-1)"), Span(" ")] for each in (words, "▲")]
+        words, briefly, role = " ▲ incident now ", " ▲ now ", "background bold on bad"
+    return [[Span(each, role, "app.incident(-1)"), Span(" ")] for each in (words, briefly, "▲")]
 
 
 class TabBar(Canvas):

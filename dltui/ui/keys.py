@@ -29,6 +29,7 @@ COMMANDS = (
     Command("w", "w", "what_if", "What if: predict a change without making it"),
     Command("X", "X", "stop_job", "Stop the training job, after asking"),
     Command("e", "e", "export", "Export CSV files to a new folder here"),
+    Command("E", "E", "export('brief')", "Export a brief: one page for a colleague or a coding assistant"),
     Command("space", "space", "pause", "Pause the screen (measuring goes on), or play a replay"),
     Command("z", "z", "zoom", "Zoom the charts to the whole session, or back"),
     Command("right_square_bracket", "]", "step_loader(1)", "Show the next rank or loader"),

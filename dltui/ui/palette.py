@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from rich.style import Style
 from textual.color import Color
 from textual.theme import BUILTIN_THEMES
@@ -10,6 +12,12 @@ from textual.theme import Theme as TextualTheme
 from dltui.ui.themes import Theme
 
 _SOFTNESS = 0.6
+
+
+@functools.lru_cache(4096)
+def _pixel_style(role: str, background: str) -> Style:
+    front, _, back = role.partition(" on ")
+    return Style(color=front, bgcolor=back or background)
 
 
 class Palette:
@@ -21,6 +29,8 @@ class Palette:
         self._styles: dict[str, Style] = {}
 
     def style(self, role: str) -> Style:
+        if role.startswith("#"):  # A picture's colours are its own, and too many to keep.
+            return _pixel_style(role, self.theme.colors["background"])
         if role not in self._styles:
             self._styles[role] = self._build(role)
         return self._styles[role]

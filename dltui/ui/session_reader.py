@@ -18,7 +18,8 @@ from dltui.engine.client.supervisor import Supervisor
 from dltui.model import units
 from dltui.model.errors import UsageError
 from dltui.model.waiting import in_thread
-from dltui.protocol.commands import Command
+from dltui.protocol.commands import Command, Look
+from dltui.protocol.previews import Preview
 from dltui.session.gaps import Gap
 from dltui.session.reading import Session
 from dltui.session.store import new_folder
@@ -294,6 +295,12 @@ class SessionReader:
             return client.send(self.lease.address, command)
         finally:
             self.wake()
+
+    def look(self, command: Look) -> Preview | None:
+        """The loader's next batch, if it comes within a second."""
+        if self.lease is None:
+            raise UsageError("this session does not run on this machine")
+        return client.exchange(self.lease.address, command)["preview"]
 
     def export(self, form: str, on_progress: Callable[[str, float], object]) -> Path:
         from dltui.report.exports import export

@@ -25,9 +25,10 @@ _QUIET_S = 0.3
 
 
 class Shell(App[StartAgain | Watch | None]):
-    def __init__(self, reader: SessionReader, palette: Palette) -> None:
+    def __init__(self, reader: SessionReader, palette: Palette, ascii_only: bool = False) -> None:
         super().__init__(ansi_color=True if palette.colourless else None)
         self.reader, self.palette = reader, palette
+        self.ascii_only = ascii_only
         self.snapshot = Snapshot(name=reader.folder.name)
         self.paused = False
         self.message: tuple[str, str] | None = None

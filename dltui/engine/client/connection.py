@@ -107,6 +107,10 @@ class Lease:
 
 
 def send(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) -> str:
+    return exchange(address, command, patience_s)["text"]
+
+
+def exchange(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) -> Reply:
     """The engine's answer. Raises UsageError if it refuses, or is silent for `patience_s`."""
     try:
         with _connect(address) as connection, connection.makefile("rb") as replies:
@@ -120,7 +124,7 @@ def send(address: str, command: Command, patience_s: float = ANSWER_PATIENCE_S) 
         raise UsageError("the session has ended") from None
     if "error" in reply:
         raise UsageError(reply["error"], code=reply.get("code"), promise=reply.get("promise"))
-    return reply["text"]
+    return reply
 
 
 def announce_relay(address: str) -> None:

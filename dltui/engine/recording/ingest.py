@@ -107,6 +107,8 @@ class TrialIngest:
                 self.record(record, t)
             case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "sightings" | "job" | "exit":
                 pass  # these are not about a trial's figures
+            case "preview":
+                pass  # the user's samples are never logged
         self._on_record(record)
 
     def _take_worker(self, record: records.Worker, at: int) -> None:

@@ -23,6 +23,7 @@ from dltui.probe.measure.loader_meter import BatchSource, LoaderMeter
 from dltui.probe.measure.spans import set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.preview.previewer import Previewer
 from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
@@ -73,6 +74,7 @@ class WatchedLoader:
         self._opened_at: SourceLine | None = None
         CollectorGauge(reporter, lambda: turn.meter is self.meter)
         self._loop = self.meter.watch_the_loop()
+        Previewer(self.meter, lambda: [self.owner(), *(handle() for handle in tuple(self._handles.values()))])
 
     def belongs_to(self, owner: Any) -> None:
         self.owner = weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None

@@ -53,7 +53,7 @@ def _size(value: Any, depth: int) -> int | None:
     parts = _parts(value) if depth < _MAX_DEPTH else None
     if parts is None:
         return None
-    if is_sequence(value) and _lists_samples(value, parts, depth):
+    if is_sequence(value) and lists_samples(value, parts, depth):
         return length_of(value)
     sizes = [size for part in parts if (size := _size(part, depth + 1)) is not None]
     if not sizes:
@@ -66,7 +66,7 @@ def _make(value: Any) -> tuple[Any, ...]:
     return (type(value), None if shape is None else len(shape), dtype_of(value))
 
 
-def _lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
+def lists_samples(sequence: Any, parts: list[Any], depth: int) -> bool:
     """Whether a sequence holds one entry a sample, rather than one a field."""
     if not parts:
         return True
@@ -99,7 +99,7 @@ def _axes(value: Any, depth: int = 0) -> Iterator[int | None]:
     if shape is not None:
         yield from shape[:2]
     elif depth < _MAX_DEPTH and (parts := _parts(value)) is not None:
-        if is_sequence(value) and _lists_samples(value, parts, depth + 1):
+        if is_sequence(value) and lists_samples(value, parts, depth + 1):
             yield length_of(value)
         for part in parts[:4]:
             yield from _axes(part, depth + 1)

@@ -58,6 +58,8 @@ class LoaderMeter:
         self.on_warm: Callable[[], None] = self.begin_measuring
         self.after_call: Callable[[], None] | None = None
         """It is run in the job's thread, after a call that is not plain. There is one for each report, at least."""
+        self.on_next_batch: Callable[[Any, int], None] | None = None
+        """While a preview is wanted, it gets a batch and the number of its samples before the job does."""
         self._discards: Discards | None = None
         self.loop: LoopGauge | None = None
         self.in_call_since: int | None = None
@@ -368,6 +370,8 @@ class LoaderMeter:
             self._count_away()
         if self._discards:
             self._discards.note_call(start, end, item, step_ns)
+        if look := self.on_next_batch:
+            look(item, samples)
         if self.after_call:
             self.after_call()
         if reporter.measuring:

@@ -213,7 +213,7 @@ def _is_plain_ndarray(array: Any) -> bool:
     return bool(numpy and type(array) is numpy.ndarray and not array.dtype.hasobject)
 
 
-def _may_be_dispatched(torch: Any) -> bool:
+def may_be_dispatched(torch: Any) -> bool:
     """Whether a mode of the job's could see what is done to a tensor."""
     with insides.needed_for(insides.CONTENTS):
         return bool(torch._C._len_torch_dispatch_stack())
@@ -223,7 +223,7 @@ def _may_be_dispatched(torch: Any) -> bool:
 def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
     """Read a part of a plain tensor in main memory. Reading one on a GPU would synchronise it."""
     torch = sys.modules.get("torch")
-    if not torch or type(array) is not torch.Tensor or _may_be_dispatched(torch):
+    if not torch or type(array) is not torch.Tensor or may_be_dispatched(torch):
         return None
     with torch._C.DisableTorchFunction():
         if not array.is_cpu or array.is_nested or array.is_quantized or array.layout != torch.strided:

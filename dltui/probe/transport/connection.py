@@ -21,6 +21,7 @@ from dltui.probe.safety.threads import start_unseen_thread
 from dltui.probe.transport.pacing import Pacer
 from dltui.probe.transport.switching import switch_interval
 from dltui.protocol.commands import LoaderChange
+from dltui.protocol.previews import PreviewRequest
 from dltui.protocol.records import Envelope, Record
 from dltui.protocol.wire import encode
 
@@ -71,6 +72,7 @@ class Periodic(Protocol):
     def read_stacks(self) -> None: ...
     def sample(self) -> None: ...
     def read_lanes(self) -> None: ...
+    def ask_for_preview(self, request: PreviewRequest) -> None: ...
 
     def flush(self) -> None: ...
 
@@ -178,12 +180,16 @@ class Connection:
             self.guarded(reporter.read_lanes)
 
     def _take_changes(self) -> None:
-        if self._on_change and self._socket and self._socket.is_ours():
+        if self._socket and self._socket.is_ours():
             with ignoring(OSError):
                 self._heard += self._socket.recv(1 << 16)
             *lines, self._heard = self._heard.split(b"\n")
-            for line in lines:
-                self._on_change(json.loads(line))
+            for message in map(json.loads, lines):
+                if message.get("type") == "preview":
+                    for reporter in tuple(self.reporters):
+                        reporter.ask_for_preview(message)
+                elif self._on_change:
+                    self._on_change(message)
 
     def guarded(self, action: Callable[[], object]) -> None:
         """Run the probe's own code so that a fault in it costs figures and nothing else."""

@@ -19,6 +19,7 @@ from dltui.probe.transport.queue_readings import QueueReadings
 from dltui.protocol import records
 from dltui.protocol.counters import CounterName, Counts
 from dltui.protocol.events import LoaderTraits, PackedStage, SiteName
+from dltui.protocol.previews import PreviewRequest, Wish
 
 T = TypeVar("T")
 _STAGE_COARSENESS = 8
@@ -56,6 +57,7 @@ class Reporter:
         self.calls = CallLedger()
         self.before_calls: Callable[[records.Calls | None], None] = lambda _: None
         """It is run at each report, with the calls that are about to be sent."""
+        self.on_preview_wanted: Callable[[Wish], None] = lambda _: None
         self.gauges: list[Gauge] = []
         self.stack_readers: list[Callable[[], None]] = []
         """They alone may read `connection.stacks`, and must take no lock and make no system call."""
@@ -90,6 +92,10 @@ class Reporter:
 
     def notice(self, text: str) -> None:
         self.emit({"type": "notice", "text": text})
+
+    def ask_for_preview(self, request: PreviewRequest) -> None:
+        if request["reporter"] == self.key:
+            self.on_preview_wanted(request["wish"])
 
     def remove_gauge(self, gauge: Gauge) -> None:
         """Another thread may have removed it already."""
