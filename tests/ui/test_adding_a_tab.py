@@ -33,7 +33,7 @@ CALLS = TabData(count_calls, empty=0)
 
 
 class Tally(Tab):
-    KEY = 7
+    KEY = 8
     TITLE = "Tally"
     ABOUT = "How many calls there were"
     DATA = CALLS
@@ -62,20 +62,20 @@ def add_tab(tmp_path, monkeypatch):
 @asynchronous
 async def test_one_file_gives_a_tab_its_key_its_data_and_its_help(add_tab):
     add_tab(MADE_UP)
-    async with viewing(RECORDING, size=(80, 60)) as user:
+    async with viewing(RECORDING, size=(100, 60)) as user:
         threads = sys.modules["dltui.ui.tabs.tally"].threads
         await user.until(lambda: user.app.snapshot.focus)
-        await user.expect("1 Overview", "7 Tally")
+        await user.expect("1 Overview", "8 Tally")
         assert not threads, "its data is worked out only while it is shown"
 
-        await user.press("7")
+        await user.press("8")
         calls = sum(count for _, count in user.app.snapshot.focus.buckets)
         await user.expect(f"Counted {calls} calls", "g greet")
         assert calls and threads and threading.current_thread() not in threads
 
         await user.press("tab", "question_mark")
         assert user.app.current_tab.TITLE == "Overview"
-        await user.expect("1-7, tab", "g in tab 7", "Say hello", "How many calls there were")
+        await user.expect("1-8, tab", "g in tab 8", "Say hello", "How many calls there were")
         await user.press("escape")
 
         palette = {command.title: command for command in user.app.get_system_commands(user.app.screen)}
@@ -89,7 +89,7 @@ async def test_one_file_gives_a_tab_its_key_its_data_and_its_help(add_tab):
     [("KEY = 4", "both have the key 4"), ("KEY = '7'", "a number from 1 to 9"), ("", "must declare its KEY")],
 )
 def test_a_key_that_cannot_work_is_refused(add_tab, line, said):
-    add_tab(MADE_UP.replace("KEY = 7", line))
+    add_tab(MADE_UP.replace("KEY = 8", line))
     with pytest.raises(ValueError, match=said):
         tabs.find_tabs()
 
@@ -107,6 +107,6 @@ def test_the_ids_of_key_bindings_stay():
         show_tab(1) show_tab(2) show_tab(3) show_tab(4) show_tab(5) show_tab(6) apply pick_dataset tune go_inside
         what_if stop_job export pause zoom step_loader(1) step_loader(-1) seek(-0.05) seek(0.05) seek(-1) seek(1)
         speed(1) speed(-1) next_theme command_palette help quit up down page-up page-down first last lower raise edit
-        sweep close-call open-call toggle-call speedscope restore mark
+        previous-sample next-sample hold values sweep close-call open-call toggle-call speedscope restore mark
     """
     assert ids >= set(stored.split())

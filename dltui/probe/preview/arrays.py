@@ -95,9 +95,9 @@ def _of_ndarray(array: Any) -> Array:
     described = Array(array.shape, array.dtype.name, array.nbytes)
     if array.dtype.name == "bfloat16":
         return described._replace(view=array.view("uint16"))
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biuf" and array.dtype.itemsize <= 8:
         return described._replace(view=array)
-    return described._replace(remark="not real numbers")
+    return described._replace(remark="not read")
 
 
 def _of_tensor(tensor: Any) -> Array:

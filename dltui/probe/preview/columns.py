@@ -30,7 +30,9 @@ MOST_FIELDS = 64
 _MOST_CONTAINERS = 256
 _DEEPEST = 6
 _MOST_ENTRIES = 32
+_MOST_LISTED_FIELDS = 8
 _LONGEST_NAME = 200
+_OWN_COUNT = "__samples__"  # dltui's own kinds add this to their batches
 
 
 class Column(NamedTuple):
@@ -64,7 +66,7 @@ def _parts_of(value: Any) -> list[tuple[Any, Any]]:
         return list(zip(names, (part for _, part in parts), strict=False))
     if family in ("record", "other"):
         return _public(parts)
-    return parts
+    return [(name, part) for name, part in parts if not (type(name) is str and name == _OWN_COUNT)]
 
 
 def _public(parts: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
@@ -77,11 +79,12 @@ def _public(parts: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
 def _joined(name: str, key: Any) -> str:
     if key is None:
         return name
-    if type(key) is str:
-        return f"{name}.{key[:_LONGEST_NAME]}".removeprefix(".")
-    if is_exactly(key, int, float, bool):
-        return f"{name}[{key}]"
-    return f"{name}[<{type(key).__name__}>]"
+    if is_a(key, "enum", "Enum"):
+        key = attributes(key).get("_name_")
+    if issubclass(type(key), str):
+        return f"{name}.{str.__getitem__(key, slice(_LONGEST_NAME))}".removeprefix(".")
+    shown = key if is_exactly(key, int, float, bool) else f"<{type(key).__name__}>"
+    return f"{name or 'batch'}[{shown}]"
 
 
 class Splitter:
@@ -118,31 +121,46 @@ class Splitter:
         return page_of(length, self._first_row, _MOST_ENTRIES)
 
     def _has_an_entry_a_sample(self, sequence: Any, depth: int) -> bool:
-        """A long list of numbers that is not one for each sample is a single array, such as a row of tokens."""
-        first = list(entries_of(sequence, slice(_MOST_ENTRIES)))
-        if not first:
+        """Otherwise it has an entry for each field, or is a single array, such as a row of tokens."""
+        first = _first_entries(sequence)
+        if not first or class_attribute(type(sequence), "_fields"):
             return False
-        if length_of(sequence) != self._samples:
-            return not _is_numbers(first) and lists_samples(sequence, first, depth)
-        are_fields = any(length_of(each) == self._samples for each in first) or class_attribute(
-            type(sequence), "_fields"
-        )
-        is_of_one_kind = len({id(type(each)) for each in first}) == 1
-        return lists_samples(sequence, first, depth) or (is_of_one_kind and not are_fields)
+        are_batched = all(length_of(each) == self._samples for each in first)
+        if length_of(sequence) == self._samples:
+            is_of_one_kind = len({id(type(each)) for each in first}) == 1
+            has_a_batched = any(length_of(each) == self._samples for each in first)
+            return lists_samples(sequence, first, depth) or (is_of_one_kind and not has_a_batched)
+        if _are_numbers(first) or (are_batched and len(first) <= _MOST_LISTED_FIELDS):
+            return False
+        return lists_samples(sequence, first, depth)
 
     def _listed(self, name: str, entries: dict[int, Any], length: int, depth: int) -> Iterator[Column]:
         """A list of records gives a field for each of their keys."""
-        first = next(iter(entries.values()), None)
-        is_a_row = is_sequence(first) and lists_samples(first, list(entries_of(first, slice(_MOST_ENTRIES))), 0)
-        parts = [] if is_a_row else self._opened(first, depth)
+        first = next((each for each in entries.values() if each is not None), None)
+        parts = [] if _is_a_row(first) else self._opened(first, depth)
         if not parts:
             yield Column(name or "batch", None, entries, length)
             return
+        if is_sequence(first) and len(parts) > _MOST_LISTED_FIELDS:
+            parts, self.has_stopped_short = parts[:_MOST_LISTED_FIELDS], True
         records = {at: {_joined("", key): part for key, part in _parts_of(entry)} for at, entry in entries.items()}
         for key, _ in parts:
             column = {at: record.get(_joined("", key)) for at, record in records.items()}
-            yield from self._listed(_joined(f"{name.removesuffix('[:]')}[:]", key), column, length, depth + 1)
+            of_each = name if "[:]" in name else f"{name or 'batch'}[:]"
+            yield from self._listed(_joined(of_each, key), column, length, depth + 1)
 
 
-def _is_numbers(entries: list[Any]) -> bool:
+def _first_entries(sequence: Any) -> list[Any]:
+    return list(entries_of(sequence, slice(_MOST_ENTRIES)))
+
+
+def _are_numbers(entries: list[Any]) -> bool:
     return all(is_exactly(each, bool, int, float) for each in entries)
+
+
+def _is_a_row(value: Any) -> bool:
+    """A list of numbers or of words is one sample's value, and is not taken apart."""
+    if not is_sequence(value):
+        return False
+    entries = _first_entries(value)
+    return _are_numbers(entries) or (family_of(value) == "list" and all(type(each) is str for each in entries))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from dltui.probe.preview.columns import MOST_FIELDS, Column, Splitter, page_of
 from dltui.probe.preview.ranges import RangeReader
 from dltui.probe.preview.vocabularies import TokenizerFinder, Vocabulary, vocabulary_of
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.inspecting import entries_of, is_sequence, length_of
 from dltui.protocol.previews import Field, Row, Wish
 
 _FIELDS_WITH_ROWS = 24
@@ -19,6 +21,7 @@ _FIRST_NUMBERS = 48
 _MOST_SCALAR_ROWS = 4096
 _PIXELS_OF_THE_CHOSEN, _PIXELS_OF_ANOTHER = 120_000, 25_000
 _MOST_DECODED_FIELDS = 4
+_MOST_WORDS, _LONGEST_WORD = 100, 3000
 
 
 class _Opened(NamedTuple):
@@ -29,6 +32,24 @@ class _Opened(NamedTuple):
 
 def _is_string(value: Any) -> bool:
     return issubclass(type(value), str) or type(value) is bytes
+
+
+def _as_words(value: Any) -> str | None:
+    """A sample that is a list of strings, as Python would print it."""
+    words = entries_of(value, slice(_MOST_WORDS)) if is_sequence(value) else None
+    if not words or any(type(each) is not str for each in words):
+        return None
+    shown = ", ".join(repr(each) if len(each) <= _LONGEST_WORD else f"<{len(each):,} characters>" for each in words)
+    return f"[{shown}]" if len(words) == length_of(value) else f"[{shown}, ...]"
+
+
+def _named_apart(columns: list[Column]) -> list[Column]:
+    """The viewer chooses a field by its name, and two keys may be written alike."""
+    seen, named = Counter[str](), []
+    for column in columns:
+        seen[column.name] += 1
+        named.append(column if seen[column.name] == 1 else column._replace(name=f"{column.name} {seen[column.name]}"))
+    return named
 
 
 def _field(name: str, array: Array, length: int) -> Field:
@@ -104,6 +125,8 @@ def _opened(column: Column, samples: int, wish: Wish, ranges: RangeReader) -> _O
             return _of_strings(column, {None: column.value}, wish)
         return _of_array(column, samples, wish, ranges)
     if strings := {at: entry for at, entry in column.entries.items() if _is_string(entry)}:
+        return _of_strings(column, strings, wish)
+    if strings := {at: words for at, entry in column.entries.items() if (words := _as_words(entry))}:
         return _of_strings(column, strings, wish)
     return _of_entries(column, column.entries, wish, ranges)
 
@@ -186,7 +209,7 @@ def _add_texts(nearest: list[_Opened], finder: TokenizerFinder) -> None:
 def fields_in(batch: Any, samples: int, wish: Wish, finder: TokenizerFinder) -> tuple[list[Field], bool]:
     """The first fields of a batch, and whether it has more. Only those near the chosen one get their rows."""
     splitter, ranges = Splitter(samples, wish["first_row"]), RangeReader()
-    columns = list(islice(splitter.columns(batch), MOST_FIELDS + 1))
+    columns = _named_apart(list(islice(splitter.columns(batch), MOST_FIELDS + 1)))
     # The job may have told numpy to raise or to warn at each NaN.
     with numpy().errstate(all="ignore") if numpy() else contextlib.nullcontext():
         opened = [_opened(column, samples, wish, ranges) for column in columns[:MOST_FIELDS]]

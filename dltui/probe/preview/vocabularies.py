@@ -40,8 +40,17 @@ _KINDS = _TRANSFORMERS, _FAST, _SENTENCEPIECE, _TIKTOKEN
 class Vocabulary(NamedTuple):
     name: str
     size: int
-    decode: Callable[[list[int]], str]
+    library_decode: Callable[[list[int]], str]
     padding_token: str | None = None
+
+    def decode(self, ids: list[int]) -> str:
+        """A panic in a library's Rust is no `Exception`, and would end the job."""
+        try:
+            return self.library_decode(ids)
+        except BaseException as error:
+            if type(error).__name__ == "PanicException":
+                raise ValueError("the tokenizer cannot decode these ids") from None
+            raise
 
 
 def _is_tokenizer(value: Any) -> bool:
@@ -129,6 +138,11 @@ def _of_transformers(tokenizer: Any) -> Vocabulary | None:
     return Vocabulary(name, tokenizer.vocab_size, decode, padding_token)
 
 
+def _by_tiktoken(encoding: Any, ids: list[int]) -> str:
+    """Its own `decode` panics at an unknown id in some releases, which prints to the job's output."""
+    return b"".join(map(encoding.decode_single_token_bytes, ids)).decode(errors="replace")
+
+
 def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
     """None if only the job's own code could decode. It must not outlive the call."""
     kind = type(tokenizer)
@@ -139,7 +153,7 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
     if kind is if_imported(*_SENTENCEPIECE):
         return Vocabulary(kind.__name__, tokenizer.get_piece_size(), tokenizer.decode)
     if kind is if_imported(*_TIKTOKEN):
-        return Vocabulary(f"tiktoken {tokenizer.name}", tokenizer.n_vocab, tokenizer.decode)
+        return Vocabulary(f"tiktoken {tokenizer.name}", tokenizer.n_vocab, partial(_by_tiktoken, tokenizer))
     return None
 
 

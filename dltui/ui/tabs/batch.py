@@ -146,7 +146,7 @@ class Batch(Tab):
         self.top = max(0, min(self.top, len(lines) - room))
         title = field["name"]
         if field["length"] > 1:
-            title += f" [{sample}] of {field['length']:,}"
+            title += f" · [{sample}] of {field['length']:,}"
         notes = [more_below(len(lines) - self.top - room)]
         if field["range"] and field["range"]["first_bad_row"] is not None:
             notes.insert(0, f"▲ {not_finite(field)}, first in [{field['range']['first_bad_row']}]")
