@@ -10,7 +10,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent
 sys.path.insert(0, str(DOCS.parent / "tests/helpers"))
-from driving import User, viewing  # noqa: E402
+from driving import User, live, viewing  # noqa: E402
 from running_jobs import enterable_python, started  # noqa: E402
 from support import DLTUI, newest_session  # noqa: E402
 
@@ -77,7 +77,14 @@ async def slowed_job():
         await show(user, "1", "whole-run")
 
 
-JOBS = {"starved": starved_job, "uneven": uneven_job, "slowed": slowed_job}
+async def batch():
+    async with live("sample:images") as user:
+        await user.press("7")
+        await user.expect("of epoch")
+        await show(user, "7", "batch", after_s=4)
+
+
+JOBS = {"starved": starved_job, "uneven": uneven_job, "slowed": slowed_job, "batch": batch}
 
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)

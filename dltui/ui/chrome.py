@@ -146,11 +146,11 @@ def _incident_marks(snapshot: Snapshot) -> list[Line]:
     """What every tab shows of the incidents, in full and then for a narrow screen."""
     if not snapshot.incidents:
         return [[]]
-    count = len(snapshot.incidents)
-    words, briefly, role = f"▲ {units.plural(count, 'incident')}", f"▲ {count}", "bad bold"
+    words, role = f"▲ {units.plural(len(snapshot.incidents), 'incident')}", "bad bold"
     if snapshot.incident_now:
-        words, briefly, role = " ▲ incident now ", " ▲ now ", "background bold on bad"
-    return [[Span(each, role, "app.incident(-1)"), Span(" ")] for each in (words, briefly, "▲")]
+        words, role = " ▲ incident now ", "background bold on bad"
+    whole, tight, sign = (Span(each, role, "app.incident(-1)") for each in (words, words.strip(), "▲"))
+    return [[whole, Span(" ")], [tight], [sign, Span(" ")]]
 
 
 class TabBar(Canvas):
@@ -183,6 +183,8 @@ class TabBar(Canvas):
         line = self._titles(snapshot, " ", has_badges=width >= _WIDE, has_titles=True)
         if width_of(line) + width_of(incidents[0]) >= width:
             line = self._titles(snapshot, "", has_badges=width >= _WIDE, has_titles=True)
+        if width_of(line) + width_of(incidents[0]) >= width:
+            line = self._titles(snapshot, "", has_badges=False, has_titles=True)
         if width_of(line) > width:
             line = self._titles(snapshot, "", has_badges=False, has_titles=False)
         ends = [[safe(f" {snapshot.name} ", "muted")]]

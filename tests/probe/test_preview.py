@@ -72,7 +72,9 @@ def test_masks_volumes_dark_pictures_and_sound():
     sound = torch.cat([torch.sin(torch.arange(8000.0)), torch.zeros(8000)]).expand(2, 1, -1)
     mask = torch.arange(16).expand(2, 16, 16) // 8 * 5
     fields = looked_at({"volume": volume, "mask": mask, "dark": red_above_blue() / 10, "sound": sound})
-    assert [each["place"] for each in fields["volume"]["rows"][0]["pictures"]] == [":5", ":15", ":25", ":35"]
+    assert [each["place"] for each in fields["volume"]["rows"][0]["pictures"]] == [
+        f"slice {at}" for at in (5, 15, 25, 35)
+    ]
     assert fields["mask"]["has_classes"] and set(pixels_of(fields["mask"]["rows"][0]["pictures"][0]).flat) == {0, 5}
     assert pixels_of(fields["dark"]["rows"][0]["pictures"][0]).max() == 25
     highs = fields["sound"]["rows"][0]["wave"]["highs"]
@@ -197,7 +199,7 @@ def test_the_batch_is_not_changed_kept_or_seen_being_read():
         gc.enable()
 
 
-WORDS = "what is the capital of france ? paris . [PAD]".split()
+WORDS = ["what", "is", "the", "capital", "of", "france", "?", "paris", ".", "[PAD]"]
 
 
 def tokenizer_of(words):

@@ -20,7 +20,7 @@ from dltui.model.secrets import Redactor
 from dltui.probe.preview.fields import fields_in
 from dltui.probe.preview.vocabularies import TokenizerFinder
 from dltui.ui.batch.feed import why_no_batch
-from dltui.ui.batch.pixels import ASCII_SHADES, BLOCK_SHADES, Ink
+from dltui.ui.batch.ink import ASCII_SHADES, BLOCK_SHADES, Ink
 from dltui.ui.batch.rows import picture_lines, text_lines
 from dltui.ui.snapshot import Snapshot
 
@@ -45,7 +45,7 @@ def test_a_picture_shows_in_every_kind_of_terminal():
         return picture_lines(field, field["rows"], 40, 5, ink)[1:]
 
     assert drawn(Ink(None, True))[1][0] == ("▀" * 8, "#ff0000 on #000000", "")
-    assert drawn(Ink(BLOCK_SHADES, True))[0][0] == ("█" * 8, "#ff0000", "")
+    assert drawn(Ink(BLOCK_SHADES, True))[0][0] == ("█" * 8, "#ff5555", "")
     assert text_of(drawn(Ink(ASCII_SHADES, False))) == ["@" * 8, "=" * 8, "", "!!"]
 
 
@@ -129,7 +129,8 @@ JOB = """
         def __len__(self):
             return 10**6
         def __getitem__(self, index):
-            return {"note": "priv" + "ate words " + os.environ["MY_TOKEN"], "image": torch.rand(3, 8, 8) + random.random()}
+            note = "priv" + "ate words " + os.environ["MY_TOKEN"]
+            return {"note": note, "image": torch.rand(3, 8, 8) + random.random()}
 
     def digest(is_over):
         random.seed(0), torch.manual_seed(0)

@@ -107,7 +107,8 @@ def _of_tensor(tensor: Any) -> Array:
         """A subclass may have put its own code under this name."""
         return vars(torch.Tensor.__base__)[name].__get__(tensor)
 
-    dtype, shape, device = own("dtype"), shape_of(tensor), own("device")
+    dtype, device = own("dtype"), own("device")
+    shape = shape_of(tensor)
     described = Array(None if shape is None else tuple(shape), str(dtype).removeprefix("torch."))
     is_dense = shape is not None and own("layout") == torch.strided
     if shape is not None and is_dense:

@@ -16,7 +16,7 @@ from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import entries_of, is_sequence, length_of
 from dltui.protocol.previews import Field, Row, Wish
 
-_FIELDS_WITH_ROWS = 24
+_FIELDS_WITH_ROWS = 16
 _FIRST_NUMBERS = 48
 _MOST_SCALAR_ROWS = 4096
 _PIXELS_OF_THE_CHOSEN, _PIXELS_OF_ANOTHER = 120_000, 25_000
@@ -50,6 +50,13 @@ def _named_apart(columns: list[Column]) -> list[Column]:
         seen[column.name] += 1
         named.append(column if seen[column.name] == 1 else column._replace(name=f"{column.name} {seen[column.name]}"))
     return named
+
+
+def _only_its_page(column: Column, wish: Wish) -> Column:
+    """Among very many fields, fewer entries of each list are read."""
+    if column.entries is None:
+        return column
+    return column._replace(entries={at: column.entries[at] for at in page_of(column.length, wish["first_row"])})
 
 
 def _field(name: str, array: Array, length: int) -> Field:
@@ -179,7 +186,8 @@ def _add_text(
 ) -> None:
     field, own = opened.field, lines[opened.field["name"]]
     if vocabulary and not texts.could_be_tokens(list(own.values()), vocabulary.size):
-        vocabulary, why = None, f"they do not fit the job's {vocabulary.name}"
+        why = f"they do not fit the job's {vocabulary.name}"
+        vocabulary = None
     for row in field["rows"]:
         if (line := own.get(row["index"])) is None:
             continue
@@ -212,6 +220,8 @@ def fields_in(batch: Any, samples: int, wish: Wish, finder: TokenizerFinder) -> 
     columns = _named_apart(list(islice(splitter.columns(batch), MOST_FIELDS + 1)))
     # The job may have told numpy to raise or to warn at each NaN.
     with numpy().errstate(all="ignore") if numpy() else contextlib.nullcontext():
+        if len(columns) > _FIELDS_WITH_ROWS:
+            columns = [_only_its_page(column, wish) for column in columns]
         opened = [_opened(column, samples, wish, ranges) for column in columns[:MOST_FIELDS]]
         chosen = next((at for at, each in enumerate(opened) if each.field["name"] == wish["field"]), 0)
         by_distance = [opened[at] for at in sorted(range(len(opened)), key=lambda at: abs(at - chosen))]

@@ -49,7 +49,7 @@ def planes_of(row: Any) -> list[Plane]:
     for frame in _evenly(leading[longest], _MOST_FRAMES).tolist():
         index = [0] * len(leading)
         index[longest] = frame
-        planes.append(Plane(":" + ",".join(map(str, index)), row[tuple(index)]))
+        planes.append(Plane("slice " + ",".join(map(str, index)), row[tuple(index)]))
     return planes
 
 
@@ -125,7 +125,7 @@ def wave_of(array: Array, row: Any) -> Wave | None:
     length = min(len(line) // _WAVE_POINTS, _VALUES_OF_A_POINT)
     stretches = array.numbers(np.lib.stride_tricks.sliding_window_view(line, length)[starts])
     return Wave(
-        place=":0" if row.size > len(line) else "",
+        place="line 0" if row.size > len(line) else "",
         lows=stretches.min(axis=1).tolist(),
         highs=stretches.max(axis=1).tolist(),
     )

@@ -35,7 +35,8 @@ class Previewer:
             self._meter.plain_until = 0
 
     def _look(self, batch: Any, samples: int) -> None:
-        meter, wish, now = self._meter, self._wish, perf_counter_ns()
+        meter, wish = self._meter, self._wish
+        now = perf_counter_ns()
         meter.on_next_batch = None
         if wish is None or not self._rests_until <= now <= self._lapses_at:
             return

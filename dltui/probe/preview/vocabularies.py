@@ -73,7 +73,8 @@ def _held_by(value: Any) -> list[Any]:
 
 
 def _reachable_from(roots: Iterable[Any]) -> list[Any]:
-    queue, seen, found = list(roots), set[int](), []
+    queue, seen = list(roots), set[int]()
+    found = []
     for value in queue:
         if len(seen) >= _MOST_OBJECTS:
             break
@@ -88,9 +89,10 @@ def _reachable_from(roots: Iterable[Any]) -> list[Any]:
 
 
 def _in_the_scripts_globals() -> list[Any]:
-    scopes = {
-        id(each.f_globals): each.f_globals for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)
-    }
+    scopes: dict[int, dict[str, Any]] = {}
+    for frame in outward(sys._getframe(1)):
+        if is_users(frame.f_code.co_filename):
+            scopes[id(frame.f_globals)] = frame.f_globals
     return [
         value for scope in scopes.values() for value in tuple(scope.values())[:_MOST_OBJECTS] if _is_tokenizer(value)
     ]
@@ -98,14 +100,15 @@ def _in_the_scripts_globals() -> list[Any]:
 
 def _with_subclasses(kind: type) -> Iterator[type]:
     yield kind
-    for each in type.__subclasses__(kind):
+    subclasses: list[type] = type.__subclasses__(kind)
+    for each in subclasses:
         yield from _with_subclasses(each)
 
 
 def _alive() -> list[Any]:
     """An instance refers to its class, so one pass of the collector's over the heap finds them all."""
-    bases = filter(None, (if_imported(*kind) for kind in _KINDS if kind is not _FAST))  # It does not track those.
-    kinds = [kind for base in bases for kind in _with_subclasses(base)]
+    bases = [if_imported(*kind) for kind in _KINDS if kind is not _FAST]  # It does not track a fast one.
+    kinds = [kind for base in bases if base for kind in _with_subclasses(base)]
     if not kinds or sys.getallocatedblocks() > _MOST_BLOCKS_SEARCHED:
         return []
     return list(filter(_is_tokenizer, gc.get_referrers(*kinds)))

@@ -48,7 +48,6 @@ class BatchFeed:
         self._is_asking = False
         self._came_at = 0.0
         self._waiting_since: float | None = None
-        self._answered: Wish | None = None
 
     @property
     def age_s(self) -> float:
@@ -69,17 +68,18 @@ class BatchFeed:
         """The tab is closed, or holds its batch. A batch that is on its way is dropped."""
         self._waiting_since = None
 
-    def renew(self, shell: Shell, wish: Wish) -> None:
-        """Asks for the next batch, if it is time for one."""
+    def renew(self, shell: Shell, wish: Wish, lacks_rows: bool) -> None:
+        """Asks for the next batch if it is time for one, or at once if this one lacks the rows that are wished for."""
         snapshot = shell.snapshot
         row = snapshot.focus.row if snapshot.focus else None
         if row and not self._is_of(row):
-            self.preview, self.loader, self._waiting_since, self._problem = None, row, None, ""
+            self.preview = self._waiting_since = None
+            self.loader, self._problem = row, ""
         if row is None or why_no_batch(snapshot):
             self.rest()
             return
-        is_due = time.monotonic() - self._came_at >= _SHOWN_S or wish != self._answered or self.preview is None
-        if self._is_asking or not is_due:
+        is_wanting = self.preview is None or (lacks_rows and wish != self.preview["wish"])
+        if self._is_asking or not (is_wanting or time.monotonic() - self._came_at >= _SHOWN_S):
             return
         self._is_asking = True
         self._waiting_since = self._waiting_since or time.monotonic()
@@ -94,7 +94,7 @@ class BatchFeed:
     def _take(self, row: TrialRow, preview: Preview | None) -> None:
         self._is_asking, self._problem = False, ""
         if preview and self._waiting_since and self._is_of(row):
-            self.preview, self._answered = preview, preview["wish"]
+            self.preview = preview
             self._came_at, self._waiting_since = time.monotonic(), None
             self._on_change()
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import base64
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dltui.protocol.previews import NOT_FINITE, WHITE, Picture
+from dltui.ui.batch.ink import Ink
 from dltui.ui.drawing.lines import Line, Span
 
-BLOCK_SHADES, ASCII_SHADES = " ░▒▓█", " .:-=+*#%@"
 _NOT_FINITE_COLOUR = (255, 0, 255)
 _LUMINANCE = (0.3, 0.59, 0.11)
 _ALIKE = 10  # A colour this near to its neighbour's is not sent again, which saves much of the output.
 _COLOURFUL = 40
+_TINT = 85  # The bright variants are used, as plain blue can hardly be seen on black.
 # Neighbours differ in brightness too, so that they stay apart as shades.
 _CLASS_COLOURS = np.array(
     [
@@ -38,14 +38,6 @@ Colours = NDArray[np.float64]
 """Height, width, and then red, green and blue."""
 
 
-class Ink(NamedTuple):
-    """What the terminal can draw with."""
-
-    shades: str | None
-    """From dark to light. None if it has the colours for half blocks."""
-    has_colour: bool
-
-
 def _resized(values: Colours, height: int, width: int) -> Colours:
     """Each new pixel is the mean of those that it covers."""
     for axis, count in enumerate((height, width)):
@@ -65,8 +57,8 @@ def _colours(picture: Picture, has_classes: bool, height: int, width: int) -> tu
         classes = pixels[np.ix_(rows, columns)].astype(int)
         colours = _CLASS_COLOURS[(classes[..., 0] - 1) % len(_CLASS_COLOURS)]
         return np.select([classes == 0, classes == WHITE], [0.0, 255.0], colours), np.zeros((height, width), bool)
-    is_bad = _resized((pixels == NOT_FINITE).astype(float), height, width).any(axis=2)
-    colours = np.broadcast_to(_resized(pixels * (255 / WHITE), height, width), (height, width, 3))
+    is_bad = _resized((pixels == NOT_FINITE).astype(float), height, width).max(axis=2) > 0
+    colours = np.broadcast_to(_resized(pixels.astype(float) * (255 / WHITE), height, width), (height, width, 3))
     return np.where(is_bad[..., None], _NOT_FINITE_COLOUR, colours), is_bad
 
 
@@ -83,7 +75,8 @@ def _spans(cells: list[tuple[str, str]]) -> Line:
 
 
 def _half_blocks(upper: list[list[int]], lower: list[list[int]]) -> Line:
-    cells, front, back = [], upper[0], lower[0]
+    cells = []
+    front, back = upper[0], lower[0]
     for top, bottom in zip(upper, lower, strict=True):
         if not _is_near(bottom, back):
             back = bottom
@@ -102,11 +95,11 @@ def _hue(colour: list[int]) -> str:
     low, high = min(colour), max(colour)
     if high - low < _COLOURFUL:
         return "text"
-    return _code([255 if 2 * each > low + high else 0 for each in colour])
+    return _code([255 if 2 * each > low + high else _TINT for each in colour])
 
 
 def _shaded(colours: Colours, is_bad: NDArray[np.bool_], shades: str, has_colour: bool, stretches: bool) -> list[Line]:
-    """So few shades show a picture only if they are spread over its own range."""
+    """Draws in shades. They are so few that they show a picture only if they are stretched over its own range."""
     light = colours @ _LUMINANCE
     low, high = 0.0, 255.0
     if stretches and not is_bad.all() and np.ptp(light[~is_bad]) > _ALIKE:

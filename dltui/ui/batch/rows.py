@@ -10,7 +10,7 @@ from rich.cells import chop_cells
 from dltui.model import units
 from dltui.model.text import printable
 from dltui.protocol.previews import Field, Row, Run, TokenCounts, Wave
-from dltui.ui.batch.pixels import Ink, drawn
+from dltui.ui.batch.ink import Ink
 from dltui.ui.batch.table import value_text
 from dltui.ui.drawing.lines import Line, Span, beside, cells, fit, padded
 
@@ -23,11 +23,13 @@ _WORDS = re.compile(r"\s*\S+|\s+")
 
 def _label(row: Row, place: str = "", is_chosen: bool = False) -> Span:
     index = "" if row["index"] is None else f"[{row['index']}]"
-    return Span(f"{index}{place}", "accent bold" if is_chosen else "muted")
+    return Span(f"{index} {place}".strip(), "accent bold" if is_chosen else "muted")
 
 
 def picture_lines(field: Field, rows: list[Row], width: int, height: int, ink: Ink) -> list[Line]:
-    """As many rows as fit side by side. A row of frames is drawn small enough for them all."""
+    """Draws the rows side by side, as far as they fit. A row of frames is drawn alone, small enough for them all."""
+    from dltui.ui.batch.pixels import drawn  # It imports numpy, which would slow every start of the dashboard.
+
     first = rows[0].get("pictures", [])
     most_width = (width + 1) // max(1, len(first)) - 1
     blocks: list[list[Line]] = []
@@ -111,7 +113,8 @@ def _flowed(spans: Line, width: int) -> list[Line]:
 
 
 def _token_counts(counts: TokenCounts) -> Line:
-    total, masked, padding = counts["total"], counts["masked"], counts["padding"]
+    total = counts["total"]
+    masked, padding = counts["masked"], counts["padding"]
     line = [Span(f" {units.plural(total, 'token')}", "muted")]
     if masked is not None:
         line.append(Span(f" · {masked:,} masked (label -100)", "warn"))

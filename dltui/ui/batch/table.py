@@ -43,7 +43,7 @@ def _range(field: Field) -> Line:
         ends = dict.fromkeys(map(value_text, (found["low"], found["high"])))
         parts.append(Span(f"{'~' if found['is_sampled'] else ''}{' to '.join(ends)} "))
     if field["remark"]:
-        parts.append(safe(field["remark"], "muted"))
+        parts.append(safe(f"({field['remark']})", "muted"))
     return parts or [Span(units.ABSENT, "muted")]
 
 

@@ -9,12 +9,12 @@ from textual.binding import Binding, BindingType
 from dltui.model import units
 from dltui.protocol.previews import ROWS_AT_ONCE, Field, Preview, Wish
 from dltui.ui.batch.feed import BatchFeed
-from dltui.ui.batch.pixels import ASCII_SHADES, BLOCK_SHADES, Ink
+from dltui.ui.batch.ink import Ink, ink_of
 from dltui.ui.batch.rows import TALLEST_PICTURE, picture_lines, text_lines, wave_lines
 from dltui.ui.batch.table import not_finite, table_lines
 from dltui.ui.canvas import Tab
 from dltui.ui.changes import Changes
-from dltui.ui.drawing.lines import Line, box, joined_below, joined_words, more_below, with_top_note, wrapped
+from dltui.ui.drawing.lines import Line, box, joined_below, joined_words, with_top_note, wrapped
 from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Snapshot
 
@@ -50,10 +50,10 @@ class Batch(Tab):
 
     def __init__(self, changes: Changes) -> None:
         super().__init__(changes)
-        self._feed = BatchFeed(self.redraw)
+        self._feed = BatchFeed(lambda: self.dashboard.redraw())
         self._field: str | None = None
         self._sample = 0
-        self._is_held = self._shows_numbers = False
+        self._is_held = self._shows_numbers = self._lacks_rows = False
         self._body: tuple[object, list[Line]] = None, []
         """The rows as they were last drawn, and what that depended on."""
 
@@ -73,21 +73,14 @@ class Batch(Tab):
         else:
             first_row = self._sample - self._sample % ROWS_AT_ONCE
             pixels = 2 * min(self.size.height, TALLEST_PICTURE)
-            self._feed.renew(self.dashboard, Wish(field=self._field, first_row=first_row, pixels=pixels))
+            wish = Wish(field=self._field, first_row=first_row, pixels=pixels)
+            self._feed.renew(self.dashboard, wish, self._lacks_rows)
         self.redraw()
 
     def hints(self, snapshot: Snapshot) -> tuple[tuple[str, ...], ...]:
         if self._feed.preview is None:
             return ()
         return ("←→", "sample"), ("↑↓", "field"), ("h", "let go" if self._is_held else "hold"), ("v", "values")
-
-    def _ink(self) -> Ink:
-        shell, system = self.dashboard, self.app.console.color_system
-        has_colour = bool(system) and not shell.palette.colourless
-        if has_colour and system in ("truecolor", "256") and not shell.ascii_only:
-            return Ink(None, has_colour)
-        shades = ASCII_SHADES if shell.ascii_only else BLOCK_SHADES
-        return Ink(shades if shell.palette.theme.dark else shades[::-1], has_colour)
 
     def _chosen(self, fields: list[Field]) -> int:
         names = [field["name"] for field in fields]
@@ -114,7 +107,9 @@ class Batch(Tab):
         return joined_below(upper, self._field_box(preview, field, sample, width, height - len(table) - 1))
 
     def _title(self, preview: Preview) -> str:
-        title = f"Batch {preview['call']:,} of epoch {preview['epoch']:,}"
+        title = f"Batch {preview['call']:,}"
+        if not self.dashboard.snapshot.attached:  # The epochs before dltui came were not counted.
+            title += f" of epoch {preview['epoch']:,}"
         if self._is_held:
             title += " · held"
         if self._feed.age_s >= _OLD_S:
@@ -138,7 +133,7 @@ class Batch(Tab):
         return [*notes, units.plural(preview["samples"], "sample")]
 
     def _field_box(self, preview: Preview, field: Field, sample: int, width: int, height: int) -> list[Line]:
-        ink, room = self._ink(), height - 2
+        ink, room = ink_of(self.dashboard), height - 2
         about = preview["taken"], field["name"], sample, width, room, ink, self._shows_numbers, self._is_held
         if about != self._body[0]:
             self._body = about, self._rows(field, sample, width - 4, room, ink)
@@ -147,7 +142,9 @@ class Batch(Tab):
         title = field["name"]
         if field["length"] > 1:
             title += f" · [{sample}] of {field['length']:,}"
-        notes = [more_below(len(lines) - self.top - room)]
+        notes = []
+        if len(lines) > self.top + room:
+            notes.append(f"page down: {units.plural(len(lines) - self.top - room, 'more line')}")
         if field["range"] and field["range"]["first_bad_row"] is not None:
             notes.insert(0, f"▲ {not_finite(field)}, first in [{field['range']['first_bad_row']}]")
         how = field["drawn_as"]
@@ -158,7 +155,8 @@ class Batch(Tab):
 
     def _rows(self, field: Field, sample: int, width: int, height: int, ink: Ink) -> list[Line]:
         rows = [row for row in field["rows"] if row["index"] is None or row["index"] >= sample]
-        if not rows or rows[0]["index"] not in (sample, None):
+        self._lacks_rows = not rows or rows[0]["index"] not in (sample, None)
+        if self._lacks_rows:
             return wrapped(self._why_no_rows(field), width, "muted")
         if "pictures" in rows[0] and not self._shows_numbers:
             return picture_lines(field, rows, width, height, ink)
