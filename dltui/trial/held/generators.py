@@ -75,6 +75,12 @@ def _global_generators() -> list[Any]:
     return found
 
 
+def generators_of(roots: Iterable[Any]) -> list[Any]:
+    """The global ones, and then those that these objects reach."""
+    own = islice(filter(_family, _reachable(roots)), _MOST_GENERATORS)
+    return list({id(each): each for each in (*_global_generators(), *own)}.values())
+
+
 def _identity(generator: Any) -> int:
     """What the script made of it. One that it never seeded could be in any state, so all of those count as equal."""
     family = _family(generator)

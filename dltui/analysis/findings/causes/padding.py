@@ -12,35 +12,22 @@ from dltui.analysis.findings.charts import (
 from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.measures import fraction
-from dltui.model.units import percent
-
-_PAST_THE_LONGEST = 0.3
-_MOSTLY_PADDING = 0.65
-_LEAST_BATCHES = 3
+from dltui.analysis.padding import LEAST_BATCHES, needless_padding
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
     count = facts.totals.count
     slots = count("tokens.slots")
-    if not slots or count("contents.batches") < _LEAST_BATCHES or facts.presence < 0.25:
+    if not slots or count("contents.batches") < LEAST_BATCHES or facts.presence < 0.25:
         return
     if count("tokens.beside_images"):  # The step's time does not follow their number.
         return
-    padded, past_longest = 1 - count("tokens.real") / slots, 1 - count("tokens.needed") / slots
-    evidence = f"{percent(padded)} of the tokens in a batch are padding"
-    if past_longest >= _PAST_THE_LONGEST:
-        evidence += f", and {percent(past_longest)} lie beyond its longest row."
-        advice = "Pad each batch only to its longest row, as it is collated."
-        saved = past_longest
-    elif padded >= _MOSTLY_PADDING:
-        evidence += ": a few long rows set each batch's width."
-        advice = "Batch rows of like length together, or pack them."
-        saved = padded
-    else:
+    if not (found := needless_padding(count("tokens.real"), count("tokens.needed"), slots)):
         return
-    evidence += " The gain assumes that a step takes longer for each token."
+    evidence = f"{found.evidence} The gain assumes that a step takes longer for each token."
     step_share = fraction(facts.step_ns, facts.totals.ns)
-    yield Claim("padding", evidence, advice, facts.job_gain(1 / max(1 - saved * step_share, 0.01)), line=_line(facts))
+    gain = facts.job_gain(1 / max(1 - found.share * step_share, 0.01))
+    yield Claim("padding", evidence, found.advice, gain, line=_line(facts))
 
 
 def _line(facts: Evidence) -> str | None:

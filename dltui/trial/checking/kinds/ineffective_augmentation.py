@@ -1,0 +1,175 @@
+"""An augmentation never takes effect: its result is thrown away, its seed is a constant, or it is never called.
+
+Drawing random numbers to no effect is no fault by itself: a transform with p=0 does, and a choice among one caption.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+from collections.abc import Iterator, Mapping
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+from dltui.analysis.checking.problem import WARNING, Outcome, Problem
+from dltui.model.loader_names import LoaderName
+from dltui.model.units import plural
+from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.source import SourceLine, assignment_of
+from dltui.trial.checking import script
+from dltui.trial.checking.case import Case
+from dltui.trial.checking.draws import state_of, states_of
+from dltui.trial.checking.following import Step, arrays_in, is_array, parts_of, quick_checksum
+from dltui.trial.checking.limits import for_at_most
+from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds, result_of
+
+_SAMPLES, _SEEDS, _LOOKING_S = 16, 3, 1.0
+_MOST_LINES, _LINES_S = 12, 3.0
+_TRIALS, _LEAST_TRIALS, _LEAST_IF_NOTHING_VARIES = 80, 40, 8
+_BULK = 16
+_MOST_INPUTS, _MOST_TRANSFORMS, _TRIES = 4, 8, 8
+
+
+class _Run(NamedTuple):
+    result: int
+    made: frozenset[int]
+    """Checksums of the arrays that steps have made from other arrays."""
+
+
+def _run_with(case: Case, index: int, line: SourceLine, trial: int, variant: int) -> _Run:
+    """Only the numbers that this line draws depend on `variant`."""
+    visits, made, turns = case.visits, set(), [0]
+
+    def watch(ended: Step, following: Step, variables: Mapping[str, Any]) -> None:
+        if turns[0]:
+            made.update(quick_checksum(each) for each in arrays_in(variables) if each.size >= _BULK)
+        if (ended.line == line) != (following.line == line):
+            turns[0] += 1
+            visits.seed(trial, turns[0], variant if following.line == line else None)
+
+    loaded, _ = visits.follow(index, watch, seed=trial)
+    return _Run(result_of(loaded), frozenset(made))
+
+
+def _is_discarded(case: Case, line: SourceLine, least_trials: int) -> int | None:
+    """A sample for which this line's numbers change an array on the way, if they never change any sample."""
+    witnesses, trials = [], 0
+    for index in for_at_most(_LINES_S, islice(cycle(case.some_indices(_SAMPLES)), _TRIALS)):
+        trials += 1
+        one, other = (_run_with(case, index, line, trials, variant) for variant in (1, 2))
+        if one.result != other.result or (trials >= 2 * _LEAST_IF_NOTHING_VARIES and not witnesses):
+            return None
+        if one.made != other.made:
+            witnesses.append(index)
+    return witnesses[0] if trials >= least_trials and len(witnesses) >= 2 else None
+
+
+def _discarded(case: Case, varies: bool) -> Problem | None:
+    lines: dict[SourceLine, None] = {}
+    for index in for_at_most(_LOOKING_S, case.some_indices(_SEEDS)):
+        lines |= dict.fromkeys(lines_that_draw(case, index, seed=index))
+    for line in for_at_most(_LINES_S, list(lines)[:_MOST_LINES]):
+        if (index := _is_discarded(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)) is not None:
+            message = (
+                "The random numbers of this line change an array on the way, but never the sample that is returned."
+            )
+            fix = "Keep the result, as in `x = transform(x)`, and return that variable."
+            return Problem(WARNING, message, fix, line, sample=index)
+    return None
+
+
+def _states_on_the_way(case: Case, index: int) -> dict[int | None, SourceLine | None]:
+    """Each state that any generator takes after the start, with the line that brings it about."""
+    visits, states = case.visits, dict[int | None, SourceLine | None]()
+    visits.seed(index)
+    at_first = set(states_of(visits.generators))
+
+    def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+        for state in {*states_of(visits.generators), *map(state_of, parts_of(variables))} - {None, *at_first}:
+            states.setdefault(state, ended.line)
+
+    visits.follow(index, watch)
+    return states
+
+
+def _seeded_to_a_constant(case: Case) -> Problem | None:
+    indices = case.some_indices(_SEEDS)
+    first, *others = (_states_on_the_way(case, index) for index in indices)
+    shared = [line for state, line in first.items() if others and all(state in other for other in others)]
+    if len(shared) < 2:  # One for the seed, and one for a draw.
+        return None
+    message = "Every sample seeds its generator to the same number, so all are augmented alike in every epoch."
+    fix = "Seed once, outside the loading, or take the seed from the index and the epoch."
+    return Problem(WARNING, message, fix, shared[0], sample=indices[0])
+
+
+def _takes_one_value(value: Any) -> bool:
+    if not callable(value) or isinstance(value, type) or inspect.ismethod(value) or script.is_a_model(value):
+        return False
+    with contextlib.suppress(TypeError, ValueError):
+        return bool(inspect.signature(value).bind(None))
+    return False
+
+
+def _spare_transforms(case: Case) -> Iterator[tuple[str, Any, SourceLine | None]]:
+    """Those that the dataset holds. If another loader has the same dataset, it may have put its own in their place."""
+    stored, _ = case.loader.stored_at(case.indices[0])
+    for holder in {id(each): each for each in (case.loader.dataset, stored)}.values():
+        for name, value in attributes(holder).items():
+            if _takes_one_value(value):
+                yield f"The dataset's `{name}`", value, assignment_of(type(holder), name)
+    if any(other.samples_in_dataset and other.stored_at(0)[0] is stored for other in case.held.others):
+        in_use = {type(value) for value in attributes(stored).values() if not inspect.isroutine(value)}
+        for name, value in script.variables():
+            if type(value) in in_use and _takes_one_value(value):
+                yield f"Another loader shares this dataset and its transforms. `{name}`", value, None
+
+
+def _is_random_on(case: Case, transform: Any, value: Any) -> bool:
+    with contextlib.suppress(Exception):
+        results = set()
+        for seed in (0, *range(_TRIES)):
+            case.visits.seed(seed)
+            results.add(result_of(transform(copy.deepcopy(value))))
+            if seed == 0 and len(results) > 1:  # Something else than chance changes it.
+                return False
+        return len(results) > 1
+    return False
+
+
+def _never_called(case: Case) -> Problem | None:
+    index, inputs, called = case.indices[0], dict[tuple[type, str], Any](), set()
+
+    def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
+        called.add(id(variables.get("self")))
+        for value in filter(is_array, parts_of(variables)):
+            inputs.setdefault((type(value), str(getattr(value, "shape", ""))), value)
+
+    case.visits.seed(0)
+    before = states_of(case.visits.generators)
+    case.visits.follow(case.collated(index), watch)
+    if states_of(case.visits.generators) != before:
+        return None
+    for name, transform, line in islice(_spare_transforms(case), _MOST_TRANSFORMS):
+        tried = list(inputs.values())[:_MOST_INPUTS] if id(transform) not in called else []
+        if any(_is_random_on(case, transform, value) for value in tried):
+            message = f"{name} is random when it is given a sample, but loading never calls it, and no sample varies."
+            fix = "Apply it as the sample is loaded. Splits with different transforms each need a dataset of their own."
+            return Problem(WARNING, message, fix, line, sample=index)
+    return None
+
+
+def check(case: Case) -> Outcome:
+    varies, count = False, 0
+    for index in for_at_most(_LOOKING_S, case.some_indices(_SAMPLES)):
+        count += 1
+        if varies := len(outcomes_under_seeds(case, case.collated(index), _SEEDS)) > 1:
+            break
+    problem = _discarded(case, varies)
+    may_be_fixed = LoaderName.parse(case.loader.name).evaluates or not case.loader.can_be_indexed
+    if not (problem or varies or may_be_fixed):
+        problem = _seeded_to_a_constant(case) or _never_called(case)
+    if varies:
+        return Outcome("samples vary with the seed", [problem] if problem else [])
+    return Outcome(f"none of {plural(count, 'sample')} varies with the seed", [problem] if problem else [])

@@ -1,0 +1,137 @@
+"""Every sample has the same label, and it is neither a placeholder nor a common class beside a rare one."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+from collections import Counter
+from collections.abc import Mapping
+from types import CodeType
+from typing import Any
+
+import numpy
+
+from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
+from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.source import SourceLine
+from dltui.trial.checking.case import Case
+from dltui.trial.checking.following import Step, array_of, arrays_in
+from dltui.trial.checking.kinds.empty_labels import IGNORED
+from dltui.trial.checking.labels import labels_of
+from dltui.trial.checking.limits import NotChecked, for_at_most
+from dltui.trial.checking.maps import classes_of
+from dltui.trial.checking.summaries import Summary
+from dltui.trial.checking.survey import Survey
+
+_LEAST_SAMPLES, _ENOUGH_SAMPLES = 16, 500
+_SURELY_SEEN = 10
+"""A class that should have come so many times has not been missed by chance."""
+_FOLLOWED, _LOOKING_S = 6, 1.5
+_MOST_CLASSES = 1000
+_MAKES_A_PLACEHOLDER = frozenset(("zeros", "zeros_like", "ones", "ones_like", "full", "full_like"))
+
+
+def _is_one_class(column: list[Summary]) -> bool:
+    """A row of the same one-hot vector counts too."""
+    first = column[0]
+    if first.is_flat:
+        return all(each.is_flat and each.low == first.low for each in column) and first.low != IGNORED
+    is_one_hot = len(first.shape) == 1 and (first.low, first.high, first.variety) == (0, 1, 2)
+    return is_one_hot and all(each.checksum == first.checksum for each in column)
+
+
+def _stored_tables(case: Case) -> list[numpy.ndarray]:
+    """Those with a class for each sample."""
+    stored, _ = case.loader.stored_at(case.some_indices(1)[0])
+    values = [each for value in attributes(stored).values() for each in (value, *_if_few(value))]
+    tables = [table for table in map(array_of, values) if table is not None and table.size == len(stored)]
+    return [table for table in tables if len(numpy.unique(table)) <= min(_MOST_CLASSES, table.size // 2)]
+
+
+def _if_few(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) and len(value) < _LEAST_SAMPLES else ()
+
+
+def _may_be_rare(case: Case, value: float) -> bool:
+    """Whether the dataset's own table has other classes, but too few for them to have come."""
+    shares = [(table != value).mean() for table in _stored_tables(case)]
+    return any(0 < share * case.survey.count < _SURELY_SEEN for share in shares)
+
+
+def _differs_in_other_loaders(case: Case, name: str, first: Summary) -> bool:
+    for other in case.held.others[:2]:
+        survey = Survey()
+        with contextlib.suppress(Exception):
+            size = other.samples_in_dataset or 0
+            survey.read_indices(other, range(0, size, size // _ENOUGH_SAMPLES + 1), _LOOKING_S, 1)
+        if any(each.checksum != first.checksum and each.shape == first.shape for _, each in survey.columns[name]):
+            return True
+    return False
+
+
+def _line_that_flattens(case: Case) -> SourceLine | None:
+    """Where a map of several classes was seen, and then one of a single class."""
+    steps: list[tuple[SourceLine, bool]] = []
+
+    def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+        found = [classes for classes in map(classes_of, arrays_in(variables)) if classes is not None]
+        steps.extend((ended.line, len(classes) > 1) for classes in found if ended.line)
+
+    lines = []
+    for index in for_at_most(_LOOKING_S, case.some_indices(_FOLLOWED)):
+        steps.clear()
+        case.visits.follow(index, watch, seed=0)
+        several = next((at for at, (_, has_several) in enumerate(steps) if has_several), len(steps))
+        lines.append(next((line for line, has_several in steps[several:] if not has_several), None))
+    return lines[0] if all(lines) else None
+
+
+def _writes(code: CodeType, value: float) -> bool:
+    """Whether the value is written out in the code, as in `return image, 0`, and not as an index or an operand."""
+    steps = [each for each in dis.get_instructions(code) if each.opname not in ("PRECALL", "PUSH_NULL")]
+    assigned = Counter(each.argval for each in steps if each.opname == "STORE_FAST")
+    for before, step, after, last in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
+        if step.opname not in ("LOAD_CONST", "LOAD_SMALL_INT") or step.argval != value or "SUBSCR" in last.opname:
+            continue
+        is_returned = after.opname.startswith(("BUILD_TUPLE", "BUILD_MAP")) or "KEY_MAP" in last.opname
+        is_named_once = after.opname == "STORE_FAST" and assigned[after.argval] == 1
+        if is_returned or is_named_once or before.argval in ("tensor", "array"):
+            return True
+    return value in (0, 1) and not _MAKES_A_PLACEHOLDER.isdisjoint(code.co_names)
+
+
+def _is_placeholder(case: Case, value: float) -> bool:
+    _, follower = case.visits.follow(case.collated(case.some_indices(1)[0]), lambda *_: None)
+    return any(_writes(code, value) for code in follower.codes)
+
+
+def _evidence(case: Case, name: str, first: Summary) -> tuple[Severity, str, SourceLine | None] | None:
+    survey, size = case.survey, case.loader.samples_in_dataset
+    has_seen_all = survey.has_ended or (size is not None and survey.count >= size)
+    if not first.is_scalar and (line := _line_that_flattens(case)):
+        return WARNING, " The maps have several classes until this line.", line
+    if not has_seen_all and (survey.count < _ENOUGH_SAMPLES or not case.loader.can_be_indexed):
+        raise NotChecked(f"`{name}` has one class in {case.samples_read}, which are too few to tell")
+    if case.loader.can_be_indexed and not has_seen_all and _may_be_rare(case, first.low):
+        return None
+    if _differs_in_other_loaders(case, name, first):
+        return ERROR if has_seen_all else WARNING, " Another loader of the script has other classes.", None
+    if _is_placeholder(case, first.low):
+        return None
+    return WARNING, "", case.loader.loads_at
+
+
+def check(case: Case) -> Outcome:
+    labels = labels_of(case)
+    if not labels or case.survey.count < _LEAST_SAMPLES:
+        return Outcome.unchecked(f"no field of {case.samples_read} is known to be a label")
+    problems = []
+    for name in labels:
+        index, first = case.survey.columns[name][0]
+        if _is_one_class(case.column(name)) and (evidence := _evidence(case, name, first)):
+            severity, more, place = evidence
+            value = f"{first.low:g}" if first.is_flat else "the same class"
+            message = f"`{name}` is {value} in all {case.samples_read}.{more}"
+            fix = "Check how the labels are read, scaled and cast, and how the data is split."
+            problems.append(Problem(severity, message, fix, place, name, index))
+    return Outcome(f"{', '.join(f'`{name}`' for name in labels[:3])} in {case.samples_read}", problems[:3])

@@ -1,0 +1,32 @@
+"""Which fields of a batch are labels. Values cannot tell a label from a placeholder, so names and positions do."""
+
+from __future__ import annotations
+
+import re
+
+from dltui.trial.checking import script
+from dltui.trial.checking.case import Case
+
+_LABEL = re.compile(r"(^|[._])(labels?|targets?|y|cls|class(es)?|seg|segmentation)($|[._])", re.IGNORECASE)
+_NO_LABEL = re.compile(r"mask|len|weight|size|shape|padding|meta", re.IGNORECASE)
+_MAP = re.compile(r"^masks?$")
+
+
+def _is_label(case: Case, name: str) -> bool:
+    column = case.column(name)
+    if any(each.family == "text" for each in column):
+        return False
+    is_a_map = sum(length > 1 for length in column[0].shape) >= 2
+    if name.isdigit():
+        # The second of a pair is one by custom, unless the loop throws it away.
+        variable = script.name_of_part(int(name))
+        if variable is None or (name == "1" and not _NO_LABEL.search(variable)):
+            return name == "1" and not (variable or "").startswith("_") and len(case.survey.columns) <= 3
+        name = variable
+    if is_a_map and _MAP.search(name):
+        return not any(each.low == each.high == 1 for each in column)
+    return bool(_LABEL.search(name)) and not _NO_LABEL.search(name) and not name.startswith("_")
+
+
+def labels_of(case: Case) -> list[str]:
+    return [name for name in list(case.survey.columns) if _is_label(case, name)]

@@ -1,0 +1,137 @@
+"""Running a loader's sampler for whole epochs, with nothing loaded."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy
+
+from dltui.analysis.checking.shares import Epoch, IndexSet
+from dltui.frameworks.held import HeldLoader
+from dltui.model.units import number
+from dltui.probe.safety.inspecting import attributes
+from dltui.trial.checking.limits import NotChecked, OutOfTime, interrupted_after
+from dltui.trial.checking.summaries import checksum_of
+
+MOST_INDICES = 3_000_000
+"""A sampler's list of more takes seconds, and hundreds of megabytes."""
+_EPOCHS, _EPOCHS_OF_MANY, _MANY = 4, 2, 200_000
+_MOST_REPEATS = 20
+_PATIENCE_S = 6.0
+_FEW_NEW = 0.01
+
+
+class Order(NamedTuple):
+    indices: numpy.ndarray
+    widest_batch: int
+
+
+def order_of(loader: HeldLoader, epoch: int) -> Order:
+    size = loader.samples_in_dataset
+    if size is not None and size > MOST_INDICES:
+        raise NotChecked(f"the dataset has over {number(MOST_INDICES)} indices")
+    indices, widest = array.array("q"), 1
+    try:
+        with interrupted_after(_PATIENCE_S):
+            batches = loader.order(epoch)
+            if batches is None or not size:
+                raise NotChecked("the loader does not tell its samples' indices")
+            for batch in batches:
+                indices.extend(batch)
+                widest = max(widest, len(batch))
+                if len(indices) > min(MOST_INDICES, max(_MOST_REPEATS * size, _MANY)):
+                    raise NotChecked("the sampler goes on for many times the dataset's length")
+    except OutOfTime:
+        raise NotChecked(f"the sampler takes over {_PATIENCE_S:g} s for an epoch") from None
+    found = numpy.array(indices, dtype=numpy.int64)
+    if not found.size or found.min() < 0 or found.max() >= size:
+        raise NotChecked("the sampler's keys are not positions in the dataset")
+    return Order(found, widest)
+
+
+def orders_of(loader: HeldLoader) -> list[Order]:
+    epochs = _EPOCHS if (loader.samples_in_dataset or 0) <= _MANY else _EPOCHS_OF_MANY
+    return [order_of(loader, epoch) for epoch in range(epochs)]
+
+
+def _marked(size: int, *groups: numpy.ndarray) -> numpy.ndarray:
+    marks = numpy.zeros(size, dtype=bool)
+    for indices in groups:
+        marks[indices] = True
+    return marks
+
+
+def _packed(marks: numpy.ndarray) -> str:
+    return IndexSet.pack(numpy.packbits(marks, bitorder="little").tobytes())
+
+
+def _numbers_in(value: Any) -> numpy.ndarray | None:
+    """Of a list, an array or a table of lists."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    with contextlib.suppress(Exception):
+        if isinstance(value, (list, tuple)) and hasattr(value[0], "__len__"):
+            value = numpy.concatenate([numpy.ravel(each) for each in value])
+        is_table = isinstance(value, (list, tuple, range)) or hasattr(type(value), "__array__")
+        if is_table and len(value) <= MOST_INDICES and (found := numpy.asarray(value)).dtype.kind in "biuf":
+            return found.ravel()
+    return None
+
+
+def _is_listed(samplers: Iterable[Any], reached: numpy.ndarray) -> bool:
+    indices = numpy.flatnonzero(reached)
+    for value in (each for sampler in samplers for each in (sampler, *attributes(sampler).values())):
+        if (table := _numbers_in(value)) is None:
+            continue
+        # A table with an entry for each sample, such as weights or lengths, may rule some out.
+        if table.size == reached.size and not numpy.isin(table[~reached], table[reached]).any():
+            return not numpy.array_equal(numpy.sort(table), numpy.arange(table.size))
+        if table.dtype.kind in "iu" and table.size < reached.size and numpy.isin(indices, table).all():
+            return True
+    return False
+
+
+def _sampled(samplers: Sequence[Any], size: int) -> numpy.ndarray | None:
+    """By the first sampler that says it shards."""
+    for sampler in samplers:
+        with contextlib.suppress(Exception, OutOfTime), interrupted_after(_PATIENCE_S):
+            if _shards([sampler]) and (keys := _numbers_in(list(islice(sampler, size)))) is not None:
+                return keys[(keys >= 0) & (keys < size)].astype(numpy.int64)
+    return None
+
+
+def _shards(samplers: Iterable[Any]) -> int | None:
+    counts = (attributes(sampler).get("num_replicas") for sampler in samplers)
+    return next((count for count in counts if isinstance(count, int)), None)
+
+
+def _taken_by(others: Iterable[HeldLoader], loader: HeldLoader) -> list[numpy.ndarray]:
+    taken = []
+    for other in others:
+        with contextlib.suppress(NotChecked):
+            if other.dataset is loader.dataset:
+                taken.append(order_of(other, 0).indices)
+    return taken
+
+
+def epoch_of(loader: HeldLoader, orders: list[Order], others: Iterable[HeldLoader]) -> Epoch:
+    size, first = loader.samples_in_dataset or 0, orders[0]
+    before_last, ever = (_marked(size, *(each.indices for each in some)) for some in (orders[:-1], orders))
+    still_grows = ever.sum() - before_last.sum() > _FEW_NEW * len(first.indices)
+    sampled = _sampled(loader.samplers, size)
+    return Epoch(
+        size=size,
+        total=len(first.indices),
+        widest_batch=first.widest_batch,
+        order=checksum_of(first.indices),
+        given=_packed(_marked(size, first.indices)),
+        sampled=0 if sampled is None else len(sampled),
+        ever_given=None if still_grows else _packed(ever),
+        set_aside=_packed(_marked(size, *_taken_by(others, loader))),
+        is_listed=not ever.all() and _is_listed(loader.samplers, ever),
+        shards=_shards(loader.samplers),
+    )

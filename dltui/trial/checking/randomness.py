@@ -1,0 +1,39 @@
+"""Small trials of what is random in a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dltui.probe.safety.source import SourceLine
+from dltui.trial.checking.case import Case
+from dltui.trial.checking.draws import states_of
+from dltui.trial.checking.following import Step
+from dltui.trial.checking.summaries import checksum_of_all, outline_of
+from dltui.trial.checking.visits import Key
+
+
+def result_of(loaded: Any) -> int:
+    return checksum_of_all(outline_of(loaded))
+
+
+def outcomes_under_seeds(case: Case, key: Key, seeds: int) -> set[int]:
+    return {result_of(case.visits.load(key, seed)) for seed in range(seeds)}
+
+
+def lines_that_draw(case: Case, key: Key, seed: int | None = None) -> list[SourceLine]:
+    """The user's lines that move a generator, in the order in which they first do."""
+    visits, lines = case.visits, {}
+    if seed is not None:
+        visits.seed(seed)
+    last = states_of(visits.generators)
+
+    def watch(ended: Step, following: Step, _: Mapping[str, Any]) -> None:
+        if ended.line != following.line:
+            states = states_of(visits.generators)
+            if states != last and ended.line:
+                lines[ended.line] = True
+            last[:] = states
+
+    visits.follow(key, watch)
+    return list(lines)

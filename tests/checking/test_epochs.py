@@ -1,0 +1,183 @@
+"""Problems of samplers, workers, ranks and splits, each beside the sound loader that looks like it."""
+
+import random
+import time
+
+import pytest
+import torch
+from checked_loaders import Made, check, check_dataset, found, train
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    Subset,
+    SubsetRandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+    get_worker_info,
+    random_split,
+)
+
+ROWS = torch.rand(101, 20, generator=torch.Generator().manual_seed(0))
+DATA = TensorDataset(ROWS, torch.arange(101) % 3)
+
+
+class EveryOther:
+    """It shards a sampler's indices, as a trainer's wrapper does."""
+
+    def __init__(self, sampler, rank):
+        self.sampler, self.rank = sampler, rank
+
+    def __iter__(self):
+        return iter(list(self.sampler)[self.rank :: 2])
+
+
+def train_with(sampler, told=None):
+    loader = DataLoader(DATA, 4, sampler=sampler, drop_last=True)
+    for epoch in range(2):
+        (told or sampler).set_epoch(epoch)
+        for _ in loader:
+            pass
+
+
+def sharded_twice(rank):
+    sampler = DistributedSampler(DATA, 2, rank)
+    train_with(EveryOther(sampler, rank), sampler)
+
+
+RANKS = {
+    "sharded once, with padding": (lambda rank: train_with(DistributedSampler(DATA, 2, rank)), []),
+    "sharded twice": (sharded_twice, [("error", "partial_epoch")]),
+    "seeds differ": (
+        lambda rank: train_with(DistributedSampler(DATA, 2, rank, seed=9 * rank)),
+        [("error", "partial_epoch")],
+    ),
+    "too many shards": (lambda rank: train_with(DistributedSampler(DATA, 4, rank)), [("warning", "partial_epoch")]),
+    "not sharded": (lambda: train(DataLoader(DATA, 4, shuffle=True)), [("warning", "duplicate_samples")]),
+    "each has its own data": (lambda rank: train(DataLoader(Subset(DATA, range(rank, 100, 2)), 4, shuffle=True)), []),
+    "each draws by weight": (lambda: train(DataLoader(DATA, 4, sampler=WeightedRandomSampler([1] * 101, 101))), []),
+}
+
+
+@pytest.mark.parametrize("name", RANKS)
+def test_ranks_are_judged_together(name):
+    script, expected = RANKS[name]
+    assert found(check(script, world_size=2)) == expected
+
+
+SAMPLERS = {
+    "a weight for each class": (WeightedRandomSampler([1] * 40, 400), [("warning", "partial_epoch")]),
+    "made for a smaller dataset": (RandomSampler(TensorDataset(ROWS[:50])), [("warning", "partial_epoch")]),
+    "weights of zero": (WeightedRandomSampler([1] * 40 + [0] * 61, 400), []),
+    "with replacement": (RandomSampler(DATA, replacement=True), []),
+    "a short epoch": (RandomSampler(DATA, num_samples=20), []),
+    "a chosen part": (SubsetRandomSampler(range(50)), []),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_only_a_part_that_is_not_meant_is_a_problem(name):
+    sampler, expected = SAMPLERS[name]
+    assert found(check_dataset(DATA, sampler=sampler)) == expected
+
+
+def never_told():
+    train(DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0)))
+
+
+def made_for_each_epoch():
+    for epoch in range(2):
+        for _ in DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0, seed=epoch)):
+            pass
+
+
+def sorted_by_class():
+    train(DataLoader(TensorDataset(ROWS, torch.arange(101) // 40), 4))
+
+
+def a_series():
+    train_loader = DataLoader(Made(lambda at: (ROWS[at : at + 8], ROWS[at + 8]), 90), 4)
+    train(train_loader)
+
+
+def test_an_order_that_never_changes_is_found(monkeypatch):
+    monkeypatch.setattr("dltui.frameworks.torch.held.epochs._may_set_it_later", lambda: False)  # This file names it.
+    assert found(check(never_told)) == found(check(sorted_by_class)) == [("warning", "repeated_order")]
+    assert found(check(made_for_each_epoch)) == found(check(a_series)) == []
+
+
+def split(training, validation):
+    val_loader = DataLoader(validation, 8)
+    train(DataLoader(training, 8, shuffle=True))
+    return val_loader
+
+
+def noisy(rows):
+    def load(index):
+        row = rows[index]
+        return row + torch.randn(20)
+
+    return Made(load, len(rows))
+
+
+def windows(rows):
+    return Made(lambda at: rows[at : at + 8], len(rows) - 8)
+
+
+FIRST, SECOND = random_split(DATA, [81, 20])
+SPLITS = {
+    "the whole for training": (DATA, SECOND, [("error", "validation_leak")]),
+    "copies": (TensorDataset(ROWS[:90].clone()), TensorDataset(ROWS[70:].clone()), [("error", "validation_leak")]),
+    "augmented copies": (noisy(ROWS[:90].clone()), noisy(ROWS[70:].clone()), [("warning", "validation_leak")]),
+    "a clean split": (FIRST, SECOND, []),
+    "a clean split, augmented": (noisy(ROWS[:70]), noisy(ROWS[70:]), []),
+    "windows that overlap at the border": (windows(ROWS[:70]), windows(ROWS[63:]), []),
+    "a few phrases": (Made(lambda at: ROWS[at % 5]), Made(lambda at: ROWS[at % 5], 5), []),
+}
+
+
+@pytest.mark.parametrize("name", SPLITS)
+def test_validation_samples_are_looked_for_in_the_training(name):
+    training, validation, expected = SPLITS[name]
+    document = check(lambda: split(training, validation))
+    assert found(document) == expected
+    assert "validation_leak" in document["checked"]
+
+
+class Stream(IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return ((ROWS[at], at % 3) for at in self.rows(get_worker_info()))
+
+
+STREAMS = {
+    "not sharded": (lambda _: range(101), [("error", "duplicate_samples")]),
+    "shuffled, and not sharded": (lambda _: random.sample(range(101), 101), [("error", "duplicate_samples")]),
+    "sharded": (lambda worker: range(worker.id if worker else 0, 101, 2), []),
+    "drawn with replacement": (lambda _: random.choices(range(101), k=101), []),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STREAMS)
+def test_the_workers_of_a_stream_are_compared(name):
+    rows, expected = STREAMS[name]
+    assert found(check_dataset(Stream(rows), shuffle=False, num_workers=2, batch_size=32)) == expected
+
+
+def test_a_huge_dataset_is_not_shuffled_and_it_says_so(monkeypatch):
+    monkeypatch.setattr("dltui.trial.checking.case.MOST_SAMPLES", 64)
+    document = check_dataset(Made(lambda at: ROWS[at % 101] + at, 100_000_000))
+    assert (found(document), document["samples"]) == ([], 64)
+    assert "over 3" in document["not_checked"]["partial_epoch"]
+
+
+def test_a_sample_that_never_comes_is_given_up_on(monkeypatch):
+    for name in ("_FIRST_EPOCH_S", "_FIRST_PATIENCE_S", "_EACH_KIND_S"):
+        monkeypatch.setattr(f"dltui.trial.checking.examiner.{name}", 0.02)
+    document = check_dataset(Made(lambda _: time.sleep(1000)))
+    assert (found(document), document["samples"]) == ([], 0)
+    assert {"bad_values", "drifting_samples"} <= document["not_checked"].keys()

@@ -1,0 +1,94 @@
+"""Checking a DataLoader in this process, as `dltui check` would in a command."""
+
+import json
+import random
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from dltui.frameworks.torch.held.catching import TorchCatching
+from dltui.frameworks.torch.spec import TORCH_MODULE, Torch
+from dltui.probe.safety.patching import Patches
+from dltui.report.checking import document_of
+from dltui.trial.checking.examiner import examine
+from dltui.trial.held.holding import Holding
+
+
+class Examined(BaseException):
+    pass
+
+
+class Checker:
+    """It stands in for the catcher of a held command."""
+
+    is_looking = examines = True
+
+    def __init__(self, rank, world_size):
+        self.rank, self.world_size = rank, world_size
+
+    def offer(self, catching, loader):
+        self.is_looking = False
+        self.held = catching.held(loader, catching.name_of(loader))
+        holding = Holding(self.held, lambda: catching.others(loader), self.rank, self.world_size)
+        self.result = json.loads(json.dumps(examine(holding, {})))
+        raise Examined
+
+    def note_reading(self, catching, loader, iterator):
+        pass
+
+    def note_end(self):
+        pass
+
+
+def _examined(script, rank, world_size):
+    torch.manual_seed(rank)
+    random.seed(rank)
+    checker, patches = Checker(rank, world_size), Patches()
+    TorchCatching(Torch(), checker).install(TORCH_MODULE, patches)
+    try:
+        with pytest.raises(Examined):
+            script(*[rank][: script.__code__.co_argcount])
+    finally:
+        patches.undo()
+    return checker
+
+
+def check(script, world_size=1):
+    """`script` makes its loaders and iterates one. It is given its rank, if it takes an argument."""
+    ranks = [_examined(script, rank, world_size) for rank in range(world_size)]
+    first = ranks[0].held
+    document = document_of({each.rank: each.result for each in ranks}, world_size, first.name, first.made_at)
+    assert not [reason for reason in document["not_checked"].values() if "raised" in reason]
+    return document
+
+
+def train(loader):
+    for _ in range(2):
+        for _batch in loader:
+            pytest.fail("the loop has had a batch")
+
+
+class Made(Dataset):
+    def __init__(self, make, size=64):
+        self.make, self.size = make, size
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        return self.make(index)
+
+
+def check_dataset(dataset, **options):
+    options = {"batch_size": 8, "shuffle": "sampler" not in options, **options}
+    return check(lambda: train(DataLoader(dataset, **options)))
+
+
+def found(document):
+    return [(each["severity"], each["kind"]) for each in document["problems"]]
+
+
+def text_of_line(problem):
+    with open(problem["path"]) as file:
+        return file.readlines()[problem["line"] - 1].strip()
