@@ -133,14 +133,20 @@ class HazardFacts(TypedDict):
     line: NotRequired[str]
     value: NotRequired[str]
     index: NotRequired[int | str]
+    counts: NotRequired[dict[str, int]]
+    """Of the samples that were looked at. For labels, `records.Targets` describes them."""
+    are_sequences: NotRequired[bool]
+    grows: NotRequired[bool]
+    is_by_the_loop: NotRequired[bool]
+    """These two tell how a stored sample drifts."""
 
 
 SiteName = Literal[
-    "made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples", "discards", "starts"
+    "made", "iterated", "epochs", "loads", "returns", "collates", "pads", "samples", "discards", "starts", "ignores"
 ]
 """The lines at which a loader is made, at which `iter()` is called on it, and of the loop round that; at which its
 dataset's loading begins and returns; at which its collate function begins; that pads; at which its sampler begins;
-that throws batches away; at which its `worker_init_fn` begins."""
+that throws batches away; at which its `worker_init_fn` begins; that first names the label which a loss ignores."""
 
 
 class Spelling(TypedDict):
@@ -575,7 +581,9 @@ class Position(TypedDict):
 
 class Hazard(TypedDict):
     type: Literal["hazard"]
-    cause: Literal["duplicate_samples", "repeated_randomness", "shared_handle", "bad_values"]
+    cause: Literal[
+        "duplicate_samples", "repeated_randomness", "shared_handle", "bad_values", "empty_labels", "drifting_samples"
+    ]
     facts: HazardFacts
 
 

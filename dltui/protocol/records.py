@@ -218,6 +218,47 @@ class Generators(TypedDict):
     global_ones: list[str]
 
 
+class Targets(TypedDict):
+    """The fields of a batch that hold a value which losses ignore."""
+
+    name: str
+    ignored: int
+    are_sequences: bool
+    index: int | None
+    """Of a sample that has nothing else in them."""
+    counts: dict[str, int]
+    """Of the rows that were read: `empty` and `labelled`; `empty_and_full` and `labelled_and_full`, whose tokens have
+    no padding; and `like_the_tokens`, whose labels repeat their tokens."""
+
+
+class LabelLook(TypedDict):
+    type: Literal["labels"]
+    targets: Targets | None
+
+
+Writer = Literal["loading", "loop", "unknown"]
+
+
+class Rewrite(TypedDict):
+    """Something that a dataset stores for a sample has changed. The engine compares these, and logs none."""
+
+    type: Literal["rewrite"]
+    index: int
+    name: str
+    before: int
+    after: int
+    """Both are checksums."""
+    growth: int
+    """By how many values it has become longer."""
+    direction: list[float]
+    """Of the change, if its size is the same."""
+    writer: Writer
+    """The sample's own fetch, the loop that was handed the stored object, or something else between two visits."""
+    line: str | None
+    is_arithmetic: bool
+    """Whether that line has an operation such as `*=`."""
+
+
 class TracedStep(TypedDict):
     """All visits to one step in a trace. `traces.LoadingStep` describes the fields that it shares."""
 
@@ -373,6 +414,8 @@ Record = (
     | Unprobed
     | Fingerprints
     | Generators
+    | LabelLook
+    | Rewrite
     | Trace
     | Waiting
     | Answer

@@ -505,6 +505,33 @@ def a_watched_iterator_that_rewinds():
 
 
 @idiom
+def a_dataset_changes_what_it_stores():
+    class Guarded(list):
+        def __getitem__(self, index):
+            TOUCHED["rows"] += 1
+            return super().__getitem__(index)
+
+    class Fading(Dataset):
+        def __init__(self):
+            self.images, self.weights = torch.rand(24, 8), np.ones((24, 2)) / 3
+            self.rows = Guarded([index, 5] for index in range(24))
+
+        def __len__(self):
+            return 24
+
+        def __getitem__(self, index):
+            image = self.images[index]
+            image *= random.random()
+            self.rows[index].append(index)
+            self.weights.resize((24 + len(self.rows[index]), 2))  # It raises if anything else refers to the array.
+            return image
+
+    dataset = Fading()
+    loader = DataLoader(dataset, batch_size=4, shuffle=True)
+    return [digest(loader) for _ in range(3)], dataset.images._version, TOUCHED["rows"]
+
+
+@idiom
 def a_watched_list_is_a_list():
     watched = dltui.watch([3, 1, 2])
     random.shuffle(watched)

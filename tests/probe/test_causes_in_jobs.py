@@ -70,3 +70,25 @@ def test_a_file_that_was_edited_after_the_start_shows_no_text():
     """
     parts = watched(sys.executable, write("edited.py", code))[1][0]["loading"]
     assert {(part["line"], part["code"]) for part in parts} == {("edited.py:6", None)}
+
+
+@pytest.mark.slow
+def test_spoilt_data_is_found_in_workers_that_start_anew_and_share_their_memory():
+    code = """
+        import time, torch
+        class Chats(torch.utils.data.Dataset):
+            def __init__(self):
+                self.tokens = torch.randint(9, 999, (48, 32)).share_memory_()
+            def __len__(self):
+                return 48
+            def __getitem__(self, index):
+                time.sleep(0.004)
+                self.tokens[index] += 1
+                return self.tokens[index], torch.full((32,), -100)
+        loader = torch.utils.data.DataLoader(Chats(), batch_size=8, num_workers=1, multiprocessing_context="fork")
+        for _ in range(5):
+            list(loader)
+    """
+    _, [trial] = watched(sys.executable, write("spoilt.py", code))
+    found = {each["cause"]: each for each in trial["findings"]}
+    assert "-100" in found["empty_labels"]["code"] and "dataset.tokens[" in found["drifting_samples"]["evidence"]

@@ -16,7 +16,7 @@ from dltui.workloads.dataloader_knobs import live_knobs
 
 GONE_FOR_S = 2
 _SANITY_CALLS, _SANITY_S = 8, 45  # past either, it is an evaluation or it hangs
-_KEPT_IF_EARLY = ("setup", "hazard", "failures", "unprobed")
+_KEPT_IF_EARLY = ("setup", "hazard", "labels", "rewrite", "failures", "unprobed")
 _MOST_EARLY = 10_000
 
 

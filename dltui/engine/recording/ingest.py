@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from dltui.analysis.resource_fit import BatchCost
+from dltui.engine.recording.drift import DriftFinder
 from dltui.engine.recording.duplicates import DuplicateFinder
+from dltui.engine.recording.labels import LabelTally
 from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.merging import merged_stages
 from dltui.engine.recording.pauses import PauseFinder
@@ -52,6 +54,8 @@ class TrialIngest:
         self._counts_from = self._counts_until = math.inf
         self._lanes = LaneBuilder(recorder.seconds)
         self._duplicates = DuplicateFinder()
+        self._drift = DriftFinder()
+        self._labels = LabelTally()
         self._traces = TraceComparer()
         self._named: set[tuple[str | None, ...]] = set()
 
@@ -80,7 +84,11 @@ class TrialIngest:
             case "lane":
                 self._take_lane(record, at)
             case "fingerprints" | "generators":
-                if (hazard := self._duplicates.take(record)) and hazard["cause"] not in self.trial.sample_faults:
+                self._record_if_first(self._duplicates.take(record), t)
+            case "rewrite":
+                self._record_if_first(self._drift.take(record), t)
+            case "labels":
+                if hazard := self._labels.take(record):
                     self.record(hazard, t)
             case "trace":
                 self._traces.take(record)
@@ -94,8 +102,7 @@ class TrialIngest:
             case "waiting":
                 self._record_waiting(record, t)
             case "hazard":
-                if record["cause"] not in self.trial.sample_faults:
-                    self.record(record, t)
+                self._record_if_first(record, t)
             case "setup":
                 self.record_setup(record)
                 if "source" in record:
@@ -110,6 +117,10 @@ class TrialIngest:
             case "preview":
                 pass  # the user's samples are never logged
         self._on_record(record)
+
+    def _record_if_first(self, hazard: events.Hazard | None, t: float) -> None:
+        if hazard and hazard["cause"] not in self.trial.sample_faults:
+            self.record(hazard, t)
 
     def _take_worker(self, record: records.Worker, at: int) -> None:
         """While a change's workers load, the job's own are left out. They have the same numbers, and are idle."""

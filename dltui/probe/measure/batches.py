@@ -185,13 +185,13 @@ class OrderReader:
         return None if self._label is None else some_indices(_field(batch, self._label))
 
 
-def leaves_of(value: Any, name: str = "batch", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def leaves_of(value: Any, name: str = "batch", depth: int = 0, most: int = _MOST_LEAVES) -> Iterator[tuple[str, Any]]:
     """The first few things in plain containers, each with the expression that would reach it."""
-    fields = fields_of(value, _MOST_LEAVES >> depth) if depth < _LEAF_DEPTH else None
+    fields = fields_of(value, most >> depth) if depth < _LEAF_DEPTH else None
     if fields is None:
         yield name, value
     for key, each in fields or ():
-        yield from leaves_of(each, f"{name}[{key!r}]" if is_exactly(key, int, str) else name, depth + 1)
+        yield from leaves_of(each, f"{name}[{key!r}]" if is_exactly(key, int, str) else name, depth + 1, most)
 
 
 def some_indices(value: Any, most: int = _MOST_INDICES) -> list[int] | None:

@@ -1,4 +1,4 @@
-"""A rare look at what a batch holds: its size, and values that are not numbers."""
+"""A rare look at what a batch holds: its size, values that are not numbers, and samples without a label."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from dltui.probe.measure.batches import leaves_of, some_indices
+from dltui.probe.measure.empty_rows import look_at_labels
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.sizes import array_bytes, size_of
 from dltui.probe.safety.inspecting import dtype_of, family_of, is_on_a_gpu, length_of, numbers_in, shape_of
@@ -65,6 +66,8 @@ class ContentsReader:
         for name, array in floats.items():
             if self._reports < _MOST_REPORTS and not any(word in name.lower() for word in _MEANT_TO_BE_INFINITE):
                 self._check_values(name, array, indices)
+        if labels := look_at_labels(batch, indices, self._looks):
+            self._reporter.emit(labels)
         self.sampling.note_cost(weight, perf_counter_ns() - began)
 
     def _check_values(self, name: str, array: Any, indices: Any) -> None:

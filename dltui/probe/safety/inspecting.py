@@ -220,15 +220,35 @@ def may_be_dispatched(torch: Any) -> bool:
     return True
 
 
-def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
-    """Read a part of a plain tensor in main memory. Reading one on a GPU would synchronise it."""
+def _of_tensor(array: Any, take: Callable[[Any], Any]) -> Any:
+    """Take something of a plain tensor in main memory. Reading one on a GPU would synchronise it."""
     torch = sys.modules.get("torch")
     if not torch or type(array) is not torch.Tensor or may_be_dispatched(torch):
         return None
     with torch._C.DisableTorchFunction():
         if not array.is_cpu or array.is_nested or array.is_quantized or array.layout != torch.strided:
             return None
-        return part(array).tolist()
+        return take(array)
+
+
+def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
+    return _of_tensor(array, lambda tensor: part(tensor).tolist())
+
+
+def row_of(table: Any, position: int) -> Any:
+    """A view of one row of a plain array, for which none of its values is read. Of objects, it is the object."""
+    if type(table) is if_imported("numpy", "ndarray"):
+        if table.dtype.kind == "O" and table.ndim == 1:
+            return table[position]
+        return table[position : position + 1]
+    return _of_tensor(table, lambda tensor: tensor.detach()[position : position + 1])
+
+
+def address_of(array: Any) -> int | None:
+    """Where the first value of a plain array lies in main memory."""
+    if _is_plain_ndarray(array):
+        return array.__array_interface__["data"][0]
+    return _of_tensor(array, lambda tensor: sys.modules["torch"]._C._has_storage(tensor) and tensor.data_ptr())
 
 
 def _spread(count: int, most: int, shift: int = 0) -> slice:

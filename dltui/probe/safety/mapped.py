@@ -50,12 +50,23 @@ def is_own_memory(storage: Any) -> bool:
     return hasattr(storage, "resizable") and storage.resizable() and not storage.is_shared()
 
 
+def _is_shared_memory(storage: Any) -> bool:
+    """Whether `share_memory_` has put it there. A new worker's page table lacks it, though it lies in no real file."""
+    if not storage.is_shared():
+        return False
+    start = storage.data_ptr() // _PAGE * _PAGE
+    end = -(-(storage.data_ptr() + storage.nbytes()) // _PAGE) * _PAGE
+    with ignoring(OSError):
+        return os.readlink(f"/proc/self/map_files/{start:x}-{end:x}").startswith("/dev/shm/torch_")
+    return False
+
+
 def _tensor_may_be_mapped(tensor: Any) -> bool:
     torch = sys.modules["torch"]
     with torch._C.DisableTorchFunction():
         if not tensor.is_cpu or tensor.is_nested or tensor.layout != torch.strided:
             return False
-        if not tensor.numel() or is_own_memory(tensor.untyped_storage()):
+        if not tensor.numel() or is_own_memory(storage := tensor.untyped_storage()) or _is_shared_memory(storage):
             return False
         size = (_span(tensor.shape, tensor.stride()) + 1) * tensor.element_size()
         return not _is_at_hand(tensor.data_ptr(), size)

@@ -94,6 +94,16 @@ def body_of(code: CodeType | None) -> Body | None:
     return code and (code.co_filename, code.co_firstlineno, max(number or 0 for _, _, number in code.co_lines()))
 
 
+def line_with_number(code: CodeType | None, number: int) -> SourceLine | None:
+    """The first line of a function that has this number written in it."""
+    if code is None or not any(type(each) is int and each == number for each in code.co_consts):
+        return None
+    steps = dis.get_instructions(code)
+    offsets = [each.offset for each in steps if each.opname == "LOAD_CONST" and each.argrepr == str(number)]
+    lines = [line for start, end, line in code.co_lines() if line and any(start <= each < end for each in offsets)]
+    return SourceLine(code.co_filename, min(lines)) if lines else None
+
+
 def assignment_of(kind: type, attribute: str) -> SourceLine | None:
     """The line at which a class of the user's sets this attribute, in `__init__` if it does so there."""
     methods = (class_attribute(kind, "__init__"), *(each for base in kind.__mro__ for each in vars(base).values()))

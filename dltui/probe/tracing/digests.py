@@ -18,6 +18,7 @@ from dltui.probe.safety.inspecting import (
     dtype_of,
     entries_of,
     family_of,
+    if_imported,
     is_a,
     is_exactly,
     is_on_a_gpu,
@@ -77,11 +78,11 @@ def _plain_tensor(tensor: Any) -> Any:
         return torch.Tensor.as_subclass(tensor, torch.Tensor)
 
 
-def _readable(array: Any) -> Any:
+def readable(array: Any) -> Any:
     """The same values as a plain tensor or array. It is None if its values must not be read."""
     if family_of(array) == "tensor":
         array = _plain_tensor(array)
-    elif type(array) is not sys.modules["numpy"].ndarray:
+    elif type(array) is not if_imported("numpy", "ndarray"):
         return None
     if array is None or may_be_mapped(array):
         return None
@@ -175,7 +176,7 @@ class Digest:
         self._variety += len(set(numbers))
 
     def _take_array(self, value: Any) -> int:
-        array = _readable(value)
+        array = readable(value)
         if array is None:
             return self._pass_over(value)
         if family_of(array) == "ndarray" and array.dtype.kind not in "biufcSU":

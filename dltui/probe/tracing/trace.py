@@ -86,7 +86,15 @@ class _Visit:
 
 
 class Trace:
-    def __init__(self, root: Site, generators: Iterable[Any], on_fault: Callable[[Exception], None]) -> None:
+    def __init__(
+        self,
+        root: Site,
+        generators: Iterable[Any],
+        on_fault: Callable[[Exception], None],
+        goes_on_after: Callable[[FrameType, SourceLine], bool] | None = None,
+    ) -> None:
+        """`goes_on_after` is asked after each line of the user's, until it says no. No step is examined then."""
+        self._goes_on_after = goes_on_after
         self.images = images.Images()
         self.met_compiler = False
         self.met_fragile_code = False
@@ -102,7 +110,7 @@ class Trace:
         self._counts: dict[int, int] = {}
         self._often_called: dict[int, tuple[str, Step]] = {}
         self._calls = self._followed = self._lines = self._events = self._own_ns = self._lineage = self._began = 0
-        self._examining_ns = 0
+        self._examining_ns = _MOST_EXAMINING_NS if goes_on_after else 0
         self._opening: int | None = None
         self._is_on = False
         self._read_before = self._reads.so_far()
@@ -275,6 +283,8 @@ class Trace:
         step.ns += ns
         if step.parent:
             step.parent.turns = max(step.parent.turns, step.turns, step.visits)
+        if self._goes_on_after and frame and step.site.line and not self._goes_on_after(frame, step.site.line):
+            self._goes_on_after = None
         if visit.examination and frame:
             began = thread_time_ns()
             visit.examination.finish(frame, returned, ns)

@@ -18,6 +18,7 @@ from dltui.frameworks.torch.spec import FETCHERS
 from dltui.frameworks.torch.timing.dataset_inspection import path_of
 from dltui.frameworks.torch.timing.fetcher_copy import can_be_copied, fetch_with_copy
 from dltui.frameworks.torch.timing.fingerprints import Fingerprints
+from dltui.frameworks.torch.timing.rewrites import RewriteWatch
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
 from dltui.frameworks.torch.timing.tracer import TracedStream, Tracer
 from dltui.frameworks.torch.timing.transforms import TransformTimer
@@ -76,6 +77,8 @@ class FetchMeter:
         """Time, index and path of the slowest sample since the last report, as the dataset may be gone by the next."""
         self.transforms = TransformTimer(dataset, reporter)
         self.tracer = Tracer(reporter, dataset)
+        self.rewrites = RewriteWatch(reporter, is_in_consumer=worker is None)
+        self.rewrites.is_off = self.tracer.is_off  # The built-in datasets change nothing.
         self.tracer.is_off |= self.transforms.has_compiled_code
         self.fingerprints: Fingerprints | None = None
         self.times_every_sample = False
@@ -226,8 +229,9 @@ class _TimedItems:
 class _TracedItems(_TimedItems):
     """Likewise, in a fetch of which some samples are traced."""
 
-    def __init__(self, dataset: Any, meter: FetchMeter, positions: set[int]) -> None:
+    def __init__(self, dataset: Any, meter: FetchMeter, tracer: Tracer, positions: set[int]) -> None:
         super().__init__(dataset, meter)
+        self._tracer = tracer
         self._positions, self._position = positions, -1
 
     @property
@@ -238,7 +242,7 @@ class _TracedItems(_TimedItems):
 
         @transparent
         def load_traced(indices: Any) -> Any:
-            return self._meter.tracer.follow("sample", load, indices, batch=indices)
+            return self._tracer.follow("sample", load, indices, batch=indices)
 
         return load_traced
 
@@ -250,9 +254,9 @@ class _TracedItems(_TimedItems):
             item = self._dataset[idx]
             meter.note_sample(perf_counter_ns() - start, start, idx)
             return item
-        item = meter.tracer.follow("sample", partial(operator.getitem, self._dataset), idx, idx)
-        if meter.tracer.untraced_ns > _MOSTLY_LOADING * (perf_counter_ns() - start):
-            meter.note_sample(meter.tracer.untraced_ns, start, idx)
+        item = self._tracer.follow("sample", partial(operator.getitem, self._dataset), idx, idx)
+        if self._tracer.untraced_ns > _MOSTLY_LOADING * (perf_counter_ns() - start):
+            meter.note_sample(self._tracer.untraced_ns, start, idx)
         return item
 
 
@@ -292,10 +296,13 @@ class _TimedFetch:
             if is_quick or meter.reporter.connection.lost:
                 return type(fetcher).fetch(fetcher, *args, **kwargs)  # type: ignore[union-attr]
             added_ns = meter.tracer.added_ns
+            visit = None if meter.rewrites.is_off else meter.rewrites.before(fetcher, index, meter.tracer)
             if kwargs or not self._can_be_copied:
                 batch = self._fetch_in_one_stage(fetcher, args, kwargs)
+            elif visit and visit.tracer:
+                batch = self._traced_fetch(fetcher, index, visit.tracer, {visit.first_position})
             elif traced := meter.choose_traced(index):
-                batch = self._traced_fetch(fetcher, index, traced)
+                batch = self._traced_fetch(fetcher, index, meter.tracer, traced)
             elif weight := meter.next_weight():
                 batch = self._timed_fetch(fetcher, index, weight)
             elif meter.times_every_sample:  # a rare slow sample may be in a batch that is not timed
@@ -303,6 +310,8 @@ class _TimedFetch:
             else:
                 batch = type(fetcher).fetch(fetcher, index)  # type: ignore[union-attr]
             meter.batch_times.append((perf_counter_ns() - began - (meter.tracer.added_ns - added_ns), began))
+            if visit:
+                meter.reporter.connection.guarded(partial(meter.rewrites.after, fetcher, visit, batch))
             if weight := meter.contents.is_due():
                 meter.reporter.connection.guarded(partial(meter.contents.look, batch, index, weight))
             return batch
@@ -333,9 +342,9 @@ class _TimedFetch:
         return fetch_with_copy(fetcher, index, collate, _TimedItems(fetcher.dataset, self._meter))
 
     @transparent
-    def _traced_fetch(self, fetcher: Any, index: Any, positions: set[int]) -> Any:
+    def _traced_fetch(self, fetcher: Any, index: Any, tracer: Tracer, positions: set[int]) -> Any:
         """It is not timed. The next fetch that is stands for it."""
-        meter, tracer = self._meter, self._meter.tracer
+        meter = self._meter
         meter.sampling.calls += 1
 
         @transparent
@@ -347,7 +356,7 @@ class _TimedFetch:
                 return tracer.follow("collate", fetcher.collate_fn, samples, batch=batch)
             return fetcher.collate_fn(samples)
 
-        items = _TracedItems(fetcher.dataset, meter, positions)
+        items = _TracedItems(fetcher.dataset, meter, tracer, positions)
         stream = TracedStream(tracer, vars(fetcher).get("dataset_iter"), positions)
         return fetch_with_copy(fetcher, index, collate, items, stream)
 

@@ -178,7 +178,7 @@ class LoaderTap:
             earlier, self._meter = self._meter, FetchMeter(self.reporter, fetcher.dataset, self.budget)
             if earlier:  # otherwise the first fetches of every short epoch would all be timed
                 self._meter.sampling, self._meter.contents = earlier.sampling, earlier.contents
-                self._meter.stage_sampling = earlier.stage_sampling
+                self._meter.stage_sampling, self._meter.rewrites = earlier.stage_sampling, earlier.rewrites
         time_fetches(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:

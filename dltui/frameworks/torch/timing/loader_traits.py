@@ -7,9 +7,10 @@ from typing import Any
 
 from dltui.frameworks.torch.spec import TORCH_MODULE
 from dltui.frameworks.torch.timing.dataset_inspection import innermost
+from dltui.probe.measure.empty_rows import IGNORED
 from dltui.probe.measure.stream_filters import filters_in
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
-from dltui.probe.safety.source import body_of, first_line, users_code
+from dltui.probe.safety.source import body_of, first_line, line_with_number, users_code
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import LoaderTraits
 
@@ -45,7 +46,12 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
         traits["stream_filters"] = [(line.name, [each.name for each in before]) for line, before in filters]
     reporter.tell_of(
         *(line for line, _ in filters),
-        sites={"loads": first_line(loads), "collates": first_line(users_code(collate)), "samples": first_line(draws)},
+        sites={
+            "loads": first_line(loads),
+            "collates": first_line(users_code(collate)),
+            "samples": first_line(draws),
+            "ignores": line_with_number(loads, IGNORED) or line_with_number(users_code(collate), IGNORED),
+        },
         traits=traits,
         loads=body_of(loads),
     )

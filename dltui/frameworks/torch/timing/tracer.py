@@ -74,6 +74,10 @@ class Tracer:
         self._had_credit = self._is_among_the_first = False
         self._in_a_row = 0
 
+    @property
+    def may_trace(self) -> bool:
+        return not (self.is_off or is_anyone_tracing() or _is_compiling())
+
     def _earn(self, is_new: bool) -> None:
         now = perf_counter_ns()
         if not self._looked_at:
@@ -118,7 +122,7 @@ class Tracer:
             for _ in range(min(_MOST_IN_A_FETCH, 1 + int(fetch_ns / _SLOW_FETCH_NS))):
                 self._turn += 1
                 chosen.append(int(self._turn * _GOLDEN % 1 * count))
-        if not chosen or is_anyone_tracing() or _is_compiling():
+        if not (chosen and self.may_trace):
             return set()
         self._in_a_row = in_a_row + 1
         self._fetches_on_credit += self._had_credit

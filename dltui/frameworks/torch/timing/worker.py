@@ -32,6 +32,7 @@ from dltui.protocol.counters import Counts
 _BOOT = os.path.join(sys.modules["dltui"].__path__[0], "probe", "boot")
 with open(os.path.join(_BOOT, "_dltui_entry.py"), encoding="utf-8") as _file:
     _ENTRY = _file.read()
+_WATCHED_GENERATIONS = 6  # Workers that start anew for each epoch must not each spend a reserve for ever.
 _REBUILD = "exec(entry, globals()) or worker_setup(package, arguments, users_own)"
 
 
@@ -101,6 +102,7 @@ class WorkerSetup:
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
         SightingsGauge(reporter)
         meter.fingerprints = prints
+        meter.rewrites.is_off |= self.generation > _WATCHED_GENERATIONS
         meter.memory_at_fork = inherited
         meter.inherited_files = files
         is_first = (worker, self.generation) == (0, 1) and not self.is_added
