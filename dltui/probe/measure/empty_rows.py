@@ -9,7 +9,7 @@ from typing import Any
 
 from dltui.probe.measure.batches import leaves_of, some_indices, token_fields
 from dltui.probe.safety.inspecting import dtype_of, family_of, length_of, numbers_in, shape_of
-from dltui.probe.tracing.digests import readable
+from dltui.probe.safety.mapped import readable
 from dltui.protocol.records import LabelLook, Targets
 
 IGNORED = -100

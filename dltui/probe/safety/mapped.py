@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.inspecting import is_a, is_exactly
+from dltui.probe.safety.inspecting import class_attribute, family_of, if_imported, is_a, is_exactly, is_on_a_gpu
 
 _MOST_BORROWED_BYTES = 32 << 20
 """Memory that another library lends may be mapped too. Beyond this size, it takes too long to ask."""
@@ -93,3 +93,26 @@ def may_be_mapped(array: Any) -> bool:
     if is_a(array, "numpy", "ndarray"):
         return _array_may_be_mapped(array)
     return _tensor_may_be_mapped(array)
+
+
+def _plain_tensor(tensor: Any) -> Any:
+    """A plain tensor on the same memory. It is None if making one would run Python code or touch a GPU."""
+    torch, kind = sys.modules["torch"], type(tensor)
+    if kind is torch.Tensor:
+        return tensor
+    dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(torch.Tensor, "__torch_dispatch__")
+    if dispatches or is_on_a_gpu(tensor) or torch._C._len_torch_dispatch_stack():
+        return None
+    with torch._C.DisableTorchFunction():
+        return torch.Tensor.as_subclass(tensor, torch.Tensor)
+
+
+def readable(array: Any) -> Any:
+    """The same values as a plain tensor or array. It is None if its values must not be read."""
+    if family_of(array) == "tensor":
+        array = _plain_tensor(array)
+    elif type(array) is not if_imported("numpy", "ndarray"):
+        return None
+    if array is None or may_be_mapped(array):
+        return None
+    return array

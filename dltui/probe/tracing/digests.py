@@ -18,10 +18,8 @@ from dltui.probe.safety.inspecting import (
     dtype_of,
     entries_of,
     family_of,
-    if_imported,
     is_a,
     is_exactly,
-    is_on_a_gpu,
     is_scalar,
     length_of,
     mapping_of,
@@ -29,7 +27,7 @@ from dltui.probe.safety.inspecting import (
     shape_of,
     slots,
 )
-from dltui.probe.safety.mapped import may_be_mapped
+from dltui.probe.safety.mapped import readable
 
 _VALUES = 251  # A prime, so that the values that are read do not all lie in one column.
 _MOST_PARTS, _DEEPEST = 500, 7
@@ -64,29 +62,6 @@ def _is_inert(value: Any) -> bool:
 
 def _is_image(value: Any) -> bool:
     return is_a(value, "PIL.Image", "Image")
-
-
-def _plain_tensor(tensor: Any) -> Any:
-    """A plain tensor on the same memory. It is None if making one would run Python code or touch a GPU."""
-    torch, kind = sys.modules["torch"], type(tensor)
-    if kind is torch.Tensor:
-        return tensor
-    dispatches = class_attribute(kind, "__torch_dispatch__") is not class_attribute(torch.Tensor, "__torch_dispatch__")
-    if dispatches or is_on_a_gpu(tensor) or torch._C._len_torch_dispatch_stack():
-        return None
-    with torch._C.DisableTorchFunction():
-        return torch.Tensor.as_subclass(tensor, torch.Tensor)
-
-
-def readable(array: Any) -> Any:
-    """The same values as a plain tensor or array. It is None if its values must not be read."""
-    if family_of(array) == "tensor":
-        array = _plain_tensor(array)
-    elif type(array) is not if_imported("numpy", "ndarray"):
-        return None
-    if array is None or may_be_mapped(array):
-        return None
-    return array
 
 
 class Digest:

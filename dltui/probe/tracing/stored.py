@@ -30,7 +30,7 @@ from dltui.probe.safety.inspecting import (
     shape_of,
     whole_number,
 )
-from dltui.probe.tracing.digests import readable
+from dltui.probe.safety.mapped import readable
 
 _MOST_HOLDERS, _MOST_TABLES = 64, 32
 _MOST_ATTRIBUTES = 64

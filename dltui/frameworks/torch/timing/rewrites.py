@@ -15,7 +15,7 @@ from dltui.frameworks.torch.timing.tracer import Tracer
 from dltui.frameworks.torch.timing.write_tracer import WriteTracer
 from dltui.probe.measure.batches import leaves_of, some_indices
 from dltui.probe.safety.inspecting import attributes, numbers_in
-from dltui.probe.tracing.digests import readable
+from dltui.probe.safety.mapped import readable
 from dltui.probe.tracing.stored import Piece, Place, identity_of, stored_pieces
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.records import Rewrite, Writer
