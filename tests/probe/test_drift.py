@@ -215,6 +215,12 @@ def test_a_sound_dataset_does_not_drift(load):
     assert drift_in(Stored(load)) is None
 
 
+def test_a_buffer_that_begins_with_rubbish_does_not_drift():
+    dataset = Stored(made_in_a_buffer)
+    dataset.scratch = dataset.random.normal(0, 9, dataset.images.shape)
+    assert drift_in(dataset) is None
+
+
 def test_a_refilled_buffer_does_not_drift():
     def refill(data):
         data.images[:] = data.random.random(data.images.shape)

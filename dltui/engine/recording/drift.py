@@ -15,6 +15,7 @@ _LEAST_SAMPLES = 5
 _LEAST_IF_ARITHMETIC = 2
 _TURNS_BACK = -0.3
 """The cosine of two changes in a row. It is 0 for noise that adds up, and -0.5 for results that replace each other."""
+_SAME_WAY = 0.5
 _RARELY = 0.1
 
 
@@ -24,6 +25,8 @@ class _Store:
 
     onward: set[int] = field(default_factory=set)
     """The samples in which a change has built on the one before."""
+    surely_onward: set[int] = field(default_factory=set)
+    """Those in which it did so twice, or went the same way. A buffer's first filling has no bearing on its second."""
     loaded_twice: set[int] = field(default_factory=set)
     """Those that two fetches in a row have changed, in whichever direction."""
     onward_steps: int = 0
@@ -31,18 +34,29 @@ class _Store:
     line: str | None = None
     is_arithmetic: bool = False
 
+    def note_step(self, index: int, agreement: float) -> None:
+        if agreement <= _TURNS_BACK:
+            self.backward_steps += 1
+            return
+        if agreement >= _SAME_WAY or index in self.onward:
+            self.surely_onward.add(index)
+        self.onward.add(index)
+        self.onward_steps += 1
+
     @property
     def drifts(self) -> bool:
         if self.is_arithmetic and len(self.loaded_twice) >= _LEAST_IF_ARITHMETIC:
             return True
-        return len(self.onward) >= _LEAST_SAMPLES and self.backward_steps <= _RARELY * self.onward_steps
+        return len(self.surely_onward) >= _LEAST_SAMPLES and self.backward_steps <= _RARELY * self.onward_steps
 
 
-def _goes_on(earlier: Rewrite, later: Rewrite) -> bool:
-    """What shrinks is being used up, as a queue is."""
-    if earlier["growth"] or later["growth"]:
-        return earlier["growth"] > 0 and later["growth"] > 0
-    return sum(map(mul, earlier["direction"], later["direction"])) > _TURNS_BACK
+def _agreement(earlier: Rewrite, later: Rewrite) -> float:
+    """From -1 if the later change undoes the earlier, to 1 if it repeats it. What shrinks is used up, as a queue is."""
+    if not (earlier["growth"] or later["growth"]):
+        return sum(map(mul, earlier["direction"], later["direction"]))
+    if earlier["growth"] <= 0 or later["growth"] <= 0:
+        return -1
+    return float(earlier["growth"] == later["growth"])
 
 
 class DriftFinder:
@@ -75,11 +89,7 @@ class DriftFinder:
             return None
         if writers == {"loading"}:
             store.loaded_twice.add(index)
-        if _goes_on(earlier, change):
-            store.onward.add(index)
-            store.onward_steps += 1
-        else:
-            store.backward_steps += 1
+        store.note_step(index, _agreement(earlier, change))
         if not store.drifts:
             return None
         facts: HazardFacts = {

@@ -236,7 +236,7 @@ def _read_tensor(array: Any, part: Callable[[Any], Any]) -> list[Any] | None:
 
 
 def row_of(table: Any, position: int) -> Any:
-    """A view of one row of a plain array, for which none of its values is read. Of objects, it is the object."""
+    """Take a view of one row of a plain array, and read none of its values. An array of objects gives the object."""
     if type(table) is if_imported("numpy", "ndarray"):
         if table.dtype.kind == "O" and table.ndim == 1:
             return table[position]

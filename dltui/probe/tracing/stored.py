@@ -37,7 +37,8 @@ _MOST_ATTRIBUTES = 64
 _MOST_HELD = 8
 """A longer container is a table of samples. A shorter one holds tables or other datasets."""
 _MOST_KEYS, _LOOKUPS = 8, 3
-_MOST_PIECES, _MOST_FIELDS, _DEEPEST = 24, 16, 3
+_MOST_PIECES, _MOST_FIELDS = 24, 16
+_DEEPEST = 3
 _FIRST_ENTRIES = 4
 _VALUES = 251  # a prime, so that they do not all come from one column
 _TORCH_DATA = "torch.utils.data"
@@ -52,7 +53,7 @@ class Place(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As the user would write it. A key that is a text may be their data."""
+        """The expression that reaches it. A key that is a text may be their data."""
         return f"{self.table}[{self.key if type(self.key) is int else '...'}]{self.within}"
 
 
@@ -86,7 +87,7 @@ def _variables_of(dataset: Any) -> list[tuple[str, Any]]:
 
 
 def _tables_of(owner: str, dataset: Any) -> Iterator[tuple[str, Any]]:
-    """Whatever it holds that can be indexed, the nearest first."""
+    """List the things in a dataset that can be indexed, the nearest first."""
     queue, seen = deque([(owner, dataset)]), set[int]()
     while queue and len(seen) < _MOST_HOLDERS:
         name, value = queue.popleft()

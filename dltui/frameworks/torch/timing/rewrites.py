@@ -25,7 +25,8 @@ _READ_AT_FIRST, _FIRST_NS = 12, 5_000_000
 _MOST_IN_A_FETCH = 6
 _MOST_FOLLOWED = 12
 _RESERVE_NS, _BUDGET = 40_000_000, 0.001
-"""Second visits may overdraw as much again."""
+_OVERDRAFT_NS, _OVERDRAFT_IF_REWRITING_NS = 40_000_000, 200_000_000
+"""What second visits may spend beyond that, once."""
 _ENOUGH_REVISITS, _MOST_REVISITS = 36, 256
 """The watch ends after the first of these if nothing has changed."""
 _MOST_INDICES = 1 << 16
@@ -114,7 +115,7 @@ class RewriteWatch:
         now = perf_counter_ns()
         self._credit = min(_RESERVE_NS, self._credit + _BUDGET * (now - self._looked_at))
         self._looked_at = now
-        return self._credit > -_RESERVE_NS
+        return self._credit > -(_OVERDRAFT_IF_REWRITING_NS if self._is_rewriting else _OVERDRAFT_NS)
 
     def before(self, fetcher: Any, indices: Any, usual: Tracer) -> Visit | None:
         """None, unless this fetch loads a sample that is watched. A fault ends the watch, as it would recur."""
