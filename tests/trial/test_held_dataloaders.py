@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import BatchSampler, ConcatDataset, DataLoader, DistributedSampler, IterableDataset, Subset
 
 from dltui.frameworks.torch.held.catching import TorchCatching
-from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE, Torch
+from dltui.frameworks.torch.spec import ACCELERATE_MODULE, STATEFUL_MODULE, TORCH_MODULE, Torch
 from dltui.probe.safety.patching import Patches
 
 NUMBERS = list(range(12))
@@ -42,10 +42,11 @@ class FirstLoader:
 def catcher():
     catcher, patches = FirstLoader(), Patches()
     catching = TorchCatching(Torch(), catcher)
+    catcher.install = lambda module: catching.install(module, patches)
     for module in (TORCH_MODULE, STATEFUL_MODULE):
         if importlib.util.find_spec(module.partition(".")[0]):
             importlib.import_module(module)
-            catching.install(module, patches)
+            catcher.install(module)
     yield catcher
     patches.undo()
 
@@ -159,13 +160,16 @@ def test_epochs_are_counted_on_from_the_scripts_own_call(catcher):
     assert (held.script_sets_epoch, held.dltui_sets_epoch) == (True, False)
 
 
-@pytest.mark.parametrize("later", ["", "loader.sampler.set_epoch(1)"])
+@pytest.mark.parametrize(
+    "later", ["class Own:\n def set_epoch(self, n): self.inner.set_epoch(n)", "loader.sampler.set_epoch(1)"]
+)
 def test_dltui_sets_the_epoch_only_for_a_script_that_may_do_so_later(catcher, later):
     loader = DataLoader(NUMBERS, 4, sampler=DistributedSampler(NUMBERS, 1, 0))
     exec(f"catcher.loop_over(loader)\n{later}", {"catcher": catcher, "loader": loader})
     held = catcher.held
-    assert (indices_of(held, 0) != indices_of(held, 1)) is held.dltui_sets_epoch is bool(later)
-    assert held.script_sets_epoch is (None if later else False)
+    is_called = later.startswith("loader")
+    assert (indices_of(held, 0) != indices_of(held, 1)) is held.dltui_sets_epoch is is_called
+    assert held.script_sets_epoch is (None if is_called else False)
 
 
 def test_a_sample_is_traced_through_subsets_and_concatenations(catcher):
@@ -186,3 +190,26 @@ def test_accelerates_loaders_take_the_place_and_the_role_of_the_scripts(catcher)
         ["val"],
     )
     assert len(indices_of(held)) == len(list(held.order(1))) == 2
+
+
+@pytest.mark.parametrize("kind", [{"use_seedable_sampler": True}, {"dispatch_batches": True}])
+def test_accelerate_counts_an_epoch_that_was_left_early(catcher, kind):
+    prepare = pytest.importorskip(ACCELERATE_MODULE).prepare_data_loader
+    catcher.install(ACCELERATE_MODULE)
+    loader = prepare(DataLoader(NUMBERS, 6, shuffle=True), torch.device("cpu"), 1, 0, put_on_device=True, **kind)
+    held = catcher.loop_over(loader)
+    assert next(held.epoch(0)).indices != next(held.epoch(1)).indices and len(indices_of(held, 2)) == 2
+    assert (held.script_sets_epoch, loader.iteration) == (True, 3)
+
+
+def test_so_does_a_wrapper_that_counts_the_epochs_itself(catcher):
+    class Counting(Ahead):
+        finished = 0
+
+        def __iter__(self):
+            self.loader.sampler.set_epoch(self.finished)
+            yield from self.loader
+            self.finished += 1
+
+    held = catcher.loop_over(Counting(DataLoader(NUMBERS, 6, sampler=DistributedSampler(NUMBERS, 1, 0))))
+    assert next(held.epoch(0)).indices != next(held.epoch(1)).indices and held.loader.sampler.epoch == 1

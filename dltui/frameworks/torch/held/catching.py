@@ -17,7 +17,7 @@ from dltui.frameworks.torch.held.loader import HeldDataLoader
 from dltui.frameworks.torch.held.trainers import is_among_loaders, validation_loaders_of_trainers
 from dltui.frameworks.torch.held.wrappers import arguments_of_libraries, is_being_made, wrappers_on_stack
 from dltui.frameworks.torch.job.dataloaders import JobDataLoaders
-from dltui.frameworks.torch.spec import STATEFUL_MODULE, TORCH_MODULE
+from dltui.frameworks.torch.spec import ACCELERATE_MODULE, STATEFUL_MODULE, TORCH_MODULE
 from dltui.frameworks.torch.timing.dataset_inspection import innermost
 from dltui.model.loader_names import UNKNOWN_ROLE, VALIDATION, LoaderName
 from dltui.probe.job.naming import role_in
@@ -48,6 +48,8 @@ class TorchCatching(Catching):
             patches.wrap(names._BaseDataLoaderIter, "__next__", self._read)
         elif module == STATEFUL_MODULE:
             self._hook(names.StatefulDataLoader)
+        elif module == ACCELERATE_MODULE and self.catcher.examines:
+            self._epoch_calls.watch([names.DataLoaderShard, names.DataLoaderDispatcher], patches)
         if self.catcher.examines:
             self._deliveries.install(module, patches)
 
@@ -110,7 +112,7 @@ class TorchCatching(Catching):
         self._note_model(loader)
         self._made[id(loader)] = loader
         if self.catcher.examines and self.catcher.is_looking:
-            self._epoch_calls.watch(told_of_epochs(loader), self._patches)
+            self._epoch_calls.watch(map(type, told_of_epochs(loader)), self._patches)
             self._hook_subclass(type(loader))
 
     def _note_model(self, loader: Any) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -21,10 +22,15 @@ class EpochPlan(NamedTuple):
     first_numbers: list[tuple[Any, int]]
     """Each object to tell, with the number that it is given for the first epoch."""
     script_sets_epoch: bool | None
+    due: dict[int, int]
+    """By the id of such an object, the number that replaces the one in its next call."""
 
     def begin(self, epoch: int) -> None:
+        """A wrapper may then pass on a count of its own, which is behind if an epoch was left before its end."""
+        self.due.clear()
         for told, first in self.first_numbers:
             told.set_epoch(first + epoch)
+        self.due.update({id(told): first + epoch for told, first in self.first_numbers})
 
 
 def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
@@ -43,9 +49,13 @@ def told_of_epochs(loader: Any) -> list[Any]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """The names that it looks up. To define a `set_epoch`, even one that passes the call on, is not to call it."""
+    if any(map(_SETS_EPOCH.search, (*code.co_names, *(each for each in code.co_consts if type(each) is str)))):
+        for step in dis.get_instructions(code):
+            if step.opname.startswith("LOAD_") and type(step.argval) is str and "." not in step.argval:
+                yield step.argval
     for inner in code.co_consts:
-        if isinstance(inner, CodeType):
+        if isinstance(inner, CodeType) and inner.co_name != "set_epoch":
             yield from _names_in(inner)
 
 
@@ -58,42 +68,43 @@ def _may_set_it_later() -> bool:
     return False
 
 
+def _home_of_set_epoch(kind: type) -> type:
+    return next((base for base in kind.__mro__ if "set_epoch" in vars(base)), kind)
+
+
 class EpochCalls:
     def __init__(self) -> None:
         self._watched: set[type] = set()
-        self._unseen: set[type] = set()
-        """The classes whose `set_epoch` is no plain function."""
         self._given: dict[int, tuple[Any, int | None]] = {}
+        self._due: dict[int, int] = {}
         self._depth = 0
 
-    def watch(self, objects: list[Any], patches: Patches) -> None:
-        for kind in map(type, objects):
-            owner = next((base for base in kind.__mro__ if "set_epoch" in vars(base)), kind)
-            if type(vars(owner).get("set_epoch")) is not FunctionType:
-                self._unseen.add(kind)
-            elif owner not in self._watched:
-                self._watched.add(owner)
-                patches.wrap(owner, "set_epoch", self._setting)
+    def watch(self, kinds: Iterable[type], patches: Patches) -> None:
+        for home in set(map(_home_of_set_epoch, kinds)) - self._watched:
+            if type(vars(home).get("set_epoch")) is FunctionType:
+                self._watched.add(home)
+                patches.wrap(home, "set_epoch", self._setting)
 
     def plan_for(self, loader: Any, wrappers: list[Any]) -> EpochPlan:
         """Call it on the script's stack."""
-        parts = told_of_epochs(loader)
+        parts = [each for each in reversed(wrappers) if hasattr(type(each), "set_epoch")] + told_of_epochs(loader)
         given = [self._given[id(part)] for part in parts if id(part) in self._given]
-        numbered = [(part, number) for part, number in given if number is not None]
-        if numbered:
-            counting = [(each, numbered[0][1]) for each in reversed(wrappers) if hasattr(type(each), "set_epoch")]
-            return EpochPlan([*counting, *numbered], True)  # A wrapper may otherwise pass on a count of its own.
+        if numbered := [(part, number) for part, number in given if number is not None]:
+            return EpochPlan(numbered, True, self._due)
         if given or not parts:
-            return EpochPlan([], None)
-        if _may_set_it_later() or any(type(part) in self._unseen for part in parts):
-            return EpochPlan([(part, 0) for part in parts], None)
-        return EpochPlan([], False)
+            return EpochPlan([], None, self._due)
+        were_all_watched = self._watched.issuperset(_home_of_set_epoch(type(part)) for part in parts)
+        if were_all_watched and not _may_set_it_later():
+            return EpochPlan([], False, self._due)
+        return EpochPlan([(part, 0) for part in parts], None, self._due)
 
     @transparent
     def _setting(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A call that one object passes on to another is made again by that object, and so is not noted."""
         if args and not self._depth:
             told, *values = (*args, *kwargs.values())
+            if len(args) == 2 and id(told) in self._due:
+                args = told, self._due.pop(id(told))
             self._given[id(told)] = told, whole_number(values[0]) if len(values) == 1 else None
         self._depth += 1
         try:
