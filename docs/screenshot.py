@@ -78,6 +78,7 @@ async def slowed_job():
 
 
 async def batch():
+    os.environ["COLORTERM"] = "truecolor"
     async with live("sample:images") as user:
         await user.press("7")
         await user.expect("of epoch")

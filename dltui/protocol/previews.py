@@ -110,6 +110,8 @@ class Field(TypedDict):
 class Preview(TypedDict):
     type: Literal["preview"]
     taken: int
+    next_at: int
+    """The probe gives no other before this time, which keeps its work to a small share of the job's."""
     wish: Wish
     epoch: int
     call: int

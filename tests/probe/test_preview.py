@@ -8,6 +8,7 @@ import json
 import random
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,8 +18,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dltui.probe.measure.batches import count_samples
+from dltui.probe.measure.loader_meter import LoaderMeter
+from dltui.probe.preview import previewer
 from dltui.probe.preview.fields import fields_in
 from dltui.probe.preview.vocabularies import TokenizerFinder
+from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.previews import NOT_FINITE, WHITE
 from dltui.protocol.wire import encode
 
@@ -97,7 +101,10 @@ def test_values_that_cannot_be_drawn_keep_their_shape_and_type():
         def __getattr__(self, name):
             pytest.fail("the job's code ran")
 
+    freed = torch.ones(1 << 20)[1 << 19 :]
+    freed.untyped_storage().resize_(0)
     batch = {
+        "freed": freed,
         "device": torch.empty(4, 8, device="meta"),
         "sparse": (torch.eye(4) * 3).to_sparse(),
         "nested": torch.nested.nested_tensor([torch.ones(2), torch.full((3,), 2.0)]),
@@ -116,6 +123,7 @@ def test_values_that_cannot_be_drawn_keep_their_shape_and_type():
     ]
     assert (ends(fields["sparse"]), ends(fields["nested"])) == ((3, 3), (1, 2))
     assert [fields[name]["remark"] for name in ("sparse", "nested", "complex")] == ["sparse", "nested", "not read"]
+    assert fields["freed"]["range"] is None
     assert list(fields) == list(batch) and fields["computed"]["dtype"] == "Computed"
 
 
@@ -256,3 +264,22 @@ def test_the_answer_after_a_long_prompt_still_shows():
     field = looked_at((ids, labels), 1, roots=[tokenizer_of(WORDS)])["batch[0]"]
     assert [kind for kind, _ in runs_of(field)] == ["masked", "left_out", "masked", "plain"]
     assert runs_of(field)[-1] == ("plain", " paris .")
+
+
+def test_a_request_is_good_for_one_batch_and_lapses(monkeypatch):
+    sent, clock = [], [1]
+    monkeypatch.setattr(previewer, "perf_counter_ns", lambda: clock[0])
+    connection = SimpleNamespace(reporters=[], is_young=True, hurry=list, send=lambda record, *_: sent.append(record))
+    meter = LoaderMeter(Reporter(connection, "key"), 0.01, pytest.fail)
+    previewer.Previewer(meter, list)
+
+    def previews_after(asked_of, seconds):
+        wish = {"field": None, "first_row": 0, "pixels": 32}
+        meter.reporter.ask_for_preview({"type": "preview", "reporter": asked_of, "wish": wish})
+        clock[0] += seconds * 10**9
+        for _ in range(3):
+            meter.timed(torch.ones, 2)
+        return sum(record["type"] == "preview" for record in sent)
+
+    assert [previews_after("another", 1), previews_after("key", 60), previews_after("key", 1)] == [0, 0, 1]
+    assert meter.on_next_batch is None

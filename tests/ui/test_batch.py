@@ -89,7 +89,13 @@ async def test_keys_move_through_the_batch_and_it_is_asked_for_only_while_it_sho
     def look(command):
         looks.append(command)
         batch = {"image": np.full((12, 3, 8, 8), np.nan), "caption": [f"cat {at} of {len(looks)}" for at in range(12)]}
-        where = {"taken": time.perf_counter_ns() - 70 * 10**9, "epoch": 1, "call": len(looks), "samples": 12}
+        where = {
+            "taken": time.perf_counter_ns() - 70 * 10**9,
+            "next_at": 0,
+            "epoch": 1,
+            "call": len(looks),
+            "samples": 12,
+        }
         return {
             **where,
             "wish": command["wish"],

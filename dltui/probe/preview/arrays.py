@@ -125,6 +125,11 @@ def _of_tensor(tensor: Any) -> Array:
     is_plain = dispatch is class_attribute(torch.Tensor, "__torch_dispatch__") and not own("is_neg")()
     if not (is_plain and described.dtype.startswith(_TORCH_TYPES) and own("data_ptr")()):
         return described._replace(remark="not read" if described.bytes else "")
+    last = own("storage_offset")() + sum(
+        (size - 1) * step for size, step in zip(own("shape"), own("stride")(), strict=True)
+    )
+    if (last + 1) * dtype.itemsize > own("untyped_storage")().nbytes():  # Reading on would crash the job.
+        return described._replace(remark="its memory was freed")
     # `Tensor.numpy` would forbid the job ever to resize this tensor.
     kind = numpy().dtype(described.dtype.replace("bfloat16", "uint16"))
     interface = {

@@ -44,6 +44,7 @@ class Previewer:
         preview = Preview(
             type="preview",
             taken=now,
+            next_at=now,
             wish=wish,
             epoch=meter.epochs_begun,
             call=meter.calls_in_epoch,
@@ -57,5 +58,7 @@ class Previewer:
             raise_if_the_jobs(error)
             # The error's words may quote a sample, and a notice is stored.
             meter.reporter.connection.notice_once(f"A batch could not be shown: the probe met {type(error).__name__}")
+        if self._rests_until:  # The first look does much only once, such as the search for a tokenizer.
+            preview["next_at"] += min(int((thread_time_ns() - began) / _BUDGET), _LONGEST_REST_NS)
+        self._rests_until = preview["next_at"]
         meter.reporter.emit(preview)
-        self._rests_until = perf_counter_ns() + min(int((thread_time_ns() - began) / _BUDGET), _LONGEST_REST_NS)

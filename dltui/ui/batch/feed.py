@@ -79,7 +79,8 @@ class BatchFeed:
             self.rest()
             return
         is_wanting = self.preview is None or (lacks_rows and wish != self.preview["wish"])
-        if self._is_asking or not (is_wanting or time.monotonic() - self._came_at >= _SHOWN_S):
+        is_resting = self.preview is not None and time.perf_counter_ns() < self.preview["next_at"]
+        if self._is_asking or is_resting or not (is_wanting or time.monotonic() - self._came_at >= _SHOWN_S):
             return
         self._is_asking = True
         self._waiting_since = self._waiting_since or time.monotonic()
