@@ -38,7 +38,7 @@ class Catcher(Protocol):
 
 
 class Catching:
-    """As it stands it serves a framework that declares `iterated_at`. A subclass can tell more."""
+    """Offers a framework's loaders to dltui. It serves one that declares `iterated_at`, and a subclass can tell more."""
 
     def __init__(self, framework: Framework, catcher: Catcher) -> None:
         self.framework, self.catcher = framework, catcher
@@ -78,11 +78,11 @@ class Catching:
         return []
 
     def epoch_setter(self, loader: Any) -> Callable[[int], object] | None:
-        """What a profile calls with the number of each epoch after the first."""
+        """Returns the function that a profile calls with the number of each epoch after the first."""
         return None
 
     def spellings(self, loader: Any, name: str) -> dict[str, Spelling]:
-        """Where the script gives each of the framework's `arguments`."""
+        """Finds where the script gives each of the framework's `arguments`."""
         return {}
 
     @transparent

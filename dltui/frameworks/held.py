@@ -29,7 +29,7 @@ def length_or_none(value: Any) -> int | None:
 
 
 class HeldLoader:
-    """As it stands it serves any iterable. A subclass adds what its framework can tell, and the rest stays None."""
+    """Reads any iterable as a loader. A subclass adds what its framework can tell, and the rest stays None."""
 
     dataset: Any = None
     samples_in_dataset: int | None = None
@@ -75,7 +75,7 @@ class HeldLoader:
 
     @property
     def can_restart(self) -> bool:
-        """If not, it has one epoch, and each call of `epoch` goes on where the last one stopped."""
+        """Whether it has a second epoch. Without one, each call of `epoch` goes on where the last one stopped."""
         return not isinstance(self.iterable, Iterator)
 
     def epoch(self, number: int, order: Order | None = None) -> Generator[HeldBatch, None, None]:
@@ -88,7 +88,7 @@ class HeldLoader:
             yield batch
 
     def batches(self, number: int, order: Order | None) -> Iterator[HeldBatch]:
-        """What a subclass replaces to change `epoch`."""
+        """A subclass replaces this method to change `epoch`."""
         if order is not None:
             raise TypeError(f"{self.name} cannot be given an order")
         return map(HeldBatch, self.iterable)
@@ -101,11 +101,11 @@ class HeldLoader:
         return None
 
     def sample(self, index: int) -> Any:
-        """As the dataset gives it, loaded in this process."""
+        """Loads one sample in this process, as the dataset gives it."""
         raise TypeError(f"{self.name} cannot be indexed")
 
     def batch_of(self, indices: Sequence[int]) -> Any:
-        """Loaded and collated in this process."""
+        """Loads and collates these samples in this process."""
         raise TypeError(f"{self.name} cannot be indexed")
 
     def stored_at(self, index: int) -> tuple[Any, int]:

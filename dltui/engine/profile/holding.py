@@ -136,7 +136,8 @@ class _Listening:
     """One loop reads the command's output and its ranks' messages."""
 
     def __init__(self, command: CommandProcess, ranks: _Ranks, output: OutputTail, cleanup: ExitStack) -> None:
-        self._command, self._ranks, self._output, self._cleanup = command, ranks, output, cleanup
+        self._command, self._ranks = command, ranks
+        self._output, self._cleanup = output, cleanup
         self._selector = cleanup.enter_context(selectors.DefaultSelector())
         assert command.process.stdout is not None
         self._pipe = cleanup.enter_context(command.process.stdout).fileno()

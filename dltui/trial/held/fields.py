@@ -127,7 +127,7 @@ def _named_parts(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
     if isinstance(value, tuple) and hasattr(kind, "_asdict"):
-        return kind._asdict(value)  # type: ignore[attr-defined]
+        return kind._asdict(value)
     if dataclasses.is_dataclass(kind):
         return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
     if _is_a(value, "pandas", "DataFrame"):

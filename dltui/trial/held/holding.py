@@ -37,7 +37,8 @@ class Holding:
         world_size: int = 1,
         send: Callable[[RankMessage], None] = lambda _: None,
     ) -> None:
-        self.loader, self.rank, self.world_size = loader, rank, world_size
+        self.loader = loader
+        self.rank, self.world_size = rank, world_size
         self._find_others, self._send = find_others, send
         self._last_sign = 0.0
         loader.on_work = self._show_life
@@ -105,7 +106,8 @@ def examine(
         guard.hold()
         yield_to_other_jobs()
         gc.collect()  # A forked worker would otherwise free the trainer's garbage, which may hold a device.
-        line, rank, ranks = _Line(address), rank_of_this_process(), world_size()
+        line = _Line(address)
+        rank, ranks = rank_of_this_process(), world_size()
         line.send(
             {
                 "type": "arrived",

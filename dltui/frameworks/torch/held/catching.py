@@ -87,7 +87,7 @@ class TorchCatching(Catching):
 
     def _held(self, loader: Any, name: str) -> HeldDataLoader:
         origin, wrappers = self._loaders.known(loader).origin, self._wrappers.get(id(loader), [])[1:]
-        return HeldDataLoader(loader, wrappers, name, origin and origin.line, self._deliveries)
+        return HeldDataLoader(loader, wrappers, name, origin.line if origin else None, self._deliveries)
 
     def _name_from_afar(self, loader: Any, validates: bool) -> str:
         """The stack is that of the training's loader, and says nothing of this one."""

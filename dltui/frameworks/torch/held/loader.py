@@ -76,7 +76,8 @@ class HeldDataLoader(HeldLoader):
     ) -> None:
         """`wrappers` are the iterables through which the script reads it, innermost first."""
         super().__init__([loader, *wrappers][-1], name, made_at)
-        self.loader, self._deliveries, self._plan = loader, deliveries, EpochPlan([], None, {})
+        self.loader, self._deliveries = loader, deliveries
+        self._plan = EpochPlan([], None, {})
         self.wrappers = tuple(type(each).__name__ for each in wrappers)
         self.dataset, self.samples_in_dataset = loader.dataset, length_or_none(loader.dataset)
         self.workers, self.workers_persist = loader.num_workers, bool(loader.persistent_workers)
