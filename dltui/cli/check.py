@@ -109,6 +109,8 @@ def _check_command(arguments: argparse.Namespace, out: Printer) -> int:
     document = document_of(held.results, held.world_size, held.name, held.made_at)
     document = Redactor(words).everything_in(document)
     options.write_json(arguments.json, {"format": FORMAT, **document})
+    for notice in held.notices:
+        out.line(notice, "dim")
     for each in document["problems"]:
         _print_problem(out, each, place_in_words(each))
     print_scope(out, document)

@@ -90,7 +90,7 @@ FAULTY = {
     "blanks for what fails to load": (blank_on_failure, "warning", "constant_inputs"),
     "padding to a fixed width": (lambda i: padded(i, 10 + i % 5), "warning", "padding"),
     "a blended mask": (lambda i: segmented(i, Image.BILINEAR), "error", "invented_classes"),
-    "a blend of classes that exist": (lambda i: segmented(i, Image.BILINEAR, (0, 1, 2)), "error", "invented_classes"),
+    "a blend of classes that exist": (lambda i: segmented(i, Image.BILINEAR, (0, 1, 2)), "warning", "invented_classes"),
 }
 SOUND = {
     "NaN beside its mask": lambda i: {"x": ROWS[i], "y": with_gaps(i), "seen": with_gaps(i).isfinite()},

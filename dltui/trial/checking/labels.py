@@ -12,9 +12,13 @@ _NO_LABEL = re.compile(r"mask|len|weight|size|shape|padding|meta", re.IGNORECASE
 _MAP = re.compile(r"^masks?$")
 
 
+def is_an_index(case: Case, name: str) -> bool:
+    return all(summary.is_scalar and summary.low == index for index, summary in case.survey.columns[name])
+
+
 def _is_label(case: Case, name: str) -> bool:
     column = case.column(name)
-    if any(each.family == "text" for each in column):
+    if any(each.family == "text" for each in column) or is_an_index(case, name):
         return False
     is_a_map = sum(length > 1 for length in column[0].shape) >= 2
     if name.isdigit():

@@ -22,6 +22,8 @@ _PLAIN = (int, float, str, bytes, bool, type(None))
 
 def _held_by_function(function: FunctionType) -> list[Any]:
     named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    if not is_users(function.__code__.co_filename):  # A library's classes and functions would lead to all of it.
+        named = [each for each in named if _family(each) or type(each).__name__ in ("Generator", "RandomState")]
     return [*named, *(function.__closure__ or ()), *(function.__defaults__ or ())]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem
+from dltui.model.units import plural
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.draws import states_of
 from dltui.trial.checking.randomness import lines_that_draw, result_of
@@ -27,15 +28,14 @@ def check(case: Case) -> Outcome:
         return Outcome("each epoch's workers begin with a fresh copy of the dataset")
     if not (case.loader.can_be_indexed and case.orders):
         return Outcome.unchecked(case.why_no_orders or "the loader cannot be indexed")
-    # The other trials take their samples from the front, and want them unvisited too.
     *indices, last = case.indices[-_SAMPLES - 1 :]
     if len(indices) < _SAMPLES:
         return Outcome.unchecked("the dataset is too small")
     for count, index in enumerate(indices, 1):
         if not _draws_only_at_first(case, index):
-            return Outcome(f"first visits to {count} of the samples")
+            return Outcome(f"the first visit to {plural(count, 'sample')}")
     message = f"Each of {_SAMPLES} samples drew random numbers on its first visit, and never on {_VISITS} later ones, "
     message += "which gave the first result again."
     fix = "Cache a sample before its random transforms, and apply those on every visit."
     place = next(iter(lines_that_draw(case, last)), case.loader.loads_at)
-    return Outcome(f"first visits to {_SAMPLES} of the samples", [Problem(WARNING, message, fix, place, sample=last)])
+    return Outcome(f"the first visit to {_SAMPLES} samples", [Problem(WARNING, message, fix, place, sample=last)])

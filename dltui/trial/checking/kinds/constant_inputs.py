@@ -9,7 +9,7 @@ import numpy
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem, error_if
 from dltui.model.units import percent
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.labels import labels_of
+from dltui.trial.checking.labels import is_an_index, labels_of
 from dltui.trial.checking.summaries import Summary
 
 _LEAST_SAMPLES, _LEAST_DATASET = 8, 33
@@ -22,14 +22,9 @@ def _varies(column: list[Summary]) -> bool:
     return len({each.checksum for each in column}) > 1
 
 
-def _is_an_index(case: Case, name: str) -> bool:
-    pairs = case.survey.columns[name]
-    return all(summary.is_scalar and summary.low == index for index, summary in pairs)
-
-
 def _could_be_the_input(case: Case, name: str, labels: list[str]) -> bool:
     column = case.column(name)
-    if name in labels or not _varies(column) or _is_an_index(case, name):
+    if name in labels or not _varies(column) or is_an_index(case, name):
         return False
     is_a_mask = all(each.family == "whole" and each.size > 1 and 0 <= each.low <= each.high <= 1 for each in column)
     return not (is_a_mask and "mask" in name)
@@ -37,7 +32,7 @@ def _could_be_the_input(case: Case, name: str, labels: list[str]) -> bool:
 
 def _all_alike(case: Case, name: str, labels: list[str]) -> Problem | None:
     index, first = case.survey.columns[name][0]
-    varying = [each for each in case.survey.columns if _varies(case.column(each)) and not _is_an_index(case, each)]
+    varying = [each for each in case.survey.columns if _varies(case.column(each)) and not is_an_index(case, each)]
     is_blank = first.variety <= _CHANNELS and first.size >= _SURELY_AN_INPUT
     if any(_could_be_the_input(case, each, labels) for each in varying):
         return None

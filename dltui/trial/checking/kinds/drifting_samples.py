@@ -136,5 +136,5 @@ def check(case: Case) -> Outcome:
     for count, index in enumerate(for_at_most(_LOOKING_S, chosen), 1):
         farthest = max(indices, key=lambda other: abs(other - index))
         if problem := _problem(case, index, farthest):
-            return Outcome(f"4 visits to each of {plural(count, 'sample')}", [problem])
-    return Outcome(f"4 visits to each of {plural(count, 'sample')}")
+            return Outcome(f"{plural(count, 'sample')}, visited 4 times each", [problem])
+    return Outcome(f"{plural(count, 'sample')}, visited 4 times each")

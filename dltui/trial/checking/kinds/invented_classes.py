@@ -18,6 +18,7 @@ from dltui.trial.held.fields import Field, fields_of
 _FOLLOWED, _LEAST_SAMPLES, _LOOKING_S = 16, 2, 2.0
 _MOST_CLASSES = 64
 _ON_A_SLOPE = 0.5
+_FAR_MORE = 20
 _BYTE = 255
 _NAMED = 6
 
@@ -26,6 +27,35 @@ class Blend(NamedTuple):
     step: Step
     classes: numpy.ndarray
     """Those that were there before it."""
+    is_plain: bool = True
+    """False if it brought no new value, and shows only in thin lines of a class that the map holds by right too."""
+
+
+class Borders(NamedTuple):
+    sharp: int
+    """Neighbouring pixels whose classes have another class between them in value."""
+    lined: int
+    """Pixels that lie between a lower and a higher neighbour."""
+
+
+def _borders(found: numpy.ndarray) -> Borders:
+    ranks = numpy.unique(found, return_inverse=True)[1].reshape(found.shape)
+    sharp = lined = 0
+    for axis in range(found.ndim):
+        steps = numpy.moveaxis(numpy.diff(ranks, axis=axis), axis, 0)
+        sharp += int((abs(steps) > 1).sum())
+        lined += int((steps[1:] * steps[:-1] > 0).sum())
+    return Borders(sharp, lined)
+
+
+def _is_lined(found: numpy.ndarray) -> bool:
+    borders = _borders(found)
+    return borders.lined >= max(borders.sharp / 2, min(found.shape[-2:]) / 4)
+
+
+def _is_sharp(found: numpy.ndarray) -> bool:
+    borders = _borders(found)
+    return borders.sharp >= max(_FAR_MORE * borders.lined, min(found.shape[-2:]) / 4)
 
 
 def _lie_on_slopes(found: numpy.ndarray, new: numpy.ndarray) -> bool:
@@ -50,6 +80,8 @@ class _Maps:
     def __init__(self) -> None:
         self.blends: list[Blend] = []
         self._sources: list[numpy.ndarray] = []
+        self._sharp: list[numpy.ndarray] = []
+        """The classes of those that had no thin lines."""
         self._seen: set[int] = set()
 
     def watch(self, ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
@@ -61,6 +93,8 @@ class _Maps:
 
     def _add(self, found: numpy.ndarray, step: Step) -> None:
         values = numpy.unique(found)
+        if any(numpy.array_equal(values, each) for each in self._sharp) and _is_lined(found):
+            self.blends.append(Blend(step, values, is_plain=False))
         if any(numpy.isin(values, source).all() for source in self._sources):
             return
         known = numpy.unique(numpy.concatenate([*self._sources, values[:0]]))
@@ -68,6 +102,8 @@ class _Maps:
             self.blends.append(Blend(step, known))
         elif len(values) <= _MOST_CLASSES and not self.blends and _are_classes(values):
             self._sources.append(values)
+            if _is_sharp(found):
+                self._sharp.append(values)
 
 
 def _are_classes(values: numpy.ndarray) -> bool:
@@ -87,20 +123,8 @@ def _invented(field: Field, blend: Blend) -> numpy.ndarray | None:
             return numpy.setdiff1d(scaled, blend.classes)
     # Once it is rounded, a blend of 0 and 2 is the class 1, which the map may also hold by right.
     if found.dtype.kind in "iu" and len(blend.classes) > 2 and numpy.isin(found, blend.classes).all():
-        inner = (each for each in blend.classes[1:-1] if _is_only_partly_a_patch(found, each))
-        return numpy.array(list(inner)) if found.size else None
+        return blend.classes[1:-1] if _is_lined(found) else None
     return None
-
-
-def _is_only_partly_a_patch(found: numpy.ndarray, value: float) -> bool:
-    """Whether this class also runs as a thin line between a lower class and a higher one."""
-    lines = 0
-    for axis in range(found.ndim):
-        before, after = numpy.roll(found, 1, axis), numpy.roll(found, -1, axis)
-        lines += (
-            (found == value) & (numpy.minimum(before, after) < value) & (numpy.maximum(before, after) > value)
-        ).sum()
-    return bool(lines >= min(found.shape[-2:]) / 4)
 
 
 def _listed(values: numpy.ndarray) -> str:
@@ -121,7 +145,12 @@ def _problem_in(case: Case, index: int) -> Problem | None:
                 message += f"so that `{field.name}` has {_listed(invented)} along their borders."
                 fix = "Resize, rotate and warp a map of classes with nearest-neighbour interpolation."
                 return Problem(
-                    error_if(field.array.dtype.kind in "iu"), message, fix, blend.step.line, field.name, index
+                    error_if(blend.is_plain and field.array.dtype.kind in "iu"),
+                    message,
+                    fix,
+                    blend.step.line,
+                    field.name,
+                    index,
                 )
     return None
 

@@ -64,7 +64,9 @@ def _differs_in_other_loaders(case: Case, name: str, first: Summary) -> bool:
         with contextlib.suppress(Exception):
             size = other.samples_in_dataset or 0
             survey.read_indices(other, range(0, size, size // _ENOUGH_SAMPLES + 1), _LOOKING_S, 1)
-        if any(each.checksum != first.checksum and each.shape == first.shape for _, each in survey.columns[name]):
+        if any(
+            each.checksum != first.checksum and each.shape == first.shape for _, each in survey.columns.get(name, ())
+        ):
             return True
     return False
 
@@ -123,8 +125,10 @@ def _evidence(case: Case, name: str, first: Summary) -> tuple[Severity, str, Sou
 
 def check(case: Case) -> Outcome:
     labels = labels_of(case)
-    if not labels or case.survey.count < _LEAST_SAMPLES:
-        return Outcome.unchecked(f"no field of {case.samples_read} is known to be a label")
+    if case.survey.count < _LEAST_SAMPLES:
+        return Outcome.unchecked(f"{case.samples_read} are too few to tell")
+    if not labels:
+        return Outcome.unchecked("no field is known to be a label")
     problems = []
     for name in labels:
         index, first = case.survey.columns[name][0]
