@@ -38,7 +38,7 @@ class Catcher(Protocol):
 
 
 class Catching:
-    """Offers a framework's loaders to dltui. It serves one that declares `iterated_at`, and a subclass can tell more."""
+    """Offers a framework's loaders to dltui. It follows `iterated_at`, and a subclass can tell more."""
 
     def __init__(self, framework: Framework, catcher: Catcher) -> None:
         self.framework, self.catcher = framework, catcher
