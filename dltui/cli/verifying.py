@@ -34,10 +34,11 @@ _MOST_SESSIONS_READ = 5
 _SAME_BATCH_SIZE = 1.25
 
 
-def _missing_ranks(held: Held) -> list[str]:
-    if not held.missing:
-        return []
-    return [f"Only {len(held.results)} of {held.world_size} ranks came to the loader here; the others were not read."]
+def _notes_on(held: Held) -> list[str]:
+    notes = list(held.notices)
+    if held.missing:
+        notes.append(f"Only {len(held.results)} of {held.world_size} ranks came to the loader; the rest were not read.")
+    return notes
 
 
 def _samples(ranks: Sequence[Examination]) -> int:
@@ -78,7 +79,7 @@ class Verifier:
         )
         machine = cast(MachineFacts, asdict(MachineReader().machine))
         folder, warning = store_baseline(baseline, script_of(self._words).removesuffix(".py"), machine)
-        verdict = Verdict([], judging.doubts_of(baseline), [*_missing_ranks(held), *filter(None, [warning])])
+        verdict = Verdict([], judging.doubts_of(baseline), [*_notes_on(held), *filter(None, [warning])])
         pace = speed.pace_of(first, baseline["second_timings"])
         return Outcome(
             "unclear" if verdict.doubts else "recorded", folder, held.name, first, _samples(first), verdict, pace
@@ -94,7 +95,7 @@ class Verifier:
         self._loader = self._loader or baseline["loader"]
         held, ranks = self._examine("Comparing", baseline["salt"], baseline["hash_seed"], baseline["ranks"])
         verdict = judging.judge(baseline, ranks)
-        verdict.notes += _missing_ranks(held)
+        verdict.notes += _notes_on(held)
         first_epoch = baseline["ranks"][0]["epochs"][0]
         if self._batches not in (None, len(first_epoch["sizes"])) and not first_epoch["is_whole"]:
             verdict.notes.append("The baseline decides which batches are compared, so give --batches as you record it.")

@@ -15,6 +15,8 @@ from dltui.protocol.baselines import Examination, Timing
 # An unchanged loader, timed in two runs on a shared machine, came out between 0.85 and 1.27 times as fast.
 _BETWEEN_RUNS = math.log(1.3)
 _LEAST_WAIT = 0.05
+# The step varies too, so a job's gain has this error, and this much more for each factor of e in it.
+_OWN_ERROR, _ERROR_PER_E_FOLD = 0.05, 0.1
 
 
 class Pace(NamedTuple):
@@ -115,4 +117,7 @@ def job_gain(watched: Watched, before: Pace, after: Pace, gain: Gain, was_unedit
             now_lost_s = max(0.0, lost_s + new_s - modelled_s)
         return gain_of_the_whole(watched.presence, (step_s + lost_s) / max(step_s + now_lost_s, 1e-12))
 
-    return Gain(at(gain.value), (at(gain.interval[0]), at(gain.interval[1])))
+    value = at(gain.value)
+    own_error = 1 + _OWN_ERROR + _ERROR_PER_E_FOLD * abs(math.log1p(value))
+    low, high = (1 + at(each) for each in gain.interval)
+    return Gain(value, (low / own_error - 1, high * own_error - 1))
