@@ -47,7 +47,8 @@ def _samples(ranks: Sequence[Examination]) -> int:
 
 class Verifier:
     def __init__(self, words: list[str], loader: str | None, batches: int | None, options: TrialOptions) -> None:
-        self._words, self._loader, self._batches, self._options = words, loader or "", batches, options
+        self._words, self._loader = words, loader or ""
+        self._batches, self._options = batches, options
         self._redact = Redactor(words)
         self._command = self._redact.command(words)
 
@@ -148,7 +149,8 @@ class Verifier:
         return None
 
     def _predict(self, outcome: Outcome, baseline: Baseline) -> None:
-        before, after, found = outcome.before, outcome.after, self._watched_job(baseline)
+        before, after = outcome.before, outcome.after
+        found = self._watched_job(baseline)
         assert before and after and outcome.loader_gain
         smaller, larger = sorted((before.batch_size, after.batch_size))
         if larger > _SAME_BATCH_SIZE * smaller:

@@ -37,7 +37,8 @@ class Outcome:
 
 
 def outcome_fields(outcome: Outcome) -> dict[str, Any]:
-    loader, job, verdict = outcome.loader_gain, outcome.job_gain, outcome.verdict
+    loader, job = outcome.loader_gain, outcome.job_gain
+    verdict = outcome.verdict
     return {
         "format": FORMAT,
         "session": str(outcome.baseline),

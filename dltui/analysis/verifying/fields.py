@@ -49,7 +49,8 @@ def _distance(before: Column, after: Column, differing: int) -> float | None:
 
 
 def _by_how_much(before: Column, after: Column, differing: int) -> str:
-    old, new, distance = before["summary"], after["summary"], _distance(before, after, differing)
+    old, new = before["summary"], after["summary"]
+    distance = _distance(before, after, differing)
     if not (old and new) or distance is None:
         return ""
     if old["not_finite"] != new["not_finite"]:

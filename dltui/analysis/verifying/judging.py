@@ -75,7 +75,7 @@ def doubts_of(baseline: Baseline) -> list[str]:
 
 
 def judge(baseline: Baseline, after: Sequence[Examination]) -> Verdict:
-    """Where the baseline differs from itself, a difference says nothing of the edit."""
+    """Compare with a baseline. A difference in what that itself varies in says nothing of the edit."""
     verdict = compare(baseline["ranks"], after)
     if not baseline["flaws"]:
         return verdict

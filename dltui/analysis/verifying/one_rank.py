@@ -136,7 +136,8 @@ class RankComparison:
         return names_that_differ(self._visits[1]["first"], self._visits[1]["reseeded"]) - self._stateful_fields()
 
     def _compare_epoch_of_indices(self, number: int) -> None:
-        before, after, verdict = self._before, self._after, self._verdict
+        before, after = self._before, self._after
+        verdict = self._verdict
         old, new = before["epochs"][number], after["epochs"][number]
         where = "in the second epoch" if number else ""
         verdict.add(*order_differences(before, after, number), where=where)
@@ -160,7 +161,8 @@ class RankComparison:
 
     def _let_draws_pass(self, number: int, found: list[Difference], random: set[str], change: str) -> None:
         """The code is known to be the same, so random fields may differ, unless the draws have become poorer."""
-        old, new, verdict = self._before["epochs"][number], self._after["epochs"][number], self._verdict
+        old, new = self._before["epochs"][number], self._after["epochs"][number]
+        verdict = self._verdict
         verdict.add(
             *(each for each in found if each.field not in random), where=f"in epoch {number + 1}, with {change}"
         )
@@ -185,7 +187,7 @@ class RankComparison:
             )
 
     def _compare_by_epochs_alone(self, number: int, found: list[Difference], change: str) -> None:
-        """Without fixed indices, only an equal first epoch shows that the code is the same."""
+        """Only an equal first epoch shows that the code is the same, if the loader has no fixed indices."""
         random = _varying_by_epoch(self._before) & _varying_by_epoch(self._after)
         is_first_equal = fields.are_equal(self._before["epochs"][0], self._after["epochs"][0])
         if is_first_equal or self._visits:
@@ -217,7 +219,8 @@ class RankComparison:
         )
 
     def _compare_stream(self, number: int) -> None:
-        old, new, verdict = self._before["epochs"][number], self._after["epochs"][number], self._verdict
+        old, new = self._before["epochs"][number], self._after["epochs"][number]
+        verdict = self._verdict
         where = "in the second epoch" if number else ""
         found = differing_fields(old, new)
         verdict.add(*(each for each in found if each.is_structural), where=where)

@@ -16,7 +16,9 @@ from dltui.probe.safety.frames import is_users
 from dltui.protocol.baselines import Seed
 from dltui.trial.held.seeding import SEEDING, number_from
 
-_MOST_OBJECTS, _MOST_ENTRIES, _MOST_GENERATORS = 50_000, 200, 256
+_MOST_OBJECTS = 50_000
+_MOST_ENTRIES = 200
+_MOST_GENERATORS = 256
 _PLAIN = (int, float, str, bytes, bool, type(None))
 
 
@@ -58,7 +60,8 @@ def _reachable(roots: Iterable[Any]) -> Iterator[Any]:
 
 def _family(value: Any) -> str | None:
     """numpy's Generator and RandomState both keep their state in a BitGenerator."""
-    kind, numpy_random, torch = type(value), sys.modules.get("numpy.random"), sys.modules.get("torch")
+    kind = type(value)
+    numpy_random, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         return "random"
     if numpy_random and issubclass(kind, numpy_random.BitGenerator):
@@ -69,7 +72,7 @@ def _family(value: Any) -> str | None:
 
 
 def _global_generators() -> list[Any]:
-    found = [random._inst]  # type: ignore[attr-defined]
+    found = [random._inst]
     if numpy_random := sys.modules.get("numpy.random"):
         found.append(numpy_random.mtrand._rand._bit_generator)
     if torch := sys.modules.get("torch"):

@@ -87,7 +87,7 @@ class Seeding:
 
     def _enter_fork(self) -> None:
         self.restart_entropy(number_from(self._origin, self._draws["fork"]))
-        random._inst.seed(self._origin)  # type: ignore[attr-defined]
+        random._inst.seed(self._origin)
 
     def _install_in_numpy(self) -> None:
         module = sys.modules["numpy.random"]

@@ -24,7 +24,10 @@ from dltui.trial.verifying.unseeded import noting_unseeded_calls
 
 _EPOCHS = 2
 _USUAL_MOST_BATCHES = 256
-_ORDER_S, _EPOCH_S, _VISITS_S = 0.7, 1.0, 1.2
+_ORDER_S = 0.7
+_EPOCH_S = 1.0
+_VISITS_S = 1.2
+_WANTED_SAMPLES = 64
 _STREAM_S = 2.0
 """For an epoch of a loader without indices, which has no other reading."""
 _LEAST_BATCHES = 2
@@ -35,7 +38,8 @@ _SAMPLES_FOR_EACH_WORKER = 32
 
 class _Examiner:
     def __init__(self, held: Holding, request: Request) -> None:
-        self._held, self._loader, self._request = held, held.loader, request
+        self._held, self._loader = held, held.loader
+        self._request = request
         self._plan = request["plans"].get(str(held.rank))
         self._generators = Generators([held.loader.iterable, held.loader.loader, held.loader.dataset])
         self._samples: dict[object, int] = {}
@@ -74,10 +78,10 @@ class _Examiner:
             unseeded_before=[f"reads the system's entropy at {line}" for line in before],
         )
 
-    def _limit(self, planned: int | None, seconds: float) -> Limit:
+    def _limit(self, planned: int | None, seconds: float, wanted: int = 0) -> Limit:
         if count := planned or self._request["batches"]:
             return Limit(count)
-        return Limit(_USUAL_MOST_BATCHES, seconds, _LEAST_BATCHES)
+        return Limit(_USUAL_MOST_BATCHES, seconds, _LEAST_BATCHES, wanted)
 
     def _order(self, number: int) -> SeenOrder | None:
         self._generators.seed_as_the_script("order", number)
@@ -159,8 +163,9 @@ class _Examiner:
         batches = self._fixed_indices(orders)
         if not batches:
             return None
+        wanted = math.ceil(_WANTED_SAMPLES / max(len(batches[-1]), 1))
         try:
-            first = self._visit(batches, 0, self._limit(self._plan and len(batches), _VISITS_S))
+            first = self._visit(batches, 0, self._limit(self._plan and len(batches), _VISITS_S, wanted))
             batches = batches[: len(first["sizes"])]
             reseeded = self._visit(batches, 1, Limit((len(batches) + 1) // 2))
             repeated = self._visit(batches, 0, Limit(min(_REPEATED_BATCHES, len(reseeded["sizes"]))))

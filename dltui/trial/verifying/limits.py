@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 import time
 
+_OVERTIME = 2.5
+
 
 class Limit:
-    def __init__(self, most: int, seconds: float = math.inf, least: int = 1) -> None:
+    def __init__(self, most: int, seconds: float = math.inf, least: int = 1, wanted: int = 0) -> None:
+        """Until it has `wanted`, a reading may take more than its seconds."""
         self._most, self._least = most, least
-        self._deadline = time.perf_counter() + seconds
+        self._wanted, self._seconds = wanted, seconds
+        self._began = time.perf_counter()
 
     def is_reached(self, count: int) -> bool:
-        return count >= self._most or (count >= self._least and time.perf_counter() > self._deadline)
+        allowed_s = self._seconds if count >= self._wanted else _OVERTIME * self._seconds
+        return count >= self._most or (count >= self._least and time.perf_counter() - self._began > allowed_s)

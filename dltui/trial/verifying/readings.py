@@ -97,7 +97,7 @@ def _shape_of(field: Field) -> list[int]:
 
 
 def _grouped(fields: list[Field]) -> dict[str, list[Field]]:
-    """Where a batch has fields for each sample, such as `targets.7.boxes`, those become one."""
+    """Group the fields by column. Many numbered ones, such as `targets.7.boxes`, share a column."""
     names = [field.name for field in fields]
     for positions in (_INNER_POSITION, _ANY_POSITION):
         if len(set(names)) > _MOST_COLUMNS // 2:
@@ -126,7 +126,7 @@ class Reader:
 
     def add(self, batch: Any, size: int) -> None:
         fields = fields_of(batch)
-        columns = defaultdict(list)
+        columns: dict[str, list[Field]] = defaultdict(list)
         for name, group in _grouped(fields).items():
             columns[self._column_for(name)] += group
         for name, group in columns.items():
@@ -172,7 +172,7 @@ class Reader:
         self._prints[name][len(self)] = kind, shape, self._digest(group)
 
     def _digests_of_samples(self, batch: Any, fields: list[Field], size: int) -> list[int]:
-        """As a rule every field has a row for each sample, which is much quicker than splitting the batch."""
+        """Hashing rows is much quicker than splitting the batch, where every field has a row for each sample."""
         arrays = [field.array for field in sorted(fields, key=lambda each: each.name) if field.array is not None]
         if not arrays or len(arrays) < len(fields) or any(array.shape[:1] != (size,) for array in arrays):
             return [self._digest(sample) for sample in samples_of(batch, size) or [fields]]
