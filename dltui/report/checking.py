@@ -22,7 +22,7 @@ def _fields(kind: str, problem: Problem, made_at: Sequence[Any] | None) -> dict[
         "severity": problem.severity,
         "kind": kind,
         "message": problem.message,
-        "path": path and os.path.abspath(path),
+        "path": path and os.path.abspath(str(path)),
         "episodes": [],
         "fix": problem.fix,
         "line": line,

@@ -157,6 +157,10 @@ STREAMS = {
     "not sharded": (lambda _: range(101), [("error", "duplicate_samples")]),
     "shuffled, and not sharded": (lambda _: random.sample(range(101), 101), [("error", "duplicate_samples")]),
     "sharded": (lambda worker: range(worker.id if worker else 0, 101, 2), []),
+    "sharded twice": (
+        lambda worker: range(3 * worker.id, 101, 4) if worker else range(101),
+        [("warning", "partial_epoch")],
+    ),
     "drawn with replacement": (lambda _: random.choices(range(101), k=101), []),
 }
 

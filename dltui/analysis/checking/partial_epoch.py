@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
-from dltui.analysis.checking.shares import Epoch, IndexSet, Share, lowest
+from dltui.analysis.checking.shares import Epoch, IndexSet, Share, StreamLength, lowest
 from dltui.model.units import percent
 
 _NEARLY_ALL = 0.9
@@ -42,7 +42,18 @@ def _cause(epochs: list[Epoch], missing: int) -> tuple[Severity, str, str] | Non
     return None
 
 
+def _of_a_stream(length: StreamLength) -> Outcome:
+    """Collating may drop or pack samples, so only a loss by the number of workers is a problem."""
+    basis = f"{length.workers} workers give {length.delivered:,} samples, and the stream alone {length.alone:,}"
+    if not _NEARLY_ALL <= length.delivered * length.workers / max(length.alone, 1) <= 1 / _NEARLY_ALL:
+        return Outcome(basis)
+    fix = "Shard by worker once, and let each worker's part hold other samples."
+    return Outcome(basis, [Problem(WARNING, f"In an epoch, {basis}.", fix)])
+
+
 def check(shares: list[Share], world_size: int) -> Outcome:
+    if shares[0].stream_length:
+        return _of_a_stream(shares[0].stream_length)
     epochs = [share.epoch for share in shares if share.epoch]
     if len(epochs) < len(shares):
         return Outcome.unchecked(next(share.why_no_epoch for share in shares if not share.epoch))

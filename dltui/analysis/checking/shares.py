@@ -55,16 +55,29 @@ class Stream(NamedTuple):
     """The checksums of the first samples, for each field whose course no other stream would follow by chance."""
 
 
+class StreamLength(NamedTuple):
+    delivered: int
+    """In an epoch, by all of a rank's workers."""
+    alone: int
+    """When it is iterated without workers."""
+    workers: int
+
+
 class Share(NamedTuple):
     epoch: Epoch | None
     why_no_epoch: str
     dataset: list[int] | None
     """Checksums of a few fixed indices, which tell whether ranks hold the same data."""
     stream: Stream
+    stream_length: StreamLength | None
     copies_of_the_model: int
     """Across how many ranks gradients are averaged, if that was seen."""
 
     @classmethod
     def unpack(cls, values: list) -> Share:
         share = cls(*values)
-        return share._replace(epoch=share.epoch and Epoch(*share.epoch), stream=Stream(*share.stream))
+        return share._replace(
+            epoch=share.epoch and Epoch(*share.epoch),
+            stream=Stream(*share.stream),
+            stream_length=share.stream_length and StreamLength(*share.stream_length),
+        )

@@ -54,7 +54,7 @@ class Case:
             return reached[choosing.sample(range(len(reached)), min(len(reached), MOST_SAMPLES))].tolist()
         size = self.loader.samples_in_dataset or 0
         if self.loader.shuffles is None:  # A sampler of the user's own may keep away from some.
-            return list({row.index: None for row in self.survey.rows if row.index is not None})  # type: ignore[misc]
+            return list({row.index: None for row in self.survey.rows if row.index is not None})
         return choosing.sample(range(size), min(size, MOST_SAMPLES))
 
     def some_indices(self, count: int) -> list[int]:

@@ -11,8 +11,11 @@ import numpy
 from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.trial.checking.following import array_of, is_array, parts_of, quick_checksum
 
-_MOST_CELLS, _MOST_BYTES = 400, 256 << 20
-_MOST_ENTRIES, _MOST_LISTED, _MOST_COLUMNS = 64, 1 << 15, 16
+_MOST_CELLS = 400
+_MOST_BYTES = 256 << 20
+_MOST_ENTRIES = 64
+_MOST_LISTED = 1 << 15
+_MOST_COLUMNS = 16
 _SMALL = 1 << 20
 _NUMBERS = (int, float, numpy.number)
 _ABSENT = object()
@@ -85,7 +88,8 @@ class ListCell(Cell):
 
 class EntryCell(Cell):
     def __init__(self, holder: Any, key: Any) -> None:
-        self._holder, self._key, self._saved = holder, key, holder[key]
+        self._holder, self._key = holder, key
+        self._saved = holder[key]
         self.number = self._saved if isinstance(self._saved, _NUMBERS) else None  # type: ignore[assignment]
         self.holds_fractions = is_array(self._saved) and "float" in str(getattr(self._saved, "dtype", ""))
         super().__init__()
@@ -111,7 +115,8 @@ class Cells:
     def collect(self, variables: Mapping[str, Any]) -> None:
         keys = [int(each) for each in variables.values() if isinstance(each, (int, numpy.integer))]
         names = [each for each in variables.values() if type(each) is str]
-        for value in parts_of({**variables, **dict(enumerate(self._entries(variables.get("self"), keys, names)))}):  # type: ignore[dict-item]
+        stored = {f"entry {at}": each for at, each in enumerate(self._entries(variables.get("self"), keys, names))}
+        for value in parts_of({**variables, **stored}):
             self._add_contents(value)
 
     def _entries(self, owner: Any, keys: list[int], names: list[str]) -> Iterator[Any]:
@@ -123,10 +128,13 @@ class Cells:
                     self._add_entry(attributes(owner), name)
                     yield table
             elif type(table) is list or isinstance(table, dict):
-                for key in (*keys, *names):
-                    if key in (range(len(table)) if type(table) is list else table):
-                        self._add_entry(table, key)
-                        yield table[key]
+                yield from self._named_entries(table, [*keys, *names])
+
+    def _named_entries(self, table: Any, keys: list[Any]) -> Iterator[Any]:
+        for key in keys:
+            if key in table if isinstance(table, dict) else type(key) is int and 0 <= key < len(table):
+                self._add_entry(table, key)
+                yield table[key]
 
     def _has_room_for(self, key: object, size: int = 0) -> bool:
         if key in self.found or len(self.found) >= _MOST_CELLS or self._bytes + size > _MOST_BYTES:

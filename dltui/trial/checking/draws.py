@@ -22,7 +22,7 @@ def state_of(generator: Any) -> int | None:
         return state_of(generator._bit_generator)
     if isinstance(generator, numpy.random.BitGenerator):
         parts = generator.state["state"].values()
-        return hash(tuple(zlib.crc32(each) if isinstance(each, numpy.ndarray) else each for each in parts))
+        return hash(tuple(zlib.crc32(each.tobytes()) if isinstance(each, numpy.ndarray) else each for each in parts))
     if is_a(generator, "torch", "Generator"):
         return zlib.crc32(sys.modules["torch"].Generator.get_state(generator).numpy())
     return None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Mapping
+from itertools import islice
 from typing import Any
 
 from dltui.analysis.checking.problem import Outcome
-from dltui.analysis.checking.shares import Share
+from dltui.analysis.checking.shares import Share, StreamLength
 from dltui.model.errors import one_line
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
@@ -34,10 +35,15 @@ from dltui.trial.checking.survey import MOST_SAMPLES
 from dltui.trial.checking.workers import WorkerDraws
 from dltui.trial.held.holding import Holding
 
-_FIRST_EPOCH_S, _FIRST_PATIENCE_S = 4.0, 10.0
-_NEXT_EPOCH_S, _NEXT_PATIENCE_S, _NEXT_SAMPLES = 0.7, 4.0, 256
+_FIRST_EPOCH_S = 4.0
+_FIRST_PATIENCE_S = 10.0
+_NEXT_EPOCH_S = 0.7
+_NEXT_PATIENCE_S = 4.0
+_NEXT_SAMPLES = 256
 _ELSEWHERE_S = 2.0
-_EACH_KIND_S, _LEAST_FOR_A_KIND_S, _ALL_S = 8.0, 1.5, 40.0
+_EACH_KIND_S = 8.0
+_LEAST_FOR_A_KIND_S = 1.5
+_ALL_S = 30.0
 _TOO_MANY_TO_SHUFFLE = 20_000_000
 """torch's list of so many shuffled indices takes gigabytes."""
 _FIXED_INDICES = 3
@@ -112,6 +118,17 @@ def _fingerprint(case: Case) -> list[int] | None:
     return None
 
 
+def _stream_length(case: Case) -> StreamLength | None:
+    loader, delivered = case.loader, case.survey.count
+    if loader.can_be_indexed or (loader.workers or 0) < 2 or not case.survey.has_ended:
+        return None
+    with contextlib.suppress(Exception, OutOfTime), interrupted_after(_FIRST_EPOCH_S):
+        most = 2 * delivered * (loader.workers or 0)
+        if (alone := sum(1 for _ in islice(loader.dataset, most))) < most:
+            return StreamLength(delivered, alone, loader.workers or 0)
+    return None
+
+
 def _share(case: Case) -> Share:
     has_others = case.held.world_size > 1
     return Share(
@@ -119,6 +136,7 @@ def _share(case: Case) -> Share:
         why_no_epoch=case.why_no_orders,
         dataset=_fingerprint(case) if has_others and case.orders else None,
         stream=duplicate_samples.stream_of(case.survey.rows[: case.survey.delivered] if has_others else []),
+        stream_length=_stream_length(case),
         copies_of_the_model=script.copies_of_the_model() if has_others else 0,
     )
 

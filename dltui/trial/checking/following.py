@@ -22,9 +22,14 @@ from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.summaries import checksum_of, spread_over
 from dltui.trial.held.fields import fields_of
 
-_MOST_STEPS, _MOST_TURNS = 1500, 12
-_MOST_PARTS, _MOST_ENTRIES, _DEEPEST = 96, 32, 3
-_MOST_VALUES, _MOST_LISTED, _MOST_READ = 1 << 25, 1 << 15, 1 << 14
+_MOST_STEPS = 1500
+_MOST_TURNS = 12
+_MOST_PARTS = 96
+_MOST_ENTRIES = 32
+_DEEPEST = 3
+_MOST_VALUES = 1 << 25
+_MOST_LISTED = 1 << 15
+_MOST_READ = 1 << 14
 _TRANSFORMS = ("__call__", "forward", "__getitem__")
 
 
@@ -127,7 +132,8 @@ class Follower:
             self._failure = error
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        code, caller, outer = frame.f_code, frame.f_back, self._open[-1]
+        code, caller = frame.f_code, frame.f_back
+        outer = self._open[-1]
         if self._steps > _MOST_STEPS or code.co_name == "<module>" or module_of(frame).startswith("dltui."):
             return None
         if is_users(code.co_filename):

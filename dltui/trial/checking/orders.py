@@ -19,7 +19,9 @@ from dltui.trial.checking.summaries import checksum_of
 
 MOST_INDICES = 3_000_000
 """A sampler's list of more takes seconds, and hundreds of megabytes."""
-_EPOCHS, _EPOCHS_OF_MANY, _MANY = 4, 2, 200_000
+_EPOCHS = 4
+_EPOCHS_OF_MANY = 2
+_MANY = 200_000
 _MOST_REPEATS = 20
 _PATIENCE_S = 6.0
 _FEW_NEW = 0.01

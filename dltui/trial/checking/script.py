@@ -16,6 +16,7 @@ from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.inspecting import attributes, is_a
 
 _RESHUFFLES = re.compile("sampler|shuffle|seed|set_.*epoch", re.IGNORECASE)
+_MOST_SPLITS = 8
 _LONGEST_PREFIX = 4  # bytes of EXTENDED_ARG
 _CHANGES_AN_OBJECT = ("LOAD_METHOD", "LOAD_ATTR", "STORE_ATTR")
 
@@ -27,6 +28,14 @@ def _frames() -> list[FrameType]:
 def variables() -> Iterator[tuple[str, Any]]:
     for frame in _frames():
         yield from {**frame.f_globals, **frame.f_locals}.items()
+
+
+def names_of(loader: HeldLoader) -> list[str]:
+    """The variables that hold it, and its keys in small dictionaries."""
+    named = list(variables())
+    tables = [value for _, value in named if type(value) is dict and len(value) <= _MOST_SPLITS]
+    named += [(str(key), value) for table in tables for key, value in table.items()]
+    return [name for name, value in named if value is loader.iterable or value is loader.loader]
 
 
 def _loop_around(frame: FrameType) -> list[Step]:
@@ -82,7 +91,7 @@ def name_of_part(position: int) -> str | None:
 
 def copies_of_the_model() -> int:
     """Across how many ranks a DistributedDataParallel averages its gradients. It is 0 if there is none."""
-    kind = getattr(sys.modules.get("torch.nn.parallel"), "DistributedDataParallel", None)
+    kind = getattr(sys.modules.get("torch.nn.parallel"), "DistributedDataParallel", ())
     for each in gc.get_objects() if kind else ():
         if issubclass(type(each), kind) and (group := attributes(each).get("process_group")):
             return int(group.size())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,8 +13,11 @@ import numpy
 from dltui.trial.held.fields import Field, fields_of
 
 _MOST_COUNTED = 512
-_TELLING_VARIETY, _TELLING_FRACTIONS, _TELLING_TEXT = 8, 3, 24
-_LEAST_RICH_VARIETY = 5
+_TELLING_VARIETY = 8
+_TELLING_FRACTIONS = 3
+_TELLING_TEXT = 24
+_PATH = re.compile(r"\S+\.\w{2,4}")
+_LONGEST_PATH = 1000
 
 
 class Summary(NamedTuple):
@@ -25,6 +29,7 @@ class Summary(NamedTuple):
     """How many different values a few hundred of them have. Of a text, its length."""
     low: float = 0
     high: float = 0
+    is_a_path: bool = False
 
     @property
     def size(self) -> int:
@@ -37,13 +42,6 @@ class Summary(NamedTuple):
     @property
     def is_flat(self) -> bool:
         return self.family != "text" and self.size > 0 and self.low == self.high
-
-    @property
-    def is_rich(self) -> bool:
-        """Whether it holds more than a label, a mask or a placeholder does."""
-        if self.family == "text":
-            return self.is_telling
-        return self.variety >= max(2, min(self.size, _LEAST_RICH_VARIETY))
 
     @property
     def is_telling(self) -> bool:
@@ -74,7 +72,8 @@ def _without_padding(array: numpy.ndarray) -> numpy.ndarray:
 def summary_of(field: Field) -> Summary | None:
     if field.texts is not None:
         text = repr(field.texts).encode()
-        return Summary(zlib.crc32(text), (len(field.texts),), "text", sum(map(len, field.texts)))
+        is_a_path = isinstance(field.texts[0], str) and bool(_PATH.fullmatch(field.texts[0][:_LONGEST_PATH]))
+        return Summary(zlib.crc32(text), (len(field.texts),), "text", sum(map(len, field.texts)), is_a_path=is_a_path)
     if (array := field.array) is None:
         return None
     is_whole = array.dtype.kind in "biu"

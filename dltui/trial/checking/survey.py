@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from dltui.frameworks.held import HeldBatch, HeldLoader
 from dltui.model.errors import UsageError
@@ -22,7 +22,8 @@ IN_THE_CHECK = -1
 Listener = Callable[[HeldBatch, list[Field]], None]
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     fields: dict[str, Summary]
     index: int | None = None
     worker: int | None = None

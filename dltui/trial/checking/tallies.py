@@ -88,7 +88,7 @@ class NonFiniteTally:
             if array.dtype.kind not in "fc" or not (bad := ~numpy.isfinite(array)).any():
                 continue
             beside = [each for each in arrays.values() if each is not array]
-            is_alone = not any(each.size >= array.size for each in beside)
+            is_the_largest = array is max(arrays.values(), key=numpy.size)
             if (array.dtype.kind == "f" and beside and _is_additive_mask(array, bad)) or _is_marked(bad, beside):
                 continue
             rows = numpy.flatnonzero(bad.reshape(len(numpy.atleast_1d(bad)), -1).any(axis=1))
@@ -98,4 +98,4 @@ class NonFiniteTally:
             elif batch.indices and len(batch.indices) == 1:
                 index = batch.indices[0]
             value = str(array[bad][0]).replace("nan", "NaN")
-            self.fields.setdefault(name, NonFinite(value, index, is_alone)).rows += len(rows)
+            self.fields.setdefault(name, NonFinite(value, index, is_the_largest)).rows += len(rows)

@@ -15,7 +15,9 @@ from dltui.probe.safety.patching import Patches
 from dltui.trial.checking.draws import states_of
 from dltui.trial.held.generators import generators_of
 
-_MOST_WORKERS, _STATES, _CALLS = 16, 64, 12
+_MOST_WORKERS = 16
+_STATES = 64
+_CALLS = 12
 _SLOT = struct.Struct(f"{_STATES}q")
 
 

@@ -8,7 +8,8 @@ from dltui.trial.checking.case import Case
 from dltui.trial.checking.draws import states_of
 from dltui.trial.checking.randomness import lines_that_draw, result_of
 
-_SAMPLES, _VISITS = 4, 3
+_SAMPLES = 4
+_VISITS = 3
 
 
 def _visit(case: Case, index: int) -> tuple[int, bool]:

@@ -12,8 +12,10 @@ from dltui.trial.checking.case import Case
 from dltui.trial.checking.labels import is_an_index, labels_of
 from dltui.trial.checking.summaries import Summary
 
-_LEAST_SAMPLES, _LEAST_DATASET = 8, 33
-_LEAST_VALUES, _SURELY_AN_INPUT = 4, 256
+_LEAST_SAMPLES = 8
+_LEAST_DATASET = 33
+_LEAST_VALUES = 4
+_SURELY_AN_INPUT = 256
 _CHANNELS = 4
 _MANY_BLANK = 0.05
 
@@ -25,6 +27,8 @@ def _varies(column: list[Summary]) -> bool:
 def _could_be_the_input(case: Case, name: str, labels: list[str]) -> bool:
     column = case.column(name)
     if name in labels or not _varies(column) or is_an_index(case, name):
+        return False
+    if all(each.is_a_path for each in column):
         return False
     is_a_mask = all(each.family == "whole" and each.size > 1 and 0 <= each.low <= each.high <= 1 for each in column)
     return not (is_a_mask and "mask" in name)

@@ -19,7 +19,8 @@ from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.summaries import Summary, checksum_of_all, outline_of
 from dltui.trial.checking.visits import Key
 
-_SAMPLES, _LOOKING_S = 12, 2.5
+_SAMPLES = 12
+_LOOKING_S = 2.5
 _OTHER_SEEDS = (1, 2)
 _GROWING_VISITS = 4
 

@@ -15,7 +15,8 @@ from dltui.trial.checking.summaries import Summary, outline_of
 IGNORED = -100
 _MANY = 0.25
 _LEAST_SAMPLES = 16
-_REVISITED, _SEEDS = 6, 6
+_REVISITED = 6
+_SEEDS = 6
 
 
 def _is_empty(summary: Summary) -> bool:

@@ -24,11 +24,18 @@ from dltui.trial.checking.following import Step, arrays_in, is_array, parts_of, 
 from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds, result_of
 
-_SAMPLES, _SEEDS, _LOOKING_S = 16, 3, 1.0
-_MOST_LINES, _LINES_S = 12, 3.0
-_TRIALS, _LEAST_TRIALS, _LEAST_IF_NOTHING_VARIES = 80, 40, 8
+_SAMPLES = 16
+_SEEDS = 3
+_LOOKING_S = 1.0
+_MOST_LINES = 12
+_LINES_S = 3.0
+_TRIALS = 80
+_LEAST_TRIALS = 40
+_LEAST_IF_NOTHING_VARIES = 8
 _BULK = 16
-_MOST_INPUTS, _MOST_TRANSFORMS, _TRIES = 4, 8, 8
+_MOST_INPUTS = 4
+_MOST_TRANSFORMS = 8
+_TRIES = 8
 
 
 class _Run(NamedTuple):
@@ -38,23 +45,27 @@ class _Run(NamedTuple):
 
 
 def _run_with(case: Case, index: int, line: SourceLine, trial: int, variant: int) -> _Run:
-    """Only the numbers that this line draws depend on `variant`."""
-    visits, made, turns = case.visits, set(), [0]
+    """One visit, in which only the numbers that this line draws depend on `variant`."""
+    visits = case.visits
+    made: set[int] = set()
+    turns = 0
 
     def watch(ended: Step, following: Step, variables: Mapping[str, Any]) -> None:
-        if turns[0]:
+        nonlocal turns
+        if turns:
             made.update(quick_checksum(each) for each in arrays_in(variables) if each.size >= _BULK)
         if (ended.line == line) != (following.line == line):
-            turns[0] += 1
-            visits.seed(trial, turns[0], variant if following.line == line else None)
+            turns += 1
+            visits.seed(trial, turns, variant if following.line == line else None)
 
     loaded, _ = visits.follow(index, watch, seed=trial)
     return _Run(result_of(loaded), frozenset(made))
 
 
-def _is_discarded(case: Case, line: SourceLine, least_trials: int) -> int | None:
+def _witness_of_waste(case: Case, line: SourceLine, least_trials: int) -> int | None:
     """A sample for which this line's numbers change an array on the way, if they never change any sample."""
-    witnesses, trials = [], 0
+    witnesses: list[int] = []
+    trials = 0
     for index in for_at_most(_LINES_S, islice(cycle(case.some_indices(_SAMPLES)), _TRIALS)):
         trials += 1
         one, other = (_run_with(case, index, line, trials, variant) for variant in (1, 2))
@@ -70,18 +81,20 @@ def _discarded(case: Case, varies: bool) -> Problem | None:
     for index in for_at_most(_LOOKING_S, case.some_indices(_SEEDS)):
         lines |= dict.fromkeys(lines_that_draw(case, index, seed=index))
     for line in for_at_most(_LINES_S, list(lines)[:_MOST_LINES]):
-        if (index := _is_discarded(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)) is not None:
+        witness = _witness_of_waste(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)
+        if witness is not None:
             message = (
                 "The random numbers of this line change an array on the way, but never the sample that is returned."
             )
             fix = "Keep the result, as in `x = transform(x)`, and return that variable."
-            return Problem(WARNING, message, fix, line, sample=index)
+            return Problem(WARNING, message, fix, line, sample=witness)
     return None
 
 
 def _states_on_the_way(case: Case, index: int) -> dict[int | None, SourceLine | None]:
     """Each state that any generator takes after the start, with the line that brings it about."""
-    visits, states = case.visits, dict[int | None, SourceLine | None]()
+    visits = case.visits
+    states: dict[int | None, SourceLine | None] = {}
     visits.seed(index)
     at_first = set(states_of(visits.generators))
 
@@ -139,7 +152,9 @@ def _is_random_on(case: Case, transform: Any, value: Any) -> bool:
 
 
 def _never_called(case: Case) -> Problem | None:
-    index, inputs, called = case.indices[0], dict[tuple[type, str], Any](), set()
+    index = case.indices[0]
+    inputs: dict[tuple[type, str], Any] = {}
+    called: set[int] = set()
 
     def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
         called.add(id(variables.get("self")))

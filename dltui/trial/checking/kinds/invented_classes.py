@@ -15,7 +15,9 @@ from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.maps import as_map
 from dltui.trial.held.fields import Field, fields_of
 
-_FOLLOWED, _LEAST_SAMPLES, _LOOKING_S = 16, 2, 2.0
+_FOLLOWED = 16
+_LEAST_SAMPLES = 2
+_LOOKING_S = 2.0
 _MOST_CLASSES = 64
 _ON_A_SLOPE = 0.5
 _FAR_MORE = 20

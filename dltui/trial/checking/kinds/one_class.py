@@ -23,10 +23,12 @@ from dltui.trial.checking.maps import classes_of
 from dltui.trial.checking.summaries import Summary
 from dltui.trial.checking.survey import Survey
 
-_LEAST_SAMPLES, _ENOUGH_SAMPLES = 16, 500
+_LEAST_SAMPLES = 16
+_ENOUGH_SAMPLES = 500
 _SURELY_SEEN = 10
 """A class that should have come so many times has not been missed by chance."""
-_FOLLOWED, _LOOKING_S = 6, 1.5
+_FOLLOWED = 6
+_LOOKING_S = 1.5
 _MOST_CLASSES = 1000
 _MAKES_A_PLACEHOLDER = frozenset(("zeros", "zeros_like", "ones", "ones_like", "full", "full_like"))
 
@@ -72,7 +74,7 @@ def _differs_in_other_loaders(case: Case, name: str, first: Summary) -> bool:
 
 
 def _line_that_flattens(case: Case) -> SourceLine | None:
-    """Where a map of several classes was seen, and then one of a single class."""
+    """The line that makes a map of a single class, after one of several classes was seen."""
     steps: list[tuple[SourceLine, bool]] = []
 
     def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
@@ -118,7 +120,10 @@ def _evidence(case: Case, name: str, first: Summary) -> tuple[Severity, str, Sou
         return None
     if _differs_in_other_loaders(case, name, first):
         return ERROR if has_seen_all else WARNING, " Another loader of the script has other classes.", None
-    if _is_placeholder(case, first.low):
+    # A detector of one class still learns from its boxes, and one head of several from the others.
+    is_a_list = len({each.shape for each in case.column(name)}) > 1 and sum(length > 1 for length in first.shape) < 2
+    has_others = any(not _is_one_class(case.column(other)) for other in labels_of(case))
+    if is_a_list or has_others or _is_placeholder(case, first.low):
         return None
     return WARNING, "", case.loader.loads_at
 

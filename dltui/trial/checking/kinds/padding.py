@@ -10,8 +10,10 @@ from dltui.trial.checking.case import Case
 
 def check(case: Case) -> Outcome:
     tally, loader = case.padding, case.loader
+    if not case.survey.delivered:
+        return Outcome.unchecked("no batch was read from the loader itself")
     if not tally.slots:
-        return Outcome(f"no rows of tokens in {case.samples_read}")
+        return Outcome(f"{case.samples_read} are not mainly tokens")
     basis = f"{plural(round(tally.slots), 'token')} in {case.samples_read}"
     if tally.batches < LEAST_BATCHES:
         return Outcome.unchecked("too few batches came")

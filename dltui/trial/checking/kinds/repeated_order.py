@@ -75,7 +75,7 @@ def _by_indices(case: Case) -> Problem | None:
 
 def _stream_draws(case: Case) -> bool:
     """From a generator of its own making too."""
-    generators = []
+    generators: list[Any] = []
 
     def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
         generators.extend(each for each in parts_of(variables) if state_of(each) is not None)

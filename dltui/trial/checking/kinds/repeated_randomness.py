@@ -16,7 +16,9 @@ from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds
 
 _LEAST_SHARED = 3
-_VISITED, _SEEDS, _LOOKING_S = 6, 4, 2.0
+_VISITED = 6
+_SEEDS = 4
+_LOOKING_S = 2.0
 
 
 def draw_as_a_training_would() -> None:

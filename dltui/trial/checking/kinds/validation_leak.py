@@ -17,8 +17,10 @@ import numpy
 
 from dltui.analysis.checking.problem import Outcome, Problem, error_if
 from dltui.frameworks.held import HeldLoader
-from dltui.model.loader_names import LoaderName
+from dltui.model.loader_names import TEST, TRAINING, VALIDATION, LoaderName
 from dltui.model.units import percent
+from dltui.probe.job.naming import role_in
+from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.following import Follower, Step, arrays_in
 from dltui.trial.checking.limits import NotChecked, for_at_most
@@ -28,9 +30,12 @@ from dltui.trial.checking.summaries import identity_of, outline_of, summary_of
 from dltui.trial.checking.survey import MOST_SAMPLES, Survey
 from dltui.trial.held.fields import Field
 
-_MOST_LOADERS, _MOST_PLACES = 3, 200_000
+_MOST_LOADERS = 3
+_MOST_PLACES = 200_000
 _EACH_SIDE_S = 1.2
-_LEAST_SHARED, _LEAST_SHARE, _SURELY = 4, 0.01, 0.1
+_LEAST_SHARED = 4
+_LEAST_SHARE = 0.01
+_SURELY = 0.1
 _MOSTLY_DISTINCT = 0.9
 _LEAST_ORIGIN = 16
 
@@ -148,11 +153,18 @@ def _problem(other: HeldLoader, found: Overlap) -> Problem | None:
     return Problem(error_if(found.is_certain and share >= _SURELY), message, fix, sample=found.shared[0])
 
 
-def check(case: Case) -> Outcome:
+def _evaluates(loader: HeldLoader) -> bool:
     """A loader that scores the training data on purpose is the same but for its name, so only the name can tell."""
+    names = script.names_of(loader)
+    if any(TRAINING in name.lower() for name in names):
+        return False
+    return LoaderName.parse(loader.name).evaluates or role_in(names) in (VALIDATION, TEST)
+
+
+def check(case: Case) -> Outcome:
     if LoaderName.parse(case.loader.name).evaluates:
         return Outcome.unchecked("the loader that is checked is itself for evaluation")
-    others = [each for each in case.held.others if LoaderName.parse(each.name).evaluates][:_MOST_LOADERS]
+    others = [each for each in case.held.others if _evaluates(each)][:_MOST_LOADERS]
     if not others:
         return Outcome.unchecked("the script had made no loader that is known to be for validation or a test")
     comparison, compared = _Comparison(case), 0
