@@ -15,6 +15,8 @@ _GAP = "  "
 def value_text(value: float) -> str:
     if isinstance(value, int):
         return str(int(value))
+    if 100 <= abs(value) < 1e6:
+        return f"{value:.0f}"
     return f"{value:.3g}".replace("nan", "NaN")
 
 
