@@ -213,3 +213,14 @@ def test_so_does_a_wrapper_that_counts_the_epochs_itself(catcher):
 
     held = catcher.loop_over(Counting(DataLoader(NUMBERS, 6, sampler=DistributedSampler(NUMBERS, 1, 0))))
     assert next(held.epoch(0)).indices != next(held.epoch(1)).indices and held.loader.sampler.epoch == 1
+
+
+def test_a_subclass_that_numbers_its_epochs_is_left_to_do_so(catcher):
+    class Numbering(DataLoader):
+        def __iter__(self):
+            self.sampler.set_epoch(self.sampler.epoch + 10)
+            yield from super().__iter__()
+
+    held = catcher.loop_over(Numbering(NUMBERS, 6, sampler=DistributedSampler(NUMBERS, 1, 0)))
+    assert indices_of(held, 0) != indices_of(held, 1) and held.loader.sampler.epoch == 20
+    assert (held.script_sets_epoch, held.dltui_sets_epoch) == (None, False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -68,6 +69,13 @@ def _may_set_it_later() -> bool:
     return False
 
 
+def _sets_it_itself(loader: Any) -> bool:
+    """A subclass is caught before its own `__iter__` has run, so a call in there cannot have been seen."""
+    methods = (inspect.unwrap(vars(base)["__iter__"]) for base in type(loader).__mro__ if "__iter__" in vars(base))
+    codes = [each.__code__ for each in methods if type(each) is FunctionType]
+    return any(_SETS_EPOCH.search(name) for code in codes for name in _names_in(code))
+
+
 def _home_of_set_epoch(kind: type) -> type:
     return next((base for base in kind.__mro__ if "set_epoch" in vars(base)), kind)
 
@@ -91,7 +99,7 @@ class EpochCalls:
         given = [self._given[id(part)] for part in parts if id(part) in self._given]
         if numbered := [(part, number) for part, number in given if number is not None]:
             return EpochPlan(numbered, True, self._due)
-        if given or not parts:
+        if given or not parts or _sets_it_itself(loader):
             return EpochPlan([], None, self._due)
         were_all_watched = self._watched.issuperset(_home_of_set_epoch(type(part)) for part in parts)
         if were_all_watched and not _may_set_it_later():
