@@ -22,6 +22,7 @@ from dltui.frameworks.torch.timing.marks import mark_frames
 from dltui.frameworks.torch.timing.prefetch import PrefetchGauge, time_receiving
 from dltui.frameworks.torch.timing.running import untime
 from dltui.probe.measure.batches import count_collated, count_custom, count_samples, some_indices
+from dltui.probe.measure.empty_rows import look_at_labels
 from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.safety import insides, this_process
@@ -101,6 +102,9 @@ class LoaderTap:
         self.reporter.add_count("handoff.tensors", tensors)
         self.reporter.add_count("handoff.descriptors", tensors)
         self.reporter.add_count("handoff.bytes", round(size.tensor_bytes))
+        asked = self._dispatched[0] if self._dispatched else None
+        if labels := look_at_labels(batch, asked, self._batches_to_weigh):
+            self.reporter.emit(labels)
 
     def count(self, batch: Any) -> int:
         if self._batches_to_weigh:
