@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.evidence import Evidence, Figure
 
-_COPY = "Copy it before it is changed, with .clone(), .copy() or copy.deepcopy."
+_COPY = "Copy the stored value before it is changed, with .clone(), .copy() or copy.deepcopy."
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
