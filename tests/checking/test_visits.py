@@ -1,6 +1,7 @@
 """Problems that show only when a sample is visited again, each beside the sound code that looks like it."""
 
 import random
+import time
 
 import numpy
 import pytest
@@ -77,6 +78,14 @@ class Discarding(Stored):
         return picture
 
 
+class NotKeeping(Stored):
+    def __getitem__(self, index):
+        picture = self.pictures[index]
+        if random.random() < 0.5:  # here
+            picture.flip(-1)
+        return picture
+
+
 class Reseeding(Stored):
     def __getitem__(self, index):
         torch.manual_seed(0)  # here
@@ -143,6 +152,8 @@ class Mixing(Stored):
 
 class DrawingForNothing(Stored):
     def __getitem__(self, index):
+        if random.random() < 0.5:
+            time.sleep(0)
         if random.random() < 0:
             return add_noise(self.pictures[index])
         return self.pictures[index], random.choice(["the only caption"])
@@ -168,7 +179,7 @@ class OwnGenerator(Stored):
     ("dataset", "severity", "kind"),
     [
         *[(each, "error", "drifting_samples") for each in (Fading, Erasing, Replacing, Shifting, ChangingItsCache)],
-        *[(each, "warning", "ineffective_augmentation") for each in (Reseeding, Forgetting)],
+        *[(each, "warning", "ineffective_augmentation") for each in (NotKeeping, Reseeding, Forgetting)],
         (CachingLate, "warning", "cached_augmentation"),
     ],
 )

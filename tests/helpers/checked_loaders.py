@@ -59,7 +59,7 @@ def check(script, world_size=1):
     ranks = [_examined(script, rank, world_size) for rank in range(world_size)]
     first = ranks[0].held
     document = document_of({each.rank: each.result for each in ranks}, world_size, first.name, first.made_at)
-    assert not [reason for reason in document["not_checked"].values() if "raised" in reason]
+    assert not any("raised" in reason for reason in document["not_checked"].values()), document["not_checked"]
     return document
 
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem
 from dltui.model.loader_names import LoaderName
 from dltui.model.units import plural
+from dltui.probe.safety.bytecode import words_on
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine, assignment_of
 from dltui.trial.checking import script
@@ -41,24 +42,32 @@ _TRIES = 8
 class _Run(NamedTuple):
     result: int
     made: frozenset[int]
-    """Checksums of the arrays that steps have made from other arrays."""
+    """Checksums of the arrays that steps have made, and of the lines that have worked on arrays."""
 
 
 def _run_with(case: Case, index: int, line: SourceLine, trial: int, variant: int) -> _Run:
     """One visit, in which only the numbers that this line draws depend on `variant`."""
     visits = case.visits
     made: set[int] = set()
+    arrays_at: dict[SourceLine, set[str]] = {}
     turns = 0
 
     def watch(ended: Step, following: Step, variables: Mapping[str, Any]) -> None:
         nonlocal turns
         if turns:
             made.update(quick_checksum(each) for each in arrays_in(variables) if each.size >= _BULK)
+            if ended.line and not ended.call:
+                arrays_at.setdefault(ended.line, {name for name, value in variables.items() if is_array(value)})
         if (ended.line == line) != (following.line == line):
             turns += 1
             visits.seed(trial, turns, variant if following.line == line else None)
 
-    loaded, _ = visits.follow(index, watch, seed=trial)
+    loaded, follower = visits.follow(index, watch, seed=trial)
+    # What compiled code returns is never seen if it is not kept, as in `if random() < 0.5: x.flip(-1)`.
+    for place, names in arrays_at.items():
+        codes = (code for code in follower.codes if code.co_filename == place.file)
+        if any(names.intersection(words_on(code, place.number)) for code in codes):
+            made.add(hash(place))
     return _Run(result_of(loaded), frozenset(made))
 
 
@@ -84,7 +93,7 @@ def _discarded(case: Case, varies: bool) -> Problem | None:
         witness = _witness_of_waste(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)
         if witness is not None:
             message = (
-                "The random numbers of this line change an array on the way, but never the sample that is returned."
+                "The random numbers of this line change what is done to an array, but never the sample that is returned."
             )
             fix = "Keep the result, as in `x = transform(x)`, and return that variable."
             return Problem(WARNING, message, fix, line, sample=witness)
