@@ -1,7 +1,11 @@
 """Problems of samplers, workers, ranks and splits, each beside the sound loader that looks like it."""
 
+import contextlib
+import importlib
 import random
+import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -18,6 +22,8 @@ from torch.utils.data import (
     get_worker_info,
     random_split,
 )
+
+from dltui.trial.checking.limits import OutOfTime, interrupted_after
 
 ROWS = torch.rand(101, 20, generator=torch.Generator().manual_seed(0))
 DATA = TensorDataset(ROWS, torch.arange(101) % 3)
@@ -182,6 +188,24 @@ def test_a_huge_dataset_is_not_shuffled_and_it_says_so(monkeypatch):
 def test_a_sample_that_never_comes_is_given_up_on(monkeypatch):
     for name in ("_FIRST_EPOCH_S", "_FIRST_PATIENCE_S", "_EACH_KIND_S"):
         monkeypatch.setattr(f"dltui.trial.checking.examiner.{name}", 0.02)
+    monkeypatch.setattr("dltui.trial.checking.pace._PATIENCE_S", 0.02)
     document = check_dataset(Made(lambda _: time.sleep(1000)))
     assert (found(document), document["samples"]) == ([], 0)
     assert {"bad_values", "drifting_samples"} <= document["not_checked"].keys()
+
+
+@pytest.mark.slow
+def test_workers_are_given_small_batches_where_their_own_would_take_too_long(monkeypatch):
+    monkeypatch.setattr("dltui.trial.checking.pace._SLOW_BATCH_S", 0)
+    document = check_dataset(Made(lambda at: ROWS[at] / (at != 7), 16), num_workers=1)
+    assert [(each["kind"], each["index"]) for each in document["problems"]] == [("bad_values", 7)]
+    assert "padding" in document["not_checked"]
+
+
+def test_an_import_is_never_cut_short(monkeypatch):
+    Path("slow_to_import.py").write_text("import time\ntime.sleep(0.7)\nIS_WHOLE = True\n")
+    monkeypatch.syspath_prepend(".")
+    module = None
+    with contextlib.suppress(OutOfTime), interrupted_after(0.3):
+        module = importlib.import_module("slow_to_import")
+    assert (module or sys.modules["slow_to_import"]).IS_WHOLE

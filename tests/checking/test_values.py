@@ -83,6 +83,7 @@ def scaled_away(index):
 FAULTY = {
     "NaN in a target with no mask": (lambda i: (ROWS[i], with_gaps(i)), "warning", "bad_values"),
     "a third of the answers cut off": (lambda i: answered(i, i % 3 == 0), "warning", "empty_labels"),
+    "a mask that is all void": (lambda i: (PICTURES[i], torch.full((16, 16), 255)), "warning", "empty_labels"),
     "one class": (lambda i: {"x": ROWS[i], "label": i // 100}, "warning", "one_class"),
     "a mask that is scaled to nothing": (scaled_away, "warning", "one_class"),
     "black pictures": (lambda i: (PICTURES[i].byte().float(), i % 3), "error", "constant_inputs"),

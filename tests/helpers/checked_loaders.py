@@ -46,6 +46,7 @@ def _examined(script, rank, world_size):
     random.seed(rank)
     checker, patches = Checker(rank, world_size), Patches()
     TorchCatching(Torch(), checker).install(TORCH_MODULE, patches)
+    patches.set(torch, "manual_seed", torch.default_generator.manual_seed)  # For CUDA it formats pytest's deep stack.
     try:
         with pytest.raises(Examined):
             script(*[rank][: script.__code__.co_argcount])

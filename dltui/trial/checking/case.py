@@ -34,6 +34,8 @@ class Case:
         self.orders: list[Order] = []
         """Of the first epochs."""
         self.why_no_orders = ""
+        self.has_its_own_batches = True
+        """False if the loader was given smaller ones to load."""
         try:
             self.orders = orders_of(self.loader)
         except NotChecked as reason:

@@ -30,6 +30,7 @@ from dltui.trial.checking.kinds import (
 )
 from dltui.trial.checking.limits import NotChecked, OutOfTime, interrupted_after
 from dltui.trial.checking.orders import epoch_of
+from dltui.trial.checking.pace import has_slow_batches
 from dltui.trial.checking.summaries import checksum_of_all, outline_of
 from dltui.trial.checking.survey import MOST_SAMPLES
 from dltui.trial.checking.workers import WorkerDraws
@@ -47,6 +48,7 @@ _ALL_S = 30.0
 _TOO_MANY_TO_SHUFFLE = 20_000_000
 """torch's list of so many shuffled indices takes gigabytes."""
 _FIXED_INDICES = 3
+_SMALL_BATCH = 2
 
 # Those that visit a sample many times come last, as they may spoil it.
 _KINDS = (
@@ -78,26 +80,40 @@ def _outcome(check: Callable[[Case], Outcome], case: Case, seconds: float) -> Ou
         return Outcome.unchecked(f"trying it raised {one_line(error)}")
 
 
+def _small_batches(case: Case) -> list[list[int]] | None:
+    """They take the place of batches that would use up the whole check's time."""
+    if (
+        not case.orders
+        or (case.loader.batch_size or 1) <= _SMALL_BATCH
+        or not has_slow_batches(case.loader, case.indices[:2])
+    ):
+        return None
+    case.has_its_own_batches = False
+    return [case.indices[at : at + _SMALL_BATCH] for at in range(0, len(case.indices), _SMALL_BATCH)]
+
+
 def _read_epochs(case: Case) -> None:
     loader, draws = case.loader, WorkerDraws(case.loader)
     if loader.shuffles and loader.can_be_indexed and (loader.samples_in_dataset or 0) > _TOO_MANY_TO_SHUFFLE:
         return
+    order = _small_batches(case)
     with draws.watching():
-        case.survey.read_epoch(loader, 0, _FIRST_EPOCH_S, _FIRST_PATIENCE_S, MOST_SAMPLES)
+        case.survey.read_epoch(loader, 0, _FIRST_EPOCH_S, _FIRST_PATIENCE_S, MOST_SAMPLES, order)
         case.survey.require_samples()
         case.workers_draws.append(draws.take())
         # Ranks may wait for each other as an epoch begins, so none may decide this by its own speed.
         is_worth_it = case.survey.count or case.held.world_size > 1
         if loader.can_restart and is_worth_it and (loader.workers or not case.orders):
             repeated_randomness.draw_as_a_training_would()
-            case.next_epoch.read_epoch(loader, 1, _NEXT_EPOCH_S, _NEXT_PATIENCE_S, _NEXT_SAMPLES)
+            case.next_epoch.read_epoch(loader, 1, _NEXT_EPOCH_S, _NEXT_PATIENCE_S, _NEXT_SAMPLES, order)
             case.workers_draws.append(draws.take())
 
 
 def _read_elsewhere(case: Case) -> None:
     """The first batches of an epoch need not be like the rest."""
     survey, loader = case.survey, case.loader
-    if survey.has_ended or not loader.can_be_indexed or (loader.shuffles and survey.count):
+    is_spread = survey.count and (loader.shuffles or not case.has_its_own_batches)
+    if survey.has_ended or is_spread or not loader.can_be_indexed:
         return
     seen = {row.index for row in survey.rows}
     unseen = [index for index in case.indices if index not in seen]
@@ -105,7 +121,7 @@ def _read_elsewhere(case: Case) -> None:
         if survey.count:
             survey.read_indices(loader, unseen, _ELSEWHERE_S, loader.batch_size)
         else:
-            survey.read_indices(loader, unseen, _FIRST_EPOCH_S, min(loader.batch_size or 1, 2))
+            survey.read_indices(loader, unseen, _FIRST_EPOCH_S, min(loader.batch_size or 1, _SMALL_BATCH))
 
 
 def _fingerprint(case: Case) -> list[int] | None:

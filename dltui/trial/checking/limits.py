@@ -7,10 +7,16 @@ import signal
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from types import FrameType
 from typing import TypeVar
+
+from dltui.probe.safety.frames import module_of, outward
 
 _Item = TypeVar("_Item")
 _AGAIN_S = 0.5
+_AFTER_PREPARING_S = 3.0
+_MUST_FINISH = ("importlib", "_frozen_importlib", "numba", "llvmlite", "torch._dynamo", "torch._inductor")
+"""An import or a compilation that is cut short leaves its library broken."""
 
 
 class OutOfTime(BaseException):
@@ -38,13 +44,24 @@ def interrupted_after(seconds: float) -> Iterator[None]:
         yield
         return
 
-    def interrupt(*_: object) -> None:
+    has_fired = False
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        nonlocal has_fired
+        if any(module_of(each).startswith(_MUST_FINISH) for each in outward(frame)):
+            signal.setitimer(signal.ITIMER_REAL, min(seconds, _AFTER_PREPARING_S), _AGAIN_S)
+            return
+        has_fired = True
         raise OutOfTime
 
     handler = signal.signal(signal.SIGALRM, interrupt)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_S)
     try:
         yield
+    except Exception:
+        if has_fired:  # Native code has turned the interruption into an error of its own.
+            raise OutOfTime from None
+        raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, *timer)
         signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dltui.frameworks.held import HeldBatch, HeldLoader
+from dltui.frameworks.held import HeldBatch, HeldLoader, Order
 from dltui.model.errors import UsageError
 from dltui.trial.checking.limits import OutOfTime, for_at_most, interrupted_after
 from dltui.trial.checking.summaries import Summary, summaries_of
@@ -71,10 +72,12 @@ class Survey:
         for name, summary in fields.items():
             self.columns[name].append((index, summary))
 
-    def read_epoch(self, loader: HeldLoader, number: int, seconds: float, patience_s: float, most: int) -> None:
+    def read_epoch(
+        self, loader: HeldLoader, number: int, seconds: float, patience_s: float, most: int, order: Order | None = None
+    ) -> None:
         """It gives up once `patience_s` more have passed, as when a shuffle buffer takes long to fill."""
         with (
-            contextlib.closing(loader.epoch(number)) as batches,
+            contextlib.closing(loader.epoch(number, order)) as batches,
             contextlib.suppress(OutOfTime),
             interrupted_after(seconds + patience_s),
         ):
@@ -84,7 +87,7 @@ class Survey:
                 if self.count >= most or self._summaries > _MOST_SUMMARIES:
                     break
             else:
-                self.has_ended = batches.gi_frame is None  # type: ignore[attr-defined]
+                self.has_ended = order is None and inspect.getgeneratorstate(batches) == inspect.GEN_CLOSED
 
     def read_indices(self, loader: HeldLoader, indices: Sequence[int], seconds: float, width: int | None) -> None:
         """In this process, and so without the loader's wrappers."""

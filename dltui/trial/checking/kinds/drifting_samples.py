@@ -137,5 +137,5 @@ def check(case: Case) -> Outcome:
     for count, index in enumerate(for_at_most(_LOOKING_S, chosen), 1):
         farthest = max(indices, key=lambda other: abs(other - index))
         if problem := _problem(case, index, farthest):
-            return Outcome(f"{plural(count, 'sample')}, visited 4 times each", [problem])
-    return Outcome(f"{plural(count, 'sample')}, visited 4 times each")
+            return Outcome(f"4 visits to {plural(count, 'sample')}", [problem])
+    return Outcome(f"4 visits to {plural(count, 'sample')}")

@@ -8,11 +8,13 @@ import numpy
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem
 from dltui.model.units import percent
+from dltui.probe.measure.empty_rows import IGNORED
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.summaries import Summary, outline_of
 
-IGNORED = -100
+_ALSO_IGNORED = (-1, 255)
+"""By custom, in rows of tokens and in maps of classes."""
 _MANY = 0.25
 _LEAST_SAMPLES = 16
 _REVISITED = 6
@@ -37,6 +39,23 @@ def _stay_empty(case: Case, name: str, indices: list[int]) -> bool:
     return bool(indices)
 
 
+def is_ignored_by_custom(column: list[Summary]) -> bool:
+    value = column[0].low
+    are_flat = all(each.family == "whole" and each.is_flat and each.size > 1 and each.low == value for each in column)
+    return are_flat and value in _ALSO_IGNORED
+
+
+def _by_custom(case: Case) -> Iterator[Problem]:
+    labels = labels_of(case)
+    if labels and all(is_ignored_by_custom(case.column(name)) for name in labels):
+        index, first = case.survey.columns[labels[0]][0]
+        message = (
+            f"Every value of `{labels[0]}` is {first.low:g}, which a loss often ignores, in all {case.samples_read}."
+        )
+        place = case.line_that_makes(index, lambda array: array.size > 1 and bool((array == first.low).all()))
+        yield Problem(WARNING, message, "Check how the labels are mapped and masked.", place, labels[0], index)
+
+
 def _problems(case: Case) -> Iterator[Problem]:
     columns = case.survey.columns
     # Where one of several heads has no labels, the others still learn.
@@ -59,4 +78,4 @@ def _problems(case: Case) -> Iterator[Problem]:
 
 
 def check(case: Case) -> Outcome:
-    return Outcome(case.samples_read, list(_problems(case)))
+    return Outcome(case.samples_read, [*_problems(case), *_by_custom(case)])

@@ -92,9 +92,7 @@ def _discarded(case: Case, varies: bool) -> Problem | None:
     for line in for_at_most(_LINES_S, list(lines)[:_MOST_LINES]):
         witness = _witness_of_waste(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)
         if witness is not None:
-            message = (
-                "The random numbers of this line change what is done to an array, but never the sample that is returned."
-            )
+            message = "This line's random numbers change what is done to an array, but never the returned sample."
             fix = "Keep the result, as in `x = transform(x)`, and return that variable."
             return Problem(WARNING, message, fix, line, sample=witness)
     return None

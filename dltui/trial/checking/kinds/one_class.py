@@ -12,11 +12,12 @@ from typing import Any
 import numpy
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
+from dltui.probe.measure.empty_rows import IGNORED
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.following import Step, array_of, arrays_in
-from dltui.trial.checking.kinds.empty_labels import IGNORED
+from dltui.trial.checking.kinds.empty_labels import is_ignored_by_custom
 from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.limits import NotChecked, for_at_most
 from dltui.trial.checking.maps import classes_of
@@ -36,6 +37,8 @@ _MAKES_A_PLACEHOLDER = frozenset(("zeros", "zeros_like", "ones", "ones_like", "f
 def _is_one_class(column: list[Summary]) -> bool:
     """A row of the same one-hot vector counts too."""
     first = column[0]
+    if is_ignored_by_custom(column):
+        return False
     if first.is_flat:
         return all(each.is_flat and each.low == first.low for each in column) and first.low != IGNORED
     is_one_hot = len(first.shape) == 1 and (first.low, first.high, first.variety) == (0, 1, 2)

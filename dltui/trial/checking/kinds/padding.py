@@ -10,8 +10,8 @@ from dltui.trial.checking.case import Case
 
 def check(case: Case) -> Outcome:
     tally, loader = case.padding, case.loader
-    if not case.survey.delivered:
-        return Outcome.unchecked("no batch was read from the loader itself")
+    if not (case.survey.delivered and case.has_its_own_batches):
+        return Outcome.unchecked("the loader's own batches would take too long to read")
     if not tally.slots:
         return Outcome(f"{case.samples_read} are not mainly tokens")
     basis = f"{plural(round(tally.slots), 'token')} in {case.samples_read}"
