@@ -101,7 +101,8 @@ def summarise(results):
         return
     report("unclear, %", 100 * counts["unclear"] / len(ran), ("<=", 10), f"{counts['unclear']} of {len(ran)}")
     planted = Counter(each["planted"] for each in ran)
-    report("planted changes called identical", planted["identical"], ("<=", 0), f"{planted['different']} were found")
+    note = f"{planted['different']} found, {planted['unclear']} unclear, {planted['failed']} could not be planted"
+    report("planted changes called identical", planted["identical"], ("<=", 0), note)
     unequal = [each for each in ran if each.get("checksums") == "unequal"]
     unexplained = sum(not each["cured"]["notes"] for each in unequal)
     note = f"and {len(unequal) - unexplained} in which it said that other workers draw other numbers"

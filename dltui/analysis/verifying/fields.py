@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from dltui.protocol.baselines import Column, Print, Reading
 
 Kind = Literal["field", "type", "shape", "order", "values", "length"]
-_LAST_BITS = 1e-5  # float32 has about seven digits.
+_LAST_BITS = 1e-6  # float32 has about seven digits.
 _SHIFT_IN_DEVIATIONS, _SPREAD_FACTOR = 0.5, 1.5
 
 

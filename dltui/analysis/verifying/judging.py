@@ -61,7 +61,7 @@ def _doubts_of_flaws(baseline: Baseline) -> list[str]:
     if not baseline["flaws"]:
         return []
     flaw = baseline["flaws"][0]
-    return [f"Two runs of the baseline differed in {name_of(flaw['field'])} ({flaw['how']}).", *baseline["sources"]]
+    return [f"Two runs of the baseline differed in {name_of(flaw['field'])}, by {flaw['how']}.", *baseline["sources"]]
 
 
 def name_of(field: str) -> str:
