@@ -70,9 +70,10 @@ def print_scope(out: Printer, document: Mapping[str, Any]) -> None:
     if document["problems"]:
         out.line()
     read = plural(document["samples"], "sample")
+    heading = f"Checked {read} of {document['loader']}"
     if document["world_size"] > 1:
-        read += f" in {document['ranks_seen']} of {document['world_size']} ranks"
-    out.line(f"Checked the loader {document['loader']}, on {read}:")
+        heading += f", in {document['ranks_seen']} of {document['world_size']} ranks"
+    out.line(f"{heading}:")
     _print_grouped(out, document["checked"])
     unreadable = list(document["unreadable_fields"].items())[:_NAMED_FIELDS]
     left_out = {f"the field `{name}`": f"a {kind} cannot be read" for name, kind in unreadable}

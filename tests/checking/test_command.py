@@ -38,7 +38,7 @@ def test_a_command_is_checked_without_training(capsys):
     assert (problem["path"], problem["line"]) == (str(Path("train.py").absolute()), 13)
     printed = capsys.readouterr().out
     assert f"error: drifting_samples (train.py:13, sample {problem['index']})" in printed
-    assert "on 40 samples" in printed
+    assert "Checked 40 samples of" in printed
     assert "Not checked:\n" in printed
     assert not Path("trained").exists()
 

@@ -40,7 +40,7 @@ class EveryOther:
 
 
 def train_with(sampler, told=None):
-    loader = DataLoader(DATA, 4, sampler=sampler, drop_last=True)
+    loader = DataLoader((told or sampler).dataset, 4, sampler=sampler, drop_last=True)
     for epoch in range(2):
         (told or sampler).set_epoch(epoch)
         for _ in loader:
@@ -60,6 +60,10 @@ RANKS = {
         [("error", "partial_epoch")],
     ),
     "too many shards": (lambda rank: train_with(DistributedSampler(DATA, 4, rank)), [("warning", "partial_epoch")]),
+    "split by rank, and then sharded": (
+        lambda rank: train_with(DistributedSampler(Subset(DATA, range(rank, 100, 2)), 2, rank)),
+        [("warning", "partial_epoch")],
+    ),
     "not sharded": (lambda: train(DataLoader(DATA, 4, shuffle=True)), [("warning", "duplicate_samples")]),
     "each has its own data": (lambda rank: train(DataLoader(Subset(DATA, range(rank, 100, 2)), 4, shuffle=True)), []),
     "each draws by weight": (lambda: train(DataLoader(DATA, 4, sampler=WeightedRandomSampler([1] * 101, 101))), []),

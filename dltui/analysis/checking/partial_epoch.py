@@ -8,6 +8,7 @@ from operator import or_
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
 from dltui.analysis.checking.shares import Epoch, IndexSet, Share, StreamLength, lowest
+from dltui.model.text import sentence
 from dltui.model.units import percent
 
 _NEARLY_ALL = 0.9
@@ -51,6 +52,16 @@ def _of_a_stream(length: StreamLength) -> Outcome:
     return Outcome(basis, [Problem(WARNING, f"In an epoch, {basis}.", fix)])
 
 
+def _of_own_datasets(epoch: Epoch) -> Outcome:
+    basis = f"each rank has a dataset of its own, and the first loads {epoch.total:,} of its {epoch.size:,} samples"
+    if (epoch.shards or 1) == 1:
+        return Outcome(basis)
+    message = f"{sentence(basis)} Its sampler leaves the rest to ranks that have other data."
+    return Outcome(
+        basis, [Problem(WARNING, message, "Give all ranks one dataset, split by one seed, or drop the sampler.")]
+    )
+
+
 def check(shares: list[Share], world_size: int) -> Outcome:
     if shares[0].stream_length:
         return _of_a_stream(shares[0].stream_length)
@@ -60,8 +71,8 @@ def check(shares: list[Share], world_size: int) -> Outcome:
     if len(shares) < world_size:
         return Outcome.unchecked(f"only {len(shares)} of {world_size} ranks came to the loader here")
     size = epochs[0].size
-    if any(each.size != size for each in epochs):
-        return Outcome.unchecked("each rank has a dataset of its own")
+    if any((each.size, each.stored_at) != (size, epochs[0].stored_at) for each in epochs):
+        return _of_own_datasets(epochs[0])
     given = _union(each.given for each in epochs)
     basis = f"an epoch holds {given.bit_count():,} of {size:,} indices"
     missing = (1 << size) - 1 & ~given & ~_union(each.set_aside for each in epochs)

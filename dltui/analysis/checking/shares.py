@@ -44,6 +44,8 @@ class Epoch(NamedTuple):
     """Whether a sampler holds a list of the very indices that it gives, or weights that rule out the others."""
     shards: int | None
     """Into how many parts the sampler says that it splits the dataset."""
+    stored_at: list[int]
+    """Where its first and last samples lie in the dataset of which it may be a subset."""
 
 
 class Stream(NamedTuple):

@@ -136,4 +136,5 @@ def epoch_of(loader: HeldLoader, orders: list[Order], others: Iterable[HeldLoade
         set_aside=_packed(_marked(size, *_taken_by(others, loader))),
         is_listed=not ever.all() and _is_listed(loader.samplers, ever),
         shards=_shards(loader.samplers),
+        stored_at=[loader.stored_at(index)[1] for index in (0, size - 1)],
     )
