@@ -10,7 +10,17 @@ from dltui.probe.measure.batches import leaves_of, some_indices
 from dltui.probe.measure.empty_rows import look_at_labels
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.sizes import array_bytes, size_of
-from dltui.probe.safety.inspecting import dtype_of, family_of, is_on_a_gpu, length_of, numbers_in, shape_of
+from dltui.probe.safety.inspecting import (
+    dtype_of,
+    family_of,
+    if_imported,
+    is_exactly,
+    is_on_a_gpu,
+    length_of,
+    numbers_in,
+    shape_of,
+)
+from dltui.probe.safety.mapped import MemoryMap
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import Counts
 from dltui.protocol.events import HazardFacts
@@ -31,6 +41,13 @@ def _kind(array: Any) -> str:
 
 def _is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) >= 4 and (min(shape[-2:]) >= _LEAST_IMAGE_SIDE or min(shape[-3:-1]) >= _LEAST_IMAGE_SIDE)
+
+
+def _is_to_be_checked(name: str, array: Any, memory: MemoryMap) -> bool:
+    if any(word in name.lower() for word in _MEANT_TO_BE_INFINITE):
+        return False
+    is_plain = is_exactly(array, if_imported("torch", "Tensor"), if_imported("numpy", "ndarray"))
+    return is_plain and not memory.may_lie_in_a_file(array)
 
 
 class ContentsReader:
@@ -63,8 +80,9 @@ class ContentsReader:
         }
         for counter, amount in counts.items():
             self._reporter.add_count(counter, amount)
+        memory = MemoryMap()
         for name, array in floats.items():
-            if self._reports < _MOST_REPORTS and not any(word in name.lower() for word in _MEANT_TO_BE_INFINITE):
+            if self._reports < _MOST_REPORTS and _is_to_be_checked(name, array, memory):
                 self._check_values(name, array, indices)
         if labels := look_at_labels(batch, indices, self._looks):
             self._reporter.emit(labels)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from dltui.probe.measure.sizes import size_of
-from dltui.probe.safety.faults import raise_if_the_jobs
+from dltui.probe.safety.faults import ignoring, raise_if_the_jobs
 from dltui.probe.safety.inspecting import (
     attributes,
     class_attribute,
@@ -19,14 +19,17 @@ from dltui.probe.safety.inspecting import (
     is_sequence,
     length_of,
     may_be_dispatched,
+    outruns_its_storage,
     shape_of,
 )
+from dltui.probe.safety.mapped import MemoryMap
 
 _LONGEST_LIST = 4096
 _NUMBER_TYPES = frozenset(map(id, (bool, int, float)))
 _TORCH_TYPES = ("bool", "int", "uint", "float16", "float32", "float64", "bfloat16")
 _PLAIN_IMAGE_MODES = ("1", "L", "P", "I", "I;16", "F", "RGB", "RGBA")
 _IMAGE_SIDE = 128
+_IN_A_FILE = "in a file, not read"
 
 
 class Array(NamedTuple):
@@ -53,9 +56,13 @@ def numpy() -> Any:
     return sys.modules.get("numpy")
 
 
-def as_array(value: Any) -> Array:
+def as_array(value: Any, memory: MemoryMap) -> Array:
     try:
-        return _as_array(value)
+        array = _as_array(value)
+        # The job may never read this field. Its file may have been cut short, or be on a disk that hangs.
+        if array.view is not None and memory.may_lie_in_a_file(array.view):
+            return array._replace(view=None, remark=_IN_A_FILE)
+        return array
     except Exception as error:
         raise_if_the_jobs(error)
         return Array(None, type(value).__name__, remark="cannot be read")
@@ -116,7 +123,7 @@ def _of_tensor(tensor: Any) -> Array:
     if device.type != "cpu":  # Reading it would wait for the device.
         return described._replace(remark=f"on {device}")
     if not is_dense:
-        stored = as_array(_stored_values(tensor))
+        stored = _of_stored_values(tensor)
         remark = "nested" if shape is None else "sparse"
         return described._replace(bytes=stored.bytes, view=stored.view, remark=remark, has_rows=False)
     if not numpy():
@@ -125,10 +132,7 @@ def _of_tensor(tensor: Any) -> Array:
     is_plain = dispatch is class_attribute(torch.Tensor, "__torch_dispatch__") and not own("is_neg")()
     if not (is_plain and described.dtype.startswith(_TORCH_TYPES) and own("data_ptr")()):
         return described._replace(remark="not read" if described.bytes else "")
-    last = own("storage_offset")() + sum(
-        (size - 1) * step for size, step in zip(own("shape"), own("stride")(), strict=True)
-    )
-    if (last + 1) * dtype.itemsize > own("untyped_storage")().nbytes():  # Reading on would crash the job.
+    if outruns_its_storage(tensor):
         return described._replace(remark="its memory was freed")
     # `Tensor.numpy` would forbid the job ever to resize this tensor.
     kind = numpy().dtype(described.dtype.replace("bfloat16", "uint16"))
@@ -139,7 +143,15 @@ def _of_tensor(tensor: Any) -> Array:
         "strides": tuple(stride * kind.itemsize for stride in own("stride")()),
         "typestr": kind.str,
     }
-    return described._replace(view=numpy().asarray(SimpleNamespace(__array_interface__=interface)))
+    # The view keeps the storage, since another thread may give the tensor a new one while numpy reads.
+    lender = SimpleNamespace(__array_interface__=interface, storage=own("untyped_storage")())
+    return described._replace(view=numpy().asarray(lender))
+
+
+def _of_stored_values(tensor: Any) -> Array:
+    with ignoring(Exception):
+        return _as_array(_stored_values(tensor))
+    return Array(None, "")
 
 
 def _stored_values(tensor: Any) -> Any:
@@ -175,6 +187,8 @@ def _of_image(image: Any) -> Array:
     described = Array(shape, f"PIL {image.mode}", round(size_of(image).bytes))
     if held.get("tile") or held.get("_im", held.get("im")) is None:  # Pillow reads the file at the first use.
         return described._replace(remark="not decoded yet")
+    if held.get("map") is not None:  # Pillow maps a file that is not compressed.
+        return described._replace(remark=_IN_A_FILE)
     if not numpy():
         return described._replace(remark="the job has no numpy")
     shrink = max(1, max(width, height) / _IMAGE_SIDE)

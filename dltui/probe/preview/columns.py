@@ -24,6 +24,7 @@ from dltui.probe.safety.inspecting import (
     shape_of,
     slots,
 )
+from dltui.probe.safety.mapped import may_be_mapped
 from dltui.protocol.previews import ROWS_AT_ONCE
 
 MOST_FIELDS = 64
@@ -94,7 +95,7 @@ class Splitter:
         self.has_stopped_short = False
 
     def columns(self, value: Any, name: str = "", depth: int = 0) -> Iterator[Column]:
-        if family_of(value) == "ndarray" and dtype_of(value).kind in "OSU" and len(shape_of(value) or ()) == 1:
+        if _lists_objects(value):
             length = length_of(value) or 0
             entries = {at: numpy().ndarray.item(value, at) for at in self._wanted(length)}
             yield from self._listed(name, entries, length, depth)
@@ -148,6 +149,13 @@ class Splitter:
             column = {at: record.get(_joined("", key)) for at, record in records.items()}
             of_each = name if "[:]" in name else f"{name or 'batch'}[:]"
             yield from self._listed(_joined(of_each, key), column, length, depth + 1)
+
+
+def _lists_objects(value: Any) -> bool:
+    """Whether it is a numpy array of objects or strings, with one axis, that can be read."""
+    if family_of(value) != "ndarray" or dtype_of(value).kind not in "OSU" or len(shape_of(value) or ()) != 1:
+        return False
+    return not may_be_mapped(numpy().ndarray.view(value, numpy().ndarray))
 
 
 def _first_entries(sequence: Any) -> list[Any]:

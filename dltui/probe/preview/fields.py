@@ -14,6 +14,7 @@ from dltui.probe.preview.ranges import RangeReader
 from dltui.probe.preview.vocabularies import TokenizerFinder, Vocabulary, vocabulary_of
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import entries_of, is_sequence, length_of
+from dltui.probe.safety.mapped import MemoryMap
 from dltui.protocol.previews import Field, Row, Wish
 
 _FIELDS_WITH_ROWS = 16
@@ -87,8 +88,8 @@ def _of_strings(column: Column, strings: dict[Any, Any], wish: Wish) -> _Opened:
     return _Opened(field, {})
 
 
-def _of_entries(column: Column, entries: dict[int, Any], wish: Wish, ranges: RangeReader) -> _Opened:
-    arrays = {at: as_array(entry) for at, entry in entries.items()}
+def _of_entries(column: Column, entries: dict[int, Any], wish: Wish, ranges: RangeReader, memory: MemoryMap) -> _Opened:
+    arrays = {at: as_array(entry, memory) for at, entry in entries.items()}
     first = next((each for each in arrays.values() if each.shape is not None), None)
     first = first or next(iter(arrays.values()), Array(None, "list"))
     shapes = [each.shape for each in arrays.values() if each.shape is not None]
@@ -113,8 +114,8 @@ def _is_one_row(array: Array, samples: int) -> bool:
     return array.dtype.startswith("PIL") or (array.dtype == "uint8" and len(shape) == 3 and shape[-1] == 3)
 
 
-def _of_array(column: Column, samples: int, wish: Wish, ranges: RangeReader) -> _Opened:
-    array = as_array(column.value)
+def _of_array(column: Column, samples: int, wish: Wish, ranges: RangeReader, memory: MemoryMap) -> _Opened:
+    array = as_array(column.value, memory)
     field = _field(column.name, array, 1)
     field["range"] = ranges.of_array(array)
     if not _has_rows(array):
@@ -126,16 +127,16 @@ def _of_array(column: Column, samples: int, wish: Wish, ranges: RangeReader) -> 
     return _Opened(field, {at: array._replace(view=array.view[at, ...]) for at in page})
 
 
-def _opened(column: Column, samples: int, wish: Wish, ranges: RangeReader) -> _Opened:
+def _opened(column: Column, samples: int, wish: Wish, ranges: RangeReader, memory: MemoryMap) -> _Opened:
     if column.entries is None:
         if _is_string(column.value):
             return _of_strings(column, {None: column.value}, wish)
-        return _of_array(column, samples, wish, ranges)
+        return _of_array(column, samples, wish, ranges, memory)
     if strings := {at: entry for at, entry in column.entries.items() if _is_string(entry)}:
         return _of_strings(column, strings, wish)
     if strings := {at: words for at, entry in column.entries.items() if (words := _as_words(entry))}:
         return _of_strings(column, strings, wish)
-    return _of_entries(column, column.entries, wish, ranges)
+    return _of_entries(column, column.entries, wish, ranges, memory)
 
 
 def _add_rows(opened: _Opened, wish: Wish) -> None:
@@ -216,13 +217,13 @@ def _add_texts(nearest: list[_Opened], finder: TokenizerFinder) -> None:
 
 def fields_in(batch: Any, samples: int, wish: Wish, finder: TokenizerFinder) -> tuple[list[Field], bool]:
     """The first fields of a batch, and whether it has more. Only those near the chosen one get their rows."""
-    splitter, ranges = Splitter(samples, wish["first_row"]), RangeReader()
+    splitter, ranges, memory = Splitter(samples, wish["first_row"]), RangeReader(), MemoryMap()
     columns = _named_apart(list(islice(splitter.columns(batch), MOST_FIELDS + 1)))
     # The job may have told numpy to raise or to warn at each NaN.
     with numpy().errstate(all="ignore") if numpy() else contextlib.nullcontext():
         if len(columns) > _FIELDS_WITH_ROWS:
             columns = [_only_its_page(column, wish) for column in columns]
-        opened = [_opened(column, samples, wish, ranges) for column in columns[:MOST_FIELDS]]
+        opened = [_opened(column, samples, wish, ranges, memory) for column in columns[:MOST_FIELDS]]
         chosen = next((at for at, each in enumerate(opened) if each.field["name"] == wish["field"]), 0)
         by_distance = [opened[at] for at in sorted(range(len(opened)), key=lambda at: abs(at - chosen))]
         for each in by_distance[:_FIELDS_WITH_ROWS]:

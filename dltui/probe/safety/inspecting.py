@@ -131,6 +131,10 @@ def is_on_a_gpu(value: Any) -> bool:
     return family_of(value) == "tensor" and _tensor_field(value, "is_cuda")
 
 
+def is_learnt(value: Any) -> bool:
+    return family_of(value) == "tensor" and _tensor_field(value, "requires_grad")
+
+
 def storage_of(value: Any) -> Any:
     """Of a plain, dense tensor, if it may be referred to weakly. It is None for anything else."""
     torch = sys.modules.get("torch")
@@ -220,6 +224,15 @@ def may_be_dispatched(torch: Any) -> bool:
     return True
 
 
+def outruns_its_storage(tensor: Any) -> bool:
+    """Whether a dense tensor's memory was freed, so that a read would crash. Call it with torch functions off."""
+    if not _tensor_field(tensor, "numel")():
+        return False
+    steps = zip(_tensor_field(tensor, "shape"), _tensor_field(tensor, "stride")(), strict=True)
+    last = _tensor_field(tensor, "storage_offset")() + sum((length - 1) * stride for length, stride in steps)
+    return (last + 1) * _tensor_field(tensor, "element_size")() > _tensor_field(tensor, "untyped_storage")().nbytes()
+
+
 def _of_tensor(array: Any, take: Callable[[Any], Any]) -> Any:
     """Take something of a plain tensor in main memory. Reading one on a GPU would synchronise it."""
     torch = sys.modules.get("torch")
@@ -227,6 +240,8 @@ def _of_tensor(array: Any, take: Callable[[Any], Any]) -> Any:
         return None
     with torch._C.DisableTorchFunction():
         if not array.is_cpu or array.is_nested or array.is_quantized or array.layout != torch.strided:
+            return None
+        if torch._C._has_storage(array) and outruns_its_storage(array):
             return None
         return take(array)
 

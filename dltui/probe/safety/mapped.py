@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from bisect import bisect_right
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
@@ -15,6 +16,8 @@ _MOST_BORROWED_BYTES = 32 << 20
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _IS_PRESENT = 1 << 63
 _ENTRY_BYTES = 8
+_TORCHS_SHARED_MEMORY = "/dev/shm/torch_"
+_NO_REAL_FILES = (_TORCHS_SHARED_MEMORY, "/dev/zero")  # CUDA's pinned memory is among the second kind.
 
 
 class _OwnReads(threading.local):
@@ -57,7 +60,7 @@ def _is_shared_memory(storage: Any) -> bool:
     start = storage.data_ptr() // _PAGE * _PAGE
     end = -(-(storage.data_ptr() + storage.nbytes()) // _PAGE) * _PAGE
     with ignoring(OSError):
-        return os.readlink(f"/proc/self/map_files/{start:x}-{end:x}").startswith("/dev/shm/torch_")
+        return os.readlink(f"/proc/self/map_files/{start:x}-{end:x}").startswith(_TORCHS_SHARED_MEMORY)
     return False
 
 
@@ -68,8 +71,7 @@ def _tensor_may_be_mapped(tensor: Any) -> bool:
             return False
         if not tensor.numel() or is_own_memory(storage := tensor.untyped_storage()) or _is_shared_memory(storage):
             return False
-        size = (_span(tensor.shape, tensor.stride()) + 1) * tensor.element_size()
-        return not _is_at_hand(tensor.data_ptr(), size)
+        return not _is_at_hand(*_extent_of(tensor))
 
 
 def _array_may_be_mapped(array: Any) -> bool:
@@ -83,9 +85,47 @@ def _array_may_be_mapped(array: Any) -> bool:
         return False
     if is_a(lender, "mmap", "mmap") or is_a(lender, "numpy", "memmap"):
         return True
+    return not _is_at_hand(*_extent_of(array))
+
+
+def _extent_of(array: Any) -> tuple[int, int]:
+    """The lowest address of a plain tensor or array, and the number of bytes from there to its end."""
+    if family_of(array) == "tensor":
+        with sys.modules["torch"]._C.DisableTorchFunction():
+            return array.data_ptr(), (_span(array.shape, array.stride()) + 1) * array.element_size()
     backwards = _span(array.shape, [min(stride, 0) for stride in array.strides])
-    start = array.__array_interface__["data"][0] - backwards
-    return not _is_at_hand(start, _span(array.shape, array.strides) + array.itemsize)
+    return array.__array_interface__["data"][0] - backwards, _span(array.shape, array.strides) + array.itemsize
+
+
+class MemoryMap:
+    """For a rare look that is to read borrowed memory of any size. It is read at most once, and is soon out of date."""
+
+    def __init__(self) -> None:
+        self._without_files: list[tuple[int, int]] = []
+
+    @staticmethod
+    def _read() -> list[tuple[int, int]]:
+        """The start and end of each stretch that lies in no file, with neighbours joined."""
+        stretches: list[tuple[int, int]] = []
+        with ignoring(OSError), open("/proc/self/maps", "rb") as lines:
+            for line in lines:
+                own_reads.bytes += len(line)
+                addresses, rights, _, _, inode, *path = os.fsdecode(line).split()
+                if rights.startswith("r") and (inode == "0" or "".join(path).startswith(_NO_REAL_FILES)):
+                    start, end = (int(each, 16) for each in addresses.split("-"))
+                    if stretches and stretches[-1][1] == start:
+                        start = stretches.pop()[0]
+                    stretches.append((start, end))
+        return stretches
+
+    def may_lie_in_a_file(self, array: Any) -> bool:
+        """Of a plain tensor or a plain numpy array."""
+        if not may_be_mapped(array):
+            return False
+        start, size = _extent_of(array)
+        self._without_files = self._without_files or self._read()
+        following = bisect_right(self._without_files, start, key=lambda stretch: stretch[0])
+        return not following or self._without_files[following - 1][1] < start + size
 
 
 def may_be_mapped(array: Any) -> bool:
