@@ -194,6 +194,16 @@ def made_in_a_buffer(data, index):
     return data.scratch[index]
 
 
+def made_in_a_buffer_on_one_line(data, index):
+    return torch.from_numpy(data.scratch[index]).copy_(plain(data, index)).add_(torch.from_numpy(data.noise()))
+
+
+def made_in_a_cleared_buffer(data, index):
+    data.scratch[index] *= 0
+    data.scratch[index] += data.images[index] + data.noise()
+    return data.scratch[index]
+
+
 def shuffled(data, index):
     data.random.shuffle(data.images[index].reshape(-1))
     return data.images[index]
@@ -209,7 +219,19 @@ def with_a_history(data, index):
 
 
 @pytest.mark.parametrize(
-    "load", [augmented, centred, counted, cached, kept_beside_its_source, made_in_a_buffer, shuffled, with_a_history]
+    "load",
+    [
+        augmented,
+        centred,
+        counted,
+        cached,
+        kept_beside_its_source,
+        made_in_a_buffer,
+        made_in_a_buffer_on_one_line,
+        made_in_a_cleared_buffer,
+        shuffled,
+        with_a_history,
+    ],
 )
 def test_a_sound_dataset_does_not_drift(load):
     assert drift_in(Stored(load)) is None
@@ -253,6 +275,18 @@ def test_a_loop_that_writes_through():
 
     assert drift_in(Stored(plain), step=step)["is_by_the_loop"]
     assert drift_in(Stored(plain), default_collate, step=step) is None
+
+
+@pytest.mark.parametrize("keep", [torch.Tensor.requires_grad_, lambda table: list(map(torch.nn.Parameter, table))])
+def test_values_that_are_learnt_for_each_sample_do_not_drift(keep):
+    @torch.no_grad()
+    def step(codes):
+        for code in codes:
+            code *= 0.9
+
+    dataset = Stored(lambda data, index: data.codes[index])
+    dataset.codes = keep(torch.rand(LENGTH, 8))
+    assert drift_in(dataset, step=step) is None
 
 
 def test_a_curriculum_that_the_loop_applies_to_the_store_is_no_drift():

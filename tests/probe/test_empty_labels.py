@@ -82,6 +82,11 @@ SOUND = {
     "another target": lambda: {"unused": chats()["labels"], **chats(empty=0)},
     "time first": lambda: {name: each.T for name, each in chats(empty=0).items()},
     "white images": lambda: torch.full((ROWS, 3, 8, 8), 255, dtype=torch.uint8),
+    "an unused field": lambda: {"input_ids": tokens(), "entities": torch.full((ROWS, WIDTH), -1)},
+    "an unused head": lambda: {"input_ids": tokens(), "tags": chats()["labels"], "label": torch.arange(ROWS)},
+    "every pixel is valid": lambda: (torch.full((ROWS, 8, 8), 255), torch.randint(5, (ROWS, 8, 8))),
+    "a regression": lambda: (tokens(), torch.full((ROWS, WIDTH), -1.0)),
+    "signs": lambda: (tokens(), torch.where(torch.rand(ROWS, WIDTH) < 0.02, 1, -1)),
     "no group": lambda: (torch.rand(ROWS, 4), torch.full((ROWS,), -1)),
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from operator import eq
 from typing import Any
@@ -22,6 +23,7 @@ _VALUES_OF_A_LOOK, _LONGEST_ROW = 1 << 13, 1 << 20
 _MOST_ROWS = 16
 _LEAST_TOKENS = 8
 _MOSTLY = 0.9
+_OF_A_TARGET = re.compile(r"label|target|\by\b", re.IGNORECASE)
 
 
 @dataclass
@@ -51,6 +53,20 @@ def _tokens_beside(target: _Field, fields: list[_Field], ignored: int) -> _Field
         return None
     alike = (each for each in fields if each.shape == target.shape and ignored not in each.some_values)
     return next((each for each in alike if len(set(each.some_values)) > 2), None)
+
+
+def _may_be_the_target(field: _Field, fields: list[_Field], ignored: int) -> bool:
+    """Unused fields are filled with these values too, and the loss is not seen. A name can only excuse."""
+    if _OF_A_TARGET.search(field.name):
+        return True
+    if ignored == _IGNORED_TOKEN and field.name.endswith("']"):
+        return False
+    others = (each for each in fields if ignored not in each.some_values)
+    return not any(_OF_A_TARGET.search(each.name) or _is_another_mask(each, field) for each in others)
+
+
+def _is_another_mask(other: _Field, field: _Field) -> bool:
+    return len(field.shape) > 2 and other.shape == field.shape and len(set(other.some_values)) > 1
 
 
 def _targets_among(fields: list[_Field]) -> tuple[list[_Field], int]:
@@ -115,7 +131,7 @@ def look_at_labels(batch: Any, indices: Any, turn: int) -> LabelLook | None:
     if not fields:
         return None
     targets, ignored = _targets_among(fields)
-    if not targets:
+    if not any(_may_be_the_target(each, fields, ignored) for each in targets):
         return {"type": "labels", "targets": None}
     first, asked = targets[0], length_of(indices)
     targets = [each for each in targets if each.shape[0] == first.shape[0]]

@@ -22,6 +22,7 @@ from dltui.probe.safety.inspecting import (
     fields_of,
     is_a,
     is_exactly,
+    is_learnt,
     is_scalar,
     is_sequence,
     length_of,
@@ -95,7 +96,7 @@ def _tables_of(owner: str, dataset: Any) -> Iterator[tuple[str, Any]]:
             continue
         seen.add(id(value))
         if family_of(value) not in _TABLES and type(value) is not range:
-            held = islice(tuple(attributes(value).items()), _MOST_ATTRIBUTES)
+            held = tuple(islice(attributes(value).items(), _MOST_ATTRIBUTES))
             queue += ((f"{name}.{word}", each) for word, each in held if type(word) is str)
             queue += _variables_of(value)
             continue
@@ -120,7 +121,9 @@ def _entry(table: Any, key: int | str) -> Any:
         return None
     if type(table) is range:
         return table[key]
-    return entries_of(table, key) if is_sequence(table) else row_of(table, key)
+    if is_sequence(table):
+        return entries_of(table, key)
+    return None if is_learnt(table) else row_of(table, key)
 
 
 def _first_keys(table: Any) -> list[Any]:
@@ -170,6 +173,8 @@ def _entries_for(dataset: Any, index: int) -> Iterator[tuple[str, int | str, Any
 
 
 def _piece_of_array(value: Any, identity: int) -> Piece | None:
+    if is_learnt(value):  # An optimiser is meant to change it.
+        return None
     kind = str(dtype_of(value)).removeprefix("torch.")
     if not kind.startswith(("float", "bfloat", "int", "uint", "bool")) or (array := readable(value)) is None:
         return None
@@ -206,7 +211,7 @@ def _parts_of(value: Any, within: str = "", depth: int = 0) -> Iterator[tuple[st
     is_long = is_sequence(value) and (length_of(value) or 0) > _MOST_HELD
     fields = fields_of(value, _FIRST_ENTRIES if is_long else _MOST_FIELDS)
     if fields is None:
-        held = islice(tuple(attributes(value).items()), _MOST_FIELDS)
+        held = tuple(islice(attributes(value).items(), _MOST_FIELDS))
         parts = [(f".{word}", each) for word, each in held if type(word) is str]
     elif is_sequence(value) and all(is_scalar(each) for _, each in fields):
         parts = []

@@ -186,10 +186,11 @@ class RewriteWatch:
             return None
         self._searches_left[is_again] -= 1
 
-        def changed_place() -> Place | None:
-            return next(iter(sample.changes(before, stored_pieces(usual.find_dataset(), index))), None)
+        def first_change() -> tuple[Place, Piece] | None:
+            now = stored_pieces(usual.find_dataset(), index)
+            return next(((place, now[place]) for place in sample.changes(before, now)), None)
 
-        return WriteTracer(self._reporter, usual, changed_place, changed_before)
+        return WriteTracer(self._reporter, usual, first_change, changed_before)
 
     def after(self, fetcher: Any, visit: Visit, batch: Any) -> None:
         began, dataset = thread_time_ns(), attributes(fetcher).get("dataset")
