@@ -70,6 +70,18 @@ WEBDATASET = """
     for epoch in range(2):
         assert sum(len(labels) for labels, in train_loader) == 40
 """
+PREPARED = """
+    import accelerate, torch
+    from torch.utils.data import DataLoader, Subset, TensorDataset
+
+    data = TensorDataset(torch.rand(120, 2))
+    train_loader = DataLoader(Subset(data, range(80)), 4, shuffle=True)
+    val_loader = DataLoader(Subset(data, range(80, 104)), 4)
+    predict_loader = DataLoader(data, 4, sampler=range(20))
+    test_loader = DataLoader(data, 4, sampler=range(104, 120))
+    for each in accelerate.Accelerator(cpu=True).prepare(train_loader, val_loader, predict_loader, test_loader):
+        list(each)
+"""
 ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes", "1"]
 
 
@@ -80,6 +92,7 @@ ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes", "1
     [
         ("lightning", [], LIGHTNING, {"train": 80 - 12, "val": 24}),
         ("transformers", ACCELERATE, TRAINER, {"train": 80 - 12, "val": 24 - 12}),
+        ("accelerate", [], PREPARED, {"train": 80 - 12, "val": 24 - 12, "predict": 20 - 12, "test": 16 - 12}),
         ("datasets", [], STREAMING, {"train": 80 - 16}),
         ("webdataset", [], WEBDATASET, {"train": 80 - 16}),
     ],

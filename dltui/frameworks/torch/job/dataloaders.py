@@ -37,7 +37,7 @@ _MET = "_dltui_met"
 
 @dataclass
 class _Known:
-    """What is known of a loader or a dataset. Nothing is stored on the user's objects."""
+    """What is known of a loader, a dataset or a sampler. Nothing is stored on the user's objects."""
 
     reference: weakref.ref[Any] | None = None
     origin: Origin | None = None
@@ -160,12 +160,17 @@ class JobDataLoaders:
             return original(iterator, loader, *args, **kwargs)
 
     def _note_origin(self, loader: Any) -> None:
-        origin, dataset = Origin.here("torch"), self.known(innermost(attributes(loader).get("dataset")))
+        origin, parts = Origin.here("torch"), [self.known(each) for each in _parts_passed_on(loader)]
+        dataset = self.known(innermost(attributes(loader).get("dataset")))
         # Lightning and accelerate build a loader of their own from the user's, whose origin says more.
-        if (origin.by_library or dataset.was_met_late) and dataset.origin:
-            origin = replace(dataset.origin, at=origin.at)
+        earlier = next((each.origin for each in parts if each.origin and origin.by_library), None)
+        if earlier is None and dataset.was_met_late:
+            earlier = dataset.origin
+        if earlier:
+            origin = replace(earlier, at=origin.at)
         else:
-            dataset.origin = origin
+            for each in parts:
+                each.origin = origin
         known = self.known(loader)
         known.origin, known.made_by = origin, Stack.here(is_of_making=True)
 
@@ -322,6 +327,18 @@ class JobDataLoaders:
             if watched.tap is tap:
                 self._registry.connection.guarded(functools.partial(_take_up, watched, iterator))
         return vars(iterator).get(_WATCHED)
+
+
+def _parts_passed_on(loader: Any) -> list[Any]:
+    """What a library's copy of this loader may share with it. The dataset is last, as two loaders may have one."""
+    held = attributes(loader)
+    batch_sampler = _without_accelerate(held.get("batch_sampler"), "batch_sampler")
+    return [batch_sampler, held.get("sampler"), _without_accelerate(held.get("dataset"), "dataset")]
+
+
+def _without_accelerate(part: Any, name: str) -> Any:
+    is_wrapped = type(part).__module__.startswith("accelerate.")
+    return attributes(part).get(name, part) if is_wrapped else part
 
 
 @transparent
