@@ -34,8 +34,6 @@ class HeldLoader:
     dataset: Any = None
     samples_in_dataset: int | None = None
     batch_size: int | None = None
-    drops_last: bool | None = None
-    """Whether a last batch that is not full is left out."""
     workers: int | None = None
     """Processes. With 0 it loads in this one."""
     workers_persist: bool | None = None

@@ -24,7 +24,6 @@ class Arrived(TypedDict):
     name: str
     iterated_at: str
     made_at: tuple[str, int] | None
-    loads_at: tuple[str, int] | None
 
 
 class Absent(TypedDict):

@@ -44,9 +44,6 @@ class Held:
     world_size: int
     name: str
     made_at: SourceLine | None
-    loads_at: SourceLine | None
-    reached_after_s: float
-    """From the command's start until its first rank was at the loader."""
     notices: tuple[str, ...] = ()
     """Lines for the user, which name the unfinished files that the guard has removed."""
 
@@ -126,8 +123,6 @@ class _Ranks:
             self.world_size,
             redact(printable(first["name"])),
             first["made_at"] and SourceLine(*first["made_at"]),
-            first["loads_at"] and SourceLine(*first["loads_at"]),
-            self.reached_after_s,
             tuple(notices),
         )
 

@@ -117,7 +117,6 @@ def examine(
                 "name": loader.name,
                 "iterated_at": users_place(),
                 "made_at": loader.made_at,
-                "loads_at": loader.loads_at,
             }
         )
         _examine(line, task, Holding(loader, find_others, rank, ranks, line.send))

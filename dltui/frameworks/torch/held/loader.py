@@ -87,7 +87,7 @@ class HeldDataLoader(HeldLoader):
         samplers = self.samplers = tuple(_samplers(loader))
         self.shuffles = _shuffles(samplers[-1])
         batching = next((attributes(each) for each in samplers if attributes(each).get("batch_size")), {})
-        self.batch_size, self.drops_last = batching.get("batch_size"), batching.get("drop_last")
+        self.batch_size = batching.get("batch_size")
         self._takes_lists = self._is_batched or bool(batching)
 
     @property
