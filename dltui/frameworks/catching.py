@@ -34,7 +34,7 @@ class Catcher(Protocol):
         """The script reads a loader that was passed over. It is taken if training begins while this iterator lives."""
 
     def note_end(self) -> None:
-        """The loader that was last read may have come to its end."""
+        """A read begins that may end the epoch, so the loader that was last read no longer counts as being read."""
 
 
 class Catching:
@@ -87,7 +87,7 @@ class Catching:
 
     @transparent
     def _iterated(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
-        """Where loaders are stages that read each other, only the outermost is the script's."""
+        """Offers the loader. Of stages that read each other, only the outermost is offered."""
         if self._is_in_a_call or not self.catcher.is_looking:
             return original(loader, *args, **kwargs)
         self.catcher.offer(self, loader)

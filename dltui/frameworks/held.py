@@ -9,6 +9,7 @@ from dltui.model.loader_names import LoaderName
 from dltui.probe.safety.source import SourceLine
 
 Order = Iterable[Sequence[int]]
+"""The indices of each batch of an epoch."""
 
 
 class HeldBatch(NamedTuple):

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 EXAMINE_VARIABLE = "DLTUI_EXAMINE"
-"""In every process of a command that is to be examined: the file that holds its `Examination`."""
+"""In every process of a command that is to be examined: the file that holds its `Task`."""
 
 
-class Examination(TypedDict):
+class Task(TypedDict):
     examiner: str
+    """The MODULE:FUNCTION that reads the loader in each rank."""
     at_start: str
+    """The one that runs as each Python process starts. It may be empty."""
     arguments: dict[str, Any]
 
 

@@ -30,7 +30,7 @@ from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import SERVE_VARIABLE, encode
 from dltui.session.state import is_training
 from dltui.trial.held.holding import examine, stay_away
-from dltui.trial.held.task import examination
+from dltui.trial.held.task import given_task
 from dltui.trial.running import run_trial
 from dltui.workloads.adoption import adopt
 from dltui.workloads.contract import Context, Workload
@@ -92,17 +92,18 @@ class LoaderCatcher:
 
     def __init__(self) -> None:
         self._address, _, self._wanted = os.environ[SERVE_VARIABLE].partition("\n")
-        self._task = examination()
+        self._task = given_task()
         self._catchings: dict[str, Catching] = {}
         self._patches = Patches()
         self._passed: dict[str, None] = {}
+        """The quoted names of the loaders that were not wanted, in their order."""
         self._has_caught = False
         self._last_read: tuple[Catching, weakref.ref[Any], weakref.ref[Any]] | None = None
         """The loader and the iterator that gave the newest batch."""
         self._peeks: dict[str, tuple[Catching, Any, str]] = {}
         """The training loaders of which the script has taken one batch, by the line that did."""
         self._pid = os.getpid()
-        """That of the process which has caught a loader."""
+        """The process that has caught a loader. A fork of it inherits `_has_caught`."""
         self._training = TrainingWatch(self._on_training)
 
     def hook(self, framework: Any, module: str, patches: Patches) -> None:
@@ -129,6 +130,7 @@ class LoaderCatcher:
             self._passed[f"'{name}'"] = None
             return
         # A script often looks at a batch before its loader is split among the ranks or told of its epoch.
+        # A line that does so a second time is the loop itself.
         peek = _place_of_a_peek() if self.examines and not self._wanted else None
         if peek is None or peek in self._peeks:
             self._catch(catching, loader, name)
@@ -142,7 +144,7 @@ class LoaderCatcher:
         self._last_read = None
 
     def _is_wanted(self, name: str) -> bool:
-        """One without a role counts, unless a training loader has been made too."""
+        """A loader without a role counts as the training's, unless a training loader has been made too."""
         if self._wanted:
             return self._wanted in name
         if any(_FOR_STATISTICS.search(each.f_code.co_name) for each in outward(sys._getframe())):

@@ -18,7 +18,7 @@ from dltui.session.reading import Entry
 PLACEHOLDER = "COMMAND"
 _LONGEST_OFFERED = 400
 _PLAIN_WORDS = re.compile(r"[\w@%+=:,./-]+( [\w@%+=:,./-]+)*")
-# Any other kind of loader, such as a function or a pipeline, is seen only as the job runs.
+# Of any other kind, such as a function or a pipeline, `verify` and `check` see little or nothing.
 _CAN_BE_HELD = ("dataloader", "command")
 
 

@@ -26,7 +26,7 @@ from dltui.model.text import printable
 from dltui.probe.safety.source import SourceLine
 from dltui.protocol.commands import TrialOptions
 from dltui.protocol.guarding import REMOVED
-from dltui.protocol.holding import EXAMINE_VARIABLE, Arrived, Examination, RankMessage
+from dltui.protocol.holding import EXAMINE_VARIABLE, Arrived, RankMessage, Task
 from dltui.sources.command import Command
 
 _LOOK_EVERY_S = 0.1
@@ -221,13 +221,11 @@ class _Listening:
 
 
 def _start(
-    command: Command, task: Examination, options: TrialOptions, runtime: Path, environment: Mapping[str, str]
+    command: Command, task: Task, options: TrialOptions, runtime: Path, environment: Mapping[str, str]
 ) -> CommandProcess:
     (runtime / "cache").mkdir()
-    (runtime / "examination.json").write_text(json.dumps(task))
-    return CommandProcess(
-        command, runtime, options, {**environment, EXAMINE_VARIABLE: str(runtime / "examination.json")}
-    )
+    (runtime / "task.json").write_text(json.dumps(task))
+    return CommandProcess(command, runtime, options, {**environment, EXAMINE_VARIABLE: str(runtime / "task.json")})
 
 
 def hold(
@@ -246,7 +244,7 @@ def hold(
     nothing. `environment` is added to the command's own.
     """
     options, redact = options or {}, Redactor(command.words)
-    task: Examination = {"examiner": examiner, "at_start": at_start, "arguments": dict(arguments or {})}
+    task: Task = {"examiner": examiner, "at_start": at_start, "arguments": dict(arguments or {})}
     output, ranks = OutputTail(redact), _Ranks(lambda text: on_progress(redact(printable(text))))
     with ExitStack() as cleanup:
         runtime = runtime_folder()

@@ -19,7 +19,7 @@ from dltui.guard.training import users_place
 from dltui.model.errors import UsageError, one_line
 from dltui.probe.job.watched_loader import rank_of_this_process, world_size
 from dltui.probe.safety.frames import is_users
-from dltui.protocol.holding import Examination, RankMessage
+from dltui.protocol.holding import RankMessage, Task
 from dltui.trial.held.task import function_at
 from dltui.trial.process_group import yield_to_other_jobs
 
@@ -86,7 +86,7 @@ def _cause(error: BaseException) -> str:
     return f"{one_line(error)} (at {os.path.basename(own[-1].filename)}:{own[-1].lineno})"
 
 
-def _examine(line: _Line, task: Examination, held: Holding) -> None:
+def _examine(line: _Line, task: Task, held: Holding) -> None:
     try:
         result = function_at(task["examiner"])(held, task["arguments"])
         Guard.of_this_process().rest()
@@ -98,9 +98,7 @@ def _examine(line: _Line, task: Examination, held: Holding) -> None:
         line.send({"type": "failed", "error": _cause(error)})
 
 
-def examine(
-    address: str, task: Examination, loader: HeldLoader, find_others: Callable[[], list[HeldLoader]]
-) -> NoReturn:
+def examine(address: str, task: Task, loader: HeldLoader, find_others: Callable[[], list[HeldLoader]]) -> NoReturn:
     guard = Guard.of_this_process()
     try:
         guard.hold()

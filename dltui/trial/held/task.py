@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from dltui.probe.safety.importing import import_apart_from_project
-from dltui.protocol.holding import EXAMINE_VARIABLE, Examination
+from dltui.protocol.holding import EXAMINE_VARIABLE, Task
 
 
 @functools.cache
-def examination() -> Examination | None:
+def given_task() -> Task | None:
     """It is None in a command that is profiled."""
     if not (path := os.environ.get(EXAMINE_VARIABLE)):
         return None
@@ -27,5 +27,5 @@ def function_at(reference: str) -> Callable[..., Any]:
 
 
 def run_at_start() -> None:
-    if (task := examination()) and task["at_start"]:
+    if (task := given_task()) and task["at_start"]:
         function_at(task["at_start"])(task["arguments"])

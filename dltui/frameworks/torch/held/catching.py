@@ -33,9 +33,9 @@ class TorchCatching(Catching):
         self._made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._loader_of: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._names: dict[int, str] = {}
-        """Of the loaders that have been iterated."""
+        """The name of each loader that has been iterated, by its id."""
         self._wrappers: dict[int, list[Any]] = {}
-        """Those through which each was last opened, with the loader first."""
+        """Each loader, kept so that its id stays its own, and the wrappers through which it was last opened."""
         self._remade: set[int] = set()
         """The loaders in whose place a library has made one of its own."""
         self._deliveries, self._epoch_calls = Deliveries(), EpochCalls()
@@ -68,7 +68,7 @@ class TorchCatching(Catching):
 
     def held(self, loader: Any, name: str) -> HeldLoader:
         held = self._held(loader, name)
-        held.follow(self._epoch_calls.plan_for(loader, self._wrappers.get(id(loader), [])[1:]))
+        held.set_epochs_by(self._epoch_calls.plan_for(loader, self._wrappers.get(id(loader), [])[1:]))
         return held
 
     def others(self, loader: Any) -> list[HeldLoader]:
@@ -109,19 +109,19 @@ class TorchCatching(Catching):
             return
         self._names.pop(id(loader), None)
         self._remade.discard(id(loader))
-        self._note_model(loader)
+        self._note_predecessor(loader)
         self._made[id(loader)] = loader
         if self.catcher.examines and self.catcher.is_looking:
             self._epoch_calls.watch(map(type, told_of_epochs(loader)), self._patches)
             self._hook_subclass(type(loader))
 
-    def _note_model(self, loader: Any) -> None:
+    def _note_predecessor(self, loader: Any) -> None:
         """A library that is given a loader and makes another of its data has made that one's successor."""
-        for model in arguments_of_libraries():
-            is_another = model is not loader and id(model) in self._made
-            if is_another and innermost(model.dataset) is innermost(loader.dataset):
-                self._remade.add(id(model))
-                self._loaders.known(loader).origin = self._loaders.known(model).origin
+        for given in arguments_of_libraries():
+            is_another = given is not loader and id(given) in self._made
+            if is_another and innermost(given.dataset) is innermost(loader.dataset):
+                self._remade.add(id(given))
+                self._loaders.known(loader).origin = self._loaders.known(given).origin
                 return
 
     def _hook_subclass(self, kind: type) -> None:

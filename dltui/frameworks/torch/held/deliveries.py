@@ -21,7 +21,7 @@ _WITH_WORKERS = {
 
 
 class Opened(BaseException):
-    """No wrapper's `except Exception` may catch it."""
+    """Stops a wrapper just as it opens its loader. No `except Exception` of the wrapper may catch it."""
 
 
 class Delivery(NamedTuple):
@@ -33,10 +33,11 @@ class Delivery(NamedTuple):
 
 @dataclass
 class _Tasks:
-    """Those of one iterator."""
+    """The batches that one iterator has asked for."""
 
     last_key: Any = None
     sent: dict[int, tuple[Any, int]] = field(default_factory=dict)
+    """The key and the worker of each batch that has not been delivered, by torch's number for it."""
     last_received: int = -1
 
 
@@ -54,7 +55,7 @@ def indices_in(key: Any, is_batched: bool) -> tuple[int, ...] | None:
 class Deliveries:
     def __init__(self) -> None:
         self.listeners: dict[int, Callable[[Delivery], None]] = {}
-        """By the id of a loader's dataset."""
+        """Who is told of each batch, by the id of its loader's dataset."""
         self.orders: dict[int, Iterator[Any]] = {}
         """Keys that take the place of a sampler's, by the id of its loader's dataset."""
         self.stops_at: tuple[int, int] | None = None

@@ -27,7 +27,10 @@ class EpochPlan(NamedTuple):
     """By the id of such an object, the number that replaces the one in its next call."""
 
     def begin(self, epoch: int) -> None:
-        """A wrapper may then pass on a count of its own, which is behind if an epoch was left before its end."""
+        """Tells each object of the epoch.
+
+        A wrapper may then pass on a count of its own, which is behind if an epoch was left early. `due` corrects it.
+        """
         self.due.clear()
         for told, first in self.first_numbers:
             told.set_epoch(first + epoch)
@@ -94,7 +97,10 @@ class EpochCalls:
                 patches.wrap(home, "set_epoch", self._setting)
 
     def plan_for(self, loader: Any, wrappers: list[Any]) -> EpochPlan:
-        """Call it on the script's stack."""
+        """Decides whom dltui tells of each epoch. Call it on the script's stack.
+
+        Calls that were seen are repeated. Where none was, dltui makes them only if the script may do so later.
+        """
         parts = [each for each in reversed(wrappers) if hasattr(type(each), "set_epoch")] + told_of_epochs(loader)
         given = [self._given[id(part)] for part in parts if id(part) in self._given]
         if numbered := [(part, number) for part, number in given if number is not None]:

@@ -22,12 +22,15 @@ _DATA = "torch.utils.data"
 _MOST_AHEAD = 4
 """How many batches a wrapper may take before it gives the first, and still have their indices known."""
 _MOST_DEPTH = 8
+_MOST_FIELDS = 8
 
 
 def _first_array(batch: Any, depth: int = 0) -> Any:
     if family_of(batch) in ("tensor", "ndarray"):
         return batch
-    for _, part in (fields_of(batch, _MOST_DEPTH) or ()) if depth < _MOST_DEPTH else ():
+    if depth >= _MOST_DEPTH:
+        return None
+    for _, part in fields_of(batch, _MOST_FIELDS) or ():
         if (array := _first_array(part, depth + 1)) is not None:
             return array
     return None
@@ -38,7 +41,7 @@ def _rows(batch: Any) -> tuple[int, ...]:
 
 
 def _samplers(loader: Any) -> list[Any]:
-    """Those that are in use, outermost first."""
+    """The samplers that the loader uses, outermost first."""
     found = [loader.sampler if loader.batch_sampler is None else loader.batch_sampler]
     while len(found) < _MOST_DEPTH:
         held = attributes(found[-1])
@@ -89,13 +92,14 @@ class HeldDataLoader(HeldLoader):
         batching = next((attributes(each) for each in samplers if attributes(each).get("batch_size")), {})
         self.batch_size = batching.get("batch_size")
         self._takes_lists = self._is_batched or bool(batching)
+        """Whether a key is a list of indices. With a sampler of the user's own, only its first keys show that."""
 
     @property
     def can_restart(self) -> bool:
         """A wrapper may be its own iterator, and yet open the loader anew in its `__iter__`."""
         return True
 
-    def follow(self, plan: EpochPlan) -> None:
+    def set_epochs_by(self, plan: EpochPlan) -> None:
         self._plan, self.script_sets_epoch = plan, plan.script_sets_epoch
         self.dltui_sets_epoch = bool(plan.first_numbers) and not plan.script_sets_epoch
 
@@ -121,12 +125,13 @@ class HeldDataLoader(HeldLoader):
         if not self._run_up_to_opening():
             return None
         keys, torch = iter(self.samplers[0]), sys.modules["torch"]
-        torch.empty((), dtype=torch.int64).random_(generator=self.loader.generator)  # as for the workers' seed
-        orders = map(self._indices, keys)
-        first = list(islice(orders, 1))
-        if None in first:
+        # A real iterator draws its workers' seed here, and a shuffle that follows depends on that draw.
+        torch.empty((), dtype=torch.int64).random_(generator=self.loader.generator)
+        batches = map(self._indices, keys)
+        first = list(islice(batches, 1))
+        if None in first:  # The keys are no indices.
             return None
-        return (indices or () for indices in chain(first, orders))
+        return (indices or () for indices in chain(first, batches))
 
     @property
     def _is_one_for_one(self) -> bool:
