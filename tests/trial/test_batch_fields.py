@@ -2,6 +2,7 @@
 
 from collections import UserDict, namedtuple
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,6 +57,12 @@ def test_every_kind_of_value_is_named_and_none_is_dropped():
     }
     assert [each.is_readable for each in fields_of(ring)] == [False]
     assert [each.kind for each in fields_of([torch.ones(1), np.ones(1), [1]])] == ["Tensor", "ndarray", "list"]
+
+
+def test_a_private_attribute_is_read_or_is_listed_as_unreadable():
+    batch = SimpleNamespace(size=2, _pixels=torch.ones(2, 3), _more={"x": 1}, _dataset=SimpleNamespace(rows=[1]))
+    readable = {each.name: each.is_readable for each in fields_of(batch)}
+    assert readable == {"size": True, "_pixels": True, "_more.x": True, "_dataset": False}
 
 
 def boxes(count):

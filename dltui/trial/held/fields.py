@@ -14,9 +14,9 @@ import numpy
 
 _MOST_DEPTH = 8
 _MOST_FIELDS = 12
-"""A batch that is a longer list is taken to have an entry for each sample."""
+"""A batch that is a list of up to so many entries has one for each field. A longer one has one for each sample."""
 _MOST_VIEWS = 2
-"""So is a field that is a longer list. A shorter one may hold several views of each sample."""
+"""A field that is a list of up to so many entries holds views of all samples. A longer one holds the samples."""
 _NUMBERS = (bool, int, float, complex, numpy.number, numpy.bool_)
 _TEXTS = (str, bytes, os.PathLike)
 WHOLE = "batch"
@@ -139,6 +139,23 @@ def _named_parts(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
+def _is_plain_data(value: Any) -> bool:
+    return isinstance(value, (*_NUMBERS, *_TEXTS, enum.Enum, Mapping, list, tuple)) or hasattr(type(value), "__array__")
+
+
+def _of_object(value: Any, depth: int) -> _Tree | None:
+    """Another object under a private name may be the whole dataset, so it is left unread, and is listed as such."""
+    parts: dict[str, _Tree] = {}
+    for name, part in vars(value).items():
+        if part is None:
+            continue
+        if name.startswith("_") and not _is_plain_data(part):
+            parts[name] = Field("", type(part).__name__, kind=type(part).__name__)
+        else:
+            parts[name] = _tree(part, depth + 1)
+    return parts or None
+
+
 def _read(value: Any, depth: int) -> _Tree | None:
     if isinstance(value, enum.Enum):
         return _tree(value.value, depth + 1)
@@ -158,8 +175,7 @@ def _read(value: Any, depth: int) -> _Tree | None:
         return _of_array(numpy.asarray(value), depth)
     if callable(value):
         return None
-    held = {name: part for name, part in vars(value).items() if not name.startswith("_")}
-    return _read(held, depth) or None
+    return _of_object(value, depth)
 
 
 def _tree(value: Any, depth: int = 0) -> _Tree:
