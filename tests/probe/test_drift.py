@@ -42,6 +42,7 @@ class Stored:
             for at in range(LENGTH)
         ]
         self.paths = [f"photo {at}.png" for at in range(LENGTH)]
+        self.people = list(range(70_000, 70_000 + LENGTH))
         self.cache = {}
         self.visits = np.full(LENGTH, 7)
         self.scratch = self.images.copy()
@@ -123,6 +124,12 @@ def faded_in_a_cache(data, index):
     return image
 
 
+def faded_under_a_persons_number(data, index):
+    image = data.cache.setdefault(data.people[index], data.noise())
+    image *= 0.9  # here
+    return image
+
+
 def overlapping_windows(data, index):
     window = data.images[index : index + 4]
     window *= 0.9  # here
@@ -150,6 +157,7 @@ def line_of(function):
         (noise_written_back, "dataset.images[{}]"),
         (masked, "dataset.images[{}]"),
         (faded_in_a_cache, "dataset.cache[...]"),
+        (faded_under_a_persons_number, "dataset.cache[...]"),
         (overlapping_windows, "dataset.images[{}]"),
         (scaled_target, "dataset.rows[{}]['price']"),
     ],

@@ -30,6 +30,7 @@ from dltui.probe.safety.inspecting import (
 _MOST_OBJECTS = 500
 _WIDTH, _LIST_WIDTH = 100, 8
 _MOST_BLOCKS_SEARCHED = 10_000_000  # Searching a larger heap would hold the job up for over half a second.
+_MOST_KINDS_SEARCHED = 16  # Each reference in the heap is compared with each of them.
 _TRANSFORMERS = "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"
 _FAST = "tokenizers", "Tokenizer"
 _SENTENCEPIECE = "sentencepiece", "SentencePieceProcessor"
@@ -109,7 +110,8 @@ def _alive() -> list[Any]:
     """An instance refers to its class, so one pass of the collector's over the heap finds them all."""
     bases = [if_imported(*kind) for kind in _KINDS if kind is not _FAST]  # It does not track a fast one.
     kinds = [kind for base in bases if base for kind in _with_subclasses(base)]
-    if not kinds or sys.getallocatedblocks() > _MOST_BLOCKS_SEARCHED:
+    # Under `PYTHONMALLOC=malloc`, no blocks are counted, and the heap may have any size.
+    if not (0 < len(kinds) <= _MOST_KINDS_SEARCHED and 0 < sys.getallocatedblocks() <= _MOST_BLOCKS_SEARCHED):
         return []
     return list(filter(_is_tokenizer, gc.get_referrers(*kinds)))
 

@@ -51,11 +51,12 @@ class Place(NamedTuple):
     table: str
     key: int | str
     within: str
+    is_position: bool
 
     @property
     def name(self) -> str:
-        """The expression that reaches it. A key that is a text may be their data."""
-        return f"{self.table}[{self.key if type(self.key) is int else '...'}]{self.within}"
+        """The expression that reaches it. A dictionary's key may be their data, such as a person's number."""
+        return f"{self.table}[{self.key if self.is_position else '...'}]{self.within}"
 
 
 class Piece(NamedTuple):
@@ -157,7 +158,7 @@ def _unwrapped(name: str, dataset: Any, index: int) -> tuple[str, Any, int]:
     return name, dataset, index
 
 
-def _entries_for(dataset: Any, index: int) -> Iterator[tuple[str, int | str, Any]]:
+def _entries_for(dataset: Any, index: int) -> Iterator[tuple[Place, Any]]:
     """Every table is asked for the index, and then for what those entries point to. A wrong guess sees no change."""
     owner, dataset, index = _unwrapped("dataset", dataset, index)
     tables = list(islice(_tables_of(owner, dataset), _MOST_TABLES))
@@ -169,7 +170,7 @@ def _entries_for(dataset: Any, index: int) -> Iterator[tuple[str, int | str, Any
             for name, table in tables:
                 if (entry := _entry(table, key)) is not None:
                     keys += [each for each in dict.fromkeys(_keys_in(entry)) if each not in keys]
-                    yield name, key, entry
+                    yield Place(name, key, "", family_of(table) != "dict"), entry
 
 
 def _piece_of_array(value: Any, identity: int) -> Piece | None:
@@ -222,9 +223,9 @@ def _parts_of(value: Any, within: str = "", depth: int = 0) -> Iterator[tuple[st
 
 
 def _stored_objects(dataset: Any, index: int) -> Iterator[tuple[Place, Any]]:
-    for table, key, entry in _entries_for(dataset, index):
+    for place, entry in _entries_for(dataset, index):
         for within, value in _parts_of(entry):
-            yield Place(table, key, within), value
+            yield place._replace(within=within), value
 
 
 def stored_pieces(dataset: Any, index: int) -> dict[Place, Piece]:
