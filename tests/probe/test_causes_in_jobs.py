@@ -86,7 +86,7 @@ def test_spoilt_data_is_found_in_workers_that_start_anew_and_share_their_memory(
                 self.tokens[index] += 1
                 return self.tokens[index], torch.full((32,), -100)
         loader = torch.utils.data.DataLoader(Chats(), batch_size=8, num_workers=1, multiprocessing_context="fork")
-        for _ in range(5):
+        for _ in range(12):
             list(loader)
     """
     _, [trial] = watched(sys.executable, write("spoilt.py", code))

@@ -199,7 +199,6 @@ def test_the_batch_is_not_changed_kept_or_seen_being_read():
         assert before == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
         assert torch.equal(batch["plain"], red_above_blue()) and batch["plain"]._version == 2
         batch["plain"].resize_(10_000)
-        batch["array"].resize(10_000)
         references = list(map(weakref.ref, batch.values()))
         batch.clear()
         assert [each() for each in references] == [None] * 4
@@ -210,13 +209,13 @@ def test_the_batch_is_not_changed_kept_or_seen_being_read():
 WORDS = ["what", "is", "the", "capital", "of", "france", "?", "paris", ".", "[PAD]"]
 
 
-def tokenizer_of(words):
+def tokenizer_of(words, filler="unused"):
     tokenizers = pytest.importorskip("tokenizers")
-    vocabulary = {f"unused{at}": at for at in range(200)} | {word: 300 - 7 * at for at, word in enumerate(words)}
-    vocabulary |= {f"unused{at}": at for at in range(301) if at not in vocabulary.values()}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "unused0"))
+    vocabulary = {f"{filler}{at}": at for at in range(200)} | {word: 300 - 7 * at for at, word in enumerate(words)}
+    vocabulary |= {f"{filler}{at}": at for at in range(301) if at not in vocabulary.values()}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, f"{filler}0"))
     tokenizer.decoder = tokenizers.decoders.WordPiece(cleanup=False)
-    return tokenizer
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def dialogue():
@@ -249,13 +248,23 @@ def test_no_text_is_made_up_where_the_tokenizer_is_in_doubt_or_the_jobs_own_code
         def decode_chain(self, tokens):
             pytest.fail("the job's code ran")
 
-    other, custom = tokenizer_of(WORDS), tokenizer_of(WORDS)
-    other.add_tokens(["more"])
-    other.model = type(other.model)({f"other{at}": at for at in range(400)}, "other0")
-    custom.decoder = sys.modules["tokenizers"].decoders.Decoder.custom(Own())
-    for roots, why in (([tokenizer_of(WORDS), other], "the job has 2 tokenizers"), ([custom], "cannot be read")):
+    custom = tokenizer_of(WORDS)
+    cases = [([tokenizer_of(WORDS), tokenizer_of(WORDS, "other")], "the job has 2 tokenizers")]
+    if make_custom := getattr(sys.modules["tokenizers"].decoders.Decoder, "custom", None):  # It is gone in 1.0.
+        custom.decoder = make_custom(Own())
+        cases.append(([custom], "cannot be read"))
+    for roots, why in cases:
         field = looked_at(dialogue(), roots=roots)["input_ids"]
         assert why in field["drawn_as"] and runs_of(field)[1:] == [("plain", "251 244 "), ("padding", 3)]
+
+
+def test_masked_words_are_marked_and_the_source_of_a_translation_is_not():
+    def masked_with(labels):
+        batch = {**dialogue(), "labels": torch.tensor([labels] * 2)}
+        return looked_at(batch, roots=[tokenizer_of(WORDS)])["input_ids"]["rows"][0]["tokens"]["masked"]
+
+    assert masked_with([-100, 251, -100, 244] + [-100] * 8) == 7
+    assert masked_with([251, 244] + [-100] * 10) is None
 
 
 def test_the_answer_after_a_long_prompt_still_shows():

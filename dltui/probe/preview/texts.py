@@ -77,6 +77,11 @@ def _are_labels_of(ids: Any, labels: Any) -> bool:
     return bool((labels == ids)[is_kept].all() or (labels[:-1] == ids[1:])[is_kept[:-1]].all())
 
 
+def _is_scattered(labels: Any) -> bool:
+    """Those of masked words are. Those of a translation are one run from the start."""
+    return bool((numpy().diff((labels != IGNORED_LABEL).astype("int8")) > 0).any())
+
+
 def marks_of(name: str, ids: Any, beside: dict[str, Any], vocabulary: Vocabulary | None) -> Marks:
     """`beside` has the same sample's row of each other field."""
     alike = {other: row for other, row in beside.items() if row.shape == ids.shape}
@@ -92,7 +97,8 @@ def marks_of(name: str, ids: Any, beside: dict[str, Any], vocabulary: Vocabulary
                 is_padding = row == 0
         elif is_masked is None and ("label" in other or (row == IGNORED_LABEL).any()):
             is_of_others = "label" in other and not name.startswith(other.partition("label")[0])
-            if not is_of_others and (_are_labels_of(ids, row) or other == name.replace("input_ids", "labels")):
+            is_of_masked_words = other == name.replace("input_ids", "labels") and _is_scattered(row)
+            if not is_of_others and (_are_labels_of(ids, row) or is_of_masked_words):
                 is_masked = row == IGNORED_LABEL
     if is_padding is None and vocabulary and vocabulary.padding_token:
         is_padding = _padding_at_the_ends(ids, vocabulary)

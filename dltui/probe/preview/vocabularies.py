@@ -33,9 +33,11 @@ _MOST_BLOCKS_SEARCHED = 10_000_000  # Searching a larger heap would hold the job
 _MOST_KINDS_SEARCHED = 16  # Each reference in the heap is compared with each of them.
 _TRANSFORMERS = "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"
 _FAST = "tokenizers", "Tokenizer"
+_COMPILED = "tokenizers", "CompiledTokenizer"
 _SENTENCEPIECE = "sentencepiece", "SentencePieceProcessor"
 _TIKTOKEN = "tiktoken.core", "Encoding"
-_KINDS = _TRANSFORMERS, _FAST, _SENTENCEPIECE, _TIKTOKEN
+_TRACKED = _TRANSFORMERS, _SENTENCEPIECE, _TIKTOKEN  # The garbage collector does not know of the others.
+_KINDS = *_TRACKED, _FAST, _COMPILED
 
 
 class Vocabulary(NamedTuple):
@@ -55,6 +57,8 @@ class Vocabulary(NamedTuple):
 
 
 def _is_tokenizer(value: Any) -> bool:
+    if is_a(value, *_FAST):  # From tokenizers 1.0 on, it only holds the settings of a compiled one.
+        return if_imported(*_COMPILED) is None
     return any(is_a(value, *kind) for kind in _KINDS)
 
 
@@ -108,7 +112,7 @@ def _with_subclasses(kind: type) -> Iterator[type]:
 
 def _alive() -> list[Any]:
     """An instance refers to its class, so one pass of the collector's over the heap finds them all."""
-    bases = [if_imported(*kind) for kind in _KINDS if kind is not _FAST]  # It does not track a fast one.
+    bases = [if_imported(*kind) for kind in _TRACKED]
     kinds = [kind for base in bases if base for kind in _with_subclasses(base)]
     # Under `PYTHONMALLOC=malloc`, no blocks are counted, and the heap may have any size.
     if not (0 < len(kinds) <= _MOST_KINDS_SEARCHED and 0 < sys.getallocatedblocks() <= _MOST_BLOCKS_SEARCHED):
@@ -126,6 +130,12 @@ def _of_fast(tokenizer: Any, name: str, padding_token: str | None) -> Vocabulary
         return " ".join(tokens) if decoder is None else str(decoder.decode(tokens))
 
     return Vocabulary(name, tokenizer.get_vocab_size(False), decode, padding_token)
+
+
+def _of_compiled(tokenizer: Any) -> Vocabulary:
+    """It cannot be changed, and is made to be shared by threads."""
+    decode = partial(tokenizer.decode, skip_special_tokens=False)
+    return Vocabulary("Tokenizer", tokenizer.get_vocab_size(False), decode)
 
 
 def _of_transformers(tokenizer: Any) -> Vocabulary | None:
@@ -155,6 +165,8 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
         return _of_transformers(tokenizer)
     if kind is if_imported(*_FAST):
         return _of_fast(tokenizer, "Tokenizer", (tokenizer.padding or {}).get("pad_token"))
+    if kind is if_imported(*_COMPILED):
+        return _of_compiled(tokenizer)
     if kind is if_imported(*_SENTENCEPIECE):
         return Vocabulary(kind.__name__, tokenizer.get_piece_size(), tokenizer.decode)
     if kind is if_imported(*_TIKTOKEN):
@@ -163,7 +175,7 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
 
 
 class TokenizerFinder:
-    """For one loader. Its own tokenizers count first, then the script's, and then any that is alive."""
+    """For one loader. Its own tokenizers count first, and otherwise all that the job has."""
 
     def __init__(self, roots: Callable[[], list[Any]]) -> None:
         self._roots = roots

@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.measures import fraction
 from dltui.model.loader_names import LoaderName
 from dltui.model.units import percent
+from dltui.protocol.previews import IGNORED_LABEL
 
 _LEAST_BATCHES = 3
 _LEAST_EMPTY = 10
@@ -70,7 +72,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += " Their tokens fill the batch's whole width."
         advice = _IF_CUT
     line = facts.site("ignores", "returns", "collates", "loads", "made")
-    yield Claim(name, evidence, advice, weight=6, line=line)
+    is_checked = hazard.get("value") == str(IGNORED_LABEL)  # `dltui check` looks for no other value.
+    yield Claim(name, evidence, advice, weight=6, line=line, confirm=None if is_checked else Confirm.NEXT_RUN)
 
 
 CAUSE = Cause("empty_labels", Harm.SPOILS_THE_DATA, rule, needs=(Figure.PROBE,))

@@ -30,7 +30,7 @@ _OVERDRAFT_NS, _OVERDRAFT_IF_REWRITING_NS = 40_000_000, 200_000_000
 _ENOUGH_REVISITS, _MOST_REVISITS = 36, 256
 """The watch ends after the first of these if nothing has changed."""
 _MOST_INDICES = 1 << 16
-_MOST_LEAVES = 256
+_MOST_LEAVES, _VALUES_OF_A_LEAF = 256, 4096
 _LEAST_CACHED = 4
 _MOST_CHANGES = 4
 _MOST_SEARCHES = 3
@@ -65,7 +65,7 @@ def _checksum(piece: Piece) -> int:
 
 def _holds(batch: Any, number: float) -> bool:
     arrays = (readable(leaf) for _, leaf in leaves_of(batch))
-    values = (value for array in arrays if array is not None for value in numbers_in(array, _MOST_INDICES) or ())
+    values = (value for array in arrays if array is not None for value in numbers_in(array, _VALUES_OF_A_LEAF) or ())
     return any(type(value) is float and math.isclose(value, number, rel_tol=1e-6) for value in values)
 
 
@@ -97,6 +97,8 @@ class _Sample:
 
 
 class RewriteWatch:
+    """For one loader in one process. It reads what is stored for a few indices, before and after they are loaded."""
+
     def __init__(self, reporter: Reporter, is_in_consumer: bool) -> None:
         self.is_off = False
         self._reporter = reporter
