@@ -23,12 +23,15 @@ from dltui.ui.snapshot import Snapshot
 
 _NOTICE_S = 8
 _NO_LOADER_S = 15
+_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
+_CODE_OR_ASIDE = re.compile(rf"(?P<code>\S{_BRACKETS}| \([\d, ]+,[\d ]*\))| {_BRACKETS}")
+"""A call's arguments and a tuple of numbers are code, which would be broken without them."""
 _VERDICT_MARKS = {"good": " ● ", "muted": " ○ ", "bad": " ✗ "}
 
 
 def _main_clause(sentence: str, if_cut: str) -> str:
-    """The sentence up to its first conjunction, without what is in brackets. It ends in `if_cut` if there was more."""
-    clause, *rest = re.split(r", (?:and|or|but|yet) |; ", re.sub(r" \([^()]*\)", "", sentence))
+    """The sentence up to its first conjunction, without its asides. It ends in `if_cut` if there was more."""
+    clause, *rest = re.split(r", (?:and|or|but|yet) |; ", _CODE_OR_ASIDE.sub(r"\g<code>", sentence))
     if rest:
         return clause + if_cut
     return clause

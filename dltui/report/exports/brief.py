@@ -125,7 +125,7 @@ def _commands(confirmation: Confirmation) -> Iterator[str]:
     yield said(lead_in(confirmation))
     if confirmation.way is Confirm.SAME_BATCHES:
         before, after = confirmation.line(), confirmation.line("--against", "SESSION")
-        yield from (block([before, "# Now make the edit.", after]), _STATUSES)
+        yield from (block([before, "# That names the SESSION. Now make the edit.", after]), _STATUSES)
     else:
         yield block([confirmation.line()])
 

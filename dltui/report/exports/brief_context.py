@@ -139,7 +139,7 @@ def tried(page: Page) -> list[str]:
     errors = [each.trial.error for each in page.job.entries if each.trial.error]
     if errors and page.verdict is None:  # A job's trials fail only with the job.
         lines.append(f"- {units.plural(len(errors), 'trial')} failed, the last with: {said(errors[-1])}")
-    return lines or ["- No other settings were measured, and dltui changed no code."]
+    return lines or ["- This session measured no other settings, and dltui changed no code."]
 
 
 def _unseen(page: Page) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _unseen(page: Page) -> Iterator[str]:
 
 
 def not_measured(page: Page) -> Iterator[str]:
-    sentences = [*_unseen(page), "The data was not examined for what `dltui check` finds."]
+    sentences = [*_unseen(page), "This session did not look for what `dltui check` finds."]
     yield f"- {' '.join(filter(None, map(str.strip, sentences)))}"
     yield from (f"- {said(gap)}" for gap in page.gaps[:_MOST_GAPS])
     if more := page.gaps[_MOST_GAPS:]:

@@ -12,6 +12,7 @@ from dltui.analysis.findings.charts import (
     cores_chart,
     work_chart,
 )
+from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.cures import costliest, cure_for, how_to_cheapen, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import gain_of
@@ -50,7 +51,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall:
         evidence += f"{its_share} The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
-        yield Claim("other processes", evidence, _MOVE_AWAY + how_to_cheapen(facts, part), gain, line=line)
+        edit = how_to_cheapen(facts, part)
+        confirm = None if edit else Confirm.NOT_AT_ALL
+        yield Claim("other processes", evidence, _MOVE_AWAY + edit, gain, line=line, confirm=confirm)
         return
     if workers := _workers_to_try(facts):
         why = _ONLY_LOOK_BUSY if facts.cpu >= SEVERAL_THREADS else _MAY_NOT_HELP
