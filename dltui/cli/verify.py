@@ -46,7 +46,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dltui.cli.verifying import Verifier
+    from dltui.cli.verify_runs import Verifier
     from dltui.report.tables import Printer
     from dltui.report.verifying import outcome_fields, print_comparison, print_recording
 

@@ -48,6 +48,8 @@ class Reading(TypedDict):
     """How many samples equal an earlier one."""
     is_whole: bool
     """Whether they are a whole epoch."""
+    unsplit: list[str]
+    """The columns that belong to a batch and to none of its samples, and so are missing from `contents`."""
 
 
 class Order(TypedDict):
@@ -77,6 +79,18 @@ class Visits(TypedDict):
     """Some of them again, with other seeds. What differs from `first` is random, or depends on earlier visits."""
     repeated: Reading
     """A few again, with the first seeds. What differs from `first` depends on earlier visits."""
+
+
+class FailedVisits(TypedDict):
+    """Fixed indices that could not be loaded in the command's own process."""
+
+    indices: list[list[int]]
+    error: str
+    """Its class and the user's line. Its message may quote a sample."""
+    is_certain: bool
+    """Whether the loader itself raises for them too. Otherwise the dataset may only need a worker."""
+    in_workers: Reading | None
+    """The same indices, as the loader's workers deliver them."""
 
 
 class Lap(TypedDict):
@@ -117,6 +131,7 @@ class Examination(TypedDict):
     equal_in_workers: list[str]
     """The fields that two workers gave alike for the same indices. It is tried only for a dataset with a generator."""
     visits: Visits | None
+    failed_visits: FailedVisits | None
     samples: int
     """How many different samples all of those hold."""
     timing: Timing
@@ -148,6 +163,7 @@ class Flaw(TypedDict):
     """A way in which a baseline differed from itself."""
 
     field: str
+    is_of_the_loader: bool
     how: str
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dltui.analysis.verifying.judging import name_of
-from dltui.analysis.verifying.one_rank import Verdict
 from dltui.analysis.verifying.speed import Gain, Pace
+from dltui.analysis.verifying.verdict import Verdict
 from dltui.model import units
 from dltui.protocol.baselines import Examination
 from dltui.protocol.events import FORMAT
@@ -45,7 +44,10 @@ def outcome_fields(outcome: Outcome) -> dict[str, Any]:
         "result": outcome.result,
         "loader": outcome.loader,
         "compared_samples": outcome.samples,
-        "differences": [{"field": each.field, "kind": each.kind, "how": each.how} for each in verdict.differences],
+        "differences": [
+            {"field": each.field, "is_of_the_loader": each.is_of_the_loader, "kind": each.kind, "how": each.how}
+            for each in verdict.differences
+        ],
         "doubts": verdict.doubts,
         "notes": verdict.notes,
         "loader_gain": loader and loader.value,
@@ -96,9 +98,8 @@ def _print_speed(out: Printer, outcome: Outcome) -> None:
 
 def _print_reasons(out: Printer, verdict: Verdict) -> None:
     for each in verdict.differences[:_MOST_SHOWN]:
-        subject = name_of(each.field)
-        words = each.detail if subject == each.field else each.how
-        out.line(f"{subject}: {words}", indent="  ")
+        words = each.detail if each.is_of_the_loader else each.how
+        out.line(f"{each.subject}: {words}", indent="  ")
     if len(verdict.differences) > _MOST_SHOWN:
         out.line(f"and {len(verdict.differences) - _MOST_SHOWN} more, which --json lists", indent="  ")
     for doubt in verdict.doubts[:_MOST_SHOWN]:

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,9 @@ from dltui.frameworks.torch.held.loader import HeldDataLoader
 from dltui.frameworks.torch.spec import TORCH_MODULE
 from dltui.probe.safety.patching import Patches
 from dltui.trial.held.holding import Holding
-from dltui.trial.verifying import examining
+from dltui.trial.held.seeding import SEEDING
+from dltui.trial.verifying import examining, limits
+from dltui.trial.verifying.readings import Reader
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")]
 TABLE = np.random.default_rng(0).normal(size=(42, 8)).astype("float32")
@@ -90,6 +93,7 @@ def examine(monkeypatch):
     deliveries, patches = Deliveries(), Patches()
     deliveries.install(TORCH_MODULE, patches)
     monkeypatch.setattr(examining, "time_loader", lambda *_: {"laps": [], "yardstick_s": 1.0})
+    monkeypatch.setattr(limits, "time", SimpleNamespace(perf_counter=lambda: 0.0))  # No reading ends by the clock.
     monkeypatch.setattr("dltui.trial.held.generators._MOST_OBJECTS", 2000)
 
     def examine(subject, earlier=None, seed=0, batches=12):
@@ -226,6 +230,89 @@ def test_what_cannot_be_compared_is_unclear(judge):
     assert verdict.result == "unclear" and "Field handle (object)" in verdict.doubts[0]
     before, after = (loader(Stream(noisy, shuffles=True), num_workers=workers) for workers in (0, 2))
     assert judge(before, after).result == "unclear"
+
+
+class Long(Rows):
+    """Its end is far beyond what is read of an epoch."""
+
+    def __init__(self, last=lambda row: row, needs_worker=False):
+        super().__init__(length=400)
+        self.last, self.needs_worker = last, needs_worker
+
+    def __getitem__(self, index):
+        if self.needs_worker and get_worker_info() is None:
+            raise OSError("the file is opened in each worker")
+        sample = super().__getitem__(index)
+        return sample | {"x": self.last(sample["x"])} if index == 399 else sample
+
+
+def broken(row):
+    raise KeyError("Ada Lovelace")
+
+
+@pytest.mark.parametrize(("workers", "needs_worker"), [(0, False), (1, False), (1, True)])
+def test_an_edit_that_raises_late_in_an_epoch_is_different(judge, workers, needs_worker):
+    verdict = judge(*(loader(Long(last, needs_worker), num_workers=workers) for last in (np.copy, broken)))
+    assert said(verdict).startswith("loading: error: indices that the baseline loaded now raise")
+    assert "Lovelace" not in said(verdict)
+    assert needs_worker or f"KeyError at test_judging_edits.py:{broken.__code__.co_firstlineno + 1}" in said(verdict)
+
+
+@pytest.mark.parametrize(("last", "result"), [(np.copy, "identical"), (np.tanh, "unclear")])
+def test_a_dataset_that_now_needs_a_worker_is_read_there(judge, last, result):
+    assert judge(loader(Long()), loader(Long(last, needs_worker=True), num_workers=1)).result == result
+
+
+def test_a_baseline_that_raises_late_says_what_was_left_out(judge):
+    verdict = judge(loader(Long(broken)), loader(Long(broken)))
+    assert "Only the start of each epoch" in verdict.notes[0] and "KeyError" in verdict.notes[0]
+
+
+def test_a_field_may_be_named_as_an_aspect_of_the_loader(judge):
+    def with_length(dtype, **options):
+        return loader(collate_fn=lambda rows: {"length": np.ones(len(rows), dtype)}, **options)
+
+    verdict = judge(with_length("int32"), with_length("int64", drop_last=True))
+    assert {each.subject for each in verdict.differences} == {"field length", "length"}
+
+
+@pytest.mark.parametrize(("scale", "result"), [(1.0, "identical"), (2.0, "unclear")])
+def test_another_shuffle_hides_no_field_of_the_whole_batch(judge, scale, result):
+    def scaled(scale, workers):
+        def collate(rows):
+            return torch.utils.data.default_collate(rows) | {"scale": scale}
+
+        return loader(Stream(shuffles=True), collate_fn=collate, num_workers=workers, batch_size=7)
+
+    assert judge(scaled(1.0, 0), scaled(scale, 2)).result == result
+
+
+def test_a_sample_has_one_digest_however_its_batch_is_split():
+    reader, rows = Reader("s"), {"x": TABLE[:4], "y": np.arange(4)}
+    reader.add(rows, 4)
+    reader.add(rows | {"scale": 1.0}, 4)
+    reading = reader.reading()
+    assert (reading["repeats"], reading["unsplit"]) == (4, ["scale"])
+
+
+def test_unseeded_generators_draw_apart(judge):
+    def drawing(uses_both):
+        first, second = random.Random(), random.Random()
+        SEEDING.unseeded_randoms.update([first, second])
+
+        def change(row):
+            one, other = first.random(), second.random()
+            return np.array([one, other if uses_both else one])
+
+        return loader(Rows(change))
+
+    assert judge(drawing(True), drawing(True)).result == "identical"
+    assert judge(drawing(True), drawing(False)).result == "different"
+
+
+def test_draws_that_could_not_be_checked_are_named(judge):
+    verdict = judge(*(loader(Rows(lambda _: str(random.random())), num_workers=workers) for workers in (0, 1)))
+    assert "field x was not checked" in verdict.notes[1]
 
 
 def by_the_clock(row):

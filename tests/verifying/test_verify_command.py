@@ -42,7 +42,7 @@ def refusal(capsys, *arguments):
 def test_a_baseline_is_recorded_compared_listed_and_removed(capsys):
     Path("train.py").write_text(SCRIPT)
     command = ["--json", "result.json", "--", sys.executable, "train.py"]
-    assert main(["verify", *command, "1"]) == 0
+    assert main(["verify", "--batches", "8", *command, "1"]) == 0
     recorded = json.loads(Path("result.json").read_text())
     baseline = Path(recorded["session"])
     assert (recorded["result"], recorded["compared_samples"]) == ("recorded", 24), recorded

@@ -7,16 +7,26 @@ from typing import Literal, NamedTuple
 
 from dltui.protocol.baselines import Column, Print, Reading
 
-Kind = Literal["field", "type", "shape", "order", "values", "length"]
+Kind = Literal["field", "type", "shape", "order", "values", "length", "error"]
 _LAST_BITS = 1e-6  # float32 has about seven digits.
+_MANY_REPEATS = 0.25
 _SHIFT_IN_DEVIATIONS, _SPREAD_FACTOR = 0.5, 1.5
+
+
+def subject_of(field: str, is_of_the_loader: bool) -> str:
+    return field if is_of_the_loader else f"field {field}"
 
 
 class Difference(NamedTuple):
     field: str
-    """One of the batch's, or else `order`, `length`, `batch size` or `ranks`."""
     kind: Kind
     detail: str
+    is_of_the_loader: bool = False
+    """Whether `field` is `order`, `length`, `batch size`, `loading` or `ranks`. A batch's own may be named so too."""
+
+    @property
+    def subject(self) -> str:
+        return subject_of(self.field, self.is_of_the_loader)
 
     @property
     def how(self) -> str:
@@ -29,6 +39,18 @@ class Difference(NamedTuple):
 
     def said_of(self, where: str) -> Difference:
         return self._replace(detail=f"{self.detail} ({where})")
+
+
+def of_the_loader(aspect: str, kind: Kind, detail: str) -> Difference:
+    return Difference(aspect, kind, detail, is_of_the_loader=True)
+
+
+def order_difference(detail: str) -> Difference:
+    return of_the_loader("order", "order", detail)
+
+
+def length_difference(detail: str) -> Difference:
+    return of_the_loader("length", "length", detail)
 
 
 def columns_of(reading: Reading) -> dict[str, Column]:
@@ -116,16 +138,22 @@ def are_equal(before: Reading, after: Reading) -> bool:
     return len(before["sizes"]) == len(after["sizes"]) and not differing_fields(before, after)
 
 
+def repeat_more(before: Reading, after: Reading) -> bool:
+    """Whether clearly more of the samples equal an earlier one."""
+    old, new = (each["repeats"] / max(sum(each["sizes"]), 1) for each in (before, after))
+    return new > old + _MANY_REPEATS
+
+
 def hold_the_same_samples(before: Reading, after: Reading) -> bool:
     """In whatever order and batches."""
     return sum(before["contents"]) % 2**63 == sum(after["contents"]) % 2**63
 
 
-def look_alike(before: Column, after: Column) -> bool:
-    """Whether other random numbers alone could plausibly give the one and the other."""
+def look_alike(before: Column, after: Column) -> bool | None:
+    """Whether other random numbers alone could plausibly give both. None for texts, or too few numbers to tell."""
     old, new = before["summary"], after["summary"]
     if not (old and new):
-        return True
+        return None
     narrow, wide = sorted((old["deviation"], new["deviation"]))
     is_shifted = abs(old["mean"] - new["mean"]) > _SHIFT_IN_DEVIATIONS * wide
     return not is_shifted and wide <= _SPREAD_FACTOR * narrow and bool(old["not_finite"]) == bool(new["not_finite"])

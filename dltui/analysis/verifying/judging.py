@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dltui.analysis.verifying.fields import Difference, names_that_differ
-from dltui.analysis.verifying.one_rank import RankComparison, Verdict, changed_seeds, unreadable_in
+from dltui.analysis.verifying.fields import names_that_differ, of_the_loader, subject_of
+from dltui.analysis.verifying.one_rank import RankComparison, changed_seeds, unreadable_in
+from dltui.analysis.verifying.verdict import Verdict
 from dltui.protocol.baselines import Baseline, Examination, Flaw, Plan
 
 
@@ -14,7 +15,7 @@ def _enough_to_see_growth(count: int, is_whole: bool) -> int:
 
 
 def plan_of(examined: Examination) -> Plan:
-    visits = examined["visits"]
+    visits = examined["visits"] or examined["failed_visits"]
     return Plan(
         order_batches=[_enough_to_see_growth(each["batches"], each["is_whole"]) for each in examined["orders"]],
         epoch_batches=[_enough_to_see_growth(len(each["sizes"]), each["is_whole"]) for each in examined["epochs"]],
@@ -24,18 +25,19 @@ def plan_of(examined: Examination) -> Plan:
 
 def compare(before: Sequence[Examination], after: Sequence[Examination]) -> Verdict:
     if [each["rank"] for each in before] != [each["rank"] for each in after]:
-        return Verdict([Difference("ranks", "length", f"{len(before)} came to the loader, and now {len(after)}")])
+        return Verdict([of_the_loader("ranks", "length", f"{len(before)} came to the loader, and now {len(after)}")])
     whole = Verdict()
     for position, (old, new) in enumerate(zip(before, after, strict=True)):
         own = RankComparison(old, new).verdict()
         whole.add(*own.differences, where=f"on rank {new['rank']}" if position else "")
-        whole.doubts += [each for each in own.doubts if each not in whole.doubts]
+        whole.doubts += [each for each in dict.fromkeys(own.doubts) if each not in whole.doubts]
         whole.notes += [each for each in own.notes if each not in whole.notes]
     return whole
 
 
 def flaws_between(first: Sequence[Examination], second: Sequence[Examination]) -> list[Flaw]:
-    return [Flaw(field=each.field, how=each.how) for each in compare(first, second).differences]
+    found = compare(first, second).differences
+    return [Flaw(field=each.field, is_of_the_loader=each.is_of_the_loader, how=each.how) for each in found]
 
 
 def _agrees_with_itself(examined: Examination) -> bool:
@@ -57,15 +59,15 @@ def sources_of_flaws(first: Sequence[Examination], second: Sequence[Examination]
     return list(dict.fromkeys(found)) or ["The source of that was not found."]
 
 
+def _subject(flaw: Flaw) -> str:
+    return subject_of(flaw["field"], flaw["is_of_the_loader"])
+
+
 def _doubts_of_flaws(baseline: Baseline) -> list[str]:
     if not baseline["flaws"]:
         return []
     flaw = baseline["flaws"][0]
-    return [f"Two runs of the baseline differed in {name_of(flaw['field'])}, by {flaw['how']}.", *baseline["sources"]]
-
-
-def name_of(field: str) -> str:
-    return field if field in ("order", "length", "batch size", "ranks") else f"field {field}"
+    return [f"Two runs of the baseline differed in {_subject(flaw)}, by {flaw['how']}.", *baseline["sources"]]
 
 
 def doubts_of(baseline: Baseline) -> list[str]:
@@ -79,12 +81,12 @@ def judge(baseline: Baseline, after: Sequence[Examination]) -> Verdict:
     verdict = compare(baseline["ranks"], after)
     if not baseline["flaws"]:
         return verdict
-    unsteady = {flaw["field"] for flaw in baseline["flaws"]}
+    unsteady = {_subject(flaw) for flaw in baseline["flaws"]}
     has_steady_order = not unsteady & {"order", "length", "batch size"}
     kept = [
         each
         for each in verdict.differences
-        if each.field not in unsteady and (has_steady_order or each.kind not in ("values", "shape", "order"))
+        if each.subject not in unsteady and (has_steady_order or each.kind not in ("values", "shape", "order"))
     ]
     kept += [each for each in verdict.differences if each.kind == "type" and each not in kept]
     return Verdict(kept, [*_doubts_of_flaws(baseline), *verdict.doubts])

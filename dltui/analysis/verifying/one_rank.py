@@ -7,34 +7,12 @@ something else shows that the code is the same.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
-from dltui.analysis.verifying import fields
-from dltui.analysis.verifying.fields import Difference, differing_fields, names_that_differ
-from dltui.analysis.verifying.orders import batch_size_difference, count_difference, order_differences
+from dltui.analysis.verifying import fields, streams
+from dltui.analysis.verifying.fields import Difference, differing_fields, names_that_differ, order_difference
+from dltui.analysis.verifying.orders import count_difference, order_differences
+from dltui.analysis.verifying.verdict import Verdict
+from dltui.analysis.verifying.visits import judge_without_visits
 from dltui.protocol.baselines import Examination, Reading
-
-_MANY_REPEATS = 0.25
-
-
-@dataclass
-class Verdict:
-    differences: list[Difference] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    """Why the data cannot be called identical, even if no difference was seen."""
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def result(self) -> str:
-        if self.differences:
-            return "different"
-        return "unclear" if self.doubts else "identical"
-
-    def add(self, *differences: Difference | None, where: str = "") -> None:
-        """A field keeps the first difference that was seen in it."""
-        for each in filter(None, differences):
-            if all(each.field != known.field for known in self.differences):
-                self.differences.append(each.said_of(where) if where else each)
 
 
 def readings_of(examined: Examination) -> list[Reading]:
@@ -60,24 +38,16 @@ def changed_seeds(before: Examination, after: Examination) -> list[str]:
     return changed
 
 
-def _repeated_share(reading: Reading) -> float:
-    return reading["repeats"] / max(sum(reading["sizes"]), 1)
-
-
-def _varying_by_epoch(examined: Examination) -> set[str]:
-    return names_that_differ(*examined["epochs"])
-
-
 class RankComparison:
     def __init__(self, before: Examination, after: Examination) -> None:
         self._before, self._after = before, after
         self._verdict = Verdict()
         self._seeds = changed_seeds(before, after)
         has_orders = bool(before["orders"] and after["orders"])
-        is_renumbered = self._is_renumbered(has_orders)
-        self._has_orders = has_orders and not is_renumbered
+        self._has_orders = has_orders and not self._is_renumbered(has_orders)
+        self._has_same_indices = self._has_orders or not has_orders
         self._visits = None
-        if before["visits"] and after["visits"] and not is_renumbered:
+        if before["visits"] and after["visits"] and self._has_same_indices:
             self._visits = before["visits"], after["visits"]
 
     def verdict(self) -> Verdict:
@@ -89,6 +59,8 @@ class RankComparison:
                 self._compare_epoch_of_indices(number)
             else:
                 self._compare_stream(number)
+        if self._visits is None:
+            judge_without_visits(verdict, self._before, self._after, self._has_same_indices)
         if verdict.differences:
             verdict.notes = []
             if is_content_same:
@@ -159,64 +131,59 @@ class RankComparison:
                 "otherwise. `dltui check` shows the line."
             )
 
-    def _let_draws_pass(self, number: int, found: list[Difference], random: set[str], change: str) -> None:
+    def _let_draws_pass(self, number: int, found: list[Difference], random_fields: set[str], change: str) -> None:
         """The code is known to be the same, so random fields may differ, unless the draws have become poorer."""
         old, new = self._before["epochs"][number], self._after["epochs"][number]
         verdict = self._verdict
         verdict.add(
-            *(each for each in found if each.field not in random), where=f"in epoch {number + 1}, with {change}"
+            *(each for each in found if each.field not in random_fields), where=f"in epoch {number + 1}, with {change}"
         )
-        drawn = [each.field for each in found if each.field in random and not each.is_structural]
+        drawn = [each.field for each in found if each.field in random_fields and not each.is_structural]
         if not drawn:
             return
-        if _repeated_share(new) > _repeated_share(old) + _MANY_REPEATS:
+        if fields.repeat_more(old, new):
             verdict.add(Difference(drawn[0], "values", f"with {change}, {new['repeats']:,} samples repeat others"))
         if fields.hold_the_same_samples(*self._after["epochs"]) and not fields.hold_the_same_samples(
             *self._before["epochs"]
         ):
             verdict.add(Difference(drawn[0], "values", f"with {change}, each epoch draws the same random numbers"))
+        unchecked = []
         for name in drawn:
             if name in self._after["equal_in_workers"] and name not in self._before["equal_in_workers"]:
                 verdict.add(Difference(name, "values", f"with {change}, each worker draws the same random numbers"))
-            if not fields.look_alike(fields.columns_of(old)[name], fields.columns_of(new)[name]):
+            look_alike = fields.look_alike(fields.columns_of(old)[name], fields.columns_of(new)[name])
+            if look_alike is None:
+                unchecked.append(name)
+            elif not look_alike:
                 verdict.doubts.append(f"With {change}, field {name} has another mean or spread in epoch {number + 1}.")
-        if not verdict.notes:
+        if verdict.notes:
+            return
+        verdict.notes.append(
+            f"With {change}, a real run draws other random numbers for field {', '.join(drawn)}. "
+            "Given equal seeds, the batches are equal."
+        )
+        if unchecked:
             verdict.notes.append(
-                f"With {change}, a real run draws other random numbers for field {', '.join(drawn)}. "
-                "Given equal seeds, the batches are equal."
+                f"What the workers draw for field {', '.join(unchecked)} was not checked: it has too few numbers."
             )
 
     def _compare_by_epochs_alone(self, number: int, found: list[Difference], change: str) -> None:
-        """Only an equal first epoch shows that the code is the same, if the loader has no fixed indices."""
-        random = _varying_by_epoch(self._before) & _varying_by_epoch(self._after)
+        """For a stream, or a dataset that gave no fixed indices. Those or an equal first epoch vouch for the code."""
+        varying = streams.varying_by_epoch(self._before) & streams.varying_by_epoch(self._after)
         is_first_equal = fields.are_equal(self._before["epochs"][0], self._after["epochs"][0])
         if is_first_equal or self._visits:
-            self._let_draws_pass(number, found, self._random_fields() if not number else random, change)
-        elif all(each.field in random for each in found):
+            # A new shuffle changes every field too, so in the first epoch only the fixed indices say which are random.
+            may_differ = varying if number else self._random_fields()
+            self._let_draws_pass(number, found, may_differ, change)
+        elif all(each.field in varying for each in found):
             self._verdict.doubts.append(
                 f"With {change} the loader draws other random numbers, and it cannot be read by index. "
                 "Verify the rest of the edit with the workers as they were."
             )
         elif self._has_orders:
-            self._verdict.add(*(each for each in found if each.field not in random))
+            self._verdict.add(*(each for each in found if each.field not in varying))
         else:
-            self._verdict.add(Difference("order", "order", f"with {change}, the batches hold other samples or values"))
-
-    def _compare_length_of_stream(self, old: Reading, new: Reading) -> Difference | None:
-        if old["sizes"] and new["sizes"] and max(old["sizes"]) != max(new["sizes"]) and differing_fields(old, new):
-            is_regular = all(len(set(each["sizes"][:2])) == 1 for each in (old, new))
-            if is_regular:
-                return batch_size_difference(old["sizes"][0], new["sizes"][0])
-        was, now = sum(old["sizes"]), sum(new["sizes"])
-        if old["is_whole"] and not new["is_whole"]:
-            return Difference("length", "length", f"an epoch had {was:,} samples and has {now:,} or more")
-        if new["is_whole"] and not old["is_whole"]:
-            return Difference("length", "length", f"an epoch had {was:,} samples or more and has {now:,}")
-        if old["is_whole"]:
-            return count_difference("an epoch had {} samples", was, now)
-        return count_difference(
-            "an epoch had {} batches", self._before["batches_in_epoch"], self._after["batches_in_epoch"]
-        )
+            self._verdict.add(order_difference(f"with {change}, the batches hold other samples or values"))
 
     def _compare_stream(self, number: int) -> None:
         old, new = self._before["epochs"][number], self._after["epochs"][number]
@@ -224,27 +191,13 @@ class RankComparison:
         where = "in the second epoch" if number else ""
         found = differing_fields(old, new)
         verdict.add(*(each for each in found if each.is_structural), where=where)
-        if length := self._compare_length_of_stream(old, new):
-            if _repeated_share(new) > _repeated_share(old) + _MANY_REPEATS:
-                length = length._replace(detail=f"{length.detail}, of which {new['repeats']:,} repeat others")
-            verdict.add(length, where=where)
-            return
-        change = None if self._seeds else self._change_of_workers(number)
+        verdict.add(streams.difference_in_length(self._before, self._after, number), where=where)
         if not found or verdict.differences:
             return
+        change = None if self._seeds else self._change_of_workers(number)
         if fields.hold_the_same_samples(old, new) and old["contents"] != new["contents"]:
-            self._judge_other_order(change, where)
+            streams.judge_other_order(verdict, self._before, self._after, number, change)
         elif change:
             self._compare_by_epochs_alone(number, found, change)
         else:
             verdict.add(*found, where=where)
-
-    def _judge_other_order(self, change: str | None, where: str) -> None:
-        was_shuffled, is_shuffled = (bool(_varying_by_epoch(each)) for each in (self._before, self._after))
-        if change and was_shuffled and is_shuffled:
-            self._verdict.notes[:] = [f"With {change}, a real run gets another shuffle of the same samples."]
-            return
-        detail = "the same samples in another order"
-        if was_shuffled and not is_shuffled:
-            detail = "each epoch had a new order, and now the second repeats the first"
-        self._verdict.add(Difference("order", "order", detail), where=where)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from dltui.analysis.verifying.fields import Difference
+from dltui.analysis.verifying.fields import Difference, length_difference, of_the_loader, order_difference
 from dltui.protocol.baselines import Examination, Order
 
 _IN_ORDER = 0.95
 
 
 def batch_size_difference(was: int, now: int) -> Difference:
-    return Difference("batch size", "shape", f"a batch had {was:,} samples and has {now:,}")
+    return of_the_loader("batch size", "shape", f"a batch had {was:,} samples and has {now:,}")
 
 
 def count_difference(what: str, was: int | None, now: int | None) -> Difference | None:
     """`what` is like "an epoch had {} batches". Nothing is said of a count that one side does not tell."""
     if was is None or now is None or was == now:
         return None
-    return Difference("length", "length", f"{what.format(f'{was:,}')} and has {now:,}")
+    return length_difference(f"{what.format(f'{was:,}')} and has {now:,}")
 
 
 def _of_length(before: Examination, after: Examination, old: Order, new: Order) -> Difference | None:
@@ -29,7 +29,7 @@ def _of_length(before: Examination, after: Examination, old: Order, new: Order) 
         return None
     if not (old["is_whole"] and new["is_whole"]):
         if old["is_whole"]:
-            return Difference("length", "length", f"an epoch had {old['batches']:,} batches and has over twice that")
+            return length_difference(f"an epoch had {old['batches']:,} batches and has over twice that")
         was = before["batches_in_epoch"]
         return count_difference(
             "an epoch had {} batches", was, new["batches"] if new["is_whole"] else after["batches_in_epoch"]
@@ -85,5 +85,5 @@ def order_differences(before: Examination, after: Examination, number: int) -> l
     if old["batch_size"] != new["batch_size"] and (old["batches"], old["indices"]) != (new["batches"], new["indices"]):
         found.append(batch_size_difference(old["batch_size"], new["batch_size"]))
     if change := _change_of_shuffling(before, after, number):
-        found.append(Difference("order", "order", change))
-    return found or [Difference("order", "order", _other_order(old, new))]
+        found.append(order_difference(change))
+    return found or [order_difference(_other_order(old, new))]

@@ -14,6 +14,8 @@ from dltui.protocol.baselines import Examination, Timing
 
 # An unchanged loader, timed in two runs on a shared machine, came out between 0.85 and 1.27 times as fast.
 _BETWEEN_RUNS = math.log(1.3)
+# Student's factor for two laps is 12.7, though that floor says already that runs do not differ by so much.
+_STANDARD_ERRORS = 2.5
 _LEAST_WAIT = 0.05
 # The step varies too, so a job's gain has this error, and this much more for each factor of e in it.
 _OWN_ERROR, _ERROR_PER_E_FOLD = 0.05, 0.1
@@ -75,8 +77,7 @@ def pace_of(ranks: Sequence[Examination], second_timings: Sequence[Timing] = ())
 def loader_gain(before: Pace, after: Pace) -> Gain:
     """The interval has the spread of the laps, that between any two runs, and how much busier the machine was."""
     estimate = ratio(before.rate, after.rate)
-    # Student's factor for two laps is 12.7, though the floor says already that runs do not differ by so much.
-    within = 2.5 * (estimate.error or 0)
+    within = _STANDARD_ERRORS * (estimate.error or 0)
     margin = math.hypot(within, _BETWEEN_RUNS, math.log(after.yardstick_s / before.yardstick_s))
     low, high = (estimate.value * math.exp(side * margin) - 1 for side in (-1, 1))
     return Gain(estimate.value - 1, (low, high))

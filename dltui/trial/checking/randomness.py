@@ -7,10 +7,10 @@ from typing import Any
 
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.draws import states_of
 from dltui.trial.checking.following import Step
 from dltui.trial.checking.summaries import checksum_of_all, outline_of
 from dltui.trial.checking.visits import Key
+from dltui.trial.held.generators import states_of
 
 
 def result_of(loaded: Any) -> int:

@@ -12,8 +12,7 @@ from typing import Any
 
 from dltui.frameworks.held import HeldLoader
 from dltui.probe.safety.patching import Patches
-from dltui.trial.checking.draws import states_of
-from dltui.trial.held.generators import generators_of
+from dltui.trial.held.generators import generators_of, states_of
 
 _MOST_WORKERS = 16
 _STATES = 64

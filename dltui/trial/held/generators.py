@@ -6,9 +6,10 @@ import contextlib
 import gc
 import random
 import sys
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import count, islice
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -66,9 +67,29 @@ def _family(value: Any) -> str | None:
         return "random"
     if numpy_random and issubclass(kind, numpy_random.BitGenerator):
         return "numpy"
-    if torch and kind is torch.Generator:
+    if torch and issubclass(kind, torch.Generator):
         return "torch"
     return None
+
+
+def state_of(generator: Any) -> int | None:
+    """A checksum that is the same in every process. It is None for what is no generator."""
+    numpy_random = sys.modules.get("numpy.random")
+    if numpy_random and isinstance(generator, (numpy_random.Generator, numpy_random.RandomState)):
+        generator = generator._bit_generator
+    family = _family(generator)
+    if family == "random":
+        return hash(random.Random.getstate(generator)[1])
+    if family == "numpy":
+        parts = generator.state["state"].values()
+        return hash(tuple(each if isinstance(each, int) else zlib.crc32(each.tobytes()) for each in parts))
+    if family == "torch":
+        return zlib.crc32(sys.modules["torch"].Generator.get_state(generator).numpy())
+    return None
+
+
+def states_of(generators: list[Any]) -> list[int | None]:
+    return list(map(state_of, generators))
 
 
 def _global_generators() -> list[Any]:
@@ -80,22 +101,28 @@ def _global_generators() -> list[Any]:
     return found
 
 
+def _own_generators(roots: Iterable[Any]) -> list[Any]:
+    shared = {id(each) for each in _global_generators()}
+    return list(
+        islice((each for each in _reachable(roots) if _family(each) and id(each) not in shared), _MOST_GENERATORS)
+    )
+
+
 def generators_of(roots: Iterable[Any]) -> list[Any]:
     """The global ones, and then those that these objects reach."""
-    own = islice(filter(_family, _reachable(roots)), _MOST_GENERATORS)
-    return list({id(each): each for each in (*_global_generators(), *own)}.values())
+    return [*_global_generators(), *_own_generators(roots)]
 
 
-def _identity(generator: Any) -> int:
-    """What the script made of it. One that it never seeded could be in any state, so all of those count as equal."""
+def _identity(generator: Any) -> int | None:
+    """What the script made of it. None for one that it never seeded, which could be in any state."""
     family = _family(generator)
     if family == "random":
-        return 0 if generator in SEEDING.unseeded_randoms else number_from(generator.getstate())
+        return None if generator in SEEDING.unseeded_randoms else number_from(generator.getstate())
     if family == "torch":
         return number_from(generator.initial_seed())
     entropy = getattr(generator._seed_seq, "entropy", None)
     if type(entropy) is int and entropy in SEEDING.issued_to_numpy:
-        return 0
+        return None
     return number_from(generator.state)
 
 
@@ -113,9 +140,9 @@ class Generators:
     """It is made before anything is loaded, while the generators are as the script left them."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
-        shared = {id(each) for each in _global_generators()}
-        own = (each for each in _reachable(roots) if _family(each) and id(each) not in shared)
-        self._own = [(each, _identity(each)) for each in islice(own, _MOST_GENERATORS)]
+        # The unseeded are numbered, nearest first. With one stream for all, a draw used twice would pass for two.
+        numbers = count()
+        self._own = [(each, _identity(each) or next(numbers)) for each in _own_generators(roots)]
         self._given = dict(SEEDING.given)
         if torch := sys.modules.get("torch"):
             self._given["torch"] = number_from(torch.initial_seed()), ""

@@ -6,12 +6,15 @@ Fixed indices compare content whatever the workers and the sampler do. The real 
 from __future__ import annotations
 
 import math
+import os
 import random
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from dltui.protocol.baselines import Examination, Reading, Request, Visits
+from dltui.probe.safety.frames import is_users
+from dltui.protocol.baselines import Examination, FailedVisits, Reading, Request, Visits
 from dltui.trial.held.fields import size_of
 from dltui.trial.held.generators import Generators
 from dltui.trial.held.holding import Holding
@@ -36,6 +39,13 @@ _REPEATED_BATCHES = 2
 _SAMPLES_FOR_EACH_WORKER = 32
 
 
+def _class_and_line(error: Exception) -> str:
+    own = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
+    if not own:
+        return type(error).__name__
+    return f"{type(error).__name__} at {os.path.basename(own[-1].filename)}:{own[-1].lineno}"
+
+
 class _Examiner:
     def __init__(self, held: Holding, request: Request) -> None:
         self._held, self._loader = held, held.loader
@@ -44,6 +54,7 @@ class _Examiner:
         self._generators = Generators([held.loader.iterable, held.loader.loader, held.loader.dataset])
         self._samples: dict[object, int] = {}
         self._unseeded: list[str] = []
+        self._failed_visits: FailedVisits | None = None
 
     def examine(self) -> Examination:
         loader, before = self._loader, list(SEEDING.entropy_lines)
@@ -72,6 +83,7 @@ class _Examiner:
             epochs=epochs,
             equal_in_workers=equal_in_workers,
             visits=visits,
+            failed_visits=self._failed_visits,
             samples=sum(self._samples.values()),
             timing=timing,
             unseeded=self._unseeded,
@@ -169,12 +181,38 @@ class _Examiner:
             batches = batches[: len(first["sizes"])]
             reseeded = self._visit(batches, 1, Limit((len(batches) + 1) // 2))
             repeated = self._visit(batches, 0, Limit(min(_REPEATED_BATCHES, len(reseeded["sizes"]))))
-        except Exception:  # The dataset may need a worker, or no longer have these indices. The epochs still tell.
+        except Exception as error:
+            self._failed_visits = self._failure(error, batches, bool(orders))
             return None
         if self._plan:
             with suppress(Exception), noting_unseeded_calls(self._unseeded):
                 self._loader.batch_of(batches[0][:2])
         return Visits(indices=[list(each) for each in batches], first=first, reseeded=reseeded, repeated=repeated)
+
+    def _failure(self, error: Exception, batches: list[Sequence[int]], has_order: bool) -> FailedVisits:
+        """A dataset may need a worker, so those are asked too. Ranks cannot, as all must start equally many epochs."""
+        is_certain, in_workers = has_order and not self._loader.workers, None
+        if has_order and self._loader.workers and self._held.world_size == 1:
+            try:
+                in_workers = self._visit_in_workers(batches)
+                batches = batches[: len(in_workers["sizes"])]
+            except Exception:
+                is_certain = True
+        return FailedVisits(
+            indices=[list(each) for each in batches] if in_workers else [],
+            error=_class_and_line(error),
+            is_certain=is_certain,
+            in_workers=in_workers,
+        )
+
+    def _visit_in_workers(self, batches: list[Sequence[int]]) -> Reading:
+        reader, limit = Reader(self._request["salt"]), self._limit(self._plan and len(batches), _VISITS_S)
+        with closing(self._loader.epoch(0, batches)) as delivered:
+            for batch in delivered:
+                reader.add(batch.value, len(batch.indices or ()) or 1)
+                if limit.is_reached(len(reader)):
+                    break
+        return reader.reading()
 
     def _watch_the_stream(self) -> None:
         """Workers cannot be watched, so their dataset is iterated here. One that needs a worker shows nothing."""

@@ -10,7 +10,10 @@ _OVERTIME = 2.5
 
 class Limit:
     def __init__(self, most: int, seconds: float = math.inf, least: int = 1, wanted: int = 0) -> None:
-        """Until it has `wanted`, a reading may take more than its seconds."""
+        """A reading ends at `most` batches, or else when its `seconds` are over and it has at least `least`.
+
+        Until it has `wanted`, it gets some overtime.
+        """
         self._most, self._least = most, least
         self._wanted, self._seconds = wanted, seconds
         self._began = time.perf_counter()

@@ -96,6 +96,10 @@ def _shape_of(field: Field) -> list[int]:
     return [len(field.texts or ())]
 
 
+def _count_of_values(fields: list[Field]) -> int:
+    return sum(math.prod(_shape_of(field)) for field in fields)
+
+
 def _grouped(fields: list[Field]) -> dict[str, list[Field]]:
     """Group the fields by column. Many numbered ones, such as `targets.7.boxes`, share a column."""
     names = [field.name for field in fields]
@@ -118,6 +122,7 @@ class Reader:
         self._prints: dict[str, dict[int, Print]] = {}
         self._sums: dict[str, _Sums] = {}
         self._unreadable: set[str] = set()
+        self._unsplit: set[str] = set()
         self._seen: set[int] = set()
         self._repeats = 0
 
@@ -125,13 +130,12 @@ class Reader:
         return len(self._sizes)
 
     def add(self, batch: Any, size: int) -> None:
-        fields = fields_of(batch)
         columns: dict[str, list[Field]] = defaultdict(list)
-        for name, group in _grouped(fields).items():
+        for name, group in _grouped(fields_of(batch)).items():
             columns[self._column_for(name)] += group
         for name, group in columns.items():
             self._add_to_column(name, group)
-        samples = self._digests_of_samples(batch, fields, size)
+        samples = self._digests_of_samples(batch, columns, size)
         self._repeats += len(samples) - len(set(samples) - self._seen)
         if len(self._seen) < _MOST_REMEMBERED:
             self._seen.update(samples)
@@ -149,7 +153,12 @@ class Reader:
             for name, prints in self._prints.items()
         ]
         return Reading(
-            sizes=self._sizes, columns=columns, contents=self._contents, repeats=self._repeats, is_whole=is_whole
+            sizes=self._sizes,
+            columns=columns,
+            contents=self._contents,
+            repeats=self._repeats,
+            is_whole=is_whole,
+            unsplit=sorted(self._unsplit),
         )
 
     def _column_for(self, name: str) -> str:
@@ -171,19 +180,38 @@ class Reader:
         kind = " and ".join(sorted({_type_of(field) for field in group}))
         self._prints[name][len(self)] = kind, shape, self._digest(group)
 
-    def _digests_of_samples(self, batch: Any, fields: list[Field], size: int) -> list[int]:
-        """Hashing rows is much quicker than splitting the batch, where every field has a row for each sample."""
-        arrays = [field.array for field in sorted(fields, key=lambda each: each.name) if field.array is not None]
-        if not arrays or len(arrays) < len(fields) or any(array.shape[:1] != (size,) for array in arrays):
-            return [self._digest(sample) for sample in samples_of(batch, size) or [fields]]
-        parts = [numpy.frombuffer(array.tobytes(), numpy.uint8).reshape(size, array.nbytes // size) for array in arrays]
-        salt = numpy.tile(numpy.frombuffer(self._salt.encode(), numpy.uint8), (size, 1))
-        return [_as_number(hashlib.sha256(row.data).digest()) for row in numpy.concatenate([salt, *parts], axis=1)]
+    def _digests_of_samples(self, batch: Any, columns: dict[str, list[Field]], size: int) -> list[int]:
+        fields = [field for group in columns.values() for field in group]
+        if fields and all(field.array is not None and field.array.shape[:1] == (size,) for field in fields):
+            return self._digests_of_rows(fields, size)
+        samples = samples_of(batch, size) or [fields]
+        parts = [field for sample in samples for field in sample]
+        if _count_of_values(parts) < _count_of_values(fields):
+            names = {field.name for field in parts}
+            self._unsplit.update(name for name, group in columns.items() if {each.name for each in group} - names)
+        return [self._digest(sample) for sample in samples]
+
+    def _digests_of_rows(self, fields: list[Field], size: int) -> list[int]:
+        """What `_digest` gives for each sample. Hashing rows is much quicker than splitting the batch."""
+
+        def in_each_row(data: bytes) -> numpy.ndarray:
+            return numpy.tile(numpy.frombuffer(data, numpy.uint8), (size, 1))
+
+        parts = [in_each_row(self._salt.encode())]
+        for field in sorted(fields, key=lambda each: each.name):
+            assert field.array is not None
+            rows = numpy.frombuffer(field.array.tobytes(), numpy.uint8).reshape(size, field.array.nbytes // size)
+            parts += [in_each_row(self._heading(field, _shape_of(field)[1:])), rows]
+        joined = numpy.ascontiguousarray(numpy.concatenate(parts, axis=1))
+        return [_as_number(hashlib.sha256(row.data).digest()) for row in joined]
+
+    def _heading(self, field: Field, shape: list[int]) -> bytes:
+        return ascii((self._temporary.sub("", field.name), field.dtype, shape)).encode()
 
     def _digest(self, fields: Iterable[Field]) -> int:
         digest = hashlib.sha256(self._salt.encode())
         for field in sorted(fields, key=lambda each: each.name):
-            digest.update(ascii((self._temporary.sub("", field.name), field.dtype, _shape_of(field))).encode())
+            digest.update(self._heading(field, _shape_of(field)))
             if field.array is not None:
                 digest.update(field.array.tobytes())
             for text in field.texts or ():

@@ -12,15 +12,17 @@ from dltui.probe.safety.frames import is_users, module_of, outward, place
 
 _MOST_NAMED = 4
 _MEANINGS = {
-    "reads the system's entropy": "posix.urandom posix.getrandom Generator.seed",
-    "reads the clock": "time.time time.time_ns time.perf_counter time.perf_counter_ns time.monotonic "
-    "time.monotonic_ns time.process_time datetime.now datetime.utcnow",
-    "takes the id of a process or an object": "posix.getpid posix.getppid builtins.id",
-    "lists a folder, whose order may vary": "posix.listdir posix.scandir",
-    "starts a thread": "_thread.start_new_thread _thread.start_joinable_thread",
-    "reads from the network": "socket.recv socket.recv_into",
+    "reads the system's entropy": ("posix.urandom", "posix.getrandom", "Generator.seed"),
+    "reads the clock": (
+        *("time.time", "time.time_ns", "time.perf_counter", "time.perf_counter_ns"),
+        *("time.monotonic", "time.monotonic_ns", "time.process_time", "datetime.now", "datetime.utcnow"),
+    ),
+    "takes the id of a process or an object": ("posix.getpid", "posix.getppid", "builtins.id"),
+    "lists a folder, whose order may vary": ("posix.listdir", "posix.scandir"),
+    "starts a thread": ("_thread.start_new_thread", "_thread.start_joinable_thread"),
+    "reads from the network": ("socket.recv", "socket.recv_into"),
 }
-_BY_CALL = {call: meaning for meaning, calls in _MEANINGS.items() for call in calls.split()}
+_BY_CALL = {call: meaning for meaning, calls in _MEANINGS.items() for call in calls}
 # These ask for the time and the pid on their own account.
 _BOOKKEEPERS = ("logging", "multiprocessing", "queue", "selectors", "copy", "importlib", "_frozen_importlib")
 
@@ -32,7 +34,8 @@ def _asking_line(frame: FrameType) -> str | None:
         if is_users(each.f_code.co_filename):
             return place(each)
         is_go_between = package in sys.stdlib_module_names or package == "dltui"
-        if package in _BOOKKEEPERS or not is_go_between or module_of(each).endswith(".examining"):
+        is_the_examiner = module_of(each).startswith(f"{__package__}.")
+        if package in _BOOKKEEPERS or not is_go_between or is_the_examiner:
             return None
     return None
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.draws import states_of
 from dltui.trial.checking.randomness import lines_that_draw, result_of
+from dltui.trial.held.generators import states_of
 
 _SAMPLES = 4
 _VISITS = 3

@@ -20,10 +20,10 @@ from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine, assignment_of
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.draws import state_of, states_of
 from dltui.trial.checking.following import Step, arrays_in, is_array, parts_of, quick_checksum
 from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds, result_of
+from dltui.trial.held.generators import state_of, states_of
 
 _SAMPLES = 16
 _SEEDS = 3

@@ -12,11 +12,11 @@ from dltui.model.loader_names import TRAINING, LoaderName
 from dltui.probe.measure.label_runs import LabelRuns
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.draws import state_of
 from dltui.trial.checking.following import Step, parts_of
 from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.randomness import lines_that_draw
 from dltui.trial.checking.summaries import checksum_of_all
+from dltui.trial.held.generators import state_of
 
 _LEAST_SAMPLES = 16
 _SHUFFLED = 0.1

@@ -13,7 +13,8 @@ from typing import cast
 
 from dltui.analysis.job import Job
 from dltui.analysis.verifying import judging, speed
-from dltui.analysis.verifying.one_rank import Verdict
+from dltui.analysis.verifying.verdict import Verdict
+from dltui.analysis.verifying.visits import why_unvisited
 from dltui.cli.steps import StepProgress
 from dltui.engine.profile.holding import Held, hold
 from dltui.engine.system.machine import MachineReader
@@ -81,6 +82,7 @@ class Verifier:
         machine = cast(MachineFacts, asdict(MachineReader().machine))
         folder, warning = store_baseline(baseline, script_of(self._words).removesuffix(".py"), machine)
         verdict = Verdict([], judging.doubts_of(baseline), [*_notes_on(held), *filter(None, [warning])])
+        verdict.notes += dict.fromkeys(filter(None, map(why_unvisited, first)))
         pace = speed.pace_of(first, baseline["second_timings"])
         return Outcome(
             "unclear" if verdict.doubts else "recorded", folder, held.name, first, _samples(first), verdict, pace
@@ -121,12 +123,12 @@ class Verifier:
         try:
             held = hold(
                 Command.here(self._words, self._loader),
-                _EXAMINER,
-                Request(salt=salt, batches=self._batches, plans=plans),
-                self._options,
-                lambda text: progress.show(f"{doing}: {text}", 0),
-                _AT_START,
-                {"PYTHONHASHSEED": hash_seed},
+                examiner=_EXAMINER,
+                arguments=Request(salt=salt, batches=self._batches, plans=plans),
+                options=self._options,
+                on_progress=lambda text: progress.show(f"{doing}: {text}", 0),
+                at_start=_AT_START,
+                environment={"PYTHONHASHSEED": hash_seed},
             )
         finally:
             progress.clear()
