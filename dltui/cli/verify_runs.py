@@ -13,6 +13,7 @@ from typing import cast
 
 from dltui.analysis.job import Job
 from dltui.analysis.verifying import judging, speed
+from dltui.analysis.verifying.unseen import notes_on_what_was_not_seen
 from dltui.analysis.verifying.verdict import Verdict
 from dltui.analysis.verifying.visits import why_unvisited
 from dltui.cli.steps import StepProgress
@@ -98,6 +99,8 @@ class Verifier:
         self._loader = self._loader or baseline["loader"]
         held, ranks = self._examine("Comparing", baseline["salt"], baseline["hash_seed"], baseline["ranks"])
         verdict = judging.judge(baseline, ranks)
+        if not verdict.differences:
+            verdict.notes += notes_on_what_was_not_seen(baseline["ranks"][0], ranks[0])
         verdict.notes += _notes_on(held)
         first_epoch = baseline["ranks"][0]["epochs"][0]
         if self._batches not in (None, len(first_epoch["sizes"])) and not first_epoch["is_whole"]:

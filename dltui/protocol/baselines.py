@@ -106,6 +106,17 @@ class Timing(TypedDict):
     laps: list[Lap]
     yardstick_s: float
     """How long a fixed piece of work took between the laps, which shows how busy the machine was."""
+    crowding: float
+    """How many times as long work took as it would have with a free core."""
+
+
+class Loop(TypedDict):
+    """The script's own loop around its loader, which does not run."""
+
+    digest: int | None
+    """Of its code. None if the loop is a library's."""
+    changes_loader_at: list[str]
+    """The lines that may change the loader or its dataset, and that dltui does not repeat."""
 
 
 class Seed(TypedDict):
@@ -135,6 +146,9 @@ class Examination(TypedDict):
     samples: int
     """How many different samples all of those hold."""
     timing: Timing
+    loop: Loop
+    other_loaders: list[str]
+    """The names of those that the script has made besides."""
     unseeded: list[str]
     """What the loading was seen to call that no seed fixes, each in words and with its line."""
     unseeded_before: list[str]

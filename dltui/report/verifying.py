@@ -14,6 +14,7 @@ from dltui.protocol.events import FORMAT
 from dltui.report.tables import Printer
 
 _MOST_SHOWN = 8
+_BUSY = 1.2
 _STYLES = {"recorded": "bold", "identical": "bold green", "different": "bold red", "unclear": "bold yellow"}
 
 
@@ -67,6 +68,8 @@ def _coverage(outcome: Outcome) -> str:
         words += " from the start of two epochs"
     if len(outcome.ranks) > 1:
         words += f" on {len(outcome.ranks)} ranks"
+    if first["loop"]["changes_loader_at"]:
+        return f"{words}, with the loader as it is in its first epoch"
     if first["orders"]:
         is_whole = all(order["is_whole"] for order in first["orders"])
         words += ", and the order of two epochs" if is_whole else ", and how two epochs' orders begin"
@@ -86,10 +89,15 @@ def _rate(pace: Pace, ranks: int) -> str:
 
 def _print_speed(out: Printer, outcome: Outcome) -> None:
     if not (outcome.loader_gain and outcome.before and outcome.after):
-        out.line("Loader: not timed, as it gave too few batches.")
+        out.line("Loader: not timed, as it had no batches left for that.")
         return
     rates = (_rate(pace, len(outcome.ranks)) for pace in (outcome.before, outcome.after))
     out.line(f"Loader: {_gain_words(outcome.loader_gain)}, from {' to '.join(rates)} samples/s.")
+    if max(outcome.before.crowding, outcome.after.crowding) > _BUSY:
+        before, after = (f"{1 - 1 / pace.crowding:.0%}" for pace in (outcome.before, outcome.after))
+        out.line(
+            f"The machine was busy: {before} of the time went on waiting for a core, and now {after}.", "dim", "  "
+        )
     if outcome.job_gain and outcome.watched:
         out.line(f"Job:    {_gain_words(outcome.job_gain)}, predicted with the step of {outcome.watched.name}.")
     else:
@@ -127,9 +135,6 @@ def print_recording(out: Printer, outcome: Outcome, next_command: str) -> None:
 def print_comparison(out: Printer, outcome: Outcome) -> None:
     headline = {"identical": "Identical in", "different": "Different. Compared", "unclear": "Unclear. Compared"}
     out.line(f"{headline[outcome.result]} {_coverage(outcome)}.", _STYLES[outcome.result])
+    out.line(f"The loader is {outcome.loader}.", indent="  ")
     _print_reasons(out, outcome.verdict)
-    if outcome.result == "identical":
-        out.line(
-            "The training loop did not run, so what it does to a batch or between epochs was not seen.", "dim", "  "
-        )
     _print_speed(out, outcome)

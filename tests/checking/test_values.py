@@ -127,7 +127,7 @@ def test_sound_values_get_no_problem(name):
 
 def test_the_line_that_blends_a_mask_is_named():
     (problem,) = check_dataset(Made(lambda index: segmented(index, Image.BILINEAR)))["problems"]
-    assert (problem["field"], text_of_line(problem)) == ("1", "picture = picture.resize((40, 40), resample)")
+    assert (problem["field"], text_of_line(problem)) == ("batch[1]", "picture = picture.resize((40, 40), resample)")
 
 
 def test_a_label_that_the_loop_throws_away_is_not_judged():

@@ -72,13 +72,25 @@ def boxes(count):
 @pytest.mark.parametrize(
     ("batch", "count", "last"),
     [
-        ([torch.ones(2, 3), torch.ones(2)], 2, {"0": (3,), "1": ()}),
-        ([torch.ones(3, 5), torch.ones(3, 5), torch.ones(3, 5)], 3, {"0": (5,), "1": (5,), "2": (5,)}),
-        ([[torch.ones(4, 3), torch.ones(4, 3)], torch.ones(4)], 4, {"0.0": (3,), "0.1": (3,), "1": ()}),
+        ([torch.ones(2, 3), torch.ones(2)], 2, {"batch[0]": (3,), "batch[1]": ()}),
+        (
+            [torch.ones(3, 5), torch.ones(3, 5), torch.ones(3, 5)],
+            3,
+            {"batch[0]": (5,), "batch[1]": (5,), "batch[2]": (5,)},
+        ),
+        (
+            [[torch.ones(4, 3), torch.ones(4, 3)], torch.ones(4)],
+            4,
+            {"batch[0].0": (3,), "batch[0].1": (3,), "batch[1]": ()},
+        ),
         ({"x": torch.ones(3, 2), "y": torch.ones(3), "longest": 7, "table": torch.ones(9)}, 3, {"x": (2,), "y": ()}),
-        (((torch.ones(3, 5), torch.ones(3, 6)), (boxes(1), boxes(5))), 2, {"0": (3, 6), "1.boxes": (5, 4)}),
+        (
+            ((torch.ones(3, 5), torch.ones(3, 6)), (boxes(1), boxes(5))),
+            2,
+            {"batch[0]": (3, 6), "batch[1].boxes": (5, 4)},
+        ),
         ([boxes(1), boxes(2), boxes(5)], 3, {"boxes": (5, 4)}),
-        ([torch.ones(1, 3), torch.ones(1)], 1, {"0": (3,), "1": ()}),
+        ([torch.ones(1, 3), torch.ones(1)], 1, {"batch[0]": (3,), "batch[1]": ()}),
         (Graphs(), 2, {"x": (3,)}),
     ],
 )

@@ -11,9 +11,9 @@ from dltui.session.reading import Session
 from dltui.trial.verifying.timing import lap_of
 
 
-def pace(batch_s, workers=0, start_s=0.0, yardstick_s=0.03):
+def pace(batch_s, workers=0, start_s=0.0, yardstick_s=0.03, crowding=1.0):
     laps = [{"start_s": start_s, "batch_s": batch_s * each, "is_whole": True} for each in (0.99, 1, 1.01)]
-    timing = {"laps": laps, "yardstick_s": yardstick_s}
+    timing = {"laps": laps, "yardstick_s": yardstick_s, "crowding": crowding}
     return speed.pace_of([{"timing": timing, "workers": workers, "epochs": [{"sizes": [1, 1]}]}])
 
 
@@ -28,6 +28,7 @@ def test_waves_of_workers_and_the_start_of_a_long_epoch_do_not_bend_the_pace():
 def test_the_noise_of_a_shared_machine_is_no_gain():
     assert not speed.loader_gain(pace(0.127), pace(0.1)).is_clear
     assert not speed.loader_gain(pace(0.2, yardstick_s=0.06), pace(0.1)).is_clear
+    assert not speed.loader_gain(pace(0.2, crowding=2), pace(0.1)).is_clear
     gain = speed.loader_gain(pace(0.2), pace(0.1))
     assert gain.is_clear and gain.interval[0] < gain.value == pytest.approx(1)
 

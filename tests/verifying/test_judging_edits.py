@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 from dltui.analysis.verifying import judging
+from dltui.analysis.verifying.unseen import notes_on_what_was_not_seen
 from dltui.frameworks.torch.held.deliveries import Deliveries
 from dltui.frameworks.torch.held.loader import HeldDataLoader
 from dltui.frameworks.torch.spec import TORCH_MODULE
@@ -88,6 +89,10 @@ def loader(dataset=None, **options):
     return DataLoader(Rows() if dataset is None else dataset, **{"batch_size": 8, **options})
 
 
+def end_workers(subject):
+    subject._iterator = None  # Left to the garbage collector, each persistent worker takes 5 s to end.
+
+
 @pytest.fixture
 def examine(monkeypatch):
     deliveries, patches = Deliveries(), Patches()
@@ -101,7 +106,7 @@ def examine(monkeypatch):
         plans = {"0": judging.plan_of(earlier)} if earlier else {}
         held = Holding(HeldDataLoader(subject, [], "train", None, deliveries))
         examined = examining.examine(held, {"salt": "s", "batches": batches, "plans": plans})
-        subject._iterator = None  # Left to the garbage collector, each persistent worker takes 5 s to end.
+        end_workers(subject)
         return json.loads(json.dumps(examined))
 
     yield examine
@@ -169,7 +174,7 @@ HARMFUL = {
     "x: shape: was [2, 8] and is [2, 4]": changed(lambda row: row[:4]),
     "x: values: 6 of 6 batches differ, only in the last bits": changed(lambda row: np.nextafter(row, np.float32(9))),
     "NaN or infinite": changed(lambda row: row * np.float32("inf")),
-    "x: values: 1 of 6 batches": changed(lambda row: row + np.float32(row[0] == TABLE[17, 0])),
+    "in the batch of indices 16, 17, 18": changed(lambda row: row + np.float32(row[0] == TABLE[17, 0])),
     "x: order: 6 of 6 batches hold the same": lambda: (
         loader(),
         loader(collate_fn=lambda rows: torch.utils.data.default_collate(rows[::-1])),
@@ -313,6 +318,41 @@ def test_unseeded_generators_draw_apart(judge):
 def test_draws_that_could_not_be_checked_are_named(judge):
     verdict = judge(*(loader(Rows(lambda _: str(random.random())), num_workers=workers) for workers in (0, 1)))
     assert "field x was not checked" in verdict.notes[1]
+
+
+class ByEpoch(Rows):
+    epoch = 0
+
+    def __getitem__(self, index):
+        return self.change(self.table[index]) if self.epoch else self.table[index]
+
+
+def test_an_epoch_that_the_loop_assigns_is_repeated(examine):
+    def train(subject, earlier=None):
+        for epoch in range(1):
+            subject.dataset.epoch = epoch
+            examined = examine(subject, earlier)
+        return examined
+
+    first = train(loader(ByEpoch()))
+    assert "in the second epoch" in said(judging.compare([first], [train(loader(ByEpoch(np.tanh)), first)]))
+    assert notes_on_what_was_not_seen(first, first) == []
+
+
+def test_what_else_the_loop_does_to_its_loader_is_named(examine):
+    def train(subject, log):
+        for epoch in range(1):
+            subject.dataset.epoch = epoch * 2
+            log.append(epoch)
+            examined = examine(subject)
+        return examined
+
+    examined = train(loader(ByEpoch()), [])
+    [note] = notes_on_what_was_not_seen(examined, examined)
+    assert f"may change the loader at test_judging_edits.py:{train.__code__.co_firstlineno + 2}. " in note
+    edited = examined | {"loop": {"digest": 1, "changes_loader_at": []}, "other_loaders": ["val"]}
+    assert "loop was edited too" in (notes := notes_on_what_was_not_seen(examined, edited))[1]
+    assert notes[2].startswith("Not compared: val.")
 
 
 def by_the_clock(row):

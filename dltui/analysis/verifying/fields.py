@@ -83,6 +83,11 @@ def _by_how_much(before: Column, after: Column, differing: int) -> str:
     if distance <= _LAST_BITS * size and "float" in next(filter(None, before["prints"]))[0]:
         return f", only in the last bits: by about {distance:.1g}, in values of about {size:.2g}"
     words = f", by about {distance:.2g} in values of about {size:.2g}"
+    if differing == 1:  # The root mean square hides how far a lone value has moved.
+        alone = math.dist(old["sketch"], new["sketch"])
+        words = (
+            f", by about {alone:.2g} if one value changed or {distance:.2g} if all did, in values of about {size:.2g}"
+        )
     for name, was, now in (("mean", old["mean"], new["mean"]), ("spread", old["deviation"], new["deviation"])):
         if abs(now - was) > 0.02 * size:
             words += f"; the {name} was {was:g} and is {now:g}"
@@ -128,6 +133,13 @@ def differing_fields(before: Reading, after: Reading) -> list[Difference]:
     found += [Difference(name, "field", "it is new") for name in new if name not in old]
     changes = (_of_column(old[name], new[name], are_samples_kept, before["sizes"]) for name in old if name in new)
     return found + list(filter(None, changes))
+
+
+def first_unequal_batch(before: Reading, after: Reading, name: str) -> int | None:
+    """Its position, if some batches differ in this field and others do not."""
+    old, new = (columns_of(reading).get(name) for reading in (before, after))
+    equal = list(map(_are_equal, old["prints"], new["prints"])) if old and new else []
+    return equal.index(False) if any(equal) and not all(equal) else None
 
 
 def names_that_differ(before: Reading, after: Reading) -> set[str]:

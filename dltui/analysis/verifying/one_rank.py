@@ -14,6 +14,8 @@ from dltui.analysis.verifying.verdict import Verdict
 from dltui.analysis.verifying.visits import judge_without_visits
 from dltui.protocol.baselines import Examination, Reading
 
+_MOST_INDICES_SHOWN = 32
+
 
 def readings_of(examined: Examination) -> list[Reading]:
     visits = examined["visits"]
@@ -36,6 +38,11 @@ def changed_seeds(before: Examination, after: Examination) -> list[str]:
         if library not in old or library not in new or old[library]["digest"] != new[library]["digest"]:
             changed.append(f"{library}'s seed ({seed['line']})" if seed["line"] else f"{library}'s seed")
     return changed
+
+
+def _batch_with(indices: list[int]) -> str:
+    more = f" and {len(indices) - _MOST_INDICES_SHOWN} more" if len(indices) > _MOST_INDICES_SHOWN else ""
+    return f"first in the batch of indices {', '.join(map(str, indices[:_MOST_INDICES_SHOWN]))}{more}"
 
 
 class RankComparison:
@@ -83,7 +90,9 @@ class RankComparison:
         if self._visits is None:
             return False
         old, new = self._visits
-        self._verdict.add(*differing_fields(old["first"], new["first"]))
+        for each in differing_fields(old["first"], new["first"]):
+            position = fields.first_unequal_batch(old["first"], new["first"], each.field)
+            self._verdict.add(each, where="" if position is None else _batch_with(old["indices"][position]))
         later = "when a sample is loaded again"
         self._verdict.add(*differing_fields(old["reseeded"], new["reseeded"]), where=later)
         self._verdict.add(*differing_fields(old["repeated"], new["repeated"]), where=later)

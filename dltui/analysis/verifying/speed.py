@@ -30,6 +30,7 @@ class Pace(NamedTuple):
     batch_size: float
     has_workers: bool
     yardstick_s: float
+    crowding: float
 
     def waiting_s(self, step_s: float, speed: float = 1) -> float:
         """Workers load during the step, but nothing hides the start of an epoch."""
@@ -63,6 +64,7 @@ def _pace_of_rank(examined: Examination, timings: Sequence[Timing]) -> Pace | No
         size,
         examined["workers"] > 0,
         fmean(timing["yardstick_s"] for timing in timings),
+        fmean(timing["crowding"] for timing in timings),
     )
 
 
@@ -75,12 +77,15 @@ def pace_of(ranks: Sequence[Examination], second_timings: Sequence[Timing] = ())
 
 
 def loader_gain(before: Pace, after: Pace) -> Gain:
-    """The interval has the spread of the laps, that between any two runs, and how much busier the machine was."""
+    """The interval has the spread of the laps, that between any two runs, and how much busier the machine was.
+
+    On a free machine, either run might have been faster by as much as it stood in line for a core.
+    """
     estimate = ratio(before.rate, after.rate)
     within = _STANDARD_ERRORS * (estimate.error or 0)
     margin = math.hypot(within, _BETWEEN_RUNS, math.log(after.yardstick_s / before.yardstick_s))
-    low, high = (estimate.value * math.exp(side * margin) - 1 for side in (-1, 1))
-    return Gain(estimate.value - 1, (low, high))
+    below, above = (math.exp(math.hypot(margin, math.log(pace.crowding))) for pace in (before, after))
+    return Gain(estimate.value - 1, (estimate.value / below - 1, estimate.value * above - 1))
 
 
 class Watched(NamedTuple):

@@ -6,6 +6,7 @@ import re
 
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
+from dltui.trial.held.fields import position_in_batch
 
 _LABEL = re.compile(r"(^|[._])(labels?|targets?|y|cls|class(es)?|seg|segmentation)($|[._])", re.IGNORECASE)
 _NO_LABEL = re.compile(r"mask|len|weight|size|shape|padding|meta", re.IGNORECASE)
@@ -21,11 +22,11 @@ def _is_label(case: Case, name: str) -> bool:
     if any(each.family == "text" for each in column) or is_an_index(case, name):
         return False
     is_a_map = sum(length > 1 for length in column[0].shape) >= 2
-    if name.isdigit():
+    if (position := position_in_batch(name)) is not None:
         # The second of a pair is one by custom, unless the loop throws it away.
-        variable = script.name_of_part(int(name))
-        if variable is None or (name == "1" and not _NO_LABEL.search(variable)):
-            return name == "1" and not (variable or "").startswith("_") and len(case.survey.columns) <= 3
+        variable = script.name_of_part(position)
+        if variable is None or (position == 1 and not _NO_LABEL.search(variable)):
+            return position == 1 and not (variable or "").startswith("_") and len(case.survey.columns) <= 3
         name = variable
     if is_a_map and _MAP.search(name):
         return not any(each.low == each.high == 1 for each in column)

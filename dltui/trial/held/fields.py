@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -27,7 +28,7 @@ class Field(NamedTuple):
     """It has an array, or texts, or neither if it cannot be read."""
 
     name: str
-    """Its keys and positions, such as `targets.0.boxes`."""
+    """Its keys and positions, such as `targets.0.boxes` or `batch[1]`."""
     dtype: str
     """As its library calls it, such as `bfloat16`. Otherwise `str`, `bytes`, or the name of its class."""
     array: numpy.ndarray | None = None
@@ -192,12 +193,24 @@ def _tree(value: Any, depth: int = 0) -> _Tree:
     return tree
 
 
+def position_in_batch(name: str) -> int | None:
+    """1 for the field `batch[1]`. None for a field that is no entry of a tuple."""
+    found = re.fullmatch(rf"{WHOLE}\[(\d+)]", name)
+    return int(found[1]) if found else None
+
+
+def _name_of_part(name: str, key: str) -> str:
+    if name:
+        return f"{name}.{key}"
+    return f"{WHOLE}[{key}]" if key.isdecimal() else key
+
+
 def _flatten(tree: _Tree, name: str) -> Iterator[Field]:
     if isinstance(tree, Field):
         yield tree._replace(name=name or WHOLE)
         return
     for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield from _flatten(part, f"{name}.{key}" if name else str(key))
+        yield from _flatten(part, _name_of_part(name, str(key)))
 
 
 def _length(field: Field) -> int | None:

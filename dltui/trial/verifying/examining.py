@@ -22,6 +22,7 @@ from dltui.trial.held.seeding import SEEDING
 from dltui.trial.verifying.limits import Limit
 from dltui.trial.verifying.orders import Indices, SeenOrder, read_order
 from dltui.trial.verifying.readings import Reader
+from dltui.trial.verifying.script_loop import ScriptLoop
 from dltui.trial.verifying.timing import time_loader
 from dltui.trial.verifying.unseeded import noting_unseeded_calls
 
@@ -52,6 +53,7 @@ class _Examiner:
         self._request = request
         self._plan = request["plans"].get(str(held.rank))
         self._generators = Generators([held.loader.iterable, held.loader.loader, held.loader.dataset])
+        self._loop = ScriptLoop(held.loader, sys._getframe())
         self._samples: dict[object, int] = {}
         self._unseeded: list[str] = []
         self._failed_visits: FailedVisits | None = None
@@ -86,17 +88,28 @@ class _Examiner:
             failed_visits=self._failed_visits,
             samples=sum(self._samples.values()),
             timing=timing,
+            loop=self._loop.seen,
+            other_loaders=self._other_loaders(),
             unseeded=self._unseeded,
             unseeded_before=[f"reads the system's entropy at {line}" for line in before],
         )
+
+    def _other_loaders(self) -> list[str]:
+        with suppress(Exception):  # A trainer makes its validation loader for this, which may fail.
+            return [each.name for each in self._held.others]
+        return []
 
     def _limit(self, planned: int | None, seconds: float, wanted: int = 0) -> Limit:
         if count := planned or self._request["batches"]:
             return Limit(count)
         return Limit(_USUAL_MOST_BATCHES, seconds, _LEAST_BATCHES, wanted)
 
+    def _begin(self, epoch: int) -> None:
+        self._loop.begin(epoch)
+        self._generators.seed_as_the_script("order", epoch)
+
     def _order(self, number: int) -> SeenOrder | None:
-        self._generators.seed_as_the_script("order", number)
+        self._begin(number)
         batches = self._loader.order(number)
         if batches is None:
             return None
@@ -110,7 +123,7 @@ class _Examiner:
         planned = self._plan["epoch_batches"][number] if self._plan else None
         limit = self._limit(planned, _EPOCH_S if seen else _STREAM_S)
         # With the seeds of the order, a loader that has no indices shuffles as an equal one with indices does.
-        self._generators.seed_as_the_script("order", number)
+        self._begin(number)
         with closing(self._loader.epoch(number, seen.head if seen else None)) as batches:
             for batch in batches:
                 self._read(reader, batch.value, batch.indices, (number, len(reader)))
@@ -171,7 +184,9 @@ class _Examiner:
         if not self._loader.can_be_indexed:
             return None
         self._held.progress("loading fixed indices")
-        self._loader.order(0)  # A dataset that is told of epochs is back in its first.
+        # A dataset that is told of epochs is back in its first.
+        self._loop.begin(0)
+        self._loader.order(0)
         batches = self._fixed_indices(orders)
         if not batches:
             return None
@@ -196,8 +211,9 @@ class _Examiner:
             try:
                 in_workers = self._visit_in_workers(batches)
                 batches = batches[: len(in_workers["sizes"])]
-            except Exception:
+            except Exception as in_worker:
                 is_certain = True
+                traceback.clear_frames(in_worker.__traceback__)  # Those frames would keep the workers alive.
         return FailedVisits(
             indices=[list(each) for each in batches] if in_workers else [],
             error=_class_and_line(error),

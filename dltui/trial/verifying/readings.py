@@ -18,7 +18,7 @@ from dltui.trial.held.seeding import SEEDING, number_from
 
 _MOST_COLUMNS = 48
 _OTHERS = "other fields"
-_INNER_POSITION, _ANY_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)"), re.compile(r"(?:^|(?<=\.))\d+(?=\.|$)")
+_INNER_POSITION, _ANY_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)"), re.compile(r"(?<=[.[])\d+(?=[].]|$)")
 _SKETCH_SUMS = 16
 _CHUNK = 1 << 18
 # A summary of fewer numbers than this could be solved for them.

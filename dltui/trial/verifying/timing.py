@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
 from statistics import fmean
 
 from dltui.frameworks.held import HeldLoader
@@ -22,6 +23,31 @@ def _yardstick_s() -> float:
     began = time.perf_counter()
     sum(map(abs, range(_YARDSTICK_STEPS)))
     return time.perf_counter() - began
+
+
+class _Crowding:
+    """How long this thread stood in line for a core, at times when the loader's own workers did not take them."""
+
+    def __init__(self) -> None:
+        self._ran_s = self._queued_s = 0.0
+
+    @property
+    def factor(self) -> float:
+        return 1 + self._queued_s / self._ran_s if self._ran_s else 1.0
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        ran_s, queued_s = time.thread_time(), _queued_s()
+        yield
+        self._ran_s += time.thread_time() - ran_s
+        self._queued_s += _queued_s() - queued_s
+
+
+def _queued_s() -> float:
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+    except (OSError, ValueError, IndexError):
+        return 0.0
 
 
 def lap_of(arrivals: Sequence[float], total_s: float, workers: int, in_epoch: int | None) -> Lap:
@@ -73,8 +99,12 @@ def time_loader(loader: HeldLoader, world_size: int) -> Timing:
     # Ranks may wait for each other as an epoch starts, so all must start equally many.
     limit = Limit(_MOST_LAPS if world_size == 1 else _LEAST_LAPS, _ALL_LAPS_S, _LEAST_LAPS)
     laps: list[Lap | None] = []
-    yardsticks = [_yardstick_s()]
+    crowding = _Crowding()
+    with crowding.measuring():
+        yardsticks = [_yardstick_s()]
     while not limit.is_reached(len(laps)):
-        laps.append(_Epoch(loader, _LAP_S).time(_FIRST_EPOCH + len(laps)))
-        yardsticks.append(_yardstick_s())
-    return Timing(laps=[lap for lap in laps if lap], yardstick_s=fmean(yardsticks))
+        with crowding.measuring() if loader.workers == 0 else nullcontext():
+            laps.append(_Epoch(loader, _LAP_S).time(_FIRST_EPOCH + len(laps)))
+        with crowding.measuring():
+            yardsticks.append(_yardstick_s())
+    return Timing(laps=[lap for lap in laps if lap], yardstick_s=fmean(yardsticks), crowding=crowding.factor)
