@@ -53,6 +53,17 @@ class HeldLoader:
     """Whether the script or its trainer calls `set_epoch`. None if there is no such method, or it was not seen."""
     dltui_sets_epoch = False
     """Whether `epoch` calls `set_epoch` though the script was not seen to. A new order then proves nothing."""
+    shards: int | None = None
+    """Into how many parts it says that it splits the dataset, for the ranks."""
+    sharding_sampler: Iterable[Any] | None = None
+    """The one of `samplers` that makes that split."""
+    is_too_large_to_shuffle = False
+    """Whether the mere start of an epoch would take gigabytes."""
+    loading_method: tuple[type, str] | None = None
+    """The class and the name of the method that a forked worker calls on `dataset` to load."""
+    worker_id_words = "the worker's number"
+    """How advice names it, in the framework's own terms."""
+    worker_seed_words = "a seed that the loader hands out"
 
     def __init__(self, iterable: Any, name: str, made_at: SourceLine | None = None) -> None:
         self.name, self.made_at = name, made_at
@@ -110,3 +121,11 @@ class HeldLoader:
     def stored_at(self, index: int) -> tuple[Any, int]:
         """The dataset that holds this sample, behind any subsets and concatenations, and its index there."""
         return self.dataset, index
+
+    def worker_in_this_process(self) -> int | None:
+        """Its number, if this process is one of the loader's workers."""
+        return None
+
+    def copies_of_the_model(self) -> int:
+        """Across how many ranks the script's model averages its gradients. It is 0 if that is not seen."""
+        return 0

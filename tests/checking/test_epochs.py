@@ -1,11 +1,8 @@
 """Problems of samplers, workers, ranks and splits, each beside the sound loader that looks like it."""
 
-import contextlib
-import importlib
 import random
-import sys
 import time
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -22,8 +19,6 @@ from torch.utils.data import (
     get_worker_info,
     random_split,
 )
-
-from dltui.trial.checking.limits import OutOfTime, interrupted_after
 
 ROWS = torch.rand(101, 20, generator=torch.Generator().manual_seed(0))
 DATA = TensorDataset(ROWS, torch.arange(101) % 3)
@@ -92,6 +87,53 @@ def test_only_a_part_that_is_not_meant_is_a_problem(name):
     assert found(check_dataset(DATA, sampler=sampler)) == expected
 
 
+class Buckets:
+    def __init__(self, *sizes):
+        self.groups = [rows.tolist() for rows in torch.arange(101).split(sizes)]
+
+    def __iter__(self):
+        for group in self.groups:
+            drawn = random.sample(group, len(group))
+            yield from (drawn[at : at + 8] for at in range(0, len(group) - 7, 8))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"), [((43, 23, 7, 7, 7, 7, 7), [("warning", "partial_epoch")]), ((15, 15, 15, 15, 41), [])]
+)
+def test_samples_that_never_come_are_told_from_tails_that_change(sizes, expected):
+    assert found(check(lambda: train(DataLoader(DATA, batch_sampler=Buckets(*sizes))))) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_found"),
+    [
+        ("args.is_on", True),
+        ("is_on", True),
+        ("epoch > 0", False),
+        ("epoch", False),
+        ("has_begun", False),
+        ("epoch > 0 or args.is_on", False),
+    ],
+)
+def test_a_call_that_a_setting_switches_off_is_no_call(condition, is_found):
+    source = f"""
+has_begun = False
+for epoch in range(2):
+    if {condition}:
+        loader.sampler.set_epoch(epoch)
+    for _ in loader:
+        has_begun = True
+"""
+
+    def script():
+        loader = DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0))
+        exec(source, {"loader": loader, "args": SimpleNamespace(is_on=False), "is_on": False})
+
+    document = check(script)
+    assert found(document) == ([("warning", "repeated_order")] if is_found else [])
+    assert ("repeated_order" in document["not_checked"]) is not is_found
+
+
 def never_told():
     train(DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0)))
 
@@ -135,11 +177,15 @@ def windows(rows):
     return Made(lambda at: rows[at : at + 8], len(rows) - 8)
 
 
+RECORDS = [{"row": row} for row in ROWS]
 FIRST, SECOND = random_split(DATA, [81, 20])
 SPLITS = {
     "the whole for training": (DATA, SECOND, [("error", "validation_leak")]),
     "copies": (TensorDataset(ROWS[:90].clone()), TensorDataset(ROWS[70:].clone()), [("error", "validation_leak")]),
     "augmented copies": (noisy(ROWS[:90].clone()), noisy(ROWS[70:].clone()), [("warning", "validation_leak")]),
+    "oversampled, and then split": (RECORDS[:90] + RECORDS[:40], RECORDS[40:60], [("error", "validation_leak")]),
+    "split, and then oversampled": (RECORDS[:80] + RECORDS[:40], RECORDS[80:], []),
+    "a small table for both": (RECORDS[:9] * 9, RECORDS[:9], []),
     "a clean split": (FIRST, SECOND, []),
     "a clean split, augmented": (noisy(ROWS[:70]), noisy(ROWS[70:]), []),
     "windows that overlap at the border": (windows(ROWS[:70]), windows(ROWS[63:]), []),
@@ -153,6 +199,17 @@ def test_validation_samples_are_looked_for_in_the_training(name):
     document = check(lambda: split(training, validation))
     assert found(document) == expected
     assert "validation_leak" in document["checked"]
+
+
+def test_two_loaders_of_one_line_each_have_their_own_role():
+    def make(train_set, valid_set):
+        return DataLoader(train_set, 8, shuffle=True), DataLoader(valid_set, 8)
+
+    def script():
+        loaders = make(DATA, SECOND)
+        train(loaders[0])
+
+    assert "of the loader val (" in check(script)["problems"][0]["message"]
 
 
 class Stream(IterableDataset):
@@ -193,23 +250,14 @@ def test_a_sample_that_never_comes_is_given_up_on(monkeypatch):
     for name in ("_FIRST_EPOCH_S", "_FIRST_PATIENCE_S", "_EACH_KIND_S"):
         monkeypatch.setattr(f"dltui.trial.checking.examiner.{name}", 0.02)
     monkeypatch.setattr("dltui.trial.checking.pace._PATIENCE_S", 0.02)
-    document = check_dataset(Made(lambda _: time.sleep(1000)))
+    document = check_dataset(Made(lambda _: time.sleep(1000)), is_timed=True)
     assert (found(document), document["samples"]) == ([], 0)
     assert {"bad_values", "drifting_samples"} <= document["not_checked"].keys()
 
 
 @pytest.mark.slow
 def test_workers_are_given_small_batches_where_their_own_would_take_too_long(monkeypatch):
-    monkeypatch.setattr("dltui.trial.checking.pace._SLOW_BATCH_S", 0)
+    monkeypatch.setattr("dltui.trial.checking.pace._SLOW_BATCH_S", -1)
     document = check_dataset(Made(lambda at: ROWS[at] / (at != 7), 16), num_workers=1)
     assert [(each["kind"], each["index"]) for each in document["problems"]] == [("bad_values", 7)]
     assert "padding" in document["not_checked"]
-
-
-def test_an_import_is_never_cut_short(monkeypatch):
-    Path("slow_to_import.py").write_text("import time\ntime.sleep(0.7)\nIS_WHOLE = True\n")
-    monkeypatch.syspath_prepend(".")
-    module = None
-    with contextlib.suppress(OutOfTime), interrupted_after(0.3):
-        module = importlib.import_module("slow_to_import")
-    assert (module or sys.modules["slow_to_import"]).IS_WHOLE

@@ -1,5 +1,7 @@
 """Problems that show in the values of batches, each beside the sound data that looks like it."""
 
+import random
+
 import numpy
 import pytest
 import torch
@@ -15,7 +17,7 @@ PICTURES = torch.rand(64, 3, 16, 16, generator=torch.Generator().manual_seed(0))
 
 def test_infinity_is_traced_to_its_sample_and_line():
     def load(index):
-        row = ROWS[index] * (index != 41)
+        row = torch.zeros(20) if index == 41 else ROWS[index]
         row = row.log()
         return {"x": row, "label": index % 2}
 
@@ -23,6 +25,32 @@ def test_infinity_is_traced_to_its_sample_and_line():
     assert found(document) == [("error", "bad_values")]
     (problem,) = document["problems"]
     assert (problem["field"], problem["index"], text_of_line(problem)) == ("x", 41, "row = row.log()")
+
+
+def test_nan_of_a_rare_transform_is_traced_in_rows_that_are_not_samples():
+    def load(index):
+        points = torch.zeros(20) if index % 8 == 5 else ROWS[index]
+        if random.random() < 0.3:
+            points = points / points.max()
+        return points
+
+    (problem,) = check_dataset(Made(load), collate_fn=torch.cat)["problems"]
+    assert (problem["index"] % 8, text_of_line(problem)) == (5, "points = points / points.max()")
+
+
+def test_two_rows_that_masking_has_left_empty_are_no_error():
+    visits = []
+
+    def load(index):
+        visits.append(index)
+        return masked(index, 0 if visits.count(index) < 4 else 1)
+
+    assert found(check_dataset(Made(load, 2), batch_size=2)) == []
+
+
+def test_inputs_beside_an_unreadable_field_are_not_checked():
+    document = check_dataset(Made(lambda _: PICTURES[0]), collate_fn=lambda rows: (torch.stack(rows), object()))
+    assert "`batch[1]`" in document["not_checked"]["constant_inputs"]
 
 
 def test_labels_that_are_all_ignored_are_traced_to_the_cut():
@@ -44,8 +72,9 @@ def masked(index, share):
     return {"input_ids": TOKENS[index], "labels": torch.where(torch.rand(40) < share, TOKENS[index], -100)}
 
 
-def answered(index, is_cut):
-    return {"input_ids": TOKENS[index], "labels": torch.where(torch.arange(40) >= 38 + 2 * is_cut, TOKENS[index], -100)}
+def answered(index, is_cut, ignored=-100):
+    start = 40 if is_cut else 38
+    return {"input_ids": TOKENS[index], "labels": torch.where(torch.arange(40) >= start, TOKENS[index], ignored)}
 
 
 def padded(index, length):
@@ -53,9 +82,13 @@ def padded(index, length):
     return {"input_ids": TOKENS[index] * mask, "attention_mask": mask}
 
 
+def short(index):
+    return padded(index, 10 + index % 5)["input_ids"]
+
+
 def blank_on_failure(index):
     try:
-        picture = PICTURES[index + 1000 * (index % 4 == 0)]
+        picture = PICTURES[index if index % 4 else 1000]
     except IndexError:
         picture = torch.zeros(3, 16, 16)
     return picture, index % 3
@@ -83,6 +116,8 @@ def scaled_away(index):
 FAULTY = {
     "NaN in a target with no mask": (lambda i: (ROWS[i], with_gaps(i)), "warning", "bad_values"),
     "a third of the answers cut off": (lambda i: answered(i, i % 3 == 0), "warning", "empty_labels"),
+    "a quarter cut off, and marked -1": (lambda i: answered(i, i % 4 == 0, -1), "warning", "empty_labels"),
+    "padded tokens beside a short series": (lambda i: (short(i), PICTURES[i, 0]), "warning", "padding"),
     "a mask that is all void": (lambda i: (PICTURES[i], torch.full((16, 16), 255)), "warning", "empty_labels"),
     "one class": (lambda i: {"x": ROWS[i], "label": i // 100}, "warning", "one_class"),
     "a mask that is scaled to nothing": (scaled_away, "warning", "one_class"),
@@ -98,6 +133,9 @@ SOUND = {
     "NaN past a length": lambda i: (torch.where(torch.arange(20) < 9 + i % 9, ROWS[i], NAN), 9 + i % 9),
     "an additive mask": lambda i: (ROWS[i], torch.full((20, 20), -INF).triu(1)),
     "masked tokens, at times none": lambda i: masked(i, 0.025),
+    "a short answer among -1": lambda i: answered(i, False, -1),
+    "padded words beside a long recording": lambda i: (PICTURES[i].ravel(), short(i)),
+    "padded words beside a picture": lambda i: (PICTURES[i], short(i)),
     "a short answer": lambda i: answered(i, False),
     "constant masks, types and prompts": lambda i: {
         **padded(i, 40),
@@ -107,7 +145,7 @@ SOUND = {
     },
     "a placeholder for the label": lambda i: (PICTURES[i], 0),
     "one graph, and a node of it": lambda i: (PICTURES[0], (i * 7) % 64),
-    "silence": lambda i: (ROWS[i] * (i % 3 > 0), i % 2),
+    "silence": lambda i: (ROWS[i] if i % 3 else torch.zeros(20), i % 2),
     "a mask resized by its nearest pixels": lambda i: segmented(i, Image.NEAREST),
     "a soft mask": lambda i: segmented(i, Image.BILINEAR, (0, 255), torch.float),
     "a mask that is renumbered and padded": bordered,

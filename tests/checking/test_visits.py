@@ -20,7 +20,9 @@ class Stored(Dataset):
         self.pictures = torch.rand(40, 6, 6)
         self.rows = [{"tokens": random.sample(range(900), 9), "label": at % 4} for at in range(40)]
         self.photos = [Image.fromarray((each.numpy() * 255).astype("uint8")) for each in self.pictures]
-        self.cache, self.recent, self.prefix = {}, [], [1, 2]
+        self.cache = {}
+        self.recent = []
+        self.prefix = [1, 2]
         self.scratch, self.visits = torch.zeros(6, 6), [0] * 40
         self.generator = numpy.random.default_rng(0)
 
@@ -208,6 +210,12 @@ def test_a_discarded_result_is_found_beside_an_augmentation_that_works():
 )
 def test_sound_code_gets_no_problem(dataset):
     assert found(check_dataset(dataset())) == []
+
+
+def test_a_line_that_there_was_no_time_to_try_is_not_checked(monkeypatch):
+    monkeypatch.setattr("dltui.trial.checking.kinds.ineffective_augmentation._LINES_S", -1)
+    document = check_dataset(Discarding())
+    assert found(document) == [] and "no time" in document["not_checked"]["ineffective_augmentation"]
 
 
 def seed_by_number(worker):

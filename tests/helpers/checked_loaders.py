@@ -2,6 +2,8 @@
 
 import json
 import random
+import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from dltui.frameworks.torch.held.catching import TorchCatching
 from dltui.frameworks.torch.spec import TORCH_MODULE, Torch
 from dltui.probe.safety.patching import Patches
 from dltui.report.checking import document_of
+from dltui.trial.checking import limits, pace
 from dltui.trial.checking.examiner import examine
 from dltui.trial.held.holding import Holding
 
@@ -41,12 +44,21 @@ class Checker:
         pass
 
 
-def _examined(script, rank, world_size):
+def _stop_the_clocks(patches):
+    """Counts then end each loop, however slow the machine is."""
+    for module in (limits, pace):
+        patches.set(module, "time", SimpleNamespace(monotonic=lambda: 1.0))
+    patches.set(limits, "signal", SimpleNamespace(**{**vars(signal), "setitimer": lambda *_: (0.0, 0.0)}))
+
+
+def _examined(script, rank, world_size, is_timed):
     torch.manual_seed(rank)
     random.seed(rank)
     checker, patches = Checker(rank, world_size), Patches()
     TorchCatching(Torch(), checker).install(TORCH_MODULE, patches)
     patches.set(torch, "manual_seed", torch.default_generator.manual_seed)  # For CUDA it formats pytest's deep stack.
+    if not is_timed:
+        _stop_the_clocks(patches)
     try:
         with pytest.raises(Examined):
             script(*[rank][: script.__code__.co_argcount])
@@ -55,9 +67,9 @@ def _examined(script, rank, world_size):
     return checker
 
 
-def check(script, world_size=1):
+def check(script, world_size=1, is_timed=False):
     """`script` makes its loaders and iterates one. It is given its rank, if it takes an argument."""
-    ranks = [_examined(script, rank, world_size) for rank in range(world_size)]
+    ranks = [_examined(script, rank, world_size, is_timed) for rank in range(world_size)]
     first = ranks[0].held
     document = document_of({each.rank: each.result for each in ranks}, world_size, first.name, first.made_at)
     assert not any("raised" in reason for reason in document["not_checked"].values()), document["not_checked"]
@@ -81,9 +93,9 @@ class Made(Dataset):
         return self.make(index)
 
 
-def check_dataset(dataset, **options):
+def check_dataset(dataset, is_timed=False, **options):
     options = {"batch_size": 8, "shuffle": "sampler" not in options, **options}
-    return check(lambda: train(DataLoader(dataset, **options)))
+    return check(lambda: train(DataLoader(dataset, **options)), is_timed=is_timed)
 
 
 def found(document):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
-from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
+from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem
 from dltui.analysis.checking.shares import Epoch, IndexSet, Share, StreamLength, lowest
 from dltui.model.text import sentence
 from dltui.model.units import percent
@@ -19,27 +19,30 @@ def _union(packed: Iterable[str | None]) -> int:
     return reduce(or_, (IndexSet.unpack(each) for each in packed if each), 0)
 
 
-def _cause(epochs: list[Epoch], missing: int) -> tuple[Severity, str, str] | None:
-    """Its severity, evidence and fix. A subset that is drawn anew for each epoch has none."""
+def _cause(epochs: list[Epoch], missing: int) -> Problem | None:
+    """Its message is the evidence. A subset that is drawn anew for each epoch has none."""
     first, ranks = epochs[0], len(epochs)
     given = sum(each.total for each in epochs)
     slack = ranks * first.widest_batch
     if ranks > 1 and first.total + first.widest_batch < _AT_MOST_A_SHARD * first.sampled:
         evidence = f"The sampler gives each rank {first.sampled:,} indices, and the rank gets {first.total:,}"
-        return ERROR, f"{evidence}: the data is sharded twice.", "Shard once: drop the sampler, or the wrapper's split."
+        return Problem(
+            ERROR, f"{evidence}: the data is sharded twice.", "Shard once: drop the sampler, or the wrapper's split."
+        )
     if first.shards and first.shards > ranks:
         evidence = f"The sampler splits it into {first.shards} shards, but {ranks} of them are read."
-        return WARNING, evidence, "Give the sampler the real number of ranks."
+        return Problem(WARNING, evidence, "Give the sampler the real number of ranks.")
     repeats_within_a_rank = any(IndexSet.unpack(each.given).bit_count() < each.total for each in epochs)
     if ranks > 1 and first.shards == ranks and given + slack >= first.size and not repeats_within_a_rank:
         evidence = "The ranks' shards overlap, so other samples come more than once."
-        return ERROR, evidence, "Give each rank's sampler its own rank, and all of them the same seed."
+        return Problem(ERROR, evidence, "Give each rank's sampler its own rank, and all of them the same seed.")
     if first.is_listed or any(each.ever_given is None for each in epochs):
         return None
     never = missing & ~_union(each.ever_given for each in epochs)
     if never.bit_count() > slack + (1 - _NEARLY_ALL) * first.size:
         evidence = f"Later epochs leave out {never.bit_count():,} of the same samples, and no other loader takes them."
-        return WARNING, evidence, "Build the sampler from this dataset, with an index or a weight for each sample."
+        fix = "Give the sampler an index or a weight for each sample, and keep groups that are smaller than a batch."
+        return Problem(WARNING, evidence, fix, first.sampled_at, sample=lowest(never))
     return None
 
 
@@ -75,10 +78,11 @@ def check(shares: list[Share], world_size: int) -> Outcome:
         return _of_own_datasets(epochs[0])
     given = _union(each.given for each in epochs)
     basis = f"an epoch holds {given.bit_count():,} of {size:,} indices"
-    missing = (1 << size) - 1 & ~given & ~_union(each.set_aside for each in epochs)
+    everything = (1 << size) - 1
+    missing = everything & ~given & ~_union(each.set_aside for each in epochs)
     slack = len(epochs) * epochs[0].widest_batch
     if missing.bit_count() <= max(slack, (1 - _NEARLY_ALL) * size) or not (cause := _cause(epochs, missing)):
         return Outcome(basis)
-    severity, evidence, fix = cause
     covered = f"An epoch covers {given.bit_count():,} of {size:,} samples ({percent(given.bit_count() / size)})."
-    return Outcome(basis, [Problem(severity, f"{covered} {evidence}", fix, sample=lowest(missing))])
+    sample = lowest(missing) if cause.sample is None else cause.sample
+    return Outcome(basis, [cause._replace(message=f"{covered} {cause.message}", sample=sample)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -46,6 +47,8 @@ class Epoch(NamedTuple):
     """Into how many parts the sampler says that it splits the dataset."""
     stored_at: list[int]
     """Where its first and last samples lie in the dataset of which it may be a subset."""
+    sampled_at: Sequence[str | int] | None
+    """The file and the line of a sampler of the user's own."""
 
 
 class Stream(NamedTuple):

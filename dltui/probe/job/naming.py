@@ -12,7 +12,7 @@ from types import FrameType
 
 from dltui.model.loader_names import TEST, TRAINING, VALIDATION
 from dltui.probe.safety import frames
-from dltui.probe.safety.bytecode import lookups_on, names_for_result, words_on
+from dltui.probe.safety.bytecode import lookups_on, names_for_result, words_of_call, words_on
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine
 
@@ -28,6 +28,13 @@ def _module(frame: FrameType) -> str:
 def role_in(texts: Iterable[str]) -> str | None:
     words = (word.lower() for text in texts for word in re.findall(r"[A-Z]?[a-z]+", text))
     return next((_ROLES[word] for word in words if word in _ROLES), None)
+
+
+def _words_about_the_call(frame: FrameType) -> list[str]:
+    """Where a line makes two loaders, each one's own arguments come first."""
+    on_line, of_call = words_on(frame.f_code, frame.f_lineno), words_of_call(frame)
+    is_one_of_several = any(on_line.count(word) > of_call.count(word) for word in of_call if "loader" in word.lower())
+    return [*of_call, *on_line] if is_one_of_several else on_line
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Origin:
         own = [each for each in outside if frames.is_users(each.f_code.co_filename)][:_FRAMES]
         own = own or [each for each in outside if not _module(each).startswith(f"{framework}.")][:1]
         assigned = [name for each in own for name in names_for_result(each)]
-        on_line = words_on(own[0].f_code, own[0].f_lineno) if own else []
+        on_line = _words_about_the_call(own[0]) if own else []
         names = [each.f_code.co_name for each in outside]
         loops = [_module(each).rpartition(".")[2] for each in outside if _module(each).endswith("evaluation_loop")]
         role = role_in([*assigned, *(name for name in names if "loader" in name.lower()), *on_line])

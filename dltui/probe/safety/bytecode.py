@@ -70,6 +70,19 @@ def words_on(code: CodeType, line: int | None) -> list[str]:
     return [word for step in steps for word in step.words]
 
 
+def words_of_call(frame: FrameType) -> list[str]:
+    """Those of the call that a frame is in, from the name of what it calls to its last argument."""
+    steps = [step for step in _steps_on(frame.f_code, frame.f_lineno) if step.offset <= frame.f_lasti]
+    words: list[str] = []
+    growth = 0
+    for step in reversed(steps):
+        words[:0] = step.words
+        growth += step.growth
+        if growth > 0:  # These steps leave its result on the stack, and need nothing from before.
+            break
+    return words
+
+
 def lookups_on(code: CodeType, line: int | None) -> list[tuple[str, str]]:
     """Each `owner.attribute` of a line."""
     pairs = pairwise(_steps_on(code, line))

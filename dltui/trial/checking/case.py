@@ -12,11 +12,11 @@ import numpy
 from dltui.model.units import plural
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.limits import NotChecked, OutOfTime
-from dltui.trial.checking.orders import Order, orders_of
+from dltui.trial.checking.orders import EpochOrder, orders_of
 from dltui.trial.checking.summaries import Summary
 from dltui.trial.checking.survey import MOST_SAMPLES, Survey
 from dltui.trial.checking.tallies import NonFiniteTally, PaddingTally
-from dltui.trial.checking.visits import Key, Visits
+from dltui.trial.checking.visits import Key, Visits, require_visits
 from dltui.trial.held.holding import Holding
 
 _POSITIONS_IN_A_STREAM = 4
@@ -31,13 +31,13 @@ class Case:
         """Its first few batches."""
         self.workers_draws: list[dict[int, set[int]]] = []
         """For each epoch and worker, the states that its generators went through."""
-        self.orders: list[Order] = []
+        self.orders: list[EpochOrder] = []
         """Of the first epochs."""
         self.why_no_orders = ""
         self.has_its_own_batches = True
         """False if the loader was given smaller ones to load."""
         try:
-            self.orders = orders_of(self.loader)
+            self.orders = orders_of(self.loader, is_alone=held.world_size == 1)
         except NotChecked as reason:
             self.why_no_orders = str(reason)
 
@@ -60,7 +60,8 @@ class Case:
         return choosing.sample(range(size), min(size, MOST_SAMPLES))
 
     def some_indices(self, count: int) -> list[int]:
-        if not self.visits or not self.indices:
+        require_visits(self.loader)
+        if not self.indices:
             raise NotChecked("the loader does not tell its samples' indices")
         return self.indices[:count]
 
@@ -90,8 +91,10 @@ class Case:
     def column(self, name: str) -> list[Summary]:
         return [summary for _, summary in self.survey.columns[name]]
 
-    def line_that_makes(self, index: int | None, is_faulty: Callable[[numpy.ndarray], bool]) -> SourceLine | None:
+    def line_that_makes(
+        self, index: int | None, is_faulty: Callable[[numpy.ndarray], bool], seed: int = 0
+    ) -> SourceLine | None:
         """Failing that, where samples are loaded. The problem stands whether or not its line is found."""
         with contextlib.suppress(Exception, OutOfTime):
-            return self.visits.line_that_makes(index, is_faulty) or self.loader.loads_at
+            return self.visits.line_that_makes(index, is_faulty, seed) or self.loader.loads_at
         return self.loader.loads_at

@@ -29,6 +29,12 @@ def _mark(value: Any) -> int:
     return id(value)
 
 
+def _has_entry(table: Any, key: Any) -> bool:
+    if isinstance(table, dict):
+        return key in table
+    return type(key) is int and 0 <= key < len(table)
+
+
 class Cell:
     number: float | None = None
     """What it held, if that is a single number."""
@@ -132,7 +138,7 @@ class Cells:
 
     def _named_entries(self, table: Any, keys: list[Any]) -> Iterator[Any]:
         for key in keys:
-            if key in table if isinstance(table, dict) else type(key) is int and 0 <= key < len(table):
+            if _has_entry(table, key):
                 self._add_entry(table, key)
                 yield table[key]
 

@@ -11,7 +11,6 @@ from typing import Any
 from dltui.analysis.checking.problem import Outcome
 from dltui.analysis.checking.shares import Share, StreamLength
 from dltui.model.errors import one_line
-from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.kinds import (
     bad_values,
@@ -31,9 +30,11 @@ from dltui.trial.checking.kinds import (
 from dltui.trial.checking.limits import NotChecked, OutOfTime, interrupted_after
 from dltui.trial.checking.orders import epoch_of
 from dltui.trial.checking.pace import has_slow_batches
-from dltui.trial.checking.summaries import checksum_of_all, outline_of
+from dltui.trial.checking.summaries import checksum_of_all, summaries_in
 from dltui.trial.checking.survey import MOST_SAMPLES
+from dltui.trial.checking.visits import roots_of
 from dltui.trial.checking.workers import WorkerDraws
+from dltui.trial.held.generators import Generators
 from dltui.trial.held.holding import Holding
 
 _FIRST_EPOCH_S = 4.0
@@ -45,8 +46,6 @@ _ELSEWHERE_S = 2.0
 _EACH_KIND_S = 8.0
 _LEAST_FOR_A_KIND_S = 1.5
 _ALL_S = 30.0
-_TOO_MANY_TO_SHUFFLE = 20_000_000
-"""torch's list of so many shuffled indices takes gigabytes."""
 _FIXED_INDICES = 3
 _SMALL_BATCH = 2
 
@@ -94,7 +93,7 @@ def _small_batches(case: Case) -> list[list[int]] | None:
 
 def _read_epochs(case: Case) -> None:
     loader, draws = case.loader, WorkerDraws(case.loader)
-    if loader.shuffles and loader.can_be_indexed and (loader.samples_in_dataset or 0) > _TOO_MANY_TO_SHUFFLE:
+    if loader.is_too_large_to_shuffle:
         return
     order = _small_batches(case)
     with draws.watching():
@@ -124,13 +123,17 @@ def _read_elsewhere(case: Case) -> None:
             survey.read_indices(loader, unseen, _FIRST_EPOCH_S, min(loader.batch_size or 1, _SMALL_BATCH))
 
 
-def _fingerprint(case: Case) -> list[int] | None:
+def _checksum_of_numbers(case: Case, generators: Generators, index: int) -> int:
+    """Texts are left out, as a path may lie in a folder of the rank's own."""
+    generators.seed_alike(index)
+    summaries = summaries_in(case.visits.load(index))
+    return checksum_of_all({name: each for name, each in summaries.items() if each.family != "text"})
+
+
+def _fingerprint(case: Case, generators: Generators) -> list[int] | None:
     size = case.loader.samples_in_dataset or 0
     with contextlib.suppress(Exception, OutOfTime), interrupted_after(_EACH_KIND_S):
-        fixed = [size * part // _FIXED_INDICES for part in range(_FIXED_INDICES)]
-        # A path may lie in a folder of the rank's own.
-        outlines = [outline_of(case.visits.load(index, seed=0)) for index in fixed]
-        return [checksum_of_all({name: each for name, each in o.items() if each.family != "text"}) for o in outlines]
+        return [_checksum_of_numbers(case, generators, size * part // _FIXED_INDICES) for part in range(_FIXED_INDICES)]
     return None
 
 
@@ -145,15 +148,15 @@ def _stream_length(case: Case) -> StreamLength | None:
     return None
 
 
-def _share(case: Case) -> Share:
+def _share(case: Case, generators: Generators | None) -> Share:
     has_others = case.held.world_size > 1
     return Share(
         epoch=epoch_of(case.loader, case.orders, case.held.others) if case.orders else None,
         why_no_epoch=case.why_no_orders,
-        dataset=_fingerprint(case) if has_others and case.orders else None,
+        dataset=_fingerprint(case, generators) if generators and case.orders else None,
         stream=duplicate_samples.stream_of(case.survey.rows[: case.survey.delivered] if has_others else []),
         stream_length=_stream_length(case),
-        copies_of_the_model=script.copies_of_the_model() if has_others else 0,
+        copies_of_the_model=case.loader.copies_of_the_model() if has_others else 0,
     )
 
 
@@ -164,6 +167,8 @@ def _name(kind: Any) -> str:
 def examine(held: Holding, arguments: Mapping[str, Any]) -> dict[str, Any]:
     deadline = time.monotonic() + _ALL_S
     held.progress("running the sampler")
+    # The ranks are compared under one seed, so their generators are found as the script left them.
+    generators = Generators(roots_of(held.loader)) if held.world_size > 1 else None
     case = Case(held)
     outcomes: dict[str, Outcome] = {}
     # A cache must be met empty. But workers must not inherit what a visit here has opened.
@@ -174,7 +179,7 @@ def examine(held: Holding, arguments: Mapping[str, Any]) -> dict[str, Any]:
     if held.loader.workers:
         outcomes[_name(cached_augmentation)] = _outcome(cached_augmentation.check, case, _EACH_KIND_S)
     _read_elsewhere(case)
-    share = _share(case)
+    share = _share(case, generators)
     for kind in _KINDS:
         held.progress(f"looking for {_name(kind)}")
         seconds = min(_EACH_KIND_S, max(deadline - time.monotonic(), _LEAST_FOR_A_KIND_S))

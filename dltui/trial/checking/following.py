@@ -33,14 +33,14 @@ _MOST_READ = 1 << 14
 _TRANSFORMS = ("__call__", "forward", "__getitem__")
 
 
-class Step(NamedTuple):
+class VisitStep(NamedTuple):
     line: SourceLine | None
     """The user's innermost line."""
     call: str = ""
     """The library's function or class that it is in."""
 
 
-Watcher = Callable[[Step, Step, Mapping[str, Any]], None]
+Watcher = Callable[[VisitStep, VisitStep, Mapping[str, Any]], None]
 """It is given the step that has just run, the one that runs next, and the variables between them."""
 
 
@@ -102,8 +102,8 @@ class Follower:
         self.codes: set[CodeType] = set()
         """The user's functions that have run."""
         self._watcher = watcher
-        self._open = [Step(None)]
-        self._turns: Counter[tuple[Step, Step]] = Counter()
+        self._open = [VisitStep(None)]
+        self._turns: Counter[tuple[VisitStep, VisitStep]] = Counter()
         self._steps = 0
         self._failure: Exception | None = None
 
@@ -116,10 +116,10 @@ class Follower:
             sys.settrace(earlier)
         if self._failure:
             raise self._failure
-        self._watcher(self._open[-1], Step(None), {"result": loaded})
+        self._watcher(self._open[-1], VisitStep(None), {"result": loaded})
         return loaded
 
-    def _tell(self, ended: Step, variables: Callable[[], Mapping[str, Any]]) -> None:
+    def _tell(self, ended: VisitStep, variables: Callable[[], Mapping[str, Any]]) -> None:
         """A watcher's failure must not reach the user's code, which might catch it."""
         turn = ended, self._open[-1]
         self._turns[turn] += 1
@@ -140,12 +140,12 @@ class Follower:
             if must_not_be_traced(code):
                 return None
             self.codes.add(code)
-            self._open.append(Step(SourceLine.of(frame)))
+            self._open.append(VisitStep(SourceLine.of(frame)))
         elif code.co_name in _TRANSFORMS and code.co_argcount:
-            self._open.append(Step(outer.line, type(frame.f_locals.get(code.co_varnames[0])).__name__))
+            self._open.append(VisitStep(outer.line, type(frame.f_locals.get(code.co_varnames[0])).__name__))
             frame.f_trace_lines = False
         elif caller and is_users(caller.f_code.co_filename) and not code.co_name.startswith(("_", "<")):
-            self._open.append(Step(outer.line, code.co_name))
+            self._open.append(VisitStep(outer.line, code.co_name))
             frame.f_trace_lines = False
         else:
             return None
@@ -155,7 +155,7 @@ class Follower:
     def _in_frame(self, frame: FrameType, event: str, argument: Any) -> Any:
         ended = self._open[-1]
         if event == "line":
-            self._open[-1] = Step(SourceLine.of(frame))
+            self._open[-1] = VisitStep(SourceLine.of(frame))
             self._tell(ended, lambda: frame.f_locals)
         elif event == "return":
             self._open.pop()

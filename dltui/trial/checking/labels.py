@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dltui.trial.checking import script
+from dltui.trial.checking import loops
 from dltui.trial.checking.case import Case
 from dltui.trial.held.fields import position_in_batch
 
@@ -14,7 +14,10 @@ _MAP = re.compile(r"^masks?$")
 
 
 def is_an_index(case: Case, name: str) -> bool:
-    return all(summary.is_scalar and summary.low == index for index, summary in case.survey.columns[name])
+    """The labels of the first two samples may well be 0 and 1."""
+    pairs = case.survey.columns[name]
+    are_equal = all(summary.is_scalar and summary.low == index for index, summary in pairs)
+    return are_equal and any(summary.low > 1 for _, summary in pairs)
 
 
 def _is_label(case: Case, name: str) -> bool:
@@ -24,7 +27,7 @@ def _is_label(case: Case, name: str) -> bool:
     is_a_map = sum(length > 1 for length in column[0].shape) >= 2
     if (position := position_in_batch(name)) is not None:
         # The second of a pair is one by custom, unless the loop throws it away.
-        variable = script.name_of_part(position)
+        variable = loops.name_of_part(position)
         if variable is None or (position == 1 and not _NO_LABEL.search(variable)):
             return position == 1 and not (variable or "").startswith("_") and len(case.survey.columns) <= 3
         name = variable

@@ -14,6 +14,7 @@ from dltui.probe.safety.frames import module_of, outward
 
 _Item = TypeVar("_Item")
 _AGAIN_S = 0.5
+_AT_ONCE_S = 0.001
 _AFTER_PREPARING_S = 3.0
 _MUST_FINISH = ("importlib", "_frozen_importlib", "numba", "llvmlite", "torch._dynamo", "torch._inductor")
 """An import or a compilation that is cut short leaves its library broken."""
@@ -54,14 +55,18 @@ def interrupted_after(seconds: float) -> Iterator[None]:
         has_fired = True
         raise OutOfTime
 
-    handler = signal.signal(signal.SIGALRM, interrupt)
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_S)
+    outer_s, outer_interval_s = signal.setitimer(signal.ITIMER_REAL, 0)
+    began, handler = time.monotonic(), signal.signal(signal.SIGALRM, interrupt)
     try:
+        signal.setitimer(signal.ITIMER_REAL, min(seconds, outer_s or seconds), _AGAIN_S)
         yield
     except Exception:
         if has_fired:  # Native code has turned the interruption into an error of its own.
             raise OutOfTime from None
         raise
     finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
+        if outer_s:
+            left_s = outer_s - (time.monotonic() - began)
+            signal.setitimer(signal.ITIMER_REAL, max(left_s, _AT_ONCE_S), outer_interval_s)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import array
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,26 +13,29 @@ import numpy
 from dltui.analysis.checking.shares import Epoch, IndexSet
 from dltui.frameworks.held import HeldLoader
 from dltui.model.units import number
-from dltui.probe.safety.inspecting import attributes
-from dltui.trial.checking.limits import NotChecked, OutOfTime, interrupted_after
+from dltui.probe.safety.inspecting import attributes, class_attribute
+from dltui.probe.safety.source import SourceLine, first_line, users_code
+from dltui.trial.checking.limits import NotChecked, OutOfTime, for_at_most, interrupted_after
 from dltui.trial.checking.summaries import checksum_of
 
 MOST_INDICES = 3_000_000
 """A sampler's list of more takes seconds, and hundreds of megabytes."""
 _EPOCHS = 4
 _EPOCHS_OF_MANY = 2
-_MANY = 200_000
+_EPOCHS_OF_FEW = 16
+_FEW, _MANY = 20_000, 200_000
+_MORE_S = 1.0
 _MOST_REPEATS = 20
 _PATIENCE_S = 6.0
 _FEW_NEW = 0.01
 
 
-class Order(NamedTuple):
+class EpochOrder(NamedTuple):
     indices: numpy.ndarray
     widest_batch: int
 
 
-def order_of(loader: HeldLoader, epoch: int) -> Order:
+def order_of(loader: HeldLoader, epoch: int) -> EpochOrder:
     size = loader.samples_in_dataset
     if size is not None and size > MOST_INDICES:
         raise NotChecked(f"the dataset has over {number(MOST_INDICES)} indices")
@@ -52,12 +55,18 @@ def order_of(loader: HeldLoader, epoch: int) -> Order:
     found = numpy.array(indices, dtype=numpy.int64)
     if not found.size or found.min() < 0 or found.max() >= size:
         raise NotChecked("the sampler's keys are not positions in the dataset")
-    return Order(found, widest)
+    return EpochOrder(found, widest)
 
 
-def orders_of(loader: HeldLoader) -> list[Order]:
-    epochs = _EPOCHS if (loader.samples_in_dataset or 0) <= _MANY else _EPOCHS_OF_MANY
-    return [order_of(loader, epoch) for epoch in range(epochs)]
+def orders_of(loader: HeldLoader, is_alone: bool) -> list[EpochOrder]:
+    """More epochs tell the samples that are left out by chance from those that never come.
+
+    Ranks may wait for each other as an epoch begins, so only one that is alone may stop by the clock.
+    """
+    size = loader.samples_in_dataset or 0
+    least = _EPOCHS if size <= _MANY else _EPOCHS_OF_MANY
+    most = _EPOCHS_OF_FEW if size <= _FEW else least
+    return [order_of(loader, epoch) for epoch in for_at_most(_MORE_S, range(most), least if is_alone else most)]
 
 
 def _marked(size: int, *groups: numpy.ndarray) -> numpy.ndarray:
@@ -97,18 +106,16 @@ def _is_listed(samplers: Iterable[Any], reached: numpy.ndarray) -> bool:
     return False
 
 
-def _sampled(samplers: Sequence[Any], size: int) -> numpy.ndarray | None:
-    """By the first sampler that says it shards."""
-    for sampler in samplers:
-        with contextlib.suppress(Exception, OutOfTime), interrupted_after(_PATIENCE_S):
-            if _shards([sampler]) and (keys := _numbers_in(list(islice(sampler, size)))) is not None:
-                return keys[(keys >= 0) & (keys < size)].astype(numpy.int64)
+def _sampled(sampler: Iterable[Any] | None, size: int) -> numpy.ndarray | None:
+    with contextlib.suppress(Exception, OutOfTime), interrupted_after(_PATIENCE_S):
+        if sampler is not None and (keys := _numbers_in(list(islice(sampler, size)))) is not None:
+            return keys[(keys >= 0) & (keys < size)].astype(numpy.int64)
     return None
 
 
-def _shards(samplers: Iterable[Any]) -> int | None:
-    counts = (attributes(sampler).get("num_replicas") for sampler in samplers)
-    return next((count for count in counts if isinstance(count, int)), None)
+def _line_that_samples(samplers: Iterable[Any]) -> SourceLine | None:
+    codes = (users_code(class_attribute(type(sampler), "__iter__")) for sampler in samplers)
+    return first_line(next(filter(None, codes), None))
 
 
 def _taken_by(others: Iterable[HeldLoader], loader: HeldLoader) -> list[numpy.ndarray]:
@@ -120,11 +127,12 @@ def _taken_by(others: Iterable[HeldLoader], loader: HeldLoader) -> list[numpy.nd
     return taken
 
 
-def epoch_of(loader: HeldLoader, orders: list[Order], others: Iterable[HeldLoader]) -> Epoch:
+def epoch_of(loader: HeldLoader, orders: list[EpochOrder], others: Iterable[HeldLoader]) -> Epoch:
     size, first = loader.samples_in_dataset or 0, orders[0]
-    before_last, ever = (_marked(size, *(each.indices for each in some)) for some in (orders[:-1], orders))
-    still_grows = ever.sum() - before_last.sum() > _FEW_NEW * len(first.indices)
-    sampled = _sampled(loader.samplers, size)
+    earlier = orders[: len(orders) * 3 // 4]
+    before, ever = (_marked(size, *(each.indices for each in some)) for some in (earlier, orders))
+    still_grows = ever.sum() - before.sum() > _FEW_NEW * len(first.indices)
+    sampled = _sampled(loader.sharding_sampler, size)
     return Epoch(
         size=size,
         total=len(first.indices),
@@ -135,6 +143,7 @@ def epoch_of(loader: HeldLoader, orders: list[Order], others: Iterable[HeldLoade
         ever_given=None if still_grows else _packed(ever),
         set_aside=_packed(_marked(size, *_taken_by(others, loader))),
         is_listed=not ever.all() and _is_listed(loader.samplers, ever),
-        shards=_shards(loader.samplers),
+        shards=loader.shards,
         stored_at=[loader.stored_at(index)[1] for index in (0, size - 1)],
+        sampled_at=_line_that_samples(loader.samplers),
     )

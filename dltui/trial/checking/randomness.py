@@ -7,18 +7,18 @@ from typing import Any
 
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Step
-from dltui.trial.checking.summaries import checksum_of_all, outline_of
+from dltui.trial.checking.following import VisitStep
+from dltui.trial.checking.summaries import checksum_of_all, summaries_in
 from dltui.trial.checking.visits import Key
 from dltui.trial.held.generators import states_of
 
 
-def result_of(loaded: Any) -> int:
-    return checksum_of_all(outline_of(loaded))
+def checksum_in(loaded: Any) -> int:
+    return checksum_of_all(summaries_in(loaded))
 
 
 def outcomes_under_seeds(case: Case, key: Key, seeds: int) -> set[int]:
-    return {result_of(case.visits.load(key, seed)) for seed in range(seeds)}
+    return {checksum_in(case.visits.load(key, seed)) for seed in range(seeds)}
 
 
 def lines_that_draw(case: Case, key: Key, seed: int | None = None) -> list[SourceLine]:
@@ -28,7 +28,7 @@ def lines_that_draw(case: Case, key: Key, seed: int | None = None) -> list[Sourc
         visits.seed(seed)
     last = states_of(visits.generators)
 
-    def watch(ended: Step, following: Step, _: Mapping[str, Any]) -> None:
+    def watch(ended: VisitStep, following: VisitStep, _: Mapping[str, Any]) -> None:
         if ended.line != following.line:
             states = states_of(visits.generators)
             if states != last and ended.line:

@@ -91,7 +91,7 @@ def summaries_of(fields: Iterable[Field]) -> dict[str, Summary]:
     return {field.name: summary for field in fields if (summary := summary_of(field))}
 
 
-def outline_of(value: Any) -> dict[str, Summary]:
+def summaries_in(value: Any) -> dict[str, Summary]:
     return summaries_of(fields_of(value))
 
 

@@ -7,9 +7,20 @@ from dataclasses import dataclass
 import numpy
 
 from dltui.frameworks.held import HeldBatch
-from dltui.probe.measure.tokens import are_beside_images, tokens_in
+from dltui.probe.measure.tokens import Tokens, are_beside_images, tokens_in
 from dltui.trial.checking.survey import IN_THE_CHECK
 from dltui.trial.held.fields import Field
+
+_AXES_OF_SEQUENCES = 3
+
+
+def _tokens_among(fields: list[Field]) -> Tokens | None:
+    """Of tokens that have no name, if no picture and nothing longer lies beside them to set the step's time."""
+    arrays = [field.array for field in fields if field.array is not None]
+    if any(each.ndim > _AXES_OF_SEQUENCES for each in arrays):
+        return None
+    longest = max((length for each in arrays for length in each.shape[1:]), default=0)
+    return next(filter(None, (tokens_in(each) for each in arrays if each.shape[1:] == (longest,))), None)
 
 
 class PaddingTally:
@@ -17,9 +28,9 @@ class PaddingTally:
         self.batches = 0
         self.real = self.needed = self.slots = 0.0
 
-    def add(self, batch: HeldBatch, _: list[Field]) -> None:
+    def add(self, batch: HeldBatch, fields: list[Field]) -> None:
         """Batches that no sampler has put together would say nothing of one that groups rows by length."""
-        tokens = None if batch.worker == IN_THE_CHECK else tokens_in(batch.value)
+        tokens = None if batch.worker == IN_THE_CHECK else tokens_in(batch.value) or _tokens_among(fields)
         if tokens and not are_beside_images(batch.value, tokens):
             self.batches += 1
             self.real += tokens.real
@@ -32,9 +43,16 @@ class NonFinite:
     """In one field, with nothing beside it that marks those places."""
 
     value: str
-    index: int | None
+    indices: tuple[int, ...]
+    """Its first sample, or all those of its first batch if the rows are not the samples."""
     is_the_largest_field: bool
     rows: int = 0
+
+
+def _hides_the_future(bad: numpy.ndarray) -> bool:
+    side = bad.shape[-1]
+    first_table = bad.reshape(-1, side)[:side]
+    return bool(first_table[numpy.triu_indices(side, k=1)].all())
 
 
 def _is_additive_mask(array: numpy.ndarray, bad: numpy.ndarray) -> bool:
@@ -43,9 +61,7 @@ def _is_additive_mask(array: numpy.ndarray, bad: numpy.ndarray) -> bool:
         return False
     rest = array[~bad]
     is_square = array.ndim >= 2 and array.shape[-1] == array.shape[-2]
-    rows = bad.reshape(-1, array.shape[-1]) if array.ndim else bad
-    is_causal = is_square and (rows[: array.shape[-1]] >= numpy.tri(array.shape[-1], k=-1, dtype=bool).T).all()
-    return bool(is_causal or (rest.size and rest.min() == rest.max()))
+    return bool((is_square and _hides_the_future(bad)) or (rest.size and rest.min() == rest.max()))
 
 
 def _is_masked_by(bad: numpy.ndarray, mask: numpy.ndarray) -> bool:
@@ -92,10 +108,8 @@ class NonFiniteTally:
             if (array.dtype.kind == "f" and beside and _is_additive_mask(array, bad)) or _is_marked(bad, beside):
                 continue
             rows = numpy.flatnonzero(bad.reshape(len(numpy.atleast_1d(bad)), -1).any(axis=1))
-            index = None
-            if batch.indices and (len(batch.indices),) == array.shape[:1]:
-                index = batch.indices[rows[0]]
-            elif batch.indices and len(batch.indices) == 1:
-                index = batch.indices[0]
+            indices = batch.indices or ()
+            if (len(indices),) == array.shape[:1]:
+                indices = (indices[rows[0]],)
             value = str(array[bad][0]).replace("nan", "NaN")
-            self.fields.setdefault(name, NonFinite(value, index, is_the_largest)).rows += len(rows)
+            self.fields.setdefault(name, NonFinite(value, indices, is_the_largest)).rows += len(rows)

@@ -11,7 +11,7 @@ import numpy
 
 from dltui.frameworks.held import HeldLoader
 from dltui.probe.safety.source import SourceLine
-from dltui.trial.checking.following import Follower, Step, Watcher, arrays_in
+from dltui.trial.checking.following import Follower, VisitStep, Watcher, arrays_in
 from dltui.trial.checking.limits import NotChecked
 from dltui.trial.held.generators import Generators, generators_of
 
@@ -23,11 +23,15 @@ def roots_of(loader: HeldLoader) -> list[Any]:
     return [loader.dataset, loader.loader]
 
 
+def require_visits(loader: HeldLoader) -> None:
+    is_a_stream = hasattr(type(loader.dataset), "__iter__") and not isinstance(loader.dataset, Iterator)
+    if not (loader.can_be_indexed or is_a_stream):
+        raise NotChecked("the loader's samples cannot be loaded one by one")
+
+
 class Visits:
     def __init__(self, loader: HeldLoader) -> None:
-        is_a_stream = hasattr(type(loader.dataset), "__iter__") and not isinstance(loader.dataset, Iterator)
-        if not (loader.can_be_indexed or is_a_stream):
-            raise NotChecked("the loader's samples cannot be loaded one by one")
+        require_visits(loader)
         self.loader = loader
 
     @cached_property
@@ -58,13 +62,15 @@ class Visits:
         follower = Follower(watcher)
         return follower.follow(lambda: self.load(key)), follower
 
-    def line_that_makes(self, index: int | None, is_faulty: Callable[[numpy.ndarray], bool]) -> SourceLine | None:
+    def line_that_makes(
+        self, index: int | None, is_faulty: Callable[[numpy.ndarray], bool], seed: int
+    ) -> SourceLine | None:
         """The user's line after which such an array is first seen, as this sample is loaded and collated."""
         lines: list[SourceLine] = []
 
-        def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+        def watch(ended: VisitStep, _: VisitStep, variables: Mapping[str, Any]) -> None:
             if not lines and ended.line and any(each.size and is_faulty(each) for each in arrays_in(variables)):
                 lines.append(ended.line)
 
-        self.follow((index or 0,), watch, seed=0)
+        self.follow((index or 0,), watch, seed)
         return lines[0] if lines else None

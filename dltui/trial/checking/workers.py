@@ -6,7 +6,6 @@ import contextlib
 import mmap
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,12 +16,8 @@ from dltui.trial.held.generators import generators_of, states_of
 _MOST_WORKERS = 16
 _STATES = 64
 _CALLS = 12
-_SLOT = struct.Struct(f"{_STATES}q")
-
-
-def _worker() -> int | None:
-    info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)()
-    return info and info.id
+_SLOT = struct.Struct(f"?q{_STATES}q")
+"""Whether the worker has been seen, how many states it has written, and room for those."""
 
 
 class WorkerDraws:
@@ -38,12 +33,10 @@ class WorkerDraws:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        patches, kind = Patches(), type(self._loader.dataset)
-        for name in ("__getitems__", "__getitem__") if self._loader.can_be_indexed and self._loader.workers else ():
-            if owner := next((base for base in kind.__mro__ if name in vars(base)), None):
-                with contextlib.suppress(TypeError):  # A built-in class cannot be changed, and draws nothing.
-                    patches.wrap(owner, name, self._load)
-                break
+        patches = Patches()
+        if self._loader.workers and self._loader.loading_method:
+            with contextlib.suppress(TypeError):  # A built-in class cannot be changed, and draws nothing.
+                patches.wrap(*self._loader.loading_method, self._load)
         try:
             yield
         finally:
@@ -51,9 +44,9 @@ class WorkerDraws:
 
     def take(self) -> dict[int, set[int]]:
         """By worker, since this was last called. One that has drawn nothing has no states."""
-        slots = {worker: set(states) for worker, states in enumerate(_SLOT.iter_unpack(self._memory[:])) if any(states)}
+        slots = enumerate(_SLOT.iter_unpack(self._memory[:]))
         self._memory[:] = bytes(len(self._memory))
-        return {worker: states - {0, 1} for worker, states in slots.items()}
+        return {worker: set(states[:count]) for worker, (was_seen, count, *states) in slots if was_seen}
 
     def _load(self, original: Any, dataset: Any, *arguments: Any) -> Any:
         loaded = original(dataset, *arguments)
@@ -68,6 +61,8 @@ class WorkerDraws:
         states = states_of(self._generators)
         self._states += [now for now, last in zip(states, self._last, strict=False) if now and now != last]
         self._last = states
-        if (worker := _worker()) is not None and worker < _MOST_WORKERS and self._calls > 1:
-            written = [1, *self._states, *[0] * _STATES][:_STATES]  # The 1 shows that it has been seen.
-            _SLOT.pack_into(self._memory, worker * _SLOT.size, *written)
+        worker = self._loader.worker_in_this_process()
+        if worker is not None and worker < _MOST_WORKERS and self._calls > 1:
+            written = self._states[:_STATES]
+            unused = [0] * (_STATES - len(written))
+            _SLOT.pack_into(self._memory, worker * _SLOT.size, True, len(written), *written, *unused)

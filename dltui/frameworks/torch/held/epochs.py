@@ -6,11 +6,12 @@ import dis
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from dltui.probe.safety.frames import module_of, outward
+from dltui.frameworks.switches import switched_off
+from dltui.probe.safety.frames import is_users, module_of, outward
 from dltui.probe.safety.inspecting import attributes, whole_number
 from dltui.probe.safety.patching import Patches, transparent
 
@@ -52,21 +53,24 @@ def told_of_epochs(loader: Any) -> list[Any]:
     return list({id(part): part for part in _parts(loader) if hasattr(type(part), "set_epoch")}.values())
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def _names_in(code: CodeType, unused: Mapping[CodeType, set[int]]) -> Iterator[str]:
     """The names that it looks up. To define a `set_epoch`, even one that passes the call on, is not to call it."""
     if any(map(_SETS_EPOCH.search, (*code.co_names, *(each for each in code.co_consts if type(each) is str)))):
         for step in dis.get_instructions(code):
-            if step.opname.startswith("LOAD_") and type(step.argval) is str and "." not in step.argval:
+            is_a_name = step.opname.startswith("LOAD_") and type(step.argval) is str and "." not in step.argval
+            if is_a_name and step.offset not in unused.get(code, ()):
                 yield step.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType) and inner.co_name != "set_epoch":
-            yield from _names_in(inner)
+            yield from _names_in(inner, unused)
 
 
 def _may_set_it_later() -> bool:
     """Whether any code that has led here names such a call, as one at the end of an epoch would."""
-    for frame in outward(sys._getframe()):
-        names = [*_names_in(frame.f_code), *map(str, frame.f_globals)]
+    frames = list(outward(sys._getframe()))
+    unused = {frame.f_code: switched_off(frame) for frame in frames if is_users(frame.f_code.co_filename)}
+    for frame in frames:
+        names = [*_names_in(frame.f_code, unused), *map(str, frame.f_globals)]
         if not module_of(frame).startswith("dltui.") and any(map(_SETS_EPOCH.search, names)):
             return True
     return False
@@ -76,7 +80,7 @@ def _sets_it_itself(loader: Any) -> bool:
     """A subclass is caught before its own `__iter__` has run, so a call in there cannot have been seen."""
     methods = (inspect.unwrap(vars(base)["__iter__"]) for base in type(loader).__mro__ if "__iter__" in vars(base))
     codes = [each.__code__ for each in methods if type(each) is FunctionType]
-    return any(_SETS_EPOCH.search(name) for code in codes for name in _names_in(code))
+    return any(_SETS_EPOCH.search(name) for code in codes for name in _names_in(code, {}))
 
 
 def _home_of_set_epoch(kind: type) -> type:

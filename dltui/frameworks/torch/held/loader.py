@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import gc
 import sys
 import threading
 from collections import deque
@@ -23,6 +24,7 @@ _MOST_AHEAD = 4
 """How many batches a wrapper may take before it gives the first, and still have their indices known."""
 _MOST_DEPTH = 8
 _MOST_FIELDS = 8
+_TOO_MANY_TO_SHUFFLE = 20_000_000
 
 
 def _first_array(batch: Any, depth: int = 0) -> Any:
@@ -73,7 +75,20 @@ def _line_that_loads(dataset: Any) -> SourceLine | None:
     return None
 
 
+def _loading_method(dataset: Any) -> tuple[type, str] | None:
+    found = ((base, name) for name in ("__getitems__", "__getitem__") for base in type(dataset).__mro__)
+    return next(((base, name) for base, name in found if name in vars(base)), None)
+
+
+def _shards(sampler: Any) -> int | None:
+    count = attributes(sampler).get("num_replicas")
+    return count if isinstance(count, int) else None
+
+
 class HeldDataLoader(HeldLoader):
+    worker_id_words = "get_worker_info()"
+    worker_seed_words = "get_worker_info().seed"
+
     def __init__(
         self, loader: Any, wrappers: list[Any], name: str, made_at: SourceLine | None, deliveries: Deliveries
     ) -> None:
@@ -89,6 +104,11 @@ class HeldDataLoader(HeldLoader):
         self._is_batched = loader.batch_sampler is not None
         samplers = self.samplers = tuple(_samplers(loader))
         self.shuffles = _shuffles(samplers[-1])
+        self.sharding_sampler = next((each for each in samplers if _shards(each)), None)
+        self.shards = _shards(self.sharding_sampler)
+        if self.can_be_indexed:
+            self.loading_method = _loading_method(self.dataset)
+            self.is_too_large_to_shuffle = bool(self.shuffles) and (self.samples_in_dataset or 0) > _TOO_MANY_TO_SHUFFLE
         batching = next((attributes(each) for each in samplers if attributes(each).get("batch_size")), {})
         self.batch_size = batching.get("batch_size")
         self._takes_lists = self._is_batched or bool(batching)
@@ -213,3 +233,14 @@ class HeldDataLoader(HeldLoader):
                 dataset, index = dataset.datasets[part], index - [0, *dataset.cumulative_sizes][part]
             else:
                 return dataset, index
+
+    def worker_in_this_process(self) -> int | None:
+        worker = sys.modules[_DATA].get_worker_info()
+        return None if worker is None else int(worker.id)
+
+    def copies_of_the_model(self) -> int:
+        kind = getattr(sys.modules.get("torch.nn.parallel"), "DistributedDataParallel", ())
+        for each in gc.get_objects() if kind else ():
+            if issubclass(type(each), kind) and (group := attributes(each).get("process_group")):
+                return int(group.size())
+        return 0

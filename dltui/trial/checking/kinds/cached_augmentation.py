@@ -5,7 +5,7 @@ from __future__ import annotations
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.randomness import lines_that_draw, result_of
+from dltui.trial.checking.randomness import checksum_in, lines_that_draw
 from dltui.trial.held.generators import states_of
 
 _SAMPLES = 4
@@ -15,7 +15,7 @@ _VISITS = 3
 def _visit(case: Case, index: int) -> tuple[int, bool]:
     """Its result, and whether it drew."""
     before = states_of(case.visits.generators)
-    result = result_of(case.visits.load(index))
+    result = checksum_in(case.visits.load(index))
     return result, states_of(case.visits.generators) != before
 
 
@@ -31,7 +31,7 @@ def check(case: Case) -> Outcome:
         return Outcome.unchecked(case.why_no_orders or "the loader cannot be indexed")
     *indices, last = case.indices[-_SAMPLES - 1 :]
     if len(indices) < _SAMPLES:
-        return Outcome.unchecked("the dataset is too small")
+        return Outcome.unchecked("the loader reaches too few samples")
     for count, index in enumerate(indices, 1):
         if not _draws_only_at_first(case, index):
             return Outcome(f"the first visit to {plural(count, 'sample')}")

@@ -80,9 +80,11 @@ def check(case: Case) -> Outcome:
     size = case.loader.samples_in_dataset or case.survey.count
     if len(case.survey.rows) < _LEAST_SAMPLES or size < _LEAST_DATASET:
         return Outcome.unchecked(f"{basis} are too few to tell")
+    if unreadable := next(iter(case.survey.unreadable), None):
+        return Outcome.unchecked(f"the input may be `{unreadable}`, which cannot be read")
     inputs = [name for name in case.survey.columns if name not in labels and case.column(name)[0].family != "text"]
     largest = max(inputs, key=lambda name: case.column(name)[0].size, default=None)
-    if largest is None or case.column(largest)[0].size < _LEAST_VALUES or case.survey.unreadable:
+    if largest is None or case.column(largest)[0].size < _LEAST_VALUES:
         return Outcome(basis)
     if _varies(case.column(largest)):
         problem = _blank_on_failure(case, largest)

@@ -14,9 +14,9 @@ from dltui.analysis.checking.problem import Outcome, Problem, error_if
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.cells import Cell, Cells
-from dltui.trial.checking.following import Step
+from dltui.trial.checking.following import VisitStep
 from dltui.trial.checking.limits import for_at_most
-from dltui.trial.checking.summaries import Summary, checksum_of_all, outline_of
+from dltui.trial.checking.summaries import Summary, checksum_of_all, summaries_in
 from dltui.trial.checking.visits import Key
 
 _SAMPLES = 12
@@ -28,31 +28,36 @@ _GROWING_VISITS = 4
 class Drift(NamedTuple):
     first: dict[str, Summary]
     later: dict[str, Summary]
-    writers: dict[Cell, Step]
+    writers: dict[Cell, VisitStep]
     """Where each place is changed."""
 
 
 def _restore_and_watch(
     case: Case, key: Key, cells: list[Cell], seed: int
-) -> tuple[dict[str, Summary], dict[Cell, Step]]:
+) -> tuple[dict[str, Summary], dict[Cell, VisitStep]]:
     for cell in cells:
         cell.restore()
     marks = {cell: cell.mark() for cell in cells}
-    writers: dict[Cell, Step] = {}
+    writers: dict[Cell, VisitStep] = {}
 
-    def watch(ended: Step, _: Step, __: Mapping[str, Any]) -> None:
+    def watch(ended: VisitStep, _: VisitStep, __: Mapping[str, Any]) -> None:
         writers.update({cell: ended for cell in cells if cell not in writers and cell.mark() != marks[cell]})
 
-    return outline_of(case.visits.follow(key, watch, (key, seed))[0]), writers
+    return summaries_in(case.visits.follow(key, watch, (key, seed))[0]), writers
+
+
+def _visit_and_collect(case: Case, key: Key) -> tuple[dict[str, Summary], Cells]:
+    cells = Cells()
+    loaded, _ = case.visits.follow(key, lambda _, __, variables: cells.collect(variables), (key, 0))
+    return summaries_in(loaded), cells
 
 
 def _drift(case: Case, key: Key) -> Drift | None:
     for _ in range(2):  # The first visit may also fill a cache, which cannot be put back.
-        cells = Cells()
-        first = outline_of(case.visits.follow(key, lambda _, __, seen, cells=cells: cells.collect(seen), (key, 0))[0])  # type: ignore[misc]
+        first, cells = _visit_and_collect(case, key)
         for seed in _OTHER_SEEDS:
             case.visits.load(key, (key, seed))
-        later = outline_of(case.visits.load(key, (key, 0)))
+        later = summaries_in(case.visits.load(key, (key, 0)))
         if checksum_of_all(later) == checksum_of_all(first):
             return None
         changed = [cell for cell in cells.found.values() if cell.mark() != cell.first]
@@ -90,7 +95,7 @@ def _changed_by(case: Case, cells: list[Cell], other: Key) -> list[Cell]:
 
 def _keeps_changing(case: Case, key: Key, name: str, cells: list[Cell]) -> bool:
     """For what all samples share. A pool of recent samples to mix in is sound, and it stops growing."""
-    results = [outline_of(case.visits.load(key, 0))[name] for _ in range(_GROWING_VISITS)]
+    results = [summaries_in(case.visits.load(key, 0))[name] for _ in range(_GROWING_VISITS)]
     if all(before.size < after.size for before, after in pairwise(results)):
         return True
     is_computed_on = any(cell.holds_fractions for cell in cells)

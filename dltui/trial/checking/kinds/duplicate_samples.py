@@ -56,6 +56,7 @@ def check(case: Case) -> Outcome:
             rows[row.worker].append(row)
     if not rows:
         return Outcome.unchecked("the loader does not tell which worker loaded a batch")
-    problems = across_workers({worker: stream_of(each) for worker, each in rows.items()}, survey.has_ended)
+    streams = {worker: stream_of(each) for worker, each in rows.items()}
+    problems = across_workers(streams, survey.has_ended, loader.worker_id_words)
     placed = [problem._replace(place=loader.loads_at) for problem in problems]
     return Outcome(f"{case.samples_read} of {plural(len(rows), 'worker')}", placed)

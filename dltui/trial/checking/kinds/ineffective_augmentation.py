@@ -16,13 +16,13 @@ from dltui.analysis.checking.problem import WARNING, Outcome, Problem
 from dltui.model.loader_names import LoaderName
 from dltui.model.units import plural
 from dltui.probe.safety.bytecode import words_on
-from dltui.probe.safety.inspecting import attributes
+from dltui.probe.safety.inspecting import attributes, is_a
 from dltui.probe.safety.source import SourceLine, assignment_of
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Step, arrays_in, is_array, parts_of, quick_checksum
-from dltui.trial.checking.limits import for_at_most
-from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds, result_of
+from dltui.trial.checking.following import VisitStep, arrays_in, is_array, parts_of, quick_checksum
+from dltui.trial.checking.limits import NotChecked, for_at_most
+from dltui.trial.checking.randomness import checksum_in, lines_that_draw, outcomes_under_seeds
 from dltui.trial.held.generators import state_of, states_of
 
 _SAMPLES = 16
@@ -37,6 +37,7 @@ _BULK = 16
 _MOST_INPUTS = 4
 _MOST_TRANSFORMS = 8
 _TRIES = 8
+_TOO_SLOW = "there was no time to try each line that draws random numbers often enough"
 
 
 class _Run(NamedTuple):
@@ -52,7 +53,7 @@ def _run_with(case: Case, index: int, line: SourceLine, trial: int, variant: int
     arrays_at: dict[SourceLine, set[str]] = {}
     turns = 0
 
-    def watch(ended: Step, following: Step, variables: Mapping[str, Any]) -> None:
+    def watch(ended: VisitStep, following: VisitStep, variables: Mapping[str, Any]) -> None:
         nonlocal turns
         if turns:
             made.update(quick_checksum(each) for each in arrays_in(variables) if each.size >= _BULK)
@@ -68,7 +69,7 @@ def _run_with(case: Case, index: int, line: SourceLine, trial: int, variant: int
         codes = (code for code in follower.codes if code.co_filename == place.file)
         if any(names.intersection(words_on(code, place.number)) for code in codes):
             made.add(hash(place))
-    return _Run(result_of(loaded), frozenset(made))
+    return _Run(checksum_in(loaded), frozenset(made))
 
 
 def _witness_of_waste(case: Case, line: SourceLine, least_trials: int) -> int | None:
@@ -82,20 +83,25 @@ def _witness_of_waste(case: Case, line: SourceLine, least_trials: int) -> int | 
             return None
         if one.made != other.made:
             witnesses.append(index)
-    return witnesses[0] if trials >= least_trials and len(witnesses) >= 2 else None
+    if trials < least_trials:
+        raise NotChecked(_TOO_SLOW)
+    return witnesses[0] if len(witnesses) >= 2 else None
 
 
-def _discarded(case: Case, varies: bool) -> Problem | None:
+def _discarded(case: Case, varies: bool) -> Outcome:
     lines: dict[SourceLine, None] = {}
     for index in for_at_most(_LOOKING_S, case.some_indices(_SEEDS)):
         lines |= dict.fromkeys(lines_that_draw(case, index, seed=index))
-    for line in for_at_most(_LINES_S, list(lines)[:_MOST_LINES]):
-        witness = _witness_of_waste(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)
-        if witness is not None:
-            message = "This line's random numbers change what is done to an array, but never the returned sample."
-            fix = "Keep the result, as in `x = transform(x)`, and return that variable."
-            return Problem(WARNING, message, fix, line, sample=witness)
-    return None
+    suspects, cleared = list(lines)[:_MOST_LINES], 0
+    for line in for_at_most(_LINES_S, suspects):
+        with contextlib.suppress(NotChecked):
+            witness = _witness_of_waste(case, line, _LEAST_TRIALS if varies else _LEAST_IF_NOTHING_VARIES)
+            if witness is not None:
+                message = "This line's random numbers change what is done to an array, but never the returned sample."
+                fix = "Keep the result, as in `x = transform(x)`, and return that variable."
+                return Outcome("", [Problem(WARNING, message, fix, line, sample=witness)])
+            cleared += 1
+    return Outcome("") if cleared == len(suspects) else Outcome.unchecked(_TOO_SLOW)
 
 
 def _states_on_the_way(case: Case, index: int) -> dict[int | None, SourceLine | None]:
@@ -105,7 +111,7 @@ def _states_on_the_way(case: Case, index: int) -> dict[int | None, SourceLine | 
     visits.seed(index)
     at_first = set(states_of(visits.generators))
 
-    def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+    def watch(ended: VisitStep, _: VisitStep, variables: Mapping[str, Any]) -> None:
         for state in {*states_of(visits.generators), *map(state_of, parts_of(variables))} - {None, *at_first}:
             states.setdefault(state, ended.line)
 
@@ -124,8 +130,12 @@ def _seeded_to_a_constant(case: Case) -> Problem | None:
     return Problem(WARNING, message, fix, shared[0], sample=indices[0])
 
 
+def _is_a_model(value: Any) -> bool:
+    return is_a(value, "torch.nn", "Module") and next(value.parameters(), None) is not None
+
+
 def _takes_one_value(value: Any) -> bool:
-    if not callable(value) or isinstance(value, type) or inspect.ismethod(value) or script.is_a_model(value):
+    if not callable(value) or isinstance(value, type) or inspect.ismethod(value) or _is_a_model(value):
         return False
     with contextlib.suppress(TypeError, ValueError):
         return bool(inspect.signature(value).bind(None))
@@ -151,7 +161,7 @@ def _is_random_on(case: Case, transform: Any, value: Any) -> bool:
         results = set()
         for seed in (0, *range(_TRIES)):
             case.visits.seed(seed)
-            results.add(result_of(transform(copy.deepcopy(value))))
+            results.add(checksum_in(transform(copy.deepcopy(value))))
             if seed == 0 and len(results) > 1:  # Something else than chance changes it.
                 return False
         return len(results) > 1
@@ -163,7 +173,7 @@ def _never_called(case: Case) -> Problem | None:
     inputs: dict[tuple[type, str], Any] = {}
     called: set[int] = set()
 
-    def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
+    def watch(_: VisitStep, __: VisitStep, variables: Mapping[str, Any]) -> None:
         called.add(id(variables.get("self")))
         for value in filter(is_array, parts_of(variables)):
             inputs.setdefault((type(value), str(getattr(value, "shape", ""))), value)
@@ -188,10 +198,10 @@ def check(case: Case) -> Outcome:
         count += 1
         if varies := len(outcomes_under_seeds(case, case.collated(index), _SEEDS)) > 1:
             break
-    problem = _discarded(case, varies)
+    basis = "samples vary with the seed" if varies else f"none of {plural(count, 'sample')} varies with the seed"
+    outcome = _discarded(case, varies)
     may_be_fixed = LoaderName.parse(case.loader.name).evaluates or not case.loader.can_be_indexed
-    if not (problem or varies or may_be_fixed):
+    if not (outcome.problems or varies or may_be_fixed):
         problem = _seeded_to_a_constant(case) or _never_called(case)
-    if varies:
-        return Outcome("samples vary with the seed", [problem] if problem else [])
-    return Outcome(f"none of {plural(count, 'sample')} varies with the seed", [problem] if problem else [])
+        outcome = Outcome(basis, [problem]) if problem else outcome
+    return outcome._replace(basis=basis) if outcome.was_checked else outcome

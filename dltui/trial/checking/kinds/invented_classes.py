@@ -10,7 +10,7 @@ import numpy
 from dltui.analysis.checking.problem import Outcome, Problem, error_if
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Step, arrays_in, quick_checksum
+from dltui.trial.checking.following import VisitStep, arrays_in, quick_checksum
 from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.maps import as_map
 from dltui.trial.held.fields import Field, fields_of
@@ -26,7 +26,7 @@ _NAMED = 6
 
 
 class Blend(NamedTuple):
-    step: Step
+    step: VisitStep
     classes: numpy.ndarray
     """Those that were there before it."""
     is_plain: bool = True
@@ -86,14 +86,14 @@ class _Maps:
         """The classes of those that had no thin lines."""
         self._seen: set[int] = set()
 
-    def watch(self, ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+    def watch(self, ended: VisitStep, _: VisitStep, variables: Mapping[str, Any]) -> None:
         for array in arrays_in(variables):
             if array.ndim >= 2 and (checksum := quick_checksum(array)) not in self._seen:
                 self._seen.add(checksum)
                 if (found := as_map(array)) is not None:
                     self._add(found, ended)
 
-    def _add(self, found: numpy.ndarray, step: Step) -> None:
+    def _add(self, found: numpy.ndarray, step: VisitStep) -> None:
         values = numpy.unique(found)
         if any(numpy.array_equal(values, each) for each in self._sharp) and _is_lined(found):
             self.blends.append(Blend(step, values, is_plain=False))

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import dis
-from collections import Counter
 from collections.abc import Mapping
-from types import CodeType
 from typing import Any
 
 import numpy
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
-from dltui.probe.measure.empty_rows import IGNORED
+from dltui.model.ignored_labels import IGNORED
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Step, array_of, arrays_in
+from dltui.trial.checking.following import VisitStep, array_of, arrays_in
 from dltui.trial.checking.kinds.empty_labels import is_ignored_by_custom
 from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.limits import NotChecked, for_at_most
 from dltui.trial.checking.maps import classes_of
+from dltui.trial.checking.placeholders import writes_out
 from dltui.trial.checking.summaries import Summary
 from dltui.trial.checking.survey import Survey
 
@@ -31,7 +29,6 @@ _SURELY_SEEN = 10
 _FOLLOWED = 6
 _LOOKING_S = 1.5
 _MOST_CLASSES = 1000
-_MAKES_A_PLACEHOLDER = frozenset(("zeros", "zeros_like", "ones", "ones_like", "full", "full_like"))
 
 
 def _is_one_class(column: list[Summary]) -> bool:
@@ -80,7 +77,7 @@ def _line_that_flattens(case: Case) -> SourceLine | None:
     """The line that makes a map of a single class, after one of several classes was seen."""
     steps: list[tuple[SourceLine, bool]] = []
 
-    def watch(ended: Step, _: Step, variables: Mapping[str, Any]) -> None:
+    def watch(ended: VisitStep, _: VisitStep, variables: Mapping[str, Any]) -> None:
         found = [classes for classes in map(classes_of, arrays_in(variables)) if classes is not None]
         steps.extend((ended.line, len(classes) > 1) for classes in found if ended.line)
 
@@ -93,23 +90,9 @@ def _line_that_flattens(case: Case) -> SourceLine | None:
     return lines[0] if all(lines) else None
 
 
-def _writes(code: CodeType, value: float) -> bool:
-    """Whether the value is written out in the code, as in `return image, 0`, and not as an index or an operand."""
-    steps = [each for each in dis.get_instructions(code) if each.opname not in ("PRECALL", "PUSH_NULL")]
-    assigned = Counter(each.argval for each in steps if each.opname == "STORE_FAST")
-    for before, step, after, last in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
-        if step.opname not in ("LOAD_CONST", "LOAD_SMALL_INT") or step.argval != value or "SUBSCR" in last.opname:
-            continue
-        is_returned = after.opname.startswith(("BUILD_TUPLE", "BUILD_MAP")) or "KEY_MAP" in last.opname
-        is_named_once = after.opname == "STORE_FAST" and assigned[after.argval] == 1
-        if is_returned or is_named_once or before.argval in ("tensor", "array"):
-            return True
-    return value in (0, 1) and not _MAKES_A_PLACEHOLDER.isdisjoint(code.co_names)
-
-
 def _is_placeholder(case: Case, value: float) -> bool:
     _, follower = case.visits.follow(case.collated(case.some_indices(1)[0]), lambda *_: None)
-    return any(_writes(code, value) for code in follower.codes)
+    return any(writes_out(code, value) for code in follower.codes)
 
 
 def _evidence(case: Case, name: str, first: Summary) -> tuple[Severity, str, SourceLine | None] | None:

@@ -10,9 +10,9 @@ import numpy
 from dltui.analysis.checking.problem import WARNING, Outcome, Problem
 from dltui.model.loader_names import TRAINING, LoaderName
 from dltui.probe.measure.label_runs import LabelRuns
-from dltui.trial.checking import script
+from dltui.trial.checking import loops
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Step, parts_of
+from dltui.trial.checking.following import VisitStep, parts_of
 from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.randomness import lines_that_draw
 from dltui.trial.checking.summaries import checksum_of_all
@@ -43,9 +43,7 @@ def _never_shuffled(case: Case) -> Problem | None:
         message += f" In that order `{name}` comes class by class."
     elif case.loader.role != TRAINING:
         return None
-    return Problem(
-        WARNING, message, "Set shuffle=True on the loader or its sampler, unless that order is meant.", field=name
-    )
+    return Problem(WARNING, message, "Shuffle it, as with shuffle=True, unless that order is meant.", field=name)
 
 
 def _shuffled_alike(case: Case, sample: int | None) -> Problem:
@@ -77,11 +75,17 @@ def _stream_draws(case: Case) -> bool:
     """From a generator of its own making too."""
     generators: list[Any] = []
 
-    def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
+    def watch(_: VisitStep, __: VisitStep, variables: Mapping[str, Any]) -> None:
         generators.extend(each for each in parts_of(variables) if state_of(each) is not None)
 
     case.visits.follow(0, watch)
     return bool(generators or lines_that_draw(case, 0))
+
+
+def _without_a_problem(case: Case, basis: str) -> Outcome:
+    if case.loader.dltui_sets_epoch:
+        return Outcome.unchecked("dltui called set_epoch itself, as the script names it but had not called it yet")
+    return Outcome(basis)
 
 
 def _by_contents(case: Case) -> Outcome:
@@ -92,9 +96,9 @@ def _by_contents(case: Case) -> Outcome:
     basis = f"the first {count:,} samples of 2 epochs"
     has_epochs = case.survey.has_ended or case.loader.batches_in_epoch or case.loader.script_sets_epoch is not None
     is_alike = first[:count] == second[:count] and len(set(second)) > count / 2
-    if has_epochs and is_alike and not script.may_change_between_epochs(case.loader) and _stream_draws(case):
+    if has_epochs and is_alike and not loops.may_change_between_epochs(case.loader) and _stream_draws(case):
         return Outcome(basis, [_shuffled_alike(case, None)._replace(place=case.loader.loads_at)])
-    return Outcome(basis)
+    return _without_a_problem(case, basis)
 
 
 def check(case: Case) -> Outcome:
@@ -103,7 +107,7 @@ def check(case: Case) -> Outcome:
     if not case.orders:
         return _by_contents(case)
     if not (problem := _by_indices(case)):
-        return Outcome(f"the indices of {len(case.orders)} epochs")
-    if script.may_change_between_epochs(case.loader):
+        return _without_a_problem(case, f"the indices of {len(case.orders)} epochs")
+    if loops.may_change_between_epochs(case.loader):
         return Outcome.unchecked("the script's loop may change the order between epochs, and the loop was not run")
     return Outcome(f"the indices of {len(case.orders)} epochs", [problem])

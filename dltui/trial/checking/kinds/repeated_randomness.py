@@ -10,7 +10,7 @@ import numpy
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem
 from dltui.model.units import plural
-from dltui.trial.checking import script
+from dltui.trial.checking import loops
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.limits import for_at_most
 from dltui.trial.checking.randomness import lines_that_draw, outcomes_under_seeds
@@ -35,12 +35,13 @@ def _are_alike(ours: set[int], theirs: set[int]) -> bool:
 
 def _repeating(case: Case) -> Problem | None:
     first, *later = case.workers_draws
-    fix = "Seed every generator in each worker from get_worker_info().seed, which is new for each worker and epoch."
+    fix = f"Seed every generator in each worker from {case.loader.worker_seed_words}, "
+    fix += "which is new for each worker and epoch."
     for one, other in combinations(first, 2):
         if _are_alike(first[one], first[other]):
             message = f"Workers {one} and {other} draw the same random numbers, so they augment their samples alike."
             return Problem(ERROR, message, fix)
-    restarts = not case.loader.workers_persist and not script.may_change_between_epochs(case.loader)
+    restarts = not case.loader.workers_persist and not loops.may_change_between_epochs(case.loader)
     if restarts and any(
         _are_alike(states, epoch.get(worker, set())) for epoch in later for worker, states in first.items()
     ):

@@ -1,7 +1,7 @@
 """Samples of a loader for evaluation are in the training loader too.
 
-They are compared by the dataset and index where they are stored, then by their contents, and last by what they are
-made from, which no augmentation changes.
+They are compared by the dataset and index where they are stored, then by the record that is stored, then by their
+contents, and last by what they are made from, which no augmentation changes.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ from dltui.model.units import percent
 from dltui.probe.job.naming import role_in
 from dltui.trial.checking import script
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.following import Follower, Step, arrays_in
+from dltui.trial.checking.following import Follower, VisitStep, arrays_in
 from dltui.trial.checking.limits import NotChecked, for_at_most
 from dltui.trial.checking.orders import order_of
 from dltui.trial.checking.randomness import outcomes_under_seeds
-from dltui.trial.checking.summaries import identity_of, outline_of, summary_of
+from dltui.trial.checking.summaries import identity_of, summaries_in, summary_of
 from dltui.trial.checking.survey import MOST_SAMPLES, Survey
 from dltui.trial.held.fields import Field
 
@@ -43,7 +43,7 @@ Identities = list[tuple[int | None, object]]
 """Each sample's index, with what tells it from others. That is None where nothing does."""
 
 
-class Overlap(NamedTuple):
+class Leak(NamedTuple):
     shared: list[int | None]
     """Indices in the training's dataset."""
     compared: int
@@ -52,7 +52,7 @@ class Overlap(NamedTuple):
     is_certain: bool
 
 
-def _overlap(ours: Identities, theirs: Identities, how: str, is_certain: bool) -> Overlap:
+def _overlap(ours: Identities, theirs: Identities, how: str, is_certain: bool) -> Leak:
     """What recurs within a loader, such as a blank, a shared table or a short phrase, recurs between two by chance."""
     counts = [Counter(identity for _, identity in side if identity is not None) for side in (ours, theirs)]
     both = {identity for identity, count in counts[0].items() if count == 1 and counts[1][identity] == 1}
@@ -61,7 +61,7 @@ def _overlap(ours: Identities, theirs: Identities, how: str, is_certain: bool) -
         both = set()
     by_chance = 2 * repeats[0] * len(theirs) / max(len(ours), 1)
     shared = [index for index, identity in ours if identity in both] if len(both) > 2 * by_chance else []
-    return Overlap(shared, len(theirs), how, is_certain)
+    return Leak(shared, len(theirs), how, is_certain)
 
 
 def _indices_of(loader: HeldLoader, order: numpy.ndarray | None) -> list[int]:
@@ -81,7 +81,24 @@ def _places(loader: HeldLoader, indices: list[int]) -> Identities:
 
 
 def _content(loader: HeldLoader, index: int) -> object:
-    return identity_of(outline_of(loader.sample(index)))
+    return identity_of(summaries_in(loader.sample(index)))
+
+
+def _record(loader: HeldLoader, index: int) -> object:
+    """For a sample that is handed out as the very object that is stored. Its address then stays its own."""
+    sample = loader.sample(index)
+    if sample is not loader.sample(index) or (content := identity_of(summaries_in(sample))) is None:
+        return None
+    return id(sample), content
+
+
+def _shared_records(ours: Identities, theirs: Identities) -> Leak:
+    """Oversampling repeats records in the training. Loaders that both draw on a small table share most of it."""
+    indices = {record: index for index, record in ours if record is not None}
+    records = dict.fromkeys(record for _, record in theirs if record is not None)
+    shared = [indices[record] for record in records if record in indices]
+    is_by_chance = len(records) < _MOSTLY_DISTINCT * len(theirs) or 2 * len(shared) > len(indices)
+    return Leak([] if is_by_chance else shared, len(theirs), "they are the same stored records", True)
 
 
 class _Found(BaseException):
@@ -92,7 +109,7 @@ def _origin(loader: HeldLoader, index: int) -> object:
     """The first array of some variety that a visit sees, and that is not as large as a whole table."""
     size = len(loader.stored_at(index)[0])
 
-    def watch(_: Step, __: Step, variables: Mapping[str, Any]) -> None:
+    def watch(_: VisitStep, __: VisitStep, variables: Mapping[str, Any]) -> None:
         for array in arrays_in(variables):
             is_a_sample = array.size >= _LEAST_ORIGIN and len(array) != size
             if is_a_sample and (summary := summary_of(Field("", "", array))) and summary.is_telling:
@@ -120,7 +137,7 @@ class _Comparison:
         self._indices = _indices_of(case.loader, order)
         self._ours = cache(partial(_read, case.loader, self._indices))
 
-    def with_loader(self, other: HeldLoader) -> Overlap:
+    def with_loader(self, other: HeldLoader) -> Leak:
         case, order = self._case, None
         with contextlib.suppress(NotChecked):
             order = order_of(other, 0).indices
@@ -130,12 +147,16 @@ class _Comparison:
         found = _overlap(ours, theirs, "they are the same indices of the same dataset", True)
         if found.shared or case.loader.stored_at(self._indices[0])[0] is other.stored_at(indices[0])[0]:
             return found
+        if _record(other, indices[0]) is not None:
+            found = _shared_records(self._ours(_record), _read(other, indices, _record))
+            if len(found.shared) >= _LEAST_SHARED:
+                return found
         if len(outcomes_under_seeds(case, self._indices[0], 3)) > 1:
             theirs = _read(other, indices, _origin)
             return _overlap(self._ours(_origin), theirs, "their data is equal before it is augmented", False)
         return _overlap(self._ours(_content), _read(other, indices, _content), "their contents are equal", True)
 
-    def _of_streams(self, other: HeldLoader) -> Overlap:
+    def _of_streams(self, other: HeldLoader) -> Leak:
         if self._case.held.world_size > 1:
             raise NotChecked("reading a second stream could leave the other ranks waiting")
         survey = Survey()
@@ -143,11 +164,19 @@ class _Comparison:
         return _overlap(_delivered(self._case.survey), _delivered(survey), "their contents are equal", True)
 
 
-def _problem(other: HeldLoader, found: Overlap) -> Problem | None:
+def _name_of(loader: HeldLoader) -> str:
+    """Where only its variable says what it is for, that names it."""
+    name = LoaderName.parse(loader.name)
+    if name.evaluates:
+        return loader.name
+    return str(name._replace(label=role_in(script.names_of(loader)) or name.label))
+
+
+def _problem(other: HeldLoader, found: Leak) -> Problem | None:
     share = len(found.shared) / max(found.compared, 1)
     if len(found.shared) < _LEAST_SHARED or share < _LEAST_SHARE:
         return None
-    message = f"{len(found.shared):,} of {found.compared:,} samples ({percent(share)}) of the loader {other.name} "
+    message = f"{len(found.shared):,} of {found.compared:,} samples ({percent(share)}) of the loader {_name_of(other)} "
     message += f"are in the training loader too: {found.how}."
     fix = "Split the data once, and give each loader its own part."
     return Problem(error_if(found.is_certain and share >= _SURELY), message, fix, sample=found.shared[0])
