@@ -201,7 +201,7 @@ def test_validation_samples_are_looked_for_in_the_training(name):
     assert "validation_leak" in document["checked"]
 
 
-def test_two_loaders_of_one_line_each_have_their_own_role():
+def test_each_call_of_a_line_has_its_own_role():
     def make(train_set, valid_set):
         return DataLoader(train_set, 8, shuffle=True), DataLoader(valid_set, 8)
 

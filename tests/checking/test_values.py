@@ -43,7 +43,7 @@ def test_two_rows_that_masking_has_left_empty_are_no_error():
 
     def load(index):
         visits.append(index)
-        return masked(index, 0 if visits.count(index) < 4 else 1)
+        return answered(index, is_cut=visits.count(index) < 4)
 
     assert found(check_dataset(Made(load, 2), batch_size=2)) == []
 
