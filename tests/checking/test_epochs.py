@@ -126,8 +126,8 @@ for epoch in range(2):
 """
 
     def script():
-        loader = DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0))
-        exec(source, {"loader": loader, "args": SimpleNamespace(is_on=False), "is_on": False})
+        train_loader = DataLoader(DATA, 4, sampler=DistributedSampler(DATA, 1, 0))
+        exec(source, {"loader": train_loader, "args": SimpleNamespace(is_on=False), "is_on": False})
 
     document = check(script)
     assert found(document) == ([("warning", "repeated_order")] if is_found else [])

@@ -29,13 +29,13 @@ def test_infinity_is_traced_to_its_sample_and_line():
 
 def test_nan_of_a_rare_transform_is_traced_in_rows_that_are_not_samples():
     def load(index):
-        points = torch.zeros(20) if index % 8 == 5 else ROWS[index]
+        points = torch.zeros(20) if index % 2 else ROWS[index]
         if random.random() < 0.3:
             points = points / points.max()
         return points
 
     (problem,) = check_dataset(Made(load), collate_fn=torch.cat)["problems"]
-    assert (problem["index"] % 8, text_of_line(problem)) == (5, "points = points / points.max()")
+    assert (problem["index"] % 2, text_of_line(problem)) == (1, "points = points / points.max()")
 
 
 def test_two_rows_that_masking_has_left_empty_are_no_error():
