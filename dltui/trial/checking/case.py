@@ -13,10 +13,10 @@ from dltui.model.units import plural
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.limits import NotChecked, OutOfTime
 from dltui.trial.checking.orders import EpochOrder, orders_of
-from dltui.trial.checking.summaries import Summary
+from dltui.trial.checking.summaries import FieldSummary
 from dltui.trial.checking.survey import MOST_SAMPLES, Survey
 from dltui.trial.checking.tallies import NonFiniteTally, PaddingTally
-from dltui.trial.checking.visits import Key, Visits, require_visits
+from dltui.trial.checking.visits import Key, Visitor, require_visits
 from dltui.trial.held.holding import Holding
 
 _POSITIONS_IN_A_STREAM = 4
@@ -42,8 +42,8 @@ class Case:
             self.why_no_orders = str(reason)
 
     @cached_property
-    def visits(self) -> Visits:
-        return Visits(self.loader)
+    def visits(self) -> Visitor:
+        return Visitor(self.loader)
 
     @cached_property
     def indices(self) -> list[int]:
@@ -88,7 +88,7 @@ class Case:
             raise NotChecked("no batch came in the time that a check has")
         return plural(self.survey.count, "sample")
 
-    def column(self, name: str) -> list[Summary]:
+    def column(self, name: str) -> list[FieldSummary]:
         return [summary for _, summary in self.survey.columns[name]]
 
     def line_that_makes(

@@ -20,7 +20,7 @@ _PATH = re.compile(r"\S+\.\w{2,4}")
 _LONGEST_PATH = 1000
 
 
-class Summary(NamedTuple):
+class FieldSummary(NamedTuple):
     checksum: int
     shape: tuple[int, ...]
     family: str
@@ -69,37 +69,39 @@ def _without_padding(array: numpy.ndarray) -> numpy.ndarray:
     return array[: others[-1] + 1] if others.size else array[:1]
 
 
-def summary_of(field: Field) -> Summary | None:
+def summary_of(field: Field) -> FieldSummary | None:
     if field.texts is not None:
         text = repr(field.texts).encode()
         is_a_path = isinstance(field.texts[0], str) and bool(_PATH.fullmatch(field.texts[0][:_LONGEST_PATH]))
-        return Summary(zlib.crc32(text), (len(field.texts),), "text", sum(map(len, field.texts)), is_a_path=is_a_path)
+        return FieldSummary(
+            zlib.crc32(text), (len(field.texts),), "text", sum(map(len, field.texts)), is_a_path=is_a_path
+        )
     if (array := field.array) is None:
         return None
     is_whole = array.dtype.kind in "biu"
     family = "whole" if is_whole else "float"
     if not array.size:
-        return Summary(0, array.shape, family, 0)
+        return FieldSummary(0, array.shape, family, 0)
     checksum = checksum_of(_without_padding(array) if is_whole else array)
     if array.dtype.kind == "c":
         array = numpy.abs(array)
     variety = len(set(spread_over(array, _MOST_COUNTED).tolist()))
-    return Summary(checksum, array.shape, family, variety, float(array.min()), float(array.max()))
+    return FieldSummary(checksum, array.shape, family, variety, float(array.min()), float(array.max()))
 
 
-def summaries_of(fields: Iterable[Field]) -> dict[str, Summary]:
+def summaries_of(fields: Iterable[Field]) -> dict[str, FieldSummary]:
     return {field.name: summary for field in fields if (summary := summary_of(field))}
 
 
-def summaries_in(value: Any) -> dict[str, Summary]:
+def summaries_in(value: Any) -> dict[str, FieldSummary]:
     return summaries_of(fields_of(value))
 
 
-def checksum_of_all(fields: dict[str, Summary]) -> int:
+def checksum_of_all(fields: dict[str, FieldSummary]) -> int:
     return zlib.crc32(repr([each.checksum for each in fields.values()]).encode())
 
 
-def identity_of(fields: dict[str, Summary]) -> int | None:
+def identity_of(fields: dict[str, FieldSummary]) -> int | None:
     """Of a sample's contents, less the single numbers, which may be its index. None if it could be equal by chance."""
     if not any(each.is_telling for each in fields.values()):
         return None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from dltui.frameworks.held import HeldBatch, HeldLoader, Order
 from dltui.model.errors import UsageError
 from dltui.trial.checking.limits import OutOfTime, for_at_most, interrupted_after
-from dltui.trial.checking.summaries import Summary, summaries_of
+from dltui.trial.checking.summaries import FieldSummary, summaries_of
 from dltui.trial.held.fields import Field, fields_of, samples_of
 
 MOST_SAMPLES = 4096
@@ -24,8 +24,8 @@ Listener = Callable[[HeldBatch, list[Field]], None]
 
 
 @dataclass
-class Row:
-    fields: dict[str, Summary]
+class SurveyRow:
+    fields: dict[str, FieldSummary]
     index: int | None = None
     worker: int | None = None
 
@@ -36,7 +36,7 @@ def _count_of_values(fields: list[Field]) -> int:
 
 class Survey:
     def __init__(self, listeners: Sequence[Listener] = ()) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[SurveyRow] = []
         """One for each sample, or for a whole batch that cannot be split."""
         self.delivered = 0
         """So many of the first rows came through the loader itself, in its order."""
@@ -46,7 +46,7 @@ class Survey:
         """Whether the loader came to the end of its epoch."""
         self.unreadable: dict[str, str] = {}
         """The class of each field that could not be read."""
-        self.columns: dict[str, list[tuple[int | None, Summary]]] = defaultdict(list)
+        self.columns: dict[str, list[tuple[int | None, FieldSummary]]] = defaultdict(list)
         """Each field's values with their samples' indices. A field of the whole batch has one for each batch."""
         self._listeners = listeners
         self._summaries = 0
@@ -61,13 +61,13 @@ class Survey:
         self.count += len(indices) or len(samples)
         for at, sample in enumerate(samples[:MOST_SAMPLES]):
             index = indices[at] if len(indices) == len(samples) else None
-            self.rows.append(Row(summaries_of(sample), index, batch.worker))
+            self.rows.append(SurveyRow(summaries_of(sample), index, batch.worker))
             self._file(self.rows[-1].fields, index)
         if sum(map(_count_of_values, samples)) < _count_of_values(fields):
             split = {field.name for field in samples[0]}
             self._file(summaries_of(field for field in fields if field.name not in split), None)
 
-    def _file(self, fields: dict[str, Summary], index: int | None) -> None:
+    def _file(self, fields: dict[str, FieldSummary], index: int | None) -> None:
         self._summaries += len(fields)
         for name, summary in fields.items():
             self.columns[name].append((index, summary))

@@ -29,7 +29,7 @@ def require_visits(loader: HeldLoader) -> None:
         raise NotChecked("the loader's samples cannot be loaded one by one")
 
 
-class Visits:
+class Visitor:
     def __init__(self, loader: HeldLoader) -> None:
         require_visits(loader)
         self.loader = loader

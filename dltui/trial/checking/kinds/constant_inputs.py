@@ -10,7 +10,7 @@ from dltui.analysis.checking.problem import WARNING, Outcome, Problem, error_if
 from dltui.model.units import percent
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.labels import is_an_index, labels_of
-from dltui.trial.checking.summaries import Summary
+from dltui.trial.checking.summaries import FieldSummary
 
 _LEAST_SAMPLES = 8
 _LEAST_DATASET = 33
@@ -20,7 +20,7 @@ _CHANNELS = 4
 _MANY_BLANK = 0.05
 
 
-def _varies(column: list[Summary]) -> bool:
+def _varies(column: list[FieldSummary]) -> bool:
     return len({each.checksum for each in column}) > 1
 
 

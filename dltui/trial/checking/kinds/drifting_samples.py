@@ -16,7 +16,7 @@ from dltui.trial.checking.case import Case
 from dltui.trial.checking.cells import Cell, Cells
 from dltui.trial.checking.following import VisitStep
 from dltui.trial.checking.limits import for_at_most
-from dltui.trial.checking.summaries import Summary, checksum_of_all, summaries_in
+from dltui.trial.checking.summaries import FieldSummary, checksum_of_all, summaries_in
 from dltui.trial.checking.visits import Key
 
 _SAMPLES = 12
@@ -26,15 +26,15 @@ _GROWING_VISITS = 4
 
 
 class Drift(NamedTuple):
-    first: dict[str, Summary]
-    later: dict[str, Summary]
+    first: dict[str, FieldSummary]
+    later: dict[str, FieldSummary]
     writers: dict[Cell, VisitStep]
     """Where each place is changed."""
 
 
 def _restore_and_watch(
     case: Case, key: Key, cells: list[Cell], seed: int
-) -> tuple[dict[str, Summary], dict[Cell, VisitStep]]:
+) -> tuple[dict[str, FieldSummary], dict[Cell, VisitStep]]:
     for cell in cells:
         cell.restore()
     marks = {cell: cell.mark() for cell in cells}
@@ -46,7 +46,7 @@ def _restore_and_watch(
     return summaries_in(case.visits.follow(key, watch, (key, seed))[0]), writers
 
 
-def _visit_and_collect(case: Case, key: Key) -> tuple[dict[str, Summary], Cells]:
+def _visit_and_collect(case: Case, key: Key) -> tuple[dict[str, FieldSummary], Cells]:
     cells = Cells()
     loaded, _ = case.visits.follow(key, lambda _, __, variables: cells.collect(variables), (key, 0))
     return summaries_in(loaded), cells
@@ -102,7 +102,7 @@ def _keeps_changing(case: Case, key: Key, name: str, cells: list[Cell]) -> bool:
     return is_computed_on and len({each.checksum for each in results}) == len(results)
 
 
-def _how(first: Summary, later: Summary | None) -> str:
+def _how(first: FieldSummary, later: FieldSummary | None) -> str:
     if later is None:
         return "is gone"
     if later.shape != first.shape:

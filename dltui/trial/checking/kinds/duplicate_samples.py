@@ -10,15 +10,15 @@ from dltui.analysis.checking.problem import Outcome
 from dltui.analysis.checking.shares import Stream
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
-from dltui.trial.checking.summaries import Summary, checksum_of_all, identity_of
-from dltui.trial.checking.survey import Row
+from dltui.trial.checking.summaries import FieldSummary, checksum_of_all, identity_of
+from dltui.trial.checking.survey import SurveyRow
 
 _FIRST = 64
 _LEAST_SURPRISES = 12
 _MOST_FIELDS = 16
 
 
-def _is_irregular(column: list[Summary]) -> bool:
+def _is_irregular(column: list[FieldSummary]) -> bool:
     """Counters and labels that go round are alike in sound shards too: there each value tells the next."""
     if all(each.is_telling for each in column):
         return len({each.checksum for each in column}) >= max(LEAST_SHARED, len(column) // 2)
@@ -31,7 +31,7 @@ def _is_irregular(column: list[Summary]) -> bool:
     return turns >= _LEAST_SURPRISES and len(set(steps)) > 2 and not goes_round
 
 
-def stream_of(rows: list[Row]) -> Stream:
+def stream_of(rows: list[SurveyRow]) -> Stream:
     fields = {}
     for name in list(rows[0].fields)[:_MOST_FIELDS] if rows else ():
         column = [row.fields[name] for row in rows[:_FIRST] if name in row.fields]
@@ -50,7 +50,7 @@ def check(case: Case) -> Outcome:
         return Outcome("it loads in one process")
     if loader.can_be_indexed:
         return Outcome("one sampler tells each worker what to load")
-    rows: dict[int, list[Row]] = defaultdict(list)
+    rows: dict[int, list[SurveyRow]] = defaultdict(list)
     for row in survey.rows[: survey.delivered]:
         if row.worker is not None:
             rows[row.worker].append(row)

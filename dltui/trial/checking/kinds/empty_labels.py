@@ -9,7 +9,7 @@ from dltui.model.ignored_labels import IGNORED, IGNORED_PIXEL, IGNORED_TOKEN, LA
 from dltui.model.units import percent
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.labels import labels_of
-from dltui.trial.checking.summaries import Summary, summaries_in
+from dltui.trial.checking.summaries import FieldSummary, summaries_in
 
 _LEAST_TOKENS = 8
 _LEAST_SAMPLES = 16
@@ -17,7 +17,7 @@ _REVISITED = 6
 _SEEDS = 6
 
 
-def _is_empty(summary: Summary, ignored: int) -> bool:
+def _is_empty(summary: FieldSummary, ignored: int) -> bool:
     return summary.is_flat and summary.low == ignored
 
 
@@ -32,7 +32,7 @@ def _stay_empty(case: Case, name: str, ignored: int, empty: list[int | None]) ->
     return bool(indices)
 
 
-def is_ignored_by_custom(column: list[Summary]) -> bool:
+def is_ignored_by_custom(column: list[FieldSummary]) -> bool:
     value = column[0].low
     are_flat = all(each.family == "whole" and each.is_flat and each.size > 1 and each.low == value for each in column)
     return are_flat and value in (IGNORED_TOKEN, IGNORED_PIXEL)

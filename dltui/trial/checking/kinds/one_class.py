@@ -19,7 +19,7 @@ from dltui.trial.checking.labels import labels_of
 from dltui.trial.checking.limits import NotChecked, for_at_most
 from dltui.trial.checking.maps import classes_of
 from dltui.trial.checking.placeholders import writes_out
-from dltui.trial.checking.summaries import Summary
+from dltui.trial.checking.summaries import FieldSummary
 from dltui.trial.checking.survey import Survey
 
 _LEAST_SAMPLES = 16
@@ -31,7 +31,7 @@ _LOOKING_S = 1.5
 _MOST_CLASSES = 1000
 
 
-def _is_one_class(column: list[Summary]) -> bool:
+def _is_one_class(column: list[FieldSummary]) -> bool:
     """A row of the same one-hot vector counts too."""
     first = column[0]
     if is_ignored_by_custom(column):
@@ -60,7 +60,7 @@ def _may_be_rare(case: Case, value: float) -> bool:
     return any(0 < share * case.survey.count < _SURELY_SEEN for share in shares)
 
 
-def _differs_in_other_loaders(case: Case, name: str, first: Summary) -> bool:
+def _differs_in_other_loaders(case: Case, name: str, first: FieldSummary) -> bool:
     for other in case.held.others[:2]:
         survey = Survey()
         with contextlib.suppress(Exception):
@@ -95,7 +95,7 @@ def _is_placeholder(case: Case, value: float) -> bool:
     return any(writes_out(code, value) for code in follower.codes)
 
 
-def _evidence(case: Case, name: str, first: Summary) -> tuple[Severity, str, SourceLine | None] | None:
+def _evidence(case: Case, name: str, first: FieldSummary) -> tuple[Severity, str, SourceLine | None] | None:
     survey, size = case.survey, case.loader.samples_in_dataset
     has_seen_all = survey.has_ended or (size is not None and survey.count >= size)
     if not first.is_scalar and (line := _line_that_flattens(case)):

@@ -165,7 +165,7 @@ class _Comparison:
 
 
 def _name_of(loader: HeldLoader) -> str:
-    """Where only its variable says what it is for, that names it."""
+    """The name of a loader for evaluation. It takes its role from its variable if the line that made it gave none."""
     name = LoaderName.parse(loader.name)
     if name.evaluates:
         return loader.name
