@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "dltui.frameworks"
 PLUG_INS_VARIABLE = "DLTUI_FRAMEWORKS"
 """In a watched job's environment, if there are plug-ins: a line for each, with its entry point and its folder."""
-BUILT_IN = ("dltui.frameworks.torch.spec:Torch", "dltui.frameworks.spdl.spec:Spdl")
+BUILT_IN = (
+    "dltui.frameworks.torch.spec:Torch",
+    "dltui.frameworks.spdl.spec:Spdl",
+    "dltui.frameworks.torchdata.spec:Nodes",
+    "dltui.frameworks.grain.spec:Grain",
+    "dltui.frameworks.tfdata.spec:TfData",
+    "dltui.frameworks.dali.spec:Dali",
+)
 """A job cannot read dltui's entry points, so those that dltui itself declares are named here too."""
 
 _installed: dict[str, Framework] = {}

@@ -1,0 +1,1 @@
+"""What dltui knows of torchdata.nodes."""
