@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from dltui.frameworks.held import HeldBatch, HeldLoader
     from dltui.frameworks.hooks import Hooks
     from dltui.frameworks.obstacles import Obstacle
+    from dltui.frameworks.stage import Stage
+    from dltui.frameworks.stages import Stages
     from dltui.frameworks.trial_hooks import TrialHooks
 
-__all__ = ["Catching", "Framework", "HeldBatch", "HeldLoader", "Hooks", "Obstacle", "TrialHooks"]
+__all__ = ["Catching", "Framework", "HeldBatch", "HeldLoader", "Hooks", "Obstacle", "Stage", "Stages", "TrialHooks"]
 
 # Every process of a job imports the declarations as it starts, so the rest loads on first use.
 _HOMES = {
@@ -23,6 +25,8 @@ _HOMES = {
     "HeldLoader": "dltui.frameworks.held",
     "Hooks": "dltui.frameworks.hooks",
     "Obstacle": "dltui.frameworks.obstacles",
+    "Stage": "dltui.frameworks.stage",
+    "Stages": "dltui.frameworks.stages",
     "TrialHooks": "dltui.frameworks.trial_hooks",
 }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 from functools import partial
 from time import perf_counter_ns
 from types import FunctionType
@@ -9,23 +11,44 @@ from typing import Any
 
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.obstacles import Obstacle
+from dltui.frameworks.stages import Stages
 from dltui.frameworks.timed_loader import TimedLoader
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import Identity
-from dltui.probe.safety import this_process
-from dltui.probe.safety.compiling import compiler
+from dltui.probe.measure.batches import count_samples
+from dltui.probe.measure.spans import current
+from dltui.probe.safety import frames, this_process
+from dltui.probe.safety.compiling import HOOK_FILE, compiler
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.protocol.promises import Promise
+
+
+class _Thread(threading.local):
+    is_inside = False
+    """Whether it is in a call of one of the framework's loaders, or does the loading for one."""
+
+
+def _works_for(package: str) -> bool:
+    """Whether this thread or worker process was started to run that package's code."""
+    for frame in reversed(list(frames.outward(sys._getframe()))):
+        top = frames.module_of(frame).partition(".")[0]
+        if top not in sys.stdlib_module_names and frame.f_code.co_filename not in (HOOK_FILE, "<string>"):
+            return top == package
+    return False
 
 
 class Hooks:
     """A subclass needs only `install`. All of its methods run in the job's own thread."""
 
+    loads_in_background = False
+    """Whether threads, processes or native code do the loading. `describe` then says what they are."""
+
     def __init__(self, framework: Framework, registry: Registry) -> None:
         self.framework, self.registry = framework, registry
         self._iterators: tuple[type, ...] = ()
+        self._thread = _Thread()
 
     def install(self, module: str, patches: Patches) -> None:
         """The job has imported this one of the framework's `modules`."""
@@ -34,6 +57,7 @@ class Hooks:
     def time_calls(self, patches: Patches, kind: type, method: str = "__next__", made_by: type | None = None) -> None:
         """Each object of this class is a loader. The method gives a batch, or raises StopIteration after an epoch.
 
+        Of objects that call each other, in one thread or through the framework's own, only the outermost is a loader.
         The time that `__iter__` takes to return one counts as waiting too. `made_by` is its class, if that is another.
         """
         if type(vars(kind).get(method)) is not FunctionType:
@@ -41,10 +65,17 @@ class Hooks:
             raise TypeError(f"{plug_in} cannot time {kind.__name__}, which defines no Python method {method}")
         if not kind.__weakrefoffset__:
             raise TypeError(f"{kind.__name__} cannot be timed, as its objects take no weak references")
-        patches.wrap(kind, method, self._call)
+        patches.wrap(kind, method, self.call)
         if type(vars(made_by or kind).get("__iter__")) is FunctionType:
             self._iterators += (kind,)
             patches.wrap(made_by or kind, "__iter__", self._open)
+
+    def describe(self, loader: Any, stages: Stages) -> None:
+        """Add the stages of a loader that loads in the background. It is called before the loader's first timed call."""
+
+    def count(self, batch: Any) -> int:
+        """The samples in a batch. It must not wait for a device."""
+        return count_samples(batch)
 
     def settings(self, loader: Any) -> dict[str, int]:
         """A timed loader's values for those of the framework's `arguments` that can change while it runs."""
@@ -74,32 +105,48 @@ class Hooks:
         """Drop all that belongs to one session."""
 
     @transparent
-    def _call(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
-        timed = None if compiler.is_tracing() or this_process.is_worker else self._timed(loader)
-        if timed is None:
+    def call(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+        """Times `original(loader, ...)` as a call of that loader, as `time_calls` does. It suits `patches.wrap`."""
+        thread = self._thread
+        if thread.is_inside or (timed := self.timed(loader)) is None:
             return original(loader, *args, **kwargs)
-        return timed.next_batch(partial(original, loader, *args, **kwargs))
+        try:
+            thread.is_inside = True
+            return timed.next_batch(partial(original, loader, *args, **kwargs))
+        finally:
+            thread.is_inside = False
 
     @transparent
     def _open(self, original: Any, iterable: Any, *args: Any, **kwargs: Any) -> Any:
-        if compiler.is_tracing() or this_process.is_worker:
+        thread = self._thread
+        if thread.is_inside or compiler.is_tracing() or this_process.is_worker:
             return original(iterable, *args, **kwargs)
         began = perf_counter_ns()
-        loader = original(iterable, *args, **kwargs)
-        timed = self._timed(loader) if issubclass(type(loader), self._iterators) else None
+        try:
+            thread.is_inside = True
+            loader = original(iterable, *args, **kwargs)
+        finally:
+            thread.is_inside = False
+        timed = self.timed(loader, is_new=loader is not iterable) if issubclass(type(loader), self._iterators) else None
         # In mid-epoch, `iter()` on an iterator begins nothing.
         if timed and timed.meter.between_epochs:
             self.registry.connection.guarded(partial(timed.opened, began))
         return loader
 
-    def _timed(self, loader: Any) -> TimedLoader | None:
+    def timed(self, loader: Any, is_new: bool = False) -> TimedLoader | None:
+        """The loader's entry, which is made if need be. It is None within another's loading, and without a session.
+
+        One that `is_new` for an epoch takes the place of the last from the same line, even if that still lives.
+        """
         registry = self.registry
+        if self._thread.is_inside or compiler.is_tracing() or this_process.is_worker:
+            return None
         if registry.connection.lost:
             if registry.on_lost:
                 registry.connection.guarded(registry.on_lost)
             return None
-        if (timed := self._known(loader)) is None:
-            registry.connection.guarded(partial(self._register, loader))
+        if (timed := self._known(loader)) is None and not (self.loads_in_background and current.reporter):
+            registry.connection.guarded(partial(self._register, loader, is_new))
             timed = self._known(loader)
         return timed
 
@@ -107,12 +154,17 @@ class Hooks:
         timed = self.registry.by_owner.get(id(loader))
         return timed if timed is not None and timed.owner() is loader else None
 
-    def _register(self, loader: Any) -> None:
-        origin = Origin.here(self.framework.modules[0].partition(".")[0])
+    def _register(self, loader: Any, is_new: bool) -> None:
+        package = self.framework.modules[0].partition(".")[0]
+        if self.loads_in_background and _works_for(package):
+            self._thread.is_inside = True
+            return
+        origin = Origin.here(package)
         label = self.framework.loader
         name = str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{label}, {origin.site}"))
-        identity = Identity(name, f"{label} at {origin.site}", "iterable")
-        timed = self.registry.find_or_add(TimedLoader, origin.chain, TimedLoader.is_free, identity)
+        identity = Identity(name, f"{label} at {origin.site}", "pipeline" if self.loads_in_background else "iterable")
+        is_free = TimedLoader.may_be_replaced if is_new and self.loads_in_background else TimedLoader.is_free
+        timed = self.registry.find_or_add(TimedLoader, origin.chain, is_free, identity)
         if timed:
             by_owner = self.registry.by_owner
             former_id = timed.owner_id

@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.obstacles import as_obstacle
+from dltui.frameworks.stages import Stages
+from dltui.model.errors import one_line
 from dltui.probe.job.stand_in import timed_call
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
-from dltui.probe.safety.patching import transparent
+from dltui.probe.safety.faults import raise_if_the_jobs
+from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.commands import LoaderChange
-from dltui.protocol.events import Spelling
+from dltui.protocol.events import LoaderTraits, Spelling
 from dltui.protocol.promises import Promise, at_least, weakest
 from dltui.protocol.records import When, answer_to
 
 
 class Changing(Protocol):
+    @property
+    def loads_in_background(self) -> bool: ...
+
+    def describe(self, loader: Any, stages: Stages) -> None: ...
+    def count(self, batch: Any) -> int: ...
     def settings(self, loader: Any) -> dict[str, int]: ...
     def judge(self, loader: Any, settings: dict[str, int]) -> Promise: ...
     def apply(self, loader: Any, settings: dict[str, int]) -> None: ...
+
+
+def traits_of(framework: Framework) -> LoaderTraits:
+    return {
+        "arguments": dict(framework.arguments),
+        "loader": framework.loader,
+        "can_be_held": bool(framework.iterated_at),
+    }
 
 
 class TimedLoader(WatchedLoader):
@@ -32,6 +48,7 @@ class TimedLoader(WatchedLoader):
         super().__init__(reporter, identity)
         self._requests: deque[LoaderChange] = deque(maxlen=1)
         self.owner_id = 0
+        self.stages = Stages(reporter)
         self._own: dict[str, int] = {}
         self._changes: dict[str, int] = {}
         self._promise: Promise | None = None
@@ -39,6 +56,10 @@ class TimedLoader(WatchedLoader):
     def is_free(self) -> bool:
         """One line may take turns with several loaders, so the end of an epoch does not free it."""
         return self.owner() is None
+
+    def may_be_replaced(self) -> bool:
+        """Whether a new iterator from the same line follows this one, which the job may not have let go of yet."""
+        return self.is_free() or (self.meter.has_delivered and self.meter.in_call_since is None)
 
     def take_up(self, loader: Any, framework: Framework, hooks: Changing) -> None:
         """One that the job makes anew in the same place gets the change of the one before, under the same promise."""
@@ -49,13 +70,27 @@ class TimedLoader(WatchedLoader):
         spellings = {
             name: Spelling(before=f"{framework.arguments[name]}=", takes_value=True, place=place) for name in self._own
         }
-        arguments = dict(framework.arguments)
-        self.reporter.tell_of(traits={"changeable": list(self._own), "spellings": spellings, "arguments": arguments})
+        self.reporter.tell_of(traits={"changeable": list(self._own), "spellings": spellings, **traits_of(framework)})
+        self.meter.count = hooks.count
         self.meter.expect_epoch()
         if self._changes and self._promise:
             self._carry_change_over(loader, self._promise)
         self._describe(loader)
         self.note_where_iterated()
+        if hooks.loads_in_background:
+            self.reporter.tell_of(traits={"loads_in_background": True})
+            self.describe_stages()
+
+    def describe_stages(self) -> None:
+        """Asks the framework for them anew."""
+        self.stages.close()
+        stages = self.stages = Stages(self.reporter)
+        try:
+            self._hooks.describe(self.owner(), stages)
+        except Exception as error:
+            raise_if_the_jobs(error)
+            stages.unexposed = f"Not all of its stages are seen: it is not built as dltui expects ({one_line(error)})."
+        stages.watch().tell()
 
     def _carry_change_over(self, loader: Any, promised: Promise) -> None:
         try:
@@ -76,10 +111,18 @@ class TimedLoader(WatchedLoader):
         self._requests.append(change)
 
     @transparent
-    def next_batch(self, advance: Callable[[], Any]) -> Any:
+    def next_batch(self, advance: partial[Any]) -> Any:
         if self._requests:
             self.reporter.connection.guarded(lambda: self._decide(self._requests.pop()))
-        return timed_call(self, advance)
+        try:
+            if self.meter.calls_in_epoch < self.meter.plain_until:
+                return self.plain.plain_call(partial.__call__, advance)
+            if self._hooks.loads_in_background:
+                return self.call(advance)
+            return timed_call(self, advance)
+        except BaseException as error:
+            hide_hooks(error)
+            raise
 
     def _decide(self, change: LoaderChange) -> None:
         loader, settings = self.owner(), change["settings"]

@@ -180,6 +180,24 @@ class StaleEdits(TypedDict):
     """Whether new workers have since been given the edits."""
 
 
+RunsIn = Literal["python", "native", "processes"]
+"""Python's threads, which share the GIL; threads that need no GIL; or other processes."""
+
+
+class StageFacts(TypedDict, total=False):
+    """What a framework says of one stage of its loader. Empty text is what it does not say."""
+
+    runs_in: RunsIn
+    setting: str
+    """The argument that gives it more threads."""
+    advice: str
+    """How to give it more, where no argument does."""
+    queue_setting: str
+    """The argument that sizes the queue behind it."""
+    line: str
+    """Where the user's function for it begins."""
+
+
 class LoaderTraits(TypedDict, total=False):
     iterable: bool
     sequential: bool
@@ -204,6 +222,19 @@ class LoaderTraits(TypedDict, total=False):
     """For those settings whose origin could be told."""
     arguments: dict[str, str]
     """Its framework's names for dltui's settings, if it is no DataLoader."""
+    loader: str
+    """What its framework calls it, if it is no DataLoader."""
+    can_be_held: bool
+    """Whether a command can be stopped at such a loader, as `dltui verify` needs."""
+    loads_in_background: bool
+    """Its calls wait for threads, processes or native code."""
+    stages: dict[str, StageFacts]
+    settings: dict[str, Value]
+    """In its framework's own words."""
+    unexposed: str
+    """A sentence on what its framework does not tell."""
+    instead_of_threads: str
+    """A sentence on how its framework loads in processes."""
     obstacle_to_workers: ObstacleToWorkers
     world_size: int
     """How many ranks its job has, on all machines."""

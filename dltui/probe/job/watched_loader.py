@@ -68,7 +68,7 @@ class WatchedLoader:
         self._steps = StepTimer(reporter)
         self.plain = PlainCalls(self.meter, self._steps, source)
         self._gpu = GpuEvents(reporter) if os.environ.get(GPU_EVENTS_VARIABLE) else None
-        self._has_plain_calls = identity.kind in ("iterable", "dataloader") and self._gpu is None
+        self._has_plain_calls = identity.kind != "function" and self._gpu is None
         if identity.kind == "iterable":
             reporter.is_in_loading_call = lambda: self.meter.in_call_since is not None
         self._opened_at: SourceLine | None = None

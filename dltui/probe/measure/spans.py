@@ -118,12 +118,15 @@ def span(name: str) -> AbstractContextManager[None]:
     return _UsersSpan(reporter, str(name))
 
 
-class _Mark(Span):
+class Mark(Span):
     """It only tells stack samples which stage they are in."""
+
+    def __init__(self, reporter: Reporter, name: str) -> None:
+        super().__init__(reporter, name)
+        self._inner_wall = self._inner_cpu = 0
 
     def __enter__(self) -> None:
         self._outer, current.span = current.span, self
-        self._inner_wall = self._inner_cpu = 0
 
     def __exit__(self, *_: object) -> None:
         current.span = self._outer
@@ -134,12 +137,12 @@ def sampled_span(name: str) -> AbstractContextManager[None]:
     if (reporter := current.reporter or _fallback) is None:
         return _IDLE
     if not (weight := current.weight):
-        return _Mark(reporter, name)
+        return Mark(reporter, name)
     current.sampled_spans += 1
     return Span(reporter, name, weight=weight)
 
 
-class _Wait(Span):
+class Wait(Span):
     def _record(self, wall: int, cpu: int) -> None:
         pass
 
@@ -149,7 +152,7 @@ def waiting() -> AbstractContextManager[None]:
     reporter = active_reporter()
     if reporter is None:
         return _IDLE
-    return _Wait(reporter, "")
+    return Wait(reporter, "")
 
 
 def carried(work: Callable[..., T]) -> Callable[..., T]:
