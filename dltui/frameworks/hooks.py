@@ -71,7 +71,7 @@ class Hooks:
             patches.wrap(made_by or kind, "__iter__", self._open)
 
     def describe(self, loader: Any, stages: Stages) -> None:
-        """Add the stages of a loader that loads in the background. It is called before the loader's first timed call."""
+        """Add the stages of a loader that loads in the background. It is called before its first timed call."""
 
     def count(self, batch: Any) -> int:
         """The samples in a batch. It must not wait for a device."""

@@ -31,7 +31,7 @@ class _Whole(Protocol):
 
 class _Nest(threading.local):
     weight: int | None = None
-    """How many calls this thread's outermost stage stands for. Those inside it follow suit, or shares would not add up."""
+    """How many calls this thread's outermost stage stands for. Those inside it follow suit, so that shares add up."""
     spans = 0
     failure: int | None = None
     """The `id` of the error that is on its way out through this thread's stages."""
@@ -111,7 +111,7 @@ class Stage:
 
     @transparent
     def wait(self, work: Callable[..., Any], *args: Any) -> Any:
-        """Calls `work(*args)`, which only waits for other threads. It counts for no stage, and its stacks are not read."""
+        """Calls `work(*args)`, which only waits for other threads. It counts for no stage, and gives no stacks."""
         thread, busy = threading.get_ident(), self._reporter.busy
         outer_busy = busy.pop(thread, None)
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -86,13 +86,22 @@ class Stages:
         """Have this called before each report, to pass on what the library has measured itself."""
         self._polls.append(read)
 
+    def sample_threads(self, threads: Callable[[], Mapping[int, str]]) -> None:
+        """For threads that began before the hooks: `threads` gives each one's `ident`, with its stage's name or "".
+
+        Their stacks give the line at fault. It must take no lock and make no system call.
+        """
+        self.reporter.unmarked_threads = threads
+
     def watch(self) -> Stages:
+        self.reporter.has_stages = True
         self.reporter.gauges.append(self)
         return self
 
     def close(self) -> None:
         """The loader has ended, or another has taken its place."""
         self._pid = None
+        self.reporter.unmarked_threads = dict
         self.reporter.remove_gauge(self)
 
     def sample(self) -> None:

@@ -82,9 +82,11 @@ CounterName = Literal[
     "tokens.needed",  # the slots, had each batch been padded only to its longest row
     "tokens.beside_images",  # the slots of captions and boxes
     "weighed.slots",  # only in sessions of earlier releases: `weighed.tokens` with their padding
-    # The threads of an SPDL pipeline.
+    # The threads of a pipeline's stages.
     "pipeline.own_cpu",
     "pipeline.delay",
+    "pipeline.stacks",  # Stack samples of the threads in its stages.
+    "pipeline.in_python",  # Those that stood between two operations, and so were made to give up the GIL.
     # What workers send to the consumer.
     "handoff.batches",
     "handoff.tensors",

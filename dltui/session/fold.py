@@ -380,6 +380,9 @@ def _note_slow(trial: Trial, found: list[SlowSample]) -> None:
 def _setup(trial: Trial, event: events.Setup) -> None:
     traits = cast(events.LoaderTraits, convert(event["traits"], dict))
     convert([traits.get("stage_order", []), traits.get("changeable", [])], list[list[str]])
+    convert([traits.get("loader", ""), traits.get("unexposed", ""), traits.get("instead_of_threads", "")], list[str])
+    convert(traits.get("stages", {}), dict[str, dict[str, str]])
+    convert(traits.get("settings", {}), dict[str, events.Value])
     trial.traits = {**trial.traits, **traits}
     for name, line in convert(event["sites"], dict[str, str]).items():
         trial.sites[bounded_name(trial.sites, name, _MOST_NAMES)] = line

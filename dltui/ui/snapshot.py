@@ -84,6 +84,10 @@ class Focus:
     work_shares: tuple[tuple[str, float, str | None], ...] = ()
     """Name, share and line, in pipeline order."""
     code: Mapping[str, str] = field(default_factory=dict)
+    own_settings: Mapping[str, object] = field(default_factory=dict)
+    """In the words of the loader's framework."""
+    unexposed: str = ""
+    """What that framework does not tell."""
     outlooks: Mapping[str, Mapping[Any, Prediction]] = field(default_factory=dict)
     """By setting, what other values would give. The first is the one most worth showing."""
     answer: Answer | None = None

@@ -198,6 +198,8 @@ class SnapshotBuilder:
             cores=trial.cores or entry.node.machine.cores,
             declared=self._declared[1],
             flow=trial.flow,
+            own_settings=trial.traits.get("settings", {}),
+            unexposed=trial.traits.get("unexposed", ""),
             failures=tuple(trial.failures),
             slowest=tuple(trial.slowest),
             stacks=dict(trial.stacks),

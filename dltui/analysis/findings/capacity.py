@@ -7,8 +7,9 @@ from typing import Literal
 
 from dltui.analysis.advice import advised_workers, most_useful_workers
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.own_words import is_described, more_threads, shares_the_gil
 from dltui.analysis.forecast import Change
-from dltui.analysis.stages import bottleneck, stages_of
+from dltui.analysis.stages import HARDLY_WAITS, bottleneck, stages_of
 
 # Workers with data that fetch for less of their time are not what the job is short of.
 MOSTLY_IDLE = 0.4
@@ -20,6 +21,9 @@ _PAST_IF_DELAYED = 1.9
 _ONE_CORE = (0.7, 1.25)
 # Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
+# Python gives up the GIL between operations only when it is made to, so a stack that stands there was holding it.
+_OFTEN_IN_PYTHON = 0.3
+_LEAST_STACKS = 8
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,12 @@ class Shortage:
     """Of a pipeline."""
     threads: float = 0
     blocked_share: float = 0
+    is_unseen: bool = False
+    """Whether it is unknown if the loading computes or waits."""
 
 
 def shortage(facts: Evidence) -> Shortage:
-    if facts.trial.flow:
+    if facts.trial.flow or is_described(facts):
         return _of_a_pipeline(facts)
     if not facts.wall or facts.worker_load < MOSTLY_IDLE:
         return Shortage(None)
@@ -82,8 +88,10 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
     stages = {stage.name: stage for stage in stages_of(facts.trial, facts.totals)}
     name = bottleneck(facts.trial.flow, {name: stage.busy_threads for name, stage in stages.items()}, facts.wait)
     if name is None:
-        return Shortage(None)
+        return _of_unseen_work(facts)
     stage, threads = stages[name], facts.trial.flow[name]
+    if not (stage.totals.cpu_slices or shares_the_gil(facts, name)):
+        return _of_unseen_work(facts, name, stage.busy_threads or 0)
     # Time spent waiting for a core counts as computing. Otherwise it would look like waiting for storage.
     delay_ns = facts.totals.count("pipeline.delay")
     delayed = delay_ns / max(facts.totals.count("pipeline.own_cpu"), 1)
@@ -94,13 +102,35 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
     cores_wanted = (facts.cpu * facts.totals.ns + delay_ns) / running_ns
     if cores_wanted >= 0.85 * facts.cores or (facts.pool.free < 0.08 * facts.pool.cores and computing > 0.15):
         return Shortage("cores", name, all_busy * facts.pool.ranks)
-    if (all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, cores_wanted):
+    in_python = cores_wanted
+    if is_described(facts):  # The step and the library's native threads take cores too, and no GIL.
+        own = (each.totals.cpu_ns for each in stages.values() if shares_the_gil(facts, each.name))
+        in_python = (1 + delayed) * sum(own) / running_ns if shares_the_gil(facts, name) else 0
+    if (all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, in_python):
         return Shortage("the GIL", name, max(all_busy, threads))
     if threads == 1 and busy < 0.25:
-        return Shortage(None)
+        return _of_unseen_work(facts)
+    if computing >= 0.5 and shares_the_gil(facts, name) and _holds_the_gil(facts):
+        return Shortage("the GIL", name, threads)
     if computing < 0.5:
         return Shortage("storage", name, blocked_share=1 - computing)
     return Shortage("workers", name, blocked_share=1 - computing)
+
+
+def _holds_the_gil(facts: Evidence) -> bool:
+    stacks = facts.totals.count("pipeline.stacks")
+    return stacks >= _LEAST_STACKS and facts.totals.count("pipeline.in_python") >= _OFTEN_IN_PYTHON * stacks
+
+
+def _of_unseen_work(facts: Evidence, stage: str = "", busy: float = 0) -> Shortage:
+    """The work's own CPU time is unknown, so only that of the whole job can tell. `busy` threads are in the stage."""
+    if not is_described(facts) or facts.wait < HARDLY_WAITS:
+        return Shortage(None)
+    if facts.cpu >= 0.85 * facts.cores:
+        return Shortage("cores", stage)
+    if facts.cpu < 0.5 * busy and not facts.saturated:
+        return Shortage("storage", stage, blocked_share=1 - facts.cpu / busy)
+    return Shortage("workers", stage, is_unseen=True)
 
 
 def has_far_too_many(facts: Evidence, threads: float) -> bool:
@@ -141,6 +171,8 @@ def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
 def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:
     """Advice on how to get more workers or threads, and the change that it makes."""
     knobs = facts.trial.knobs
+    if is_described(facts):
+        return more_threads(facts, short.stage, computes=short.of == "workers"), None
     if short.stage:
         now = facts.trial.flow[short.stage]
         return f"Raise the concurrency of {short.stage} from {now}, and num_threads with it.", None
@@ -149,6 +181,8 @@ def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:
             return f"Raise threads from {knobs['threads']}.", None
         if short.of == "storage":
             return "Load ahead on several threads.", None
+        if "loader" in facts.trial.traits:
+            return "Load ahead on several processes.", None
         return "Load ahead on several processes, as a DataLoader's workers do.", None
     workers = wanted_workers(facts)
     advice = facts.how_to_set("workers", workers)

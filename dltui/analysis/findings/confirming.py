@@ -18,7 +18,7 @@ from dltui.session.reading import Entry
 PLACEHOLDER = "COMMAND"
 _LONGEST_OFFERED = 400
 _PLAIN_WORDS = re.compile(r"[\w@%+=:,./-]+( [\w@%+=:,./-]+)*")
-# Of any other kind, such as a function or a pipeline, `verify` and `check` see little or nothing.
+# Any other loader says whether it can be held. Of a function, `verify` and `check` see nothing.
 _CAN_BE_HELD = ("dataloader", "command")
 
 
@@ -122,7 +122,7 @@ def confirmation_of(way: Confirm, entry: Entry, job: Job) -> Confirmation | None
     start = _start_of_job(entry, job) if entry.node.mode == "run" else _start_of_profile(entry)
     if start is None:
         return None
-    if entry.trial.kind not in _CAN_BE_HELD:
+    if not entry.trial.traits.get("can_be_held", entry.trial.kind in _CAN_BE_HELD):
         way = Confirm.NEXT_RUN
     words = _words(start.typed, entry)
     folder = start.folder if words and _can_be_pasted(start.folder) else ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dltui.analysis import activities
 from dltui.analysis.attribution import Part
 from dltui.analysis.findings.evidence import Evidence
+from dltui.analysis.findings.own_words import facts_of_stage, is_described
 from dltui.analysis.line_work import Work, has_long_lists, taken_one_by_one, work_at
 from dltui.model.stack_samples import COLLATE, FETCH
 from dltui.model.units import percent
@@ -35,8 +36,10 @@ class Cure:
     is_needless: bool = False
 
 
-def costliest(facts: Evidence, blocked: bool = False) -> Part | None:
-    """The part with the most CPU time, or time off the CPU."""
+def costliest(facts: Evidence, blocked: bool = False, stage: str = "") -> Part | None:
+    """The part with the most CPU time, or time off the CPU. A pipeline's is in the `stage` that holds it back."""
+    if of_stage := [part for part in facts.parts if part.stage == stage]:
+        return max(of_stage, key=lambda part: part.share)
     if blocked:
         return max(facts.parts, key=lambda part: (part.of_blocked, part.share), default=None)
     return max(facts.parts, key=lambda part: (part.of_computing, part.share), default=None)
@@ -68,6 +71,8 @@ def line_of(facts: Evidence, part: Part | None) -> str | None:
         return part.line
     if part and part.stage == COLLATE:
         return facts.site("collates", "made")
+    if is_described(facts):
+        return facts_of_stage(facts, part.stage if part else "").get("line") or facts.site("loads", "made", "iterated")
     return facts.site("loads", "made")
 
 

@@ -279,7 +279,8 @@ class Evidence(Measures):
     def gain_without(self, share: float) -> float | None:
         """The ceiling for a fix that takes this share of the loading away."""
         share = self._at_most(share)
-        if not (self.workers or self.trial.flow) and self.has(Figure.WAIT_SHARE):
+        in_background = self.workers or self.trial.flow or self.trial.traits.get("loads_in_background")
+        if not in_background and self.has(Figure.WAIT_SHARE):
             share *= self.wait + self._step_held_up  # The calls do the loading, and the step's own work stays.
         return self.gain_without_time(share)
 

@@ -118,6 +118,8 @@ class Model:
             )
         if feeding := self._job.feeding(self._entry):
             return f"{feeding.through} calls this loader, so its calls do not show the training's step"
+        if facts.trial.traits.get("loads_in_background") and not facts.trial.flow.keys() & facts.totals.stages.keys():
+            return "its library does not tell what its stages cost"
         timed_ns = facts.totals.count("fetch.wall") if facts.workers else facts.wall
         if not (facts.trial.flow or timed_ns) or facts.totals.cpu_cores is None:
             return "what the loading costs has not been measured"

@@ -96,8 +96,12 @@ class Retuner:
 
     def _chosen(self, wanted: str | None) -> str:
         """By default the training loader, or the one that has been used most."""
-        in_use = (each.ingest.trial for each in self._job.loaders.values())
+        in_use = [each.ingest.trial for each in self._job.loaders.values()]
         trials = [trial for trial in in_use if trial.kind == "dataloader" or trial.traits.get("changeable")]
+        if not trials and (other := next((each for each in in_use if "loader" in each.traits), None)):
+            settings = other.traits.get("settings") or other.traits.get("arguments", {}).values()
+            edit = f"edit {', '.join(settings)} in the script" if settings else "edit the script"
+            raise UsageError(f"the job's {other.traits['loader']} cannot be changed while it runs: {edit}, and restart")
         if not trials:
             raise UsageError("the job is not using a DataLoader yet")
         matching = [each for each in trials if each.loader == wanted]

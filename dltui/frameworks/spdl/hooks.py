@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from time import perf_counter_ns
 from typing import Any
 
 from dltui.frameworks.hooks import Hooks
 from dltui.frameworks.spdl.spec import SPDL_MODULE
 from dltui.frameworks.spdl.timing import hook_pipelines, tap_of
+from dltui.frameworks.stage import Stage
+from dltui.frameworks.stages import Stages
+from dltui.frameworks.timed_loader import traits_of
 from dltui.model.loader_names import LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.stand_in import stand_in
@@ -21,7 +25,7 @@ from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.transport.reporter import Reporter
 
 _SUBPROCESS_MODULE = f"{SPDL_MODULE}._iter_utils._subprocess"
-_OPENERS = (hook_pipelines.__module__, stand_in.__module__)
+_OPENERS = (hook_pipelines.__module__, Stage.__module__, stand_in.__module__)
 
 
 def _is_free(loader: WatchedLoader) -> bool:
@@ -34,7 +38,27 @@ def _is_in_another_loader() -> bool:
     return any(frame.f_globals.get("__name__") in _OPENERS for frame in outward(sys._getframe()))
 
 
+def _threads_of(loop: Any) -> dict[int, str]:
+    """Those that run the stages' functions and the source."""
+    fields = attributes(loop)
+    threads = [*tuple(attributes(fields.get("_executor")).get("_threads", ())), fields.get("_thread")]
+    return {ident: "" for each in threads if (ident := attributes(each).get("_ident"))}
+
+
 class SpdlHooks(Hooks):
+    loads_in_background = True
+
+    def describe(self, loader: Any, stages: Stages) -> None:
+        """Only for a pipeline that is older than the hooks. The others are tapped as they are built."""
+        stages.unexposed = (
+            "Its stages and queues are not timed, as it was built before dltui came. The next one's will be."
+        )
+        loop = attributes(attributes(loader).get("_impl"))["_event_loop"]
+        if threads := attributes(attributes(loop).get("_executor")).get("_max_workers"):
+            stages.settings = {"num_threads": threads}
+        held = weakref.ref(loop)
+        stages.sample_threads(lambda: _threads_of(held()))
+
     def install(self, module: str, patches: Patches) -> None:
         hook_pipelines(patches, self._reporter_for)
         patches.wrap(sys.modules[SPDL_MODULE].Pipeline, "get_item", self._get_item)
@@ -79,10 +103,11 @@ class SpdlHooks(Hooks):
         loader.belongs_to(None)
         loader.meter.expect_epoch()
         loader.announce({}, Warmup.usual())
+        loader.reporter.tell_of(traits=traits_of(self.framework))
         return loader.reporter
 
     def _watching(self, pipeline: Any) -> WatchedLoader | None:
-        tap = None if this_process.is_worker else tap_of(pipeline)
+        tap = None if this_process.is_worker or self.registry.connection.lost else tap_of(pipeline)
         for loader in self.registry.loaders:
             if tap and loader.reporter is tap.reporter:
                 loader.belongs_to(pipeline)
@@ -91,6 +116,9 @@ class SpdlHooks(Hooks):
 
     @transparent
     def _get_item(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
-        if (loader := self._watching(pipeline)) is None:
+        loader = self._watching(pipeline)
+        if loader is None and self.registry.joins_late:
+            loader = self.timed(pipeline)
+        if loader is None:
             return original(pipeline, *args, **kwargs)
         return loader.call(original, pipeline, *args, ends=EOFError, **kwargs)

@@ -12,5 +12,5 @@ class Spdl(Framework):
     hooks = "dltui.frameworks.spdl.hooks:SpdlHooks"
     trial_hooks = "dltui.frameworks.spdl.trial:SpdlTrialHooks"
     iterated_at = (f"{SPDL_MODULE}._pipeline:PipelineIterator.__next__",)
-    can_join_late = False  # Its stages are timed by hooks that go in as a pipeline is built.
+    entered_at = f"{SPDL_MODULE}._pipeline:PipelineIterator._epoch_ended"
     waits_in = (f"{SPDL_MODULE}:get_item",)

@@ -15,78 +15,33 @@ from typing import Any
 
 from dltui.frameworks.spdl.queues import QueueMeter
 from dltui.frameworks.spdl.spec import SPDL_MODULE
+from dltui.frameworks.stage import Stage
 from dltui.probe.measure import stack_marks
-from dltui.probe.measure.spans import Span, current
 from dltui.probe.measure.thread_times import PipelineThreads
-from dltui.probe.safety.inspecting import as_path, attributes, class_attribute, describe_error
+from dltui.probe.safety.inspecting import attributes, class_attribute
 from dltui.probe.safety.patching import Patches, hide_hooks, transparent
 from dltui.probe.transport.reporter import Reporter
 
 _TAP = "_dltui_tap"
 
 
-def _path_in(item: Any) -> str | None:
-    return as_path(attributes(item).get("path", item))
-
-
-class _Stage:
-    """SPDL's task time includes waiting for a thread, so where it can be, the operation itself is timed."""
-
-    def __init__(self, reporter: Reporter, name: str, threads: PipelineThreads) -> None:
-        self._reporter = reporter
-        self._name = name
-        self._threads = threads
-
+def _timed_generator(stage: Stage, op: Callable[[Any], Any]) -> Callable[[Any], Iterator[Any]]:
     @transparent
-    def _run(self, work: Callable[[Any], Any], argument: Any, item: Any, calls: int = 1) -> Any:
-        self._threads.include_caller()
-        outer, current.reporter = current.reporter, self._reporter
-        timing = Span(self._reporter, self._name, calls)
-        thread, began = threading.current_thread().name, perf_counter_ns()
-        self._reporter.busy[threading.get_ident()] = f"{self._name} ({thread})", began
+    def timed(item: Any) -> Iterator[Any]:
         try:
-            with timing:
-                try:
-                    return work(argument)
-                except StopIteration:
-                    timing.calls = 0
-                    raise
-        except Exception as error:
-            if not isinstance(error, StopIteration):
-                self._fail(error, item)
+            yield from stage.steps(stage.run(op, item, item=item), item, calls_each=0)
+        except BaseException as error:
+            hide_hooks(error)
             raise
-        finally:
-            self._reporter.busy.pop(threading.get_ident(), None)
-            self._reporter.add_slice(thread, self._name, began)
-            current.reporter = outer
 
-    def _fail(self, error: Exception, item: Any) -> None:
-        index = item if type(item) is int else None
-        self._reporter.connection.guarded(
-            lambda: self._reporter.add_failure(self._name, describe_error(error), index, _path_in(item))
-        )
+    return timed
 
-    def function(self, op: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        @transparent
-        def timed(item: Any) -> Any:
-            try:
-                return self._run(op, item, item)
-            except BaseException as error:
-                hide_hooks(error)
-                raise
 
-        return timed
+class _TaskHook:
+    """For coroutines and other processes, whose CPU time cannot be told apart. It includes waiting for a thread."""
 
-    def generator(self, op: Callable[[Any], Any]) -> Callable[[Any], Iterator[Any]]:
-        @transparent
-        def timed(item: Any) -> Iterator[Any]:
-            try:
-                yield from _TimedSteps(self._run(op, item, item), self, item, calls_each=0)
-            except BaseException as error:
-                hide_hooks(error)
-                raise
-
-        return timed
+    def __init__(self, reporter: Reporter, stage: Stage) -> None:
+        self._reporter, self._stage = reporter, stage
 
     @contextlib.asynccontextmanager
     async def stage_hook(self) -> AsyncIterator[None]:
@@ -94,7 +49,6 @@ class _Stage:
 
     @contextlib.asynccontextmanager
     async def task_hook(self, input_item: Any = None) -> AsyncIterator[None]:
-        """For coroutines and other processes, whose CPU time cannot be told apart."""
         began, calls = perf_counter_ns(), 1
         try:
             yield
@@ -102,42 +56,19 @@ class _Stage:
             calls = 0
             raise
         except Exception as error:
-            self._fail(error, input_item)
+            self._stage.fail(error, input_item)
             raise
         finally:
-            self._reporter.add_span((self._name, began, perf_counter_ns() - began, None, calls, 1))
-
-
-class _TimedSteps:
-    """An iterator with its steps timed. It has the other attributes of the real one, such as `close`."""
-
-    def __init__(self, iterator: Iterator[Any], stage: _Stage, item: Any = None, calls_each: int = 1) -> None:
-        self._timed = iterator, stage, item, calls_each
-
-    def __iter__(self) -> _TimedSteps:
-        return self
-
-    @transparent
-    def __next__(self) -> Any:
-        iterator, stage, item, calls_each = self._timed
-        try:
-            return stage._run(next, iterator, item, calls_each)
-        except BaseException as error:
-            hide_hooks(error)
-            raise
-
-    @transparent
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._timed[0], name)
+            self._reporter.add_span((self._stage.name, began, perf_counter_ns() - began, None, calls, 1))
 
 
 class _TimedSource:
-    def __init__(self, source: Any, stage: _Stage) -> None:
+    def __init__(self, source: Any, stage: Stage) -> None:
         self._source, self._stage = source, stage
 
     @transparent
     def __iter__(self) -> Iterator[Any]:
-        return _TimedSteps(iter(self._source), self._stage)
+        return self._stage.steps(iter(self._source))
 
     def __repr__(self) -> str:
         return repr(self._source)
@@ -163,15 +94,20 @@ class PipelineTap:
         self.pipeline: Callable[[], Any] = lambda: self
         self.stopped_at: int | None = None
         self._queues: list[QueueMeter] = []
-        self._threads = PipelineThreads()
+        self.threads = PipelineThreads()
         self._announced = False
 
-    def instrument(self, node: Any) -> _Stage | None:
+    @property
+    def are_watched(self) -> bool:
+        return not self.reporter.connection.lost
+
+    def instrument(self, node: Any) -> _TaskHook | None:
         """Returns a task hook for the node, if it needs one."""
         config, kind = node.cfg, type(node.cfg).__name__
         wanted = "source" if kind == "SourceConfig" else str(node.info.stage_name)
         name = next(each for each in (wanted, *(f"{wanted} {n}" for n in range(2, 999))) if each not in self.flow)
-        self.flow[name], stage = node.info.concurrency or 1, _Stage(self.reporter, name, self._threads)
+        self.flow[name], stage = node.info.concurrency or 1, Stage(self, name, 1, {})
+        stage.times_every_call = True  # Its counts are to agree with SPDL's own.
         if hasattr(node, "output_queue"):
             self._queues.append(QueueMeter(f"{name}_queue", node.output_queue, kind == "SinkConfig"))
         if kind == "SourceConfig":
@@ -183,10 +119,10 @@ class PipelineTap:
             # A subclass, such as the interpreter pool, may pickle the operation and run it elsewhere.
             in_threads = executor is None or type(executor) is ThreadPoolExecutor
             if in_threads and not _is(op, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
-                timed = stage.generator(op) if _is(op, inspect.isgeneratorfunction) else stage.function(op)
+                timed = _timed_generator(stage, op) if _is(op, inspect.isgeneratorfunction) else stage.function(op)
                 node.cfg = _with(config, _args=_with(config._args, op=timed))
                 return None
-        return stage
+        return _TaskHook(self.reporter, stage)
 
     def sample(self) -> None:
         pass
@@ -195,7 +131,7 @@ class PipelineTap:
         if not self._announced:
             self._announced = True
             reporter.emit({"type": "flow", "flow": self.flow})
-        self._threads.report(reporter)
+        self.threads.report(reporter)
         # The next epoch's pipeline may be running already, and time must not count for both.
         stopped_at = self.stopped_at
         reporter.emit(

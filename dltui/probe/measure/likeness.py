@@ -9,6 +9,7 @@ from typing import Any
 from dltui.probe.safety.inspecting import (
     SCALARS,
     attributes,
+    family_of,
     fields_of,
     if_imported,
     is_among,
@@ -66,6 +67,10 @@ def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
         if not is_telling:
             return None
         return lambda other: type(other) is kind and other.ndim > 0 and len(other) == samples
+    if family_of(batch) == "array":
+        if length_of(batch) != samples:
+            return None
+        return lambda other: type(other) is kind and tuple(other.shape)[:1] == (samples,)
     by_field = _of_container(batch, samples, depth) if depth < _DEPTH else None
     if not is_among(kind, (list, tuple)) or len(batch) != samples:
         return by_field

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from itertools import takewhile
 from types import CodeType, FrameType
@@ -21,9 +20,10 @@ from dltui.model.stack_samples import (
     StackSample,
 )
 from dltui.probe.measure import stack_marks
+from dltui.probe.measure.device_waits import may_wait_for_a_device
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
-from dltui.probe.safety.callees import compiled_callee, is_being_entered, is_between_operations
+from dltui.probe.safety.callees import compiled_callee, is_being_entered
 from dltui.probe.safety.code_cache import identity_of
 from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.frames import module_of
@@ -41,7 +41,8 @@ _ONLY_PASSES_ON = (MODULE_CALL, "torch.utils._contextlib", "torch._jit_internal"
 _APPLIES = ("__call__", "forward")
 _TRANSFORM_LIBRARIES = ("torchvision.transforms", "torchaudio.transforms", "kornia.augmentation")
 _LEARNING = ("torch.autograd.graph", "torch.optim.")
-_MAY_TAKE_TENSORS = ("", "torch", "builtins")  # `float(loss)` waits for the GPU too.
+
+Reading = tuple[StackSample, list[SourceLine]]
 
 
 class Frame(NamedTuple):
@@ -145,16 +146,6 @@ def _inside_loading(stack: list[LiveFrame], area: str) -> list[LiveFrame]:
     return stack[: next(fetches, len(inside))]
 
 
-def _may_wait_for_a_gpu(innermost: LiveFrame) -> bool:
-    """Whether the process has started CUDA, and code that handles tensors is in an operation which may take one."""
-    code, offset, live = innermost
-    has_started = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
-    if not (has_started and has_started()) or is_between_operations(code, offset):
-        return False
-    handles_tensors = frames.is_users(code.co_filename) or "torch" in live.f_globals
-    return handles_tensors and compiled_callee(code, offset, live.f_globals).partition(".")[0] in _MAY_TAKE_TENSORS
-
-
 def _with_compiled_call(frame: Frame, seen: LiveFrame) -> Frame:
     """Functions such as `len` are left out, as they are a part of plain Python."""
     callee = compiled_callee(seen.code, seen.offset, seen.frame.f_globals)
@@ -213,7 +204,10 @@ def _line_at_work(inward: list[Frame]) -> int | None:
     """The user's innermost frame. If the dataset is an installed one, its package's innermost."""
     written = {at: frame for at, frame in enumerate(inward) if not frame.is_generated}
     own = [at for at, frame in written.items() if frame.is_users]
-    packages = {at: frame.module.partition(".")[0] for at, frame in written.items()}
+    loaders = tuple(stack_marks.background_loaders)
+    packages = {
+        at: each.module.partition(".")[0] for at, each in written.items() if not each.module.startswith(loaders)
+    }
     outermost = next((package for package in packages.values() if package != "torch"), "torch")
     installed = [at for at, package in packages.items() if package == outermost and package not in _BUILDING_BLOCKS]
     if own or installed:
@@ -271,15 +265,23 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
     ]
 
 
-def read_stack(
-    stack: list[LiveFrame], area: str, open_stage: str | None
-) -> tuple[StackSample, list[SourceLine]] | None:
+def read_unmarked_stack(stack: list[LiveFrame], stage: str) -> Reading | None:
+    """For a library's thread, whose loading begins at no hook. None unless it is in the user's code."""
+    own = [at for at, each in enumerate(stack) if frames.is_users(each.code.co_filename)]
+    return _read(stack[: own[-1] + 1], LOADING, stage) if own else None
+
+
+def read_stack(stack: list[LiveFrame], area: str, open_stage: str | None) -> Reading | None:
     """None if the thread is at work for the probe, or has just left the loading."""
     outward = stack if area == STEP else _inside_loading(stack, area)
+    has_left = area != STEP and len(outward) == len(stack)
+    return None if has_left else _read(outward, area, open_stage)
+
+
+def _read(outward: list[LiveFrame], area: str, open_stage: str | None) -> Reading | None:
     live = [each for each in reversed(outward) if each.code.co_filename != HOOK_FILE]
     inward = [_described(each) for each in live]
-    has_left = area != STEP and len(outward) == len(stack)
-    if has_left or not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
+    if not inward or any(each.module.startswith(PROBE_PACKAGES) for each in inward[-6:]):
         return None
     entering = ""
     if inward[1:] and inward[-1].is_users and inward[-2].is_users and is_being_entered(live[-1].code, live[-1].offset):
@@ -290,7 +292,7 @@ def read_stack(
     if at is not None and inward[at].function in _APPLIES and not inward[at].is_users:
         inward[at] = _with_own_class(inward[at], live[at])
     sample, lines = sample_of(inward, area, open_stage or "")
-    if sample.area == STEP and _may_wait_for_a_gpu(stack[0]):
+    if sample.area == STEP and may_wait_for_a_device(*outward[0]):
         sample = sample._replace(area=STEP_OR_GPU)
     if entering and sample.area not in STEP_AREAS:
         sample = sample._replace(entering=entering)

@@ -10,8 +10,9 @@ from dltui.model.stack_samples import LOADING, SAMPLER, STEP
 from dltui.probe.measure import stack_marks
 from dltui.probe.measure.helper_threads import continued, waits_for_threads
 from dltui.probe.measure.spans import open_stage
-from dltui.probe.measure.stack_reading import LiveFrame, live_stack, read_stack
+from dltui.probe.measure.stack_reading import LiveFrame, Reading, live_stack, read_stack, read_unmarked_stack
 from dltui.probe.safety import frames
+from dltui.probe.safety.callees import is_between_operations
 from dltui.probe.safety.snapshot import innermost_frames, stacks_are_safe
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
@@ -67,16 +68,31 @@ class StackGauge:
         return continued(stack, others, self._turn) or stack
 
     def _read(self) -> None:
-        if not ((reporter := self._reporter) and reporter.connection.stacks and (areas := self._areas(reporter))):
+        if not ((reporter := self._reporter) and reporter.connection.stacks):
             return
+        areas = self._areas(reporter)
         stages = {thread: open_stage(thread) for thread in areas}
-        found = [read_stack(self._stack_at_work(reporter, each, areas), areas[each], stages[each]) for each in areas]
+        for thread, area in areas.items():
+            stack = self._stack_at_work(reporter, thread, areas)
+            self._add(reporter, read_stack(stack, area, stages[thread]), stack, stages[thread])
+        for thread, stage in reporter.unmarked_threads().items():
+            if thread not in areas:
+                stack = live_stack(reporter.connection.stacks.get(thread, []))
+                self._add(reporter, read_unmarked_stack(stack, stage), stack, stage)
+
+    def _add(self, reporter: Reporter, found: Reading | None, stack: list[LiveFrame], stage: str | None) -> None:
+        if found is None:
+            return
+        (sample, lines), weight = found, reporter.connection.periods_passed
         elsewhere = tuple(stack_marks.background_loaders)
-        for sample, lines in filter(None, found):
-            if reporter.loads_in_consumer and any(call.startswith(elsewhere) for call in sample.calls):
-                continue
-            reporter.add_stack(sample.key, reporter.connection.periods_passed)
-            self._lines += lines
+        if reporter.loads_in_consumer and any(call.startswith(elsewhere) for call in sample.calls):
+            return
+        if reporter.has_stages and stage and sample.area == LOADING:
+            sample = sample._replace(stage=stage)
+            reporter.add_count("pipeline.stacks", weight)
+            reporter.add_count("pipeline.in_python", weight * is_between_operations(*stack[0][:2]))
+        reporter.add_stack(sample.key, weight)
+        self._lines += lines
 
     def sample(self) -> None:
         lines, self._lines = self._lines, []

@@ -72,6 +72,10 @@ class Reporter:
         """Whether to take the consumer for loading at any time, where its calls are too fast to mark each one."""
         self.is_in_loading_call: Callable[[], bool] = lambda: False
         """For a job's loader that loads within its calls. Plain calls leave no mark in `busy`."""
+        self.has_stages = False
+        """Whether its framework names the stage that each thread is in."""
+        self.unmarked_threads: Callable[[], Mapping[int, str]] = dict
+        """Threads that load without passing a hook, each with its stage. They are sampled while in the user's code."""
         self._stacks: list[tuple[str, int]] = []
         self._stage_order: list[str] = []
         self._told_lines: set[SourceLine] = set()

@@ -8,7 +8,7 @@ from typing import Any
 from dltui.analysis.stages import bottleneck
 from dltui.model import units
 from dltui.ui.drawing import charts
-from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe
+from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe, wrapped
 from dltui.ui.snapshot import Focus
 
 _CONSUMER = "consumer"
@@ -23,6 +23,12 @@ def milliseconds(ms: float | None) -> str:
 
 def _figures(width: int, **values: str) -> Line:
     return joined((figure(name, value, "text") for name, value in values.items() if value != units.ABSENT), width)
+
+
+def framework_notes(focus: Focus, width: int) -> list[Line]:
+    """The loader's settings in its framework's words, and what the framework does not tell."""
+    settings = "  ".join(f"{name}={value}" for name, value in focus.own_settings.items())
+    return wrapped(settings, width, "text") + wrapped(focus.unexposed, width, "muted")
 
 
 def draw_flow(focus: Focus, width: int) -> list[Line]:

@@ -18,7 +18,7 @@ from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tab_data import Subject, TabData
 from dltui.ui.tabs.call_tree import CallTree
-from dltui.ui.tabs.flow import draw_flow, milliseconds
+from dltui.ui.tabs.flow import draw_flow, framework_notes, milliseconds
 
 _LEAST_SHOWN = 0.005
 _SIDE_BY_SIDE = 160
@@ -108,13 +108,18 @@ class Stages(Tab):
             if seen:
                 seen.append([])
             return seen + wrapped(f"No stage is timed at this level. {snapshot.how_to_see_more}", width, "muted")
-        if focus is None or not (focus.summary["stages"] or focus.summary["queues"] or focus.summary["hot_lines"]):
-            return wrapped(
+        notes = framework_notes(focus, width) if focus else []
+        if focus is None or not (
+            focus.flow or focus.unexposed or any(focus.summary[each] for each in ("stages", "queues", "hot_lines"))
+        ):
+            return notes + wrapped(
                 "No stage has been timed yet. In your own code, `with dltui.span(name):` makes one.", width, "muted"
             )
         lines = _stage_table(focus.summary["stages"], width)
         if focus.flow:
             lines = [*draw_flow(focus, width), [], *lines]
+        if notes:
+            lines = [*notes, [], *lines]
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
         lines += _counters(focus, width) + _loading(focus, width)

@@ -18,6 +18,7 @@ from dltui.ui.drawing.tables import Column, table
 from dltui.ui.palette import Palette
 from dltui.ui.snapshot import Focus, Snapshot
 from dltui.ui.tab_data import Subject, TabData
+from dltui.ui.tabs.flow import framework_notes
 from dltui.ui.tabs.listings import loader_table
 
 _COLUMNS = (
@@ -128,6 +129,8 @@ class Workers(Tab):
             ranks = lanes.heat_map(rank_lanes, _window(focus, width), max(10, height // 2), _is_in_use(snapshot, focus))
             lines = [*heading(f"All {len(rank_lanes):,} ranks")[1:], *ranks, *heading(f"Rank {focus.row.rank}")]
         below: list[Line] = []
+        if notes := framework_notes(focus, width):
+            below += [[], *notes]
         if focus.processes:
             below += [[], *process_table(focus.processes, width)]
         if focus.processes and snapshot.mode == "run" and snapshot.running:

@@ -21,10 +21,8 @@ _ANY_WORK = 0.3
 _SIGN_OF_A_MODEL = 0.05
 _FORWARD_OVER_BACKWARD = 1.5
 _OF_A_MODEL = ("torch.nn.", "torch.autograd.", "torch.amp.", "torch._dynamo.", "torch._inductor.", "torch._functorch.")
-_ADVICE = (
-    "Make that line cheaper, or run it less often. "
-    "If it prepares the batch, move it into the dataset or collate_fn, where workers do it ahead."
-)
+_ADVICE = "Make that line cheaper, or run it less often. If it prepares the batch, move it into {}."
+_IN_A_DATALOADER = "the dataset or collate_fn, where workers do it ahead"
 _MAY_BE_FREE = (
     "No GPU figure is known, so this may cost nothing: it may overlap a GPU's work, or be a wait for one that spins. "
     "The GPU's utilisation, as nvidia-smi shows it, would tell."
@@ -50,7 +48,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.gpu_idle_in_step is None:
         evidence += f" {_MAY_BE_FREE}"
     gain = facts.job_gain(1 / max(1 - _lost(facts, share), 0.01))
-    yield Claim(CONSUMER, evidence, _ADVICE, gain, line=line)
+    other = facts.trial.traits.get("loader")
+    advice = _ADVICE.format(f"the {other}" if other else _IN_A_DATALOADER)
+    yield Claim(CONSUMER, evidence, advice, gain, line=line)
 
 
 def _lost(facts: Evidence, share: float) -> float:

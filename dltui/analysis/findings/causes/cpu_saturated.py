@@ -16,6 +16,7 @@ from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.cures import costliest, cure_for, how_to_cheapen, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import gain_of
+from dltui.analysis.findings.own_words import is_described
 from dltui.analysis.forecast import Change
 from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.model.units import percent, plural
@@ -27,6 +28,7 @@ _ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while t
 _MAY_NOT_HELP = "That may not help while the cores are full."
 _WOULD_CROWD = "Workers would take cores from the training, and may slow it."
 _NO_MORE_WORKERS = "Adding workers will not help."
+_NO_MORE_THREADS = "Adding threads will not help."
 _FIRST_WORKERS = 8
 
 
@@ -65,7 +67,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         return
     evidence += its_share
     gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
-    on_workers = _MOVE_AWAY if is_crowded else _NO_MORE_WORKERS
+    no_more = _NO_MORE_THREADS if is_described(facts) else _NO_MORE_WORKERS
+    on_workers = _MOVE_AWAY if is_crowded else no_more
     if facts.crowding.rules_out_workers and facts.workers < int(pool.cores / pool.ranks):
         evidence += f" The training's own threads could use {facts.step_cores_wanted:.1f} cores during each step."
         on_workers = _WOULD_CROWD
@@ -75,7 +78,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
 def _workers_to_try(facts: Evidence) -> int | None:
     """Cores that only look busy have room for more workers."""
     most = min(int(facts.pool.cores / facts.pool.ranks), _FIRST_WORKERS)
-    if not facts.is_job or facts.crowding.rules_out_workers or most < 2:
+    if not facts.is_job or is_described(facts) or facts.crowding.rules_out_workers or most < 2:
         return None
     if facts.trial.knobs.get("workers") == 0:
         workers = most

@@ -10,6 +10,7 @@ from dltui.analysis.findings.charts import (
     time_chart,
 )
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.own_words import is_described
 from dltui.analysis.findings.persistence import edit_between_epochs, is_seen_unedited
 from dltui.analysis.forecast import Change
 from dltui.analysis.from_outside import restart_share
@@ -32,7 +33,7 @@ class _Starts(NamedTuple):
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if facts.trial.flow:
+    if facts.trial.flow or is_described(facts):
         yield from _of_a_pipeline(facts)
         return
     starts = _timed_starts(facts) if facts.has(Figure.CALLS) else _seen_starts(facts)
@@ -120,6 +121,8 @@ def _of_a_pipeline(facts: Evidence) -> Iterator[Claim]:
         "Keep one running, with add_source(..., continuous=True).",
         facts.gain_without_time(share * facts.wait),
     )
+    if is_described(facts):
+        advice = "Keep one running: let the source repeat, and take each epoch's batches from the same iterator."
     yield Claim("epoch start", evidence, advice, gain, share, cure=Change(one_epoch=True))
 
 

@@ -1,4 +1,4 @@
-"""Several threads get only one core's work done."""
+"""Several threads get only one core's work done, or would."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import costliest, line_of, name_of
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.own_words import instead_of_threads
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -20,8 +21,11 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.workers > 1:
         threads += " in each worker"
     evidence = f"{threads} get one core's worth of work done between them, while {facts.pool.free:.1f} cores idle."
-    advice = "They take turns at the GIL. Use processes, or a library call that releases it."
-    part = costliest(facts)
+    advice = f"They take turns at the GIL. {instead_of_threads(facts)}"
+    if short.threads < 1.5:
+        evidence = f"{short.stage} mostly runs Python code, and {facts.waits_in_words}."
+        advice = f"More threads would only take turns at the GIL. {instead_of_threads(facts)}"
+    part = costliest(facts, stage=short.stage)
     gain = facts.gain(most_speed_up_from_cores(facts))
     yield Claim(short.stage or name_of(part), evidence, advice, gain, line=line_of(facts, part))
 

@@ -24,7 +24,7 @@ _LESS_STORAGE = "Copy the data to a local disk, cache it, or read fewer and larg
 def rule(facts: Evidence) -> Iterator[Claim]:
     if (short := shortage(facts)).of != "storage":
         return
-    part = costliest(facts, blocked=True)
+    part = costliest(facts, blocked=True, stage=short.stage)
     if part and part.activity is ANOTHER_LOADER and facts.job.other_loaders(facts.entry):
         return  # That loader is judged by itself, and a worker could not start workers of its own.
     where, line = short.stage or name_of(part), line_of(facts, part)

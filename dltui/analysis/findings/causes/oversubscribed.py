@@ -11,6 +11,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import costliest, line_of, name_of
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.own_words import fewer_threads, is_described
 from dltui.model.units import plural
 
 
@@ -25,6 +26,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
             "Limit the thread pools in each worker: torch.set_num_threads(1), cv2.setNumThreads(0), "
             "OMP_NUM_THREADS=1, or the pool's own size."
         )
+        if is_described(facts):
+            advice = fewer_threads(facts, short.stage)
         yield Claim(name_of(part), evidence, advice, weight=1, line=line_of(facts, part))
 
 

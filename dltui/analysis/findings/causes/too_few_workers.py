@@ -16,13 +16,20 @@ from dltui.model.units import plural
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    short, part = shortage(facts), costliest(facts)
+    short = shortage(facts)
+    part = costliest(facts, stage=short.stage)
     if short.of == "workers":
         pool = facts.pool
         whose = f"the job's {pool.ranks} ranks keep" if pool.ranks > 1 else "it keeps"
         evidence = f"Loading is CPU work, but {whose} only {pool.cpu:.1f} of {plural(pool.cores, 'core')} busy"
         advice, cure = more_workers(facts, short)
         gain = facts.gain(most_speed_up_from_cores(facts))
+        if short.is_unseen:
+            cores = plural(pool.cores, "core")
+            evidence = (
+                f"It is not seen whether the loading computes or waits. The job keeps {pool.cpu:.1f} of {cores} busy"
+            )
+            gain = facts.gain(None)
     elif part and not (facts.workers or facts.wall or facts.has(Figure.CALLS)):
         # Stacks show loading in the training process, but not whether it computes or waits. Workers help with both.
         evidence = "Batches are made in the training process itself"
