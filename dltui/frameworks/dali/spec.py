@@ -1,10 +1,34 @@
-"""How DALI is recognised."""
+"""How DALI's pipelines and iterators are recognised."""
 
 from dltui.frameworks.contract import Framework
+
+PACKAGE = "nvidia.dali"
+PIPELINE_MODULE = f"{PACKAGE}.pipeline"
+SOURCE_MODULE = f"{PACKAGE}.external_source"
+FUNCTION_MODULE = f"{PACKAGE}.ops._operators.python_function"
+WORKER_MODULE = f"{PACKAGE}._multiproc.worker"
+BASE_ITERATOR_MODULE = f"{PACKAGE}.plugin.base_iterator"
+ITERATORS = {
+    f"{PACKAGE}.plugin.pytorch": ("DALIGenericIterator", "DALIRaggedIterator"),
+    f"{PACKAGE}.plugin.jax.iterator": ("DALIGenericIterator",),
+    f"{PACKAGE}.plugin.jax.clu": ("DALIGenericPeekableIterator",),
+}
+"""The classes that define `__next__`, by their module."""
+OUTPUT_METHODS = ("run", "outputs", "share_outputs")
+"""Each gives one batch of a pipeline."""
 
 
 class Dali(Framework):
     name = "dali"
-    loader = "DALI loader"
-    modules = ()
+    loader = "DALI pipeline"
+    modules = (PACKAGE, BASE_ITERATOR_MODULE, *ITERATORS)
     hooks = "dltui.frameworks.dali.hooks:DaliHooks"
+    # `schedule_run` reads it for each batch, however the job takes them.
+    entered_at = f"{PIPELINE_MODULE}:Pipeline._first_iter"
+    iterated_at = tuple(f"{PIPELINE_MODULE}:Pipeline.{method}" for method in OUTPUT_METHODS)
+    catching = "dltui.frameworks.dali.catching:DaliCatching"
+    mapped_files = ("/libdali.so",)
+    helper_threads = ("[DALI]", "PrefetchWorker")
+    waits_in = (*(f"{PIPELINE_MODULE}:{method}" for method in (*OUTPUT_METHODS, "schedule_run")), *(f"{module}:__next__" for module in ITERATORS))
+    loads_in = (f"{SOURCE_MODULE}:get_batch", FUNCTION_MODULE, f"{WORKER_MODULE}:__call__")
+    worker_starts_in = (f"{WORKER_MODULE}:worker",)
