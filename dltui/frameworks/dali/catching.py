@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import random
-import sys
 import weakref
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 from dltui.frameworks.catching import Catcher, Catching
-from dltui.frameworks.contract import Framework, is_at
-from dltui.frameworks.dali.calls import is_pipeline, iterator_classes, pipelines_of
+from dltui.frameworks.contract import Framework
+from dltui.frameworks.dali.calls import is_called_from, is_pipeline, iterator_classes, pipelines_of, wrap_if_there
 from dltui.frameworks.dali.held import HeldDali, Reading
 from dltui.frameworks.dali.spec import (
     BASE_ITERATOR_MODULE,
@@ -25,21 +23,11 @@ from dltui.frameworks.dali.spec import (
 )
 from dltui.frameworks.held import HeldLoader
 from dltui.probe.job.naming import Origin
-from dltui.probe.safety.frames import module_of, outward
 from dltui.probe.safety.inspecting import attributes, if_imported
 from dltui.probe.safety.patching import Patches, transparent
 
 _CALLS_THE_USER = (SOURCE_MODULE, FUNCTION_MODULE, WORKER_MODULE)
 _TAKES_BATCHES_ITSELF = (f"{BASE_ITERATOR_MODULE}:reset", *(f"{module}:__init__" for module in ITERATORS))
-
-
-def _is_called_from(places: tuple[str, ...]) -> bool:
-    return any(is_at(places, module_of(frame), frame.f_code.co_name) for frame in outward(sys._getframe()))
-
-
-def _wrap(patches: Patches, kind: Any, method: str, around: Any) -> None:
-    if kind and type(vars(kind).get(method)) is FunctionType:
-        patches.wrap(kind, method, around)
 
 
 class DaliCatching(Catching):
@@ -52,16 +40,18 @@ class DaliCatching(Catching):
     def install(self, module: str, patches: Patches) -> None:
         if module == PACKAGE:
             pipeline = if_imported(PIPELINE_MODULE, "Pipeline")
-            _wrap(patches, pipeline, "__init__", self._make)
+            wrap_if_there(patches, pipeline, "__init__", self._make)
             for method in OUTPUT_METHODS:
-                _wrap(patches, pipeline, method, partial(self._read, method))
+                wrap_if_there(patches, pipeline, method, partial(self._read, method))
         if module == BASE_ITERATOR_MODULE:
-            _wrap(patches, if_imported(module, "_DaliBaseIterator"), "__iter__", partial(self._read, "__next__"))
+            wrap_if_there(
+                patches, if_imported(module, "_DaliBaseIterator"), "__iter__", partial(self._read, "__next__")
+            )
         for kind in iterator_classes(module):
-            _wrap(patches, kind, "__next__", partial(self._read, "__next__"))
+            wrap_if_there(patches, kind, "__next__", partial(self._read, "__next__"))
 
     def is_in_a_worker(self) -> bool:
-        return _is_called_from(_CALLS_THE_USER)
+        return is_called_from(_CALLS_THE_USER)
 
     def held(self, loader: Any, name: str) -> HeldLoader:
         origins = filter(None, map(self._origins.get, pipelines_of(loader.loader)))
@@ -79,7 +69,7 @@ class DaliCatching(Catching):
     def _read(self, method: str, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
         """A pipeline that is given its input with each call cannot be read without the script."""
         is_fed = is_pipeline(loader) and method == "run" and kwargs
-        if self._is_in_a_call or not self.catcher.is_looking or is_fed or _is_called_from(_TAKES_BATCHES_ITSELF):
+        if self._is_in_a_call or not self.catcher.is_looking or is_fed or is_called_from(_TAKES_BATCHES_ITSELF):
             return original(loader, *args, **kwargs)
         reading = self._reading = Reading(loader, method)
         self.catcher.offer(self, reading)

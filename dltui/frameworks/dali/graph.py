@@ -1,37 +1,48 @@
-"""The user's Python functions in a pipeline's graph, and what would make each of them faster."""
+"""The user's Python functions in a pipeline's graph."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from types import GeneratorType
+from types import CodeType, GeneratorType
 from typing import Any, NamedTuple
 
 from dltui.probe.safety.frames import is_users
 from dltui.probe.safety.inspecting import attributes, class_attribute
 from dltui.probe.safety.source import SourceLine, first_line, users_code
 
-SOURCE, FUNCTION = "external_source", "python_function"
+SOURCE, FUNCTION, SETUP = "external_source", "python_function", "iter_setup"
 
 
 class Callback(NamedTuple):
     operator: str
-    """`SOURCE` or `FUNCTION`."""
+    """`SOURCE`, `FUNCTION` or `SETUP`."""
     caller: Any
-    """DALI's object that calls it: a group of external sources, or the operator."""
+    """DALI's object that calls it: a group of external sources, the operator or the pipeline."""
     target: Any = None
-    """The callable or the iterable that the user gave to an external source."""
+    """The callable or the iterable that the user gave."""
     is_parallel: bool = False
     is_indexed: bool = False
     """Whether it is told which data to give. Only then can several workers share it."""
     gives_batches: bool = False
 
     @property
-    def line(self) -> SourceLine | None:
+    def code(self) -> CodeType | None:
+        """That which gives the data, if the user wrote it."""
         if type(self.target) is GeneratorType:
-            code = self.target.gi_code
-            return first_line(code) if is_users(code.co_filename) else None
+            return self.target.gi_code if is_users(self.target.gi_code.co_filename) else None
         methods = (class_attribute(type(self.target), name) for name in ("__next__", "__iter__"))
-        return first_line(next(filter(None, map(users_code, (self.target, *methods))), None))
+        return next(filter(None, map(users_code, (self.target, *methods))), None)
+
+    @property
+    def line(self) -> SourceLine | None:
+        return first_line(self.code)
+
+    @property
+    def name(self) -> str:
+        function = self.code.co_name if self.code else ""
+        if function.startswith("__"):
+            function = type(self.target).__name__
+        return self.operator if function in ("", self.operator) else f"{self.operator} {function}"
 
     def workers(self, pipeline: Any) -> int:
         """How many processes or threads can be in it at once."""
@@ -57,6 +68,8 @@ def _users_function(operator: Any) -> Any:
 
 def callbacks_of(pipeline: Any) -> Iterator[Callback]:
     """In the order of the graph. A deserialized pipeline has none."""
+    if users_code(setup := class_attribute(type(pipeline), SETUP)):
+        yield Callback(SETUP, pipeline, setup)
     seen = set()
     for instance in attributes(pipeline)["_ops"] or ():
         group, operator = attributes(instance).get("_group"), attributes(instance).get("_op")

@@ -1,6 +1,12 @@
 """How DALI's pipelines and iterators are recognised."""
 
+from __future__ import annotations
+
 from dltui.frameworks.contract import Framework
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 PACKAGE = "nvidia.dali"
 PIPELINE_MODULE = f"{PACKAGE}.pipeline"
@@ -8,8 +14,9 @@ SOURCE_MODULE = f"{PACKAGE}.external_source"
 FUNCTION_MODULE = f"{PACKAGE}.ops._operators.python_function"
 WORKER_MODULE = f"{PACKAGE}._multiproc.worker"
 BASE_ITERATOR_MODULE = f"{PACKAGE}.plugin.base_iterator"
+TORCH_MODULE = f"{PACKAGE}.plugin.pytorch"
 ITERATORS = {
-    f"{PACKAGE}.plugin.pytorch": ("DALIGenericIterator", "DALIRaggedIterator"),
+    TORCH_MODULE: ("DALIGenericIterator", "DALIRaggedIterator"),
     f"{PACKAGE}.plugin.jax.iterator": ("DALIGenericIterator",),
     f"{PACKAGE}.plugin.jax.clu": ("DALIGenericPeekableIterator",),
 }
@@ -26,9 +33,18 @@ class Dali(Framework):
     # `schedule_run` reads it for each batch, however the job takes them.
     entered_at = f"{PIPELINE_MODULE}:Pipeline._first_iter"
     iterated_at = tuple(f"{PIPELINE_MODULE}:Pipeline.{method}" for method in OUTPUT_METHODS)
+    trial_hooks = "dltui.frameworks.dali.trial:DaliTrialHooks"
     catching = "dltui.frameworks.dali.catching:DaliCatching"
     mapped_files = ("/libdali.so",)
     helper_threads = ("[DALI]", "PrefetchWorker")
-    waits_in = (*(f"{PIPELINE_MODULE}:{method}" for method in (*OUTPUT_METHODS, "schedule_run")), *(f"{module}:__next__" for module in ITERATORS))
+    waits_in = (
+        *(f"{PIPELINE_MODULE}:{method}" for method in (*OUTPUT_METHODS, "schedule_run")),
+        *(f"{module}:__next__" for module in ITERATORS),
+    )
     loads_in = (f"{SOURCE_MODULE}:get_batch", FUNCTION_MODULE, f"{WORKER_MODULE}:__call__")
     worker_starts_in = (f"{WORKER_MODULE}:worker",)
+    arguments: Mapping[str, str] = {
+        "batch_size": "batch_size",
+        "workers": "num_threads",
+        "prefetch": "prefetch_queue_depth",
+    }
