@@ -66,7 +66,7 @@ class DaliCatching(Catching):
             pipeline._seed = random.Random().getrandbits(31)
 
     @transparent
-    def _read(self, method: str, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
+    def _read(self, method: str, original: Any, loader: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A pipeline that is given its input with each call cannot be read without the script."""
         is_fed = is_pipeline(loader) and method == "run" and kwargs
         if self._is_in_a_call or not self.catcher.is_looking or is_fed or is_called_from(_TAKES_BATCHES_ITSELF):

@@ -68,7 +68,7 @@ class DaliHooks(Hooks):
     def _take(self, original: Any, pipeline: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`run` builds a pipeline that the job has not, and only then are its stages known."""
         was_built = is_built(pipeline)
-        outputs = self.call(original, pipeline, *args, **kwargs)
+        outputs = self.call(partial(original, **kwargs), pipeline, *args)  # The job names its inputs as it likes.
         if not was_built and (timed := self._known(pipeline)):
             self._guarded(timed.describe_stages)
         return outputs

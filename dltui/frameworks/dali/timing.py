@@ -80,7 +80,7 @@ class PipelineTiming:
         wrap_if_there(patches, pipeline, "build", self._build)
         wrap_if_there(patches, group, "schedule_and_receive", self._call_back)
         sources = [if_imported(WORKER_MODULE, name) for name in ("CallableSource", "IterableSource")]
-        if all([wrap_if_there(patches, kind, "__call__", self._load_in_worker) for kind in sources]):
+        if all(wrap_if_there(patches, kind, "__call__", self._load_in_worker) for kind in sources):
             wrap_if_there(patches, pipeline, "_start_py_workers", self._start_workers)
 
     def describe(self, loader: Any, stages: Stages) -> None:
