@@ -163,7 +163,7 @@ class Verifier:
         elif found is None:
             watching = self._redact(shlex.join(["dltui", "run", "--", *self._words]))
             outcome.without_job_gain = (
-                f"not predicted without its step time. Watch it once, and verify again: {watching}"
+                f"not predicted without its step time. Watch it for a minute, and verify again: {watching}"
             )
         else:
             session, watched = found

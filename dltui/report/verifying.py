@@ -62,7 +62,8 @@ def outcome_fields(outcome: Outcome) -> dict[str, Any]:
 def _coverage(outcome: Outcome) -> str:
     first = outcome.ranks[0]
     words, length = units.plural(outcome.samples, "sample"), first["samples_in_dataset"]
-    if first["orders"] and length and outcome.samples <= length:
+    # Two ranks may have read the same sample, so their sum is no share of the dataset.
+    if len(outcome.ranks) == 1 and first["orders"] and length and outcome.samples <= length:
         words = f"{outcome.samples:,} of {units.plural(length, 'sample')}"
     elif not first["orders"] and not all(epoch["is_whole"] for epoch in first["epochs"]):
         words += " from the start of two epochs"

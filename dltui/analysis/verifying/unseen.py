@@ -8,7 +8,8 @@ _MOST_NAMED = 3
 
 
 def notes_on_what_was_not_seen(before: Examination, after: Examination) -> list[str]:
-    old, new, notes = before["loop"], after["loop"], []
+    old, new = before["loop"], after["loop"]
+    notes = []
     if lines := new["changes_loader_at"] or old["changes_loader_at"]:
         when = "may change" if new["changes_loader_at"] else "of the baseline may have changed"
         notes.append(f"The loop {when} the loader at {' and '.join(lines)}. That was not repeated for later epochs.")

@@ -31,7 +31,7 @@ def _are_same_in_workers(visits: Visits, failed: FailedVisits) -> bool:
 
 
 def judge_without_visits(verdict: Verdict, before: Examination, after: Examination, has_same_indices: bool) -> None:
-    """Without `has_same_indices`, the baseline's stand for something else now, and may well raise."""
+    """Adds what the gap means. Indices that now stand for something else may well raise, which shows nothing."""
     visits, failed = before["visits"], after["failed_visits"] if has_same_indices else None
     # The baseline's indices are loaded again only if it could load them itself.
     if failed and failed["is_certain"]:

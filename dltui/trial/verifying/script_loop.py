@@ -79,16 +79,21 @@ def _changed_by(statement: ast.AST) -> Iterator[ast.expr]:
             yield owner
 
 
+def _counts_by_one(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) == "range" and len(node.args) <= 2
+
+
 def _counted_in(loop: ast.stmt, frame: FrameType) -> Iterator[tuple[ast.Attribute, int]]:
     """Each `thing.name = epoch` that has run in this round of `for epoch in range(...)`, and the epoch."""
-    match loop:
-        case ast.For(target=ast.Name(id=epoch), iter=ast.Call(func=ast.Name(id="range"), args=[_] | [_, _])):
-            first = frame.f_locals.get(epoch)
-            for statement in loop.body:
-                match statement:
-                    case ast.Assign(targets=[ast.Attribute() as target], value=ast.Name(id=name)):
-                        if name == epoch and type(first) is int and statement.lineno < frame.f_lineno:
-                            yield target, first
+    if not (isinstance(loop, ast.For) and isinstance(loop.target, ast.Name) and _counts_by_one(loop.iter)):
+        return
+    epoch = loop.target.id
+    first = frame.f_locals.get(epoch)
+    for statement in loop.body:
+        if type(first) is int and isinstance(statement, ast.Assign) and statement.lineno < frame.f_lineno:
+            target = statement.targets[0]
+            if isinstance(target, ast.Attribute) and ast.unparse(statement.value) == epoch:
+                yield target, first
 
 
 class ScriptLoop:
