@@ -13,12 +13,13 @@ from typing import Any
 import numpy
 
 from dltui.protocol.baselines import Column, Print, Reading, Summary
-from dltui.trial.held.fields import Field, fields_of, samples_of
+from dltui.trial.held.fields import WHOLE, Field, fields_of, samples_of
 from dltui.trial.held.seeding import SEEDING, number_from
 
 _MOST_COLUMNS = 48
 _OTHERS = "other fields"
-_INNER_POSITION, _ANY_POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)"), re.compile(r"(?<=[.[])\d+(?=[].]|$)")
+_ANY_POSITION = re.compile(r"(?<=[.[])\d+(?=[].]|$)")
+_INNER_POSITION = re.compile(rf"(?<!^{WHOLE}\[){_ANY_POSITION.pattern}")
 _SKETCH_SUMS = 16
 _CHUNK = 1 << 18
 # A summary of fewer numbers than this could be solved for them.
