@@ -1,6 +1,6 @@
 """What counts as an empty label. A finding and the check that confirms its cure must agree on it."""
 
-IGNORED = -100
+IGNORED_LABEL = -100
 """torch's losses ignore it unless they are told otherwise."""
 IGNORED_TOKEN = -1
 """By custom, in rows of tokens."""

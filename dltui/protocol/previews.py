@@ -9,7 +9,6 @@ ROWS_AT_ONCE = 8
 WHITE = 254
 NOT_FINITE = 255
 """The value of a pixel that stands for NaN or infinity."""
-IGNORED_LABEL = -100
 
 
 class Wish(TypedDict):

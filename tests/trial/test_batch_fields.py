@@ -81,7 +81,7 @@ def boxes(count):
         (
             [[torch.ones(4, 3), torch.ones(4, 3)], torch.ones(4)],
             4,
-            {"batch[0].0": (3,), "batch[0].1": (3,), "batch[1]": ()},
+            {"batch[0][0]": (3,), "batch[0][1]": (3,), "batch[1]": ()},
         ),
         ({"x": torch.ones(3, 2), "y": torch.ones(3), "longest": 7, "table": torch.ones(9)}, 3, {"x": (2,), "y": ()}),
         (

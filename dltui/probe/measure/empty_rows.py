@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from operator import eq
 from typing import Any
 
+from dltui.model.ignored_labels import IGNORED_LABEL, IGNORED_PIXEL, IGNORED_TOKEN
 from dltui.probe.measure.batches import leaves_of, some_indices, token_fields
 from dltui.probe.safety.inspecting import dtype_of, family_of, length_of, numbers_in, shape_of
 from dltui.probe.safety.mapped import readable
 from dltui.protocol.records import LabelLook, Targets
 
-IGNORED = -100
-"""torch's losses ignore it unless they are told otherwise."""
-_IGNORED_TOKEN, _IGNORED_PIXEL = -1, 255
 _SIGNED = ("int8", "int16", "int32", "int64")
 _MOST_FIELDS = 32
 _FIRST_VALUES = 251  # a prime, so that they do not all come from one column
@@ -59,7 +57,7 @@ def _may_be_the_target(field: _Field, fields: list[_Field], ignored: int) -> boo
     """Unused fields are filled with these values too, and the loss is not seen. A name can only excuse."""
     if _OF_A_TARGET.search(field.name):
         return True
-    if ignored == _IGNORED_TOKEN and field.name.endswith("']"):
+    if ignored == IGNORED_TOKEN and field.name.endswith("']"):
         return False
     others = (each for each in fields if ignored not in each.some_values)
     return not any(_OF_A_TARGET.search(each.name) or _is_another_mask(each, field) for each in others)
@@ -71,13 +69,13 @@ def _is_another_mask(other: _Field, field: _Field) -> bool:
 
 def _targets_among(fields: list[_Field]) -> tuple[list[_Field], int]:
     """Those that hold an ignored value, and that value. The two lesser conventions count only in their own shapes."""
-    if targets := [each for each in fields if IGNORED in each.some_values]:
-        return targets, IGNORED
-    targets = [each for each in fields if _IGNORED_TOKEN in each.some_values]
-    if targets and _tokens_beside(targets[0], fields, _IGNORED_TOKEN):
-        return targets, _IGNORED_TOKEN
+    if targets := [each for each in fields if IGNORED_LABEL in each.some_values]:
+        return targets, IGNORED_LABEL
+    targets = [each for each in fields if IGNORED_TOKEN in each.some_values]
+    if targets and _tokens_beside(targets[0], fields, IGNORED_TOKEN):
+        return targets, IGNORED_TOKEN
     masks = [each for each in fields if len(each.shape) > 2 and str(dtype_of(each.array)).endswith("int64")]
-    return [each for each in masks if _IGNORED_PIXEL in each.some_values], _IGNORED_PIXEL
+    return [each for each in masks if IGNORED_PIXEL in each.some_values], IGNORED_PIXEL
 
 
 def _has_a_row_for_each_sample(target: _Field, batch: Any, asked: int | None) -> bool:

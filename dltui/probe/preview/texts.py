@@ -8,9 +8,10 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from dltui.model.ignored_labels import IGNORED_LABEL
 from dltui.probe.preview.arrays import numpy
 from dltui.probe.preview.vocabularies import Vocabulary
-from dltui.protocol.previews import IGNORED_LABEL, Run, RunKind, TokenCounts
+from dltui.protocol.previews import Run, RunKind, TokenCounts
 
 LONGEST_ROW = 1 << 17
 _LONGEST_STRING = 3000

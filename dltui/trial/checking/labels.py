@@ -8,7 +8,7 @@ from dltui.trial.checking import loops
 from dltui.trial.checking.case import Case
 from dltui.trial.held.fields import position_in_batch
 
-_LABEL = re.compile(r"(^|[._])(labels?|targets?|y|cls|class(es)?|seg|segmentation)($|[._])", re.IGNORECASE)
+_LABEL = re.compile(r"(^|[._])(labels?|targets?|y|cls|class(es)?|seg|segmentation)($|[._[])", re.IGNORECASE)
 _NO_LABEL = re.compile(r"mask|len|weight|size|shape|padding|meta", re.IGNORECASE)
 _MAP = re.compile(r"^masks?$")
 

@@ -28,7 +28,7 @@ class Field(NamedTuple):
     """It has an array, or texts, or neither if it cannot be read."""
 
     name: str
-    """Its keys and positions, such as `targets.0.boxes` or `batch[1]`."""
+    """Its keys and positions, such as `targets[0].boxes` or `batch[1]`."""
     dtype: str
     """As its library calls it, such as `bfloat16`. Otherwise `str`, `bytes`, or the name of its class."""
     array: numpy.ndarray | None = None
@@ -200,9 +200,9 @@ def position_in_batch(name: str) -> int | None:
 
 
 def _name_of_part(name: str, key: str) -> str:
-    if name:
-        return f"{name}.{key}"
-    return f"{WHOLE}[{key}]" if key.isdecimal() else key
+    if key.isdecimal():
+        return f"{name or WHOLE}[{key}]"
+    return f"{name}.{key}" if name else key
 
 
 def _flatten(tree: _Tree, name: str) -> Iterator[Field]:

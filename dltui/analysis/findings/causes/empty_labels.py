@@ -10,14 +10,13 @@ from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.measures import fraction
+from dltui.model.ignored_labels import IGNORED_LABEL, LARGE_SHARE
 from dltui.model.loader_names import LoaderName
 from dltui.model.units import percent
-from dltui.protocol.previews import IGNORED_LABEL
 
 _LEAST_BATCHES = 3
 _LEAST_EMPTY = 10
 _NEARLY_ALL = 0.9
-_LARGE_SHARE = 0.15  # It must hold even if the share that was seen is two standard errors too high.
 _SELDOM_FULL = 0.6
 _IF_CUT = "If they were cut before their targets begin, raise the length limit, shorten the prompts, or leave them out."
 _OTHERWISE = "Find where the labels are masked or mapped, and leave out samples that have none."
@@ -53,7 +52,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         return
     share = fraction(empty, seen)
     if hazard.get("are_sequences"):
-        is_large = share - 2 * math.sqrt(share * (1 - share) / seen) >= _LARGE_SHARE
+        # It must hold even if the share that was seen is two standard errors too high.
+        is_large = share - 2 * math.sqrt(share * (1 - share) / seen) >= LARGE_SHARE
         is_plain_mistake = is_large and _is_unlikely_to_be_meant(counts)
         is_nearly_all = share >= _NEARLY_ALL
     else:
@@ -72,7 +72,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += " Their tokens fill the batch's whole width."
         advice = _IF_CUT
     line = facts.site("ignores", "returns", "collates", "loads", "made")
-    is_checked = hazard.get("value") == str(IGNORED_LABEL)  # `dltui check` looks for no other value.
+    is_checked = hazard.get("value") == str(IGNORED_LABEL)  # `dltui check` finds the others only in labels.
     yield Claim(name, evidence, advice, weight=6, line=line, confirm=None if is_checked else Confirm.NEXT_RUN)
 
 

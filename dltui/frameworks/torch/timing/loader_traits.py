@@ -7,7 +7,7 @@ from typing import Any
 
 from dltui.frameworks.torch.spec import TORCH_MODULE
 from dltui.frameworks.torch.timing.dataset_inspection import innermost
-from dltui.probe.measure.empty_rows import IGNORED
+from dltui.model.ignored_labels import IGNORED_LABEL
 from dltui.probe.measure.stream_filters import filters_in
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 from dltui.probe.safety.source import body_of, first_line, line_with_number, users_code
@@ -50,7 +50,7 @@ def tell_of_loader(reporter: Reporter, loader: Any) -> None:
             "loads": first_line(loads),
             "collates": first_line(users_code(collate)),
             "samples": first_line(draws),
-            "ignores": line_with_number(loads, IGNORED) or line_with_number(users_code(collate), IGNORED),
+            "ignores": line_with_number(loads, IGNORED_LABEL) or line_with_number(users_code(collate), IGNORED_LABEL),
         },
         traits=traits,
         loads=body_of(loads),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem
-from dltui.model.ignored_labels import IGNORED, IGNORED_PIXEL, IGNORED_TOKEN, LARGE_SHARE
+from dltui.model.ignored_labels import IGNORED_LABEL, IGNORED_PIXEL, IGNORED_TOKEN, LARGE_SHARE
 from dltui.model.units import percent
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.labels import labels_of
@@ -40,7 +40,7 @@ def is_ignored_by_custom(column: list[FieldSummary]) -> bool:
 
 def _message(name: str, ignored: int, where: str) -> str:
     start = f"Every value of `{name}` is {ignored}"
-    if ignored == IGNORED:
+    if ignored == IGNORED_LABEL:
         return f"{start}, which the loss ignores, {where}. Nothing is learnt from them."
     return f"{start}, which a loss often ignores, {where}."
 
@@ -90,6 +90,6 @@ def _problems(case: Case, ignored: int, names: list[str]) -> Iterator[Problem]:
 
 
 def check(case: Case) -> Outcome:
-    of_any_field = _problems(case, IGNORED, list(case.survey.columns))
+    of_any_field = _problems(case, IGNORED_LABEL, list(case.survey.columns))
     of_tokens = _problems(case, IGNORED_TOKEN, _labels_of_tokens(case))
     return Outcome(case.samples_read, [*of_any_field, *of_tokens, *_by_custom(case)])

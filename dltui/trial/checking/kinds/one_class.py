@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
-from dltui.model.ignored_labels import IGNORED
+from dltui.model.ignored_labels import IGNORED_LABEL
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
@@ -37,7 +37,7 @@ def _is_one_class(column: list[FieldSummary]) -> bool:
     if is_ignored_by_custom(column):
         return False
     if first.is_flat:
-        return all(each.is_flat and each.low == first.low for each in column) and first.low != IGNORED
+        return all(each.is_flat and each.low == first.low for each in column) and first.low != IGNORED_LABEL
     is_one_hot = len(first.shape) == 1 and (first.low, first.high, first.variety) == (0, 1, 2)
     return is_one_hot and all(each.checksum == first.checksum for each in column)
 
