@@ -74,7 +74,9 @@ def print_scope(out: Printer, document: Mapping[str, Any]) -> None:
     if document["world_size"] > 1:
         heading += f", in {document['ranks_seen']} of {document['world_size']} ranks"
     out.line(f"{heading}:")
-    _print_grouped(out, document["checked"])
+    faulty = {problem["kind"] for problem in document["problems"]}
+    if sound := [kind for kind in document["checked"] if kind not in faulty]:
+        out.line(f"ok: {', '.join(sound)}", "green", indent="  ")
     unreadable = list(document["unreadable_fields"].items())[:_NAMED_FIELDS]
     left_out = {f"the field `{name}`": f"a {kind} cannot be read" for name, kind in unreadable}
     if left_out := {**document["not_checked"], **left_out}:

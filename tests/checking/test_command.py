@@ -39,6 +39,7 @@ def test_a_command_is_checked_without_training(capsys):
     printed = capsys.readouterr().out
     assert f"error: drifting_samples (train.py:13, sample {problem['index']})" in printed
     assert "Checked 40 samples of" in printed
+    assert "  ok: cached_augmentation, bad_values" in printed
     assert "Not checked:\n" in printed
     assert not Path("trained").exists()
 

@@ -74,6 +74,7 @@ def test_ranks_are_judged_together(name):
 SAMPLERS = {
     "a weight for each class": (WeightedRandomSampler([1] * 40, 400), [("warning", "partial_epoch")]),
     "made for a smaller dataset": (RandomSampler(TensorDataset(ROWS[:50])), [("warning", "partial_epoch")]),
+    "two weights": (WeightedRandomSampler([1, 1], 101), [("error", "partial_epoch")]),
     "weights of zero": (WeightedRandomSampler([1] * 40 + [0] * 61, 400), []),
     "with replacement": (RandomSampler(DATA, replacement=True), []),
     "a short epoch": (RandomSampler(DATA, num_samples=20), []),
@@ -182,7 +183,8 @@ FIRST, SECOND = random_split(DATA, [81, 20])
 SPLITS = {
     "the whole for training": (DATA, SECOND, [("error", "validation_leak")]),
     "copies": (TensorDataset(ROWS[:90].clone()), TensorDataset(ROWS[70:].clone()), [("error", "validation_leak")]),
-    "augmented copies": (noisy(ROWS[:90].clone()), noisy(ROWS[70:].clone()), [("warning", "validation_leak")]),
+    "augmented copies": (noisy(ROWS[:90].clone()), noisy(ROWS[70:].clone()), [("error", "validation_leak")]),
+    "a few augmented copies": (noisy(ROWS[:76].clone()), noisy(ROWS[70:].clone()), [("warning", "validation_leak")]),
     "oversampled, and then split": (RECORDS[:90] + RECORDS[:40], RECORDS[40:60], [("error", "validation_leak")]),
     "split, and then oversampled": (RECORDS[:80] + RECORDS[:40], RECORDS[80:], []),
     "a small table for both": (RECORDS[:9] * 9, RECORDS[:9], []),
@@ -237,6 +239,13 @@ STREAMS = {
 def test_the_workers_of_a_stream_are_compared(name):
     rows, expected = STREAMS[name]
     assert found(check_dataset(Stream(rows), shuffle=False, num_workers=2, batch_size=32)) == expected
+
+
+@pytest.mark.slow
+def test_a_stream_that_is_not_read_to_its_end_is_tried_for_one(monkeypatch):
+    monkeypatch.setattr("dltui.trial.checking.examiner.MOST_SAMPLES", 128)
+    stream = Stream(lambda _: random.sample(range(101), 101))
+    assert found(check_dataset(stream, shuffle=False, num_workers=2, batch_size=32)) == [("error", "duplicate_samples")]
 
 
 def test_a_huge_dataset_is_not_shuffled_and_it_says_so(monkeypatch):

@@ -120,7 +120,7 @@ FAULTY = {
     "padded tokens beside a short series": (lambda i: (short(i), PICTURES[i, 0]), "warning", "padding"),
     "a mask that is all void": (lambda i: (PICTURES[i], torch.full((16, 16), 255)), "warning", "empty_labels"),
     "one class": (lambda i: {"x": ROWS[i], "label": i // 100}, "warning", "one_class"),
-    "a mask that is scaled to nothing": (scaled_away, "warning", "one_class"),
+    "a mask that is scaled to nothing": (scaled_away, "error", "one_class"),
     "black pictures": (lambda i: (PICTURES[i].byte().float(), i % 3), "error", "constant_inputs"),
     "one sample for every index": (lambda i: (PICTURES[0], i), "error", "constant_inputs"),
     "blanks for what fails to load": (blank_on_failure, "warning", "constant_inputs"),

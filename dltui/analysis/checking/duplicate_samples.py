@@ -36,13 +36,14 @@ def overlap(one: Stream, other: Stream) -> Overlap | None:
     return None
 
 
-def across_workers(streams: dict[int, Stream], has_ended: bool, worker_id_words: str) -> list[Problem]:
+def across_workers(streams: dict[int, Stream], has_an_end: bool, worker_id_words: str) -> list[Problem]:
     """Workers that each shuffle an endless stream for themselves are sound, so that is only a warning."""
     for first, second in combinations(sorted(streams)[:_MOST_COMPARED], 2):
         if found := overlap(streams[first], streams[second]):
-            is_certain = found.is_in_step or (has_ended and found.field is None)
+            is_certain = found.is_in_step or (has_an_end and found.field is None)
             message = f"Workers {first} and {second} give the same samples: {found.evidence}."
-            fix = f"Shard the stream by {worker_id_words}. If it draws its samples, seed each worker differently."
+            fix = f"Give each worker its own part of the stream, by {worker_id_words}, before any shuffle. "
+            fix += "If it draws its samples, seed each worker differently."
             return [Problem(error_if(is_certain), message, fix, field=found.field)]
     return []
 

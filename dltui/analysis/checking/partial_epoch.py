@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
-from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem
+from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, error_if
 from dltui.analysis.checking.shares import Epoch, IndexSet, Share, StreamLength, lowest
 from dltui.model.text import sentence
 from dltui.model.units import percent
@@ -42,7 +42,9 @@ def _cause(epochs: list[Epoch], missing: int) -> Problem | None:
     if never.bit_count() > slack + (1 - _NEARLY_ALL) * first.size:
         evidence = f"Later epochs leave out {never.bit_count():,} of the same samples, and no other loader takes them."
         fix = "Give the sampler an index or a weight for each sample, and keep groups that are smaller than a batch."
-        return Problem(WARNING, evidence, fix, first.sampled_at, sample=lowest(never))
+        # A whole epoch's worth of draws from a few samples is no chosen part.
+        is_certain = given >= _NEARLY_ALL * first.size and never.bit_count() >= _NEARLY_ALL * first.size
+        return Problem(error_if(is_certain), evidence, fix, first.sampled_at, sample=lowest(never))
     return None
 
 

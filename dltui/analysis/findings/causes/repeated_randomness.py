@@ -17,7 +17,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         yield Claim(
             generator,
             evidence,
-            "Seed it in each worker from get_worker_info().seed.",
+            "Seed it in each worker from get_worker_info().seed % 2**32, in a worker_init_fn.",
             weight=2,
             line=facts.site("made", "loads"),
         )

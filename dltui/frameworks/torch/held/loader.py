@@ -87,7 +87,7 @@ def _shards(sampler: Any) -> int | None:
 
 class HeldDataLoader(HeldLoader):
     worker_id_words = "get_worker_info()"
-    worker_seed_words = "get_worker_info().seed"
+    worker_seed_words = "get_worker_info().seed % 2**32, in a worker_init_fn"
 
     def __init__(
         self, loader: Any, wrappers: list[Any], name: str, made_at: SourceLine | None, deliveries: Deliveries

@@ -39,7 +39,7 @@ class Verdict:
         if not self.copied:
             return ""
         return (
-            f"Seed {min(self.copied, key=len)} from get_worker_info().seed in a worker_init_fn, "
+            f"Seed {min(self.copied, key=len)} from get_worker_info().seed % 2**32 in a worker_init_fn, "
             "or every worker will draw the same random numbers."
         )
 

@@ -126,8 +126,8 @@ def _problem(case: Case, index: int, other: int) -> Problem | None:
         return None
     step = drift.writers[(own or shared)[0]]
     who = f"`{step.call}`" if step.call else "Loading"
-    message = f"{who} changes the stored data. On the fourth visit, under the first one's seed, `{name}` "
-    message += f"{_how(drift.first[name], drift.later.get(name))}. With the stored data put back, it is as at first."
+    message = f"{who} changes the stored data. Three visits later, under the same seed, `{name}` "
+    message += f"{_how(drift.first[name], drift.later.get(name))}. With the stored data put back, it is as before."
     is_hidden = bool(own) and not case.keeps_its_dataset
     if is_hidden:
         message += " Workers that start anew for each epoch hide this, unless a sample is read twice in one."

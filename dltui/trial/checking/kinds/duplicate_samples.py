@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from dltui.analysis.checking.duplicate_samples import LEAST_SHARED, across_workers
-from dltui.analysis.checking.problem import Outcome
+from dltui.analysis.checking.problem import WARNING, Outcome
 from dltui.analysis.checking.shares import Stream
 from dltui.model.units import plural
 from dltui.trial.checking.case import Case
+from dltui.trial.checking.limits import OutOfTime, interrupted_after
 from dltui.trial.checking.summaries import FieldSummary, checksum_of_all, identity_of
 from dltui.trial.checking.survey import SurveyRow
 
 _FIRST = 64
 _LEAST_SURPRISES = 12
 _MOST_FIELDS = 16
+_MOST_COUNTED = 200_000
+_COUNTING_S = 3.0
 
 
 def _is_irregular(column: list[FieldSummary]) -> bool:
@@ -44,6 +48,15 @@ def stream_of(rows: list[SurveyRow]) -> Stream:
     return Stream([identity_of(row.fields) for row in rows], fields)
 
 
+def _ends_by_itself(case: Case) -> bool:
+    """Without workers. Reading a stream could leave other ranks waiting."""
+    if case.held.world_size > 1:
+        return False
+    with contextlib.suppress(Exception, OutOfTime), interrupted_after(_COUNTING_S):
+        return 0 < sum(1 for _ in islice(case.loader.dataset, _MOST_COUNTED)) < _MOST_COUNTED
+    return False
+
+
 def check(case: Case) -> Outcome:
     loader, survey = case.loader, case.survey
     if loader.workers is not None and loader.workers < 2:
@@ -58,5 +71,7 @@ def check(case: Case) -> Outcome:
         return Outcome.unchecked("the loader does not tell which worker loaded a batch")
     streams = {worker: stream_of(each) for worker, each in rows.items()}
     problems = across_workers(streams, survey.has_ended, loader.worker_id_words)
+    if any(each.severity == WARNING for each in problems) and _ends_by_itself(case):
+        problems = across_workers(streams, True, loader.worker_id_words)
     placed = [problem._replace(place=loader.loads_at) for problem in problems]
     return Outcome(f"{case.samples_read} of {plural(len(rows), 'worker')}", placed)

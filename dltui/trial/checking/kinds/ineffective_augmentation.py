@@ -198,7 +198,7 @@ def check(case: Case) -> Outcome:
         count += 1
         if varies := len(outcomes_under_seeds(case, case.collated(index), _SEEDS)) > 1:
             break
-    basis = "samples vary with the seed" if varies else f"none of {plural(count, 'sample')} varies with the seed"
+    basis = "samples vary between visits" if varies else f"none of {plural(count, 'sample')} varies with the seed"
     outcome = _discarded(case, varies)
     may_be_fixed = LoaderName.parse(case.loader.name).evaluates or not case.loader.can_be_indexed
     if not (outcome.problems or varies or may_be_fixed):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity
+from dltui.analysis.checking.problem import ERROR, WARNING, Outcome, Problem, Severity, error_if
 from dltui.model.ignored_labels import IGNORED_LABEL
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.source import SourceLine
@@ -98,8 +98,11 @@ def _is_placeholder(case: Case, value: float) -> bool:
 def _evidence(case: Case, name: str, first: FieldSummary) -> tuple[Severity, str, SourceLine | None] | None:
     survey, size = case.survey, case.loader.samples_in_dataset
     has_seen_all = survey.has_ended or (size is not None and survey.count >= size)
+    has_others = any(not _is_one_class(case.column(other)) for other in labels_of(case))
     if not first.is_scalar and (line := _line_that_flattens(case)):
-        return WARNING, " The maps have several classes until this line.", line
+        has_seen_enough = has_seen_all or survey.count >= _ENOUGH_SAMPLES
+        is_certain = has_seen_enough and not has_others and not _is_placeholder(case, first.low)
+        return error_if(is_certain), " The maps have several classes until this line.", line
     if not has_seen_all and (survey.count < _ENOUGH_SAMPLES or not case.loader.can_be_indexed):
         raise NotChecked(f"`{name}` has one class in {case.samples_read}, which are too few to tell")
     if case.loader.can_be_indexed and not has_seen_all and _may_be_rare(case, first.low):
@@ -108,7 +111,6 @@ def _evidence(case: Case, name: str, first: FieldSummary) -> tuple[Severity, str
         return ERROR if has_seen_all else WARNING, " Another loader of the script has other classes.", None
     # A detector of one class still learns from its boxes, and one head of several from the others.
     is_a_list = len({each.shape for each in case.column(name)}) > 1 and sum(length > 1 for length in first.shape) < 2
-    has_others = any(not _is_one_class(case.column(other)) for other in labels_of(case))
     if is_a_list or has_others or _is_placeholder(case, first.low):
         return None
     return WARNING, "", case.loader.loads_at

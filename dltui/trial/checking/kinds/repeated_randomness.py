@@ -35,8 +35,7 @@ def _are_alike(ours: set[int], theirs: set[int]) -> bool:
 
 def _repeating(case: Case) -> Problem | None:
     first, *later = case.workers_draws
-    fix = f"Seed every generator in each worker from {case.loader.worker_seed_words}, "
-    fix += "which is new for each worker and epoch."
+    fix = f"Seed each of the dataset's generators anew in each worker, from {case.loader.worker_seed_words}."
     for one, other in combinations(first, 2):
         if _are_alike(first[one], first[other]):
             message = f"Workers {one} and {other} draw the same random numbers, so they augment their samples alike."

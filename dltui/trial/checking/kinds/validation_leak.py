@@ -36,6 +36,8 @@ _EACH_SIDE_S = 1.2
 _LEAST_SHARED = 4
 _LEAST_SHARE = 0.01
 _SURELY = 0.1
+_SURELY_BY_ORIGIN = 0.5
+"""Some samples may rightly be made from one picture or recording, but not most of those for evaluation."""
 _MOSTLY_DISTINCT = 0.9
 _LEAST_ORIGIN = 16
 
@@ -179,7 +181,8 @@ def _problem(other: HeldLoader, found: Leak) -> Problem | None:
     message = f"{len(found.shared):,} of {found.compared:,} samples ({percent(share)}) of the loader {_name_of(other)} "
     message += f"are in the training loader too: {found.how}."
     fix = "Split the data once, and give each loader its own part."
-    return Problem(error_if(found.is_certain and share >= _SURELY), message, fix, sample=found.shared[0])
+    is_certain = share >= (_SURELY if found.is_certain else _SURELY_BY_ORIGIN)
+    return Problem(error_if(is_certain), message, fix, sample=found.shared[0])
 
 
 def _evaluates(loader: HeldLoader) -> bool:
