@@ -113,6 +113,15 @@ def scaled_away(index):
     return picture, labels
 
 
+MASKS = [segmented(index, Image.NEAREST)[1] for index in range(64)]
+
+
+def stored_and_scaled_away(index):
+    labels = MASKS[index]
+    labels = (labels / 255).long()
+    return PICTURES[index], labels
+
+
 FAULTY = {
     "NaN in a target with no mask": (lambda i: (ROWS[i], with_gaps(i)), "warning", "bad_values"),
     "a third of the answers cut off": (lambda i: answered(i, i % 3 == 0), "warning", "empty_labels"),
@@ -120,7 +129,8 @@ FAULTY = {
     "padded tokens beside a short series": (lambda i: (short(i), PICTURES[i, 0]), "warning", "padding"),
     "a mask that is all void": (lambda i: (PICTURES[i], torch.full((16, 16), 255)), "warning", "empty_labels"),
     "one class": (lambda i: {"x": ROWS[i], "label": i // 100}, "warning", "one_class"),
-    "a mask that is scaled to nothing": (scaled_away, "error", "one_class"),
+    "a mask that is scaled to nothing": (scaled_away, "warning", "one_class"),
+    "a stored mask that is scaled to nothing": (stored_and_scaled_away, "error", "one_class"),
     "black pictures": (lambda i: (PICTURES[i].byte().float(), i % 3), "error", "constant_inputs"),
     "one sample for every index": (lambda i: (PICTURES[0], i), "error", "constant_inputs"),
     "blanks for what fails to load": (blank_on_failure, "warning", "constant_inputs"),
