@@ -49,7 +49,7 @@ def stream_of(rows: list[SurveyRow]) -> Stream:
 
 
 def _ends_by_itself(case: Case) -> bool:
-    """Without workers. Reading a stream could leave other ranks waiting."""
+    """Whether the stream ends when it is read here. With other ranks it is not tried, as they might wait."""
     if case.held.world_size > 1:
         return False
     with contextlib.suppress(Exception, OutOfTime), interrupted_after(_COUNTING_S):
