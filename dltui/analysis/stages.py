@@ -9,6 +9,7 @@ from dltui.session.state import Trial
 from dltui.session.totals import StageTotals, Totals
 
 HARDLY_WAITS = 0.1
+_MOSTLY = 0.5
 _FIRST = ("fetch",)
 _LAST = ("collate", "handoff", "receive", "pin", "to_device")
 
@@ -69,3 +70,8 @@ def bottleneck(flow: Mapping[str, int], busy: Mapping[str, float | None], wait_s
     if not any(loads.values()) or (wait_share or 0) < HARDLY_WAITS:
         return None
     return max(loads, key=loads.__getitem__)
+
+
+def are_mostly_idle(flow: Mapping[str, int], busy: Mapping[str, float | None]) -> bool:
+    """Whether a pipeline's timed stages could not hold it back, even if they all ran in the same threads."""
+    return sum((busy.get(name) or 0) / threads for name, threads in flow.items()) < _MOSTLY

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from time import perf_counter_ns
@@ -38,6 +39,13 @@ class _Nest(threading.local):
 
 
 _nest = _Nest()
+os.register_at_fork(after_in_child=lambda: vars(_nest).clear())
+
+
+def _thread_name() -> str:
+    """`current_thread` would leave a native thread among the job's own, where `join` fails on it."""
+    thread = vars(threading)["_active"].get(threading.get_ident())
+    return thread.name if thread else f"thread {threading.get_native_id()}"
 
 
 class Stage:
@@ -136,10 +144,10 @@ class Stage:
     def _begin(self) -> str:
         _nest.spans += 1
         self._whole.threads.include_caller()
-        return f"{self.name} ({threading.current_thread().name})"
+        return f"{self.name} ({_thread_name()})"
 
     def _end(self, began: int) -> None:
-        self._reporter.add_slice(threading.current_thread().name, self.name, began)
+        self._reporter.add_slice(_thread_name(), self.name, began)
         spans, _nest.spans, now = _nest.spans, 0, perf_counter_ns()
         if self.times_every_call:
             return

@@ -136,6 +136,8 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
         return "No verdict is given, as records are missing that could change it."
     if (feeding := facts.job.feeding(entry)) and not feeding.is_told:
         return f"{waits}, which may cost the training nothing. To tell, {HOW_TO_TELL}."
+    if facts.has(Figure.CALLS) and (unexposed := trial.traits.get("unexposed")):
+        return f"{waits}, but no stage that is seen explains it. {unexposed}"
     if facts.has(Figure.CALLS):
         return f"{waits}, but no one cause was seen whose cure would gain much.{_costliest_in_words(facts)}"
     if facts.has(Figure.PROBE):

@@ -9,7 +9,7 @@ from dltui.analysis.advice import advised_workers, most_useful_workers
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.findings.own_words import is_described, more_threads, shares_the_gil
 from dltui.analysis.forecast import Change
-from dltui.analysis.stages import HARDLY_WAITS, bottleneck, stages_of
+from dltui.analysis.stages import HARDLY_WAITS, are_mostly_idle, bottleneck, stages_of
 
 # Workers with data that fetch for less of their time are not what the job is short of.
 MOSTLY_IDLE = 0.4
@@ -86,9 +86,12 @@ def _mostly_waits_for_storage(facts: Evidence) -> bool:
 
 def _of_a_pipeline(facts: Evidence) -> Shortage:
     stages = {stage.name: stage for stage in stages_of(facts.trial, facts.totals)}
-    name = bottleneck(facts.trial.flow, {name: stage.busy_threads for name, stage in stages.items()}, facts.wait)
+    busy_threads = {name: stage.busy_threads for name, stage in stages.items()}
+    name = bottleneck(facts.trial.flow, busy_threads, facts.wait)
     if name is None:
         return _of_unseen_work(facts)
+    if is_described(facts) and are_mostly_idle(facts.trial.flow, busy_threads):
+        return Shortage("cores" if facts.cpu >= 0.85 * facts.cores else None)
     stage, threads = stages[name], facts.trial.flow[name]
     if not (stage.totals.cpu_slices or shares_the_gil(facts, name)):
         return _of_unseen_work(facts, name, stage.busy_threads or 0)
@@ -108,8 +111,8 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
         in_python = (1 + delayed) * sum(own) / running_ns if shares_the_gil(facts, name) else 0
     if (all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, in_python):
         return Shortage("the GIL", name, max(all_busy, threads))
-    if threads == 1 and busy < 0.25:
-        return _of_unseen_work(facts)
+    if threads == 1 and busy < 0.25 and not is_described(facts):
+        return Shortage(None)
     if computing >= 0.5 and shares_the_gil(facts, name) and _holds_the_gil(facts):
         return Shortage("the GIL", name, threads)
     if computing < 0.5:

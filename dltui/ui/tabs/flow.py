@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dltui.analysis.stages import bottleneck
+from dltui.analysis.stages import are_mostly_idle, bottleneck
 from dltui.model import units
 from dltui.ui.drawing import charts
 from dltui.ui.drawing.lines import Line, Span, figure, fit, joined, safe, wrapped
@@ -38,6 +38,8 @@ def draw_flow(focus: Focus, width: int) -> list[Line]:
     limiting = bottleneck(focus.flow, busy, focus.row.figures.wait_share)
     if not limiting and focus.row.estimate:
         limiting = _CONSUMER
+    elif focus.unexposed and are_mostly_idle(focus.flow, busy):
+        limiting = None
     widest_name = width // 3 if width > 110 else width // 5
     names = min(max(len(_CONSUMER), *map(len, focus.flow)), widest_name)
     gauge = min(24, width // 7)

@@ -11,6 +11,7 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import ONE_BY_ONE, costliest, cure_for, line_of
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.own_words import is_described
 from dltui.analysis.line_work import work_at
 from dltui.model.stack_samples import COLLATE
 from dltui.model.units import duration, percent
@@ -21,6 +22,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     cure = cure_for(facts, max(candidates, key=lambda each: each.share))
     part = cure.part
     short = shortage(facts)
+    if short.of is None and is_described(facts):
+        return  # The stages that are seen are idle for most of the time, so the job waits for something else.
     is_last_resort = not cure.is_known and short.of is None and facts.has(Figure.CALLS)
     if is_last_resort and facts.workers and part.share * facts.wall < facts.totals.wait_ns / 2:
         return  # All of the workers' time in this part would not cover half of the wait.
