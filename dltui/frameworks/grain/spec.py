@@ -1,10 +1,36 @@
-"""How Grain is recognised."""
+"""How Grain is recognised, and how its user spells its settings."""
+
+from __future__ import annotations
 
 from dltui.frameworks.contract import Framework
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+INSIDES = "grain._src.python"
+DATASETS = f"{INSIDES}.dataset.dataset"
+DATA_LOADERS = f"{INSIDES}.data_loader"
+TRANSFORMATIONS = f"{INSIDES}.dataset.transformations"
+PREFETCH = f"{TRANSFORMATIONS}.prefetch"
+PROCESS_PREFETCH = f"{TRANSFORMATIONS}.process_prefetch"
 
 
 class Grain(Framework):
     name = "grain"
     loader = "Grain loader"
-    modules = ()
+    modules = ("grain",)
     hooks = "dltui.frameworks.grain.hooks:GrainHooks"
+    trial_hooks = "dltui.frameworks.grain.trial:GrainTrialHooks"
+    catching = "dltui.frameworks.grain.catching:GrainCatching"
+    # The outermost iterator may be of any class. Each one that prefetches reads this at every call.
+    entered_at = f"{DATASETS}:DatasetIterator._closed"
+    iterated_at = (f"{DATASETS}:MapDataset.__iter__", f"{DATA_LOADERS}:DataLoader.__iter__")
+    mapped_files = ("/grain/_src/",)
+    waits_in = (f"{INSIDES}:__next__",)
+    loads_in = (f"{TRANSFORMATIONS}.map", f"{TRANSFORMATIONS}.random_map", f"{TRANSFORMATIONS}.source")
+    arguments: Mapping[str, str] = {
+        "batch_size": "batch_size",
+        "workers": "num_threads",
+        "prefetch": "prefetch_buffer_size",
+    }

@@ -1,0 +1,33 @@
+"""Timing the stages of the Grain pipelines in a profile's trial."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from dltui.frameworks.grain.pipeline import Pipeline
+from dltui.frameworks.grain.routes import Run, hook_nodes, routes
+from dltui.frameworks.stages import Stages
+from dltui.frameworks.trial_hooks import TrialHooks
+from dltui.probe.measure import stack_marks
+from dltui.probe.safety.patching import Patches, transparent
+
+
+class GrainTrialHooks(TrialHooks):
+    _stages: Stages | None = None
+
+    def install(self, module: str, patches: Patches) -> None:
+        hook_nodes(patches, self._advance)
+        stack_marks.background_loaders.add(f"{module}.")
+
+    @transparent
+    def _advance(self, run: Run, original: Any, iterator: Any) -> Any:
+        if self._stages is None or routes.get(iterator) is None:
+            self.reporter.connection.guarded(partial(self._describe, iterator))
+        return run(original, iterator)
+
+    def _describe(self, iterator: Any) -> None:
+        if self._stages:
+            self._stages.close()
+        self._stages = Stages(self.reporter).watch()
+        Pipeline(self._stages).describe(iterator)
