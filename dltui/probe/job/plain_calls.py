@@ -59,6 +59,8 @@ class PlainCalls:
         finally:
             meter.in_call_since = None
         try:
+            if meter.owed_ns:
+                start, meter.owed_ns = start - meter.owed_ns, 0
             if self._is_alike(item):
                 self._record((start, end, self._samples))
                 meter.calls_in_epoch += 1

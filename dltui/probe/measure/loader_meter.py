@@ -63,6 +63,8 @@ class LoaderMeter:
         self._discards: Discards | None = None
         self.loop: LoopGauge | None = None
         self.in_call_since: int | None = None
+        self.owed_ns = 0
+        """Waiting since the last call that belongs to the next one, where a library waits and gives in two calls."""
         self.between_epochs = True
         self.epoch_length: int | None = None
         """In calls. Lightning stops after so many, without waiting to be told that the epoch has ended."""
@@ -302,6 +304,7 @@ class LoaderMeter:
             self._end_plain_calls()
         weight = self._sampling.next_weight() if self._sampling else 0
         before, start = ThreadTimes.now() if weight else None, perf_counter_ns()
+        start, self.owed_ns = start - self.owed_ns, 0
         if turn.meter is not self:
             self._guarded(self.take_turn, start)
         try:
