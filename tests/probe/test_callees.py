@@ -79,3 +79,19 @@ def test_looking_at_code_does_not_keep_it_alive():
     del stack
     gc.collect()
     assert code() is None
+
+
+@pytest.mark.parametrize(
+    ("module", "fields", "area"),
+    [
+        ("jax._src.xla_bridge", {"_backends": {"cpu": None}}, STEP_OR_GPU),
+        ("jax._src.xla_bridge", {"_backends": {}}, STEP),
+        ("tensorflow.python.eager.context", {"_context": types.SimpleNamespace(_initialized=True)}, STEP_OR_GPU),
+        ("tensorflow.python.eager.context", {"_context": None}, STEP),
+    ],
+)
+def test_jax_and_tensorflow_may_be_waited_for_once_they_have_started(monkeypatch, module, fields, area):
+    monkeypatch.delitem(sys.modules, "jax._src.xla_bridge", raising=False)
+    monkeypatch.setitem(sys.modules, module, types.SimpleNamespace(**fields))
+    sample, _ = read_stack(innermost_in("float(loss)")[:1], STEP, None)
+    assert sample.area == area

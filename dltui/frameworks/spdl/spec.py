@@ -13,4 +13,5 @@ class Spdl(Framework):
     trial_hooks = "dltui.frameworks.spdl.trial:SpdlTrialHooks"
     iterated_at = (f"{SPDL_MODULE}._pipeline:PipelineIterator.__next__",)
     entered_at = f"{SPDL_MODULE}._pipeline:PipelineIterator._epoch_ended"
+    mapped_files = ("/spdl/io/",)
     waits_in = (f"{SPDL_MODULE}:get_item",)

@@ -108,10 +108,10 @@ def _newly_described(seen: LiveFrame) -> Frame:
     module, names = module_of(live), code.co_names
     number = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
     return Frame(
-        SourceLine(code.co_filename, number or code.co_firstlineno),
+        SourceLine(frames.file_of(live), number or code.co_firstlineno),
         module,
         getattr(code, "co_qualname", code.co_name),
-        frames.is_users(code.co_filename),
+        frames.is_users(frames.file_of(live)),
         code.co_name in _APPLIES and "transforms" in names and len(names) < 8,
         is_fetcher=module in stack_marks.fetchers,
         is_collating=module in stack_marks.fetchers and stack_marks.fetchers[module] in words_on(code, number),
@@ -267,7 +267,7 @@ def sample_of(inward: list[Frame], area: str, stage: str) -> tuple[StackSample, 
 
 def read_unmarked_stack(stack: list[LiveFrame], stage: str) -> Reading | None:
     """For a library's thread, whose loading begins at no hook. None unless it is in the user's code."""
-    own = [at for at, each in enumerate(stack) if frames.is_users(each.code.co_filename)]
+    own = [at for at, each in enumerate(stack) if frames.is_users(frames.file_of(each.frame))]
     return _read(stack[: own[-1] + 1], LOADING, stage) if own else None
 
 

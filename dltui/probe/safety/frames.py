@@ -45,3 +45,11 @@ def stack(frame: FrameType | None) -> list[str]:
     frames = [each for each in outward(frame) if each.f_code.co_filename != HOOK_FILE]
     own = [each for each in frames[1:] if is_users(each.f_code.co_filename)] or frames[1:]
     return [describe(each) for each in (*frames[:1], *own)][:_STACK_DEPTH]
+
+
+def file_of(frame: FrameType) -> str:
+    """cloudpickle takes the file's name from a function that it sends to a worker, but keeps its lines and globals."""
+    file = frame.f_code.co_filename
+    if file == "<dynamic-code>" and type(named := dict.get(frame.f_globals, "__file__")) is str:
+        return named
+    return file
