@@ -13,6 +13,7 @@ import traceback
 from pathlib import Path
 
 from dltui.engine.attach.session import Attachment
+from dltui.engine.attach.started_loop import sampling_until_a_loader
 from dltui.engine.client.launch import clear_abandoned
 from dltui.engine.job.retune import Retuner
 from dltui.engine.job.started import StartedJob
@@ -68,7 +69,8 @@ async def _serve(engine: Engine) -> None:
             if task["mode"] == "run":
                 job = StartedJob(engine)
                 Retuner(job, task)
-                closed["exit_status"] = await job.run()
+                with sampling_until_a_loader(job):
+                    closed["exit_status"] = await job.run()
             elif task["mode"] == "attach":
                 attachment = Attachment(engine, task)
                 closed["job_ended"] = await attachment.run()

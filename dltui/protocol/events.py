@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from dltui.protocol.counters import Counts
 from dltui.protocol.errors import ErrorCode
+from dltui.protocol.loop_lines import LoopLines
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Surroundings
 from dltui.protocol.traces import TracedUnit
@@ -638,7 +639,7 @@ class End(TypedDict):
     """With the code `needs_download`: a statement of what is needed."""
 
 
-MachineEvent = Session | Trial | Output | Notice | System | Activity | Surroundings | Reach | Gap | Closed
+MachineEvent = Session | Trial | Output | Notice | System | Activity | Surroundings | Reach | LoopLines | Gap | Closed
 TrialEvent = (
     Progress
     | Described

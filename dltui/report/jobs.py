@@ -11,6 +11,7 @@ from dltui.analysis.starvation import WORDS, state_of_job
 from dltui.frameworks.discovery import installed
 from dltui.model import units
 from dltui.report.figures import cells_of, figures_of
+from dltui.report.loop_lines import loop_without_a_loader, print_loop
 from dltui.report.run_words import place_words
 from dltui.report.tables import Printer, print_findings, print_gaps, print_shares, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
@@ -106,7 +107,11 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
             out.line(note)
     print_gaps(out, session.gaps())
     print_tuning(out, next((node.tuning.get("report", []) for node in session.nodes if node.tuning), []))
-    if not entries and session.nodes[0].attached:
+    loop = loop_without_a_loader(session)
+    if loop:
+        print_loop(out, loop)
+    has_lines = bool(loop and loop["lines"])
+    if not entries and (session.nodes[0].attached or has_lines):
         return
     if not entries:
         loaders = " or ".join(framework.loader for framework in installed())
@@ -116,7 +121,8 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
         )
         return
     run = Run(entries)
-    if verdict := verdict_of(run):
+    verdict = verdict_of(run)
+    if verdict and (verdict.findings or not has_lines):
         _print_account(out, verdict)
         slowest_numbers = {entry.number for entry in slowest(run.job.entries)}
         has_ranks = len({entry.trial.rank for entry in entries}) > 1

@@ -23,6 +23,7 @@ from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
 from dltui.report.confirmations import confirmation_words
 from dltui.report.figures import Figures, figures_of, quotient
+from dltui.report.loop_lines import loop_fields, loop_without_a_loader
 from dltui.report.whole_run import RunVerdict, verdict_of
 from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
@@ -223,6 +224,8 @@ def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
         "trials": trials,
         "gaps": list(map(gap_fields, gaps)),
     }
+    if loop := loop_without_a_loader(session):
+        result["loop"] = loop_fields(loop)
     tuning = next((node.tuning for node in session.nodes if node.tuning), None)
     if tuning:
         result["best"] = tuning.get("best")

@@ -16,6 +16,7 @@ from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
 from dltui.protocol.events import FORMAT
+from dltui.protocol.loop_lines import SeenLoop
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Around
 from dltui.session import fold_loop, losses
@@ -81,6 +82,8 @@ def apply(node: Node, line: Line) -> None:
             node.activity = convert(event.get("activity", node.activity), str)
             if "tuning" in event:
                 node.tuning = cast(events.TuningResult | None, convert(event["tuning"], dict | None))
+        case "loop_lines":
+            node.seen_loop = convert(event["loop"], SeenLoop | None)
         case "reach":
             node.level = convert(event["level"], str)
             node.how_to_see_more = convert(event["more"], str)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dltui.model.knobs import Knob
 from dltui.model.loader_names import TRAINING
 from dltui.model.reading import Reading
+from dltui.protocol.loop_lines import SeenLoop
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Around
 from dltui.session.course import Course
@@ -379,6 +380,8 @@ class Node:
     level: str = ""
     how_to_see_more: str = ""
     option_to_see_more: str = ""
+    seen_loop: SeenLoop | None = None
+    """What stacks have shown of a loop that has no known loader."""
     job_ended: bool = False
     what_stays: str = ""
     """Of the changes to an attached job, once dltui has left it."""

@@ -12,6 +12,7 @@ from dltui.model import units
 from dltui.model.knobs import show_settings
 from dltui.model.reading import Reading
 from dltui.model.text import printable, script_of
+from dltui.report.loop_lines import loop_headline
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.drawing.lines import (
     Line,
@@ -205,6 +206,8 @@ class AnswerBar(Canvas):
     """Whether the job waits for data, what that costs, and over which span."""
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
+        if snapshot.shown_loop and not (snapshot.focus and snapshot.focus.is_stalled):
+            return [[safe(f" {loop_headline(snapshot.shown_loop)}", "text bold")]]
         if not (snapshot.focus and (answer := snapshot.focus.answer)):
             return [[Span(" No loader has been seen yet.", "muted")]]
         headline = Span(f" {answer.headline}", _ANSWER_ROLES[answer.state])

@@ -35,7 +35,7 @@ def _about(row: JobRow) -> str:
     if row.session:
         return "A dltui session has it, and Enter joins that."
     if row.batches_per_s is None and not row.workers:
-        return "It has no DataLoader workers now, so only its stacks can tell more. Enter attaches."
+        return "No batches can be counted from here, so only its stacks can tell more. Enter attaches."
     return "Enter attaches, and only reads: the job is neither paused nor changed."
 
 

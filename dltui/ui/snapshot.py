@@ -13,6 +13,7 @@ from dltui.analysis.run import Incident
 from dltui.model import units
 from dltui.model.knobs import Knob
 from dltui.model.reading import Reading
+from dltui.protocol.loop_lines import SeenLoop
 from dltui.report.answer import Answer
 from dltui.report.figures import Figures
 from dltui.session.lanes import Lane
@@ -144,6 +145,8 @@ class Snapshot:
     """The pid of a job that was already running."""
     level: str = ""
     how_to_see_more: str = ""
+    seen_loop: SeenLoop | None = None
+    """For a job in which no loader is known."""
     job_ended: bool = False
     log: tuple[LogLine, ...] = ()
     trials: tuple[TrialRow, ...] = ()
@@ -162,6 +165,11 @@ class Snapshot:
     comparison: tuple[str, ...] = ()
     run: WholeRun = field(default_factory=WholeRun)
     """All that has been recorded, even while the screen shows an earlier moment."""
+
+    @property
+    def shown_loop(self) -> SeenLoop | None:
+        """The loop, once it has lines to show."""
+        return self.seen_loop if self.seen_loop and self.seen_loop["lines"] else None
 
     @property
     def incidents(self) -> tuple[Incident, ...]:

@@ -19,6 +19,7 @@ from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
 from dltui.report.answer import Answer, answer_of
 from dltui.report.figures import cells_of, figures_of
+from dltui.report.loop_lines import loop_without_a_loader
 from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
@@ -114,6 +115,7 @@ class SnapshotBuilder:
             attached=node.attached,
             level=node.level,
             how_to_see_more=node.how_to_see_more,
+            seen_loop=loop_without_a_loader(session),
             job_ended=node.job_ended,
             log=tuple(node.log),
             trials=tuple(rows),

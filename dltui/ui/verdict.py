@@ -6,6 +6,7 @@ import re
 
 from dltui.analysis.findings import Finding
 from dltui.model.text import printable
+from dltui.report.loop_lines import loading_words
 from dltui.report.predictions import gain_words, line_words
 from dltui.report.verdicts import WITHOUT_A_LOADER
 from dltui.ui.canvas import Canvas
@@ -101,6 +102,8 @@ def _before_any_trial(snapshot: Snapshot) -> str:
     if snapshot.mode != "run":
         return "Starting."
     waiting = "Waiting for the command to use a loader."
+    if snapshot.seen_loop and snapshot.seen_loop["unread"] and snapshot.t > _NO_LOADER_S:
+        return f"{waiting} {WITHOUT_A_LOADER} Stacks cannot be read: {snapshot.seen_loop['unread']}."
     if snapshot.t > _NO_LOADER_S:
         return f"{waiting} {WITHOUT_A_LOADER}"
     return waiting
@@ -124,6 +127,8 @@ def _verdict(snapshot: Snapshot, width: int, height: int) -> tuple[str, str]:
         if notice.level == "error":
             return "bad", notice.text
         return "warn", notice.text
+    if snapshot.shown_loop and not (focus and focus.findings):
+        return "muted", loading_words(snapshot.shown_loop)
     if focus is None:
         return "muted", _before_any_trial(snapshot)
     if focus.findings:

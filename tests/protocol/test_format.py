@@ -21,7 +21,19 @@ from dltui.session.store import list_sessions
 
 FIXTURES = [TESTS / "data" / name for name in ("format-1", "format-1-job", "format-1-pipeline")]
 ADDED_LATER, ADDED_FIELDS = (
-    {"setup", "opening", "position", "batches", "reach", "lanes", "gap", "traced", "surroundings", "loop"},
+    {
+        "setup",
+        "opening",
+        "position",
+        "batches",
+        "reach",
+        "lanes",
+        "gap",
+        "traced",
+        "surroundings",
+        "loop",
+        "loop_lines",
+    },
     {"steps", "gpu_busy", "step_since", "attached", "level", "job_ended", "id", "data", "promise", "left_out"},
 )
 needs_not_required = pytest.mark.skipif(sys.version_info < (3, 11), reason="typing.NotRequired came with 3.11")

@@ -157,5 +157,5 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
     if totals.count("seen.unused") > totals.count("seen.looks") / 2:
         return "Its workers are hardly used, so it may have a loader without any. Going inside would tell."
     if not facts.workers:
-        return "No DataLoader worker has been seen, and without one, /proc shows no batches."
+        return "No loader's worker process has been seen, and without one, /proc shows no batches."
     return "It is unclear whether the job waits for data."

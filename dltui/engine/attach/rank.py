@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from dltui.analysis.from_outside import State, state_from_outside
 from dltui.engine.attach import spy
 from dltui.engine.attach.counting import CountSearch
+from dltui.engine.attach.loop_watch import LoopWatch
 from dltui.engine.attach.spied_stacks import Reading, StackReader
 from dltui.engine.job.watch import Job
 from dltui.engine.outside.crew import Crew, Tally
@@ -35,7 +36,7 @@ def _is_probes_and_measuring(ingest: TrialIngest) -> bool:
 
 
 class AttachedRank:
-    def __init__(self, job: Job, rank: Rank, source: str) -> None:
+    def __init__(self, job: Job, rank: Rank, source: str, loop: LoopWatch) -> None:
         self.process = rank.process
         self.pid = rank.process.pid
         self.number, self._world_size = rank.number, rank.world_size
@@ -43,6 +44,7 @@ class AttachedRank:
         self._job = job
         self._engine = job.engine
         self._source = source
+        self._loop = loop
         self._key = f"outside/{self.pid}"
         self._own: TrialIngest | None = None
         self._reader = StackReader(rank.process)
@@ -187,6 +189,10 @@ class AttachedRank:
             self._loads_by_itself = any(key.startswith(LOADING) for key in reading.stacks)
         if self._own:
             self._log(self._own, reading)
+        if self._reader.has_seen_a_loader or self.observer.asked_at is not None:
+            self._loop.withdraw()
+        else:
+            await self._loop.take(stacks, self._reader)
 
     def taker_of_stacks(self, worker: int) -> Callable[[Counter[spy.Stack]], Awaitable[None]]:
         """The worker may have ended by the time that they come."""

@@ -12,7 +12,7 @@ from dltui.engine.attach import spy
 from dltui.engine.attach.rank import AttachedRank
 
 # Sampling may take these shares of one core.
-_CONSUMERS_SHARE = 0.019
+CONSUMERS_SHARE = 0.019
 _WORKERS_SHARE = 0.008
 _WHEN_FED = 0.3  # The workers of a job that keeps up get this part of their share.
 _TURNS_S = (3, 6)  # The first turns are short, so that a first answer comes soon.
@@ -25,7 +25,7 @@ _START_COST_S = 0.04
 _MOST_FAILURES = 3
 
 
-class _Lane:
+class Lane:
     """One py-spy at a time. Each run costs some time to start, and more for each sample of a deep or busy process."""
 
     def __init__(self, ends_at: float) -> None:
@@ -70,8 +70,8 @@ class StackSampling:
         """It returns at about `ends_at`."""
         await asyncio.gather(self._in_turns(self._sample_consumer), self._in_turns(self._sample_worker))
 
-    async def _in_turns(self, sample: Callable[[_Lane, int], Awaitable[None]]) -> None:
-        lane, failures = _Lane(self._ends_at), 0
+    async def _in_turns(self, sample: Callable[[Lane, int], Awaitable[None]]) -> None:
+        lane, failures = Lane(self._ends_at), 0
         for turn in itertools.count():
             if not lane.has_time:
                 return
@@ -85,18 +85,18 @@ class StackSampling:
                 await asyncio.sleep(min(failures, _LONGEST_TURN_S, max(0, self._ends_at - time.perf_counter())))
             await lane.rest()
 
-    async def _sample_consumer(self, lane: _Lane, turn: int) -> None:
+    async def _sample_consumer(self, lane: Lane, turn: int) -> None:
         ranks = [each for each in self._ranks() if each.is_seen_from_outside]
         if not ranks:
             await asyncio.sleep(0.5)
             return
         rank = ranks[turn % len(ranks)]
-        share = _CONSUMERS_SHARE
+        share = CONSUMERS_SHARE
         if not any(each.unprobed_workers for each in ranks):
             share += _WORKERS_SHARE
         await rank.take_consumers_stacks(await lane.record(rank.pid, share))
 
-    async def _sample_worker(self, lane: _Lane, turn: int) -> None:
+    async def _sample_worker(self, lane: Lane, turn: int) -> None:
         ranks = [each for each in self._ranks() if each.unprobed_workers]
         if not ranks:
             await asyncio.sleep(0.2)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dltui.engine.attach import spy
 from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims
 from dltui.engine.attach.hook import Hook, missing_hook
+from dltui.engine.attach.loop_watch import LoopWatch
 from dltui.engine.attach.rank import AttachedRank
 from dltui.engine.attach.sampling import StackSampling
 from dltui.engine.futures import first_of, settle
@@ -56,6 +57,7 @@ class Attachment:
         self._recorder = engine.recorder
         self._found = job_of(task["job"]["pid"], task["job"]["start"])
         self._job = Job(engine)
+        self._loop = LoopWatch(engine.recorder)
         self._ranks: list[AttachedRank] = []
         self._calls: dict[int, Call] = {}
         self._claims = Claims()
@@ -84,7 +86,9 @@ class Attachment:
 
     def _add_ranks(self, found: TrainingJob) -> list[AttachedRank]:
         known, source = {rank.pid for rank in self._ranks}, script_of(found.command)
-        new = [AttachedRank(self._job, rank, source) for rank in found.ranks if rank.process.pid not in known]
+        new = [
+            AttachedRank(self._job, rank, source, self._loop) for rank in found.ranks if rank.process.pid not in known
+        ]
         self._ranks += new
         return new
 
@@ -163,6 +167,8 @@ class Attachment:
     def _hint(self) -> _Hint:
         if self.is_inside:
             return _Hint()
+        if self._loop.is_shown:
+            return _Hint()  # Going inside would find no loader either.
         if self._why_not_inside:
             return _Hint(on_dashboard=f"Cannot go inside: {self._why_not_inside}.")
         if self._why_no_stacks:
@@ -305,7 +311,7 @@ class Attachment:
                 return f"the job has no hook, and sys.remote_exec needs Python 3.14 and leave to trace. {HOW_TO_GET_IN}"
         if outside and time.perf_counter() - called_at > _ENTRY_PATIENCE_S:
             if all(call.was_heard or call.is_sure_to_be_heard for _, call in outside):
-                return "the job has not asked a DataLoader for a batch yet; dltui goes in when it does"
+                return "the job has not asked a loader for a batch yet; dltui goes in when it does"
             return f"the job has not called a loader that the hook knows, or has no hook. {HOW_TO_GET_IN}"
         if outside:
             return None

@@ -54,7 +54,7 @@ def framework_waiting_in(spied: SpiedFrame) -> Framework | None:
     return next((each for each in installed() if is_at(each.waits_in, frame.module, frame.function)), None)
 
 
-def _frames(stack: Stack) -> list[Frame]:
+def frames_of(stack: Stack) -> list[Frame]:
     return [_frame(each) for each in stack.frames if each.file != HOOK_FILE]
 
 
@@ -97,6 +97,7 @@ class StackReader:
 
     def __init__(self, process: Stat) -> None:
         self.has_seen_a_loader = False
+        self._consumers: set[_Thread] = set()
         self._view: SourceView = {
             "pid": process.pid,
             "mounts": mounts_of(process.pid),
@@ -104,12 +105,16 @@ class StackReader:
             "loaded_by": time.time() - process.age_s + _CLOCK_SLACK_S,
         }
 
-    def _text_of(self, line: SourceLine) -> str:
-        if not line.file.endswith(".py"):
-            return ""
-        file = source_files.request(self._view, line.file)
+    def source_of(self, path: str) -> list[str]:
+        """It is empty if the file cannot be read, or has been edited since the job began."""
+        if not path.endswith(".py"):
+            return []
+        file = source_files.request(self._view, path)
         source_files.wait_briefly()
-        return text_of(line, {line.file: file.lines(self._view)})
+        return file.lines(self._view)
+
+    def _text_of(self, line: SourceLine) -> str:
+        return text_of(line, {line.file: self.source_of(line.file)})
 
     def _note_line(self, reading: Reading, line: SourceLine | None, site: SiteName | None = None) -> None:
         if line:
@@ -133,15 +138,20 @@ class StackReader:
     def of_worker(self, stacks: Counter[Stack]) -> Reading:
         reading = Reading()
         for stack, count in stacks.most_common():
-            self._add(reading, _in_fetch(_own_frames(_frames(stack))), LOADING, count)
+            self._add(reading, _in_fetch(_own_frames(frames_of(stack))), LOADING, count)
         return reading
 
     def of_consumer(self, stacks: Counter[Stack], has_workers: bool) -> Reading:
         """The wait is given only where it is the training's own: a thread that only loads ahead waits at no cost."""
         threads: dict[_Thread, list[tuple[list[Frame], int]]] = defaultdict(list)
         for stack, count in stacks.most_common():
-            threads[_Thread(stack.thread, stack.is_main)].append((_frames(stack), count))
-        loading = [thread for thread, seen in threads.items() if any(_loader_at(each) is not None for each, _ in seen)]
+            threads[_Thread(stack.thread, stack.is_main)].append((frames_of(stack), count))
+        loading = [
+            thread
+            for thread, seen in threads.items()
+            if thread in self._consumers or any(_loader_at(each) is not None for each, _ in seen)
+        ]
+        self._consumers = {thread for thread in loading if thread.is_main}  # It may wait too seldom to be seen again.
         self.has_seen_a_loader = self.has_seen_a_loader or bool(loading)
         reading = Reading()
         for thread in loading or [thread for thread in threads if thread.is_main]:
@@ -149,6 +159,9 @@ class StackReader:
             trains = thread.is_main or _trains(frames for frames, _ in threads[thread])
             if trains and not reading.counts and (has_workers or self.has_seen_a_loader):
                 reading.counts = counts
+        for thread in threads.keys() - set(loading):  # A framework may load on threads of its own.
+            for frames, count in threads[thread]:
+                self._add(reading, _in_fetch(frames), LOADING, count)
         return reading
 
     def _read_calls(self, reading: Reading, seen: list[tuple[list[Frame], int]]) -> Tally:
@@ -166,7 +179,7 @@ class StackReader:
 
     def standing(self, stacks: Sequence[Stack], reading: Reading) -> tuple[list[str], bool]:
         """Names the main thread's frame and the user's frames that led there, and says if it is in a loader."""
-        frames = _frames(next((each for each in stacks if each.is_main), stacks[0]))
+        frames = frames_of(next((each for each in stacks if each.is_main), stacks[0]))
         outward = _own_frames(frames)[::-1]
         callers = [each for each in outward[1:] if each.is_users] or outward[1:]
         shown = [*outward[:1], *callers][:_STACK_DEPTH]

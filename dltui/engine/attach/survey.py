@@ -268,7 +268,8 @@ class Survey:
     @property
     def is_sure(self) -> bool:
         """Whether looking for longer would tell little more."""
-        return all(rank.batches >= _PLENTY or not procfs.io(rank.observer.pid) for rank in self._ranks)
+        countable = (rank for rank in self._ranks if rank.workers and procfs.io(rank.observer.pid))
+        return all(rank.batches >= _PLENTY for rank in countable)
 
     def watch(self, seconds: float) -> None:
         until = time.perf_counter() + seconds

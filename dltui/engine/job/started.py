@@ -26,6 +26,10 @@ class StartedJob(Job):
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         engine.on_tick.append(self._notice_end)
 
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def _take(self, envelope: Envelope, probe: asyncio.StreamWriter) -> None:
         record = envelope["record"]
         if record["type"] == "job":

@@ -215,6 +215,7 @@ _RULES: dict[str, _Rules] = {
     "progress": {},
     "position": {},
     "traced": {},
+    "loop_lines": {},
     "opening": {},
     "notice": {},
 }

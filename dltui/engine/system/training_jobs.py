@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from dltui.engine.system import procfs
+from dltui.engine.system import idleness, procfs
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.discovery import installed
 from dltui.model.errors import UsageError
+from dltui.model.training_libraries import TRAINING_LIBRARIES
 from dltui.model.world import given_world_size
 from dltui.protocol.records import JobIdentity
 from dltui.protocol.wire import ADDED_WORKER_NAME, KEEPER_NAME, RANK_VARIABLES
@@ -25,10 +26,6 @@ _LAUNCHER = re.compile(
     r"|deepspeed(\.launcher\.\w+)?|mpirun|mpiexec\S*|orterun|prterun)( |$)"
 )
 _OWN = re.compile(r"from dltui\.(engine\.main|trial\.\w+) import main")
-# These import a framework and train nothing, unless they have workers.
-_OTHER_TOOLS = re.compile(
-    r"ipykernel|pytest|exec\(eval\(sys\.stdin|compile_worker|tensorboard(\.main)? |vllm|sglang|/dltui |-m dltui"
-)
 _OF_MULTIPROCESSING = re.compile(r"from multiprocessing\.(spawn|forkserver|resource_tracker) import")
 _CRASH_REPORTERS_SIGNAL = 1 << (signal.SIGILL - 1)
 _RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
@@ -91,7 +88,8 @@ def is_worker(process: Stat) -> bool:
 
 
 def _maps_a_framework(maps: bytes) -> bool:
-    return any(os.fsencode(file) in maps for framework in installed() for file in framework.mapped_files)
+    files = [file for framework in installed() for file in framework.mapped_files]
+    return any(os.fsencode(file) in maps for file in (*files, *(each.mapped_file for each in TRAINING_LIBRARIES)))
 
 
 def is_fork_server(process: Stat, parent: Stat | None) -> bool:
@@ -214,9 +212,19 @@ def _may_train(process: _Process) -> bool:
         return False
     if process.is_worker or not (process.workers or process.has_framework) or process.is_fork_server:
         return False
-    if process.is_dltuis or any(each.is_worker for each in process.ancestors()):
-        return False
-    return bool(process.workers) or not _OTHER_TOOLS.search(f"{process.command} ")
+    return not (process.is_dltuis or any(each.is_worker for each in process.ancestors()))
+
+
+def _idle_among(candidates: set[_Process]) -> set[_Process]:
+    """Those that wait to be asked, with the helpers that they have forked. Ranks listen too, but for each other."""
+    unsure = {each for each in candidates if not (each.workers or each.is_launcher)}
+    channels = {each: idleness.channels_of(each.stat) for each in unsure if not each.is_distributed}
+    suspects = {each for each, found in channels.items() if idleness.may_be_idle(each.pid, found)}
+    forked = {each for each in unsure if each.is_offspring and each.starter in suspects}
+    conduct = idleness.conduct_of(each.pid for each in suspects | forked)
+    idle = {each for each in suspects if idleness.is_idle(channels[each], conduct[each.pid])}
+    helpers = {each for each in forked if not (each.is_distributed and conduct[each.pid].is_busy)}
+    return idle | {each for each in helpers if each.starter in idle}
 
 
 def _head_of(process: _Process, candidates: set[_Process]) -> _Process:
@@ -276,7 +284,8 @@ def _look(pids: Iterable[int] | None, named: int | None = None) -> tuple[list[Tr
     _count_workers(processes)
     candidates = set(filter(_may_train, processes.values()))
     if own := processes.get(os.getpid()):
-        candidates -= {each for each in own.ancestors() if not each.workers}
+        candidates -= {each for each in (own, *own.ancestors()) if not each.workers}
+    candidates -= _idle_among(candidates)
     if named in processes and processes[named].has_framework:
         candidates.add(processes[named])
     children = defaultdict(list)
@@ -317,9 +326,8 @@ def job_of(pid: int, start: str | None = None) -> TrainingJob:
     if len(found) > 1:
         raise UsageError(f"pid {pid} has started {len(found)} training jobs; `dltui ps` lists them")
     if not found:
-        visible = [each for each in installed() if each.mapped_files]
-        why = f"has no {' or '.join(each.loader for each in visible)} workers"
+        why = "has no loader's workers"
         if procfs.link(f"/proc/{pid}/exe") and not process.has_framework:
-            why = f"has not loaded {' or '.join(each.name for each in visible)}"
+            why = f"has not loaded {', '.join(each.name for each in TRAINING_LIBRARIES)} or a loader framework"
         raise UsageError(f"pid {pid} ({process.stat.name}) is not a training job: it {why}. `dltui ps` lists the jobs")
     return found[0]

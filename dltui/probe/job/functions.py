@@ -11,7 +11,7 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter_ns, sleep
 from types import FunctionType
 from typing import Any
@@ -36,7 +36,8 @@ _SCRIPTS = ("__main__", "__mp_main__")
 
 
 class _Function:
-    def __init__(self, place: str) -> None:
+    def __init__(self, place: str, role: str | None = None) -> None:
+        self._role = role
         self.file, _, self._name = place.rpartition(":")
         self._loaders: dict[tuple[int, str], WatchedLoader | None] = {}
 
@@ -63,7 +64,9 @@ class _Function:
 
     def _loader(self, arguments: Sequence[Any]) -> WatchedLoader | None:
         """`get_batch("val")` is another loader than `get_batch("train")`."""
-        role = role_in([*(each for each in arguments if type(each) is str and len(each) < 16), self._name])
+        role = self._role or role_in(
+            [*(each for each in arguments if type(each) is str and len(each) < 16), self._name]
+        )
         if role is None and "." in self._name:  # each instance is a loader, and the caller's line says which
             caller = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
             role = caller and role_in(owner for owner, _ in lookups_on(caller.f_code, caller.f_lineno))
@@ -90,6 +93,17 @@ class _Function:
             loader.reporter.connection.guarded(lambda: loader.opened(perf_counter_ns()))
             return stand_in(original(*args, **kwargs), loader)
         return timed_call(loader, functools.partial(original, *args, **kwargs))
+
+
+_given: dict[str, _Function] = {}
+
+
+def timed_function(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """For `dltui.watch`, which a loop may call with a new lambda at every step. Those of one name are one loader."""
+    if name not in _given:
+        code = function.__code__
+        _given[name] = _Function(f"{code.co_filename}:{code.co_name}", name)
+    return functools.partial(_given[name]._call, function)
 
 
 def _await_in_script(function: _Function) -> None:

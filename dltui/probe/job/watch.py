@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import TypeVar, cast
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import Any, TypeVar, cast, overload
 
+from dltui.probe.job.functions import timed_function
 from dltui.probe.job.job_probe import JobProbe, probe_of_this_process
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.stand_in import stand_in
@@ -36,15 +38,22 @@ def _why_not_timed(probe: JobProbe, iterable: object) -> str | None:
     return None
 
 
-def watch(iterable: Iterable[T], name: str = "train") -> Iterable[T]:
+@overload
+def watch(iterable: Iterable[T], name: str = ...) -> Iterable[T]: ...
+@overload
+def watch(iterable: Callable[..., T], name: str = ...) -> Callable[..., T]: ...
+def watch(iterable: Any, name: str = "train") -> Any:
     """Pass an iterable's items through, and show it under `name` in a `dltui run` session.
 
     Outside a session it returns the iterable itself. A DataLoader is watched anyway, and only gets the name.
+    Of a function that returns a batch, each call is timed.
     """
     if compiler.is_tracing() or this_process.is_worker or not os.environ.get(WATCH_VARIABLE):
         return iterable
     probe = probe_of_this_process()
     kind = type(iterable)
+    if kind is FunctionType:
+        return timed_function(iterable, str(name))
     watched = [iterable]
     if probe is None or not (class_attribute(kind, "__iter__") or class_attribute(kind, "__getitem__")):
         return iterable

@@ -29,7 +29,7 @@ from dltui.ui.drawing.lines import (
 from dltui.ui.drawing.tables import selected
 from dltui.ui.keys import TabCommand
 from dltui.ui.snapshot import Focus, Snapshot
-from dltui.ui.tabs import account, incidents, panels
+from dltui.ui.tabs import account, incidents, loop_lines, panels
 from dltui.ui.tabs.listings import loader_table, trial_table
 from dltui.ui.tabs.panels import Panel
 from dltui.ui.tabs.workers import process_table, timeline
@@ -140,7 +140,7 @@ class Overview(Tab):
     _chosen: str | None = None
 
     def hints(self, snapshot: Snapshot) -> tuple[tuple[str, ...], ...]:
-        if self.dashboard.reader.playhead:
+        if self.dashboard.reader.playhead or snapshot.shown_loop:
             return ()
         if snapshot.mode == "run" and snapshot.running and snapshot.level in ("outside", "stacks"):
             return (("i", "go inside", "app.go_inside"),)
@@ -149,6 +149,8 @@ class Overview(Tab):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if width < 40 or height < 10:
             return wrapped("The overview needs at least 40 columns and 15 rows.", width)
+        if snapshot.shown_loop:
+            return loop_lines.page(snapshot, snapshot.shown_loop, width, height)
         lines: list[Line] = []
         for row in self._layout(snapshot, width, height):
             widths = shares(width, *(row.weights or [1] * len(row.panels)))

@@ -1,0 +1,122 @@
+"""Jobs that have no known loader, and processes that only look like jobs."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from running_jobs import may_trace, started
+from support import DLTUI, cli, newest_session, screen, until, write
+
+from dltui.engine.system.idleness import Channels, Conduct, is_idle
+from dltui.engine.system.training_jobs import find_jobs, job_of
+
+# Mapping a file of that name is all that the list knows of a library, and takes no time.
+PRELUDE = """
+import mmap, os, pathlib, selectors, socket, sys, threading, time
+with open("jaxlib/core.so", "rb") as file:
+    library = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+"""
+LISTENS = (
+    "server = socket.create_server(('127.0.0.1', 0)); events = selectors.EpollSelector(); events.register(server, 1)"
+)
+LOOP = """
+import types
+sys.modules["jax"] = types.SimpleNamespace(jit=lambda function: function)
+import jax
+
+def make(step):
+    time.sleep(0.03)
+    return [step]
+
+@jax.jit
+def learn(batch):
+    return sum(batch)
+
+for step in range(int(sys.argv[1])):
+    batch = make(step)
+    total = learn(batch)
+    if os.path.exists("finish"):
+        break
+"""
+
+
+def script(name, text):
+    write("jaxlib/core.so", "library")
+    Path(name).write_text(PRELUDE + text)
+    return name
+
+
+def conduct(place, wakes=0, main_s=0.0, cores=0.0):
+    return Conduct([place] * 6, wakes, main_s, cores)
+
+
+@pytest.mark.parametrize(
+    ("channels", "seen", "idle"),
+    [
+        (Channels(listens=True), conduct(b"ep_poll"), True),
+        (Channels(listens=True), conduct(b"ep_poll", 3, 0.01, 4), True),  # A server at work.
+        (Channels(listens=True), conduct(b"ep_poll", cores=1), False),  # A kernel that trains on a thread.
+        (Channels(listens=True), conduct(b"do_sys_poll", 1, 1e-4, 1), True),
+        (Channels(listens=True), conduct(b"hrtimer_nanosleep", 3, 1e-4), True),
+        (Channels(listens=True), conduct(b"hrtimer_nanosleep", 3, 0.005), False),
+        (Channels(listens=True), conduct(b"futex_wait"), False),
+        (Channels(listens=True), conduct(b"0"), False),
+        (Channels(listens=True, calls_out=True), conduct(b"do_sys_poll"), False),
+        (Channels(listens_locally=True), conduct(b"do_sys_poll"), False),
+        (Channels(is_fed=True), conduct(b"pipe_read"), True),
+        (Channels(), conduct(b"pipe_read"), False),
+        (Channels(has_terminal=True, edits_a_line=True), conduct(b"do_select"), True),
+        (Channels(has_terminal=True), conduct(b"do_select"), False),
+        (Channels(has_terminal=True, calls_out=True), conduct(b"wait_woken"), False),
+    ],
+)
+def test_only_what_waits_to_be_asked_is_idle(channels, seen, idle):
+    assert is_idle(channels, seen) == idle
+
+
+@pytest.mark.slow
+def test_processes_are_listed_by_what_they_do_and_not_by_their_names():
+    texts = {
+        "train.py": f"{LISTENS}; print(flush=True); events.select()",
+        "tensorboard.py": "print(flush=True); threading.Event().wait()",
+        "ipykernel.py": f"{LISTENS}; print(flush=True); threading.Event().wait()",
+    }
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(started(sys.executable, script(*each))) for each in texts.items()]
+        for job in jobs:
+            job.stdout.readline()
+        server, *stuck = pids = [job.pid for job in jobs]
+        if until(lambda: "State:\tS" in Path(f"/proc/{server}/status").read_text()):
+            if Path(f"/proc/{server}/wchan").read_text() == "0":
+                pytest.skip("this kernel does not say where a process sleeps")
+        until(lambda: [job.process.pid for job in find_jobs(pids)] == stuck)
+        assert job_of(server).process.pid == server
+
+
+@pytest.mark.slow
+def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
+    lines = Path(script("loop.py", LOOP)).read_text().splitlines()
+    number = lines.index("    batch = make(step)") + 1
+    with started(*DLTUI, "run", "--headless", "--json", "loop.json", "--", sys.executable, "loop.py", 10**6) as run:
+        if not may_trace(run.pid):
+            pytest.skip("this user may not trace")
+        until(lambda: list(Path("home").glob("sessions/*/*")) and any(n.seen_loop for n in newest_session().nodes))
+        Path("finish").touch()
+        said = "".join(run.communicate())
+    if (loop := json.loads(Path("loop.json").read_text())["loop"])["unread"]:
+        pytest.skip("only a parent may trace here")
+    assert loop["loading_line"] == f"loop.py:{number}" and loop["watch"] in said
+    Path("finish").unlink()
+    with started(sys.executable, "loop.py", 10**6) as job:
+        until(lambda: find_jobs([job.pid]))
+        with screen("attach", job.pid) as terminal:
+            terminal.expect("Where the loop's time goes", f"loop.py:{number} loads", loop["watch"])
+    lines[number - 1] = f"    {loop['watch']}"
+    Path("loop.py").write_text("\n".join(lines))
+    cli("run", "--headless", "--json", "watched.json", "--", sys.executable, "loop.py", 40)
+    watched = json.loads(Path("watched.json").read_text())
+    assert "loop" not in watched and [(each["loader"], each["calls"] > 0) for each in watched["trials"]] == [
+        ("train", True)
+    ]
