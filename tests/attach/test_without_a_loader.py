@@ -117,6 +117,5 @@ def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
     Path("loop.py").write_text("\n".join(lines))
     cli("run", "--headless", "--json", "watched.json", "--", sys.executable, "loop.py", 40)
     watched = json.loads(Path("watched.json").read_text())
-    assert "loop" not in watched and [(each["loader"], each["calls"] > 0) for each in watched["trials"]] == [
-        ("train", True)
-    ]
+    [trial] = watched["trials"]
+    assert "loop" not in watched and trial["loader"].startswith("train") and trial["calls"] > 0

@@ -74,6 +74,10 @@ def _rows(pid: int, table: str) -> list[list[bytes]]:
     return [line.split() for line in procfs.read_whole(f"/proc/{pid}/net/{table}").splitlines()[1:]]
 
 
+def _port(address: bytes) -> bytes:
+    return address.rpartition(b":")[2]
+
+
 def _is_only_read(pid: int, descriptor: int) -> bool:
     with contextlib.suppress(OSError):
         return not os.lstat(f"/proc/{pid}/fd/{descriptor}").st_mode & stat.S_IWUSR
@@ -101,14 +105,14 @@ def channels_of(process: Stat) -> Channels:
     if sockets:
         tcp = [row for table in ("tcp", "tcp6") for row in _rows(pid, table) if sockets.intersection(row[9:10])]
         unix = [row for row in _rows(pid, "unix") if sockets.intersection(row[6:7])]
-    ports = {row[1].rpartition(b":")[2] for row in tcp if row[3] == _TCP_LISTENS}
+    ports = {_port(row[1]) for row in tcp if row[3] == _TCP_LISTENS}
     pipes = {name for number, name in files.items() if name.startswith("pipe:") and _is_only_read(pid, number)}
     shares_a_pipe = bool(pipes) and not pipes.isdisjoint(_descriptors(process.parent).values())
     has_terminal = files.get(0, "").startswith("/dev/pts/")
     return Channels(
         listens=bool(ports),
         listens_locally=any(row[3] == _UNIX_LISTENS for row in unix),
-        calls_out=any(row[1].rpartition(b":")[2] not in ports for row in tcp),
+        calls_out=any(ports.isdisjoint(map(_port, row[1:3])) for row in tcp),
         is_fed=shares_a_pipe or files.get(0, "").startswith("socket:"),
         has_terminal=has_terminal,
         edits_a_line=has_terminal and _edits_a_line(pid),
