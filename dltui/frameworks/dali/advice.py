@@ -19,9 +19,9 @@ def setting_for(callback: Callback) -> str:
     return "py_num_workers" if is_shared else ""
 
 
-def advice_for(callback: Callback) -> str:
+def advice_for(callback: Callback, py_num_workers: int) -> str:
     if setting_for(callback):
-        return ""
+        return f"Raise py_num_workers from {py_num_workers}."
     if callback.operator == FUNCTION:
         return f"python_function runs on one thread. Use DALI's own operators, or move its work into {_BY_SAMPLE}"
     if callback.operator != SOURCE:

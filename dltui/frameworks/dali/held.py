@@ -23,8 +23,16 @@ class Reading:
 
     def batches(self) -> Iterator[Any]:
         """A pipeline's outputs are valid until the next batch is taken."""
-        if self._has_ended:
-            self._begin_epoch()
+        if not self._has_ended:
+            rest = self._rest_of_the_epoch()
+            if (first := next(rest, None)) is not None:  # The last read may have stopped at the very last batch.
+                yield first
+                yield from rest
+                return
+        self._begin_epoch()
+        yield from self._rest_of_the_epoch()
+
+    def _rest_of_the_epoch(self) -> Iterator[Any]:
         while True:
             try:
                 batch = self._next()
@@ -64,16 +72,15 @@ def _arrays(output: Any) -> Any:
     """A copy, as DALI uses the memory again. Samples of different shapes become a list."""
     if not is_tensor_list(output):
         return output
-    numpy, on_cpu = sys.modules["numpy"], output.as_cpu()
-    samples = [numpy.array(each) for each in on_cpu]
+    import numpy  # Only a held command comes here, and `verify` and `check` need it anyway.
+
+    samples = [numpy.array(each) for each in output.as_cpu()]
     return numpy.stack(samples) if len({each.shape for each in samples}) == 1 else samples
 
 
 def _joined(parts: list[Any]) -> Any:
     """One field of the batches of an iterator's pipelines."""
-    if all(type(part) is list for part in parts):
-        return [sample for part in parts for sample in part]
-    if len({part.shape[1:] for part in parts}) > 1:
+    if any(type(part) is list for part in parts) or len({part.shape[1:] for part in parts}) > 1:
         return [sample for part in parts for sample in part]
     return sys.modules["torch"].cat([part.cpu() for part in parts])
 

@@ -68,26 +68,20 @@ class DaliHooks(Hooks):
     def _take(self, original: Any, pipeline: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`run` builds a pipeline that the job has not, and only then are its stages known."""
         was_built = is_built(pipeline)
-        outputs = self.call(partial(original, **kwargs), pipeline, *args)  # The job names its inputs as it likes.
+        outputs = self.call(partial(original, **kwargs), pipeline, *args)  # An input may be named `loader`.
         if not was_built and (timed := self._known(pipeline)):
             self._guarded(timed.describe_stages)
         return outputs
 
     @transparent
     def _schedule(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
-        """It gives no batch, but the job waits in it for the external sources."""
+        """The job waits in it for the external sources, so its time belongs to the next batch."""
         timed = None if self._thread.is_inside else self._known(pipeline)
-        if timed is None or timed.meter.between_epochs:
+        if timed is None:
             return original(pipeline, *args, **kwargs)
         began = timed.meter.in_call_since = perf_counter_ns()
         try:
             return original(pipeline, *args, **kwargs)
         finally:
             timed.meter.in_call_since = None
-            self._guarded(partial(_note_wait, timed, began))
-
-
-def _note_wait(timed: TimedLoader, began: int) -> None:
-    if not timed.reporter.connection.lost:
-        with timed.reporter.lock:
-            timed.reporter.calls.waited(began, perf_counter_ns())
+            timed.meter.owed_ns += perf_counter_ns() - began

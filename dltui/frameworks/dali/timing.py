@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter_ns
 from typing import Any
 
 from dltui.frameworks.dali import threads
@@ -41,7 +42,6 @@ _CALLERS = {
     TORCH_MODULE: ((FUNCTION, TORCH_MODULE, "TorchPythonFunction", "torch_wrapper"),),
 }
 """The methods that call each kind of callback, by the module that brings them."""
-_SETTINGS = ("num_threads", "prefetch_queue_depth")
 _UNEXPOSED = "DALI does not tell each operator's time, the time spent on storage or a GPU, or how full its queues are."
 _NO_POOL = " Its CPU operators' threads cannot be timed here."
 _NO_WORKERS = " Workers that were spawned, or were forked before dltui came, show only as the wait for them."
@@ -78,7 +78,7 @@ class PipelineTiming:
         pipeline, group = if_imported(PIPELINE_MODULE, "Pipeline"), if_imported(SOURCE_MODULE, "_ExternalSourceGroup")
         wrap_if_there(patches, pipeline, "__init__", self._make)
         wrap_if_there(patches, pipeline, "build", self._build)
-        wrap_if_there(patches, group, "schedule_and_receive", self._call_back)
+        wrap_if_there(patches, group, "schedule_and_receive", self._receive)
         sources = [if_imported(WORKER_MODULE, name) for name in ("CallableSource", "IterableSource")]
         if all(wrap_if_there(patches, kind, "__call__", self._load_in_worker) for kind in sources):
             wrap_if_there(patches, pipeline, "_start_py_workers", self._start_workers)
@@ -91,8 +91,10 @@ class PipelineTiming:
             return
         stages.unexposed = _UNEXPOSED
         stages.instead_of_threads = "Load in an external_source with parallel=True, and raise py_num_workers."
+        depth = first.prefetch_queue_depth  # It is a dict where the CPU and the GPU have a queue each.
         stages.settings = {
-            name: str(value) if type(value := getattr(first, name)) is dict else value for name in _SETTINGS
+            "num_threads": first.num_threads,
+            "prefetch_queue_depth": depth if type(depth) is int else str(depth),
         }
         for callbacks in zip(*map(callbacks_of, pipelines), strict=False):
             self._add_callback(stages, pipelines, callbacks)
@@ -109,7 +111,7 @@ class PipelineTiming:
             f"wait for {first.name}" if is_only_awaited else first.name,
             1 if is_in_the_call else first.workers(pipelines[0]) * len(pipelines),
             setting=setting_for(first),
-            advice=advice_for(first),
+            advice=advice_for(first, pipelines[0].py_num_workers),
             runs_in="processes" if first.is_parallel else "python",
         )
         stage.line = first.line
@@ -128,7 +130,8 @@ class PipelineTiming:
         if len(pool) != count or not threads.can_be_timed(pool):
             stages.unexposed += _NO_POOL
             return
-        stage = stages.add("CPU operators", count, setting="num_threads", runs_in="native")
+        advice = f"Raise num_threads from {pipelines[0].num_threads}."
+        stage = stages.add("CPU operators", count, setting="num_threads", advice=advice, runs_in="native")
         stage.line = self._seen.get(pipelines[0], _Seen()).made_at
         stages.poll(threads.PoolClock(stages.reporter, stage, pool, pipelines[0]).read)
 
@@ -163,10 +166,19 @@ class PipelineTiming:
 
     @transparent
     def _call_back(self, original: Any, caller: Any, *args: Any, **kwargs: Any) -> Any:
-        stage = self._stages.get(caller) if type(caller).__hash__ else None
+        stage = self._stages.get(caller)
         if stage is None:
             return original(caller, *args, **kwargs)
         return stage.run(partial(original, caller, *args, **kwargs))
+
+    @transparent
+    def _receive(self, original: Any, group: Any, *args: Any, **kwargs: Any) -> Any:
+        """The wait for workers says nothing of their CPU time. It is a stage only if they cannot report themselves."""
+        began = perf_counter_ns()
+        batch = original(group, *args, **kwargs)
+        if stage := self._stages.get(group):
+            stage.add(1, perf_counter_ns() - began)
+        return batch
 
     @transparent
     def _start_workers(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
@@ -186,13 +198,8 @@ class PipelineTiming:
     @transparent
     def _load_in_worker(self, original: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
         this_process.is_worker = True
-        found: list[Stage | None] = []
-        if worker := self._worker:
-            self._guarded(partial(_find_stage, worker, source, found))
-        if not (found and (stage := found[0])):
+        if (worker := self._worker) is not None:
+            self._guarded(worker.follow_signpost)
+        if (stage := worker and worker.stage_of(source)) is None:
             return original(source, *args, **kwargs)
         return stage.run(partial(original, source, *args, **kwargs))
-
-
-def _find_stage(worker: Worker, source: Any, found: list[Stage | None]) -> None:
-    found.append(worker.stage_of(source))

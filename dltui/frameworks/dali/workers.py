@@ -46,11 +46,13 @@ class Worker:
         self._stages: dict[int, Stage] = {}
         """By the `id` of the user's source."""
 
-    def stage_of(self, source: Any) -> Stage | None:
-        """`source` is the worker's wrapper of the user's callable or iterable."""
+    def follow_signpost(self) -> None:
         if (destination := self._signpost.read()) and destination != self._destination:
             self._destination = destination
             self._report_to(*destination.split("\n", 1))
+
+    def stage_of(self, source: Any) -> Stage | None:
+        """`source` is the worker's wrapper of the user's callable or iterable."""
         own = attributes(source)
         return self._stages.get(id(own.get("callback", attributes(own.get("source_desc")).get("source"))))
 
