@@ -40,6 +40,9 @@ class Flow:
     def __init__(self, stages: Stages) -> None:
         self.stages = stages
         stages.instead_of_threads = _IN_PROCESSES
+        self.older_threads: dict[int, str] = {}
+        """The stage of each thread that began before the hooks, while it works."""
+        stages.sample_threads(self.older_threads.copy)
         self._last: dict[str, Stage] = {}
         self._alike = Counter[str]()
         self._levels: dict[str, _Level] = {}
@@ -68,6 +71,8 @@ class Flow:
         )
         if graph.has_threads(node):
             self._add_queue(node, stage)
+        if graph.uses_processes(node):
+            self.note_gap("The hand-off of items from worker processes is not timed.")
         return stage
 
     def _add_queue(self, node: Any, stage: Stage) -> None:

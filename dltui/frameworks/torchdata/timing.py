@@ -250,6 +250,6 @@ class NodeTiming:
         fields = attributes(graph.running_mapper(node))
         inbox, outbox = fields.get("_in_q"), fields.get("_intermed_q")
         if type(inbox) is Queue and type(outbox) is Queue:
-            join_threads(inbox, outbox, stage, flow.stages, self._patches)
+            join_threads(inbox, outbox, stage, flow, self._patches)
         elif fields or graph.pins(node):
             flow.note_gap(_OLDER.format(stage.name))

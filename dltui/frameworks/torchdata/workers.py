@@ -12,7 +12,8 @@ from typing import Any
 
 from dltui.frameworks.stage import Stage
 from dltui.frameworks.stages import Stages
-from dltui.probe.measure.spans import Mark, current, set_process_reporter
+from dltui.frameworks.torchdata.flow import Flow
+from dltui.probe.measure.spans import current, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import stand_aside
@@ -76,19 +77,18 @@ class _Turn(threading.local):
     """The clock and the thread's CPU time, as it took its item."""
 
 
-def join_threads(inbox: Any, outbox: Any, stage: Stage, stages: Stages, patches: Patches) -> None:
+def join_threads(inbox: Any, outbox: Any, stage: Stage, flow: Flow, patches: Patches) -> None:
     """These threads hold the user's own function. Each calls it between taking from one queue and giving to another."""
-    take, give, busy, turn = inbox.get, outbox.put, stages.reporter.busy, _Turn()
+    take, give, stages, turn = inbox.get, outbox.put, flow.stages, _Turn()
 
     def begin() -> None:
         stages.threads.include_caller()
         turn.began = perf_counter_ns(), thread_time_ns()
-        current.span = Mark(stages.reporter, stage.name)
-        busy[threading.get_ident()] = stage.name, turn.began[0]
+        flow.older_threads[threading.get_ident()] = stage.name
 
     def end() -> None:
-        began, turn.began, current.span = turn.began, None, None
-        busy.pop(threading.get_ident(), None)
+        began, turn.began = turn.began, None
+        flow.older_threads.pop(threading.get_ident(), None)
         if began:
             stage.add(1, perf_counter_ns() - began[0], thread_time_ns() - began[1])
 
