@@ -47,11 +47,11 @@ def test_every_kind_of_graph_is_one_loader_and_gives_what_it_gave():
     assert "figures are missing" not in done.stderr
     flows = [entry.trial.flow for entry in newest_session().entries()]
     inline = {"Batcher": 1, "tensor": 1}
+    sources = {"SamplerWrapper": 1, "decode": 1, "SamplerWrapper 2": 1, "decode 2": 1}
     assert flows[:9] == [
         {"SamplerWrapper": 1, "decode": 2, **inline, "Doubled": 1},
         {"SamplerWrapper": 1, "decode": 2, **inline, "Prefetcher": 1},
-        {"SamplerWrapper": 1, "decode": 1, "SamplerWrapper 2": 1, "decode 2": 1, "MultiNodeWeightedSampler": 1}
-        | inline,
+        {**sources, "MultiNodeWeightedSampler": 1, **inline},
         {"IterableWrapper": 1, "Prefetcher": 1},
         {},  # The DataLoader inside that one is a loader of its own.
         {"IterableWrapper": 1, **inline, "inner decode": 2},
