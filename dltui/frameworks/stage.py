@@ -81,13 +81,10 @@ class Stage:
 
     @transparent
     def _run(self, work: Callable[..., Any], args: tuple[Any, ...], item: Any, calls: int) -> Any:
-        thread, busy, began = threading.get_ident(), self._reporter.busy, perf_counter_ns()
-        outer_weight, outer_reporter, outer_span, outer_busy = (
-            _nest.weight,
-            current.reporter,
-            current.span,
-            busy.get(thread),
-        )
+        thread, began = threading.get_ident(), perf_counter_ns()
+        busy = self._reporter.busy
+        outer_weight, outer_busy = _nest.weight, busy.get(thread)
+        outer_reporter, outer_span = current.reporter, current.span
         weight = self._next_weight() if outer_weight is None else outer_weight
         try:
             _nest.weight, current.reporter = weight, self._reporter
@@ -107,7 +104,8 @@ class Stage:
                 self.fail(error, item)
             raise
         finally:
-            _nest.weight, current.reporter, current.span = outer_weight, outer_reporter, outer_span
+            _nest.weight = outer_weight
+            current.reporter, current.span = outer_reporter, outer_span
             if outer_busy is None:
                 busy.pop(thread, None)
             else:
@@ -148,7 +146,8 @@ class Stage:
 
     def _end(self, began: int) -> None:
         self._reporter.add_slice(_thread_name(), self.name, began)
-        spans, _nest.spans, now = _nest.spans, 0, perf_counter_ns()
+        spans, _nest.spans = _nest.spans, 0
+        now = perf_counter_ns()
         if self.times_every_call:
             return
         self._usual_ns += (now - began - self._usual_ns) / (_CALLS_REMEMBERED if self._usual_ns else 1)

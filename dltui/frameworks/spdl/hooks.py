@@ -49,7 +49,7 @@ class SpdlHooks(Hooks):
     loads_in_background = True
 
     def describe(self, loader: Any, stages: Stages) -> None:
-        """Only for a pipeline that is older than the hooks. The others are tapped as they are built."""
+        """Describes a pipeline that is older than the hooks. The others are tapped as they are built."""
         stages.unexposed = (
             "Its stages and queues are not timed, as it was built before dltui came. The next one's will be."
         )
