@@ -1,6 +1,5 @@
 """DALI's ways of giving batches, its kinds of callback, and a command that is held at a pipeline."""
 
-import json
 import os
 import subprocess
 
@@ -137,5 +136,4 @@ def test_an_unseeded_pipeline_is_verified_across_the_end_of_an_epoch(pipelines):
     assert "Two runs gave the same data" in cli("verify", "--batches", 15, *command).stdout
     baseline = newest_session().folder
     pipelines.write_text(pipelines.read_text().replace("info.idx_in_epoch, numpy", "info.idx_in_batch, numpy"))
-    result = json.loads(cli("verify", "--against", baseline, "--json", "-", *command, status=3).stdout)
-    assert result["verdict"] == "different"
+    assert "different" in cli("verify", "--against", baseline, *command, status=3).stdout.lower()

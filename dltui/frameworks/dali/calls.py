@@ -63,11 +63,13 @@ def samples_in_each_batch(loader: Any) -> int | None:
     return None
 
 
+def is_by_pipeline(batch: object) -> bool:
+    """torch's iterators give a dict for each of their pipelines."""
+    return type(batch) is list and bool(batch) and all(type(each) is dict for each in batch)
+
+
 def count_batch(batch: Any) -> int:
     """A TensorList knows its length without waiting for its device."""
-    if type(batch) in (tuple, list) and batch:
-        if is_tensor_list(batch[0]):
-            return len(batch[0])
-        if type(batch[0]) is dict:  # There is one for each pipeline.
-            return sum(map(count_samples, batch))
-    return count_samples(batch)
+    if type(batch) in (tuple, list) and batch and is_tensor_list(batch[0]):
+        return len(batch[0])
+    return sum(map(count_samples, batch)) if is_by_pipeline(batch) else count_samples(batch)

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from dltui.frameworks.dali.calls import count_batch, is_pipeline, is_tensor_list, pipelines_of, samples_in_each_batch
+from dltui.frameworks.dali.calls import (
+    count_batch,
+    is_by_pipeline,
+    is_pipeline,
+    is_tensor_list,
+    pipelines_of,
+    samples_in_each_batch,
+)
 from dltui.frameworks.dali.graph import callbacks_of
 from dltui.frameworks.held import HeldBatch, HeldLoader, Order, length_or_none
 from dltui.probe.measure.batches import count_samples
@@ -46,7 +53,7 @@ class Reading:
         fixed = samples_in_each_batch(self.loader)
         for batch in self.batches():
             samples = fixed or count_batch(batch)
-            parts = batch[0] if type(batch) is list and len(batch) == 1 else batch
+            parts = batch[0] if is_by_pipeline(batch) and len(batch) == 1 else batch
             yield parts if count_samples(parts) == samples else SimpleNamespace(shape=(samples,))
 
     def _begin_epoch(self) -> None:
@@ -114,7 +121,7 @@ class HeldDali(HeldLoader):
     def _readable(self, batch: Any) -> Any:
         if is_pipeline(self.loader):
             return tuple(map(_arrays, batch))
-        if type(batch) is not list or not batch:
+        if not is_by_pipeline(batch):  # A subclass may give anything.
             return batch
         if len(batch) == 1:
             return batch[0]
