@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from dltui.frameworks.dali.calls import (
@@ -18,7 +17,12 @@ from dltui.frameworks.dali.calls import (
 from dltui.frameworks.dali.graph import callbacks_of
 from dltui.frameworks.held import HeldBatch, HeldLoader, Order, length_or_none
 from dltui.probe.measure.batches import count_samples
+from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.source import SourceLine
+
+
+class UnreadSample:
+    """Stands for a sample that stays in DALI's memory, as a copy would slow the profile."""
 
 
 class Reading:
@@ -49,12 +53,12 @@ class Reading:
             yield batch
 
     def __iter__(self) -> Iterator[Any]:
-        """For a profile, which counts a batch's samples by its shape."""
+        """For a profile, which can count only the samples of plain batches."""
         fixed = samples_in_each_batch(self.loader)
         for batch in self.batches():
             samples = fixed or count_batch(batch)
             parts = batch[0] if is_by_pipeline(batch) and len(batch) == 1 else batch
-            yield parts if count_samples(parts) == samples else SimpleNamespace(shape=(samples,))
+            yield parts if count_samples(parts) == samples else [UnreadSample()] * samples
 
     def _begin_epoch(self) -> None:
         self._has_ended = False
@@ -99,7 +103,9 @@ class HeldDali(HeldLoader):
         pipelines = pipelines_of(self.loader)
         self.batch_size = sum(each.max_batch_size for each in pipelines) or None
         if pipelines:
-            self.loads_at = next((each.line for each in callbacks_of(pipelines[0]) if each.line), None)
+            pipelines[0].build()
+            with ignoring(KeyError, AttributeError):  # Another release may keep its graph elsewhere.
+                self.loads_at = next((each.line for each in callbacks_of(pipelines[0]) if each.line), None)
             readers = list(pipelines[0].reader_meta().values())
             if len(readers) == 1:
                 self.samples_in_dataset = readers[0]["epoch_size"]

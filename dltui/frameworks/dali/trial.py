@@ -23,6 +23,7 @@ class DaliTrialHooks(TrialHooks):
 
     def take_up(self, iterable: Any) -> None:
         loader = iterable.loader if type(iterable) is Reading else iterable
-        if pipelines_of(loader):
+        if pipelines := pipelines_of(loader):
+            pipelines[0].build()  # `run` would do so only after the stages have been described.
             stages = Stages(self.reporter).watch()
             self.reporter.connection.guarded(lambda: self._timing.describe(loader, stages))
