@@ -31,5 +31,8 @@ def advice_for(callback: Callback, py_num_workers: int) -> str:
     if callback.is_parallel:
         return "Raise both py_num_workers and external_source's own prefetch_queue_depth, as each worker loads a batch."
     if callback.gives_batches:
-        return f"Give external_source parallel=True and prefetch_queue_depth={_WORKERS}, and {_POOL}.{_SPAWN}"
+        return (
+            f"Give external_source parallel=True and prefetch_queue_depth={_WORKERS}, and {_POOL}. "
+            f"Its function must then return a list of samples.{_SPAWN}"
+        )
     return f"Give external_source parallel=True, and {_POOL}.{_SPAWN}"

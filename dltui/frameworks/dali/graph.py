@@ -10,7 +10,9 @@ from dltui.probe.safety.frames import is_users
 from dltui.probe.safety.inspecting import attributes, class_attribute
 from dltui.probe.safety.source import SourceLine, first_line, users_code
 
-SOURCE, FUNCTION, SETUP = "external_source", "python_function", "iter_setup"
+SOURCE = "external_source"
+FUNCTION = "python_function"
+SETUP = "iter_setup"
 
 
 class Callback(NamedTuple):

@@ -136,7 +136,7 @@ class PipelineTiming:
         stages.poll(threads.PoolClock(stages.reporter, stage, pool, pipelines[0]).read)
 
     def _pool_of(self, pipelines: list[Any]) -> list[str]:
-        """Where a build was not seen, the threads are those that no other pipeline is known to own."""
+        """Finds their operators' threads. Without a build to go by, they are those that no other is known to own."""
         started = [self._seen.get(each, _Seen()).threads for each in pipelines]
         if None not in started:
             return threads.in_a_pool(thread for each in started for thread in each or ())
@@ -198,8 +198,10 @@ class PipelineTiming:
     @transparent
     def _load_in_worker(self, original: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
         this_process.is_worker = True
-        if (worker := self._worker) is not None:
+        stage = None
+        if worker := self._worker:
             self._guarded(worker.follow_signpost)
-        if (stage := worker and worker.stage_of(source)) is None:
+            stage = worker.stage_of(source)
+        if stage is None:
             return original(source, *args, **kwargs)
         return stage.run(partial(original, source, *args, **kwargs))
