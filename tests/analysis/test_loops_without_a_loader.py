@@ -1,13 +1,17 @@
 """Which line of a loop loads, from made-up stacks."""
 
+import os
 import textwrap
+from collections import Counter
 
 import pytest
 
 from dltui.analysis.loops.lines import LoopTally
 from dltui.analysis.loops.source import Script
-from dltui.engine.attach.spied_stacks import frames_of
+from dltui.engine.attach.spied_stacks import StackReader, frames_of
 from dltui.engine.attach.spy import SpiedFrame, Stack
+from dltui.engine.system import procfs
+from dltui.model.stack_samples import StackSample
 from dltui.report.loop_lines import loading_words, loop_fields
 
 SCRIPT = """
@@ -126,3 +130,21 @@ def test_without_the_source_only_frames_tell():
 )
 def test_the_line_to_paste_is_given_only_where_it_can_stand(line, watched):
     assert Script(textwrap.dedent(line).splitlines()).watched(1) == watched
+
+
+def test_a_frameworks_threads_give_the_line_and_their_own_waits_are_no_loading():
+    calling, mapping = ("torchdata/nodes/base_node.py", "__next__"), ("torchdata/nodes/_apply_udf.py", "_apply_udf")
+    waiting = ("threading.py", "wait")
+    threads = {
+        ("main", calling, waiting): 8,
+        ("main", MODEL): 2,
+        (mapping, "sleep"): 10,
+        (mapping, calling, ("queue.py", "get"), waiting): 30,
+    }
+    stacks = Counter(
+        {Stack(str(marks[0]), marks[0] == "main", tuple(map(frame, marks))): n for marks, n in threads.items()}
+    )
+    reading = StackReader(procfs.stat(os.getpid())).of_consumer(stacks, has_workers=False)
+    assert reading.counts == {"spied.stacks": 10, "spied.waiting": 8}
+    assert {StackSample.of_key(key).line: n for key, n in reading.stacks.items()} == {place("sleep"): 10}
+    assert reading.setup["traits"]["arguments"]["workers"] == "num_workers"

@@ -88,9 +88,8 @@ def test_processes_are_listed_by_what_they_do_and_not_by_their_names():
         for job in jobs:
             job.stdout.readline()
         server, *stuck = pids = [job.pid for job in jobs]
-        if until(lambda: "State:\tS" in Path(f"/proc/{server}/status").read_text()):
-            if Path(f"/proc/{server}/wchan").read_text() == "0":
-                pytest.skip("this kernel does not say where a process sleeps")
+        if not Path("/proc/self/wchan").exists():
+            pytest.skip("this kernel does not say where a process sleeps")
         until(lambda: [job.process.pid for job in find_jobs(pids)] == stuck)
         assert job_of(server).process.pid == server
 

@@ -21,13 +21,14 @@ from dltui.engine.outside.observer import Observer
 from dltui.engine.outside.stillness import Stillness
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.system import procfs
-from dltui.engine.system.training_jobs import Rank
+from dltui.engine.system.training_jobs import Rank, is_worker
 from dltui.model.stack_samples import LOADING
 from dltui.probe.job.gpu_events import gpu_choice
 from dltui.protocol.events import CONSUMER, Ending, Level
 
 _STALL_TOLD_EVERY_S, _STALL_READ_EVERY_S = 2, 20
 _UNUSED_AFTER_S = 10
+_MOST_PASSED_OVER = 16
 _MOST_STUCK_WORKERS, _CARRIED_TURNS = 3, 4
 
 
@@ -50,6 +51,8 @@ class AttachedRank:
         self._reader = StackReader(rank.process)
         self._stillness = Stillness(self.observer)
         self._count_search = CountSearch(self.observer)
+        self._no_workers: deque[int] = deque(maxlen=_MOST_PASSED_OVER)
+        """The helpers that were last seen to load nothing."""
         self._told_at = self._read_at = 0.0
         self._loads_by_itself = False
         self._is_in_call: bool | None = None
@@ -82,6 +85,24 @@ class AttachedRank:
         if crew and self._ingest_of(crew):
             return crew.pids
         return []
+
+    @property
+    def helpers(self) -> list[int]:
+        """The processes that may load for a rank which waits for a loader, has no known workers and does not load."""
+        reader, table = self._reader, self._engine.sampler.table
+        if not (self._own and reader.has_seen_a_loader) or reader.has_seen_loading or self.observer.asked_at:
+            return []
+        python = procfs.link(f"/proc/{self.pid}/exe")
+        others = (each for each in table.tree(self.pid) if each.pid != self.pid and each.pid not in self._no_workers)
+        pythons = (each for each in others if procfs.link(f"/proc/{each.pid}/exe") == python and not is_worker(each))
+        return [each.pid for each in sorted(pythons, key=lambda each: -each.cpu_s)]
+
+    async def take_helpers_stacks(self, helper: int, stacks: Counter[spy.Stack]) -> None:
+        reading = await asyncio.to_thread(self._reader.of_helper, stacks)
+        if self._own and reading.stacks:
+            self._log(self._own, reading)
+        else:
+            self._no_workers.append(helper)
 
     def _ingest_of(self, crew: Crew) -> TrialIngest | None:
         loaders = (each for each in self._job.loaders.values() if each.unprobed.intersection(crew.pids))

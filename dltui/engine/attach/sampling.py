@@ -96,10 +96,17 @@ class StackSampling:
             share += _WORKERS_SHARE
         await rank.take_consumers_stacks(await lane.record(rank.pid, share))
 
+    async def _sample_helper(self, lane: Lane) -> None:
+        for rank in self._ranks():
+            if helpers := rank.helpers:
+                await rank.take_helpers_stacks(helpers[0], await lane.record(helpers[0], _WORKERS_SHARE))
+                return
+        await asyncio.sleep(0.2)
+
     async def _sample_worker(self, lane: Lane, turn: int) -> None:
         ranks = [each for each in self._ranks() if each.unprobed_workers]
         if not ranks:
-            await asyncio.sleep(0.2)
+            await self._sample_helper(lane)
             return
         share = _WORKERS_SHARE
         candidates = [each for each in ranks if each.state != "keeping_up"]

@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import NamedTuple
 
 from dltui.engine.attach.spy import SpiedFrame, Stack
@@ -26,6 +27,7 @@ from dltui.protocol.events import Setup, SiteName
 from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
+_HANDS_OVER = ("threading", "queue", "concurrent", "multiprocessing", "selectors", "contextlib", "dltui")
 _STACK_DEPTH = 8
 _CLOCK_SLACK_S = 1
 
@@ -50,7 +52,10 @@ def _frame(spied: SpiedFrame) -> Frame:
 
 def framework_waiting_in(spied: SpiedFrame) -> Framework | None:
     """The framework of the loader whose own frame this is."""
-    frame = _frame(spied)
+    return _framework_at(_frame(spied))
+
+
+def _framework_at(frame: Frame) -> Framework | None:
     return next((each for each in installed() if is_at(each.waits_in, frame.module, frame.function)), None)
 
 
@@ -80,6 +85,18 @@ def _in_fetch(frames: list[Frame]) -> list[Frame]:
     return next((frames[at:] for at, frame in enumerate(frames) if frame.is_fetcher), [])
 
 
+def _is_frameworks_own(frames: list[Frame]) -> bool:
+    """Whether this thread loads without having been asked for a batch, as those do that a framework starts."""
+    return any(frame.is_fetcher for frame in frames[: _loader_at(frames)])
+
+
+def _in_background(frames: list[Frame]) -> list[Frame]:
+    """What such a thread has called. It is empty while the thread only waits for the stage before or after it."""
+    fetch = _in_fetch(frames)
+    passing_on = (*(each.module.partition(".")[0] for each in fetch[:1]), *_HANDS_OVER)
+    return list(dropwhile(lambda frame: not frame.is_users and frame.module.partition(".")[0] in passing_on, fetch))
+
+
 class _Thread(NamedTuple):
     id: str
     is_main: bool
@@ -97,6 +114,10 @@ class StackReader:
 
     def __init__(self, process: Stat) -> None:
         self.has_seen_a_loader = False
+        self.has_seen_loading = False
+        """Whether the rank's own process has been seen to load."""
+        self._framework: Framework | None = None
+        """That of the loader for which it has been seen to wait."""
         self._consumers: set[_Thread] = set()
         self._view: SourceView = {
             "pid": process.pid,
@@ -141,11 +162,27 @@ class StackReader:
             self._add(reading, _in_fetch(_own_frames(frames_of(stack))), LOADING, count)
         return reading
 
+    def _add_background(self, reading: Reading, frames: list[Frame], count: int) -> None:
+        if called := _in_background(frames):
+            self._add(reading, called, LOADING, count)
+            reading.setup["traits"]["loads_in_background"] = True
+            if self._framework:
+                reading.setup["traits"]["arguments"] = dict(self._framework.arguments)
+
+    def of_helper(self, stacks: Counter[Stack]) -> Reading:
+        """Of a process that the rank has started, which only its stacks can show to be a worker."""
+        reading = Reading()
+        for stack, count in stacks.most_common():
+            self._add_background(reading, frames_of(stack), count)
+        return reading
+
     def of_consumer(self, stacks: Counter[Stack], has_workers: bool) -> Reading:
         """The wait is given only where it is the training's own: a thread that only loads ahead waits at no cost."""
         threads: dict[_Thread, list[tuple[list[Frame], int]]] = defaultdict(list)
         for stack, count in stacks.most_common():
             threads[_Thread(stack.thread, stack.is_main)].append((frames_of(stack), count))
+        own = [thread for thread, seen in threads.items() if any(_is_frameworks_own(each) for each, _ in seen)]
+        background = [stack for thread in own if not thread.is_main for stack in threads.pop(thread)]
         loading = [
             thread
             for thread, seen in threads.items()
@@ -159,9 +196,9 @@ class StackReader:
             trains = thread.is_main or _trains(frames for frames, _ in threads[thread])
             if trains and not reading.counts and (has_workers or self.has_seen_a_loader):
                 reading.counts = counts
-        for thread in threads.keys() - set(loading):  # A framework may load on threads of its own.
-            for frames, count in threads[thread]:
-                self._add(reading, _in_fetch(frames), LOADING, count)
+        for frames, count in background:
+            self._add_background(reading, frames, count)
+        self.has_seen_loading = self.has_seen_loading or any(key.startswith(LOADING) for key in reading.stacks)
         return reading
 
     def _read_calls(self, reading: Reading, seen: list[tuple[list[Frame], int]]) -> Tally:
@@ -171,6 +208,7 @@ class StackReader:
             if (at := _loader_at(frames)) is None:
                 continue
             counts["spied.waiting"] += count
+            self._framework = _framework_at(frames[at])
             caller = next((each.line for each in reversed(frames[:at]) if each.is_users), None)
             self._note_line(reading, caller, "iterated")
             self._add(reading, _in_fetch(frames), LOADING, count)
