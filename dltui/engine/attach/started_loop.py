@@ -30,7 +30,8 @@ async def _ranks(job: StartedJob) -> list[Stat]:
 
 
 async def _sample(job: StartedJob) -> None:
-    loop, lane, failures = LoopWatch(job.engine.recorder), Lane(math.inf), 0
+    loop, lane = LoopWatch(job.engine.recorder), Lane(math.inf)
+    failures = 0
     await asyncio.sleep(_PATIENCE_S)
     for turn in itertools.count():
         if job.engine.recorder.node.trials or failures == _MOST_FAILURES:
