@@ -138,6 +138,13 @@ def test_advice_is_in_the_frameworks_words(job, cause, words):
     assert words in finding.advice and ("Raise" in finding.advice) == (cause != "gil_bound")
 
 
+def test_a_stage_that_sleeps_on_a_crowded_machine_still_needs_threads():
+    entry = starved(cores=0.02)
+    entry.trial.current.usage.machine_cpu_s = 10 * entry.node.machine.cores
+    entry.trial.current.counts["pipeline.delay"] = 5 * S
+    assert "Raise n_readers" in findings_of(entry)[0].advice
+
+
 def test_work_that_is_not_timed_is_not_said_to_compute():
     [finding] = findings_of(starved(is_timed=False))
     assert finding.advice == "Raise n_threads from 3." and finding.evidence.startswith("It is not seen whether")

@@ -99,11 +99,16 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
     delay_ns = facts.totals.count("pipeline.delay")
     delayed = delay_ns / max(facts.totals.count("pipeline.own_cpu"), 1)
     computing = (1 + delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
+    needs_a_core = computing > 0.15
+    if is_described(facts):  # On a crowded machine, even a thread that only sleeps waits for a core each time it wakes.
+        cpu_ns = stage.totals.cpu_ns
+        computing = cpu_ns / max(stage.totals.wall_ns - delayed * cpu_ns, cpu_ns, 1)
+        needs_a_core = computing >= 0.5
     busy = stage.busy_threads or 0
     all_busy = sum(each.busy_threads or 0 for each in stages.values() if each.totals.cpu_slices)
     running_ns = max(0.1 * facts.totals.ns, facts.totals.ns - facts.between_epochs_ns)
     cores_wanted = (facts.cpu * facts.totals.ns + delay_ns) / running_ns
-    if cores_wanted >= 0.85 * facts.cores or (facts.pool.free < 0.08 * facts.pool.cores and computing > 0.15):
+    if cores_wanted >= 0.85 * facts.cores or (facts.pool.free < 0.08 * facts.pool.cores and needs_a_core):
         return Shortage("cores", name, all_busy * facts.pool.ranks)
     in_python = cores_wanted
     if is_described(facts):  # The step and the library's native threads take cores too, and no GIL.
