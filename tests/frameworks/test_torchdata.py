@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -95,6 +96,15 @@ def test_a_held_bare_node_has_a_second_epoch():
     held = HeldNodes(tn.Mapper(tn.SamplerWrapper(range(3)), str), "train")
     assert held.can_restart
     assert [[batch.value for batch in held.epoch(number)] for number in (0, 1)] == [list("012")] * 2
+
+
+def test_a_held_epoch_that_is_left_has_always_loaded_as_far_ahead():
+    loaded = []
+    mapper = tn.ParallelMapper(tn.SamplerWrapper(range(99)), lambda index: time.sleep(0.05) or loaded.append(index), 1)
+    epoch = HeldNodes(tn.Loader(tn.Prefetcher(mapper, 3)), "train").epoch(0)
+    next(epoch)
+    epoch.close()
+    assert loaded == list(range(1 + 3 + 2))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import first_line, users_code
 
+_PATIENCE_S, _PAUSE_S, _QUIET_LOOKS = 15, 0.03, 3
+
 
 class HeldNodes(HeldLoader):
     """A bare node is an iterator, but `reset` gives it another epoch."""
@@ -22,7 +25,7 @@ class HeldNodes(HeldLoader):
     def __init__(self, iterable: Any, name: str) -> None:
         super().__init__(iterable, name)
         self._has_begun = False
-        nodes = graph.nodes_under(iterable if graph.is_node(iterable) else attributes(iterable).get("root"))
+        self._nodes = nodes = graph.nodes_under(iterable if graph.is_node(iterable) else attributes(iterable).get("root"))
         lines = (first_line(users_code(graph.function_of(each))) for each in nodes if graph.is_mapper(each))
         self.loads_at = next(filter(None, lines), None)
 
@@ -34,7 +37,18 @@ class HeldNodes(HeldLoader):
         if self._has_begun and graph.is_node(self.iterable):
             self.iterable.reset()
         self._has_begun = True
-        return super().batches(number, order)
+        try:
+            yield from super().batches(number, order)
+        finally:
+            self._let_threads_fill_their_queues()
+
+    def _let_threads_fill_their_queues(self) -> None:
+        """They draw random numbers as they load ahead. How far they had come would otherwise change the next epoch."""
+        threaded = list(filter(graph.has_threads, self._nodes))
+        deadline, quiet_looks = time.monotonic() + _PATIENCE_S, 0
+        while threaded and quiet_looks < _QUIET_LOOKS and time.monotonic() < deadline:
+            time.sleep(_PAUSE_S)
+            quiet_looks = 0 if any(map(graph.unfinished_in, threaded)) else quiet_looks + 1
 
 
 class NodesCatching(Catching):

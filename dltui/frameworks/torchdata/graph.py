@@ -114,15 +114,22 @@ def label_of(node: Any) -> str:
     return type(function).__name__
 
 
+def _of_this_epoch(node: Any) -> dict[str, Any]:
+    return attributes(attributes(node).get("_it") if reads_ahead(node) else running_mapper(node))
+
+
 def queue_of(node: Any) -> tuple[Any, int] | None:
     """The queue in which a node's finished items wait in this epoch, and how many items the node may hold."""
-    if reads_ahead(node):
-        fields = attributes(attributes(node).get("_it"))
-        queue, capacity = fields.get("_q"), fields.get("prefetch_factor")
-    else:
-        fields = attributes(running_mapper(node))
-        queue, capacity = fields.get("_out_q"), fields.get("_max_tasks")
+    fields = _of_this_epoch(node)
+    names = ("_q", "prefetch_factor") if reads_ahead(node) else ("_out_q", "_max_tasks")
+    queue, capacity = map(fields.get, names)
     return (queue, capacity) if queue is not None and type(capacity) is int else None
+
+
+def unfinished_in(node: Any) -> int:
+    """The items that a node's threads have begun and not finished. It is 0 where that is not seen."""
+    found, free = queue_of(node), attributes(_of_this_epoch(node).get("_sem")).get("_value")
+    return max(0, found[1] - free - found[0].qsize()) if found and type(free) is int else 0
 
 
 def running_mapper(node: Any) -> Any:
