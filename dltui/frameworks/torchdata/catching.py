@@ -25,8 +25,8 @@ class HeldNodes(HeldLoader):
     def __init__(self, iterable: Any, name: str) -> None:
         super().__init__(iterable, name)
         self._has_begun = False
-        self._nodes = nodes = graph.nodes_under(iterable if graph.is_node(iterable) else attributes(iterable).get("root"))
-        lines = (first_line(users_code(graph.function_of(each))) for each in nodes if graph.is_mapper(each))
+        self._nodes = graph.nodes_under(iterable if graph.is_node(iterable) else attributes(iterable).get("root"))
+        lines = (first_line(users_code(graph.function_of(each))) for each in self._nodes if graph.is_mapper(each))
         self.loads_at = next(filter(None, lines), None)
 
     @property
