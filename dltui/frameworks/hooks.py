@@ -73,6 +73,10 @@ class Hooks:
     def describe(self, loader: Any, stages: Stages) -> None:
         """Add the stages of a loader that loads in the background. It is called before its first timed call."""
 
+    def origin(self) -> Origin:
+        """Where a new loader is being read. Those with one `chain` follow each other as one loader."""
+        return Origin.here(self.framework.modules[0].partition(".")[0])
+
     def count(self, batch: Any) -> int:
         """The samples in a batch. It must not wait for a device."""
         return count_samples(batch)
@@ -159,7 +163,7 @@ class Hooks:
         if self.loads_in_background and _works_for(package):
             self._thread.is_inside = True
             return
-        origin = Origin.here(package)
+        origin = self.origin()
         label = self.framework.loader
         name = str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{label}, {origin.site}"))
         identity = Identity(name, f"{label} at {origin.site}", "pipeline" if self.loads_in_background else "iterable")

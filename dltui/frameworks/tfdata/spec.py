@@ -1,10 +1,29 @@
-"""How tf.data is recognised."""
+"""How tf.data is recognised, and how its user spells its settings."""
+
+from __future__ import annotations
 
 from dltui.frameworks.contract import Framework
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+DATASETS = "tensorflow.python.data.ops.dataset_ops"
+ITERATORS = "tensorflow.python.data.ops.iterator_ops"
 
 
 class TfData(Framework):
     name = "tfdata"
     loader = "tf.data loader"
-    modules = ()
+    modules = ("tensorflow",)
     hooks = "dltui.frameworks.tfdata.hooks:TfDataHooks"
+    catching = "dltui.frameworks.tfdata.catching:TfDataCatching"
+    entered_at = f"{ITERATORS}:OwnedIterator._flat_output_types"
+    iterated_at = (f"{DATASETS}:DatasetV2.__iter__",)
+    waits_in = (f"{ITERATORS}:_next_internal", f"{ITERATORS}:get_next_as_optional")
+    loads_in = ("tensorflow.python.ops.script_ops:__call__",)
+    arguments: Mapping[str, str] = {
+        "batch_size": "batch_size",
+        "workers": "num_parallel_calls",
+        "prefetch": "prefetch",
+    }

@@ -74,6 +74,7 @@ class Seeding:
         imports = ImportWatcher()
         imports.when_imported("numpy.random", self._install_in_numpy)
         imports.when_imported("torch", lambda: sys.modules["torch"].manual_seed(self._origin))
+        imports.when_imported("tensorflow", lambda: sys.modules["tensorflow"].random.set_seed(self._origin))
 
     def restart_entropy(self, origin: int) -> None:
         self._origin = origin
