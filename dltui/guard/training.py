@@ -13,6 +13,7 @@ from dltui.probe.safety.patching import Patches, transparent
 
 ALLOWED_PASSES = 2
 """A script may try its model before the loop, so only a later backward pass counts as training."""
+_TAPES = "tensorflow.python.eager.backprop"
 _watches: list[TrainingWatch] = []
 """Only the newest acts, as it knows best how far the code has come."""
 
@@ -36,7 +37,8 @@ class TrainingWatch:
         self._imports.when_imported("torch.autograd", self._hook_autograd)
         self._imports.when_imported("torch.optim.optimizer", self._hook_optimizers)
         self._imports.when_imported("jax", self._hook_jax)
-        self._imports.when_imported("tensorflow", self._hook_tensorflow)
+        # TensorFlow imports JAX, which may begin this watch while its own top module is still incomplete.
+        self._imports.when_imported(_TAPES, self._hook_tensorflow)
 
     @property
     def _is_on(self) -> bool:
@@ -65,7 +67,7 @@ class TrainingWatch:
         self._patches.set(jax, "vjp", self._as_training(jax.vjp))
 
     def _hook_tensorflow(self) -> None:
-        tape = sys.modules["tensorflow"].GradientTape
+        tape = sys.modules[_TAPES].GradientTape
         self._patches.set(tape, "gradient", self._as_training(tape.gradient))
 
     def _making_gradients(self, make: Callable[..., Any]) -> Callable[..., Any]:

@@ -44,9 +44,10 @@ def _watch_for_training() -> None:
 
 def _start_under_guard(folder: str) -> None:
     if os.environ.get("DLTUI_SERVE"):
-        hooks = LibraryHooks(_frameworks(), _catcher)
+        LibraryHooks(_frameworks(), _catcher)
+        imports = ImportWatcher()  # A watcher keeps one action for a module, and tf.data's hooks wait for one of these.
         for framework in ("jax", "tensorflow"):  # A command may train with these and never import torch.
-            hooks.imports.when_imported(framework, _watch_for_training)
+            imports.when_imported(framework, _watch_for_training)
     if source := os.environ.get("DLTUI_IMPORT"):
         sys.meta_path.insert(0, import_apart_from_project("dltui.guard.scripts").ScriptImport(*source.split(":")))
     import_apart_from_project("dltui.guard.presence").show_presence(folder)
