@@ -6,6 +6,7 @@ import json
 import sys
 import time
 
+import numpy
 import torch
 import torchdata.nodes as tn
 
@@ -23,7 +24,8 @@ options = parser.parse_args()
 def load(index):
     if options.load_ms:
         time.sleep(options.load_ms / 1000)  # slow
-    return torch.rand(8, generator=torch.Generator().manual_seed(index)) + index
+    # It uses numpy, as Python aborts if it ends while a daemon thread is inside torch.
+    return numpy.random.default_rng(index).random(8) + index
 
 
 def load_batch(indices):
@@ -34,13 +36,13 @@ def main():
     sampler = torch.utils.data.RandomSampler(range(SAMPLES), generator=torch.Generator().manual_seed(0))
     node = tn.Batcher(tn.SamplerWrapper(sampler), BATCH_SIZE)
     node = tn.ParallelMapper(node, load_batch, num_workers=options.threads, method=options.method)
-    train_loader = tn.Loader(tn.Prefetcher(tn.Mapper(node, torch.stack), prefetch_factor=4))
+    train_loader = tn.Loader(tn.Prefetcher(tn.Mapper(node, numpy.stack), prefetch_factor=4))
     checksum, samples, batches, began = hashlib.sha256(), 0, 0, None
     while batches < options.steps:
         for batch in train_loader:
             last = time.perf_counter()
             began = began or last
-            checksum.update(batch.numpy().tobytes())
+            checksum.update(batch.tobytes())
             samples, batches = samples + len(batch), batches + 1
             if batches == options.steps:
                 break
