@@ -8,8 +8,6 @@ from jobs import watched
 from real_frameworks import PYTHON_VARIABLE
 from support import PATIENCE_S, cli, newest_session, write
 
-from dltui.analysis.findings import findings_of
-
 PYTHON = os.environ.get(PYTHON_VARIABLE)
 pytestmark = [
     pytest.mark.slow,
@@ -121,7 +119,7 @@ def test_each_way_of_reading_is_one_loader_with_its_own_line_and_advice(pipeline
         assert trial["state"] == "starved"
         assert entry.trial.flow[stage] == threads
         assert advice in entry.trial.traits["stages"][stage]["advice"]
-        assert findings_of(entry)[0].line == line_marked(pipelines, mark)
+        assert trial["hot_lines"][0]["line"].split()[0] == line_marked(pipelines, mark)
 
 
 def test_a_release_with_other_insides_loses_only_its_stages():
