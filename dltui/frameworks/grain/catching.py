@@ -5,16 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from dltui.frameworks.catching import Catching
+from dltui.frameworks.grain.classes import NewClasses
 from dltui.frameworks.grain.held import HeldPipeline
-from dltui.frameworks.grain.nodes import inputs_of, is_called_by_grain, iterable_classes, kind_of
+from dltui.frameworks.grain.nodes import inputs_of, is_called_by_grain, kind_of
+from dltui.frameworks.grain.spec import PACKAGE
 from dltui.frameworks.held import HeldLoader
 from dltui.probe.safety.patching import Patches
 
 
 class GrainCatching(Catching):
+    _classes: NewClasses | None = None
+
     def install(self, module: str, patches: Patches) -> None:
         """Each kind of IterDataset has an `__iter__` of its own, which `iterated_at` could not list."""
-        for kind in iterable_classes():
+        if module == PACKAGE:
+            self._classes = NewClasses()
+        for kind in self._classes.iterables() if self._classes else ():
             patches.wrap(kind, "__iter__", self._iterated)
 
     def is_in_a_worker(self) -> bool:

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 from dltui.frameworks.grain import routes
-from dltui.frameworks.grain.nodes import is_called_by_grain, iterable_classes
+from dltui.frameworks.grain.classes import NewClasses
+from dltui.frameworks.grain.nodes import is_called_by_grain
 from dltui.frameworks.grain.pipeline import Pipeline
+from dltui.frameworks.grain.spec import PACKAGE
 from dltui.frameworks.grain.worker import hook_workers
 from dltui.frameworks.hooks import Hooks
 from dltui.frameworks.obstacles import Obstacle
@@ -19,12 +21,16 @@ from dltui.protocol.promises import Promise
 class GrainHooks(Hooks):
     loads_in_background = True
     _reaches_workers = False
+    _classes: NewClasses | None = None
 
     def install(self, module: str, patches: Patches) -> None:
-        self._iterators = tuple(routes.hook_nodes(patches, self._advance))
-        for kind in iterable_classes():
-            patches.wrap(kind, "__iter__", self._iterate)
-        self._reaches_workers = hook_workers(patches)
+        if module == PACKAGE:  # The hooks go in anew each time that dltui enters a job.
+            self._classes = NewClasses()
+            self._reaches_workers = hook_workers(patches)
+        if self._classes:
+            self._iterators += tuple(routes.hook_nodes(module, self._classes, patches, self._advance))
+            for kind in self._classes.iterables():
+                patches.wrap(kind, "__iter__", self._iterate)
 
     def describe(self, loader: Any, stages: Stages) -> None:
         Pipeline(stages, self._reaches_workers and not self.registry.joins_late).describe(loader)

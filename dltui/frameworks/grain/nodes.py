@@ -10,7 +10,7 @@ from typing import Any
 
 from dltui.frameworks.grain.spec import DATA_LOADERS, DATASETS, INSIDES
 from dltui.probe.safety.frames import module_of, outward
-from dltui.probe.safety.inspecting import attributes, class_attribute, if_imported, is_a
+from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 
 PASSING_ON = frozenset(
     (
@@ -28,23 +28,6 @@ _ENDING = re.compile(r"(MapDataset|IterDataset|DatasetIterator|Iterator)$")
 
 def is_grains(kind: type) -> bool:
     return str(vars(kind).get("__module__")).startswith(INSIDES)
-
-
-def classes_with(method: str, base: str) -> list[type]:
-    """Grain's own classes of this base that define the method.
-
-    The job's classes are never patched, as cloudpickle would send the patch to the workers with them.
-    """
-    found = [getattr(sys.modules[DATASETS], base)]
-    for kind in found:
-        found += [each for each in type.__subclasses__(kind) if each not in found]
-    return [each for each in found[1:] if is_grains(each) and type(vars(each).get(method)) is FunctionType]
-
-
-def iterable_classes() -> list[type]:
-    others = (if_imported(DATASETS, "MapDataset"), if_imported(DATA_LOADERS, "DataLoader"))
-    with_method = [each for each in others if each and type(vars(each).get("__iter__")) is FunctionType]
-    return [*classes_with("__iter__", "IterDataset"), *with_method]
 
 
 def is_called_by_grain() -> bool:

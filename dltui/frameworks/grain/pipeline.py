@@ -34,7 +34,6 @@ _IN_PROCESSES = f"To load in processes, {_MP_PREFETCH}."
 _IN_ONE_THREAD = (
     f"It runs in one thread. Move it ahead of to_iter_dataset(), where num_threads run it, or {_MP_PREFETCH}."
 )
-_WITHOUT_THREADS = "Give to_iter_dataset() grain.ReadOptions with num_threads and prefetch_buffer_size above 0."
 _UNSEEN_WORKERS = "The stages in its worker processes are not timed, and their lines are not seen."
 _UNSEEN_THREADS = "This release of Grain is not built as dltui expects, so what its threads read is not timed."
 _UNSEEN_OWN = "An iterator class of the job's own is not timed where a prefetch thread calls it directly."
@@ -52,6 +51,12 @@ class _Place:
     advice: str = _IN_ONE_THREAD
     is_in_workers: bool = False
     reads: Reads | None = None
+
+
+def _more_threads(threads: int, size: int) -> str:
+    if not (threads and size):
+        return "Give it grain.ReadOptions with num_threads and prefetch_buffer_size above 0."
+    return f"Raise num_threads from {threads}, and keep prefetch_buffer_size, now {size}, at least as large."
 
 
 def _ready_futures(iterator: Any, capacity: int) -> tuple[int, int]:
@@ -92,7 +97,6 @@ class Pipeline:
         self._nodes_left = _MOST_NODES
 
     def describe(self, iterator: Any) -> None:
-        routes.set(iterator, Route(pass_on, is_outermost=True))
         place, self._stages.instead_of_threads = _Place(), _IN_PROCESSES
         if type(iterator).__module__ == DATA_LOADERS:
             self._workers_setting = "worker_count"
@@ -152,7 +156,7 @@ class Pipeline:
                 label,
                 place.threads,
                 setting=place.setting,
-                advice="" if place.setting else place.advice,
+                advice=place.advice,
                 runs_in="processes" if place.is_in_workers else "python",
                 function=function,
             )
@@ -172,9 +176,7 @@ class Pipeline:
         reads, has_pool = Reads(), threads > 0 and size > 0
         inner = replace(place, reads=reads, threads=place.threads * max(1, min(threads, size)))
         if not place.is_in_workers:
-            setting = "num_threads" if threads < size else ""
-            advice = f"Raise both num_threads from {threads} and prefetch_buffer_size from {size}, which limits it."
-            inner = replace(inner, setting=setting * has_pool, advice=advice if has_pool else _WITHOUT_THREADS)
+            inner = replace(inner, setting="num_threads", advice=_more_threads(threads, size))
         has_own = self._visit_inputs(node, inner)
         if not has_pool:
             self._route(node, partial(with_in_thread, "reads", reads, pass_on))
@@ -200,6 +202,10 @@ class Pipeline:
         """It makes its iterators as it goes, each with a thread of its own."""
         cycle = self._stages.settings["cycle_length"] = int(vars(node)["_cycle_length"])
         inner = replace(place, threads=place.threads * cycle, setting=place.setting or "cycle_length")
+        if not place.is_in_workers:
+            inner = replace(
+                inner, advice=f"Raise cycle_length from {cycle}, which changes the order, or {_MP_PREFETCH}."
+            )
         for each in filter(None, attributes(node).get("_iterators_in_use", ())):
             self._visit(each, inner)
         self._route(node, partial(with_in_thread, "adopt", partial(self.adopt, place=inner), self._waiting.wait))
@@ -223,5 +229,5 @@ class Pipeline:
 
     def _in_workers(self, count: int) -> _Place:
         self._stages.settings[self._workers_setting] = count
-        self._stages.instead_of_threads = f"Raise {self._workers_setting} from {count}."
-        return _Place(count, self._workers_setting, is_in_workers=True)
+        advice = self._stages.instead_of_threads = f"Raise {self._workers_setting} from {count}."
+        return _Place(count, self._workers_setting, advice, is_in_workers=True)

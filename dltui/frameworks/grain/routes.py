@@ -12,14 +12,14 @@ from functools import partial
 from types import FunctionType
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dltui.frameworks.grain.nodes import PASSING_ON, classes_with, is_called_by_grain, kind_of_class
-from dltui.frameworks.grain.spec import DATA_LOADERS, PREFETCH
+from dltui.frameworks.grain.classes import NewClasses
+from dltui.frameworks.grain.nodes import is_called_by_grain
+from dltui.frameworks.grain.spec import PACKAGE, PREFETCH
 from dltui.frameworks.stage import Stage
 from dltui.probe.safety.inspecting import if_imported
 from dltui.probe.safety.patching import Patches, transparent
 
 T = TypeVar("T")
-_DATA_LOADER_ITERATORS = ("DataLoaderIterator", "PyGrainDatasetIterator")
 Run = Callable[[Any, Any], Any]
 """It takes the original `__next__` and the iterator."""
 
@@ -120,7 +120,9 @@ def can_follow_pools() -> bool:
     return type(task) is FunctionType and list(inspect.signature(task).parameters)[:2] == ["stats", "parent"]
 
 
-def hook_nodes(patches: Patches, call_outermost: Callable[[Run, Any, Any], Any]) -> list[type]:
+def hook_nodes(
+    module: str, classes: NewClasses, patches: Patches, call_outermost: Callable[[Run, Any, Any], Any]
+) -> list[type]:
     """Returns the iterators' classes. `call_outermost(run, original, iterator)` makes each call of the script's."""
 
     @transparent
@@ -138,15 +140,12 @@ def hook_nodes(patches: Patches, call_outermost: Callable[[Run, Any, Any], Any])
             return entry[1].run(original, iterator)
         return call_outermost(along_route, original, iterator)
 
-    iterators = classes_with("__next__", "DatasetIterator")
-    of_loaders = (getattr(sys.modules.get(DATA_LOADERS), name, None) for name in _DATA_LOADER_ITERATORS)
-    iterators += [each for each in dict.fromkeys(of_loaders) if each and "__next__" in vars(each)]
+    iterators = classes.iterators()
     for kind in iterators:
         patches.wrap(kind, "__next__", advance)
-    for kind in classes_with("__getitem__", "MapDataset"):
-        if kind_of_class(kind) not in PASSING_ON:
-            patches.wrap(kind, "__getitem__", _get_item)
-    if can_follow_pools():
+    for kind in classes.working_datasets():
+        patches.wrap(kind, "__getitem__", _get_item)
+    if module == PACKAGE and can_follow_pools():
         patches.wrap(sys.modules[PREFETCH], "_getitem", _read_in_pool)
     return iterators
 

@@ -14,12 +14,14 @@ DATA_LOADERS = f"{INSIDES}.data_loader"
 TRANSFORMATIONS = f"{INSIDES}.dataset.transformations"
 PREFETCH = f"{TRANSFORMATIONS}.prefetch"
 PROCESS_PREFETCH = f"{TRANSFORMATIONS}.process_prefetch"
+PACKAGE = "grain"
+_IMPORTED_ON_USE = ("batch", "filter", "flatmap", "map", "mix", "random_map", "repeat", "shuffle")
 
 
 class Grain(Framework):
     name = "grain"
     loader = "Grain loader"
-    modules = ("grain",)
+    modules = (PACKAGE, *(f"{TRANSFORMATIONS}.{name}" for name in _IMPORTED_ON_USE))
     hooks = "dltui.frameworks.grain.hooks:GrainHooks"
     trial_hooks = "dltui.frameworks.grain.trial:GrainTrialHooks"
     catching = "dltui.frameworks.grain.catching:GrainCatching"

@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from dltui.frameworks.grain.classes import NewClasses
 from dltui.frameworks.grain.pipeline import Pipeline
 from dltui.frameworks.grain.routes import Run, hook_nodes, routes
+from dltui.frameworks.grain.spec import PACKAGE
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.trial_hooks import TrialHooks
 from dltui.probe.measure import stack_marks
@@ -15,10 +17,14 @@ from dltui.probe.safety.patching import Patches, transparent
 
 class GrainTrialHooks(TrialHooks):
     _stages: Stages | None = None
+    _classes: NewClasses | None = None
 
     def install(self, module: str, patches: Patches) -> None:
-        hook_nodes(patches, self._advance)
-        stack_marks.background_loaders.add(f"{module}.")
+        if module == PACKAGE:
+            self._classes = NewClasses()
+            stack_marks.background_loaders.add(f"{PACKAGE}.")
+        if self._classes:
+            hook_nodes(module, self._classes, patches, self._advance)
 
     @transparent
     def _advance(self, run: Run, original: Any, iterator: Any) -> Any:
