@@ -10,7 +10,7 @@ import numpy as np
 
 
 def decode(index):
-    time.sleep(0.002)  # in a worker
+    time.sleep(0.002)  # slow
     return np.full(4, index)
 
 
@@ -56,6 +56,16 @@ def in_a_worker():
     return batches.mp_prefetch(grain.MultiprocessingOptions(num_workers=1))
 
 
+def mixed():
+    """Grain imports the class of a mixture only now."""
+    return grain.IterDataset.mix([numbers().map(decode).batch(4).to_iter_dataset(grain.ReadOptions(0, 0))] * 2)
+
+
+def move_an_inside():
+    pool = sys.modules["grain._src.python.dataset.transformations.prefetch"].PrefetchDatasetIterator
+    pool._read_options = property(lambda self: self.moved, lambda self, value: setattr(self, "moved", value))
+
+
 def read(loader):
     iterator, checksum = iter(loader), hashlib.sha256()
     first = iterator.get_state()
@@ -67,14 +77,12 @@ def read(loader):
 
 
 if __name__ == "__main__":
-    if "--without-insides" in sys.argv:
-        pool = sys.modules["grain._src.python.dataset.transformations.prefetch"].PrefetchDatasetIterator
-        pool._read_options = property(lambda self: self.moved, lambda self, value: setattr(self, "moved", value))
-        print(json.dumps([read(numbers().map(decode).batch(4))]))
-        sys.exit()
     checksums = [read(numbers().map(decode).batch(4))]
     checksums.append(read(data_loader()))
     checksums.append(read(in_a_thread()))
     checksums.append(read(Squares().to_iter_dataset(grain.ReadOptions(2, 4)).batch(4)))
     checksums.append(read(in_a_worker()))
+    checksums.append(read(mixed()))
+    move_an_inside()
+    checksums.append(read(numbers().map(decode).batch(4)))
     print(json.dumps(checksums))

@@ -203,9 +203,8 @@ class Pipeline:
         cycle = self._stages.settings["cycle_length"] = int(vars(node)["_cycle_length"])
         inner = replace(place, threads=place.threads * cycle, setting=place.setting or "cycle_length")
         if not place.is_in_workers:
-            inner = replace(
-                inner, advice=f"Raise cycle_length from {cycle}, which changes the order, or {_MP_PREFETCH}."
-            )
+            advice = f"Raise cycle_length from {cycle}, which changes the order, or {_MP_PREFETCH}."
+            inner = replace(inner, advice=advice)
         for each in filter(None, attributes(node).get("_iterators_in_use", ())):
             self._visit(each, inner)
         self._route(node, partial(with_in_thread, "adopt", partial(self.adopt, place=inner), self._waiting.wait))
