@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dltui.engine.attach import spy
 from dltui.engine.attach.loop_watch import LoopWatch
 from dltui.engine.attach.sampling import CONSUMERS_SHARE, Lane
-from dltui.engine.attach.spied_stacks import StackReader
+from dltui.engine.attach.spied_stacks import StackReader, framework_waiting_in
 from dltui.engine.job.started import StartedJob
 from dltui.engine.system.procfs import Stat
 from dltui.engine.system.training_jobs import find_jobs
@@ -41,7 +41,11 @@ async def _sample(job: StartedJob) -> None:
             continue
         process = ranks[turn % len(ranks)]
         try:
-            await loop.take(await lane.record(process.pid, CONSUMERS_SHARE), StackReader(process))
+            stacks = await lane.record(process.pid, CONSUMERS_SHARE)
+            if any(map(framework_waiting_in, {frame for stack in stacks for frame in stack.frames})):
+                loop.withdraw()  # It has a loader, even if the probe has been kept out.
+                return
+            await loop.take(stacks, StackReader(process))
             failures = 0
         except spy.SpyFailed as error:
             failures += 1

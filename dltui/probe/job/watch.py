@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from dltui.probe.job.functions import timed_function
 from dltui.probe.job.job_probe import JobProbe, probe_of_this_process
@@ -70,7 +70,7 @@ def watch(iterable: Any, name: str = "train") -> Any:
         if loader := probe.registry.find_or_add(WatchedLoader, name, lambda _: True, identity):
             loader.announce({}, Warmup.usual())
             loader.meter.expect_epoch()
-            watched.append(cast("Iterable[T]", stand_in(iterable, loader)))
+            watched.append(stand_in(iterable, loader))
 
     probe.registry.connection.guarded(wrap)
     return watched[-1]
