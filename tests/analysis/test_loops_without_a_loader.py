@@ -148,3 +148,14 @@ def test_a_frameworks_threads_give_the_line_and_their_own_waits_are_no_loading()
     assert reading.counts == {"spied.stacks": 10, "spied.waiting": 8}
     assert {StackSample.of_key(key).line: n for key, n in reading.stacks.items()} == {place("sleep"): 10}
     assert reading.setup["traits"]["arguments"]["workers"] == "num_workers"
+
+
+def test_a_function_that_was_pickled_for_a_worker_is_found_in_its_script(monkeypatch):
+    reader = StackReader(procfs.stat(os.getpid()))
+    monkeypatch.setattr(reader, "source_of", lambda _: SCRIPT)
+    waiting = (frame("main"), frame(("torchdata/nodes/base_node.py", "__next__")))
+    reader.of_consumer(Counter([Stack("1", True, waiting)]), has_workers=False)
+    mapping = frame(("torchdata/nodes/_apply_udf.py", "_apply_udf"))
+    pickled = [SpiedFrame(name, "<dynamic-code>", number("sleep")) for name in ("fit", "of_another_file")]
+    reading = reader.of_helper(Counter(Stack("1", True, (mapping, each)) for each in pickled))
+    assert {StackSample.of_key(key).line for key in reading.stacks} == {place("sleep"), ""}

@@ -39,6 +39,8 @@ class Script:
         """By line, the outermost loop round it in its own function."""
         self._imported: dict[str, str] = {}
         self._compiled: set[str] = set()
+        self._functions: set[tuple[str, int]] = set()
+        """Each function's name, with each of its lines."""
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):
             tree = ast.parse("\n".join(line.rstrip("\r\n") for line in lines))
             self._index(tree, None)
@@ -58,6 +60,8 @@ class Script:
     def _note(self, node: ast.stmt, loop: ast.stmt | None) -> None:
         for number in range(node.lineno, (node.end_lineno or node.lineno) + 1):
             self._statements[number] = node
+            if isinstance(node, _FUNCTIONS):
+                self._functions.add((node.name, number))
             if loop:
                 self._loops[number] = loop
             else:
@@ -90,6 +94,12 @@ class Script:
 
     def text(self, number: int) -> str:
         return "".join(self._lines[number - 1 : number]).strip()
+
+    def has_function(self, name: str, number: int) -> bool:
+        """Whether that line lies in a function of that name."""
+        if name == "<lambda>":
+            return any(isinstance(node, ast.Lambda) for node in self._nodes(number))
+        return (name, number) in self._functions
 
     def is_in_a_loop(self, number: int) -> bool | None:
         return number in self._loops if self._statements else None

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import NamedTuple
 
+from dltui.analysis.loops.source import Script
 from dltui.engine.attach.spy import SpiedFrame, Stack
 from dltui.engine.outside.crew import Tally
 from dltui.engine.recording.source_files import source_files
@@ -28,6 +29,7 @@ from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
 _HANDS_OVER = ("threading", "queue", "concurrent", "multiprocessing", "selectors", "contextlib", "dltui")
+_PICKLED = "<dynamic-code>"  # cloudpickle keeps the line numbers of a script's function, and drops its file.
 _STACK_DEPTH = 8
 _CLOCK_SLACK_S = 1
 
@@ -118,6 +120,7 @@ class StackReader:
         """Whether the rank's own process has been seen to load."""
         self._framework: Framework | None = None
         """That of the loader for which it has been seen to wait."""
+        self._script = ""
         self._consumers: set[_Thread] = set()
         self._view: SourceView = {
             "pid": process.pid,
@@ -171,9 +174,16 @@ class StackReader:
 
     def of_helper(self, stacks: Counter[Stack]) -> Reading:
         """Of a process that the rank has started, which only its stacks can show to be a worker."""
-        reading = Reading()
+        reading, script = Reading(), Script(self.source_of(self._script))
+
+        def with_its_file(frame: SpiedFrame) -> SpiedFrame:
+            if frame.file == _PICKLED and script.has_function(frame.function, frame.number):
+                return frame._replace(file=self._script)
+            return frame
+
         for stack, count in stacks.most_common():
-            self._add_background(reading, frames_of(stack), count)
+            frames = frames_of(stack._replace(frames=tuple(map(with_its_file, stack.frames))))
+            self._add_background(reading, frames, count)
         return reading
 
     def of_consumer(self, stacks: Counter[Stack], has_workers: bool) -> Reading:
@@ -209,6 +219,7 @@ class StackReader:
                 continue
             counts["spied.waiting"] += count
             self._framework = _framework_at(frames[at])
+            self._script = self._script or next((each.line.file for each in frames if each.is_users), "")
             caller = next((each.line for each in reversed(frames[:at]) if each.is_users), None)
             self._note_line(reading, caller, "iterated")
             self._add(reading, _in_fetch(frames), LOADING, count)
