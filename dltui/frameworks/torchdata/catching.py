@@ -16,7 +16,9 @@ from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import first_line, users_code
 
-_PATIENCE_S, _PAUSE_S, _QUIET_LOOKS = 15, 0.03, 3
+_PATIENCE_S = 15
+_PAUSE_S = 0.03
+_QUIET_LOOKS = 3
 
 
 class HeldNodes(HeldLoader):

@@ -68,7 +68,8 @@ def _nodes_in(value: Any) -> list[Any]:
 
 def nodes_under(root: Any) -> list[Any]:
     """Each node once, after those that it reads. The root comes last."""
-    ordered, seen, pending = [], set[int](), [(root, False)]
+    ordered, seen = [], set[int]()
+    pending = [(root, False)]
     while pending:
         node, has_sources_listed = pending.pop()
         if has_sources_listed:

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 NODES = "torchdata.nodes"
-BASE_MODULE, LOADER_MODULE, MAP_MODULE = f"{NODES}.base_node", f"{NODES}.loader", f"{NODES}.map"
+BASE_MODULE = f"{NODES}.base_node"
+LOADER_MODULE = f"{NODES}.loader"
+MAP_MODULE = f"{NODES}.map"
 PIN_MODULE = f"{NODES}.pin_memory"
 MAPPING_LOOP = f"{NODES}._apply_udf:_apply_udf"
 THREAD_LOOPS = (MAPPING_LOOP, f"{NODES}._populate_queue:_populate_queue", f"{PIN_MODULE}:_pin_memory_loop")

@@ -39,10 +39,10 @@ class Watcher(Protocol):
     def guarded(self, action: Callable[[], object]) -> None: ...
 
     def meet(self, root: Any, is_reset: bool) -> None:
-        """If the graph is to be watched, this has it described."""
+        """Has the graph described, if it is to be watched."""
 
     def note_opening(self, root: Any, began: int) -> None:
-        """The root's `reset`, which began at that time, has just returned."""
+        """Begins an epoch. The root's `reset`, which began at that time, has just returned."""
 
     def call_root(self, advance: Callable[[Any], Any], root: Any) -> Any: ...
 
@@ -68,7 +68,8 @@ class _Thread(threading.local):
 
 
 def _librarys_classes(kind: type) -> list[type]:
-    own = [each for each in type.__subclasses__(kind) if str(each.__module__).startswith(f"{NODES}.")]
+    children: list[type] = type.__subclasses__(kind)
+    own = [each for each in children if str(each.__module__).startswith(f"{NODES}.")]
     return list(dict.fromkeys(each for child in own for each in (child, *_librarys_classes(child))))
 
 
@@ -221,7 +222,7 @@ class NodeTiming:
             self._watcher.meet(outermost, is_reset)
         if id(node) not in self._members:
             outer = self._members.get(id(outermost))
-            self._take_in(node, outer and outer.flow, is_root=False)
+            self._take_in(node, outer.flow if outer else None, is_root=False)
 
     def _take_in(self, top: Any, flow: Flow | None, is_root: bool) -> list[tuple[Any, _Member]]:
         nodes, taken = graph.nodes_under(top), []

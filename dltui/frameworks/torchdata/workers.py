@@ -79,7 +79,8 @@ class _Turn(threading.local):
 
 def join_threads(inbox: Any, outbox: Any, stage: Stage, flow: Flow, patches: Patches) -> None:
     """These threads hold the user's own function. Each calls it between taking from one queue and giving to another."""
-    take, give, stages, turn = inbox.get, outbox.put, flow.stages, _Turn()
+    take, give = inbox.get, outbox.put
+    stages, turn = flow.stages, _Turn()
 
     def begin() -> None:
         stages.threads.include_caller()
