@@ -14,6 +14,7 @@ from dltui.frameworks.contract import Framework
 from dltui.frameworks.hooks import Hooks
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.tfdata.pipeline import Pipeline
+from dltui.frameworks.tfdata.python_calls import PythonCalls
 from dltui.frameworks.tfdata.situation import is_eager, origin_here
 from dltui.frameworks.tfdata.spec import DATASETS, ITERATORS
 from dltui.frameworks.timed_loader import TimedLoader
@@ -45,8 +46,7 @@ class TfDataHooks(Hooks):
         super().__init__(framework, registry)
         self._made_at: weakref.WeakKeyDictionary[Any, SourceLine] = weakref.WeakKeyDictionary()
         self._pipelines: weakref.WeakKeyDictionary[Any, Pipeline] = weakref.WeakKeyDictionary()
-        self._in_python: dict[int, str] = {}
-        """By thread, the token of the Python function that a graph is calling."""
+        self._python_calls = PythonCalls()
         self._fetched = threading.local()
         self._newest: TimedLoader | None = None
         """The loader that was opened last, until it is said to be read in a graph."""
@@ -60,7 +60,7 @@ class TfDataHooks(Hooks):
         self._iterators += (sys.modules[ITERATORS].OwnedIterator,)
         _wrap(patches, DATASETS, "DatasetV2", "__iter__", self._iterate)
         _wrap(patches, DATASETS, "DatasetV2", "__init__", self._make)
-        _wrap(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._call_python)
+        _wrap(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._python_calls.call)
         stack_marks.background_loaders.add("tensorflow.python.data")
 
     def origin(self) -> Origin:
@@ -68,8 +68,8 @@ class TfDataHooks(Hooks):
 
     def describe(self, loader: Any, stages: Stages) -> None:
         self._newest = self._known(loader)
-        pipeline = self._pipelines[loader] = Pipeline(stages)
-        pipeline.describe(loader, self._made_at, self._in_python)
+        pipeline = self._pipelines[loader] = Pipeline(stages, self._python_calls)
+        pipeline.describe(loader, self._made_at)
 
     def let_go(self) -> None:
         self._pipelines.clear()
@@ -84,15 +84,6 @@ class TfDataHooks(Hooks):
         frame = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
         if frame and is_eager() and type(dataset).__hash__ is object.__hash__:
             self._made_at[dataset] = SourceLine.of(frame)
-
-    @transparent
-    def _call_python(self, original: Any, functions: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
-        thread = threading.get_ident()
-        try:
-            self._in_python[thread] = token
-            return original(functions, token, *args, **kwargs)
-        finally:
-            self._in_python.pop(thread, None)
 
     @transparent
     def _iterate(self, original: Any, dataset: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 from dltui.frameworks.stage import Stage
 from dltui.frameworks.stages import Stages
+from dltui.frameworks.tfdata.python_calls import InPython, PythonCalls, tokens_in
 from dltui.frameworks.tfdata.situation import CONTEXT
 from dltui.model.errors import one_line
 from dltui.probe.safety.faults import raise_if_the_jobs
@@ -20,7 +21,6 @@ from dltui.probe.safety.source import SourceLine
 _MOST_NODES = 2000
 _INTERVAL_S = 0.25
 _BUDGET = 0.002
-_PYTHON_OPERATIONS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 # A dataset's class and its node in the statistics share one of these words. The first that fits counts.
 _KINDS = {
     "FlatMap": "flat_map",
@@ -51,7 +51,7 @@ _ALREADY_TUNED = (
     "tf.data tunes this stage's num_parallel_calls, up to the number of cores. If it waits for storage, give it a "
     "larger number. If it computes, make it cheaper, or .cache() what is the same in every epoch."
 )
-_UNEXPOSED = "tf.data tells no CPU time or threads for a stage, and the level of no buffer but prefetch's."
+_UNEXPOSED = "tf.data tells no CPU time for a graph, and the level of no buffer but prefetch's."
 
 
 def _kind(name: str) -> str | None:
@@ -66,16 +66,6 @@ def _datasets(last: Any) -> Iterator[tuple[Any, bool]]:
         yield dataset, is_cached
         is_cached = is_cached or "Cache" in type(dataset).__name__
         waiting += [(each, is_cached) for each in reversed(dataset._inputs())]
-
-
-def _python_calls(graph: Any, depth: int = 0) -> Iterator[str]:
-    """The tokens by which a graph calls back into Python."""
-    for operation in graph.get_operations():
-        if operation.type in _PYTHON_OPERATIONS:
-            yield operation.get_attr("token").decode()
-    for function in getattr(graph, "_functions", {}).values() if depth < 2 else ():
-        if (inner := getattr(function, "graph", None)) is not None:
-            yield from _python_calls(inner, depth + 1)
 
 
 def _nodes(model: Any) -> Iterator[tuple[Any, list[Any]]]:
@@ -100,17 +90,17 @@ def _nodes(model: Any) -> Iterator[tuple[Any, list[Any]]]:
 class Pipeline:
     """It holds nothing of TensorFlow's, so the probe's thread never runs or frees any of that."""
 
-    def __init__(self, stages: Stages) -> None:
-        self._stages = stages
+    def __init__(self, stages: Stages, calls: PythonCalls) -> None:
+        self._stages, self._calls = stages, calls
         self._written: dict[str, list[tuple[Stage, bool]]] = defaultdict(list)
         """By kind, from the consumer to the sources."""
         self._rewritten: dict[tuple[str, int], Stage] = {}
         self._totals: dict[int, tuple[int, int]] | None = None
         self._levels: dict[str, tuple[int, int]] = {}
-        self._tokens: dict[str, str] = {}
+        self._in_python: dict[str, InPython] = {}
         self._due = float("inf")
 
-    def describe(self, iterator: Any, made_at: Mapping[Any, SourceLine], in_python: dict[int, str]) -> None:
+    def describe(self, iterator: Any, made_at: Mapping[Any, SourceLine]) -> None:
         stages = self._stages
         stages.unexposed = _UNEXPOSED
         stages.instead_of_threads = "Write it with TensorFlow's own operations, which do not hold the GIL."
@@ -121,16 +111,13 @@ class Pipeline:
             # The public readers, such as TFRecordDataset, name no inputs and are one node.
             if kind := _kind(type(dataset).__name__):
                 self._written[kind].insert(0, (self._add(kind, dataset, made_at.get(dataset)), is_cached))
-        tokens = self._tokens
-        stages.sample_threads(
-            lambda: {ident: tokens[each] for ident, each in in_python.copy().items() if each in tokens}
-        )
+        stages.sample_threads(partial(self._calls.stages_at_work, stages.threads))
         self._due = 0
 
     def _add(self, kind: str, dataset: Any, line: SourceLine | None) -> Stage:
         wrappers = dataset._functions()
         function = getattr(wrappers[0], "_func", None) if wrappers else None
-        tokens = [token for each in wrappers for token in _python_calls(each.function.graph)]
+        tokens = [token for each in wrappers for token in tokens_in(each.function.graph)]
         name = getattr(function, "__name__", "")
         is_parallel = "Parallel" in type(dataset).__name__
         stage = self._stages.add(
@@ -141,7 +128,9 @@ class Pipeline:
             function=function,
         )
         stage.line = line or stage.line
-        self._tokens.update(dict.fromkeys(tokens, stage.name))
+        if tokens:
+            part = self._in_python[stage.name] = InPython(stage, self._stages.threads)
+            self._calls.by_token.update(dict.fromkeys(tokens, part))
         return stage
 
     @property
@@ -176,7 +165,8 @@ class Pipeline:
             seen[kind] += 1
             calls = node.num_elements - before.get(node.id, (0, 0))[0]
             spent = sum(each.processing_time - before.get(each.id, (0, 0))[1] for each in (node, *inner))
-            stage.add(max(0, calls), max(0, spent))
+            spent, part = max(0, spent), self._in_python.get(stage.name)
+            stage.add(max(0, calls), spent, part.take_cpu(spent) if part else None)
             self._take_settings(kind, stage, node)
 
     def _stage(self, kind: str, position: int, count: int) -> Stage:

@@ -1,0 +1,70 @@
+"""The calls that graphs make back into Python, by `numpy_function`, `py_function` and `from_generator`."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import perf_counter_ns, thread_time_ns
+from typing import Any
+
+from dltui.frameworks.stage import Stage
+from dltui.probe.measure.thread_times import PipelineThreads
+from dltui.probe.safety.patching import transparent
+
+_OPERATIONS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+
+
+def tokens_in(graph: Any, depth: int = 0) -> Iterator[str]:
+    """TensorFlow's names for the Python functions that this graph calls."""
+    for operation in graph.get_operations():
+        if operation.type in _OPERATIONS:
+            yield operation.get_attr("token").decode()
+    for function in getattr(graph, "_functions", {}).values() if depth < 2 else ():
+        if (inner := getattr(function, "graph", None)) is not None:
+            yield from tokens_in(inner, depth + 1)
+
+
+@dataclass
+class InPython:
+    """The part of a stage's time that is spent in Python, which is the only part whose CPU time is known."""
+
+    stage: Stage
+    threads: PipelineThreads
+    wall_ns: int = 0
+    cpu_ns: int = 0
+    stage_ns: int = 0
+
+    def take_cpu(self, stage_ns: int) -> int | None:
+        """Since the last time. It is None for a stage that is mostly a graph, which would seem to be idle."""
+        cpu_ns, self.cpu_ns = self.cpu_ns, 0
+        self.stage_ns += stage_ns
+        is_mostly_python = 2 * self.wall_ns >= self.stage_ns
+        self.stage.facts["runs_in"] = "python" if is_mostly_python else "native"
+        return min(cpu_ns, stage_ns) if is_mostly_python else None
+
+
+class PythonCalls:
+    def __init__(self) -> None:
+        self.by_token: weakref.WeakValueDictionary[str, InPython] = weakref.WeakValueDictionary()
+        self.by_thread: dict[int, InPython] = {}
+
+    @transparent
+    def call(self, original: Any, functions: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
+        if (part := self.by_token.get(token)) is None:
+            return original(functions, token, *args, **kwargs)
+        part.threads.include_caller()
+        thread, began, cpu_before = threading.get_ident(), perf_counter_ns(), thread_time_ns()
+        try:
+            self.by_thread[thread] = part
+            return original(functions, token, *args, **kwargs)
+        finally:
+            self.by_thread.pop(thread, None)
+            wall_ns, cpu_ns = perf_counter_ns() - began, thread_time_ns() - cpu_before
+            part.wall_ns += wall_ns
+            part.cpu_ns += cpu_ns
+
+    def stages_at_work(self, threads: PipelineThreads) -> dict[int, str]:
+        """By thread, for the pipeline that has these threads."""
+        return {ident: part.stage.name for ident, part in self.by_thread.copy().items() if part.threads is threads}
