@@ -44,7 +44,7 @@ reporters_of_workers: ById[Reporter] = ById()
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a node runs, and how its user gets it more threads."""
+    """The threads that run a node, and the way for its user to get more."""
 
     threads: int = 1
     setting: str = ""
