@@ -48,8 +48,8 @@ def test_keras_a_traced_read_and_missing_statistics(tmp_path):
     assert "AutoGraph" not in done.stderr
 
     entries = newest_session().entries()
-    [training] = [each for each in entries if each.trial.name.startswith("train")]
-    assert len([each for each in entries if each.trial.name.startswith("val")]) == 1
+    [training] = [each for each in entries if each.trial.loader.startswith("train")]
+    assert len([each for each in entries if each.trial.loader.startswith("val")]) == 1
     assert findings_of(training)[0].line == "job.py:6"
-    [without] = [each for each in entries if "job.py:22" in each.trial.name]
+    [without] = [each for each in entries if "job.py:22" in each.trial.loader]
     assert "gives no figures" in without.trial.traits["unexposed"]
