@@ -145,6 +145,12 @@ def test_a_stage_that_sleeps_on_a_crowded_machine_still_needs_threads():
     assert "Raise n_readers" in findings_of(entry)[0].advice
 
 
+def test_native_work_on_a_crowded_machine_is_not_said_to_wait_for_storage():
+    entry = starved(cores=0.06, runs_in="native")
+    entry.trial.current.usage.machine_cpu_s = 10 * entry.node.machine.cores
+    assert findings_of(entry)[0].cause != "io_wait"
+
+
 def test_work_that_is_not_timed_is_not_said_to_compute():
     [finding] = findings_of(starved(is_timed=False))
     assert finding.advice == "Raise n_threads from 3." and finding.evidence.startswith("It is not seen whether")

@@ -136,7 +136,8 @@ def _of_unseen_work(facts: Evidence, stage: str = "", busy: float = 0) -> Shorta
         return Shortage(None)
     if facts.cpu >= 0.85 * facts.cores:
         return Shortage("cores", stage)
-    if facts.cpu < 0.5 * busy and not facts.saturated:
+    # Where other processes fill the cores, work that waits for one would look as if it waited for storage.
+    if facts.cpu < 0.5 * busy and not facts.saturated and facts.pool.free >= 0.08 * facts.pool.cores:
         return Shortage("storage", stage, blocked_share=1 - facts.cpu / busy)
     return Shortage("workers", stage, is_unseen=True)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from collections.abc import Hashable
 from functools import partial
 from time import perf_counter_ns
 from types import FunctionType
@@ -82,7 +83,7 @@ class TfDataHooks(Hooks):
 
     def _note_line(self, dataset: Any) -> None:
         frame = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
-        if frame and is_eager() and type(dataset).__hash__ is object.__hash__:
+        if frame and is_eager() and isinstance(dataset, Hashable):
             self._made_at[dataset] = SourceLine.of(frame)
 
     @transparent

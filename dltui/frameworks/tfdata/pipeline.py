@@ -175,6 +175,8 @@ class Pipeline:
         for stages in ([stage for stage, _ in written], [stage for stage, is_cached in written if not is_cached]):
             if len(stages) == count:
                 return stages[position]
+        if kind == "prefetch" and count == len(written) + 1 and position:  # It adds one only at the very end.
+            return written[position - 1][0]
         if (kind, position) not in self._rewritten:
             stage = self._stages.add(f"{kind} (by tf.data)", advice=_ADVICE.get(kind, ""), runs_in="native")
             self._rewritten[kind, position] = stage

@@ -37,7 +37,7 @@ class InPython:
     stage_ns: int = 0
 
     def take_cpu(self, stage_ns: int) -> int | None:
-        """Since the last time. It is None for a stage that is mostly a graph, which would seem to be idle."""
+        """Returns the new CPU time, or None for a stage that is mostly a graph, which would seem to be idle."""
         cpu_ns, self.cpu_ns = self.cpu_ns, 0
         self.stage_ns += stage_ns
         is_mostly_python = 2 * self.wall_ns >= self.stage_ns
@@ -55,7 +55,8 @@ class PythonCalls:
         if (part := self.by_token.get(token)) is None:
             return original(functions, token, *args, **kwargs)
         part.threads.include_caller()
-        thread, began, cpu_before = threading.get_ident(), perf_counter_ns(), thread_time_ns()
+        thread = threading.get_ident()
+        began, cpu_before = perf_counter_ns(), thread_time_ns()
         try:
             self.by_thread[thread] = part
             return original(functions, token, *args, **kwargs)
