@@ -73,7 +73,7 @@ def test_every_kind_of_graph_is_one_loader_and_gives_what_it_gave():
 def test_a_running_job_is_entered_in_mid_epoch_and_left():
     def has_its_line(trials):
         inside = [each for each in trials if each["level"] == "inside" and each["calls"] > 20]
-        return any("job.py:5" in str(each["hot_lines"]) for each in inside)
+        return any("job.py:6" in str(each["hot_lines"]) for each in inside)
 
     with started(enterable_python(), write("job.py", ENDLESS)) as job:
         until(Path("state").exists)
