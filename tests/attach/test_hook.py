@@ -30,7 +30,8 @@ LOOKS_AT_ITSELF = """
     except ZeroDivisionError:
         frames = traceback.format_exc()
     status = [line for line in open("/proc/self/status") if line.startswith(("Sig", "Threads")) and "SigQ" not in line]
-    finders = [type(each).__name__ for each in sys.meta_path]
+    # The hook goes on waiting for the frameworks that the job has not imported.
+    finders = [type(each).__name__ for each in sys.meta_path if getattr(each, "bell", ["sys"])[0] in sys.modules]
     print(json.dumps([early, frames, status, finders, os.listdir("/proc/self/fd")]))
 """
 IS_CALLED = """
