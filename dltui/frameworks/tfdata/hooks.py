@@ -32,7 +32,7 @@ _IN_A_GRAPH = (
 )
 
 
-def _wrap(patches: Patches, module: str, name: str, method: str, around: Any) -> bool:
+def wrap_if_there(patches: Patches, module: str, name: str, method: str, around: Any) -> bool:
     kind = getattr(sys.modules.get(module), name, object)
     is_there = type(vars(kind).get(method)) is FunctionType
     if is_there:
@@ -53,15 +53,15 @@ class TfDataHooks(Hooks):
         """The loader that was opened last, until it is said to be read in a graph."""
 
     def install(self, module: str, patches: Patches) -> None:
-        if not _wrap(patches, ITERATORS, "OwnedIterator", "__next__", self._next):
+        if not wrap_if_there(patches, ITERATORS, "OwnedIterator", "__next__", self._next):
             raise TypeError("tf.data is not watched, as this TensorFlow has no OwnedIterator.__next__")
-        _wrap(patches, ITERATORS, "OwnedIterator", "get_next", self._next)
-        if _wrap(patches, "tensorflow.python.data.ops.optional_ops", "_OptionalImpl", "get_value", self._value):
-            _wrap(patches, ITERATORS, "OwnedIterator", "get_next_as_optional", self._next_optional)
+        wrap_if_there(patches, ITERATORS, "OwnedIterator", "get_next", self._next)
+        if wrap_if_there(patches, "tensorflow.python.data.ops.optional_ops", "_OptionalImpl", "get_value", self._value):
+            wrap_if_there(patches, ITERATORS, "OwnedIterator", "get_next_as_optional", self._next_optional)
         self._iterators += (sys.modules[ITERATORS].OwnedIterator,)
-        _wrap(patches, DATASETS, "DatasetV2", "__iter__", self._iterate)
-        _wrap(patches, DATASETS, "DatasetV2", "__init__", self._make)
-        _wrap(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._python_calls.call)
+        wrap_if_there(patches, DATASETS, "DatasetV2", "__iter__", self._iterate)
+        wrap_if_there(patches, DATASETS, "DatasetV2", "__init__", self._make)
+        wrap_if_there(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._python_calls.call)
         stack_marks.background_loaders.add("tensorflow.python.data")
 
     def origin(self) -> Origin:

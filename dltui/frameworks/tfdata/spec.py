@@ -17,6 +17,7 @@ class TfData(Framework):
     loader = "tf.data loader"
     modules = ("tensorflow",)
     hooks = "dltui.frameworks.tfdata.hooks:TfDataHooks"
+    trial_hooks = "dltui.frameworks.tfdata.trial:TfDataTrialHooks"
     catching = "dltui.frameworks.tfdata.catching:TfDataCatching"
     entered_at = f"{ITERATORS}:OwnedIterator._flat_output_types"
     iterated_at = (f"{DATASETS}:DatasetV2.__iter__",)
