@@ -9,6 +9,7 @@ import json
 import os
 import random
 import runpy
+import subprocess
 import sys
 import zlib
 from collections.abc import Mapping
@@ -56,6 +57,18 @@ def plant(is_wanted):
     dataloader._BaseDataLoaderIter.__next__ = changed
 
 
+def include_ranks(mode):
+    """A script may start its ranks by running itself again."""
+    start = subprocess.Popen.__init__
+
+    def started(self, words, *more, **options):
+        if list(words[:2]) == [sys.executable, sys.argv[0]]:
+            words = [sys.executable, __file__, mode, *words[1:]]
+        start(self, words, *more, **options)
+
+    subprocess.Popen.__init__ = started
+
+
 def seed_all():
     random.seed(0)
     np.random.seed(0)
@@ -87,5 +100,6 @@ if __name__ == "__main__":
         plant(lambda count: True)
     else:
         plant(lambda count: count == 2)
+    include_ranks(mode)
     sys.path[0] = os.path.dirname(sys.argv[0])
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -20,6 +20,8 @@ from torch.utils.data import (
     random_split,
 )
 
+from dltui.trial.checking import loops
+
 ROWS = torch.rand(101, 20, generator=torch.Generator().manual_seed(0))
 DATA = TensorDataset(ROWS, torch.arange(101) % 3)
 
@@ -152,6 +154,32 @@ def sorted_by_class():
 def a_series():
     train_loader = DataLoader(Made(lambda at: (ROWS[at : at + 8], ROWS[at + 8]), 90), 4)
     train(train_loader)
+
+
+@pytest.mark.parametrize(("outer", "is_found"), [("if True:", False), ("for epoch in range(2):", True)])
+def test_one_pass_over_a_shuffled_list_repeats_no_order(outer, is_found, monkeypatch):
+    frames = loops.users_frames
+    monkeypatch.setattr(loops, "users_frames", lambda: [each for each in frames() if "__file__" not in each.f_globals])
+
+    def script():
+        train_loader = DataLoader(DATA, 4, sampler=torch.randperm(len(DATA)).tolist())
+        exec(f"{outer}\n    for batch in train_loader:\n        pass", {"train_loader": train_loader})
+
+    assert found(check(script)) == ([("warning", "repeated_order")] if is_found else [])
+
+
+def test_a_constant_is_one_class_only_if_the_loop_takes_it_for_a_label():
+    pairs = TensorDataset(ROWS, torch.full((len(ROWS),), 4))
+
+    def counted():
+        for _rows, tiles in DataLoader(pairs, 4, shuffle=True):
+            print(tiles)
+
+    def labelled():
+        for _rows, labels in DataLoader(pairs, 4, shuffle=True):
+            print(labels)
+
+    assert (found(check(counted)), found(check(labelled))) == ([], [("warning", "one_class")])
 
 
 def test_an_order_that_never_changes_is_found(monkeypatch):

@@ -103,6 +103,7 @@ def test_a_late_rank_is_awaited_as_long_as_the_first_one_took(monkeypatch):
     [
         ("raise KeyError(sys.argv[2])", "status 1 before it iterated a training loader; its last error was KeyError"),
         ("list(Feed(lambda number: 1 / 0))", r"could not be read: ZeroDivisionError.*\(at train.py:4\)"),
+        ("import signal; signal.alarm(99)\nlist(Feed(lambda _: 1 / signal.alarm(0)))", "ZeroDivisionError"),
         ("os.remove('train.py')", "train.py:4 was about to delete train.py"),
         ("feed = Feed(lambda number: time.sleep(600))\nlist(feed)", "gave nothing for 2 s, and stood at train.py:4;"),
     ],

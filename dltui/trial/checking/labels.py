@@ -8,7 +8,7 @@ from dltui.trial.checking import loops
 from dltui.trial.checking.case import Case
 from dltui.trial.held.fields import position_in_batch
 
-_LABEL = re.compile(r"(^|[._])(labels?|targets?|y|cls|class(es)?|seg|segmentation)($|[._[])", re.IGNORECASE)
+_LABEL = re.compile(r"(^|[._])(labels?|targets?|y|gts?|lbls?|cls|class(es)?|seg|segmentation)($|[._[])", re.IGNORECASE)
 _NO_LABEL = re.compile(r"mask|len|weight|size|shape|padding|meta", re.IGNORECASE)
 _MAP = re.compile(r"^masks?$")
 
@@ -34,6 +34,13 @@ def _is_label(case: Case, name: str) -> bool:
     if is_a_map and _MAP.search(name):
         return not any(each.low == each.high == 1 for each in column)
     return bool(_LABEL.search(name)) and not _NO_LABEL.search(name) and not name.startswith("_")
+
+
+def is_named_otherwise(name: str) -> bool:
+    """Whether only its place in a pair makes it a label, while the loop calls it something else."""
+    position = position_in_batch(name)
+    variable = None if position is None else loops.name_of_part(position)
+    return variable is not None and not (_LABEL.search(variable) or _MAP.search(variable))
 
 
 def labels_of(case: Case) -> list[str]:

@@ -15,6 +15,7 @@ from dltui.trial.checking.script import users_frames
 
 _RESHUFFLES = re.compile("sampler|shuffle|seed|set_.*epoch", re.IGNORECASE)
 _LONGEST_PREFIX = 4  # bytes of EXTENDED_ARG
+_FOR = ("GET_ITER", "FOR_ITER")
 _CHANGES_AN_OBJECT = ("LOAD_METHOD", "LOAD_ATTR", "STORE_ATTR")
 
 
@@ -56,6 +57,15 @@ def may_change_between_epochs(loader: HeldLoader) -> bool:
     """Whether the loop over the epochs makes the loader anew, or does something to its sampler or its dataset."""
     loops = [(frame, loop) for frame in users_frames() if (loop := _loop_around(frame))]
     return any(_may_change(frame, loop, loader) for frame, loop in loops[:1])
+
+
+def reads_one_epoch() -> bool:
+    """Whether a `for` of the script's own reads the loader, with no other loop round it. A trainer may have one."""
+    frames = users_frames()
+    if not frames or any(map(_loop_around, frames)):
+        return False
+    is_at_a_for = any(each.offset == frames[0].f_lasti and each.name in _FOR for each in steps_of(frames[0].f_code))
+    return is_at_a_for and all(inner.f_back is outer for inner, outer in pairwise(frames))
 
 
 def name_of_part(position: int) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import signal
 import socket
 import sys
 import time
@@ -91,7 +92,7 @@ def _examine(line: _Line, task: Task, held: Holding) -> None:
         result = function_at(task["examiner"])(held, task["arguments"])
         Guard.of_this_process().rest()
         line.send({"type": "examined", "result": result})
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         if not isinstance(error, UsageError):
             traceback.print_exc()
             sys.stderr.flush()
@@ -102,6 +103,7 @@ def examine(address: str, task: Task, loader: HeldLoader, find_others: Callable[
     guard = Guard.of_this_process()
     try:
         guard.hold()
+        signal.alarm(0)  # The script's own time limit is for a training that will not run.
         yield_to_other_jobs()
         gc.collect()  # A forked worker would otherwise free the trainer's garbage, which may hold a device.
         line = _Line(address)

@@ -15,7 +15,7 @@ from dltui.probe.safety.source import SourceLine
 from dltui.trial.checking.case import Case
 from dltui.trial.checking.following import VisitStep, array_of, arrays_in
 from dltui.trial.checking.kinds.empty_labels import is_ignored_by_custom
-from dltui.trial.checking.labels import labels_of
+from dltui.trial.checking.labels import is_named_otherwise, labels_of
 from dltui.trial.checking.limits import NotChecked, for_at_most
 from dltui.trial.checking.maps import classes_of
 from dltui.trial.checking.placeholders import writes_out
@@ -111,7 +111,7 @@ def _evidence(case: Case, name: str, first: FieldSummary) -> tuple[Severity, str
         return ERROR if has_seen_all else WARNING, " Another loader of the script has other classes.", None
     # A detector of one class still learns from its boxes, and one head of several from the others.
     is_a_list = len({each.shape for each in case.column(name)}) > 1 and sum(length > 1 for length in first.shape) < 2
-    if is_a_list or has_others or _is_placeholder(case, first.low):
+    if is_a_list or has_others or is_named_otherwise(name) or _is_placeholder(case, first.low):
         return None
     return WARNING, "", case.loader.loads_at
 

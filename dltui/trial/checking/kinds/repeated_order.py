@@ -65,6 +65,8 @@ def _by_indices(case: Case) -> Problem | None:
         return None
     if (numpy.diff(first.indices) < 0).mean() < _SHUFFLED:
         return _never_shuffled(case)
+    if loops.reads_one_epoch():
+        return None
     # Rows that are sorted by length are out of order too, but nobody has asked for a shuffle.
     if case.loader.shuffles or case.loader.role == TRAINING or case.loader.script_sets_epoch is False:
         return _shuffled_alike(case, int(first.indices[0]))
