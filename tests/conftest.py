@@ -12,6 +12,8 @@ from taking_turns import TakingTurns
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# JAX and TensorFlow would otherwise ask whether they run in a cloud.
+os.environ.update(JAX_PLATFORMS="cpu", NO_GCE_CHECK="true")
 for name in ("NO_COLOR", "HF_TOKEN", "RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_PROCID"):
     os.environ.pop(name, None)
 

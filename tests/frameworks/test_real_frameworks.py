@@ -40,6 +40,8 @@ def watch(command):
 def test_a_starved_and_a_sound_job_are_told_apart_and_unharmed(framework):
     if not python_for(framework):
         pytest.skip(f"{PYTHON_VARIABLE} names no Python with the loader libraries")
+    if framework == "nodes":
+        pytest.importorskip("torchdata.nodes")
     command = job_command(framework, load_ms=0, step_ms=0, steps=STEPS, threads=1)
     bare = result_in(subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE_S).stdout)
     assert bare["torch"] == (framework == "nodes")
