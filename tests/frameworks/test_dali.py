@@ -19,7 +19,7 @@ PIPELINES = """
     import numpy
     from nvidia.dali import fn, pipeline_def
 
-    PAUSE_S = 0.005
+    PAUSE_S = 0.015  # With less, a loader would end too soon for a verdict.
 
     def read(info):
         if info.idx_in_epoch >= 60:
@@ -93,8 +93,7 @@ UNSEEDED = """
 
 
 @pytest.fixture(autouse=True)
-def pipelines(monkeypatch):
-    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+def pipelines():
     return write("pipelines.py", PIPELINES)
 
 
