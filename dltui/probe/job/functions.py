@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter_ns, sleep
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from dltui.model.loader_names import TRAINING, LoaderName
@@ -28,7 +29,7 @@ from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.frames import is_users, outward
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.inspecting import attributes
-from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.safety.patching import Patches, hide_hooks, transparent
 from dltui.probe.safety.threads import start_unseen_thread
 
 _LOOK_EVERY_S, _NAMELESS_S = 0.01, 5
@@ -95,6 +96,34 @@ class _Function:
         return timed_call(loader, functools.partial(original, *args, **kwargs))
 
 
+class _TimedFunction:
+    """Like the user's function, it has a name, becomes a method in a class, and can be pickled."""
+
+    __slots__ = ("__dict__", "__weakref__", "_function", "_timing")
+
+    def __init__(self, function: Callable[..., Any], timing: _Function) -> None:
+        self._function, self._timing = function, timing
+        functools.update_wrapper(self, function)
+
+    @transparent
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._timing._call(self._function, *args, **kwargs)
+        except BaseException as error:
+            hide_hooks(error)
+            raise
+
+    def __get__(self, instance: object, kind: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A copy is the user's own function. Where this has taken its name, as a decorator does, it goes by that."""
+        name, found = self._function.__qualname__, sys.modules.get(self._function.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (operator.getitem, ((self._function,), 0))
+
+
 _given: dict[str, _Function] = {}
 
 
@@ -103,7 +132,7 @@ def timed_function(function: Callable[..., Any], name: str) -> Callable[..., Any
     if name not in _given:
         code = function.__code__
         _given[name] = _Function(f"{code.co_filename}:{code.co_name}", name)
-    return functools.partial(_given[name]._call, function)
+    return _TimedFunction(function, _given[name])
 
 
 def _await_in_script(function: _Function) -> None:
