@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from running_jobs import may_trace, started
-from support import DLTUI, cli, newest_session, screen, until, write
+from support import DLTUI, PATIENCE_S, cli, newest_session, screen, until, write
 
 from dltui.engine.system.idleness import Channels, Conduct, is_idle
 from dltui.engine.system.training_jobs import find_jobs, job_of
@@ -21,6 +22,36 @@ with open("jaxlib/core.so", "rb") as file:
 LISTENS = (
     "server = socket.create_server(('127.0.0.1', 0)); events = selectors.EpollSelector(); events.register(server, 1)"
 )
+BUSY_UNTIL_ITS_INPUT_ENDS = """
+import select
+print(os.getpid(), flush=True)
+while not any(select.select([sys.stdin], [], [], 0.001)):
+    pass
+"""
+AS_FUNCTIONS = """
+    import copy, inspect, pickle, traceback
+    import dltui
+
+    def make(step, size=2):
+        return [1 / step] * size
+
+    @dltui.watch
+    def decorated():
+        return [1]
+
+    class Source:
+        @dltui.watch
+        def read(self, step):
+            return [step]
+
+    timed = dltui.watch(make)
+    print(timed(1), decorated(), Source().read(2), timed.__name__, inspect.signature(timed))
+    print(pickle.loads(pickle.dumps(timed))(2), copy.deepcopy(timed)(4), pickle.dumps(decorated))
+    try:
+        timed(0)
+    except ZeroDivisionError:
+        print(traceback.format_exc())
+"""
 LOOP = """
 import types
 sys.modules["jax"] = types.SimpleNamespace(jit=lambda function: function)
@@ -64,6 +95,8 @@ def conduct(place, wakes=0, main_s=0.0, cores=0.0):
         (Channels(listens=True), conduct(b"futex_wait"), False),
         (Channels(listens=True), conduct(b"0"), False),
         (Channels(listens=True, calls_out=True), conduct(b"do_sys_poll"), False),
+        (Channels(listens=True, calls_out=True), conduct(b"ep_poll", 30, 0.05), False),  # It loads with asyncio.
+        (Channels(listens=True, calls_out=True), conduct(b"ep_poll", 3, 1e-4), True),
         (Channels(listens_locally=True), conduct(b"do_sys_poll"), False),
         (Channels(is_fed=True), conduct(b"pipe_read"), True),
         (Channels(), conduct(b"pipe_read"), False),
@@ -95,6 +128,15 @@ def test_processes_are_listed_by_what_they_do_and_not_by_their_names():
 
 
 @pytest.mark.slow
+def test_a_job_is_listed_while_a_helper_that_it_feeds_is_at_work():
+    script("compiler.py", BUSY_UNTIL_ITS_INPUT_ENDS)
+    trains = "import subprocess; helper = subprocess.Popen([sys.executable, 'compiler.py'], stdin=subprocess.PIPE)"
+    with started(sys.executable, script("train.py", f"{trains}; threading.Event().wait()")) as job:
+        helper = int(job.stdout.readline())
+        assert job.pid in [each.process.pid for each in find_jobs([job.pid, helper])]
+
+
+@pytest.mark.slow
 def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
     lines = Path(script("loop.py", LOOP)).read_text().splitlines()
     number = lines.index("    batch = make(step)") + 1
@@ -103,7 +145,7 @@ def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
             pytest.skip("this user may not trace")
         until(lambda: list(Path("home").glob("sessions/*/*")) and any(n.seen_loop for n in newest_session().nodes))
         Path("finish").touch()
-        said = "".join(run.communicate())
+        said = "".join(run.communicate(timeout=PATIENCE_S))
     if (loop := json.loads(Path("loop.json").read_text())["loop"])["unread"]:
         pytest.skip("only a parent may trace here")
     assert loop["loading_line"] == f"loop.py:{number}" and loop["watch"] in said
@@ -118,3 +160,10 @@ def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
     watched = json.loads(Path("watched.json").read_text())
     [trial] = watched["trials"]
     assert "loop" not in watched and trial["loader"].startswith("train") and trial["calls"] > 0
+
+
+@pytest.mark.slow
+def test_a_watched_function_behaves_as_the_function_does():
+    command = [sys.executable, write("job.py", AS_FUNCTIONS)]
+    bare = subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE_S)
+    assert cli("run", "--headless", "--", *command).stdout.startswith(bare.stdout)

@@ -84,6 +84,13 @@ def _is_only_read(pid: int, descriptor: int) -> bool:
     return False
 
 
+def is_piped_to_by_parent(process: Stat) -> bool:
+    """A standard input that both have inherited does not count, as the parent only reads it too."""
+    own, parents = _descriptors(process.pid), _descriptors(process.parent)
+    read = {name for number, name in own.items() if name.startswith("pipe:") and _is_only_read(process.pid, number)}
+    return any(name in read and not _is_only_read(process.parent, number) for number, name in parents.items())
+
+
 def _edits_a_line(pid: int) -> bool:
     """A job in the background shares its terminal with the shell's prompt."""
     fields = procfs.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
@@ -106,14 +113,12 @@ def channels_of(process: Stat) -> Channels:
         tcp = [row for table in ("tcp", "tcp6") for row in _rows(pid, table) if sockets.intersection(row[9:10])]
         unix = [row for row in _rows(pid, "unix") if sockets.intersection(row[6:7])]
     ports = {_port(row[1]) for row in tcp if row[3] == _TCP_LISTENS}
-    pipes = {name for number, name in files.items() if name.startswith("pipe:") and _is_only_read(pid, number)}
-    shares_a_pipe = bool(pipes) and not pipes.isdisjoint(_descriptors(process.parent).values())
     has_terminal = files.get(0, "").startswith("/dev/pts/")
     return Channels(
         listens=bool(ports),
         listens_locally=any(row[3] == _UNIX_LISTENS for row in unix),
         calls_out=any(ports.isdisjoint(map(_port, row[1:3])) for row in tcp),
-        is_fed=shares_a_pipe or files.get(0, "").startswith("socket:"),
+        is_fed=is_piped_to_by_parent(process) or files.get(0, "").startswith("socket:"),
         has_terminal=has_terminal,
         edits_a_line=has_terminal and _edits_a_line(pid),
     )
@@ -149,12 +154,14 @@ def conduct_of(pids: Iterable[int]) -> dict[int, Conduct]:
 
 
 def _serves(channels: Channels, conduct: Conduct) -> bool:
+    is_quiet = conduct.main_s < _QUIET_CORES * _LOOKS * _BETWEEN_LOOKS_S
+    if channels.calls_out and not is_quiet:  # An event loop may be fetching a job's data.
+        return False
     if (channels.listens or channels.listens_locally) and conduct.looks_in(_EVENT_LOOP):
         return conduct.wakes > 0 or not conduct.is_busy  # Work that nobody has asked for is a training thread's.
     if not channels.listens or channels.calls_out:
         return False
     only_ticks = conduct.wakes > 1 and conduct.main_s < conduct.wakes * _TICK_S and not conduct.is_busy
-    is_quiet = conduct.main_s < _QUIET_CORES * _LOOKS * _BETWEEN_LOOKS_S
     return is_quiet and (only_ticks or conduct.stays_in(_POLL))
 
 

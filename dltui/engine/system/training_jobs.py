@@ -305,7 +305,9 @@ def _look(pids: Iterable[int] | None, named: int | None = None) -> tuple[list[Tr
 def find_jobs(pids: Iterable[int] | None = None) -> list[TrainingJob]:
     """Oldest first. With `pids`, only those processes are looked at."""
     jobs, processes = _look(pids)
-    drivers = {each.pid for job in jobs for each in processes[job.process.pid].ancestors()}  # of a sweep, say
+    # A job's helper, such as a compiler, looks like a job while it is busy. Its parent gives it work through a pipe.
+    started = (job for job in jobs if not idleness.is_piped_to_by_parent(job.process) or job.ranks[0].workers)
+    drivers = {each.pid for job in started for each in processes[job.process.pid].ancestors()}  # of a sweep, say
     return [job for job in jobs if job.process.pid not in drivers or any(rank.workers for rank in job.ranks)]
 
 
