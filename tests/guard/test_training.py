@@ -146,3 +146,43 @@ def test_a_script_may_prepare_its_data_in_a_pool():
             rows = pool.map(double, range(64))
     """
     assert bench(f"{write('prepare.py', code)}:rows", "--calls", 5, "--timeout", 30)[0]["calls"] == 5
+
+
+STAND_IN_TAPE = """
+    class GradientTape:
+        def gradient(self):
+            open("trained", "w")
+"""
+STAND_IN_DATASET = """
+    class DatasetV2:
+        def __iter__(self):
+            return iter([[1.0]] * 99)
+"""
+STAND_IN_PACKAGE = """
+    import jax
+    from tensorflow.python.data.ops.dataset_ops import DatasetV2
+    from tensorflow.python.eager.backprop import GradientTape
+
+    executing_eagerly = lambda: True
+"""
+
+
+def write_tensorflow_that_imports_jax():
+    write("jax.py", "grad = value_and_grad = vjp = print")
+    write("tensorflow/python/eager/backprop.py", STAND_IN_TAPE)
+    write("tensorflow/python/data/ops/dataset_ops.py", STAND_IN_DATASET)
+    write("tensorflow/__init__.py", STAND_IN_PACKAGE)
+
+
+def test_training_is_noticed_though_the_watch_began_while_tensorflow_was_being_imported():
+    write_tensorflow_that_imports_jax()
+    write("train.py", "import tensorflow\ntensorflow.GradientTape().gradient()")
+    assert "began to train at train.py:2" in error_of("--", sys.executable, "train.py")
+    assert not Path("trained").exists()
+
+
+def test_the_watch_for_training_leaves_a_command_to_be_stopped_at_its_tf_data_loader():
+    write_tensorflow_that_imports_jax()
+    write("train.py", "import tensorflow\nfor batch in tensorflow.DatasetV2():\n    open('trained', 'w')")
+    done = cli("bench", "--calls", 5, "--json", "-", "--", sys.executable, "train.py")
+    assert json.loads(done.stdout)["trials"][0]["calls"] == 5 and not Path("trained").exists()
