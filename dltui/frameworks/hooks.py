@@ -74,7 +74,7 @@ class Hooks:
         """Add the stages of a loader that loads in the background. It is called before its first timed call."""
 
     def origin(self) -> Origin:
-        """Where a new loader is being read. Those with one `chain` follow each other as one loader."""
+        """Returns the place at which a new loader is read. Those with one `chain` follow each other as one loader."""
         return Origin.here(self.framework.modules[0].partition(".")[0])
 
     def count(self, batch: Any) -> int:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import mmap
-import multiprocessing.util
 from typing import Any
 
 from dltui.frameworks.dali.graph import Callback
 from dltui.frameworks.stage import Stage
 from dltui.frameworks.stages import Stages
-from dltui.probe.measure.spans import current, set_process_reporter
-from dltui.probe.measure.stacks import StackGauge
+from dltui.frameworks.worker_process import watch_worker_process
+from dltui.probe.measure.spans import current
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.transport.connection import Connection
 from dltui.probe.transport.reporter import Reporter
-
-_EXIT_PATIENCE_S = 0.05
 
 
 class Signpost:
@@ -59,12 +56,9 @@ class Worker:
     def _report_to(self, key: str, address: str) -> None:
         if self._connection:
             self._connection.close()
-        connection = self._connection = Connection(address)
-        reporter = Reporter(connection, key)
+        self._connection = Connection(address)
+        reporter = Reporter(self._connection, key)
         current.reporter = current.span = None
-        set_process_reporter(reporter)
         stages = Stages(reporter)  # The parent describes them, with the same names.
         self._stages = {id(each.target): stages.add(each.name) for each in self._callbacks}
-        StackGauge().watch(reporter)
-        multiprocessing.util.Finalize(None, connection.drain, args=(_EXIT_PATIENCE_S,), exitpriority=0)
-        connection.start()
+        watch_worker_process(reporter)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing.util
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,7 @@ from dltui.frameworks.grain.pipeline import Pipeline, reporters_of_workers
 from dltui.frameworks.grain.routes import this_thread
 from dltui.frameworks.grain.spec import PROCESS_PREFETCH
 from dltui.frameworks.stages import Stages
-from dltui.probe.measure.spans import set_process_reporter
-from dltui.probe.measure.stacks import StackGauge
+from dltui.frameworks.worker_process import watch_worker_process
 from dltui.probe.safety import this_process
 from dltui.probe.safety.inspecting import attributes, if_imported
 from dltui.probe.safety.patching import Patches, transparent
@@ -51,12 +49,9 @@ def begin(address: str, key: str) -> None:
 
     def watch() -> None:
         stages = Stages(reporter)
-        set_process_reporter(reporter)
-        StackGauge().watch(reporter)
         reporter.gauges.append(_ThreadsGauge(stages))
         this_thread.adopt = Pipeline(stages).adopt
-        multiprocessing.util.Finalize(None, reporter.connection.drain, args=(0.05,), exitpriority=0)
-        reporter.connection.start()
+        watch_worker_process(reporter)
 
     reporter.connection.guarded(watch)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing.util
 import os
 import sys
 import threading
@@ -13,8 +12,8 @@ from typing import Any
 from dltui.frameworks.stage import Stage
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.torchdata.flow import Flow
-from dltui.probe.measure.spans import current, set_process_reporter
-from dltui.probe.measure.stacks import StackGauge
+from dltui.frameworks.worker_process import watch_worker_process
+from dltui.probe.measure.spans import current
 from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.patching import Patches, hide_hooks, transparent
@@ -65,11 +64,7 @@ class WorkerFunction:
 
 def _watch_this_process(reporter: Reporter) -> None:
     stand_aside()
-    set_process_reporter(reporter)
-    StackGauge().watch(reporter)
-    # Workers leave through os._exit, which skips atexit but not multiprocessing's finalizers.
-    multiprocessing.util.Finalize(None, reporter.connection.drain, args=(0.05,), exitpriority=0)
-    reporter.connection.start()
+    watch_worker_process(reporter)
 
 
 class _Turn(threading.local):
