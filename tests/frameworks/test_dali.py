@@ -15,11 +15,11 @@ pytestmark = [
 ]
 
 PIPELINES = """
-    import time, zlib
+    import sys, time, zlib
     import numpy
     from nvidia.dali import fn, pipeline_def
 
-    PAUSE_S = 0.015  # With less, a loader would end too soon for a verdict.
+    PAUSE_S = 0 if "unpaused" in sys.argv else 0.02  # With less, a loader would end too soon for a verdict.
 
     def read(info):
         if info.idx_in_epoch >= 60:
@@ -104,7 +104,7 @@ def line_marked(file, mark):
 
 def test_each_way_of_reading_is_one_loader_with_its_own_line_and_advice(pipelines):
     command = [PYTHON, write("job.py", EVERY_WAY)]
-    bare = subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE_S)
+    bare = subprocess.run([*command, "unpaused"], capture_output=True, text=True, check=True, timeout=PATIENCE_S)
     done, trials = watched(*command)
     assert done.stdout.startswith(bare.stdout) and "figures are missing" not in done.stderr
 

@@ -58,6 +58,6 @@ def test_a_starved_and_a_sound_job_are_told_apart_and_unharmed(framework):
     assert found[0].confirmation.line().count("dltui verify --") == 1
     assert not re.search(DATALOADER_WORDS, " ".join(each.evidence + each.advice for each in found))
 
-    sound, trial, entry = watch(job_command(framework, load_ms=0, step_ms=60, steps=STEPS, threads=1))
+    sound, trial, entry = watch(job_command(framework, load_ms=0, step_ms=100, steps=STEPS, threads=1))
     assert sound | {"seconds": 0} == bare | {"seconds": 0}
     assert [each.cause for each in findings_of(entry)] == ["healthy"]

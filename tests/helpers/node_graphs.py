@@ -69,6 +69,7 @@ def bare():
 def resumed():
     loader = tn.Loader(tn.Prefetcher(batched(tn.ParallelMapper(numbers(80), decode, 2)), 3))
     yield from itertools.islice(loader, 20)
+    time.sleep(1)  # After a slow start, the probe reads the queues only five times a second.
     print(state := loader.state_dict())
     loader.load_state_dict(state)
     yield from loader
