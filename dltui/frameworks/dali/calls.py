@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 from dltui.frameworks.contract import is_at
@@ -12,18 +10,6 @@ from dltui.frameworks.dali.spec import ITERATORS, PACKAGE, PIPELINE_MODULE
 from dltui.probe.measure.batches import count_samples
 from dltui.probe.safety.frames import module_of, outward
 from dltui.probe.safety.inspecting import attributes, is_a
-from dltui.probe.safety.patching import Patches
-
-
-def wrap_if_there(patches: Patches, kind: type | None, method: str, around: Callable[..., Any]) -> bool:
-    """Another release may lack the class or the method, or have one with other parameters."""
-    if kind is None or type(vars(kind).get(method)) is not FunctionType:
-        return False
-    try:
-        patches.wrap(kind, method, around)
-    except TypeError:
-        return False
-    return True
 
 
 def is_called_from(places: tuple[str, ...]) -> bool:

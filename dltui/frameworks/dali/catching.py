@@ -9,7 +9,7 @@ from typing import Any
 
 from dltui.frameworks.catching import Catcher, Catching
 from dltui.frameworks.contract import Framework
-from dltui.frameworks.dali.calls import is_called_from, is_pipeline, iterator_classes, pipelines_of, wrap_if_there
+from dltui.frameworks.dali.calls import is_called_from, is_pipeline, iterator_classes, pipelines_of
 from dltui.frameworks.dali.held import HeldDali, Reading
 from dltui.frameworks.dali.spec import (
     BASE_ITERATOR_MODULE,
@@ -40,15 +40,13 @@ class DaliCatching(Catching):
     def install(self, module: str, patches: Patches) -> None:
         if module == PACKAGE:
             pipeline = if_imported(PIPELINE_MODULE, "Pipeline")
-            wrap_if_there(patches, pipeline, "__init__", self._make)
+            patches.wrap_if_there(pipeline, "__init__", self._make)
             for method in OUTPUT_METHODS:
-                wrap_if_there(patches, pipeline, method, partial(self._read, method))
+                patches.wrap_if_there(pipeline, method, partial(self._read, method))
         if module == BASE_ITERATOR_MODULE:
-            wrap_if_there(
-                patches, if_imported(module, "_DaliBaseIterator"), "__iter__", partial(self._read, "__next__")
-            )
+            patches.wrap_if_there(if_imported(module, "_DaliBaseIterator"), "__iter__", partial(self._read, "__next__"))
         for kind in iterator_classes(module):
-            wrap_if_there(patches, kind, "__next__", partial(self._read, "__next__"))
+            patches.wrap_if_there(kind, "__next__", partial(self._read, "__next__"))
 
     def is_in_a_worker(self) -> bool:
         return is_called_from(_CALLS_THE_USER)

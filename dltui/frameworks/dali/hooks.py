@@ -14,7 +14,6 @@ from dltui.frameworks.dali.calls import (
     is_called_from,
     iterator_classes,
     samples_in_each_batch,
-    wrap_if_there,
 )
 from dltui.frameworks.dali.spec import BASE_ITERATOR_MODULE, ITERATORS, OUTPUT_METHODS, PACKAGE, PIPELINE_MODULE
 from dltui.frameworks.dali.timing import PipelineTiming
@@ -40,9 +39,9 @@ class DaliHooks(Hooks):
         self._timing.install(module, patches)
         if module == PACKAGE:
             pipeline = if_imported(PIPELINE_MODULE, "Pipeline")
-            wrap_if_there(patches, pipeline, "schedule_run", self._schedule)
+            patches.wrap_if_there(pipeline, "schedule_run", self._schedule)
             for method in OUTPUT_METHODS:
-                if not wrap_if_there(patches, pipeline, method, self._take):
+                if not patches.wrap_if_there(pipeline, method, self._take):
                     self.registry.connection.notice_once(f"Pipeline.{method} cannot be timed in this release of DALI.")
         for kind in iterator_classes(module):
             base = None if "__iter__" in vars(kind) else if_imported(BASE_ITERATOR_MODULE, "_DaliBaseIterator")

@@ -11,7 +11,7 @@ from typing import Any
 
 from dltui.frameworks.dali import threads
 from dltui.frameworks.dali.advice import advice_for, setting_for
-from dltui.frameworks.dali.calls import is_built, pipelines_of, wrap_if_there
+from dltui.frameworks.dali.calls import is_built, pipelines_of
 from dltui.frameworks.dali.graph import FUNCTION, SETUP, SOURCE, Callback, callbacks_of
 from dltui.frameworks.dali.spec import (
     FUNCTION_MODULE,
@@ -70,18 +70,18 @@ class PipelineTiming:
 
     def install(self, module: str, patches: Patches) -> None:
         for operator, home, name, method in _CALLERS.get(module, ()):
-            if not wrap_if_there(patches, if_imported(home, name), method, self._call_back):
+            if not patches.wrap_if_there(if_imported(home, name), method, self._call_back):
                 self._untimed.add(operator)
         if module != PACKAGE:
             return
         stack_marks.background_loaders.add(PACKAGE)
         pipeline, group = if_imported(PIPELINE_MODULE, "Pipeline"), if_imported(SOURCE_MODULE, "_ExternalSourceGroup")
-        wrap_if_there(patches, pipeline, "__init__", self._make)
-        wrap_if_there(patches, pipeline, "build", self._build)
-        wrap_if_there(patches, group, "schedule_and_receive", self._receive)
+        patches.wrap_if_there(pipeline, "__init__", self._make)
+        patches.wrap_if_there(pipeline, "build", self._build)
+        patches.wrap_if_there(group, "schedule_and_receive", self._receive)
         sources = [if_imported(WORKER_MODULE, name) for name in ("CallableSource", "IterableSource")]
-        if all(wrap_if_there(patches, kind, "__call__", self._load_in_worker) for kind in sources):
-            wrap_if_there(patches, pipeline, "_start_py_workers", self._start_workers)
+        if all(patches.wrap_if_there(kind, "__call__", self._load_in_worker) for kind in sources):
+            patches.wrap_if_there(pipeline, "_start_py_workers", self._start_workers)
 
     def describe(self, loader: Any, stages: Stages) -> None:
         """The pipelines of one iterator share their stages."""

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Hashable
 from functools import partial
 from time import perf_counter_ns
-from types import FunctionType
 from typing import Any
 
 from dltui.frameworks.contract import Framework
@@ -23,6 +22,7 @@ from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.measure import stack_marks
 from dltui.probe.safety.frames import is_users, outward
+from dltui.probe.safety.inspecting import if_imported
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.safety.source import SourceLine
 
@@ -30,14 +30,6 @@ _IN_A_GRAPH = (
     "A tf.data iterator is read inside a tf.function, where its calls cannot be timed. "
     "Keras 3 reads it from Python with steps_per_execution=1."
 )
-
-
-def wrap_if_there(patches: Patches, module: str, name: str, method: str, around: Any) -> bool:
-    kind = getattr(sys.modules.get(module), name, object)
-    is_there = type(vars(kind).get(method)) is FunctionType
-    if is_there:
-        patches.wrap(kind, method, around)
-    return is_there
 
 
 class TfDataHooks(Hooks):
@@ -53,15 +45,18 @@ class TfDataHooks(Hooks):
         """The loader that was opened last, until it is said to be read in a graph."""
 
     def install(self, module: str, patches: Patches) -> None:
-        if not wrap_if_there(patches, ITERATORS, "OwnedIterator", "__next__", self._next):
+        iterator, dataset = if_imported(ITERATORS, "OwnedIterator"), if_imported(DATASETS, "DatasetV2")
+        optional = if_imported("tensorflow.python.data.ops.optional_ops", "_OptionalImpl")
+        functions = if_imported("tensorflow.python.ops.script_ops", "FuncRegistry")
+        if not patches.wrap_if_there(iterator, "__next__", self._next):
             raise TypeError("tf.data is not watched, as this TensorFlow has no OwnedIterator.__next__")
-        wrap_if_there(patches, ITERATORS, "OwnedIterator", "get_next", self._next)
-        if wrap_if_there(patches, "tensorflow.python.data.ops.optional_ops", "_OptionalImpl", "get_value", self._value):
-            wrap_if_there(patches, ITERATORS, "OwnedIterator", "get_next_as_optional", self._next_optional)
-        self._iterators += (sys.modules[ITERATORS].OwnedIterator,)
-        wrap_if_there(patches, DATASETS, "DatasetV2", "__iter__", self._iterate)
-        wrap_if_there(patches, DATASETS, "DatasetV2", "__init__", self._make)
-        wrap_if_there(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._python_calls.call)
+        patches.wrap_if_there(iterator, "get_next", self._next)
+        if patches.wrap_if_there(optional, "get_value", self._value):
+            patches.wrap_if_there(iterator, "get_next_as_optional", self._next_optional)
+        self._iterators += (iterator,)
+        patches.wrap_if_there(dataset, "__iter__", self._iterate)
+        patches.wrap_if_there(dataset, "__init__", self._make)
+        patches.wrap_if_there(functions, "__call__", self._python_calls.call)
         stack_marks.background_loaders.add("tensorflow.python.data")
 
     def origin(self) -> Origin:

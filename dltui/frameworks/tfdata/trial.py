@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from dltui.frameworks.stages import Stages
-from dltui.frameworks.tfdata.hooks import wrap_if_there
 from dltui.frameworks.tfdata.pipeline import Pipeline
 from dltui.frameworks.tfdata.python_calls import PythonCalls
 from dltui.frameworks.tfdata.situation import is_eager
@@ -16,6 +15,7 @@ from dltui.frameworks.tfdata.spec import ITERATORS, TfData
 from dltui.frameworks.timed_loader import traits_of
 from dltui.frameworks.trial_hooks import TrialHooks
 from dltui.probe.measure import stack_marks
+from dltui.probe.safety.inspecting import if_imported
 from dltui.probe.safety.patching import Patches, transparent
 
 
@@ -26,8 +26,10 @@ class TfDataTrialHooks(TrialHooks):
 
     def install(self, module: str, patches: Patches) -> None:
         self._calls, self._consumer = PythonCalls(), threading.get_ident()
-        wrap_if_there(patches, ITERATORS, "OwnedIterator", "__next__", self._next)
-        wrap_if_there(patches, "tensorflow.python.ops.script_ops", "FuncRegistry", "__call__", self._calls.call)
+        patches.wrap_if_there(if_imported(ITERATORS, "OwnedIterator"), "__next__", self._next)
+        patches.wrap_if_there(
+            if_imported("tensorflow.python.ops.script_ops", "FuncRegistry"), "__call__", self._calls.call
+        )
         stack_marks.background_loaders.add("tensorflow.python.data")
 
     @transparent

@@ -118,7 +118,8 @@ class _TimedFunction:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """A copy is the user's own function. Where this has taken its name, as a decorator does, it goes by that."""
-        name, found = self._function.__qualname__, sys.modules.get(self._function.__module__)
+        name = self._function.__qualname__
+        found: object = sys.modules.get(self._function.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
         return name if found is self else (operator.getitem, ((self._function,), 0))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 from dltui.probe.safety.compiling import HOOK_FILE, skip_code
@@ -111,6 +111,16 @@ class Patches:
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         """Replace a class's method or a module's function by `around(original, ...)`, which is `transparent`."""
         self.set(owner, name, _with_same_signature(vars(owner)[name], around))
+
+    def wrap_if_there(self, kind: type | None, method: str, around: Callable[..., Any]) -> bool:
+        """Returns False if this release lacks the class or the method, or has one with other parameters."""
+        if kind is None or type(vars(kind).get(method)) is not FunctionType:
+            return False
+        try:
+            self.wrap(kind, method, around)
+        except TypeError:
+            return False
+        return True
 
     def undo(self) -> None:
         self._latest.clear()
