@@ -148,6 +148,10 @@ def test_the_jobs_idle_workers_are_not_shown_beside_those_of_a_change():
             return newest_session().entries()[1].trial.processes
 
         until(lambda: [row["name"] for row in rows()] == ["consumer", "worker 0", "worker 1", "worker 2"])
-        (job,) = find_jobs(each.pid for each in psutil.Process().children(recursive=True))
-        assert [rank.workers for rank in job.ranks] == [3]
-        assert not Observer(job.ranks[0].process, ProcessTable()).can_count
+
+        def lone_rank_with_three_workers():
+            jobs = find_jobs(each.pid for each in psutil.Process().children(recursive=True))
+            ranks = [rank for job in jobs for rank in job.ranks]
+            return [rank.workers for rank in ranks] == [3] and ranks[0]
+
+        assert not Observer(until(lone_rank_with_three_workers).process, ProcessTable()).can_count
