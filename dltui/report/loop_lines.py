@@ -58,8 +58,8 @@ def loading_words(loop: SeenLoop) -> str:
 def how_to_measure(loop: SeenLoop) -> tuple[str, str]:
     """A sentence, and the code that it announces."""
     if loop["watch"] and (line := loading_line(loop)):
-        return f"For exact figures, replace {line['line']} with this, and use `dltui run`:", loop["watch"]
-    sentence = "For exact figures, wrap what makes a batch like this, and use `dltui run`:"
+        return f"For exact figures, replace {line['line']} with this, which needs `dltui run`:", loop["watch"]
+    sentence = "For exact figures, wrap what makes a batch like this, which needs `dltui run`:"
     return sentence, "import dltui; batch = dltui.watch(lambda: WHAT_MAKES_IT)()"
 
 

@@ -127,6 +127,7 @@ def starved(threads=1, busy=1.0, cores=0.0, runs_in="python", in_python=0, is_ti
         ({}, "io_wait", "Raise n_readers from 1"),
         ({"runs_in": "native"}, "io_wait", "Raise n_readers from 1"),
         ({"cores": 1}, "too_few_workers", "only if that work releases the GIL"),
+        ({"cores": 1, "in_python": 25}, "too_few_workers", "Raise n_readers from 1"),
         ({"cores": 1, "in_python": 40}, "gil_bound", IN_PROCESSES),
         ({"cores": 1, "threads": 4, "busy": 4}, "gil_bound", IN_PROCESSES),
         ({"cores": 1, "runs_in": "processes", "in_python": 40}, "too_few_workers", "Raise n_readers from 1"),

@@ -22,8 +22,9 @@ _ONE_CORE = (0.7, 1.25)
 # Workers that wait for storage are advised to grow by at most this factor at once.
 _MOST_GROWTH = 4
 # Python gives up the GIL between operations only when it is made to, so a stack that stands there was holding it.
-_OFTEN_IN_PYTHON = 0.3
-_LEAST_STACKS = 8
+# With a smaller share of such stacks, threads can still gain much.
+_MOSTLY_IN_PYTHON = 0.7
+_LEAST_STACKS = 30
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _of_a_pipeline(facts: Evidence) -> Shortage:
 
 def _holds_the_gil(facts: Evidence) -> bool:
     stacks = facts.totals.count("pipeline.stacks")
-    return stacks >= _LEAST_STACKS and facts.totals.count("pipeline.in_python") >= _OFTEN_IN_PYTHON * stacks
+    return stacks >= _LEAST_STACKS and facts.totals.count("pipeline.in_python") >= _MOSTLY_IN_PYTHON * stacks
 
 
 def _of_unseen_work(facts: Evidence, stage: str = "", busy: float = 0) -> Shortage:
