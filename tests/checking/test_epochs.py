@@ -159,7 +159,7 @@ def a_series():
 @pytest.mark.parametrize(("outer", "is_found"), [("if True:", False), ("for epoch in range(2):", True)])
 def test_one_pass_over_a_shuffled_list_repeats_no_order(outer, is_found, monkeypatch):
     frames = loops.users_frames
-    monkeypatch.setattr(loops, "users_frames", lambda: [each for each in frames() if "__file__" not in each.f_globals])
+    monkeypatch.setattr(loops, "users_frames", lambda: [each for each in frames() if "train_loader" in each.f_globals])
 
     def script():
         train_loader = DataLoader(DATA, 4, sampler=torch.randperm(len(DATA)).tolist())

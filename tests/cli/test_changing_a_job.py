@@ -139,7 +139,7 @@ def test_a_change_is_refused_if_descriptors_would_run_out_or_the_engine_is_froze
 @cold
 def test_the_jobs_idle_workers_are_not_shown_beside_those_of_a_change():
     script = write("own.py", STARVED.replace("Remote(), 2)", "Remote(), 2, num_workers=1)"))
-    with in_background("--allow-changes", "--", sys.executable, script, "plain"), finishing():
+    with in_background("--allow-changes", "--", sys.executable, script, "plain") as run, finishing():
         measured_trial(1)
         cli("set", "workers=3")
         measured_trial(2)
@@ -150,7 +150,7 @@ def test_the_jobs_idle_workers_are_not_shown_beside_those_of_a_change():
         until(lambda: [row["name"] for row in rows()] == ["consumer", "worker 0", "worker 1", "worker 2"])
 
         def lone_rank_with_three_workers():
-            jobs = find_jobs(each.pid for each in psutil.Process().children(recursive=True))
+            jobs = find_jobs(each.pid for each in psutil.Process(run.pid).children(recursive=True))
             ranks = [rank for job in jobs for rank in job.ranks]
             return [rank.workers for rank in ranks] == [3] and ranks[0]
 

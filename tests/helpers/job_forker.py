@@ -16,8 +16,8 @@ import subprocess
 import sys
 import time
 
-# A job writes its own words over these. dltui takes no process for a job if its command names pytest.
-_ROOM = "pytest".ljust(3000, ".")
+# A job writes its own words over these.
+_ROOM = "." * 3000
 
 
 class Forker:

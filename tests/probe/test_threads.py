@@ -39,4 +39,4 @@ def test_it_is_unlisted_and_leaves_the_jobs_signals_to_the_job():
 
 def test_no_thread_is_started_in_another_way():
     files = Path(dltui.__file__).parent.rglob("*.py")
-    assert [file.name for file in files if "start_new_thread" in file.read_text()] == ["threads.py"]
+    assert [file.name for file in files if "start_new_thread(" in file.read_text()] == ["threads.py"]
