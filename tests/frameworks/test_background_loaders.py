@@ -18,7 +18,8 @@ from dltui.session.totals import StageTotals, UsageTotals
 
 IN_PROCESSES = "Use reels.in_processes."
 SPDL_JOB = """
-    import itertools, pathlib, time
+    import itertools, pathlib, time, typing
+    vars(typing).setdefault("Self", typing.Any)  # SPDL imports it, and Python 3.10 has none.
     from spdl.pipeline import PipelineBuilder
 
     def load(index):
@@ -164,10 +165,8 @@ def test_an_idle_stage_is_not_blamed():
 
 @pytest.mark.slow
 def test_a_running_spdl_pipeline_is_adopted_without_its_stages():
-    pytest.importorskip("spdl.pipeline")
-
     def names_the_line(trials):
-        return any(each["level"] == "inside" and "job.py:6" in str(each["findings"]) for each in trials)
+        return any(each["level"] == "inside" and "job.py:7" in str(each["findings"]) for each in trials)
 
     with forked(write("job.py", SPDL_JOB)) as job:
         until(Path("running").exists)

@@ -11,10 +11,13 @@ import fcntl
 import os
 import re
 import subprocess
+import tempfile
 import time
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from dltui.engine.attach.hook import hook_source
 from dltui.engine.system import procfs
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.discovery import plug_ins_for_job
@@ -38,6 +41,20 @@ def _package_for(pid: int) -> Path:
     """A job with a /tmp of its own may still reach the installed package."""
     copy = package_for_jobs()
     return copy if os.path.exists(f"/proc/{pid}/root{copy / _HOOK}") else PACKAGE
+
+
+def _hook_to_run(package: Path) -> Path:
+    """It knows every framework. The job may run it long after this session, so it is kept in the copy."""
+    plain = package / _HOOK
+    if package == PACKAGE:
+        return plain
+    source = hook_source()
+    hook = plain.with_name(f"{plain.stem}-{zlib.crc32(source):08x}.py")
+    if not hook.exists():
+        with tempfile.NamedTemporaryFile(dir=hook.parent, delete=False) as draft:
+            draft.write(source)
+        os.replace(draft.name, hook)
+    return hook
 
 
 def why_not_enter(pid: int, address: str) -> str | None:
@@ -104,16 +121,17 @@ class Call:
                     file.write(f"{process.start}\n{entry}\nenter(*{arguments!a})\n")
                 draft.replace(self._file)
                 self._is_made = True
-                self._run_hook_once(package / _HOOK)
+                self._run_hook_once(package)
         except OSError as error:
             self.problem = f"its /tmp cannot be written to ({error.strerror})"
             with contextlib.suppress(OSError):
                 draft.unlink()
 
-    def _run_hook_once(self, hook: Path) -> None:
+    def _run_hook_once(self, package: Path) -> None:
         """Ask the job to run the hook. Only the same Python can ask this of a process, so the job's own does."""
         pid = self._process.pid
         if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and procfs.reread(self._process):
+            hook = _hook_to_run(package)
             libraries = {
                 name: value
                 for name, value in procfs.environment(pid).items()

@@ -21,7 +21,7 @@ _STARTER = f'import sys; exec("try:\\n import {HOOK_SOURCE.stem}\\nexcept Except
 _BELLS = re.compile(rb"^_BELLS = .*\n", re.MULTILINE)
 
 
-def _source() -> bytes:
+def hook_source() -> bytes:
     """The hook needs no dltui, so what it must know of the plug-ins is written into it."""
     source = HOOK_SOURCE.read_bytes()
     bells = sorted({entry_field(each) for each in installed() if each.entered_at and each.can_join_late})
@@ -53,7 +53,7 @@ class Hook:
 
     def status(self) -> Literal["installed", "from another release", "not installed"]:
         with contextlib.suppress(OSError):
-            is_same = (self._starter.read_text(), self._module.read_bytes()) == (_STARTER, _source())
+            is_same = (self._starter.read_text(), self._module.read_bytes()) == (_STARTER, hook_source())
             return "installed" if is_same else "from another release"
         return "not installed"
 
@@ -61,7 +61,7 @@ class Hook:
         """A Python that starts meanwhile finds each file whole or not at all."""
         with os_errors_as_usage(f"cannot write to {self.folder}"):
             self.folder.mkdir(parents=True, exist_ok=True)
-            for file, content in ((self._module, _source()), (self._starter, _STARTER.encode())):
+            for file, content in ((self._module, hook_source()), (self._starter, _STARTER.encode())):
                 draft = file.with_name(f".{file.stem}-{os.getpid()}")
                 draft.unlink(missing_ok=True)  # a link by that name would be written through
                 draft.write_bytes(content)
