@@ -104,7 +104,8 @@ class NodeReader:
             return False
         for part in reversed(parts):
             if saved := checkpoints.load_of_part(part, until, self._redact):
-                self.node, self.part, self._source = saved.node, part, LogReader(part.path, saved.offset, saved.number)
+                self.node, self.part = saved.node, part
+                self._source = LogReader(part.path, saved.offset, saved.number)
                 self.offset = self.log_offset = self.skipped_bytes = self._saved_at = part.offset
                 return True
         return False

@@ -523,12 +523,13 @@ def a_dataset_changes_what_it_stores():
             image = self.images[index]
             image *= random.random()
             self.rows[index].append(index)
-            self.weights.resize((24 + len(self.rows[index]), 2))  # It raises if anything else refers to the array.
+            TOUCHED["references"] += sys.getrefcount(self.weights)  # With one more, numpy would refuse to resize it.
+            self.weights.resize((24 + len(self.rows[index]), 2), refcheck=False)
             return image
 
     dataset = Fading()
     loader = DataLoader(dataset, batch_size=4, shuffle=True)
-    return [digest(loader) for _ in range(3)], dataset.images._version, TOUCHED["rows"]
+    return [digest(loader) for _ in range(3)], dataset.images._version, dict(TOUCHED)
 
 
 @idiom

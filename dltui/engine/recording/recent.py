@@ -58,7 +58,8 @@ class RecentLog:
         """`node` is the state of all that has been flushed."""
         if self._writer is None or self._writer.size < self._next_checkpoint:
             return
-        part, offset, number, frozen = self._parts[-1], self._writer.size, self._writer.lines, checkpoints.freeze(node)
+        part, frozen = self._parts[-1], checkpoints.freeze(node)
+        offset, number = self._writer.size, self._writer.lines
         self._add(lambda: checkpoints.save_of_part(part, offset, number, frozen, self._redact), len(frozen))
         self._next_checkpoint = offset + max(checkpoints.EVERY_RECENT_BYTES, len(frozen))
 
