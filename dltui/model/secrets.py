@@ -118,7 +118,7 @@ class Redactor:
         return [found.span() for value in present for found in re.finditer(re.escape(value), text)]
 
     def spans_in(self, text: str) -> list[Span]:
-        """Where the secrets are. It neither keeps the text nor learns from it, so it suits the user's samples."""
+        """Finds the secrets. It neither keeps the text nor learns from it, so it suits the user's samples."""
         return secret_spans(text) + self._known_in(text)
 
     def _hide_in_colour(self, text: str, plain: str) -> str:

@@ -49,6 +49,6 @@ def remove_shared_files(pids: Iterable[int]) -> None:
 
 
 def yield_to_other_jobs() -> None:
-    """If memory runs out, the kernel then takes this process and not somebody's training."""
+    """Asks the kernel to end this process first if memory runs out, and not somebody's training."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")

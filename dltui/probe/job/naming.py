@@ -31,7 +31,7 @@ def role_in(texts: Iterable[str]) -> str | None:
 
 
 def _words_about_the_call(frame: FrameType) -> list[str]:
-    """Where a line makes two loaders, each one's own arguments come first."""
+    """Returns the words on the frame's line. If it makes two loaders, this call's own arguments come first."""
     on_line, of_call = words_on(frame.f_code, frame.f_lineno), words_of_call(frame)
     is_one_of_several = any(on_line.count(word) > of_call.count(word) for word in of_call if "loader" in word.lower())
     return [*of_call, *on_line] if is_one_of_several else on_line

@@ -217,7 +217,9 @@ def _add_texts(nearest: list[_Opened], finder: TokenizerFinder) -> None:
 
 def fields_in(batch: Any, samples: int, wish: Wish, finder: TokenizerFinder) -> tuple[list[Field], bool]:
     """The first fields of a batch, and whether it has more. Only those near the chosen one get their rows."""
-    splitter, ranges, memory = Splitter(samples, wish["first_row"]), RangeReader(), MemoryMap()
+    splitter = Splitter(samples, wish["first_row"])
+    ranges = RangeReader()
+    memory = MemoryMap()
     columns = _named_apart(list(islice(splitter.columns(batch), MOST_FIELDS + 1)))
     # The job may have told numpy to raise or to warn at each NaN.
     with numpy().errstate(all="ignore") if numpy() else contextlib.nullcontext():

@@ -260,7 +260,7 @@ def row_of(table: Any, position: int) -> Any:
 
 
 def address_of(array: Any) -> int | None:
-    """Where the first value of a plain array lies in main memory."""
+    """Returns the address in main memory of a plain array's first value."""
     if _is_plain_ndarray(array):
         return array.__array_interface__["data"][0]
     return _of_tensor(array, lambda tensor: sys.modules["torch"]._C._has_storage(tensor) and tensor.data_ptr())

@@ -107,7 +107,7 @@ def _tables_of(owner: str, dataset: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _step(key: Any) -> str:
-    """Only a key that could be a field's name is spelt out."""
+    """Writes a key as a subscript. It is spelt out only if it could be a field's name."""
     is_plain = type(key) is int or (type(key) is str and key.isidentifier())
     return f"[{key!r}]" if is_plain else "[...]"
 

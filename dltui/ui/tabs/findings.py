@@ -86,7 +86,10 @@ def _rows_of(confirmation: Confirmation, width: int) -> list[str]:
 
 
 def _command(confirmation: Confirmation | None, width: int) -> list[Line]:
-    """Where room is short, the folder moves into the words, and then the job's command is left to the user."""
+    """Draws the command that confirms a cure.
+
+    If room is short, the folder moves into the words. If it is still short, the job's command is left to the user.
+    """
     if confirmation is None:
         return []
     words, rows = lead_in(confirmation), _rows_of(confirmation, width)
