@@ -9,7 +9,6 @@ from typing import Any, Protocol
 
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.held import HeldLoader
-from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.safety.importing import import_apart_from_project
 from dltui.probe.safety.patching import Patches, transparent
@@ -59,8 +58,7 @@ class Catching:
 
     def name_of(self, loader: Any) -> str:
         """It is called where the loader is iterated."""
-        origin = Origin.here(self.framework.modules[0].partition(".")[0])
-        return str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{self.framework.loader}, {origin.site}"))
+        return Origin.here(self.framework.modules[0].partition(".")[0]).name_for(self.framework.loader)
 
     def has_made_one_for(self, role: str) -> bool:
         return False
@@ -90,15 +88,20 @@ class Catching:
         """Offers the loader. Of stages that read each other, only the outermost is offered."""
         if self._is_in_a_call or not self.catcher.is_looking:
             return original(loader, *args, **kwargs)
-        self.catcher.offer(self, loader)
+        result = self._offer_and_call(loader, original, loader, *args, **kwargs)
+        self.catcher.note_reading(self, loader, loader if isinstance(loader, Iterator) else result)
+        return result
+
+    @transparent
+    def _offer_and_call(self, offered: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Makes the script's call if dltui passes the loader over. Nothing is offered during that call."""
+        self.catcher.offer(self, offered)
         self.catcher.note_end()
         self._is_in_a_call = True
         try:
-            result = original(loader, *args, **kwargs)
+            return original(*args, **kwargs)
         finally:
             self._is_in_a_call = False
-        self.catcher.note_reading(self, loader, loader if isinstance(loader, Iterator) else result)
-        return result
 
 
 def catching_of(framework: Framework) -> type[Catching]:

@@ -13,7 +13,6 @@ from dltui.frameworks.contract import Framework
 from dltui.frameworks.obstacles import Obstacle
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.timed_loader import TimedLoader
-from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.job.watched_loader import Identity
@@ -165,7 +164,7 @@ class Hooks:
             return
         origin = self.origin()
         label = self.framework.loader
-        name = str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{label}, {origin.site}"))
+        name = origin.name_for(label)
         identity = Identity(name, f"{label} at {origin.site}", "pipeline" if self.loads_in_background else "iterable")
         is_free = TimedLoader.may_be_replaced if is_new and self.loads_in_background else TimedLoader.is_free
         timed = self.registry.find_or_add(TimedLoader, origin.chain, is_free, identity)

@@ -70,12 +70,6 @@ class DaliCatching(Catching):
         if self._is_in_a_call or not self.catcher.is_looking or is_fed or is_called_from(_TAKES_BATCHES_ITSELF):
             return original(loader, *args, **kwargs)
         reading = self._reading = Reading(loader, method)
-        self.catcher.offer(self, reading)
-        self.catcher.note_end()
-        self._is_in_a_call = True
-        try:
-            result = original(loader, *args, **kwargs)
-        finally:
-            self._is_in_a_call = False
+        result = self._offer_and_call(reading, original, loader, *args, **kwargs)
         self.catcher.note_reading(self, reading, loader)
         return result

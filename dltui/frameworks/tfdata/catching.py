@@ -8,7 +8,6 @@ from typing import Any
 
 from dltui.frameworks.catching import Catching
 from dltui.frameworks.tfdata.situation import is_eager, origin_here
-from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
 from dltui.probe.safety.frames import module_of, outward
 from dltui.probe.safety.patching import transparent
 
@@ -24,8 +23,7 @@ def _is_a_look(dataset: Any) -> bool:
 
 class TfDataCatching(Catching):
     def name_of(self, loader: Any) -> str:
-        origin = origin_here()
-        return str(LoaderName(origin.role or origin.setting or UNKNOWN_ROLE, f"{self.framework.loader}, {origin.site}"))
+        return origin_here().name_for(self.framework.loader)
 
     def is_in_a_worker(self) -> bool:
         return any(module_of(each) == "tensorflow.python.ops.script_ops" for each in outward(sys._getframe()))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 from types import FrameType
 
-from dltui.model.loader_names import TEST, TRAINING, VALIDATION
+from dltui.model.loader_names import TEST, TRAINING, UNKNOWN_ROLE, VALIDATION, LoaderName
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import lookups_on, names_for_result, words_of_call, words_on
 from dltui.probe.safety.compiling import HOOK_FILE
@@ -70,6 +70,10 @@ class Origin:
     @property
     def site(self) -> str:
         return self.chain[0] if self.chain else "?"
+
+    def name_for(self, label: str) -> str:
+        """Names a loader that its framework calls `label`, as in `train (Grain loader, train.py:12)`."""
+        return str(LoaderName(self.role or self.setting or UNKNOWN_ROLE, f"{label}, {self.site}"))
 
 
 def _calls_cycle(frame: FrameType) -> bool:
