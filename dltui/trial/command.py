@@ -24,7 +24,7 @@ from dltui.guard.training import TrainingWatch, users_place
 from dltui.model.loader_names import TRAINING, UNKNOWN_ROLE, LoaderName
 from dltui.probe.job.watched_loader import rank_of_this_process
 from dltui.probe.safety.bytecode import words_on
-from dltui.probe.safety.frames import is_users, outward, place
+from dltui.probe.safety.frames import outward, place, users_frame
 from dltui.probe.safety.patching import Patches
 from dltui.protocol.commands import TrialExited, TrialSpec, TrialStarted
 from dltui.protocol.wire import SERVE_VARIABLE, encode
@@ -81,7 +81,7 @@ def _serve(address: str, catching: Catching, loader: Any, name: str) -> NoReturn
 
 def _place_of_a_peek() -> str | None:
     """The user's line, if it takes one batch by `next(iter(...))`."""
-    frame = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
+    frame = users_frame()
     if frame and {"next", "iter"} <= set(words_on(frame.f_code, frame.f_lineno)):
         return place(frame)
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 import weakref
 from collections.abc import Hashable
@@ -21,7 +20,7 @@ from dltui.frameworks.timed_loader import TimedLoader
 from dltui.probe.job.naming import Origin
 from dltui.probe.job.registry import Registry
 from dltui.probe.measure import stack_marks
-from dltui.probe.safety.frames import is_users, outward
+from dltui.probe.safety.frames import users_frame
 from dltui.probe.safety.inspecting import if_imported
 from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.safety.source import SourceLine
@@ -77,7 +76,7 @@ class TfDataHooks(Hooks):
         self.registry.connection.guarded(partial(self._note_line, dataset))
 
     def _note_line(self, dataset: Any) -> None:
-        frame = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
+        frame = users_frame()
         if frame and is_eager() and isinstance(dataset, Hashable):
             self._made_at[dataset] = SourceLine.of(frame)
 

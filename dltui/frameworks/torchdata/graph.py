@@ -11,7 +11,7 @@ from typing import Any
 
 from dltui.frameworks.contract import is_at
 from dltui.frameworks.torchdata.spec import BASE_MODULE, LOADER_MODULE, MAP_MODULE, NODES, PIN_MODULE, THREAD_LOOPS
-from dltui.probe.safety.frames import module_of, outward
+from dltui.probe.safety.frames import module_of, outward, owner_of
 from dltui.probe.safety.inspecting import attributes, is_a, is_exactly
 
 MOST_NODES = 4096
@@ -147,8 +147,7 @@ def is_in_a_librarys_thread() -> bool:
 def nodes_on_stack() -> Iterator[Any]:
     """Those whose methods this thread is in, innermost first."""
     for frame in outward(sys._getframe()):
-        code = frame.f_code
-        if code.co_name in _METHODS_OF_A_NODE and code.co_argcount:
-            owner = frame.f_locals.get(code.co_varnames[0])
+        if frame.f_code.co_name in _METHODS_OF_A_NODE:
+            owner = owner_of(frame)
             if is_node(owner):
                 yield owner

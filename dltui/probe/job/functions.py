@@ -26,7 +26,7 @@ from dltui.probe.measure.warmup import Warmup
 from dltui.probe.safety import this_process
 from dltui.probe.safety.bytecode import lookups_on
 from dltui.probe.safety.compiling import compiler
-from dltui.probe.safety.frames import is_users, outward
+from dltui.probe.safety.frames import users_frame
 from dltui.probe.safety.importing import ImportWatcher
 from dltui.probe.safety.inspecting import attributes
 from dltui.probe.safety.patching import Patches, hide_hooks, transparent
@@ -69,7 +69,7 @@ class _Function:
             [*(each for each in arguments if type(each) is str and len(each) < 16), self._name]
         )
         if role is None and "." in self._name:  # each instance is a loader, and the caller's line says which
-            caller = next((each for each in outward(sys._getframe()) if is_users(each.f_code.co_filename)), None)
+            caller = users_frame()
             role = caller and role_in(owner for owner, _ in lookups_on(caller.f_code, caller.f_lineno))
         role = role or TRAINING
         if (key := (os.getpid(), role)) not in self._loaders and (probe := probe_of_this_process()):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 from dltui.probe.safety.compiling import HOOK_FILE
 
@@ -25,6 +27,17 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def users_frame() -> FrameType | None:
+    """Returns the innermost frame of the user's that this thread is in."""
+    return next((each for each in outward(sys._getframe(1)) if is_users(each.f_code.co_filename)), None)
+
+
+def owner_of(frame: FrameType) -> Any:
+    """The object whose method runs there."""
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
 
 
 def module_of(frame: FrameType) -> str:

@@ -78,13 +78,18 @@ class _Line:
         self._socket.recv(1)
 
 
+def users_line_in(error: BaseException) -> str | None:
+    """Returns the innermost line of the user's that the error came through, such as `train.py:31`."""
+    own = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
+    return f"{os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else None
+
+
 def _cause(error: BaseException) -> str:
     if isinstance(error, UsageError):
         return str(error)
-    own = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
-    if not own:
-        return one_line(error)
-    return f"{one_line(error)} (at {os.path.basename(own[-1].filename)}:{own[-1].lineno})"
+    if line := users_line_in(error):
+        return f"{one_line(error)} (at {line})"
+    return one_line(error)
 
 
 def _examine(line: _Line, task: Task, held: Holding) -> None:

@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from dltui.probe.safety.frames import is_users, module_of, outward, place
+from dltui.probe.safety.frames import is_users, module_of, outward, place, users_frame
 from dltui.probe.safety.importing import ImportWatcher
 
 _MOST_KEPT = 1000
@@ -35,7 +35,8 @@ def _caller() -> Any:
 
 
 def _users_line() -> str:
-    return next((place(each) for each in outward(sys._getframe(1)) if is_users(each.f_code.co_filename)), "")
+    frame = users_frame()
+    return place(frame) if frame else ""
 
 
 def _wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:

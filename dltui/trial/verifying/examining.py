@@ -6,18 +6,16 @@ Fixed indices compare content whatever the workers and the sampler do. The real 
 from __future__ import annotations
 
 import math
-import os
 import random
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from dltui.probe.safety.frames import is_users
 from dltui.protocol.baselines import Examination, FailedVisits, Reading, Request, Visits
 from dltui.trial.held.fields import size_of
 from dltui.trial.held.generators import Generators
-from dltui.trial.held.holding import Holding
+from dltui.trial.held.holding import Holding, users_line_in
 from dltui.trial.held.seeding import SEEDING
 from dltui.trial.verifying.limits import Limit
 from dltui.trial.verifying.orders import Indices, SeenOrder, read_order
@@ -41,10 +39,9 @@ _SAMPLES_FOR_EACH_WORKER = 32
 
 
 def _class_and_line(error: Exception) -> str:
-    own = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
-    if not own:
-        return type(error).__name__
-    return f"{type(error).__name__} at {os.path.basename(own[-1].filename)}:{own[-1].lineno}"
+    if line := users_line_in(error):
+        return f"{type(error).__name__} at {line}"
+    return type(error).__name__
 
 
 class _Examiner:

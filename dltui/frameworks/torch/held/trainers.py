@@ -6,9 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dltui.frameworks.torch.held.wrappers import owner_of
 from dltui.model.errors import one_line
-from dltui.probe.safety.frames import outward
+from dltui.probe.safety.frames import outward, owner_of
 from dltui.probe.safety.inspecting import attributes, is_a
 
 

@@ -5,19 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from itertools import dropwhile
-from types import FrameType
 from typing import Any
 
 from dltui.probe.safety.compiling import HOOK_FILE
-from dltui.probe.safety.frames import is_users, module_of, outward
+from dltui.probe.safety.frames import is_users, module_of, outward, owner_of
 
 _READING = ("__iter__", "__next__")
-
-
-def owner_of(frame: FrameType) -> Any:
-    """The object whose method runs there."""
-    code = frame.f_code
-    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
 
 
 def is_being_made(loader: Any) -> bool:
