@@ -140,7 +140,8 @@ def _packed(log: Path, offset: int, number: int | None, state: dict[str, Any]) -
     return zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(folder: Path, offset: int, t: float, data: bytes) -> None:
+    path = folder / f"{EDITION}-{offset}-{int(t) + 1}.z"
     path.unlink(missing_ok=True)
     with open(path, "xb", opener=open_private) as file:
         file.write(data)
@@ -155,7 +156,7 @@ def save(log: Path, offset: int, number: int | None, frozen: str, redact: Redact
         room = Budget.of(free_bytes(folder), len(event_logs(log.parent))).checkpoints
         if len(data) <= room:
             _make_room(folder, room - len(data))
-            _write(folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z", data)
+            _write(folder, offset, state["t"], data)
 
 
 def _folder_of_part(part: Part) -> Path:
@@ -173,7 +174,7 @@ def save_of_part(part: Part, offset: int, number: int, frozen: str, redact: Reda
     with contextlib.suppress(OSError):
         folder = _folder_of_part(part)
         folder.mkdir(mode=0o700)
-        _write(folder / f"{EDITION}-{offset}-{int(state['t']) + 1}.z", _packed(part.path, offset, number, state))
+        _write(folder, offset, state["t"], _packed(part.path, offset, number, state))
 
 
 def _in_todays_form(stored: dict[str, Any], edition: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def _numbers(path: str) -> list[int] | None:
     return None
 
 
-def _delay_ns() -> int | None:
+def thread_delay_ns() -> int | None:
     """How long this thread has been ready to run without a core."""
     numbers = _numbers("/proc/thread-self/schedstat")
     return numbers[1] if numbers else None
@@ -81,7 +81,7 @@ class ThreadTimes(NamedTuple):
     @classmethod
     def now(cls) -> ThreadTimes:
         disk = resource.getrusage(resource.RUSAGE_SELF).ru_inblock * _BLOCK_BYTES
-        return cls(perf_counter_ns(), process_time_ns(), thread_time_ns(), _delay_ns(), disk)
+        return cls(perf_counter_ns(), process_time_ns(), thread_time_ns(), thread_delay_ns(), disk)
 
     def count_since(self, reporter: Reporter, names: tuple[CounterName, ...], weight: int) -> None:
         """`names` are the counters for these fields and then for the batches."""

@@ -177,7 +177,7 @@ class Reader:
                 self._unreadable.add(name)
         shape = _shape_of(group[0])
         if len(group) > 1:
-            shape = [sum(math.prod(_shape_of(field)) for field in group)]
+            shape = [_count_of_values(group)]
         kind = " and ".join(sorted({_type_of(field) for field in group}))
         self._prints[name][len(self)] = kind, shape, self._digest(group)
 

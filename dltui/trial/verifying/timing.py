@@ -6,10 +6,10 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from pathlib import Path
 from statistics import fmean
 
 from dltui.frameworks.held import HeldLoader
+from dltui.probe.measure.thread_times import thread_delay_ns
 from dltui.protocol.baselines import Lap, Timing
 from dltui.trial.verifying.limits import Limit
 
@@ -44,10 +44,7 @@ class _Crowding:
 
 
 def _queued_s() -> float:
-    try:
-        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
-    except (OSError, ValueError, IndexError):
-        return 0.0
+    return (thread_delay_ns() or 0) / 1e9
 
 
 def lap_of(arrivals: Sequence[float], total_s: float, workers: int, in_epoch: int | None) -> Lap:
