@@ -90,9 +90,9 @@ def _check_dataset(arguments: argparse.Namespace, out: Printer) -> int:
 
 def _check_command(arguments: argparse.Namespace, out: Printer) -> int:
     from dltui.engine.profile.holding import hold
+    from dltui.model.commands import Command
     from dltui.model.secrets import Redactor
     from dltui.report.checking import document_of, place_in_words, print_scope
-    from dltui.sources.command import Command
 
     words, progress = arguments.training_command, _Progress()
     progress.show("waiting for the command to come to its loader")

@@ -87,7 +87,8 @@ def demo_source(arguments: argparse.Namespace) -> str:
 
 def command_source(arguments: argparse.Namespace) -> Source | None:
     """The training command after `--`, if there is one."""
-    from dltui.sources.command import KIND, Command
+    from dltui.model.commands import Command
+    from dltui.sources.command import KIND
     from dltui.sources.resolving import Source
 
     words = arguments.training_command

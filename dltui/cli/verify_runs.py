@@ -19,6 +19,7 @@ from dltui.analysis.verifying.visits import why_unvisited
 from dltui.cli.steps import StepProgress
 from dltui.engine.profile.holding import Held, hold
 from dltui.engine.system.machine import MachineReader
+from dltui.model.commands import Command
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.text import script_of
@@ -29,7 +30,6 @@ from dltui.report.verifying import Outcome
 from dltui.session.baselines import load_baseline, store_baseline
 from dltui.session.reading import Session
 from dltui.session.store import glance, is_baseline, list_sessions, session_named
-from dltui.sources.command import Command
 
 _EXAMINER, _AT_START = "dltui.trial.verifying.examining:examine", "dltui.trial.held.seeding:at_start"
 _MOST_SESSIONS_READ = 5

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dltui.model.commands import PREFIX, Command
+from dltui.model.commands import PREFIX
 from dltui.workloads.contract import Kind
-
-__all__ = ["KIND", "Command"]
 
 KIND = Kind("command", "dltui.trial.command", lambda source: source.startswith(f"{PREFIX}["), declares_later=True)

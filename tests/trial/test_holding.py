@@ -8,8 +8,8 @@ import pytest
 from support import write
 
 from dltui.engine.profile import holding
+from dltui.model.commands import Command
 from dltui.model.errors import UsageError
-from dltui.sources.command import Command
 
 PLUG_IN = """
     from dltui.frameworks import Framework

@@ -11,11 +11,11 @@ from pathlib import Path
 from dltui.engine.futures import first_of
 from dltui.engine.profile.guarded_process import GuardedProcess
 from dltui.frameworks.discovery import plug_ins_environment
+from dltui.model.commands import Command
 from dltui.model.resources import given_environment, with_dltui
 from dltui.protocol.commands import TrialOptions
 from dltui.protocol.guarding import Ending
 from dltui.protocol.wire import SERVE_VARIABLE
-from dltui.sources.command import Command
 
 _LOOK_EVERY_S = 0.1
 _ENTRY_PATIENCE_S = 20

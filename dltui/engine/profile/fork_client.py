@@ -16,12 +16,12 @@ from dltui.engine.profile.command_process import CommandProcess
 from dltui.engine.profile.guarded_process import GuardedProcess
 from dltui.engine.server import Engine
 from dltui.guard.client import Guard
+from dltui.model.commands import Command
 from dltui.model.errors import UsageError
 from dltui.model.resources import python_command, with_dltui
 from dltui.protocol.commands import Released, TrialExited, TrialOptions, TrialSpec, TrialStarted
 from dltui.protocol.guarding import Ending
 from dltui.protocol.wire import encode
-from dltui.sources.command import Command
 from dltui.sources.resolving import Source
 
 _OUTPUT_PAUSE_S = 0.02

@@ -20,6 +20,7 @@ from typing import Any
 from dltui.engine.profile.command_process import CommandProcess
 from dltui.engine.recording.output import OutputTail
 from dltui.engine.runtime import runtime_folder
+from dltui.model.commands import Command
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
@@ -27,7 +28,6 @@ from dltui.probe.safety.source import SourceLine
 from dltui.protocol.commands import TrialOptions
 from dltui.protocol.guarding import REMOVED
 from dltui.protocol.holding import EXAMINE_VARIABLE, Arrived, RankMessage, Task
-from dltui.sources.command import Command
 
 _LOOK_EVERY_S = 0.1
 _SILENCE_PATIENCE_S = 120.0
