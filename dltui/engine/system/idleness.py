@@ -21,6 +21,7 @@ _LOOKS, _BETWEEN_LOOKS_S = 6, 0.05
 _QUIET_CORES = 0.01
 _BUSY_CORES = 0.2
 _TICK_S = 0.0004  # A thread that runs for less each time that it wakes only checks whether to stop.
+_STANDARD_STREAMS = 3
 _TCP_LISTENS, _UNIX_LISTENS = b"0A", b"00010000"
 # Parts of the names of the kernel's functions in which a thread sleeps.
 _EVENT_LOOP = (b"ep_poll", b"epoll", b"accept", b"skb_wait_for_more")
@@ -84,11 +85,33 @@ def _is_only_read(pid: int, descriptor: int) -> bool:
     return False
 
 
+class _PipeEnds(NamedTuple):
+    read: set[str]
+    written: set[str]
+
+
+def _pipe_ends(pid: int, first_descriptor: int = 0) -> _PipeEnds:
+    ends = _PipeEnds(set(), set())
+    for number, name in _descriptors(pid).items():
+        if number >= first_descriptor and name.startswith("pipe:"):
+            (ends.read if _is_only_read(pid, number) else ends.written).add(name)
+    return ends
+
+
 def is_piped_to_by_parent(process: Stat) -> bool:
     """A standard input that both have inherited does not count, as the parent only reads it too."""
-    own, parents = _descriptors(process.pid), _descriptors(process.parent)
-    read = {name for number, name in own.items() if name.startswith("pipe:") and _is_only_read(process.pid, number)}
-    return any(name in read and not _is_only_read(process.parent, number) for number, name in parents.items())
+    return bool(_pipe_ends(process.pid).read & _pipe_ends(process.parent).written)
+
+
+def answers_its_parent(process: Stat) -> bool:
+    """Whether it has one pipe for its parent's requests and one for its answers, apart from its standard streams.
+
+    A sweep's driver talks to a job through those streams, or through a queue of which both hold both ends.
+    """
+    own, parents = _pipe_ends(process.pid, _STANDARD_STREAMS), _pipe_ends(process.parent)
+    requests = (own.read - own.written) & parents.written
+    answers = (own.written - own.read) & parents.read
+    return bool(requests and answers)
 
 
 def _edits_a_line(pid: int) -> bool:

@@ -174,6 +174,10 @@ class _Process:
                 return int(value)
         return None
 
+    @property
+    def is_ranked_as_parent(self) -> bool:
+        return self.parent is not None and self.given_rank == self.parent.given_rank
+
     @cached_property
     def is_distributed(self) -> bool:
         prefixes = tuple(os.fsencode(name) for framework in installed() for name in framework.rank_threads)
@@ -225,6 +229,14 @@ def _idle_among(candidates: set[_Process]) -> set[_Process]:
     idle = {each for each in suspects if idleness.is_idle(channels[each], conduct[each.pid])}
     helpers = {each for each in forked if not (each.is_distributed and conduct[each.pid].is_busy)}
     return idle | {each for each in helpers if each.starter in idle}
+
+
+def _helpers_among(candidates: set[_Process]) -> set[_Process]:
+    """Those that work for their parent's job, as a compile pool does, with the processes that they have forked."""
+    unsure = {each for each in candidates if not (each.workers or each.is_launcher or each.is_distributed)}
+    started = (each for each in unsure if each.parent in candidates and not each.is_offspring)
+    helpers = {each for each in started if each.is_ranked_as_parent and idleness.answers_its_parent(each.stat)}
+    return helpers | {each for each in unsure if each.is_offspring and each.starter in helpers}
 
 
 def _head_of(process: _Process, candidates: set[_Process]) -> _Process:
@@ -286,6 +298,7 @@ def _look(pids: Iterable[int] | None, named: int | None = None) -> tuple[list[Tr
     if own := processes.get(os.getpid()):
         candidates -= {each for each in (own, *own.ancestors()) if not each.workers}
     candidates -= _idle_among(candidates)
+    candidates -= _helpers_among(candidates)
     if named in processes and processes[named].has_framework:
         candidates.add(processes[named])
     children = defaultdict(list)
