@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.events import Resize
+from textual.events import Key, Resize
 from textual.filter import LineFilter
 from textual.message import Message
 from textual.screen import Screen
@@ -24,12 +24,13 @@ from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.changes import Changes
 from dltui.ui.chrome import AnswerBar, KeyBar, ReadingBar, TabBar, TitleBar
-from dltui.ui.keys import COMMANDS, TAB_KEYS
+from dltui.ui.keys import COMMANDS, KEYS_WITHOUT_A_SESSION, TAB_KEYS
 from dltui.ui.palette import Palette
 from dltui.ui.seeking import Seeking
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.shell import Shell
 from dltui.ui.tabs import find_tabs
+from dltui.ui.typeahead import Typed
 from dltui.ui.verdict import Verdict
 
 _THEMES_PATIENCE_S = 0.3
@@ -143,6 +144,17 @@ class Dashboard(Shell):
         bars = self._title_bar, self._tab_bar, self._verdict, self._key_bar, self._reading, self._answer
         for canvas in (*bars, self.current_tab):
             canvas.redraw()
+        self.typeahead.go_on()
+
+    def is_ready_for(self, event: Typed) -> bool:
+        snapshot, tab = self.snapshot, self.current_tab
+        if len(self.screen_stack) > 1 or not isinstance(event, Key) or event.key in KEYS_WITHOUT_A_SESSION:
+            return True
+        if self.paused or snapshot.alert or snapshot.refusal:  # There may be nothing more to wait for.
+            return True
+        if tab.DATA and snapshot.focus and tab.DATA not in snapshot.focus.tab_data:
+            return event.key not in tab._bindings.key_to_bindings
+        return bool(snapshot.mode)
 
     def _use_theme(self, theme: themes.Theme) -> None:
         self.palette = Palette(theme, self.palette.colourless)

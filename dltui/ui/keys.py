@@ -21,6 +21,9 @@ class TabCommand(NamedTuple):
 
 
 TAB_KEYS = range(1, 10)
+QUIT_KEYS = ("q", "ctrl+c")
+KEYS_WITHOUT_A_SESSION = {*map(str, TAB_KEYS), "tab", "shift+tab", "question_mark", "f1", "T", "ctrl+q", *QUIT_KEYS}
+"""These act at once. The others wait until the session is on the screen."""
 COMMANDS = (
     Command("a", "a", "apply", "Apply the setting that a finding advises"),
     Command("d", "d", "pick_dataset", "Choose another dataset"),
@@ -46,5 +49,5 @@ COMMANDS = (
     Command("T", "T", "next_theme", "Next theme"),
     Command("colon", ": or ctrl+p", "command_palette", "Command palette"),
     Command("question_mark,f1", "?", "help", "Help"),
-    Command("q,ctrl+c", "q", "quit", "Quit: ends a profile, and leaves a training job running"),
+    Command(",".join(QUIT_KEYS), "q", "quit", "Quit: ends a profile, and leaves a training job running"),
 )

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from textual.app import App
+from textual.events import Event, Key, Paste
 from textual.timer import Timer
 
 from dltui.model.errors import UsageError
@@ -18,6 +19,7 @@ from dltui.report.promises import TRYING
 from dltui.ui.palette import Palette
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.snapshot import Snapshot
+from dltui.ui.typeahead import Typeahead, Typed
 from dltui.ui.watch import StartAgain, Watch
 
 _MESSAGE_S = 6
@@ -33,9 +35,20 @@ class Shell(App[StartAgain | Watch | None]):
         self.paused = False
         self.message: tuple[str, str] | None = None
         self._message_timer: Timer | None = None
+        self.typeahead = Typeahead(self, self.is_ready_for)
 
     def redraw(self) -> None:
         raise NotImplementedError
+
+    def is_ready_for(self, event: Typed) -> bool:
+        """Whether the screen has what that key would act on."""
+        raise NotImplementedError
+
+    async def on_event(self, event: Event) -> None:
+        if isinstance(event, Key | Paste) and not event.is_forwarded:
+            self.typeahead.add(event)
+        else:
+            await super().on_event(event)
 
     def say(self, text: str, role: str = "good", seconds: float | None = _MESSAGE_S) -> None:
         """Show a message in the verdict's place for a while, or with no `seconds` until the next one."""
@@ -129,4 +142,5 @@ class Shell(App[StartAgain | Watch | None]):
             if yes:
                 then()
 
+        self.typeahead.forget()  # What was typed before the question is no answer to it.
         self.push_screen(Confirmation(question), answered)

@@ -106,7 +106,7 @@ def test_without_the_options_the_screen_asks_and_names_the_promise():
             terminal.press("\x1b[C")
             terminal.expect("Please confirm", "workers=2")
             terminal.press("n")
-            until(lambda: "Please confirm" not in terminal.read())
+            terminal.expect_gone("Please confirm")
             terminal.press("4")
             terminal.expect("same_data")
         assert terminal.finish() == 0

@@ -183,6 +183,7 @@ def test_the_dashboard_notices_a_lost_engine_and_still_stops_the_job(harm, said)
         terminal.press("X")
         terminal.expect("Stop the training job?")
         terminal.press("n")
+        terminal.expect_gone("Stop the training job?")
         goes_on()
         if harm == "suspend":
             engine.kill()

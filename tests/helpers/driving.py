@@ -27,7 +27,13 @@ class User:
     def __init__(self, pilot):
         self.pilot = pilot
         self.app = pilot.app
-        self.press = pilot.press
+
+    async def press(self, *keys):
+        """Returns once the keys have had their effect. The pilot alone guesses that from the use of the CPU."""
+        await self.pilot.press(*keys)
+        if isinstance(self.app, Dashboard):
+            await self.until(lambda: self.app.typeahead.is_idle or not self.app.is_running)
+            await self.pilot.pause()
 
     def sees(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())

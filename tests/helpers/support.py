@@ -159,6 +159,9 @@ class Terminal:
             assert time.monotonic() < deadline, f"{texts} never showed:\n{self.read()}"
         return self.read()
 
+    def expect_gone(self, text):
+        until(lambda: text not in self.read())
+
     def press(self, keys):
         os.write(self.master, keys.encode())
 
