@@ -7,9 +7,10 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.gpu_case import Case, causes, idle_share_in_calls, marked_line
+from benchmarks.gpu_case import JAX_JOB, LOOP_JOB, Case, causes, copy_ms, idle_share_in_calls, marked_line
 from benchmarks.stepping import DLTUI
 from dltui.session.reading import Session
 
@@ -60,10 +61,26 @@ def stalls(case):
 def events(case):
     for name, options in ("partly covered", "--load-ms 50 --gpu-ms 30"), ("bare", "--load-ms 30 --gpu-ms 30 --sync"):
         trial = case.watch(f"{options} --profile --seconds 5", "--gpu-events")
-        trace = case.folder / "trace.json"
-        truth = idle_share_in_calls(json.loads(trace.read_text()))
-        trace.unlink()
+        truth = idle_share_in_calls(case.trace())
         case.claim_near(f"--gpu-events agrees with torch.profiler on {name} waits", trial["gpu_idle_share"], truth, 3)
+
+
+def _claim_copy(case, text, options, flags, least, most):
+    """dltui's time for a copy must lie within these multiples of torch.profiler's."""
+    found = case.watch(f"{options} --copy-mb 128 --gpu-ms 30 --profile --seconds 5", *flags)["copy_to_gpu"]
+    truth = copy_ms(case.trace())
+    is_timed = found and least * truth <= found["ms"] <= most * truth
+    is_described = (
+        found and round(found["bytes"] / _MIB) == 128 and round(found["pinned_share"]) == ("--pin" in options)
+    )
+    case.claim(text, is_timed and is_described, f"{found}, where {truth:.2f} ms is true")
+
+
+def copies(case):
+    events = ["--gpu-events"]
+    _claim_copy(case, "events time a copy that first waits for kernels", "", events, 0.85, 1.15)
+    _claim_copy(case, "events time a pinned copy that does not block", "--pin --non-blocking", events, 0.85, 1.15)
+    _claim_copy(case, "stacks time a copy to a GPU that has nothing queued", "--sync", [], 0.7, 1.3)
 
 
 def loop(case):
@@ -113,6 +130,32 @@ def ranks(case):
     case.claim("two starved ranks on one card are called starved", states == ["starved"] * 2, states)
 
 
+def jax(case):
+    def watched(load_ms, gpu_ms):
+        job = sys.executable, JAX_JOB, f"--load-ms={load_ms}", f"--gpu-ms={gpu_ms}"
+        return case.dltui("run", "--headless", "--", *job)["trials"][0], case.truth()["idle_share"]
+
+    if not (find_spec("jax") and find_spec("grain")):
+        print("JAX or Grain is not installed, so their job was not checked.", flush=True)
+        return
+    trial, _ = watched(35, 60)
+    case.claim("a JAX job whose GPU is kept busy is healthy, and no more", causes(trial) == ["healthy"], causes(trial))
+    trial, idle_share = watched(80, 25)
+    lines = [finding["line"] for finding in trial["findings"]]
+    is_found = trial["state"] == "starved" and lines[:1] == [marked_line("read", JAX_JOB)]
+    case.claim("a starved JAX job is called starved, at its line", is_found, f"{trial['state']} at {lines}")
+    case.claim_near("NVML gives its idle time", trial["gpu_idle_share"], idle_share, 5)
+
+
+def no_loader(case):
+    with case.started([sys.executable, LOOP_JOB]) as job:
+        job.wait_for_marks(20)
+        loop = case.dltui("attach", job.process.pid, "--headless", "--seconds", 8)["loop"]
+    loading = [each["line"] for each in loop["lines"] if each["loads"]]
+    is_found = loading == [marked_line("batch", LOOP_JOB)]
+    case.claim("with no loader, the line that loads is named, and not the wait for CUDA", is_found, loading)
+
+
 def pinning(case):
     slow, cured = case.dltui("bench", "sample:slow_pinning", "--set", "uint8=false,true", "--seconds", 3)["trials"]
     case.claim("slow pinning is found", causes(slow)[:1] == ["slow_pinning"], causes(slow))
@@ -138,6 +181,17 @@ def command(case):
     slow, fast = case.dltui("bench", *settings, "--", *case.job("--load-ms 40 --pin --garbage"))["trials"]
     gain = fast["samples_per_s"] / slow["samples_per_s"]
     case.claim("a command that has started CUDA is profiled under the guard", gain > 2, f"{gain:.1f}x with 4 workers")
+
+
+def checked(case, part):
+    options = {"model": "--pin --workers 1", "data": "--on-gpu data", "collate": "--on-gpu collate"}[part]
+    job = case.job(f"{options} --epoch 8 --seconds 100")
+    problems = case.dltui("check", "--", *job)["problems"]
+    case.claim(f"`check` finds no problem where the {part} is on the GPU", not problems, problems)
+    baseline = case.dltui("verify", "--", *job)
+    again = case.dltui("verify", "--against", baseline["session"], "--", *job)
+    seen = f"{again['result']}, in {again['compared_samples']} samples"
+    case.claim("  and `verify` finds the same data again", again["result"] == "identical", seen)
 
 
 def no_context(case):
@@ -180,11 +234,27 @@ def refusal(case, part):
     case.claim("  and they are not advised as they are", "not safe by itself" in seen, seen)
 
 
-ALONE = [fed, covered, starved, stalls, events, loop, neighbour, attached, ranks, pinning, copying]
+ALONE = [
+    fed,
+    covered,
+    starved,
+    stalls,
+    events,
+    copies,
+    loop,
+    neighbour,
+    attached,
+    ranks,
+    jax,
+    no_loader,
+    pinning,
+    copying,
+]
 """These judge by time, so each has the card to itself."""
 TOGETHER = [
     (command,),
     (no_context,),
+    *((checked, part) for part in ("model", "data", "collate")),
     *((change, name) for name in _FASHIONS),
     *((refusal, part) for part in ("data", "collate", "sampler")),
 ]

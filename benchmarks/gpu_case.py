@@ -11,6 +11,8 @@ from benchmarks.harness import HERE
 from benchmarks.stepping import DLTUI, Training
 
 JOB = HERE / "gpu_job.py"
+JAX_JOB = HERE / "gpu_jax_job.py"
+LOOP_JOB = HERE / "gpu_loop_job.py"
 _PATIENCE_S = 150
 
 
@@ -68,6 +70,13 @@ class Case:
         """The trial of a job under `dltui run`."""
         return self.dltui("run", "--headless", *flags, "--", *self.job(options))["trials"][0]
 
+    def trace(self):
+        """torch.profiler's, of the last job. It is large, so it is not kept."""
+        path = self.folder / "trace.json"
+        trace = json.loads(path.read_text())
+        path.unlink()
+        return trace
+
     def truth(self):
         """What the last job measured of itself. It can be read once, so that no later job is taken for it."""
         path = self.folder / "truth-0.json"
@@ -80,10 +89,19 @@ def causes(trial):
     return [finding["cause"] for finding in trial["findings"]]
 
 
-def marked_line(mark):
+def marked_line(mark, job=JOB):
     """The line of the job that ends with the comment `# line: MARK`, as a finding names it."""
-    lines = JOB.read_text().splitlines()
-    return next(f"{JOB.name}:{at}" for at, line in enumerate(lines, 1) if re.search(f"# line: {mark}$", line))
+    lines = job.read_text().splitlines()
+    return next(f"{job.name}:{at}" for at, line in enumerate(lines, 1) if re.search(f"# line: {mark}$", line))
+
+
+def copy_ms(trace):
+    """By torch.profiler's trace: the GPU's time in copies from the host, for each batch."""
+    events = trace["traceEvents"]
+    calls = sum(each.get("cat") == "user_annotation" and each["name"] == "next batch" for each in events)
+    return (
+        sum(each["dur"] for each in events if each.get("cat") == "gpu_memcpy" and "HtoD" in each["name"]) / calls / 1000
+    )
 
 
 def idle_share_in_calls(trace):

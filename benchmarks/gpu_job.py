@@ -26,6 +26,8 @@ def options():
     add("--gpu-ms", type=float, default=0, help="the kernels that each step adds")
     add("--loop-ms", type=float, default=0, help="work on the CPU in the training loop")
     add("--stall-s", type=float, default=0, help="what one sample of each epoch takes besides")
+    add("--copy-mb", type=int, default=0, help="the MiB that each batch has besides its rows")
+    add("--non-blocking", action="store_true")
     add("--workers", type=int, default=0)
     add("--seconds", type=float, default=8)
     add("--steps", type=int, help="end after this many, in place of --seconds")
@@ -100,6 +102,11 @@ def loader_of(arguments):
     rows, extra = Rows(arguments), {"shuffle": True}
     if arguments.on_gpu == "collate":
         extra["collate_fn"] = lambda samples: default_collate(samples).to(arguments.device)
+    if arguments.copy_mb:
+        ballast = torch.ones(arguments.copy_mb << 20, dtype=torch.uint8)
+        if arguments.pin:
+            ballast = ballast.pin_memory()
+        extra["collate_fn"] = lambda samples: (default_collate(samples), ballast)
     if arguments.on_gpu == "sampler":
         extra = {"sampler": torch.randperm(len(rows), device=arguments.device)}
     return DataLoader(rows, BATCH, num_workers=arguments.workers, pin_memory=arguments.pin, **extra)
@@ -153,6 +160,9 @@ def train(arguments, model, kernels):
         with record_function("next batch"):
             batch = next(batches)
         steps += 1
+        if arguments.copy_mb:
+            batch, ballast = batch
+            ballast.to(arguments.device, non_blocking=arguments.non_blocking)  # line: copy
         pinned += arguments.pin and batch.is_pinned()
         work_on_the_cpu(arguments.loop_ms, values)
         batch = batch.to(arguments.device)
