@@ -12,6 +12,9 @@ STEP_AREAS = STEP, STEP_OR_GPU, FORWARD, BACKWARD = "step", "step or GPU", "forw
 `STEP_OR_GPU` has the operations that may be waiting for a GPU, since CUDA waits by spinning, which looks like work.
 """
 
+COPY_TO_GPU = "torch.Tensor.to"
+"""The last of the calls of a step that stands at a tensor's `to` or `cuda`."""
+
 FETCH = "fetch"
 COLLATE = "collate"
 TRANSFORM = "transform"

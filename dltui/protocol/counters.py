@@ -64,6 +64,11 @@ CounterName = Literal[
     # For the calls that `--gpu-events` timed: how long they took, and for how much of that the GPU had nothing to do.
     "gpu.wait",
     "gpu.idle",
+    # The steps whose copies to the GPU it timed: the GPU's time in them, their bytes, and those that were pinned.
+    "copy.steps",
+    "copy.wall",
+    "copy.bytes",
+    "copy.pinned",
     # The few batches whose contents are looked at.
     "contents.batches",
     "contents.tensors",
@@ -73,6 +78,9 @@ CounterName = Literal[
     # The batches that the consumer has weighed as they arrived: their samples and bytes.
     "weighed.samples",
     "weighed.bytes",
+    # Once the job has started CUDA: the bytes of their tensors on the host, and the pinned ones among those.
+    "weighed.beside_cuda",
+    "weighed.pinned",
     # Of those that hold tokens: their samples, and their tokens without padding.
     "weighed.token_samples",
     "weighed.tokens",

@@ -15,7 +15,7 @@ from dltui.report.loop_lines import loop_without_a_loader, print_loop
 from dltui.report.run_words import place_words
 from dltui.report.tables import Printer, print_findings, print_gaps, print_shares, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
-from dltui.report.whole_run import RunVerdict, account_words, diagnosed, incident_words, rate_words, verdict_of
+from dltui.report.whole_run import RunVerdict, account_notes, account_words, diagnosed, incident_words, verdict_of
 from dltui.session.engines import is_being_written
 from dltui.session.node_reader import NodeReader
 from dltui.session.reading import Entry, Session
@@ -72,8 +72,8 @@ def _print_account(out: Printer, verdict: RunVerdict) -> None:
         for part in account.parts:
             if part.line and part.share >= _WORTH_A_LINE:
                 out.line(f"{part.name}: {place_words(part)}", "cyan", "  ")
-        if rates := rate_words(verdict):
-            out.line(rates)
+        if notes := account_notes(verdict):
+            out.line(notes)
     for incident in verdict.incidents[:_MOST_INCIDENTS]:
         out.line(incident_words(incident, verdict.started), "yellow")
         if incident.line:

@@ -6,7 +6,7 @@ from dltui.analysis.run import Incident, Part
 from dltui.model import units
 from dltui.report.confirmations import confirmation_words
 from dltui.report.predictions import advice_words, line_words
-from dltui.report.whole_run import RunVerdict, account_words, incident_words, rate_words
+from dltui.report.whole_run import RunVerdict, account_notes, account_words, incident_words
 from dltui.session.history import part_of
 from dltui.session.reading import Session
 
@@ -40,7 +40,7 @@ def verdict_lines(verdict: RunVerdict) -> list[str]:
     lines = [str(verdict.answer)]
     if verdict.account:
         lines.append(f"The job's time: {account_words(verdict.account)}.")
-    lines += [rate_words(verdict), verdict.coverage]
+    lines += [account_notes(verdict), verdict.coverage]
     for incident in verdict.incidents[:MOST_INCIDENTS]:
         lines.append(f"{incident_words(incident, verdict.started)} {place_words(incident)}")
     lines.append(after_the_incidents(verdict))

@@ -10,6 +10,7 @@ from typing import Any
 from dltui.analysis.accounting import time_shares
 from dltui.analysis.attribution import loading_parts
 from dltui.analysis.comparing.of_a_job import costs_of
+from dltui.analysis.copying import copying_of
 from dltui.analysis.findings import Finding, findings_of
 from dltui.analysis.forecast import Forecasts
 from dltui.analysis.intervals import throughput
@@ -118,7 +119,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
     trial, job = entry.trial, job or Job([entry])
     facts = job.measures(entry)
     totals, estimate = trial.totals(), throughput(trial)
-    figures = figures_of(trial)
+    figures, copying = figures_of(trial), copying_of(trial, totals)
     stacks = sum(totals.lines.values())
     interval = estimate.interval if estimate else None
     return {
@@ -151,6 +152,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "latency_ms": _latency_ms(figures),
         "wait_share": figures.wait_share,
         "gpu_idle_share": facts.gpu_idle,
+        "copy_to_gpu": copying and asdict(copying),
         "stored_bytes_per_frame": figures.stored_bytes_per_frame,
         "psnr_db": figures.psnr_db,
         "padding_share": figures.padding_share,

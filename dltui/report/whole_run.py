@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dltui.analysis.copying import Copying, copying_of
 from dltui.analysis.findings import Finding, undecided
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.run import Account, Incident, Run
@@ -99,7 +100,7 @@ def account_words(account: Account) -> str:
     return f"{shares}, of {units.clock(account.seconds)}"
 
 
-def rate_words(verdict: RunVerdict) -> str:
+def _rate_words(verdict: RunVerdict) -> str:
     """With one rank, its loader's own rate says the same."""
     account = verdict.account
     if not (account and account.samples_per_s and verdict.ranks > 1):
@@ -108,6 +109,36 @@ def rate_words(verdict: RunVerdict) -> str:
     if account.tokens_per_s:
         rates += f" and {units.number(account.tokens_per_s)} tokens/s"
     return f"All {verdict.ranks} ranks trained on {rates}, pauses and validation included."
+
+
+def _pinning_words(copying: Copying) -> str:
+    share = copying.pinned_share
+    if share is None:
+        return ""
+    if share > 1 - _LEAST_NAMED:
+        return ", from pinned memory"
+    if share < _LEAST_NAMED:
+        return ", from memory that is not pinned"
+    return f", {units.percent(share)} of it pinned"
+
+
+def _copy_words(verdict: RunVerdict) -> str:
+    trial = verdict.entry.trial
+    copying = copying_of(trial, trial.totals())
+    if not (copying and verdict.account and verdict.account.share_of("copy") >= _LEAST_NAMED):
+        return ""
+    batch, time_taken = units.size(copying.bytes) + _pinning_words(copying), units.duration(copying.ms * 1e6)
+    if copying.basis == "measured":
+        return f"The GPU takes {time_taken} to receive a batch of {batch}."
+    return (
+        f"The loop spends at most {time_taken} on copying a batch of {batch}. "
+        "`--gpu-events` tells the copy from a wait for the GPU."
+    )
+
+
+def account_notes(verdict: RunVerdict) -> str:
+    """The sentences that follow the account, if there is anything to add."""
+    return f"{_rate_words(verdict)} {_copy_words(verdict)}".strip()
 
 
 def incident_words(incident: Incident, started: float) -> str:

@@ -8,9 +8,9 @@ import weakref
 
 import pytest
 
-from dltui.model.stack_samples import STEP, STEP_OR_GPU
+from dltui.model.stack_samples import COPY_TO_GPU, STEP, STEP_OR_GPU
 from dltui.probe.measure.stack_reading import live_stack, read_stack
-from dltui.probe.safety.callees import compiled_callee
+from dltui.probe.safety.callees import compiled_callee, method_called
 
 
 def innermost_in(expression):
@@ -18,11 +18,11 @@ def innermost_in(expression):
     seen = []
 
     class Tensor:
-        def look(self, *_):
+        def look(self, *_, **__):
             seen.append(live_stack([(sys._getframe(1), sys._getframe(1).f_lasti)]))
             return 1.0
 
-        __float__ = __neg__ = item = look
+        __float__ = __neg__ = item = to = cuda = look
 
         def __bool__(self):
             seen.append(live_stack([(sys._getframe(1), sys._getframe(1).f_lasti)]))
@@ -70,6 +70,34 @@ def test_what_may_wait_for_cuda_is_told_apart(monkeypatch, expression, has_cuda,
     monkeypatch.setitem(sys.modules, "torch.cuda", types.SimpleNamespace(is_initialized=lambda: has_cuda))
     sample, _ = read_stack(innermost_in(expression)[:1], STEP, None)
     assert sample.area == area
+
+
+@pytest.mark.parametrize(
+    ("expression", "method"),
+    [
+        ("loss.cuda()", "cuda"),
+        ("[loss][0].to(outer.inner)", "to"),
+        ("loss.to(outer.inner, non_blocking=operator.neg)", "to"),
+        ("loss.to(outer.inner, **dict(non_blocking=outer.inner))", "to"),
+        ("loss.to(*[outer.inner])", "to"),
+        ("neg(Tensor.to and loss)", ""),
+        ("neg([loss, loss.to][0])", ""),
+        ("not loss", ""),
+    ],
+)
+def test_a_method_is_told_from_the_attributes_in_its_arguments(expression, method):
+    code, offset, _ = innermost_in(expression)[0]
+    assert method_called(code, offset) == method
+
+
+@pytest.mark.parametrize(
+    ("expression", "has_cuda", "is_copy"),
+    [("loss.to(0)", True, True), ("loss.to(0)", False, False), ("loss.item()", True, False)],
+)
+def test_a_step_that_stands_at_a_copy_is_marked(monkeypatch, expression, has_cuda, is_copy):
+    monkeypatch.setitem(sys.modules, "torch.cuda", types.SimpleNamespace(is_initialized=lambda: has_cuda))
+    sample, _ = read_stack(innermost_in(expression)[:1], STEP, None)
+    assert (COPY_TO_GPU in sample.calls) == is_copy
 
 
 def test_looking_at_code_does_not_keep_it_alive():

@@ -19,7 +19,7 @@ from dltui.analysis.findings import findings_of
 from dltui.engine.recording.drift import DriftFinder
 from dltui.frameworks.torch.timing import rewrites, write_tracer
 from dltui.frameworks.torch.timing.fetch import FetchMeter, time_fetches
-from dltui.probe.tracing.trace import is_anyone_tracing
+from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.transport.reporter import Reporter
 
 pytestmark = pytest.mark.skipif(is_anyone_tracing(), reason="nothing is traced beside another tracer")

@@ -8,11 +8,12 @@ from types import ModuleType
 import pytest
 
 from dltui.probe.safety.fragile import resizes_in_place
+from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.tracing import trace as tracing
 from dltui.probe.tracing.steps import Site
 from dltui.probe.transport.connection import Connection
 
-pytestmark = pytest.mark.skipif(tracing.is_anyone_tracing(), reason="nothing is traced beside another tracer")
+pytestmark = pytest.mark.skipif(is_anyone_tracing(), reason="nothing is traced beside another tracer")
 
 
 def traced(load):

@@ -36,10 +36,10 @@ from dltui.model.stack_samples import StackSample
 from dltui.probe.measure import discards
 from dltui.probe.measure.batches import leaves_of, some_indices
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.draws import state_of
-from dltui.probe.tracing.trace import is_anyone_tracing
 from dltui.session.traced import LoadingStep, TracedUnit
 
 pytestmark = pytest.mark.skipif(is_anyone_tracing(), reason="nothing is traced beside another tracer")

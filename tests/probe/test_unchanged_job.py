@@ -13,9 +13,10 @@ from dltui.probe.measure import loop_code, stream_filters
 from dltui.probe.measure.likeness import likeness_of
 from dltui.probe.measure.sizes import size_of
 from dltui.probe.safety.inspecting import is_a, text_of
+from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.steps import Site
-from dltui.probe.tracing.trace import Trace, is_anyone_tracing
+from dltui.probe.tracing.trace import Trace
 
 NAMESAKES = """
 def outer(x):

@@ -20,7 +20,7 @@ from dltui.analysis.comparing.costs import (
     taken_from,
 )
 from dltui.analysis.comparing.noise import steady_noise
-from dltui.analysis.run import Incident, JobPhase, Part, Run
+from dltui.analysis.run import Account, Incident, JobPhase, Part, Run
 from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
 from dltui.model.loader_names import LoaderName
 from dltui.model.stack_samples import STEP_AREAS
@@ -160,6 +160,13 @@ def _with_warm_up_apart(parts: list[PartCost], phases: list[JobPhase]) -> list[P
     return [*parts, PartCost("warm-up", "pause", waited_s + stepped_s, count=1, first_step=0)]
 
 
+def _with_copies_as_steps(account: Account) -> list[Part]:
+    """Two runs may have timed their copies in different ways, or not at all. The steps' lines show what moved."""
+    copies_s = account.share_of("copy") * account.seconds
+    others = (part for part in account.parts if part.kind != "copy")
+    return [replace(part, seconds=part.seconds + copies_s) if part.kind == STEPS else part for part in others]
+
+
 def costs_of(run: Run) -> Costs | None:
     """None unless a probe has timed the job's loop, as without that its pauses cannot be told from its steps."""
     account = run.account
@@ -171,7 +178,9 @@ def costs_of(run: Run) -> Costs | None:
     main = max(trials, key=lambda each: each.trial.totals().ns)
     span_names = {part.name for part in account.parts if part.kind == "span"}
     # The steps of a gap are not counted, so its time is not either.
-    parts = [_part(part, run, main, span_names) for part in account.parts if part.name != "not recorded"]
+    parts = [
+        _part(part, run, main, span_names) for part in _with_copies_as_steps(account) if part.name != "not recorded"
+    ]
     parts = _with_epoch_starts_apart(_with_first_wait_as_start_up(parts, trials[0]), trials)
     steady = [each for each in run.phases if not each.is_incident and each.pace.calls]
     # In a job whose settings were changed, a slower beginning is no warm-up.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from dltui.analysis.copying import COPYING, copying_of
 from dltui.analysis.job import Job
 from dltui.analysis.measures import fraction
 from dltui.model.loader_names import LoaderName
@@ -15,7 +16,9 @@ from dltui.session.reading import Entry
 from dltui.session.state import Node, Trial, is_training
 from dltui.session.totals import added
 
-Kind = Literal["start_up", "steps", "data", "validation", "ranks", "pause", "span", "ending", "other", "unknown"]
+Kind = Literal[
+    "start_up", "steps", "data", "copy", "validation", "ranks", "pause", "span", "ending", "other", "unknown"
+]
 DATA = "waiting for data"
 OTHER_RANKS = "other ranks"
 
@@ -130,6 +133,15 @@ def _parts_for(entry: Entry, main: Entry) -> _LoaderParts:
     return _LoaderParts(_steps_part(trial), Part(DATA, "data"))
 
 
+def _copy_part(trial: Trial, loop: LoopTotals) -> list[Part]:
+    if not (copying := copying_of(trial, trial.totals())):
+        return []
+    line = copying.line
+    code, path = trial.code.get(line or ""), trial.paths.get(line or "")
+    name = COPYING if copying.basis == "measured" else f"{COPYING}, at most"
+    return [Part(name, "copy", copying.ns_in(loop.calls) / 1e9, line=line, code=code, path=path)]
+
+
 def _add_loader(parts: _Parts, entry: Entry, loop: LoopTotals, main: Entry, start_up_s: float) -> None:
     steps, waits = _parts_for(entry, main)
     parts.add(replace(waits, seconds=loop.wait_s))
@@ -139,6 +151,7 @@ def _add_loader(parts: _Parts, entry: Entry, loop: LoopTotals, main: Entry, star
     named = [Part(name, "span", max(0.0, seconds)) for name, seconds in loop.spans.items()]
     if steps.kind == "steps":
         named.append(Part(OTHER_RANKS, "ranks", loop.ranks_s))
+        named += _copy_part(entry.trial, loop)
     scale = min(1.0, fraction(left_s, sum(part.seconds for part in named)))
     for part in named:
         parts.add(replace(part, seconds=part.seconds * scale))

@@ -15,6 +15,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from dltui.model.errors import one_line
+from dltui.probe.job.gpu_copies import CopyEvents
 from dltui.probe.safety.compiling import compiler
 from dltui.probe.safety.faults import raise_if_the_jobs
 from dltui.probe.safety.forks import keep_in_forks
@@ -48,6 +49,7 @@ class GpuEvents:
         """The first event, the stream and the start of the call that is under way, if there is one."""
         self._pending: deque[tuple[Any, Any, int]] = deque()
         self._free: list[Any] = []
+        self._copies = CopyEvents(reporter, self._give_up)
         keep_in_forks((self._open, self._pending, self._free), owner=self)
 
     def _usable_cuda(self) -> Any:
@@ -82,6 +84,8 @@ class GpuEvents:
         self._open.clear()
         try:
             if cuda := self._usable_cuda():
+                self._copies.end_step()
+                self._copies.collect()
                 self._collect()
                 if len(self._pending) < _MOST_PENDING:
                     stream = cuda.current_stream(self._device)
@@ -92,10 +96,9 @@ class GpuEvents:
     def after_call(self) -> None:
         if self._open and os.getpid() == self._pid:
             try:
-                before, stream, began = self._open.pop()
-                self._pending.append(
-                    (before, self._recorded(sys.modules["torch.cuda"], stream), perf_counter_ns() - began)
-                )
+                (before, stream, began), cuda = self._open.pop(), sys.modules["torch.cuda"]
+                self._pending.append((before, self._recorded(cuda, stream), perf_counter_ns() - began))
+                self._copies.begin_step(cuda, self._device)
             except Exception as error:
                 self._give_up(error)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from types import CodeType, FrameType
 
 from dltui.probe.safety import frames
-from dltui.probe.safety.callees import compiled_callee, is_between_operations
-from dltui.probe.safety.inspecting import attributes, if_imported
+from dltui.probe.safety.callees import compiled_callee, is_between_operations, method_called
+from dltui.probe.safety.inspecting import attributes, has_started_cuda, if_imported
 
+COPYING_METHODS = ("to", "cuda")
 _TAKE_ANY_VALUE = ("", "builtins")  # `float(loss)` waits for the device too.
 _COPY_TO_THE_HOST = ("numpy.asarray", "numpy.array")
 
@@ -16,8 +16,7 @@ _COPY_TO_THE_HOST = ("numpy.asarray", "numpy.array")
 def _dispatchers() -> list[str]:
     """The packages that queue work in this process. JAX and TensorFlow do so even on the CPU."""
     found = []
-    has_started_cuda = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
-    if has_started_cuda and has_started_cuda():
+    if has_started_cuda():
         found.append("torch")
     if if_imported("jax._src.xla_bridge", "_backends"):
         found += ["jax", "jaxlib"]
@@ -39,3 +38,8 @@ def may_wait_for_a_device(code: CodeType, offset: int, innermost: FrameType) -> 
     callee = compiled_callee(code, offset, names)
     is_copy = callee in _COPY_TO_THE_HOST and packages != ["torch"]
     return is_copy or callee.partition(".")[0] in (*_TAKE_ANY_VALUE, *packages)
+
+
+def may_copy_to_a_gpu(code: CodeType, offset: int) -> bool:
+    """For the innermost frame. A method that has no frame of its own is compiled, as a tensor's are."""
+    return has_started_cuda() and method_called(code, offset) in COPYING_METHODS

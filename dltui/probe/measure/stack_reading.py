@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dltui.model.stack_samples import (
     BACKWARD,
     COLLATE,
+    COPY_TO_GPU,
     FETCH,
     FORWARD,
     LOADING,
@@ -20,7 +21,7 @@ from dltui.model.stack_samples import (
     StackSample,
 )
 from dltui.probe.measure import stack_marks
-from dltui.probe.measure.device_waits import may_wait_for_a_device
+from dltui.probe.measure.device_waits import may_copy_to_a_gpu, may_wait_for_a_device
 from dltui.probe.safety import frames
 from dltui.probe.safety.bytecode import words_on
 from dltui.probe.safety.callees import compiled_callee, is_being_entered
@@ -292,7 +293,9 @@ def _read(outward: list[LiveFrame], area: str, open_stage: str | None) -> Readin
     if at is not None and inward[at].function in _APPLIES and not inward[at].is_users:
         inward[at] = _with_own_class(inward[at], live[at])
     sample, lines = sample_of(inward, area, open_stage or "")
-    if sample.area == STEP and may_wait_for_a_device(*outward[0]):
+    if sample.area == STEP and may_copy_to_a_gpu(outward[0].code, outward[0].offset):
+        sample = sample._replace(area=STEP_OR_GPU, calls=(*sample.calls, COPY_TO_GPU))
+    elif sample.area == STEP and may_wait_for_a_device(*outward[0]):
         sample = sample._replace(area=STEP_OR_GPU)
     if entering and sample.area not in STEP_AREAS:
         sample = sample._replace(entering=entering)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from time import perf_counter_ns
 from typing import Any
 
+from dltui.probe.measure.batches import leaves_of
 from dltui.probe.measure.sampling import Sampling
-from dltui.probe.measure.sizes import size_of
+from dltui.probe.measure.sizes import array_bytes, size_of
 from dltui.probe.measure.tokens import are_beside_images, tokens_in
+from dltui.probe.safety.inspecting import family_of, has_started_cuda, is_on_a_gpu, is_pinned
 from dltui.probe.transport.reporter import Reporter
 
 _LONGEST_STRIDE = 5000
@@ -33,4 +35,11 @@ class Weigher:
             count("tokens.needed", tokens.needed * weight)
             if are_beside_images(batch, tokens):
                 count("tokens.beside_images", tokens.slots * weight)
+        if has_started_cuda():
+            self._count_pinned(batch)
         self.sampling.note_cost(weight, perf_counter_ns() - began)
+
+    def _count_pinned(self, batch: Any) -> None:
+        on_host = [leaf for _, leaf in leaves_of(batch) if family_of(leaf) == "tensor" and not is_on_a_gpu(leaf)]
+        self._reporter.add_count("weighed.beside_cuda", sum(map(array_bytes, on_host)))
+        self._reporter.add_count("weighed.pinned", sum(map(array_bytes, filter(is_pinned, on_host))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import builtins
+import sys
 from itertools import accumulate, takewhile
 from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any
@@ -64,6 +65,21 @@ def _names_called(code: CodeType, offset: int) -> tuple[str, ...]:
     if any(depth <= 0 for depth in accumulate(step.growth for step in call[len(named) :])):
         return ()
     return tuple(step.words[0] for step in named)
+
+
+@cached_by_code
+def method_called(code: CodeType, offset: int) -> str:
+    """Such as `to`, within `batch["x"].to(device)`. It is empty for a call of anything but an attribute."""
+    steps = steps_of(code)
+    call = _whole_call(steps, _position(steps, offset))
+    # From the method's lookup on, the steps put a result in its owner's place. A call with `*` also takes a null.
+    takes_a_null = bool(call) and call[-1].name == "CALL_FUNCTION_EX" and sys.version_info >= (3, 11)
+    least_growth, growth = -1 if takes_a_null else 0, 0
+    for step in reversed(call):
+        growth += step.growth
+        if step.name in ("LOAD_ATTR", "LOAD_METHOD") and growth >= least_growth:
+            return step.words[0]
+    return ""
 
 
 def compiled_callee(code: CodeType, offset: int, namespace: dict[str, Any]) -> str:

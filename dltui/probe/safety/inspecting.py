@@ -131,6 +131,18 @@ def is_on_a_gpu(value: Any) -> bool:
     return family_of(value) == "tensor" and _tensor_field(value, "is_cuda")
 
 
+def has_started_cuda() -> bool:
+    is_initialized = if_imported("torch.cuda", "is_initialized")
+    return bool(is_initialized and is_initialized())
+
+
+def is_pinned(tensor: Any) -> bool:
+    """It asks CUDA about the address, so call it only where the job has started CUDA."""
+    torch = sys.modules["torch"]
+    with torch._C.DisableTorchFunction():
+        return bool(torch.Tensor.__base__.is_pinned(tensor))
+
+
 def is_learnt(value: Any) -> bool:
     return family_of(value) == "tensor" and _tensor_field(value, "requires_grad")
 

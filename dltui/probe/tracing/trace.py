@@ -54,13 +54,6 @@ _NOTED_BUILT_INS = frozenset(("open", "urandom", *_REQUESTS))
 _ALWAYS_WRITES_BACK = sys.version_info < (3, 11)
 
 
-def is_anyone_tracing() -> bool:
-    """A debugger, a profiler or a measure of coverage."""
-    monitoring = getattr(sys, "monitoring", None)
-    has_tool = monitoring is not None and any(monitoring.get_tool(tool) for tool in range(6))
-    return has_tool or sys.gettrace() is not None or sys.getprofile() is not None
-
-
 def _may_follow_built_ins() -> bool:
     """numba gives a profiling hook frames without cells, and Python 3.10 crashes as it writes back to those."""
     return not (_ALWAYS_WRITES_BACK and "numba" in sys.modules)

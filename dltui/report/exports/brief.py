@@ -19,7 +19,7 @@ from dltui.report.exports.contents import Contents, Writers
 from dltui.report.exports.markdown_parts import block, code
 from dltui.report.page import Page, page_of
 from dltui.report.predictions import advice_words
-from dltui.report.whole_run import RunVerdict, account_words, incident_words, rate_words
+from dltui.report.whole_run import RunVerdict, account_notes, account_words, incident_words
 from dltui.session.reading import Entry
 
 _MOST_FINDINGS = 3
@@ -52,7 +52,7 @@ def _findings_of(page: Page) -> list[Finding]:
 
 def _whole_run(verdict: RunVerdict) -> Iterator[str]:
     if verdict.account:
-        yield f"- The job's time: {said(account_words(verdict.account))}. {said(rate_words(verdict))}".rstrip()
+        yield f"- The job's time: {said(account_words(verdict.account))}. {said(account_notes(verdict))}".rstrip()
     for incident in verdict.incidents[:_MOST_INCIDENTS]:
         place = f" See {code(incident.line)}." if incident.line else ""
         yield f"- {said(incident_words(incident, verdict.started))}{place}"

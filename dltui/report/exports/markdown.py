@@ -12,14 +12,14 @@ from dltui.report.exports.markdown_parts import bars, block, chart, table, text
 from dltui.report.page import Diagnosis, Page, page_of
 from dltui.report.predictions import advice_words, line_words
 from dltui.report.run_words import MOST_INCIDENTS, after_the_incidents, place_words
-from dltui.report.whole_run import RunVerdict, incident_words, rate_words
+from dltui.report.whole_run import RunVerdict, account_notes, incident_words
 
 
 def _whole_run(page: Page, verdict: RunVerdict) -> Iterator[str]:
     yield f"**{text(str(verdict.answer))}**"
     if page.account:
         yield from ("## Where the job's time went", bars(page.account))
-    yield text(f"{rate_words(verdict)} {verdict.coverage}".strip())
+    yield text(f"{account_notes(verdict)} {verdict.coverage}".strip())
     yield "## Incidents"
     for number, incident in enumerate(verdict.incidents[:MOST_INCIDENTS], 1):
         yield f"{number}. {text(incident_words(incident, verdict.started))}"

@@ -13,7 +13,7 @@ from dltui.report.exports.html_parts import bars, chart, document, table, text
 from dltui.report.page import Diagnosis, Page, page_of
 from dltui.report.predictions import gain_words, line_words
 from dltui.report.run_words import MOST_INCIDENTS, after_the_incidents, place_words
-from dltui.report.whole_run import RunVerdict, incident_words, rate_words
+from dltui.report.whole_run import RunVerdict, account_notes, incident_words
 
 
 def _finding(finding: Finding) -> Iterator[str]:
@@ -51,7 +51,7 @@ def _whole_run(page: Page, verdict: RunVerdict) -> Iterator[str]:
     yield f'<p class="lead">{text(str(verdict.answer))}</p>'
     if page.account:
         yield from ("<h2>Where the job's time went</h2>", bars(page.account))
-    yield f"<p>{text(rate_words(verdict))} {text(verdict.coverage)}</p><h2>Incidents</h2>"
+    yield f"<p>{text(account_notes(verdict))} {text(verdict.coverage)}</p><h2>Incidents</h2>"
     if shown := verdict.incidents[:MOST_INCIDENTS]:
         yield f"<ol>{''.join(_incident(incident, verdict.started) for incident in shown)}</ol>"
     if rest := after_the_incidents(verdict):

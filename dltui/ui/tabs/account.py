@@ -15,6 +15,7 @@ from dltui.ui.tabs import incidents
 _COLOURS = {
     "steps": "good",
     "data": "warn",
+    "copy": "warn soft",
     "ranks": "accent",
     "validation": "throughput",
     "pause": "memory",

@@ -14,9 +14,10 @@ from dltui.probe.measure.sizes import size_of
 from dltui.probe.measure.thread_times import ThreadTimes
 from dltui.probe.safety.inspecting import are_all_ints, length_of
 from dltui.probe.safety.patching import transparent
+from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.steps import Site
-from dltui.probe.tracing.trace import Trace, is_anyone_tracing
+from dltui.probe.tracing.trace import Trace
 from dltui.probe.transport.reporter import Reporter
 
 T = TypeVar("T")
