@@ -102,3 +102,9 @@ def test_a_batch_is_split_into_its_samples(batch, count, last):
 
 def test_what_has_no_samples_is_not_split():
     assert samples_of(3.5) is None and samples_of(torch.ones(5), 4) is None
+
+
+def test_an_array_in_mapped_memory_is_of_the_same_kind_as_any_other(tmp_path):
+    mapped = np.memmap(tmp_path / "values", np.float32, "w+", shape=(4, 2))
+    batch = {"whole": mapped, "part": mapped[:2], "masked": np.ma.masked_array(mapped), "plain": np.ones(2)}
+    assert [each.kind for each in fields_of(batch)] == ["ndarray", "ndarray", "MaskedArray", "ndarray"]

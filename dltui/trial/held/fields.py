@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import mmap
 import os
 import re
 import sys
@@ -179,6 +180,17 @@ def _read(value: Any, depth: int) -> _Tree | None:
     return _of_object(value, depth)
 
 
+def _kind_of(value: Any) -> str:
+    """A subclass that only keeps an array in mapped memory, as a worker's hand-off does, gives the loop the same."""
+    if isinstance(value, numpy.ndarray):
+        owner = value
+        while type(owner.base) is type(value):
+            owner = owner.base
+        if isinstance(owner.base, mmap.mmap):
+            return "ndarray"
+    return type(value).__name__
+
+
 def _tree(value: Any, depth: int = 0) -> _Tree:
     if value is None:
         return {}
@@ -189,7 +201,7 @@ def _tree(value: Any, depth: int = 0) -> _Tree:
     if tree is None:
         tree = Field("", type(value).__name__)
     if isinstance(tree, Field):
-        return tree._replace(kind=type(value).__name__)
+        return tree._replace(kind=_kind_of(value))
     return tree
 
 
