@@ -10,6 +10,11 @@ from dltui.session.reading import Entry
 WORDS: dict[str, str] = {"starved": "starved", "keeping_up": "keeping up", "unclear": "unclear"}
 
 
+def has_untimed_reads(job: Job) -> bool:
+    """What looks like a step or a pause of such a job may be a wait for data."""
+    return any(each.trial.traits.get("has_untimed_reads") for each in job.entries)
+
+
 def state_of(job: Job, entry: Entry) -> State:
     """What the ranks that were seen say of this loader. A user is told `state_of_job`."""
     facts = job.measures(entry)
@@ -21,7 +26,9 @@ def state_of(job: Job, entry: Entry) -> State:
         return "unclear"
     if (feeding := job.feeding(entry)) and not feeding.is_told:
         return "unclear"
-    return "starved" if job.loss(entry).lost >= HARDLY_WAITS else "keeping_up"
+    if job.loss(entry).lost >= HARDLY_WAITS:
+        return "starved"
+    return "unclear" if has_untimed_reads(job) else "keeping_up"
 
 
 def state_of_job(job: Job, entry: Entry) -> State:

@@ -34,8 +34,8 @@ class Framework:
     entered_at = ""
     """`MODULE:CLASS.FIELD`, by which `dltui hook install` lets dltui into a job that already runs.
 
-    The field is a private one in each loader's own `__dict__`. Only the method that gives a batch may read it, and must
-    do so at every call. torch needs none, as the hook knows the DataLoader.
+    The field is a private one in each loader's own `__dict__`. Each method that gives a batch must read it at every
+    call, and the probe may go in at any read. torch needs none, as the hook knows the DataLoader.
     """
     trial_hooks = ""
     """Its subclass of `TrialHooks`, as `MODULE:CLASS`. Without one, a profile times its loaders as any iterable."""

@@ -208,6 +208,8 @@ class LoaderTraits(TypedDict, total=False):
     cycled: bool
     """It was given to `itertools.cycle`."""
     has_failed_call: bool
+    has_untimed_reads: bool
+    """Its process also reads data where no call can be timed, such as inside a compiled graph."""
     stage_order: list[str]
     """Its stages, in the order in which a batch first met them."""
     stored_bytes_per_frame: float

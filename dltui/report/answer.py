@@ -10,7 +10,7 @@ from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.run import Run
 from dltui.analysis.stages import HARDLY_WAITS
-from dltui.analysis.starvation import state_of
+from dltui.analysis.starvation import has_untimed_reads, state_of
 from dltui.analysis.waiting import Waiting, longest_waiting
 from dltui.model import units
 from dltui.model.loader_names import LoaderName
@@ -135,6 +135,8 @@ def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
     is_over = entry.node.closed or entry.node.job_ended
     if is_stalled:
         return _of_a_stall(job, entry)
+    if has_untimed_reads(job):
+        return Answer("unclear", "Not known how long the job waits for data", "some of its reads cannot be timed")
     if job.measures(entry).lacks_records:
         return Answer("unclear", "Too much is missing to say whether the job waits for data")
     if (feeding := job.feeding(entry)) and not feeding.is_told:

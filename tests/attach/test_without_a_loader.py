@@ -4,6 +4,7 @@ import contextlib
 import json
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ import select
 print(os.getpid(), flush=True)
 while not any(select.select([sys.stdin], [], [], 0.001)):
     pass
+"""
+STARTS_A_HELPER_AND_A_JOB = """
+from subprocess import PIPE, Popen
+requests, answers = os.pipe(), os.pipe()
+helper = Popen([sys.executable, "child.py"], stdout=PIPE, pass_fds=(requests[0], answers[1]))
+other = Popen([sys.executable, "child.py"], stdin=PIPE, stdout=PIPE)
+print(int(helper.stdout.readline()), int(other.stdout.readline()), flush=True)
+threading.Event().wait()
 """
 AS_FUNCTIONS = """
     import copy, inspect, pickle, traceback
@@ -137,6 +146,15 @@ def test_a_job_is_listed_while_a_helper_that_it_feeds_is_at_work():
 
 
 @pytest.mark.slow
+def test_a_helper_that_answers_a_job_is_part_of_it_but_a_job_that_another_starts_is_not():
+    script("child.py", "print(os.getpid(), flush=True); threading.Event().wait()")
+    with started(sys.executable, script("train.py", STARTS_A_HELPER_AND_A_JOB)) as job:
+        helper, other = map(int, job.stdout.readline().split())
+        jobs = {each.process.pid: each.pids for each in find_jobs([job.pid, helper, other])}
+        assert jobs == {job.pid: {job.pid, helper}, other: {other}}
+
+
+@pytest.mark.slow
 def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
     lines = Path(script("loop.py", LOOP)).read_text().splitlines()
     number = lines.index("    batch = make(step)") + 1
@@ -156,7 +174,8 @@ def test_the_line_that_loads_is_named_and_what_is_offered_for_it_works():
             terminal.expect("Where the loop's time goes", f"loop.py:{number} loads", loop["watch"])
     lines[number - 1] = f"    {loop['watch']}"
     Path("loop.py").write_text("\n".join(lines))
-    cli("run", "--headless", "--json", "watched.json", "--", sys.executable, "loop.py", 40)
+    venv.create("without_dltui", symlinks=True)
+    cli("run", "--headless", "--json", "watched.json", "--", "without_dltui/bin/python", "loop.py", 40)
     watched = json.loads(Path("watched.json").read_text())
     [trial] = watched["trials"]
     assert "loop" not in watched and trial["loader"].startswith("train") and trial["calls"] > 0

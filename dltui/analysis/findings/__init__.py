@@ -15,7 +15,7 @@ from dltui.analysis.forecast import Forecasts
 from dltui.analysis.from_outside import state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
-from dltui.analysis.starvation import waits_for_a_rank
+from dltui.analysis.starvation import has_untimed_reads, waits_for_a_rank
 from dltui.model.units import percent, plural, seconds
 from dltui.protocol.events import DISPATCHED
 from dltui.session.reading import Entry
@@ -88,6 +88,17 @@ def _slowness(claims: Claims, forecasts: Forecasts, waits: list[Finding] | None)
     return _findings(held_up) + in_order_of_gain(own + of_others, _findings(claims.of(Harm.SLOWS_THE_STEP)))
 
 
+def _of_timed_calls(claims: Claims) -> list[Finding]:
+    """For a job that also reads where nothing is timed. Nothing is said of the time between this loader's calls."""
+    facts = claims.facts
+    grave = _findings(claims.of(Harm.STOPS_IT, Harm.SPOILS_THE_DATA, Harm.WILL_END_IT, Harm.LOSES_SAMPLES))
+    if facts.trial.waiting_since is None:
+        grave = [each for each in grave if each.cause != "stalled"]
+    if facts.has(Figure.WAIT) and not claims.is_healthy:
+        return grave + _waits(claims)
+    return grave
+
+
 def findings_of(
     entry: Entry, job: Job | None = None, forecasts: Forecasts | None = None, waits: list[Finding] | None = None
 ) -> list[Finding]:
@@ -105,6 +116,8 @@ def findings_of(
         return findings_of(first, facts.job, forecasts)
 
     claims = Claims(facts)
+    if has_untimed_reads(facts.job):
+        return _of_timed_calls(claims)
     stopped = claims.of(Harm.STOPS_IT)
     grave = stopped + claims.of(Harm.SPOILS_THE_DATA, Harm.WILL_END_IT, Harm.LOSES_SAMPLES)
     judges_speed = facts.has(Figure.WAIT) and not stopped
@@ -134,6 +147,8 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
     waits = facts.waits_in_words.capitalize()
     if facts.lacks_records:
         return "No verdict is given, as records are missing that could change it."
+    if has_untimed_reads(facts.job):
+        return "No verdict is given, as the job also reads data where its calls cannot be timed."
     if (feeding := facts.job.feeding(entry)) and not feeding.is_told:
         return f"{waits}, which may cost the training nothing. To tell, {HOW_TO_TELL}."
     if facts.has(Figure.CALLS) and (unexposed := trial.traits.get("unexposed")):

@@ -12,9 +12,10 @@ from typing import Any
 from dltui.frameworks.contract import Framework
 from dltui.frameworks.hooks import Hooks
 from dltui.frameworks.stages import Stages
+from dltui.frameworks.tfdata import replicas
 from dltui.frameworks.tfdata.pipeline import Pipeline
 from dltui.frameworks.tfdata.python_calls import PythonCalls
-from dltui.frameworks.tfdata.situation import is_eager, origin_here
+from dltui.frameworks.tfdata.situation import is_eager, is_tracing_a_stage, origin_here
 from dltui.frameworks.tfdata.spec import DATASETS, ITERATORS
 from dltui.frameworks.timed_loader import TimedLoader
 from dltui.probe.job.naming import Origin
@@ -26,8 +27,8 @@ from dltui.probe.safety.patching import Patches, transparent
 from dltui.probe.safety.source import SourceLine
 
 _IN_A_GRAPH = (
-    "A tf.data iterator is read inside a tf.function, where its calls cannot be timed. "
-    "Keras 3 reads it from Python with steps_per_execution=1."
+    "The job reads tf.data inside a tf.function, where its calls cannot be timed. "
+    "Pass that function a batch instead, as Keras 3 does with steps_per_execution=1."
 )
 
 
@@ -40,8 +41,7 @@ class TfDataHooks(Hooks):
         self._pipelines: weakref.WeakKeyDictionary[Any, Pipeline] = weakref.WeakKeyDictionary()
         self._python_calls = PythonCalls()
         self._fetched = threading.local()
-        self._newest: TimedLoader | None = None
-        """The loader that was opened last, until it is said to be read in a graph."""
+        self._reads_in_a_graph = self._has_replicas = False
 
     def install(self, module: str, patches: Patches) -> None:
         iterator, dataset = if_imported(ITERATORS, "OwnedIterator"), if_imported(DATASETS, "DatasetV2")
@@ -55,20 +55,76 @@ class TfDataHooks(Hooks):
         self._iterators += (iterator,)
         patches.wrap_if_there(dataset, "__iter__", self._iterate)
         patches.wrap_if_there(dataset, "__init__", self._make)
+        patches.wrap_if_there(dataset, "reduce", self._reduce)
+        patches.wrap_if_there(if_imported(ITERATORS, "IteratorSpec"), "_to_components", self._hand_to_graph)
         patches.wrap_if_there(functions, "__call__", self._python_calls.call)
+        self._watch_strategies(patches)
         stack_marks.background_loaders.add("tensorflow.python.data")
+
+    def _watch_strategies(self, patches: Patches) -> None:
+        iterator = if_imported(replicas.INPUTS, "DistributedIteratorBase")
+        if not patches.wrap_if_there(iterator, "__next__", self._next):
+            return
+        self._iterators += (iterator,)
+        patches.wrap_if_there(iterator, "get_next", self._next)
+        patches.wrap_if_there(iterator, "get_next_as_optional", self._next_optional)
+        for dataset in ("DistributedDataset", "DistributedDatasetsFromFunction"):
+            patches.wrap_if_there(if_imported(replicas.INPUTS, dataset), "__iter__", self._iterate)
+        spec = if_imported(replicas.INPUTS, "DistributedIteratorSpec")
+        patches.wrap_if_there(spec, "_to_components", self._hand_to_graph)
+
+    def timed(self, loader: Any, is_new: bool = False) -> TimedLoader | None:
+        """dltui may have come in the middle of a strategy's call, which then goes on to its other devices."""
+        is_unknown = not (self._thread.is_inside or self.registry.connection.lost or self._known(loader))
+        if is_unknown and replicas.is_reading_for_a_device():
+            return None
+        return super().timed(loader, is_new)
+
+    def count(self, batch: Any) -> int:
+        return replicas.count_on_all_devices(batch) if self._has_replicas else super().count(batch)
 
     def origin(self) -> Origin:
         return origin_here()
 
     def describe(self, loader: Any, stages: Stages) -> None:
-        self._newest = self._known(loader)
+        if self._reads_in_a_graph:
+            self._tell_of_graph()
+        if replicas.is_distributed(loader):
+            self._has_replicas, stages.unexposed = True, replicas.UNEXPOSED
+            return
         pipeline = self._pipelines[loader] = Pipeline(stages, self._python_calls)
         pipeline.describe(loader, self._made_at)
 
     def let_go(self) -> None:
         self._pipelines.clear()
-        self._newest = None
+        self._reads_in_a_graph = False
+
+    def _note_read_in_graph(self) -> None:
+        if not (self._reads_in_a_graph or is_tracing_a_stage()):
+            self._reads_in_a_graph = True
+            self._tell_of_graph()
+
+    def _tell_of_graph(self) -> None:
+        """The loaders that are timed then tell only a part of the job's waits."""
+        self.registry.connection.notice_once(_IN_A_GRAPH)
+        for each in self.registry.loaders:
+            each.reporter.tell_of(traits={"has_untimed_reads": True})
+
+    @transparent
+    def _reduce(self, original: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        """AutoGraph turns a loop over a dataset into this."""
+        if not is_eager():
+            self.registry.connection.guarded(self._note_read_in_graph)
+        return original(dataset, *args, **kwargs)
+
+    @transparent
+    def _hand_to_graph(self, original: Any, spec: Any, iterator: Any) -> Any:
+        """It runs at each call of a tf.function that takes an iterator, even one that was traced before dltui came."""
+        connection = self.registry.connection
+        # Once the session is lost, `timed` takes the hooks out.
+        if (connection.lost or not self._reads_in_a_graph) and is_eager() and self.timed(iterator):
+            connection.guarded(self._note_read_in_graph)
+        return original(spec, iterator)
 
     @transparent
     def _make(self, original: Any, dataset: Any, *args: Any, **kwargs: Any) -> None:
@@ -85,16 +141,16 @@ class TfDataHooks(Hooks):
         return self._open(original, dataset) if is_eager() else original(dataset)
 
     @transparent
-    def _next(self, original: Any, iterator: Any) -> Any:
-        return self.call(original, iterator) if self._prepare(iterator) else original(iterator)
+    def _next(self, original: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._prepare(iterator):
+            return self.call(original, iterator, *args, **kwargs)
+        return original(iterator, *args, **kwargs)
 
     def _prepare(self, iterator: Any) -> bool:
         """Returns whether this read gives a batch now."""
         guarded = self.registry.connection.guarded
         if not is_eager():
-            if timed := self._newest:
-                self._newest = None
-                guarded(partial(timed.reporter.notice, _IN_A_GRAPH))
+            guarded(self._note_read_in_graph)
             return False
         pipeline = self._pipelines.get(iterator)
         if pipeline and pipeline.is_due and not self.registry.connection.lost:

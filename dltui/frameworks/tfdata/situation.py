@@ -10,6 +10,7 @@ from dltui.probe.job.naming import Origin
 from dltui.probe.safety.frames import module_of, outward
 
 CONTEXT = "tensorflow.python.eager.context"
+_STAGE_FUNCTIONS = "tensorflow.python.data.ops.structured_function"
 _KERAS = ("keras.", "tf_keras.")
 _ROLES = {"fit": TRAINING, "evaluate": VALIDATION, "predict": "predict", "adapt": "adapt"}
 
@@ -17,6 +18,11 @@ _ROLES = {"fit": TRAINING, "evaluate": VALIDATION, "predict": "predict", "adapt"
 def is_eager() -> bool:
     """Otherwise a graph is being built, and a read only adds an operation to it."""
     return bool(sys.modules["tensorflow"].executing_eagerly())
+
+
+def is_tracing_a_stage() -> bool:
+    """Whether the graph is that of a dataset's own function, such as one that `map` was given."""
+    return any(module_of(frame) == _STAGE_FUNCTIONS for frame in outward(sys._getframe()))
 
 
 def origin_here() -> Origin:

@@ -19,7 +19,8 @@ class TfData(Framework):
     hooks = "dltui.frameworks.tfdata.hooks:TfDataHooks"
     trial_hooks = "dltui.frameworks.tfdata.trial:TfDataTrialHooks"
     catching = "dltui.frameworks.tfdata.catching:TfDataCatching"
-    entered_at = f"{ITERATORS}:OwnedIterator._flat_output_types"
+    # Keras's `get_next_as_optional` reads this field too, as does each call of a tf.function that takes the iterator.
+    entered_at = f"{ITERATORS}:OwnedIterator._element_spec"
     iterated_at = (f"{DATASETS}:DatasetV2.__iter__",)
     waits_in = (f"{ITERATORS}:_next_internal", f"{ITERATORS}:get_next_as_optional")
     loads_in = ("tensorflow.python.ops.script_ops:__call__",)
