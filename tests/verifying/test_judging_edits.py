@@ -390,3 +390,10 @@ def test_an_examination_holds_no_data_and_few_fields(examine):
     stored = json.dumps(examine(loader(batch_size=1, collate_fn=collate), batches=3))
     assert "Lovelace" not in stored and "19840321" not in stored
     assert "key100" not in stored and "other fields" in stored
+
+
+def test_other_workers_leave_random_fields_unclear_where_the_order_is_not_told(judge, monkeypatch):
+    monkeypatch.setattr(HeldDataLoader, "order", lambda *_: None)
+    verdict = judge(loader(Rows(noisy)), loader(Rows(noisy), num_workers=2))
+    [doubt] = verdict.doubts
+    assert (verdict.result, verdict.notes) == ("unclear", []) and "another order" in doubt

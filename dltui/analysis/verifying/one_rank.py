@@ -184,6 +184,8 @@ class RankComparison:
             # A new shuffle changes every field too, so in the first epoch only the fixed indices say which are random.
             may_differ = varying if number else self._random_fields()
             self._let_draws_pass(number, found, may_differ, change)
+            if not (self._has_orders or is_first_equal):
+                self._doubt_the_order(change)
         elif all(each.field in varying for each in found):
             self._verdict.doubts.append(
                 f"With {change} the loader draws other random numbers, and it cannot be read by index. "
@@ -193,6 +195,16 @@ class RankComparison:
             self._verdict.add(*(each for each in found if each.field not in varying))
         else:
             self._verdict.add(order_difference(f"with {change}, the batches hold other samples or values"))
+
+    def _doubt_the_order(self, change: str) -> None:
+        """Fixed indices vouch for the code, but not for which samples the other workers put into a batch."""
+        doubt = (
+            f"With {change} the batches hold other values, though on fixed indices they are the same. "
+            "The loader gives no indices, so other random numbers cannot be told from another order."
+        )
+        self._verdict.notes = []
+        if doubt not in self._verdict.doubts:
+            self._verdict.doubts.append(doubt)
 
     def _compare_stream(self, number: int) -> None:
         old, new = self._before["epochs"][number], self._after["epochs"][number]
