@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 MOST_WORKERS = 128
+MOST_GROWTH = 4  # Workers that wait for storage are advised to grow by at most this factor at once.
 HELPS = 0.04  # A smaller gain cannot be told from none.
 WORTH_A_SETTING = 0.15  # A setting that gains this much is advised ahead of a change of code.
 WORTH_A_CEILING = 0.25  # A ceiling is seldom half reached, so a lower one is not worth the user's attention.

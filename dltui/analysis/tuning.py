@@ -96,6 +96,23 @@ class OutOfTime(Exception):
 Steps = Generator[Proposal, Entry, Any]
 
 
+def can_be_tuned(entry: Entry) -> bool:
+    """Whether the tuner has a setting to try. Of a job's DataLoader it can at least work out the next run's."""
+    trial = entry.trial
+    if entry.node.mode != "run":
+        # torch's own threads are no setting of another framework's loader.
+        roles = _ROLES.keys() - ({"torch_threads"} if "loader" in trial.traits else set())
+        return any(name in trial.knobs for role in roles for name in _ROLES[role])
+    if not trial.is_probed:
+        return "loader" not in trial.traits
+    return trial.kind == "dataloader" or bool(trial.traits.get("changeable"))
+
+
+def _why_untunable(entry: Entry) -> str:
+    loader = entry.trial.traits.get("loader", "loader")
+    return f"dltui can change no setting of this {loader}. `dltui bench` names the argument to edit."
+
+
 def _within_limits(value: int, knob: Knob) -> int:
     if isinstance(value, bool):
         return value
@@ -174,6 +191,8 @@ class Search:
             self._held = ("workers", "persistent")
             said = [f"The workers were left alone: {obstacle['reason']}", obstacle["remedy"]]
             self._remarks["workers"] = " ".join(map(sentence, filter(None, said)))
+        if not (can_be_tuned(start.entry) or self._also):
+            self._remarks["untunable"] = _why_untunable(start.entry)
         batch_s = Evidence(start.entry).batch_s
         self._trial_s = min(max(self._trial_s, _WAVES_A_TRIAL * batch_s), self._budget_s / 8)
 

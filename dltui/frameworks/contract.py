@@ -80,6 +80,10 @@ class Framework:
 
     arguments: Mapping[str, str] = {}
     """How its user spells dltui's settings. Of those, `workers`, `prefetch` and `persistent` may change in a job."""
+    how_to_add_workers = ""
+    """Advice for a loader that is seen only from outside, so that none of its stages or settings is known."""
+    how_to_load_ahead = ""
+    """The same, where stacks show the training's own thread loading. `{n}` and backticks are as in a stage's advice."""
 
     def is_worker(self, process: Process) -> bool:
         return False

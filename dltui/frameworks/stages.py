@@ -41,7 +41,7 @@ class Stages:
         self.unexposed = ""
         """A sentence on what the library does not tell, for the Stages and Workers tabs."""
         self.instead_of_threads = ""
-        """A sentence on how this library loads in processes, for work that holds the GIL."""
+        """A sentence on how this library loads in processes, for work that holds the GIL. It is like `advice`."""
         self._pid: int | None = os.getpid()
         self._stages: dict[str, Stage] = {}
         self._queues: dict[str, QueueLevel] = {}
@@ -61,17 +61,22 @@ class Stages:
         *,
         setting: str = "",
         advice: str = "",
+        limits: Mapping[str, int] | None = None,
         runs_in: RunsIn = "python",
         function: Any = None,
     ) -> Stage:
         """The next stage, counting from the source. A name that is taken gets a number.
 
-        `setting` is the argument that gives it more threads. Where there is none, `advice` is a sentence on how to get
-        them. The first line of the user's `function` is named where no stack shows a better one.
+        `setting` is the argument that gives it more threads. `limits` has the value of each argument that bounds them,
+        if that is not just `threads`. Where raising those is not enough, `advice` is a sentence on how to get threads:
+        `{n}` stands for their number, and backticks mark what to type. The first line of the user's `function` is named
+        where no stack shows a better one.
         """
         names = (name, *(f"{name} {number}" for number in range(2, _MOST_STAGES + 2)))
         name = next((each for each in names if each not in self._stages), name)
         stage = Stage(self, name, threads, {"setting": setting, "advice": advice, "runs_in": runs_in})
+        if limits:
+            stage.facts["limits"] = {argument: int(value) for argument, value in limits.items()}
         stage.line = _first_line(function)
         if len(self._stages) < _MOST_STAGES:
             self._stages[name] = stage

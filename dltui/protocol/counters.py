@@ -120,9 +120,10 @@ CounterName = Literal[
     "seen.unpinned",  # those at which it showed what the consumer did, as no pin thread stood in between
     "seen.waiting",  # of these, where it waited for a batch
     "seen.ready",  # of these, where a batch lay ready
-    # py-spy's stacks of the consumer: all, and those within a loader.
+    # py-spy's stacks of the consumer: all, those within a loader, and those of these that load.
     "spied.stacks",
     "spied.waiting",
+    "spied.loading",
     # The LeRobot reader.
     "batches",
     "episodes",  # the different ones in each batch

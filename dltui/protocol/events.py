@@ -192,7 +192,9 @@ class StageFacts(TypedDict, total=False):
     setting: str
     """The argument that gives it more threads."""
     advice: str
-    """How to give it more, where no argument does."""
+    """How to give it more, where raising an argument is not enough. `Stages.add` gives its form."""
+    limits: dict[str, int]
+    """The arguments that each bound its threads, with their values. By default that is `setting`, at its threads."""
     queue_setting: str
     """The argument that sizes the queue behind it."""
     line: str
@@ -238,6 +240,9 @@ class LoaderTraits(TypedDict, total=False):
     """A sentence on what its framework does not tell."""
     instead_of_threads: str
     """A sentence on how its framework loads in processes."""
+    how_to_add_workers: str
+    how_to_load_ahead: str
+    """Both are its framework's advice for a loader that only stacks show."""
     obstacle_to_workers: ObstacleToWorkers
     world_size: int
     """How many ranks its job has, on all machines."""

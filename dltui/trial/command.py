@@ -41,6 +41,8 @@ _FOR_STATISTICS = re.compile(r"(?i)(^|_)(mean|std|stats|statistics|calibrate|cal
 def _with_epochs(catching: Catching, loader: Any, context: Context) -> Workload:
     """The script's loop would tell its sampler of each epoch."""
     workload = adopt(loader, context)
+    if catching.framework.name != "torch":  # Its class may be one of the library's insides, or dltui's own.
+        workload.detail = catching.framework.loader
     set_epoch = catching.epoch_setter(loader)
     if set_epoch is None:
         return workload

@@ -242,8 +242,8 @@ class KeyBar(Canvas):
             if playhead.playing:
                 hints.append(key_hint("- +", "speed"))
         elif snapshot.mode == "live":
-            hints += [key_hint("d", "dataset", "app.pick_dataset"), key_hint("t", "tune", "app.tune")]
-        elif snapshot.mode == "run" and snapshot.running:
+            hints.append(key_hint("d", "dataset", "app.pick_dataset"))
+        if not playhead and snapshot.can_change and focus and focus.can_be_tuned and not snapshot.shown_loop:
             hints.append(key_hint("t", "tune", "app.tune"))
         if focus and focus.row.estimate:
             hints.append(key_hint("w", "what if", "app.what_if"))

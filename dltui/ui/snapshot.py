@@ -89,6 +89,7 @@ class Focus:
     """In the words of the loader's framework."""
     unexposed: str = ""
     """What that framework does not tell."""
+    can_be_tuned: bool = True
     outlooks: Mapping[str, Mapping[Any, Prediction]] = field(default_factory=dict)
     """By setting, what other values would give. The first is the one most worth showing."""
     answer: Answer | None = None

@@ -14,6 +14,7 @@ from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.starvation import state_of_job
+from dltui.analysis.tuning import can_be_tuned
 from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
@@ -202,6 +203,7 @@ class SnapshotBuilder:
             flow=trial.flow,
             own_settings=trial.traits.get("settings", {}),
             unexposed=trial.traits.get("unexposed", ""),
+            can_be_tuned=can_be_tuned(entry),
             failures=tuple(trial.failures),
             slowest=tuple(trial.slowest),
             stacks=dict(trial.stacks),

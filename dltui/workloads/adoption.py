@@ -115,7 +115,10 @@ def _wrap(made: Any, context: Context) -> Workload:
         return _behind_a_loader(made, context)
     if isinstance(made, (str, bytes)) or not (isinstance(made, Iterable) or hasattr(made, "__getitem__")):
         raise UsageError(f"expected a Dataset, a DataLoader or an iterable, but got {type(made).__name__}")
-    return Workload(made, type(made).__name__)
+    name = type(made).__name__
+    if name == "DataLoader":  # It is another library's, such as Grain's.
+        name = f"{type(made).__module__.partition('.')[0]}.{name}"
+    return Workload(made, name)
 
 
 def _behind_a_loader(made: Any, context: Context) -> Workload:

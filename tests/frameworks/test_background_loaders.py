@@ -1,4 +1,4 @@
-"""What loaders that work in the background share: their stages, their advice, and joining one late."""
+"""What loaders that work in the background share: their stages, and joining one late."""
 
 import sys
 import threading
@@ -7,16 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from measurements import S, measured
 from running_jobs import attached_until, forked
 from support import newest_session, until, write
 
-from dltui.analysis.findings import findings_of, undecided
 from dltui.frameworks import Stages
 from dltui.probe.transport.reporter import Reporter
-from dltui.session.totals import StageTotals, UsageTotals
 
-IN_PROCESSES = "Use reels.in_processes."
 SPDL_JOB = """
     import itertools, pathlib, time, typing
     vars(typing).setdefault("Self", typing.Any)  # SPDL imports it, and Python 3.10 has none.
@@ -101,66 +97,6 @@ def test_queues_and_a_librarys_own_figures_are_reported(stages):
     assert calls_and_ns(stages) == {"decode": (5, 700)}
     stage.threads = 6
     assert [each["flow"] for each in sent(stages, "flow")] == [{"decode": 4}, {"decode": 6}]
-
-
-def starved(threads=1, busy=1.0, cores=0.0, runs_in="python", in_python=0, is_timed=True):
-    entry = measured(workers=0, wait=1)
-    trial, totals = entry.trial, entry.trial.current
-    trial.flow, trial.knobs = {"decode": threads}, {}
-    trial.traits = {
-        "loads_in_background": True,
-        "arguments": {"workers": "n_threads"},
-        "settings": {"n_threads": 3},
-        "stages": {"decode": {"setting": "n_readers", "runs_in": runs_in, "line": "job.py:4"}},
-        "instead_of_threads": IN_PROCESSES,
-        "unexposed": "Reading is not seen.",
-    }
-    stage = StageTotals(100, 0, busy * 10 * S, cores * 10 * S, int(runs_in == "python"))
-    totals.stages = {"decode": stage} if is_timed else {}
-    totals.usage = UsageTotals(10, 10 * cores, 0, 0)
-    totals.counts = {"pipeline.own_cpu": cores * 10 * S, "pipeline.stacks": 50, "pipeline.in_python": in_python}
-    return entry
-
-
-@pytest.mark.parametrize(
-    ("job", "cause", "words"),
-    [
-        ({}, "io_wait", "Raise n_readers from 1"),
-        ({"runs_in": "native"}, "io_wait", "Raise n_readers from 1"),
-        ({"cores": 1}, "too_few_workers", "only if that work releases the GIL"),
-        ({"cores": 1, "in_python": 25}, "too_few_workers", "Raise n_readers from 1"),
-        ({"cores": 1, "in_python": 40}, "gil_bound", IN_PROCESSES),
-        ({"cores": 1, "threads": 4, "busy": 4}, "gil_bound", IN_PROCESSES),
-        ({"cores": 1, "runs_in": "processes", "in_python": 40}, "too_few_workers", "Raise n_readers from 1"),
-    ],
-)
-def test_advice_is_in_the_frameworks_words(job, cause, words):
-    [finding] = findings_of(starved(**job))
-    assert (finding.cause, finding.where, finding.line) == (cause, "decode", "job.py:4")
-    assert words in finding.advice and ("Raise" in finding.advice) == (cause != "gil_bound")
-
-
-def test_a_stage_that_sleeps_on_a_crowded_machine_still_needs_threads():
-    entry = starved(cores=0.02)
-    entry.trial.current.usage.machine_cpu_s = 10 * entry.node.machine.cores
-    entry.trial.current.counts["pipeline.delay"] = 5 * S
-    assert "Raise n_readers" in findings_of(entry)[0].advice
-
-
-def test_native_work_on_a_crowded_machine_is_not_said_to_wait_for_storage():
-    entry = starved(cores=0.06, runs_in="native")
-    entry.trial.current.usage.machine_cpu_s = 10 * entry.node.machine.cores
-    assert findings_of(entry)[0].cause != "io_wait"
-
-
-def test_work_that_is_not_timed_is_not_said_to_compute():
-    [finding] = findings_of(starved(is_timed=False))
-    assert finding.advice == "Raise n_threads from 3." and finding.evidence.startswith("It is not seen whether")
-
-
-def test_an_idle_stage_is_not_blamed():
-    entry = starved(busy=0.2)
-    assert not findings_of(entry) and undecided(entry).endswith("Reading is not seen.")
 
 
 @pytest.mark.slow

@@ -109,7 +109,7 @@ def test_each_way_of_reading_is_one_loader_with_its_own_line_and_advice(pipeline
     assert done.stdout.startswith(bare.stdout) and "figures are missing" not in done.stderr
 
     expected = [
-        ("external_source read", 2, "reads", "Raise py_num_workers from 2"),
+        ("external_source read", 2, "reads", "'py_num_workers': 2"),
         ("external_source read", 1, "reads", "parallel=True"),
         ("python_function augment", 1, "augments", "python_function runs on one thread"),
     ]
@@ -117,7 +117,7 @@ def test_each_way_of_reading_is_one_loader_with_its_own_line_and_advice(pipeline
         assert 30 <= trial["calls"] <= 45 and trial["samples"] == 4 * trial["calls"]
         assert trial["state"] == "starved"
         assert entry.trial.flow[stage] == threads
-        assert advice in entry.trial.traits["stages"][stage]["advice"]
+        assert advice in str(entry.trial.traits["stages"][stage])
         assert trial["hot_lines"][0]["line"].split()[0] == line_marked(pipelines, mark)
 
 

@@ -62,7 +62,7 @@ def test_each_shape_is_one_loader_with_its_stages_and_keeps_its_batches_and_stat
     ]
     assert all(trial["samples"] == 4 * trial["calls"] > 0 for trial in trials)
     assert entries[1].trial.traits["stages"]["map Decode"]["advice"].count("worker_count") == 1
-    assert entries[4].trial.traits["stages"]["map decode"]["advice"] == "Raise num_workers from 1."
+    assert entries[4].trial.traits["stages"]["map decode"]["limits"] == {"num_workers": 1}
     assert "map decode" in [stage["name"] for stage in trials[4]["stages"] if stage["calls"]]
     assert "not built as dltui expects" in entries[6].trial.traits["unexposed"]
 

@@ -54,7 +54,9 @@ def test_a_starved_and_a_sound_job_are_told_apart_and_unharmed(framework):
     assert trial["queues"] or entry.trial.traits["unexposed"]
     found = findings_of(entry)
     assert found[0].line in lines_at_fault(framework)
-    assert OWN_WORDS[framework] in found[0].advice
+    assert OWN_WORDS[framework] in found[0].advice and "{n}" not in found[0].advice
+    # Where other processes starve the test of cores, a stage may already have threads for them all.
+    assert found[0].cause == "cpu_saturated" or re.search(rf"{OWN_WORDS[framework]}=\d", found[0].setting)
     assert found[0].confirmation.line().count("dltui verify --") == 1
     assert not re.search(DATALOADER_WORDS, " ".join(each.evidence + each.advice for each in found))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from dltui.analysis.advice import advised_workers, most_useful_workers
+from dltui.analysis.advice import MOST_GROWTH, advised_workers, most_useful_workers
+from dltui.analysis.findings.cause import Advice
 from dltui.analysis.findings.evidence import Evidence
-from dltui.analysis.findings.own_words import is_described, more_threads, shares_the_gil
+from dltui.analysis.findings.own_words import instead_of_threads, is_described, more_threads, shares_the_gil
 from dltui.analysis.forecast import Change
 from dltui.analysis.stages import HARDLY_WAITS, are_mostly_idle, bottleneck, stages_of
 
@@ -19,8 +20,6 @@ _FAR_PAST = 3
 _PAST_IF_DELAYED = 1.9
 # Threads that keep about one core busy between them are taking turns with the GIL.
 _ONE_CORE = (0.7, 1.25)
-# Workers that wait for storage are advised to grow by at most this factor at once.
-_MOST_GROWTH = 4
 # Python gives up the GIL between operations only when it is made to, so a stack that stands there was holding it.
 # With a smaller share of such stacks, threads can still gain much.
 _MOSTLY_IN_PYTHON = 0.7
@@ -39,7 +38,9 @@ class Shortage:
 
 
 def shortage(facts: Evidence) -> Shortage:
-    if facts.trial.flow or is_described(facts):
+    if is_described(facts):
+        return _of_described_stages(facts)
+    if facts.trial.flow:
         return _of_a_pipeline(facts)
     if not facts.wall or facts.worker_load < MOSTLY_IDLE:
         return Shortage(None)
@@ -85,45 +86,71 @@ def _mostly_waits_for_storage(facts: Evidence) -> bool:
     return blocked >= 0.5 * max(facts.working - collating, 1)
 
 
+class _Flow:
+    """The measurements of a pipeline's stages."""
+
+    def __init__(self, facts: Evidence) -> None:
+        self._facts = facts
+        self.stages = {stage.name: stage for stage in stages_of(facts.trial, facts.totals)}
+        self.busy_threads = {name: stage.busy_threads for name, stage in self.stages.items()}
+        self.bottleneck = bottleneck(facts.trial.flow, self.busy_threads, facts.wait)
+        self.all_busy = sum(each.busy_threads or 0 for each in self.stages.values() if each.totals.cpu_slices)
+        delay_ns = facts.totals.count("pipeline.delay")
+        self.delayed = delay_ns / max(facts.totals.count("pipeline.own_cpu"), 1)
+        """How long its threads wait for a core, for each unit of time on one."""
+        self.running_ns = max(0.1 * facts.totals.ns, facts.totals.ns - facts.between_epochs_ns, 1)
+        self.cores_wanted = (facts.cpu * facts.totals.ns + delay_ns) / self.running_ns
+
+    def shortage_of(self, name: str, computing: float, needs_a_core: bool, cores_in_python: float) -> Shortage:
+        facts, blocked = self._facts, 1 - computing
+        threads, busy = facts.trial.flow[name], self.busy_threads[name] or 0
+        if self.cores_wanted >= 0.85 * facts.cores or (needs_a_core and not _has_free_cores(facts)):
+            return Shortage("cores", name, self.all_busy * facts.pool.ranks, blocked)
+        if (self.all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, cores_in_python):
+            return Shortage("the GIL", name, max(self.all_busy, threads))
+        if computing < 0.5:
+            return Shortage("storage", name, blocked_share=blocked)
+        if shares_the_gil(facts, name) and _holds_the_gil(facts):
+            return Shortage("the GIL", name, threads)
+        return Shortage("workers", name, blocked_share=blocked)
+
+
 def _of_a_pipeline(facts: Evidence) -> Shortage:
-    stages = {stage.name: stage for stage in stages_of(facts.trial, facts.totals)}
-    busy_threads = {name: stage.busy_threads for name, stage in stages.items()}
-    name = bottleneck(facts.trial.flow, busy_threads, facts.wait)
-    if name is None:
+    """Its framework has told only each stage's threads, so all of the job's CPU time counts as theirs."""
+    flow = _Flow(facts)
+    if (name := flow.bottleneck) is None:
+        return Shortage(None)
+    stage = flow.stages[name]
+    # Time spent waiting for a core counts as computing. Otherwise it would look like waiting for storage.
+    computing = (1 + flow.delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
+    short = flow.shortage_of(name, computing, needs_a_core=computing > 0.15, cores_in_python=flow.cores_wanted)
+    is_idle = facts.trial.flow[name] == 1 and (stage.busy_threads or 0) < 0.25
+    is_of_all_stages = short.of == "cores" or (short.of == "the GIL" and short.threads > 1)
+    return Shortage(None) if is_idle and not is_of_all_stages else short
+
+
+def _of_described_stages(facts: Evidence) -> Shortage:
+    """Its framework has told where each stage runs, and may have work that no stage shows."""
+    flow = _Flow(facts)
+    if (name := flow.bottleneck) is None:
         return _of_unseen_work(facts)
-    if is_described(facts) and are_mostly_idle(facts.trial.flow, busy_threads):
+    if are_mostly_idle(facts.trial.flow, flow.busy_threads):
         return Shortage("cores" if facts.cpu >= 0.85 * facts.cores else None)
-    stage, threads = stages[name], facts.trial.flow[name]
+    stage = flow.stages[name]
     if not (stage.totals.cpu_slices or shares_the_gil(facts, name)):
         return _of_unseen_work(facts, name, stage.busy_threads or 0)
-    # Time spent waiting for a core counts as computing. Otherwise it would look like waiting for storage.
-    delay_ns = facts.totals.count("pipeline.delay")
-    delayed = delay_ns / max(facts.totals.count("pipeline.own_cpu"), 1)
-    computing = (1 + delayed) * stage.totals.cpu_ns / max(stage.totals.wall_ns, 1)
-    needs_a_core = computing > 0.15
-    if is_described(facts):  # On a crowded machine, even a thread that only sleeps waits for a core each time it wakes.
-        cpu_ns = stage.totals.cpu_ns
-        computing = cpu_ns / max(stage.totals.wall_ns - delayed * cpu_ns, cpu_ns, 1)
-        needs_a_core = computing >= 0.5
-    busy = stage.busy_threads or 0
-    all_busy = sum(each.busy_threads or 0 for each in stages.values() if each.totals.cpu_slices)
-    running_ns = max(0.1 * facts.totals.ns, facts.totals.ns - facts.between_epochs_ns)
-    cores_wanted = (facts.cpu * facts.totals.ns + delay_ns) / running_ns
-    if cores_wanted >= 0.85 * facts.cores or (facts.pool.free < 0.08 * facts.pool.cores and needs_a_core):
-        return Shortage("cores", name, all_busy * facts.pool.ranks)
-    in_python = cores_wanted
-    if is_described(facts):  # The step and the library's native threads take cores too, and no GIL.
-        own = (each.totals.cpu_ns for each in stages.values() if shares_the_gil(facts, each.name))
-        in_python = (1 + delayed) * sum(own) / running_ns if shares_the_gil(facts, name) else 0
-    if (all_busy >= 1.7 or busy > 1.1) and _is_held_to_one_core(facts, in_python):
-        return Shortage("the GIL", name, max(all_busy, threads))
-    if threads == 1 and busy < 0.25 and not is_described(facts):
-        return Shortage(None)
-    if computing >= 0.5 and shares_the_gil(facts, name) and _holds_the_gil(facts):
-        return Shortage("the GIL", name, threads)
-    if computing < 0.5:
-        return Shortage("storage", name, blocked_share=1 - computing)
-    return Shortage("workers", name, blocked_share=1 - computing)
+    # On a crowded machine, even a thread that only sleeps waits for a core each time it wakes.
+    cpu_ns = stage.totals.cpu_ns
+    computing = cpu_ns / max(stage.totals.wall_ns - flow.delayed * cpu_ns, cpu_ns, 1)
+    in_python = 0.0
+    if shares_the_gil(facts, name):  # The step and the library's native threads take cores too, and no GIL.
+        own_ns = sum(each.totals.cpu_ns for each in flow.stages.values() if shares_the_gil(facts, each.name))
+        in_python = (1 + flow.delayed) * own_ns / flow.running_ns
+    return flow.shortage_of(name, computing, needs_a_core=computing >= 0.5, cores_in_python=in_python)
+
+
+def _has_free_cores(facts: Evidence) -> bool:
+    return facts.pool.free >= 0.08 * facts.pool.cores
 
 
 def _holds_the_gil(facts: Evidence) -> bool:
@@ -133,12 +160,12 @@ def _holds_the_gil(facts: Evidence) -> bool:
 
 def _of_unseen_work(facts: Evidence, stage: str = "", busy: float = 0) -> Shortage:
     """The work's own CPU time is unknown, so only that of the whole job can tell. `busy` threads are in the stage."""
-    if not is_described(facts) or facts.wait < HARDLY_WAITS:
+    if facts.wait < HARDLY_WAITS:
         return Shortage(None)
     if facts.cpu >= 0.85 * facts.cores:
         return Shortage("cores", stage)
     # Where other processes fill the cores, work that waits for one would look as if it waited for storage.
-    if facts.cpu < 0.5 * busy and not facts.saturated and facts.pool.free >= 0.08 * facts.pool.cores:
+    if facts.cpu < 0.5 * busy and not facts.saturated and _has_free_cores(facts):
         return Shortage("storage", stage, blocked_share=1 - facts.cpu / busy)
     return Shortage("workers", stage, is_unseen=True)
 
@@ -166,11 +193,14 @@ def _cores_of_the_loading(facts: Evidence) -> float:
     return facts.all_cpu / max(facts.totals.span_ns, 1)
 
 
-def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
+def _more_cores(facts: Evidence) -> float:
+    return max(facts.free_cores, facts.cores_to_win / facts.pool.ranks)
+
+
+def wanted_workers(facts: Evidence, most_growth: float = MOST_GROWTH) -> int:
     """The number of workers that is predicted to help, or, where nothing is predicted, that would keep up."""
     computing = min(1.0, facts.all_cpu / facts.working)
-    more_cores = max(facts.free_cores, facts.cores_to_win / facts.pool.ranks)
-    cores = _cores_of_the_loading(facts) + more_cores
+    cores = _cores_of_the_loading(facts) + _more_cores(facts)
     most = most_useful_workers(facts.workers, computing, cores, most_growth)
     if facts.totals.wait_share is None:  # The wait is unknown, so only the cores set a bound.
         return max(facts.workers + 1, most)
@@ -178,24 +208,36 @@ def wanted_workers(facts: Evidence, most_growth: float = _MOST_GROWTH) -> int:
     return facts.crowding.limit(wanted) if computing > 0.5 else wanted
 
 
-def more_workers(facts: Evidence, short: Shortage) -> tuple[str, Change | None]:
-    """Advice on how to get more workers or threads, and the change that it makes."""
+def more_workers(facts: Evidence, short: Shortage) -> Advice:
+    """How to get more workers or threads."""
     knobs = facts.trial.knobs
     if is_described(facts):
-        return more_threads(facts, short.stage, computes=short.of == "workers"), None
+        return more_threads(facts, short.stage, 1 - short.blocked_share, _more_cores(facts))
     if short.stage:
         now = facts.trial.flow[short.stage]
-        return f"Raise the concurrency of {short.stage} from {now}, and num_threads with it.", None
+        return Advice(f"Raise the concurrency of {short.stage} from {now}, and num_threads with it.")
     if not knobs.keys() & {"workers", "num_workers"}:
         if "threads" in knobs:
-            return f"Raise threads from {knobs['threads']}.", None
+            return Advice(f"Raise threads from {knobs['threads']}.")
         if short.of == "storage":
-            return "Load ahead on several threads.", None
+            return Advice("Load ahead on several threads.")
         if "loader" in facts.trial.traits:
-            return "Load ahead on several processes.", None
-        return "Load ahead on several processes, as a DataLoader's workers do.", None
+            return Advice("Load ahead on several processes.")
+        return Advice("Load ahead on several processes, as a DataLoader's workers do.")
     workers = wanted_workers(facts)
-    advice = facts.how_to_set("workers", workers)
+    words = facts.how_to_set("workers", workers)
     if facts.trial.traits.get("iterable") and facts.workers < 2 <= workers:
-        advice += " The dataset must shard itself by get_worker_info(), or each worker gives every sample."
-    return advice, Change(workers=workers)
+        words += " The dataset must shard itself by get_worker_info(), or each worker gives every sample."
+    return Advice(words, Change(workers=workers))
+
+
+def threads_for_crowded_cores(facts: Evidence, short: Shortage) -> Advice | None:
+    """How a stage could use this rank's cores, which other processes now fill. None if it has threads for them all."""
+    if not (short.stage and is_described(facts)):
+        return None
+    if shares_the_gil(facts, short.stage) and _holds_the_gil(facts):
+        advice = instead_of_threads(facts)
+        return replace(advice, words=f"{short.stage} holds the GIL. {advice.words}")
+    computing = 1 - short.blocked_share
+    unused = min(facts.cores, facts.pool.cores / facts.pool.ranks) - facts.trial.flow[short.stage] * computing
+    return more_threads(facts, short.stage, computing, unused) if unused >= 0.5 else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from dltui.analysis.findings.charts import ChartMaker
@@ -45,6 +45,18 @@ class Harm(Enum):
 
 
 @dataclass(frozen=True)
+class Advice:
+    """`cure` and `setting` are as in a claim."""
+
+    words: str
+    cure: Change | None = None
+    setting: str | None = None
+
+    def followed_by(self, sentence: str) -> Advice:
+        return replace(self, words=f"{self.words} {sentence}")
+
+
+@dataclass(frozen=True)
 class Claim:
     """What a rule has found, in words."""
 
@@ -79,6 +91,8 @@ class Claim:
     """A setting that the advice also names. It is offered if it is predicted to help."""
     confirm: Confirm | None = None
     """If it is not the cause's usual one."""
+    setting: str | None = None
+    """What to type, where the advice is a framework's own argument and so has no `cure`."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ class Found:
             gain_basis=basis,
             path=facts.trial.paths.get(claim.line or ""),
             change=claim.cure if gain.basis == "modelled" else None,
+            setting=claim.setting,
             trial=facts.entry.number,
             confirmation=confirmation_of(confirm, facts.entry, facts.job),
         )
@@ -89,6 +90,8 @@ class Found:
 
     @property
     def is_a_setting(self) -> bool:
+        if self.claim.setting:
+            return True
         return self._change is not None and self._change is not self.claim.stopgap
 
     @property

@@ -199,6 +199,8 @@ class AttachedRank:
         reading.setup["sites"] = {
             name: line for name, line in reading.setup["sites"].items() if name not in ingest.trial.sites
         }
+        if reading.setup["traits"].items() <= ingest.trial.traits.items():
+            reading.setup["traits"] = {}
         ingest.record_setup(reading.setup)
         if counts or reading.stacks:
             work = {"stages": [], "counts": dict(counts), "stacks": dict(reading.stacks)}

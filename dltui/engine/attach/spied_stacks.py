@@ -24,7 +24,7 @@ from dltui.model.stack_samples import LOADING, SAMPLER
 from dltui.probe.measure.stack_reading import Frame, sample_of
 from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.source import SourceLine, mounts_of
-from dltui.protocol.events import Setup, SiteName
+from dltui.protocol.events import LoaderTraits, Setup, SiteName
 from dltui.protocol.records import SourceView
 
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)/(.*)\.py")
@@ -99,6 +99,17 @@ def _in_background(frames: list[Frame]) -> list[Frame]:
     return list(dropwhile(lambda frame: not frame.is_users and frame.module.partition(".")[0] in passing_on, fetch))
 
 
+def _words_of(framework: Framework) -> LoaderTraits:
+    """A trial that has none is taken to be a DataLoader's."""
+    if framework.name == "torch":
+        return {}
+    traits: LoaderTraits = {"loader": framework.loader, "arguments": dict(framework.arguments)}
+    if framework.how_to_add_workers:
+        traits["how_to_add_workers"] = framework.how_to_add_workers
+        traits["how_to_load_ahead"] = framework.how_to_load_ahead
+    return traits
+
+
 class _Thread(NamedTuple):
     id: str
     is_main: bool
@@ -118,8 +129,8 @@ class StackReader:
         self.has_seen_a_loader = False
         self.has_seen_loading = False
         """Whether the rank's own process has been seen to load."""
-        self._framework: Framework | None = None
-        """That of the loader for which it has been seen to wait."""
+        self._waits: Counter[Framework] = Counter()
+        """How often it has been seen to wait for each framework's loaders."""
         self._script = ""
         self._consumers: set[_Thread] = set()
         self._view: SourceView = {
@@ -169,8 +180,6 @@ class StackReader:
         if called := _in_background(frames):
             self._add(reading, called, LOADING, count)
             reading.setup["traits"]["loads_in_background"] = True
-            if self._framework:
-                reading.setup["traits"]["arguments"] = dict(self._framework.arguments)
 
     def of_helper(self, stacks: Counter[Stack]) -> Reading:
         """Of a process that the rank has started, which only its stacks can show to be a worker."""
@@ -208,6 +217,8 @@ class StackReader:
                 reading.counts = counts
         for frames, count in background:
             self._add_background(reading, frames, count)
+        for framework, _ in self._waits.most_common(1):
+            reading.setup["traits"].update(_words_of(framework))
         self.has_seen_loading = self.has_seen_loading or any(key.startswith(LOADING) for key in reading.stacks)
         return reading
 
@@ -218,7 +229,10 @@ class StackReader:
             if (at := _loader_at(frames)) is None:
                 continue
             counts["spied.waiting"] += count
-            self._framework = _framework_at(frames[at])
+            if framework := _framework_at(frames[at]):
+                self._waits[framework] += count
+            if _in_fetch(frames):
+                counts["spied.loading"] += count
             self._script = self._script or next((each.line.file for each in frames if each.is_users), "")
             caller = next((each.line for each in reversed(frames[:at]) if each.is_users), None)
             self._note_line(reading, caller, "iterated")

@@ -103,7 +103,7 @@ class Retuner:
             edit = f"edit {', '.join(settings)} in the script" if settings else "edit the script"
             raise UsageError(f"the job's {other.traits['loader']} cannot be changed while it runs: {edit}, and restart")
         if not trials:
-            raise UsageError("the job is not using a DataLoader yet")
+            raise UsageError("the job is not using a loader that can be changed yet")
         matching = [each for each in trials if each.loader == wanted]
         if not matching:
             matching = [each for each in trials if (wanted or "") in each.loader]

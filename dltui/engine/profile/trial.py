@@ -265,7 +265,7 @@ class TrialRun:
             return _stopped_by_guard(ending)
         status = ending.get("status")
         self._engine.output.flush(final=True)
-        error = f"the command ended with status {status} before it iterated a training DataLoader"
+        error = f"the command ended with status {status} before it iterated a training loader"
         if status:
             error += self._last_words()
         if status == 0:

@@ -48,3 +48,11 @@ class Dali(Framework):
         "workers": "num_threads",
         "prefetch": "prefetch_queue_depth",
     }
+    how_to_add_workers = (
+        "Raise py_num_workers if an external_source with parallel=True does the work, or num_threads if DALI's "
+        "operators do. A python_function gains from neither, so move its work into such a source."
+    )
+    how_to_load_ahead = (
+        "Give external_source `parallel=True`, and the pipeline `py_num_workers={n}`. "
+        "Workers can share only a function that takes a SampleInfo and returns one sample, with batch=False."
+    )

@@ -10,7 +10,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from dltui.frameworks.dali import threads
-from dltui.frameworks.dali.advice import advice_for, setting_for
+from dltui.frameworks.dali.advice import IN_PROCESSES, advice_for, limits_of
 from dltui.frameworks.dali.calls import is_built, pipelines_of
 from dltui.frameworks.dali.graph import FUNCTION, SETUP, SOURCE, Callback, callbacks_of
 from dltui.frameworks.dali.spec import (
@@ -90,7 +90,7 @@ class PipelineTiming:
         if not is_built(first):  # Its graph may not exist yet.
             return
         stages.unexposed = _UNEXPOSED
-        stages.instead_of_threads = "Load in an external_source with parallel=True, and raise py_num_workers."
+        stages.instead_of_threads = IN_PROCESSES
         depth = first.prefetch_queue_depth  # It is a dict where the CPU and the GPU have a queue each.
         stages.settings = {
             "num_threads": first.num_threads,
@@ -107,11 +107,13 @@ class PipelineTiming:
         signposts = [self._seen.get(each, _Seen()).signpost for each in pipelines]
         is_only_awaited = first.is_parallel and not all(signposts)
         is_in_the_call = first.operator != FUNCTION and (is_only_awaited or not first.is_parallel)
+        limits = limits_of(first, pipelines[0])
         stage = stages.add(
             f"wait for {first.name}" if is_only_awaited else first.name,
             1 if is_in_the_call else first.workers(pipelines[0]) * len(pipelines),
-            setting=setting_for(first),
-            advice=advice_for(first, pipelines[0].py_num_workers),
+            setting="py_num_workers" if limits else "",
+            advice="" if limits else advice_for(first),
+            limits=limits,
             runs_in="processes" if first.is_parallel else "python",
         )
         stage.line = first.line
@@ -130,8 +132,8 @@ class PipelineTiming:
         if len(pool) != count or not threads.can_be_timed(pool):
             stages.unexposed += _NO_POOL
             return
-        advice = f"Raise num_threads from {pipelines[0].num_threads}."
-        stage = stages.add("CPU operators", count, setting="num_threads", advice=advice, runs_in="native")
+        limits = {"num_threads": pipelines[0].num_threads}
+        stage = stages.add("CPU operators", count, setting="num_threads", limits=limits, runs_in="native")
         stage.line = self._seen.get(pipelines[0], _Seen()).made_at
         stages.poll(threads.PoolClock(stages.reporter, stage, pool, pipelines[0]).read)
 

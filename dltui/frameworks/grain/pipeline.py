@@ -29,11 +29,14 @@ from dltui.probe.transport.reporter import Reporter
 
 _OWN = "own dataset"
 _MOST_NODES = 2000
-_MP_PREFETCH = "end the pipeline with .mp_prefetch(grain.MultiprocessingOptions(num_workers=N))"
+_MP_PREFETCH = "end the pipeline with `.mp_prefetch(grain.MultiprocessingOptions(num_workers={n}))`"
 _IN_PROCESSES = f"To load in processes, {_MP_PREFETCH}."
 _IN_ONE_THREAD = (
     f"It runs in one thread. Move it ahead of to_iter_dataset(), where num_threads run it, or {_MP_PREFETCH}."
 )
+_WITHOUT_A_POOL = "Read it with `grain.ReadOptions(num_threads={n}, prefetch_buffer_size={n})`."
+_WITHOUT_WORKERS = "Give the grain.DataLoader `worker_count={n}`, so that processes load."
+_AFTER_THE_WORKERS = "Move it ahead of mp_prefetch, so that the worker processes run it."
 _UNSEEN_WORKERS = "The stages in its worker processes are not timed, and their lines are not seen."
 _UNSEEN_THREADS = "This release of Grain is not built as dltui expects, so what its threads read is not timed."
 _UNSEEN_OWN = "An iterator class of the job's own is not timed where a prefetch thread calls it directly."
@@ -49,14 +52,9 @@ class _Place:
     threads: int = 1
     setting: str = ""
     advice: str = _IN_ONE_THREAD
+    limits: dict[str, int] | None = None
     is_in_workers: bool = False
     reads: Reads | None = None
-
-
-def _more_threads(threads: int, size: int) -> str:
-    if not (threads and size):
-        return "Give it grain.ReadOptions with num_threads and prefetch_buffer_size above 0."
-    return f"Raise num_threads from {threads}, and keep prefetch_buffer_size, now {size}, at least as large."
 
 
 def _ready_futures(iterator: Any, capacity: int) -> tuple[int, int]:
@@ -101,8 +99,7 @@ class Pipeline:
         if type(iterator).__module__ == DATA_LOADERS:
             self._workers_setting = "worker_count"
             self._stages.settings["worker_count"] = 0
-            advice = self._stages.instead_of_threads = "Give the DataLoader a worker_count, so that processes load."
-            place = _Place(advice=advice)
+            place, self._stages.instead_of_threads = _Place(advice=_WITHOUT_WORKERS), _WITHOUT_WORKERS
         try:
             self._visit(iterator, place)
         finally:
@@ -157,6 +154,7 @@ class Pipeline:
                 place.threads,
                 setting=place.setting,
                 advice=place.advice,
+                limits=place.limits,
                 runs_in="processes" if place.is_in_workers else "python",
                 function=function,
             )
@@ -172,11 +170,13 @@ class Pipeline:
     def _pool(self, node: Any, place: _Place) -> bool:
         given = vars(node)["_read_options"]
         threads, size = int(given.num_threads), int(given.prefetch_buffer_size)
-        self._stages.settings |= {"num_threads": threads, "prefetch_buffer_size": size}
+        limits = {"num_threads": threads, "prefetch_buffer_size": size}
+        self._stages.settings |= limits
         reads, has_pool = Reads(), threads > 0 and size > 0
         inner = replace(place, reads=reads, threads=place.threads * max(1, min(threads, size)))
         if not place.is_in_workers:
-            inner = replace(inner, setting="num_threads", advice=_more_threads(threads, size))
+            advice = "" if has_pool else _WITHOUT_A_POOL
+            inner = replace(inner, setting="num_threads", advice=advice, limits=limits)
         has_own = self._visit_inputs(node, inner)
         if not has_pool:
             self._route(node, partial(with_in_thread, "reads", reads, pass_on))
@@ -203,8 +203,10 @@ class Pipeline:
         cycle = self._stages.settings["cycle_length"] = int(vars(node)["_cycle_length"])
         inner = replace(place, threads=place.threads * cycle, setting=place.setting or "cycle_length")
         if not place.is_in_workers:
-            advice = f"Raise cycle_length from {cycle}, which changes the order, or {_MP_PREFETCH}."
-            inner = replace(inner, advice=advice)
+            advice = (
+                "Give the interleave `cycle_length={n}`, which changes the order, or load in processes by mp_prefetch."
+            )
+            inner = replace(inner, advice=advice, limits={"cycle_length": cycle})
         for each in filter(None, attributes(node).get("_iterators_in_use", ())):
             self._visit(each, inner)
         self._route(node, partial(with_in_thread, "adopt", partial(self.adopt, place=inner), self._waiting.wait))
@@ -228,5 +230,5 @@ class Pipeline:
 
     def _in_workers(self, count: int) -> _Place:
         self._stages.settings[self._workers_setting] = count
-        advice = self._stages.instead_of_threads = f"Raise {self._workers_setting} from {count}."
-        return _Place(count, self._workers_setting, advice, is_in_workers=True)
+        self._stages.instead_of_threads = _AFTER_THE_WORKERS
+        return _Place(count, self._workers_setting, "", {self._workers_setting: count}, is_in_workers=True)

@@ -36,3 +36,11 @@ class Grain(Framework):
         "workers": "num_threads",
         "prefetch": "prefetch_buffer_size",
     }
+    how_to_add_workers = (
+        "Raise num_threads in its grain.ReadOptions, and keep prefetch_buffer_size at least as large. "
+        "If the work holds the GIL, raise the num_workers of mp_prefetch instead, or a grain.DataLoader's worker_count."
+    )
+    how_to_load_ahead = (
+        "Move that work ahead of to_iter_dataset(), and give that grain.ReadOptions with `num_threads={n}`. "
+        "A grain.DataLoader needs a worker_count instead."
+    )

@@ -8,8 +8,9 @@ from typing import Any
 from dltui.frameworks.grain.classes import NewClasses
 from dltui.frameworks.grain.pipeline import Pipeline
 from dltui.frameworks.grain.routes import Run, hook_nodes, routes
-from dltui.frameworks.grain.spec import PACKAGE
+from dltui.frameworks.grain.spec import PACKAGE, Grain
 from dltui.frameworks.stages import Stages
+from dltui.frameworks.timed_loader import traits_of
 from dltui.frameworks.trial_hooks import TrialHooks
 from dltui.probe.measure import stack_marks
 from dltui.probe.safety.patching import Patches, transparent
@@ -35,5 +36,6 @@ class GrainTrialHooks(TrialHooks):
     def _describe(self, iterator: Any) -> None:
         if self._stages:
             self._stages.close()
+        self.reporter.tell_of(traits=traits_of(Grain()))
         self._stages = Stages(self.reporter).watch()
         Pipeline(self._stages).describe(iterator)

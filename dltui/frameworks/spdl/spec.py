@@ -15,3 +15,4 @@ class Spdl(Framework):
     entered_at = f"{SPDL_MODULE}._pipeline:PipelineIterator._epoch_ended"
     mapped_files = ("/spdl/io/",)
     waits_in = (f"{SPDL_MODULE}:get_item",)
+    how_to_add_workers = "Raise the concurrency of its slowest stage, and num_threads with it."

@@ -38,18 +38,18 @@ _KINDS = {
 }
 _HAVE_INNER_DATASETS = ("flat_map", "interleave")
 _ADVICE = {
-    "map": "Give this map num_parallel_calls=4 or more, and end the pipeline with .prefetch(tf.data.AUTOTUNE).",
-    "interleave": "Give this interleave num_parallel_calls=4 or more, and a cycle_length at least as large.",
-    "flat_map": "This runs in one thread. Move its work into a map with num_parallel_calls, or read several "
+    "map": "Give this map `num_parallel_calls={n}`, and end the pipeline with .prefetch(tf.data.AUTOTUNE).",
+    "interleave": "Give this interleave `num_parallel_calls={n}`, and a cycle_length at least as large.",
+    "flat_map": "This runs in one thread. Move its work into a map with num_parallel_calls={n}, or read several "
     "sources at once by interleave with num_parallel_calls.",
-    "filter": "A filter runs in one thread. Work out its condition in a map with num_parallel_calls before it.",
-    "batch": "Give this batch num_parallel_calls=tf.data.AUTOTUNE.",
-    "TFRecord": "Split the data into several files, and give TFRecordDataset num_parallel_reads.",
-    "TextLine": "Split the data into several files, and give TextLineDataset num_parallel_reads.",
+    "filter": "A filter runs in one thread. Work out its condition in a map with num_parallel_calls={n} before it.",
+    "batch": "Give this batch `num_parallel_calls={n}`.",
+    "TFRecord": "Split the data into several files, and give TFRecordDataset `num_parallel_reads={n}`.",
+    "TextLine": "Split the data into several files, and give TextLineDataset `num_parallel_reads={n}`.",
 }
 _ALREADY_TUNED = (
-    "tf.data tunes this stage's num_parallel_calls, up to the number of cores. If it waits for storage, give it a "
-    "larger number. If it computes, make it cheaper, or .cache() what is the same in every epoch."
+    "tf.data tunes this stage's num_parallel_calls, up to the number of cores. If it waits for storage, give it "
+    "`num_parallel_calls={n}`. If it computes, make it cheaper, or .cache() what is the same in every epoch."
 )
 _UNEXPOSED = "tf.data tells no CPU time for a graph, and the level of no buffer but prefetch's."
 
@@ -122,7 +122,7 @@ class Pipeline:
         is_parallel = "Parallel" in type(dataset).__name__
         stage = self._stages.add(
             f"{kind} {name}" if type(name) is str and name.isidentifier() and name != "flat_map_fn" else kind,
-            setting="num_parallel_calls" if is_parallel else "",
+            setting="num_parallel_calls" if is_parallel or kind in ("map", "interleave") else "",
             advice="" if is_parallel else _ADVICE.get(kind, ""),
             runs_in="python" if tokens else "native",
             function=function,

@@ -29,3 +29,7 @@ class TfData(Framework):
         "workers": "num_parallel_calls",
         "prefetch": "prefetch",
     }
+    how_to_add_workers = (
+        "Raise num_parallel_calls of its slowest map or interleave. Without one, a stage has one thread."
+    )
+    how_to_load_ahead = "Give its map `num_parallel_calls={n}`, and end the pipeline with .prefetch(tf.data.AUTOTUNE)."

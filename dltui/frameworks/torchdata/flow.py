@@ -13,7 +13,7 @@ from dltui.frameworks.torchdata import graph
 from dltui.probe.safety.inspecting import attributes
 
 _MOST_ALIKE = 8
-_IN_PROCESSES = 'Give its ParallelMapper method="process", and num_workers up to the number of free cores.'
+_IN_PROCESSES = 'Run it in a ParallelMapper with `method="process", num_workers={n}`.'
 
 
 class _Level:
@@ -32,8 +32,15 @@ class _Level:
 def _advice_for(node: Any, label: str) -> str:
     """For a node that works in the thread of whatever reads it."""
     if graph.is_mapper(node):
-        return f"Run {label} in a ParallelMapper with num_workers=2 or more, and read that through a Prefetcher."
-    return f"One thread runs {label}. Move its slow work into a ParallelMapper after it, with num_workers=2 or more."
+        return f"Run {label} in a ParallelMapper with num_workers={{n}}, and read that through a Prefetcher."
+    return f"One thread runs {label}. Move its slow work into a ParallelMapper after it, with num_workers={{n}}."
+
+
+def _limits_of(node: Any) -> dict[str, int]:
+    if not (workers := graph.workers_of(node)):
+        return {}
+    most = attributes(node).get("max_concurrent")
+    return {"num_workers": workers, "max_concurrent": most} if type(most) is int else {"num_workers": workers}
 
 
 class Flow:
@@ -64,7 +71,8 @@ class Flow:
         stage = self._last[label] = self.stages.add(
             label,
             max(1, workers),
-            setting="num_workers" if workers else "",
+            setting="num_workers" if graph.is_mapper(node) else "",
+            limits=_limits_of(node),
             advice="" if graph.has_threads(node) else _advice_for(node, label),
             runs_in="processes" if graph.uses_processes(node) else "python",
             function=graph.function_of(node),

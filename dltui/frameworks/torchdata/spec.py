@@ -35,3 +35,7 @@ class Nodes(Framework):
         "workers": "num_workers",
         "prefetch": "prefetch_factor",
     }
+    how_to_add_workers = (
+        "Run the slow function in a ParallelMapper, and raise its num_workers. "
+        'If the work holds the GIL, also give it method="process".'
+    )

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from dltui.frameworks.stages import Stages
+from dltui.frameworks.timed_loader import traits_of
+from dltui.frameworks.torchdata.spec import Nodes
 from dltui.frameworks.torchdata.timing import NodeTiming
 from dltui.frameworks.trial_hooks import TrialHooks
 from dltui.probe.safety.patching import Patches, transparent
@@ -26,6 +28,7 @@ class NodesTrialHooks(TrialHooks):
     def meet(self, root: Any, is_reset: bool) -> None:
         if self._stages:
             self._stages.close()
+        self.reporter.tell_of(traits=traits_of(Nodes()))
         self._stages = Stages(self.reporter)
         self._timing.describe(root, self._stages, joins=not is_reset)
         self._stages.watch().tell()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.advice import HELPS
-from dltui.analysis.findings.capacity import shortage
+from dltui.analysis.findings.capacity import shortage, threads_for_crowded_cores
 from dltui.analysis.findings.cause import Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
@@ -16,7 +16,7 @@ from dltui.analysis.findings.confirming import Confirm
 from dltui.analysis.findings.cures import costliest, cure_for, how_to_cheapen, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.gains import gain_of
-from dltui.analysis.findings.own_words import is_described
+from dltui.analysis.findings.own_words import is_described, no_more_threads
 from dltui.analysis.forecast import Change
 from dltui.analysis.measures import SEVERAL_THREADS
 from dltui.model.units import percent, plural
@@ -28,12 +28,11 @@ _ONLY_LOOK_BUSY = "That may help even so, as the training's threads spin while t
 _MAY_NOT_HELP = "That may not help while the cores are full."
 _WOULD_CROWD = "Workers would take cores from the training, and may slow it."
 _NO_MORE_WORKERS = "Adding workers will not help."
-_NO_MORE_THREADS = "Adding threads will not help."
 _FIRST_WORKERS = 8
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
-    if shortage(facts).of != "cores":
+    if (short := shortage(facts)).of != "cores":
         return
     pool, part = facts.pool, costliest(facts)
     is_crowded = min(pool.others, pool.cores - pool.cpu - pool.free) > _CROWDED_BY * pool.cores
@@ -50,6 +49,14 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         line = line_of(facts, part)
         its_share = share_in_words(facts, part)
 
+    if is_crowded and (more := threads_for_crowded_cores(facts, short)):
+        advice = f"{more.words} {_MAY_NOT_HELP} {_MOVE_AWAY}"
+        cheaper = how_to_cheapen(facts, part)
+        gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
+        yield Claim(
+            short.stage, evidence, advice, gain, 0, line, costliest=its_share, cheaper=cheaper, setting=more.setting
+        )
+        return
     if is_crowded and facts.delay > _MOSTLY_DELAYED * facts.wall:
         evidence += f"{its_share} The loading waits for a core {percent(facts.delay / facts.wall)} of its time."
         gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
@@ -67,7 +74,7 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         return
     evidence += its_share
     gain = facts.gain_without(cure.part.of_computing) if cure else facts.gain(None)
-    no_more = _NO_MORE_THREADS if is_described(facts) else _NO_MORE_WORKERS
+    no_more = no_more_threads(facts, short.stage) if is_described(facts) else _NO_MORE_WORKERS
     on_workers = _MOVE_AWAY if is_crowded else no_more
     if facts.crowding.rules_out_workers and facts.workers < int(pool.cores / pool.ranks):
         evidence += f" The training's own threads could use {facts.step_cores_wanted:.1f} cores during each step."

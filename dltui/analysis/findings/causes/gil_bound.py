@@ -21,13 +21,14 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if facts.workers > 1:
         threads += " in each worker"
     evidence = f"{threads} get one core's worth of work done between them, while {facts.pool.free:.1f} cores idle."
-    advice = f"They take turns at the GIL. {instead_of_threads(facts)}"
+    why, instead = "They take turns at the GIL.", instead_of_threads(facts)
     if short.threads < 1.5:
         evidence = f"{short.stage} mostly runs Python code, and {facts.waits_in_words}."
-        advice = f"More threads would only take turns at the GIL. {instead_of_threads(facts)}"
+        why = "More threads would only take turns at the GIL."
     part = costliest(facts, stage=short.stage)
     gain = facts.gain(most_speed_up_from_cores(facts))
-    yield Claim(short.stage or name_of(part), evidence, advice, gain, line=line_of(facts, part))
+    where, line = short.stage or name_of(part), line_of(facts, part)
+    yield Claim(where, evidence, f"{why} {instead.words}", gain, line=line, setting=instead.setting)
 
 
 CAUSE = Cause("gil_bound", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=cores_chart)

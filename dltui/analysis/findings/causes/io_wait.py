@@ -14,11 +14,13 @@ from dltui.analysis.findings.charts import (
 )
 from dltui.analysis.findings.cures import costliest, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
+from dltui.analysis.findings.own_words import is_described
 from dltui.analysis.forecast.fitting import storage_trials
 from dltui.model.units import number, percent, plural, seconds, size
 
 _COLD_BYTES_PER_S = 1 << 18
 _LESS_STORAGE = "Copy the data to a local disk, cache it, or read fewer and larger files."
+_IF_STORAGE_KEEPS_UP = f"That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -42,12 +44,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         advice = f"{_LESS_STORAGE} Adding workers will not help."
         yield Claim(where, evidence, advice, facts.gain(None), 0, line)
         return
-    advice, cure = more_workers(facts, short)
-    advice += f" That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"
-    gain = facts.gain(most_speed_up_from_cores(facts))
+    more = more_workers(facts, short)
+    advice = f"{more.words} {_IF_STORAGE_KEEPS_UP}"
+    # A thread that mostly sleeps gets a core when it wakes, so it needs no free ones.
+    gain = facts.gain(None if is_described(facts) else most_speed_up_from_cores(facts))
     if facts.has(Figure.CALLS):
         evidence += f" {_what_it_waits_for(facts)}"
-    yield Claim(where, evidence, advice, gain, 0, line, cure)
+    yield Claim(where, evidence, advice, gain, 0, line, more.cure, setting=more.setting)
 
 
 def _what_it_waits_for(facts: Evidence) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.findings.capacity import has_far_too_many, shortage
-from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.cause import Advice, Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     cores_chart,
 )
@@ -22,13 +22,13 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         if facts.pool.ranks > 1:
             threads += f" of {facts.pool.ranks} ranks"
         evidence = f"{threads} compete for {plural(facts.pool.cores, 'core')}."
-        advice = (
+        advice = Advice(
             "Limit the thread pools in each worker: torch.set_num_threads(1), cv2.setNumThreads(0), "
             "OMP_NUM_THREADS=1, or the pool's own size."
         )
         if is_described(facts):
             advice = fewer_threads(facts, short.stage)
-        yield Claim(name_of(part), evidence, advice, weight=1, line=line_of(facts, part))
+        yield Claim(name_of(part), evidence, advice.words, weight=1, line=line_of(facts, part), setting=advice.setting)
 
 
 CAUSE = Cause("oversubscribed", Harm.WAIT_FOR_CAPACITY, rule, needs=(Figure.WAIT,), chart=cores_chart)
