@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
-from running_jobs import assert_unharmed, attached, forked, goes_on, started, state, training
+from running_jobs import assert_unharmed, attached_until, forked, goes_on, has_calls_inside, started, state, training
 from support import DLTUI, cli, measured_trial, newest_session, refusal, until, write
 from warm import warm_processes  # noqa: F401
 
@@ -115,7 +115,7 @@ def test_a_tuned_job_keeps_its_order_and_its_new_workers_after_dltui_has_left():
         Path("hurry").touch()
         goes_on(210)  # into another epoch
         Path("hurry").unlink()
-        trial = attached(job.pid, "inside")[0][-1]
+        trial = attached_until(job.pid, "inside", has_calls_inside)[0][-1]
         assert (trial["knobs"]["workers"], trial["promise"]) == (workers, "identical")
         assert_unharmed(job, **options)
 

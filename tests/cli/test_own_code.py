@@ -4,7 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from formats import numbered_pictures, shard
 from jobs import watched
@@ -68,7 +67,7 @@ def trials_of(*arguments):
 
 def is_left_as_it_was():
     pids = [int(pid) for pid in Path("pids").read_text().split()]
-    until(lambda: all(not psutil.pid_exists(pid) or is_gone(psutil.Process(pid)) for pid in pids))
+    until(lambda: all(map(is_gone, pids)))
     return not (Path("trained").exists() or Path("checkpoint").exists())
 
 

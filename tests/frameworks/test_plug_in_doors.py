@@ -6,7 +6,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from running_jobs import attached, started
+from running_jobs import attached_until, has_calls_inside, started
 from support import bench, cli, until, write
 
 LIBRARY = """
@@ -113,7 +113,7 @@ def test_its_running_job_is_entered_left_and_entered_again(python):
     with started("env", "-u", "PYTHONPATH", os.path.relpath(python), "job.py") as job:
         until(Path("state").exists)
         for _ in range(2):
-            trials, said = attached(job.pid, "inside", 3)
+            trials, said = attached_until(job.pid, "inside", has_calls_inside)
             [trial] = [each for each in trials if each["level"] == "inside"]
             assert "(Tape, job.py:" in trial["loader"] and trial["latency_ms"]["p50"] >= 9, said
             until(lambda: Path("state").read_text() == "bare")

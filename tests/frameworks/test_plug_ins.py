@@ -126,6 +126,9 @@ def test_two_loaders_that_take_turns_on_one_line_stay_apart(python):
 
 @pytest.mark.slow
 def test_its_job_is_listed_and_its_stacks_are_read(python):
+    def leading_lines():
+        return [each.line for entry in newest_session().entries() for each in findings_of(entry)[:1]]
+
     write("job.py", JOB)
     with started(os.path.relpath(python), "job.py", 10**6) as job:  # A command that names pytest is taken for no job.
         until(Path("readers").exists)
@@ -133,8 +136,7 @@ def test_its_job_is_listed_and_its_stacks_are_read(python):
         if os.geteuid() and SCOPE.exists() and int(SCOPE.read_text()):
             pytest.skip("this user may not trace processes")
         with started(*DLTUI, "attach", job.pid, "--headless"):
-            found = until(lambda: [each for entry in newest_session().entries() for each in findings_of(entry)])
-    assert SLOW_LINE in str(found[0].line)
+            until(lambda: SLOW_LINE in str(leading_lines()))  # The very first finding rests on only a few stacks.
 
 
 @pytest.mark.slow

@@ -37,9 +37,11 @@ TICKER = """
 
 
 def write(name, code):
-    path = Path(name).absolute()
+    """A file that has this text already is left alone: a job that is just starting could otherwise find it empty."""
+    path, text = Path(name).absolute(), textwrap.dedent(code)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(textwrap.dedent(code))
+    if not (path.is_file() and path.read_bytes() == os.fsencode(text)):
+        path.write_text(text)
     return path
 
 
@@ -97,7 +99,9 @@ def engine_of(session):
 
 
 def is_gone(process):
+    """It takes a pid too."""
     try:
+        process = psutil.Process(process) if isinstance(process, int) else process
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
@@ -138,7 +142,7 @@ class Terminal:
     def __exit__(self, *_):
         self.hang_up()
         try:
-            self.process.wait(10)
+            self.process.wait(PATIENCE_S)
         finally:
             self.process.kill()
 

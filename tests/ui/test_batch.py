@@ -116,7 +116,7 @@ async def test_keys_move_through_the_batch_and_it_is_asked_for_only_while_it_sho
         await user.expect("caption · [9] of 12", "[9] cat 9", "[11] cat 11")
 
         await user.press("h")
-        await user.pilot.pause(0.3)
+        await user.until(lambda: not user.app.current_tab._feed._is_asking)
         asked = len(looks)
         await user.press("left", "left")
         await user.expect("held", "Only a part of the held batch was copied")

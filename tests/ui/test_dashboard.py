@@ -6,6 +6,7 @@ import pytest
 from driving import asynchronous, live
 from PIL import Image
 from support import TESTS, cli, refusal, ticker, write
+from textual.command import CommandList
 from warm import set_in_forks, warm_processes  # noqa: F401
 
 from dltui.session import preferences
@@ -17,6 +18,12 @@ from dltui.ui.themes import theme_files
 
 def position_of(user, name):
     return [knob.name for knob in user.app.tabs[0].knobs].index(name)
+
+
+def first_offer(user):
+    """What Enter would run in the command palette, whose list follows the typing a moment later."""
+    chosen = user.app.screen.query_one(CommandList).highlighted_option
+    return chosen and getattr(chosen, "hit", None) and chosen.hit.text
 
 
 async def choose(user, name):
@@ -157,7 +164,7 @@ async def test_export_pause_help_palette_and_themes():
         await user.press("space", "question_mark")
         await user.expect("Export CSV")
         await user.press("escape", "colon", *"ember")
-        await user.expect("Theme: ember")
+        await user.until(lambda: first_offer(user) == "Theme: ember")
         await user.press("enter")
         await user.until(lambda: user.app.palette.theme.name == "ember")
         assert preferences.theme() == "ember"
