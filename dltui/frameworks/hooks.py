@@ -111,11 +111,21 @@ class Hooks:
     def call(self, original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
         """Times `original(loader, ...)` as a call of that loader, as `time_calls` does. It suits `patches.wrap`."""
         thread = self._thread
-        if thread.is_inside or (timed := self.timed(loader)) is None:
+        if thread.is_inside:
+            return original(loader, *args, **kwargs)
+        # A step empties the caches, and each call in Python then takes microseconds. So a plain call makes few.
+        timed = self.registry.by_owner.get(id(loader))
+        is_plain = timed is not None and timed.is_plain_for(loader)
+        if not is_plain:
+            timed = self.timed(loader)
+        if timed is None:
             return original(loader, *args, **kwargs)
         try:
             thread.is_inside = True
-            return timed.next_batch(partial(original, loader, *args, **kwargs))
+            if is_plain and not (args or kwargs):
+                return timed.plain.plain_call(original, loader)
+            advance = partial(original, loader, *args, **kwargs)
+            return timed.plain.plain_call(partial.__call__, advance) if is_plain else timed.next_batch(advance)
         finally:
             thread.is_inside = False
 

@@ -13,6 +13,7 @@ from dltui.model.errors import one_line
 from dltui.probe.job.stand_in import timed_call
 from dltui.probe.job.watched_loader import Identity, WatchedLoader
 from dltui.probe.measure.warmup import Warmup
+from dltui.probe.safety import this_process
 from dltui.probe.safety.faults import raise_if_the_jobs
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.transport.reporter import Reporter
@@ -48,6 +49,7 @@ class TimedLoader(WatchedLoader):
         super().__init__(reporter, identity)
         self._requests: deque[LoaderChange] = deque(maxlen=1)
         self.owner_id = 0
+        self.plain.takes_any_batch = True
         self.stages = Stages(reporter)
         self._own: dict[str, int] = {}
         self._changes: dict[str, int] = {}
@@ -110,13 +112,19 @@ class TimedLoader(WatchedLoader):
     def ask_for(self, change: LoaderChange) -> None:
         self._requests.append(change)
 
+    def is_plain_for(self, loader: Any) -> bool:
+        """Whether this is its entry, and its next call need only be timed and counted."""
+        meter = self.meter
+        if meter.calls_in_epoch >= meter.plain_until or self._requests or this_process.is_worker:
+            return False
+        return self.owner() is loader and not self.reporter.connection.lost
+
     @transparent
     def next_batch(self, advance: partial[Any]) -> Any:
+        """A call that is not plain."""
         if self._requests:
             self.reporter.connection.guarded(lambda: self._decide(self._requests.pop()))
         try:
-            if self.meter.calls_in_epoch < self.meter.plain_until:
-                return self.plain.plain_call(partial.__call__, advance)
             if self._hooks.loads_in_background:
                 return self.call(advance)
             return timed_call(self, advance)

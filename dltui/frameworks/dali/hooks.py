@@ -66,8 +66,11 @@ class DaliHooks(Hooks):
     @transparent
     def _take(self, original: Any, pipeline: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`run` builds a pipeline that the job has not, and only then are its stages known."""
+        if self._thread.is_inside:
+            return original(pipeline, *args, **kwargs)
         was_built = is_built(pipeline)
-        outputs = self.call(partial(original, **kwargs), pipeline, *args)  # An input may be named `loader`.
+        take = partial(original, **kwargs) if kwargs else original  # An input may be named `loader`.
+        outputs = self.call(take, pipeline, *args)
         if not was_built and (timed := self._known(pipeline)):
             self._guarded(timed.describe_stages)
         return outputs

@@ -136,9 +136,9 @@ def hook_nodes(
             if is_called_by_grain():
                 routes.set(iterator, Route(pass_on))
                 return original(iterator)
-        elif not entry[1].is_outermost:
-            return entry[1].run(original, iterator)
-        return call_outermost(along_route, original, iterator)
+            return call_outermost(along_route, original, iterator)
+        run, is_outermost = entry[1]
+        return call_outermost(run, original, iterator) if is_outermost else run(original, iterator)
 
     iterators = classes.iterators()
     for kind in iterators:

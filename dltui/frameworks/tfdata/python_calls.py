@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from dltui.frameworks.stage import Stage
+from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.thread_times import PipelineThreads
 from dltui.probe.safety.patching import transparent
 
 _OPERATIONS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_TIMING_COST_NS, _BUDGET, _LONGEST_STRIDE = 20_000, 0.001, 200
 
 
 def tokens_in(graph: Any, depth: int = 0) -> Iterator[str]:
@@ -35,6 +37,18 @@ class InPython:
     wall_ns: int = 0
     cpu_ns: int = 0
     stage_ns: int = 0
+    sampling: Sampling = field(default_factory=lambda: Sampling(_BUDGET, _LONGEST_STRIDE))
+
+    def begin(self, weight: int) -> tuple[int, int]:
+        """Reads the clocks for a call that stands for so many."""
+        self.sampling.note_cost(weight, _TIMING_COST_NS)  # It comes first, or calls that overlap would all be timed.
+        self.threads.include_caller()
+        return perf_counter_ns(), thread_time_ns()
+
+    def end(self, weight: int, began: int, cpu_before: int) -> None:
+        wall_ns, cpu_ns = perf_counter_ns() - began, thread_time_ns() - cpu_before
+        self.wall_ns += wall_ns * weight
+        self.cpu_ns += cpu_ns * weight
 
     def take_cpu(self, stage_ns: int) -> int | None:
         """Returns the new CPU time, or None for a stage that is mostly a graph, which would seem to be idle."""
@@ -54,17 +68,15 @@ class PythonCalls:
     def call(self, original: Any, functions: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
         if (part := self.by_token.get(token)) is None:
             return original(functions, token, *args, **kwargs)
-        part.threads.include_caller()
-        thread = threading.get_ident()
-        began, cpu_before = perf_counter_ns(), thread_time_ns()
+        thread, weight = threading.get_ident(), part.sampling.next_weight()
+        began, cpu_before = part.begin(weight) if weight else (0, 0)
         try:
             self.by_thread[thread] = part
             return original(functions, token, *args, **kwargs)
         finally:
             self.by_thread.pop(thread, None)
-            wall_ns, cpu_ns = perf_counter_ns() - began, thread_time_ns() - cpu_before
-            part.wall_ns += wall_ns
-            part.cpu_ns += cpu_ns
+            if weight:
+                part.end(weight, began, cpu_before)
 
     def stages_at_work(self, threads: PipelineThreads) -> dict[int, str]:
         """By thread, for the pipeline that has these threads."""

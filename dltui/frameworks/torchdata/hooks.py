@@ -13,7 +13,7 @@ from dltui.frameworks.torchdata.spec import LOADER_MODULE
 from dltui.frameworks.torchdata.timing import NodeTiming
 from dltui.probe.job.registry import Registry
 from dltui.probe.safety.inspecting import attributes, is_a
-from dltui.probe.safety.patching import Patches, transparent
+from dltui.probe.safety.patching import Patches
 
 
 class NodesHooks(Hooks):
@@ -58,9 +58,4 @@ class NodesHooks(Hooks):
         if timed := self.timed(root):
             timed.opened(began)
 
-    @transparent
-    def call_root(self, advance: Callable[[Any], Any], root: Any) -> Any:
-        # A Loader that resumes takes one batch ahead. It was counted then.
-        if graph.is_of_a_loader(root) and attributes(root).get("_cached_item") is not None:
-            return advance(root)
-        return self.call(advance, root)
+    call_root = Hooks.call

@@ -44,7 +44,7 @@ class Watcher(Protocol):
     def note_opening(self, root: Any, began: int) -> None:
         """Begins an epoch. The root's `reset`, which began at that time, has just returned."""
 
-    def call_root(self, advance: Callable[[Any], Any], root: Any) -> Any: ...
+    def call_root(self, advance: Callable[[Any], Any], root: Any, /) -> Any: ...
 
 
 @dataclass(slots=True)
@@ -57,6 +57,7 @@ class _Member:
     has_threads: bool
     has_workers: bool
     in_processes: bool
+    is_of_a_loader: bool
     is_quick: bool = False
     """Whether its last timed call was so short that the untimed ones need no mark for stack samples."""
 
@@ -142,14 +143,17 @@ class NodeTiming:
         member = self._members.get(id(node)) or self._meet(node, is_reset=False)
         if member is None or (member.is_quick and type(current.span) is Mark):
             return original(node)
-        if member.is_root:
-            return self._watcher.call_root(partial(self._advance, member, original), node)
-        return self._advance(member, original, node)
+        if not member.is_root:
+            return self._advance(member, original, node)
+        # A Loader that resumes takes one batch ahead. It was counted then.
+        if member.is_of_a_loader and vars(node).get("_cached_item") is not None:
+            return original(node)
+        return self._watcher.call_root(partial(self._advance, member, original) if member.stage else original, node)
 
     @transparent
     def _advance(self, member: _Member, original: Any, node: Any) -> Any:
         if member.stage is None:
-            member.is_quick = not member.is_root
+            member.is_quick = True
             return original(node)
         if member.has_threads:
             return member.stage.wait(original, node)
@@ -230,11 +234,12 @@ class NodeTiming:
         for node in nodes:
             if not is_root and id(node) in self._members:
                 continue
-            is_stage = id(node) not in parts and not graph.is_of_a_loader(node)
+            is_of_a_loader = graph.is_of_a_loader(node)
+            is_stage = id(node) not in parts and not is_of_a_loader
             stage = flow.add(node, is_hidden=not is_root) if flow and is_stage else None
             # The callback runs no Python code, as Python would discard a signal handler's exception raised in it.
             reference = weakref.ref(node, partial(self._members.pop, id(node)))
-            traits = graph.has_threads(node), graph.workers_of(node) > 0, graph.uses_processes(node)
+            traits = graph.has_threads(node), graph.workers_of(node) > 0, graph.uses_processes(node), is_of_a_loader
             member = self._members[id(node)] = _Member(reference, flow, stage, is_root and node is top, *traits)
             taken.append((node, member))
             if flow and stage:

@@ -22,6 +22,8 @@ class PlainCalls:
 
     def __init__(self, meter: LoaderMeter, steps: StepTimer, source: BatchSource | None) -> None:
         self._meter = meter
+        self.takes_any_batch = False
+        """Whether plain calls count the samples of a batch whose make has no quicker test."""
         self._steps = steps
         self._source = source
         self._sampling = Sampling(_YOUNG_BUDGET, _LONGEST_STRIDE)
@@ -40,10 +42,16 @@ class PlainCalls:
         sampling.budget = _YOUNG_BUDGET if meter.reporter.connection.is_young else _BUDGET
         sampling.note_cost(weight, self._cost_ns)
         self._cost_ns = 0
-        if sampling.untimed_ahead and (is_alike := likeness_of(item, meter.last_samples)):
+        if sampling.untimed_ahead and (is_alike := self._likeness_of(item, meter.last_samples)):
             self._is_alike = self._source.passing_over(is_alike) if self._source else is_alike
             self._samples, self._record = meter.last_samples, meter.reporter.calls.buffer.extend
             meter.allow_plain_calls(sampling.untimed_ahead)
+
+    def _likeness_of(self, item: Any, samples: int) -> Likeness | None:
+        is_alike, count = likeness_of(item, samples), self._meter.count
+        if is_alike is None and self.takes_any_batch:
+            return lambda batch: count(batch) == samples
+        return is_alike
 
     @transparent
     def plain_call(self, advance: Callable[[Any], Any], argument: Any) -> Any:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import MethodDescriptorType
 from typing import Any
 
 from dltui.probe.safety.inspecting import (
     SCALARS,
     attributes,
+    class_attribute,
     family_of,
     fields_of,
     if_imported,
@@ -30,6 +32,13 @@ def _of_tensor(samples: int) -> Likeness:
     has_mode = torch._C._is_torch_function_mode_enabled
     has_mode()  # if it fails, then it does so here and not in every plain call
     return lambda batch: type(batch) is tensor and not has_mode() and length(batch) == samples
+
+
+def _of_array(kind: type, samples: int) -> Likeness:
+    shape = class_attribute(kind, "_shape_tuple")  # TensorFlow builds its `shape` from this, slowly and in Python.
+    if type(shape) is MethodDescriptorType:
+        return lambda batch: type(batch) is kind and shape(batch)[:1] == (samples,)
+    return lambda batch: type(batch) is kind and tuple(batch.shape)[:1] == (samples,)
 
 
 def _of_field(kind: Any, size: int, key: Any, inner: Likeness) -> Likeness:
@@ -70,7 +79,7 @@ def likeness_of(batch: Any, samples: int, depth: int = 0) -> Likeness | None:
     if family_of(batch) == "array":
         if length_of(batch) != samples:
             return None
-        return lambda other: type(other) is kind and tuple(other.shape)[:1] == (samples,)
+        return _of_array(kind, samples)
     by_field = _of_container(batch, samples, depth) if depth < _DEPTH else None
     if not is_among(kind, (list, tuple)) or len(batch) != samples:
         return by_field
