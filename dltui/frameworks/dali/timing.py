@@ -52,6 +52,8 @@ class _Seen:
     """What is known of a pipeline that was made or built under the hooks."""
 
     made_at: SourceLine | None = None
+    older_threads: set[str] | None = None
+    """Those that the process had before, while the pipeline is being built."""
     threads: set[str] | None = None
     signpost: Signpost | None = None
 
@@ -77,7 +79,9 @@ class PipelineTiming:
         stack_marks.background_loaders.add(PACKAGE)
         pipeline, group = if_imported(PIPELINE_MODULE, "Pipeline"), if_imported(SOURCE_MODULE, "_ExternalSourceGroup")
         patches.wrap_if_there(pipeline, "__init__", self._make)
-        patches.wrap_if_there(pipeline, "build", self._build)
+        # `build` calls these two around its work. DALI calls `build` itself five times for each batch.
+        if patches.wrap_if_there(pipeline, "_restore_state_from_checkpoint", self._end_build):
+            patches.wrap_if_there(pipeline, "_setup_pipe_pool_dependency", self._begin_build)
         patches.wrap_if_there(group, "schedule_and_receive", self._receive)
         sources = [if_imported(WORKER_MODULE, name) for name in ("CallableSource", "IterableSource")]
         if all(patches.wrap_if_there(kind, "__call__", self._load_in_worker) for kind in sources):
@@ -157,14 +161,19 @@ class PipelineTiming:
         self._note(pipeline, made_at=Origin.here(PACKAGE).line)
 
     @transparent
-    def _build(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
-        """DALI calls it several times for each batch."""
-        if is_built(pipeline):
-            return original(pipeline, *args, **kwargs)
-        before = threads.all_threads()
-        result = original(pipeline, *args, **kwargs)
-        self._guarded(partial(self._note, pipeline, threads=threads.all_threads() - before))
-        return result
+    def _begin_build(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+        self._guarded(partial(self._note, pipeline, older_threads=threads.all_threads()))
+        return original(pipeline, *args, **kwargs)
+
+    @transparent
+    def _end_build(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+        self._guarded(partial(self._note_new_threads, pipeline))
+        return original(pipeline, *args, **kwargs)
+
+    def _note_new_threads(self, pipeline: Any) -> None:
+        seen = self._seen.get(pipeline)
+        if seen and seen.older_threads is not None:
+            seen.threads, seen.older_threads = threads.all_threads() - seen.older_threads, None
 
     @transparent
     def _call_back(self, original: Any, caller: Any, *args: Any, **kwargs: Any) -> Any:
