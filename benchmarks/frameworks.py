@@ -62,7 +62,7 @@ def overhead(arguments):
 
 def _options(parser):
     parser.add_argument("--framework", action="append", choices=FRAMEWORKS, help="all by default")
-    parser.add_argument("--rounds", type=int, default=6, help="of turns, for a slowdown")
+    parser.add_argument("--rounds", type=int, default=16, help="of turns, for a slowdown")
     parser.add_argument("--seconds", type=float, default=1.5, help="of each turn")
 
 

@@ -19,7 +19,8 @@ from dltui.probe.safety.faults import raise_if_the_jobs
 from dltui.probe.safety.source import SourceLine
 
 _MOST_NODES = 2000
-_INTERVAL_S = 0.25
+_YOUNG_INTERVAL_S, _LONGEST_INTERVAL_S = 0.25, 10
+_INTERVAL_S = 0.8  # An older trial reports once a second, and each report should have a reading.
 _BUDGET = 0.002
 # A dataset's class and its node in the statistics share one of these words. The first that fits counts.
 _KINDS = {
@@ -150,7 +151,8 @@ class Pipeline:
             self._stages.unexposed = f"This TensorFlow gives no figures for its stages ({one_line(error)})."
             return
         cost = thread_time() - began if self._totals else 0
-        self._due = monotonic() + min(max(_INTERVAL_S, cost / _BUDGET), 40 * _INTERVAL_S)
+        interval_s = _YOUNG_INTERVAL_S if self._stages.reporter.connection.is_young else _INTERVAL_S
+        self._due = monotonic() + min(max(interval_s, cost / _BUDGET), _LONGEST_INTERVAL_S)
 
     def _take(self, model: Any) -> None:
         found = [(kind, *each) for each in islice(_nodes(model), _MOST_NODES) if (kind := _kind(each[0].name))]

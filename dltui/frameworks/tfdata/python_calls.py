@@ -15,7 +15,8 @@ from dltui.probe.measure.thread_times import PipelineThreads
 from dltui.probe.safety.patching import transparent
 
 _OPERATIONS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-_TIMING_COST_NS, _BUDGET, _LONGEST_STRIDE = 20_000, 0.001, 200
+_TIMING_COST_NS = 20_000
+_BUDGET, _LONGEST_STRIDE = 0.001, 200
 
 
 def tokens_in(graph: Any, depth: int = 0) -> Iterator[str]:
@@ -52,11 +53,13 @@ class InPython:
 
     def take_cpu(self, stage_ns: int) -> int | None:
         """Returns the new CPU time, or None for a stage that is mostly a graph, which would seem to be idle."""
-        cpu_ns, self.cpu_ns = self.cpu_ns, 0
+        # A timed call also stands for some of the last reading's, so what does not fit is kept for the next.
+        cpu_ns = min(self.cpu_ns, stage_ns)
+        self.cpu_ns = min(self.cpu_ns - cpu_ns, stage_ns)
         self.stage_ns += stage_ns
         is_mostly_python = 2 * self.wall_ns >= self.stage_ns
         self.stage.facts["runs_in"] = "python" if is_mostly_python else "native"
-        return min(cpu_ns, stage_ns) if is_mostly_python else None
+        return cpu_ns if is_mostly_python else None
 
 
 class PythonCalls:
