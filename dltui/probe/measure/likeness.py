@@ -34,7 +34,7 @@ def _of_tensor(samples: int) -> Likeness:
     return lambda batch: type(batch) is tensor and not has_mode() and length(batch) == samples
 
 
-def _of_array(kind: type, samples: int) -> Likeness:
+def _of_array(kind: Any, samples: int) -> Likeness:
     shape = class_attribute(kind, "_shape_tuple")  # TensorFlow builds its `shape` from this, slowly and in Python.
     if type(shape) is MethodDescriptorType:
         return lambda batch: type(batch) is kind and shape(batch)[:1] == (samples,)
