@@ -1,7 +1,7 @@
 """Watch an unedited training command.
 
-It finds every DataLoader and SPDL pipeline in the command's Python processes, and returns the command's exit status.
-Leaving the dashboard leaves the training running.
+It finds the loaders in the command's Python processes: DataLoader, torchdata.nodes, SPDL, Grain, tf.data and DALI.
+It returns the command's exit status. Leaving the dashboard leaves the training running.
 """
 
 from __future__ import annotations
