@@ -11,6 +11,7 @@ A job that looks for the probe can find these traces:
 - A stack sample holds the job's frames for a moment, so an object may be freed that much later.
 - The storages of a few batches' tensors have a weak reference for a moment.
 - While one of the few traced samples loads, `sys.gettrace()` and `sys.getprofile()` give the probe's hooks.
+  With `--gpu-events`, the second does so too in a few steps, from the loader to the model.
 - On Python 3.10, a traceback may have a line for a hook.
 - A DataLoader's iterator has attributes that start with `_dltui`, and `inspect` finds no source for the hooked methods.
 - `dltui.watch` returns a stand-in, which `type()`, `is`, `torch.compile` and compiled code can tell from the iterable.

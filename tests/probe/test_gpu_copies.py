@@ -4,6 +4,7 @@ import collections
 import sys
 import types
 
+import numpy
 import pytest
 import torch
 
@@ -35,6 +36,8 @@ class Device:
 @pytest.fixture
 def job(monkeypatch):
     monkeypatch.setattr("dltui.probe.job.gpu_copies.is_pinned", lambda tensor: len(tensor) == 8)
+    # pytest rewrites asserts to call `locals()`, and a user's function that does so gets no hook.
+    monkeypatch.setattr("dltui.probe.safety.fragile.is_users", lambda file: False)
     counts, faults = collections.Counter(), []
     reporter = types.SimpleNamespace(add_count=lambda name, amount: counts.update({name: amount}))
     events = CopyEvents(reporter, faults.append)
@@ -83,3 +86,17 @@ def test_an_error_does_not_reach_the_job(job):
     job.events.begin_step(job.device, 0)
     assert torch.ones(1).to("meta").is_meta
     assert sys.getprofile() is None and [type(each) for each in job.faults] == [TypeError]
+
+
+def test_a_loop_that_resizes_an_array_in_place_can_still_do_so(job):
+    buffer = numpy.zeros(4)
+    job.events.begin_step(job.device, 0)
+    buffer.resize(8)
+    assert len(buffer) == 8
+
+
+def test_a_forked_child_drops_the_hook_and_leaves_the_device_alone(job, monkeypatch):
+    job.events.begin_step(job.device, 0)
+    monkeypatch.setattr("dltui.probe.job.gpu_copies.getpid", lambda: -1)
+    torch.ones(1).to(torch.float16)
+    assert sys.getprofile() is None and job.device.allocated == 0

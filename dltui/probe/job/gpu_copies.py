@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Callable
+from os import getpid
 from time import perf_counter_ns
 from types import FrameType
 from typing import Any, NamedTuple
@@ -18,15 +19,18 @@ from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.sizes import array_bytes
 from dltui.probe.measure.stack_reading import MODULE_CALL
 from dltui.probe.safety.forks import keep_in_forks
-from dltui.probe.safety.fragile import may_be_fragile
-from dltui.probe.safety.frames import module_of
+from dltui.probe.safety.fragile import may_be_fragile, must_not_be_traced
+from dltui.probe.safety.frames import module_of, outward
 from dltui.probe.safety.inspecting import family_of, is_on_a_gpu, is_pinned
 from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.transport.reporter import Reporter
 
-_BUDGET, _LONGEST_STRIDE = 0.002, 1000
-_MOST_HOOK_CALLS, _HOOK_CALL_NS = 20_000, 1000
-_MOST_PENDING_STEPS, _MOST_COPIES = 4, 1024
+_BUDGET = 0.002  # The share of the job's time that the hook may take.
+_LONGEST_STRIDE = 1000
+_MOST_HOOK_CALLS = 20_000  # A step that never calls a model must not run under the hook to its end.
+_HOOK_CALL_NS = 1000  # This is assumed, as timing each call of the hook would add to its cost.
+_MOST_PENDING_STEPS = 4
+_MOST_COPIES = 1024
 _BEGINS_THE_MODEL = (MODULE_CALL, "torch._dynamo", "torch.autograd", "torch.cuda.graphs")
 # Python 3.10 writes a frame's variables back after every hook, which could undo another thread's assignment.
 _IS_HOOK_SAFE = sys.version_info >= (3, 11)
@@ -41,12 +45,20 @@ class _Copy(NamedTuple):
     """What the job held on the device before. Only a rise tells that the call went there."""
 
 
+def _may_set_the_hook() -> bool:
+    """The hook is told of each function that starts, but not of those that already run, such as the loop's."""
+    if not _IS_HOOK_SAFE or is_anyone_tracing():
+        return False
+    return not any(must_not_be_traced(frame.f_code) for frame in outward(sys._getframe()))
+
+
 class CopyEvents:
     """It runs in the main thread. An error in its hook goes to `on_fault`, and one elsewhere to the caller."""
 
     def __init__(self, reporter: Reporter, on_fault: Callable[[Exception], None]) -> None:
         self._reporter, self._on_fault = reporter, on_fault
         self._sampling = Sampling(_BUDGET, _LONGEST_STRIDE)
+        self._pid = getpid()
         self._cuda: Any = None
         self._device: int | None = None
         self._weight = self._cost_ns = self._hook_calls = 0
@@ -57,7 +69,7 @@ class CopyEvents:
 
     def begin_step(self, cuda: Any, device: int | None) -> None:
         weight = self._sampling.next_weight()
-        if not (weight and _IS_HOOK_SAFE) or is_anyone_tracing() or len(self._steps) >= _MOST_PENDING_STEPS:
+        if not weight or len(self._steps) >= _MOST_PENDING_STEPS or not _may_set_the_hook():
             return
         self._cuda, self._device, self._weight = cuda, device, weight
         self._cost_ns = self._hook_calls = 0
@@ -87,7 +99,9 @@ class CopyEvents:
     def _on_event(self, frame: FrameType, event: str, callee: Any) -> None:
         try:
             self._hook_calls += 1
-            if not self._is_on or self._hook_calls > _MOST_HOOK_CALLS:
+            if getpid() != self._pid:  # A forked worker inherits the hook, and must not touch CUDA.
+                sys.setprofile(None)
+            elif not self._is_on or self._hook_calls > _MOST_HOOK_CALLS:
                 self.end_step()
             elif event == "call":
                 if may_be_fragile(frame.f_code) or module_of(frame).startswith(_BEGINS_THE_MODEL):
