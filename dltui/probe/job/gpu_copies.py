@@ -61,7 +61,8 @@ class CopyEvents:
         self._pid = getpid()
         self._cuda: Any = None
         self._device: int | None = None
-        self._weight = self._cost_ns = self._hook_calls = 0
+        self._weight = 0
+        self._cost_ns = self._hook_calls = 0
         self._is_on = False
         self._open: list[_Copy] = []
         self._steps: deque[list[_Copy]] = deque()
@@ -71,7 +72,8 @@ class CopyEvents:
         weight = self._sampling.next_weight()
         if not weight or len(self._steps) >= _MOST_PENDING_STEPS or not _may_set_the_hook():
             return
-        self._cuda, self._device, self._weight = cuda, device, weight
+        self._cuda, self._device = cuda, device
+        self._weight = weight
         self._cost_ns = self._hook_calls = 0
         self._steps.append([])
         self._is_on = True
@@ -126,7 +128,8 @@ class CopyEvents:
         self._cost_ns += perf_counter_ns() - began
 
     def _after_copy(self) -> None:
-        cuda, began, copy = self._cuda, perf_counter_ns(), self._open[0]
+        cuda, began = self._cuda, perf_counter_ns()
+        copy = self._open[0]
         copy.after.record(cuda.current_stream(self._device))
         if cuda.memory_allocated(self._device) > copy.allocated:
             self._steps[-1].append(copy)
