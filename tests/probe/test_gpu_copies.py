@@ -57,6 +57,16 @@ def test_the_copies_before_the_model_are_counted(job):
     assert job.counts == {"copy.steps": 1, "copy.wall": 4_000_000, "copy.bytes": 432, "copy.pinned": 32}
 
 
+def test_only_dense_tensors_on_the_host_are_asked_whether_they_are_pinned(job):
+    others = torch.ones(3).to_sparse(), torch.ones(3, device="meta")
+    job.events.begin_step(job.device, 0)
+    for each in others:
+        each.to(torch.float64)
+    job.events.end_step()
+    job.events.collect()
+    assert job.counts["copy.bytes"] == 0 and not job.faults
+
+
 def test_nothing_waits_for_a_copy_that_has_not_ended(job):
     job.device.has_ended = False
     for _ in range(7):

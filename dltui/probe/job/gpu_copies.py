@@ -21,7 +21,7 @@ from dltui.probe.measure.stack_reading import MODULE_CALL
 from dltui.probe.safety.forks import keep_in_forks
 from dltui.probe.safety.fragile import may_be_fragile, must_not_be_traced
 from dltui.probe.safety.frames import module_of, outward
-from dltui.probe.safety.inspecting import family_of, is_on_a_gpu, is_pinned
+from dltui.probe.safety.inspecting import is_dense_on_the_host, is_pinned
 from dltui.probe.safety.tracers import is_anyone_tracing
 from dltui.probe.transport.reporter import Reporter
 
@@ -32,6 +32,7 @@ _HOOK_CALL_NS = 1000  # This is assumed, as timing each call of the hook would a
 _MOST_PENDING_STEPS = 4
 _MOST_COPIES = 1024
 _BEGINS_THE_MODEL = (MODULE_CALL, "torch._dynamo", "torch.autograd", "torch.cuda.graphs")
+_BEGINS_A_CALL = "dltui.probe.job.gpu_events"  # It may be another loader's, whose wait the hook must not lengthen.
 # Python 3.10 writes a frame's variables back after every hook, which could undo another thread's assignment.
 _IS_HOOK_SAFE = sys.version_info >= (3, 11)
 
@@ -106,7 +107,7 @@ class CopyEvents:
             elif not self._is_on or self._hook_calls > _MOST_HOOK_CALLS:
                 self.end_step()
             elif event == "call":
-                if may_be_fragile(frame.f_code) or module_of(frame).startswith(_BEGINS_THE_MODEL):
+                if may_be_fragile(frame.f_code) or module_of(frame).startswith((*_BEGINS_THE_MODEL, _BEGINS_A_CALL)):
                     self.end_step()
             elif event == "c_call" and callee.__name__ in COPYING_METHODS:
                 self._before_copy(callee.__self__)
@@ -119,7 +120,7 @@ class CopyEvents:
     def _before_copy(self, tensor: Any) -> None:
         cuda, began = self._cuda, perf_counter_ns()
         self._open.clear()
-        if family_of(tensor) != "tensor" or is_on_a_gpu(tensor) or cuda.is_current_stream_capturing():
+        if not is_dense_on_the_host(tensor) or cuda.is_current_stream_capturing():
             return
         before, after = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
         copy = _Copy(before, after, array_bytes(tensor), is_pinned(tensor), cuda.memory_allocated(self._device))

@@ -9,7 +9,7 @@ from dltui.probe.measure.batches import leaves_of
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.sizes import array_bytes, size_of
 from dltui.probe.measure.tokens import are_beside_images, tokens_in
-from dltui.probe.safety.inspecting import family_of, has_started_cuda, is_on_a_gpu, is_pinned
+from dltui.probe.safety.inspecting import has_started_cuda, is_dense_on_the_host, is_pinned
 from dltui.probe.transport.reporter import Reporter
 
 _LONGEST_STRIDE = 5000
@@ -40,6 +40,6 @@ class Weigher:
         self.sampling.note_cost(weight, perf_counter_ns() - began)
 
     def _count_pinned(self, batch: Any) -> None:
-        on_host = [leaf for _, leaf in leaves_of(batch) if family_of(leaf) == "tensor" and not is_on_a_gpu(leaf)]
+        on_host = [leaf for _, leaf in leaves_of(batch) if is_dense_on_the_host(leaf)]
         self._reporter.add_count("weighed.beside_cuda", sum(map(array_bytes, on_host)))
         self._reporter.add_count("weighed.pinned", sum(map(array_bytes, filter(is_pinned, on_host))))

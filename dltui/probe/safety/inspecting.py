@@ -136,8 +136,19 @@ def has_started_cuda() -> bool:
     return bool(is_initialized and is_initialized())
 
 
+def is_dense_on_the_host(value: Any) -> bool:
+    """Whether it is a tensor that lies in one piece of the host's memory, and runs no Python to say so."""
+    if family_of(value) != "tensor":
+        return False
+    torch = sys.modules["torch"]
+    if class_attribute(type(value), "__torch_dispatch__") is not class_attribute(torch.Tensor, "__torch_dispatch__"):
+        return False
+    is_dense = _tensor_field(value, "layout") == torch.strided and not _tensor_field(value, "is_nested")
+    return bool(is_dense and _tensor_field(value, "is_cpu"))
+
+
 def is_pinned(tensor: Any) -> bool:
-    """It asks CUDA about the address, so call it only where the job has started CUDA."""
+    """For a dense tensor on the host. It asks CUDA about the address, so the job must have started CUDA."""
     torch = sys.modules["torch"]
     with torch._C.DisableTorchFunction():
         return bool(torch.Tensor.__base__.is_pinned(tensor))
