@@ -23,7 +23,9 @@ class TabCommand(NamedTuple):
 TAB_KEYS = range(1, 10)
 QUIT_KEYS = ("q", "ctrl+c")
 KEYS_WITHOUT_A_SESSION = {*map(str, TAB_KEYS), "tab", "shift+tab", "question_mark", "f1", "T", "ctrl+q", *QUIT_KEYS}
-"""These act at once. The others wait until the session is on the screen."""
+"""The others wait until the session is on the screen, and hold up the keys that follow them."""
+KEYS_BEFORE_TEXT = {"d", "w", "g", "s", "enter", "colon", "ctrl+p"}
+"""Each may open a field, where a `q` that follows is a letter."""
 COMMANDS = (
     Command("a", "a", "apply", "Apply the setting that a finding advises"),
     Command("d", "d", "pick_dataset", "Choose another dataset"),

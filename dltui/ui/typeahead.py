@@ -10,8 +10,9 @@ from typing import Any
 from textual.app import App
 from textual.events import Key, Paste
 from textual.message_pump import MessagePump
+from textual.worker import WorkType
 
-from dltui.ui.keys import QUIT_KEYS
+from dltui.ui.keys import KEYS_BEFORE_TEXT, QUIT_KEYS
 
 Typed = Key | Paste
 
@@ -51,15 +52,23 @@ class Typeahead:
         """To be called whenever `is_ready` may have changed."""
         if self._held and not self._is_delivering:
             self._is_delivering = True
-            self._app.run_worker(self._deliver_all)
+            work: WorkType[None] = self._deliver_all
+            self._app.run_worker(work)
 
     def _next(self) -> Typed | None:
         if self._held and self._is_ready(self._held[0]):
             return self._held.popleft()
+        if leaving := self._key_that_quits():  # Leaving does not wait for a long session to be read.
+            self.forget()
+        return leaving
+
+    def _key_that_quits(self) -> Key | None:
+        may_be_text = False
         for event in self._held:
-            if isinstance(event, Key) and event.key in QUIT_KEYS:  # Leaving never waits for a session's storage.
-                self.forget()
-                return event
+            if isinstance(event, Key):
+                if event.key in QUIT_KEYS and not (may_be_text and event.is_printable):
+                    return event
+                may_be_text = may_be_text or event.key in KEYS_BEFORE_TEXT
         return None
 
     async def _deliver_all(self) -> None:

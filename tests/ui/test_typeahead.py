@@ -44,9 +44,18 @@ async def test_keys_wait_for_the_session_and_answer_no_question_that_was_not_yet
 @asynchronous
 async def test_quitting_does_not_wait_behind_them():
     async with unread("images") as (user, _):
-        type_at_once(user, "4", "enter", "q")
+        type_at_once(user, "4", "up", "q")
         await user.until(lambda: user.app.left_by_choice)
         assert not user.app.snapshot.trials
+
+
+@asynchronous
+async def test_a_q_that_is_meant_for_a_field_does_not_quit():
+    async with unread("slowed") as (user, may_read):
+        type_at_once(user, "4", "g", *"squad")
+        await user.expect("No trial has begun yet")
+        may_read.set()
+        await user.expect("Go to", "squad")
 
 
 @asynchronous
