@@ -108,7 +108,7 @@ def time_shares(job: Job, entry: Entry) -> dict[str, float]:
     if facts.gpu_idle_in_step is not None:  # CPU time says nothing here, as CUDA waits by spinning.
         step.give("step, GPU idle", facts.gpu_idle_in_step * totals.ns - count("gc.step"))
         step.give("step, GPU busy")
-    elif facts.step_shares:
+    elif facts.step_shares and facts.knows_delay:
         computing, delayed = (share * facts.step_ns for share in facts.step_shares)
         step.give("step on the CPU", computing - count("gc.step"))
         step.give("step waiting for a core", delayed)

@@ -98,6 +98,8 @@ class Measures:
         # What the loading took, in nanoseconds over all workers.
         count = totals.count
         self.wall, self.delay = count("fetch.wall"), count("fetch.delay")
+        self.knows_delay = "schedstat" not in self.machine.withheld
+        """Where it does not, `delay` is 0, and `blocked` includes the wait for a core."""
         self.disk_bytes = count("fetch.disk")
         self.own_cpu, self.all_cpu = count("fetch.own_cpu"), count("fetch.cpu")
         if not self.wall and count("call.wall"):

@@ -67,7 +67,7 @@ def _other_load(node: Node) -> float | None:
             by_rank[trial.rank].append(usage)
     usages = [usage for each in by_rank.values() for usage in each]
     seconds = sum(usage.seconds for usage in usages)
-    if not usages or seconds < _LEAST_LOAD_S * len(by_rank):
+    if not (usages and node.machine.shows_load) or seconds < _LEAST_LOAD_S * len(by_rank):
         return None
     own = sum(sum(usage.cpu_s for usage in each) / sum(usage.seconds for usage in each) for each in by_rank.values())
     return round(max(0.0, sum(usage.machine_cpu_s for usage in usages) / seconds - own), 2)
@@ -231,6 +231,8 @@ def _machine_facts(side: _Surroundings, *, has_limits: bool) -> dict[str, str]:
         facts["CPU quota"] = f"{quota:g} cores" if (quota := limits.get("quota")) else "none"
         if memory := limits.get("memory"):
             facts["memory"] = units.size(min(memory, machine.memory) if machine else memory)
+    if machine and "cgroup" in machine.withheld:
+        del facts["CPU quota"], facts["memory"]
     if "shm" in limits:
         facts["size of /dev/shm"] = units.size(limits["shm"])
     plain: dict[Literal["open_files", "nice", "kernel"], str] = {

@@ -31,8 +31,9 @@ def _shortened(text: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from dltui.engine.attach.limits import what_is_withheld
     from dltui.engine.attach.survey import Survey
-    from dltui.report.job_list import HEADERS, cells
+    from dltui.report.job_list import HEADERS, cells, container_notes
     from dltui.report.tables import Printer
 
     options.check_json(arguments.json)
@@ -50,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     table = [[_shortened(cell) for cell in cells(row)] for row in rows]
     out.table(HEADERS, table, left=(1, 2, 7))
+    for note in (*container_notes(rows), *what_is_withheld(rows)):
+        out.line(note, "dim")
     for row in rows:
         if row.session:
             out.line(f"● {row.pid} is in a session: `dltui open {Path(row.session).name}`", "dim")

@@ -21,7 +21,8 @@ from dltui.engine.recording.output import OutputLog
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.surroundings.watch import SurroundingsWatch, commission_for
 from dltui.engine.system.job_secrets import redactor_for
-from dltui.engine.system.machine import MachineReader
+from dltui.engine.system.machine import MachineReader, standing_for
+from dltui.engine.system.peer_pids import PeerPids
 from dltui.engine.system.sampler import Sampler
 from dltui.model.errors import UsageError, one_line
 from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
@@ -53,7 +54,7 @@ class Engine:
         self.probe_address = str(self.runtime / "probe")
         attached: _Attached = {"attached": task["job"]["pid"]} if task["mode"] == "attach" else {}
         self.recorder = Recorder(self.log, redactor_for(start["command"], attached.get("attached")))
-        self.machine = MachineReader(attached.get("attached"))
+        self.machine = MachineReader(standing_for(attached["attached"]) if attached else None)
         self.recorder.record(
             {
                 "type": "session",
@@ -164,8 +165,9 @@ class Engine:
 
     async def _serve_probe(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError, ValueError, asyncio.CancelledError), contextlib.closing(writer):
+            pids = PeerPids(writer.get_extra_info("socket"))
             while (line := await reader.readline()).endswith(b"\n"):
-                self.guarded(lambda: self._take(json.loads(line), writer))
+                self.guarded(lambda: self._take(pids.translated(json.loads(line)), writer))
 
     def _take(self, envelope: Envelope, probe: asyncio.StreamWriter) -> None:
         record, ingest = envelope["record"], self.ingests.get(envelope["reporter"])

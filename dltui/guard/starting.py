@@ -54,7 +54,7 @@ def start_guarded(start: GuardStart) -> tuple[int, Listener | None]:
 def _cannot_guard(cause: str) -> CannotStart:
     return CannotStart(
         f"your code was not started, as this system cannot guard your files from it ({cause}); the guard needs "
-        "seccomp from Linux 5.9 on, and --allow-writes / goes without it"
+        "seccomp from Linux 5.9 on, which a sandbox such as gVisor lacks, and --allow-writes / goes without it"
     )
 
 

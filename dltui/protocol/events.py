@@ -61,6 +61,11 @@ class MachineFacts(TypedDict):
     affinity: int
     quota: float | None
     memory: float
+    in_container: NotRequired[bool]
+    """Whether the job that was attached to is in another container than dltui."""
+    container_id: NotRequired[str | None]
+    withheld: NotRequired[list[str]]
+    """The files of /proc that say nothing here, such as `schedstat`, and `cgroup` for the control group's."""
 
 
 class GpuReading(TypedDict):

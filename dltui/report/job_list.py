@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dltui.analysis.from_outside import State
 from dltui.analysis.starvation import WORDS
 from dltui.model import units
+from dltui.report.containers import limits_in_words, name_of
 
 _MIB = 1 << 20
+CONTAINER_MARK = "□"
 HEADERS = (
     "pid",
     "user",
@@ -46,6 +49,13 @@ class JobRow:
     gpu_busy: float | None = None
     session: str | None = None
     """The folder of the running dltui session that has it."""
+    in_container: bool = False
+    container_id: str | None = None
+    cores_allowed: float | None = None
+    """This and the following are given for a job in a container. Its affinity and its quota leave so many."""
+    memory_limit_mb: float | None = None
+    shm_used_mb: float | None = None
+    shm_size_mb: float | None = None
 
 
 def short_command(command: str) -> str:
@@ -63,8 +73,25 @@ def _ranks(row: JobRow) -> str:
     return units.number(row.ranks)
 
 
+def _bytes(mebibytes: float | None) -> float | None:
+    return mebibytes and mebibytes * _MIB
+
+
+def where_it_runs(row: JobRow) -> str:
+    """For a job in a container, the words that follow "is in"."""
+    limits = limits_in_words(row.cores_allowed, _bytes(row.memory_limit_mb), _bytes(row.shm_size_mb))
+    full = f", {units.percent(row.shm_used_mb / row.shm_size_mb)} full" if row.shm_used_mb and row.shm_size_mb else ""
+    return f"{name_of(row.container_id)}{limits}{full}"
+
+
+def container_notes(rows: Iterable[JobRow]) -> list[str]:
+    return [f"{CONTAINER_MARK} {row.pid} is in {where_it_runs(row)}." for row in rows if row.in_container]
+
+
 def cells(row: JobRow) -> list[str]:
     command = short_command(row.command)
+    if row.in_container:
+        command = f"{CONTAINER_MARK} {command}"
     if row.session:
         command = f"● {command}"
     return [
@@ -77,7 +104,7 @@ def cells(row: JobRow) -> list[str]:
         units.number(row.batches_per_s),
         "no batches" if row.batches_per_s == 0 else WORDS[row.state],
         units.ABSENT if row.cpu_cores is None else f"{row.cpu_cores:.1f}",
-        units.size(row.memory_mb and row.memory_mb * _MIB),
-        units.size(row.disk_mb_per_s and row.disk_mb_per_s * _MIB),
+        units.size(_bytes(row.memory_mb)),
+        units.size(_bytes(row.disk_mb_per_s)),
         units.percent(row.gpu_busy),
     ]

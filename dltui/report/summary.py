@@ -158,7 +158,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "padding_share": figures.padding_share,
         "between_calls_ms": quotient(figures.step_ns, 1e6),
         "cpu_cores": figures.cpu_cores,
-        "stolen_share": figures.stolen_share,
+        "stolen_share": figures.stolen_share if facts.machine.shows_load else None,
         "memory_mb": quotient(figures.memory, _MIB),
         "order_correlation": figures.order_correlation,
         "episodes_per_batch": figures.episodes_per_batch,

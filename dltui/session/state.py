@@ -48,6 +48,14 @@ class Machine:
     affinity: int = 1
     quota: Amount | None = None
     memory: Amount = 0
+    in_container: bool = False
+    container_id: str | None = None
+    withheld: list[str] = field(default_factory=list)
+
+    @property
+    def shows_load(self) -> bool:
+        """Whether the CPU time of other programs is known."""
+        return "stat" not in self.withheld
 
 
 @dataclass

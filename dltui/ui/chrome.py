@@ -12,6 +12,7 @@ from dltui.model import units
 from dltui.model.knobs import show_settings
 from dltui.model.reading import Reading
 from dltui.model.text import printable, script_of
+from dltui.report.containers import name_of
 from dltui.report.loop_lines import loop_headline
 from dltui.ui.canvas import Canvas, Tab, shown_tab
 from dltui.ui.drawing.lines import (
@@ -44,6 +45,8 @@ def _attached_to(snapshot: Snapshot) -> list[Line]:
         safe(snapshot.level or "attaching", "accent bold", "app.go_inside"),
         Span(f"pid {snapshot.attached}", "muted"),
     ]
+    if snapshot.machine and snapshot.machine.in_container:
+        parts.insert(2, safe(f"in {name_of(snapshot.machine.container_id)}", "muted"))
     if focus and snapshot.ranks > 1:
         parts.append(Span(f"rank {focus.row.rank} of {snapshot.ranks}", "muted"))
     if focus and focus.row.is_probed:

@@ -14,7 +14,7 @@ from textual.filter import LineFilter
 
 from dltui.model import units
 from dltui.model.waiting import PATIENCE_S, in_thread
-from dltui.report.job_list import HEADERS, JobRow, cells
+from dltui.report.job_list import HEADERS, JobRow, cells, where_it_runs
 from dltui.ui import themes
 from dltui.ui.ascii_filter import AsciiFilter
 from dltui.ui.canvas import Canvas
@@ -99,6 +99,8 @@ class JobList(Canvas, can_focus=True):
         if rows and self._chosen:
             body = self._table(rows, width - 4, max(1, height - _ABOUT_ROWS - 5))
             about = wrapped(self._chosen.command, width - 2, "muted", " ")[: _ABOUT_ROWS - 2]
+            if self._chosen.in_container:
+                about[1:] = wrapped(f"It is in {where_it_runs(self._chosen)}.", width - 2, "text", " ")[:2]
             about += wrapped(_about(self._chosen), width - 2, "text bold", " ")
         if self._lacks_sessions:
             about = wrapped(_STORAGE_HANGS, width - 2, "warn", " ") + about

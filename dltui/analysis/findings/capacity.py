@@ -57,6 +57,8 @@ def shortage(facts: Evidence) -> Shortage:
     if is_threaded and facts.helpers_share >= 0.6 and _is_held_to_one_core(facts, facts.all_cpu / facts.working):
         return Shortage("the GIL", threads=facts.extra_threads)
     if _mostly_waits_for_storage(facts):
+        if facts.saturated and not facts.knows_delay:  # It may just as well wait for a core.
+            return Shortage("workers", is_unseen=True)
         return Shortage("storage", blocked_share=facts.blocked / facts.working)
     cores_wanted = facts.active_workers * (1 - facts.blocked / facts.working)
     if cores_wanted * facts.pool.ranks > facts.pool.cores - 0.3 or cores_wanted > facts.cores - 0.3:

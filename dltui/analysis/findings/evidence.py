@@ -134,7 +134,8 @@ class Evidence(Measures):
     @property
     def saturated(self) -> bool:
         """The job fills its cores, or what other processes leave of them."""
-        is_crowded = self.pool.others < 0.25 * self.pool.cores or not self.wall or self.delay > 0.15 * self.wall
+        may_be_delayed = not (self.wall and self.knows_delay) or self.delay > 0.15 * self.wall
+        is_crowded = self.pool.others < 0.25 * self.pool.cores or may_be_delayed
         pool_is_full = self.pool.free < 0.25 + 0.05 * self.pool.cores and is_crowded
         return pool_is_full or self.cores - self.cpu < 0.1 + 0.05 * self.cores
 

@@ -19,7 +19,9 @@ from pathlib import Path
 
 from dltui.engine.attach.hook import hook_source
 from dltui.engine.system import procfs
+from dltui.engine.system.containers import container_of, has_own_pids
 from dltui.engine.system.procfs import Stat
+from dltui.engine.system.rooted import within
 from dltui.frameworks.discovery import plug_ins_for_job
 from dltui.model.resources import HOOK_SOURCE, PACKAGE, package_for_jobs
 from dltui.protocol.wire import WATCH_VARIABLE
@@ -37,10 +39,28 @@ def _minor_version(pid: int) -> int | None:
     return int(found[1]) if found else None
 
 
+def _in_files_of(pid: int, path: Path | str) -> str:
+    if container_of(pid):
+        return within(f"/proc/{pid}/root", str(path))
+    return f"/proc/{pid}/root{path}"
+
+
+def _runs_our_python(pid: int) -> bool:
+    """A container's Python may have the path of another one here."""
+    with contextlib.suppress(OSError):
+        return os.path.samefile(procfs.link(f"/proc/{pid}/exe"), f"/proc/{pid}/exe")
+    return False
+
+
+def is_shut_in(pid: int, address: str) -> bool:
+    """Whether its container keeps a probe from this engine."""
+    return has_own_pids(pid) or not os.path.exists(_in_files_of(pid, address))
+
+
 def _package_for(pid: int) -> Path:
     """A job with a /tmp of its own may still reach the installed package."""
     copy = package_for_jobs()
-    return copy if os.path.exists(f"/proc/{pid}/root{copy / _HOOK}") else PACKAGE
+    return copy if os.path.exists(_in_files_of(pid, copy / _HOOK)) else PACKAGE
 
 
 def _hook_to_run(package: Path) -> Path:
@@ -64,7 +84,7 @@ def why_not_enter(pid: int, address: str) -> str | None:
         return "`dltui run` has put a probe there already, and `dltui open` shows it"
     if (_minor_version(pid) or _OLDEST_MINOR) < _OLDEST_MINOR:
         return "its Python is older than 3.10"
-    if not all(os.path.exists(f"/proc/{pid}/root{path}") for path in (address, _package_for(pid) / _HOOK)):
+    if is_shut_in(pid, address) or not os.path.exists(_in_files_of(pid, _package_for(pid) / _HOOK)):
         return "it cannot reach dltui's files; run dltui in its container"
     return None
 
@@ -100,7 +120,7 @@ class Claims:
 class Call:
     def __init__(self, process: Stat, address: str) -> None:
         self._process, self._address = process, address
-        self._file = Path(f"/proc/{process.pid}/root/tmp/dltui-wake-{os.geteuid()}-{process.pid}")
+        self._file = Path(_in_files_of(process.pid, "/tmp"), f"dltui-wake-{os.geteuid()}-{process.pid}")
         self._is_made = False
         self.problem: str | None = None
         self.is_sure_to_be_heard = False
@@ -130,7 +150,7 @@ class Call:
     def _run_hook_once(self, package: Path) -> None:
         """Ask the job to run the hook. Only the same Python can ask this of a process, so the job's own does."""
         pid = self._process.pid
-        if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and procfs.reread(self._process):
+        if (_minor_version(pid) or 0) >= _REMOTE_EXEC_MINOR and _runs_our_python(pid) and procfs.reread(self._process):
             hook = _hook_to_run(package)
             libraries = {
                 name: value

@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 
 from dltui.engine.attach import spy
-from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims
+from dltui.engine.attach.entering import HOW_TO_GET_IN, Call, Claims, is_shut_in
 from dltui.engine.attach.hook import Hook, missing_hook
 from dltui.engine.attach.loop_watch import LoopWatch
 from dltui.engine.attach.rank import AttachedRank
@@ -21,12 +21,14 @@ from dltui.engine.job.watch import Job
 from dltui.engine.outside.observer import Rounds
 from dltui.engine.server import Engine
 from dltui.engine.system import procfs
+from dltui.engine.system.containers import shared_memory_of
 from dltui.engine.system.training_jobs import TrainingJob, find_jobs, job_of
 from dltui.model.errors import UsageError
 from dltui.model.resources import package_for_jobs
 from dltui.model.text import script_of
 from dltui.protocol.commands import AttachTask, Enter
 from dltui.protocol.events import Level
+from dltui.report.containers import about_container
 from dltui.report.hook import how_to_install, installed_in
 
 WHAT_ENTERING_DOES = "dltui's probe is loaded into the job's processes, and leaves when you do."
@@ -39,6 +41,7 @@ _TAKEN = "another dltui session is inside it, or on its way in"
 _INSIDE_ADDS = "samples, latency, queues and tuning"
 _RATE_DUE_S = 5
 _NO_RATE = "No batches could be counted."
+_IN_ITS_CONTAINER = f"For {_INSIDE_ADDS}, run dltui in the job's container."
 _STACKS_ADD = "--level stacks adds the wait and the line at fault"
 
 
@@ -64,7 +67,7 @@ class Attachment:
         self._missing_hook: Hook | None = None
         self._outer: Level = "outside"
         self._why_no_stacks = self._why_not_inside = ""
-        self._shows_outside = self._may_enter = False
+        self._shows_outside = self._may_enter = self._is_shut_in = False
         self._entering = asyncio.Lock()
         self._tasks: set[asyncio.Future[None]] = set()
         self._family, self._rediscovered_at = self._found.pids, time.perf_counter()
@@ -140,6 +143,9 @@ class Attachment:
 
     async def _go_as_deep_as_asked(self) -> None:
         await asyncio.to_thread(package_for_jobs)  # by the time that the user goes inside, it may have been upgraded
+        if (machine := self._engine.machine.machine).in_container:
+            self._recorder.notice(about_container(machine, shared_memory_of(self._ranks[0].pid).size))
+            self._is_shut_in = await asyncio.to_thread(is_shut_in, self._ranks[0].pid, self._engine.probe_address)
         if self._task["level"] != "outside":
             try:
                 await spy.dump(self._ranks[0].pid)
@@ -171,6 +177,9 @@ class Attachment:
             return _Hint()  # Going inside would find no loader either.
         if self._why_not_inside:
             return _Hint(on_dashboard=f"Cannot go inside: {self._why_not_inside}.")
+        if self._is_shut_in:
+            no_stacks = f"No stacks: {self._why_no_stacks}. " if self._why_no_stacks else ""
+            return _Hint(no_stacks + _IN_ITS_CONTAINER, _IN_ITS_CONTAINER)
         if self._why_no_stacks:
             return _Hint(f"No stacks: {self._why_no_stacks}. Press i to go inside.", "--level inside goes inside.")
         if self._outer == "stacks" and self._lacks_a_rate():

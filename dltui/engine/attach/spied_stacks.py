@@ -16,7 +16,7 @@ from dltui.engine.attach.spy import SpiedFrame, Stack
 from dltui.engine.outside.crew import Tally
 from dltui.engine.recording.source_files import source_files
 from dltui.engine.recording.source_text import paths_of, text_of
-from dltui.engine.system import procfs
+from dltui.engine.system.containers import working_folder
 from dltui.engine.system.procfs import Stat
 from dltui.frameworks.contract import Framework, is_at
 from dltui.frameworks.discovery import installed
@@ -136,7 +136,7 @@ class StackReader:
         self._view: SourceView = {
             "pid": process.pid,
             "mounts": mounts_of(process.pid),
-            "folder": procfs.link(f"/proc/{process.pid}/cwd"),
+            "folder": working_folder(process.pid),
             "loaded_by": time.time() - process.age_s + _CLOCK_SLACK_S,
         }
 

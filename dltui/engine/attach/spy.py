@@ -57,7 +57,7 @@ def _why(pid: int, errors: str) -> str:
         if scope < 3:
             return f"kernel.yama.ptrace_scope is {scope}, so only root may"
         return f"kernel.yama.ptrace_scope is {scope}"
-    return "the system forbids it; a container needs SYS_PTRACE"
+    return "the system forbids it; attach from the host, or start the container with --cap-add SYS_PTRACE"
 
 
 async def _run(pid: int, seconds: float, *arguments: str) -> tuple[str, float]:

@@ -16,6 +16,7 @@ from dltui.analysis.from_outside import State, state_from_outside, worst_of
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane
 from dltui.analysis.starvation import state_of_job
+from dltui.engine.attach.limits import with_limits
 from dltui.engine.client.running import RunningSession, running_sessions
 from dltui.engine.outside.crew import Tally
 from dltui.engine.outside.observer import Observer, Rounds, Span
@@ -25,6 +26,7 @@ from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.memory import memory_of
 from dltui.engine.system.training_jobs import Rank, TrainingJob, find_jobs
+from dltui.engine.system.withheld import withheld_of
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.probe.job.gpu_events import gpu_choice
@@ -139,11 +141,14 @@ class _JobWindow:
         return {*self.job.pids, *workers}
 
     def _read_memory(self, family: set[int]) -> None:
-        """Another user's memory maps are closed, so that figure leaves the workers out."""
+        """Another user's memory maps are closed, so that figure leaves the workers out. A sandbox's job has none."""
         began = time.thread_time()
         found = memory_of(family)
         resident = (rank.observer.process.resident for rank in self.ranks.values())
-        self._memory = found.total if found else sum(resident)
+        if found:
+            self._memory = found.total
+        elif "pagemap" not in withheld_of(os.getpid()):
+            self._memory = sum(resident)
         self._memory_due = time.perf_counter() + (time.thread_time() - began) / _MEMORY_SHARE
 
     def _note_usage(self, family: set[int], now: float) -> None:
@@ -283,7 +288,7 @@ class Survey:
             self._search()
         rows, unclaimed = [], dict(self._sessions)
         for window in self._jobs.values():
-            row = window.row()
+            row = with_limits(window.row(), [rank.process.pid for rank in window.job.ranks])
             for running, session in self._sessions.values():
                 if running.has(window.job):
                     row = _with_figures_of(replace(row, session=str(running.folder)), session)

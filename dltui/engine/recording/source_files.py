@@ -13,11 +13,13 @@ import math
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
+from dltui.engine.system import rooted
 from dltui.protocol.records import SourceView
 
 _PATIENCE_S = 1.5
@@ -41,6 +43,13 @@ def _root_of(view: SourceView) -> str | None:
 
 def _is_as_here(process: str) -> bool:
     return all(os.readlink(f"{process}/{link}") == os.readlink(f"/proc/self/{link}") for link in ("ns/mnt", "root"))
+
+
+def _command_to_read(root: str, path: str) -> list[str]:
+    reader = ["/bin/sh", "-c", _READ, "sh"]
+    if root:
+        return [sys.executable, "-I", "-S", rooted.__file__, root, path, *reader]
+    return [*reader, path]
 
 
 def _decoded(source: bytes) -> str:
@@ -70,7 +79,7 @@ class SourceFile:
         with contextlib.suppress(OSError, ValueError):
             if (root := _root_of(view)) is not None:
                 self.reader = subprocess.Popen(
-                    ["/bin/sh", "-c", _READ, "sh", root + path],
+                    _command_to_read(root, path),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,

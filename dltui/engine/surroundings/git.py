@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 _PATIENCE_S = 20
@@ -19,8 +20,10 @@ _SETTINGS = {
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 
 
-def repository_of(folder: str) -> str | None:
-    return next((str(each) for each in (Path(folder), *Path(folder).parents) if os.path.exists(each / ".git")), None)
+def repository_of(folder: str, reach: Callable[[str], str]) -> str | None:
+    """`reach` gives our path to one of the job's."""
+    folders = (Path(folder), *Path(folder).parents)
+    return next((str(each) for each in folders if os.path.exists(reach(str(each / ".git")))), None)
 
 
 def _ask(repository: str, *question: str, settings: dict[str, str] | None = None) -> str | None:

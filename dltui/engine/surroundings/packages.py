@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dltui.engine.system import procfs
+from dltui.engine.system import procfs, rooted
 from dltui.protocol.surroundings import Import, Package
 
 _MOST_PACKAGES = 500
@@ -58,7 +58,7 @@ class Packages:
     def _owner(self, folder: str, file: str) -> _Distribution | None:
         if file not in self._owners:
             if folder not in self._distributions:
-                self._distributions[folder] = _distributions_in(self._root + folder)
+                self._distributions[folder] = _distributions_in(rooted.within(self._root, folder))
             line = b"\n%b," % os.fsencode(file.removeprefix(folder + os.sep))
             owners = (each for each in self._distributions[folder] if each.files and line in each.files)
             self._owners[file] = next(owners, None)

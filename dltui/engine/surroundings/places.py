@@ -81,7 +81,7 @@ class Places:
             if "://" in name:
                 if folder := _folder_of_address(name):
                     self._count(folder, "", t, 1, is_new=False)
-            elif os.path.isfile(self._subject.root + (path := os.path.join(self._subject.folder, name))):
+            elif os.path.isfile(self._subject.reach(path := os.path.join(self._subject.folder, name))):
                 # /proc shows files under their real paths, and one place must not have two names.
                 self.take_opened([os.path.normpath(path) if self._subject.root else os.path.realpath(path)], t)
 
@@ -90,7 +90,7 @@ class Places:
             return
         is_new = True  # It may be gone already.
         with contextlib.suppress(OSError):
-            status = os.stat(self._subject.root + path)
+            status = os.stat(self._subject.reach(path))
             if not stat.S_ISREG(status.st_mode):
                 return
             is_new = status.st_ctime > self._commission.started

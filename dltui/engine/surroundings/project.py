@@ -59,8 +59,8 @@ class ProjectFiles:
         ]
         scripts = (path for path in self._named if path.endswith(".py") and _is_own(path) and self._status(path))
         self._script_folder = next(map(os.path.dirname, scripts), commission.folder or subject.folder)
-        self._repository = git.repository_of(subject.root + self._script_folder)
-        self._top = (self._repository or self._script_folder).removeprefix(subject.root) or os.sep
+        self._repository = git.repository_of(self._script_folder, subject.reach)
+        self._top = self._repository or self._script_folder or os.sep
         self._files: dict[str, File] = {}
         self._has_all_edits = False
         self._commit: str | None = ""
@@ -80,7 +80,7 @@ class ProjectFiles:
 
     def _in_folder(self, folder: str) -> list[str]:
         with contextlib.suppress(OSError):
-            return [os.path.join(folder, name) for name in sorted(os.listdir(self._subject.root + folder))]
+            return [os.path.join(folder, name) for name in sorted(os.listdir(self._subject.reach(folder)))]
         return []
 
     def _neighbours(self) -> list[str]:
@@ -97,7 +97,7 @@ class ProjectFiles:
 
     def _status(self, path: str) -> os.stat_result | None:
         with contextlib.suppress(OSError, ValueError):
-            status = os.stat(self._subject.root + path)
+            status = os.stat(self._subject.reach(path))
             if stat.S_ISREG(status.st_mode):
                 return status
         return None
@@ -113,7 +113,7 @@ class ProjectFiles:
             content = b"size %d" % status.st_size
         elif status:
             try:
-                with open(self._subject.root + path, "rb") as file:
+                with open(self._subject.reach(path), "rb") as file:
                     content = b"text " + file.read(_LARGEST_READ)
             except OSError:
                 return None

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 
 from dltui.engine.system import procfs
+from dltui.engine.system.containers import working_folder
+from dltui.engine.system.rooted import within
 from dltui.protocol.surroundings import Import
 
 
@@ -41,8 +43,12 @@ class Subject:
 
     @classmethod
     def of(cls, pid: int) -> Subject:
-        folder = procfs.link(f"/proc/{pid}/cwd")
+        folder = working_folder(pid)
         return cls(pid, start_time(pid), procfs.command(pid), folder, _root_of(pid), procfs.environment(pid))
+
+    def reach(self, path: str) -> str:
+        """Our path to one of its files. A link in a container does not lead out of it."""
+        return within(self.root, path)
 
 
 @dataclass

@@ -42,7 +42,7 @@ def limits_of(subject: Subject) -> Limits:
         limits["nice"] = os.getpriority(os.PRIO_PROCESS, subject.pid)
         limits["open_files"] = resource.prlimit(subject.pid, resource.RLIMIT_NOFILE)[0]
     with contextlib.suppress(OSError):
-        shared = os.statvfs(f"{subject.root}/dev/shm")
+        shared = os.statvfs(subject.reach("/dev/shm"))
         limits["shm"] = shared.f_blocks * shared.f_frsize
     return limits
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, TypeVar
 
+from dltui.engine.system.containers import container_of
 from dltui.protocol.events import GpuReading
 from dltui.protocol.records import GpuChoice
 
@@ -31,10 +32,14 @@ class Card:
     shares: dict[int, float] | None = None
     """The share of the time in which it worked for each process, where the driver tells."""
 
+    @property
+    def is_shared(self) -> bool:
+        return len(self.pids) > 1
+
     def may_work_for_others(self, pid: int) -> bool:
         """Its utilisation is that of all its processes together."""
         if self.shares is None or pid not in self.pids:  # In a container, none of its pids is known to be this one.
-            return len(self.pids) > 1
+            return self.is_shared
         return sum(share for each, share in self.shares.items() if each != pid) > _BUSY_NEIGHBOURS
 
     def is_named(self, name: str, numbers_are_known: bool) -> bool:
@@ -109,6 +114,12 @@ def visible_cards(cards: list[Card], choice: GpuChoice) -> list[Card]:
     return [card for name in names for card in cards if card.is_named(name, numbers_are_known)]
 
 
+def _has_foreign_pids(cards: list[Card]) -> bool:
+    """Whether processes use these cards, and none of them is known here."""
+    pids = {pid for card in cards for pid in card.pids}
+    return bool(pids) and not any(os.path.exists(f"/proc/{pid}") for pid in pids)
+
+
 def busy_share(cards: list[Card], pid: int, choice: GpuChoice) -> float | None:
     """The utilisation of the cards that this process computes on, or None if that cannot be told."""
     visible = visible_cards(cards, choice)
@@ -138,6 +149,10 @@ class GpuReader:
     def __init__(self) -> None:
         self._latest: tuple[float, list[Card]] = (0, [])
         self._choices: list[GpuChoice] = []
+        self._contained: set[int] = set()
+        """Processes in containers. These number the cards in their own way, so only NVML's pids tell theirs."""
+        self.hides_pids = False
+        """Whether a figure was absent while NVML gave only pids from outside this container."""
         self._reading = threading.Thread(target=self._read, daemon=True)
         self._reading.start()
 
@@ -149,14 +164,19 @@ class GpuReader:
 
     def of_process(self, pid: int, choice: GpuChoice) -> Callable[[], float | None]:
         """From now on its cards are among those shown. Returns what gives their utilisation."""
-        if choice not in self._choices:
+        if container_of(pid):
+            self._contained.add(pid)
+        elif choice not in self._choices:
             self._choices.append(choice)
         has_worked = False
 
         def utilisation() -> float | None:
             """A card that has never worked is most likely not in use at all. Once it has, its idle time counts."""
             nonlocal has_worked
-            share = busy_share(self._cards(), pid, choice)
+            cards = self._cards()
+            share = busy_share(cards, pid, choice)
+            if share is None and _has_foreign_pids([card for card in visible_cards(cards, choice) if card.is_shared]):
+                self.hides_pids = True
             has_worked = has_worked or bool(share)
             return share if has_worked else None
 
@@ -166,8 +186,9 @@ class GpuReader:
         """Until it has said which those are, dltui's own environment decides."""
         own: GpuChoice = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "in_bus_order": True, "local_rank": None}
         cards = self._cards()
-        shown = {card.reading["index"] for choice in self._choices or [own] for card in visible_cards(cards, choice)}
-        return [card for card in cards if card.reading["index"] in shown]
+        choices = self._choices if self._choices or self._contained else [own]
+        shown = {card.reading["index"] for choice in choices for card in visible_cards(cards, choice)}
+        return [card for card in cards if card.reading["index"] in shown or card.pids & self._contained]
 
     def readings(self) -> list[GpuReading]:
         return [card.reading for card in self._jobs_cards()]

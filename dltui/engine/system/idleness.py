@@ -7,6 +7,7 @@ requests is idle. Whatever cannot be read leaves a process a job.
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import stat
 import termios
@@ -53,6 +54,7 @@ class Conduct(NamedTuple):
     """Where its main thread slept, at each look."""
     wakes: int
     main_s: float
+    """On a core. It is infinite where the system does not tell, so that the process never counts as quiet."""
     cores: float
     """Of all its threads."""
 
@@ -155,10 +157,11 @@ def may_be_idle(pid: int, channels: Channels) -> bool:
     return any(name in place for name in (*_EVENT_LOOP, *_READ, *_TERMINAL_READ))
 
 
-def _used(pid: int) -> tuple[int, float, float]:
+def _used(pid: int) -> tuple[int, float | None, float]:
     """Its main thread's sleeps and seconds on a core, and the seconds of all its threads."""
     schedule, process = procfs.schedule(pid), procfs.stat(pid)
-    return procfs.sleeps_so_far(pid) or 0, schedule.running_ns / 1e9 if schedule else 0, process.cpu_s if process else 0
+    main_s = schedule.running_ns / 1e9 if schedule else None
+    return procfs.sleeps_so_far(pid) or 0, main_s, process.cpu_s if process else 0
 
 
 def conduct_of(pids: Iterable[int]) -> dict[int, Conduct]:
@@ -172,7 +175,8 @@ def conduct_of(pids: Iterable[int]) -> dict[int, Conduct]:
     seconds, found = time.perf_counter() - began, {}
     for pid, (sleeps, main_s, all_s) in before.items():
         now = _used(pid)
-        found[pid] = Conduct(places[pid], now[0] - sleeps, now[1] - main_s, (now[2] - all_s) / seconds)
+        ran_s = math.inf if now[1] is None or main_s is None else now[1] - main_s
+        found[pid] = Conduct(places[pid], now[0] - sleeps, ran_s, (now[2] - all_s) / seconds)
     return found
 
 

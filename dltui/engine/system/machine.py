@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import psutil
 
+from dltui.engine.system.containers import container_of, shared_memory_of
+from dltui.engine.system.processes import ProcessTable
+from dltui.engine.system.training_jobs import find_jobs
+from dltui.engine.system.withheld import withheld_of
 from dltui.model.cgroup import Cgroup
 from dltui.session.state import Machine
-
-_SHARED_MEMORY = "/dev/shm"
 
 
 def _cpu_model() -> str:
@@ -35,12 +37,25 @@ class MachineTimes(NamedTuple):
     """Withheld by a quota, summed over the CPUs."""
 
 
+def standing_for(head: int) -> int:
+    """The process that has a job's limits: its head, unless that is a launcher whose ranks are in containers."""
+    if container_of(head):
+        return head
+    table = ProcessTable()
+    table.refresh()
+    family = [each.pid for each in table.tree(head)]
+    if not any(map(container_of, family)):
+        return head
+    ranks = (rank.process.pid for job in find_jobs(family) if job.process.pid == head for rank in job.ranks)
+    return next(filter(container_of, ranks), head)
+
+
 class MachineReader:
     def __init__(self, pid: int | None = None) -> None:
         """With `pid`, as that process has it: an SSH session is seldom in the job's control group or container."""
         self.cgroup = Cgroup(pid=pid)
-        theirs = f"/proc/{pid}/root{_SHARED_MEMORY}"
-        self._shared_memory = theirs if pid and os.access(theirs, os.F_OK) else _SHARED_MEMORY
+        self._pid = pid
+        container = container_of(pid) if pid else None
         host_cores = os.cpu_count() or 1
         try:
             self._cpus = os.sched_getaffinity(pid or 0)
@@ -54,6 +69,9 @@ class MachineReader:
             host_cores=host_cores,
             affinity=len(self._cpus),
             quota=quota,
+            in_container=container is not None,
+            container_id=container.id if container else None,
+            withheld=withheld_of(pid or os.getpid()),
             memory=min(total, self.cgroup.memory_limit or total),
         )
 
@@ -71,10 +89,14 @@ class MachineReader:
             throttled_s=self.cgroup.throttled_s(),
         )
 
+    def follow_into_container(self, pid: int) -> None:
+        """A watched command may enter one, and a rank that is started again gets a new one."""
+        if container_of(pid):
+            self._pid = pid
+
     def shared_memory(self) -> tuple[int, int] | None:
         """The bytes that are in use, and the size."""
-        try:
-            disk = os.statvfs(self._shared_memory)
-        except OSError:
+        used, size = shared_memory_of(self._pid)
+        if used is None or size is None:
             return None
-        return (disk.f_blocks - disk.f_bfree) * disk.f_frsize, disk.f_blocks * disk.f_frsize
+        return used, size

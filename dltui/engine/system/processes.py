@@ -90,11 +90,8 @@ def describe(process: Stat) -> ProcessRow:
         cpus = details.cpu_affinity()
         row["cpus"] = len(cpus)
         row["affinity"] = _ranges(cpus)
-        if hasattr(details, "io_counters"):  # A kernel may be built without these counters.
-            if process.reaped_cpu_s:  # The kernel has added what its children read, such as each epoch's workers.
-                row["read"] = procfs.read_by_threads(process.pid)
-            else:
-                row["read"] = details.io_counters().read_chars
+    if (read := procfs.bytes_read(process)) is not None:
+        row["read"] = read
     return row
 
 

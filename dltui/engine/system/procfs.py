@@ -194,10 +194,12 @@ def io(pid: int, thread: int | None = None) -> Io | None:
     return Io(int(words[3]), int(words[5]), int(words[7]), int(words[9]))
 
 
-def read_by_threads(pid: int) -> int:
-    """The bytes that its living threads have read."""
-    counts = (read(_file("io", pid, thread)).split() for thread in threads(pid))
-    return sum(int(words[1]) for words in counts if words)
+def bytes_read(process: Stat) -> int | None:
+    """By the process itself. The kernel adds what its collected children have read, such as each epoch's workers."""
+    readers = threads(process.pid) if process.reaped_cpu_s else [None]
+    counts = (read(_file("io", process.pid, thread)).split() for thread in readers)
+    amounts = [int(words[1]) for words in counts if words]
+    return sum(amounts) if amounts else None
 
 
 def sleeps_so_far(pid: int) -> int | None:
@@ -225,6 +227,6 @@ class Schedule(NamedTuple):
 
 def schedule(pid: int) -> Schedule | None:
     words = read(f"/proc/{pid}/schedstat").split()
-    if len(words) != 3:
+    if len(words) != 3 or words[2] == b"0":  # A kernel that keeps no such figures may show zeros.
         return None
     return Schedule(*map(int, words))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 
 from dltui.engine.recording.ingest import TrialIngest
 from dltui.engine.recording.recorder import Recorder
-from dltui.engine.system import processes, procfs
+from dltui.engine.system import processes, procfs, withheld
 from dltui.engine.system.gpus import GpuReader
 from dltui.engine.system.job_secrets import learn_from
 from dltui.engine.system.machine import MachineReader
@@ -132,13 +131,15 @@ class TreeUsage:
         return rows
 
     def _add_levels(self, levels: Levels, rows: dict[int, ProcessRow], now: float) -> None:
-        levels["files"] = max(row.get("files", 0) for row in rows.values())
+        if files := [row["files"] for row in rows.values() if "files" in row]:
+            levels["files"] = max(files)
         allocated = {pid: procfs.resident(pid).anonymous for pid in rows}
         self._allocated = sum(allocated.values())
-        if now - self._began < _ALLOCATED_FOR_S or self.memory is None:
+        if self._allocated and (now - self._began < _ALLOCATED_FOR_S or self.memory is None):
             levels["allocated"] = self._allocated
             levels["consumer_allocated"] = allocated[self.root]
-        levels["shm"], _ = self._sampler.machine.shared_memory() or (0, 0)
+        if shm := self._sampler.machine.shared_memory():
+            levels["shm"], _ = shm
 
     def _is_sweep_due(self, now: float) -> bool:
         swept_at, allocated_then = self._last_sweep
@@ -209,7 +210,7 @@ class Sampler:
         self.trees: list[TreeUsage] = []
         self.gpus = GpuReader()
         self._system_at = 0.0
-        self._has_watched = False
+        self._has_watched = self._has_told_of_gpus = False
         self.refresh()
 
     def refresh(self) -> None:
@@ -219,8 +220,10 @@ class Sampler:
     def watch(self, root: int) -> TreeUsage:
         self.refresh()
         learn_from(self.recorder.redact, [root])  # a wrapper or a launcher may have given it secrets of its own
-        if not self._has_watched and not procfs.read(f"/proc/{os.getpid()}/pagemap"):
-            self.recorder.notice("Memory is not shown: this system does not tell which pages processes share.")
+        self.machine.follow_into_container(root)
+        if not self._has_watched:
+            for line in withheld.how_to_get(self.machine.machine.withheld):
+                self.recorder.notice(line)
         self._has_watched = True
         self.trees.append(TreeUsage(self, root))
         return self.trees[-1]
@@ -247,5 +250,8 @@ class Sampler:
                 system["shm_used"], system["shm_size"] = shm
             self.recorder.record(system, now)
             self._system_at = now
+            if self.gpus.hides_pids and not self._has_told_of_gpus:
+                self._has_told_of_gpus = True
+                self.recorder.notice(withheld.GPU_PIDS)
         for usage in self.trees:
             usage.read()

@@ -14,6 +14,7 @@ from dltui.frameworks.torch.spec import Torch
 from dltui.model import units
 from dltui.model.knobs import show_settings
 from dltui.protocol.surroundings import Around
+from dltui.report.containers import name_of
 from dltui.report.exports.contents import Contents
 from dltui.report.exports.markdown_parts import code, text
 from dltui.report.figures import cells_of, figures_of
@@ -64,6 +65,8 @@ def about(contents: Contents) -> str:
     what = "a profile of the loader alone, without the training"
     if node.mode == "run":
         what = "a job that was attached to as it ran" if node.attached else "a job that was watched from its start"
+    if node.machine.in_container:
+        what += f", in {said(name_of(node.machine.container_id))}. Paths are the container's, not the host's"
     return f"{session} of {time.strftime('%Y-%m-%d %H:%M', time.localtime(node.started))}: {what}."
 
 

@@ -180,7 +180,7 @@ def _system_rows(history: History) -> Iterator[Sequence[Any]]:
                 *(entry.number, entry.trial.rank, cell(entry.trial.loader), t),
                 round(event["cpu_s"] / seconds, 3),
                 _rounded(event.get("memory"), _MIB, 1),
-                round(event["machine_cpu_s"] / seconds, 3),
+                round(event["machine_cpu_s"] / seconds, 3) if entry.node.machine.shows_load else None,
                 *_machine_cells(machine),
                 not event["counted"],
             )
