@@ -16,7 +16,8 @@ from support import DLTUI, cli, newest_session, until, write
 from dltui.analysis.findings import findings_of
 from dltui.analysis.job import Job
 from dltui.engine.attach import limits
-from dltui.engine.system import containers, gpus, procfs, rooted
+from dltui.engine.system import containers, gpus, procfs
+from dltui.model import rooted
 from dltui.model.cgroup import Cgroup
 from dltui.model.kept_copy import kept_copy
 from dltui.model.resources import PACKAGE
@@ -183,7 +184,8 @@ def test_what_a_sandbox_hides_is_absent_with_a_line_on_how_to_get_it():
         import json
         from dltui.engine.system import memory, processes, procfs, withheld
         names = withheld.withheld_of(1)
-        print(json.dumps([names, withheld.how_to_get(names), processes.describe(procfs.stat(1)), memory.memory_of([1])]))
+        row = processes.describe(procfs.stat(1))
+        print(json.dumps([names, withheld.how_to_get(names), row, memory.memory_of([1])]))
     """
     script = write("look.py", code)
     sandbox = contained("--as-pid-1", "--ro-bind", script, script, *masks)

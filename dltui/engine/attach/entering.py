@@ -21,9 +21,9 @@ from dltui.engine.attach.hook import hook_source
 from dltui.engine.system import procfs
 from dltui.engine.system.containers import container_of, has_own_pids
 from dltui.engine.system.procfs import Stat
-from dltui.engine.system.rooted import within
 from dltui.frameworks.discovery import plug_ins_for_job
 from dltui.model.resources import HOOK_SOURCE, PACKAGE, package_for_jobs
+from dltui.model.rooted import within
 from dltui.protocol.wire import WATCH_VARIABLE
 
 HOW_TO_GET_IN = "`dltui hook install` in the job's environment lets dltui into the jobs that start after it"

@@ -19,7 +19,7 @@ import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
-from dltui.engine.system import rooted
+from dltui.model import rooted
 from dltui.protocol.records import SourceView
 
 _PATIENCE_S = 1.5

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dltui.engine.system import procfs, rooted
+from dltui.engine.system import procfs
+from dltui.model import rooted
 from dltui.protocol.surroundings import Import, Package
 
 _MOST_PACKAGES = 500

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dltui.engine.system import procfs
 from dltui.engine.system.containers import working_folder
-from dltui.engine.system.rooted import within
+from dltui.model.rooted import within
 from dltui.protocol.surroundings import Import
 
 

@@ -12,7 +12,7 @@ import re
 from typing import NamedTuple
 
 from dltui.engine.system import procfs
-from dltui.engine.system.rooted import within
+from dltui.model.rooted import within
 
 _SHARED_MEMORY = "/dev/shm"
 _ID = re.compile(rb"[\da-f]{64}")
