@@ -261,7 +261,7 @@ def seconds_until_asked(job):
         try:
             time.sleep(5)
             began = time.time()
-            client.send(running_session(None)[1], {"type": "set", "settings": {"workers": [4]}})
+            client.send(client.local_address(running_session(None)), {"type": "set", "settings": {"workers": [4]}})
         except UsageError as error:
             assert error.code == "needs_consent", error
             return began, time.time()

@@ -2,6 +2,7 @@
 
 The level `outside` reads only /proc. `stacks` also sees which lines run, and never pauses the job. `inside` loads
 dltui's timers into the job, so it is used only if you ask for it. When you leave, the job goes on.
+With --job it watches all nodes of one of your Slurm jobs, through `srun --overlap`.
 """
 
 from __future__ import annotations
@@ -22,11 +23,16 @@ if TYPE_CHECKING:
 EXAMPLES = """\
   dltui attach 4821
   dltui attach 4821 --headless --seconds 15 --json job.json
-  dltui attach 4821 --level inside --allow-changes"""
+  dltui attach 4821 --level inside --allow-changes
+  dltui attach --job 90210"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pid", type=int, metavar="PID", help="of a trainer, its launcher or one of its workers")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "pid", nargs="?", type=int, metavar="PID", help="of a trainer, its launcher or one of its workers"
+    )
+    which.add_argument("--job", metavar="SLURM_JOB_ID", help="in place of a pid: this Slurm job, on all of its nodes")
     parser.add_argument("--headless", action="store_true", help="no dashboard: a summary follows at the end")
     parser.add_argument("--seconds", type=float, metavar="S", help="leave after this long (default: at q or Ctrl-C)")
     parser.add_argument("--level", choices=get_args(Level), help="how deep to look (default: stacks, where allowed)")
@@ -45,10 +51,15 @@ def run(arguments: argparse.Namespace) -> int:
     options.check_json(arguments.json)
     options.check_permissions(arguments)
     level: Level = arguments.level or ("inside" if arguments.allow_changes else "stacks")
-    job = job_of(arguments.pid)
     is_headless = arguments.headless or not dashboard.has_terminal()
     if not is_headless:
         dashboard.check_screen(arguments, "--headless")
+    if arguments.job is not None:
+        from dltui.cli.attach_job import attach_to_job
+
+        return attach_to_job(arguments, level, is_headless)
+    job = job_of(arguments.pid)
+    if not is_headless:
         wants_more = arguments.level or arguments.allow_changes or arguments.seconds or arguments.json
         if not wants_more and (folder := dashboard.session_that_started(job)):
             return dashboard.rejoin(arguments, folder)

@@ -2,7 +2,7 @@
 
 It returns once the change has been taken or refused. A list of values starts a sweep.
 In a training job, workers, prefetch and persistent can change.
-The loader is tried first, and the answer names the promise.
+The loader is tried first, on the node that holds the job back, and the answer names the promise.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from dltui.cli.consent import for_terminal, running_session, send_with_consent
+    from dltui.engine.client.routing import Route
     from dltui.session.store import glance
     from dltui.sources.resolving import resolve
 
@@ -36,9 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
     source = None
     if "dataset" in settings:
         source = resolve(",".join(settings.pop("dataset"))).portable
-    folder, address = running_session(arguments.session)
+    folder = running_session(arguments.session)
     request = Set(type="set", settings=settings, source=source, loader=arguments.loader)
-    answer = send_with_consent(address, request, is_for_a_job=glance(folder).mode == "run")
+    answer = send_with_consent(Route(folder, request), request, is_for_a_job=glance(folder).mode == "run")
     if sys.stdout.isatty():
         answer = for_terminal(answer)
     print(answer)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from dltui.engine.client import connection as client
+from dltui.engine.client.routing import Route
 from dltui.model.errors import UsageError
 from dltui.model.text import printable, sentence
 from dltui.protocol.commands import Enter, Set, Tune
@@ -22,24 +23,29 @@ Request = TypeVar("Request", Set, Tune)
 _QUIET_S = 0.5
 
 
-def running_session(name: str | None) -> tuple[Path, str]:
-    """Its folder and its address. By default the newest that runs."""
-    folders = list_sessions() if name is None else [find_session(name)]
-    for folder in reversed(folders):
-        if address := client.local_address(folder):
-            return folder, address
-    if name:
-        raise UsageError(f"session {name} is not running on this machine")
-    raise UsageError("no session is running on this machine")
+def running_session(name: str | None) -> Path:
+    """By default the newest that runs on this machine, or else that of the one Slurm job that has any."""
+    if name is not None:
+        return find_session(name)
+    folders = list_sessions()[::-1]
+    if local := next(filter(client.local_address, folders), None):
+        return local
+    engines = [engine for folder in folders for engine in client.running_engines(folder) if engine.slurm_job]
+    if not engines:
+        raise UsageError("no session is running on this machine, or in a Slurm job")
+    if len(jobs := {engine.slurm_job for engine in engines}) > 1:
+        newest = engines[0].log.parent.name
+        raise UsageError(f"{len(jobs)} Slurm jobs have a session; name one, as in --session {newest}")
+    return engines[0].log.parent
 
 
-def _send(address: str, request: Request, is_for_a_job: bool) -> str:
+def _send(route: Route, request: Request, is_for_a_job: bool) -> str:
     """A job's answer may take a while, as its loader is tried first."""
     telling = threading.Timer(_QUIET_S, lambda: print(TRYING, file=sys.stderr, flush=True))
     if is_for_a_job and sys.stderr and sys.stderr.isatty():
         telling.start()
     try:
-        return client.send(address, request)
+        return route.send(request)
     finally:
         telling.cancel()
 
@@ -71,15 +77,15 @@ def _ask(question: UsageError) -> None:
         raise UsageError("nothing was changed")
 
 
-def send_with_consent(address: str, request: Request, is_for_a_job: bool = True) -> str:
+def send_with_consent(route: Route, request: Request, is_for_a_job: bool = True) -> str:
     """A second question follows the first if the promise turns out weaker than that one said."""
     while True:
         try:
-            return _send(address, request, is_for_a_job)
+            return _send(route, request, is_for_a_job)
         except UsageError as error:
             if error.code == "no_hook" and can_ask():
                 if says_yes(f"{sentence(str(error))} {OFFER}"):
-                    print(printable(client.send(address, Enter(type="enter", install_hook=True))), file=sys.stderr)
+                    print(printable(route.send(Enter(type="enter", install_hook=True))), file=sys.stderr)
                 raise UsageError("the running job was not changed") from None
             if error.code != "needs_consent":
                 raise

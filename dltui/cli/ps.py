@@ -1,6 +1,7 @@
 """List the training jobs on this machine.
 
 It watches them for up to 5 seconds, through /proc alone. Running dltui sessions are listed too.
+With --slurm it lists your jobs in Slurm's queue instead.
 """
 
 from __future__ import annotations
@@ -14,13 +15,15 @@ from dltui.protocol.events import FORMAT
 
 EXAMPLES = """\
   dltui ps
-  dltui ps --json -"""
+  dltui ps --json -
+  dltui ps --slurm"""
 _LEAST_S = 2  # of watching the jobs
 _MOST_S = 5
 _WIDEST_COMMAND = 48
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--slurm", action="store_true", help="list your Slurm jobs, as on a login node")
     options.add_json(parser)
 
 
@@ -37,6 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.report.tables import Printer
 
     options.check_json(arguments.json)
+    if arguments.slurm:
+        from dltui.cli.ps_slurm import list_jobs
+
+        return list_jobs(arguments)
     survey, out = Survey(), Printer(options.report_stream(arguments))
     rows = survey.rows()
     for second in range(1, _MOST_S + 1):

@@ -201,6 +201,45 @@ class ChangeFile(TypedDict):
     allowed: list[Promise]
 
 
+# Between the command line and the tasks of its step in a Slurm job.
+
+
+class AttachOrder(TypedDict):
+    """Each node is to attach to the job's training there, and to record it in this folder."""
+
+    type: Literal["attach"]
+    folder: str
+    level: Level
+    allow_changes: bool
+    allow_reorder: bool
+    seconds: float | None
+
+
+class SendOrder(TypedDict):
+    type: Literal["send"]
+    addresses: dict[str, str]
+    """The control socket of an engine, by the name of its node."""
+    command: Command
+
+
+NodeOrder = AttachOrder | SendOrder
+NodeState = Literal[
+    "unshared",  # the node does not see the session's folder
+    "idle",  # the job has no training process there yet
+    "attached",
+    "done",
+    "failed",
+]
+
+
+class NodeReport(TypedDict):
+    node: str
+    state: NodeState
+    text: str
+    """What the user is to be told, if anything."""
+    reply: Reply | None
+
+
 # Between the engine and the process that trials are forked from.
 
 

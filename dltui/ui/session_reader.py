@@ -14,6 +14,7 @@ from pathlib import Path
 from dltui.analysis.job import Job
 from dltui.engine.client import connection as client
 from dltui.engine.client.job_tracker import JobTracker
+from dltui.engine.client.routing import Route
 from dltui.engine.client.supervisor import Supervisor
 from dltui.model import units
 from dltui.model.errors import UsageError
@@ -289,10 +290,12 @@ class SessionReader:
             return what_if(job, job.entries[trial - 1], text)
 
     def send(self, command: Command) -> str:
-        if self.lease is None:
-            raise UsageError("this session does not run on this machine")
         try:
-            return client.send(self.lease.address, command)
+            if self.lease and len(self._session.readers) <= 1:
+                return client.send(self.lease.address, command)
+            with self._reading:
+                route = Route(self.folder, command, self._session)
+            return route.send(command)
         finally:
             self.wake()
 

@@ -7,8 +7,8 @@ import json
 import select
 import socket
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dltui.engine.system.job_process import JobProcess
 from dltui.model.errors import UsageError
@@ -122,6 +122,11 @@ def exchange(address: str, command: Command, patience_s: float = ANSWER_PATIENCE
         raise UsageError(f"the session's engine has not answered for {patience_s:g} s; it may be stopped") from None
     except (OSError, ValueError):
         raise UsageError("the session has ended") from None
+    return accepted(reply)
+
+
+def accepted(reply: Reply) -> Reply:
+    """Raises UsageError if it is a refusal."""
     if "error" in reply:
         raise UsageError(reply["error"], code=reply.get("code"), promise=reply.get("promise"))
     return reply
@@ -132,26 +137,56 @@ def announce_relay(address: str) -> None:
         connection.sendall(encode(RelayGreeting(type="relay_follows")))
 
 
-def _announced(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
+@dataclass(frozen=True)
+class Announced:
+    """An engine, as the file beside its log describes it."""
+
+    log: Path
+    host: str
+    runtime: Path
+    slurm_job: str
+    """Empty unless it runs on a node of a Slurm job."""
+    slurm_node: str
+
+    @property
+    def address(self) -> str:
+        return str(self.runtime / "control")
+
+    def is_here(self) -> bool:
+        """Whether it runs, and this process can connect to it."""
+        if self.host == socket.gethostname() and self.runtime.name.startswith("dltui-"):
+            with contextlib.suppress(OSError):
+                if is_ours(self.runtime.stat().st_uid):
+                    _connect(self.address).close()
+                    return True
+        return False
+
+    def is_running(self) -> bool:
+        return self.is_here() or is_being_written(self.log)
+
+
+def _announced(folder: Path) -> list[Announced]:
     found = []
     for log in event_logs(folder):
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, TypeError):
             # A session from someone else must not aim this user's commands at a socket of its choosing.
             if is_ours(address_file(log).stat().st_uid):
-                found.append((log, dict(json.loads(address_file(log).read_bytes()))))
+                fields = dict(json.loads(address_file(log).read_bytes()))
+                host, runtime, job, node = (
+                    str(fields.get(name, "")) for name in ("host", "runtime", "slurm_job", "slurm_node")
+                )
+                found.append(Announced(log, host, Path(runtime), job, node))
     return found
+
+
+def running_engines(folder: Path) -> list[Announced]:
+    """On any machine. The newest comes first, since one that was killed elsewhere may still seem to run."""
+    return [engine for engine in reversed(_announced(folder)) if engine.is_running()]
 
 
 def local_address(folder: Path) -> str | None:
     """The control socket of the session's engine on this machine, if it runs."""
-    for _, engine in _announced(folder):
-        runtime = Path(str(engine.get("runtime")))
-        with contextlib.suppress(OSError):
-            ours = runtime.name.startswith("dltui-") and is_ours(runtime.stat().st_uid)
-            if ours and engine.get("host") == socket.gethostname():
-                _connect(str(runtime / "control")).close()
-                return str(runtime / "control")
-    return None
+    return next((engine.address for engine in _announced(folder) if engine.is_here()), None)
 
 
 def is_recording(folder: Path) -> bool:

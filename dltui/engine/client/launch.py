@@ -123,6 +123,14 @@ def _write_json(path: Path, content: object) -> None:
         json.dump(content, file)
 
 
+def _place_in_slurm() -> dict[str, str]:
+    """By this a command from another machine finds the engine. A shell of salloc has a job, but is on no node."""
+    job, node = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURMD_NODENAME")
+    if job and node:
+        return {"slurm_job": job, "slurm_node": node}
+    return {}
+
+
 def _open_session(task: Task, label: str, folder: Path | None, engine: object) -> tuple[Path, str | None]:
     """The engine's log, and a warning if it is not where it should be."""
     warning = None
@@ -146,7 +154,7 @@ def launch(task: Task, label: str, folder: Path | None = None, command: Sequence
         undo.enter_context(process)
         undo.callback(process.kill)
         undo.callback(lease.close)
-        engine = {"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime)}
+        engine = {"host": socket.gethostname(), "pid": process.pid, "runtime": str(runtime), **_place_in_slurm()}
         opening = functools.partial(_open_session, task, label, folder, engine)
         if task["mode"] in ("run", "attach", "live"):
             log, warning = unless_it_hangs(opening, folder or home())
@@ -181,6 +189,7 @@ def launch_attached(
     allow_changes: bool = False,
     seconds: float | None = None,
     allow_reorder: bool = False,
+    folder: Path | None = None,
 ) -> Launched:
     task: Task = {
         "mode": "attach",
@@ -190,4 +199,4 @@ def launch_attached(
         "allow_reorder": allow_reorder,
         "seconds": seconds,
     }
-    return launch(task, script_of(job.command).removesuffix(".py"), command=job.command)
+    return launch(task, script_of(job.command).removesuffix(".py"), folder, job.command)

@@ -1,0 +1,145 @@
+"""Bringing a command to the right one of a session's engines, wherever it is typed.
+
+A tuner judges by the ranks of its own machine. So it must run on the machine that holds the job back: the ranks of
+any other hardly wait for their own data. A change then reaches the other machines through the session's folder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from dltui.analysis.ranks import slowest
+from dltui.engine.client import connection as client
+from dltui.engine.client.connection import Announced
+from dltui.engine.client.slurm_step import Step
+from dltui.model.errors import UsageError
+from dltui.protocol.commands import Command, Enter, Reply, SendOrder
+from dltui.session.reading import Session
+from dltui.session.state import Node, is_training
+from dltui.session.store import attached_file, sessions_with_an_engine
+
+_STEP_PATIENCE_S = 300  # A loader whose steps are slow takes minutes to try.
+
+
+def started_in_slurm_jobs() -> dict[str, list[Announced]]:
+    """The running engines of `dltui run` in this user's sessions, by the number of their Slurm job."""
+    found = defaultdict(list)
+    for folder in sessions_with_an_engine():
+        for engine in client.running_engines(folder):
+            if engine.slurm_job and not attached_file(engine.log).exists():
+                found[engine.slurm_job].append(engine)
+    return found
+
+
+def node_of(session: Session, engine: Announced) -> Node:
+    return next((reader.node for reader in session.readers if reader.path.name == engine.log.name), Node())
+
+
+def _holding_back(session: Session, engines: Sequence[Announced], loader: str | None) -> Announced | None:
+    """The engine that is tuning, or else that of the slowest rank. None if all ranks wait about as long."""
+    nodes = [(node_of(session, engine), engine) for engine in engines]
+    if tuning := next((engine for node, engine in nodes if node.activity), None):
+        return tuning
+    running = {id(node): engine for node, engine in nodes}
+    entries = [entry for entry in session.entries() if id(entry.node) in running]
+    names = {entry.trial.loader for entry in entries}
+    meant = set(filter(is_training, names))
+    if loader:
+        meant = {name for name in names if loader in name}
+    for entry in slowest(entries):
+        if entry.trial.loader in (meant or names) or not entry.trial.is_probed:
+            return running[id(entry.node)]
+    return None
+
+
+def _with_the_probe(engine: Announced) -> Announced:
+    """A job takes one probe. Where `dltui run` has put it there, that session makes an attached one's changes."""
+    if not (engine.slurm_job and attached_file(engine.log).exists()):
+        return engine
+    started = [each for each in started_in_slurm_jobs()[engine.slurm_job] if each.slurm_node == engine.slurm_node]
+    return started[0] if len(started) == 1 else engine
+
+
+def engine_for(command: Command, session: Session, engines: Sequence[Announced]) -> Announced:
+    loader = command.get("loader") if command["type"] == "set" or command["type"] == "tune" else None
+    chosen = _holding_back(session, engines, loader)
+    if chosen and (chosen.slurm_job or chosen.is_here()):
+        return _with_the_probe(chosen)
+    if chosen and command["type"] == "tune":
+        raise UsageError(f"the job is to be tuned on {chosen.host}; type this there, as only Slurm could take it there")
+    # Any engine will do, and one that has a loader is better than one that has none.
+    for engine in sorted(engines, key=lambda each: (not node_of(session, each).trials, not each.is_here())):
+        if engine.slurm_job or engine.is_here():
+            return _with_the_probe(engine)
+    raise UsageError(
+        f"session {session.folder.name} is not running on this machine, but on {(chosen or engines[0]).host}"
+    )
+
+
+def _through_slurm(engines: Sequence[Announced], command: Command) -> list[Reply]:
+    addresses = {engine.slurm_node: engine.address for engine in engines}
+    order = SendOrder(type="send", addresses=addresses, command=command)
+    with contextlib.closing(Step(engines[0].slurm_job, list(addresses), order)) as step:
+        step.wait(_STEP_PATIENCE_S, step.have_all_reported)
+    replies = []
+    for node in addresses:
+        report = step.reports.get(node)
+        why = (report and report["text"]) or step.complaint or "there was no answer"
+        replies.append((report and report["reply"]) or Reply(error=f"Slurm could not reach it: {why}"))
+    return replies
+
+
+def send_to(engine: Announced, command: Command) -> str:
+    if engine.is_here():
+        return client.send(engine.address, command)
+    return client.accepted(_through_slurm([engine], command)[0])["text"]
+
+
+class Route:
+    """The way of one command into a session. It stays the same while the user is asked for consent."""
+
+    def __init__(self, folder: Path, command: Command, session: Session | None = None) -> None:
+        """`session` is the folder's, if that has been read already."""
+        engines = client.running_engines(folder)
+        if not engines:
+            raise UsageError(f"session {folder.name} is not running")
+        self.engine, self._folder = engines[0], folder
+        self._outside: list[Announced] = []
+        self._names_the_host = len(engines) > 1 or not self.engine.is_here()
+        if self._names_the_host:
+            session = session or Session.load(folder)
+            self.engine = engine_for(command, session, engines)
+            if self.engine in engines:
+                others = [each for each in engines if each != self.engine and each.slurm_job]
+                self._outside = [each for each in others if node_of(session, each).level in ("outside", "stacks")]
+
+    @property
+    def where(self) -> str:
+        """For the end of a sentence. It is empty for a session of this machine alone."""
+        return f" on {self.engine.host}" if self._names_the_host else ""
+
+    def _enter_the_others(self) -> str:
+        """A change reaches only the ranks that have the probe. Returns a sentence on a node that has not taken it."""
+        engines, self._outside = self._outside, []
+        replies = _through_slurm(engines, Enter(type="enter", consent=True))
+        refusals = [(each, reply["error"]) for each, reply in zip(engines, replies, strict=False) if "error" in reply]
+        return next((f" On {engine.host}: {error}." for engine, error in refusals), "")
+
+    def send(self, command: Command) -> str:
+        if not self._names_the_host:
+            return client.send(self.engine.address, command)
+        elsewhere = ""
+        if self._outside and command.get("consent"):
+            elsewhere = self._enter_the_others()
+        try:
+            text = send_to(self.engine, command)
+        except UsageError as error:
+            if error.code == "needs_consent":
+                raise
+            raise UsageError(f"on {self.engine.host}: {error}", code=error.code, promise=error.promise) from None
+        if self.engine.log.parent.resolve() != self._folder.resolve():
+            elsewhere = f" Session {self.engine.log.parent.name} records it."
+        return f"On {self.engine.host}: {text}{elsewhere}"
