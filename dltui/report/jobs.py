@@ -19,6 +19,7 @@ from dltui.report.whole_run import RunVerdict, account_notes, account_words, dia
 from dltui.session.engines import is_being_written
 from dltui.session.node_reader import NodeReader
 from dltui.session.reading import Entry, Session
+from dltui.session.tuned import last_report
 
 _MOST_ROWS = 24
 _MOST_DIAGNOSED = 4
@@ -46,10 +47,10 @@ def _row(job: Job, entry: Entry, has_ranks: bool, is_slowest: bool) -> list[str]
     return [cells.get(header, "") for header in _HEADERS]
 
 
-def _notes(reader: NodeReader, own_log: Path) -> list[str]:
+def _notes(reader: NodeReader, own_log: Path | None) -> list[str]:
     node = reader.node
     notes = [line.text for line in node.log if line.level == "note" and not line.is_dashboard_hint]
-    if reader.path == own_log and not (node.closed or is_being_written(own_log)):
+    if reader.path == own_log and not (node.closed or is_being_written(reader.path)):
         notes.append("The engine stopped before the command did, so figures are missing from there on.")
     if node.level:
         notes.append(f"Level: {node.level}. {node.option_to_see_more}".strip())
@@ -98,7 +99,7 @@ def _print_diagnoses(out: Printer, run: Run, verdict: RunVerdict, has_ranks: boo
         print_findings(out, entry, run.job, findings, printed)
 
 
-def print_job(out: Printer, session: Session, own_log: Path) -> None:
+def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
     entries = session.entries()
     out.line()
     out.line(f"dltui: session {session.folder.name}", "bold")
@@ -106,7 +107,7 @@ def print_job(out: Printer, session: Session, own_log: Path) -> None:
         for note in _notes(reader, own_log):
             out.line(note)
     print_gaps(out, session.gaps())
-    print_tuning(out, next((node.tuning.get("report", []) for node in session.nodes if node.tuning), []))
+    print_tuning(out, last_report(session.nodes))
     loop = loop_without_a_loader(session)
     if loop:
         print_loop(out, loop)

@@ -30,6 +30,7 @@ from dltui.session.gaps import Gap
 from dltui.session.reading import Entry, Session
 from dltui.session.state import Trial
 from dltui.session.totals import StageTotals, Totals
+from dltui.session.tuned import last_tuned
 
 _MIB = 1 << 20
 _HOT_LINES = 8
@@ -228,7 +229,7 @@ def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
     }
     if loop := loop_without_a_loader(session):
         result["loop"] = loop_fields(loop)
-    tuning = next((node.tuning for node in session.nodes if node.tuning), None)
-    if tuning:
-        result["best"] = tuning.get("best")
+    tuned = last_tuned(session.nodes)
+    if tuned and tuned.tuning:
+        result["best"] = tuned.tuning.get("best")
     return result

@@ -25,6 +25,7 @@ from dltui.report.summary import trial_summary
 from dltui.report.verdicts import comparison_lines
 from dltui.session.reading import Entry, Session
 from dltui.session.series import Point
+from dltui.session.tuned import last_tuned, newer_notice
 from dltui.ui.all_ranks import TotalChart, total_of
 from dltui.ui.moments import Moments, steps_of
 from dltui.ui.outlook import Outlook
@@ -101,6 +102,7 @@ class SnapshotBuilder:
             total = total_of(ranks, rows, job.world(entry).size)
             if total and total.is_charted:
                 series["throughput"] = self._total_chart.points(entry, ranks, since)
+        tuned = last_tuned(session.nodes) or node
         return Snapshot(
             name=session.folder.name,
             mode=node.mode,
@@ -108,9 +110,9 @@ class SnapshotBuilder:
             t=node.t,
             machine=node.machine,
             system=node.system,
-            activity=node.activity,
-            tuning=node.tuning,
-            notice=node.notice,
+            activity=tuned.activity,
+            tuning=tuned.tuning,
+            notice=newer_notice(node, tuned),
             refusal=node.refusal,
             exit_status=node.exit_status,
             attached=node.attached,
