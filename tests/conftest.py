@@ -14,7 +14,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # JAX and TensorFlow would otherwise ask whether they run in a cloud.
 os.environ.update(JAX_PLATFORMS="cpu", NO_GCE_CHECK="true")
-for name in ("NO_COLOR", "HF_TOKEN", "RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_PROCID"):
+for name in ("NO_COLOR", "HF_TOKEN", "RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_PROCID", "SLURM_JOB_ID"):
     os.environ.pop(name, None)
 
 # The tests start hundreds of interpreters, and each would compile torch anew.

@@ -11,9 +11,9 @@ from functools import cached_property
 from dltui.analysis.feeding import Feeding, feeding_of
 from dltui.analysis.from_outside import lost_from_outside
 from dltui.analysis.measures import Measures, cpus_of, paused_ns
-from dltui.analysis.ranks import wait_per_call_ns
+from dltui.analysis.ranks import holding_back, wait_per_call_ns
 from dltui.model.histogram import Histogram
-from dltui.session.reading import Entry
+from dltui.session.reading import Entry, of_last_start
 from dltui.session.state import is_training
 from dltui.session.totals import Totals
 
@@ -27,7 +27,7 @@ class Pool:
 
     ranks: int
     cores: float
-    """What their affinity and the quota allow."""
+    """What their affinity, the quota and Slurm's allocation allow."""
     cpu: float
     others: float
     """The cores that other processes keep busy."""
@@ -80,7 +80,7 @@ class Ranks:
         if id(own.entry.node) not in self._pools:
             local, machine = self.on_machine_of(own.entry), own.machine
             cpus = len(frozenset().union(*map(cpus_of, local))) or machine.cores
-            cores = min(cpus, machine.quota or cpus, own.cores * len(local))
+            cores = min(cpus, machine.quota or cpus, machine.allocated or cpus, own.cores * len(local))
             cpu = sum(map(_cpu_cores, local))
             free = max(0.0, min(cores - cpu, max(machine.affinity, cores) - own.machine_cpu))
             self._pools[id(own.entry.node)] = Pool(len(local), cores, cpu, max(0.0, own.machine_cpu - cpu), free)
@@ -92,6 +92,11 @@ class Ranks:
         by_wait = sorted((each for each in self.entries if each.trial.rate), key=wait_per_call_ns, reverse=True)
         stride = max(1, math.ceil(len(by_wait) / _MOST_STUDIED))
         return [self._job.measures(each) for each in by_wait[::stride]]
+
+    @cached_property
+    def holding_back(self) -> Entry | None:
+        """The rank that waits far longer than the others do."""
+        return holding_back(self.entries)
 
     @cached_property
     def are_in_step(self) -> bool:
@@ -151,8 +156,24 @@ class World:
     """The ranks of a job, on all of its machines."""
 
     seen: int
+    """Those of a lost machine do not count."""
     size: int
     """Where the job does not tell it, the least that the numbers of its ranks allow."""
+    lost: tuple[str, ...] = ()
+    """The hosts whose records have stopped, while those of the others went on."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], is_probed: bool) -> World:
+        size = max(max(each.trial.rank + 1, each.trial.traits.get("world_size") or 1) for each in entries)
+        seen = {each.trial.rank for each in entries if each.trial.is_probed == is_probed and not each.is_lost}
+        lost = {each.node.machine.host for each in entries if each.is_lost and each.trial.rank not in seen}
+        return cls(len(seen), size, tuple(sorted(lost)))
+
+    @property
+    def lost_words(self) -> str:
+        """Such as `node7 is lost`."""
+        first, *others = self.lost
+        return f"{first} and {len(others)} more are lost" if others else f"{first} is lost"
 
     @property
     def is_whole(self) -> bool:
@@ -160,16 +181,19 @@ class World:
 
 
 class Job:
+    """Each start of a job that was requeued has its own ranks, which are judged without those of the others."""
+
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.entries = list(entries)
         self._measures: dict[int, Measures] = {}
         self._lanes: dict[tuple[int, int, bool], dict[str, Entry]] = defaultdict(dict)
-        self._trials: dict[str, list[Entry]] = defaultdict(list)
-        groups = defaultdict[tuple[str, int], list[Entry]](list)
+        self._trials: dict[tuple[int, str], list[Entry]] = defaultdict(list)
+        self._worlds: dict[tuple[int, bool], World] = {}
+        groups = defaultdict[tuple[int, str, int], list[Entry]](list)
         for entry in self.entries:  # a change reaches every rank, so their nth trials have the same settings
             trial = entry.trial
-            self._trials[trial.loader_key].append(entry)
-            groups[trial.loader, len(self._trials[trial.loader_key])].append(entry)
+            self.trials_of(entry).append(entry)
+            groups[entry.start, trial.loader, len(self.trials_of(entry))].append(entry)
             self._lanes[id(entry.node), trial.rank, trial.is_probed][trial.loader] = entry
         self._ranks: dict[int, Ranks] = {}
         for group in groups.values():
@@ -186,24 +210,33 @@ class Job:
 
     def world(self, entry: Entry) -> World:
         """A probe's figures and those from outside are not judged together, so each counts only its own ranks."""
-        return self._worlds[entry.trial.is_probed]
+        key = entry.start, entry.trial.is_probed
+        if key not in self._worlds:
+            peers = [each for each in self.entries if each.start == entry.start]
+            self._worlds[key] = World.of(peers, entry.trial.is_probed)
+        return self._worlds[key]
 
     @cached_property
-    def _worlds(self) -> dict[bool, World]:
-        trials = [each.trial for each in self.entries]
-        size = max(max(trial.rank + 1, trial.traits.get("world_size") or 1) for trial in trials)
-        return {
-            is_probed: World(len({trial.rank for trial in trials if trial.is_probed == is_probed}), size)
-            for is_probed in (True, False)
-        }
+    def last_start(self) -> list[Entry]:
+        return of_last_start(self.entries)
 
     @cached_property
     def has_several_machines(self) -> bool:
-        return len({id(each.node) for each in self.entries}) > 1
+        return len({id(each.node) for each in self.last_start}) > 1
+
+    @cached_property
+    def has_several_hosts(self) -> bool:
+        """Under srun, each task of one host has a log of its own."""
+        return len({each.node.machine.host for each in self.last_start}) > 1
+
+    def place_of(self, entry: Entry) -> str:
+        """Such as `rank 3`, or `rank 11 on node2`."""
+        rank = f"rank {entry.trial.rank}"
+        return f"{rank} on {entry.node.machine.host}" if self.has_several_hosts else rank
 
     def trials_of(self, entry: Entry) -> list[Entry]:
         """All of that loader's on that rank."""
-        return self._trials[entry.trial.loader_key]
+        return self._trials[entry.start, entry.trial.loader_key]
 
     def other_loaders(self, entry: Entry) -> list[Entry]:
         """The latest trial of each other loader of the same rank."""
@@ -221,11 +254,15 @@ class Job:
 
     def main_loader(self, entry: Entry | None = None) -> Entry:
         """The training loader of that entry's rank, or else the one that is used most. By default the first rank's."""
-        entry = entry or min(reversed(self.entries), key=lambda each: (not each.trial.rate, each.trial.rank))
+        entry = entry or self._first_rank
         return max(
             map(self.outer_loader, [entry, *self.other_loaders(entry)]),
             key=lambda each: (bool(each.trial.rate), is_training(each.trial.loader), self.measures(each).totals.ns),
         )
+
+    @cached_property
+    def _first_rank(self) -> Entry:
+        return min(reversed(self.last_start), key=lambda each: (not each.trial.rate, each.is_lost, each.trial.rank))
 
     def presence(self, entry: Entry) -> float:
         """The share of the job's time that is this loader's: its calls, and the steps that they feed."""

@@ -19,7 +19,7 @@ class RecurringPause(NamedTuple):
 def recurring_pauses(job: Job) -> list[RecurringPause]:
     """Each rank's, the one with the largest share first."""
     by_rank = defaultdict[int, list[LoopTotals]](list)
-    for entry in job.entries:
+    for entry in job.last_start:
         if entry.trial.loop and entry.trial.loop.seconds > 0 and not job.feeding(entry):
             by_rank[entry.trial.rank].append(entry.trial.loop)
     found = []

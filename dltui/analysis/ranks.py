@@ -8,15 +8,16 @@ from statistics import median
 
 from dltui.analysis.from_outside import lost_from_outside, state_of_rank
 from dltui.analysis.measures import Measures
-from dltui.session.reading import Entry
+from dltui.session.reading import Entry, of_last_start
 
 _CLEARLY_LONGER = 1.2
+FAR_LONGER = 1.5
 _CLEARLY_MORE_STACKS = 0.25  # Shares of a few dozen stacks can differ by less through chance.
 
 
 def latest_of_each_lane(entries: Iterable[Entry]) -> list[Entry]:
-    """What was seen of a rank from outside gives way to its probe's figures."""
-    latest = {entry.trial.loader_key: entry for entry in entries}.values()
+    """Of the job's last start. What was seen of a rank from outside gives way to its probe's figures."""
+    latest = {entry.trial.loader_key: entry for entry in of_last_start(entries)}.values()
     probed = {entry.trial.rank for entry in latest if entry.trial.is_probed}
     return [entry for entry in latest if entry.trial.is_probed or entry.trial.rank not in probed]
 
@@ -48,6 +49,18 @@ def slowest_from_outside(ranks: Sequence[Measures]) -> Measures | None:
     if others and lost_from_outside(worst) - median(others) >= _CLEARLY_MORE_STACKS:
         return worst
     return None
+
+
+def holding_back(ranks: Sequence[Entry]) -> Entry | None:
+    """Of one loader's ranks, the one that waits longest, if that is far longer than is usual among the others."""
+    if len(ranks) > 1 and not any(each.trial.is_probed for each in ranks):
+        worst = slowest_from_outside([Measures(each) for each in ranks])
+        return worst.entry if worst else None
+    measured = sorted((each for each in ranks if each.trial.rate), key=wait_per_call_ns)
+    if len(measured) < 2:
+        return None
+    *others, longest = measured
+    return longest if wait_per_call_ns(longest) > FAR_LONGER * median(map(wait_per_call_ns, others)) else None
 
 
 def slowest(entries: Sequence[Entry]) -> list[Entry]:

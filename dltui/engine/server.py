@@ -40,8 +40,9 @@ _ATTENTIVE_S = 3
 _MAX_RECORD_BYTES = 64 << 20
 
 
-class _Attached(TypedDict, total=False):
+class _Origin(TypedDict, total=False):
     attached: int
+    slurm_job: int
 
 
 class Engine:
@@ -52,9 +53,11 @@ class Engine:
             allows_changes = task["allow_changes"]
         self.runtime, self.log = Path(start["runtime"]), Path(start["log"])
         self.probe_address = str(self.runtime / "probe")
-        attached: _Attached = {"attached": task["job"]["pid"]} if task["mode"] == "attach" else {}
-        self.recorder = Recorder(self.log, redactor_for(start["command"], attached.get("attached")))
-        self.machine = MachineReader(standing_for(attached["attached"]) if attached else None)
+        origin: _Origin = {"attached": task["job"]["pid"]} if task["mode"] == "attach" else {}
+        self.recorder = Recorder(self.log, redactor_for(start["command"], origin.get("attached")))
+        self.machine = MachineReader(standing_for(origin["attached"]) if origin else None)
+        if self.machine.allocation:
+            origin["slurm_job"] = self.machine.allocation.job
         self.recorder.record(
             {
                 "type": "session",
@@ -65,10 +68,10 @@ class Engine:
                 "command": self.recorder.redact.command(start["command"]),
                 "allows_changes": allows_changes,
                 "machine": cast(MachineFacts, asdict(self.machine.machine)),
-                **attached,
+                **origin,
             }
         )
-        self.sampler = Sampler(self.recorder, self.machine, is_frugal=bool(attached))
+        self.sampler = Sampler(self.recorder, self.machine, is_frugal="attached" in origin)
         commission = commission_for(self.recorder, start["command"], [self.log.parent, self.runtime])
         self.surroundings = SurroundingsWatch(self.recorder, self.sampler, commission)
         self.output = OutputLog(self.recorder)

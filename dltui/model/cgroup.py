@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+
+from dltui.model.allocation import Allocation
 
 
 def _read(file: Path) -> str:
@@ -94,8 +97,8 @@ class Cgroup:
 
 
 def memory_available() -> int | None:
-    """The least of the host's and the group's, for a process that may lack psutil."""
+    """The least of the host's, the group's and Slurm's allocation, for a process that may lack psutil."""
     on_host = _statistic(Path("/proc/meminfo"), "MemAvailable:")
-    return min(
-        (each for each in (on_host and on_host * 1024, Cgroup().memory_available()) if each is not None), default=None
-    )
+    allocation = Allocation.of(os.environ)
+    limits = (on_host and on_host * 1024, Cgroup().memory_available(), allocation.memory if allocation else None)
+    return min((each for each in limits if each is not None), default=None)

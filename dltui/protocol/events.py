@@ -56,7 +56,7 @@ class MachineFacts(TypedDict):
     host: str
     cpu_model: str
     cores: float
-    """What affinity and the quota leave."""
+    """What affinity, the quota and Slurm's allocation leave."""
     host_cores: int
     affinity: int
     quota: float | None
@@ -66,6 +66,8 @@ class MachineFacts(TypedDict):
     container_id: NotRequired[str | None]
     withheld: NotRequired[list[str]]
     """The files of /proc that say nothing here, such as `schedstat`, and `cgroup` for the control group's."""
+    allocated: NotRequired[int | None]
+    """The cores that Slurm has given the workload on this machine."""
 
 
 class GpuReading(TypedDict):
@@ -287,6 +289,7 @@ class Session(TypedDict):
     machine: MachineFacts
     attached: NotRequired[int]
     """The pid of a job that was already running. Such a session's mode is `run` too."""
+    slurm_job: NotRequired[int]
 
 
 class Trial(TypedDict):

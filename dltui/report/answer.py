@@ -21,6 +21,8 @@ class Answer(NamedTuple):
     state: Literal["starved", "keeping_up", "unclear", "stalled"]
     headline: str
     detail: str = ""
+    lost: float | None = None
+    """The share of the time that it lost to waiting for data, where that was told."""
 
     def __str__(self) -> str:
         if self.detail:
@@ -34,39 +36,47 @@ def _of_every_hour(share: float) -> str:
     return "under a minute of every hour"
 
 
-def _starved(waiting: Waiting, is_over: bool, span: str) -> Answer:
+def _whose(job: Job, entry: Entry, waiting: Waiting) -> str:
+    """Among many machines, the first thing to know is which of them to look at."""
+    ranks = job.ranks(entry)
+    if job.has_several_hosts and not waiting.mostly_for and ranks.holding_back:
+        return job.place_of(ranks.holding_back)
+    if waiting.ranks_take_turns:
+        return "any rank"
+    return next((job.place_of(each) for each in ranks.entries if each.trial.rank == waiting.on_rank), "")
+
+
+def _starved(waiting: Waiting, whose: str, is_over: bool, span: str) -> Answer:
     verb = "Waited" if is_over else "Waiting"
     data = "data"
     if waiting.mostly_for:
         data = f"{LoaderName.parse(waiting.mostly_for).role} data"
     headline = f"{verb} for {data} {units.percent(waiting.lost)} of {span}"
-    if waiting.ranks_take_turns:
-        headline += " (any rank)"
-    elif waiting.on_rank is not None:
-        headline += f" (rank {waiting.on_rank})"
+    if whose:
+        headline += f" ({whose})"
     cost = _of_every_hour(waiting.lost)
     if not waiting.is_gpu_known:
         cost = f"up to {cost}"
-    return Answer("starved", headline, cost)
+    return Answer("starved", headline, cost, waiting.lost)
 
 
-def _of_waiting(waiting: Waiting, is_over: bool, span: str = "the time") -> Answer:
+def _of_waiting(job: Job, entry: Entry, waiting: Waiting, is_over: bool, span: str = "the time") -> Answer:
     if waiting.matters:
-        return _starved(waiting, is_over, span)
+        return _starved(waiting, _whose(job, job.main_loader(entry), waiting), is_over, span)
     if waiting.on_host >= HARDLY_WAITS:
         detail = f"the GPU stays busy through waits of {units.percent(waiting.on_host)} of {span}"
     else:
         detail = f"waits are {units.percent(waiting.on_host)} of {span}, {_of_every_hour(waiting.on_host)}"
-    return Answer("keeping_up", "Not held back by data", detail)
+    return Answer("keeping_up", "Not held back by data", detail, waiting.lost)
 
 
 def _of_a_stall(job: Job, entry: Entry) -> Answer:
     trial, now = entry.trial, job.measures(entry).now
-    stuck = [each.trial for each in job.ranks(entry).entries if each.trial.waiting_since is not None]
+    stuck = [each for each in job.ranks(entry).entries if each.trial.waiting_since is not None]
     if stuck:
         first, whose = trial, ""
         if trial.waiting_since is None:
-            first, whose = stuck[0], f" to rank {stuck[0].rank}"
+            first, whose = stuck[0].trial, f" to {job.place_of(stuck[0])}"
         seconds = units.clock(now - (first.waiting_since or now))
         return Answer("stalled", "Stuck waiting for data", f"no batch has come{whose} for {seconds}")
     seconds = units.clock(now - (trial.stepping_since or trial.last_call or now))
@@ -76,7 +86,9 @@ def _of_a_stall(job: Job, entry: Entry) -> Answer:
         return Answer(
             "stalled", "Paused or stuck, but not for want of data", f"it has been in {pauses[0]} for {seconds}"
         )
-    if not job.world(entry).is_whole:
+    if (world := job.world(entry)).lost:
+        return Answer("stalled", f"Stuck, and {world.lost_words}", f"it has asked for no batch for {seconds}")
+    if not world.is_whole:
         return Answer("stalled", "Stuck, perhaps for an unseen rank", f"it has asked for no batch for {seconds}")
     return Answer("stalled", "Stuck, but not for want of data", f"it has asked for no batch for {seconds}")
 
@@ -84,7 +96,10 @@ def _of_a_stall(job: Job, entry: Entry) -> Answer:
 def _without_a_share(job: Job, entry: Entry) -> Answer:
     """From outside, /proc may know the state where too few stacks have shown the wait."""
     if state_of(job, entry) == "starved":
-        return Answer("starved", "Waiting for data", "for how much of the time has not been measured")
+        headline = "Waiting for data"
+        if job.has_several_hosts and (worst := job.ranks(entry).holding_back):
+            headline += f" ({job.place_of(worst)})"
+        return Answer("starved", headline, "for how much of the time has not been measured")
     idle = job.loss(entry).gpu_idle
     if idle is not None and idle < HARDLY_WAITS:
         return Answer("keeping_up", "Not held back by data", f"the GPU is busy {units.percent(1 - idle)} of the time")
@@ -94,7 +109,7 @@ def _without_a_share(job: Job, entry: Entry) -> Answer:
 def _of_the_ranks_seen(job: Job, entry: Entry, is_over: bool) -> Answer:
     state, waiting = state_of(job, entry), longest_waiting(job, entry)
     if waiting:
-        answer = _of_waiting(waiting, is_over)
+        answer = _of_waiting(job, entry, waiting, is_over)
         if entry.trial.is_probed or answer.state == state:
             return answer
     if not entry.trial.is_probed and state != "unclear":
@@ -128,7 +143,7 @@ def answer_of_run(run: Run, is_stalled: bool) -> Answer:
     # The account beside it gives shares of the whole run, and one word for both would be wrong for one.
     differs = units.percent(account.wait_share) != units.percent(account.share_of("data"))
     span = "the time after start-up" if differs else "the time"
-    return _of_waiting(waiting, entry.node.closed or entry.node.job_ended, span)
+    return _of_waiting(job, entry, waiting, entry.node.closed or entry.node.job_ended, span)
 
 
 def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
@@ -142,6 +157,8 @@ def answer_of(job: Job, entry: Entry, is_stalled: bool = False) -> Answer:
     if (feeding := job.feeding(entry)) and not feeding.is_told:
         return Answer("unclear", f"Only {feeding.through} is seen to wait for data", HOW_TO_TELL)
     answer, world = _of_the_ranks_seen(job, entry, is_over), job.world(entry)
+    if answer.state != "starved" and world.lost:
+        return Answer("unclear", f"Only {world.seen} of {world.size} ranks still seen", world.lost_words)
     if answer.state == "keeping_up" and not world.is_whole:
         return Answer("unclear", f"Only {world.seen} of {world.size} ranks seen", "any of the others may wait for data")
     return answer

@@ -7,6 +7,7 @@ from pathlib import Path
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import slowest
 from dltui.analysis.run import Run
+from dltui.analysis.srun import inside_srun, is_srun
 from dltui.analysis.starvation import WORDS, state_of_job
 from dltui.frameworks.discovery import installed
 from dltui.model import units
@@ -26,8 +27,8 @@ _MOST_DIAGNOSED = 4
 _MOST_INCIDENTS = 5
 _WORTH_A_LINE = 0.02
 _FIGURES = ("calls", "samples/s", "tokens/s", "MB/s", "batches/s", "state", "wait", "step", "p50", "p99")
-_HEADERS = ("#", "rank", "loader", "workers", *_FIGURES, "")
-_ON_THE_LEFT = [_HEADERS.index(header) for header in ("loader", "state", "")]
+_HEADERS = ("#", "rank", "node", "loader", "workers", *_FIGURES, "")
+_ON_THE_LEFT = [_HEADERS.index(header) for header in ("node", "loader", "state", "")]
 _SPARE = ("MB/s", "calls", "p50", "step", "tokens/s", "p99")
 
 
@@ -37,12 +38,16 @@ def _row(job: Job, entry: Entry, has_ranks: bool, is_slowest: bool) -> list[str]
     cells |= {"#": str(entry.number), "loader": trial.loader, "workers": str(trial.knobs.get("workers", ""))}
     if has_ranks:
         cells["rank"] = str(trial.rank)
+    if job.has_several_hosts:
+        cells["node"] = entry.node.machine.host
     if trial.is_probed:
         del cells["batches/s"]
     else:
         del cells["calls"]
         cells["state"] = WORDS[state_of_job(job, entry)]
-    if is_slowest:
+    if entry.is_lost:
+        cells[""] = "lost"
+    elif is_slowest:
         cells[""] = "slowest"
     return [cells.get(header, "") for header in _HEADERS]
 
@@ -54,11 +59,11 @@ def _notes(reader: NodeReader, own_log: Path | None) -> list[str]:
         notes.append("The engine stopped before the command did, so figures are missing from there on.")
     if node.level:
         notes.append(f"Level: {node.level}. {node.option_to_see_more}".strip())
-    return list(dict.fromkeys(notes))
+    return notes
 
 
 def _print_table(out: Printer, job: Job, entries: list[Entry], slowest_numbers: set[int], has_ranks: bool) -> None:
-    shown = sorted(entries, key=lambda entry: entry.number not in slowest_numbers)[:_MOST_ROWS]
+    shown = sorted(entries, key=lambda entry: (entry.number not in slowest_numbers, not entry.is_lost))[:_MOST_ROWS]
     shown.sort(key=lambda entry: (entry.trial.rank, entry.number))
     rows = [_row(job, entry, has_ranks, entry.number in slowest_numbers) for entry in shown]
     out.table(_HEADERS, rows, left=_ON_THE_LEFT, spare=_SPARE)
@@ -90,7 +95,7 @@ def _print_diagnoses(out: Printer, run: Run, verdict: RunVerdict, has_ranks: boo
     printed: set[tuple[str, str | None]] = set()
     for at, entry in enumerate(diagnosed(run)[:_MOST_DIAGNOSED]):
         out.line()
-        out.line(f"rank {entry.trial.rank}, {entry.trial.loader}" if has_ranks else entry.trial.loader, "bold")
+        out.line(f"{run.job.place_of(entry)}, {entry.trial.loader}" if has_ranks else entry.trial.loader, "bold")
         title = "Where the time goes in loading"
         if at == 0 and verdict.account:
             title += f" (waited for in {units.percent(verdict.account.loading_share)} of the run)"
@@ -103,9 +108,8 @@ def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
     entries = session.entries()
     out.line()
     out.line(f"dltui: session {session.folder.name}", "bold")
-    for reader in session.readers:
-        for note in _notes(reader, own_log):
-            out.line(note)
+    for note in dict.fromkeys(note for reader in session.readers for note in _notes(reader, own_log)):
+        out.line(note)
     print_gaps(out, session.gaps())
     print_tuning(out, last_report(session.nodes))
     loop = loop_without_a_loader(session)
@@ -120,6 +124,8 @@ def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
             f"No {loaders} was seen. {WITHOUT_A_LOADER} Python older than 3.10, "
             "python -I or -E, a container and a reset PYTHONPATH all keep the probe out."
         )
+        if is_srun(session.nodes[0]):
+            out.line(f"srun may have started it on other nodes. Use `{inside_srun(session.nodes[0])}`.")
         return
     run = Run(entries)
     verdict = verdict_of(run)
@@ -127,5 +133,5 @@ def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
         _print_account(out, verdict)
         slowest_numbers = {entry.number for entry in slowest(run.job.entries)}
         has_ranks = len({entry.trial.rank for entry in entries}) > 1
-        _print_table(out, run.job, run.job.entries, slowest_numbers, has_ranks)
+        _print_table(out, run.job, run.job.last_start, slowest_numbers, has_ranks)
         _print_diagnoses(out, run, verdict, has_ranks)

@@ -130,6 +130,8 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         **asdict(trial.reading),
         "knobs": dict(trial.knobs),
         "rank": None if trial.lost_its_start else trial.rank,
+        "host": entry.node.machine.host or None,
+        "start": entry.start,
         "ranks_seen": job.world(entry).seen,
         "world_size": job.world(entry).size,
         "loader": trial.loader,
@@ -177,15 +179,28 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
     }
 
 
-def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
-    account, costs = verdict.account, costs_of(run)
+def _start(verdict: RunVerdict) -> dict[str, Any]:
+    """What is told of each start of a job."""
+    account, slowest = verdict.account, verdict.slowest
     figures = ("seconds", "wait_share", "samples_per_s", "tokens_per_s")
     return {
         "state": verdict.answer.state,
         "verdict": str(verdict.answer),
+        "ranks_seen": verdict.world.seen,
+        "world_size": verdict.world.size,
+        "lost_hosts": list(verdict.world.lost),
+        "slowest": slowest and {"rank": slowest.trial.rank, "host": slowest.node.machine.host},
         "coverage": verdict.coverage,
         **{name: account and getattr(account, name) for name in figures},
         "steps": (account and account.batches) or None,
+    }
+
+
+def _job(run: Run, verdict: RunVerdict) -> dict[str, Any]:
+    account, costs = verdict.account, costs_of(run)
+    return {
+        **_start(verdict),
+        "earlier_starts": list(map(_start, verdict.earlier)),
         "time_shares": [asdict(part) for part in account.parts] if account else [],
         "phases": [
             {"start_s": each.start_s, "end_s": each.end_s, "wait_share": each.wait_share} for each in run.phases

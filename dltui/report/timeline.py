@@ -116,6 +116,7 @@ class _Rank:
     """One rank's loaders. Times are the session's, which are its machine's plus `offset_s`."""
 
     def __init__(self, loaders: list[LoaderReadings], job: Job, offset_s: float, gaps: list[Gap]) -> None:
+        self.number = loaders[0].entry.trial.rank
         self._loaders = loaders
         self._job = job
         self._offset_s = offset_s
@@ -161,9 +162,10 @@ class _Rank:
     def unwatched(self, edges: Column) -> Mask:
         """The rows before dltui came to a job, and those of which a rank that goes on has not told yet."""
         rows = np.zeros(len(edges) - 1, dtype=bool)
-        if self._node.attached:
+        if self._node.attached and self._loaders[0].entry.start == self._job.entries[0].start:
             rows |= _touching(edges, -math.inf, self.start)
-        if self._node.attached or not all(each.entry.trial.is_over for each in self._loaders):
+        was_replaced = self._loaders[0].entry.start < self._job.last_start[0].start
+        if not was_replaced and (self._node.attached or not all(each.entry.trial.is_over for each in self._loaders)):
             rows |= _touching(edges, self.end, math.inf)
         return rows
 
@@ -205,9 +207,9 @@ class _Rank:
         return _Amounts(loader.batches.in_rows("batches", edges), _blank(lasts), _blank(lasts), wait_s)
 
 
-def _edges(first: _Rank, start: float, end: float) -> Column:
+def _edges(first: list[_Rank], start: float, end: float) -> Column:
     """The ends of the first rank's readings. The time in which it got no batch is cut into even rows."""
-    starts, ends = first.deliveries()
+    starts, ends = np.concatenate([each.deliveries() for each in first], axis=1)
     silent_row_s = max(_SILENT_ROW_S, (end - start) / MOST_STRETCHES)
     silences = np.column_stack([np.append(start, ends), np.append(starts, end)])
     # Two loaders of one step end their readings at nearly the same moment.
@@ -262,11 +264,14 @@ def timeline_of(history: History, gaps: list[Gap]) -> Timeline:
     if not ranks or all(rank.end <= rank.start for rank in ranks):
         no_rows = np.zeros(0)
         return Timeline(started, np.zeros(1), no_rows, no_rows, no_rows, no_rows)
-    edges = _edges(ranks[0], min(rank.start for rank in ranks), max(rank.end for rank in ranks))
+    first = [rank for rank in ranks if rank.number == ranks[0].number]  # It has one for each start of the job.
+    edges = _edges(first, min(rank.start for rank in ranks), max(rank.end for rank in ranks))
     edges = _without_unwatched_ends(edges, ranks)
     batches, samples, tokens, wait_s = ranks[0].amounts(edges)
     for rank in ranks[1:]:
         amounts = rank.amounts(edges)
+        if rank in first:
+            batches = batches + amounts.batches
         samples = samples + amounts.samples
         tokens = tokens + amounts.tokens
         wait_s = np.maximum(wait_s, amounts.wait_s)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dltui.analysis.copying import Copying, copying_of
 from dltui.analysis.findings import Finding, undecided
+from dltui.analysis.job import World
 from dltui.analysis.ranks import latest_of_each_lane, slowest
 from dltui.analysis.run import Account, Incident, Run
 from dltui.model import units
@@ -36,6 +37,11 @@ class RunVerdict:
     """The clock at the session's start, in seconds since 1970."""
     unsearched: str
     """A sentence on where no incidents could be looked for. It is empty if that is nowhere."""
+    world: World
+    slowest: Entry | None
+    """The rank that waits far longer for the training's data than the others, if the job is starved."""
+    earlier: list[RunVerdict]
+    """Those on the starts before this one, for a job that was requeued."""
 
     @property
     def coverage(self) -> str:
@@ -77,16 +83,20 @@ def verdict_of(run: Run) -> RunVerdict | None:
         return None
     entry = diagnosed(run)[0]
     findings = run.findings_of(entry)
+    answer = answer_of_run(run, is_stalled=any(finding.cause == "stalled" for finding in findings))
     return RunVerdict(
-        answer_of_run(run, is_stalled=any(finding.cause == "stalled" for finding in findings)),
+        answer,
         run.account,
         run.incidents,
         findings,
         "" if findings else undecided(entry, run.job),
         entry,
-        len({each.trial.rank for each in entries}),
+        len({each.trial.rank for each in run.live.last_start}),
         entries[0].node.started,
         _unsearched(entry) if entry.trial.totals().span_ns else "",
+        run.job.world(entry),
+        run.job.ranks(entry).holding_back if answer.state == "starved" else None,
+        list(filter(None, map(verdict_of, run.earlier_starts))),
     )
 
 
@@ -108,7 +118,21 @@ def _rate_words(verdict: RunVerdict) -> str:
     rates = f"{units.number(account.samples_per_s)} samples/s"
     if account.tokens_per_s:
         rates += f" and {units.number(account.tokens_per_s)} tokens/s"
-    return f"All {verdict.ranks} ranks trained on {rates}, pauses and validation included."
+    who = f"All {verdict.ranks} ranks"
+    if verdict.ranks < verdict.world.size:
+        who = f"The {verdict.ranks} ranks that were seen, of {verdict.world.size},"
+    return f"{who} trained on {rates}, pauses and validation included."
+
+
+def _restart_words(verdict: RunVerdict) -> str:
+    if not verdict.earlier:
+        return ""
+    before = verdict.earlier[-1]
+    when = time.strftime("%b %d %H:%M:%S", time.localtime(before.started))
+    return (
+        f"The job has started {len(verdict.earlier) + 1} times, and this is its last start. "
+        f"Of the one before, at {when}: {before.answer}"
+    )
 
 
 def _pinning_words(copying: Copying) -> str:
@@ -138,7 +162,7 @@ def _copy_words(verdict: RunVerdict) -> str:
 
 def account_notes(verdict: RunVerdict) -> str:
     """The sentences that follow the account, if there is anything to add."""
-    return f"{_rate_words(verdict)} {_copy_words(verdict)}".strip()
+    return " ".join(filter(None, [_rate_words(verdict), _copy_words(verdict), _restart_words(verdict)]))
 
 
 def incident_words(incident: Incident, started: float) -> str:

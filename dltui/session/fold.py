@@ -169,6 +169,7 @@ def _session(node: Node, event: events.Session) -> None:
     node.command = convert(event.get("command", ""), str)
     node.allows_changes = convert(event.get("allows_changes", False), bool)
     node.attached = convert(event.get("attached"), int | None)
+    node.slurm_job = convert(event.get("slurm_job"), int | None)
     node.mode = convert(event["mode"], str)
 
 
@@ -189,6 +190,8 @@ def _trial(node: Node, event: events.Trial, t: float) -> None:
         level=convert(event.get("level", "inside"), str),
         cores=convert(event.get("cores"), Amount | None),
     )
+    if trial.cores and node.machine.allocated:
+        trial.cores = min(trial.cores, node.machine.allocated)
     _declare(trial, event)
     node.trials.append(trial)
 

@@ -43,6 +43,8 @@ class Gap:
     file: str = ""
     trials: list[int] = field(default_factory=list)
     """Those that were under way."""
+    lost_host: str | None = None
+    """The machine whose records stop here, while those of the job's others go on."""
 
     @property
     def touches_figures(self) -> bool:
@@ -58,7 +60,10 @@ class Gap:
             text += f" at {start}" if start == end else f" from {start} to {end}"
         if self.records:
             text += f" ({units.plural(self.records, 'record')})"
-        return f"{text}: {_WHY.get(self.cause, self.cause).replace('{file}', self.file)}."
+        why = _WHY.get(self.cause, self.cause).replace("{file}", self.file)
+        if self.lost_host:
+            why = f"{self.lost_host} is lost, and {why}"
+        return f"{text}: {why}."
 
 
 def add_gap(gaps: list[Gap], new: Gap) -> None:

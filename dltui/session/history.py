@@ -15,6 +15,7 @@ from typing import cast
 from dltui.protocol.events import Event, SingleCalls, Timeline
 from dltui.session.fold import MALFORMED
 from dltui.session.gaps import Gap, add_gap
+from dltui.session.holes import Holes
 from dltui.session.log import Line, LogReader, unframe
 from dltui.session.node_reader import NodeReader, without_secrets
 from dltui.session.reading import Entry, Session
@@ -239,7 +240,8 @@ class History:
         gaps = self._damage_in(_opened_at_the_part(reader.path, reader.node), reader, reader.skipped_bytes)
         for part in self.session.parts.get(reader.path.name, []):
             with contextlib.suppress(FileNotFoundError):  # The engine has just removed it.
-                gaps += self._damage_in(LogReader(part.path), reader, part.path.stat().st_size)
+                log = LogReader(part.path, waits_at_hole=Holes(reader.path).waits_at)
+                gaps += self._damage_in(log, reader, part.path.stat().st_size)
         known = {gap.end_s for gap in reader.node.gaps}
         return [gap for gap in gaps if gap.end_s not in known and (gap.end_s or math.inf) > reader.node.since]
 

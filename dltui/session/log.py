@@ -7,7 +7,7 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,15 @@ class LogWriter:
 class LogReader:
     """Reads on from where it stopped, and past damage. A torn last line is left, as it may yet be completed."""
 
-    def __init__(self, path: Path, offset: int = 0, number: int | None = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        offset: int = 0,
+        number: int | None = 0,
+        waits_at_hole: Callable[[Path, int], bool] | None = None,
+    ) -> None:
+        """`waits_at_hole` is asked about the offset of a NUL byte, which may yet be filled in."""
+        self._waits_at_hole = waits_at_hole
         self.path = path
         self.offset = offset
         self.number = number
@@ -120,14 +128,22 @@ class LogReader:
             while self.offset < until_offset and (line := file.readline(MAX_LINE_BYTES)):
                 if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
                     return
+                is_whole = _is_whole(line)
+                if not is_whole and self._stops_before(line):
+                    return
                 self.offset += len(line)
-                if not _is_whole(line):
+                if not is_whole:
                     self.bad_lines += 1
                     # Damage to a line's end joins it to the next line, which is whole.
                     line = line[max(0, line.rfind(_LINE_START) - 8) :]
                     if not _is_whole(line):
                         continue
                 yield line
+
+    def _stops_before(self, line: bytes) -> bool:
+        if self._waits_at_hole is None or b"\0" not in line:
+            return False
+        return self._waits_at_hole(self.path, self.offset + line.index(b"\0"))
 
     def read(self, kinds: Iterable[str] = (), until_offset: float = math.inf) -> Iterator[Line]:
         """With `kinds`, other types of event are passed over unread, and the lines' numbers are not checked."""

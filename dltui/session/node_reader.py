@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dltui.model.secrets import Redactor
 from dltui.session import checkpoints, fold, losses
+from dltui.session.holes import Holes
 from dltui.session.log import Line, LogReader, learn_secrets, redacted
 from dltui.session.recent import Part
 from dltui.session.state import Node
@@ -34,6 +35,11 @@ class NodeReader:
         """The event log's, at the last reading."""
         self.shift_s = 0.0
         """What its clock shows when the first machine's starts, if a part of the session is read."""
+        self.written = 0.0
+        """When the event log was last written to, by the storage's clock."""
+        self.is_at_end = False
+        """Whether the last reading took all that the files held."""
+        self.holes = Holes(path)
         self._redact = redact
         self._uses_checkpoints = True
         self._rewind()
@@ -48,9 +54,12 @@ class NodeReader:
         """It grows with whatever is read."""
         self.part: Part | None = None
         """The recent part that is being read, once the event log has been left."""
-        self._source = LogReader(self.path)
+        self._source = self._open(self.path)
         self._ahead: Line | None = None
         self._saved_at, self._save_every = 0, checkpoints.EVERY_BYTES
+
+    def _open(self, path: Path, offset: int = 0, number: int | None = 0) -> LogReader:
+        return LogReader(path, offset, number, self.holes.waits_at)
 
     @property
     def ends_in_damage(self) -> bool:
@@ -67,9 +76,13 @@ class NodeReader:
 
     def read(self, parts: list[Part], until: float = math.inf, deadline: float = math.inf) -> bool:
         """Whether it got there before the deadline."""
-        self.size = self.path.stat().st_size
+        status = self.path.stat()
+        self.size, self.written = status.st_size, status.st_mtime
+        self.is_at_end = self.holes.is_waiting = False
         parts = [part for part in parts if part.offset <= self.size]
-        if self._uses_checkpoints and (until < self.node.t or self._has_lost_its_way(parts)):
+        if self._uses_checkpoints and (
+            self.holes.forget_filled() or until < self.node.t or self._has_lost_its_way(parts)
+        ):
             self._rewind()
         if self.part is None and self._uses_checkpoints and not self._skip_into(parts, until):
             self._skip_ahead(parts[0].offset if parts else self.size, until)
@@ -90,6 +103,7 @@ class NodeReader:
             return False
         if is_catching_up and self.log_offset - self._saved_at >= checkpoints.EVERY_BYTES:
             self._save()
+        self.is_at_end = not self.holes.is_waiting
         return True
 
     def _has_lost_its_way(self, parts: list[Part]) -> bool:
@@ -105,7 +119,7 @@ class NodeReader:
         for part in reversed(parts):
             if saved := checkpoints.load_of_part(part, until, self._redact):
                 self.node, self.part = saved.node, part
-                self._source = LogReader(part.path, saved.offset, saved.number)
+                self._source = self._open(part.path, saved.offset, saved.number)
                 self.offset = self.log_offset = self.skipped_bytes = self._saved_at = part.offset
                 return True
         return False
@@ -117,14 +131,16 @@ class NodeReader:
         saved = checkpoints.load(self.path, until, range(self.log_offset + 1, last_offset + 1), self._redact)
         if saved:
             self._rewind()
-            self.node, self._source = saved.node, LogReader(self.path, saved.offset, saved.number)
+            self.node, self._source = saved.node, self._open(self.path, saved.offset, saved.number)
             self.offset = self.log_offset = self.skipped_bytes = self._saved_at = saved.offset
 
     def _spacing(self) -> int:
         return max(self._save_every, self.size // _SAVED_ON_THE_WAY)
 
     def _save(self) -> None:
-        if self._uses_checkpoints and self.part is None and self.log_offset == self._source.offset:
+        if self.holes.may_yet_be_filled:
+            self._saved_at = self.log_offset
+        elif self._uses_checkpoints and self.part is None and self.log_offset == self._source.offset:
             frozen = checkpoints.freeze(self.node)
             checkpoints.save(self.path, self.log_offset, self._source.number, frozen, self._redact)
             self._saved_at, self._save_every = self.log_offset, checkpoints.bytes_until_next(frozen)
@@ -138,13 +154,15 @@ class NodeReader:
                 yield from self._source.read()
                 return
             yield from self._source.read(until_offset=parts[0].offset)
-            self._turn_to(parts[0], LogReader(parts[0].path))
+            if self.holes.is_waiting:
+                return
+            self._turn_to(parts[0], self._open(parts[0].path))
         while self.part:
             yield from self._source.read()
             following = next((part for part in parts if part > self.part), None)
-            if following is None:
+            if following is None or self.holes.is_waiting:
                 return
-            self._turn_to(following, LogReader(following.path, following.merged_bytes, number=None))
+            self._turn_to(following, self._open(following.path, following.merged_bytes, number=None))
 
     def _turn_to(self, part: Part, source: LogReader) -> None:
         source.bad_lines = self._source.bad_lines

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,11 +21,13 @@ from dltui.session.gaps import Gap
 from dltui.session.node_reader import NodeReader
 from dltui.session.parts import begin_part
 from dltui.session.recent import Part, parts_by_log
+from dltui.session.starts import starts_of
 from dltui.session.state import Node, Trial
 from dltui.session.store import event_logs
 
 _OF_A_MACHINE = re.compile(r"(?:events|calls)-(\d{3})\.log")
 _PROGRESS_EVERY_S = 0.5
+_LOST_AFTER_S = 8  # An engine writes at least every two seconds.
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,29 @@ class Entry:
     """Whether much is missing of the job's other ranks, which this one may wait for."""
     whole: Entry | None = None
     """If only a part of the session was read: this trial with all of it."""
+    start: int = 1
+    """Which start of the job it belongs to. A job that is requeued has several."""
+    is_lost: bool = False
+    """Whether its machine's records have stopped, while those of the job's others went on."""
+
+
+def of_last_start(entries: Iterable[Entry]) -> list[Entry]:
+    entries = list(entries)
+    last = max((each.start for each in entries), default=1)
+    return [each for each in entries if each.start == last]
 
 
 class Session:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, last_start_only: bool = False) -> None:
+        """With `last_start_only`, it is as if the logs of the job's earlier starts were not there."""
         self.folder = folder
         self.readers: list[NodeReader] = []
+        self.starts = 1
+        """How often the job has started, as of the last `read`."""
+        self._last_start_only = last_start_only
+        self._all_readers: list[NodeReader] = []
+        self._unread_logs: set[Path] = set()
+        self._start_of: dict[NodeReader, int] = {}
         self.redact = Redactor()
         self.parts: dict[str, list[Part]] = {}
         """The recent parts of each event log, by its name."""
@@ -73,6 +92,13 @@ class Session:
             session._read_part(*part, on_progress)
         return session
 
+    def anew(self) -> Session:
+        """One with the same logs that has read nothing yet, for going back in time."""
+        other = Session(self.folder)
+        other.redact = self.redact
+        other._unread_logs = {reader.path for reader in self._all_readers if reader not in self.readers}
+        return other
+
     def _read_until(self, until: float, on_progress: Callable[[float], object] | None) -> None:
         while not self.read(until, _PROGRESS_EVERY_S):
             if on_progress:
@@ -98,23 +124,50 @@ class Session:
         try:
             while True:
                 self._list_files()
-                if self._read_each(until, patience_s / max(1, len(self.readers))):
-                    return True
-                if patience_s < math.inf:
-                    return False
+                is_done = self._read_each(until, patience_s)
+                self._tell_starts_apart()
+                if is_done or patience_s < math.inf:
+                    return is_done
         except OSError as error:
             raise UsageError(f"cannot read {error.filename or self.folder}: {error.strerror}") from None
 
     def _read_each(self, until: float, patience_s: float) -> bool:
-        done = [
-            reader.read(self.parts.get(reader.path.name, []), until + reader.shift_s, time.monotonic() + patience_s)
-            for reader in self.readers
-        ]
+        """Those that were behind at the last reading share the time that the others leave."""
+        deadline, done = time.monotonic() + patience_s, list[bool]()
+        for reader in sorted(self._all_readers, key=lambda each: not each.is_at_end):
+            now = time.monotonic()
+            own_s = max(deadline - now, patience_s / 2) / (len(self._all_readers) - len(done))
+            done.append(reader.read(self.parts.get(reader.path.name, []), until + reader.shift_s, now + own_s))
         return all(done)
 
+    def _tell_starts_apart(self) -> None:
+        begun = [reader for reader in self._all_readers if reader.node.mode]
+        self._start_of = dict(zip(begun, starts_of([reader.node for reader in begun]), strict=True))
+        self.starts = max(self._start_of.values(), default=1)
+        self.readers = list(self._all_readers)
+        if self._last_start_only:
+            self.readers = [each for each in self.readers if self._start_of.get(each, self.starts) == self.starts]
+
+    def _lost_readers(self) -> set[NodeReader]:
+        """Clocks may disagree, so the storage must bear out that such a log has stopped."""
+        lost = set()
+        for start in set(self._start_of.values()):
+            peers = [reader for reader, its in self._start_of.items() if its == start]
+            last_moment = max(each.node.last_moment for each in peers)
+            last_written = max(each.written for each in peers)
+            for reader in peers:
+                node = reader.node
+                if node.closed or node.lost_its_header or not reader.is_at_end:
+                    continue
+                if last_moment - node.last_moment <= _LOST_AFTER_S:
+                    continue
+                if last_written - reader.written > _LOST_AFTER_S or not is_being_written(reader.path):
+                    lost.add(reader)
+        return lost
+
     def _list_files(self) -> None:
-        logs, known = event_logs(self.folder), {reader.path for reader in self.readers}
-        self.readers += [NodeReader(path, self.redact) for path in logs if path not in known]
+        logs, known = event_logs(self.folder), {reader.path for reader in self._all_readers} | self._unread_logs
+        self._all_readers += [NodeReader(path, self.redact) for path in logs if path not in known]
         names = set(os.listdir(self.folder) if logs else ())
         self.parts = parts_by_log(self.folder, names)
         self._full_disks = {log.name for log in logs if full_disk_mark(log).name in names}
@@ -139,7 +192,9 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        return bool(self.nodes) and all(node.closed for node in self.nodes)
+        """Whether the job's last start has ended on every machine."""
+        last = [reader.node for reader, start in self._start_of.items() if start == self.starts]
+        return bool(last) and all(node.closed for node in last)
 
     @property
     def share_read(self) -> float:
@@ -150,17 +205,25 @@ class Session:
         return min(1.0, sum(reader.log_offset for reader in self.readers) / size)
 
     def entries(self) -> list[Entry]:
-        pairs = [(trial, node) for node in self.nodes for trial in node.trials]
-        lacks_a_machine = bool(self._lost_logs) or any(r.ends_in_damage and not r.node.mode for r in self.readers)
-        latest = {trial.loader_key: trial for trial, node in pairs if node.gaps and node.mode == "run"}
-        lacks_a_rank = lacks_a_machine or any(trial.lost_its_start for trial in latest.values())
-        in_doubt = {trial.loader for trial in latest.values() if trial.is_in_doubt}
+        lost, entries = self._lost_readers(), list[Entry]()
         wholes = {(each.node.started, each.trial.id): each for each in self._whole.entries()} if self._whole else {}
-        entries = []
-        for number, (trial, node) in enumerate(pairs, 1):
-            lacks_peers = node.mode == "run" and (lacks_a_rank or trial.loader in in_doubt)
-            entries.append(Entry(number, trial, node, lacks_peers, wholes.get((node.started, trial.id))))
+        in_doubt = {start: self._loaders_in_doubt(start) for start in set(self._start_of.values())}
+        for reader in self.readers:
+            node, start = reader.node, self._start_of.get(reader, self.starts)
+            for trial in node.trials:
+                lacks_peers = node.mode == "run" and trial.loader in in_doubt[start]
+                whole = wholes.get((node.started, trial.id))
+                entries.append(Entry(len(entries) + 1, trial, node, lacks_peers, whole, start, reader in lost))
         return entries
+
+    def _loaders_in_doubt(self, start: int) -> set[str]:
+        """Those of which much is missing on some rank. If a whole rank or machine is, that is all of them."""
+        nodes = [reader.node for reader, its in self._start_of.items() if its == start]
+        lacks_a_machine = bool(self._lost_logs) or any(r.ends_in_damage and not r.node.mode for r in self.readers)
+        latest = {trial.loader_key: trial for node in nodes if node.gaps for trial in node.trials}
+        if lacks_a_machine or any(trial.lost_its_start for trial in latest.values()):
+            return {trial.loader for node in nodes for trial in node.trials}
+        return {trial.loader for trial in latest.values() if trial.is_in_doubt}
 
     def gaps(self, running: bool | None = None) -> list[Gap]:
         """What is missing, with trials by their number in the whole session.
@@ -168,10 +231,13 @@ class Session:
         A log that is still being written is not cut off. Without `running`, the session's files are asked about that.
         """
         found = [Gap("measurements", "missing", file=name) for name in self._lost_logs]
-        before = 0
+        before, lost = 0, self._lost_readers()
         for reader in self.readers:
             own = list(reader.node.gaps)
-            if _is_cut_off(reader, running) and not (self.span and reader.has_more):
+            was_replaced = self._start_of.get(reader, self.starts) < self.starts
+            if reader in lost:
+                own.append(replace(_cut_off(reader, self._full_disks), lost_host=reader.node.machine.host))
+            elif _is_cut_off(reader, False if was_replaced else running) and not (self.span and reader.has_more):
                 own.append(_cut_off(reader, self._full_disks))
             for gap in own:
                 numbers = [before + number for number in gap.trials]
@@ -181,7 +247,7 @@ class Session:
 
 
 def _is_cut_off(reader: NodeReader, running: bool | None) -> bool:
-    if reader.node.closed:
+    if reader.node.closed or reader.holes.is_waiting:
         return False
     if running is None:
         return not is_being_written(reader.path)

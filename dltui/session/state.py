@@ -48,6 +48,8 @@ class Machine:
     affinity: int = 1
     quota: Amount | None = None
     memory: Amount = 0
+    allocated: int | None = None
+    """The cores that Slurm has given it, whether or not anything holds it to them."""
     in_container: bool = False
     container_id: str | None = None
     withheld: list[str] = field(default_factory=list)
@@ -363,6 +365,7 @@ class Node:
     command: str = ""
     allows_changes: bool = False
     machine: Machine = field(default_factory=Machine)
+    slurm_job: int | None = None
     surroundings: Around = field(default_factory=lambda: Around())
     since: float = 0
     """Where its figures begin, if only a part of the session has been read."""
@@ -396,6 +399,15 @@ class Node:
     gaps: list[Gap] = field(default_factory=list)
     lost_its_header: bool = False
     """Then its machine and its command are unknown."""
+
+    @property
+    def last_moment(self) -> float:
+        """That of its last line, in seconds since 1970 on its own clock."""
+        return self.started + self.t
+
+    @property
+    def ranks(self) -> set[int]:
+        return {trial.rank for trial in self.trials if not trial.lost_its_start}
 
     @property
     def is_calm(self) -> bool:

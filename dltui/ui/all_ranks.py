@@ -23,7 +23,7 @@ def _loads(rank: Entry) -> bool:
 
 def total_of(ranks: Sequence[Entry], rows: Sequence[TrialRow], world_size: int) -> Total | None:
     """`rows` are those of all trials. None for a single rank, and until one has a rate."""
-    measured = [rank for rank in ranks if rows[rank.number - 1].estimate]
+    measured = [rank for rank in ranks if rows[rank.number - 1].estimate and not rank.is_lost]
     loading = [rows[rank.number - 1] for rank in measured if _loads(rank)]
     if world_size < 2 or not loading:
         return None

@@ -72,7 +72,7 @@ class SessionReader:
         """A replay is read bit by bit, with the screen already up."""
         self.refusal: str | None = None
         """Why nothing can be shown."""
-        self._session = Session(folder)
+        self._session = Session(folder, last_start_only=True)
         self._past: Session | None = None
         """The session up to the playhead, while that is not at the end."""
         self._builder = SnapshotBuilder()
@@ -220,8 +220,7 @@ class SessionReader:
             self._past = None
         else:
             if self._past is None:
-                self._past = Session(self.folder)
-                self._past.redact = self._session.redact
+                self._past = self._session.anew()
             caught_up, problem = self._read(self._past, playhead.t)
         if self._past:
             snapshot = self._builder.build(self._past, self.choices)
@@ -230,7 +229,8 @@ class SessionReader:
         if not caught_up:  # A verdict on a moment along the way would otherwise stay on a paused screen.
             self._builder = SnapshotBuilder()
         end = playhead.end if playhead else None
-        return replace(snapshot, alert=problem, replay_end=end, run=self._keeper.run), caught_up
+        snapshot = replace(snapshot, alert=problem, replay_end=end, run=self._keeper.run, starts=self._session.starts)
+        return snapshot, caught_up
 
     def _replayed(self) -> tuple[Snapshot, bool]:
         self._keeper.renew(self._session, is_over=True)
@@ -243,7 +243,10 @@ class SessionReader:
         session = self._session
         with self._in_storage():
             alive = self.lease.poll() if self.lease else client.is_recording(self.folder)
+        starts = session.starts
         caught_up, problem = self._read(session, math.inf)
+        if session.starts != starts:  # The job has been requeued, and its clock has begun again.
+            self.playhead, self._builder = None, SnapshotBuilder()
         with self._in_storage():
             self.job.find()
         if playhead := self.playhead:

@@ -50,6 +50,9 @@ class TrialRow:
     state: str | None = None
     """Whether it is starved, as seen from outside. None if a probe times the wait."""
     promise: str | None = None
+    host: str = ""
+    is_lost: bool = False
+    """Whether its machine's records have stopped, while those of the job's others went on."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,8 @@ class Snapshot:
     command_ended: bool = False
     """Its status may be unknown even so."""
     command_runs_here: bool = False
+    starts: int = 1
+    """How often the job has started. The screen shows the last start."""
     attached: int | None = None
     """The pid of a job that was already running."""
     level: str = ""
@@ -184,7 +189,9 @@ class Snapshot:
     @property
     def name_of_the_run(self) -> str:
         """Of a job that was already running, the start is unknown."""
-        return "time watched" if self.attached else "whole run"
+        if self.attached:
+            return "time watched"
+        return "whole run" if self.starts == 1 else f"start {self.starts}"
 
     @property
     def judged_span(self) -> str:
@@ -196,6 +203,10 @@ class Snapshot:
     @property
     def ranks(self) -> int:
         return len({row.rank for row in self.loaders})
+
+    @property
+    def has_several_hosts(self) -> bool:
+        return len({row.host for row in self.loaders}) > 1
 
     @property
     def can_change(self) -> bool:

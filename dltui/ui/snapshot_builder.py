@@ -82,7 +82,7 @@ class SnapshotBuilder:
         latest = latest_of_each_lane(entries)
         loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
-        entry = entry or loader_in_use(latest)
+        entry = entry or loader_in_use([each for each in latest if not each.is_lost] or latest)
         node = entry.node if entry else session.nodes[0]
         is_zoomed_out = choices.whole_session
         if is_zoomed_out is None:
@@ -156,7 +156,7 @@ class SnapshotBuilder:
         is_stuck = any(each.trial.waiting_since or each.trial.stepping_since for each in job.ranks(entry).entries)
         needed = choices.tab_data  # The drawing thread may change it meanwhile.
         phase = trial.course.pace.usual.since
-        about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final), phase
+        about = id(trial), needed, dict(choices.pending), trouble, is_stuck, id(final), phase, job.world(entry)
         is_fresh = about == self._analysed_for and 0 <= node.t - self._analysed_at < _CALM_VERDICT_S
         is_due = not is_fresh
         if final is None:
@@ -299,6 +299,8 @@ def _row(entry: Entry, baseline: TrialRow | None, job: Job) -> TrialRow:
         judged_rate=judged_rate,
         is_probed=trial.is_probed,
         state=None if trial.is_probed else state_of_job(job, entry),
+        host=entry.node.machine.host,
+        is_lost=entry.is_lost,
     )
     if baseline is None:
         return row

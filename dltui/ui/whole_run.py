@@ -48,7 +48,8 @@ class RunKeeper:
         if not session.nodes:
             return
         node = session.nodes[0]
-        is_fresh = is_over or node.t < self._due_at
+        t = max(each.t for each in session.nodes)
+        is_fresh = (is_over or t < self._due_at) and node.started == self.run.moments.started
         if is_fresh and is_over == self._was_over:
             return
         began, entries = time.thread_time(), session.entries()
@@ -61,4 +62,4 @@ class RunKeeper:
             self.final, unsearched = Final(verdict, run.job), verdict.unsearched
         moments = Moments(node.started, steps_of(run.live.main_loader()))
         self.run = WholeRun(moments, run.account, tuple(run.incidents), unsearched)
-        self._due_at = node.t + max(_LEAST_APART_S, _TIMES_ITS_COST * (time.thread_time() - began))
+        self._due_at = t + max(_LEAST_APART_S, _TIMES_ITS_COST * (time.thread_time() - began))

@@ -12,13 +12,13 @@ from dltui.session.store import claim_log
 
 
 class Simulation:
-    def __init__(self, folder, ranks=(0,), slow_rank=None, started=1.8e9, calls_per_s=100, mode="run"):
+    def __init__(self, folder, ranks=(0,), slow_rank=None, started=1.8e9, calls_per_s=100, mode="run", host="box"):
         folder.mkdir(exist_ok=True)
         self.recorder = Recorder(claim_log(folder), Redactor())
         self.t = 0.0
         self.calls = calls_per_s // 2
         self.recorder.now = lambda: self.t
-        machine = asdict(Machine("box", "cpu", 8, 8, 8, None, 64 << 30))
+        machine = asdict(Machine(host, "cpu", 8, 8, 8, None, 64 << 30))
         self.recorder.record(
             {
                 "type": "session",

@@ -48,6 +48,12 @@ class Run:
         return incidents_of(self.live, self._offsets) if self.live.entries else []
 
     @cached_property
+    def earlier_starts(self) -> list[Run]:
+        """For a job that was requeued: each start before the last as a run of its own, with times of its own."""
+        earlier = sorted({each.start for each in self.live.entries})[:-1]
+        return [Run(each for each in self.live.entries if each.start == start) for start in earlier]
+
+    @cached_property
     def phases(self) -> list[JobPhase]:
         """The phases of the first rank's training loader."""
         if not self.live.entries:

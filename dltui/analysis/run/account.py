@@ -133,9 +133,12 @@ def _are_in_step(ranks: Sequence[RankTime]) -> bool:
 
 
 def account_of(job: Job, offsets: dict[int, float]) -> Account | None:
-    """`offsets` has the start of each machine's clock, by the `id` of its node. None if nothing is known."""
+    """`offsets` has the start of each machine's clock, by the `id` of its node. None if nothing is known.
+
+    It covers the job's last start.
+    """
     by_rank = defaultdict[int, list[Entry]](list)
-    for entry in job.entries:
+    for entry in job.last_start:
         by_rank[entry.trial.rank].append(entry)
     ranks = [time for entries in by_rank.values() if (time := rank_time(job, entries, offsets[id(entries[0].node)]))]
     if not ranks:

@@ -263,7 +263,8 @@ class Survey:
             return
         read = {folder: session for folder, (_, session) in self._sessions.items()}
         self._sessions = {
-            each.folder: (each, read.get(each.folder) or Session(each.folder)) for each in running_sessions()
+            each.folder: (each, read.get(each.folder) or Session(each.folder, last_start_only=True))
+            for each in running_sessions()
         }
 
     @property

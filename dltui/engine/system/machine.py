@@ -6,14 +6,17 @@ import contextlib
 import os
 import platform
 import socket
+from dataclasses import replace
 from typing import NamedTuple
 
 import psutil
 
+from dltui.engine.system import procfs
 from dltui.engine.system.containers import container_of, shared_memory_of
 from dltui.engine.system.processes import ProcessTable
 from dltui.engine.system.training_jobs import find_jobs
 from dltui.engine.system.withheld import withheld_of
+from dltui.model.allocation import Allocation
 from dltui.model.cgroup import Cgroup
 from dltui.session.state import Machine
 
@@ -56,30 +59,41 @@ class MachineReader:
         self.cgroup = Cgroup(pid=pid)
         self._pid = pid
         container = container_of(pid) if pid else None
+        self.allocation = Allocation.of(procfs.environment(pid) if pid else os.environ)
+        self.workload_memory = 0
+        """What the workload takes, as its sampler last saw it."""
+        if self.allocation and pid:  # Attaching takes in all of a node's tasks.
+            self.allocation = replace(self.allocation, tasks=1)
         host_cores = os.cpu_count() or 1
         try:
             self._cpus = os.sched_getaffinity(pid or 0)
         except OSError:  # The process has ended.
             self._cpus = set(range(host_cores))
         quota, total = self.cgroup.quota, psutil.virtual_memory().total
+        memory = min(total, self.cgroup.memory_limit or total)
+        allocated = self.allocation.cores_of_a_task if self.allocation else None
+        self._allocated_memory = self.allocation.memory_below(memory) if self.allocation else None
         self.machine = Machine(
             host=socket.gethostname(),
             cpu_model=_cpu_model(),
-            cores=min(len(self._cpus), quota or host_cores),
+            cores=min(len(self._cpus), quota or host_cores, allocated or host_cores),
             host_cores=host_cores,
             affinity=len(self._cpus),
             quota=quota,
             in_container=container is not None,
             container_id=container.id if container else None,
             withheld=withheld_of(pid or os.getpid()),
-            memory=min(total, self.cgroup.memory_limit or total),
+            memory=self._allocated_memory or memory,
+            allocated=allocated,
         )
 
     def available(self) -> int:
         in_group, on_host = self.cgroup.memory_available(), psutil.virtual_memory().available
-        if in_group is None:
-            return on_host
-        return min(in_group, on_host)
+        left = on_host if in_group is None else min(in_group, on_host)
+        if self.allocation and self._allocated_memory:
+            # No control group counts what the job takes, so the node's other tasks are taken to need as much.
+            left = min(left, max(0, self._allocated_memory - self.workload_memory * self.allocation.tasks))
+        return left
 
     def times(self) -> MachineTimes:
         cpus = [times for cpu, times in enumerate(psutil.cpu_times(percpu=True)) if cpu in self._cpus]

@@ -239,6 +239,7 @@ class Sampler:
     def _read(self) -> None:
         self.refresh()
         now = self.recorder.now()
+        self.machine.workload_memory = sum(usage.memory or 0 for usage in self.trees)
         if now - self._system_at >= 0.9 or not self._system_at:
             system: System = {
                 "type": "system",

@@ -103,6 +103,8 @@ def trial_table(snapshot: Snapshot, rows: Sequence[TrialRow], width: int) -> lis
 
 
 def _loader_name(snapshot: Snapshot, row: TrialRow, focused: str | None) -> Span:
+    if row.is_lost:
+        return safe(f"✗ lost {row.loader}", "bad bold")
     if row.loader_key in snapshot.slowest_loaders:
         return safe(f"▲ slowest {row.loader}", "warn bold")
     if row.loader_key == focused:
@@ -111,16 +113,18 @@ def _loader_name(snapshot: Snapshot, row: TrialRow, focused: str | None) -> Span
 
 
 def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> list[Line]:
-    """A row for each rank and loader. If not all fit, the slowest and the one in focus come first."""
+    """A row for each rank and loader. If not all fit, the slowest, the one in focus and the lost come first."""
     focused = snapshot.focus.row.loader_key if snapshot.focus else None
     rows = list(snapshot.loaders)
     if most is not None and len(rows) > most:
-        rows.sort(key=lambda row: (row.loader_key not in snapshot.slowest_loaders, row.loader_key != focused))
+        slowest = snapshot.slowest_loaders
+        rows.sort(key=lambda row: (row.loader_key not in slowest, row.loader_key != focused, not row.is_lost))
         rows = rows[:most]
-    has_ranks = snapshot.ranks > 1
+    has_ranks, has_hosts = snapshot.ranks > 1, snapshot.has_several_hosts
     is_probed = any(row.is_probed for row in rows)
     columns = [
         Column("rank", 0 if has_ranks else 1),
+        Column("node", 1, text=True),
         Column("loader", 0 if is_probed else 7, text=True),
         Column("samples/s", 2),
         Column("batches/s", 2),
@@ -134,6 +138,7 @@ def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> lis
     cells: list[list[str | Span]] = [
         [
             str(row.rank) if has_ranks else "",
+            safe(row.host) if has_hosts else "",
             _loader_name(snapshot, row, focused),
             _rate(row, snapshot.mode == "run"),
             "" if row.is_probed else row.cells["batches/s"],

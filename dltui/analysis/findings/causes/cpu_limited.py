@@ -1,4 +1,4 @@
-"""The loading fills the cores that its affinity or its quota allows, and the host has more."""
+"""The loading fills the cores that its affinity, its quota or Slurm allows, and the host has more."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     is_full = pool.cpu >= 0.75 * pool.cores or held_back > 0.1 * pool.cores
     if short.of != "cores" or has_far_too_many(facts, short.threads) or pool.cores >= machine.host_cores or not is_full:
         return
-    if pool.cores == machine.quota:
+    if pool.cores == machine.allocated:
+        where, limit = "allocation", "Slurm's allocation"
+        advice = "Ask Slurm for more cores, with --cpus-per-task."
+    elif pool.cores == machine.quota:
         where, limit = "cgroup", "A cgroup quota"
         advice = "Raise the container's CPU limit."
     else:
