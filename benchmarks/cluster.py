@@ -9,6 +9,7 @@ import os
 import time
 import zlib
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.harness import main, report, tree_of
@@ -54,7 +55,7 @@ class RecordedNode:
     def __init__(self, folder, nodes, age_s, wait_s):
         """Records `age_s` seconds, and keeps the bytes of each of the next `GROWING_S` apart."""
         folder.mkdir()
-        self.log = [claim_log(folder) for _ in range(nodes)][0]  # The recorder counts the machines by their logs.
+        self.log, *_ = (claim_log(folder) for _ in range(nodes))  # The recorder counts the machines by their logs.
         self._recorder, self._wait_s = Recorder(self.log, Redactor()), wait_s
         self._t = 0
         self._recorder.now = lambda: float(self._t)
@@ -71,7 +72,7 @@ class RecordedNode:
         self.checkpoints = {file.name: file.read_bytes() for file in beside(self.log, "checkpoints", "").glob("*")}
         ends = [len(self.so_far), *(self._run(1) for _ in range(GROWING_S))]
         whole = self.log.read_bytes()
-        self.later = [whole[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+        self.later = [whole[start:end] for start, end in pairwise(ends)]
 
     def _run(self, seconds):
         """Returns the log's size."""

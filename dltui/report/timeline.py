@@ -112,11 +112,18 @@ def _trains(job: Job, entry: Entry) -> bool:
     return job.main_loader(entry).trial.loader == entry.trial.loader
 
 
+def _until_the_next_start(job: Job, entry: Entry) -> float:
+    """On that entry's clock. It is infinite for the job's last start."""
+    later = (each.node.started for each in job.entries if each.start > entry.start)
+    return min(later, default=math.inf) - entry.node.started
+
+
 class _Rank:
     """One rank's loaders. Times are the session's, which are its machine's plus `offset_s`."""
 
     def __init__(self, loaders: list[LoaderReadings], job: Job, offset_s: float, gaps: list[Gap]) -> None:
         self.number = loaders[0].entry.trial.rank
+        self._replaced_at = offset_s + _until_the_next_start(job, loaders[0].entry)
         self._loaders = loaders
         self._job = job
         self._offset_s = offset_s
@@ -164,20 +171,21 @@ class _Rank:
         rows = np.zeros(len(edges) - 1, dtype=bool)
         if self._node.attached and self._loaders[0].entry.start == self._job.entries[0].start:
             rows |= _touching(edges, -math.inf, self.start)
-        was_replaced = self._loaders[0].entry.start < self._job.last_start[0].start
-        if not was_replaced and (self._node.attached or not all(each.entry.trial.is_over for each in self._loaders)):
-            rows |= _touching(edges, self.end, math.inf)
+        if self._node.attached or not all(each.entry.trial.is_over for each in self._loaders):
+            rows |= _touching(edges, self.end, self._replaced_at)
         return rows
 
     def amounts(self, edges: Column) -> _Amounts:
         parts = [self._of_loader(loader, edges - self._offset_s) for loader in self._loaders]
         blank = _blank(self.unwatched(edges))
-        return _Amounts(
+        amounts = (
             np.max([part.batches for part in parts], axis=0),  # One step may take a batch from each of two loaders.
             sum((part.samples for part in parts), blank),
             sum((part.tokens for part in parts), blank),
             sum((part.wait_s for part in parts), blank),
         )
+        # What its log lacks at the end hides nothing once another has taken its place.
+        return _Amounts(*(np.where(edges[1:] > self._replaced_at, np.nan_to_num(each), each) for each in amounts))
 
     def _of_loader(self, loader: LoaderReadings, edges: Column) -> _Amounts:
         if not loader.entry.trial.is_probed:

@@ -102,7 +102,7 @@ def test_a_requeued_job_keeps_every_record_and_is_judged_by_its_last_start():
     for form in FORMATS.keys() - {"lerobot"}:
         assert export(Session.load(RUN), Path(form), form)
     rows = pd.read_csv("csv/timeline.csv")
-    assert rows.step.iloc[-1] == 1500 and set(rows.samples_per_s.round()) == {0, 12800}
+    assert rows.step.iloc[-1] == 1500 and set(rows.samples_per_s[(rows.t_s <= 10) | (rows.t_s > 60)].round()) == {12800}
 
 
 def test_the_ranks_of_an_earlier_start_do_not_stand_in_for_unseen_ones():
