@@ -23,6 +23,7 @@ from dltui.cli import (
     demo,
     export,
     hook,
+    metrics,
     ps,
     rejoin,
     run,
@@ -52,6 +53,7 @@ COMMANDS = {
     "compare": compare,
     "verify": verify,
     "check": check,
+    "metrics": metrics,
     "completion": completion,
 }
 _TAKE_A_COMMAND = ("bench", "tune", "verify", "check")

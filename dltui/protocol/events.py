@@ -301,6 +301,8 @@ class Trial(TypedDict):
     """The source, as it can be opened from any folder."""
     kind: str
     rank: NotRequired[int]
+    pid: NotRequired[int]
+    """That of a job's process which calls the loader, where a probe is in it."""
     loader: NotRequired[str]
     given: NotRequired[dict[str, Any]]
     """The settings that the user chose."""

@@ -184,6 +184,7 @@ def _trial(node: Node, event: events.Trial, t: float) -> None:
         portable=convert(event.get("portable", ""), str),
         kind=convert(event["kind"], str),
         rank=convert(event.get("rank", 0), int),
+        pid=convert(event.get("pid"), int | None),
         loader=convert(event.get("loader", "train"), str),
         given=convert(event.get("given", {}), dict[str, Any]),
         promise=convert(event.get("promise"), Promise | None),
@@ -280,10 +281,12 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
         _end_stall(trial)
     if latency.count and node.mode == "run":
         _chart_steps(node, trial, event["since"], t, latency.count)
+    samples = sum(int(part[0]) for part in event["parts"])
     if event["warmup"]:
         trial.warmup_calls += latency.count
+        trial.warmup_samples += samples
+        trial.warmup_wait_ns += event["wait_ns"]
         return
-    samples = sum(int(part[0]) for part in event["parts"])
     if node.mode == "run":
         fold_loop.apply_calls(trial, event, t, latency.count, samples)
     trial.roll_period(event["since"])

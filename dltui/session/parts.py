@@ -29,6 +29,7 @@ def _clear(trial: Trial, since: float) -> None:
     trial.period_starts = [since] * len(trial.recent_periods)
     trial.blocks, trial.block_ns = [], 0
     trial.warmup_calls = trial.calls_kept = 0
+    trial.warmup_samples = trial.warmup_wait_ns = 0
     trial.slowest = []
     trial.trends = {}
     trial.memory_peak = None

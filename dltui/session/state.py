@@ -125,6 +125,8 @@ class Trial:
     """The source, as it can be opened from any folder."""
     kind: str = ""
     rank: int = 0
+    pid: int | None = None
+    """That of a job's process which calls the loader, if its probe has told it."""
     loader: str = "train"
     level: str = "inside"
     detail: str = ""
@@ -155,6 +157,8 @@ class Trial:
     setups_s: list[float] = field(default_factory=list)
     first_samples_s: list[float] = field(default_factory=list)
     warmup_calls: int = 0
+    warmup_samples: int = 0
+    warmup_wait_ns: Amount = 0
     calls_kept: int = 0
     past: Totals = field(default_factory=Totals)
     previous: Totals = field(default_factory=Totals)

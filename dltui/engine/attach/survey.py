@@ -46,7 +46,7 @@ _READ_PATIENCE_S = 0.5
 _LEAST_QUIET_S = 4
 
 
-def _user(pid: int) -> str:
+def user_of(pid: int) -> str:
     uid = procfs.owner(pid)
     if uid is None:
         return ""
@@ -190,7 +190,7 @@ class _JobWindow:
             pid=head.pid,
             start=str(head.start),
             command=self._command,
-            user=_user(head.pid),
+            user=user_of(head.pid),
             age_s=head.age_s,
             ranks=len(ranks),
             world_size=world_size,
@@ -267,6 +267,15 @@ class Survey:
             for each in running_sessions()
         }
 
+    def search_again(self) -> None:
+        """The next `rows` searches for jobs, however lately that was done."""
+        self._search_due = 0.0
+
+    @property
+    def jobs(self) -> list[TrainingJob]:
+        """Those of the last search."""
+        return [window.job for window in self._jobs.values()]
+
     @property
     def _ranks(self) -> list[_RankWindow]:
         return [rank for window in self._jobs.values() for rank in window.ranks.values()]
@@ -298,7 +307,7 @@ class Survey:
         for running, session in unclaimed.values():
             if process := procfs.stat(running.job_pid or running.engine_pid):
                 row = JobRow(
-                    process.pid, None, running.command, _user(process.pid), process.age_s, session=str(running.folder)
+                    process.pid, None, running.command, user_of(process.pid), process.age_s, session=str(running.folder)
                 )
                 rows.append(_with_figures_of(row, session))
-        return sorted(rows, key=lambda row: (row.user != _user(os.getpid()), not row.workers, -row.age_s))
+        return sorted(rows, key=lambda row: (row.user != user_of(os.getpid()), not row.workers, -row.age_s))

@@ -103,6 +103,7 @@ class Job:
                 "source": record["source"],
                 "kind": record["kind"],
                 "rank": record["rank"],
+                "pid": pid,
                 "loader": record["name"],
                 "knobs": record["knobs"],
                 "declared": [knob.pack() for knob in live_knobs(record["knobs"])],
