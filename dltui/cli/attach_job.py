@@ -8,6 +8,7 @@ import math
 import signal
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from dltui.report.jobs import print_job
 from dltui.report.summary import summary
 from dltui.report.tables import Printer, print_tuning
 from dltui.session.reading import Session
+from dltui.session.state import Node
 from dltui.session.store import create_session, home
 from dltui.session.tuned import last_report
 
@@ -129,18 +131,29 @@ def _greet(job: SlurmJob, folder: Path, arguments: argparse.Namespace) -> None:
     _say(greeting)
 
 
+def _what_stays(nodes: list[Node]) -> list[str]:
+    """Of the changes to the job. Nodes are named only where they differ."""
+    hosts = defaultdict(list)
+    for node in nodes:
+        hosts[node.what_stays].append(node.machine.host)
+    if len(hosts) == 1:
+        return list(hosts)
+    return [f"On {_named(sorted(names))}: {text}" for text, names in hosts.items() if text]
+
+
 def _tell_of_leaving(job: SlurmJob, folder: Path) -> None:
     def read() -> tuple[list[str], list[str]]:
         nodes = Session.load(folder).nodes
         fate = f"The training in job {job.id} has ended."
         if not any(node.job_ended for node in nodes):
             fate = f"dltui has left job {job.id}, and did not stop it."
-        return last_report(nodes), [fate, *dict.fromkeys(node.what_stays for node in nodes if node.what_stays)]
+        return last_report(nodes), [fate, *_what_stays(nodes)]
 
     tuning, sentences = unless_it_hangs(read, folder)
     out = Printer(sys.stderr)
     print_tuning(out, tuning)
-    out.line(" ".join(sentences))
+    for sentence in filter(None, sentences):
+        out.line(sentence)
     out.line(f"The session is saved as {folder.name}.")
 
 

@@ -198,7 +198,10 @@ class ChangeFile(TypedDict):
 
     loader: str
     settings: dict[str, int]
+    """With none, it says that the change on trial is kept."""
     allowed: list[Promise]
+    is_on_trial: NotRequired[bool]
+    """A tuner has yet to judge it. A machine that leaves the job before the next change comes undoes it."""
 
 
 # Between the command line and the tasks of its step in a Slurm job.

@@ -40,10 +40,13 @@ CAUSE_ROLES = {"healthy": "good", "stalled": "bad", "failing_samples": "bad"}
 def _attached_to(snapshot: Snapshot) -> list[Line]:
     """The title's parts for an attached job. The level comes second, so that it shows however narrow the screen is."""
     focus = snapshot.focus
+    process = f"pid {snapshot.attached}"
+    if focus and snapshot.has_several_hosts:
+        process += f" on {focus.row.host}"
     parts = [
         safe(shorten(script_of(snapshot.command.split()), 24), "text bold"),
         safe(snapshot.level or "attaching", "accent bold", "app.go_inside"),
-        Span(f"pid {snapshot.attached}", "muted"),
+        safe(process, "muted"),
     ]
     if snapshot.machine and snapshot.machine.in_container:
         parts.insert(2, safe(f"in {name_of(snapshot.machine.container_id)}", "muted"))

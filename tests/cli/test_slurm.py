@@ -107,7 +107,7 @@ def test_all_nodes_are_watched_and_nothing_is_left_behind(slurm):
     own_steps = slurm.steps(job)
 
     with Terminal(slurm.command("login", *DLTUI, "attach", "--job", job), columns=120, rows=36) as screen:
-        screen.expect("of 2")
+        screen.expect("node1", "node2")
         assert {node.machine.host: node.attached for node in newest_session().nodes} == pids
         slurm.run("login", "scancel", "--signal=USR1", job)
         until(lambda: len(list(Path().glob("signalled-*"))) == 2)

@@ -191,3 +191,16 @@ async def test_the_trial_after_a_change_knows_the_paths_of_the_lines(job_of):
     rank.send({"type": "setup", "traits": {}, "sites": {}, "code": {"data.py:7": "return x"}, "paths": paths})
     await change(engine)
     assert [trial.paths for trial in engine.recorder.node.trials] == [paths, paths]
+
+
+@pytest.mark.parametrize(("then", "workers"), [(None, 0), ({}, 4), ({"workers": 2}, 2)])
+@asynchronous
+async def test_leaving_undoes_a_change_that_another_machine_still_has_on_trial(job_of, then, workers):
+    _, retuner = job_of(rank := Rank())
+    announced = {"loader": "train (Rows)", "allowed": ["identical"]}
+    await retuner._relay(announced | {"settings": {"workers": 4}, "is_on_trial": True})
+    assert rank.workers == 4
+    if then is not None:
+        await retuner._relay(announced | {"settings": then})
+    await retuner.leave()
+    assert rank.workers == workers

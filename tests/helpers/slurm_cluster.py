@@ -46,6 +46,7 @@ NodeName=node[1-2] NodeAddr=127.0.0.1,127.0.0.1 Port=7001-7002 CPUs=4 RealMemory
 PartitionName=main Nodes=ALL Default=YES MaxTime=30 State=UP
 """
 # The shell is the host's first process. It collects orphans while `cat` waits for the pipe to close.
+# Without the last line, it would turn into `cat`.
 _BOOT = """\
 set -e
 echo "$0" > /proc/sys/kernel/hostname
@@ -55,6 +56,7 @@ mount --bind hosts /etc/hosts
 {services}
 echo up
 cat
+exit
 """
 # The C library resolves names only on a machine that has an address besides 127.0.0.1.
 _LOGIN_SERVICES = """\

@@ -116,7 +116,7 @@ class Attachment:
             await first_of(self._ended, timeout=seconds)
             if not self._ended.done():
                 await first_of(sampling, self._ended, timeout=_LAST_STACKS_S)
-            await self._retuner.tuner.stop()
+            await self._retuner.leave()
             if starting.done():
                 starting.result()
         finally:

@@ -38,13 +38,20 @@ def node_of(session: Session, engine: Announced) -> Node:
     return next((reader.node for reader in session.readers if reader.path.name == engine.log.name), Node())
 
 
+def _last_start(folder: Path) -> Session:
+    """The engines of a job that was requeued may seem to run for another minute."""
+    session = Session(folder, last_start_only=True)
+    session.read()
+    return session
+
+
 def _holding_back(session: Session, engines: Sequence[Announced], loader: str | None) -> Announced | None:
     """The engine that is tuning, or else that of the slowest rank. None if all ranks wait about as long."""
     nodes = [(node_of(session, engine), engine) for engine in engines]
     if tuning := next((engine for node, engine in nodes if node.activity), None):
         return tuning
     running = {id(node): engine for node, engine in nodes}
-    entries = [entry for entry in session.entries() if id(entry.node) in running]
+    entries = [entry for entry in session.entries() if id(entry.node) in running and not entry.is_lost]
     names = {entry.trial.loader for entry in entries}
     meant = set(filter(is_training, names))
     if loader:
@@ -110,7 +117,8 @@ class Route:
         self._outside: list[Announced] = []
         self._names_the_host = len(engines) > 1 or not self.engine.is_here()
         if self._names_the_host:
-            session = session or Session.load(folder)
+            session = session or _last_start(folder)
+            engines = [each for each in engines if node_of(session, each).mode] or engines
             self.engine = engine_for(command, session, engines)
             if self.engine in engines:
                 others = [each for each in engines if each != self.engine and each.slurm_job]

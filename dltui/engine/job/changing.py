@@ -140,11 +140,15 @@ class Changer:
             trial, cost, now.get("files"), now.get("files_limit"), keeps_its_workers=not trial.traits.get("iterable")
         )
 
-    async def make(self, name: str, settings: Settings, allowed: Sequence[Promise]) -> str:
+    async def make(self, name: str, settings: Settings, allowed: Sequence[Promise], is_on_trial: bool = False) -> str:
         """Makes the change on every machine, and returns what has happened on this one."""
         text = await self.make_here(name, settings, allowed)
-        self.shared.announce(ChangeFile(loader=name, settings=settings, allowed=list(allowed)))
+        self.shared.announce(ChangeFile(loader=name, settings=settings, allowed=list(allowed), is_on_trial=is_on_trial))
         return text
+
+    def keep(self, name: str) -> None:
+        """Tells the other machines that the change on trial has helped."""
+        self.shared.announce(ChangeFile(loader=name, settings={}, allowed=[]))
 
     async def make_here(self, name: str, settings: Settings, allowed: Sequence[Promise]) -> str:
         """Each rank judges it anew, and takes it only with one of these promises."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from dltui.analysis.job_tuning import Settings, differences, first_question
+from dltui.analysis.job_tuning import Settings, differences, first_question, settings_in
 from dltui.analysis.tuning import DEFAULT_BUDGET_S
 from dltui.engine.job.changing import Changer, Offer, Refused
 from dltui.engine.job.tuner import JobTuner
@@ -48,6 +49,8 @@ class Retuner:
         self.tuner = JobTuner(job, self._changer)
         self._relayed: set[asyncio.Future[Any]] = set()
         self._relaying = asyncio.Lock()
+        self._undoing: dict[str, ChangeFile] = {}
+        """By loader, what would undo the change that another machine's tuner has on trial."""
         job.engine.on_set, job.engine.on_tune = self._set, self._tune
         job.engine.on_tick.append(self._take_from_other_machines)
 
@@ -134,6 +137,16 @@ class Retuner:
             text += f" {_IF_IT_FAILS}"
         return text
 
+    async def leave(self) -> None:
+        """A change that is still on trial must not outlive dltui, on any machine. They all leave at once."""
+        self._engine.on_tick.remove(self._take_from_other_machines)
+        for task in tuple(self._relayed):
+            task.cancel()
+        await self.tuner.stop()
+        for name, change in self._undoing.items():
+            with contextlib.suppress(UsageError):  # The loader has ended, or `what_stays` will name the change.
+                await self._changer.make_here(name, change["settings"], change["allowed"])
+
     def what_stays(self) -> str:
         """For when dltui leaves the job. It is empty if no loader was ever changed."""
         sentences = []
@@ -158,14 +171,28 @@ class Retuner:
                 self._relayed.add(task)
                 task.add_done_callback(self._relayed.discard)
 
+    def _note_undoing(self, name: str, settings: Settings, allowed: list[Promise]) -> None:
+        for watched in self._job.named(name):
+            before = watched.changes.expected
+            if back := differences(settings_in(before | settings), before):
+                self._undoing[name] = ChangeFile(loader=name, settings=back, allowed=allowed)
+
     async def _relay(self, change: ChangeFile) -> None:
         """One at a time, since each change builds on the one before."""
         async with self._relaying:
+            name = change["loader"]
+            if not change["settings"]:
+                self._undoing.pop(name, None)
+                return
             try:
-                name, settings = change["loader"], _parsed(change["settings"])
+                settings = _parsed(change["settings"])
                 offer = await self._changer.offer(name, settings)
                 if offer.promise not in change["allowed"]:
                     raise UsageError(f"{name} was not changed. {promise_words(offer.promise, offer.reason)}")
+                if change.get("is_on_trial"):
+                    self._note_undoing(name, settings, change["allowed"])
                 await self._changer.make_here(name, settings, change["allowed"])
+                if not change.get("is_on_trial"):
+                    self._undoing.pop(name, None)
             except UsageError as error:
                 self._engine.recorder.notice(f"On {self._engine.machine.machine.host}, {error}", error=True)

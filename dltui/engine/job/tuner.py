@@ -172,7 +172,7 @@ class JobTuner:
             raise _Over(f"{show_settings(changes)} needs {options_for(offer.promise)}, or a yes. {words}")
         self._asked = settings
         self._asked_remedy = offer.remedy
-        await self._changer.make(self._name, changes, allowed)
+        await self._changer.make(self._name, changes, allowed, is_on_trial=True)
 
     async def _try(self, settings: Settings, before: Estimate) -> tuple[Step, Estimate]:
         self._recorder.record({"type": "activity", "activity": f"tuning, {show_settings(settings)}"})
@@ -201,6 +201,7 @@ class JobTuner:
             step, after = await self._try(proposal, rate)
             tuning.steps.append(step)
             if step.is_kept:
+                self._changer.keep(self._name)
                 tuning.best = proposal
                 tuning.best_rate = rate = after
                 tuning.remedy = self._asked_remedy
@@ -212,6 +213,10 @@ class JobTuner:
         if refusal and not self._trials()[0].traits.get("changeable"):
             raise self._refused({}, refusal)
         tuning.ending = proposal
+        trials = self._trials()
+        if (trials[0].traits.get("world_size") or 1) > len(trials):
+            host = self._recorder.node.machine.host
+            tuning.ending += f" That is as measured on {host}. If another node holds the job back now, tune again."
 
     async def _settle(self) -> None:
         """Leaves the job with the best settings, or records those that it has instead."""
