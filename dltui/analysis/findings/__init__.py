@@ -165,6 +165,8 @@ def undecided(entry: Entry, job: Job | None = None) -> str:
         return "This rank keeps up, but too little is known of another. A longer look, or going inside, would tell."
     if facts.has(Figure.WAIT_SHARE):
         return f"{waits}, which is too near the line to call."
+    if trial.level == "outside" and "io" in facts.machine.withheld:
+        return "No batches can be counted from outside, as /proc withholds the job's io."
     if totals.span_ns < _FIRST_LOOKS_NS:
         return "It was watched too briefly for a verdict." if trial.is_over else "Looking at the job…"
     if totals.count("spied.stacks"):

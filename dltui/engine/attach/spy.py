@@ -53,11 +53,12 @@ def _why(pid: int, errors: str) -> str:
         return f"py-spy says: {first_line or 'nothing'}"
     if os.geteuid() and procfs.owner(pid) != os.geteuid():
         return "the job is another user's"
-    if scope := int(procfs.read("/proc/sys/kernel/yama/ptrace_scope") or 0):
-        if scope < 3:
-            return f"kernel.yama.ptrace_scope is {scope}, so only root may"
+    scope = int(procfs.read("/proc/sys/kernel/yama/ptrace_scope") or 0)
+    if scope >= 3:
         return f"kernel.yama.ptrace_scope is {scope}"
-    return "the system forbids it; attach from the host, or start the container with --cap-add SYS_PTRACE"
+    if scope and os.geteuid():  # A container's root is refused too, for want of the capability.
+        return f"kernel.yama.ptrace_scope is {scope}, so only root may"
+    return "the system forbids it; a container needs --cap-add SYS_PTRACE"
 
 
 async def _run(pid: int, seconds: float, *arguments: str) -> tuple[str, float]:

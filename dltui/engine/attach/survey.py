@@ -145,7 +145,7 @@ class _JobWindow:
         began = time.thread_time()
         found = memory_of(family)
         resident = (rank.observer.process.resident for rank in self.ranks.values())
-        if found:
+        if found and found.private.keys() & self.ranks.keys():  # Only its launcher may be open to us.
             self._memory = found.total
         elif "pagemap" not in withheld_of(os.getpid()):
             self._memory = sum(resident)
@@ -154,7 +154,7 @@ class _JobWindow:
     def _note_usage(self, family: set[int], now: float) -> None:
         cpu_s = sum(each.cpu_s + each.reaped_cpu_s for each in procfs.stats(family))
         reads = [io.from_disk for io in map(procfs.io, family) if io]
-        self._used.append(_Used(now, cpu_s, sum(reads) if reads else None))
+        self._used.append(_Used(now, cpu_s, sum(reads) if any(map(procfs.io, self.ranks)) else None))
         while len(self._used) > 2 and self._used[0].at < now - _WINDOW_S / 2:
             self._used.popleft()
 

@@ -25,17 +25,16 @@ _IN_USE_IF_PINNED_S = 30  # The pin thread takes the batches out of sight.
 
 def _work_of(pid: int) -> dict[CounterName, float] | None:
     """All that a worker has done so far, under the names that a probe gives it."""
-    schedule = procfs.schedule(pid)
     stat = procfs.stat(pid)
     io = procfs.io(pid)
-    if not (schedule and stat and io):
+    if not (stat and io):
         return None
-    return {
-        "fetch.cpu": stat.cpu_s * 1e9,
-        "fetch.own_cpu": schedule.running_ns,
-        "fetch.delay": schedule.delayed_ns,
-        "fetch.disk": io.from_disk,
-    }
+    work: dict[CounterName, float] = {"fetch.cpu": stat.cpu_s * 1e9, "fetch.disk": io.from_disk}
+    if schedule := procfs.schedule(pid):
+        return work | {"fetch.own_cpu": schedule.running_ns, "fetch.delay": schedule.delayed_ns}
+    if main_thread := procfs.stat(pid, pid):  # A sandbox may leave only this coarser clock.
+        return work | {"fetch.own_cpu": main_thread.cpu_s * 1e9}
+    return None
 
 
 def _is_at_work(pid: int) -> bool:
@@ -150,6 +149,6 @@ class Crew:
         if looks and before and (self.has_served or self.workers[0].age_s > _LONG_LIVED_S):
             work.update({"fetch.wall": round(busy / looks * seconds * 1e9), "fetch.batches": batches})
             for pid in before.keys() & self._work.keys():
-                for name, amount in self._work[pid].items():
-                    work[name] += round(amount - before[pid][name])
+                for name in self._work[pid].keys() & before[pid].keys():
+                    work[name] += round(self._work[pid][name] - before[pid][name])
         return work

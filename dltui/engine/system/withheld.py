@@ -33,9 +33,9 @@ def _counts_cpu_time(_: int) -> bool:
 
 
 _SOURCES = {
-    "io": _Source("bytes read and batches counted from outside", procfs.io),
+    "io": _Source("bytes read, batches seen from outside", procfs.io),
     "schedstat": _Source("the wait for a core", procfs.schedule),
-    "wchan": _Source("workers' idle time from outside", procfs.sleeps_in),
+    "wchan": _Source("idle time seen from outside", procfs.sleeps_in),
     "pagemap": _Source("memory", lambda pid: procfs.read(f"/proc/{pid}/pagemap")),
     "stat": _Source("other programs' CPU time", _counts_cpu_time),
 }
@@ -69,7 +69,7 @@ def how_to_get(names: Collection[str]) -> list[str]:
         (_FROM_THE_OWNER, [name for name in files if name not in of_all]),
     ):
         if lacking:
-            figures = "; ".join(_SOURCES[name].gives for name in lacking)
+            figures = ", ".join(_SOURCES[name].gives for name in lacking)
             lines.append(f"Not measured: {figures}. /proc withholds {', '.join(lacking)}. {cure}")
     if CGROUP in names:
         lines.append(_NO_CGROUP)
