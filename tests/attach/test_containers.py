@@ -155,8 +155,10 @@ def test_a_job_in_a_container_is_listed_with_its_limits_and_shown_from_its_own_f
         def code():
             return {text for entry in newest_session().entries() for text in entry.trial.code.values()}
 
-        _, said = attached_until(outer.pid, "stacks", lambda _: len(code()) > 1)
-        assert "for indices, draws in train_loader:" in code() and "host_only()" not in code()
+        loop = "for indices, draws in train_loader:"
+        _, said = attached_until(outer.pid, "stacks", lambda _: code() & {loop, "host_only()"})
+        assert loop in code() and "host_only()" not in code()
+        said = " ".join(said.split())
         assert "The job is in a container" in said and "run dltui in the job's container" in said
         node = newest_session().nodes[0]
         assert (node.machine.in_container, node.machine.affinity, node.system["shm_size"]) == (True, 1, 48 * MIB)

@@ -32,7 +32,7 @@ def what_is_withheld(rows: Iterable[JobRow]) -> list[str]:
 
 
 def with_limits(row: JobRow, ranks: Iterable[int]) -> JobRow:
-    """Where each rank has a container of its own, the limits are those of the first."""
+    """Adds the limits of the job's container. Where each rank has its own, they are those of the first."""
     containers = {pid: container for pid in ranks if (container := container_of(pid))}
     if not containers:
         return row

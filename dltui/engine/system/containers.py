@@ -76,7 +76,7 @@ def container_of(pid: int) -> Container | None:
 
 
 def working_folder(pid: int) -> str:
-    """As the process itself names it. After a chroot, /proc gives the path from our root."""
+    """Its working folder, as the process itself names it. After a chroot, /proc gives the path from our root."""
     folder, root = procfs.link(f"/proc/{pid}/cwd"), procfs.link(f"/proc/{pid}/root").rstrip("/")
     if root and f"{folder}/".startswith(f"{root}/"):
         return folder.removeprefix(root) or "/"
