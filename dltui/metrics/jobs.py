@@ -68,7 +68,7 @@ class JobWatch:
     def __init__(self, on_problem: Callable[[str], None]) -> None:
         self._survey = Survey(reads_sessions=False)
         self._logs = RunningLogs(on_problem)
-        self._consumers: set[tuple[int, int]] = set()
+        self._consumers: set[tuple[tuple[int, int], int]] = set()
         self._counters: dict[tuple[int, int], tuple[Stat, JobCounters]] = {}
         """A job's are kept for as long as its process lives, as another session may go on with them."""
 
@@ -77,8 +77,8 @@ class JobWatch:
         self._survey.watch(_EVERY_S)
 
     def _rows(self, logs: list[FollowedLog]) -> dict[int, JobRow]:
-        """A new consumer's job is searched for at once, or its counters would begin under another pid."""
-        consumers = {process.birth for log in logs for process in log.consumers.values()}
+        """A search is made at once for a new consumer's job, and for the workers that a change has added."""
+        consumers = {(process.birth, log.changes) for log in logs for process in log.consumers.values()}
         if consumers - self._consumers:
             self._survey.search_again()
         self._consumers = consumers

@@ -41,7 +41,7 @@ def _engine_of(log: Path) -> Stat | None:
 
 
 def _pid_of(trial: Trial) -> int | None:
-    """Without a probe, or in a log of an earlier release, the first of its processes is the consumer."""
+    """The consumer's pid. Without a probe, or in a log of an earlier release, only its processes tell it."""
     if trial.pid is None and trial.processes:
         return trial.processes[0].get("pid")
     return trial.pid
@@ -77,12 +77,17 @@ class FollowedLog:
             self._find_consumers()
 
     def _find_consumers(self) -> None:
-        """Only a trial that goes on shows that its pid is still the same process's."""
+        """Notes the processes of the trials that go on. The pid of one that has ended may be another's by now."""
         self.consumers = {pid: process for pid, process in self.consumers.items() if is_running(process)}
         pids = {_pid_of(trial) for trial in self._reader.node.trials if not trial.is_over}
         for process in procfs.stats(pid for pid in pids if pid and pid not in self.consumers):
             if process.is_alive:
                 self.consumers[process.pid] = process
+
+    @property
+    def changes(self) -> int:
+        """How many of its trials a change of settings has begun."""
+        return sum(trial.promise is not None for trial in self._reader.node.trials)
 
     def entries_by_consumer(self) -> dict[int, list[Entry]]:
         node = self._reader.node

@@ -61,7 +61,8 @@ class Listed:
 
 class Machine:
     def __init__(self, listed):
-        self.listed, self.problems, self.sessions = listed, [], []
+        self.listed = listed
+        self.problems, self.sessions = [], []
         self.watch = JobWatch(self.problems.append)
 
     def rank(self):

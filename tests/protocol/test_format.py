@@ -34,7 +34,7 @@ ADDED_LATER, ADDED_FIELDS = (
         "loop",
         "loop_lines",
     },
-    {"steps", "gpu_busy", "step_since", "attached", "level", "job_ended", "id", "data", "promise", "left_out"},
+    {"pid", "steps", "gpu_busy", "step_since", "attached", "level", "job_ended", "id", "data", "promise", "left_out"},
 )
 needs_not_required = pytest.mark.skipif(sys.version_info < (3, 11), reason="typing.NotRequired came with 3.11")
 

@@ -259,6 +259,8 @@ class Survey:
             window.ranks = {
                 pid: window.ranks.get(pid) or _RankWindow(rank, self._table, self._gpus) for pid, rank in ranks.items()
             }
+            for pid, rank in ranks.items():  # Only a search sees the workers that a change has added.
+                window.ranks[pid].workers = rank.workers or window.ranks[pid].workers
         if not self._reads_sessions:
             return
         read = {folder: session for folder, (_, session) in self._sessions.items()}
