@@ -1,4 +1,4 @@
-"""`counted_steps.py FILE JOB ...` runs a job whose step is a sleep of 10 ms, and counts the steps in that file.
+"""`counted_steps.py FILE SECONDS JOB ...` runs a job whose step is a sleep of that length, and counts steps in FILE.
 
 It writes what `harness.Counter` reads, as the job's environment may lack the harness's imports.
 """
@@ -9,10 +9,8 @@ import struct
 import sys
 import time
 
-STEP_S = 0.01
 
-
-def count_steps(path):
+def count_steps(path, step_s):
     with open(path, "r+b") as file:
         memory = mmap.mmap(file.fileno(), 16)
     sleep, steps = time.sleep, 0
@@ -20,7 +18,7 @@ def count_steps(path):
     def counted_sleep(seconds):
         nonlocal steps
         sleep(seconds)
-        if seconds == STEP_S:
+        if seconds == step_s:
             steps += 1
             memory[:] = struct.pack("qd", steps, time.perf_counter())
 
@@ -28,6 +26,6 @@ def count_steps(path):
 
 
 if __name__ == "__main__":
-    count_steps(sys.argv[1])
-    del sys.argv[:2], sys.path[0]
+    count_steps(sys.argv[1], float(sys.argv[2]))
+    del sys.argv[:3], sys.path[0]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -84,6 +84,10 @@ class Framework:
     """Advice for a loader that is seen only from outside, so that none of its stages or settings is known."""
     how_to_load_ahead = ""
     """The same, where stacks show the training's own thread loading. `{n}` and backticks are as in a stage's advice."""
+    without_threads = ""
+    """How to load in the training's own thread, where handing samples between threads costs more than loading them."""
+    in_larger_pieces = ""
+    """How to have its threads hand over many samples at a time. Without this sentence, neither is advised."""
 
     def is_worker(self, process: Process) -> bool:
         return False

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import Any, Protocol
 
+from dltui.frameworks.looks import TIMED_COST_NS, UNTIMED_COST_NS, Looks
 from dltui.probe.measure.spans import Mark, Span, Wait, current
-from dltui.probe.measure.thread_times import PipelineThreads
+from dltui.probe.measure.thread_times import PipelineThreads, thread_name
 from dltui.probe.safety.inspecting import as_path, attributes, describe_error
 from dltui.probe.safety.patching import hide_hooks, transparent
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import StageFacts
 
-_SPAN_COST_NS = 10_000
 _BUDGET = 0.002
 _LONGEST_STRIDE = 200
 _CALLS_REMEMBERED = 16
@@ -25,6 +25,7 @@ _CALLS_REMEMBERED = 16
 class _Whole(Protocol):
     reporter: Reporter
     threads: PipelineThreads
+    looks: Looks
 
     @property
     def are_watched(self) -> bool: ...
@@ -42,12 +43,6 @@ _nest = _Nest()
 os.register_at_fork(after_in_child=lambda: vars(_nest).clear())
 
 
-def _thread_name() -> str:
-    """`current_thread` would leave a native thread among the job's own, where `join` fails on it."""
-    thread = vars(threading)["_active"].get(threading.get_ident())
-    return thread.name if thread else f"thread {threading.get_native_id()}"
-
-
 class Stage:
     """Its time leaves out that of the stages which it calls in the same thread. `Stages.add` makes one."""
 
@@ -58,7 +53,7 @@ class Stage:
         self.line: SourceLine | None = None
         self.times_every_call = False
         """Otherwise only some calls of a fast stage are timed, and stand for the others."""
-        self._whole, self._reporter = whole, whole.reporter
+        self._whole, self._reporter, self._looks = whole, whole.reporter, whole.looks
         self._mark = Mark(self._reporter, name)
         self._passed_over = self._stride = 0
         self._usual_ns = 0.0
@@ -74,10 +69,20 @@ class Stage:
         try:
             if not self._whole.are_watched:
                 return work(*args)
+            if _nest.weight is None and self._is_passed_over():
+                try:
+                    return work(*args)
+                except Exception as error:
+                    self.fail_in_a_rest(error, item)
+                    raise
             return self._run(work, args, item, calls)
         except BaseException as error:
             hide_hooks(error)
             raise
+
+    def _is_passed_over(self) -> bool:
+        looks = self._looks
+        return looks.is_resting or (looks.follows_a_rest and self.name in looks.inner_stages)
 
     @transparent
     def _run(self, work: Callable[..., Any], args: tuple[Any, ...], item: Any, calls: int) -> Any:
@@ -86,13 +91,19 @@ class Stage:
         outer_weight, outer_busy = _nest.weight, busy.get(thread)
         outer_reporter, outer_span = current.reporter, current.span
         weight = self._next_weight() if outer_weight is None else outer_weight
+        looks = self._looks
+        looks.cost_ns += TIMED_COST_NS if weight else UNTIMED_COST_NS
         try:
+            if outer_weight is None:
+                looks.timing_threads.add(thread)
+            else:
+                looks.inner_stages.add(self.name)
             _nest.weight, current.reporter = weight, self._reporter
             if not weight:
                 busy[thread], current.span = (self.name, began), self._mark
                 return work(*args)
             busy[thread] = self._begin(), began
-            timing = Span(self._reporter, self.name, calls, weight)
+            timing = Span(looks, self.name, calls, weight)
             with timing:
                 try:
                     return work(*args)
@@ -112,6 +123,7 @@ class Stage:
                 busy[thread] = outer_busy
             if outer_weight is None:
                 _nest.failure = None
+                looks.timing_threads.discard(thread)
                 if weight:
                     self._end(began)
 
@@ -120,6 +132,7 @@ class Stage:
         """Calls `work(*args)`, which only waits for other threads. It counts for no stage, and gives no stacks."""
         thread, busy = threading.get_ident(), self._reporter.busy
         outer_busy = busy.pop(thread, None)
+        self._looks.cost_ns += TIMED_COST_NS if _nest.weight else UNTIMED_COST_NS
         try:
             if not _nest.weight:
                 return work(*args)
@@ -134,7 +147,7 @@ class Stage:
 
     def _next_weight(self) -> int:
         self._passed_over += 1
-        if self._passed_over <= self._stride:
+        if self._passed_over <= self._stride and not self._looks.follows_a_rest:
             return 0
         weight, self._passed_over = self._passed_over, 0
         return max(1, weight)
@@ -142,16 +155,16 @@ class Stage:
     def _begin(self) -> str:
         _nest.spans += 1
         self._whole.threads.include_caller()
-        return f"{self.name} ({_thread_name()})"
+        return f"{self.name} ({thread_name(threading.get_ident())})"
 
     def _end(self, began: int) -> None:
-        self._reporter.add_slice(_thread_name(), self.name, began)
+        self._reporter.add_slice(thread_name(threading.get_ident()), self.name, began)
         spans, _nest.spans = _nest.spans, 0
         now = perf_counter_ns()
         if self.times_every_call:
             return
         self._usual_ns += (now - began - self._usual_ns) / (_CALLS_REMEMBERED if self._usual_ns else 1)
-        stride = min(_LONGEST_STRIDE, int(spans * _SPAN_COST_NS / (_BUDGET * max(self._usual_ns, 1))))
+        stride = min(_LONGEST_STRIDE, int(spans * TIMED_COST_NS / (_BUDGET * max(self._usual_ns, 1))))
         # A fixed stride could fall in step with a stage that is slow every so many calls.
         self._stride = (now >> 10) % (2 * stride + 1)
 
@@ -166,6 +179,12 @@ class Stage:
                 self.name, describe_error(error), index, as_path(attributes(item).get("path", item))
             )
         )
+
+    def fail_in_a_rest(self, error: Exception, item: Any = None) -> None:
+        """It ends the rest, so that the failures which follow are all seen."""
+        if self._looks.is_resting and not isinstance(error, StopIteration):
+            self._looks.end_rest()
+            self.fail(error, item)
 
     def function(self, op: Callable[..., Any]) -> Callable[..., Any]:
         """`op`, timed as this stage. The result cannot be pickled."""

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import FunctionType, MethodType
+from threading import get_ident
+from traceback import walk_tb
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
+from dltui.frameworks.by_id import ById
+from dltui.frameworks.looks import Looks, SampleHooks
 from dltui.frameworks.stage import Stage
 from dltui.probe.measure.thread_times import PipelineThreads
-from dltui.probe.safety.frames import is_users
+from dltui.probe.safety.frames import is_users, owner_of
 from dltui.probe.safety.inspecting import class_attribute
+from dltui.probe.safety.patching import transparent
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.queue_readings import QueueReadings
 from dltui.probe.transport.reporter import Reporter
@@ -19,6 +24,7 @@ from dltui.protocol.events import LoaderTraits, RunsIn, StageFacts, Value
 
 QueueLevel = Callable[[], "tuple[int, int] | None"]
 _MOST_STAGES = 64
+_METHODS_OF_NODES = ("__next__", "__getitem__")
 
 
 class _ThisProcess:
@@ -33,8 +39,14 @@ os.register_at_fork(after_in_child=lambda: setattr(_ThisProcess, "pid", os.getpi
 class Stages:
     """Functions that are given to it run in the probe's thread. They must be quick, and hold the loader only weakly."""
 
-    def __init__(self, reporter: Reporter) -> None:
+    def __init__(self, reporter: Reporter, looks: Looks | None = None) -> None:
+        """`looks` are those of the stages whose place these take."""
         self.reporter = reporter
+        self.looks = looks or Looks(reporter)
+        self.waiting = Stage(self, "", 1, {})
+        """It stands for the nodes that only wait for other threads."""
+        self.of_nodes: ById[Stage] = ById()
+        """The stage of each object whose `__next__` or `__getitem__` runs one. Stacks tell it while hooks are off."""
         self.threads = PipelineThreads()
         self.settings: dict[str, Value] = {}
         """The loader's settings as its user spells them, such as `{"num_threads": 4}`. They are only shown."""
@@ -98,6 +110,46 @@ class Stages:
         """
         self.reporter.unmarked_threads = threads
 
+    def rest_when_quick(self, hooks: SampleHooks) -> None:
+        """Has these hooks switched off while they would cost too much. The loader's calls must go through `call`."""
+        self.looks.use(hooks)
+        self.reporter.unhooked_stage = self._unhooked_stage
+
+    @transparent
+    def call(self, advance: Callable[[Any, Any], Any], original: Any, loader: Any) -> Any:
+        """Makes one call of the loader, as `advance(original, loader)`."""
+        looks = self.looks
+        looks.begin_call()
+        self.threads.consumer = get_ident()
+        try:
+            looks.is_in_call = True
+            return advance(original, loader)
+        except Exception as error:
+            self.reporter.connection.guarded(partial(self._note_failed_call, error))
+            raise
+        finally:
+            looks.is_in_call = False
+
+    def _note_failed_call(self, error: Exception) -> None:
+        if self.looks.is_resting and self.are_watched and not isinstance(error, StopIteration):
+            frames = [frame for frame, _ in walk_tb(error.__traceback__)][::-1]
+            stages = (*map(self._stage_of, frames), *reversed(self._stages.values()))
+            next((each for each in stages if each and each.name), self.waiting).fail_in_a_rest(error)
+
+    def _stage_of(self, frame: FrameType) -> Stage | None:
+        if frame.f_code is Stage.run.__code__:  # A function that the library was given keeps its hook.
+            stage: Stage = owner_of(frame)
+            return stage if self._stages.get(stage.name) is stage else None
+        return self.of_nodes.get(owner_of(frame)) if frame.f_code.co_name in _METHODS_OF_NODES else None
+
+    def _unhooked_stage(self, frames: Sequence[FrameType]) -> tuple[str, int] | None:
+        looks = self.looks
+        if (looks.is_resting or looks.follows_a_rest) and looks.is_in_use:
+            for depth, frame in enumerate(frames, 1):
+                if stage := self._stage_of(frame):
+                    return (stage.name, depth) if stage.name else None
+        return None
+
     def watch(self) -> Stages:
         self.reporter.has_stages = True
         self.reporter.gauges.append(self)
@@ -107,6 +159,7 @@ class Stages:
         """The loader has ended, or another has taken its place."""
         self._pid = None
         self.reporter.unmarked_threads = dict
+        self.reporter.unhooked_stage = None
         self.reporter.remove_gauge(self)
 
     def sample(self) -> None:
@@ -125,6 +178,7 @@ class Stages:
             except Exception as error:
                 self._polls.remove(read)
                 reporter.connection.report_fault(error)
+        self.looks.switch_hooks()  # The job may have gone on to a loader that only the hooks can find.
         self.tell()
         self.threads.report(reporter)
         if readings := self._readings.take():

@@ -39,6 +39,8 @@ def traits_of(framework: Framework) -> LoaderTraits:
         "arguments": dict(framework.arguments),
         "loader": framework.loader,
         "can_be_held": bool(framework.iterated_at),
+        "without_threads": framework.without_threads,
+        "in_larger_pieces": framework.in_larger_pieces,
     }
 
 
@@ -86,7 +88,7 @@ class TimedLoader(WatchedLoader):
     def describe_stages(self) -> None:
         """Asks the framework for them anew."""
         self.stages.close()
-        stages = self.stages = Stages(self.reporter)
+        stages = self.stages = Stages(self.reporter, self.stages.looks)
         try:
             self._hooks.describe(self.owner(), stages)
         except Exception as error:

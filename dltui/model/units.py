@@ -87,9 +87,14 @@ def margin(share: float | None) -> str:
 
 
 def change(ratio: float) -> str:
-    if ratio >= 3:
-        return f"{ratio:,.1f}x"
-    return f"{ratio - 1:+.0%}".replace("-0%", "+0%")
+    return changes(ratio)[0]
+
+
+def changes(*ratios: float) -> list[str]:
+    """All in one unit, as for a value and its interval."""
+    if max(ratios) >= 3:
+        return [f"{ratio:,.1f}x" for ratio in ratios]
+    return [f"{ratio - 1:+.0%}".replace("-0%", "+0%") for ratio in ratios]
 
 
 def clock(elapsed_s: float) -> str:

@@ -92,6 +92,7 @@ CounterName = Literal[
     "weighed.slots",  # only in sessions of earlier releases: `weighed.tokens` with their padding
     # The threads of a pipeline's stages.
     "pipeline.own_cpu",
+    "pipeline.background_cpu",  # that part of it which is not the consumer's
     "pipeline.delay",
     "pipeline.stacks",  # Stack samples of the threads in its stages.
     "pipeline.in_python",  # Those that stood between two operations, and so were made to give up the GIL.

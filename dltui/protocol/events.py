@@ -249,6 +249,8 @@ class LoaderTraits(TypedDict, total=False):
     """A sentence on how its framework loads in processes."""
     how_to_add_workers: str
     how_to_load_ahead: str
+    without_threads: str
+    in_larger_pieces: str
     """Both are its framework's advice for a loader that only stacks show."""
     obstacle_to_workers: ObstacleToWorkers
     world_size: int

@@ -78,10 +78,10 @@ def _coverage(outcome: Outcome) -> str:
 
 
 def _gain_words(gain: Gain) -> str:
-    low, high = (units.change(1 + each) for each in gain.interval)
+    value, low, high = units.changes(*(1 + each for each in (gain.value, *gain.interval)))
     if not gain.is_clear:
         return f"no clear change ({low} to {high})"
-    return f"{'faster' if gain.value > 0 else 'slower'}, {units.change(1 + gain.value)} ({low} to {high})"
+    return f"{'faster' if gain.value > 0 else 'slower'}, {value} ({low} to {high})"
 
 
 def _rate(pace: Pace, ranks: int) -> str:

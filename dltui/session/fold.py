@@ -391,6 +391,7 @@ def _setup(trial: Trial, event: events.Setup) -> None:
     convert([traits.get("stage_order", []), traits.get("changeable", [])], list[list[str]])
     convert([traits.get("loader", ""), traits.get("unexposed", ""), traits.get("instead_of_threads", "")], list[str])
     convert([traits.get("how_to_add_workers", ""), traits.get("how_to_load_ahead", "")], list[str])
+    convert([traits.get("without_threads", ""), traits.get("in_larger_pieces", "")], list[str])
     convert(traits.get("stages", {}), dict[str, events.StageFacts])
     convert(traits.get("settings", {}), dict[str, events.Value])
     trial.traits = {**trial.traits, **traits}

@@ -116,6 +116,16 @@ def more_threads(facts: Evidence, stage: str, computing: float, more_cores: floa
     return advice
 
 
+def fewer_handovers(facts: Evidence, needs_no_threads: bool) -> Advice:
+    """For samples that cost less to load than to hand from one thread to another."""
+    traits = facts.trial.traits
+    in_pieces = traits.get("in_larger_pieces", "")
+    if needs_no_threads and (unthreaded := traits.get("without_threads")):
+        advice = _filled_in(f"Load without threads. {unthreaded}", 0)
+        return advice.followed_by(f"Or hand over larger pieces. {in_pieces.replace('`', '')}")
+    return _filled_in(f"Hand over larger pieces. {in_pieces}", 0)
+
+
 def no_more_threads(facts: Evidence, stage: str) -> str:
     if setting := facts_of_stage(facts, stage).get("setting"):
         return f"Raising {setting} will not help."

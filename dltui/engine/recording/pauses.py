@@ -96,6 +96,8 @@ def _call_in_short(look: StepLook) -> str:
     packages = [call.partition(".")[0] for call in look.calls]
     package = next((each for each in reversed(packages) if each not in sys.stdlib_module_names), packages[0])
     function = look.calls[packages.index(package)].rpartition(".")[2]
+    if function.startswith(("__", "<")):  # Python made this call, so the user would find no such name in the script.
+        return f"{package.lstrip('_')} at {look.line}" if look.line else package.lstrip("_")
     return f"{package.lstrip('_')}.{function}()"
 
 

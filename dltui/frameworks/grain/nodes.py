@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from dltui.frameworks.grain.spec import DATA_LOADERS, DATASETS, INSIDES
+from dltui.probe.safety.compiling import HOOK_FILE
 from dltui.probe.safety.frames import module_of, outward
 from dltui.probe.safety.inspecting import attributes, class_attribute, is_a
 
@@ -32,7 +33,8 @@ def is_grains(kind: type) -> bool:
 
 def is_called_by_grain() -> bool:
     """Grain puts a `wrapper` around every `__iter__`, also where the script calls it."""
-    places = ((module_of(frame), frame.f_code.co_name) for frame in outward(sys._getframe()))
+    unhooked = (frame for frame in outward(sys._getframe()) if frame.f_code.co_filename != HOOK_FILE)
+    places = ((module_of(frame), frame.f_code.co_name) for frame in unhooked)
     return any(place[0].startswith(INSIDES) and place != (DATASETS, "wrapper") for place in places)
 
 

@@ -9,13 +9,14 @@ from functools import partial
 from operator import attrgetter, countOf
 from typing import Any
 
+from dltui.frameworks.by_id import ById
 from dltui.frameworks.grain.nodes import function_of, inputs_of, kind_of, label_of, only_passes_on
 from dltui.frameworks.grain.routes import (
-    ById,
     Reads,
     Route,
     Run,
     can_follow_pools,
+    make_outermost,
     pass_on,
     pools,
     routes,
@@ -90,7 +91,7 @@ class Pipeline:
         self._stages, self._sees_workers = stages, sees_workers
         self._by_label: dict[str, Stage] = {}
         self._last: Stage | None = None
-        self._waiting = Stage(stages, "", 1, {})
+        self._waiting = stages.waiting
         self._workers_setting = "num_workers"
         self._nodes_left = _MOST_NODES
 
@@ -103,7 +104,7 @@ class Pipeline:
         try:
             self._visit(iterator, place)
         finally:
-            routes.set(iterator, (routes.get(iterator) or Route(pass_on))._replace(is_outermost=True))
+            make_outermost(iterator, self._stages)
         if not (self._by_label or self._stages.unexposed):
             self._stages.unexposed = "It has no stage that dltui can time."
 
@@ -136,6 +137,7 @@ class Pipeline:
                 return has_own or not kind
             stage = self._stage(f"{_OWN} + " * has_own + label_of(node), place, function_of(node))
             self._route(node, stage.run)
+            self._stages.of_nodes.set(node, stage)
             if place.reads is not None:
                 place.reads.stages[id(node)] = stage
         return False
@@ -146,6 +148,10 @@ class Pipeline:
     def _route(self, node: Any, run: Run) -> None:
         if is_a(node, DATASETS, "DatasetIterator"):
             routes.set(node, Route(run))
+
+    def _only_waits(self, node: Any) -> None:
+        self._route(node, self._waiting.wait)
+        self._stages.of_nodes.set(node, self._waiting)
 
     def _stage(self, label: str, place: _Place, function: Any = None) -> Stage:
         if label not in self._by_label:
@@ -183,18 +189,20 @@ class Pipeline:
             return has_own
         if has_own:
             reads.rest = self._stage(_OWN, inner)
+            for dataset in inputs_of(node):
+                self._stages.of_nodes.set(dataset, reads.rest)
         if not can_follow_pools():
             self._stages.unexposed = _UNSEEN_THREADS
         if is_a(node, DATASETS, "DatasetIterator"):
             pools.set(node, reads)
-        self._route(node, self._waiting.wait)
+        self._only_waits(node)
         self._queue(node, partial(_ready_futures, capacity=size), "prefetch_buffer_size")
         return False
 
     def _thread(self, node: Any, place: _Place) -> None:
         if self._visit_inputs(node, place) or not inputs_of(node):
             self._stages.unexposed = _UNSEEN_OWN
-        self._route(node, self._waiting.wait)
+        self._only_waits(node)
         if getattr(attributes(node).get("_buffer"), "maxsize", 0):
             self._queue(node, _queued, "prefetch_buffer_size")
 
@@ -209,6 +217,7 @@ class Pipeline:
             inner = replace(inner, advice=advice, limits={"cycle_length": cycle})
         for each in filter(None, attributes(node).get("_iterators_in_use", ())):
             self._visit(each, inner)
+        self._only_waits(node)
         self._route(node, partial(with_in_thread, "adopt", partial(self.adopt, place=inner), self._waiting.wait))
 
     def _workers(self, node: Any, datasets: list[Any]) -> None:
@@ -216,7 +225,7 @@ class Pipeline:
             for dataset in datasets:
                 reporters_of_workers.set(dataset, self._stages.reporter)
             self._visit(datasets[0], self._in_workers(len(datasets)))
-            self._route(node, self._waiting.wait)
+            self._only_waits(node)
         else:
             self._unseen_workers(len(datasets), node)
         if kind_of(node) == "interleave":
@@ -225,7 +234,7 @@ class Pipeline:
 
     def _unseen_workers(self, count: int, node: Any) -> None:
         self._stage("workers", self._in_workers(count))
-        self._route(node, self._waiting.wait)
+        self._only_waits(node)
         self._stages.unexposed = _UNSEEN_WORKERS
 
     def _in_workers(self, count: int) -> _Place:

@@ -5,38 +5,24 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from dltui.frameworks.by_id import ById
 from dltui.frameworks.grain.classes import NewClasses
 from dltui.frameworks.grain.nodes import is_called_by_grain
 from dltui.frameworks.grain.spec import PACKAGE, PREFETCH
+from dltui.frameworks.looks import SampleHooks
 from dltui.frameworks.stage import Stage
-from dltui.probe.safety.inspecting import if_imported
+from dltui.frameworks.stages import Stages
+from dltui.probe.safety.inspecting import class_attribute, if_imported
 from dltui.probe.safety.patching import Patches, transparent
 
-T = TypeVar("T")
 Run = Callable[[Any, Any], Any]
 """It takes the original `__next__` and the iterator."""
-
-
-class ById(Generic[T]):
-    """A value for each of some objects, while they live. Their own `__hash__` and `__eq__` are never called."""
-
-    def __init__(self) -> None:
-        self.entries: dict[int, tuple[weakref.ref[Any], T]] = {}
-
-    def set(self, owner: Any, value: T) -> None:
-        # The callback runs no Python code, as Python would discard a signal handler's exception raised in it.
-        self.entries[id(owner)] = weakref.ref(owner, partial(self.entries.pop, id(owner))), value
-
-    def get(self, owner: Any) -> T | None:
-        entry = self.entries.get(id(owner))
-        return entry[1] if entry else None
 
 
 class Route(NamedTuple):
@@ -61,6 +47,7 @@ class _Thread(threading.local):
 
 
 this_thread = _Thread()
+sample_hooks = SampleHooks()
 routes: ById[Route] = ById()
 pools: ById[Reads] = ById()
 """By the iterator that owns the pool of threads."""
@@ -85,6 +72,14 @@ def with_in_thread(name: str, value: Any, run: Run, original: Any, iterator: Any
 def along_route(original: Any, iterator: Any) -> Any:
     route = routes.get(iterator)
     return route.run(original, iterator) if route else original(iterator)
+
+
+def make_outermost(iterator: Any, stages: Stages) -> None:
+    """Its calls begin and end the looks at its stages, so the hook of its class stays on."""
+    run = (routes.get(iterator) or Route(pass_on)).run
+    routes.set(iterator, Route(partial(stages.call, run), is_outermost=True))
+    sample_hooks.keep_on(class_attribute(type(iterator), "__next__"))
+    stages.rest_when_quick(sample_hooks)
 
 
 def _reads_for(stats: Any, dataset: Any) -> Reads | None:
@@ -138,18 +133,21 @@ def hook_nodes(
                 return original(iterator)
             return call_outermost(along_route, original, iterator)
         run, is_outermost = entry[1]
-        return call_outermost(run, original, iterator) if is_outermost else run(original, iterator)
+        if not is_outermost:
+            return original(iterator) if sample_hooks.are_off else run(original, iterator)
+        return call_outermost(run, original, iterator)
 
     iterators = classes.iterators()
     for kind in iterators:
-        patches.wrap(kind, "__next__", advance)
+        sample_hooks.wrap(patches, kind, "__next__", advance)
     for kind in classes.working_datasets():
-        patches.wrap(kind, "__getitem__", _get_item)
+        sample_hooks.wrap(patches, kind, "__getitem__", _get_item)
     if module == PACKAGE and can_follow_pools():
-        patches.wrap(sys.modules[PREFETCH], "_getitem", _read_in_pool)
+        sample_hooks.wrap(patches, sys.modules[PREFETCH], "_getitem", _read_in_pool)
     return iterators
 
 
 def forget() -> None:
     routes.entries.clear()
     pools.entries.clear()
+    sample_hooks.switch(off=False)

@@ -44,3 +44,8 @@ class Grain(Framework):
         "Move that work ahead of to_iter_dataset(), and give that grain.ReadOptions with `num_threads={n}`. "
         "A grain.DataLoader needs a worker_count instead."
     )
+    without_threads = "Read with `grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)`."
+    in_larger_pieces = (
+        "Call batch() on the MapDataset, ahead of to_iter_dataset(), and lower prefetch_buffer_size, "
+        "which then counts batches."
+    )

@@ -37,5 +37,5 @@ class GrainTrialHooks(TrialHooks):
         if self._stages:
             self._stages.close()
         self.reporter.tell_of(traits=traits_of(Grain()))
-        self._stages = Stages(self.reporter).watch()
+        self._stages = Stages(self.reporter, self._stages.looks if self._stages else None).watch()
         Pipeline(self._stages).describe(iterator)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dltui.frameworks.grain.pipeline import Pipeline, reporters_of_workers
-from dltui.frameworks.grain.routes import this_thread
+from dltui.frameworks.grain.routes import make_outermost, this_thread
 from dltui.frameworks.grain.spec import PROCESS_PREFETCH
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.worker_process import watch_worker_process
@@ -43,6 +44,13 @@ class _ThreadsGauge:
         pass
 
 
+def _adopt_outermost(stages: Stages, iterator: Any) -> None:
+    """The first iterator that a worker calls is the one whose elements it sends."""
+    adopt = this_thread.adopt = Pipeline(stages).adopt
+    adopt(iterator)
+    stages.reporter.connection.guarded(partial(make_outermost, iterator, stages))
+
+
 def begin(address: str, key: str) -> None:
     this_process.is_worker = True
     reporter = Reporter(Connection(address), key)
@@ -50,7 +58,7 @@ def begin(address: str, key: str) -> None:
     def watch() -> None:
         stages = Stages(reporter)
         reporter.gauges.append(_ThreadsGauge(stages))
-        this_thread.adopt = Pipeline(stages).adopt
+        this_thread.adopt = partial(_adopt_outermost, stages)
         watch_worker_process(reporter)
 
     reporter.connection.guarded(watch)

@@ -16,3 +16,4 @@ class Spdl(Framework):
     mapped_files = ("/spdl/io/",)
     waits_in = (f"{SPDL_MODULE}:get_item",)
     how_to_add_workers = "Raise the concurrency of its slowest stage, and num_threads with it."
+    in_larger_pieces = "Call aggregate() ahead of pipe(), and give pipe() a function that loads the whole list."

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
 from typing import Any
 
+from dltui.frameworks.looks import Looks
 from dltui.frameworks.spdl.queues import QueueMeter
 from dltui.frameworks.spdl.spec import SPDL_MODULE
 from dltui.frameworks.stage import Stage
@@ -95,6 +96,7 @@ class PipelineTap:
         self.stopped_at: int | None = None
         self._queues: list[QueueMeter] = []
         self.threads = PipelineThreads()
+        self.looks = Looks(reporter)
         self._announced = False
 
     @property
@@ -114,6 +116,8 @@ class PipelineTap:
             self.repeats = self.repeats or getattr(config, "continuous", False)
             if not class_attribute(type(config.source), "__aiter__"):
                 node.cfg = _with(config, source=_TimedSource(config.source, stage))
+            else:
+                self._has_work_of_unknown_cpu()
         elif kind == "PipeConfig":
             op, executor = config._args.op, config._args.executor
             # A subclass, such as the interpreter pool, may pickle the operation and run it elsewhere.
@@ -122,7 +126,13 @@ class PipelineTap:
                 timed = _timed_generator(stage, op) if _is(op, inspect.isgeneratorfunction) else stage.function(op)
                 node.cfg = _with(config, _args=_with(config._args, op=timed))
                 return None
+            if not str(getattr(op, "__module__", "")).startswith("spdl."):
+                self._has_work_of_unknown_cpu()
         return _TaskHook(self.reporter, stage)
+
+    def _has_work_of_unknown_cpu(self) -> None:
+        """Its CPU time could not be told from that of handing items over."""
+        self.reporter.tell_of(traits={"in_larger_pieces": ""})
 
     def sample(self) -> None:
         pass

@@ -39,3 +39,5 @@ class Nodes(Framework):
         "Run the slow function in a ParallelMapper, and raise its num_workers. "
         'If the work holds the GIL, also give it method="process".'
     )
+    without_threads = "Give the ParallelMapper `num_workers=0`, and put any Prefetcher after the Batcher."
+    in_larger_pieces = "Give the ParallelMapper `prebatch=64`, or put it after the Batcher and map whole batches."

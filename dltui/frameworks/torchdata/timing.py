@@ -14,6 +14,7 @@ from time import perf_counter_ns
 from types import FunctionType
 from typing import Any, Protocol
 
+from dltui.frameworks.looks import SampleHooks
 from dltui.frameworks.stage import Stage
 from dltui.frameworks.stages import Stages
 from dltui.frameworks.torchdata import graph
@@ -21,13 +22,11 @@ from dltui.frameworks.torchdata.flow import Flow
 from dltui.frameworks.torchdata.spec import BASE_MODULE, MAP_MODULE, NODES, PIN_MODULE
 from dltui.frameworks.torchdata.workers import WorkerFunction, join_threads
 from dltui.probe.measure import stack_marks
-from dltui.probe.measure.spans import Mark, current
 from dltui.probe.safety import this_process
 from dltui.probe.safety.compiling import compiler
-from dltui.probe.safety.inspecting import attributes, if_imported, is_a
+from dltui.probe.safety.inspecting import attributes, class_attribute, if_imported, is_a
 from dltui.probe.safety.patching import Patches, transparent
 
-_QUICK_NS = 200_000
 _FIELD_AND_ARGUMENT = 2
 _UNTIMED = "This torchdata is not built as dltui expects, so {} is not timed."
 _OLDER = "{} began this epoch before dltui came in, and is timed from the next."
@@ -58,8 +57,6 @@ class _Member:
     has_workers: bool
     in_processes: bool
     is_of_a_loader: bool
-    is_quick: bool = False
-    """Whether its last timed call was so short that the untimed ones need no mark for stack samples."""
 
 
 class _Thread(threading.local):
@@ -94,6 +91,8 @@ def _end_lingering_workers(node: Any) -> None:
 class NodeTiming:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._thread = watcher, _Thread()
+        self._hooks = SampleHooks()
+        self._root_hooks: list[FunctionType] = []
         self._members: dict[int, _Member] = {}
         self._pinning: weakref.WeakValueDictionary[int, Stage] = weakref.WeakValueDictionary()
         """The stage of each PinMemory, by the `id` of its source."""
@@ -105,7 +104,7 @@ class NodeTiming:
             raise TypeError("torchdata.nodes is not watched, as its BaseNode has no Python methods __next__ and reset")
         self._patches = patches
         stack_marks.background_loaders.add(NODES)
-        patches.wrap(base, "__next__", self._next)
+        self._hooks.wrap(patches, base, "__next__", self._next)
         patches.wrap(base, "reset", self._reset)
         for kind in _librarys_classes(base):
             if _begins_with(kind, "reset"):
@@ -123,15 +122,29 @@ class NodeTiming:
 
     def forget(self) -> None:
         self._members.clear()
+        self._hooks.switch(off=False)
 
     def describe(self, root: Any, stages: Stages, joins: bool) -> None:
         """`joins` is whether the threads that run now were started without the hooks, and will go on."""
         flow = Flow(stages)
+        if self._hook_class_of(root):
+            stages.rest_when_quick(self._hooks)
+        else:
+            self._hooks.keep_on(vars(if_imported(BASE_MODULE, "BaseNode"))["__next__"])
         for node, member in self._take_in(root, flow, is_root=True):
             if member.stage and member.has_threads and graph.queue_of(node):
                 flow.follow_queue(node, member.stage)
                 if joins:
                     self._join(node, flow, member.stage)
+
+    def _hook_class_of(self, root: Any) -> bool:
+        """All nodes share one `__next__`, so the root needs a hook that stays on. Returns whether it has one."""
+        kind, inherited = type(root), class_attribute(type(root), "__next__")
+        if self._hooks.has(inherited):
+            self._patches.set(kind, "__next__", inherited.__wrapped__)
+            self._patches.wrap(kind, "__next__", self._next)
+            self._root_hooks.append(vars(kind)["__next__"])
+        return class_attribute(kind, "__next__") in self._root_hooks
 
     def has_changed(self, root: Any) -> bool:
         """Whether it has new nodes, or another graph has used some of them since it was described."""
@@ -141,26 +154,24 @@ class NodeTiming:
     @transparent
     def _next(self, original: Any, node: Any) -> Any:
         member = self._members.get(id(node)) or self._meet(node, is_reset=False)
-        if member is None or (member.is_quick and type(current.span) is Mark):
+        if member is None or (self._hooks.are_off and not member.is_root):
             return original(node)
         if not member.is_root:
             return self._advance(member, original, node)
         # A Loader that resumes takes one batch ahead. It was counted then.
         if member.is_of_a_loader and vars(node).get("_cached_item") is not None:
             return original(node)
-        return self._watcher.call_root(partial(self._advance, member, original) if member.stage else original, node)
+        if member.flow is None:
+            return self._watcher.call_root(original, node)
+        return self._watcher.call_root(partial(member.flow.stages.call, partial(self._advance, member), original), node)
 
     @transparent
     def _advance(self, member: _Member, original: Any, node: Any) -> Any:
         if member.stage is None:
-            member.is_quick = True
             return original(node)
         if member.has_threads:
             return member.stage.wait(original, node)
-        began = perf_counter_ns()
-        item = member.stage.run(original, node)
-        member.is_quick = not member.is_root and perf_counter_ns() - began < _QUICK_NS
-        return item
+        return member.stage.run(original, node)
 
     @transparent
     def _reset(self, original: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
@@ -247,6 +258,7 @@ class NodeTiming:
         return taken
 
     def _prepare(self, node: Any, flow: Flow, stage: Stage) -> None:
+        flow.stages.of_nodes.set(node, flow.stages.waiting if graph.has_threads(node) else stage)
         if graph.pins(node):
             self._pinning[id(attributes(node).get("source"))] = stage
         if (graph.pins(node) and not self._times_pinning) or (graph.workers_of(node) and not self._times_workers):

@@ -29,7 +29,7 @@ class NodesTrialHooks(TrialHooks):
         if self._stages:
             self._stages.close()
         self.reporter.tell_of(traits=traits_of(Nodes()))
-        self._stages = Stages(self.reporter)
+        self._stages = Stages(self.reporter, self._stages.looks if self._stages else None)
         self._timing.describe(root, self._stages, joins=not is_reset)
         self._stages.watch().tell()
 

@@ -22,6 +22,8 @@ _FRAMES = 4
 
 
 def _module(frame: FrameType) -> str:
+    if frame.f_code.co_filename == HOOK_FILE:  # A hook may run with the globals of the function that it stands for.
+        return __name__
     return str(frame.f_globals.get("__name__"))
 
 
@@ -93,5 +95,5 @@ def where_opened() -> tuple[SourceLine | None, bool]:
     for frame in frames.outward(sys._getframe()):
         if frames.is_users(frame.f_code.co_filename):
             return SourceLine.of(frame), is_direct and _calls_cycle(frame)
-        is_direct = is_direct and (frame.f_code.co_filename == HOOK_FILE or _module(frame).startswith("dltui."))
+        is_direct = is_direct and _module(frame).startswith("dltui.")
     return None, False

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from dltui.model.errors import one_line
 from dltui.probe.safety.compiling import compiler
-from dltui.probe.transport.reporter import Reporter
+from dltui.probe.transport.reporter import Reporter, SpanRecord
 from dltui.protocol.counters import CounterName
 
 T = TypeVar("T")
@@ -23,6 +23,10 @@ _of_each_thread: dict[int, dict[str, Any]] = {}
 
 class _Loop(Protocol):
     def note_span(self, name: str, start: int, ns: int) -> None: ...
+
+
+class _Recorder(Protocol):
+    def add_span(self, record: SpanRecord) -> None: ...
 
 
 class _Current(threading.local):
@@ -71,7 +75,7 @@ def active_reporter() -> Reporter | None:
 class Span:
     __slots__ = ("_cpu", "_inner_cpu", "_inner_wall", "_name", "_outer", "_reporter", "_start", "_weight", "calls")
 
-    def __init__(self, reporter: Reporter, name: str, calls: int = 1, weight: int = 1) -> None:
+    def __init__(self, reporter: _Recorder, name: str, calls: int = 1, weight: int = 1) -> None:
         self._reporter = reporter
         self._name = name
         self._weight = weight

@@ -272,6 +272,11 @@ def read_unmarked_stack(stack: list[LiveFrame], stage: str) -> Reading | None:
     return _read(stack[: own[-1] + 1], LOADING, stage) if own else None
 
 
+def read_stage(stack: list[LiveFrame], stage: str) -> Reading | None:
+    """For frames that are all within that stage."""
+    return _read(stack, LOADING, stage)
+
+
 def read_stack(stack: list[LiveFrame], area: str, open_stage: str | None) -> Reading | None:
     """None if the thread is at work for the probe, or has just left the loading."""
     outward = stack if area == STEP else _inside_loading(stack, area)

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from time import perf_counter_ns
 
 from dltui.model.stack_samples import LOADING, SAMPLER, STEP
 from dltui.probe.measure import stack_marks
 from dltui.probe.measure.helper_threads import continued, waits_for_threads
 from dltui.probe.measure.spans import open_stage
-from dltui.probe.measure.stack_reading import LiveFrame, Reading, live_stack, read_stack, read_unmarked_stack
+from dltui.probe.measure.stack_reading import (
+    LiveFrame,
+    Reading,
+    live_stack,
+    read_stack,
+    read_stage,
+    read_unmarked_stack,
+)
+from dltui.probe.measure.thread_times import thread_name
 from dltui.probe.safety import frames
 from dltui.probe.safety.callees import is_between_operations
-from dltui.probe.safety.snapshot import innermost_frames, stacks_are_safe
+from dltui.probe.safety.snapshot import Snapshot, stacks_are_safe, take_snapshot
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
@@ -24,6 +32,14 @@ _MOST_HELPERS = 16
 
 def _never() -> None:
     return None
+
+
+def _unhooked(reporter: Reporter, stacks: Snapshot, known: Container[int]) -> Iterator[tuple[int, str, int]]:
+    """The other threads that are in a stage whose hooks are off, each with the stage and its frames in that."""
+    if find := reporter.unhooked_stage:
+        for thread, stack in stacks.items():
+            if thread not in known and (found := find([frame for frame, _ in stack])):
+                yield thread, *found
 
 
 class StackGauge:
@@ -75,7 +91,11 @@ class StackGauge:
         for thread, area in areas.items():
             stack = self._stack_at_work(reporter, thread, areas)
             self._add(reporter, read_stack(stack, area, stages[thread]), stack, stages[thread])
-        for thread, stage in reporter.unmarked_threads().items():
+        unmarked = reporter.unmarked_threads()
+        for thread, stage, depth in _unhooked(reporter, reporter.connection.stacks, {*reporter.busy, *unmarked}):
+            stack = live_stack(reporter.connection.stacks[thread][:depth])
+            self._add(reporter, read_stage(stack, stage), stack, stage)
+        for thread, stage in unmarked.items():
             if thread not in areas:
                 stack = live_stack(reporter.connection.stacks.get(thread, []))
                 self._add(reporter, read_unmarked_stack(stack, stage), stack, stage)
@@ -114,6 +134,9 @@ class StackGauge:
         if since or step_since:
             stuck = {self.consumer: CONSUMER} | stuck
         if stuck and now - self._reported > _STUCK_NS:
-            self._reported, current = now, innermost_frames()
-            stacks = {name: frames.stack(current[thread]) for thread, name in stuck.items() if thread in current}
+            self._reported, current = now, take_snapshot()
+            if since:
+                unhooked = _unhooked(reporter, current, {*stuck, *reporter.busy})
+                stuck |= {thread: f"{stage} ({thread_name(thread)})" for thread, stage, _ in unhooked}
+            stacks = {name: frames.stack(current[thread][0][0]) for thread, name in stuck.items() if thread in current}
             reporter.emit({"type": "waiting", "since": since, "step_since": step_since, "stacks": stacks})

@@ -50,15 +50,26 @@ def anonymous_bytes() -> int | None:
     return (pages[1] - pages[2]) * resource.getpagesize()
 
 
+def thread_name(ident: int) -> str:
+    """`current_thread` would leave a native thread among the job's own, where `join` fails on it."""
+    thread = vars(threading)["_active"].get(ident)
+    return thread.name if thread else f"thread {ident:x}"
+
+
 class PipelineThreads:
     """The CPU time and the delay of the threads that run a pipeline's stages."""
 
     def __init__(self) -> None:
+        self.consumer: int | None = None
+        """The `ident` of the thread that calls the loader, if that may run stages too."""
         self._last: dict[int, list[int] | None] = {}
+        self._consumers: set[int] = set()
 
     def include_caller(self) -> None:
         if (thread := threading.get_native_id()) not in self._last:
             self._last[thread] = _numbers("/proc/thread-self/schedstat")
+            if threading.get_ident() == self.consumer:
+                self._consumers.add(thread)
 
     def report(self, reporter: Reporter) -> None:
         for thread, last in tuple(self._last.items()):
@@ -66,6 +77,8 @@ class PipelineThreads:
                 self._last[thread] = now
                 reporter.add_count("pipeline.own_cpu", now[0] - last[0])
                 reporter.add_count("pipeline.delay", now[1] - last[1])
+                if thread not in self._consumers:
+                    reporter.add_count("pipeline.background_cpu", now[0] - last[0])
             elif last:
                 del self._last[thread]
 

@@ -54,8 +54,8 @@ def hide_hooks(error: BaseException) -> None:
     BaseException.with_traceback(error, following)
 
 
-def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
-    """Scripts choose arguments by `inspect.getfullargspec` or `__code__`, and `functools.wraps` copies neither."""
+def passing_on(original: Any, around: Callable[..., Any]) -> tuple[str, str]:
+    """The source text of the original's parameters, and of the arguments that hand them on."""
     code = original.__code__
     names = iter(code.co_varnames)
     positional = [next(names) for _ in range(code.co_argcount)]
@@ -70,10 +70,14 @@ def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
         parameters.insert(code.co_posonlyargcount, "/")
     if keywords and not rest:
         parameters.append("*")
-    source = _REPLACEMENT.format(
-        parameters=", ".join([*parameters, *keywords, *options]),
-        arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords), *options]),
-    )
+    arguments = [*positional, *rest, *(f"{name}={name}" for name in keywords), *options]
+    return ", ".join([*parameters, *keywords, *options]), ", ".join(arguments)
+
+
+def _with_same_signature(original: Any, around: Callable[..., Any]) -> Any:
+    """Scripts choose arguments by `inspect.getfullargspec` or `__code__`, and `functools.wraps` copies neither."""
+    parameters, arguments = passing_on(original, around)
+    source = _REPLACEMENT.format(parameters=parameters, arguments=arguments)
     scope: dict[str, Any] = {"__name__": __name__, "_around": around, "_original": original, "_hide_hooks": hide_hooks}
     exec(compile(source, HOOK_FILE, "exec"), scope)
     replacement = functools.update_wrapper(scope["replacement"], original)

@@ -39,6 +39,7 @@ _CALM_LOOKS = 30  # When so many in a row have found the GIL free, the bias is t
 _LOOKS_APART = 2  # When so many in a row have taken no core from the job, the thread counts on one of its own.
 _ALLOWANCE_S = 0.001  # This is the CPU time that each moment allows. Beyond it, looks are left out.
 _MOST_CREDIT_S = _MOST_DEBT_S = 15 * _ALLOWANCE_S
+_SWITCH_S = 8e-6  # What it costs the job when one of its threads wakes to ask for the GIL.
 _MOST_MOMENTS = 100
 _GOLDEN = 0.6180339887
 
@@ -94,6 +95,7 @@ class Pacer:
         self._calm_looks, self._looks_apart = _CALM_LOOKS, 0
         self._long_calls, self._lockout = _LongCalls(), Lockout()
         self._credit_s, self._wary_until = _MOST_CREDIT_S, 0
+        self._at_shortening: Switches | None = None
 
     def _next_moment(self, period_s: float) -> float:
         """The pause varies, or the looks could always fall into the same phase of the training step."""
@@ -136,9 +138,18 @@ class Pacer:
             for step in self._settling():
                 step()
             moments = self._pass_moments(period_s)
-            credit_s = max(self._credit_s - spent_s, -_MOST_DEBT_S)
+            credit_s = max(self._credit_s - spent_s, -_MOST_DEBT_S) - self._cost_to_the_job(before)
             self._credit_s = min(credit_s + moments * _ALLOWANCE_S, _MOST_CREDIT_S)
         return Look(stacks, moments)
+
+    def _cost_to_the_job(self, before: Switches) -> float:
+        """Under a short interval, each of the job's threads that wants the GIL wakes far more often than it would."""
+        at, self._at_shortening = self._at_shortening, None
+        if at is None:
+            return 0
+        short = Switches.since(at)
+        usual = (at.other_waits - before.other_waits) / max(at.seconds - before.seconds, _LEAD_S) * short.seconds
+        return min(max(0, short.other_waits - usual) * _SWITCH_S, _MOST_DEBT_S)
 
     def _sleep_until(self, moment: float) -> int:
         """Returns how often it then had to wait for the GIL."""
@@ -216,6 +227,7 @@ class Pacer:
                 del stacks  # They hold batches.
             if perf_counter() > moment - lead_s / 20:  # A moment that has been missed gives way to an arbitrary one.
                 moment = perf_counter() + lead_s * (0.5 + moment * 1e4 * _GOLDEN % 1)
+            self._at_shortening = self._at_shortening or Switches.so_far()
             switch_interval.shorten(next_interval_s)
         if steps[-1][1] == _SHORTEST_INTERVAL_S:
             return self._look_promptly(moment)

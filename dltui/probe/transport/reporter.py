@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from operator import gt, lt
 from time import perf_counter_ns
+from types import FrameType
 from typing import Any, Protocol, TypeVar
 
 from dltui.model.histogram import Histogram
@@ -76,6 +77,8 @@ class Reporter:
         """Whether its framework names the stage that each thread is in."""
         self.unmarked_threads: Callable[[], Mapping[int, str]] = dict
         """Threads that load without passing a hook, each with its stage. They are sampled while in the user's code."""
+        self.unhooked_stage: Callable[[Sequence[FrameType]], tuple[str, int] | None] | None = None
+        """For hooks that may be off: the stage that a thread is in, and how many of its innermost frames are in it."""
         self._stacks: list[tuple[str, int]] = []
         self._stage_order: list[str] = []
         self._told_lines: set[SourceLine] = set()

@@ -52,7 +52,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if is_crowded and (more := threads_for_crowded_cores(facts, short)):
         advice = f"{more.words} {_MAY_NOT_HELP} {_MOVE_AWAY}"
         cheaper = how_to_cheapen(facts, part)
-        gain = facts.gain(pool.cores / max(pool.cpu, 0.01))
+        if gain := facts.gain(pool.cores / max(pool.cpu, 0.01)):
+            advice += f" The ceiling is for both steps: {plural(pool.cores, 'core')} in place of {pool.cpu:.1f}."
         yield Claim(
             short.stage, evidence, advice, gain, 0, line, costliest=its_share, cheaper=cheaper, setting=more.setting
         )

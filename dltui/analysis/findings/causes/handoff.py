@@ -1,4 +1,4 @@
-"""Moving batches from the workers to the consumer takes the time."""
+"""Moving batches from the workers to the consumer takes the time, or moving samples between threads."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ from collections.abc import Iterator
 
 from dltui.analysis.activities import SEND_UINT8
 from dltui.analysis.findings.cause import Cause, Claim, Harm
-from dltui.analysis.findings.charts import (
-    work_chart,
-)
+from dltui.analysis.findings.charts import Chart, work_chart
 from dltui.analysis.findings.evidence import MANY_TENSORS, MOSTLY_RECEIVING, MUCH_PICKLED, Evidence, Figure
+from dltui.analysis.findings.own_words import fewer_handovers, shares_the_gil
 from dltui.analysis.measures import BUSY, fraction
 from dltui.model.units import duration, number, size
 from dltui.protocol.events import CONSUMER
+from dltui.session.totals import StageTotals
 
 _BURST = 10
 _OFTEN_DELAYED = 0.3  # Loading that waits for a core this much of its time shows that the cores are busy.
+_MOSTLY_HANDING = 2 / 3
+_PART_OF_THE_WAIT = 0.25  # It is low, as a thread that has been woken also waits for a core and for the GIL.
+_SYMPTOMS = ("cpu_saturated", "gil_bound", "io_wait", "oversubscribed", "slow_call", "too_few_workers")
 
 
 def _are_workers_busy(facts: Evidence) -> bool:
@@ -29,7 +32,48 @@ def _are_workers_busy(facts: Evidence) -> bool:
     return max(facts.worker_load, cores / max(facts.active_workers, 1)) >= BUSY
 
 
+def _usual_ns(stage: StageTotals, quantile: float) -> float:
+    """The time of all its calls, had none been slower than that share. The slowest are those that lost the GIL."""
+    if not (stage.cpu_slices and stage.times.count):
+        return 0
+    return max(stage.cpu_ns, min(stage.wall_ns, stage.times.quantiles(quantile)[0] * stage.calls))
+
+
+def _between_threads(facts: Evidence) -> Iterator[Claim]:
+    """The stages' own CPU time is compared with all that the loading threads and the calls spend."""
+    totals, flow = facts.totals, facts.trial.flow
+    in_background = totals.count("pipeline.background_cpu")
+    if not (facts.trial.traits.get("in_larger_pieces") and in_background and totals.samples and totals.wait_ns):
+        return
+    if facts.trial.traits.get("unexposed") or not all(shares_the_gil(facts, name) for name in flow):
+        return
+    stages = {name: facts.stage(name) for name in flow}
+    own = sum(stage.cpu_ns for stage in stages.values())
+    spent = in_background + totals.count("call.own_cpu")
+    if not own or spent - own < max(_MOSTLY_HANDING * spent, _PART_OF_THE_WAIT * totals.wait_ns):
+        return
+    if any(_usual_ns(stage, 0.5) > BUSY * flow[name] * totals.ns for name, stage in stages.items()):
+        return  # Such a stage waits for something else, and would hold the loader back as before.
+    one_by_one_ns = sum(_usual_ns(stage, 0.75) for stage in stages.values())
+    advice = fewer_handovers(facts, needs_no_threads=one_by_one_ns < totals.wait_ns / 2)
+    evidence = (
+        f"A sample takes {duration(spent / totals.samples)} of CPU time, but its stages only "
+        f"{duration(own / totals.samples)}. The rest goes to handing it from thread to thread."
+    )
+    # Switching threads empties the caches, which slows the stages too. So only the wait bounds the gain.
+    gain, line = facts.gain(None), facts.site("made", "iterated")
+    weight = 1 - own / spent
+    yield Claim(
+        "threads", evidence, advice.words, gain, weight, line, explains=_SYMPTOMS, is_waste=True, setting=advice.setting
+    )
+
+
 def rule(facts: Evidence) -> Iterator[Claim]:
+    yield from _between_threads(facts)
+    yield from _from_workers(facts)
+
+
+def _from_workers(facts: Evidence) -> Iterator[Claim]:
     count = facts.totals.count
     sent, received = facts.stage("handoff"), facts.stage("receive")
     if not ((batches := count("handoff.batches")) and received.calls and facts.totals.wait_ns):
@@ -67,4 +111,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     yield Claim("receive", evidence, advice, facts.gain_without(share), share, line, is_waste=True)
 
 
-CAUSE = Cause("handoff", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=work_chart)
+def chart(facts: Evidence, where: str) -> Chart | None:
+    """The hand-over between threads is in no stage, so a chart of the stages would not show it."""
+    return None if where == "threads" else work_chart(facts, where)
+
+
+CAUSE = Cause("handoff", Harm.WAIT_FOR_ONE_STAGE, rule, needs=(Figure.CALLS,), chart=chart)

@@ -31,14 +31,23 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     ):
         if not (position and position.length == 1):  # The order within a single batch changes nothing.
             yield from _of_no_shuffle(facts)
-    elif len(openings) > 1 and _repeats(
-        openings[-2], openings[-1], is_reseeded=bool(traits.get("has_set_epoch") and traits.get("iterable"))
-    ):
-        evidence = (
-            f"Epochs {openings[-2].epoch} and {openings[-1].epoch} begin with the same samples in the same order."
-        )
+    elif len(alike := _last_alike(facts)) > 1:
+        epochs = f"All {len(alike)} epochs that were compared"
+        if len(alike) == 2 or len(alike) < len(openings):
+            epochs = f"Epochs {alike[0].epoch} {'and' if len(alike) == 2 else 'to'} {alike[-1].epoch}"
+        evidence = f"{epochs} begin with the same samples in the same order."
         advice = _how_to_reshuffle(facts)
         yield Claim("sampler", evidence, advice, line=facts.site("epochs", "iterated", "samples", "loads"))
+
+
+def _last_alike(facts: Evidence) -> list[EpochOpening]:
+    """The last epoch's opening, after those just before it that it repeats."""
+    traits, openings = facts.trial.traits, facts.trial.openings
+    is_reseeded = bool(traits.get("has_set_epoch") and traits.get("iterable"))
+    first = len(openings) - 1
+    while first > 0 and _repeats(openings[first - 1], openings[first], is_reseeded):
+        first -= 1
+    return openings[first:]
 
 
 def _feeds_the_main_loop(facts: Evidence) -> bool:

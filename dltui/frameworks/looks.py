@@ -1,0 +1,132 @@
+"""Keeping the cost of a loader's per-sample hooks within a budget, however quick its samples are.
+
+Where they would cost more, they are on only for short looks, with rests in between. A look begins and ends at one of
+the loader's own calls, and its figures also stand for the rest before it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from time import perf_counter_ns
+
+from dltui.probe.safety.switchable import SwitchableHooks
+from dltui.probe.transport.reporter import Reporter, SpanRecord
+
+TIMED_COST_NS, UNTIMED_COST_NS = 12_000, 4_000
+"""Of one call of a stage, amid real work."""
+_BUDGET = 0.005
+_COST_OF_A_LOOK_NS = 3_000_000
+_LONGEST_LOOK_NS = int(_COST_OF_A_LOOK_NS / _BUDGET)
+_ALLOWANCE_NS = 40_000_000  # A loader's first calls are all seen, so that a short job has its stages too.
+_IN_USE_NS = 10**9
+_MOST_SLOWDOWN = 1.5  # A rest whose calls were that much further apart than the look's held a pause of the job's.
+
+
+class SampleHooks(SwitchableHooks):
+    """One library's hooks. Its loaders share them, so they are off only while all that are in use rest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.users: tuple[weakref.ref[Looks], ...] = ()
+
+    def follow_users(self) -> None:
+        in_use = [looks for each in self.users if (looks := each()) and looks.is_in_use]
+        self.switch(off=bool(in_use) and all(looks.needs_no_hooks for looks in in_use))
+
+
+class Looks:
+    """Those of one loader, through all of its epochs. It never rests unless it is told of the loader's calls."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self.is_resting = False
+        """Whether no new timing begins. The stages that are being timed go on to their end, with those inside them."""
+        self.follows_a_rest = False
+        self.is_in_call = False
+        self.cost_ns = -_ALLOWANCE_NS
+        self.timing_threads: set[int] = set()
+        self.inner_stages: set[str] = set()
+        """Those that another stage calls. They are not timed within a call of that one which began in a rest."""
+        self._reporter = reporter
+        self._hooks: SampleHooks | None = None
+        self._began = self._last_call = perf_counter_ns()
+        self._calls = 0
+        self._rest_ns = self._rest_calls = self._look_ns = self._look_calls = 0
+        self._rest_until: int | None = None
+        self._sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+        """The wall time, CPU time and calls of each stage in this look."""
+
+    def use(self, hooks: SampleHooks) -> None:
+        if hooks is not self._hooks:
+            self._hooks = hooks
+            hooks.users = (*(each for each in hooks.users if each()), weakref.ref(self))
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.is_in_call or perf_counter_ns() - self._last_call < _IN_USE_NS
+
+    @property
+    def needs_no_hooks(self) -> bool:
+        return self._rest_until is not None
+
+    def switch_hooks(self) -> None:
+        if self._hooks:
+            self._hooks.follow_users()
+
+    def add_span(self, record: SpanRecord) -> None:
+        self._reporter.add_span(record)
+        if self.follows_a_rest:
+            name, _, wall, cpu, calls, weight = record
+            sums = self._sums[name]
+            sums[0] += wall * weight
+            sums[1] += (cpu or 0) * weight
+            sums[2] += calls * weight
+
+    def begin_call(self) -> None:
+        now = self._last_call = perf_counter_ns()
+        if self._rest_until is not None:
+            if now >= self._rest_until:
+                self.end_rest()
+        elif not self.is_resting:
+            if self.cost_ns >= _COST_OF_A_LOOK_NS or now - self._began >= _LONGEST_LOOK_NS:
+                self._end_look(now)
+            elif self._hooks and self._hooks.are_off:
+                self.switch_hooks()
+        elif not self.timing_threads or now - self._began >= _LONGEST_LOOK_NS:
+            self._begin_rest(now)
+        self._calls += 1
+
+    def _end_look(self, now: int) -> None:
+        self._look_ns, self._look_calls = now - self._began, self._calls
+        self._began, self._calls = now, 0
+        if self.cost_ns >= max(_COST_OF_A_LOOK_NS, 2 * _BUDGET * self._look_ns):
+            self.is_resting = True
+            if not self.timing_threads:
+                self._begin_rest(now)
+        else:
+            self._stand_for_the_rest(now)
+            self.follows_a_rest, self.cost_ns = False, min(0, self.cost_ns)
+            self.switch_hooks()
+
+    def _begin_rest(self, now: int) -> None:
+        self._stand_for_the_rest(now)
+        # The length varies, so that the looks cannot always fall into the same part of an epoch.
+        varied = 0.75 + (now >> 10) % 512 / 1024
+        self._rest_until = now + int(varied * (self.cost_ns / _BUDGET - self._look_ns))
+        self.switch_hooks()
+
+    def end_rest(self) -> None:
+        now = perf_counter_ns()
+        self._rest_ns, self._rest_calls = now - self._began, self._calls
+        self._began, self._calls, self.cost_ns = now, 0, 0
+        self._rest_until, self.follows_a_rest, self.is_resting = None, True, False
+        self.switch_hooks()
+
+    def _stand_for_the_rest(self, now: int) -> None:
+        """Timing slows a quick stage severalfold. So its times are scaled by the clock, and only its calls by count."""
+        sums = tuple(self._sums.items())
+        self._sums.clear()
+        by_calls = self._rest_calls / max(self._look_calls, 1)
+        by_time = min(self._rest_ns / max(self._look_ns, 1), _MOST_SLOWDOWN * by_calls)
+        for name, (wall, cpu, calls) in sums:
+            self._reporter.add_span((name, now, int(wall * by_time), int(cpu * by_time), round(calls * by_calls), 1))
