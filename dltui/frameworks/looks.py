@@ -118,8 +118,10 @@ class Looks:
     def end_rest(self) -> None:
         now = perf_counter_ns()
         self._rest_ns, self._rest_calls = now - self._began, self._calls
-        self._began, self._calls, self.cost_ns = now, 0, 0
-        self._rest_until, self.follows_a_rest, self.is_resting = None, True, False
+        self._began = now
+        self._calls = self.cost_ns = 0
+        self._rest_until = None
+        self.follows_a_rest, self.is_resting = True, False
         self.switch_hooks()
 
     def _stand_for_the_rest(self, now: int) -> None:

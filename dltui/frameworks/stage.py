@@ -53,7 +53,8 @@ class Stage:
         self.line: SourceLine | None = None
         self.times_every_call = False
         """Otherwise only some calls of a fast stage are timed, and stand for the others."""
-        self._whole, self._reporter, self._looks = whole, whole.reporter, whole.looks
+        self._whole, self._reporter = whole, whole.reporter
+        self._looks = whole.looks
         self._mark = Mark(self._reporter, name)
         self._passed_over = self._stride = 0
         self._usual_ns = 0.0
@@ -73,7 +74,8 @@ class Stage:
                 try:
                     return work(*args)
                 except Exception as error:
-                    self.fail_in_a_rest(error, item)
+                    if item is not None:  # Otherwise it may be an inner stage's, which the loader's call finds out.
+                        self.fail_in_a_rest(error, item)
                     raise
             return self._run(work, args, item, calls)
         except BaseException as error:
@@ -146,8 +148,11 @@ class Stage:
                 busy[thread] = outer_busy[0], perf_counter_ns()
 
     def _next_weight(self) -> int:
+        if self._looks.follows_a_rest:  # So short a look needs all of its calls.
+            self._passed_over = 0
+            return 1
         self._passed_over += 1
-        if self._passed_over <= self._stride and not self._looks.follows_a_rest:
+        if self._passed_over <= self._stride:
             return 0
         weight, self._passed_over = self._passed_over, 0
         return max(1, weight)

@@ -13,6 +13,7 @@ from typing import Any
 from dltui.frameworks.by_id import ById
 from dltui.frameworks.looks import Looks, SampleHooks
 from dltui.frameworks.stage import Stage
+from dltui.model.stack_samples import LOADING
 from dltui.probe.measure.thread_times import PipelineThreads
 from dltui.probe.safety.frames import is_users, owner_of
 from dltui.probe.safety.inspecting import class_attribute
@@ -133,8 +134,8 @@ class Stages:
     def _note_failed_call(self, error: Exception) -> None:
         if self.looks.is_resting and self.are_watched and not isinstance(error, StopIteration):
             frames = [frame for frame, _ in walk_tb(error.__traceback__)][::-1]
-            stages = (*map(self._stage_of, frames), *reversed(self._stages.values()))
-            next((each for each in stages if each and each.name), self.waiting).fail_in_a_rest(error)
+            named = (stage for stage in map(self._stage_of, frames) if stage and stage.name)
+            next(named, Stage(self, LOADING, 1, {})).fail_in_a_rest(error)
 
     def _stage_of(self, frame: FrameType) -> Stage | None:
         if frame.f_code is Stage.run.__code__:  # A function that the library was given keeps its hook.

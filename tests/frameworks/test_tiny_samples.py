@@ -39,7 +39,8 @@ class Pipeline:
                 pipeline.in_sample()
                 return index * scale
 
-        self.sample_ns, self.hooked_samples, self.in_sample, self.sent = 2 * US, 0, lambda: None, []
+        self.sample_ns, self.hooked_samples = 2 * US, 0
+        self.in_sample, self.sent = lambda: None, []
         connection = SimpleNamespace(reporters=[], lost=False, running=True, start=lambda: None)
         connection.guarded, connection.send = lambda action: action(), lambda record, key: self.sent.append(record)
         self.stages, self.source = Stages(Reporter(connection, "1")), Source()
@@ -64,7 +65,7 @@ class Pipeline:
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=S)
+    clock = SimpleNamespace(now=int(S))
     for module in ("probe.measure.spans", "probe.measure.stacks", "frameworks.stage", "frameworks.looks"):
         monkeypatch.setattr(f"dltui.{module}.perf_counter_ns", lambda: clock.now)
     return clock
@@ -80,13 +81,18 @@ def pipeline(hooks, clock):
     return Pipeline(hooks, clock)
 
 
-def test_few_tiny_samples_pass_a_hook_and_they_stand_for_all(pipeline):
+def test_few_tiny_samples_pass_a_hook_and_they_stand_for_all(pipeline, clock):
     pipeline.sample_ns = 50 * US
-    pipeline.read(4000)
+    began = clock.now
+    pipeline.read(2000)
+    while pipeline.stages.looks.is_resting:
+        pipeline.read()
+    pipeline.read_until_it_rests()
+    samples = (clock.now - began) / pipeline.sample_ns
     [work] = pipeline.records("work")
     [(calls, wall_ns)] = [(calls, wall) for name, calls, wall, *_ in work["stages"] if name == "source"]
-    assert pipeline.hooked_samples < 0.06 * 4000 * BATCH_SIZE
-    assert calls == pytest.approx(4000 * BATCH_SIZE, rel=0.06) and wall_ns == pytest.approx(20 * S, rel=0.06)
+    assert pipeline.hooked_samples < 0.1 * samples
+    assert calls == pytest.approx(samples, rel=0.06) and wall_ns == pytest.approx(clock.now - began, rel=0.06)
 
 
 def test_samples_that_turn_slow_are_all_seen_again_and_are_not_multiplied(pipeline, clock):
@@ -111,7 +117,7 @@ def test_hooks_stay_on_for_a_slower_loader_that_is_in_use(pipeline, hooks, clock
 
 def test_hooks_come_back_when_the_job_leaves_the_loader(pipeline, hooks, clock):
     pipeline.read_until_it_rests()
-    clock.now += 2 * S
+    clock.now += int(2 * S)
     pipeline.stages.report(pipeline.stages.reporter)
     assert not hooks.are_off
 
@@ -128,7 +134,7 @@ def test_a_failure_in_a_rest_is_reported_once_with_its_stage(pipeline):
 
 def test_a_thread_that_hangs_in_a_rest_is_named_with_its_stage(pipeline, clock, monkeypatch):
     def hang():
-        clock.now += 3 * S
+        clock.now += int(3 * S)
         frames = [(frame, 0) for frame, _ in traceback.walk_stack(sys._getframe())]
         monkeypatch.setattr("dltui.probe.measure.stacks.take_snapshot", lambda: {255: frames})
         StackGauge(lambda: S).report(pipeline.stages.reporter)
@@ -153,7 +159,8 @@ def test_a_switch_leaves_the_class_and_the_signature_as_they_are(pipeline, hooks
 def threaded(stage_cpu_s=0.5, blocked_us=0, background_s=4, call_s=5):
     entry = measured(workers=0, wait=0.9)
     trial, totals = entry.trial, entry.trial.current
-    trial.flow, trial.knobs, totals.samples = {"source": 16}, {}, 20_000
+    trial.flow, trial.knobs = {"source": 16}, {}
+    totals.samples = 20_000
     trial.traits = {"loads_in_background": True, "stages": {"source": {"setting": "num_threads"}}, **traits_of(Grain())}
     each_ns = int(stage_cpu_s * S / 20_000) + blocked_us * US
     totals.stages = {"source": StageTotals(20_000, 0, each_ns * 20_000, stage_cpu_s * S, 1)}

@@ -39,7 +39,8 @@ LOADERS = {
 
 
 def train(kind, steps):
-    train_loader, checksum, batches = LOADERS[kind](), hashlib.sha256(), 0
+    train_loader = LOADERS[kind]()
+    checksum, batches = hashlib.sha256(), 0
     while batches < steps:
         for batch in train_loader:
             checksum.update(batch.tobytes())

@@ -54,7 +54,7 @@ class SwitchableHooks:
         """The hooked and the original code of each function."""
 
     def wrap(self, patches: Patches, owner: Any, name: str, around: Callable[..., Any]) -> None:
-        """As `patches.wrap`."""
+        """Hooks a function as `patches.wrap` does. The hook of a generator cannot be switched."""
         original = vars(owner)[name]
         if original.__code__.co_flags & _RESUMES:
             patches.wrap(owner, name, around)
