@@ -6,12 +6,16 @@ import argparse
 import io
 import os
 import shutil
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import IO
 
+from dltui.analysis.run import Run
 from dltui.cli import options
 from dltui.engine.client.launch import Launched
 from dltui.model.errors import EngineLost, UsageError
 from dltui.model.waiting import unless_it_hangs
+from dltui.report.gate import Gate, gate_of
 from dltui.report.jobs import print_job
 from dltui.report.summary import summary
 from dltui.report.tables import Printer
@@ -29,11 +33,20 @@ class _Page(io.StringIO):
         return self._is_terminal
 
 
-def report(arguments: argparse.Namespace, launched: Launched, stream: IO[str] | None, must_end: bool = False) -> None:
-    """Writes `--json`, and prints to `stream`. With `must_end`, a session that was cut short is an error."""
+def report(
+    arguments: argparse.Namespace,
+    launched: Launched,
+    stream: IO[str] | None,
+    must_end: bool = False,
+    on_gate: Callable[[Gate], object] | None = None,
+) -> None:
+    """Writes `--json`, and prints to `stream`. With `must_end`, a session that was cut short is an error.
+
+    `on_gate` gets the outcome of `--fail-if-wait` before anything is written, as that may fail.
+    """
     page, columns = _Page(stream or io.StringIO()), shutil.get_terminal_size().columns
 
-    def read() -> tuple[object, str]:
+    def read() -> tuple[object, str, Gate | None]:
         os.environ["COLUMNS"] = str(columns)
         session = Session.load(launched.folder)
         if must_end and not session.closed:
@@ -42,9 +55,14 @@ def report(arguments: argparse.Namespace, launched: Launched, stream: IO[str] | 
         if must_end and session.nodes[0].refusal:
             raise UsageError(session.nodes[0].refusal)
         print_job(Printer(page), session, launched.log)
-        return summary(session), page.getvalue()
+        if on_gate is None:
+            return summary(session), page.getvalue(), None
+        gate = gate_of(Run(session.entries()), session.gaps(), arguments.fail_if_wait)
+        return summary(session) | {"gate": asdict(gate)}, page.getvalue(), gate
 
-    figures, text = unless_it_hangs(read, launched.folder)
+    figures, text, gate = unless_it_hangs(read, launched.folder)
+    if on_gate and gate:
+        on_gate(gate)
     if stream:
         stream.write(text)
         stream.flush()

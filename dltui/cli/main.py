@@ -68,7 +68,7 @@ examples:
 
 `dltui COMMAND --help` describes a command.
 Exit status: 0 done, 1 a trial failed, 2 bad usage or source, 3 compare fell under its ratio
-or verify found other data, 4 it cannot tell. `run` returns its command's."""
+or verify found other data, 4 it cannot tell. `run` returns its command's, or 3 or 4 for --fail-if-wait."""
 
 
 class Parser(argparse.ArgumentParser):

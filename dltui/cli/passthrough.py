@@ -54,13 +54,15 @@ class _Relay:
         for number in (*_RELAYED, signal.SIGCHLD):
             signal.signal(number, _do_nothing)
 
-    def wait(self) -> int:
+    def wait(self, attend: Callable[[int], object] | None) -> int:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         try:
             while (status := self._poll()) is None:
+                if attend:
+                    attend(self._pid)
                 self._follow_job_control()
                 sockets = {each.socket.fileno(): each for each in self._witnesses if each.socket}
-                patience_s = None if self._terminal is None else _LOOK_EVERY_S
+                patience_s = None if self._terminal is None and attend is None else _LOOK_EVERY_S
                 for ready in select.select([self._signals, *sockets], [], [], patience_s)[0]:
                     if ready in sockets:
                         sockets[ready].listen()
@@ -163,13 +165,17 @@ def run_command(
     stdout: int | None,
     runtime: Path | None,
     started: Callable[[int], object],
+    attend: Callable[[int], object] | None = None,
 ) -> int:
-    """Returns the status as subprocess does. From then on, no signal that can be caught ends this process."""
+    """Returns the status as subprocess does. From then on, no signal that can be caught ends this process.
+
+    `started` and `attend` get the command's pid: the first once, and the second several times a second.
+    """
     with signals_blocked() as blocked:
         job = start_command(command, environment, runtime, blocked, take_over_ignored_signals(), stdout=stdout)
         relay = _Relay(job.pid, command)
         started(job.pid)
-        job.returncode = relay.wait()
+        job.returncode = relay.wait(attend)
     return job.returncode
 
 

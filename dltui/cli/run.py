@@ -2,6 +2,7 @@
 
 It finds the loaders in the command's Python processes: DataLoader, torchdata.nodes, SPDL, Grain, tf.data and DALI.
 It returns the command's exit status. Leaving the dashboard leaves the training running.
+--seconds, --fail-if-wait and --progress are for a job that nobody watches, and imply --headless.
 """
 
 from __future__ import annotations
@@ -15,23 +16,27 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dltui.cli import options
+from dltui.cli.unattended import options as unattended
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.text import printable
 from dltui.model.waiting import StorageHangs, unless_it_hangs
 from dltui.protocol.commands import RunTask
-from dltui.protocol.wire import FAST_LEROBOT_VARIABLE, FUNCTIONS_VARIABLE, GPU_EVENTS_VARIABLE
+from dltui.protocol.wire import FAST_LEROBOT_VARIABLE, FUNCTIONS_VARIABLE, GPU_EVENTS_VARIABLE, REPORT_TO_VARIABLE
 
 if TYPE_CHECKING:
     from dltui.engine.client.launch import Launched
+    from dltui.report.gate import Gate
 
 EXAMPLES = """\
   dltui run -- python train.py --epochs 90
   dltui run --allow-changes -- torchrun --nproc-per-node 8 train.py
   dltui run --watch train.py:get_batch -- python train.py
+  dltui run --seconds 60 --fail-if-wait 0.1 -- python train.py
+  dltui run --progress 300 --report-to wandb -- python train.py
   dltui run --headless --session /shared/run7 -- torchrun --nnodes 2 ... train.py"""
 
 _ENGINE_PATIENCE_S = 5
@@ -62,6 +67,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="time this function, which returns batches, as a loader",
     )
     parser.add_argument("--session", type=Path, metavar="DIR", help="record here; several machines may share it")
+    unattended.configure(parser)
     options.add_json(parser)
     options.add_screen(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the command, after --")
@@ -74,6 +80,7 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
     label = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), Path(command[0]).name)
     folder = arguments.session and unless_it_hangs(lambda: shared_session(arguments.session), arguments.session)
     task = RunTask(mode="run", allow_changes=arguments.allow_changes, allow_reorder=arguments.allow_reorder)
+    task["report_to"] = arguments.report_to
     return launch(task, label, folder, command)
 
 
@@ -130,13 +137,16 @@ def run(arguments: argparse.Namespace) -> int:
             return 127
         options.check_json(arguments.json)
         options.check_permissions(arguments)
+        unattended.check(arguments)
+        if arguments.report_to:
+            os.environ[REPORT_TO_VARIABLE] = arguments.report_to
         if arguments.watch:
             os.environ[FUNCTIONS_VARIABLE] = "\n".join(map(_function_at, arguments.watch))
         if arguments.fast_lerobot:
             os.environ[FAST_LEROBOT_VARIABLE] = "1"
         if arguments.gpu_events:
             os.environ[GPU_EVENTS_VARIABLE] = "1"
-        if arguments.headless or not has_terminal():
+        if arguments.headless or unattended.is_asked_for(arguments) or not has_terminal():
             return _headless(arguments, command)
         check_screen(arguments, "--headless")
         return _with_dashboard(arguments, command)
@@ -144,34 +154,57 @@ def run(arguments: argparse.Namespace) -> int:
         _discard_unwritten()
 
 
+class _Statuses(NamedTuple):
+    given: int
+    own: int
+    """The same, but 0 if the command was ended for `--seconds`."""
+
+
 def _run_through(
     arguments: argparse.Namespace,
     command: list[str],
     environment: dict[str, str],
-    runtime: Path | None,
+    launched: Launched | None,
     started: Callable[[int], object],
-) -> int:
+) -> _Statuses:
     from dltui.cli import passthrough
+    from dltui.cli.unattended.attendant import Attendant
     from dltui.engine.system.job_process import CANNOT_RUN
 
     stdout = sys.stderr.fileno() if arguments.json == "-" else None
+    runtime, log = (launched.runtime, launched.log) if launched else (None, None)
+    attendant = Attendant(arguments.seconds, arguments.progress, log)
+    attend = attendant.attend if arguments.seconds or arguments.progress else None
     try:
-        return passthrough.run_command(command, environment, stdout, runtime, started)
+        status = passthrough.run_command(command, attendant.prepare(environment), stdout, runtime, started, attend)
     except OSError as error:
         _say(f"dltui: cannot run {printable(command[0])}: {error.strerror}")
-        return CANNOT_RUN
+        status = CANNOT_RUN
+    attendant.finish()
+    return _Statuses(status, attendant.own_status(status))
+
+
+def _end(arguments: argparse.Namespace, own_status: int, gate: Gate | None) -> int:
+    from dltui.cli import passthrough
+
+    if own_status or arguments.fail_if_wait is None:
+        return passthrough.end_as(own_status)
+    from dltui.report.gate import Gate
+
+    gate = gate or Gate("unclear", arguments.fail_if_wait, "There are no figures.")
+    _say(f"dltui: {printable(str(gate))}")
+    return passthrough.end_as(gate.status)
 
 
 def _unwatched(arguments: argparse.Namespace, command: list[str], reason: UsageError) -> int:
-    from dltui.cli import passthrough
     from dltui.model.resources import given_environment
 
     _say(f"dltui: {reason}. The command runs unwatched.")
-    return passthrough.end_as(_run_through(arguments, command, given_environment(), None, lambda pid: None))
+    statuses = _run_through(arguments, command, given_environment(), None, lambda pid: None)
+    return _end(arguments, statuses.own, None)
 
 
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
-    from dltui.cli import passthrough
     from dltui.engine.system.job_process import JobProcess
     from dltui.frameworks.discovery import plug_ins_environment
     from dltui.model.resources import watched_environment
@@ -184,18 +217,18 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     for warning in launched.warnings:
         _say(f"dltui: {warning}")
     connection = Connection(str(launched.runtime / "probe"))
-    status = _run_through(
+    statuses = _run_through(
         arguments,
         command,
         plug_ins_environment() | watched_environment(connection.address),
-        launched.runtime,
+        launched,
         lambda pid: connection.send({"type": "job", "process": JobProcess.of(pid).identity()}),
     )
-    connection.send({"type": "exit", "status": status})
+    # The session tells of an interrupt, and not of the failure with which some launchers answer one.
+    connection.send({"type": "exit", "status": statuses.own if statuses.own == statuses.given else -signal.SIGINT})
     connection.drain()
     _wait_for_engine(launched)
-    _report(arguments, launched)
-    return passthrough.end_as(status)
+    return _end(arguments, statuses.own, _report(arguments, launched))
 
 
 def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
@@ -255,14 +288,16 @@ def _last_stored_lines(launched: Launched, command: list[str]) -> list[str]:
     return []
 
 
-def _report(arguments: argparse.Namespace, launched: Launched) -> None:
+def _report(arguments: argparse.Namespace, launched: Launched) -> Gate | None:
     """Nothing that goes wrong here may change the command's status."""
+    gates: list[Gate] = []
     with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
             from dltui.cli.job_report import report
 
             if launched.lease.problem:
                 _say(f"dltui: {launched.lease.problem}")
-            report(arguments, launched, sys.stderr)
+            report(arguments, launched, sys.stderr, on_gate=None if arguments.fail_if_wait is None else gates.append)
         except Exception as error:
             _say(f"dltui: there is no summary: {error}")
+    return next(iter(gates), None)

@@ -17,6 +17,7 @@ from dltui.engine.attach.started_loop import sampling_until_a_loader
 from dltui.engine.client.launch import clear_abandoned
 from dltui.engine.job.retune import Retuner
 from dltui.engine.job.started import StartedJob
+from dltui.engine.job.tracker_figures import feeding_a_tracker
 from dltui.engine.profile.live import LiveProfile
 from dltui.engine.profile.runner import Ended, TrialRunner
 from dltui.engine.profile.tune import tune
@@ -69,7 +70,7 @@ async def _serve(engine: Engine) -> None:
             if task["mode"] == "run":
                 job = StartedJob(engine)
                 Retuner(job, task)
-                with sampling_until_a_loader(job):
+                with sampling_until_a_loader(job), feeding_a_tracker(job, task.get("report_to")):
                     closed["exit_status"] = await job.run()
             elif task["mode"] == "attach":
                 attachment = Attachment(engine, task)

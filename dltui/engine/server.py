@@ -25,7 +25,18 @@ from dltui.engine.system.machine import MachineReader, standing_for
 from dltui.engine.system.peer_pids import PeerPids
 from dltui.engine.system.sampler import Sampler
 from dltui.model.errors import UsageError, one_line
-from dltui.protocol.commands import Attach, Command, EngineStart, Enter, Health, Reply, Set, Tune
+from dltui.protocol.commands import (
+    Attach,
+    Command,
+    EngineStart,
+    Enter,
+    Health,
+    Reply,
+    Set,
+    TrackerFigures,
+    Tune,
+    WantFigures,
+)
 from dltui.protocol.events import FORMAT, MachineFacts
 from dltui.protocol.output import HealthAtEnd, RelayGreeting, SecretsWanted
 from dltui.protocol.records import Envelope, Secrets
@@ -86,6 +97,7 @@ class Engine:
         self.on_tune: Callable[[Tune], Awaitable[str]] | None = None
         self.on_enter: Callable[[Enter], Awaitable[str]] | None = None
         self.on_relay: Callable[[RelayGreeting, asyncio.StreamReader], Awaitable[None]] | None = None
+        self.on_figures: Callable[[WantFigures], TrackerFigures | None] | None = None
         self.on_stop: Callable[[], None] | None = None
         self.on_tick: list[Callable[[], object]] = []
         self.on_last_viewer_gone: Callable[[], object] = lambda: None
@@ -247,6 +259,8 @@ class Engine:
                 return {"text": await self.on_enter(command)}
             if command["type"] == "look":
                 return {"preview": await self._previews.answer(command)}
+            if command["type"] == "figures" and self.on_figures:
+                return {"figures": self.on_figures(command)}
             if command["type"] == "stop" and self.on_stop:
                 self.on_stop()
                 return {"text": "Stopping."}

@@ -5,6 +5,7 @@ A job that looks for the probe can find these traces:
 - Its environment has `DLTUI_WATCH`, and one more folder in `PYTHONPATH`.
 - Each process that uses a loader has one more socket, and one more thread, which `threading` does not list.
 - Under the dashboard, each Python process has another such thread, a descriptor and an `atexit` handler for the relay.
+- With `--report-to`, each process with a run of that tracker has such a thread and handler too, and at times a socket.
 - `gc.callbacks` has one more entry, and `sys.getswitchinterval()` is short just before each stack sample.
   It stays short for a minute after the job has locked the probe's thread out of the GIL.
   An interval that the job sets after the first sample is left alone.

@@ -73,6 +73,7 @@ class RunTask(TypedDict):
     mode: Literal["run"]
     allow_changes: bool
     allow_reorder: bool
+    report_to: NotRequired[str | None]
 
 
 class AttachTask(TypedDict):
@@ -166,14 +167,29 @@ class Look(Expiring):
     """When the preview that the viewer already has was taken."""
 
 
-Command = Set | Tune | Enter | Stop | Look
+class WantFigures(Expiring):
+    """From a process of the job that has a tracker's run. The reply has `figures`, unless it is to log none now."""
+
+    type: Literal["figures"]
+    pid: int
+    problem: str | None
+    """What the tracker raised at the last ones."""
+
+
+class TrackerFigures(TypedDict):
+    step: int
+    values: dict[str, float]
+
+
+Command = Set | Tune | Enter | Stop | Look | WantFigures
 
 
 class Reply(TypedDict, total=False):
-    """It has `text`, `preview` or `error`. Until it comes, the engine sends an empty line every second."""
+    """It has `text`, `preview`, `figures` or `error`. Until it comes, the engine sends an empty line every second."""
 
     text: str
     preview: Preview | None
+    figures: TrackerFigures | None
     error: str
     code: ErrorCode | None
     promise: Promise | None

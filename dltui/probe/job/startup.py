@@ -65,5 +65,7 @@ def start() -> None:
         LibraryHooks(_frameworks(), _probe)
         if os.environ.get("DLTUI_FAST_LEROBOT"):
             ImportWatcher().when_imported("lerobot.datasets.lerobot_dataset", _serve_lerobot)
+        if tracker := os.environ.get("DLTUI_REPORT_TO"):
+            import_apart_from_project("dltui.probe.trackers").wait_for_tracker(tracker)
         if functions := os.environ.get("DLTUI_FUNCTIONS"):
             import_apart_from_project("dltui.probe.job.functions").watch_functions(functions.splitlines())

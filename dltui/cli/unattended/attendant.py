@@ -1,0 +1,85 @@
+"""Carrying out `--seconds` and `--progress` in the job's parent, which must never wait for storage or for a log."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import sys
+import time
+from pathlib import Path
+
+from dltui.cli.unattended.batch_log import BatchLog
+from dltui.cli.unattended.ending import Ending
+from dltui.cli.unattended.follower import Board, Follower, start_up_allowance_s, was_ended_elsewhere
+from dltui.engine.client.launch import signals_blocked
+from dltui.model.errors import UsageError
+from dltui.model.waiting import Child, unless_it_hangs
+
+_LOOK_EVERY_S = 0.1
+_LAST_LINES_S = 1
+
+
+class Attendant:
+    def __init__(self, seconds: float | None, progress_s: float | None, log: Path | None) -> None:
+        """`log` is this machine's in the session. Without one, nothing is measured, and the seconds count from now."""
+        self._seconds, self._progress_s, self._session_log = seconds, progress_s, log
+        self._log = BatchLog(sys.stderr.fileno())
+        self._board = Board.shared()
+        self._lines_said = 0
+        self._follower: Child | None = None
+        self._ending: Ending | None = None
+        self._began = time.monotonic()
+        self._board.ends_at = math.inf
+        if seconds:
+            self._board.ends_at = self._began + (start_up_allowance_s(seconds) if log else seconds)
+
+    def prepare(self, environment: dict[str, str]) -> dict[str, str]:
+        """Call just before the job starts. Returns its environment."""
+        if self._session_log and (self._seconds or self._progress_s):
+            follower = Follower(self._session_log, self._board, self._seconds, self._progress_s)
+            with contextlib.suppress(OSError), signals_blocked():
+                self._follower = Child(follower.run)
+        if not self._seconds:
+            return environment
+        # A script's `&` makes this process ignore SIGINT, and the job would inherit that.
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # Otherwise srun answers one SIGINT with its tasks' state, and a second by killing them.
+        return {"SLURM_DISABLE_STATUS": "1", **environment}
+
+    def attend(self, pid: int) -> None:
+        """Call several times a second while the job runs."""
+        if self._board.lines != self._lines_said:
+            self._lines_said = self._board.lines
+            self._log.say(self._board.line.decode(errors="replace"))
+        if self._ending:
+            self._ending.press_on()
+        elif time.monotonic() >= self._board.ends_at:
+            ending = Ending(pid, self._log.say)
+            if ending.press_on():
+                self._ending = ending
+                self._log.say(f"{self._reason()}, so the job was sent SIGINT")
+
+    def _reason(self) -> str:
+        if self._board.is_measuring:
+            return f"{self._seconds:g} s have been measured"
+        return f"no loader could be measured in {time.monotonic() - self._began:.0f} s"
+
+    def finish(self) -> None:
+        """Call once the command has ended. What it has left running is ended too, if the time was up."""
+        if self._follower:
+            self._follower.end()
+        while self._ending and self._ending.press_on():
+            time.sleep(_LOOK_EVERY_S)
+        self._log.flush(_LAST_LINES_S)
+
+    def own_status(self, status: int) -> int:
+        """Programs answer an interrupt with all kinds of statuses. None of those is a failure of the job's own."""
+        if self._ending:
+            return 0
+        if status and self._seconds and (log := self._session_log):
+            with contextlib.suppress(UsageError):
+                if unless_it_hangs(lambda: was_ended_elsewhere(log), log.parent):
+                    return 0
+        return status
