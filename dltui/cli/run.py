@@ -29,6 +29,7 @@ from dltui.protocol.wire import FAST_LEROBOT_VARIABLE, FUNCTIONS_VARIABLE, GPU_E
 
 if TYPE_CHECKING:
     from dltui.engine.client.launch import Launched
+    from dltui.protocol.records import Record
     from dltui.report.gate import Gate
 
 EXAMPLES = """\
@@ -165,15 +166,18 @@ def _run_through(
     command: list[str],
     environment: dict[str, str],
     launched: Launched | None,
-    started: Callable[[int], object],
+    tell: Callable[[Record], None],
 ) -> _Statuses:
     from dltui.cli import passthrough
     from dltui.cli.unattended.attendant import Attendant
-    from dltui.engine.system.job_process import CANNOT_RUN
+    from dltui.engine.system.job_process import CANNOT_RUN, JobProcess
+
+    def started(pid: int) -> None:
+        tell({"type": "job", "process": JobProcess.of(pid).identity()})
 
     stdout = sys.stderr.fileno() if arguments.json == "-" else None
     runtime, log = (launched.runtime, launched.log) if launched else (None, None)
-    attendant = Attendant(arguments.seconds, arguments.progress, log)
+    attendant = Attendant(arguments.seconds, arguments.progress, log, tell)
     attend = attendant.attend if arguments.seconds or arguments.progress else None
     try:
         status = passthrough.run_command(command, attendant.prepare(environment), stdout, runtime, started, attend)
@@ -200,12 +204,11 @@ def _unwatched(arguments: argparse.Namespace, command: list[str], reason: UsageE
     from dltui.model.resources import given_environment
 
     _say(f"dltui: {reason}. The command runs unwatched.")
-    statuses = _run_through(arguments, command, given_environment(), None, lambda pid: None)
+    statuses = _run_through(arguments, command, given_environment(), None, lambda record: None)
     return _end(arguments, statuses.own, None)
 
 
 def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
-    from dltui.engine.system.job_process import JobProcess
     from dltui.frameworks.discovery import plug_ins_environment
     from dltui.model.resources import watched_environment
     from dltui.probe.transport.connection import Connection
@@ -217,13 +220,8 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     for warning in launched.warnings:
         _say(f"dltui: {warning}")
     connection = Connection(str(launched.runtime / "probe"))
-    statuses = _run_through(
-        arguments,
-        command,
-        plug_ins_environment() | watched_environment(connection.address),
-        launched,
-        lambda pid: connection.send({"type": "job", "process": JobProcess.of(pid).identity()}),
-    )
+    environment = plug_ins_environment() | watched_environment(connection.address)
+    statuses = _run_through(arguments, command, environment, launched, connection.send)
     # The session tells of an interrupt, and not of the failure with which some launchers answer one.
     connection.send({"type": "exit", "status": statuses.own if statuses.own == statuses.given else -signal.SIGINT})
     connection.drain()

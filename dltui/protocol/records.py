@@ -383,6 +383,12 @@ class JobStarted(TypedDict):
     process: JobIdentity
 
 
+class TimeIsUp(TypedDict):
+    """`--seconds` is about to end the job. How long that takes it is no part of any figure."""
+
+    type: Literal["time_is_up"]
+
+
 class JobEnded(TypedDict):
     type: Literal["exit"]
     status: int
@@ -425,6 +431,7 @@ Record = (
     | Preview
     | Sightings
     | JobStarted
+    | TimeIsUp
     | JobEnded
 )
 

@@ -35,7 +35,8 @@ def _unfinished_share(run: Run, verdict: RunVerdict) -> float:
     waits_s = [each.last_seen_stuck - each.waiting_since for each in trials if each.waiting_since is not None]
     if not (waits_s and verdict.entry.trial.last_call) or run.job.feeding(verdict.entry):
         return 0
-    return max(waits_s) / (verdict.entry.node.t - run.job.trials_of(verdict.entry)[0].trial.began)
+    began, ended = run.job.trials_of(verdict.entry)[0].trial.began, verdict.entry.trial.ended
+    return max(waits_s) / ((ended or verdict.entry.node.t) - began)
 
 
 def gate_of(run: Run, gaps: Sequence[Gap], limit: float) -> Gate:
@@ -43,8 +44,8 @@ def gate_of(run: Run, gaps: Sequence[Gap], limit: float) -> Gate:
     verdict = verdict_of(run)
     if verdict is None or not verdict.entry.trial.is_probed:
         return Gate("unclear", limit, "No loader was measured.")
-    lost, unfinished = verdict.answer.lost, _unfinished_share(run, verdict)
-    if verdict.answer.state == "stalled" and unfinished > limit:
+    lost = verdict.answer.lost
+    if verdict.answer.state == "stalled" and _unfinished_share(run, verdict) > limit:
         return Gate("failed", limit, str(verdict.answer))
     if lost is None:
         return Gate("unclear", limit, str(verdict.answer))
@@ -55,6 +56,4 @@ def gate_of(run: Run, gaps: Sequence[Gap], limit: float) -> Gate:
         return Gate("unclear", limit, f"Only {world.seen} of {world.size} ranks were seen.")
     if gap := next((each for each in gaps if each.touches_figures), None):
         return Gate("unclear", limit, str(gap))
-    if lost + unfinished > limit:
-        return Gate("unclear", limit, "The job ended in a long wait for a batch.")
     return Gate("passed", limit, loss, lost)

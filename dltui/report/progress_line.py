@@ -25,7 +25,10 @@ def _counts(verdict: RunVerdict) -> list[str]:
 
 def _lately(run: Run, verdict: RunVerdict) -> str:
     """The verdict is on the whole run, in which a late change hardly shows."""
-    whole, recent = verdict.answer.lost, longest_waiting(run.live, run.live.main_loader())
+    main = run.live.main_loader()
+    if not main.trial.past.span_ns:
+        return ""
+    whole, recent = verdict.answer.lost, longest_waiting(run.live, main)
     if whole is None or recent is None or abs(recent.lost - whole) < _CLEARLY_OTHER:
         return ""
     return f" Lately it waits {units.percent(recent.lost)} of the time."

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from slurm_cluster import cluster  # noqa: F401
 from support import DLTUI, PATIENCE_S, cli, is_gone, until, write
 
 from dltui.cli.main import main
@@ -15,7 +17,7 @@ from dltui.cli.unattended import ending
 from dltui.cli.unattended.batch_log import BatchLog
 
 STARVED = """
-    import pathlib, signal, sys, time
+    import glob, os, signal, sys, time
     import dltui
 
     def batches():
@@ -26,9 +28,13 @@ STARVED = """
     def interrupted(*_):
         with open("interrupts", "a") as file:
             file.write("SIGINT\\n")
+        time.sleep(0.5)
         sys.exit(1)
 
     signal.signal(signal.SIGINT, interrupted)
+    open("ready", "w").close()
+    while len(glob.glob("../?/ready")) < int(os.environ.get("SLURM_STEP_NUM_TASKS", 0)):
+        time.sleep(0.02)
     for batch in dltui.watch(batches()):
         pass
 """
@@ -53,7 +59,19 @@ def test_a_scripts_job_is_interrupted_once_and_its_caller_not_at_all():
     assert Path("interrupts").read_text() == "SIGINT\n"
     summary = json.loads(Path("run.json").read_text())
     assert summary["gate"]["result"] == "failed" and summary["trials"][0]["status"] == "stopped"
+    assert "after the loop" in [part["name"] for part in summary["job"]["time_shares"]]
     assert "dltui: 0:" in done.stderr and "\x1b" not in done.stderr
+
+
+@pytest.mark.slow
+def test_srun_passes_the_interrupt_on_to_every_node(cluster):  # noqa: F811
+    task = f"mkdir $SLURM_PROCID; cd $SLURM_PROCID; exec {sys.executable} {write('starved.py', STARVED)}"
+    gate = [*DLTUI, "run", "--seconds", "3", "--fail-if-wait", "0.1", "--", "srun", "sh", "-c", task]
+    job = cluster.submit(shlex.join(gate) + '; echo "status $?"')
+    until(lambda: cluster.state(job) == "COMPLETED")
+    output = Path(f"slurm-{job}.out").read_text()
+    assert output.endswith("status 3\n"), output
+    assert [file.read_text() for file in Path().glob("?/interrupts")] == ["SIGINT\n"] * 2
 
 
 @pytest.mark.slow

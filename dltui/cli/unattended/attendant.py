@@ -7,6 +7,7 @@ import math
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from dltui.cli.unattended.batch_log import BatchLog
@@ -15,14 +16,18 @@ from dltui.cli.unattended.follower import Board, Follower, start_up_allowance_s,
 from dltui.engine.client.launch import signals_blocked
 from dltui.model.errors import UsageError
 from dltui.model.waiting import Child, unless_it_hangs
+from dltui.protocol.records import Record
 
 _LOOK_EVERY_S = 0.1
 _LAST_LINES_S = 1
 
 
 class Attendant:
-    def __init__(self, seconds: float | None, progress_s: float | None, log: Path | None) -> None:
-        """`log` is this machine's in the session. Without one, nothing is measured, and the seconds count from now."""
+    def __init__(
+        self, seconds: float | None, progress_s: float | None, log: Path | None, tell: Callable[[Record], None]
+    ) -> None:
+        """`log` is this machine's, and `tell` sends to its engine. With no log, the seconds begin now."""
+        self._tell = tell
         self._seconds, self._progress_s, self._session_log = seconds, progress_s, log
         self._log = BatchLog(sys.stderr.fileno())
         self._board = Board.shared()
@@ -53,13 +58,13 @@ class Attendant:
         if self._board.lines != self._lines_said:
             self._lines_said = self._board.lines
             self._log.say(self._board.line.decode(errors="replace"))
+        if not self._ending and time.monotonic() >= self._board.ends_at:
+            self._ending = Ending(pid, self._log.say)
+            self._tell({"type": "time_is_up"})
+            self._log.say(f"{self._reason()}, so the job gets SIGINT")
+            self._log.flush(_LOOK_EVERY_S)  # The line is to come before the job's traceback.
         if self._ending:
             self._ending.press_on()
-        elif time.monotonic() >= self._board.ends_at:
-            ending = Ending(pid, self._log.say)
-            if ending.press_on():
-                self._ending = ending
-                self._log.say(f"{self._reason()}, so the job was sent SIGINT")
 
     def _reason(self) -> str:
         if self._board.is_measuring:
@@ -76,7 +81,7 @@ class Attendant:
 
     def own_status(self, status: int) -> int:
         """Programs answer an interrupt with all kinds of statuses. None of those is a failure of the job's own."""
-        if self._ending:
+        if self._ending and self._ending.has_begun:
             return 0
         if status and self._seconds and (log := self._session_log):
             with contextlib.suppress(UsageError):

@@ -29,6 +29,11 @@ class Ending:
         self._sent: list[signal.Signals] = []
         self._sent_at = 0.0
 
+    @property
+    def has_begun(self) -> bool:
+        """Otherwise the job has ended by itself, just in time."""
+        return bool(self._sent)
+
     def _living(self) -> dict[JobProcess, Stat]:
         return {each: stat for each in self._members if each.is_running() and (stat := procfs.stat(each.pid))}
 

@@ -18,6 +18,7 @@ from dltui.session.store import beside, event_logs
 _LOOK_EVERY_S = 0.25
 _LEAST_START_UP_S = 30
 _START_UP_FACTOR = 10
+_REPORTS_LAG_S = 0.5  # What a probe has not yet reported when the time is up is left out.
 _NOTICE_S = 1.0
 _LONGEST_LINE = 1000
 
@@ -112,7 +113,8 @@ class Follower:
 
     def _set_the_end(self, own: Node, seconds: float) -> None:
         self._board.is_measuring = measuring_since(own) is not None
-        self._board.ends_at = time.monotonic() + own.started + ending_time(own, seconds) - time.time()
+        left_s = own.started + ending_time(own, seconds) + _REPORTS_LAG_S - time.time()
+        self._board.ends_at = time.monotonic() + left_s
         self._is_timing = not any(is_training(each.loader) and each.measuring_since for each in own.trials)
 
     def _post_line(self, elapsed_s: float) -> None:

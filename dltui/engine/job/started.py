@@ -23,6 +23,7 @@ class StartedJob(Job):
         self._process: JobProcess | None = None
         self._output = RelayedOutput(engine)
         self._gone_since: float | None = None
+        self._is_time_up = False
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         engine.on_tick.append(self._notice_end)
 
@@ -36,7 +37,10 @@ class StartedJob(Job):
             self._note(JobProcess(**record["process"]))
         elif record["type"] == "exit":
             settle(self._status, record["status"])
-        else:
+        elif record["type"] == "time_is_up":
+            self._is_time_up = True
+            self.end_all("stopped")
+        elif not self._is_time_up:
             super()._take(envelope, probe)
 
     def _note(self, process: JobProcess | None) -> None:

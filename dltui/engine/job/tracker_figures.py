@@ -95,10 +95,8 @@ class TrackerFeed:
 
     def _measured_s(self) -> float:
         """For how long rank 0 has been measured on this machine."""
-        now, trials = self._recorder.now(), self._recorder.node.trials
-        return max(
-            (now - each.measuring_since for each in trials if each.rank == 0 and each.measuring_since), default=0
-        )
+        starts = [each.measuring_since for each in self._recorder.node.trials if each.rank == 0]
+        return max((self._recorder.now() - each for each in starts if each is not None), default=0)
 
     def _may_take_over(self, pid: int) -> bool:
         """A process keeps its place for as long as it lives and has a run."""

@@ -112,8 +112,10 @@ class TrialIngest:
                 self.record(record, t)
             case "progress" | "flow" | "first_sample" | "order" | "epochs" | "opening" | "position":
                 self.record(record, t)
-            case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "sightings" | "job" | "exit":
+            case "loader" | "unprobed" | "answer" | "notice" | "dropped" | "secrets" | "sightings":
                 pass  # these are not about a trial's figures
+            case "job" | "time_is_up" | "exit":
+                pass  # these are about the command
             case "preview":
                 pass  # the user's samples are never logged
         self._on_record(record)
