@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import IO
 
 from dltui.analysis.run import Run
@@ -31,6 +32,15 @@ class _Page(io.StringIO):
 
     def isatty(self) -> bool:
         return self._is_terminal
+
+
+def _gate(session: Session, own_log: Path, limit: float) -> Gate:
+    """What an earlier start of the job left in the same folder neither passes this one nor holds it up."""
+    if session.starts > 1:
+        session = Session(session.folder, last_start_only=True)
+        session.read()
+    has_loaders = any(each.node.trials for each in session.readers if each.path == own_log)
+    return gate_of(Run(session.entries() if has_loaders else []), session.gaps(), limit)
 
 
 def report(
@@ -57,7 +67,7 @@ def report(
         print_job(Printer(page), session, launched.log)
         if on_gate is None:
             return summary(session), page.getvalue(), None
-        gate = gate_of(Run(session.entries()), session.gaps(), arguments.fail_if_wait)
+        gate = _gate(session, launched.log, arguments.fail_if_wait)
         return summary(session) | {"gate": asdict(gate)}, page.getvalue(), gate
 
     figures, text, gate = unless_it_hangs(read, launched.folder)

@@ -52,7 +52,7 @@ def test_a_value_that_makes_no_sense_is_refused(option, capfd):
 @pytest.mark.slow
 def test_a_scripts_job_is_interrupted_once_and_its_caller_not_at_all():
     job = write("job.sh", f"{sys.executable} {write('starved.py', STARVED)}\n")
-    options = ["--seconds", "3", "--fail-if-wait", "0.1", "--progress", "0.5", "--json", "run.json"]
+    options = ["--seconds", "3", "--fail-if-wait", "0.1", "--progress", "0.5", "--json", "run.json", "--session", "one"]
     caller = ["sh", "-c", '"$@"; echo "status $?"', "sh", *DLTUI, "run", *options, "--", "sh", job]
     done = subprocess.run(caller, capture_output=True, text=True, start_new_session=True, timeout=PATIENCE_S)
     assert done.stdout == "status 3\n", done.stderr
@@ -61,6 +61,7 @@ def test_a_scripts_job_is_interrupted_once_and_its_caller_not_at_all():
     assert summary["gate"]["result"] == "failed" and summary["trials"][0]["status"] == "stopped"
     assert "after the loop" in [part["name"] for part in summary["job"]["time_shares"]]
     assert "dltui: 0:" in done.stderr and "\x1b" not in done.stderr
+    cli("run", *options, "--", "true", status=4)  # It has no loader, and the folder's earlier run does not decide.
 
 
 @pytest.mark.slow
@@ -75,9 +76,8 @@ def test_srun_passes_the_interrupt_on_to_every_node(cluster):  # noqa: F811
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("own", "status"), [(7, 7), (0, 4)])
-def test_a_job_that_ends_by_itself_without_a_loader(own, status):
-    cli("run", "--seconds", 600, "--fail-if-wait", 0.1, "--", "sh", "-c", f"exit {own}", status=status)
+def test_a_job_that_fails_by_itself_keeps_its_status():
+    cli("run", "--seconds", 600, "--fail-if-wait", 0.1, "--", "sh", "-c", "exit 7", status=7)
 
 
 @pytest.mark.slow

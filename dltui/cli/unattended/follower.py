@@ -10,7 +10,6 @@ import os
 import time
 from pathlib import Path
 
-from dltui.model.errors import UsageError
 from dltui.session.reading import Session
 from dltui.session.state import Node, is_training
 from dltui.session.store import beside, event_logs
@@ -81,7 +80,7 @@ class Follower:
     def __init__(self, log: Path, board: Board, seconds: float | None, progress_s: float | None) -> None:
         self._log, self._board, self._seconds = log, board, seconds
         self._progress_s = progress_s or math.inf
-        self._session = Session(log.parent)
+        self._session = Session(log.parent, last_start_only=True)
         self._parent, self._began = os.getpid(), time.monotonic()
         self._line_due = self._began + self._progress_s
         self._is_timing = seconds is not None
@@ -89,7 +88,7 @@ class Follower:
 
     def run(self) -> None:
         while os.getppid() == self._parent:
-            with contextlib.suppress(UsageError, OSError):  # The storage may come back.
+            with contextlib.suppress(Exception):  # The storage may come back, and one bad line must not cost the end.
                 self._look()
             time.sleep(max(0.0, min(_LOOK_EVERY_S, self._line_due - time.monotonic())))
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dltui.analysis.job import Job as MeasuredJob
-from dltui.analysis.waiting import longest_waiting
+from dltui.analysis.waiting import loader_in_use, longest_waiting
 from dltui.engine.job.watch import Job
+from dltui.engine.system import procfs
 from dltui.protocol.commands import TrackerFigures, WantFigures
 from dltui.session.reading import Entry
-from dltui.session.state import Node, Trial
+from dltui.session.state import Node, Trial, is_training
 
 _FIRST_RANKS_TURN_S = 5
 _SILENT_FOR_S = 30
@@ -25,9 +26,22 @@ class _Sums(NamedTuple):
     wait_s: float = 0
 
 
+class _Process(NamedTuple):
+    pid: int
+    rank: int | None
+    """None for one without a loader, such as a launcher."""
+
+
 def _sums_of(trial: Trial) -> _Sums:
     totals = trial.totals()
     return _Sums(totals.calls, totals.samples, totals.ns / 1e9, totals.wait_ns / 1e9)
+
+
+def _steps(trials: list[Trial], main: Trial) -> float:
+    """They run on when the job goes over to another training loader."""
+    own = [each for each in trials if each.rank == main.rank]
+    counted = [each for each in own if each.loader == main.loader or is_training(each.loader)]
+    return sum(each.warmup_calls + each.totals().calls for each in counted)
 
 
 class Readings:
@@ -56,12 +70,14 @@ class Readings:
         return {}
 
     def take(self) -> TrackerFigures | None:
-        entries = [Entry(trial.id, trial, self._node) for trial in self._node.trials if trial.is_probed]
-        if not any(each.trial.rate for each in entries):
+        trials = [each for each in self._node.trials if each.is_probed]
+        job = MeasuredJob(Entry(each.id, each, self._node) for each in trials if not each.is_over)
+        if not any(each.trial.rate for each in job.entries):
             return None
-        job = MeasuredJob(entries)
-        main = job.main_loader()
-        values = self._rates([each.trial for each in job.ranks(main).entries if not each.trial.is_over])
+        main = loader_in_use(job.entries)
+        if main is None or not is_training(main.trial.loader):
+            main = job.main_loader()
+        values = self._rates([each.trial for each in job.ranks(main).entries])
         if not values:
             return None
         if job.feeding(main):  # A thread that loads ahead waits all the time, and at no cost.
@@ -71,7 +87,7 @@ class Readings:
             values["lost_share"] = waiting.lost
         if not world.is_whole:
             values["unseen_ranks"] = world.size - world.seen
-        step = sum(each.trial.warmup_calls + each.trial.totals().calls for each in job.trials_of(main))
+        step = _steps(trials, main.trial)
         return {"step": int(step), "values": {f"dltui/{name}": value for name, value in values.items()}}
 
 
@@ -81,7 +97,7 @@ class TrackerFeed:
     def __init__(self, job: Job, tracker: str) -> None:
         self._job, self._tracker, self._recorder = job, tracker, job.engine.recorder
         self._readings = Readings(self._recorder.node)
-        self._chosen: int | None = None
+        self._chosen: _Process | None = None
         self._last_asked = 0.0
         self._has_run = self._has_answered = False
         self._said: set[str] = set()
@@ -98,22 +114,24 @@ class TrackerFeed:
         starts = [each.measuring_since for each in self._recorder.node.trials if each.rank == 0]
         return max((self._recorder.now() - each for each in starts if each is not None), default=0)
 
-    def _may_take_over(self, pid: int) -> bool:
-        """A process keeps its place for as long as it lives and has a run."""
-        if self._chosen is not None:
-            is_alive = self._job.engine.sampler.table.get(self._chosen) is not None
-            if is_alive and self._recorder.now() - self._last_asked < _SILENT_FOR_S:
-                return False
-        ranks = {each.ingest.trial.rank for each in self._job.loaders.values() if each.pid == pid}
-        return self._measured_s() > (0 if 0 in ranks else _FIRST_RANKS_TURN_S)
+    def _may_log(self, process: _Process) -> bool:
+        """Only the same rank can follow the chosen process, as after a restart or in a script's next program."""
+        if self._chosen is None:
+            return self._measured_s() > (0 if process.rank == 0 else _FIRST_RANKS_TURN_S)
+        if process.pid == self._chosen.pid:
+            return True
+        is_silent = self._recorder.now() - self._last_asked > _SILENT_FOR_S
+        return process.rank == self._chosen.rank and (is_silent or procfs.stat(self._chosen.pid) is None)
 
     def _answer(self, wish: WantFigures) -> TrackerFigures | None:
         self._has_run = True
         if wish["problem"]:
             self._say_once("problem", f"some figures are missing from the run, as the tracker raised {wish['problem']}")
-        if wish["pid"] != self._chosen and not self._may_take_over(wish["pid"]):
+        ranks = (each.ingest.trial.rank for each in self._job.loaders.values() if each.pid == wish["pid"])
+        process = _Process(wish["pid"], min(ranks, default=None))
+        if not self._may_log(process):
             return None
-        self._chosen, self._last_asked = wish["pid"], self._recorder.now()
+        self._chosen, self._last_asked = process, self._recorder.now()
         figures = self._readings.take()
         self._has_answered |= figures is not None
         return figures
