@@ -28,7 +28,8 @@ class Attendant:
     ) -> None:
         """`log` is this machine's, and `tell` sends to its engine. With no log, the seconds begin now."""
         self._tell = tell
-        self._seconds, self._progress_s, self._session_log = seconds, progress_s, log
+        self._seconds, self._progress_s = seconds, progress_s
+        self._session_log = log
         self._log = BatchLog(sys.stderr.fileno())
         self._board = Board.shared()
         self._lines_said = 0

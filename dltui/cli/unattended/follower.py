@@ -78,7 +78,8 @@ def _leaves_the_lines_to_another(session: Session, own: Node) -> bool:
 
 class Follower:
     def __init__(self, log: Path, board: Board, seconds: float | None, progress_s: float | None) -> None:
-        self._log, self._board, self._seconds = log, board, seconds
+        self._log, self._board = log, board
+        self._seconds = seconds
         self._progress_s = progress_s or math.inf
         self._session = Session(log.parent, last_start_only=True)
         self._parent, self._began = os.getpid(), time.monotonic()

@@ -6,8 +6,8 @@ import argparse
 import math
 
 from dltui.model.errors import UsageError
+from dltui.probe.trackers import TRACKER_MODULES
 
-_TRACKERS = ("wandb", "mlflow", "tensorboard")
 _SHORTEST_PROGRESS_S = 0.1
 
 
@@ -20,11 +20,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="exit with 3 if the job lost more than this share to waiting for data, or 4 if that cannot be told",
     )
     parser.add_argument("--progress", type=float, metavar="S", help="print a plain line to standard error this often")
-    parser.add_argument("--report-to", choices=_TRACKERS, help="add the loader's figures to the job's own run")
+    parser.add_argument(
+        "--report-to", choices=list(TRACKER_MODULES), help="add the loader's figures to the job's own run"
+    )
 
 
 def check(arguments: argparse.Namespace) -> None:
-    seconds, share, progress_s = arguments.seconds, arguments.fail_if_wait, arguments.progress
+    seconds, progress_s = arguments.seconds, arguments.progress
+    share = arguments.fail_if_wait
     if seconds is not None and not 0 < seconds < math.inf:
         raise UsageError(f"--seconds must be a number above 0, not {seconds:g}")
     if share is not None and not 0 <= share < 1:

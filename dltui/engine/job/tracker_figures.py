@@ -95,7 +95,8 @@ class TrackerFeed:
     """Each process that has a run asks. Only the machine with rank 0 answers, and it prefers that rank."""
 
     def __init__(self, job: Job, tracker: str) -> None:
-        self._job, self._tracker, self._recorder = job, tracker, job.engine.recorder
+        self._job, self._tracker = job, tracker
+        self._recorder = job.engine.recorder
         self._readings = Readings(self._recorder.node)
         self._chosen: _Process | None = None
         self._last_asked = 0.0
@@ -110,7 +111,7 @@ class TrackerFeed:
             self._recorder.notice(f"--report-to {self._tracker}: {text}")
 
     def _measured_s(self) -> float:
-        """For how long rank 0 has been measured on this machine."""
+        """The time that rank 0 has been measured for. It is 0 on the other machines."""
         starts = [each.measuring_since for each in self._recorder.node.trials if each.rank == 0]
         return max((self._recorder.now() - each for each in starts if each is not None), default=0)
 
