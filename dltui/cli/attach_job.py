@@ -141,13 +141,23 @@ def _what_stays(nodes: list[Node]) -> list[str]:
     return [f"On {_named(sorted(names))}: {text}" for text, names in hosts.items() if text]
 
 
+def _how_it_ended(job: SlurmJob) -> str | None:
+    """Slurm ends dltui's step along with the job's, so the session may not have seen that."""
+    try:
+        state = slurm.find_job(job.id).state
+    except UsageError:
+        return None
+    return None if state == "running" else f"Job {job.id} no longer runs: its state is {state}."
+
+
 def _tell_of_leaving(job: SlurmJob, folder: Path) -> None:
+    ending = _how_it_ended(job)
+
     def read() -> tuple[list[str], list[str]]:
         nodes = Session.load(folder).nodes
-        fate = f"The training in job {job.id} has ended."
-        if not any(node.job_ended for node in nodes):
-            fate = f"dltui has left job {job.id}, and did not stop it."
-        return last_report(nodes), [fate, *_what_stays(nodes)]
+        if ending or all(node.job_ended for node in nodes):
+            return last_report(nodes), [ending or f"The training in job {job.id} has ended."]
+        return last_report(nodes), [f"dltui has left job {job.id}, and did not stop it.", *_what_stays(nodes)]
 
     tuning, sentences = unless_it_hangs(read, folder)
     out = Printer(sys.stderr)
@@ -182,6 +192,8 @@ def _watch_anew(job: SlurmJob, arguments: argparse.Namespace, level: Level, is_h
             status = viewed.return_code or 0
     if not is_headless:
         _tell_of_leaving(job, folder)
+    elif ending := _how_it_ended(job):
+        _say(ending)
     _report(arguments, folder, is_headless)
     return status
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from dltui.engine.client import connection as client
-from dltui.engine.client.routing import Route
+from dltui.engine.client.routing import Route, slowest_session
 from dltui.model.errors import UsageError
 from dltui.model.text import printable, sentence
 from dltui.protocol.commands import Enter, Set, Tune
@@ -27,16 +27,19 @@ def running_session(name: str | None) -> Path:
     """By default the newest that runs on this machine, or else that of the one Slurm job that has any."""
     if name is not None:
         return find_session(name)
-    folders = list_sessions()[::-1]
-    if local := next(filter(client.local_address, folders), None):
-        return local
-    engines = [engine for folder in folders for engine in client.running_engines(folder) if engine.slurm_job]
-    if not engines:
+    engines = [engine for folder in reversed(list_sessions()) for engine in client.running_engines(folder)]
+    in_slurm = [engine for engine in engines if engine.slurm_job]
+    local = next((engine for engine in engines if engine.is_here()), None)
+    if not (local or in_slurm):
         raise UsageError("no session is running on this machine, or in a Slurm job")
-    if len(jobs := {engine.slurm_job for engine in engines}) > 1:
-        newest = engines[0].log.parent.name
-        raise UsageError(f"{len(jobs)} Slurm jobs have a session; name one, as in --session {newest}")
-    return engines[0].log.parent
+    newest = local or in_slurm[0]
+    folder = newest.log.parent
+    is_the_only_job = len({engine.slurm_job for engine in in_slurm}) == 1
+    if newest.slurm_job and (local or is_the_only_job) and (slowest := slowest_session(newest.slurm_job)):
+        return slowest
+    if not local and len(folders := {engine.log.parent.resolve() for engine in in_slurm}) > 1:
+        raise UsageError(f"{len(folders)} sessions are running in Slurm jobs; name one, as in --session {folder.name}")
+    return folder
 
 
 def _send(route: Route, request: Request, is_for_a_job: bool) -> str:

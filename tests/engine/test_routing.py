@@ -15,19 +15,20 @@ from dltui.session.store import address_file, event_logs
 TUNE = {"type": "tune"}
 
 
-def machines(folder, slow_rank, slurm_job="7"):
+def machines(folder, slow_rank, slurm_job="7", are_apart=False):
     """Three machines with two ranks each, whose engines seem to run."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     simulations = []
     for number in range(3):
-        simulation = Simulation(folder, ranks=(2 * number, 2 * number + 1), slow_rank=slow_rank)
+        own = folder.with_name(f"{folder.name}{number}") if are_apart else folder
+        simulation = Simulation(own, ranks=(2 * number, 2 * number + 1), slow_rank=slow_rank)
         simulation.run(4)
         simulation.recorder.flush()
         simulation.recorder.wait_until_written()
         engine = {"host": f"gpu{number}", "pid": 9, "runtime": "/tmp/dltui-elsewhere"}
         if slurm_job:
             engine |= {"slurm_job": slurm_job, "slurm_node": f"gpu{number}"}
-        address_file(event_logs(folder)[-1]).write_text(json.dumps(engine))
+        address_file(event_logs(own)[-1]).write_text(json.dumps(engine))
         simulations.append(simulation)
     return simulations
 
@@ -56,8 +57,13 @@ def test_no_session_is_picked_among_those_of_several_slurm_jobs(home):
     machines(home / "sessions/first", slow_rank=0)
     assert running_session(None).name == "first"
     machines(home / "sessions/second", slow_rank=0, slurm_job="8")
-    with pytest.raises(UsageError, match="2 Slurm jobs"):
+    with pytest.raises(UsageError, match="2 sessions are running"):
         running_session(None)
+
+
+def test_of_a_session_for_each_machine_that_of_the_slowest_rank_is_picked(home):
+    machines(home / "sessions/task", slow_rank=3, are_apart=True)
+    assert running_session(None).name == "task1"
 
 
 def test_the_queue_is_read_with_any_name_and_time():

@@ -17,7 +17,7 @@ from dltui.engine.client.connection import Announced
 from dltui.engine.client.slurm_step import Step
 from dltui.model.errors import UsageError
 from dltui.protocol.commands import Command, Enter, Reply, SendOrder
-from dltui.session.reading import Session
+from dltui.session.reading import Entry, Session
 from dltui.session.state import Node, is_training
 from dltui.session.store import attached_file, sessions_with_an_engine
 
@@ -45,6 +45,18 @@ def _last_start(folder: Path) -> Session:
     return session
 
 
+def _slowest_rank(entries: Sequence[Entry], loader: str | None) -> Entry | None:
+    """Of the loader that is named, or else of the training's."""
+    names = {entry.trial.loader for entry in entries}
+    meant = set(filter(is_training, names))
+    if loader:
+        meant = {name for name in names if loader in name}
+    candidates = (
+        each for each in slowest(entries) if each.trial.loader in (meant or names) or not each.trial.is_probed
+    )
+    return next(candidates, None)
+
+
 def _holding_back(session: Session, engines: Sequence[Announced], loader: str | None) -> Announced | None:
     """The engine that is tuning, or else that of the slowest rank. None if all ranks wait about as long."""
     nodes = [(node_of(session, engine), engine) for engine in engines]
@@ -52,14 +64,19 @@ def _holding_back(session: Session, engines: Sequence[Announced], loader: str | 
         return tuning
     running = {id(node): engine for node, engine in nodes}
     entries = [entry for entry in session.entries() if id(entry.node) in running and not entry.is_lost]
-    names = {entry.trial.loader for entry in entries}
-    meant = set(filter(is_training, names))
-    if loader:
-        meant = {name for name in names if loader in name}
-    for entry in slowest(entries):
-        if entry.trial.loader in (meant or names) or not entry.trial.is_probed:
-            return running[id(entry.node)]
-    return None
+    entry = _slowest_rank(entries, loader)
+    return running[id(entry.node)] if entry else None
+
+
+def slowest_session(job: str) -> Path | None:
+    """Where `dltui run` has a session for each task of a Slurm job, the one whose rank holds the others back."""
+    folders = {engine.log.parent.resolve() for engine in started_in_slurm_jobs()[job]}
+    if len(folders) < 2:
+        return None
+    sessions = [_last_start(folder) for folder in sorted(folders)]
+    homes = {id(node): session.folder for session in sessions for node in session.nodes}
+    entry = _slowest_rank([entry for session in sessions for entry in session.entries()], None)
+    return homes[id(entry.node)] if entry else None
 
 
 def _with_the_probe(engine: Announced) -> Announced:
