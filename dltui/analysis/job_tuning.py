@@ -288,6 +288,8 @@ def propose(facts: Evidence, steps: Sequence[Step]) -> Settings | str:
     persistent = _with_persistent_workers(facts, now, steps)
     if persistent and _share_of_epoch_starts(facts) > facts.loss.lost / 2:
         return persistent
+    if facts.lacks_bandwidth:
+        return persistent or "The storage is at the limit of its bandwidth, so more workers would not help."
     short_of: str | None = "workers"
     if facts.wall:
         short_of = shortage(facts).of

@@ -232,6 +232,9 @@ class Search:
         facts, causes = Evidence(best.entry), {finding.cause for finding in findings_of(best.entry)}
         if "healthy" in causes and facts.wait < 0.03:
             return
+        if facts.lacks_bandwidth and not self._also and "epoch_restart" not in causes:
+            self._remarks["storage"] = "The storage is at the limit of its bandwidth, so more workers would not help."
+            return
         persistent = {}
         if facts.totals.epoch_starts.count:
             persistent = {"persistent": True}

@@ -15,6 +15,7 @@ A job that looks for the probe can find these traces:
   With `--gpu-events`, the second does so too in a few steps, from the loader to the model.
 - On Python 3.10, a traceback may have a line for a hook.
 - A DataLoader's iterator has attributes that start with `_dltui`, and `inspect` finds no source for the hooked methods.
+- Once torch is imported, `socket.getaddrinfo` and the closing of a Python socket each pass through a hook.
 - `dltui.watch` returns a stand-in, which `type()`, `is`, `torch.compile` and compiled code can tell from the iterable.
   An array, or a list or dictionary of DataLoaders, is returned as it is.
 """

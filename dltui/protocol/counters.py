@@ -14,7 +14,27 @@ CounterName = Literal[
     "fetch.disk",  # bytes read from disk
     "fetch.read",  # bytes that the fetching thread read with system calls, in the fetches whose stages are timed
     "fetch.read_batches",  # how many fetches that stands for
-    # The same for the consumer's calls, where the loader is no DataLoader.
+    # What those fetches read, and how many of them that stands for.
+    "storage.batches",
+    "storage.file_bytes",
+    "storage.file_reads",  # the samples of the fetches that read files
+    "storage.received",  # bytes, over TCP
+    "storage.requests",
+    "storage.timed_requests",
+    "storage.request_wall",  # from each of those to the last byte of its answer
+    "storage.looks",  # at a fetch that waits for long
+    "storage.unanswered",  # those at which a request had yet to get its first byte
+    # The samples that waited for long, compared in windows over all workers.
+    "reads.windows",
+    "reads.in_turn",  # the windows in which a read's end followed from that of the one before it
+    "reads.side_by_side",  # those in which it followed from its own start
+    "reads.compared",
+    # Their sums of products, about each window's means. Sizes are in kB, and waits in ms.
+    "reads.size_size",
+    "reads.size_wait",
+    "reads.earlier_size_wait",  # with the size of the read that ended just before
+    "reads.wait_wait",
+    # The same as `fetch` for the consumer's calls, where the loader is no DataLoader.
     "call.batches",
     "call.wall",
     "call.cpu",

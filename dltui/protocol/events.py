@@ -208,6 +208,15 @@ class StageFacts(TypedDict, total=False):
     """Where the user's function for it begins."""
 
 
+class ReadPlace(TypedDict):
+    name: str
+    """A mount point, or a host."""
+    file_system: str | None
+    """None for a host."""
+    is_disk: bool
+    """Whether the kernel counts what a process reads of its device."""
+
+
 class LoaderTraits(TypedDict, total=False):
     iterable: bool
     sequential: bool
@@ -260,6 +269,7 @@ class LoaderTraits(TypedDict, total=False):
     changed_by_loading: list[str]
     """What the loading itself changes in a worker's copy of the dataset."""
     stale: StaleEdits
+    places_read: list[ReadPlace]
     has_sorted_labels: bool
     """Whether the labels of its first epoch came class by class."""
     winds_forward: bool

@@ -142,6 +142,18 @@ class Samples(TypedDict):
     slowest: list[tuple[int, int | str, str | None]]
 
 
+TimedRead = tuple[int, int, int]
+"""A sample's start, its time off the CPU, and the bytes that it read."""
+
+
+class Reads(TypedDict):
+    """The engine compares the reads of all workers, and logs none."""
+
+    type: Literal["reads"]
+    reads: list[TimedRead]
+    places: list[events.ReadPlace]
+
+
 class Failure(TypedDict):
     """When there are many at once, only the first have their error, index and path."""
 
@@ -412,6 +424,7 @@ Record = (
     | Loop
     | Work
     | Samples
+    | Reads
     | Failures
     | Queues
     | Timeline

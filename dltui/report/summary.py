@@ -19,6 +19,7 @@ from dltui.analysis.measures import Measures
 from dltui.analysis.run import Run
 from dltui.analysis.stages import Stage, stages_of
 from dltui.analysis.starvation import state_of_job
+from dltui.analysis.storage import storage_of
 from dltui.analysis.surroundings import described
 from dltui.analysis.traced import read_per_delivered, repeatable_share
 from dltui.protocol.events import FORMAT
@@ -34,6 +35,7 @@ from dltui.session.tuned import last_tuned
 
 _MIB = 1 << 20
 _HOT_LINES = 8
+_STORAGE_FIELDS = ("bytes_per_s", "reads_per_s", "read_ms", "cached_share", "places", "limit", "evidence")
 _INNER_FIELDS = ("settings", "change", "trial", "confirmation")
 
 
@@ -121,6 +123,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
     facts = job.measures(entry)
     totals, estimate = trial.totals(), throughput(trial)
     figures, copying = figures_of(trial), copying_of(trial, totals)
+    storage = storage_of(job, facts)
     stacks = sum(totals.lines.values())
     interval = estimate.interval if estimate else None
     return {
@@ -169,6 +172,7 @@ def trial_summary(entry: Entry, findings: Sequence[Finding], job: Job | None = N
         "bytes_fetched": figures.bytes_fetched,
         "repeatable_share": repeatable_share(facts),
         "read_per_delivered": read_per_delivered(facts),
+        "storage": storage and {name: getattr(storage, name) for name in _STORAGE_FIELDS},
         "stages": [_stage(stage) for stage in stages_of(trial, totals)] or _sampled_stages(facts),
         "loading": _loading(facts),
         "time_shares": [{"name": name, "share": share} for name, share in time_shares(job, entry).items()],

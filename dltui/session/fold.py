@@ -393,6 +393,7 @@ def _setup(trial: Trial, event: events.Setup) -> None:
     convert([traits.get("how_to_add_workers", ""), traits.get("how_to_load_ahead", "")], list[str])
     convert([traits.get("without_threads", ""), traits.get("in_larger_pieces", "")], list[str])
     convert(traits.get("stages", {}), dict[str, events.StageFacts])
+    convert(traits.get("places_read", []), list[events.ReadPlace])
     convert(traits.get("settings", {}), dict[str, events.Value])
     trial.traits = {**trial.traits, **traits}
     for name, line in convert(event["sites"], dict[str, str]).items():

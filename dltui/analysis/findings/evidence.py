@@ -13,6 +13,7 @@ from dltui.analysis.job import Job, Loss, Pool
 from dltui.analysis.measures import Measures, fraction, gain_of_the_whole
 from dltui.analysis.spelling import name_of_setting, typed_settings
 from dltui.analysis.starvation import state_of
+from dltui.analysis.storage import Storage, storage_of
 from dltui.analysis.traced import with_traced_activity
 from dltui.frameworks.torch.spec import Torch
 from dltui.model.loader_names import UNKNOWN_ROLE, LoaderName
@@ -85,6 +86,15 @@ class Evidence(Measures):
     @cached_property
     def crowding(self) -> Crowding:
         return Crowding(self, self.pool)
+
+    @cached_property
+    def storage(self) -> Storage | None:
+        return storage_of(self.job, self)
+
+    @property
+    def lacks_bandwidth(self) -> bool:
+        """Whether its reads have shown that more of them at once would bring no more data."""
+        return self.storage is not None and self.storage.limit == "bandwidth"
 
     @cached_property
     def loss(self) -> Loss:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
-from dltui.analysis.forecast.fitting import alike_trials
 from dltui.analysis.intervals import ratio, throughput
+from dltui.analysis.storage import alike_trials
 
 Basis = Literal["measured", "modelled", "ceiling"]
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import get_args
 
 from dltui.analysis.forecast.simulation import DRAWS, Outcome, Plan, Rank, Timing, simulate
 from dltui.analysis.job import Job
 from dltui.analysis.measures import RECEIVE_OVER_ITS_CPU, Measures
+from dltui.analysis.storage import limit_of, storage_trials
 from dltui.model.histogram import Histogram
 from dltui.session.reading import Entry
 
@@ -88,20 +88,11 @@ def _blocked_s(facts: Measures) -> float:
     return facts.blocked / facts.batches / 1e9
 
 
-def alike_trials(job: Job, own: Measures, but_for: Collection[str]) -> list[Measures]:
-    """This loader's trials that ran long enough, and that differ from this one in no other settings than these."""
-
-    def likeness(entry: Entry) -> object:
-        return entry.trial.source, {name: value for name, value in entry.trial.knobs.items() if name not in but_for}
-
-    alike = [job.measures(each) for each in job.trials_of(own.entry) if likeness(each) == likeness(own.entry)]
-    return [each for each in alike if each.is_enough]
-
-
-def storage_trials(job: Job, own: Measures) -> list[Measures]:
-    """This loader's trials that differ only in how far it loads ahead, from the fewest workers to the most."""
-    alike = alike_trials(job, own, but_for=("workers", "prefetch", "persistent"))
-    return sorted((each for each in alike if each.wall), key=lambda each: each.workers)
+def _with_full_storage(plan: Plan, own: Measures) -> Plan:
+    """It gives no more than now. Of a batch's wait, all but its own turn is a queue."""
+    cycle = own.cycle_ns / 1e9 - own.between_epochs_ns / own.totals.calls / 1e9
+    ranks = tuple(replace(rank, blocked=min(rank.blocked, cycle)) for rank in plan.ranks)
+    return replace(plan, ranks=ranks, floors={**plan.floors, "storage": cycle})
 
 
 def _with_shared_storage(plan: Plan, job: Job, own: Measures) -> Plan:
@@ -113,7 +104,7 @@ def _with_shared_storage(plan: Plan, job: Job, own: Measures) -> Plan:
     is_slowed = most.workers > fewest.workers and _blocked_s(most) > _STORAGE_SLOWED * _blocked_s(fewest)
     is_kept_waiting = most.blocked >= 0.3 * most.working and most.worker_load >= 0.5  # full storage leaves none idle
     if not (is_slowed and is_kept_waiting):
-        return plan
+        return _with_full_storage(plan, own) if limit_of(job, own) == "bandwidth" else plan
     scale = _blocked_s(fewest) / max(_blocked_s(own), 1e-12)
     ranks = tuple(replace(rank, blocked=rank.blocked * min(scale, 1)) for rank in plan.ranks)
     return replace(plan, ranks=ranks, floors={**plan.floors, "storage": min(each.cycle_ns for each in trials) / 1e9})

@@ -9,13 +9,14 @@ from statistics import fmean
 from dltui.analysis.forecast.altering import Alteration
 from dltui.analysis.forecast.change import Change
 from dltui.analysis.forecast.crowding import Crowding
-from dltui.analysis.forecast.fitting import fit, storage_trials
+from dltui.analysis.forecast.fitting import fit
 from dltui.analysis.forecast.simulation import Outcome, Plan, simulate
 from dltui.analysis.intervals import rate_of_blocks
 from dltui.analysis.job import Job
 from dltui.analysis.measures import gain_of_the_whole
 from dltui.analysis.pausing import recurring_pauses
 from dltui.analysis.resource_fit import Footprint, why_too_big
+from dltui.analysis.storage import storage_trials
 from dltui.model.units import number, percent, plural, seconds
 from dltui.session.reading import Entry
 
@@ -160,6 +161,8 @@ class Model:
         settings = {name: value for name in ("workers", "prefetch") if (value := getattr(change, name)) is not None}
         if "prefetch" in settings and not settings.get("workers", facts.workers):
             return "prefetch needs at least one worker"
+        if self._is_below_the_trials(change):
+            return "the storage is at its limit, and only a trial can tell how few workers would fill it"
         ranks = self._job.ranks(self._entry)
         footprints = [Footprint.recorded(facts.trial)] * len(ranks.on_machine_of(self._entry))
         if too_big := why_too_big(footprints, settings, self._entry.node.system):
@@ -167,6 +170,12 @@ class Model:
         if Crowding(facts, ranks.pool(facts)).hides_the_gain_of(change):
             return _THREADS_MEET
         return None
+
+    def _is_below_the_trials(self, change: Change) -> bool:
+        """With one count of workers, it is unknown how long full storage takes for a read that meets no queue."""
+        if change.workers is None or change.workers >= self._facts.workers or not self.is_storage_full:
+            return False
+        return all(each.workers >= self._facts.workers for each in storage_trials(self._job, self._facts))
 
     def predict(self, change: Change) -> Prediction:
         """Raises UsageError for a stage that the loader does not have."""
@@ -268,7 +277,7 @@ class Model:
 
     @property
     def is_storage_full(self) -> bool:
-        """Whether trials with different numbers of workers have shown that it is what limits this one."""
+        """Whether its reads, or trials with other numbers of workers, have shown that it is what limits this one."""
         return self._fitted is not None and self._fitted[1].limit == "storage" and "storage" in self._fitted[0].floors
 
     def job_gain(self, speed_up: float) -> float:

@@ -235,7 +235,7 @@ class JobTuner:
     def _remaining_advice(self) -> Finding | None:
         """The leading finding, of those whose cure the tuning has not just tried."""
         facts, settled = self._evidence(), ["healthy"]
-        if "workers" in facts.trial.traits.get("changeable", ()):
+        if "workers" in facts.trial.traits.get("changeable", ()) and not facts.lacks_bandwidth:
             settled += _OF_SETTINGS
         for finding in findings_of(facts.entry, facts.job):
             if finding.cause not in settled and "workers" not in dict(finding.settings):

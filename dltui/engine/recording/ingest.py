@@ -15,6 +15,7 @@ from dltui.engine.recording.labels import LabelTally
 from dltui.engine.recording.lanes import LaneBuilder
 from dltui.engine.recording.merging import merged_stages
 from dltui.engine.recording.pauses import PauseFinder
+from dltui.engine.recording.reads import ReadComparer
 from dltui.engine.recording.recorder import Recorder
 from dltui.engine.recording.source_text import look_up
 from dltui.engine.recording.traces import TraceComparer
@@ -57,6 +58,7 @@ class TrialIngest:
         self._drift = DriftFinder()
         self._labels = LabelTally()
         self._traces = TraceComparer()
+        self._reads = ReadComparer()
         self._named: set[tuple[str | None, ...]] = set()
 
     def record(self, event: events.TrialEvent, t: float | None = None) -> None:
@@ -75,6 +77,8 @@ class TrialIngest:
                 self._note_batch_cost(record["counts"])
             case "samples":
                 self._samples.append(record)
+            case "reads":
+                self._take_reads(record, at)
             case "failures":
                 self._failures += record["failures"]
             case "queues":
@@ -124,6 +128,11 @@ class TrialIngest:
         if hazard and hazard["cause"] not in self.trial.sample_faults:
             self.record(hazard, t)
 
+    def _take_reads(self, record: records.Reads, at: int) -> None:
+        self._reads.take(record, at, self._counts_from)
+        if places := self._reads.places_if_new():
+            self.record_setup({"type": "setup", "traits": {"places_read": places}, "sites": {}, "code": {}})
+
     def _take_worker(self, record: records.Worker, at: int) -> None:
         """While a change's workers load, the job's own are left out. They have the same numbers, and are idle."""
         if record.get("is_added"):
@@ -140,8 +149,9 @@ class TrialIngest:
         # A slice of work that began in the warm-up is left out whole.
         work = [each for each in self._work if self._counts(each["since"])]
         samples = [each for each in self._samples if self._counts(each["since"])]
-        if self.pauses and (paused := self.pauses.take_counts()):
-            work.append({"type": "work", "since": 0, "stages": [], "counts": paused, "stacks": {}})
+        for counts in (self.pauses and self.pauses.take_counts(), self._reads.take_counts()):
+            if counts:
+                work.append({"type": "work", "since": 0, "stages": [], "counts": counts, "stacks": {}})
         failures = self._failures
         self._work = []
         self._samples = []

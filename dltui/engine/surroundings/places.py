@@ -13,28 +13,13 @@ from urllib.parse import urlsplit
 
 from dltui.engine.surroundings.subject import Commission, Subject
 from dltui.engine.system import procfs
+from dltui.model.mounts import file_systems_in, may_hold_data
 from dltui.protocol.surroundings import Place
 
 _MOST_PLACES = 40
 _MOST_SIBLINGS = 8
 _LONGEST_PATH = 500
 _HELD_COUNTS_AS = 5  # A file that stays open was not caught by chance.
-_NO_DATA = re.compile(
-    r"^/(proc|sys|etc|run|dev(?!/shm/)|usr/(lib|share|bin)|lib|bin|var/(lib/sss|cache))\w*/"
-    r"|^/dev/shm/(torch_|sem\.|nccl-|psm_|__KMP|pym-|cuda\.)"
-    r"|/(site|dist)-packages/|/lib/python3\.\d+/|/__pycache__/"
-    r"|\.(py|pyc|so[.\d]*|lock|log)$|/python[\d.]*$| \(deleted\)$"
-)
-
-
-def _file_systems(pid: int) -> dict[str, str]:
-    """The type of each, by where it is mounted."""
-    types = {}
-    for line in os.fsdecode(procfs.read_whole(f"/proc/{pid}/mountinfo")).splitlines():
-        mount, _, about = line.partition(" - ")
-        if about:
-            types[mount.split()[4].replace("\\040", " ")] = about.split()[0]
-    return types
 
 
 def _folder_of_address(address: str) -> str | None:
@@ -62,7 +47,7 @@ class Places:
     def __init__(self, commission: Commission, subject: Subject) -> None:
         self._commission = commission
         self._subject = subject
-        self._file_systems = _file_systems(subject.pid)
+        self._file_systems = file_systems_in(os.fsdecode(procfs.read_whole(f"/proc/{subject.pid}/mountinfo")))
         self._places: dict[str, Place] = {}
         self._held: set[str] = set()
 
@@ -86,7 +71,7 @@ class Places:
                 self.take_opened([os.path.normpath(path) if self._subject.root else os.path.realpath(path)], t)
 
     def _take_file(self, path: str, t: float, sightings: int = 1) -> None:
-        if _NO_DATA.search(path) or any(_is_within(path, folder) for folder in self._commission.own_folders):
+        if not may_hold_data(path) or any(_is_within(path, folder) for folder in self._commission.own_folders):
             return
         is_new = True  # It may be gone already.
         with contextlib.suppress(OSError):

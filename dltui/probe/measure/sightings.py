@@ -72,6 +72,11 @@ def note_opened(path: str) -> None:
         _sighted.opened.append(path)
 
 
+def opened_lately() -> list[str]:
+    """The files that have yet to be told of."""
+    return _sighted.opened[:]
+
+
 def tell_of_process(reporter: Reporter) -> None:
     """Call it as the process's first loader begins, which is the same point in every run."""
     _sighted.told = set()

@@ -9,6 +9,7 @@ from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import NamedTuple
 
 from dltui.probe.safety.faults import ignoring
+from dltui.probe.safety.mapped import own_reads
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import CounterName
 
@@ -26,7 +27,9 @@ def _numbers(path: str) -> list[int] | None:
     with ignoring(OSError, ValueError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            return list(map(int, os.read(descriptor, 256).split())) or None
+            text = os.read(descriptor, 256)
+            own_reads.bytes += len(text)
+            return list(map(int, text.split())) or None
         finally:
             os.close(descriptor)
     return None

@@ -25,7 +25,7 @@ class _OwnReads(threading.local):
 
 
 own_reads = _OwnReads()
-"""What this thread has read of the page table. The kernel counts that among the thread's reads."""
+"""What this thread has read of /proc for the probe. The kernel counts that among the thread's reads."""
 
 
 def _is_at_hand(start: int, size: int) -> bool:

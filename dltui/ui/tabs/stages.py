@@ -122,7 +122,7 @@ class Stages(Tab):
             lines = [*notes, [], *lines]
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
-        lines += _counters(focus, width) + _loading(focus, width)
+        lines += _counters(focus, width) + _storage(focus, width) + _loading(focus, width)
         if snapshot.mode == "run":
             lines += _wall_time(focus, width)
         return lines + _slowest(focus, width)
@@ -180,6 +180,24 @@ def _counters(focus: Focus, width: int) -> list[Line]:
         joined((figure(*each) for each in group.items() if each[1] != units.ABSENT), width, "   ") for group in groups
     )
     return [[], *filter(None, lines)]
+
+
+def _storage(focus: Focus, width: int) -> list[Line]:
+    if not (storage := focus.summary["storage"]):
+        return []
+    figures = {
+        "read": units.megabytes_per_s(storage["bytes_per_s"]),
+        "reads/s": units.number(storage["reads_per_s"]),
+        "a read": milliseconds(storage["read_ms"]),
+        "from the page cache": units.percent(storage["cached_share"]),
+    }
+    rows = [
+        joined((figure(*each) for each in figures.items() if each[1] != units.ABSENT), width, "   "),
+        fit([Span("from ", "muted"), safe(", ".join(storage["places"]))], width),
+    ]
+    if storage["limit"]:
+        rows += wrapped(f"The limit is {storage['limit']}: {storage['evidence']}.", width, "warn")
+    return _section("Storage", rows)
 
 
 def _share_rows(parts: list[tuple[str, float, str]], width: int) -> list[Line]:

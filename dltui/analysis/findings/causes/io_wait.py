@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dltui.analysis.activities import ANOTHER_LOADER
-from dltui.analysis.findings.capacity import more_workers, most_speed_up_from_cores, shortage
-from dltui.analysis.findings.cause import Cause, Claim, Harm
+from dltui.analysis.findings.capacity import Shortage, more_workers, most_speed_up_from_cores, shortage
+from dltui.analysis.findings.cause import Advice, Cause, Claim, Harm
 from dltui.analysis.findings.charts import (
     Chart,
     share_bars,
@@ -15,12 +15,19 @@ from dltui.analysis.findings.charts import (
 from dltui.analysis.findings.cures import costliest, line_of, name_of, share_in_words
 from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.findings.own_words import is_described
-from dltui.analysis.forecast.fitting import storage_trials
+from dltui.analysis.storage import Storage, in_words, storage_trials
 from dltui.model.units import number, percent, plural, seconds, size
 
 _COLD_BYTES_PER_S = 1 << 18
 _LESS_STORAGE = "Copy the data to a local disk, cache it, or read fewer and larger files."
 _IF_STORAGE_KEEPS_UP = f"That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"
+_LESS_DATA = (
+    "Read fewer bytes, as from smaller images, or copy the data to a faster disk. Adding workers will not help."
+)
+_HOW_TO_TELL = (
+    "If the rate then rises, the limit is latency. If it does not, it is bandwidth: "
+    "go back, and read fewer bytes or copy the data to a faster disk."
+)
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -35,22 +42,37 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f", mostly in {where}."
     else:  # Stacks alone do not show which part is off the CPU.
         evidence += f", and {facts.waits_in_words}.{share_in_words(facts, part)}"
-    if part and facts.model.is_storage_full:
+    if storage := facts.storage:
+        evidence += f" {in_words(storage)}{_limit_in_words(storage)}"
+    if facts.lacks_bandwidth:
+        yield Claim(where, evidence, _LESS_DATA, facts.gain(None), 0, line)
+    elif part and facts.model.is_storage_full:
         fewest, *_, most = storage_trials(facts.job, facts)
         evidence += (
             f" The storage is at its limit: a batch took {seconds(fewest.batch_s)} with "
             f"{plural(fewest.workers, 'worker')}, and {seconds(most.batch_s)} with {most.workers}."
         )
-        advice = f"{_LESS_STORAGE} Adding workers will not help."
-        yield Claim(where, evidence, advice, facts.gain(None), 0, line)
-        return
+        yield Claim(where, evidence, f"{_LESS_STORAGE} Adding workers will not help.", facts.gain(None), 0, line)
+    else:
+        # A thread that mostly sleeps gets a core when it wakes, so it needs no free ones.
+        gain = facts.gain(None if is_described(facts) else most_speed_up_from_cores(facts))
+        if facts.has(Figure.CALLS):
+            evidence = f"{evidence} {_what_it_waits_for(facts)}".rstrip()
+        more = _more_readers(facts, short)
+        yield Claim(where, evidence, more.words, gain, 0, line, more.cure, setting=more.setting)
+
+
+def _limit_in_words(storage: Storage) -> str:
+    return f" The limit is {storage.limit}: {storage.evidence}." if storage.limit else ""
+
+
+def _more_readers(facts: Evidence, short: Shortage) -> Advice:
     more = more_workers(facts, short)
-    advice = f"{more.words} {_IF_STORAGE_KEEPS_UP}"
-    # A thread that mostly sleeps gets a core when it wakes, so it needs no free ones.
-    gain = facts.gain(None if is_described(facts) else most_speed_up_from_cores(facts))
-    if facts.has(Figure.CALLS):
-        evidence += f" {_what_it_waits_for(facts)}"
-    yield Claim(where, evidence, advice, gain, 0, line, more.cure, setting=more.setting)
+    if not (facts.storage and facts.storage.is_waited_for):
+        return more.followed_by(_IF_STORAGE_KEEPS_UP)
+    if facts.storage.limit == "latency":
+        return more.followed_by("Their reads then wait side by side. Fewer and larger reads would help too.")
+    return more.followed_by(_HOW_TO_TELL)
 
 
 def _what_it_waits_for(facts: Evidence) -> str:
@@ -66,6 +88,10 @@ def _what_it_waits_for(facts: Evidence) -> str:
         return f"A cache started cold and is warming: the rate has risen {number(late / max(early, 1e-18))} times."
     if from_disk >= _COLD_BYTES_PER_S:
         return f"Storage is steadily slow: {size(from_disk)}/s still comes from disk after {plural(epochs, 'epoch')}."
+    if facts.storage:
+        return (
+            "" if facts.storage.is_waited_for else "Those reads do not explain the wait, so look for a lock or a sleep."
+        )
     return "Next to nothing comes from a local disk, so it waits for a network, a lock or a sleep."
 
 

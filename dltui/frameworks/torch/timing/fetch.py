@@ -26,6 +26,7 @@ from dltui.model.histogram import Histogram
 from dltui.probe.measure import thread_times
 from dltui.probe.measure.contents import ContentsReader
 from dltui.probe.measure.lanes import LaneGauge
+from dltui.probe.measure.reads import READS_COST_NS, ReadMeter
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
 from dltui.probe.safety import insides
@@ -72,6 +73,7 @@ class FetchMeter:
         self.sample_times: list[tuple[int, int, Any]] = []
         self.batch_times: list[tuple[int, int]] = []
         self.contents = ContentsReader(reporter, worker)
+        self.reads = ReadMeter(reporter)
         self.inherited_files: InheritedFiles | None = None
         self.slowest: tuple[int, int | str | None, str | None] = _NONE_SLOW
         """Time, index and path of the slowest sample since the last report, as the dataset may be gone by the next."""
@@ -120,11 +122,14 @@ class FetchMeter:
 
     def note_sample(self, ns: int, start: int, index: Any) -> None:
         self.sample_times.append((ns, start, index))
+        if self.reads.follows_samples:
+            self.reporter.connection.guarded(self.reads.end_sample)
         if ns > self.slowest[0]:
             self.reporter.connection.guarded(partial(self.note_slowest, ns, index))
 
     def next_weight(self) -> int:
-        return self.sampling.next_weight(must_be_timed=self.fingerprints is not None and self.fingerprints.wanted)
+        wants_prints = self.fingerprints is not None and self.fingerprints.wanted
+        return self.sampling.next_weight(must_be_timed=wants_prints or self.reads.wants_every_fetch)
 
     def next_stage_weight(self, weight: int) -> int:
         """For a timed fetch of that weight."""
@@ -149,9 +154,10 @@ class FetchMeter:
         return path_of(self.find_dataset(), index)
 
     def sample(self) -> None:
-        pass
+        self.reads.look()
 
     def report(self, reporter: Reporter) -> None:
+        reporter.connection.guarded(self.reads.report)
         times, self.sample_times = self.sample_times, []
         batches, self.batch_times = self.batch_times, []
         if self.worker is not None and batches and max(batches)[0] > (slow_ns := self._slow_ns):
@@ -362,24 +368,30 @@ class _TimedFetch:
 
     @transparent
     def _fetch_in_one_stage(self, fetcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        meter, before = self._meter, thread_times.ThreadTimes.now()
+        meter, before = self._meter, self._begin_timing()
         meter.next_weight()  # it counts the fetch
         samples = len(args[0]) if args and type(args[0]) is list else 1
         try:
             with Span(meter.reporter, "fetch", calls=samples):
                 return type(fetcher).fetch(fetcher, *args, **kwargs)
         finally:
-            meter.reporter.connection.guarded(partial(self._account, before, 1))
+            meter.reporter.connection.guarded(partial(self._account, before, 1, samples))
 
     @transparent
     def _timed_fetch(self, fetcher: Any, index: Any, weight: int) -> Any:
-        meter, before = self._meter, thread_times.ThreadTimes.now()
+        meter, before = self._meter, self._begin_timing()
         try:
             if stage_weight := meter.next_stage_weight(weight):
                 return self._fetch_by_stages(fetcher, index, stage_weight)
             return self._fetch_with(fetcher, index, fetcher.collate_fn)
         finally:
-            meter.reporter.connection.guarded(partial(self._account, before, weight))
+            meter.reporter.connection.guarded(partial(self._account, before, weight, meter.samples_in_a_fetch))
+
+    def _begin_timing(self) -> thread_times.ThreadTimes:
+        meter = self._meter
+        if meter.fetched_ns:  # The first fetch reads the modules that it imports.
+            meter.reporter.connection.guarded(meter.reads.begin_fetch)
+        return thread_times.ThreadTimes.now()
 
     @transparent
     def _fetch_by_stages(self, fetcher: Any, index: Any, weight: int) -> Any:
@@ -421,14 +433,15 @@ class _TimedFetch:
         meter.stage_sampling.note_cost(weight, spans_ns + thread_times.COST_NS)
         meter.usual_weight = int(meter.reporter.connection.is_young)
 
-    def _account(self, before: thread_times.ThreadTimes, weight: int) -> None:
-        meter, samples = self._meter, self._meter.samples_in_a_fetch
+    def _account(self, before: thread_times.ThreadTimes, weight: int, samples: int) -> None:
+        meter = self._meter
         before.count_since(meter.reporter, thread_times.OF_FETCHES, weight)
-        cost = (
-            _BATCH_COST_NS + thread_times.COST_NS + samples * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
-        )
+        cost = _BATCH_COST_NS + thread_times.COST_NS + READS_COST_NS
+        cost += meter.samples_in_a_fetch * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
         meter.sampling.note_cost(weight, cost)
-        meter.times_every_sample = meter.sampling.can_afford(samples * _SAMPLE_COST_NS)
+        meter.times_every_sample = meter.sampling.can_afford(meter.samples_in_a_fetch * _SAMPLE_COST_NS)
+        if meter.reads.is_counting:
+            meter.reads.end_fetch(weight, samples)
 
     def _note_failure(self, error: BaseException) -> None:
         meter = self._meter

@@ -25,6 +25,7 @@ from dltui.probe.measure.batches import count_collated, count_custom, count_samp
 from dltui.probe.measure.empty_rows import look_at_labels
 from dltui.probe.measure.likeness import Likeness
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.measure.sockets import hook_sockets
 from dltui.probe.safety import insides, this_process
 from dltui.probe.safety.compiling import stand_aside
 from dltui.probe.safety.faults import ignoring
@@ -183,6 +184,7 @@ class LoaderTap:
             if earlier:  # otherwise the first fetches of every short epoch would all be timed
                 self._meter.sampling, self._meter.contents = earlier.sampling, earlier.contents
                 self._meter.stage_sampling, self._meter.rewrites = earlier.stage_sampling, earlier.rewrites
+                self._meter.reads = earlier.reads
         time_fetches(fetcher, self._meter)
 
     def attach_workers(self, iterator: Any) -> None:
@@ -319,6 +321,7 @@ def hook_iterators(patches: Patches, tap_for: TapFinder, is_trial: bool = True) 
     module = sys.modules[TORCH_MODULE]
     stand_aside()
     mark_frames()
+    hook_sockets(patches)
 
     @transparent
     def start_any(original: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:

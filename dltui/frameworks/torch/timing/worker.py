@@ -16,8 +16,10 @@ from dltui.frameworks.torch.timing.marks import mark_frames
 from dltui.frameworks.torch.timing.own_changes import OwnChanges
 from dltui.frameworks.torch.timing.shared_files import InheritedFiles
 from dltui.probe.measure.collector import CollectorGauge
+from dltui.probe.measure.reads import ReadMeter
 from dltui.probe.measure.sightings import SightingsGauge
 from dltui.probe.measure.sizes import size_of
+from dltui.probe.measure.sockets import hook_sockets
 from dltui.probe.measure.spans import Span, current, set_process_reporter
 from dltui.probe.measure.stacks import StackGauge
 from dltui.probe.measure.thread_times import anonymous_bytes
@@ -76,6 +78,7 @@ class WorkerSetup:
         set_process_reporter(reporter)
         inherited = anonymous_bytes() if self.forked else None
         files: list[InheritedFiles] = []
+        reads = ReadMeter(reporter, is_worker=True)
 
         def find_files() -> None:
             info = sys.modules["torch.utils.data"].get_worker_info()
@@ -87,13 +90,17 @@ class WorkerSetup:
                 reporter.add_count("worker.inits", 1)
                 reporter.add_count("worker.init_wall", perf_counter_ns() - began)
                 reporter.tell_of(sites={"starts": first_line(users_code(self.users_own))})
-            self._install(reporter, inherited, *files)
+            self._install(reporter, reads, inherited, *files)
 
         reporter.connection.guarded(find_files)
+        reporter.connection.guarded(reads.leave_out_inherited)
+        reporter.connection.guarded(lambda: hook_sockets(Patches()))
         began = perf_counter_ns()
         return lambda: reporter.connection.guarded(finish)
 
-    def _install(self, reporter: Reporter, inherited: int | None, files: InheritedFiles | None = None) -> None:
+    def _install(
+        self, reporter: Reporter, reads: ReadMeter, inherited: int | None, files: InheritedFiles | None = None
+    ) -> None:
         stand_aside()
         mark_frames()
         data = sys.modules["torch.utils.data"]
@@ -102,6 +109,7 @@ class WorkerSetup:
         prints = Fingerprints(reporter, own_dataset, worker, self.generation)
         SightingsGauge(reporter)
         meter.fingerprints = prints
+        meter.reads = reads
         meter.rewrites.is_off |= self.generation > _WATCHED_GENERATIONS
         meter.memory_at_fork = inherited
         meter.inherited_files = files
