@@ -87,6 +87,8 @@ class Claim:
     """Whether it rests on what traced samples did, and not only on where the time goes."""
     is_last_resort: bool = False
     """Whether it is shown only if nothing else explains the wait."""
+    is_named_however_small: bool = False
+    """For a shortage of capacity: whether it is shown although other causes claim all of the wait."""
     stopgap: Change | None = None
     """A setting that the advice also names. It is offered if it is predicted to help."""
     confirm: Confirm | None = None

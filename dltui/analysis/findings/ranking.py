@@ -172,7 +172,8 @@ def _by_share_of_the_wait(claims: Claims) -> list[Found]:
     costs = [(share * _SPECIFIC_FIRST, each) for share, each in shares]
     general = claims.of(Harm.WAIT_FOR_CAPACITY)
     for each in general:
-        if left >= _WORTH_NAMING or each.cause.named_however_small or _is_worth_setting(each):
+        is_always_named = each.cause.named_however_small or each.claim.is_named_however_small
+        if left >= _WORTH_NAMING or is_always_named or _is_worth_setting(each):
             costs.append((left, each))
     if not all(each.claim.is_last_resort for _, each in costs):
         costs = [(cost, each) for cost, each in costs if not each.claim.is_last_resort]

@@ -87,7 +87,7 @@ class ReadMeter:
     def __init__(self, reporter: Reporter, is_worker: bool = False) -> None:
         self.is_counting = self.follows_samples = False
         self._reporter = reporter
-        self._is_worker = is_worker
+        self._is_worker, self._is_first = is_worker, True
         self._connections = Connections(is_shared=not is_worker)
         self._mounts = Mounts()
         self._next_descriptors: list[int] = []
@@ -112,12 +112,13 @@ class ReadMeter:
         return self._reporter.connection.is_young or perf_counter_ns() % _PERIOD_NS < _FOLLOWED_NS
 
     def begin_fetch(self) -> None:
-        is_first, sockets = not self._list_at, []
+        self._is_first, sockets = not self._list_at, []
         if perf_counter_ns() >= self._list_at:
             sockets = self._list_descriptors()
         self._traffic = Traffic()
         self._connections.take([*sockets, *self._next_descriptors], self._traffic)
-        if is_first or not self._is_worker:  # All that a worker receives is the loading's, also between two fetches.
+        # All that a worker receives is the loading's, also between two fetches.
+        if self._is_first or not self._is_worker:
             self._traffic = Traffic()
         self._received_by_last = self._traffic.received
         self._began = self._last = _Moment.now(self._is_worker)
@@ -156,6 +157,8 @@ class ReadMeter:
         self._wait_ns = 0
         if file_bytes or traffic.received:
             self._wait_ns = self._last.waited_ns(self._began) / max(samples, 1)
+        if self._is_first:  # What earlier fetches received is unknown.
+            weight = 1
         network_weight = 1 if self._is_worker else weight
         counts: Counts = {
             "storage.batches": weight,

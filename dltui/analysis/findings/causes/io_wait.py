@@ -45,7 +45,9 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if storage := facts.storage:
         evidence += f" {in_words(storage)}{_limit_in_words(storage)}"
     if facts.lacks_bandwidth:
-        yield Claim(where, evidence, _LESS_DATA, facts.gain(None), 0, line)
+        yield Claim(
+            where, evidence, _LESS_DATA, facts.gain(None), 0, line, explains=("slow_call",), is_named_however_small=True
+        )
     elif part and facts.model.is_storage_full:
         fewest, *_, most = storage_trials(facts.job, facts)
         evidence += (
@@ -59,7 +61,10 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         if facts.has(Figure.CALLS):
             evidence = f"{evidence} {_what_it_waits_for(facts)}".rstrip()
         more = _more_readers(facts, short)
-        yield Claim(where, evidence, more.words, gain, 0, line, more.cure, setting=more.setting)
+        is_seen = storage is not None and storage.is_waited_for
+        yield Claim(
+            where, evidence, more.words, gain, 0, line, more.cure, setting=more.setting, is_named_however_small=is_seen
+        )
 
 
 def _limit_in_words(storage: Storage) -> str:

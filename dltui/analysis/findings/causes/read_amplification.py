@@ -143,7 +143,9 @@ def _calls(whole: Step) -> Iterator[Observation]:
 
 def observe(facts: Evidence) -> Iterator[Observation]:
     for whole in traced_loading(facts):
-        for look in (connections, listings, processes, _chunks, _shrunk_images, _needless_bytes, files, _calls):
+        if not facts.lacks_bandwidth:  # Reads would then only queue for longer on a connection that is kept.
+            yield from connections(whole)
+        for look in (listings, processes, _chunks, _shrunk_images, _needless_bytes, files, _calls):
             yield from look(whole)
 
 
