@@ -1,4 +1,4 @@
-"""A trial's `storage` beside the server's own log, and what following the advice gains. It needs moto, boto3 and rclone."""
+"""A trial's `storage` beside the server's log, and what following the advice gains. It needs moto, boto3 and rclone."""
 
 import json
 import os
@@ -21,7 +21,7 @@ SHAPES = {
 
 def watched(client, address, sizes, workers, seconds):
     Path("job.py").write_text(JOB)
-    command = [sys.executable, "job.py", client, address, sizes, workers, seconds]
+    command = [sys.executable, "job.py", client, address, sizes, workers, seconds, 0]
     cli("run", "--headless", "--json", "summary.json", "--", *command, env=os.environ | ENVIRONMENT)
     return json.loads(Path("summary.json").read_text())["trials"][0]
 

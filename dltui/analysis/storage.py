@@ -27,7 +27,7 @@ _MOSTLY = 0.6
 _SAME_BYTES = 0.15  # Two counts of the same bytes may differ by this share.
 _NOT_ALL_CACHED = 0.05  # With a smaller share of the bytes from a local disk, a wait is for something else.
 _LEAST_WINDOWS, _LEAST_LOOKS = 3, 40
-_FEW_WINDOWS = 0.2
+_FEW_WINDOWS, _SOME_READS = 0.2, 0.05
 _STANDARD_ERRORS = 3
 _HALF_IDLE = 0.5
 # Two trials are compared if one has this many times as many reads under way.
@@ -201,7 +201,9 @@ def _within_the_trial(own: _Reading, ranks: int) -> Verdict:
     looks_at_waits = count("storage.looks") * facts.blocked / facts.wall
     # Another rank's reads would hide that they are served in turn.
     are_side_by_side = ranks == 1 and count("reads.side_by_side") >= _MOSTLY * windows
-    if are_side_by_side and looks_at_waits >= _LEAST_LOOKS and count("storage.unanswered") >= 0.75 * looks_at_waits:
+    has_room = count("reads.close") >= _SOME_READS * count("reads.compared")
+    is_before_first_byte = looks_at_waits >= _LEAST_LOOKS and count("storage.unanswered") >= 0.75 * looks_at_waits
+    if are_side_by_side and has_room and is_before_first_byte:
         return Verdict("latency", "reads do not hold each other up, and most of their time is before the first byte")
     return Verdict()
 

@@ -29,6 +29,7 @@ CounterName = Literal[
     "reads.in_turn",  # the windows in which a read's end followed from that of the one before it
     "reads.side_by_side",  # those in which it followed from its own start
     "reads.compared",
+    "reads.close",  # those that ended much sooner after another than is usual
     # Their sums of products, about each window's means. Sizes are in kB, and waits in ms.
     "reads.size_size",
     "reads.size_wait",

@@ -131,6 +131,22 @@ def seed_worker(worker):
 
 
 @idiom
+def samples_come_over_sockets():
+    class Remote(Dataset):
+        def __len__(self):
+            return 12
+
+        def __getitem__(self, index):
+            with socket.create_server(("127.0.0.1", 0)) as server:
+                with socket.create_connection(server.getsockname()) as client, server.accept()[0] as served:
+                    served.sendall(bytes([index]))
+                    received = client.recv(1)[0]
+                return received, client.fileno(), str(inspect.signature(socket.getaddrinfo))
+
+    return [digest(DataLoader(Remote(), 2, num_workers=workers)) for workers in (0, 2)]
+
+
+@idiom
 def epochs_with_each_number_of_workers():
     return [digest(DataLoader(Noisy(), 4, True, num_workers=workers)) for workers in (0, 1, 2) for _ in range(2)]
 

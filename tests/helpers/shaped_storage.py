@@ -24,10 +24,10 @@ ENVIRONMENT = {
 }
 
 JOB = f"""
-import os, random, sys, time, urllib.request
+import random, sys, time, urllib.request
 from torch.utils.data import DataLoader, Dataset
 
-client, address, sizes, workers, seconds = sys.argv[1:]
+client, address, sizes, workers, seconds, batches = sys.argv[1:]
 
 class Objects(Dataset):
     s3 = None
@@ -50,7 +50,7 @@ times = []
 for batch in DataLoader(Objects(), batch_size=4, num_workers=int(workers), collate_fn=list):
     time.sleep(0.01)
     times.append(time.time())
-    if times[-1] - times[0] > float(seconds) or os.path.exists("stop"):
+    if times[-1] - times[0] >= float(seconds) and len(times) >= int(batches):
         break
 with open("span", "w") as file:
     print(times[len(times) // 4], times[-1], file=file)
@@ -152,7 +152,7 @@ def mounted(address):
 
 
 def logged():
-    """What the server logged while the last job ran, after its start: bytes and requests a second, and a request's ms."""
+    """What the server logged while the last job ran, after its start."""
     since, until = map(float, Path("span").read_text().split())
     rows = [tuple(map(float, line.split())) for line in Path("requests").read_text().splitlines()]
     rows = [row for row in rows if since <= row[1] <= until]

@@ -22,6 +22,7 @@ _MOST_WINDOWS, _MOST_WAITING, _MOST_PLACES = 4, 8192, 16
 _REPORTED_WITHIN_NS = 1_200_000_000  # By then every worker has told of its reads.
 _OVERLAPPING = 1.4  # So many reads must be under way at once, on average, for their order to tell anything.
 _EVEN = 0.45  # Turns are even if what their sizes leave unexplained spreads over less than this share of one.
+_CLOSE = 0.6  # A link that needs no more than this share of the mean turn has room to spare.
 _AS_WELL, _FAR_WORSE = 1.3, 2  # These compare how well the two moments foretell the end.
 
 
@@ -63,6 +64,8 @@ def evidence_in(reads: Sequence[TimedRead]) -> Counts:
             counts["reads.in_turn"] = 1
         elif of_turns >= _FAR_WORSE * of_waits:
             counts["reads.side_by_side"] = 1
+        short = _CLOSE * fmean(turns)
+        counts["reads.close"] = sum(turn < short for turn in turns)
     return counts
 
 
