@@ -69,7 +69,7 @@ class Attendant:
 
     def _reason(self) -> str:
         if self._board.is_measuring:
-            return f"{self._seconds:g} s have been measured"
+            return f"the measuring has lasted {self._seconds:g} s"
         return f"no loader could be measured in {time.monotonic() - self._began:.0f} s"
 
     def finish(self) -> None:
