@@ -3,7 +3,10 @@
 The cost is measured on a step of 10 ms, and on samples that take microseconds to load.
 """
 
+import contextlib
 import json
+import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -52,42 +55,47 @@ def _is_calm(sides):
     return has_begun and any(each.trial.totals().seconds > _CALM_S for each in newest_session().entries())
 
 
-class _ByCpuTime:
-    """A job's count of steps, by the clock of its CPU time. The machine's load hardly moves that."""
-
-    def __init__(self, process, counter):
-        [self._job] = (each for each in tree_of(process.pid) if each.cmdline()[1:2] == [str(_COUNTED_STEPS)])
-        self._counter = counter
-
-    def read(self):
-        return self._counter.read()[0], sum(self._job.cpu_times()[:2])
-
-
-def _cost(job, step_s, arguments, by_cpu_time=False):
-    """How many percent more a watched step takes than a bare one, and the margin of that."""
+@contextlib.contextmanager
+def _bare_and_watched(job, step_s):
+    """Gives the pid and the counter of each."""
     sides = [_counted(job, step_s), _counted(job, step_s, *DLTUI, "run", "--headless", "--")]
     try:
         until(lambda: _is_calm(sides))
-        running = [(each.pid, _ByCpuTime(each, counter) if by_cpu_time else counter) for each, counter in sides]
-        ratio, margin = take_turns(running, arguments.rounds, arguments.seconds)
+        yield [(process.pid, counter) for process, counter in sides]
     finally:
         for process, _ in sides:
             end_tree(process.pid)
-    return 100 * (1 / ratio - 1), f"±{100 * margin:.2f}"
 
 
 def overhead(arguments):
     for framework in _chosen(arguments):
-        slower, margin = _cost(job_command(framework, load_ms=0, step_ms=10, steps=10**7, threads=2), 0.01, arguments)
-        report(f"{framework}, 10 ms steps: % slower than bare", slower, ("<=", 1), margin)
+        with _bare_and_watched(job_command(framework, load_ms=0, step_ms=10, steps=10**7, threads=2), 0.01) as sides:
+            ratio, margin = take_turns(sides, arguments.rounds, arguments.seconds)
+        slower = 100 * (1 / ratio - 1)
+        report(f"{framework}, 10 ms steps: % slower than bare", slower, ("<=", 1), f"±{100 * margin:.2f}")
+
+
+def _steps_and_cpu_s(pid, counter):
+    [job] = (each for each in tree_of(pid) if each.cmdline()[1:2] == [str(_COUNTED_STEPS)])
+    return counter.read()[0], sum(job.cpu_times()[:2])
+
+
+def _cpu_ratio(sides, seconds):
+    """The watched job's CPU time for a step, over the bare one's. They run at once, so both meet the same load."""
+    before = [_steps_and_cpu_s(*side) for side in sides]
+    time.sleep(seconds)
+    after = [_steps_and_cpu_s(*side) for side in sides]
+    bare, watched = ((last[1] - first[1]) / (last[0] - first[0]) for first, last in zip(before, after, strict=True))
+    return watched / bare
 
 
 def tiny(arguments):
-    for framework in filter(("grain", "nodes").__contains__, _chosen(arguments)):
+    for framework in (each for each in _chosen(arguments) if each in ("grain", "nodes")):
         for kind in (framework, f"{framework}-unthreaded"):
-            job = [python_for(framework), _TINY_SAMPLES, kind, str(10**9)]
-            more, margin = _cost(job, 0, arguments, by_cpu_time=True)
-            report(f"{kind}, tiny samples: % more CPU time for each than bare", more, ("<=", 3), margin)
+            with _bare_and_watched([python_for(framework), _TINY_SAMPLES, kind, str(10**9)], 0) as sides:
+                logs = [math.log(_cpu_ratio(sides, 2 * arguments.seconds)) for _ in range(arguments.rounds)]
+            more, margin = math.exp(statistics.fmean(logs)) - 1, 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+            report(f"{kind}, tiny samples: % more CPU time than bare", 100 * more, ("<=", 3), f"±{100 * margin:.1f}")
 
 
 def _options(parser):

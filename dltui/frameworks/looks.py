@@ -1,7 +1,7 @@
 """Keeping the cost of a loader's per-sample hooks within a budget, however quick its samples are.
 
 Where they would cost more, they are on only for short looks, with rests in between. A look begins and ends at one of
-the loader's own calls, and its figures also stand for the rest before it.
+the loader's own calls, and its figures also stand for the rest after it.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ _BUDGET = 0.005
 _COST_OF_A_LOOK_NS = 3_000_000
 _LONGEST_LOOK_NS = int(_COST_OF_A_LOOK_NS / _BUDGET)
 _ALLOWANCE_NS = 40_000_000  # A loader's first calls are all seen, so that a short job has its stages too.
+_MOST_UNDERESTIMATE = 5
+_PART_OF_A_REST_NS = 200_000_000  # Each report has its share of a long rest.
 _IN_USE_NS = 10**9
 _MOST_SLOWDOWN = 1.5  # A rest whose calls were that much further apart than the look's held a pause of the job's.
 
@@ -41,7 +43,8 @@ class Looks:
     def __init__(self, reporter: Reporter) -> None:
         self.is_resting = False
         """Whether no new timing begins. The stages that are being timed go on to their end, with those inside them."""
-        self.follows_a_rest = False
+        self.are_short = False
+        """Whether the samples have been seen to be too quick. Each look then times all of its calls."""
         self.is_in_call = False
         self.cost_ns = -_ALLOWANCE_NS
         self.timing_threads: set[int] = set()
@@ -51,10 +54,12 @@ class Looks:
         self._hooks: SampleHooks | None = None
         self._began = self._last_call = perf_counter_ns()
         self._calls = 0
-        self._rest_ns = self._rest_calls = self._look_ns = self._look_calls = 0
+        self._look_ns = self._look_calls = 0
+        self._unhooked_ns: float | None = None
+        """The time from one call to the next, in the last rest."""
         self._rest_until: int | None = None
         self._sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-        """The wall time, CPU time and calls of each stage in this look."""
+        """The wall time, CPU time and calls of each stage in the last look."""
 
     def use(self, hooks: SampleHooks) -> None:
         if hooks is not self._hooks:
@@ -75,7 +80,7 @@ class Looks:
 
     def add_span(self, record: SpanRecord) -> None:
         self._reporter.add_span(record)
-        if self.follows_a_rest:
+        if self.are_short:
             name, _, wall, cpu, calls, weight = record
             sums = self._sums[name]
             sums[0] += wall * weight
@@ -87,6 +92,8 @@ class Looks:
         if self._rest_until is not None:
             if now >= self._rest_until:
                 self.end_rest()
+            elif now - self._began >= _PART_OF_A_REST_NS:
+                self._stand_for_the_rest(now)
         elif not self.is_resting:
             if self.cost_ns >= _COST_OF_A_LOOK_NS or now - self._began >= _LONGEST_LOOK_NS:
                 self._end_look(now)
@@ -99,36 +106,39 @@ class Looks:
     def _end_look(self, now: int) -> None:
         self._look_ns, self._look_calls = now - self._began, self._calls
         self._began, self._calls = now, 0
-        if self.cost_ns >= max(_COST_OF_A_LOOK_NS, 2 * _BUDGET * self._look_ns):
+        is_too_dear = self.cost_ns >= max(_COST_OF_A_LOOK_NS, 2 * _BUDGET * self._look_ns)
+        if is_too_dear and self.are_short:
             self.is_resting = True
             if not self.timing_threads:
                 self._begin_rest(now)
-        else:
-            self._stand_for_the_rest(now)
-            self.follows_a_rest, self.cost_ns = False, min(0, self.cost_ns)
+        else:  # Only a look that has timed every call can stand for a rest.
+            self.are_short, self.cost_ns = is_too_dear, min(0, self.cost_ns)
+            self._sums.clear()
             self.switch_hooks()
 
     def _begin_rest(self, now: int) -> None:
-        self._stand_for_the_rest(now)
+        """A look costs what its calls took beyond those of the last rest. That is noisy, so the estimate bounds it."""
+        excess_ns = 0 if self._unhooked_ns is None else self._look_ns - self._look_calls * self._unhooked_ns
+        cost_ns = min(max(excess_ns, self.cost_ns), _MOST_UNDERESTIMATE * self.cost_ns)
         # The length varies, so that the looks cannot always fall into the same part of an epoch.
         varied = 0.75 + (now >> 10) % 512 / 1024
-        self._rest_until = now + int(varied * (self.cost_ns / _BUDGET - self._look_ns))
+        self._rest_until = now + int(varied * (cost_ns / _BUDGET - self._look_ns))
         self.switch_hooks()
 
     def end_rest(self) -> None:
-        now = perf_counter_ns()
-        self._rest_ns, self._rest_calls = now - self._began, self._calls
-        self._began = now
-        self._calls = self.cost_ns = 0
-        self._rest_until = None
-        self.follows_a_rest, self.is_resting = True, False
+        self._stand_for_the_rest(perf_counter_ns())
+        self._sums.clear()
+        self.cost_ns, self._rest_until = 0, None
+        self.is_resting = False
         self.switch_hooks()
 
     def _stand_for_the_rest(self, now: int) -> None:
         """Timing slows a quick stage severalfold. So its times are scaled by the clock, and only its calls by count."""
-        sums = tuple(self._sums.items())
-        self._sums.clear()
-        by_calls = self._rest_calls / max(self._look_calls, 1)
-        by_time = min(self._rest_ns / max(self._look_ns, 1), _MOST_SLOWDOWN * by_calls)
-        for name, (wall, cpu, calls) in sums:
+        rest_ns, rest_calls = now - self._began, self._calls
+        self._began, self._calls = now, 0
+        if rest_calls:
+            self._unhooked_ns = rest_ns / rest_calls
+        by_calls = rest_calls / max(self._look_calls, 1)
+        by_time = min(rest_ns / max(self._look_ns, 1), _MOST_SLOWDOWN * by_calls)
+        for name, (wall, cpu, calls) in tuple(self._sums.items()):
             self._reporter.add_span((name, now, int(wall * by_time), int(cpu * by_time), round(calls * by_calls), 1))

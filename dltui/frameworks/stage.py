@@ -84,7 +84,7 @@ class Stage:
 
     def _is_passed_over(self) -> bool:
         looks = self._looks
-        return looks.is_resting or (looks.follows_a_rest and self.name in looks.inner_stages)
+        return looks.is_resting or (looks.are_short and self.name in looks.inner_stages)
 
     @transparent
     def _run(self, work: Callable[..., Any], args: tuple[Any, ...], item: Any, calls: int) -> Any:
@@ -148,7 +148,7 @@ class Stage:
                 busy[thread] = outer_busy[0], perf_counter_ns()
 
     def _next_weight(self) -> int:
-        if self._looks.follows_a_rest:  # So short a look needs all of its calls.
+        if self._looks.are_short:  # So short a look needs all of its calls.
             self._passed_over = 0
             return 1
         self._passed_over += 1

@@ -145,7 +145,7 @@ class Stages:
 
     def _unhooked_stage(self, frames: Sequence[FrameType]) -> tuple[str, int] | None:
         looks = self.looks
-        if (looks.is_resting or looks.follows_a_rest) and looks.is_in_use:
+        if looks.are_short and looks.is_in_use:
             for depth, frame in enumerate(frames, 1):
                 if stage := self._stage_of(frame):
                     return (stage.name, depth) if stage.name else None

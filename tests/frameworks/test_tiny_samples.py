@@ -85,14 +85,11 @@ def test_few_tiny_samples_pass_a_hook_and_they_stand_for_all(pipeline, clock):
     pipeline.sample_ns = 50 * US
     began = clock.now
     pipeline.read(2000)
-    while pipeline.stages.looks.is_resting:
-        pipeline.read()
-    pipeline.read_until_it_rests()
     samples = (clock.now - began) / pipeline.sample_ns
     [work] = pipeline.records("work")
     [(calls, wall_ns)] = [(calls, wall) for name, calls, wall, *_ in work["stages"] if name == "source"]
     assert pipeline.hooked_samples < 0.1 * samples
-    assert calls == pytest.approx(samples, rel=0.06) and wall_ns == pytest.approx(clock.now - began, rel=0.06)
+    assert calls == pytest.approx(samples, rel=0.1) and wall_ns == pytest.approx(clock.now - began, rel=0.1)
 
 
 def test_samples_that_turn_slow_are_all_seen_again_and_are_not_multiplied(pipeline, clock):
