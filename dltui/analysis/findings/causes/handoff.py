@@ -18,6 +18,7 @@ _BURST = 10
 _OFTEN_DELAYED = 0.3  # Loading that waits for a core this much of its time shows that the cores are busy.
 _MOSTLY_HANDING = 2 / 3
 _PART_OF_THE_WAIT = 0.25  # It is low, as a thread that has been woken also waits for a core and for the GIL.
+_NO_STEP_LEFT = 0.98  # Beyond this wait, a ceiling would only be the error of measuring the step.
 _SYMPTOMS = ("cpu_saturated", "gil_bound", "io_wait", "oversubscribed", "slow_call", "too_few_workers")
 
 
@@ -61,7 +62,8 @@ def _between_threads(facts: Evidence) -> Iterator[Claim]:
         f"{duration(own / totals.samples)}. The rest goes to handing it from thread to thread."
     )
     # Switching threads empties the caches, which slows the stages too. So only the wait bounds the gain.
-    gain, line = facts.gain(None), facts.site("made", "iterated")
+    gain = facts.gain(None) or (facts.gain_without_waits if facts.loss.lost < _NO_STEP_LEFT else None)
+    line = facts.site("made", "iterated")
     weight = 1 - own / spent
     yield Claim(
         "threads", evidence, advice.words, gain, weight, line, explains=_SYMPTOMS, is_waste=True, setting=advice.setting
