@@ -41,11 +41,13 @@ def _timed_generator(stage: Stage, op: Callable[[Any], Any]) -> Callable[[Any], 
 class _TaskHook:
     """For coroutines and other processes, whose CPU time cannot be told apart. It includes waiting for a thread."""
 
-    def __init__(self, reporter: Reporter, stage: Stage) -> None:
+    def __init__(self, reporter: Reporter, stage: Stage, threads: PipelineThreads) -> None:
         self._reporter, self._stage = reporter, stage
+        self._threads = threads
 
     @contextlib.asynccontextmanager
     async def stage_hook(self) -> AsyncIterator[None]:
+        self._threads.include_caller()  # The event loop's thread does most of the handing over.
         yield
 
     @contextlib.asynccontextmanager
@@ -128,7 +130,7 @@ class PipelineTap:
                 return None
             if not str(getattr(op, "__module__", "")).startswith("spdl."):
                 self._has_work_of_unknown_cpu()
-        return _TaskHook(self.reporter, stage)
+        return _TaskHook(self.reporter, stage, self.threads)
 
     def _has_work_of_unknown_cpu(self) -> None:
         """Its CPU time could not be told from that of handing items over."""
