@@ -9,7 +9,6 @@ import os
 import time
 import zlib
 from dataclasses import asdict
-from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.harness import main, report, tree_of
@@ -17,9 +16,9 @@ from dltui.engine.recording.recorder import Recorder
 from dltui.model import units
 from dltui.model.histogram import Histogram
 from dltui.model.secrets import Redactor
-from dltui.session.log import LogReader, frame, unframe
+from dltui.session.log import LogReader
 from dltui.session.state import Machine
-from dltui.session.store import address_file, beside, claim_log
+from dltui.session.store import address_file, claim_log, event_logs
 from tests.helpers.support import TESTS, screen
 
 RANKS_A_NODE = 8
@@ -52,7 +51,7 @@ def at_second(line, t, wait_s):
 
 
 class RecordedNode:
-    def __init__(self, folder, nodes, age_s, wait_s):
+    def __init__(self, folder, nodes, started, age_s, wait_s):
         """Records `age_s` seconds, and keeps the bytes of each of the next `GROWING_S` apart."""
         folder.mkdir()
         self.log, *_ = (claim_log(folder) for _ in range(nodes))  # The recorder counts the machines by their logs.
@@ -61,21 +60,30 @@ class RecordedNode:
         self._recorder.now = lambda: float(self._t)
         opening, self._regular = usual_lines()
         machine = asdict(Machine("node???", "cpu", 64, 64, 64, None, 512 << 30))
-        header = {"type": "session", "format": 1, "started": time.time() - age_s, "mode": "run", "machine": machine}
+        header = {"type": "session", "format": 1, "started": started, "mode": "run", "machine": machine}
         self._recorder.record(header | {"command": "python train.py"})
         for number in range(1, RANKS_A_NODE + 1):
             self._recorder.begin_trial(opening[0] | {"t": 0.0, "rank": PLACEHOLDER + number - 1})
             for line in opening[1:]:
                 self._recorder.record_of_trial(number, at_second(line, 0, wait_s))
         self._run(age_s)
-        self.so_far = self.log.read_bytes()
-        self.checkpoints = {file.name: file.read_bytes() for file in beside(self.log, "checkpoints", "").glob("*")}
-        ends = [len(self.so_far), *(self._run(1) for _ in range(GROWING_S))]
-        whole = self.log.read_bytes()
-        self.later = [whole[start:end] for start, end in pairwise(ends)]
+        self._sizes = {}
+        self._so_far = self._new_bytes()
+        self._states = {file.relative_to(folder): zlib.decompress(file.read_bytes()) for file in folder.rglob("*.z")}
+        self._later = []
+        for _ in range(GROWING_S):
+            self._run(1)
+            self._later.append(self._new_bytes())
+
+    def _new_bytes(self):
+        """What each log has gained since the last call. On a small disk, the recent parts grow in its place."""
+        gained = {}
+        for file in (self.log, *self.log.parent.glob("recent-*.log")):
+            gained[file.name] = file.read_bytes()[self._sizes.get(file, 0) :]
+            self._sizes[file] = file.stat().st_size
+        return gained
 
     def _run(self, seconds):
-        """Returns the log's size."""
         for _ in range(seconds):
             self._t += 1
             self._recorder.record({"type": "system", "since": self._t - 1.0, "available": 400 << 30, "gpus": []})
@@ -85,21 +93,27 @@ class RecordedNode:
                     self._recorder.record_of_trial(number, line)
             self._recorder.flush()
             self._recorder.wait_until_written()
-        return self.log.stat().st_size
 
     def copy_to(self, folder, number):
-        """The copy's lines are as long as the recorded ones, so that its checkpoints fit."""
-        log = claim_log(folder)
-        address_file(log).write_text(json.dumps({"host": f"node{number:03}"}))
-        head_size = self.so_far.index(b'{"type":"system"') - 9
-        head = (frame(unframe(line)) for line in self.so_far[:head_size].splitlines(keepends=True))
-        texts = (renamed(line[9:], number) for line in head)
-        log.write_bytes(b"".join(b"%08x %b" % (zlib.crc32(text), text) for text in texts) + self.so_far[head_size:])
-        beside(log, "checkpoints", "").mkdir()
-        for name in sorted(self.checkpoints, key=lambda name: int(name.split("-")[1]))[-1:]:
-            state = renamed(zlib.decompress(self.checkpoints[name]), number)
-            (beside(log, "checkpoints", "") / name).write_bytes(zlib.compress(state, 1))
-        return log
+        """Returns what each file is yet to gain in each second. Its lines keep their lengths, so saved states fit."""
+
+        def own(name):
+            return folder / str(name).replace("-000", f"-{number:03}")
+
+        for name, data in self._so_far.items():
+            own(name).write_bytes(with_own_head(data, number) if name == self.log.name else data)
+        for name, state in self._states.items():
+            own(name).parent.mkdir(parents=True, exist_ok=True)
+            own(name).write_bytes(zlib.compress(renamed(state, number), 1))
+        address_file(own(self.log.name)).write_text(json.dumps({"host": f"node{number:03}"}))
+        return [{own(name): data for name, data in second.items()} for second in self._later]
+
+
+def with_own_head(log, node):
+    """Only the lines before the first reading name the host and the ranks."""
+    head_size = log.rindex(b"\n", 0, log.index(b'{"type":"system"')) + 1
+    texts = (renamed(line.partition(b" ")[2], node) for line in log[:head_size].splitlines(keepends=True))
+    return b"".join(b"%08x %b" % (zlib.crc32(text), text) for text in texts) + log[head_size:]
 
 
 def renamed(text, node):
@@ -121,48 +135,55 @@ def peak_memory(pid):
 
 
 def simulate(folder, nodes, age_s):
-    """Returns each node's log, with the bytes that it is yet to get in each second."""
-    usual = RecordedNode(Path("usual"), nodes, age_s, wait_s=0.002)
-    slow = RecordedNode(Path("slow"), nodes, age_s, wait_s=0.12)
+    """Returns, for each node, what its files are yet to gain in each second."""
+    started = time.time() - age_s
+    usual = RecordedNode(Path("usual"), nodes, started, age_s, wait_s=0.002)
+    slow = RecordedNode(Path("slow"), nodes, started, age_s, wait_s=0.12)
     folder.mkdir()
-    recorded = [slow if number == SLOW_NODE % nodes else usual for number in range(nodes)]
-    logs = {node.copy_to(folder, number): node.later for number, node in enumerate(recorded)}
-    for log in logs:
+    later = [(slow if number == SLOW_NODE % nodes else usual).copy_to(folder, number) for number in range(nodes)]
+    for log in event_logs(folder):
         os.utime(log)
-    return logs
+    return later
 
 
-def grow(logs, seconds):
+def add_second(later, second):
+    for node in later:
+        for path, data in node[second].items():
+            with path.open("ab") as file:
+                file.write(data)
+            os.utime(path)
+
+
+def grow(terminal, later, seconds):
     for second in seconds:
         began = time.monotonic()
-        for log, later in logs.items():
-            with log.open("ab") as file:
-                file.write(later[second])
+        add_second(later, second)
+        terminal.read()
         time.sleep(max(0, began + 1 - time.monotonic()))
 
 
 def dashboard(arguments):
     nodes = arguments.nodes
-    logs = simulate(Path("job"), nodes, arguments.age)
+    later = simulate(Path("job"), nodes, arguments.age)
     name = f"{nodes} nodes, {nodes * RANKS_A_NODE} ranks"
-    megabytes = sum(log.stat().st_size for log in logs) / 1e6
+    megabytes = sum(log.stat().st_size for log in Path("job").glob("*.log")) / 1e6
     began = time.perf_counter()
     with screen("open", "job") as terminal:
-        terminal.expect(f"on node{SLOW_NODE % nodes:03}")
+        terminal.expect(f"on node{SLOW_NODE % nodes:03}", units.clock(arguments.age))
         pid = terminal.process.pid
         note = f"{cpu_s(pid):.1f} s of CPU; {arguments.age} s of the job, in {megabytes:.0f} MB of logs"
-        report(f"{name}: first screen that names the slow node, s", time.perf_counter() - began, ("<=", 5), note)
-        grow(logs, range(SETTLING_S))
+        report(f"{name}: first screen, current and with the slow node, s", time.perf_counter() - began, ("<=", 5), note)
+        grow(terminal, later, range(SETTLING_S))
         began, before_s = time.perf_counter(), cpu_s(pid)
-        grow(logs, range(SETTLING_S, GROWING_S))
+        grow(terminal, later, range(SETTLING_S, GROWING_S))
         report(f"{name}: cores while it grows", (cpu_s(pid) - before_s) / (time.perf_counter() - began), ("<=", 0.5))
         report(f"{name}: peak memory, GB", peak_memory(pid) / 1e9, ("<=", 1))
-        terminal.expect(units.clock(arguments.age + GROWING_S - 1))
+        terminal.expect(units.clock(arguments.age + GROWING_S))
 
 
 def configure(parser):
     parser.add_argument("--nodes", type=int, default=64)
-    parser.add_argument("--age", type=int, default=900, help="the seconds for which the job has run at the start")
+    parser.add_argument("--age", type=int, default=605, help="the seconds for which the job has run at the start")
 
 
 if __name__ == "__main__":

@@ -54,6 +54,9 @@ class Histogram:
         self.count += other.count
         self.total += other.total
         buckets = self.buckets
+        if not buckets:
+            buckets.update(other.buckets)
+            return
         for bucket, times in other.buckets.items():
             buckets[bucket] = buckets.get(bucket, 0) + times
 

@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -21,6 +22,7 @@ _LONGEST_CACHED = 1000
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SETTING = re.compile(r"-.*|\+*[^\W_]*[._][\w.]*|[A-Z]+")
 _NUMBERS = {int, float, bool, type(None)}
+_SEQUENCES = {list, tuple}
 
 
 def hidden(text: str, spans: Iterable[Span]) -> str:
@@ -51,6 +53,14 @@ def _secret_in_word(word: str, before: str) -> str | None:
     if value and is_one_word and is_secret_name(name):
         return value
     return None
+
+
+def _has_only_numbers(items: Sequence[Any]) -> bool:
+    """Or only lists of numbers, such as a chart's points."""
+    kinds = set(map(type, items))
+    if kinds <= _SEQUENCES:
+        kinds = set(map(type, chain.from_iterable(items)))
+    return kinds <= _NUMBERS
 
 
 class Redactor:
@@ -144,7 +154,7 @@ class Redactor:
                 return HIDDEN
             return self(value)
         if isinstance(value, (list, tuple)):
-            if _NUMBERS.issuperset(map(type, value)):
+            if _has_only_numbers(value):
                 return value
             return [self.everything_in(each, name) for each in value]
         if not isinstance(value, dict):

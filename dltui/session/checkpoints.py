@@ -135,28 +135,29 @@ def _make_room(folder: Path, room: int) -> None:
         path.unlink()
 
 
-def _packed(log: Path, offset: int, number: int | None, state: dict[str, Any]) -> bytes:
+def packed(log: Path, offset: int, number: int | None, state: dict[str, Any]) -> bytes:
     whole = {"tail": _tail(log, offset), "number": number, "node": state}
     return zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
 
 
-def _write(folder: Path, offset: int, t: float, data: bytes) -> None:
+def write(folder: Path, offset: int, t: float, data: bytes) -> Path:
     path = folder / f"{EDITION}-{offset}-{int(t) + 1}.z"
     path.unlink(missing_ok=True)
     with open(path, "xb", opener=open_private) as file:
         file.write(data)
+    return path
 
 
 def save(log: Path, offset: int, number: int | None, frozen: str, redact: Redactor) -> None:
     """The log must have been written as far as `offset`. If there is no room, nothing is saved."""
     state = redact.everything_in(json.loads(frozen))
     with contextlib.suppress(OSError):
-        data = _packed(log, offset, number, state)
+        data = packed(log, offset, number, state)
         folder = _folder_to_save_in(log)
         room = Budget.of(free_bytes(folder), len(event_logs(log.parent))).checkpoints
         if len(data) <= room:
             _make_room(folder, room - len(data))
-            _write(folder, offset, state["t"], data)
+            write(folder, offset, state["t"], data)
 
 
 def _folder_of_part(part: Part) -> Path:
@@ -174,7 +175,7 @@ def save_of_part(part: Part, offset: int, number: int, frozen: str, redact: Reda
     with contextlib.suppress(OSError):
         folder = _folder_of_part(part)
         folder.mkdir(mode=0o700)
-        _write(folder, offset, state["t"], _packed(part.path, offset, number, state))
+        write(folder, offset, state["t"], packed(part.path, offset, number, state))
 
 
 def _in_todays_form(stored: dict[str, Any], edition: str) -> dict[str, Any]:
@@ -218,6 +219,11 @@ def load(log: Path, until: float, offsets: range, redact: Redactor) -> Checkpoin
     return _last_readable(log, [file for file in files if file.offset in offsets], until, redact)
 
 
+def load_from(folder: Path, source: Path, until: float, redact: Redactor) -> Checkpoint | None:
+    """The last of that folder's states before the time `until`. Their offsets lie in `source`."""
+    return _last_readable(source, _files_in(folder), until, redact)
+
+
 def load_of_part(part: Part, until: float, redact: Redactor) -> Checkpoint | None:
     """Its offset is one in the part."""
-    return _last_readable(part.path, _files_in(_folder_of_part(part)), until, redact)
+    return load_from(_folder_of_part(part), part.path, until, redact)

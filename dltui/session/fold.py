@@ -15,7 +15,7 @@ from dltui.model.histogram import Histogram
 from dltui.model.knobs import Knob
 from dltui.model.order import OrderSums
 from dltui.protocol import events
-from dltui.protocol.events import FORMAT
+from dltui.protocol.events import CONSUMER, FORMAT
 from dltui.protocol.loop_lines import SeenLoop
 from dltui.protocol.promises import Promise
 from dltui.protocol.surroundings import Around
@@ -125,7 +125,7 @@ def _apply_to_trial(node: Node, trial: Trial, event: events.TrialEvent, t: float
         case "usage":
             _usage(node, trial, event, t)
         case "order":
-            _order(trial, event)
+            _order(node, trial, event)
         case "epochs":
             add_into(trial.current.epochs, Tally(*event["whole"]))
             add_into(trial.current.epoch_starts, Tally(*event["starts"]))
@@ -234,6 +234,11 @@ def _series(node: Node, trial: Trial, name: str) -> Series:
     return charts.get(name) or charts.setdefault(name, Series())
 
 
+def _chart(node: Node, trial: Trial, name: str, start: float, end: float, *values: float) -> None:
+    if node.has_charts:
+        _series(node, trial, name).add(start, end, *values)
+
+
 def _described(trial: Trial, event: events.Described) -> None:
     _declare(trial, event)
     trial.detail = convert(event.get("detail", trial.detail), str)
@@ -261,7 +266,7 @@ def _chart_throughput(node: Node, trial: Trial, since: float, t: float, samples:
         trial.uncharted = (since, samples, ns)
     else:
         trial.uncharted = ()
-        _series(node, trial, "throughput").add(since, t, samples / ns * 1e9)
+        _chart(node, trial, "throughput", since, t, samples / ns * 1e9)
 
 
 def _chart_steps(node: Node, trial: Trial, since: float, t: float, calls: int) -> None:
@@ -279,7 +284,7 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     if latency.count:
         trial.last_call = t
         _end_stall(trial)
-    if latency.count and node.mode == "run":
+    if latency.count and node.mode == "run" and node.has_charts:
         _chart_steps(node, trial, event["since"], t, latency.count)
     samples = sum(int(part[0]) for part in event["parts"])
     if event["warmup"]:
@@ -302,7 +307,7 @@ def _calls(node: Node, trial: Trial, event: events.Calls, t: float) -> None:
     if latency.count and ns > 0:
         p50, p99 = latency.quantiles(0.5, 0.99)
         _chart_throughput(node, trial, event["since"], t, samples, ns)
-        _series(node, trial, "latency").add(event["since"], t, p50, p99, latency.high)
+        _chart(node, trial, "latency", event["since"], t, p50, p99, latency.high)
 
 
 def _batches(node: Node, trial: Trial, event: events.Batches, t: float) -> None:
@@ -314,7 +319,7 @@ def _batches(node: Node, trial: Trial, event: events.Batches, t: float) -> None:
     if count:
         fold_loop.apply_batches(trial, event["since"], t, count)
         _add_amounts(trial.current.counts, {"seen.batches": count, "seen.ns": seconds * 1e9})
-        _series(node, trial, "batches").add(event["since"], t, count / seconds)
+        _chart(node, trial, "batches", event["since"], t, count / seconds)
 
 
 def _add_block(trial: Trial, samples: float, ns: float) -> None:
@@ -415,10 +420,12 @@ def _failures(node: Node, trial: Trial, event: events.Failures, t: float) -> Non
             _add_lines(node, t, "error", [f"{failure.stage} failed: {failure}"])
 
 
-def _order(trial: Trial, event: events.Order) -> None:
+def _order(node: Node, trial: Trial, event: events.Order) -> None:
     sums = trial.current.labels if event["labels"] else trial.current.order
     sums.merge(OrderSums(*map(int, event["sums"])))
     _add_amounts(trial.current.counts, event["counts"])
+    if not node.has_charts:
+        return
     trial.order_points += [(float(position), float(index)) for position, index in event["points"]]
     if len(trial.order_points) > _ORDER_POINTS:
         del trial.order_points[::2]
@@ -430,7 +437,7 @@ def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
         capacity, fill = float(queue["capacity"]), float(queue["fill"])
         trial.levels[name] = QueueLevel(capacity, fill, bool(queue.get("feeds_consumer")))
         if capacity > 0:
-            _series(node, trial, f"queue/{name}").add(t - seconds, t, fill / capacity)
+            _chart(node, trial, f"queue/{name}", t - seconds, t, fill / capacity)
         if not event["warmup"]:
             totals = trial.current.queues.get(name) or trial.current.queues.setdefault(name, QueueTotals())
             totals.seconds += seconds
@@ -446,16 +453,17 @@ def _queues(node: Node, trial: Trial, event: events.Queues, t: float) -> None:
 def _lanes(node: Node, trial: Trial, event: events.Lanes) -> None:
     lanes = node.lanes.setdefault(trial.loader_key, {})
     for name, (first, cells, slow) in event["lanes"].items():
-        name = bounded_name(lanes, name, _MOST_NAMES)
-        lanes[name] = lanes.get(name, Lane()).with_cells(convert(first, int), cells, slow)
+        if node.has_charts or name == CONSUMER:
+            name = bounded_name(lanes, name, _MOST_NAMES)
+            lanes[name] = lanes.get(name, Lane()).with_cells(convert(first, int), cells, slow)
 
 
 def _usage(node: Node, trial: Trial, event: events.Usage, t: float) -> None:
     seconds = t - event["since"]
     if seconds >= 0.1:
-        _series(node, trial, "cpu").add(event["since"], t, event["cpu_s"] / seconds)
+        _chart(node, trial, "cpu", event["since"], t, event["cpu_s"] / seconds)
     if (memory := event.get("memory")) is not None:
-        _series(node, trial, "memory").add(event["since"], t, memory)
+        _chart(node, trial, "memory", event["since"], t, memory)
     if "processes" in event:
         trial.processes = cast(list[events.ProcessRow], convert(event["processes"], list[_Readings]))
         if len(trial.processes) > 1:

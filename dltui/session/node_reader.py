@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dltui.model.secrets import Redactor
-from dltui.session import checkpoints, fold, losses
+from dltui.session import checkpoints, fold, latest, losses
 from dltui.session.holes import Holes
 from dltui.session.log import Line, LogReader, learn_secrets, redacted
 from dltui.session.recent import Part
@@ -29,8 +29,11 @@ def without_secrets(line: Line, redact: Redactor) -> Line:
 
 
 class NodeReader:
-    def __init__(self, path: Path, redact: Redactor) -> None:
+    def __init__(self, path: Path, redact: Redactor, needs_charts: bool = True) -> None:
         self.path = path
+        self._needs_charts = needs_charts
+        self._charting: NodeReader | None = None
+        """It reads the log once more, for the charts that this one has left out."""
         self.size = 0
         """The event log's, at the last reading."""
         self.shift_s = 0.0
@@ -70,6 +73,29 @@ class NodeReader:
         """Whether the last reading stopped at its time, and not at the log's end."""
         return self._ahead is not None
 
+    @property
+    def lacks_charts(self) -> bool:
+        """Whether they are wanted, and have yet to be read."""
+        return self._needs_charts and not self.node.has_charts
+
+    def want_charts(self, are_wanted: bool) -> None:
+        self._needs_charts = are_wanted
+        if not are_wanted:
+            self._charting = None
+            if self.node.has_charts:
+                latest.drop_charts(self.node)
+
+    def read_charts(self, parts: list[Part], until: float, deadline: float) -> None:
+        """They are taken over once the second reading has come to the same line as this one."""
+        self._charting = charting = self._charting or NodeReader(self.path, self._redact)
+        if charting.read(parts, until, deadline) and self.read(parts, until) and charting._place == self._place:
+            latest.take_charts(self.node, charting.node)
+            self._charting = None
+
+    @property
+    def _place(self) -> tuple[Path, int]:
+        return self._source.path, self._source.offset
+
     def leave_checkpoints(self) -> None:
         """The state is no longer that of the whole log, so none may replace it or be made of it."""
         self._uses_checkpoints = False
@@ -84,8 +110,8 @@ class NodeReader:
             self.holes.forget_filled() or until < self.node.t or self._has_lost_its_way(parts)
         ):
             self._rewind()
-        if self.part is None and self._uses_checkpoints and not self._skip_into(parts, until):
-            self._skip_ahead(parts[0].offset if parts else self.size, until)
+        if self.part is None and self._uses_checkpoints:
+            self._skip(parts, until)
         # A reader that only follows a running session leaves the saving to its engine.
         is_catching_up = self.size - self.log_offset >= checkpoints.EVERY_BYTES or self._saved_at == 0
         try:
@@ -112,15 +138,38 @@ class NodeReader:
             return self.part not in parts
         return bool(parts) and self.log_offset > parts[0].offset
 
+    def _skip(self, parts: list[Part], until: float) -> None:
+        """Go on from a saved state, if one is nearer to `until`."""
+        if not (self._skip_to_latest(parts, until) or self._skip_into(parts, until)):
+            self._skip_ahead(parts[0].offset if parts else self.size, until)
+        if not self._needs_charts:
+            self.want_charts(False)
+
+    def _skip_to_latest(self, parts: list[Part], until: float) -> bool:
+        if self.log_offset or self._needs_charts:
+            return False
+        for part in reversed(parts):
+            if saved := latest.load(self.path, part.path, until, self._redact):
+                self._go_on_from(saved, part)
+                return True
+        saved = latest.load(self.path, self.path, until, self._redact)
+        if saved is None or (parts and saved.offset > parts[0].offset):
+            return False
+        self._go_on_from(saved, None)
+        return True
+
+    def _go_on_from(self, saved: checkpoints.Checkpoint, part: Part | None) -> None:
+        self.node, self.part = saved.node, part
+        self._source = self._open(part.path if part else self.path, saved.offset, saved.number)
+        self.offset = self.log_offset = self.skipped_bytes = self._saved_at = part.offset if part else saved.offset
+
     def _skip_into(self, parts: list[Part], until: float) -> bool:
         """Whether a reader that has read nothing could begin within one of the recent parts."""
         if self.log_offset:
             return False
         for part in reversed(parts):
             if saved := checkpoints.load_of_part(part, until, self._redact):
-                self.node, self.part = saved.node, part
-                self._source = self._open(part.path, saved.offset, saved.number)
-                self.offset = self.log_offset = self.skipped_bytes = self._saved_at = part.offset
+                self._go_on_from(saved, part)
                 return True
         return False
 
@@ -131,14 +180,13 @@ class NodeReader:
         saved = checkpoints.load(self.path, until, range(self.log_offset + 1, last_offset + 1), self._redact)
         if saved:
             self._rewind()
-            self.node, self._source = saved.node, self._open(self.path, saved.offset, saved.number)
-            self.offset = self.log_offset = self.skipped_bytes = self._saved_at = saved.offset
+            self._go_on_from(saved, None)
 
     def _spacing(self) -> int:
         return max(self._save_every, self.size // _SAVED_ON_THE_WAY)
 
     def _save(self) -> None:
-        if self.holes.may_yet_be_filled:
+        if self.holes.may_yet_be_filled or not self.node.has_charts:
             self._saved_at = self.log_offset
         elif self._uses_checkpoints and self.part is None and self.log_offset == self._source.offset:
             frozen = checkpoints.freeze(self.node)

@@ -14,7 +14,7 @@ from pathlib import Path
 from dltui.model.errors import UsageError
 from dltui.model.secrets import Redactor
 from dltui.model.units import clock
-from dltui.session import checkpoints
+from dltui.session import checkpoints, latest
 from dltui.session.engines import full_disk_mark, is_being_written
 from dltui.session.fold import MALFORMED
 from dltui.session.gaps import Gap
@@ -27,6 +27,7 @@ from dltui.session.store import event_logs
 
 _OF_A_MACHINE = re.compile(r"(?:events|calls)-(\d{3})\.log")
 _PROGRESS_EVERY_S = 0.5
+_FEW_LOGS = 2
 _LOST_AFTER_S = 8  # An engine writes at least every two seconds.
 
 
@@ -54,13 +55,17 @@ def of_last_start(entries: Iterable[Entry]) -> list[Entry]:
 
 
 class Session:
-    def __init__(self, folder: Path, last_start_only: bool = False) -> None:
-        """With `last_start_only`, it is as if the logs of the job's earlier starts were not there."""
+    def __init__(self, folder: Path, last_start_only: bool = False, spares_charts: bool = False) -> None:
+        """With `last_start_only`, it is as if the logs of the job's earlier starts were not there.
+
+        With `spares_charts`, several machines have charts only once `keep_charts_of` has asked for them.
+        """
         self.folder = folder
         self.readers: list[NodeReader] = []
         self.starts = 1
         """How often the job has started, as of the last `read`."""
         self._last_start_only = last_start_only
+        self._spares_charts = spares_charts
         self._all_readers: list[NodeReader] = []
         self._unread_logs: set[Path] = set()
         self._start_of: dict[NodeReader, int] = {}
@@ -94,10 +99,24 @@ class Session:
 
     def anew(self) -> Session:
         """One with the same logs that has read nothing yet, for going back in time."""
-        other = Session(self.folder)
+        other = Session(self.folder, spares_charts=self._spares_charts)
         other.redact = self.redact
         other._unread_logs = {reader.path for reader in self._all_readers if reader not in self.readers}
         return other
+
+    def keep_charts_of(self, nodes: Iterable[Node]) -> None:
+        """Of a job with many ranks, the others' are dropped. The next readings bring those that are lacking."""
+        if not self._spares_charts or len(self._all_readers) < 2:
+            return
+        if sum(len(node.ranks) for node in self.nodes) <= latest.MOST_CHARTED:
+            nodes = self.nodes
+        wanted = set(map(id, nodes))
+        for reader in self._all_readers:
+            reader.want_charts(id(reader.node) in wanted)
+
+    @property
+    def lacks_charts(self) -> bool:
+        return any(reader.lacks_charts for reader in self.readers)
 
     def _read_until(self, until: float, on_progress: Callable[[float], object] | None) -> None:
         while not self.read(until, _PROGRESS_EVERY_S):
@@ -138,6 +157,9 @@ class Session:
             now = time.monotonic()
             own_s = max(deadline - now, patience_s / 2) / (len(self._all_readers) - len(done))
             done.append(reader.read(self.parts.get(reader.path.name, []), until + reader.shift_s, now + own_s))
+        for reader in self.readers:
+            if all(done) and reader.lacks_charts:
+                reader.read_charts(self.parts.get(reader.path.name, []), until + reader.shift_s, deadline)
         return all(done)
 
     def _tell_starts_apart(self) -> None:
@@ -167,7 +189,8 @@ class Session:
 
     def _list_files(self) -> None:
         logs, known = event_logs(self.folder), {reader.path for reader in self._all_readers} | self._unread_logs
-        self._all_readers += [NodeReader(path, self.redact) for path in logs if path not in known]
+        needs_charts = not (self._spares_charts and len(logs) > _FEW_LOGS)
+        self._all_readers += [NodeReader(path, self.redact, needs_charts) for path in logs if path not in known]
         names = set(os.listdir(self.folder) if logs else ())
         self.parts = parts_by_log(self.folder, names)
         self._full_disks = {log.name for log in logs if full_disk_mark(log).name in names}
@@ -220,10 +243,10 @@ class Session:
         """Those of which much is missing on some rank. If a whole rank or machine is, that is all of them."""
         nodes = [reader.node for reader, its in self._start_of.items() if its == start]
         lacks_a_machine = bool(self._lost_logs) or any(r.ends_in_damage and not r.node.mode for r in self.readers)
-        latest = {trial.loader_key: trial for node in nodes if node.gaps for trial in node.trials}
-        if lacks_a_machine or any(trial.lost_its_start for trial in latest.values()):
+        newest = {trial.loader_key: trial for node in nodes if node.gaps for trial in node.trials}
+        if lacks_a_machine or any(trial.lost_its_start for trial in newest.values()):
             return {trial.loader for node in nodes for trial in node.trials}
-        return {trial.loader for trial in latest.values() if trial.is_in_doubt}
+        return {trial.loader for trial in newest.values() if trial.is_in_doubt}
 
     def gaps(self, running: bool | None = None) -> list[Gap]:
         """What is missing, with trials by their number in the whole session.

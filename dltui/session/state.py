@@ -377,6 +377,9 @@ class Node:
     trials: list[Trial] = field(default_factory=list)
     charts: dict[str, dict[str, Series]] = field(default_factory=dict)
     """Each rank and loader's charts, which run on across its trials."""
+    has_charts: bool = True
+    """A viewer of many machines keeps only those of the few that it shows. That goes for the workers' lanes and the
+    points of the order too."""
     lanes: dict[str, dict[str, Lane]] = field(default_factory=dict)
     """Likewise its consumer's and its workers' timelines."""
     system: dict[str, Any] = field(default_factory=dict)

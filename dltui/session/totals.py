@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -181,8 +182,15 @@ class Totals:
         return self.usage.cpu_s / self.usage.seconds
 
 
+@functools.cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind)) if is_dataclass(kind) else ()
+
+
 def add_into(total: Any, part: Any, sign: int = 1) -> Any:
     """Taking a part away leaves a histogram its count and total, and no percentiles."""
+    if isinstance(total, (int, float)):
+        return total + sign * part
     if isinstance(total, Histogram) and sign < 0:
         return Histogram(count=total.count - part.count, total=total.total - part.total)
     if isinstance(total, Histogram):
@@ -192,9 +200,9 @@ def add_into(total: Any, part: Any, sign: int = 1) -> Any:
             if name not in total:
                 total[name] = type(value)()
             total[name] = add_into(total[name], value, sign)
-    elif is_dataclass(total):
-        for each in fields(total):
-            setattr(total, each.name, add_into(getattr(total, each.name), getattr(part, each.name), sign))
+    elif names := _field_names(type(total)):
+        for name in names:
+            setattr(total, name, add_into(getattr(total, name), getattr(part, name), sign))
     else:
         return total + sign * part
     return total

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from operator import itemgetter
 
 from dltui.protocol.events import DISPATCHED
+from dltui.session.latest import MOST_CHARTED
 from dltui.session.reading import Entry
 from dltui.session.series import Point
 from dltui.ui.snapshot import Total, TrialRow
 
-_MOST_CHARTED = 16  # Adding up more would slow the viewer's start.
 _LONGEST_GAP_S = 1.0
 _SETTLED_S = 30  # Every rank has reported for a moment that is this old.
 
@@ -33,7 +33,7 @@ def total_of(ranks: Sequence[Entry], rows: Sequence[TrialRow], world_size: int) 
         samples_per_s=sum(row.estimate.value for row in loading if row.estimate),
         tokens_per_s=sum(row.figures.tokens_per_s or 0 for row in loading),
         bytes_per_s=sum(row.figures.bytes_per_s or 0 for row in loading),
-        is_charted=len(ranks) <= _MOST_CHARTED,
+        is_charted=len(ranks) <= MOST_CHARTED and all(rank.node.has_charts for rank in ranks),
     )
 
 

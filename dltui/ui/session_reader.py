@@ -35,6 +35,7 @@ _BEAT_S = 0.5  # from one snapshot to the next
 _EAGER_BEAT_S = 0.125  # while there is more to read, or a trial's first figures are due
 _CALM_BEAT_S = 2.0
 _READ_PATIENCE_S = 0.3
+_FEW_MACHINES = 12
 _SILENT_S = 6  # An engine that records nothing for this long is reported.
 _WATCHFUL_S = 10  # The full rate lasts this long after a key press.
 _HANGING_S = 3
@@ -47,6 +48,11 @@ def _going_on(snapshot: Snapshot) -> str:
     if snapshot.command_runs_here:
         return " The training goes on."
     return ""
+
+
+def _patience_s(session: Session) -> float:
+    """A snapshot of many machines takes long too, so more is read for each."""
+    return _READ_PATIENCE_S * max(1, len(session.readers) / _FEW_MACHINES)
 
 
 class SessionReader:
@@ -72,7 +78,7 @@ class SessionReader:
         """A replay is read bit by bit, with the screen already up."""
         self.refusal: str | None = None
         """Why nothing can be shown."""
-        self._session = Session(folder, last_start_only=True)
+        self._session = Session(folder, last_start_only=True, spares_charts=True)
         self._past: Session | None = None
         """The session up to the playhead, while that is not at the end."""
         self._builder = SnapshotBuilder()
@@ -172,6 +178,8 @@ class SessionReader:
         trial_began = snapshot.marks[-1][0] if snapshot.marks else 0
         if not caught_up or (is_starting and snapshot.t - trial_began < _YOUNG_S):
             return _EAGER_BEAT_S
+        if (self._past or self._session).lacks_charts:
+            return _EAGER_BEAT_S
         if self.playhead or is_in_use or (focus and focus.is_stalled):
             return _BEAT_S
         if nodes and all(node.is_calm for node in nodes):
@@ -208,7 +216,7 @@ class SessionReader:
         """Whether it got there, and what kept it from reading."""
         try:
             with self._in_storage():
-                return session.read(until, _READ_PATIENCE_S), None
+                return session.read(until, _patience_s(session)), None
         except UsageError as error:
             return True, str(error)
 

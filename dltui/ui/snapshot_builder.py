@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from dltui.analysis.attribution import work_shares
 from dltui.analysis.comparison import Side, compare
@@ -35,6 +36,7 @@ from dltui.ui.whole_run import Final
 
 _WINDOW_S = 120
 _WITH_WHAT_CAME_BEFORE = 1.25  # The charts show an incident, and a quarter as much of the time before it.
+_MOST_NEW_ROWS = 64
 _STEADY_S = 2.0
 _CALM_VERDICT_S = 5.0
 
@@ -60,9 +62,22 @@ class Choices:
         return self.tab_data is not None and self.tab_data.is_live
 
 
+class _KeptRow(NamedTuple):
+    entry: Entry
+    row: TrialRow
+    t: float
+    """When it was made, on its machine's clock."""
+
+    def may_stand_for(self, entry: Entry) -> bool:
+        """Whether nothing but its figures can have changed."""
+        if self.entry.trial is not entry.trial or self.row.is_lost != entry.is_lost:
+            return False
+        return self.row.status == entry.trial.status and (entry.trial.is_over or self.row.estimate is not None)
+
+
 class SnapshotBuilder:
     def __init__(self) -> None:
-        self._ended_rows: dict[int, tuple[object, TrialRow]] = {}
+        self._kept_rows: dict[int, _KeptRow] = {}
         self._shown: tuple[Finding, ...] = ()
         self._shown_for = 0
         self._confirmed_at = 0.0
@@ -78,11 +93,12 @@ class SnapshotBuilder:
         entries = final.job.entries if final else session.entries()
         if not session.nodes:
             return Snapshot(name=session.folder.name)
-        rows = self._rows(entries)
         latest = latest_of_each_lane(entries)
-        loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
         entry = entry or loader_in_use([each for each in latest if not each.is_lost] or latest)
+        slowest_entries = slowest(entries)
+        rows = self._rows(entries, shown=[*slowest_entries, *filter(None, [entry])])
+        loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
         node = entry.node if entry else session.nodes[0]
         is_zoomed_out = choices.whole_session
         if is_zoomed_out is None:
@@ -97,6 +113,7 @@ class SnapshotBuilder:
             job = final.job if final else Job(entries)
             focus = self._focus(entry, rows[entry.number - 1], job, choices, final)
             series |= {name: each.since(since) for name, each in node.charts.get(entry.trial.loader_key, {}).items()}
+            session.keep_charts_of([node, job.main_loader().node])
             own, steps = job.trials_of(entry), steps_of(job.main_loader(entry))
             ranks = job.ranks(entry).entries
             total = total_of(ranks, rows, job.world(entry).size)
@@ -123,7 +140,7 @@ class SnapshotBuilder:
             log=tuple(node.log),
             trials=tuple(rows),
             loaders=tuple(loaders),
-            slowest_loaders=frozenset(each.trial.loader_key for each in slowest(entries)),
+            slowest_loaders=frozenset(each.trial.loader_key for each in slowest_entries),
             focus=focus,
             series=series,
             total=total,
@@ -135,15 +152,25 @@ class SnapshotBuilder:
             marks=tuple((each.trial.began, each.number) for each in own[1:]),
         )
 
-    def _rows(self, entries: list[Entry]) -> list[TrialRow]:
+    def _drop_old_rows(self, entries: list[Entry], shown: list[Entry]) -> None:
+        """A row's figures are those of its whole trial, and change slowly. So of very many, only the oldest go."""
+        kept = ((each, self._kept_rows.get(each.number)) for each in entries)
+        self._kept_rows = {each.number: its for each, its in kept if its and its.may_stand_for(each)}
+        running = [each for each in self._kept_rows.values() if not each.entry.trial.is_over]
+        oldest = heapq.nlargest(_MOST_NEW_ROWS, running, key=lambda each: each.entry.node.t - each.t)
+        for entry in (*shown, *(each.entry for each in oldest)):
+            if not entry.trial.is_over:
+                self._kept_rows.pop(entry.number, None)
+
+    def _rows(self, entries: list[Entry], shown: list[Entry]) -> list[TrialRow]:
+        self._drop_old_rows(entries, shown)
         rows, measured = [], dict[str, TrialRow]()
         job = Job(entry for entry in entries if not entry.trial.is_probed)
         for entry in entries:
-            trial, row = self._ended_rows.get(entry.number, (None, None))
-            if trial is not entry.trial or row is None:
-                row = _row(entry, measured.get(entry.trial.loader_key), job)
-                if entry.trial.is_over:
-                    self._ended_rows[entry.number] = entry.trial, row
+            if entry.number not in self._kept_rows:
+                made = _row(entry, measured.get(entry.trial.loader_key), job)
+                self._kept_rows[entry.number] = _KeptRow(entry, made, entry.node.t)
+            row = self._kept_rows[entry.number].row
             if row.estimate and row.status != "failed":
                 measured[row.loader_key] = row
             rows.append(row)

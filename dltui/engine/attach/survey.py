@@ -265,7 +265,7 @@ class Survey:
             return
         read = {folder: session for folder, (_, session) in self._sessions.items()}
         self._sessions = {
-            each.folder: (each, read.get(each.folder) or Session(each.folder, last_start_only=True))
+            each.folder: (each, read.get(each.folder) or Session(each.folder, last_start_only=True, spares_charts=True))
             for each in running_sessions()
         }
 

@@ -13,7 +13,7 @@ from dltui.engine.recording.merging import HeldEvents
 from dltui.engine.recording.recent import RecentLog
 from dltui.engine.recording.storage import Storage
 from dltui.model.secrets import Redactor
-from dltui.session import checkpoints
+from dltui.session import checkpoints, latest
 from dltui.session.log import Line, LogWriter, frame
 from dltui.session.state import Node
 
@@ -36,6 +36,8 @@ class EventLog:
         self._merged_bytes = 0
         """What the held events came to when they were last looked at."""
         self._next_checkpoint = checkpoints.EVERY_BYTES
+        self._latest = latest.LatestStates(log, redact)
+        self._latest_due: float = latest.EVERY_S
 
     @property
     def lacks_room(self) -> bool:
@@ -50,6 +52,20 @@ class EventLog:
             self._recent.append(line)
 
     def flush(self, now: float) -> None:
+        self._flush(now)
+        if now >= self._latest_due:
+            self._latest_due = now + latest.EVERY_S
+            self._save_latest()
+
+    def _save_latest(self) -> None:
+        """All that has been appended must have been flushed."""
+        place = self._recent.place if self._held is not None else (self._log, self._writer.size, self._writer.lines)
+        if place is None or self._storage.is_behind or not latest.is_worth_saving(self._node, self._storage.machines):
+            return
+        frozen, room = latest.freeze(self._node), self._storage.budget.checkpoints // 4
+        self._storage.add(lambda: self._latest.save(*place, frozen, room), len(frozen))
+
+    def _flush(self, now: float) -> None:
         if self._held is None:
             self._write()
             if self._left(now) > 0 and not self._storage.is_behind:
@@ -79,6 +95,7 @@ class EventLog:
             self._next_checkpoint = 0  # it keeps the last minutes as they were measured
             self._stop_holding()
         self._write()
+        self._save_latest()
 
     def _left(self, now: float) -> float:
         budget = self._storage.budget.events

@@ -45,6 +45,13 @@ class RecentLog:
         wanted = max(_USUAL_PART_BYTES, 3 * self._parts[-1].merged_bytes)
         return self._writer.size > min(wanted, self._storage.budget.recent // 2)
 
+    @property
+    def place(self) -> tuple[Path, int, int] | None:
+        """The current part, with its bytes and its lines so far."""
+        if self._writer is None or self._has_failed:
+            return None
+        return self._parts[-1].path, self._writer.size, self._writer.lines
+
     def append(self, line: Line) -> None:
         if self._writer:
             self._writer.append(line)

@@ -65,7 +65,7 @@ class Storage:
         self._is_closing = self._has_given_up_calls = self._has_reserved = False
         self._syncing: threading.Thread | None = None
         self._sync_due = 0.0
-        self._machines, self._looks = 1, 0
+        self.machines, self._looks = 1, 0
         threading.Thread(target=self._work, name="storage", daemon=True).start()
 
     @property
@@ -147,10 +147,10 @@ class Storage:
 
     def _look_at_disk(self) -> None:
         if self._looks % _COUNT_MACHINES_EVERY == 0:  # listing a shared folder is slow
-            self._machines = len(event_logs(self._log.parent))
+            self.machines = len(event_logs(self._log.parent))
         self._looks += 1
         with contextlib.suppress(OSError):
-            self.budget = Budget.of(free_bytes(self._events.descriptor or self._log), self._machines)
+            self.budget = Budget.of(free_bytes(self._events.descriptor or self._log), self.machines)
             if not self._has_reserved:
                 # It is given back at the end, so that the last totals fit on a disk that has filled up meanwhile.
                 self._has_reserved = True
