@@ -23,8 +23,8 @@ from tests.helpers.support import TESTS, screen
 
 RANKS_A_NODE = 8
 SLOW_NODE = 41
-GROWING_S = 24
-SETTLING_S = 4
+GROWING_S = 36
+SETTLING_S = 6  # Meanwhile the viewer reads the charts of the node that it shows.
 CALLS_A_SECOND = 5
 PLACEHOLDER = 7770
 """The first rank of a recorded node. A copy has its own numbers in place of these."""
@@ -178,12 +178,12 @@ def dashboard(arguments):
         grow(terminal, later, range(SETTLING_S, GROWING_S))
         report(f"{name}: cores while it grows", (cpu_s(pid) - before_s) / (time.perf_counter() - began), ("<=", 0.5))
         report(f"{name}: peak memory, GB", peak_memory(pid) / 1e9, ("<=", 1))
-        terminal.expect(units.clock(arguments.age + GROWING_S))
+        terminal.expect(units.clock(arguments.age + GROWING_S))  # It has kept up.
 
 
 def configure(parser):
     parser.add_argument("--nodes", type=int, default=64)
-    parser.add_argument("--age", type=int, default=605, help="the seconds for which the job has run at the start")
+    parser.add_argument("--age", type=int, default=604, help="the seconds for which the job has run at the start")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ class RecurringPause(NamedTuple):
 
 def recurring_pauses(job: Job) -> list[RecurringPause]:
     """Each rank's, the one with the largest share first."""
+    if not any(each.trial.loop and each.trial.loop.pauses for each in job.last_start):
+        return []
     by_rank = defaultdict[int, list[LoopTotals]](list)
     for entry in job.last_start:
         if entry.trial.loop and entry.trial.loop.seconds > 0 and not job.feeding(entry):

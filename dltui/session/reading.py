@@ -104,15 +104,13 @@ class Session:
         other._unread_logs = {reader.path for reader in self._all_readers if reader not in self.readers}
         return other
 
-    def keep_charts_of(self, nodes: Iterable[Node]) -> None:
-        """Of a job with many ranks, the others' are dropped. The next readings bring those that are lacking."""
+    def keep_charts_of(self, shown: Node) -> None:
+        """Of a job with many ranks, the other machines' are dropped. The next readings bring what is lacking."""
         if not self._spares_charts or len(self._all_readers) < 2:
             return
-        if sum(len(node.ranks) for node in self.nodes) <= latest.MOST_CHARTED:
-            nodes = self.nodes
-        wanted = set(map(id, nodes))
+        are_few = sum(len(node.ranks) for node in self.nodes) <= latest.MOST_CHARTED
         for reader in self._all_readers:
-            reader.want_charts(id(reader.node) in wanted)
+            reader.want_charts(reader.node is shown or (are_few and reader in self.readers))
 
     @property
     def lacks_charts(self) -> bool:

@@ -50,6 +50,8 @@ class TrialRow:
     state: str | None = None
     """Whether it is starved, as seen from outside. None if a probe times the wait."""
     promise: str | None = None
+    is_held_up: bool = False
+    """Whether, as seen from outside, it is another rank that starves the job."""
     host: str = ""
     is_lost: bool = False
     """Whether its machine's records have stopped, while those of the job's others went on."""

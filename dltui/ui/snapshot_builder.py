@@ -14,9 +14,8 @@ from dltui.analysis.findings import Finding, findings_of, undecided
 from dltui.analysis.intervals import Estimate, ratio, throughput
 from dltui.analysis.job import Job
 from dltui.analysis.ranks import latest_of_each_lane, slowest
-from dltui.analysis.starvation import state_of_job
+from dltui.analysis.starvation import state_of_job, waits_for_a_rank
 from dltui.analysis.tuning import can_be_tuned
-from dltui.analysis.waiting import loader_in_use
 from dltui.model.errors import UsageError
 from dltui.model.knobs import Knob
 from dltui.report.answer import Answer, answer_of
@@ -28,6 +27,7 @@ from dltui.session.reading import Entry, Session
 from dltui.session.series import Point
 from dltui.session.tuned import last_tuned, newer_notice
 from dltui.ui.all_ranks import TotalChart, total_of
+from dltui.ui.default_focus import DefaultFocus
 from dltui.ui.moments import Moments, steps_of
 from dltui.ui.outlook import Outlook
 from dltui.ui.snapshot import Focus, Snapshot, TrialRow
@@ -82,6 +82,7 @@ class SnapshotBuilder:
         self._shown_for = 0
         self._confirmed_at = 0.0
         self._outlook = Outlook()
+        self._default_focus = DefaultFocus()
         self._total_chart = TotalChart()
         self._analysed: Focus | None = None
         self._analysed_for: object = None
@@ -95,7 +96,8 @@ class SnapshotBuilder:
             return Snapshot(name=session.folder.name)
         latest = latest_of_each_lane(entries)
         entry = next((each for each in latest if each.trial.loader_key == choices.loader_key), None)
-        entry = entry or loader_in_use([each for each in latest if not each.is_lost] or latest)
+        job = final.job if final else Job(entries)
+        entry = entry or self._default_focus.choose(job, latest)
         slowest_entries = slowest(entries)
         rows = self._rows(entries, shown=[*slowest_entries, *filter(None, [entry])])
         loaders = sorted((rows[each.number - 1] for each in latest), key=lambda row: row.rank)
@@ -110,10 +112,9 @@ class SnapshotBuilder:
         own: list[Entry] = []
         steps: tuple[Point, ...] = ()
         if entry:
-            job = final.job if final else Job(entries)
             focus = self._focus(entry, rows[entry.number - 1], job, choices, final)
             series |= {name: each.since(since) for name, each in node.charts.get(entry.trial.loader_key, {}).items()}
-            session.keep_charts_of([node, job.main_loader().node])
+            session.keep_charts_of(node)
             own, steps = job.trials_of(entry), steps_of(job.main_loader(entry))
             ranks = job.ranks(entry).entries
             total = total_of(ranks, rows, job.world(entry).size)
@@ -326,6 +327,7 @@ def _row(entry: Entry, baseline: TrialRow | None, job: Job) -> TrialRow:
         judged_rate=judged_rate,
         is_probed=trial.is_probed,
         state=None if trial.is_probed else state_of_job(job, entry),
+        is_held_up=not trial.is_probed and waits_for_a_rank(job, entry),
         host=entry.node.machine.host,
         is_lost=entry.is_lost,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import signal
 import sys
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from dltui.ui.job_chooser import Choice
 
 _THEME_PATIENCE_S = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # A large session has millions, and makes hardly any cycles.
 
 
 def _theme(name: str | None) -> tuple[themes.Theme, str | None]:
@@ -58,6 +60,7 @@ def run_comparison(told: Told, charts: Mapping[str, Chart], theme: str | None, a
 
 
 def run_dashboard(reader: SessionReader, theme: str | None, ascii_only: bool, leaves_with_command: bool) -> Dashboard:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     chosen, problem = _theme(theme)
     app = Dashboard(reader, chosen, ascii_only or _lacks_unicode())
     app.leaves_with_command = leaves_with_command

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from dltui.analysis.job import Job
 from dltui.analysis.run import Account, Incident, Run
 from dltui.report.whole_run import RunVerdict, verdict_of
-from dltui.session.reading import Entry, Session
+from dltui.session.reading import Session
+from dltui.session.series import Point
 from dltui.ui.moments import Moments, steps_of
 
 _LEAST_APART_S = 2.0
@@ -34,6 +35,14 @@ class Final(NamedTuple):
     job: Job
 
 
+def _steps(job: Job) -> tuple[Point, ...]:
+    """Those of the first rank, or else of one whose machine has its charts."""
+    if job.main_loader().node.has_charts:
+        return steps_of(job.main_loader())
+    charted = next((each for each in job.entries if each.node.has_charts), None)
+    return steps_of(job.main_loader(charted)) if charted else ()
+
+
 class RunKeeper:
     """Keeps the whole run's figures between snapshots."""
 
@@ -42,8 +51,7 @@ class RunKeeper:
         self.final: Final | None = None
         self._was_over = False
         self._due_at = -math.inf
-        self._counted: Entry | None = None
-        """The loader whose batches are the steps."""
+        self._job: Job | None = None
 
     def renew(self, session: Session, is_over: bool) -> None:
         """`session` has been read to its end."""
@@ -53,19 +61,19 @@ class RunKeeper:
         t = max(each.t for each in session.nodes)
         is_fresh = (is_over or t < self._due_at) and node.started == self.run.moments.started
         if is_fresh and is_over == self._was_over:
-            if self._counted and not self.run.moments.steps:  # Of many machines, the charts come last.
-                self.run = replace(self.run, moments=Moments(node.started, steps_of(self._counted)))
+            if self._job and not self.run.moments.steps:  # Of many machines, the charts come last.
+                self.run = replace(self.run, moments=Moments(node.started, _steps(self._job)))
             return
         began, entries = time.thread_time(), session.entries()
         self._was_over, self.final = is_over, None
-        self._counted = None
+        self._job = None
         if node.mode != "run" or not entries:
             self.run = WholeRun(Moments(node.started))
             return
         run, unsearched = Run(entries), ""
         if is_over and (verdict := verdict_of(run)):
             self.final, unsearched = Final(verdict, run.job), verdict.unsearched
-        self._counted = run.live.main_loader()
-        moments = Moments(node.started, steps_of(self._counted))
+        self._job = run.live
+        moments = Moments(node.started, _steps(run.live))
         self.run = WholeRun(moments, run.account, tuple(run.incidents), unsearched)
         self._due_at = t + max(_LEAST_APART_S, _TIMES_ITS_COST * (time.thread_time() - began))

@@ -8,12 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from simulation import Simulation
+from support import until
 
+from dltui.engine.recording import storage
 from dltui.report.exports import FORMATS, export
 from dltui.report.jobs import print_job
 from dltui.report.summary import summary
 from dltui.report.tables import Printer
-from dltui.session import holes
+from dltui.session import holes, latest
 from dltui.session.reading import Session
 from dltui.ui.session_reader import SessionReader
 from dltui.ui.tabs.listings import loader_table
@@ -148,3 +150,22 @@ def test_nul_bytes_in_a_log_that_has_long_stopped_are_damage():
     with_a_hole()
     os.utime(LOG, (0, time.time() - 3600))
     assert calls_and_gaps(Session(RUN))[1] == ["damage"]
+
+
+@pytest.mark.parametrize("free", [1 << 40, 40 << 20], ids=["single events", "recent parts"])
+def test_a_large_job_opens_from_its_newest_states_and_shows_the_same(free, monkeypatch):
+    monkeypatch.setattr(storage, "free_bytes", lambda place: free)
+    monkeypatch.setattr(latest, "MOST_CHARTED", 2)
+    for each in [node(number, slow_rank=3) for number in range(3)]:
+        each.run(81)
+    whole, spare = Session.load(RUN), Session(RUN, spares_charts=True)
+    spare.read()
+    assert [(bool(each.part), each.node.has_charts) for each in spare.readers] == [(free < 1 << 40, False)] * 3
+    assert all(each.skipped_bytes for each in spare.readers) and len(list(RUN.glob("checkpoints-000/*/*.z"))) == 2
+    assert [each.trial.totals() for each in spare.entries()] == [each.trial.totals() for each in whole.entries()]
+    spare.keep_charts_of(spare.nodes[1])
+    spare.read()
+    assert [each.charts for each in spare.nodes] == [{}, whole.nodes[1].charts, {}]
+    reader = SessionReader(RUN, None)
+    snapshot = until(lambda: (shown := reader.snapshot()[0]).series and shown)
+    assert (snapshot.focus.row.rank, snapshot.t, snapshot.total.ranks) == (3, 81, 6)
