@@ -110,7 +110,7 @@ class RecordedNode:
 
 
 def with_own_head(log, node):
-    """Only the lines before the first reading name the host and the ranks."""
+    """Gives the log that node's host and ranks, which stand in the lines before the first reading."""
     head_size = log.rindex(b"\n", 0, log.index(b'{"type":"system"')) + 1
     texts = (renamed(line.partition(b" ")[2], node) for line in log[:head_size].splitlines(keepends=True))
     return b"".join(b"%08x %b" % (zlib.crc32(text), text) for text in texts) + log[head_size:]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dltui.analysis.feeding import Feeding, feeding_of
-from dltui.analysis.from_outside import lost_from_outside
+from dltui.analysis.from_outside import State, lost_from_outside, state_of_rank, worst_of
 from dltui.analysis.measures import Measures, cpus_of, paused_ns
 from dltui.analysis.ranks import holding_back, wait_per_call_ns
 from dltui.model.histogram import Histogram
@@ -127,6 +127,10 @@ class Ranks:
         in_turns = latency.strata(ranks)[-1] / worst.cycle_ns + worst.between_epochs_ns / worst.totals.ns
         by_steps = 1 - steps.quantiles(0.5 / ranks)[0] / worst.cycle_ns
         return max(worst.wait, min(in_turns, by_steps))
+
+    @cached_property
+    def state_from_outside(self) -> State:
+        return worst_of(state_of_rank(self._job.measures(each)) for each in self.entries)
 
     @cached_property
     def loss_from_outside(self) -> Loss:

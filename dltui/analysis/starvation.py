@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dltui.analysis.from_outside import State, state_of_rank, worst_of
+from dltui.analysis.from_outside import State, state_of_rank
 from dltui.analysis.job import Job
 from dltui.analysis.stages import HARDLY_WAITS
 from dltui.session.reading import Entry
@@ -21,7 +21,7 @@ def state_of(job: Job, entry: Entry) -> State:
     if facts.lacks_records:
         return "unclear"
     if not entry.trial.is_probed:
-        return worst_of(state_of_rank(job.measures(each)) for each in job.ranks(entry).entries)
+        return job.ranks(entry).state_from_outside
     if not facts.is_enough:
         return "unclear"
     if (feeding := job.feeding(entry)) and not feeding.is_told:

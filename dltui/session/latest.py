@@ -45,7 +45,8 @@ def drop_charts(node: Node) -> None:
 
 def take_charts(node: Node, whole: Node) -> None:
     """`whole` is the state of the same lines, with its charts."""
-    node.charts, node.lanes, node.has_charts = whole.charts, whole.lanes, True
+    node.charts, node.lanes = whole.charts, whole.lanes
+    node.has_charts = True
     for trial, its in zip(node.trials, whole.trials, strict=False):
         trial.order_points = its.order_points
 

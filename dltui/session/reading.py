@@ -268,10 +268,10 @@ class Session:
 
 
 def _is_cut_off(reader: NodeReader, running: bool | None) -> bool:
-    if reader.node.closed or reader.holes.is_waiting:
+    if reader.node.closed:
         return False
     if running is None:
-        return not is_being_written(reader.path)
+        return not (reader.holes.is_waiting or is_being_written(reader.path))
     return not running
 
 

@@ -18,7 +18,7 @@ def _was_over(old: Node, new: Node, for_s: float = 0) -> bool:
 
 
 def _takes_the_place(new: Node, old: Node) -> bool:
-    """Where one of them has no rank, only their host tells."""
+    """Whether the new log has a rank of the old one. If one of them has no rank, their host must be the same."""
     if new.trials and old.trials:
         return _was_over(old, new) and not new.ranks.isdisjoint(old.ranks)
     return _was_over(old, new, _BETWEEN_LINES_S) and new.machine.host == old.machine.host

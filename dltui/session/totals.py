@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dltui.model.histogram import Histogram
@@ -182,11 +181,6 @@ class Totals:
         return self.usage.cpu_s / self.usage.seconds
 
 
-@functools.cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(kind)) if is_dataclass(kind) else ()
-
-
 def add_into(total: Any, part: Any, sign: int = 1) -> Any:
     """Taking a part away leaves a histogram its count and total, and no percentiles."""
     if isinstance(total, (int, float)):
@@ -200,7 +194,7 @@ def add_into(total: Any, part: Any, sign: int = 1) -> Any:
             if name not in total:
                 total[name] = type(value)()
             total[name] = add_into(total[name], value, sign)
-    elif names := _field_names(type(total)):
+    elif names := getattr(total, "__dataclass_fields__", None):  # `dataclasses.fields` takes longer than the adding.
         for name in names:
             setattr(total, name, add_into(getattr(total, name), getattr(part, name), sign))
     else:

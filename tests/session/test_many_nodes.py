@@ -10,7 +10,7 @@ import pytest
 from simulation import Simulation
 from support import until
 
-from dltui.engine.recording import storage
+from dltui.engine.recording import allowance, storage
 from dltui.report.exports import FORMATS, export
 from dltui.report.jobs import print_job
 from dltui.report.summary import summary
@@ -152,15 +152,17 @@ def test_nul_bytes_in_a_log_that_has_long_stopped_are_damage():
     assert calls_and_gaps(Session(RUN))[1] == ["damage"]
 
 
-@pytest.mark.parametrize("free", [1 << 40, 40 << 20], ids=["single events", "recent parts"])
-def test_a_large_job_opens_from_its_newest_states_and_shows_the_same(free, monkeypatch):
-    monkeypatch.setattr(storage, "free_bytes", lambda place: free)
+@pytest.mark.parametrize("has_parts", [False, True])
+def test_a_large_job_opens_from_its_newest_states_and_shows_the_same(has_parts, monkeypatch):
+    monkeypatch.setattr(storage, "free_bytes", lambda place: 1 << 30)
+    if has_parts:
+        monkeypatch.setattr(allowance, "_MOST_FINE_BYTES", 10_000)
     monkeypatch.setattr(latest, "MOST_CHARTED", 2)
     for each in [node(number, slow_rank=3) for number in range(3)]:
         each.run(81)
     whole, spare = Session.load(RUN), Session(RUN, spares_charts=True)
     spare.read()
-    assert [(bool(each.part), each.node.has_charts) for each in spare.readers] == [(free < 1 << 40, False)] * 3
+    assert [(bool(each.part), each.node.has_charts) for each in spare.readers] == [(has_parts, False)] * 3
     assert all(each.skipped_bytes for each in spare.readers) and len(list(RUN.glob("checkpoints-000/*/*.z"))) == 2
     assert [each.trial.totals() for each in spare.entries()] == [each.trial.totals() for each in whole.entries()]
     spare.keep_charts_of(spare.nodes[1])
