@@ -70,7 +70,7 @@ def _troubles(job: SlurmJob, step: Step, folder: Path) -> list[str]:
         )
     if silent := job.nodes - len(step.reports):
         why = step.complaint or "there was no answer"
-        found.append(f"dltui did not start on {units.plural(silent, 'node')}, where it needs {sys.executable}: {why}")
+        found.append(f"{silent} of the job's {units.plural(job.nodes, 'node')} could not be reached: {why}")
     for text in dict.fromkeys(filter(None, (report["text"] for report in step.reports.values()))):
         found.append(f"on {_named([node for node, each in step.reports.items() if each['text'] == text])}: {text}")
     if idle := _nodes(step, "idle"):

@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import wait
 from pathlib import Path
 
 from dltui.engine.client import connection as client
@@ -88,7 +88,8 @@ def _reply_to(order: SendOrder) -> Reply:
 
 def _send(order: SendOrder, leaving: threading.Event) -> None:
     replying = in_thread(lambda: _reply_to(order))
-    wait([replying, in_thread(leaving.wait)], return_when=FIRST_COMPLETED)
+    replying.add_done_callback(lambda _: leaving.set())
+    leaving.wait()
     if replying.done():
         _report("done", reply=replying.result())
 

@@ -46,7 +46,7 @@ def _last_start(folder: Path) -> Session:
 
 
 def _slowest_rank(entries: Sequence[Entry], loader: str | None) -> Entry | None:
-    """Of the loader that is named, or else of the training's."""
+    """The slowest rank of the loader that is named, or else of the training's."""
     names = {entry.trial.loader for entry in entries}
     meant = set(filter(is_training, names))
     if loader:
@@ -83,24 +83,26 @@ def _with_the_probe(engine: Announced) -> Announced:
     """A job takes one probe. Where `dltui run` has put it there, that session makes an attached one's changes."""
     if not (engine.slurm_job and attached_file(engine.log).exists()):
         return engine
-    started = [each for each in started_in_slurm_jobs()[engine.slurm_job] if each.slurm_node == engine.slurm_node]
-    return started[0] if len(started) == 1 else engine
+    started = started_in_slurm_jobs()[engine.slurm_job]
+    sessions = {folder: _last_start(folder) for folder in {each.log.parent for each in started}}
+    tuning = [each for each in started if node_of(sessions[each.log.parent], each).activity]
+    candidates = tuning or [each for each in started if each.slurm_node == engine.slurm_node]
+    return candidates[0] if len(candidates) == 1 else engine
 
 
-def engine_for(command: Command, session: Session, engines: Sequence[Announced]) -> Announced:
+def _engine_for(command: Command, session: Session, engines: Sequence[Announced]) -> Announced:
     loader = command.get("loader") if command["type"] == "set" or command["type"] == "tune" else None
     chosen = _holding_back(session, engines, loader)
     if chosen and (chosen.slurm_job or chosen.is_here()):
-        return _with_the_probe(chosen)
+        return chosen
     if chosen and command["type"] == "tune":
-        raise UsageError(f"the job is to be tuned on {chosen.host}; type this there, as only Slurm could take it there")
+        raise UsageError(f"the job is to be tuned on {chosen.host}; without Slurm, this has to be typed there")
     # Any engine will do, and one that has a loader is better than one that has none.
     for engine in sorted(engines, key=lambda each: (not node_of(session, each).trials, not each.is_here())):
         if engine.slurm_job or engine.is_here():
-            return _with_the_probe(engine)
-    raise UsageError(
-        f"session {session.folder.name} is not running on this machine, but on {(chosen or engines[0]).host}"
-    )
+            return engine
+    host = (chosen or engines[0]).host
+    raise UsageError(f"session {session.folder.name} is not running on this machine, but on {host}")
 
 
 def _through_slurm(engines: Sequence[Announced], command: Command) -> list[Reply]:
@@ -116,7 +118,7 @@ def _through_slurm(engines: Sequence[Announced], command: Command) -> list[Reply
     return replies
 
 
-def send_to(engine: Announced, command: Command) -> str:
+def _send_to(engine: Announced, command: Command) -> str:
     if engine.is_here():
         return client.send(engine.address, command)
     return client.accepted(_through_slurm([engine], command)[0])["text"]
@@ -136,7 +138,9 @@ class Route:
         if self._names_the_host:
             session = session or _last_start(folder)
             engines = [each for each in engines if node_of(session, each).mode] or engines
-            self.engine = engine_for(command, session, engines)
+            self.engine = _engine_for(command, session, engines)
+            if command["type"] != "enter":
+                self.engine = _with_the_probe(self.engine)
             if self.engine in engines:
                 others = [each for each in engines if each != self.engine and each.slurm_job]
                 self._outside = [each for each in others if node_of(session, each).level in ("outside", "stacks")]
@@ -157,10 +161,10 @@ class Route:
         if not self._names_the_host:
             return client.send(self.engine.address, command)
         elsewhere = ""
-        if self._outside and command.get("consent"):
+        if self._outside and dict(command).get("consent"):
             elsewhere = self._enter_the_others()
         try:
-            text = send_to(self.engine, command)
+            text = _send_to(self.engine, command)
         except UsageError as error:
             if error.code == "needs_consent":
                 raise

@@ -38,6 +38,11 @@ _OPTIONS = (
     "--export=ALL",
     "--chdir=/",
 )
+# A program that srun cannot find would leave a failed step in the job's record.
+_IF_INSTALLED = """\
+test -x "$0" && exec "$0" "$@"
+echo "error: $SLURMD_NODENAME has no $0; install dltui where all nodes see it"
+"""
 _LOOK_EVERY_S = 0.05
 _LEAVING_S = 20
 _KILLING_S = 5
@@ -57,7 +62,7 @@ class Step:
         else:
             self._tasks, where = len(nodes), [f"--nodelist={','.join(nodes)}"]
         where += [f"--jobid={job}", f"--nodes={self._tasks}", f"--ntasks={self._tasks}"]
-        task = python_command(sys.executable, "dltui.engine.client.on_node")
+        task = ["/bin/sh", "-c", _IF_INSTALLED, *python_command(sys.executable, "dltui.engine.client.on_node")]
         with os_errors_as_usage("cannot run srun"):
             # Unlike a pipe, a file never holds srun up, and does not break when this process is killed.
             self._output = tempfile.TemporaryFile()  # noqa: SIM115
@@ -87,7 +92,7 @@ class Step:
                 self.reports[report["node"]] = report
             except (ValueError, LookupError, TypeError):
                 if b"error" in line.lower():
-                    self.complaint = self.complaint or line.decode(errors="replace").strip()
+                    self.complaint = self.complaint or line.decode(errors="replace").strip().removeprefix("error: ")
         return is_running
 
     def wait(self, patience_s: float, until: Callable[[], bool] = lambda: False) -> bool:
