@@ -55,8 +55,9 @@ class Looks:
         self._began = self._last_call = perf_counter_ns()
         self._calls = 0
         self._look_ns = self._look_calls = 0
-        self._unhooked_ns: float | None = None
-        """The time from one call to the next, in the last rest."""
+        self._rest_ns = self._rest_calls = 0
+        self._dearness = 2.0
+        """How many times their estimate the looks have cost."""
         self._rest_until: int | None = None
         self._sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
         """The wall time, CPU time and calls of each stage in the last look."""
@@ -117,9 +118,13 @@ class Looks:
             self.switch_hooks()
 
     def _begin_rest(self, now: int) -> None:
-        """A look costs what its calls took beyond those of the last rest. That is noisy, so the estimate bounds it."""
-        excess_ns = 0 if self._unhooked_ns is None else self._look_ns - self._look_calls * self._unhooked_ns
-        cost_ns = min(max(excess_ns, self.cost_ns), _MOST_UNDERESTIMATE * self.cost_ns)
+        """A look costs what its calls took beyond those of the last rest. That is noisy, so it is averaged."""
+        if self._rest_calls:
+            took_ns, calls = self._look_ns + now - self._began, self._look_calls + self._calls
+            seen = (took_ns - calls * self._rest_ns / self._rest_calls) / max(self.cost_ns, 1)
+            self._dearness = min(max(1, self._dearness + (seen - self._dearness) / 3), _MOST_UNDERESTIMATE)
+        self._rest_ns = self._rest_calls = 0
+        cost_ns = self._dearness * self.cost_ns
         # The length varies, so that the looks cannot always fall into the same part of an epoch.
         varied = 0.75 + (now >> 10) % 512 / 1024
         self._rest_until = now + int(varied * (cost_ns / _BUDGET - self._look_ns))
@@ -136,8 +141,8 @@ class Looks:
         """Timing slows a quick stage severalfold. So its times are scaled by the clock, and only its calls by count."""
         rest_ns, rest_calls = now - self._began, self._calls
         self._began, self._calls = now, 0
-        if rest_calls:
-            self._unhooked_ns = rest_ns / rest_calls
+        self._rest_ns += rest_ns
+        self._rest_calls += rest_calls
         by_calls = rest_calls / max(self._look_calls, 1)
         by_time = min(rest_ns / max(self._look_ns, 1), _MOST_SLOWDOWN * by_calls)
         for name, (wall, cpu, calls) in tuple(self._sums.items()):

@@ -18,6 +18,7 @@ _BURST = 10
 _OFTEN_DELAYED = 0.3  # Loading that waits for a core this much of its time shows that the cores are busy.
 _MOSTLY_HANDING = 2 / 3
 _PART_OF_THE_WAIT = 0.25  # It is low, as a thread that has been woken also waits for a core and for the GIL.
+_MOST_DELAYED = 3  # On a crowded machine, CPU time counts with the wait for a core, up to this factor.
 _NO_STEP_LEFT = 0.98  # Beyond this wait, a ceiling would only be the error of measuring the step.
 _SYMPTOMS = ("cpu_saturated", "gil_bound", "io_wait", "oversubscribed", "slow_call", "too_few_workers")
 
@@ -51,7 +52,8 @@ def _between_threads(facts: Evidence) -> Iterator[Claim]:
     stages = {name: facts.stage(name) for name in flow}
     own = sum(stage.cpu_ns for stage in stages.values())
     spent = in_background + totals.count("call.own_cpu")
-    if not own or spent - own < max(_MOSTLY_HANDING * spent, _PART_OF_THE_WAIT * totals.wait_ns):
+    delayed = min(1 + fraction(totals.count("pipeline.delay"), totals.count("pipeline.own_cpu")), _MOST_DELAYED)
+    if not own or spent - own < max(_MOSTLY_HANDING * spent, _PART_OF_THE_WAIT * totals.wait_ns / delayed):
         return
     if any(_usual_ns(stage, 0.5) > BUSY * flow[name] * totals.ns for name, stage in stages.items()):
         return  # Such a stage waits for something else, and would hold the loader back as before.
