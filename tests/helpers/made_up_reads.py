@@ -8,12 +8,14 @@ from measurements import S, measured
 from dltui.engine.recording.reads import ReadComparer
 
 HOST = {"name": "store.example", "file_system": None, "is_disk": False}
-BYTES, BATCH, WORK_S = 100_000, 4, 0.002
+BYTES, BATCH = 100_000, 4
+WORK_S = 0.002
 
 
 def reads_from(latency_s, link=None, own_link=None, workers=2, spread=0.5, noise_s=0.001, seed=0):
     """Ten seconds of them. `link` is the bytes a second that all share, and `own_link` those of each connection."""
-    chance, reads, link_is_free = random.Random(seed), [], 0
+    chance = random.Random(seed)
+    reads, link_is_free = [], 0
     starts = sorted(chance.uniform(0, 0.05) for _ in range(workers))
     while (start := heapq.heappop(starts)) < 10:
         size = round(BYTES * chance.uniform(1 - spread, 1 + spread))

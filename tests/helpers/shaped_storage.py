@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
-OBJECTS, MEAN_BYTES, CHUNK = 200, 100_000, 8192
+OBJECTS, MEAN_BYTES = 200, 100_000
+CHUNK = 8192
 SECRET = "made-up-signature"
 ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "made-up-key",

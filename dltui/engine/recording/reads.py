@@ -17,8 +17,9 @@ from dltui.protocol.counters import CounterName, Counts
 from dltui.protocol.events import ReadPlace
 from dltui.protocol.records import TimedRead
 
-WINDOW = 32
-_MOST_WINDOWS, _MOST_WAITING, _MOST_PLACES = 4, 8192, 16
+WINDOW = 24
+_MOST_WINDOWS = 4  # for each tick
+_MOST_WAITING, _MOST_PLACES = 8192, 16
 _REPORTED_WITHIN_NS = 1_200_000_000  # By then every worker has told of its reads.
 _OVERLAPPING = 1.4  # So many reads must be under way at once, on average, for their order to tell anything.
 _EVEN = 0.45  # Turns are even if what their sizes leave unexplained spreads over less than this share of one.

@@ -33,7 +33,7 @@ _LONG_WAIT_NS = 4_000_000  # Beside a shorter wait, a reading after each sample 
 _PERIOD_NS, _FOLLOWED_NS = 32 * 10**9, 4 * 10**9
 # The descriptors are listed again after this many times as long as that took.
 _YOUNG_PAUSE, _PAUSE = 1000, 20_000
-_EAGER_GLIMPSES, _LATER_GLIMPSES_APART = 100, 16
+_GLIMPSES_APART = 16  # Each lets go of the GIL, and may wait to get it back.
 _MOST_READS, _MOST_NAMED = 256, 16
 
 
@@ -98,6 +98,7 @@ class ReadMeter:
         self._wait_ns = 0.0
         """What a sample that reads has lately waited."""
         self._reads: list[TimedRead] = []
+        self._reads_files = self._has_seen_a_file = False
         self._files: set[str] = set()
         self._peers: set[bytes] = set()
 
@@ -137,6 +138,7 @@ class ReadMeter:
         for path in paths:
             if path and len(self._files) < _MOST_NAMED and may_hold_data(path):
                 self._files.add(path)
+                self._has_seen_a_file = True
 
     def end_sample(self) -> None:
         before, self._last = self._last, _Moment.now(self._is_worker)
@@ -154,6 +156,7 @@ class ReadMeter:
         self.end_sample()
         self.follows_samples = False
         traffic, file_bytes = self._traffic, self._last.file_bytes(self._began)
+        self._reads_files = file_bytes > 2 * traffic.received
         self._wait_ns = 0
         if file_bytes or traffic.received:
             self._wait_ns = self._last.waited_ns(self._began) / max(samples, 1)
@@ -184,7 +187,7 @@ class ReadMeter:
             self._reporter.add_count("storage.looks", 1)
             self._reporter.add_count("storage.unanswered", self._connections.is_any_unanswered(self._next_descriptors))
         self._looks += 1
-        if self._looks < _EAGER_GLIMPSES or self._looks % _LATER_GLIMPSES_APART == 0:
+        if self._reads_files and (not self._has_seen_a_file or self._looks % _GLIMPSES_APART == 0):
             self._note_files(map(data_file_at, self._next_descriptors[:2]))
 
     def report(self) -> None:

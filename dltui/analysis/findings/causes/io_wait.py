@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dltui.analysis.activities import ANOTHER_LOADER
 from dltui.analysis.findings.capacity import Shortage, more_workers, most_speed_up_from_cores, shortage
@@ -21,9 +22,8 @@ from dltui.model.units import number, percent, plural, seconds, size
 _COLD_BYTES_PER_S = 1 << 18
 _LESS_STORAGE = "Copy the data to a local disk, cache it, or read fewer and larger files."
 _IF_STORAGE_KEEPS_UP = f"That helps if storage keeps up. If it does not: {_LESS_STORAGE[0].lower()}{_LESS_STORAGE[1:]}"
-_LESS_DATA = (
-    "Read fewer bytes, as from smaller images, or copy the data to a faster disk. Adding workers will not help."
-)
+_LESS_DATA = "Read fewer bytes, as from smaller files, or copy the data to a faster disk."
+_NO_WORKERS = "Adding workers will not help."
 _HOW_TO_TELL = (
     "If the rate then rises, the limit is latency. If it does not, it is bandwidth: "
     "go back, and read fewer bytes or copy the data to a faster disk."
@@ -44,27 +44,30 @@ def rule(facts: Evidence) -> Iterator[Claim]:
         evidence += f", and {facts.waits_in_words}.{share_in_words(facts, part)}"
     if storage := facts.storage:
         evidence += f" {in_words(storage)}{_limit_in_words(storage)}"
+    is_seen = storage is not None and storage.is_waited_for
+    claim = Claim(where, evidence, "", facts.gain(None), 0, line, is_named_however_small=is_seen)
     if facts.lacks_bandwidth:
-        yield Claim(
-            where, evidence, _LESS_DATA, facts.gain(None), 0, line, explains=("slow_call",), is_named_however_small=True
-        )
+        yield replace(claim, advice=f"{_LESS_DATA} {_NO_WORKERS}", explains=("slow_call",))
     elif part and facts.model.is_storage_full:
-        fewest, *_, most = storage_trials(facts.job, facts)
-        evidence += (
-            f" The storage is at its limit: a batch took {seconds(fewest.batch_s)} with "
-            f"{plural(fewest.workers, 'worker')}, and {seconds(most.batch_s)} with {most.workers}."
-        )
-        yield Claim(where, evidence, f"{_LESS_STORAGE} Adding workers will not help.", facts.gain(None), 0, line)
+        yield replace(claim, evidence=f"{evidence} {_why_it_is_full(facts)}", advice=f"{_LESS_STORAGE} {_NO_WORKERS}")
     else:
         # A thread that mostly sleeps gets a core when it wakes, so it needs no free ones.
         gain = facts.gain(None if is_described(facts) else most_speed_up_from_cores(facts))
         if facts.has(Figure.CALLS):
             evidence = f"{evidence} {_what_it_waits_for(facts)}".rstrip()
         more = _more_readers(facts, short)
-        is_seen = storage is not None and storage.is_waited_for
-        yield Claim(
-            where, evidence, more.words, gain, 0, line, more.cure, setting=more.setting, is_named_however_small=is_seen
-        )
+        yield replace(claim, evidence=evidence, advice=more.words, gain=gain, cure=more.cure, setting=more.setting)
+
+
+def _why_it_is_full(facts: Evidence) -> str:
+    trials = storage_trials(facts.job, facts)
+    if len({each.workers for each in trials}) < 2:
+        return "Another rank's reads show that the storage is at its limit."
+    fewest, *_, most = trials
+    return (
+        f"The storage is at its limit: a batch took {seconds(fewest.batch_s)} with "
+        f"{plural(fewest.workers, 'worker')}, and {seconds(most.batch_s)} with {most.workers}."
+    )
 
 
 def _limit_in_words(storage: Storage) -> str:
@@ -93,10 +96,10 @@ def _what_it_waits_for(facts: Evidence) -> str:
         return f"A cache started cold and is warming: the rate has risen {number(late / max(early, 1e-18))} times."
     if from_disk >= _COLD_BYTES_PER_S:
         return f"Storage is steadily slow: {size(from_disk)}/s still comes from disk after {plural(epochs, 'epoch')}."
-    if facts.storage:
-        return (
-            "" if facts.storage.is_waited_for else "Those reads do not explain the wait, so look for a lock or a sleep."
-        )
+    if facts.storage and not facts.storage.is_waited_for:
+        return "Those reads do not explain the wait, so look for a lock or a sleep."
+    if facts.storage or "io" in facts.machine.withheld:
+        return ""
     return "Next to nothing comes from a local disk, so it waits for a network, a lock or a sleep."
 
 
