@@ -91,7 +91,7 @@ class ReadMeter:
         self._connections = Connections(is_shared=not is_worker)
         self._mounts = Mounts()
         self._next_descriptors: list[int] = []
-        self._list_at = self._looks = 0
+        self._list_at = self._looks = self._fetches = 0
         self._began = self._last = _Moment(0, 0, 0, 0, 0)
         self._traffic = Traffic()
         self._received_by_last = 0
@@ -149,8 +149,11 @@ class ReadMeter:
         if size and len(self._reads) < _MOST_READS and self.follows_samples:
             self._reads.append((before.at, self._last.waited_ns(before), size))
 
-    def end_fetch(self, weight: int, samples: int) -> None:
-        """It stands for `weight` fetches."""
+    def end_fetch(self, fetches: int, samples: int) -> None:
+        """There have been so many `fetches`. This one stands for all since the last that was counted."""
+        if not self.is_counting:
+            return
+        weight, self._fetches = max(1, fetches - self._fetches), fetches
         self.is_counting = False
         self.follows_samples &= self._last is self._began  # A dataset that loads whole batches has ended no sample.
         self.end_sample()

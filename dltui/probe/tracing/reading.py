@@ -13,9 +13,6 @@ _COUNTERS = "/proc/thread-self/io"
 class BytesRead:
     """By system calls, from the page cache too. Mapped files and sockets' `recv` are not counted."""
 
-    def __init__(self) -> None:
-        self._own = 0
-
     def so_far(self) -> int | None:
         with ignoring(OSError, ValueError, IndexError):
             descriptor = os.open(_COUNTERS, os.O_RDONLY)
@@ -23,8 +20,8 @@ class BytesRead:
                 text = os.read(descriptor, 64)
             finally:
                 os.close(descriptor)
-            read = int(text.split()[1]) - self._own - own_reads.bytes
-            self._own += len(text)
+            read = int(text.split()[1]) - own_reads.bytes
+            own_reads.bytes += len(text)
             return read
         return None
 

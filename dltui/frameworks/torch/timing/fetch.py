@@ -263,6 +263,8 @@ class _TracedItems(_TimedItems):
         item = self._tracer.follow("sample", partial(operator.getitem, self._dataset), idx, idx)
         if self._tracer.untraced_ns > _MOSTLY_LOADING * (perf_counter_ns() - start):
             meter.note_sample(self._tracer.untraced_ns, start, idx)
+        elif meter.reads.follows_samples:
+            meter.reporter.connection.guarded(meter.reads.end_sample)
         return item
 
 
@@ -364,7 +366,13 @@ class _TimedFetch:
 
         items = _TracedItems(fetcher.dataset, meter, tracer, positions)
         stream = TracedStream(tracer, vars(fetcher).get("dataset_iter"), positions)
-        return fetch_with_copy(fetcher, index, collate, items, stream)
+        if meter.reads.wants_every_fetch:  # A gap among one worker's reads would blur their order among the others'.
+            meter.reporter.connection.guarded(meter.reads.begin_fetch)
+        try:
+            return fetch_with_copy(fetcher, index, collate, items, stream)
+        finally:
+            end_reads = partial(meter.reads.end_fetch, meter.sampling.calls, meter.samples_in_a_fetch)
+            meter.reporter.connection.guarded(end_reads)
 
     @transparent
     def _fetch_in_one_stage(self, fetcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -440,8 +448,7 @@ class _TimedFetch:
         cost += meter.samples_in_a_fetch * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
         meter.sampling.note_cost(weight, cost)
         meter.times_every_sample = meter.sampling.can_afford(meter.samples_in_a_fetch * _SAMPLE_COST_NS)
-        if meter.reads.is_counting:
-            meter.reads.end_fetch(weight, samples)
+        meter.reads.end_fetch(meter.sampling.calls, samples)
 
     def _note_failure(self, error: BaseException) -> None:
         meter = self._meter
