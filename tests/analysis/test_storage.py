@@ -1,6 +1,7 @@
 """Telling latency from bandwidth, on made-up reads, and what follows from it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from made_up_reads import reading, reads_from
@@ -10,6 +11,8 @@ from dltui.analysis.findings.evidence import Evidence
 from dltui.analysis.forecast import Change
 from dltui.analysis.job import Job
 from dltui.analysis.job_tuning import propose
+from dltui.report.summary import trial_summary
+from dltui.ui.tabs.stages import storage_section
 
 LATENCY, ONE_LINK = {"latency_s": 0.04}, {"latency_s": 0.001, "link": 3e6}
 FUSE = {"name": "/mnt/bucket", "file_system": "fuse.rclone", "is_disk": False}
@@ -122,3 +125,11 @@ def test_an_encrypted_connection_is_counted_once():
     counts |= {"storage.file_bytes": counts["storage.received"], "storage.file_reads": counts["storage.requests"]}
     entry.trial.traits["places_read"].append(DISK)
     assert Evidence(entry).storage == plain
+
+
+def test_the_stages_tab_shows_what_the_summary_has():
+    summary = trial_summary(reading(reads_from(**ONE_LINK)), ())
+    assert (summary["storage"]["places"], summary["storage"]["limit"]) == (["store.example"], "bandwidth")
+    shown = "".join(span.text for line in storage_section(SimpleNamespace(summary=summary), 100) for span in line)
+    assert all(words in shown for words in ("MB/s", "reads/s", "store.example", "The limit is bandwidth"))
+    assert "page cache" not in shown

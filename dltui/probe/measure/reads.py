@@ -24,8 +24,8 @@ from dltui.protocol.counters import Counts
 from dltui.protocol.events import ReadPlace
 from dltui.protocol.records import TimedRead
 
-READS_COST_NS = 60_000
-"""What it takes to count one fetch's reads."""
+# Counting a fetch takes about 0.1 ms, so fetches that hardly wait are counted only this often.
+_YOUNG_APART_NS, _APART_NS = 50_000_000, 300_000_000
 _LEAST_BYTES = 512  # A fetch that reads less has met only the probe's own reads of /proc.
 _LEAST_OF_OTHER_THREADS = 1 << 15  # They also hand batches over, which takes a few bytes.
 _LONG_WAIT_NS = 4_000_000  # Beside a shorter wait, a reading after each sample would cost too much.
@@ -111,6 +111,11 @@ class ReadMeter:
         if self._wait_ns < _LONG_WAIT_NS:
             return False
         return self._reporter.connection.is_young or perf_counter_ns() % _PERIOD_NS < _FOLLOWED_NS
+
+    @property
+    def is_due(self) -> bool:
+        apart_ns = _YOUNG_APART_NS if self._reporter.connection.is_young else _APART_NS
+        return perf_counter_ns() - self._began.at >= apart_ns or self.wants_every_fetch
 
     def begin_fetch(self) -> None:
         self._is_first, sockets = not self._list_at, []

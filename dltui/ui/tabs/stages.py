@@ -122,7 +122,7 @@ class Stages(Tab):
             lines = [*notes, [], *lines]
         if queues := focus.summary["queues"]:
             lines += [[], *table(_QUEUE_COLUMNS, [_queue_cells(queue) for queue in queues], width)]
-        lines += _counters(focus, width) + _storage(focus, width) + _loading(focus, width)
+        lines += _counters(focus, width) + storage_section(focus, width) + _loading(focus, width)
         if snapshot.mode == "run":
             lines += _wall_time(focus, width)
         return lines + _slowest(focus, width)
@@ -182,7 +182,7 @@ def _counters(focus: Focus, width: int) -> list[Line]:
     return [[], *filter(None, lines)]
 
 
-def _storage(focus: Focus, width: int) -> list[Line]:
+def storage_section(focus: Focus, width: int) -> list[Line]:
     if not (storage := focus.summary["storage"]):
         return []
     figures = {

@@ -26,7 +26,7 @@ from dltui.model.histogram import Histogram
 from dltui.probe.measure import thread_times
 from dltui.probe.measure.contents import ContentsReader
 from dltui.probe.measure.lanes import LaneGauge
-from dltui.probe.measure.reads import READS_COST_NS, ReadMeter
+from dltui.probe.measure.reads import ReadMeter
 from dltui.probe.measure.sampling import Sampling
 from dltui.probe.measure.spans import Span, current
 from dltui.probe.safety import insides
@@ -397,7 +397,7 @@ class _TimedFetch:
 
     def _begin_timing(self) -> thread_times.ThreadTimes:
         meter = self._meter
-        if meter.fetched_ns:  # The first fetch reads the modules that it imports.
+        if meter.fetched_ns and meter.reads.is_due:  # The first fetch reads the modules that it imports.
             meter.reporter.connection.guarded(meter.reads.begin_fetch)
         return thread_times.ThreadTimes.now()
 
@@ -444,7 +444,7 @@ class _TimedFetch:
     def _account(self, before: thread_times.ThreadTimes, weight: int, samples: int) -> None:
         meter = self._meter
         before.count_since(meter.reporter, thread_times.OF_FETCHES, weight)
-        cost = _BATCH_COST_NS + thread_times.COST_NS + READS_COST_NS
+        cost = _BATCH_COST_NS + thread_times.COST_NS
         cost += meter.samples_in_a_fetch * _SAMPLE_COST_NS + meter.transforms.calls * _SPAN_COST_NS
         meter.sampling.note_cost(weight, cost)
         meter.times_every_sample = meter.sampling.can_afford(meter.samples_in_a_fetch * _SAMPLE_COST_NS)
