@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+_DT_STRING = 7  # TensorFlow's number for that type. Protobuf 3 does not take its name.
 _MOST_PENDING_BYTES = 1 << 14
 
 
@@ -57,7 +58,7 @@ class EventFile:
         event = self._event(wall_time=wall_time)
         value = event.summary.value.add(tag=f"{tag}/text_summary")
         value.metadata.plugin_data.plugin_name = "text"
-        value.tensor.dtype = "DT_STRING"
+        value.tensor.dtype = _DT_STRING
         value.tensor.tensor_shape.dim.add(size=1)
         value.tensor.string_val.append(markdown.encode(errors="replace"))
         self._add(event)
