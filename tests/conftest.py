@@ -14,6 +14,8 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # JAX and TensorFlow would otherwise ask whether they run in a cloud.
 os.environ.update(JAX_PLATFORMS="cpu", NO_GCE_CHECK="true")
+# Without a configuration, Slurm's commands ask DNS for a cluster. The tests' own cluster gives them its file.
+os.environ["SLURM_CONF"] = os.devnull
 for name in ("NO_COLOR", "HF_TOKEN", "RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_PROCID", "SLURM_JOB_ID"):
     os.environ.pop(name, None)
 

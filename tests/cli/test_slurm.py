@@ -11,6 +11,8 @@ import pytest
 from slurm_cluster import cluster  # noqa: F401
 from support import DLTUI, Terminal, newest_session, until, write
 
+from dltui.analysis.ranks import slowest
+
 pytestmark = pytest.mark.slow
 
 TRAINING = """
@@ -136,6 +138,8 @@ def test_a_job_under_dltui_is_joined_and_changed_on_its_slow_node(slurm):
     summary = json.loads(dltui(slurm, "attach", "--job", job, "--seconds", 0.1, "--json", "-").stdout)
     assert sorted(trial["rank"] for trial in summary["trials"] if trial["calls"]) == [0, 1]
 
+    # On a crowded machine, the first batches of both ranks may take about as long.
+    until(lambda: [each.trial.rank for each in slowest(newest_session().entries())] == [1])
     assert dltui(slurm, "set", "workers=2", host="node1").stdout.startswith("On node2: ")
     until(lambda: measured() == [(0, 1), (0, 2), (1, 1), (1, 2)])
 

@@ -35,7 +35,8 @@ LOOP = """
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
+    # In a pod, wandb asks the Kubernetes API for its image, even offline.
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_", "KUBERNETES_"))]:
         monkeypatch.delenv(name)
     for name in ("WANDB_DIR", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
@@ -56,12 +57,15 @@ def wandb_rows(file):
     """wandb's log has a header, and then records in pieces that stay within blocks of 32 KiB."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    data, at, pieces, rows = file.read_bytes(), 7, b"", []
-    while at + 7 <= len(data):
-        _, length, kind = struct.unpack_from("<IHB", data, at)
-        pieces += data[at + 7 : at + 7 + length]
-        at += 7 + length
-        if -at % 32768 < 7:
+    data, header = file.read_bytes(), struct.Struct("<IHB")
+    at = header.size  # The file's own header is as long as a piece's.
+    pieces, rows = b"", []
+    while at + header.size <= len(data):
+        _, length, kind = header.unpack_from(data, at)
+        at += header.size
+        pieces += data[at : at + length]
+        at += length
+        if -at % 32768 < header.size:
             at += -at % 32768
         if kind in (1, 4):  # It is a whole record, or the last piece of one.
             items, pieces = Record.FromString(pieces).history.item, b""
