@@ -27,7 +27,6 @@ from dltui.protocol.wire import encode
 _LOOK_EVERY_S = 0.25
 _SEARCH_EVERY_S = 5
 _STOP_PATIENCE_S = 15
-_MEANT_FOR_THE_JOB = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGALRM, signal.SIGXCPU, signal.SIGQUIT)
 
 
 def _report(state: NodeState, text: str = "", reply: Reply | None = None) -> None:
@@ -95,9 +94,7 @@ def _send(order: SendOrder, leaving: threading.Event) -> None:
 
 
 def _give_way_to_the_job(leaving: threading.Event) -> None:
-    """Slurm sends a job's signals to all of its steps, and they share its limit on memory."""
-    for number in _MEANT_FOR_THE_JOB:
-        signal.signal(number, signal.SIG_IGN)
+    """The task leaves when the job is told to end. It shares the job's limit on memory, and is killed first."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: in_thread(leaving.set))  # The interrupted code may hold the event's lock.
     with contextlib.suppress(OSError):

@@ -38,8 +38,10 @@ _OPTIONS = (
     "--export=ALL",
     "--chdir=/",
 )
-# A program that srun cannot find would leave a failed step in the job's record.
-_IF_INSTALLED = """\
+# Slurm sends a job's signals to all of its steps, also to one whose Python is still starting. A task that they kill,
+# or a program that srun cannot find, would leave a failed step in the job's record.
+_START_TASK = """\
+trap '' USR1 USR2 HUP ALRM XCPU QUIT
 test -x "$0" && exec "$0" "$@"
 echo "error: $SLURMD_NODENAME has no $0; install dltui where all nodes see it"
 """
@@ -62,7 +64,7 @@ class Step:
         else:
             self._tasks, where = len(nodes), [f"--nodelist={','.join(nodes)}"]
         where += [f"--jobid={job}", f"--nodes={self._tasks}", f"--ntasks={self._tasks}"]
-        task = ["/bin/sh", "-c", _IF_INSTALLED, *python_command(sys.executable, "dltui.engine.client.on_node")]
+        task = ["/bin/sh", "-c", _START_TASK, *python_command(sys.executable, "dltui.engine.client.on_node")]
         with os_errors_as_usage("cannot run srun"):
             # Unlike a pipe, a file never holds srun up, and does not break when this process is killed.
             self._output = tempfile.TemporaryFile()  # noqa: SIM115
