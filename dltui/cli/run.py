@@ -223,7 +223,10 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     environment = plug_ins_environment() | watched_environment(connection.address)
     statuses = _run_through(arguments, command, environment, launched, connection.send)
     # The session tells of an interrupt, and not of the failure with which some launchers answer one.
-    connection.send({"type": "exit", "status": statuses.own if statuses.own == statuses.given else -signal.SIGINT})
+    recorded = statuses.given
+    if statuses.given != statuses.own:
+        recorded = -signal.SIGINT
+    connection.send({"type": "exit", "status": recorded})
     connection.drain()
     _wait_for_engine(launched)
     return _end(arguments, statuses.own, _report(arguments, launched))

@@ -81,7 +81,7 @@ class Attendant:
         self._log.flush(_LAST_LINES_S)
 
     def own_status(self, status: int) -> int:
-        """Programs answer an interrupt with all kinds of statuses. None of those is a failure of the job's own."""
+        """The status, but 0 if the job was ended for `--seconds`: programs answer an interrupt with any status."""
         if self._ending and self._ending.has_begun:
             return 0
         if status and self._seconds and (log := self._session_log):

@@ -31,13 +31,14 @@ class Ending:
 
     @property
     def has_begun(self) -> bool:
-        """Otherwise the job has ended by itself, just in time."""
+        """Whether a signal was sent. If not, the job has ended by itself, just in time."""
         return bool(self._sent)
 
     def _living(self) -> dict[JobProcess, Stat]:
         return {each: stat for each in self._members if each.is_running() and (stat := procfs.stat(each.pid))}
 
     def _roots(self) -> dict[JobProcess, Stat]:
+        """The members whose parent is no member. `send` reaches all others through them, each once."""
         living = self._living()
         pids = {each.pid for each in living}
         return {each: stat for each, stat in living.items() if stat.parent not in pids}

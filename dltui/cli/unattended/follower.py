@@ -98,16 +98,22 @@ class Follower:
         is_line_due = now >= self._line_due
         if is_line_due:
             self._line_due = now + self._progress_s - (now - self._began) % self._progress_s
-        if own := (is_line_due or self._is_timing) and self._read():
+        if (is_line_due or self._is_timing) and (own := self._read()):
             if self._seconds and self._is_timing:
                 self._set_the_end(own, self._seconds)
             if is_line_due and not _leaves_the_lines_to_another(self._session, own):
                 self._post_line(now - self._began)
-        if now > self._board.ends_at - _NOTICE_S and len(self._session.readers) > 1 and not self._has_given_notice:
+        if now > self._board.ends_at - _NOTICE_S:
+            self._give_notice()
+
+    def _give_notice(self) -> None:
+        """The ranks of other machines fail once those here have ended. `was_ended_elsewhere` then finds this file."""
+        if len(self._session.readers) > 1 and not self._has_given_notice:
             _time_is_up_file(self._log).touch(0o600)
             self._has_given_notice = True
 
     def _read(self) -> Node | None:
+        """Returns this machine's node, once its engine has written the first line."""
         self._session.read()
         return next((each.node for each in self._session.readers if each.path == self._log and each.node.mode), None)
 
@@ -118,7 +124,7 @@ class Follower:
         self._is_timing = not any(is_training(each.loader) and each.measuring_since for each in own.trials)
 
     def _post_line(self, elapsed_s: float) -> None:
-        from dltui.report.progress_line import progress_line
+        from dltui.report.progress_line import progress_line  # It is slow to import, and the job's start would wait.
 
         self._board.line = progress_line(self._session, elapsed_s).encode(errors="replace")[:_LONGEST_LINE]
         self._board.lines += 1

@@ -69,7 +69,7 @@ def _holding_back(session: Session, engines: Sequence[Announced], loader: str | 
 
 
 def slowest_session(job: str) -> Path | None:
-    """Where `dltui run` has a session for each task of a Slurm job, the one whose rank holds the others back."""
+    """The session whose rank holds a Slurm job back. None unless `dltui run` has several sessions in that job."""
     folders = {engine.log.parent.resolve() for engine in started_in_slurm_jobs()[job]}
     if len(folders) < 2:
         return None

@@ -111,12 +111,12 @@ class TrackerFeed:
             self._recorder.notice(f"--report-to {self._tracker}: {text}")
 
     def _measured_s(self) -> float:
-        """The time that rank 0 has been measured for. It is 0 on the other machines."""
+        """How long rank 0 has been measured. It is 0 on the other machines."""
         starts = [each.measuring_since for each in self._recorder.node.trials if each.rank == 0]
         return max((self._recorder.now() - each for each in starts if each is not None), default=0)
 
     def _may_log(self, process: _Process) -> bool:
-        """Only the same rank can follow the chosen process, as after a restart or in a script's next program."""
+        """Whether this process gets the figures. Another takes over only for the same rank, as after a restart."""
         if self._chosen is None:
             return self._measured_s() > (0 if process.rank == 0 else _FIRST_RANKS_TURN_S)
         if process.pid == self._chosen.pid:
