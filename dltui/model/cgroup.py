@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from dltui.model.allocation import Allocation
+from dltui.model.mounts import mounts_in
 
 
 def _read(file: Path) -> str:
@@ -49,11 +50,10 @@ class Cgroup:
             file_system, group = "cgroup", Path(groups[controller])
         else:
             file_system, group = "cgroup2", Path(groups.get("", "/"))
-        for line in _read(self._root / "proc/self/mountinfo").splitlines():
-            mount, _, about = (part.split() for part in line.partition(" - "))
-            if about[0] != file_system or (is_v1 and controller not in about[-1].split(",")):
+        for mount in mounts_in(_read(self._root / "proc/self/mountinfo")):
+            if mount.kind != file_system or (is_v1 and controller not in mount.options.split(",")):
                 continue
-            mounted_group, top = mount[3], self._root / mount[4].lstrip("/")
+            mounted_group, top = mount.folder, self._root / mount.place.lstrip("/")
             if not group.is_relative_to(mounted_group):  # In a container the mount often is the group itself.
                 return [top]
             below = group.relative_to(mounted_group)

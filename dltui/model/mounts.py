@@ -1,8 +1,9 @@
-"""Which files may hold data, and the mounts on which they lie. This reads only /proc, and touches no storage."""
+"""Mounts as /proc lists them, and which files may hold data. This works on text alone, and touches no storage."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 _NO_DATA = re.compile(
     r"^/(proc|sys|etc|run|dev(?!/shm/)|usr/(lib|share|bin)|lib|bin|var/(lib/sss|cache))\w*/"
@@ -16,14 +17,30 @@ def may_hold_data(path: str) -> bool:
     return not _NO_DATA.search(path)
 
 
-def file_systems_in(mountinfo: str) -> dict[str, str]:
-    """The type of each, by where it is mounted. What is mounted there is left out, as it may name a user."""
-    types = {}
+class Mount(NamedTuple):
+    """Its source is left out, as that may name a user."""
+
+    place: str
+    device: str
+    folder: str
+    """The part of that device which is mounted."""
+    kind: str
+    options: str
+
+
+def mounts_in(mountinfo: str) -> list[Mount]:
+    """Of several at one place, the uppermost is last."""
+    mounts = []
     for line in mountinfo.splitlines():
-        mount, _, about = line.partition(" - ")
+        mount, _, about = (part.split() for part in line.partition(" - "))
         if about:
-            types[mount.split()[4].replace("\\040", " ")] = about.split()[0]
-    return types
+            mounts.append(Mount(mount[4].replace("\\040", " "), mount[2], mount[3], about[0], about[-1]))
+    return mounts
+
+
+def file_systems_in(mountinfo: str) -> dict[str, str]:
+    """The type of each, by where it is mounted."""
+    return {mount.place: mount.kind for mount in mounts_in(mountinfo)}
 
 
 def disk_types_in(filesystems: str) -> set[str]:

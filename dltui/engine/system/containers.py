@@ -12,6 +12,7 @@ import re
 from typing import NamedTuple
 
 from dltui.engine.system import procfs
+from dltui.model.mounts import Mount, mounts_in
 from dltui.model.rooted import within
 
 _SHARED_MEMORY = "/dev/shm"
@@ -25,15 +26,6 @@ class Container(NamedTuple):
     """Where its control group is named after it."""
 
 
-class Mount(NamedTuple):
-    place: str
-    device: str
-    folder: str
-    """The part of that device which is mounted."""
-    kind: str
-    options: str
-
-
 class SharedMemory(NamedTuple):
     """In bytes. Of another user's container, only the size shows."""
 
@@ -43,12 +35,8 @@ class SharedMemory(NamedTuple):
 
 def mounts(process: int | str) -> dict[str, Mount]:
     """The uppermost at each place."""
-    found = {}
-    for line in os.fsdecode(procfs.read_whole(f"/proc/{process}/mountinfo")).splitlines():
-        mount, _, about = (part.split() for part in line.partition(" - "))
-        if about:
-            found[mount[4]] = Mount(mount[4], mount[2], mount[3], about[0], about[-1])
-    return found
+    mountinfo = os.fsdecode(procfs.read_whole(f"/proc/{process}/mountinfo"))
+    return {mount.place: mount for mount in mounts_in(mountinfo)}
 
 
 def pids_of(pid: int) -> list[int]:

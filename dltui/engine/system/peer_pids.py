@@ -17,14 +17,14 @@ class PeerPids:
     def __init__(self, connection: socket.socket) -> None:
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         peer, _, _ = _CREDENTIALS.unpack(credentials)
-        self._are_its_own = has_own_pids(peer)
+        self._has_own_pids = has_own_pids(peer)
         self._namespace = procfs.link(f"/proc/{peer}/ns/pid")
         self._known: dict[int, int] = {}
 
     def translated(self, envelope: Envelope) -> Envelope:
-        """These are the records whose pid the engine looks up in /proc."""
+        """Gives our pid to the records whose pid the engine looks up in /proc."""
         record = envelope["record"]
-        if self._are_its_own and (
+        if self._has_own_pids and (
             record["type"] == "loader" or record["type"] == "worker" or record["type"] == "sightings"
         ):
             record["pid"] = self._here(record["pid"])
