@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections import defaultdict
+from dataclasses import dataclass
 from time import perf_counter_ns
 
 from dltui.probe.safety.switchable import SwitchableHooks
@@ -23,6 +24,13 @@ _MOST_UNDERESTIMATE = 5
 _PART_OF_A_REST_NS = 200_000_000  # Each report has its share of a long rest.
 _IN_USE_NS = 10**9
 _MOST_SLOWDOWN = 1.5  # A rest whose calls were that much further apart than the look's held a pause of the job's.
+
+
+@dataclass
+class _Sums:
+    wall_ns: int = 0
+    cpu_ns: int = 0
+    calls: int = 0
 
 
 class SampleHooks(SwitchableHooks):
@@ -59,8 +67,8 @@ class Looks:
         self._dearness = 2.0
         """How many times their estimate the looks have cost."""
         self._rest_until: int | None = None
-        self._sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-        """The wall time, CPU time and calls of each stage in the last look."""
+        self._sums: defaultdict[str, _Sums] = defaultdict(_Sums)
+        """Those of each stage in the last look."""
 
     def use(self, hooks: SampleHooks) -> None:
         if hooks is not self._hooks:
@@ -84,14 +92,15 @@ class Looks:
         if self.are_short:
             name, _, wall, cpu, calls, weight = record
             sums = self._sums[name]
-            sums[0] += wall * weight
-            sums[1] += (cpu or 0) * weight
-            sums[2] += calls * weight
+            sums.wall_ns += wall * weight
+            sums.cpu_ns += (cpu or 0) * weight
+            sums.calls += calls * weight
 
     def begin_call(self) -> None:
         now = self._last_call = perf_counter_ns()
-        if self._rest_until is not None:
-            if now >= self._rest_until:
+        rest_until = self._rest_until  # A failure in another thread may end the rest at any moment.
+        if rest_until is not None:
+            if now >= rest_until:
                 self.end_rest()
             elif now - self._began >= _PART_OF_A_REST_NS:
                 self._stand_for_the_rest(now)
@@ -126,6 +135,7 @@ class Looks:
         self._rest_ns = self._rest_calls = 0
         cost_ns = self._dearness * self.cost_ns
         # The length varies, so that the looks cannot always fall into the same part of an epoch.
+        # The clock's low bits stand in for `random`, whose state is the job's.
         varied = 0.75 + (now >> 10) % 512 / 1024
         self._rest_until = now + int(varied * (cost_ns / _BUDGET - self._look_ns))
         self.switch_hooks()
@@ -145,5 +155,6 @@ class Looks:
         self._rest_calls += rest_calls
         by_calls = rest_calls / max(self._look_calls, 1)
         by_time = min(rest_ns / max(self._look_ns, 1), _MOST_SLOWDOWN * by_calls)
-        for name, (wall, cpu, calls) in tuple(self._sums.items()):
-            self._reporter.add_span((name, now, int(wall * by_time), int(cpu * by_time), round(calls * by_calls), 1))
+        for name, sums in tuple(self._sums.items()):
+            wall_ns, cpu_ns = int(sums.wall_ns * by_time), int(sums.cpu_ns * by_time)
+            self._reporter.add_span((name, now, wall_ns, cpu_ns, round(sums.calls * by_calls), 1))

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ctypes
 import socket
 import struct
+import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -97,11 +98,20 @@ def _note_addresses(host: object, found: Any) -> None:
             _names.update({address[0]: host for *_, address in found})
 
 
+def _take_closed() -> Iterator[tuple[Reading, bool]]:
+    with ignoring(IndexError):  # Another loader's thread may take the last one first.
+        while _closed:
+            yield _closed.popleft()
+
+
 def hook_sockets(patches: Patches) -> None:
+    is_exiting = sys.is_finalizing  # A `__del__` may close a socket once Python has cleared this module's names.
+
     @transparent
     def close(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            _note_closing(connection)
+            if not is_exiting():
+                _note_closing(connection)
         finally:  # The job's signal handler may have raised.
             closed = original(connection, *args, **kwargs)
         return closed
@@ -160,8 +170,7 @@ class Connections:
         for descriptor in self._descriptors(others):
             if (reading := reading_of(descriptor)) and reading.identity not in now:
                 now[reading.identity] = _Open(descriptor, reading)
-        while _closed:
-            reading, is_encrypted = _closed.popleft()
+        for reading, is_encrypted in _take_closed():
             now.pop(reading.identity, None)
             if is_encrypted and reading.identity not in self._open:
                 requests = max(min(reading.requests, 1), reading.requests - _PACKETS_OF_A_HANDSHAKE)

@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from dltui.probe.safety.compiling import HOOK_FILE, skip_code
 from dltui.probe.safety.patching import Patches, hide_hooks, passing_on
@@ -45,13 +45,17 @@ def _hooked_code(original: FunctionType, around: Callable[..., Any]) -> CodeType
     return code
 
 
+class _Codes(NamedTuple):
+    hooked: CodeType
+    original: CodeType
+
+
 class SwitchableHooks:
     """Any thread may switch them. A call that has begun ends as it began."""
 
     def __init__(self) -> None:
         self.are_off = False
-        self._codes: dict[FunctionType, tuple[CodeType, CodeType]] = {}
-        """The hooked and the original code of each function."""
+        self._codes: dict[FunctionType, _Codes] = {}
 
     def wrap(self, patches: Patches, owner: Any, name: str, around: Callable[..., Any]) -> None:
         """Hooks a function as `patches.wrap` does. The hook of a generator cannot be switched."""
@@ -65,7 +69,7 @@ class SwitchableHooks:
         functools.update_wrapper(function, original)
         function.__kwdefaults__ = original.__kwdefaults__
         vars(function)["_torchdynamo_disable"] = True
-        self._codes[function] = hooked, original.__code__
+        self._codes[function] = _Codes(hooked, original.__code__)
         patches.set(owner, name, function)
 
     def has(self, function: Any) -> bool:
@@ -73,10 +77,12 @@ class SwitchableHooks:
 
     def keep_on(self, function: Any) -> None:
         if self.has(function):
-            function.__code__, _ = self._codes.pop(function)
+            function.__code__ = self._codes.pop(function).hooked
 
     def switch(self, off: bool) -> None:
         if off != self.are_off:
             self.are_off = off
             for function, codes in tuple(self._codes.items()):
-                function.__code__ = codes[self.are_off and function in self._codes]
+                # Another thread may meanwhile have switched them back, or have asked to keep this one on.
+                is_off = self.are_off and function in self._codes
+                function.__code__ = codes.original if is_off else codes.hooked
