@@ -113,6 +113,13 @@ def test_a_wait_beside_cached_files_is_not_blamed_on_them():
     assert "a lock or a sleep" in io_wait(facts).evidence
 
 
+def test_a_rising_rate_is_told_without_a_cause_that_was_not_seen():
+    entry = reading(reads_from(**LATENCY))
+    entry.trial.blocks = [(samples, 1e9) for samples in (10, 10, 10, 20, 20, 20, 30, 30, 30)]
+    evidence = io_wait(Evidence(entry)).evidence
+    assert "The rate has risen 3" in evidence and "cache" not in evidence
+
+
 def test_bytes_from_a_pipe_are_not_storage():
     entry = reading(reads_from(**LATENCY), place=DISK)
     entry.trial.traits["places_read"] = []

@@ -39,7 +39,11 @@ def connections(whole: Step) -> Iterator[Observation]:
         return
     step = [each for each in whole.walk() if each.seen.connections >= count / 2][-1]
     evidence = f"Each sample makes {plural(round(count), 'new connection')}, in code that is {{share}} of the loading."
-    advice = "Keep one client or connection open in each worker, and reuse it."
+    # Which side ends a connection is not seen.
+    advice = (
+        "Keep one client or connection open in each worker, and reuse it. "
+        "If you do already, the server closes each one, so try more workers instead."
+    )
     line = max(_lines_sharing_objects(step), key=lambda each: each.share).line
     yield Observation("connecting", [_function_round(step)], evidence, advice, line=line)
 

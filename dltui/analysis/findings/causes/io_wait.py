@@ -93,7 +93,7 @@ def _what_it_waits_for(facts: Evidence) -> str:
     if from_disk >= _COLD_BYTES_PER_S and not epochs:
         return f"The page cache is cold: {size(from_disk)}/s comes from disk, and a second epoch may be faster."
     if third >= 3 and late > 2 * early:
-        return f"A cache started cold and is warming: the rate has risen {number(late / max(early, 1e-18))} times."
+        return f"The rate has risen {number(late / max(early, 1e-18))} times since the start, so this may pass."
     if from_disk >= _COLD_BYTES_PER_S:
         return f"Storage is steadily slow: {size(from_disk)}/s still comes from disk after {plural(epochs, 'epoch')}."
     if facts.storage and not facts.storage.is_waited_for:
