@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     from dltui.metrics.jobs import JobWatch
     from dltui.metrics.server import MetricsServer
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), MetricsServer(arguments.listen) as server:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         watch = JobWatch(on_problem=_say)
         server.publish(families_of(watch.look()))
         server.start()

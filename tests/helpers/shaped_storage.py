@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import socket
 import socketserver
 import subprocess
 import sys
@@ -165,6 +166,7 @@ def logged():
 
 
 if __name__ == "__main__":
+    socket.getfqdn = str  # Python's HTTP server looks its own name up, which may ask DNS.
     server = {"http": _plain_server, "s3": _s3_server}[sys.argv[1]](Path.cwd())
     print(server.server_port, flush=True)
     server.serve_forever()

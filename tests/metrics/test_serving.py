@@ -103,7 +103,7 @@ def prometheus_of(exporter):
     with started("sh", "-c", 'exec prometheus "$@" 2>prometheus.log', "sh", *options):
         log = Path("prometheus.log")
         until(lambda: log.exists() and "ready to receive web requests" in log.read_text())
-        address = re.search(r"Listening on.*address=(127\.0\.0\.1:\d+)", log.read_text())[1]
+        address = until(lambda: re.search(r"Listening on.*address=(127\.0\.0\.1:\d+)", log.read_text()))[1]
         yield lambda path, **query: json.loads(get(f"http://{address}/api/v1/{path}?{urllib.parse.urlencode(query)}"))
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -73,6 +74,25 @@ def test_a_connection_that_closes_between_two_looks_is_counted(connect):
     assert (traffic.received, traffic.requests, client.fileno()) == (5000, 1, -1)
 
 
+@pytest.mark.slow
+def test_a_socket_may_be_closed_late_in_pythons_exit():
+    code = """
+        import socket, sys
+        class Client:
+            def __init__(self):
+                self.connection = socket.socket()
+            def __del__(self):
+                self.connection.close()
+        client = Client()
+        from dltui.probe.measure import sockets
+        from dltui.probe.safety.patching import Patches
+        sockets.hook_sockets(Patches())
+        sys.kept = [sys.modules[__name__], sockets]  # Python clears the names of the modules that are still held.
+    """
+    done = subprocess.run([sys.executable, write("job.py", code)], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_request_is_unanswered_until_its_first_byte(connect):
     connections, (client, _) = started(), connect()
     assert not connections.is_any_unanswered([client.fileno()])
@@ -133,6 +153,6 @@ def test_workers_read_from_s3_and_through_fuse():
     with served("s3") as address:
         assert storage_of_a_job("s3", address, workers=2)["places"] == [address.removeprefix("http://")]
         if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-            pytest.skip("FUSE is not installed")
+            pytest.skip("may not use /dev/fuse")
         with mounted(address) as folder:
             assert storage_of_a_job("fuse", folder, workers=2)["places"] == [folder]
