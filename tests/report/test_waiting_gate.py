@@ -38,6 +38,28 @@ def test_the_gate_holds_the_summarys_share_against_the_limit():
     assert status(Training().run(60), 0.1) == 0
 
 
+@pytest.mark.parametrize(
+    ("wait_s", "next_epoch_s", "lost"),
+    [(0, 0, 0), (0.1, 0, 0.5), (0, 2.5, 2.5 / 10.5)],
+    ids=["cured", "slow", "epochs"],
+)
+def test_a_job_that_is_cut_short_is_not_judged_by_its_first_wait(wait_s, next_epoch_s, lost):
+    box = Box()
+    loader = Loader(Rank(box), "train (Data)", 2)
+    take = loader.ingest.take
+    loader.ingest.take = lambda record, at: take(record | {"warmup": True}, at)
+    loader.call(2.5, opens_an_epoch=True)
+    loader.ingest.take = take
+    take({"type": "measuring"}, loader.rank.now)
+    train(loader, steps=40, wait_s=wait_s)
+    loader.call(next_epoch_s, opens_an_epoch=True)
+    train(loader, steps=40, wait_s=wait_s)
+    loader.ingest.record({"type": "end", "status": "stopped"})
+    gate = gate_of(Run(box.entries()), [], 0.1)
+    assert gate.lost_share == pytest.approx(lost, abs=0.01) and gate.status == (3 if lost else 0)
+    assert run_verdict(box.entries()).answer.state == ("starved" if lost else "keeping_up")
+
+
 def test_unseen_ranks_let_a_job_fail_but_never_pass():
     healthy, starved = Training().run(60), half_starved()
     for entry in (*healthy, *starved):

@@ -22,6 +22,7 @@ from dltui.analysis.comparing.costs import (
 from dltui.analysis.comparing.noise import steady_noise
 from dltui.analysis.run import Account, Incident, JobPhase, Part, Run
 from dltui.analysis.run.rank_time import DATA as TRAINING_WAIT
+from dltui.analysis.run.rank_time import was_cut_short
 from dltui.model.loader_names import LoaderName
 from dltui.model.stack_samples import STEP_AREAS
 from dltui.session.course import Recurrence
@@ -181,7 +182,9 @@ def costs_of(run: Run) -> Costs | None:
     parts = [
         _part(part, run, main, span_names) for part in _with_copies_as_steps(account) if part.name != "not recorded"
     ]
-    parts = _with_epoch_starts_apart(_with_first_wait_as_start_up(parts, trials[0]), trials)
+    if not was_cut_short(run.job):  # Otherwise the account has done it.
+        parts = _with_first_wait_as_start_up(parts, trials[0])
+    parts = _with_epoch_starts_apart(parts, trials)
     steady = [each for each in run.phases if not each.is_incident and each.pace.calls]
     # In a job whose settings were changed, a slower beginning is no warm-up.
     if steady and len(trials) == 1 and not main.node.since:

@@ -168,6 +168,25 @@ def _warming_up_s(loop: LoopTotals) -> float:
     return max(0.0, loop.warmup_steps_s - (loop.warmup_calls + 1) * 2 * step_s)
 
 
+def was_cut_short(job: Job) -> bool:
+    """Whether the job was ended before its time, as by `--seconds`."""
+    return any(each.trial.status == "stopped" for each in job.last_start)
+
+
+def _move_first_waits_to_start_up(parts: _Parts, counted: Sequence[_Counted], main: Entry) -> None:
+    """What a warm-up waited beyond the later calls comes once, and a run that was cut short would overrate it."""
+    warm_at = counted[0].entry.trial.measuring_since
+    for entry, loop in counted:
+        trial = entry.trial
+        if warm_at is None or loop.since > warm_at:
+            continue
+        first_s = min(loop.wait_s, trial.warmup_wait_ns / 1e9)
+        usual_s = fraction(loop.wait_s - first_s, max(0, loop.calls - trial.warmup_calls))
+        once_s = max(0.0, first_s - trial.warmup_calls * usual_s)
+        parts.add(replace(_parts_for(entry, main).waits, seconds=-once_s))
+        parts.add(Part("start-up", "start_up", once_s))
+
+
 def _add_fed_loop(parts: _Parts, seconds: float, wait: float | None) -> None:
     """A thread or a subprocess calls the loader, so its calls do not show the training's time."""
     if wait is None:
@@ -248,6 +267,8 @@ def rank_time(job: Job, entries: Sequence[Entry], offset: float) -> RankTime | N
             start_up_s = _warming_up_s(loop) if at == 0 and saw_the_start else 0
             parts.add(Part("start-up", "start_up", start_up_s))
             _add_loader(parts, entry, loop, main, start_up_s)
+        if saw_the_start and was_cut_short(job):
+            _move_first_waits_to_start_up(parts, counted, main)
     _add_unexplained(parts, node, last - since)
     _add_the_end(parts, [each.entry for each in counted], last)
     if not parts.seconds:
