@@ -13,8 +13,10 @@ from typing import IO
 
 from dltui.analysis.run import Run
 from dltui.cli import options
+from dltui.cli.unattended.speaker import line_in_place_of_summary, wait_for_the_others
 from dltui.engine.client.launch import Launched
 from dltui.model.errors import EngineLost, UsageError
+from dltui.model.text import printable
 from dltui.model.waiting import unless_it_hangs
 from dltui.report.gate import Gate, gate_of
 from dltui.report.jobs import print_job
@@ -49,10 +51,12 @@ def report(
     stream: IO[str] | None,
     must_end: bool = False,
     on_gate: Callable[[Gate], object] | None = None,
+    status: int | None = None,
 ) -> None:
     """Writes `--json`, and prints to `stream`. With `must_end`, a session that was cut short is an error.
 
     `on_gate` gets the outcome of `--fail-if-wait` before anything is written, as that may fail.
+    With `status`, the command's own, only one of the session's machines prints the summary.
     """
     page, columns = _Page(stream or io.StringIO()), shutil.get_terminal_size().columns
 
@@ -64,11 +68,17 @@ def report(
             raise EngineLost(launched.lease.problem or lost)
         if must_end and session.nodes[0].refusal:
             raise UsageError(session.nodes[0].refusal)
+        others_run = status is not None and wait_for_the_others(session, launched.log)
         print_job(Printer(page), session, launched.log)
-        if on_gate is None:
-            return summary(session), page.getvalue(), None
-        gate = _gate(session, launched.log, arguments.fail_if_wait)
-        return summary(session) | {"gate": asdict(gate)}, page.getvalue(), gate
+        text, figures, gate = page.getvalue(), summary(session), None
+        if on_gate:
+            gate = _gate(session, launched.log, arguments.fail_if_wait)
+            figures |= {"gate": asdict(gate)}
+        if status is not None:
+            may_fail = bool(status or (gate and gate.status))
+            if line := line_in_place_of_summary(session, launched.log, others_run, may_fail):
+                text = f"dltui: {printable(line)}\n"
+        return figures, text, gate
 
     figures, text, gate = unless_it_hangs(read, launched.folder)
     if on_gate and gate:

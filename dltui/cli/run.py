@@ -81,7 +81,7 @@ def _launch(arguments: argparse.Namespace, command: list[str]) -> Launched:
     label = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), Path(command[0]).name)
     folder = arguments.session and unless_it_hangs(lambda: shared_session(arguments.session), arguments.session)
     task = RunTask(mode="run", allow_changes=arguments.allow_changes, allow_reorder=arguments.allow_reorder)
-    task["report_to"] = arguments.report_to
+    task["report_to"] = unattended.tracker(arguments)
     return launch(task, label, folder, command)
 
 
@@ -139,8 +139,8 @@ def run(arguments: argparse.Namespace) -> int:
         options.check_json(arguments.json)
         options.check_permissions(arguments)
         unattended.check(arguments)
-        if arguments.report_to:
-            os.environ[REPORT_TO_VARIABLE] = arguments.report_to
+        if tracker := unattended.tracker(arguments):
+            os.environ[REPORT_TO_VARIABLE] = tracker
         if arguments.watch:
             os.environ[FUNCTIONS_VARIABLE] = "\n".join(map(_function_at, arguments.watch))
         if arguments.fast_lerobot:
@@ -229,7 +229,7 @@ def _headless(arguments: argparse.Namespace, command: list[str]) -> int:
     connection.send({"type": "exit", "status": recorded})
     connection.drain()
     _wait_for_engine(launched)
-    return _end(arguments, statuses.own, _report(arguments, launched))
+    return _end(arguments, statuses.own, _report(arguments, launched, statuses.own))
 
 
 def _with_dashboard(arguments: argparse.Namespace, command: list[str]) -> int:
@@ -289,7 +289,7 @@ def _last_stored_lines(launched: Launched, command: list[str]) -> list[str]:
     return []
 
 
-def _report(arguments: argparse.Namespace, launched: Launched) -> Gate | None:
+def _report(arguments: argparse.Namespace, launched: Launched, status: int | None = None) -> Gate | None:
     """Nothing that goes wrong here may change the command's status."""
     gates: list[Gate] = []
     with contextlib.suppress(OSError, KeyboardInterrupt):
@@ -298,7 +298,8 @@ def _report(arguments: argparse.Namespace, launched: Launched) -> Gate | None:
 
             if launched.lease.problem:
                 _say(f"dltui: {launched.lease.problem}")
-            report(arguments, launched, sys.stderr, on_gate=None if arguments.fail_if_wait is None else gates.append)
+            on_gate = None if arguments.fail_if_wait is None else gates.append
+            report(arguments, launched, sys.stderr, on_gate=on_gate, status=status)
         except Exception as error:
             _say(f"dltui: there is no summary: {error}")
     return next(iter(gates), None)

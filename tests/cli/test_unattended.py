@@ -49,6 +49,11 @@ def test_a_value_that_makes_no_sense_is_refused(option, capfd):
     assert option.partition("=")[0] in capfd.readouterr().err
 
 
+def test_a_second_tracker_is_refused(capfd):
+    assert main(["run", "--report-to=wandb", "--report-to=mlflow", "--", "true"]) == 2
+    assert "one tracker for a job, and was given wandb and mlflow" in capfd.readouterr().err
+
+
 @pytest.mark.slow
 def test_a_scripts_job_is_interrupted_once_and_its_caller_not_at_all():
     job = write("job.sh", f"{sys.executable} {write('starved.py', STARVED)}\n")

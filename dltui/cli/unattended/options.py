@@ -21,7 +21,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--progress", type=float, metavar="S", help="print a plain line to standard error this often")
     parser.add_argument(
-        "--report-to", choices=list(TRACKER_MODULES), help="add the loader's figures to the job's own run"
+        "--report-to",
+        action="append",
+        choices=list(TRACKER_MODULES),
+        help="add the loader's figures to the job's own run",
     )
 
 
@@ -34,6 +37,13 @@ def check(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--fail-if-wait takes a share from 0 to under 1, such as 0.1 for 10%, not {share:g}")
     if progress_s is not None and not _SHORTEST_PROGRESS_S <= progress_s < math.inf:
         raise UsageError(f"--progress must be a number from {_SHORTEST_PROGRESS_S} up, not {progress_s:g}")
+
+
+def tracker(arguments: argparse.Namespace) -> str | None:
+    names: list[str] = list(dict.fromkeys(arguments.report_to or ()))
+    if len(names) > 1:
+        raise UsageError(f"--report-to takes one tracker for a job, and was given {' and '.join(names)}")
+    return next(iter(names), None)
 
 
 def is_asked_for(arguments: argparse.Namespace) -> bool:
