@@ -1,10 +1,12 @@
 """What the probe sees in real jobs."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from jobs import watched
-from support import TESTS, write
+from support import TESTS, measured_trial, until, write
 
 
 @pytest.mark.slow
@@ -29,7 +31,7 @@ def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
     code = """
         import os, time, dltui
         def batches():
-            for _ in range(12):
+            while not os.path.exists("enough"):
                 end = time.perf_counter() + 0.3
                 while time.perf_counter() < end:
                     for number in range(20_000): number * number
@@ -37,7 +39,13 @@ def test_python_code_is_not_charged_to_the_next_call_that_releases_the_gil():
                 yield 0
         list(dltui.watch(batches()))
     """
-    _, [trial] = watched(sys.executable, write("mixed.py", code))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(watched, sys.executable, write("mixed.py", code))
+        try:  # A crowded machine gives fewer stacks in a second.
+            until(lambda: sum(measured_trial(1).totals().stacks.values()) >= 40)
+        finally:
+            Path("enough").touch()
+    _, [trial] = running.result()
     assert max(trial["loading"], key=lambda part: part["share"])["code"].startswith("for number")
 
 
