@@ -25,6 +25,7 @@ from dltui.model.waiting import unless_it_hangs
 from dltui.protocol.commands import AttachOrder, NodeState
 from dltui.protocol.events import Level
 from dltui.report.jobs import print_job
+from dltui.report.loop_lines import loop_without_a_loader
 from dltui.report.summary import summary
 from dltui.report.tables import Printer, print_tuning
 from dltui.session.reading import Session
@@ -198,6 +199,16 @@ def _watch_anew(job: SlurmJob, arguments: argparse.Namespace, level: Level, is_h
     return status
 
 
+def _check_it_has_begun(job: SlurmJob, folder: Path) -> None:
+    """While the job runs, a loader may still come, so nothing can be blamed for the lack of one."""
+    session = Session.load(folder)
+    nodes, loop = session.last_start, loop_without_a_loader(session)
+    if any(node.trials for node in nodes) or (loop and loop["lines"]) or session.closed:
+        return
+    age = units.clock(max((node.t for node in nodes), default=0))
+    raise UsageError(f"no loader has been used yet in job {job.id}, in the {age} that dltui has seen; try again later")
+
+
 def _join(job: SlurmJob, arguments: argparse.Namespace, folder: Path, is_headless: bool) -> int:
     """The probe is in every rank already, and sees more than a second session could."""
     if arguments.level or arguments.allow_changes:
@@ -206,6 +217,8 @@ def _join(job: SlurmJob, arguments: argparse.Namespace, folder: Path, is_headles
     if is_headless:
         _greet(job, folder, arguments)
         _wait(lambda: not client.is_recording(folder), arguments.seconds)
+        if client.is_recording(folder):
+            _check_it_has_begun(job, folder)
     else:
         status = dashboard.rejoin(arguments, folder)
     _report(arguments, folder, is_headless)

@@ -370,6 +370,8 @@ class Reach(TypedDict):
     """How to see more, or why that cannot be done."""
     more_by_option: NotRequired[str]
     """The option that shows more, for a summary that has no keys to press. It is empty if none would."""
+    can_enter: NotRequired[bool]
+    """False once dltui knows that it cannot go inside."""
 
 
 GapCause = Literal["disk_full", "storage", "dropped", "budget"]

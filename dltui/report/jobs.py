@@ -8,11 +8,12 @@ from dltui.analysis.job import Job
 from dltui.analysis.ranks import slowest
 from dltui.analysis.run import Run
 from dltui.analysis.srun import inside_srun, is_srun
-from dltui.analysis.starvation import WORDS, state_of_job
+from dltui.analysis.starvation import WORDS, state_of_job, waits_for_a_rank
 from dltui.frameworks.discovery import installed
 from dltui.model import units
 from dltui.report.figures import cells_of, figures_of
 from dltui.report.loop_lines import loop_without_a_loader, print_loop
+from dltui.report.restarts import lost_change_words
 from dltui.report.run_words import place_words
 from dltui.report.tables import Printer, print_findings, print_gaps, print_shares, print_tuning
 from dltui.report.verdicts import WITHOUT_A_LOADER
@@ -44,7 +45,7 @@ def _row(job: Job, entry: Entry, has_ranks: bool, is_slowest: bool) -> list[str]
         del cells["batches/s"]
     else:
         del cells["calls"]
-        cells["state"] = WORDS[state_of_job(job, entry)]
+        cells["state"] = "held up" if waits_for_a_rank(job, entry) else WORDS[state_of_job(job, entry)]
     if entry.is_lost:
         cells[""] = "lost"
     elif is_slowest:
@@ -108,10 +109,12 @@ def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
     entries = session.entries()
     out.line()
     out.line(f"dltui: session {session.folder.name}", "bold")
-    for note in dict.fromkeys(note for reader in session.readers for note in _notes(reader, own_log)):
+    current = set(map(id, session.last_start))
+    readers = [reader for reader in session.readers if id(reader.node) in current or reader.path == own_log]
+    for note in dict.fromkeys(note for reader in readers for note in _notes(reader, own_log)):
         out.line(note)
     print_gaps(out, session.gaps())
-    print_tuning(out, last_report(session.nodes))
+    print_tuning(out, last_report(session.last_start))
     loop = loop_without_a_loader(session)
     if loop:
         print_loop(out, loop)
@@ -128,6 +131,8 @@ def print_job(out: Printer, session: Session, own_log: Path | None) -> None:
             out.line(f"srun may have started it on other nodes. Use `{inside_srun(session.nodes[0])}`.")
         return
     run = Run(entries)
+    if lost_change := lost_change_words(run.live):
+        out.line(lost_change, "yellow")
     verdict = verdict_of(run)
     if verdict and (verdict.findings or not has_lines):
         _print_account(out, verdict)

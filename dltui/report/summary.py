@@ -248,7 +248,7 @@ def summary(session: Session, gaps: list[Gap] | None = None) -> dict[str, Any]:
     }
     if loop := loop_without_a_loader(session):
         result["loop"] = loop_fields(loop)
-    tuned = last_tuned(session.nodes)
+    tuned = last_tuned(session.last_start)
     if tuned and tuned.tuning:
         result["best"] = tuned.tuning.get("best")
     return result

@@ -129,6 +129,8 @@ def _restart_words(verdict: RunVerdict) -> str:
         return ""
     before = verdict.earlier[-1]
     when = time.strftime("%b %d %H:%M:%S", time.localtime(before.started))
+    if (other := before.entry.node.slurm_job) not in (None, verdict.entry.node.slurm_job):
+        return f"Slurm job {other} used this folder before, at {when}: {before.answer}"
     return (
         f"The job has started {len(verdict.earlier) + 1} times, and this is its last start. "
         f"Of the one before, at {when}: {before.answer}"

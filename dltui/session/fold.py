@@ -88,6 +88,7 @@ def apply(node: Node, line: Line) -> None:
             node.level = convert(event["level"], str)
             node.how_to_see_more = convert(event["more"], str)
             node.option_to_see_more = convert(event.get("more_by_option", ""), str)
+            node.can_enter = convert(event.get("can_enter", True), bool)
         case "gap":
             since, records = float(event["since"]), convert(event["records"], int | None)
             losses.note_recorded_gap(node, Gap(str(event["what"]), str(event["cause"]), since, t, records), since, t)

@@ -212,10 +212,14 @@ class Session:
         return [reader.node for reader in self.readers if reader.node.mode]
 
     @property
+    def last_start(self) -> list[Node]:
+        """The nodes of the job's last start. What the others say of the job no longer holds."""
+        return [reader.node for reader, start in self._start_of.items() if start == self.starts]
+
+    @property
     def closed(self) -> bool:
         """Whether the job's last start has ended on every machine."""
-        last = [reader.node for reader, start in self._start_of.items() if start == self.starts]
-        return bool(last) and all(node.closed for node in last)
+        return bool(self.last_start) and all(node.closed for node in self.last_start)
 
     @property
     def share_read(self) -> float:

@@ -398,6 +398,8 @@ class Node:
     level: str = ""
     how_to_see_more: str = ""
     option_to_see_more: str = ""
+    can_enter: bool = True
+    """False once dltui knows that it cannot go inside an attached job."""
     seen_loop: SeenLoop | None = None
     """What stacks have shown of a loop that has no known loader."""
     job_ended: bool = False

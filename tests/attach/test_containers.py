@@ -160,6 +160,7 @@ def test_a_job_in_a_container_is_listed_with_its_limits_and_shown_from_its_own_f
         assert loop in code() and "host_only()" not in code()
         said = " ".join(said.split())
         assert "The job is in a container" in said and "run dltui in the job's container" in said
+        assert "Tuning (t)" not in said
         node = newest_session().nodes[0]
         assert (node.machine.in_container, node.machine.affinity, node.system["shm_size"]) == (True, 1, 48 * MIB)
 

@@ -25,7 +25,6 @@ from dltui.session.state import is_training
 MANY_TENSORS = 16
 MUCH_PICKLED = 1 << 16
 MOSTLY_RECEIVING = 0.5  # From this wait on, even plain receiving is worth naming.
-TUNING_DOES_IT = "Tuning (t) does it without a restart."
 _KEEP_OFF_THE_GPU = "Its batches are on the GPU, which a forked worker cannot use: move them there in the loop instead."
 _PLAIN_RECEIVE_NS = 2e6
 _RECEIVE_NS_A_TENSOR = 1e6
@@ -193,6 +192,12 @@ class Evidence(Measures):
             return f"some rank waits for data {percent(self.loss.on_host)} of the time, and the others for it"
         return f"the consumer waits {percent(self.wait)} of the time"
 
+    def with_tuning(self, advice: str) -> str:
+        """Ends advice on a job that is seen from outside. A tuning has to go inside it."""
+        if self.entry.node.can_enter:
+            return f"{advice}. Tuning (t) does it without a restart."
+        return f"{advice} for the next run."
+
     def how_to_set(self, setting: str, value: int) -> str:
         """Advice to raise a setting. A live change is offered only where the job would accept it."""
         now = self.workers if setting == "workers" else self.prefetch
@@ -200,9 +205,9 @@ class Evidence(Measures):
         if self.is_job:
             name = name_of_setting(setting, self.trial)
         if not self.has(Figure.WAIT_SHARE):
-            return f"Raise {name} from {now}. {TUNING_DOES_IT}"
+            return self.with_tuning(f"Raise {name} from {now}")
         if not self.has(Figure.PROBE):
-            return f"Raise {name} from {now} to about {value}. {TUNING_DOES_IT}"
+            return self.with_tuning(f"Raise {name} from {now} to about {value}")
         words = f"Raise {name} from {now} to {value}"
         if not self.is_job:
             return f"{words}."

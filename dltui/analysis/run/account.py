@@ -144,7 +144,9 @@ def account_of(job: Job, offsets: dict[int, float]) -> Account | None:
     if not ranks:
         return None
     since, until = min(rank.since for rank in ranks), max(rank.until for rank in ranks)
-    parts = _in_step(ranks) if _are_in_step(ranks) else _side_by_side(ranks)
+    # Counts from outside are too rough to tell paces apart, so such ranks wait for each other, as in the verdict.
+    are_from_outside = len(ranks) > 1 and not any(each.trial.is_probed for each in job.last_start)
+    parts = _in_step(ranks) if are_from_outside or _are_in_step(ranks) else _side_by_side(ranks)
     parts = sorted((part for part in parts if part.share >= _LEAST_SHARE), key=lambda part: -part.share)
     whole = sum(part.share for part in parts)
     tokens = [rank.tokens for rank in ranks if rank.samples]

@@ -209,7 +209,9 @@ def _add_the_end(parts: _Parts, entries: Sequence[Entry], last: float) -> None:
         else:
             continue
         last = stuck_until
-    if is_over or node.t - last > _LAG_S:
+    # When dltui leaves a job that it saw from outside, the loop goes on.
+    was_only_left = not node.job_ended and not any(each.trial.is_probed for each in entries)
+    if (is_over and not was_only_left) or node.t - last > _LAG_S:
         parts.add(Part("after the loop", "ending", node.t - last))
 
 

@@ -194,9 +194,16 @@ class Attachment:
         level: Level = "inside" if self.is_inside else self._outer
         node, hint = self._recorder.node, self._hint()
         is_told = node.level == level and node.how_to_see_more == self._recorder.redact(hint.on_dashboard)
-        if self._ranks and not is_told:
+        can_enter = self.is_inside or not (self._is_shut_in or self._why_not_inside)
+        if self._ranks and not (is_told and node.can_enter == can_enter):
             self._recorder.record(
-                {"type": "reach", "level": level, "more": hint.on_dashboard, "more_by_option": hint.in_summary}
+                {
+                    "type": "reach",
+                    "level": level,
+                    "more": hint.on_dashboard,
+                    "more_by_option": hint.in_summary,
+                    "can_enter": can_enter,
+                }
             )
 
     async def _observe(self) -> None:

@@ -234,7 +234,8 @@ class JobTuner:
 
     def _remaining_advice(self) -> Finding | None:
         """The leading finding, of those whose cure the tuning has not just tried."""
-        facts, settled = self._evidence(), ["healthy"]
+        # An engine has only its own machine's log, so it cannot tell which ranks the session lacks.
+        facts, settled = self._evidence(), ["healthy", "unseen_ranks"]
         if "workers" in facts.trial.traits.get("changeable", ()) and not facts.lacks_bandwidth:
             settled += _OF_SETTINGS
         for finding in findings_of(facts.entry, facts.job):

@@ -11,7 +11,7 @@ from dltui.analysis.findings.charts import (
     Chart,
 )
 from dltui.analysis.findings.cures import costliest, line_of
-from dltui.analysis.findings.evidence import TUNING_DOES_IT, Evidence, Figure
+from dltui.analysis.findings.evidence import Evidence, Figure
 from dltui.analysis.forecast import Change
 from dltui.analysis.measures import BUSY
 from dltui.analysis.stages import HARDLY_WAITS
@@ -20,9 +20,7 @@ from dltui.model.units import duration, percent
 _KEPT_BUSY = 0.9
 TIMES_THE_PREFETCH = 4
 _WORTH_IT = 0.06
-_USUAL_REASON = (
-    f"The usual reason is a few slow batches that hold up those behind them: raise prefetch_factor. {TUNING_DOES_IT}"
-)
+_USUAL_REASON = "The usual reason is a few slow batches that hold up those behind them: raise prefetch_factor"
 
 
 def rule(facts: Evidence) -> Iterator[Claim]:
@@ -33,8 +31,8 @@ def rule(facts: Evidence) -> Iterator[Claim]:
     if not facts.has(Figure.CALLS):
         # No batch is timed, so this is only what is left once the stacks have ruled the sampler out.
         if facts.wall and has_idle_workers:
-            line = line_of(facts, costliest(facts))
-            yield Claim("prefetch", f"{evidence}.", _USUAL_REASON, facts.gain(None), line=line, is_last_resort=True)
+            line, advice = line_of(facts, costliest(facts)), facts.with_tuning(_USUAL_REASON)
+            yield Claim("prefetch", f"{evidence}.", advice, facts.gain(None), line=line, is_last_resort=True)
         return
 
     times, prefetch = facts.totals.batch_times, int(facts.number("prefetch", "prefetch_factor"))
