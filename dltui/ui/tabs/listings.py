@@ -142,7 +142,7 @@ def loader_table(snapshot: Snapshot, width: int, most: int | None = None) -> lis
             _loader_name(snapshot, row, focused),
             _rate(row, snapshot.mode == "run"),
             "" if row.is_probed else row.cells["batches/s"],
-            Span("held up", "muted") if row.is_held_up and has_hosts else state_span(row.state),
+            Span("held up", "muted") if row.is_held_up else state_span(row.state),
             row.cells["wait"],
             row.cells["p50"],
             row.cells["p99"],
