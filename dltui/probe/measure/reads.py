@@ -6,7 +6,6 @@ each is also reported by itself, and the engine compares those of all workers.
 
 from __future__ import annotations
 
-import os
 import resource
 from collections.abc import Iterable
 from time import perf_counter_ns, thread_time_ns
@@ -17,8 +16,7 @@ from dltui.probe.measure.descriptors import Descriptors, Mounts, data_file_at
 from dltui.probe.measure.sightings import opened_lately
 from dltui.probe.measure.sockets import Connections, Traffic, host_of
 from dltui.probe.measure.thread_times import thread_delay_ns
-from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.mapped import own_reads
+from dltui.probe.safety.read_counts import bytes_read
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import Counts
 from dltui.protocol.events import ReadPlace
@@ -37,20 +35,6 @@ _GLIMPSES_APART = 16  # Each lets go of the GIL, and may wait to get it back.
 _MOST_READS, _MOST_NAMED = 256, 16
 
 
-def _bytes_read(whose: str) -> int:
-    """By system calls, from the page cache too. A socket's `recv` and mapped files are not among them."""
-    with ignoring(OSError, ValueError, IndexError):
-        descriptor = os.open(f"/proc/{whose}/io", os.O_RDONLY)
-        try:
-            text = os.read(descriptor, 32)
-        finally:
-            os.close(descriptor)
-        read = int(text.split()[1]) - own_reads.bytes
-        own_reads.bytes += len(text)
-        return read
-    return 0
-
-
 class _Moment(NamedTuple):
     at: int
     running_ns: int
@@ -63,8 +47,8 @@ class _Moment(NamedTuple):
 
     @classmethod
     def now(cls, is_worker: bool) -> _Moment:
-        own = _bytes_read("thread-self")
-        of_all = _bytes_read("self") if is_worker else own
+        own = bytes_read() or 0
+        of_all = (bytes_read("self") or 0) if is_worker else own
         children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
         delay_ns = thread_delay_ns() or 0
         return cls(perf_counter_ns(), thread_time_ns() + delay_ns, own, of_all, children)

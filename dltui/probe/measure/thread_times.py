@@ -9,7 +9,7 @@ from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import NamedTuple
 
 from dltui.probe.safety.faults import ignoring
-from dltui.probe.safety.mapped import own_reads
+from dltui.probe.safety.read_counts import own_reads
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.counters import CounterName
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from bisect import bisect_right
 from typing import Any
 
 from dltui.probe.safety.faults import ignoring
 from dltui.probe.safety.inspecting import class_attribute, family_of, if_imported, is_a, is_exactly, is_on_a_gpu
+from dltui.probe.safety.read_counts import own_reads
 
 _MOST_BORROWED_BYTES = 32 << 20
 """Memory that another library lends may be mapped too. Beyond this size, it takes too long to ask."""
@@ -18,14 +18,6 @@ _IS_PRESENT = 1 << 63
 _ENTRY_BYTES = 8
 _TORCHS_SHARED_MEMORY = "/dev/shm/torch_"
 _NO_REAL_FILES = (_TORCHS_SHARED_MEMORY, "/dev/zero")  # CUDA's pinned memory is among the second kind.
-
-
-class _OwnReads(threading.local):
-    bytes = 0
-
-
-own_reads = _OwnReads()
-"""What this thread has read of /proc for the probe. The kernel counts that among the thread's reads."""
 
 
 def _is_at_hand(start: int, size: int) -> bool:

@@ -7,11 +7,11 @@ from types import FrameType
 from typing import Any
 
 from dltui.probe.safety.inspecting import family_of, length_of
+from dltui.probe.safety.read_counts import bytes_read
 from dltui.probe.tracing.chunks import unpacked_bytes
 from dltui.probe.tracing.digests import Digest
 from dltui.probe.tracing.draws import Draws
 from dltui.probe.tracing.operands import Operand, facts_of
-from dltui.probe.tracing.reading import BytesRead
 from dltui.probe.tracing.steps import Step
 from dltui.probe.tracing.variables import variables_of
 
@@ -46,11 +46,10 @@ def _table(operand: Operand, name: str, value: Any) -> tuple[str, int, bool] | N
 class Examination:
     """It holds none of the job's objects."""
 
-    def __init__(self, step: Step, frame: FrameType, draws: Draws, reads: BytesRead, lineage: int) -> None:
+    def __init__(self, step: Step, frame: FrameType, draws: Draws, lineage: int) -> None:
         """`lineage` is a checksum of the files that the sample has opened so far."""
         self._step = step
         self._draws = draws
-        self._reads = reads
         self._inputs = Digest()
         self._takes_bulk = False
         self._identities: dict[str, int] | None = None
@@ -69,7 +68,7 @@ class Examination:
                 self._chunks = unpacked_bytes(*arguments[:2])
             self._takes_bulk = self._inputs.is_bulk
         self._lineage = lineage if self._takes_bulk else 0
-        self._drawn, self._read = draws.look(), reads.so_far()
+        self._drawn, self._read = draws.look(), bytes_read()
 
     def _take_operands(self, frame: FrameType, variables: Any, line: int) -> None:
         facts = facts_of(frame.f_code, line)
@@ -105,7 +104,7 @@ class Examination:
     def finish(self, frame: FrameType, returned: Any, ns: int) -> None:
         step, inputs = self._step, self._inputs
         result = Digest()
-        read = (self._reads.so_far() or 0) - (self._read or 0)
+        read = (bytes_read() or 0) - (self._read or 0)
         values = self._results(frame, returned)
         for each in values:
             result.add(each)

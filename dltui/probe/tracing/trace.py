@@ -18,11 +18,12 @@ from dltui.probe.safety.compiling import HOOK_FILE, PROBE_PACKAGES
 from dltui.probe.safety.fragile import may_be_fragile, must_not_be_traced
 from dltui.probe.safety.frames import is_users, module_of, outward
 from dltui.probe.safety.inspecting import as_path
+from dltui.probe.safety.read_counts import bytes_read
 from dltui.probe.safety.source import SourceLine
 from dltui.probe.tracing import images
 from dltui.probe.tracing.draws import Draws
 from dltui.probe.tracing.examining import Examination
-from dltui.probe.tracing.reading import BytesRead, file_at, next_descriptor
+from dltui.probe.tracing.reading import file_at, next_descriptor
 from dltui.probe.tracing.steps import COSTLY, ENOUGH_TURNS, MANY_TURNS, Site, Step
 from dltui.probe.tracing.variables import MAKES_COPIES, Copies, is_readable, is_yielding, variables_of
 from dltui.protocol.records import TracedStep
@@ -95,7 +96,7 @@ class Trace:
         self.ns = 0
         """What the loading would have taken without the hooks."""
         self._on_fault = on_fault
-        self._draws, self._reads = Draws(generators), BytesRead()
+        self._draws = Draws(generators)
         self._copies = Copies()
         self._root = Step(root, None, 0, visits=1)
         self._steps = {root: self._root}
@@ -106,7 +107,7 @@ class Trace:
         self._examining_ns = _MOST_EXAMINING_NS if goes_on_after else 0
         self._opening: int | None = None
         self._is_on = False
-        self._read_before = self._reads.so_far()
+        self._read_before = bytes_read()
 
     def start(self) -> None:
         """Follow what the calling frame calls."""
@@ -265,7 +266,7 @@ class Trace:
         most_ns = _MOST_FOR_DEEP_STEPS_NS if site.depth > 1 else _MOST_EXAMINING_NS
         if step.visits < site.visits_to_examine and self._examining_ns < most_ns:
             began = thread_time_ns()
-            visit.examination = Examination(step, frame, self._draws, self._reads, self._lineage)
+            visit.examination = Examination(step, frame, self._draws, self._lineage)
             self._examining_ns += thread_time_ns() - began
         step.visits += 1
         return step
@@ -338,7 +339,7 @@ class Trace:
         self.ns = max(1, self._clock(perf_counter_ns()))
         while self._open:
             self._end(None, None, self.ns)
-        self._root.read = (self._reads.so_far() or 0) - (self._read_before or 0)
+        self._root.read = (bytes_read() or 0) - (self._read_before or 0)
         for key, (name, step) in sorted(self._often_called.items(), key=lambda each: self._counts[each[0]]):
             while step.parent and (step.visits >= MANY_TURNS or step.ns < COSTLY * self.ns) and not step.site.line:
                 step = step.parent

@@ -33,7 +33,7 @@ from dltui.probe.safety import insides
 from dltui.probe.safety.faults import frames_of, is_from_signal_handler
 from dltui.probe.safety.inspecting import attributes, class_attribute, describe_error, text_of, whole_number
 from dltui.probe.safety.patching import hide_hooks, transparent
-from dltui.probe.tracing.reading import BytesRead
+from dltui.probe.safety.read_counts import bytes_read
 from dltui.probe.transport.reporter import Reporter
 from dltui.protocol.events import CONSUMER
 
@@ -405,8 +405,7 @@ class _TimedFetch:
     def _fetch_by_stages(self, fetcher: Any, index: Any, weight: int) -> Any:
         meter = self._meter
         batched = fetcher.auto_collation
-        reads = BytesRead()
-        read_before = reads.so_far()
+        read_before = bytes_read()
         began = perf_counter_ns()
         fetch = Span(meter.reporter, "fetch", calls=0, weight=weight)
 
@@ -425,11 +424,11 @@ class _TimedFetch:
                 return self._fetch_with(fetcher, index, collate)
         finally:
             meter.transforms.stop()
-            meter.reporter.connection.guarded(partial(self._count_reads, reads, read_before, weight))
+            meter.reporter.connection.guarded(partial(self._count_reads, read_before, weight))
             meter.reporter.connection.guarded(partial(self._account_for_stages, began, weight, fetch.calls))
 
-    def _count_reads(self, reads: BytesRead, before: int | None, weight: int) -> None:
-        if before is not None and (after := reads.so_far()) is not None:
+    def _count_reads(self, before: int | None, weight: int) -> None:
+        if before is not None and (after := bytes_read()) is not None:
             self._meter.reporter.add_count("fetch.read", (after - before) * weight)
             self._meter.reporter.add_count("fetch.read_batches", weight)
 
