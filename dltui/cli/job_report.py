@@ -70,7 +70,8 @@ def report(
             raise UsageError(session.nodes[0].refusal)
         others_run = status is not None and wait_for_the_others(session, launched.log)
         print_job(Printer(page), session, launched.log)
-        text, figures, gate = page.getvalue(), summary(session), None
+        text, figures = page.getvalue(), summary(session)
+        gate = None
         if on_gate:
             gate = _gate(session, launched.log, arguments.fail_if_wait)
             figures |= {"gate": asdict(gate)}

@@ -56,7 +56,7 @@ def _secret_in_word(word: str, before: str) -> str | None:
 
 
 def _has_only_numbers(items: Sequence[Any]) -> bool:
-    """Or only lists of numbers, such as a chart's points."""
+    """Whether these are all numbers, or all lists of numbers, such as a chart's points."""
     kinds = set(map(type, items))
     if kinds <= _SEQUENCES:
         kinds = set(map(type, chain.from_iterable(items)))

@@ -57,7 +57,7 @@ def _times_put_to_sleep() -> int:
 
 
 class _LongCalls:
-    """Where the GIL has been seen to be kept for long.
+    """Remembers the places at which the job has kept the GIL for long.
 
     Under the job's own interval there are so few waits that a long call cannot be told from a wait for a core. So such
     a delay counts only at a place where the shorter interval, with its many waits, has shown one.
@@ -120,7 +120,8 @@ class Pacer:
 
     def look(self, period_s: float, is_wanted: bool) -> Look:
         """Sleeps until the next moment, which is about that long after the last."""
-        moment, began, stacks = self._next_moment(period_s), thread_time(), Snapshot()
+        moment, began = self._next_moment(period_s), thread_time()
+        stacks = Snapshot()
         before, was_short = Switches.so_far(), self._lockout.needs_short_interval
         try:
             if is_wanted and self._credit_s > 0:

@@ -39,7 +39,7 @@ def _subject(facts: Evidence, entry: Entry) -> str:
 
 
 def _of_its_host(facts: Evidence, host: str, least_ns: float) -> str:
-    """If all slow ranks are one host's, the cause is likely that host's, and not a rank's share of the data."""
+    """A sentence for when all slow ranks are one host's. The cause is then likely the host, and not their data."""
     own = [each.number for each in facts.ranks.entries if each.node.machine.host == host]
     slow = [each.number for each in facts.ranks.entries if wait_per_call_ns(each) >= least_ns]
     if len(own) < 2 or own != slow:
@@ -72,7 +72,8 @@ def _by_calls(facts: Evidence) -> Iterator[Claim]:
         return
     if facts.ranks.are_in_step and facts.loss.lost * facts.presence < _WORTH_NAMING:
         return
-    slowest, worst, usual = facts.ranks.studied[0], waits[0], median(waits[1:])
+    slowest = facts.ranks.studied[0]
+    worst, usual = waits[0], median(waits[1:])
     rank, host = slowest.trial.rank, slowest.machine.host
     share = (worst - usual) / max(facts.totals.ns / facts.totals.calls, worst)
     # If ranks take turns at being slow, none of them is the cause.
